@@ -1,0 +1,44 @@
+"""The first admin, and signing in by link."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from ctxgc.models import LoginLink, User
+
+LINK_LIFETIME = timedelta(minutes=15)
+
+
+def first_admin() -> User:
+    """Made if there is none, with no password: the way in is a link from the command line."""
+    admins = User.objects.filter(is_superuser=True, is_active=True).order_by("id")
+    if admin := admins.first():
+        return admin
+    with transaction.atomic():
+        taken = User.objects.filter(username="admin").exists()
+        name = f"admin-{secrets.token_hex(2)}" if taken else "admin"
+        return admins.first() or User.objects.create_superuser(
+            name, None, None, role=User.Role.ADMIN
+        )
+
+
+def issue_link(user: User) -> str:
+    """The secret of a new sign-in link."""
+    secret, now = secrets.token_urlsafe(32), timezone.now()
+    LoginLink.objects.filter(expires__lt=now).delete()
+    LoginLink.objects.create(digest=_digest(secret), user=user, expires=now + LINK_LIFETIME)
+    return secret
+
+
+def redeem_link(secret: str) -> User | None:
+    """The link's user, for the first caller only."""
+    links = LoginLink.objects.filter(digest=_digest(secret), expires__gte=timezone.now())
+    link = links.select_related("user").first()
+    return link.user if link and links.delete()[0] and link.user.is_active else None
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,104 @@
+"""Appending to a history."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from django.utils import timezone
+
+from ctxgc.actions.writing import collect_if_due, writing
+from ctxgc.engine import values
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.intake import extend
+from ctxgc.formats.chain import chain
+from ctxgc.formats.values import Received
+from ctxgc.models import Message, Part, Session
+from ctxgc.queries.heap import heap_to_send
+from ctxgc.queries.lookups import BATCH, batches
+
+
+def append(session_id: str, messages: Sequence[Received]) -> list[int]:
+    """Stores the messages, collects if that is now due, and returns their ids."""
+    with writing(session_id) as session:
+        first = session.message_count + 1
+        collect_if_due(session, store(session, messages))
+    return list(range(first, session.message_count + 1))
+
+
+def store(session: Session, messages: Sequence[Received]) -> Heap:
+    """Adds the rows to a session that is locked, and returns the heap with them."""
+    now = timezone.now()
+    drafts = [replace(r.message, time=r.message.time or now) for r in messages]
+    before = heap_to_send(session)
+    heap = extend(before, drafts)
+    added = heap.messages[len(before.messages) :]
+    hashes = list(chain(drafts, session.chain))
+    for batch in batches(zip(added, messages, hashes, strict=True)):
+        rows = Message.objects.bulk_create(
+            _message_row(session, message, received, hash) for message, received, hash in batch
+        )
+        parts = [
+            _part_row(session, row, part)
+            for row, (message, _, _) in zip(rows, batch, strict=True)
+            for part in message.parts
+        ]
+        _credit_inherited_states(session, parts)
+        Part.objects.bulk_create(parts, batch_size=BATCH)
+        session.history_tokens += sum(row.tokens for row in rows)
+    cursor = heap.cursor
+    session.message_count, session.part_count, session.turn = (
+        cursor.message,
+        cursor.part,
+        cursor.turn,
+    )
+    session.last_assistant, session.task_end = cursor.assistant, cursor.task_end
+    session.open_calls = list(cursor.open_calls)
+    session.chain = hashes[-1] if hashes else session.chain
+    return heap
+
+
+def _message_row(
+    session: Session, message: values.Message, received: Received, hash: str
+) -> Message:
+    return Message(
+        session=session,
+        number=message.id,
+        role=message.role,
+        author=message.author,
+        time=message.time or timezone.now(),
+        turn=message.turn,
+        task=message.task,
+        tokens=sum(part.tokens for part in message.parts),
+        chain=hash,
+        dialect=message.dialect,
+        fields=message.fields,
+        raw=received.raw,
+    )
+
+
+def _part_row(session: Session, message: Message, part: values.Part) -> Part:
+    return Part(
+        session=session,
+        message=message,
+        number=part.id,
+        group=part.group,
+        block=part.block,
+        kind=part.kind,
+        tool=part.tool,
+        call_id=part.call_id,
+        seal=part.seal,
+        tokens=part.tokens,
+        body_tokens=part.body_tokens,
+        hint=part.hint,
+        fields=part.fields,
+        text=part.text,
+        body=part.body,
+        state=part.state,
+    )
+
+
+def _credit_inherited_states(session: Session, parts: list[Part]) -> None:
+    """A result that takes its call's state also takes who set it, and why."""
+    for part in parts:
+        if part.state != values.State.AUTO:
+            call = session.parts.values_list("state_by", "state_by_kind", "state_note")
+            part.state_by, part.state_by_kind, part.state_note = call.get(number=part.group)

@@ -1,0 +1,23 @@
+"""Collecting on request."""
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.runs import Cause
+from ctxgc.actions.writing import run_plan, writing
+from ctxgc.engine.limits import checked_budget
+from ctxgc.errors import Refused
+from ctxgc.models import Run
+
+
+def collect(
+    session_id: str, actor: Actor, *, budget: int | None = None, previewed: int | None = None
+) -> Run | None:
+    """Collects down to the low-water mark; None if the payload is below it already.
+
+    `budget` is stored on the session. `previewed` is the version that a preview was made from.
+    """
+    with writing(session_id) as session:
+        if previewed is not None and previewed != session.version:
+            raise Refused("the session has moved on since that preview")
+        if budget is not None:
+            session.budget = checked_budget(budget)
+        return run_plan(session, Cause(Run.Kind.COLLECTION, actor), force=True)

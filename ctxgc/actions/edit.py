@@ -1,0 +1,97 @@
+"""Editing a part. Payloads use the new text; the history keeps every earlier one."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from django.db.models import F
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.runs import Cause, record_run
+from ctxgc.actions.writing import note_size, run_plan, writing
+from ctxgc.engine.hints import hint_for
+from ctxgc.engine.plan import make_plan
+from ctxgc.engine.policy import UNLIMITED
+from ctxgc.engine.reasoning import untouchable
+from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.values import Kind
+from ctxgc.errors import BadInput, Refused
+from ctxgc.formats.jsontext import sendable
+from ctxgc.models import Message, Part, Revision, Run, Session
+from ctxgc.queries.heap import heap_to_collect, heap_to_send, model_of, whole_messages
+from ctxgc.queries.lookups import find_parts
+
+
+def edit_part(session_id: str, part_id: int, text: str, actor: Actor, note: str = "") -> Run | None:
+    with writing(session_id) as session:
+        return revise(session, {part_id: text}, Cause(Run.Kind.EDIT, actor, note))
+
+
+def set_max_depth(session_id: str, part_id: int, max_depth: int | None, actor: Actor) -> Run | None:
+    """Gives a part, and its group, a max depth of its own; None leaves it to the policy."""
+    if max_depth is not None and not UNLIMITED <= max_depth <= 1_000_000:
+        raise BadInput(f"must be 0 to 1,000,000, or {UNLIMITED} for unlimited", "max depth")
+    with writing(session_id) as session:
+        ids = find_parts(session, part_ids=[part_id])
+        session.parts.filter(number__in=ids).update(max_depth=max_depth)
+        return run_plan(session, Cause(Run.Kind.SETTINGS, actor))
+
+
+def revise(session: Session, texts: Mapping[int, str], cause: Cause) -> Run | None:
+    """Edits parts of a session that is locked."""
+    ids = find_parts(session, part_ids=texts)
+    parts = [
+        p for p in session.parts.filter(number__in=texts) if p.text != well_formed(texts[p.number])
+    ]
+    if not parts:
+        return None
+    signed = untouchable(heap_to_send(session))
+    old = heap_to_collect(session, also=ids).parts
+    replaced = [replace_text(session, p, _checked(p, texts[p.number], signed)) for p in parts]
+    heap = heap_to_collect(session, also=ids)
+    plan = make_plan(heap, edited=[old[part.number] for part in parts])
+    note_size(session, plan.heap, plan.after)
+    return keep_revisions(record_run(session, plan, cause), replaced)
+
+
+def replace_text(session: Session, part: Part, text: str) -> Revision:
+    """Gives the part a new text, and returns the old one for `keep_revisions`."""
+    old = Revision(part=part, number=part.revision, text=part.text)
+    group = session.parts.filter(group=part.group)
+    values = {p.id: p for message in whole_messages(group) for p in message.parts}
+    edited = values[part.number] = replace(values[part.number], text=text)
+    tokens = model_of(session).meter.count_part(edited)
+    growth = tokens - part.tokens
+    group.filter(id=part.id).update(text=text, tokens=tokens, revision=part.revision + 1)
+    for value in values.values():
+        call = values[value.group] if value.group != value.id else None
+        group.filter(number=value.id).update(hint=hint_for(value, call))
+    Message.objects.filter(id=part.message_id).update(tokens=F("tokens") + growth)
+    session.history_tokens += growth
+    return old
+
+
+def keep_revisions(run: Run, replaced: Iterable[Revision]) -> Run:
+    for revision in replaced:
+        revision.replaced_by = run
+        revision.save()
+    return run
+
+
+def _checked(part: Part, text: str, signed: frozenset[int]) -> str:
+    if part.seal or part.number in signed:
+        raise Refused(f"part {part.number} is signed, and the provider would reject a change")
+    if part.kind in (Kind.BLOB, Kind.OPAQUE):
+        raise Refused(f"part {part.number} is not text; prune it instead")
+    if part.kind != Kind.TOOL_CALL:
+        return well_formed(text)
+    try:
+        arguments = json.loads(text)
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict) or (
+        "custom" in part.fields and list(arguments) != ["input"]
+    ):
+        raise BadInput("a tool call's arguments must be a JSON object", f"part {part.number}")
+    clean = sendable(arguments)
+    return text if clean == arguments else json.dumps(clean, ensure_ascii=False)

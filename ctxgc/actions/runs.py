@@ -1,0 +1,122 @@
+"""Applying a plan, and logging it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctxgc.actions.actor import Actor
+from ctxgc.engine.heap import same_place
+from ctxgc.engine.plan import Change, Plan
+from ctxgc.models import Ledger, Part, Record, Run, Session
+from ctxgc.models.standing import STANDING_FIELDS
+from ctxgc.queries.lookups import batches
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    kind: Run.Kind
+    actor: Actor
+    note: str = ""
+    undoes: Run | None = None
+    started: float = field(default_factory=time.monotonic)
+
+
+def record_run(
+    session: Session, plan: Plan, cause: Cause, restored: Mapping[int, Values] | None = None
+) -> Run:
+    """Writes the plan's changes. A part in `restored` gets exactly that standing."""
+    notes = plan.heap.notes
+    session.run_count += 1
+    run = Run.objects.create(
+        session=session,
+        number=session.run_count,
+        kind=cause.kind,
+        trigger=plan.trigger or "",
+        actor=cause.actor.name,
+        actor_kind=cause.actor.kind,
+        note=cause.note,
+        duration_ms=round((time.monotonic() - cause.started) * 1000),
+        at_message=session.message_count,
+        undoes=cause.undoes,
+        tokens_before=plan.before.tokens,
+        tokens_after=plan.after.tokens,
+        messages_before=len(plan.before.entries),
+        messages_after=len(plan.after.entries),
+        record_count=len(plan.changes),
+        concessions=[concession.name for concession in plan.concessions],
+        budget=plan.heap.limits.budget,
+        settings=session.settings,
+        ledger=_ledger(session, plan),
+        anchor=notes.anchor,
+        horizon=notes.horizon,
+        counted_from=notes.counted_from,
+        unbound=notes.unbound,
+    )
+    for changes in batches(plan.changes):
+        _apply(session, run, changes, cause, restored or {})
+    session.last_run = run
+    session.reclaimed_tokens += run.reclaimed
+    return run
+
+
+def authorship(actor: Actor, note: str) -> Values:
+    return {"state_by": actor.name, "state_by_kind": actor.kind, "state_note": note}
+
+
+def _apply(
+    session: Session, run: Run, changes: list[Change], cause: Cause, restored: Mapping[int, Values]
+) -> None:
+    parts = Part.objects.filter(session=session, number__in=[change.after.id for change in changes])
+    standings = {row.pop("number"): row for row in parts.values("number", "id", *STANDING_FIELDS)}
+    records = []
+    alike: defaultdict[tuple[tuple[str, Any], ...], list[int]] = defaultdict(list)
+    for change in changes:
+        part = change.after
+        before: Values = dict(standings[part.id])
+        row = before.pop("id")
+        records.append(
+            Record(
+                run=run,
+                part_id=row,
+                new_state=part.state,
+                new_fate=part.fate,
+                new_reason=part.placement.reason,
+                reclaimed=change.reclaimed,
+                **before,
+            )
+        )
+        alike[tuple((restored.get(part.id) or _values(change, run, cause)).items())].append(row)
+    Record.objects.bulk_create(records)
+    for values, rows in alike.items():
+        Part.objects.filter(id__in=rows).update(**dict(values))
+
+
+def _values(change: Change, run: Run, cause: Cause) -> Values:
+    values: Values = {}
+    state, placement = change.after.state, change.after.placement
+    if state is not change.before.state:
+        values |= {"state": state, **authorship(cause.actor, cause.note)}
+    if not same_place(placement, change.before.placement):
+        values |= {"fate": placement.fate, "reason": placement.reason, "fate_run": run.number}
+        values |= {"stub": placement.stub, "stub_tokens": placement.tokens}
+    return values
+
+
+def _ledger(session: Session, plan: Plan) -> Ledger | None:
+    ledger = plan.heap.notes.ledger
+    if not ledger.text:
+        return None
+    current = session.last_run.ledger if session.last_run else None
+    if current and (current.text, current.turn) == (ledger.text, ledger.turn):
+        return current
+    return Ledger.objects.create(
+        session=session,
+        turn=ledger.turn,
+        tokens=ledger.tokens,
+        text=ledger.text,
+        names=ledger.names,
+    )

@@ -1,0 +1,86 @@
+"""Creating sessions and changing their settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.recount import recount
+from ctxgc.actions.runs import Cause
+from ctxgc.actions.writing import adopt_policy, run_plan, writing
+from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
+from ctxgc.formats.render import count_tools
+from ctxgc.formats.values import Json
+from ctxgc.llm.catalogue import find_model
+from ctxgc.models import Run, Session, User
+from ctxgc.queries.heap import model_of
+from ctxgc.queries.lookups import get_policy
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """Settings to give a session. None leaves one as it is; a budget of 0 goes by the window."""
+
+    title: str | None = None
+    policy: str | None = None
+    overrides: Mapping[str, Any] | None = None
+    budget: int | None = None
+    model: str | None = None
+    tools: Sequence[Json] | None = None
+    reply_tokens: int | None = None
+
+
+def create_session(owner: User, setup: Setup = Setup(), **fields: Any) -> Session:
+    """`fields` are the columns that only a session's maker sets, such as its key and parent."""
+    session = Session(owner=owner, policy=get_policy(setup.policy or DEFAULT_POLICY), **fields)
+    _set_model(session, "")
+    _assign(session, setup)
+    with transaction.atomic():
+        session.save(force_insert=True)
+        adopt_policy(session, COLLECTOR, rewritten=True)
+        session.save()
+    return session
+
+
+def configure(session_id: str, setup: Setup, actor: Actor) -> Run | None:
+    with writing(session_id) as session:
+        adopted = reconfigure(session, setup, actor)
+        return adopted or run_plan(session, Cause(Run.Kind.SETTINGS, actor))
+
+
+def reconfigure(session: Session, setup: Setup, actor: Actor) -> Run | None:
+    """Changes a session that is locked. The caller still has to collect if that is due."""
+    tools, meter = session.tools, model_of(session).meter
+    _assign(session, setup)
+    if model_of(session).meter != meter:
+        recount(session)
+    return adopt_policy(session, actor, rewritten=session.tools != tools)
+
+
+def _assign(session: Session, setup: Setup) -> None:
+    if setup.title is not None:
+        session.title = setup.title
+    if setup.policy is not None:
+        session.policy = get_policy(setup.policy)
+    if setup.overrides is not None:
+        session.overrides = dict(setup.overrides)
+    read_policy(session.policy.settings, session.overrides)
+    if setup.budget is not None:
+        session.budget = checked_budget(setup.budget) if setup.budget else None
+    if setup.model is not None and setup.model != session.model:
+        _set_model(session, setup.model)
+    if setup.tools is not None:
+        session.tools = list(setup.tools)
+    if setup.reply_tokens is not None:
+        session.reply_tokens = setup.reply_tokens
+    session.tool_tokens = count_tools(session.tools, model_of(session).meter)
+
+
+def _set_model(session: Session, name: str) -> None:
+    model = find_model(name)
+    session.model, session.window, session.exact = name, model.window, model.exact
+    session.encoding, session.scale = model.meter.encoding, model.meter.scale
+    session.calibration = 1.0

@@ -1,0 +1,48 @@
+"""Pinning, pruning and releasing."""
+
+from collections.abc import Collection
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.runs import Cause, authorship
+from ctxgc.actions.writing import run_plan, writing
+from ctxgc.engine.values import State
+from ctxgc.errors import BadInput, Refused
+from ctxgc.models import Run, Session
+from ctxgc.models.standing import ActorKind
+from ctxgc.queries.lookups import batches, find_parts
+
+
+def set_state(
+    session_id: str,
+    state: State,
+    actor: Actor,
+    *,
+    message_ids: Collection[int] = (),
+    part_ids: Collection[int] = (),
+    note: str = "",
+) -> Run | None:
+    """Sets the state of these parts and their groups. None if they all had it already."""
+    if not message_ids and not part_ids:
+        raise BadInput("name at least one message or part")
+    with writing(session_id) as session:
+        ids = find_parts(session, message_ids, part_ids)
+        if actor.kind is ActorKind.AGENT:
+            _defer_to_operators(session, ids, state)
+        elif state is not State.AUTO:
+            for batch in batches(ids):  # an operator who confirms an agent's choice now owns it
+                chosen = session.parts.filter(number__in=batch, state=state)
+                chosen.filter(state_by_kind=ActorKind.AGENT).update(**authorship(actor, note))
+        return run_plan(
+            session, Cause(Run.Kind.STATE, actor, note), states=dict.fromkeys(ids, state)
+        )
+
+
+def _defer_to_operators(session: Session, ids: set[int], state: State) -> None:
+    for batch in batches(sorted(ids)):
+        theirs = session.parts.filter(number__in=batch, state_by_kind=ActorKind.OPERATOR)
+        for number, held in theirs.exclude(state__in=(state, State.AUTO)).values_list(
+            "number", "state"
+        ):
+            raise Refused(
+                f"an operator set part {number} to {held}, and an agent can't change that"
+            )

@@ -1,0 +1,37 @@
+"""Undoing runs, newest first."""
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.edit import keep_revisions, replace_text
+from ctxgc.actions.runs import Cause, record_run
+from ctxgc.actions.writing import note_size, writing
+from ctxgc.engine.undo import plan_undo
+from ctxgc.engine.values import State
+from ctxgc.errors import Refused
+from ctxgc.models import Run
+from ctxgc.models.standing import STANDING_FIELDS
+from ctxgc.queries.heap import heap_to_collect, notes_of
+from ctxgc.queries.lookups import find_parts
+from ctxgc.queries.runs import in_force, undoable_run
+
+
+def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
+    """Undoes the newest run that is still in force, if it is run `expected`. Collects nothing."""
+    with writing(session_id) as session:
+        run = undoable_run(session)
+        if run is None:
+            raise Refused("there is no run to undo")
+        if expected is not None and run.number != expected:
+            raise Refused(f"run {expected} is no longer the newest; run {run.number} is")
+        cause = Cause(Run.Kind.UNDO, actor, undoes=run)
+        replaced = [replace_text(session, old.part, old.text) for old in run.revisions.all()]
+        rows = run.records.select_related("part").only("run", "part__number", *STANDING_FIELDS)
+        records = {record.part.number: record for record in rows}
+        plan = plan_undo(
+            heap_to_collect(session, also=find_parts(session, part_ids=records)),
+            {id: (State(record.state), record.placement) for id, record in records.items()},
+            notes_of(in_force(session).filter(number__lt=run.number).first()),
+            run.at_message,
+        )
+        restored = {id: {f: getattr(r, f) for f in STANDING_FIELDS} for id, r in records.items()}
+        note_size(session, plan.heap, plan.after)
+        return keep_revisions(record_run(session, plan, cause, restored), replaced)

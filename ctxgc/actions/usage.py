@@ -1,0 +1,29 @@
+"""Correcting our counts by what a provider reports."""
+
+from ctxgc.actions.writing import collect_if_due, writing
+from ctxgc.engine.payload import Share
+from ctxgc.queries.payload import Context
+
+# A report outside this range is about some other request, or is a provider's mistake.
+PLAUSIBLE = (0.25, 8.0)
+# On smaller payloads the provider's fixed overhead would be taken for a ratio.
+SMALLEST_SAMPLE = 400
+
+
+def report_usage(sent: Context, input_tokens: int) -> bool:
+    """Takes the provider's count for a payload. False if it was of no use.
+
+    Only the ratio is kept, and only from a payload that no run has changed since: an old total
+    would show an overflow that a collection has already put right.
+    """
+    counted = sent.payload.tokens - sent.payload.shares[Share.CALIBRATION]
+    ratio = input_tokens / counted
+    if counted < SMALLEST_SAMPLE or not PLAUSIBLE[0] <= ratio <= PLAUSIBLE[1]:
+        return False
+    with writing(sent.session.id) as session:
+        if (session.run_count, session.model) != (sent.session.run_count, sent.session.model):
+            return False
+        # An estimate is only ever raised: a payload that is too small is never rejected.
+        session.calibration = max(1.0, ratio)
+        collect_if_due(session)
+    return True

@@ -1,0 +1,13 @@
+"""Workers' signs of life."""
+
+from django.utils import timezone
+
+from ctxgc.models import Heartbeat
+
+
+def note_alive(worker: str) -> None:
+    Heartbeat.objects.update_or_create(worker=worker, defaults={"seen": timezone.now()})
+
+
+def note_gone(worker: str) -> None:
+    Heartbeat.objects.filter(worker=worker).delete()

@@ -1,0 +1,129 @@
+"""What a model is told about its own context: headers, index, session block and instructions."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ctxgc.engine.depth import remaining_depth
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.policy import UNLIMITED, Policy
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.values import Message, Part, State
+
+# The log changes with the very run that is being planned, so it gets room of a fixed size.
+LOG_TOKENS = 100
+
+
+def message_header(message: Message) -> str:
+    time = f" · {message.time:%Y-%m-%d %H:%M:%S} UTC" if message.time else ""
+    return f"[message {message.id} · {_author(message)}{time}]"
+
+
+def part_header(part: Part) -> str:
+    return f"[part {part.id} · {part.kind} · {part.tokens} tokens]"
+
+
+def instructions(policy: Policy) -> str:
+    lines = [
+        "## Your context is garbage-collected",
+        "This conversation is made of messages, and each message of parts. Both have numeric ids."
+        " A part has one of three states. AUTO: the collector may shorten or remove it."
+        " PINNED: it stays word for word. PRUNED: it is left out. A tool call and its result"
+        " share a state. Nothing is ever deleted from the stored history.",
+    ]
+    if policy.inband_metadata:
+        lines.append(
+            "The bracketed lines before messages and parts give their ids. The collector adds"
+            " them: never write one yourself."
+        )
+    if policy.consolidated_index:
+        lines.append(
+            "A context index follows the last message and lists the ids. The collector adds it:"
+            " it is not from the user and needs no reply."
+        )
+    if policy.expire:
+        lines.append(
+            "A part's depth is the number of messages after it, tool results not counted."
+            f" An AUTO part is replaced by a stub at its max depth: {_depths(policy)}."
+        )
+    lines.append(
+        "If you have these tools, pin what you will need later and prune what you are done with,"
+        " by set_part_pruning_state or set_message_pruning_state. recall returns the original"
+        " behind a stub, and search_full_conversation_history finds what has been removed."
+    )
+    return "\n\n".join(lines)
+
+
+def session_block(heap: Heap, used: int) -> str:
+    limits = heap.limits
+    lines = [
+        "## Session",
+        f"- Id: {heap.session or 'none'}",
+        f"- Model: {shorten(heap.model.name, 80) or 'unknown'}",
+        f"- In use: {used} tokens of a budget of {limits.budget}; window {limits.window}",
+        f"- Max depths: {_depths(heap.policy)}",
+    ]
+    running = [heap.parts[id] for id in heap.cursor.open_calls if id in heap.parts]
+    if calls := [f"part {p.id} {p.tool}" for p in running if p.state is not State.PRUNED]:
+        lines.append(f"- Tool calls still running: {', '.join(calls)}")
+    return "\n".join(lines)
+
+
+def log_block(heap: Heap, records: Sequence[str]) -> str:
+    """As many of the newest log records as fit their room."""
+    lines = list(records)
+    while lines:
+        text = "\n".join(["", "- Latest log records:", *(f"  - {line}" for line in lines)])
+        if heap.meter.count(text) <= LOG_TOKENS:
+            return text
+        del lines[0]
+    return ""
+
+
+def index(heap: Heap) -> str:
+    return "\n".join(["## Context index", *_index_lines(heap)])
+
+
+def _index_lines(heap: Heap) -> Iterator[str]:
+    listed = 0
+    for message in heap.messages:
+        parts = [part for part in message.parts if part.present]
+        if parts:
+            yield from _gap(listed + 1, message.id - 1)
+            yield f"- Message {message.id}, {_author(message)}"
+            yield from (f"  - {index_line(part, message, heap)}" for part in parts)
+            listed = message.id
+    yield from _gap(listed + 1, heap.cursor.message)
+
+
+def index_line(part: Part, message: Message, heap: Heap) -> str:
+    facts = [f"Part {part.id}", part.kind, f"{part.tokens} tokens", part.state]
+    left = remaining_depth(part, message, heap.cursor.turn, heap.policy)
+    if not part.live:
+        facts.append(part.fate)
+    elif part.state is State.AUTO and left is not None:
+        facts.append(f"depth left {max(left, 0)}")
+    return ", ".join(facts) + ("" if part.state is State.PRUNED else f": {part.hint}")
+
+
+def _gap(first: int, last: int) -> Iterable[str]:
+    if first > last:
+        return ()
+    return [
+        f"- Message {first}: collected"
+        if first == last
+        else f"- Messages {first}-{last}: collected"
+    ]
+
+
+def _author(message: Message) -> str:
+    return f"{message.role} {shorten(message.author, 40)}".rstrip()
+
+
+def _depths(policy: Policy) -> str:
+    depths = {
+        "text": policy.max_depth_text,
+        "tool call": policy.max_depth_tool_call,
+        "thought": policy.max_depth_thought,
+        "blob": policy.max_depth_blob,
+        **{f"tool {name}": depth for name, depth in sorted(policy.tool_max_depths.items())},
+    }
+    return ", ".join(f"{k} {'unlimited' if v == UNLIMITED else v}" for k, v in depths.items())

@@ -1,0 +1,122 @@
+"""The part of a session that the collector works on."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ctxgc.engine.limits import Limits, Model
+from ctxgc.engine.policy import Policy
+from ctxgc.engine.tokens import Meter
+from ctxgc.engine.values import Message, Part, Placement, State
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    """Where the history ends: enough to append to it without reading it."""
+
+    message: int = 0
+    part: int = 0
+    turn: int = 0
+    assistant: int = 0  # the newest assistant message
+    task_end: int = 0  # the last of the first run of user messages
+    open_calls: tuple[int, ...] = ()  # the parts that the next message may still answer
+
+
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    """Names that left the payload: as the model reads them, and with their weights."""
+
+    text: str = ""
+    tokens: int = 0
+    names: tuple[tuple[str, float], ...] = ()
+    turn: int = 0  # when the weights were taken
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    """A summary as the model reads it."""
+
+    text: str = ""
+    tokens: int = 0
+    version: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Notes:
+    """What the last run left besides fates. Only a run changes it, so payloads stay stable."""
+
+    ledger: Ledger = Ledger()
+    summary: Digest = Digest()
+    anchor: int = 0  # summary and ledger follow this message
+    horizon: int = 0  # the newest message at the time of the run
+    counted_from: int = 0  # the message trigger counts the messages after this one
+    unbound: bool = False  # the payload holds signed reasoning whose prefix has changed
+
+
+@dataclass(frozen=True)
+class Heap:
+    """The parts in the payload, and any collected ones that the work at hand needs.
+
+    Its size follows the payload's and not the history's. A message holds only its parts that
+    are in the heap.
+    """
+
+    policy: Policy
+    limits: Limits
+    model: Model = Model()  # noqa: RUF009 - immutable
+    messages: tuple[Message, ...] = ()
+    cursor: Cursor = Cursor()
+    notes: Notes = Notes()
+    tool_tokens: int = 0
+    session: str = ""
+
+    @property
+    def meter(self) -> Meter:
+        return self.model.meter
+
+    @cached_property
+    def parts(self) -> dict[int, Part]:
+        return {part.id: part for message in self.messages for part in message.parts}
+
+    @cached_property
+    def groups(self) -> dict[int, list[Part]]:
+        groups: dict[int, list[Part]] = {}
+        for part in self.parts.values():
+            groups.setdefault(part.group, []).append(part)
+        return groups
+
+    def walk(self) -> Iterator[tuple[Message, Part]]:
+        return ((message, part) for message in self.messages for part in message.parts)
+
+    def placing(self, placements: Mapping[int, Placement]) -> "Heap":
+        """The heap with these fates. A part that stays as it is keeps its reason."""
+        return self._with_parts(
+            {
+                id: replace(part, placement=new)
+                for id, new in placements.items()
+                if not same_place((part := self.parts[id]).placement, new)
+            }
+        )
+
+    def stating(self, states: Mapping[int, State]) -> "Heap":
+        return self._with_parts({id: replace(self.parts[id], state=s) for id, s in states.items()})
+
+    def noting(self, notes: Notes) -> "Heap":
+        return replace(self, notes=notes)
+
+    def _with_parts(self, changed: Mapping[int, Part]) -> "Heap":
+        if not changed:
+            return self
+        return replace(
+            self,
+            messages=tuple(
+                replace(message, parts=tuple(changed.get(p.id, p) for p in message.parts))
+                if any(p.id in changed for p in message.parts)
+                else message
+                for message in self.messages
+            ),
+        )
+
+
+def same_place(one: Placement, other: Placement) -> bool:
+    return one.fate is other.fate and one.stub == other.stub

@@ -1,0 +1,52 @@
+"""The few words that tell a model, or an operator, what a part was."""
+
+import re
+
+from ctxgc.engine.prose import prose, shorten
+from ctxgc.engine.values import Kind, Part
+
+HINT_CHARS = 64
+
+_WRAPPING = re.compile(r"</?[\w-]+>|^OBSERVATION:|^[`~]{3,}\w*", re.MULTILINE)
+_FAILED = re.compile(
+    r"\A\W*(error|traceback|fatal|exception)\b|\b(exit|return) ?(code|status)\W{1,3}[1-9]",
+    re.IGNORECASE,
+)
+
+
+def hint_for(part: Part, call: Part | None = None) -> str:
+    """For a tool result: the tool, its arguments and the outcome."""
+    if part.kind is Kind.TOOL_CALL:
+        return _invocation(part, HINT_CHARS)
+    if part.kind is Kind.TOOL_RESULT:
+        outcome = _outcome(part)
+        source = _invocation(call, HINT_CHARS - len(outcome) - 3) if call else part.tool or "tool"
+        return f"{source} → {outcome}"
+    if part.seal and not part.text:
+        return "encrypted reasoning"
+    return shorten(_WRAPPING.sub(" ", part.text[:1000]), HINT_CHARS)
+
+
+def failed(result: Part) -> bool:
+    return bool(result.fields.get("is_error") or _FAILED.search(result.text[:200]))
+
+
+def _invocation(call: Part, length: int) -> str:
+    name = shorten(call.tool, 32)
+    arguments = " ".join(prose(call)[:400].split())
+    room = max(16, length - len(name) - 2)
+    if len(arguments) > room:
+        # The target of a command or a path is usually at its end.
+        start = room // 3
+        arguments = f"{arguments[:start]}…{arguments[start + 1 - room :]}"
+    return f"{name}({arguments})"
+
+
+def _outcome(result: Part) -> str:
+    text = result.text.strip()
+    if failed(result):
+        return "failed"
+    if not text:
+        return "media" if result.body_tokens else "no output"
+    lines = text.count("\n") + 1
+    return f"{lines} lines" if lines > 1 else shorten(text, 20)

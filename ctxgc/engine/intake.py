@@ -1,0 +1,75 @@
+"""Appending: new messages get their ids, parts, token counts and links."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ctxgc.engine.fences import split_at_fences
+from ctxgc.engine.heap import Cursor, Heap
+from ctxgc.engine.hints import hint_for
+from ctxgc.engine.values import Kind, Message, Part, Role
+
+
+def extend(heap: Heap, drafts: Iterable[Message]) -> Heap:
+    """The heap with these messages at its end. It must hold the cursor's open calls."""
+    cursor = heap.cursor
+    waiting = [heap.parts[id] for id in cursor.open_calls]
+    added: list[Message] = []
+    for draft in drafts:
+        parts: list[Part] = []
+        for piece in _pieces(draft):
+            id = cursor.part + len(parts) + 1
+            part = replace(piece, id=id, group=id, tokens=heap.meter.count_part(piece))
+            parts.append(_link(part, parts, waiting))
+        message = replace(draft, id=cursor.message + 1, parts=tuple(parts))
+        if not message.only_results:
+            # A result that comes later than this can't go back beside its call without rewriting
+            # a payload that was already sent, so it will be passed on as text.
+            waiting = [part for part in parts if part.kind is Kind.TOOL_CALL]
+        message = replace(
+            message, turn=cursor.turn + (not message.only_results), task=_is_task(message, cursor)
+        )
+        cursor = Cursor(
+            message=message.id,
+            part=parts[-1].id,
+            turn=message.turn,
+            assistant=message.id if message.role is Role.ASSISTANT else cursor.assistant,
+            task_end=message.id if message.task else cursor.task_end,
+            open_calls=tuple(part.id for part in waiting),
+        )
+        added.append(message)
+    return replace(heap, messages=(*heap.messages, *added), cursor=cursor)
+
+
+def _pieces(draft: Message) -> Iterator[Part]:
+    written = draft.role in (Role.USER, Role.ASSISTANT)
+    for part in draft.parts or (Part(Kind.TEXT),):
+        if written and part.kind is Kind.TEXT:
+            yield from (replace(part, text=text) for text in split_at_fences(part.text))
+        else:
+            yield part
+
+
+def _link(part: Part, siblings: list[Part], waiting: list[Part]) -> Part:
+    """Joins the part to its group, and takes a call that it answers off the waiting list."""
+    call = None
+    if part.kind is Kind.TOOL_RESULT:
+        if call := _answered_by(part, waiting):
+            waiting.remove(call)
+            part = replace(part, group=call.id, tool=call.tool, state=call.state)
+    elif part.kind is Kind.OPAQUE:
+        # Such blocks refer to each other (a hosted tool's call and result) in ways we can't see.
+        first = next((other for other in siblings if other.kind is Kind.OPAQUE), part)
+        part = replace(part, group=first.id)
+    return replace(part, hint=hint_for(part, call))
+
+
+def _answered_by(result: Part, waiting: list[Part]) -> Part | None:
+    if result.call_id:
+        return next((call for call in waiting if call.call_id == result.call_id), None)
+    return next((call for call in waiting if result.tool in ("", call.tool)), None)
+
+
+def _is_task(message: Message, cursor: Cursor) -> bool:
+    if message.role is not Role.USER or message.only_results:
+        return False
+    return cursor.task_end in (0, cursor.message)

@@ -1,0 +1,253 @@
+"""From a heap to a valid payload, and its cost."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ctxgc.engine import briefing
+from ctxgc.engine.heap import Digest, Heap, Ledger
+from ctxgc.engine.payload import Entry, Payload, Piece, Share
+from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
+from ctxgc.engine.values import Fate, Kind, Message, Part, Role, State
+
+NO_USER_YET = "[The conversation begins.]"
+NO_RESULT = "[No result was recorded: the call was interrupted.]"
+LEFT_OUT = "[Some messages are left out here.]"
+BEFORE_NOTES = "[Earlier work is left out here. Notes on it follow.]"
+
+_UNSAFE_IN_ID = re.compile(r"[^\w-]", re.ASCII)
+
+
+def lay_out(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Payload:
+    """The next payload.
+
+    A call that is still open at the very end is left alone, since its result may yet arrive.
+    `sending` says that it won't: the model is being asked now.
+    """
+    return _Layout(heap).finish(sending, log)
+
+
+def measure(heap: Heap) -> int:
+    return lay_out(heap).counted
+
+
+class _Layout:
+    def __init__(self, heap: Heap) -> None:
+        self.heap = heap
+        self.entries: list[Entry] = []
+        self.shares = Counter({Share.TOOLS: heap.tool_tokens, Share.METADATA: PRIMING_TOKENS})
+        self.waiting: dict[int, str] = {}  # the id sent for each call that has no result yet
+        self.strays: list[tuple[Message, Part]] = []  # results that have no call to follow
+        self.call_ids: set[str] = set()
+        self.previous = 0  # the last message laid out
+        self.intact = True  # everything so far is live
+        self.user_seen = False
+        self.notes_due = bool(heap.notes.ledger.text or heap.notes.summary.text)
+        self.instructions_due = heap.policy.instructions
+
+    def finish(self, sending: bool, log: Sequence[str]) -> Payload:
+        heap, last_part = self.heap, 0
+        for message in heap.messages:
+            if parts := [part for part in message.parts if part.present]:
+                for part in parts:
+                    self.intact &= part.live and part.id == last_part + 1
+                    last_part = part.id
+                self.add(message, parts)
+                self.previous = message.id
+        reserved = 0
+        pending = not sending and any(id in self.waiting for id in heap.cursor.open_calls)
+        if pending:
+            reserved = len(self.waiting) * (MESSAGE_TOKENS + heap.meter.count(NO_RESULT))
+            self.waiting.clear()
+        self.close_calls()
+        self.add_instructions()
+        if not pending:
+            self.add_notes()
+        self.ensure_user()
+        if heap.policy.consolidated_index:
+            reserved += self.add_index(pending, log)
+        total = self.shares.total()
+        self.shares[Share.CALIBRATION] = math.ceil(total * heap.limits.calibration) - total
+        # The index is gone from where it stood by the time reasoning made after it is sent back.
+        moving = heap.policy.consolidated_index and any(m.signed for m in heap.messages)
+        return Payload(
+            tuple(self.entries), self.shares, total + reserved, heap.notes.unbound or moving
+        )
+
+    def add(self, message: Message, parts: list[Part]) -> None:
+        others = [part for part in parts if part.kind is not Kind.TOOL_RESULT]
+        for part in parts:
+            if part.kind is Kind.TOOL_RESULT:
+                self.add_result(message, part)
+        if others or not self.waiting:
+            self.close_calls()
+        if not others:
+            return
+        self.make_way(message)
+        pieces = self.headers(message, others) + [self.piece(message, p) for p in others]
+        if message.role.instructs and self.instructions_due:
+            self.instructions_due = False
+            pieces.append(self.own(briefing.instructions(self.heap.policy)))
+        self.emit(message.role, pieces, message, self.share_of(message, others[0]))
+
+    def make_way(self, message: Message) -> None:
+        """Adds whatever has to come before this message."""
+        if message.role.instructs:
+            return
+        self.add_instructions()
+        if message.id > self.heap.notes.anchor:
+            self.add_notes()
+        if message.role is Role.ASSISTANT:
+            self.ensure_user()
+            if self.entries[-1].role is Role.ASSISTANT and message.id > self.previous + 1:
+                self.emit(Role.USER, [self.own(LEFT_OUT)])
+
+    def emit(
+        self,
+        role: Role,
+        pieces: list[Piece],
+        origin: Message | None = None,
+        share: Share = Share.METADATA,
+    ) -> None:
+        self.user_seen |= role is Role.USER
+        self.shares[share] += _joins(pieces)
+        if origin and role is Role.USER and self.follows_gap(origin):
+            self.merge(len(self.entries) - 1, pieces, origin)
+            return
+        author = self.heap.meter.count(origin.author) + 1 if origin and origin.author else 0
+        self.shares[share] += MESSAGE_TOKENS + author
+        self.entries.append(Entry(role, tuple(pieces), origin, self.intact))
+
+    def follows_gap(self, message: Message) -> bool:
+        """Whether it is we who put this user message after another. Strict templates forbid it."""
+        if not self.entries or self.entries[-1].role is not Role.USER:
+            return False
+        if message.id > self.heap.notes.horizon:
+            return False  # merging now would change a message that has been sent
+        last = self.entries[-1].origin
+        return last is None or (last.id + 1 < message.id and last.author == message.author)
+
+    def merge(self, at: int, pieces: list[Piece], origin: Message | None) -> None:
+        entry = self.entries[at]
+        self.shares[Share.METADATA] += 1
+        self.entries[at] = replace(
+            entry, pieces=(*entry.pieces, *pieces), origin=origin or entry.origin
+        )
+
+    def piece(self, message: Message, part: Part, label: str = "") -> Piece:
+        self.shares[self.share_of(message, part)] += part.sent_tokens
+        text = part.text if part.live else part.placement.stub
+        if part.kind is Kind.TOOL_CALL:
+            call_id = self.waiting[part.id] = self.unique_id(part)
+            return Piece(part.kind, text, part, message, call_id)
+        if part.kind in (Kind.TEXT, Kind.TOOL_RESULT) and self.has_headers(message):
+            label = f"{label}{briefing.part_header(part)}\n"
+        self.shares[Share.METADATA] += self.heap.meter.count(label)
+        return Piece(part.kind, label + text, part, message)
+
+    def has_headers(self, message: Message) -> bool:
+        """A signed message has none: it must go back as it came."""
+        return self.heap.policy.inband_metadata and not message.signed
+
+    def headers(self, message: Message, parts: list[Part]) -> list[Piece]:
+        """The message's header, with those of the parts that have no text to put one before."""
+        if not self.has_headers(message):
+            return []
+        lines = [briefing.part_header(part) for part in parts if part.kind is not Kind.TEXT]
+        return [self.own("\n".join([briefing.message_header(message), *lines]))]
+
+    def own(self, text: str, share: Share = Share.METADATA, tokens: int = 0) -> Piece:
+        self.shares[share] += tokens or self.heap.meter.count(text)
+        return Piece(Kind.TEXT, text)
+
+    def unique_id(self, call: Part) -> str:
+        """Ids repeat in real histories, and strict providers refuse that."""
+        id = call.call_id or f"call_{call.id}"
+        while _UNSAFE_IN_ID.sub("_", id) in self.call_ids:
+            id = f"{id[:28]}_{call.id}" if len(id) > 39 or id == call.call_id else f"{id}x"
+        self.call_ids.add(_UNSAFE_IN_ID.sub("_", id))
+        return id
+
+    def add_result(self, message: Message, part: Part) -> None:
+        if part.group not in self.waiting:
+            self.strays.append((message, part))
+            return
+        inband = self.heap.policy.inband_metadata
+        piece = self.piece(message, part, f"{briefing.message_header(message)}\n" if inband else "")
+        piece = replace(piece, call_id=self.waiting.pop(part.group))
+        self.emit(Role.TOOL, [piece], message, self.share_of(message, part))
+
+    def close_calls(self) -> None:
+        for call_id in self.waiting.values():
+            piece = replace(self.own(NO_RESULT), kind=Kind.TOOL_RESULT, call_id=call_id)
+            self.emit(Role.TOOL, [piece])
+        self.waiting.clear()
+        for message, part in self.strays:
+            self.add_instructions()
+            label = f"[A result for the earlier call {part.call_id or part.tool}:]\n"
+            self.emit(Role.USER, [self.piece(message, part, label)])
+        self.strays.clear()
+
+    def ensure_user(self) -> None:
+        if not self.user_seen:
+            self.emit(Role.USER, [self.own(NO_USER_YET)])
+
+    def add_instructions(self) -> None:
+        if self.instructions_due:
+            self.instructions_due = False
+            self.emit(Role.SYSTEM, [self.own(briefing.instructions(self.heap.policy))])
+
+    def add_notes(self) -> None:
+        if not self.notes_due:
+            return
+        self.notes_due = False
+        if self.entries and self.entries[-1].role is Role.USER:
+            # Roles go on alternating, and the task stays the message that is in the cache.
+            self.emit(Role.ASSISTANT, [self.own(BEFORE_NOTES)])
+        notes = self.heap.notes
+        blocks: dict[Share, Digest | Ledger] = {
+            Share.SUMMARY: notes.summary,
+            Share.LEDGER: notes.ledger,
+        }
+        self.emit(Role.USER, [self.own(b.text, s, b.tokens) for s, b in blocks.items() if b.text])
+
+    def add_index(self, pending: bool, log: Sequence[str]) -> int:
+        """Returns the room that the log was given and has not used."""
+        heap = self.heap
+        used = math.ceil(self.shares.total() * heap.limits.calibration)
+        records = briefing.log_block(heap, log)
+        parts = [briefing.session_block(heap, used), records, "\n\n" + briefing.index(heap)]
+        piece = self.own("".join(parts), tokens=sum(map(heap.meter.count, parts)))
+        at = len(self.entries)
+        if pending:  # nothing may come between a call and its result
+            at = max(i for i, entry in enumerate(self.entries) if entry.role is Role.ASSISTANT)
+        if self.entries[at - 1].role is Role.USER:
+            self.merge(at - 1, [piece], None)
+        else:
+            self.shares[Share.METADATA] += MESSAGE_TOKENS
+            self.entries.insert(at, Entry(Role.USER, (piece,)))
+        return briefing.LOG_TOKENS - heap.meter.count(records)
+
+    @staticmethod
+    def share_of(message: Message, part: Part) -> Share:
+        if part.fate is Fate.MASKED:
+            return Share.STUBS
+        if message.role.instructs:
+            return Share.SYSTEM
+        return Share.PINNED if part.state is State.PINNED else Share.LIVE
+
+
+def _joins(pieces: list[Piece]) -> int:
+    """A token for each place where separate content is put together."""
+    if len(pieces) == 1:
+        return 0
+    count, last = -1, None
+    for piece in pieces:
+        if piece.kind is not Kind.TOOL_CALL:
+            part = piece.part
+            here = (part.block, part.id) if part and part.live else None
+            count += not (here and last and here == (last[0], last[1] + 1))
+            last = here
+    return max(count, 0)

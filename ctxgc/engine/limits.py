@@ -1,0 +1,62 @@
+"""From a model's window to a session's budget."""
+
+from dataclasses import dataclass
+
+from ctxgc.engine.policy import MOST_TOKENS, Policy
+from ctxgc.engine.tokens import Meter
+from ctxgc.errors import BadInput
+
+ASSUMED_WINDOW = 128_000
+LARGEST_DEFAULT_RESERVE = 8_192
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """What is known of a session's model."""
+
+    name: str = ""
+    window: int | None = None
+    meter: Meter = Meter()  # noqa: RUF009 - immutable
+    exact: bool = False
+    reply_tokens: int = 0  # the longest reply that the agent asks for, if it said
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Limits in the provider's tokens. `counted` turns one into the meter's."""
+
+    window: int
+    budget: int
+    fraction_tokens: int = 0
+    window_assumed: bool = False
+    calibration: float = 1.0  # tokens that the provider reports for each one that we count
+
+    def counted(self, tokens: int) -> int:
+        return int(tokens / self.calibration)
+
+
+def checked_budget(budget: int) -> int:
+    if not 1 <= budget <= MOST_TOKENS:
+        raise BadInput(f"must be between 1 and {MOST_TOKENS:,} tokens, not {budget}", "budget")
+    return budget
+
+
+def limits_for(
+    model: Model, policy: Policy, budget: int | None = None, calibration: float = 1.0
+) -> Limits:
+    known = policy.window or model.window
+    window = known or ASSUMED_WINDOW
+    reserve = (
+        policy.reply_reserve or model.reply_tokens or min(LARGEST_DEFAULT_RESERVE, window // 5)
+    )
+    fraction_tokens = int(window * policy.trigger_fraction)
+    if budget and not known and budget > ASSUMED_WINDOW * Policy().trigger_fraction:
+        # A guess about the window must not overrule the budget that someone set.
+        window, fraction_tokens = max(window, budget + reserve), 0
+    return Limits(
+        window=window,
+        budget=budget or max(window - reserve, window // 10),
+        fraction_tokens=fraction_tokens,
+        window_assumed=not known,
+        calibration=calibration,
+    )

@@ -1,0 +1,159 @@
+"""The one plan behind preview, apply and replay: what changes, and why."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from ctxgc.engine import depth, states
+from ctxgc.engine.heap import Heap, Ledger, same_place
+from ctxgc.engine.layout import lay_out, measure
+from ctxgc.engine.ledger import forget
+from ctxgc.engine.payload import Payload
+from ctxgc.engine.pressure import hard_limit, pressure, soft_limit
+from ctxgc.engine.reasoning import accompany, drop_signed, first_change
+from ctxgc.engine.reclaim import low_water_mark, reclaim
+from ctxgc.engine.roots import find_roots
+from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.values import Fate, Part, Placement, Reason, Seal, State
+
+
+class Concession(StrEnum):
+    """A promise that gave way to a stronger one. Each value is what the console says."""
+
+    TAIL = "The newest messages were too big to keep whole, so the tail shrank."
+    TASK = "The task did not fit whole."
+    SUMMARY = "There was no room for the summary."
+    PIN = "Pinned signed reasoning is left out: the provider would reject it after a change."
+    PRUNE = "A pruned part stays until its signed turn is over: the provider would reject a change."
+    UNBOUND = "The turn under way keeps signed reasoning that was made before this change."
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    message: int
+    before: Part
+    after: Part
+
+    @property
+    def reclaimed(self) -> int:
+        return self.before.sent_tokens - self.after.sent_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    trigger: Trigger | None
+    heap: Heap  # as it will be
+    changes: tuple[Change, ...]
+    before: Payload
+    after: Payload
+    concessions: tuple[Concession, ...] = ()
+    empty: bool = False
+
+
+def due(heap: Heap, tokens: int) -> Trigger | None:
+    """What calls for a run on a heap that measures `tokens`. It needs no text of absent parts."""
+    if trigger := pressure(heap, tokens):
+        return trigger
+    if states.unsettled(heap):
+        return Trigger.STATE
+    if heap.policy.expire and depth.expired(heap, find_roots(heap).all):
+        return Trigger.EXPIRY
+    return None
+
+
+def make_plan(
+    heap: Heap,
+    *,
+    new_states: Mapping[int, State] | None = None,
+    edited: Sequence[Part] = (),
+    force: bool = False,
+    changed_from: int | None = None,
+) -> Plan:
+    """Sets the states, then collects if a trigger holds or `force` asks for it.
+
+    `edited` has parts as they were before an edit that the heap already shows. `changed_from` is
+    the first message that the caller has changed in any other way.
+    """
+    if edited:
+        ids = {part.id for part in edited}
+        changed_from = min(message.id for message, part in heap.walk() if part.id in ids)
+    draft = _follow_states(_without_old_text(heap, edited), new_states or {})
+    trigger = Trigger.STATE if states.unsettled(heap) else None
+    if draft.policy.expire:
+        roots = find_roots(draft).all
+        trigger = Trigger.EXPIRY if depth.expired(draft, roots) else trigger
+        draft = accompany(depth.expire(draft, roots))
+    # The new horizon may merge messages, so the payload is measured as it would then be.
+    moved = draft.noting(replace(draft.notes, horizon=draft.cursor.message))
+    if first_change(heap, draft) is not None or changed_from is not None:
+        draft = moved
+    tokens = measure(draft)
+    cause = pressure(draft, tokens)
+    if cause or (force and tokens > low_water_mark(draft, find_roots(draft), soft_limit(draft))):
+        trigger = Trigger.MANUAL if force else cause
+        limit = min(soft_limit(draft), tokens) if cause is Trigger.MESSAGES else soft_limit(draft)
+        swept = reclaim(_anchored(moved), limit, hard_limit(draft, tokens))
+        if cause is Trigger.BUDGET or measure(swept) < tokens:
+            draft = swept.noting(replace(swept.notes, counted_from=swept.cursor.message))
+    return conclude(heap, draft, trigger, changed_from)
+
+
+def conclude(
+    before: Heap, after: Heap, trigger: Trigger | None, changed_from: int | None = None
+) -> Plan:
+    """The plan that leads from one heap to the other, and keeps signed reasoning valid."""
+    starts = [start for start in (first_change(before, after), changed_from) if start is not None]
+    after = drop_signed(after, min(starts)) if starts else after.noting(before.notes)
+    return plan_between(before, after, trigger, rewrites=bool(starts))
+
+
+def plan_between(before: Heap, after: Heap, trigger: Trigger | None, *, rewrites: bool) -> Plan:
+    changes = _changes(before, after)
+    concessions = _concessions(before, after)
+    empty = not (changes or rewrites)
+    return Plan(trigger, after, changes, lay_out(before), lay_out(after), concessions, empty)
+
+
+def _changes(before: Heap, after: Heap) -> tuple[Change, ...]:
+    return tuple(
+        Change(message.id, old, new)
+        for message, new in after.walk()
+        if (old := before.parts[new.id]).state is not new.state
+        or not same_place(old.placement, new.placement)
+    )
+
+
+def _without_old_text(heap: Heap, edited: Sequence[Part]) -> Heap:
+    """Stubs and the ledger may quote what an edit has replaced."""
+    stubbed = (member for part in edited for member in heap.groups[part.group] if member.present)
+    whole = {p.id: Placement(Fate.LIVE, Reason.EDITED) for p in stubbed if p.state is State.AUTO}
+    return heap.placing(whole).noting(replace(heap.notes, ledger=forget(heap, edited)))
+
+
+def _follow_states(heap: Heap, new_states: Mapping[int, State]) -> Heap:
+    draft = accompany(states.settle(heap.stating(new_states)))
+    pruned = [draft.parts[id] for id, state in new_states.items() if state is State.PRUNED]
+    ledger = forget(draft, pruned) if draft.policy.ledger else Ledger()
+    return draft.noting(replace(draft.notes, ledger=ledger))
+
+
+def _anchored(heap: Heap) -> Heap:
+    """Notes follow the task, unless nothing else does: the model should end on the request."""
+    cursor = heap.cursor
+    anchor = cursor.task_end if cursor.task_end < cursor.message else 0
+    return heap.noting(replace(heap.notes, anchor=anchor))
+
+
+def _concessions(before: Heap, after: Heap) -> tuple[Concession, ...]:
+    roots, parts = find_roots(after), after.parts
+    made = {
+        Concession.TAIL: any(not parts[id].live for id in roots.tail | roots.newest),
+        Concession.TASK: any(not parts[id].live for id in roots.task),
+        Concession.SUMMARY: bool(before.notes.summary.text and not after.notes.summary.text),
+        Concession.PIN: any(
+            p.state is State.PINNED and p.seal is Seal.SIGNED and not p.live for p in parts.values()
+        ),
+        Concession.PRUNE: any(p.state is State.PRUNED and p.live for p in parts.values()),
+        Concession.UNBOUND: after.notes.unbound,
+    }
+    return tuple(concession for concession, holds in made.items() if holds)

@@ -1,0 +1,80 @@
+"""Whether a payload's size calls for a collection, and whether one could help."""
+
+from enum import StrEnum
+
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.layout import measure
+from ctxgc.engine.reasoning import open_signed_turn
+from ctxgc.engine.roots import find_roots
+from ctxgc.engine.squeeze import bare
+from ctxgc.engine.triggers import Trigger, soft_trigger, token_triggers
+
+# A soft trigger breaks the prompt cache only for this share of the payload or more.
+SMALLEST_GAIN = 0.15
+
+
+class Health(StrEnum):
+    OK = "ok"
+    ABOVE_TRIGGER = "above_trigger"
+    OVER_BUDGET = "over_budget"
+    CANNOT_FIT = "cannot_fit"
+
+    @property
+    def advice(self) -> str:
+        return _ADVICE[self]
+
+
+_ADVICE = {
+    Health.OK: "",
+    Health.ABOVE_TRIGGER: "This session cannot fit under its trigger: system text, tools and pins"
+    " alone are above it. Release some pins or raise the trigger.",
+    Health.OVER_BUDGET: "The payload is over budget because a run was undone, and the next write"
+    " will collect again. Pin what should stay, or raise the budget.",
+    Health.CANNOT_FIT: "This session cannot fit: system text, tools and pins leave no room in the"
+    " budget. They are all kept. Release some pins or raise the budget.",
+}
+
+
+def budget_of(heap: Heap) -> int:
+    return heap.limits.counted(heap.limits.budget)
+
+
+def soft_limit(heap: Heap) -> int:
+    """The smallest size at which the sweep steps in."""
+    soft = token_triggers(heap).values() if heap.policy.sweep_at == "trigger" else ()
+    return min([budget_of(heap), *soft])
+
+
+def hard_limit(heap: Heap, tokens: int) -> int:
+    """The budget or, when nothing could meet it, a limit that leaves the agent room to work.
+
+    Without that room a session that cannot fit would be collected again at every turn.
+    """
+    budget = budget_of(heap)
+    if tokens <= budget or (least := _least(heap)) <= budget:
+        return budget
+    return least + max(budget // 2, 1_000)
+
+
+def pressure(heap: Heap, tokens: int) -> Trigger | None:
+    """The trigger that a sweep should answer now. Every automatic collection passes this gate."""
+    trigger = soft_trigger(heap, tokens) if heap.policy.sweep_at == "trigger" else None
+    if tokens > hard_limit(heap, tokens):
+        return Trigger.BUDGET
+    # Mid-turn, a run would leave signed reasoning after a changed prefix: wait while there is room.
+    if trigger is None or open_signed_turn(heap):
+        return None
+    roots = find_roots(heap).all
+    spare = sum(part.sent_tokens for part in heap.parts.values() if part.id not in roots)
+    return trigger if spare >= SMALLEST_GAIN * tokens else None
+
+
+def health(heap: Heap, tokens: int) -> Health:
+    if tokens > budget_of(heap):
+        return Health.CANNOT_FIT if _least(heap) > budget_of(heap) else Health.OVER_BUDGET
+    trigger = min(token_triggers(heap).values(), default=tokens)
+    return Health.ABOVE_TRIGGER if tokens > trigger and _least(heap) > trigger else Health.OK
+
+
+def _least(heap: Heap) -> int:
+    return measure(bare(heap, find_roots(heap)))

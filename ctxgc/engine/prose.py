@@ -1,0 +1,46 @@
+"""A part's content as plain text, for reading rather than sending."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.values import Kind, Part
+
+# The collector reads this much from each end of a part, so one huge part can't slow every run.
+SCAN_CHARS = 100_000
+
+
+def scanned(text: str) -> str:
+    if len(text) <= 2 * SCAN_CHARS:
+        return text
+    return text[:SCAN_CHARS] + text[-SCAN_CHARS:]
+
+
+def prose(part: Part, text: str | None = None) -> str:
+    """The part's text, or `text` in its place, with a call's arguments unescaped."""
+    text = part.text if text is None else text
+    if part.kind is Kind.TOOL_CALL:
+        with suppress(ValueError):
+            text = well_formed("\n".join(_leaves(json.loads(text))))
+    return scanned(text)
+
+
+def sent_prose(part: Part) -> str:
+    """What the model can read of the part now."""
+    return prose(part) if part.live else prose(part, part.placement.stub)
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None:
+        yield str(value)
+
+
+def shorten(text: str, length: int) -> str:
+    """One line of at most `length` characters."""
+    line = " ".join(text[: length * 8].split())
+    return line if len(line) <= length else line[: length - 1].rstrip() + "…"

@@ -1,0 +1,75 @@
+"""Providers' rules for a model's reasoning."""
+
+from dataclasses import replace
+
+from ctxgc.engine.heap import Heap, same_place
+from ctxgc.engine.stubs import collect, mask
+from ctxgc.engine.values import Fate, Kind, Message, Placement, Reason, Role, Seal, State
+
+
+def open_signed_turn(heap: Heap) -> Message | None:
+    """The newest assistant message, if it is signed and the model has yet to see its results."""
+    for message in reversed(heap.messages):
+        if message.role is Role.ASSISTANT:
+            calls = any(part.kind is Kind.TOOL_CALL for part in message.parts)
+            newest = message.id == heap.cursor.assistant
+            return message if newest and calls and message.signed else None
+    return None
+
+
+def untouchable(heap: Heap) -> frozenset[int]:
+    """The parts of a signed turn under way: the provider rejects any change to them."""
+    turn = open_signed_turn(heap)
+    return frozenset(part.id for part in turn.parts) if turn else frozenset()
+
+
+def drop_signed(heap: Heap, since: int) -> Heap:
+    """Omits the signed reasoning that a change to message `since` has invalidated.
+
+    The turn under way has to keep its own, so the payload is marked instead.
+    """
+    kept = untouchable(heap)
+    stale = [
+        part.id
+        for message, part in heap.walk()
+        if message.id >= since and part.seal is Seal.SIGNED and part.live
+    ]
+    heap = heap.placing({id: collect(Reason.UNBOUND) for id in stale if id not in kept})
+    unbound = any(id in kept for id in stale) or (
+        heap.notes.unbound and any(message.signed for message in heap.messages)
+    )
+    return heap.noting(replace(heap.notes, unbound=unbound))
+
+
+def first_change(before: Heap, after: Heap) -> int | None:
+    """The first message from which the two heaps give different payloads."""
+    changed = [
+        message.id
+        for message, part in after.walk()
+        if not same_place(part.placement, before.parts[part.id].placement)
+    ]
+    old, new = before.notes, after.notes
+    if (old.ledger.text, old.summary.text) != (new.ledger.text, new.summary.text):
+        changed.append(min(old.anchor or new.anchor, new.anchor) + 1)
+    shown = any(m.id == old.horizon and p.present for m, p in before.walk())
+    if changed and old.horizon and not shown:
+        changed.append(old.horizon + 1)  # the messages around that gap may now be merged
+    return min(changed, default=None)
+
+
+def accompany(heap: Heap) -> Heap:
+    """Keeps reasoning beside the calls of its message, as the providers that return it demand."""
+    needed: dict[int, Placement] = {}
+    for message in heap.messages:
+        if not any(part.kind is Kind.TOOL_CALL and part.present for part in message.parts):
+            continue
+        for part in message.parts:
+            if part.kind is not Kind.THOUGHT or part.present:
+                continue
+            pruned = part.state is State.PRUNED
+            if part.seal is Seal.ENCRYPTED and not pruned:
+                needed[part.id] = Placement(Fate.LIVE, Reason.COMPANION)
+            elif not part.seal:
+                reason = Reason.PRUNED if pruned else Reason.COMPANION
+                needed[part.id] = mask(part, heap.meter, reason)
+    return heap.placing(needed)

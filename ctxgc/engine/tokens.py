@@ -1,0 +1,65 @@
+"""Token counts, offline."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import toktok
+
+from ctxgc.engine.values import Kind, Part
+
+# OpenAI's chat framing: three tokens and the role for a message, three to prime the reply.
+MESSAGE_TOKENS = 4
+PRIMING_TOKENS = 3
+# No provider documents how it frames a call; this errs on the high side of OpenAI's usage reports.
+CALL_TOKENS = 8
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def well_formed(text: str) -> str:
+    """The text with half characters replaced, so that it can be encoded and sent."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _count(text: str, encoding: str) -> int:
+    count: int = toktok.batch_count([well_formed(text)], encoding, threads=1)[0]
+    return count
+
+
+# Headers, labels and index lines are counted again for every payload.
+_count_short = lru_cache(maxsize=16_384)(_count)
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    """How one model's tokens are counted: a public vocabulary, scaled if it is only a stand-in."""
+
+    encoding: str = "o200k_base"
+    scale: float = 1.0
+
+    def count(self, text: str) -> int:
+        count = _count_short if len(text) <= 200 else _count
+        return math.ceil(count(text, self.encoding) * self.scale) if text else 0
+
+    def count_as(self, part: Part, text: str) -> int:
+        """The cost of `text` when it is sent in this part's place."""
+        framing = CALL_TOKENS + self.count(part.tool) if part.kind is Kind.TOOL_CALL else 0
+        return self.count(text) + framing
+
+    def count_part(self, part: Part) -> int:
+        return self.count_as(part, part.text) + part.body_tokens
+
+    def head(self, text: str, tokens: int) -> str:
+        """The longest start of the text that fits."""
+        limit = max(0, int(tokens / self.scale))
+        head: str = toktok.truncate(well_formed(text[: limit * 16]), limit, self.encoding)[0]
+        return head
+
+    def tail(self, text: str, tokens: int) -> str:
+        """An end of the text that fits, nearly the longest."""
+        text = text[-tokens * 16 :] if tokens > 0 else ""
+        while (size := self.count(text)) > tokens and text:
+            text = text[len(text) - len(text) * tokens // size :]
+        return text

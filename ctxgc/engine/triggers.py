@@ -1,0 +1,35 @@
+"""When the collector has work to do."""
+
+from enum import StrEnum
+
+from ctxgc.engine.heap import Heap
+
+
+class Trigger(StrEnum):
+    BUDGET = "budget"
+    FRACTION = "fraction"
+    TOKENS = "tokens"
+    MESSAGES = "messages"
+    EXPIRY = "expiry"
+    STATE = "state"
+    MANUAL = "manual"
+
+
+def token_triggers(heap: Heap) -> dict[Trigger, int]:
+    """The soft triggers that are on, each with its threshold in counted tokens."""
+    thresholds = {
+        Trigger.FRACTION: heap.limits.fraction_tokens,
+        Trigger.TOKENS: heap.policy.trigger_tokens,
+    }
+    return {name: heap.limits.counted(tokens) for name, tokens in thresholds.items() if tokens}
+
+
+def soft_trigger(heap: Heap, tokens: int) -> Trigger | None:
+    """The first soft trigger that holds for a payload of this size."""
+    for trigger, threshold in token_triggers(heap).items():
+        if tokens > threshold:
+            return trigger
+    most = heap.policy.trigger_messages
+    if most and heap.cursor.message - heap.notes.counted_from > most:
+        return Trigger.MESSAGES
+    return None

@@ -1,0 +1,35 @@
+"""Taking a run back."""
+
+from collections.abc import Mapping
+
+from ctxgc.engine.heap import Heap, Notes
+from ctxgc.engine.plan import Plan, plan_between
+from ctxgc.engine.reasoning import drop_signed
+from ctxgc.engine.states import settle
+from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.values import Placement, State
+
+
+def plan_undo(
+    heap: Heap, earlier: Mapping[int, tuple[State, Placement]], notes: Notes, at_message: int
+) -> Plan:
+    """Restores what stood before a run that took place after message `at_message`.
+
+    Of what was appended since, a result follows its call's state, and signed reasoning goes.
+    """
+    restored = (
+        heap.stating({id: state for id, (state, _) in earlier.items()})
+        .placing({id: placement for id, (_, placement) in earlier.items()})
+        .noting(notes)
+    )
+    followers = {
+        part.id: restored.parts[part.group].state
+        for message, part in restored.walk()
+        if message.id > at_message and part.group in earlier and part.id not in earlier
+    }
+    restored = restored.stating(followers)
+    settled = settle(restored).parts
+    restored = restored.placing({id: settled[id].placement for id in followers})
+    if heap.notes != notes or any(heap.parts[id].placement != p for id, (_, p) in earlier.items()):
+        restored = drop_signed(restored, since=at_message + 1)
+    return plan_between(heap, restored, Trigger.MANUAL, rewrites=True)

@@ -1,0 +1,187 @@
+"""Messages, parts, and what can become of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+
+class Role(StrEnum):
+    SYSTEM = "system"
+    DEVELOPER = "developer"
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"
+
+    @property
+    def instructs(self) -> bool:
+        return self is Role.SYSTEM or self is Role.DEVELOPER
+
+
+class Kind(StrEnum):
+    TEXT = "text"
+    THOUGHT = "thought"
+    TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"
+    BLOB = "blob"
+    OPAQUE = "opaque"
+
+
+class State(StrEnum):
+    """What a person or an agent wants for a part."""
+
+    AUTO = "AUTO"
+    PINNED = "PINNED"
+    PRUNED = "PRUNED"
+
+
+class Fate(StrEnum):
+    """What the collector did with a part."""
+
+    LIVE = "live"
+    CLIPPED = "clipped"
+    MASKED = "masked"
+    COLLECTED = "collected"
+
+
+class Reason(StrEnum):
+    """Why a part has its fate."""
+
+    NONE = ""
+    PINNED = "pinned"
+    RELEASED = "released"
+    EDITED = "edited"
+    ROOT = "root"
+    REFERENCED = "referenced"
+    COMPANION = "companion"
+    PRUNED = "pruned"
+    EXPIRED = "expired"
+    OVERSIZED = "oversized"
+    REPEATED = "repeated"
+    OUTRANKED = "outranked"
+    NO_ROOM = "no_room"
+    SUMMARIZED = "summarized"
+    UNBOUND = "unbound"
+
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Reason.NONE: "",
+    Reason.PINNED: "Pinned",
+    Reason.RELEASED: "Released to the collector",
+    Reason.EDITED: "Edited",
+    Reason.ROOT: "A root, and there is room for it again",
+    Reason.REFERENCED: "The agent is working with its content again",
+    Reason.COMPANION: "The provider needs this reasoning beside its tool call",
+    Reason.PRUNED: "Pruned on request",
+    Reason.EXPIRED: "Older than its max depth",
+    Reason.OVERSIZED: "Too large to keep whole",
+    Reason.REPEATED: "What it says is elsewhere in the payload",
+    Reason.OUTRANKED: "Worth less per token than what was kept",
+    Reason.NO_ROOM: "The roots alone did not fit the budget",
+    Reason.SUMMARIZED: "Replaced by the summary",
+    Reason.UNBOUND: "Signed reasoning is invalid once the text before it changes",
+}
+
+
+class Seal(StrEnum):
+    """How a provider protects a thought. A sealed thought is sent whole or not at all."""
+
+    NONE = ""
+    ENCRYPTED = "encrypted"  # must travel with the calls of its message
+    SIGNED = "signed"  # valid only after the very messages that it was made from
+
+
+class Dialect(StrEnum):
+    """A provider's wire format."""
+
+    OPENAI = "openai"
+    ANTHROPIC = "anthropic"
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """A fate and its reason. A clipped or masked part also has the stub that stands for it."""
+
+    fate: Fate = Fate.LIVE
+    reason: Reason = Reason.NONE
+    stub: str = ""
+    tokens: int = 0
+
+
+LIVE = Placement()
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """The unit that is pinned, pruned and collected.
+
+    `fields` and `body` are the provider's own data, which only `formats` looks into: `fields` is
+    small and goes out even with a stub, `body` (media, signatures) only with the live part.
+    """
+
+    kind: Kind
+    text: str = ""  # for a tool call, its arguments as a JSON object
+    block: int = 0  # parts that were cut from one content block share this number
+    tool: str = ""
+    call_id: str = ""
+    seal: Seal = Seal.NONE
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    body: Any = None
+    body_tokens: int = 0
+    id: int = 0
+    group: int = 0  # parts that stand or fall together, such as a call and its result, share this
+    tokens: int = 0
+    hint: str = ""
+    max_depth: int | None = None
+    state: State = State.AUTO
+    placement: Placement = LIVE
+
+    @property
+    def fate(self) -> Fate:
+        return self.placement.fate
+
+    @property
+    def live(self) -> bool:
+        return self.placement.fate is Fate.LIVE
+
+    @property
+    def present(self) -> bool:
+        return self.placement.fate is not Fate.COLLECTED
+
+    @property
+    def divisible(self) -> bool:
+        """Whether a stub can stand for it."""
+        return self.kind is not Kind.OPAQUE and not self.seal
+
+    def tokens_as(self, placement: Placement) -> int:
+        return self.tokens if placement.fate is Fate.LIVE else placement.tokens
+
+    @property
+    def sent_tokens(self) -> int:
+        return self.tokens_as(self.placement)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    parts: tuple[Part, ...]
+    dialect: Dialect = Dialect.OPENAI
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    author: str = ""
+    time: datetime | None = None
+    id: int = 0
+    turn: int = 0  # its place among the messages that count towards depth
+    task: bool = False
+
+    @property
+    def only_results(self) -> bool:
+        return all(part.kind is Kind.TOOL_RESULT for part in self.parts)
+
+    @property
+    def signed(self) -> bool:
+        return any(part.seal is Seal.SIGNED and part.live for part in self.parts)

@@ -1,0 +1,22 @@
+"""Errors whose text is written for the person who caused them."""
+
+
+class Refused(Exception):
+    """The request was understood and not carried out. Nothing has changed."""
+
+
+class BadInput(Refused):
+    """Input that can't be used, with the place in it where that showed."""
+
+    def __init__(self, cause: str, place: str = "") -> None:
+        super().__init__(f"{place}: {cause}" if place else cause)
+        self.cause = cause
+        self.place = place
+
+    def within(self, outer: str) -> "BadInput":
+        """The same error, seen from the structure that holds its place."""
+        return BadInput(self.cause, ", ".join(filter(None, (outer, self.place))))
+
+
+class NotFound(Refused):
+    """The thing does not exist, or the caller may not know that it does."""

@@ -1,0 +1,1 @@
+"""Transcript and payload formats: detect, parse and render. No Django."""

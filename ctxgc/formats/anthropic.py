@@ -1,0 +1,207 @@
+"""Anthropic's messages format."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+from ctxgc.engine.payload import Entry, Piece
+from ctxgc.engine.values import Dialect, Kind, Part, Role, Seal
+from ctxgc.errors import BadInput
+from ctxgc.formats import content
+from ctxgc.formats.blocks import read_block, text_of
+from ctxgc.formats.media import read_media
+from ctxgc.formats.messages import read_message, read_messages
+from ctxgc.formats.values import Json, Received
+
+DIALECT = Dialect.ANTHROPIC
+MOST_CACHE_MARKERS = 4
+EMPTY = "[empty]"
+
+_OWN_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use"}
+_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+_UNSAFE_IN_ID = re.compile(r"[^\w-]", re.ASCII)
+# A reply that is appended as it came has these, and a request may not.
+_REPLY_FIELDS = {
+    "id",
+    "type",
+    "model",
+    "stop_reason",
+    "stop_sequence",
+    "stop_details",
+    "usage",
+    "container",
+    "context_management",
+}
+
+
+def detect(body: Json) -> bool:
+    messages = [m for m in _listed(body["messages"]) if isinstance(m, dict)]
+    if any(m.get("role") in ("tool", "developer") or m.get("tool_calls") for m in messages):
+        return False
+    tools = [tool for tool in _listed(body.get("tools")) if isinstance(tool, dict)]
+    blocks = [b for m in messages for b in _listed(m.get("content")) if isinstance(b, dict)]
+    if body.get("system") or any("input_schema" in tool for tool in tools):
+        return True
+    if any(str(block.get("type")) in _OWN_BLOCKS or "source" in block for block in blocks):
+        return True
+    return (
+        str(body.get("model")).startswith("claude")
+        and "max_tokens" in body
+        and not any(m.get("role") == "system" for m in messages)
+    )
+
+
+def parse(body: Json) -> tuple[tuple[Received, ...], Json]:
+    """The messages of a request, its system text first, and the rest of it."""
+    rest = {key: value for key, value in body.items() if key != "messages"}
+    messages = read_messages(body["messages"], DIALECT)
+    if not rest.get("system"):
+        return messages, rest
+    try:
+        system = read_message({"role": "system", "content": rest.pop("system")}, DIALECT)
+    except BadInput as error:
+        raise error.within("system") from None
+    return (system, *messages), rest
+
+
+def wrap(messages: list[Json]) -> Json:
+    """A request body, with the leading system messages in their own field."""
+    leading = list(takewhile(lambda message: message["role"] == "system", messages))
+    if not leading:
+        return {"messages": messages}
+    system = leading[0]["content"]
+    if len(leading) > 1:
+        system = [block for message in leading for block in _as_blocks(message["content"])]
+    return {"system": system, "messages": messages[len(leading) :]}
+
+
+def render(entries: Iterable[Entry]) -> list[Json]:
+    """Neighbours of one role become one message, as the service would make them."""
+    messages: list[Json] = []
+    for entry in entries:
+        leading = not messages or messages[-1]["role"] == "system"
+        if (message := _message(entry, leading)) is None:
+            continue
+        if messages and messages[-1]["role"] == message["role"] != "system":
+            blocks = [*_as_blocks(messages[-1]["content"]), *_as_blocks(message["content"])]
+            messages[-1]["content"] = blocks
+        else:
+            messages.append(message)
+    return messages
+
+
+def make_sendable(body: Json) -> None:
+    """Applies the rules that concern the request as a whole."""
+    holders = [*_listed(body.get("tools")), *_listed(body.get("system"))]
+    for message in body["messages"]:
+        for block in _listed(message["content"]):
+            if block.get("type") == "tool_result":
+                holders.extend(_listed(block.get("content")))
+            holders.append(block)
+    marked = [holder for holder in holders if holder.get("cache_control")]
+    for holder in marked[:-MOST_CACHE_MARKERS]:
+        del holder["cache_control"]
+
+
+def render_tools(tools: Sequence[Json]) -> list[Json]:
+    rendered = []
+    for tool in tools:
+        declared = tool.get("function") or tool.get("custom")
+        if not isinstance(declared, dict):
+            rendered.append(dict(tool))
+            continue
+        free_text = {"input": {"type": "string"}} if "custom" in tool else {}
+        schema = declared.get("parameters") or {"type": "object", "properties": free_text}
+        named = {key: declared[key] for key in ("name", "description") if key in declared}
+        rendered.append({**named, "input_schema": schema})
+    return rendered
+
+
+def _message(entry: Entry, leading: bool) -> Json | None:
+    origin, pieces = entry.origin, content.rejoined(entry.pieces)
+    own = origin is not None and origin.dialect is DIALECT and origin.role is entry.role
+    # Signed reasoning has to open its message.
+    pieces.sort(key=lambda piece: not (piece.part and piece.part.fields.get("key")))
+    blocks = [block for piece in pieces for block in _blocks(piece, entry)]
+    role = "user" if entry.role is Role.TOOL else entry.role.value
+    if entry.role.instructs:
+        role = "system" if leading or (own and entry.role is Role.SYSTEM) else "user"
+        if role == "user" and blocks:
+            blocks[0]["text"] = f"[{entry.role}] {blocks[0]['text']}"
+    if not blocks:
+        if entry.role is not Role.USER:
+            return None
+        blocks = [{"type": "text", "text": EMPTY}]
+    fields = (
+        {k: v for k, v in origin.fields.items() if k not in _REPLY_FIELDS} if origin and own else {}
+    )
+    plain = (
+        len(blocks) == 1 and blocks[0].keys() == {"type", "text"} and not content.was_list(entry)
+    )
+    return {**fields, "role": role, "content": blocks[0]["text"] if plain else blocks}
+
+
+def _blocks(piece: Piece, entry: Entry) -> Iterator[Json]:
+    part, body = piece.part, content.body_of(piece)
+    if part and piece.kind is Kind.TOOL_CALL:
+        yield _call(piece, part)
+    elif entry.role is Role.TOOL:
+        yield _result(piece)
+    elif piece.kind is Kind.TOOL_RESULT:
+        yield from _converted(content.result_blocks(piece) or _as_blocks(piece.text))
+    elif part and piece.kind is Kind.THOUGHT:
+        if part.seal is Seal.SIGNED:  # the service takes no reasoning that it has not signed
+            yield from body if isinstance(body, list) else [body]
+    elif body and piece.kind is Kind.BLOB and entry.role is Role.USER:
+        yield from _converted([body])
+    elif body and piece.kind is Kind.OPAQUE and content.native(piece, DIALECT):
+        yield dict(body)
+    elif piece.text.strip():
+        block = content.text_block(piece, DIALECT)
+        if not entry.intact and not (piece.origin and piece.origin.signed):
+            block.pop("citations", None)  # they point at sources by position
+        yield block
+
+
+def _converted(blocks: list[Json]) -> Iterator[Json]:
+    """Blocks of any provider's, as the nearest that this one takes. Blank text is refused."""
+    for block in blocks:
+        media = read_media(block)
+        if (text := text_of(block)) is not None:
+            if text.strip():
+                yield {**block, "type": "text"}
+        elif media is None or isinstance(block.get("source"), dict):
+            yield dict(block)
+        elif media.data and media.mime in (*_IMAGES, "application/pdf"):
+            source = {"type": "base64", "media_type": media.mime, "data": media.data}
+            yield {"type": media.kind, "source": source}
+        elif media.url and media.kind != "audio":
+            yield {"type": media.kind, "source": {"type": "url", "url": media.url}}
+        else:
+            yield {"type": "text", "text": read_block(block, DIALECT).text}
+
+
+def _call(piece: Piece, part: Part) -> Json:
+    own = part.fields if part.fields.get("type") == "tool_use" else {"type": "tool_use"}
+    id = _UNSAFE_IN_ID.sub("_", piece.call_id)
+    return {**own, "id": id, "name": part.tool, "input": json.loads(piece.text)}
+
+
+def _result(piece: Piece) -> Json:
+    block = {"type": "tool_result", **(piece.part.fields if piece.part else {})}
+    block["tool_use_id"] = _UNSAFE_IN_ID.sub("_", piece.call_id)
+    if listed := list(_converted(content.result_blocks(piece) or [])):
+        return {**block, "content": listed}
+    if piece.text or "content" in block or block.get("is_error"):
+        block["content"] = piece.text or (EMPTY if block.get("is_error") else "")
+    return block
+
+
+def _as_blocks(value: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": value}] if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

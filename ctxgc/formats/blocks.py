@@ -1,0 +1,153 @@
+"""Content blocks to parts. Both providers' blocks are read anywhere, because logs mix them."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ctxgc.engine.values import Dialect, Kind, Part, Seal
+from ctxgc.errors import BadInput
+from ctxgc.formats.jsontext import kind_of, sendable
+from ctxgc.formats.media import assess, read_media
+from ctxgc.formats.values import Json
+
+# Encrypted content is base64 of text, at about four bytes a token.
+ENCRYPTED_CHARS_PER_TOKEN = 5
+
+_TEXT_TYPES = ("text", "input_text", "output_text", None)
+_ENCRYPTED_KEYS = ("encrypted_content", "encrypted_stdout", "encrypted_index", "signature", "data")
+
+
+def read_block(block: Any, dialect: Dialect) -> Part:
+    if (text := text_of(block)) is not None:
+        fields = {**block, "type": "text", "text": ""} if isinstance(block, dict) else {}
+        return Part(Kind.TEXT, text, fields=fields)
+    if not isinstance(block, dict):
+        raise BadInput(f"a content block must be an object, not {kind_of(block)}")
+    if media := read_media(block):
+        description, tokens = assess(media, dialect)
+        return Part(Kind.BLOB, description, body=block, body_tokens=tokens)
+    match block.get("type"):
+        case "text":
+            raise BadInput(f'"text" must be text, not {kind_of(block.get("text"))}')
+        case "tool_use":
+            fields = {**block, "input": {}}
+            return call_part(block.get("name"), block.get("id"), block.get("input"), fields)
+        case "tool_result":
+            fields = {key: "" if key == "content" else value for key, value in block.items()}
+            return result_part(block.get("content"), block.get("tool_use_id"), "", fields, dialect)
+        case "thinking" if not block.get("signature"):
+            return Part(Kind.THOUGHT, str(block.get("thinking") or ""))
+        case "thinking" | "redacted_thinking":
+            return sealed_part(block, Seal.SIGNED, {})
+    text, hidden = _readable(block)
+    tool = block.get("name") if isinstance(block.get("name"), str) else ""
+    return Part(Kind.OPAQUE, text, tool=tool or "", body=block, body_tokens=hidden)
+
+
+def text_of(block: Any) -> str | None:
+    if isinstance(block, dict) and block.get("type") in _TEXT_TYPES:
+        block = block.get("text")
+    return block if isinstance(block, str) else None
+
+
+def call_part(name: Any, id: Any, arguments: Any, fields: Json) -> Part:
+    if not isinstance(name, str) or not name:
+        raise BadInput("a tool call has no name")
+    return Part(Kind.TOOL_CALL, _object_text(arguments), tool=name, call_id=_id(id), fields=fields)
+
+
+def result_part(content: Any, id: Any, tool: str, fields: Json, dialect: Dialect) -> Part:
+    body, tokens = None, 0
+    if isinstance(content, list) and all(map(_is_block, content)):
+        body = content
+        parts = [read_block(block, dialect) for block in content]
+        text = result_text(content)
+        extras = [part for part in parts if part.kind is not Kind.TEXT]
+        tokens = len(parts) - 1 if parts else 0
+        tokens += sum(part.body_tokens + len(part.text) // 3 for part in extras)
+    elif isinstance(content, str) or content is None:
+        text = content or ""
+    else:
+        text = json.dumps(content, ensure_ascii=False)
+    return Part(
+        Kind.TOOL_RESULT,
+        text,
+        tool=tool,
+        call_id=_id(id),
+        fields=fields,
+        body=body,
+        body_tokens=tokens,
+    )
+
+
+def result_text(blocks: list[Any]) -> str:
+    return "\n".join(text for block in blocks if (text := text_of(block)) is not None)
+
+
+def sealed_part(body: Any, seal: Seal, fields: Json) -> Part:
+    blocks = [
+        block for block in (body if isinstance(body, list) else [body]) if isinstance(block, dict)
+    ]
+    texts = (block.get(key) for block in blocks for key in ("thinking", "text", "summary"))
+    text = "\n".join(text for text in texts if isinstance(text, str))
+    # The seal holds the whole reasoning, of which the readable text may be only a summary.
+    hidden = max(0, _readable(body)[1] - len(text) // 4)
+    return Part(Kind.THOUGHT, text, seal=seal, fields=fields, body=body, body_tokens=hidden)
+
+
+def _is_block(value: Any) -> bool:
+    """Tools also return plain JSON lists, whose items may happen to have a type."""
+    if not isinstance(value, dict):
+        return False
+    if value.get("type") in ("search_result", "tool_reference", "browser_state"):
+        return True
+    if "type" in value and text_of(value) is not None:
+        return True
+    media = read_media(value)
+    return media is not None and bool(media.link or media.text or "source" in value)
+
+
+def _id(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def _object_text(arguments: Any) -> str:
+    """The arguments as a JSON object. Models cut theirs short, and providers then refuse them."""
+    value = arguments
+    if isinstance(arguments, str) and arguments.strip():
+        try:
+            parsed = json.loads(arguments)
+            value = sendable(parsed)
+        except (ValueError, RecursionError, BadInput):
+            value = arguments
+        else:
+            if isinstance(parsed, dict) and value == parsed:
+                return arguments
+    elif arguments is None or isinstance(arguments, str):
+        value = {}
+    return json.dumps(value if isinstance(value, dict) else {"_raw": value}, ensure_ascii=False)
+
+
+def _readable(value: Any) -> tuple[str, int]:
+    """A block that we don't know, as text, and the tokens of what is encrypted or media in it."""
+    hidden = 0
+
+    def lines(value: Any, key: str) -> Iterator[str]:
+        nonlocal hidden
+        if isinstance(value, dict) and (media := read_media(value)) and media.data:
+            description, tokens = assess(media, Dialect.ANTHROPIC)
+            hidden += tokens
+            yield description
+        elif isinstance(value, dict):
+            for name, item in value.items():
+                yield from lines(item, name)
+        elif isinstance(value, list):
+            for item in value:
+                yield from lines(item, key)
+        elif isinstance(value, str) and key in _ENCRYPTED_KEYS and " " not in value:
+            hidden += len(value) // ENCRYPTED_CHARS_PER_TOKEN
+        elif value is not None and key not in ("id", "tool_use_id"):
+            yield f"{key}: {value}"
+
+    text = "\n".join(lines(value, ""))
+    return text, hidden

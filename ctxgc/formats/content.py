@@ -1,0 +1,71 @@
+"""What both renderers need: pieces put back together into content blocks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ctxgc.engine.payload import Entry, Piece
+from ctxgc.engine.values import Dialect, Kind, Message, Role
+from ctxgc.formats.blocks import result_text, text_of
+from ctxgc.formats.values import Json
+
+
+def rejoined(pieces: Iterable[Piece]) -> list[Piece]:
+    """Joins text that was cut from one block: exactly, or on a new line where some is missing."""
+    joined: list[Piece] = []
+    previous = None
+    for piece in pieces:
+        part = piece.part
+        if part and previous and joined[-1].origin is piece.origin and previous.block == part.block:
+            text = joined[-1].text
+            exact = previous.live and previous.id + 1 == part.id
+            glue = "" if exact or text.endswith("\n") else "\n"
+            joined[-1] = replace(joined[-1], text=text + glue + piece.text)
+        else:
+            joined.append(piece)
+        previous = part if piece.kind is Kind.TEXT else None
+    return joined
+
+
+def native(piece: Piece, dialect: Dialect) -> bool:
+    return piece.origin is not None and piece.origin.dialect is dialect
+
+
+def body_of(piece: Piece) -> Any:
+    """The provider's data for a part that goes out whole."""
+    return piece.part.body if piece.part and piece.part.live else None
+
+
+def text_block(piece: Piece, dialect: Dialect) -> Json:
+    own = (
+        piece.part.fields
+        if piece.part and piece.kind is Kind.TEXT and native(piece, dialect)
+        else {}
+    )
+    return {**own, "type": "text", "text": piece.text}
+
+
+def result_blocks(piece: Piece) -> list[Json] | None:
+    """A result's content, if it was a list and still is: with its text as it now goes out."""
+    blocks: list[Json] | None = body_of(piece)
+    if not blocks:
+        return None
+    if result_text(blocks) == piece.text:
+        return blocks
+    return [{"type": "text", "text": piece.text}, *(b for b in blocks if text_of(b) is None)]
+
+
+def was_list(entry: Entry) -> bool:
+    return entry.origin is not None and isinstance(entry.origin.fields.get("content"), list)
+
+
+def entries_of(message: Message) -> Iterator[Entry]:
+    """A recorded message as it is, with no repairs, for conversion to another format."""
+    pieces = [
+        Piece(p.kind, p.text, p, message, p.call_id or f"call_{p.group}") for p in message.parts
+    ]
+    for piece in pieces:
+        if piece.kind is Kind.TOOL_RESULT:
+            yield Entry(Role.TOOL, (piece,), message)
+    if others := tuple(piece for piece in pieces if piece.kind is not Kind.TOOL_RESULT):
+        yield Entry(message.role, others, message)

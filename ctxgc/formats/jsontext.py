@@ -1,0 +1,41 @@
+"""JSON that survives what real transcripts hold: NUL, and halves of characters."""
+
+import json
+import math
+import re
+from typing import Any
+
+from ctxgc.engine.tokens import well_formed
+from ctxgc.errors import BadInput
+
+DEEPEST_NESTING = 100
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def dumps(value: Any, indent: int | None = None) -> str:
+    """Lossless JSON that is safe to encode and to store."""
+    separators = None if indent else (",", ":")
+    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+    return text if text.isascii() else _SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+def sendable(value: Any, depth: int = 0) -> Any:
+    """A copy that any provider can parse. Refuses what JSON has no way to say."""
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, dict | list):
+        if depth >= DEEPEST_NESTING:
+            raise BadInput(f"nested more than {DEEPEST_NESTING} levels deep")
+        if isinstance(value, list):
+            return [sendable(item, depth + 1) for item in value]
+        return {well_formed(key): sendable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        raise BadInput(f"{value} is not a JSON number")
+    return value
+
+
+def kind_of(value: Any) -> str:
+    """The JSON type of a value, for error messages."""
+    kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+    return "null" if value is None else kinds.get(type(value), "a number")

@@ -1,0 +1,139 @@
+"""Images, documents and audio: their many block shapes, and what they cost."""
+
+import base64
+import io
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import imagesize
+
+from ctxgc.engine.tokens import Meter
+from ctxgc.engine.values import Dialect
+from ctxgc.formats.values import Json
+
+# A PDF page goes to the model as its text and as an image; providers quote 1,500 to 3,000.
+PAGE_TOKENS = 2_500
+BYTES_PER_PAGE = 50_000  # assumed, when the pages can't be counted
+UNSEEN_DOCUMENT_PAGES = 4
+UNSEEN_IMAGE = (2048, 1024)
+AUDIO_BYTES_PER_TOKEN = 500  # 128 kbit/s at 32 tokens a second
+
+_KINDS = {
+    "image": "image",
+    "image_url": "image",
+    "input_image": "image",
+    "document": "document",
+    "file": "document",
+    "input_file": "document",
+    "audio": "audio",
+    "input_audio": "audio",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    kind: str  # image, document or audio
+    mime: str = ""
+    data: str = ""  # base64
+    url: str = ""
+    text: str = ""  # a document that is given as plain text
+    name: str = ""
+    low_detail: bool = False
+
+    @property
+    def link(self) -> str:
+        return f"data:{self.mime};base64,{self.data}" if self.data else self.url
+
+    def decoded(self) -> bytes:
+        try:
+            return base64.b64decode(self.data + "==")
+        except ValueError:
+            return b""
+
+
+def read_media(block: Json) -> Media | None:
+    """The media in a block of OpenAI's, Anthropic's, Gemini's or MCP's, if it is one."""
+    type = str(block.get("type"))
+    inline = block.get("inline_data") or block.get("inlineData")
+    if type not in _KINDS and not isinstance(inline, dict):
+        return None
+    inner = inline or block.get("source") or block.get(type) or block.get("image_url")
+    facts: Json = {**block, **(inner if isinstance(inner, dict) else {"url": inner})}
+
+    def fact(*keys: str) -> str:
+        return next((facts[k] for k in keys if facts.get(k) and isinstance(facts[k], str)), "")
+
+    mime = fact("media_type", "mime_type", "mimeType", "mediaType")
+    data, url, name = (
+        fact("data", "file_data", "base64"),
+        fact("url", "file_url"),
+        fact("filename", "title"),
+    )
+    if facts.get("type") in ("text", "content"):
+        return Media("document", "text/plain", text=data or _texts(facts.get("content")), name=name)
+    if (data or url).startswith("data:"):
+        head, _, data = (data or url).partition(",")
+        mime, url = head[5:].partition(";")[0], ""
+    by_mime = next((kind for kind in ("image", "audio") if mime.startswith(kind)), None)
+    kind = by_mime or _KINDS.get(type, "document")
+    if kind == "audio" and not mime:
+        mime = f"audio/{fact('format') or 'wav'}"
+    return Media(kind, mime, data, url, name=name, low_detail=facts.get("detail") == "low")
+
+
+def assess(media: Media, dialect: Dialect) -> tuple[str, int]:
+    """A description, and an estimate of the tokens by the provider's published rules."""
+    detail, content = "", media.decoded()
+    if media.kind == "image":
+        size = _pixels(content)
+        detail = "{}×{}".format(*size) if size else ""
+        tokens = _image_tokens(*(size or UNSEEN_IMAGE), media.low_detail, dialect)
+    elif media.kind == "audio":
+        tokens = max(100, len(content) // AUDIO_BYTES_PER_TOKEN)
+    elif media.text or media.mime.startswith("text/"):
+        tokens = Meter().count(media.text or content.decode(errors="replace"))
+    else:
+        pages = _pages(content)
+        detail = f"{pages} page{'s' * (pages > 1)}" if pages else ""
+        guess = math.ceil(len(content) / BYTES_PER_PAGE) or UNSEEN_DOCUMENT_PAGES
+        tokens = (pages or guess) * PAGE_TOKENS
+    facts = (media.name[:100], media.mime[:40], detail, media.url[:200])
+    return f"[{media.kind}: {', '.join(filter(None, facts)) or 'not included'}]", tokens
+
+
+def _image_tokens(width: float, height: float, low_detail: bool, dialect: Dialect) -> int:
+    if dialect is Dialect.ANTHROPIC:
+        scale = min(1.0, 1568 / max(width, height))
+        return min(1_600, math.ceil(width * height * scale**2 / 750))
+    if low_detail:
+        return 85
+    scale = min(1.0, 2048 / max(width, height), 768 / min(width, height))
+    return 85 + 170 * math.ceil(width * scale / 512) * math.ceil(height * scale / 512)
+
+
+def _pixels(content: bytes) -> tuple[int, int] | None:
+    try:
+        width, height = imagesize.get(io.BytesIO(content))
+    except Exception:  # a damaged image is still a message to keep
+        return None
+    return (int(width), int(height)) if width >= 1 and height >= 1 else None
+
+
+def _pages(content: bytes) -> int:
+    if not content.startswith(b"%PDF"):
+        return 0
+    import pypdf  # slow to import, and seldom needed
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    try:
+        return len(pypdf.PdfReader(io.BytesIO(content)).pages)
+    except Exception:  # as for images
+        return 0
+
+
+def _texts(content: Any) -> str:
+    if not isinstance(content, list):
+        return str(content or "")
+    return "\n".join(str(block.get("text", "")) for block in content if isinstance(block, dict))

@@ -1,0 +1,162 @@
+"""OpenAI's chat completions format."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ctxgc.engine.payload import Entry, Piece
+from ctxgc.engine.values import Dialect, Kind, Part, Role
+from ctxgc.formats import content
+from ctxgc.formats.blocks import read_block, text_of
+from ctxgc.formats.media import read_media
+from ctxgc.formats.messages import read_messages
+from ctxgc.formats.values import Json, Received
+
+DIALECT = Dialect.OPENAI
+LONGEST_CALL_ID = 40
+MEDIA_FROM_RESULTS = "[Returned by the tool calls above:]"
+
+
+def parse(body: Json) -> tuple[tuple[Received, ...], Json]:
+    """The messages of a request, and the rest of it."""
+    rest = {key: value for key, value in body.items() if key != "messages"}
+    return read_messages(body["messages"], DIALECT), rest
+
+
+def wrap(messages: list[Json]) -> Json:
+    return {"messages": messages}
+
+
+def render(entries: Iterable[Entry]) -> list[Json]:
+    messages: list[Json] = []
+    media: list[Json] = []  # a tool message takes text only, so its media follows the batch
+    ids: dict[str, str] = {}
+    for entry in entries:
+        if media and entry.role is not Role.TOOL:
+            messages.append(_media_message(media))
+        messages.append(
+            _result(entry, ids, media) if entry.role is Role.TOOL else _message(entry, ids)
+        )
+    return [*messages, _media_message(media)] if media else messages
+
+
+def render_tools(tools: Sequence[Json]) -> list[Json]:
+    """Anthropic's hosted tools have no equivalent, and are left out."""
+    rendered = []
+    for tool in tools:
+        if "input_schema" in tool:
+            function: Json = {key: tool[key] for key in ("name", "description") if key in tool}
+            function["parameters"] = tool["input_schema"]
+            rendered.append({"type": "function", "function": function})
+        elif "function" in tool or "custom" in tool:
+            rendered.append(tool)
+    return rendered
+
+
+def _envelope(entry: Entry) -> Json:
+    origin = entry.origin
+    own = origin.fields if origin and origin.dialect is DIALECT else {}
+    # A result that came inside a user message shares nothing with that message.
+    return {**(own if origin and origin.role is entry.role else {}), "role": entry.role.value}
+
+
+def _message(entry: Entry, ids: dict[str, str]) -> Json:
+    message = _envelope(entry)
+    blocks: list[Json] = []
+    calls: list[Json] = []
+    for piece in content.rejoined(entry.pieces):
+        part = piece.part
+        if part and piece.kind is Kind.TOOL_CALL:
+            calls.append(_call(piece, part, ids))
+        elif part and piece.kind is Kind.THOUGHT:
+            if key := part.fields.get("key"):
+                message[key] = part.body if part.seal else piece.text
+        else:
+            blocks.extend(_blocks(piece, entry.role))
+    plain = all(block.keys() == {"type", "text"} and block["type"] == "text" for block in blocks)
+    if blocks and not (plain and not _keeps_list(entry)):
+        message["content"] = blocks
+    elif blocks or not calls:
+        message["content"] = "\n\n".join(block["text"] for block in blocks)
+    elif message.get("content") != "" and ("content" in message or not _is_native(entry)):
+        message["content"] = None
+    if calls:
+        message["tool_calls"] = calls
+    else:
+        message.pop("tool_calls", None)  # an empty list is refused
+    return message
+
+
+def _is_native(entry: Entry) -> bool:
+    return entry.origin is not None and entry.origin.dialect is DIALECT
+
+
+def _keeps_list(entry: Entry) -> bool:
+    return _is_native(entry) and content.was_list(entry)
+
+
+def _blocks(piece: Piece, role: Role) -> Iterator[Json]:
+    body = content.body_of(piece)
+    if piece.kind is Kind.TOOL_RESULT:
+        listed = content.result_blocks(piece) or [{"type": "text", "text": piece.text}]
+        yield from map(_block, listed)
+    elif body and piece.kind is Kind.BLOB and role is Role.USER:
+        yield _block(body)
+    elif body and piece.kind is Kind.OPAQUE and content.native(piece, DIALECT):
+        yield body
+    else:
+        yield content.text_block(piece, DIALECT)
+
+
+def _block(block: Json) -> Json:
+    """A block of any provider's, as the nearest that this one takes."""
+    type = block.get("type")
+    if type in ("image_url", "file", "input_audio") and isinstance(block.get(type), dict):
+        return block
+    media = read_media(block)
+    if media and media.kind == "image" and media.link:
+        return {"type": "image_url", "image_url": {"url": media.link}}
+    if media and media.data and media.mime == "application/pdf":
+        file = {"filename": media.name or "document.pdf", "file_data": media.link}
+        return {"type": "file", "file": file}
+    return {"type": "text", "text": (media and media.text) or read_block(block, DIALECT).text}
+
+
+def _call(piece: Piece, part: Part, ids: dict[str, str]) -> Json:
+    fields: dict[str, Any] = dict(part.fields)
+    if "function" not in fields and "custom" not in fields:
+        fields = {"id": "", "type": "function", "function": {"name": part.tool}}
+        if len(piece.call_id) > LONGEST_CALL_ID:
+            ids[piece.call_id] = f"{piece.call_id[:28]}_{part.id}"
+    fields["id"] = ids.get(piece.call_id, piece.call_id)
+    if "custom" in fields:
+        (text,) = json.loads(piece.text).values()
+        return {**fields, "type": "custom", "custom": {**fields["custom"], "input": text or ""}}
+    return {
+        **fields,
+        "type": "function",
+        "function": {**fields["function"], "arguments": piece.text},
+    }
+
+
+def _result(entry: Entry, ids: dict[str, str], media: list[Json]) -> Json:
+    (piece,) = entry.pieces
+    message = _envelope(entry)
+    message["tool_call_id"] = ids.get(piece.call_id, piece.call_id)
+    message["content"] = piece.text
+    if blocks := content.result_blocks(piece):
+        texts = [block for block in blocks if text_of(block) is not None]
+        others = [_block(block) for block in blocks if text_of(block) is None]
+        media.extend(block for block in others if block["type"] != "text")
+        extra = [block for block in others if block["type"] == "text"]
+        if texts and _is_native(entry):
+            message["content"] = [{**block, "type": "text"} for block in (*texts, *extra)]
+        elif extra:
+            message["content"] = "\n".join([piece.text, *(block["text"] for block in extra)])
+    return message
+
+
+def _media_message(media: list[Json]) -> Json:
+    message = {"role": "user", "content": [{"type": "text", "text": MEDIA_FROM_RESULTS}, *media]}
+    media.clear()
+    return message

@@ -1,0 +1,28 @@
+"""Conversations as they are read from outside."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctxgc.engine.values import Dialect, Message
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    """A message for the engine, beside its original."""
+
+    message: Message
+    raw: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    dialect: Dialect
+    messages: tuple[Received, ...]
+    envelope: Json = field(default_factory=dict)  # all that stood beside the messages
+    id: str = ""
+    title: str = ""
+    model: str = ""
+    tools: list[Json] = field(default_factory=list)
+    reply_tokens: int = 0

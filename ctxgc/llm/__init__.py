@@ -1,0 +1,1 @@
+"""What ctxgc knows about models, and how it calls them."""

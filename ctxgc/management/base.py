@@ -1,0 +1,70 @@
+"""What all of ctxgc's commands share."""
+
+import argparse
+import io
+import sys
+from typing import Any, NoReturn
+
+from django.core.management.base import BaseCommand, CommandParser
+
+from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.values import Dialect
+from ctxgc.errors import BadInput, Refused
+from ctxgc.formats.jsontext import dumps
+from ctxgc.management.prepare import prepare
+
+
+class Command(BaseCommand):
+    """Results go to standard output, and a failure is one line on standard error."""
+
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
+    }
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        name = subcommand.replace("_", "-")
+
+        def fail(message: str) -> NoReturn:
+            raise Refused(f"{message} (see `ctxgc {name} --help`)")
+
+        parser = super().create_parser(prog_name, name, allow_abbrev=False, **kwargs)
+        parser.error = fail  # type: ignore[method-assign]
+        return parser
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+        prepare()
+        return super().execute(*args, **options)
+
+    def print_json(self, value: Any) -> None:
+        self.stdout.write(dumps(value, indent=2))
+
+    def tell(self, text: str) -> None:
+        self.stderr.write(text, style_func=str)
+
+
+def add_session(parser: CommandParser) -> None:
+    parser.add_argument("session", metavar="SESSION", help="the session's id")
+
+
+def add_budget(parser: CommandParser, help: str) -> None:
+    parser.add_argument("--budget", type=_budget, metavar="N", help=help)
+
+
+def add_format(parser: CommandParser, *others: str) -> None:
+    formats = [*(dialect.value for dialect in Dialect), *others]
+    parser.add_argument(
+        "--format", choices=formats, default=formats[0], help="default: %(default)s"
+    )
+
+
+def _budget(text: str) -> int:
+    try:
+        return checked_budget(int(text.replace(",", "")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of tokens") from None
+    except BadInput as error:
+        raise argparse.ArgumentTypeError(error.cause) from None

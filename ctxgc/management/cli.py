@@ -1,0 +1,62 @@
+"""`ctxgc` and `manage.py`."""
+
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import (
+    execute_from_command_line,
+    find_commands,
+    get_commands,
+    load_command_class,
+)
+from django.db import DatabaseError
+
+from ctxgc.errors import Refused
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "ctxgc.settings"
+    try:
+        _run(sys.argv[1:])
+        sys.stdout.flush()
+    except (Refused, ImproperlyConfigured) as error:
+        sys.exit(f"ctxgc: {error}")
+    except DatabaseError as error:
+        sys.exit(f"ctxgc: database error: {' '.join(str(error).split())}")
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(arguments: list[str]) -> None:
+    if arguments == ["--version"]:
+        print(version("ctxgc"))
+        return
+    django.setup()
+    if arguments in ([], ["-h"], ["--help"], ["help"]):
+        print(_overview())
+        return
+    if arguments[0] == "help":
+        arguments = [arguments[1], "--help"]
+    name = arguments[0].replace("-", "_")
+    if name not in get_commands():
+        raise Refused(f"no command is named {arguments[0]!r}; `ctxgc --help` lists them")
+    if name in ("changepassword", "createsuperuser"):
+        from ctxgc.management.prepare import prepare  # needs the apps to be loaded
+
+        prepare()
+    execute_from_command_line(["ctxgc", name, *arguments[1:]])
+
+
+def _overview() -> str:
+    lines = ["usage: ctxgc COMMAND [options]", "", "commands:"]
+    for name in sorted(find_commands(str(Path(__file__).parent))):
+        lines.append(f"  {name.replace('_', '-'):<12}{load_command_class('ctxgc', name).help}")
+    lines += ["", "Django's own commands, such as migrate and changepassword, work too."]
+    return "\n".join(lines)

@@ -1,0 +1,50 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.actions.actor import COMMAND_LINE
+from ctxgc.actions.collect import collect
+from ctxgc.engine.plan import Plan
+from ctxgc.management import base
+from ctxgc.management.report import describe, printable, tally, warnings
+from ctxgc.queries.preview import preview
+
+NOTHING = "Nothing to collect: the payload is down to its low-water mark, or to its roots."
+
+
+class Command(base.Command):
+    help = "Collect a session now, or preview what that would do"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        base.add_session(parser)
+        base.add_budget(parser, "a new budget, which the session keeps")
+        parser.add_argument("--dry-run", action="store_true", help="list the changes and make none")
+
+    def handle(self, *, session: str, budget: int | None, dry_run: bool, **_: Any) -> None:
+        if dry_run:
+            self.show(preview(session, budget)[0])
+            return
+        run = collect(session, COMMAND_LINE, budget=budget)
+        self.stdout.write(describe(run) if run else NOTHING)
+        for warning in warnings(session, run):
+            self.tell(warning)
+
+    def show(self, plan: Plan) -> None:
+        if plan.empty:
+            self.stdout.write(NOTHING)
+            return
+        self.stdout.write(
+            f"{'message':>7} {'part':>6}  {'fate':<9} {'tokens':>7}  {'reason':<10}  hint"
+        )
+        for change in plan.changes:
+            part = change.after
+            self.stdout.write(
+                f"{change.message:>7} {part.id:>6}  {part.fate:<9} {-change.reclaimed:>+7,}"
+                f"  {part.placement.reason:<10}  {printable(part.hint)}"
+            )
+        fates = tally(change.after.fate for change in plan.changes)
+        self.stdout.write(
+            f"Would go from {plan.before.tokens:,} to {plan.after.tokens:,} tokens ({fates})."
+        )
+        for concession in plan.concessions:
+            self.tell(concession)

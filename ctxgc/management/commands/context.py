@@ -1,0 +1,29 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.engine.values import Dialect
+from ctxgc.management import base
+from ctxgc.management.report import warnings
+from ctxgc.queries.payload import next_payload
+
+UNBOUND = (
+    "The payload holds signed reasoning whose prefix has changed: send it with"
+    ' thinking.block_binding.prefix_mismatch_behavior set to "drop_block".'
+)
+
+
+class Command(base.Command):
+    help = "Print the payload that the model gets next"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        base.add_session(parser)
+        base.add_format(parser)
+
+    def handle(self, *, session: str, format: str, **_: Any) -> None:
+        context = next_payload(session)
+        self.print_json(context.render(Dialect(format)))
+        if context.payload.unbound and format == Dialect.ANTHROPIC:
+            self.tell(UNBOUND)
+        for warning in warnings(session):
+            self.tell(warning)

@@ -1,0 +1,41 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.actions.actor import COMMAND_LINE
+from ctxgc.actions.state import set_state
+from ctxgc.engine.values import State
+from ctxgc.management import base
+from ctxgc.management.report import describe, warnings
+
+
+class Command(base.Command):
+    help = "Pin, prune or release messages and parts"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        base.add_session(parser)
+        parser.add_argument("state", type=str.upper, choices=[state.value for state in State])
+        for name in ("messages", "parts"):
+            parser.add_argument(
+                f"--{name}",
+                nargs="+",
+                action="extend",
+                type=int,
+                default=[],
+                metavar="ID",
+                help="counted from 1",
+            )
+        parser.add_argument("--note", default="", metavar="TEXT", help="why, for the log")
+
+    def handle(self, *, session: str, state: str, note: str, **options: Any) -> None:
+        run = set_state(
+            session,
+            State(state),
+            COMMAND_LINE,
+            message_ids=options["messages"],
+            part_ids=options["parts"],
+            note=note,
+        )
+        self.stdout.write(describe(run) if run else f"Already {state}: nothing changed.")
+        for warning in warnings(session, run):
+            self.tell(warning)

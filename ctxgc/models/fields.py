@@ -1,0 +1,58 @@
+"""Columns that hold any text on any database."""
+
+import json
+import re
+from enum import StrEnum
+from typing import Any
+
+from django.db import models
+
+from ctxgc.engine.tokens import well_formed
+from ctxgc.formats import jsontext
+
+# PostgreSQL refuses NUL. Two Unicode noncharacters stand in: one for it, one to escape both.
+_ESCAPES = {"\x00": "\ufdd0", "\ufdd0": "\ufdd10", "\ufdd1": "\ufdd11"}
+_UNESCAPES = {escaped: plain for plain, escaped in _ESCAPES.items()}
+_PLAIN = re.compile("|".join(_ESCAPES))
+_ESCAPED = re.compile("|".join(_UNESCAPES))
+
+
+class AnyTextField(models.TextField[str, str]):
+    """Text that may hold NUL. Half characters are replaced; a message's `raw` keeps them."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        if value is None:
+            return None
+        return _PLAIN.sub(lambda match: _ESCAPES[match[0]], well_formed(str(value)))
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> str | None:
+        if value and ("\ufdd0" in value or "\ufdd1" in value):
+            return _ESCAPED.sub(lambda match: _UNESCAPES[match[0]], value)
+        return value
+
+
+class AnyJSONField(models.Field[Any, Any]):
+    """JSON stored as text, because JSON columns reorder keys and refuse NUL and half characters."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else jsontext.dumps(value)
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj)
+
+
+def choices(values: type[StrEnum]) -> list[tuple[str, str]]:
+    return [(value.value, value.value.replace("_", " ")) for value in values if value]
+
+
+def one_of(table: str, field: str, values: type[StrEnum]) -> models.CheckConstraint:
+    return models.CheckConstraint(
+        name=f"{table}_{field}_is_known",
+        condition=models.Q(**{f"{field}__in": [value.value for value in values]}),
+    )

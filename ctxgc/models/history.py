@@ -1,0 +1,96 @@
+"""The history: appended to, and never rewritten. A `number` is an id as users see it."""
+
+from django.db import models
+from django.db.models import Q
+
+from ctxgc.engine.values import Dialect, Fate, Kind, Role, Seal, State
+from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, one_of
+from ctxgc.models.session import Session
+from ctxgc.models.standing import Standing
+
+
+class Message(models.Model):
+    session = models.ForeignKey(Session, models.CASCADE, related_name="messages", db_index=False)
+    number = models.PositiveIntegerField()
+    role = models.CharField(max_length=16, choices=choices(Role))
+    author = AnyTextField(blank=True)
+    time = models.DateTimeField()
+    turn = models.PositiveIntegerField()
+    task = models.BooleanField(default=False)
+    tokens = models.PositiveIntegerField()
+    chain = models.CharField(max_length=32, db_index=True)
+    dialect = models.CharField(max_length=16, choices=choices(Dialect))
+    fields = AnyJSONField(default=dict)
+    raw = AnyJSONField()  # exactly as received
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="message_by_number", fields=["session", "number"]),
+            one_of("message", "role", Role),
+        ]
+
+    def __str__(self) -> str:
+        return f"Message {self.number} of {self.session_id}"
+
+
+class Part(Standing):
+    session = models.ForeignKey(Session, models.CASCADE, related_name="parts", db_index=False)
+    message = models.ForeignKey(Message, models.CASCADE, related_name="parts")
+    number = models.PositiveIntegerField()
+    group = models.PositiveIntegerField()
+    block = models.PositiveIntegerField()
+    kind = models.CharField(max_length=16, choices=choices(Kind))
+    tool = AnyTextField(blank=True)
+    call_id = AnyTextField(blank=True)
+    seal = models.CharField(max_length=16, choices=choices(Seal), blank=True)
+    tokens = models.PositiveIntegerField()
+    body_tokens = models.PositiveIntegerField(default=0)
+    max_depth = models.IntegerField(null=True, blank=True)
+    revision = models.PositiveIntegerField(default=0)
+    hint = AnyTextField(blank=True)
+    fields = AnyJSONField(default=dict)
+    text = AnyTextField(blank=True)  # as of the newest revision
+    body = AnyJSONField(null=True, blank=True)
+
+    class Meta:
+        indexes = [
+            # Finds the payload's parts without passing over the collected ones.
+            models.Index(name="part_by_fate", fields=["session", "fate"]),
+            models.Index(name="part_by_group", fields=["session", "group"]),
+        ]
+        constraints = [
+            models.UniqueConstraint(name="part_by_number", fields=["session", "number"]),
+            one_of("part", "kind", Kind),
+            one_of("part", "state", State),
+            one_of("part", "fate", Fate),
+            models.CheckConstraint(
+                name="part_absence_is_explained",
+                condition=Q(fate=Fate.LIVE.value) | (Q(fate_run__isnull=False) & ~Q(reason="")),
+            ),
+            models.CheckConstraint(
+                name="part_pin_is_live",
+                condition=~Q(state=State.PINNED.value)
+                | Q(fate=Fate.LIVE.value)
+                | Q(seal=Seal.SIGNED.value),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Part {self.number} of {self.session_id}"
+
+
+class Revision(models.Model):
+    """The text that a part had until an edit replaced it. Number 0 is the original."""
+
+    part = models.ForeignKey(Part, models.CASCADE, related_name="revisions", db_index=False)
+    number = models.PositiveIntegerField()
+    replaced_by = models.ForeignKey("Run", models.CASCADE, related_name="revisions")
+    text = AnyTextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="revision_by_number", fields=["part", "number"])
+        ]
+
+    def __str__(self) -> str:
+        return f"Revision {self.number} of {self.part}"

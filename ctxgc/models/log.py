@@ -1,0 +1,92 @@
+"""The CwGC log."""
+
+from django.db import models
+from django.utils import timezone
+
+from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.values import Fate, Reason, State
+from ctxgc.models.fields import AnyJSONField, AnyTextField, choices
+from ctxgc.models.history import Part
+from ctxgc.models.session import Session
+from ctxgc.models.standing import ActorKind, Standing
+
+
+class Ledger(models.Model):
+    """Shared by the runs that leave it unchanged."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="ledgers")
+    turn = models.PositiveIntegerField()
+    tokens = models.PositiveIntegerField()
+    text = AnyTextField()
+    names = AnyJSONField(default=list)
+
+    def __str__(self) -> str:
+        return f"Ledger of {self.session_id} at turn {self.turn}"
+
+
+class Run(models.Model):
+    """One change to the payload other than an append, with the notes that it left."""
+
+    class Kind(models.TextChoices):
+        COLLECTION = "collection"
+        STATE = "state", "State change"
+        SETTINGS = "settings", "Settings change"
+        EDIT = "edit"
+        UNDO = "undo"
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="runs", db_index=False)
+    number = models.PositiveIntegerField()
+    kind = models.CharField(max_length=16, choices=Kind)
+    trigger = models.CharField(max_length=16, choices=choices(Trigger), blank=True)
+    actor = AnyTextField()
+    actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
+    note = AnyTextField(blank=True)
+    time = models.DateTimeField(default=timezone.now, db_index=True)
+    duration_ms = models.PositiveIntegerField()
+    at_message = models.PositiveIntegerField()  # the newest message when it ran
+    undoes = models.OneToOneField(
+        "self", models.CASCADE, null=True, blank=True, related_name="undone_by"
+    )
+
+    tokens_before = models.PositiveBigIntegerField()
+    tokens_after = models.PositiveBigIntegerField()
+    messages_before = models.PositiveIntegerField()
+    messages_after = models.PositiveIntegerField()
+    record_count = models.PositiveIntegerField()
+    concessions = models.JSONField(default=list, blank=True)  # names of `engine.plan.Concession`
+    budget = models.PositiveIntegerField()
+    settings = models.JSONField(default=dict, blank=True)
+
+    # The engine's notes.
+    ledger = models.ForeignKey(Ledger, models.RESTRICT, null=True, blank=True, related_name="runs")
+    anchor = models.PositiveIntegerField()
+    horizon = models.PositiveIntegerField()
+    counted_from = models.PositiveIntegerField()
+    unbound = models.BooleanField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="run_by_number", fields=["session", "number"])]
+
+    def __str__(self) -> str:
+        return f"Run {self.number} of {self.session_id}"
+
+    @property
+    def reclaimed(self) -> int:
+        return self.tokens_before - self.tokens_after
+
+
+class Record(Standing):
+    """What a run did to one part. The inherited fields hold how the part stood *before* it."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="records", db_index=False)
+    part = models.ForeignKey(Part, models.CASCADE, related_name="records")
+    new_state = models.CharField(max_length=8, choices=choices(State))
+    new_fate = models.CharField(max_length=16, choices=choices(Fate))
+    new_reason = models.CharField(max_length=16, choices=choices(Reason), blank=True)
+    reclaimed = models.IntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="record_by_part", fields=["run", "part"])]
+
+    def __str__(self) -> str:
+        return f"{self.part} in run {self.run.number}"

@@ -1,0 +1,96 @@
+import secrets
+
+from django.db import models
+from django.utils import timezone
+
+from ctxgc.engine.pressure import Health
+from ctxgc.engine.values import Dialect
+from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, one_of
+from ctxgc.models.policy import Policy
+from ctxgc.models.user import User
+
+
+def new_id() -> str:
+    """Short enough to type, with no letters that look like digits."""
+    return "s" + "".join(secrets.choice("23456789abcdefghjkmnpqrstuvwxyz") for _ in range(11))
+
+
+class Session(models.Model):
+    """One conversation. Its row is the lock for every write to it."""
+
+    class Relation(models.TextChoices):
+        BRANCH = "branch"
+        SUBAGENT = "subagent", "Sub-agent"
+
+    id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="sessions")
+    title = AnyTextField(blank=True)
+    key = models.CharField(max_length=255, blank=True)  # the owner's name for it; branches share it
+    tags = models.JSONField(default=list, blank=True)
+    parent = models.ForeignKey(
+        "self", models.PROTECT, null=True, blank=True, related_name="children"
+    )
+    relation = models.CharField(max_length=16, choices=Relation, blank=True)
+    branched_after = models.PositiveIntegerField(default=0)  # the last message it shares
+    created = models.DateTimeField(default=timezone.now)
+    updated = models.DateTimeField(default=timezone.now)
+
+    # The catalogue's facts are copied here, so that no upgrade can change a payload between runs.
+    model = AnyTextField(blank=True)
+    window = models.PositiveIntegerField(null=True, blank=True)
+    encoding = models.CharField(max_length=32)
+    scale = models.FloatField()
+    exact = models.BooleanField()
+    reply_tokens = models.PositiveIntegerField(default=0)
+    calibration = models.FloatField(default=1.0)
+
+    budget = models.PositiveIntegerField(null=True, blank=True)
+    policy = models.ForeignKey(Policy, models.PROTECT, related_name="sessions")
+    overrides = models.JSONField(default=dict, blank=True)
+    # Policy and overrides as of the last write. Reads go by these, so reading never has to collect.
+    settings = models.JSONField(default=dict, blank=True)
+
+    dialect = models.CharField(
+        max_length=16, choices=choices(Dialect), default=Dialect.OPENAI.value
+    )
+    tools = AnyJSONField(default=list, blank=True)
+    tool_tokens = models.PositiveIntegerField(default=0)
+    envelope = AnyJSONField(default=dict, blank=True)  # what stood beside the imported messages
+
+    # The engine's cursor.
+    message_count = models.PositiveIntegerField(default=0)
+    part_count = models.PositiveIntegerField(default=0)
+    turn = models.PositiveIntegerField(default=0)
+    last_assistant = models.PositiveIntegerField(default=0)
+    task_end = models.PositiveIntegerField(default=0)
+    open_calls = models.JSONField(default=list, blank=True)
+    chain = models.CharField(max_length=32, blank=True)
+
+    version = models.PositiveBigIntegerField(default=0)  # goes up with every write
+    last_run = models.ForeignKey("Run", models.SET_NULL, null=True, blank=True, related_name="+")
+    run_count = models.PositiveIntegerField(default=0)
+    history_tokens = models.PositiveBigIntegerField(default=0)
+    payload_tokens = models.PositiveBigIntegerField(default=0)
+    reclaimed_tokens = models.BigIntegerField(default=0)
+    health = models.CharField(max_length=16, choices=choices(Health), default=Health.OK.value)
+
+    class Meta:
+        indexes = [
+            models.Index(name="session_by_key", fields=["owner", "key"]),
+            models.Index(name="session_by_update", fields=["-updated"]),
+        ]
+        constraints = [
+            one_of("session", "health", Health),
+            one_of("session", "dialect", Dialect),
+            models.CheckConstraint(
+                name="session_budget_is_positive", condition=~models.Q(budget=0)
+            ),
+            models.CheckConstraint(
+                name="session_relation_has_parent",
+                condition=models.Q(parent=None, relation="")
+                | (models.Q(parent__isnull=False) & ~models.Q(relation="")),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title or self.id

@@ -1,0 +1,34 @@
+"""A session's whole history."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ctxgc.engine.values import Dialect
+from ctxgc.formats.render import render_history
+from ctxgc.formats.values import Json, Received
+from ctxgc.models import Message, Part, Revision, Session
+from ctxgc.queries.heap import whole_messages
+from ctxgc.queries.lookups import BATCH
+
+
+def export(session: Session, dialect: Dialect, *, revised: bool = False) -> Json:
+    history = read_history(session, revised=revised)
+    return render_history(history, session.envelope, Dialect(session.dialect), dialect)
+
+
+def read_history(session: Session, *, revised: bool = False) -> Iterator[Received]:
+    """Each message as it was received or, if `revised`, as edited (and then with no original)."""
+    for first in range(1, session.message_count + 1, BATCH):
+        last = min(first + BATCH - 1, session.message_count)
+        rows = Message.objects.filter(session=session, number__range=(first, last))
+        raws = dict(rows.values_list("number", "raw"))
+        edits = Revision.objects.filter(part__message__in=rows, number=0)
+        originals = dict(edits.values_list("part__number", "text"))
+        for message in whole_messages(Part.objects.filter(message__in=rows)):
+            if not any(part.id in originals for part in message.parts):
+                yield Received(message, raws[message.id])
+            elif revised:
+                yield Received(message, {})
+            else:
+                parts = tuple(replace(p, text=originals.get(p.id, p.text)) for p in message.parts)
+                yield Received(replace(message, parts=parts), raws[message.id])

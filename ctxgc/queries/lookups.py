@@ -1,0 +1,76 @@
+"""Finding things by the ids and names that users give."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from ctxgc.engine.prose import shorten
+from ctxgc.errors import NotFound
+from ctxgc.models import Part, Policy, Session
+
+T = TypeVar("T")
+
+# Well under every database's limit on a statement's parameters.
+BATCH = 900
+
+
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, BATCH)):
+        yield batch
+
+
+def get_session(id: str, *, lock: bool = False) -> Session:
+    sessions = Session.objects.select_related("policy", "last_run__ledger")
+    if lock:
+        # Joined rows are read only once the lock is held, so that they are not older than it.
+        sessions = Session.objects.select_for_update()
+    session = None
+    if id.isascii() and id.isalnum():
+        session = (
+            sessions.defer("envelope", *(() if lock else ("last_run__ledger__names",)))
+            .filter(id=id)
+            .first()
+        )
+    if session is None:
+        raise NotFound(f"no session has the id {shorten(id, 40)!r}")
+    return session
+
+
+def get_policy(name: str) -> Policy:
+    policies = {policy.name: policy for policy in Policy.objects.all()}
+    if name not in policies:
+        raise NotFound(
+            f"no policy is named {shorten(name, 64)!r}; choose from {', '.join(policies)}"
+        )
+    return policies[name]
+
+
+def find_parts(
+    session: Session, message_ids: Collection[int] = (), part_ids: Collection[int] = ()
+) -> set[int]:
+    """These parts and those of these messages, with the rest of their groups."""
+    _check("message", message_ids, session.message_count)
+    _check("part", part_ids, session.part_count)
+    parts = Part.objects.filter(session=session)
+    groups: set[int] = set()
+    for batch in batches(message_ids):
+        inside = Part.objects.filter(message__session=session, message__number__in=batch)
+        groups.update(inside.values_list("group", flat=True))
+    for batch in batches(part_ids):
+        groups.update(parts.filter(number__in=batch).values_list("group", flat=True))
+    return {
+        number
+        for batch in batches(groups)
+        for number in parts.filter(group__in=batch).values_list("number", flat=True)
+    }
+
+
+def _check(noun: str, ids: Collection[int], last: int) -> None:
+    if unknown := sorted({id for id in ids if not 1 <= id <= last}):
+        known = f"its {noun}s are 1 to {last}" if last else "it is empty"
+        raise NotFound(f"the session has no {noun} {_listed(unknown)}; {known}")
+
+
+def _listed(ids: Sequence[int]) -> str:
+    return ", ".join(map(str, ids[:10])) + (f" and {len(ids) - 10} more" if len(ids) > 10 else "")

@@ -1,0 +1,68 @@
+"""The next payload of a session."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.layout import lay_out
+from ctxgc.engine.payload import Payload
+from ctxgc.engine.values import Dialect, Fate
+from ctxgc.formats.render import render_payload
+from ctxgc.formats.values import Json
+from ctxgc.models import Record, Session
+from ctxgc.queries.heap import heap_to_send
+from ctxgc.queries.lookups import get_session
+
+T = TypeVar("T")
+
+LOG_RECORDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    session: Session
+    heap: Heap
+    payload: Payload
+
+    def render(self, dialect: Dialect = Dialect.OPENAI) -> Json:
+        return render_payload(self.payload, self.session.tools, dialect)
+
+    def withheld(self, fate: Fate) -> int:
+        """The tokens of history that the model does not get, because parts have this fate."""
+        present = [part for part in self.heap.parts.values() if part.present]
+        if fate is Fate.COLLECTED:
+            return self.session.history_tokens - sum(part.tokens for part in present)
+        kept = fate is Fate.CLIPPED
+        return sum(p.tokens - kept * p.sent_tokens for p in present if p.fate is fate)
+
+
+def next_payload(session_id: str, *, sending: bool = False) -> Context:
+    def read(session: Session) -> Context:
+        heap = heap_to_send(session)
+        log = _latest_records(session) if heap.policy.consolidated_index else []
+        return Context(session, heap, lay_out(heap, sending=sending, log=log))
+
+    return consistently(session_id, read)
+
+
+def consistently(session_id: str, read: Callable[[Session], T]) -> T:
+    """Reads again until no run came in between, which spares readers a lock.
+
+    An append alone can't tear a read: its parts are beyond the cursor that was read first.
+    """
+    while True:
+        session = get_session(session_id)
+        result = read(session)
+        if Session.objects.filter(id=session_id, run_count=session.run_count).exists():
+            return result
+
+
+def _latest_records(session: Session) -> list[str]:
+    newest = range(session.run_count - LOG_RECORDS + 1, session.run_count + 1)
+    records = Record.objects.filter(run__session=session, run__number__in=newest).order_by("-id")
+    rows = records.values_list("part__number", "new_fate", "new_reason", "reclaimed")[:LOG_RECORDS]
+    return [
+        f"part {part} {fate}{f' ({reason})' if reason else ''}, {reclaimed} tokens reclaimed"
+        for part, fate, reason, reclaimed in reversed(list(rows))
+    ]

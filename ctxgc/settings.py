@@ -1,0 +1,117 @@
+"""Deployment settings, all from the environment. docs/reference.md lists them."""
+
+from pathlib import Path
+from typing import Any
+
+import django_stubs_ext
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from ctxgc.home import data_folder, secret_key
+
+django_stubs_ext.monkeypatch()
+
+_env = environ.Env()
+_package = Path(__file__).parent
+# A wheel has the templates and static files inside the package, a checkout beside it.
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+
+DATA_FOLDER = data_folder()
+SECRET_KEY = secret_key(DATA_FOLDER)
+DEBUG = False
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_env.list("CTXGC_ALLOWED_HOSTS", default=[])]
+
+INSTALLED_APPS = [
+    "ctxgc",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_celery_beat",
+    "django_htmx",
+    "template_partials",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "ctxgc.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+SERVESTATIC_USE_FINDERS = True
+SERVESTATIC_USE_MANIFEST = False
+
+
+def _database() -> dict[str, Any]:
+    if url := _env.str("CTXGC_DATABASE_URL", default=""):
+        if not url.startswith(("postgres://", "postgresql://")):
+            raise ImproperlyConfigured("CTXGC_DATABASE_URL must start with postgresql://")
+        config: dict[str, Any] = _env.db_url_config(url)
+        return config
+    return {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": DATA_FOLDER / "ctxgc.sqlite3",
+        # A deferred transaction that turns into a write fails at once instead of waiting its turn.
+        "OPTIONS": {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 60,
+            "init_command": "PRAGMA journal_mode=WAL",
+        },
+    }
+
+
+DATABASES = {"default": _database()}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+AUTH_USER_MODEL = "ctxgc.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword")
+]
+LOGIN_URL = "/login/"
+LOGIN_REDIRECT_URL = "/"
+# Cookies ignore the port, so the usual names would collide with other local Django sites.
+SESSION_COOKIE_NAME = "ctxgc_session"
+CSRF_COOKIE_NAME = "ctxgc_csrf"
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+REDIS_URL = _env.str("CTXGC_REDIS_URL", default="")
+if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://")):
+    raise ImproperlyConfigured("CTXGC_REDIS_URL must start with redis:// or rediss://")
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # Warnings here name the path of each refused request, and a sign-in link's path is a secret.
+    "loggers": {"django.request": {"level": "ERROR"}},
+}

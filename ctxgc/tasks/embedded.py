@@ -1,0 +1,40 @@
+"""Celery's worker and scheduler as threads of the server's own process."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from celery import beat
+from celery.worker import state
+
+from ctxgc.actions.workers import note_gone
+from ctxgc.tasks.app import app
+from ctxgc.tasks.upkeep import heartbeat, this_worker
+
+THREADS = 4
+STOP_WAIT_SECONDS = 5
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    note_gone(this_worker())  # the last run may have been killed moments ago
+    worker: Any = app.WorkController(
+        pool_cls="threads",
+        concurrency=THREADS,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    thread = threading.Thread(target=worker.start, name="ctxgc-worker", daemon=True)
+    scheduler: Any = beat.EmbeddedService(app, thread=True, max_interval=1)
+    thread.start()
+    scheduler.start()
+    heartbeat.delay()
+    try:
+        yield
+    finally:
+        scheduler.stop()
+        state.should_stop = 0  # type: ignore[assignment]
+        thread.join(STOP_WAIT_SECONDS)
+        note_gone(this_worker())

@@ -1,0 +1,1 @@
+"""The console: views parse, authorize, and call queries and actions."""

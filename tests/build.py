@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import append
@@ -12,34 +13,11 @@ from ctxgc.queries.payload import next_payload
 
 OPERATOR = Actor("dana")
 
-_WORDS = [
-    "amber",
-    "bridge",
-    "candle",
-    "delta",
-    "engine",
-    "forest",
-    "garden",
-    "harbor",
-    "island",
-    "jungle",
-    "kettle",
-    "ladder",
-    "meadow",
-    "needle",
-    "orchard",
-    "pepper",
-    "quarry",
-    "river",
-    "saddle",
-    "timber",
-    "valley",
-    "window",
-    "yellow",
-    "anchor",
-    "basket",
-    "copper",
-]
+_WORDS = re.findall(
+    r"\w+",
+    "amber bridge candle delta engine forest garden harbor island jungle kettle ladder meadow "
+    "needle orchard pepper quarry river saddle timber valley window yellow anchor basket copper",
+)
 
 
 def filler(words, seed=0):

@@ -4,19 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import transaction
-
-from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.actor import Actor
 from ctxgc.actions.recount import recount
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.writing import adopt_policy, run_plan, writing
+from ctxgc.actions.writing import adopt_policy, note_size, run_plan, writing
+from ctxgc.engine.layout import lay_out
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
 from ctxgc.models import Run, Session, User
-from ctxgc.queries.heap import model_of
+from ctxgc.queries.heap import empty_heap, model_of
 from ctxgc.queries.lookups import get_policy
 
 
@@ -38,10 +37,10 @@ def create_session(owner: User, setup: Setup = Setup(), **fields: Any) -> Sessio
     session = Session(owner=owner, policy=get_policy(setup.policy or DEFAULT_POLICY), **fields)
     _set_model(session, "")
     _assign(session, setup)
-    with transaction.atomic():
-        session.save(force_insert=True)
-        adopt_policy(session, COLLECTOR, rewritten=True)
-        session.save()
+    session.settings = {**session.policy.settings, **session.overrides}
+    heap = empty_heap(session)
+    note_size(session, heap, lay_out(heap))
+    session.save(force_insert=True)
     return session
 
 

@@ -31,7 +31,12 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             {id: (State(record.state), record.placement) for id, record in records.items()},
             notes_of(in_force(session).filter(number__lt=run.number).first()),
             run.at_message,
+            reframed=session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS).exists(),
         )
-        restored = {id: {f: getattr(r, f) for f in STANDING_FIELDS} for id, r in records.items()}
+        restored = {
+            id: {name: getattr(record, name) for name in STANDING_FIELDS}
+            for id, record in records.items()
+            if plan.heap.parts[id].fate == record.fate
+        }
         note_size(session, plan.heap, plan.after)
         return keep_revisions(record_run(session, plan, cause, restored), replaced)

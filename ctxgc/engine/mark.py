@@ -1,5 +1,6 @@
 """Marking: what each passage and name in the heap is worth to the agent's next turns."""
 
+import math
 import re
 import zlib
 from collections import defaultdict
@@ -17,6 +18,9 @@ PASSAGE_WORDS = 6
 # A passage counts for more each time the agent writes it, and for less as turns go by.
 DECAY = 0.985
 EXPIRED_FACTOR = 0.8
+# The most that being quoted adds to each passage of an output, and the quotes that earn half.
+QUOTED_WEIGHT = 0.3
+QUOTES_FOR_HALF = 10
 
 
 class Voice(Enum):
@@ -28,7 +32,7 @@ class Voice(Enum):
     OUTPUT = "output"
 
 
-PASSAGE_WEIGHTS = {Voice.PERSON: 2.0, Voice.ACTION: 1.0, Voice.REMARK: 0.4, Voice.OUTPUT: 0.3}
+PASSAGE_WEIGHTS = {Voice.PERSON: 2.0, Voice.ACTION: 1.0, Voice.REMARK: 0.4, Voice.OUTPUT: 0.1}
 NAME_WEIGHTS = {Voice.PERSON: 2.0, Voice.ACTION: 1.0, Voice.REMARK: 1.0, Voice.OUTPUT: 0.1}
 # What a person said stays true for much longer than what a tool printed.
 PERSON_DECAY = 0.998
@@ -90,6 +94,7 @@ class Marks:
             skipped = message.id in backlog and self.voices[part.id] is not Voice.PERSON
             if part.state is not State.PRUNED and not skipped:
                 self._mark(heap, message, part)
+        self._follow_quotes(heap)
 
     def _mark(self, heap: Heap, message: Message, part: Part) -> None:
         text, voice = prose(part), self.voices[part.id]
@@ -106,6 +111,18 @@ class Marks:
             weights[passage] += weight
         for name in names:
             self.name_weights[name] += NAME_WEIGHTS[voice] * freshness
+
+    def _follow_quotes(self, heap: Heap) -> None:
+        """An agent that has copied some of an output is likely to want the rest of it."""
+        written: dict[int, float] = {}
+        for message, part in heap.walk():
+            if message.role is Role.ASSISTANT and part.id in self.passages:
+                written |= dict.fromkeys(self.passages[part.id], self.freshness[part.id])
+        for id, passages in self.passages.items():
+            if self.voices[id] is Voice.OUTPUT and (copied := passages & written.keys()):
+                quotes = math.fsum(written[passage] for passage in copied)
+                for passage in passages:
+                    self._weights[passage] += QUOTED_WEIGHT * quotes / (quotes + QUOTES_FOR_HALF)
 
     def gain(self, passages: frozenset[int]) -> float:
         """The worth of those passages that the payload does not hold yet."""

@@ -89,11 +89,11 @@ def make_plan(
         draft = moved
     tokens = measure(draft)
     cause = pressure(draft, tokens)
-    if cause or (force and tokens > low_water_mark(draft, find_roots(draft), soft_limit(draft))):
+    if cause or (force and _worth_forcing(draft, tokens)):
         trigger = Trigger.MANUAL if force else cause
         limit = min(soft_limit(draft), tokens) if cause is Trigger.MESSAGES else soft_limit(draft)
         swept = reclaim(_anchored(moved), limit, hard_limit(draft, tokens))
-        if cause is Trigger.BUDGET or measure(swept) < tokens:
+        if cause is Trigger.BUDGET or measure(swept) < tokens or _cut(swept) < _cut(draft):
             draft = swept.noting(replace(swept.notes, counted_from=swept.cursor.message))
     return conclude(heap, draft, trigger, changed_from)
 
@@ -121,6 +121,16 @@ def _changes(before: Heap, after: Heap) -> tuple[Change, ...]:
         if (old := before.parts[new.id]).state is not new.state
         or not same_place(old.placement, new.placement)
     )
+
+
+def _worth_forcing(heap: Heap, tokens: int) -> bool:
+    return tokens > low_water_mark(heap, find_roots(heap), soft_limit(heap)) or _cut(heap) > 0
+
+
+def _cut(heap: Heap) -> int:
+    """How many parts of the task and the newest turn are not whole, for want of room."""
+    roots = find_roots(heap)
+    return sum(not heap.parts[id].live for id in roots.task | roots.newest)
 
 
 def _without_old_text(heap: Heap, edited: Sequence[Part]) -> Heap:

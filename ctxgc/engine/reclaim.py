@@ -70,11 +70,11 @@ def reclaim(heap: Heap, limit: int, budget: int) -> Heap:
             marks.take(marks.passages[part.id] if part.live else passages_in(sent_prose(part)))
     size = measure(floor)
     room = low_water_mark(floor, roots, limit) - size - notes_room
-    kept = accompany(floor.placing(sweep(heap, marks, _candidates(heap, roots, marks), room)))
+    settled = {id: part.placement for id, part in floor.parts.items()}
+    swept = sweep(heap, marks, _candidates(heap, roots, marks), room)
+    kept = accompany(heap.placing(settled | swept)).noting(floor.notes)
     if (filled := measure(kept)) > budget:  # the sweep goes by estimates of the framing
-        kept, filled = floor, size
-    # The sweep's own reasons replace the floor's provisional ones.
-    kept = heap.placing({id: part.placement for id, part in kept.parts.items()}).noting(kept.notes)
+        kept, filled = heap.placing(settled).noting(floor.notes), size
     if not heap.policy.ledger:
         return kept
     ledger = write_ledger(

@@ -5,17 +5,23 @@ from collections.abc import Mapping
 from ctxgc.engine.heap import Heap, Notes
 from ctxgc.engine.plan import Plan, plan_between
 from ctxgc.engine.reasoning import drop_signed
-from ctxgc.engine.states import settle
+from ctxgc.engine.states import settle, unsettled
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Placement, State
 
 
 def plan_undo(
-    heap: Heap, earlier: Mapping[int, tuple[State, Placement]], notes: Notes, at_message: int
+    heap: Heap,
+    earlier: Mapping[int, tuple[State, Placement]],
+    notes: Notes,
+    at_message: int,
+    *,
+    reframed: bool,
 ) -> Plan:
     """Restores what stood before a run that took place after message `at_message`.
 
     Of what was appended since, a result follows its call's state, and signed reasoning goes.
+    If settings have `reframed` the payload since, no signed reasoning is valid in it any more.
     """
     restored = (
         heap.stating({id: state for id, (state, _) in earlier.items()})
@@ -29,7 +35,10 @@ def plan_undo(
     }
     restored = restored.stating(followers)
     settled = settle(restored).parts
-    restored = restored.placing({id: settled[id].placement for id in followers})
+    # A prune that is still in force stays so, even if it was this run that carried it out.
+    groups = {part.group for part in unsettled(restored) if part.state is State.PRUNED}
+    pruned = (part.id for group in groups for part in restored.groups[group])
+    restored = restored.placing({id: settled[id].placement for id in (*followers, *pruned)})
     if heap.notes != notes or any(heap.parts[id].placement != p for id, (_, p) in earlier.items()):
-        restored = drop_signed(restored, since=at_message + 1)
+        restored = drop_signed(restored, since=0 if reframed else at_message + 1)
     return plan_between(heap, restored, Trigger.MANUAL, rewrites=True)

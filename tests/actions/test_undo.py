@@ -1,0 +1,63 @@
+import pytest
+
+from ctxgc.actions.collect import collect
+from ctxgc.actions.edit import edit_part
+from ctxgc.actions.state import set_state
+from ctxgc.actions.undo import undo
+from ctxgc.engine.values import Dialect, State
+from ctxgc.errors import Refused
+from ctxgc.queries.history import export
+from ctxgc.queries.preview import preview
+from tests.build import OPERATOR, add, assistant, call, part, result, rounds, sent, user
+
+
+def test_undo_goes_back_one_run_at_a_time(new_session):
+    session = new_session(user("Go."), *rounds(30))
+    payloads = []
+    for budget in (5000, 2500):
+        payloads.append(sent(session))
+        collect(session.id, OPERATOR, budget=budget)
+    for payload in reversed(payloads):
+        undo(session.id, OPERATOR)
+        assert sent(session) == payload
+    with pytest.raises(Refused, match="no run to undo"):
+        undo(session.id, OPERATOR)
+
+
+def test_undo_may_exceed_the_budget_until_the_next_write(new_session):
+    session = new_session(user("Go."), *rounds(30), budget=3000)
+    undo(session.id, OPERATOR)
+    sent(session)
+    session.refresh_from_db()
+    assert (session.health, session.reclaimed_tokens) == ("over_budget", 0)
+    add(session, assistant("Done."))
+    assert (session.health, session.payload_tokens <= 3000) == ("ok", True)
+
+
+def test_undoing_a_prune_also_frees_the_result_that_came_after_it(new_session):
+    history = [user("Go."), assistant(None, call("a")), result("a", "x")]
+    session = new_session(*history[:2])
+    set_state(session.id, State.PRUNED, OPERATOR, part_ids=[2])
+    add(session, history[2])
+    undo(session.id, OPERATOR)
+    assert sent(session) == history
+    assert part(session, 3).state == "AUTO"
+
+
+def test_an_edit_goes_into_payloads_leaves_the_original_and_can_be_undone(new_session):
+    session = new_session(user("Use port 80."))
+    edit_part(session.id, 1, "Use port 443.", OPERATOR)
+    assert sent(session) == [user("Use port 443.")]
+    assert export(session, Dialect.OPENAI)["messages"] == [user("Use port 80.")]
+    assert export(session, Dialect.ANTHROPIC)["messages"] == [user("Use port 80.")]
+    assert export(session, Dialect.OPENAI, revised=True)["messages"] == [user("Use port 443.")]
+    undo(session.id, OPERATOR)
+    assert sent(session) == [user("Use port 80.")]
+
+
+def test_a_preview_is_not_applied_to_a_session_that_has_moved_on(new_session):
+    session = new_session(user("Go."), *rounds(30))
+    _, version = preview(session.id, 3000)
+    add(session, assistant("Done."))
+    with pytest.raises(Refused, match="moved on"):
+        collect(session.id, OPERATOR, budget=3000, previewed=version)

@@ -1,0 +1,53 @@
+"""The product as separate processes, the way a user runs it."""
+
+import json
+import re
+import stat
+import sys
+import zipfile
+from urllib.parse import urljoin
+
+from hatchling.builders.wheel import WheelBuilder
+
+from tests.processes import ROOT, browser, eventually, run, started, status
+
+OFFLINE = """
+import socket, sys
+def refuse(*args): raise SystemExit("tried to use the network")
+socket.socket.connect = socket.getaddrinfo = refuse
+from ctxgc.management.cli import main
+main()
+"""
+
+
+def test_the_wheel_serves_the_console_from_a_first_start(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    site, home = tmp_path / "site", tmp_path / "data"
+    zipfile.ZipFile(wheel).extractall(site)
+    (entry_points,) = site.glob("*.dist-info/entry_points.txt")
+    module, function = re.search(r"ctxgc = (\S+):(\w+)", entry_points.read_text()).groups()
+    script = f"import {module} as m; assert m.__file__.startswith({str(site)!r}); m.{function}()"
+    installed = {"program": [sys.executable, "-c", script], "PYTHONPATH": str(site)}
+
+    with started(home, "serve", "--port", 0, **installed) as server:
+        link = server.stdout.readline().strip()
+        eventually(lambda: status(urljoin(link, "/healthz")) == 200)
+        page = browser().open(link)
+        assert page.url == urljoin(link, "/")
+        stylesheet = re.search(r'href="(/static/[^"]+\.css)', page.read().decode())[1]
+        assert status(urljoin(link, stylesheet)) == 200
+        assert status(link) >= 400
+        assert browser().open(run(home, "login-link", **installed).strip()).url == page.url
+    assert server.returncode == 0
+    assert stat.S_IMODE((home / "secret").stat().st_mode) == 0o600
+
+
+def test_the_same_file_gives_the_same_payload_in_any_process_with_no_network(tmp_path):
+    recording, payloads = ROOT / "ctxgc" / "demo" / "coding-agent.json", []
+    for seed in ("1", "2"):
+        home = tmp_path / seed
+        how = {"program": [sys.executable, "-c", OFFLINE], "PYTHONHASHSEED": seed}
+        result = json.loads(run(home, "import", recording, "--budget", 9000, "--json", **how))
+        payloads.append(run(home, "context", result["sessions"][0]["id"], **how))
+    assert payloads[0] == payloads[1]
+    assert "[Background" in payloads[0]

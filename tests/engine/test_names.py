@@ -1,0 +1,22 @@
+from ctxgc.engine.names import NameKind, kind_of, names_in
+
+
+def test_names_are_what_a_person_would_have_to_look_up():
+    text = (
+        "Yesterday I opened ./src/billing/tax.py and called roundHalfUp on INV-20931: it gave"
+        " $1,284.50, due 2026-03-01. See https://docs.example.com/tax, or ask mia@example.com."
+    )
+    assert {name: kind_of(name) for name in names_in(text)} == {
+        "src/billing/tax.py": NameKind.FILE,
+        "roundHalfUp": NameKind.SYMBOL,
+        "INV-20931": NameKind.ID,
+        "20931": NameKind.ID,
+        "$1,284.50": NameKind.VALUE,
+        "2026-03-01": NameKind.VALUE,
+        "https://docs.example.com/tax": NameKind.LINK,
+        "mia@example.com": NameKind.LINK,
+    }
+
+
+def test_encoded_data_has_no_names():
+    assert names_in("aB3/x9Zq+" * 500) == set()

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from ctxgc.engine.values import Dialect
+from ctxgc.errors import BadInput
+from ctxgc.formats.conversations import read_conversations
+from tests.build import assistant, user
+
+MESSAGES = [user("Café\u2028au lait?"), assistant("Oui.")]
+CLEAN = json.dumps({"messages": MESSAGES}, ensure_ascii=False, indent=1)
+LINES = "\n\n".join(json.dumps(message, ensure_ascii=False) for message in MESSAGES)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "log.txt"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_conversations(path)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.replace("\u2028", "\\u2028").encode("cp1252"),
+        CLEAN.replace("\n", "\r\n") + "\r\n\r\n",
+        json.dumps(MESSAGES),
+        json.dumps([{"messages": MESSAGES}]),
+        LINES,
+    ],
+    ids=["bom", "utf-16", "no bom", "cp1252", "crlf", "bare list", "list of one", "lines"],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
+    (conversation,) = read(content)
+    assert [received.raw for received in conversation.messages] == MESSAGES
+
+
+def test_each_line_may_be_a_conversation(read):
+    line = json.dumps({"messages": MESSAGES})
+    assert len(read(f"{line}\n{line}\n")) == 2
+
+
+@pytest.mark.parametrize(
+    ("extra", "dialect"),
+    [
+        ({}, Dialect.OPENAI),
+        ({"system": "Be kind."}, Dialect.ANTHROPIC),
+        ({"tools": [{"name": "ls", "input_schema": {}}]}, Dialect.ANTHROPIC),
+        ({"model": "claude-sonnet-4-5", "max_tokens": 100}, Dialect.ANTHROPIC),
+    ],
+)
+def test_the_format_is_told_from_the_content(read, extra, dialect):
+    assert read(json.dumps({"messages": MESSAGES, **extra}))[0].dialect is dialect
+
+
+@pytest.mark.parametrize(
+    ("content", "error"),
+    [
+        ("  \n", "the file is empty"),
+        ('{"messages": [\n{"role": "us', "line 2, column 10: the JSON is cut off"),
+        ("name,age", "line 1, column 1: not valid JSON (expecting value)"),
+        ('{"rows": []}', "not in a known format (OpenAI chat or Anthropic messages)"),
+        ('{"messages": []}', "it holds no messages"),
+        ('{"messages": {}}', '"messages" must be a list, not an object'),
+        ('[{"role": "user"}, 3]', "message 2: a message must be an object, not a number"),
+        ('[{"role": "user"}, {"content": "x"}]', 'message 2: it has no "role"'),
+        ('[{"role": "wizard"}]', "message 1: unknown role 'wizard'"),
+        ('[{"role": "user", "content": 5}]', 'message 1: "content" must be text, a list or null'),
+        ('[{"role": "user", "parts": ["x"]}]', 'message 1: it has "parts" and no "content"'),
+        (
+            '[{"role": "assistant", "tool_calls": [{}]}]',
+            "message 1, tool call 1: a tool call has no",
+        ),
+        ('[{"role": "user", "score": NaN}]', "message 1: nan is not a JSON number"),
+        (
+            '[{"role": "user", "x": ' + "[" * 200 + "]" * 200 + "}]",
+            "message 1: nested more than 100",
+        ),
+        ("[" * 100_000, "line 1: nested too deeply"),
+        ('["é", "'.encode() + b'\xff"]', "byte 9: not valid UTF-8 text"),
+    ],
+    ids=range(16),
+)
+def test_a_fault_is_named_with_its_place(read, content, error):
+    with pytest.raises(BadInput) as raised:
+        read(content)
+    assert str(raised.value).startswith(error)

@@ -1,0 +1,20 @@
+import pytest
+
+from ctxgc.llm.catalogue import find_model
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "encoding", "exact"),
+    [
+        ("gpt-4o", 128_000, "o200k_base", True),
+        ("openai/GPT-4o-mini", 128_000, "o200k_base", True),
+        ("ft:gpt-4o-mini:acme::a1b2", 128_000, "o200k_base", True),
+        ("gpt-4", 8192, "cl100k_base", True),
+        ("us.anthropic.claude-sonnet-4-20250514-v1:0", 200_000, "cl100k_base", False),
+        ("llama3:8b", None, "o200k_base", False),
+        ("", None, "o200k_base", False),
+    ],
+)
+def test_a_name_gives_the_window_and_the_way_to_count(name, window, encoding, exact):
+    model = find_model(name)
+    assert (model.window, model.meter.encoding, model.exact) == (window, encoding, exact)

@@ -1,0 +1,92 @@
+"""The rules by which strict providers reject a request, written apart from the code under test."""
+
+import json
+import re
+
+import toktok
+
+from tests.build import strings
+
+
+def check_openai(body):
+    _check_encoding(body)
+    waiting, ids = [], set()
+    for message in body["messages"]:
+        role, content = message["role"], message.get("content")
+        assert role in ("system", "developer", "user", "assistant", "tool")
+        if role == "tool":
+            assert message["tool_call_id"] in waiting, "a result without its call"
+            waiting.remove(message["tool_call_id"])
+        else:
+            assert not waiting, "a call without its result"
+        assert message.get("tool_calls") != []
+        assert content is not None or message.get("tool_calls"), "a message without content"
+        for call in message.get("tool_calls") or []:
+            assert call["id"], "a call without an id"
+            assert call["id"] not in ids, "a repeated call id"
+            ids.add(call["id"])
+            waiting.append(call["id"])
+            if call["type"] == "function":
+                assert isinstance(json.loads(call["function"]["arguments"]), dict)
+        for block in content if isinstance(content, list) else []:
+            media = ("image_url", "file", "input_audio") if role == "user" else ()
+            assert block["type"] in ("text", "refusal", *media)
+    assert not waiting, "a call without its result"
+    assert any(message["role"] == "user" for message in body["messages"])
+
+
+def check_anthropic(body):
+    _check_encoding(body)
+    messages = [message for message in body["messages"] if message["role"] != "system"]
+    assert messages[0]["role"] == "user"
+    waiting, ids, previous = [], set(), None
+    for message in body["messages"]:
+        assert message.keys() == {"role", "content"}
+        assert message["role"] != previous or previous == "system", "roles must alternate"
+        previous, content = message["role"], blocks(message)
+        assert content, "a message without content"
+        answers = [block.get("tool_use_id") for block in content[: len(waiting)]]
+        assert sorted(map(str, answers)) == sorted(waiting), "results must open the next message"
+        assert sum(block["type"] == "tool_result" for block in content) == len(waiting)
+        waiting = [block["id"] for block in content if block["type"] == "tool_use"]
+        for block in content:
+            if block["type"] == "text":
+                assert block["text"].strip(), "blank text"
+            elif block["type"] == "thinking":
+                assert block["signature"]
+            elif block["type"] == "tool_use":
+                assert re.fullmatch(r"[\w-]+", block["id"], re.ASCII)
+                assert block["id"] not in ids, "a repeated call id"
+                assert isinstance(block["input"], dict)
+                ids.add(block["id"])
+    assert not waiting, "a call without its result"
+    assert json.dumps(body).count('"cache_control"') <= 4
+
+
+def blocks(message):
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def flat(body):
+    """An Anthropic request as the sequence of blocks that the service sees."""
+    system = blocks({"content": body["system"]}) if "system" in body else []
+    said = [(message["role"], block) for message in body["messages"] for block in blocks(message)]
+    return [("system", block) for block in system] + said
+
+
+def openai_tokens(body):
+    """By OpenAI's published rule for chat messages. Media is left out."""
+    total = 3
+    for message in body["messages"]:
+        content = message.get("content") or ""
+        texts = [content] if isinstance(content, str) else [b.get("text", "") for b in content]
+        for call in message.get("tool_calls") or []:
+            texts += strings(call.get("function") or call["custom"])
+        texts.append(message.get("reasoning_content") or "")
+        total += 4 + sum(toktok.batch_count(texts, "o200k_base", threads=1))
+    return total
+
+
+def _check_encoding(body):
+    json.dumps(body, ensure_ascii=False, allow_nan=False).encode()

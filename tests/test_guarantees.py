@@ -1,0 +1,243 @@
+"""The guarantees, over random histories, pins, policies and repeated runs."""
+
+import json
+import os
+from unittest import mock
+
+import pytest
+from django.db import transaction
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from ctxgc.actions.accounts import first_admin
+from ctxgc.actions.collect import collect
+from ctxgc.actions.edit import edit_part
+from ctxgc.actions.sessions import Setup, configure, create_session
+from ctxgc.actions.state import set_state
+from ctxgc.actions.undo import undo
+from ctxgc.engine.policy import BUILT_IN
+from ctxgc.engine.values import Dialect, State
+from ctxgc.models import Record, Session
+from ctxgc.models.standing import STANDING_FIELDS
+from ctxgc.queries.history import export
+from ctxgc.queries.payload import next_payload
+from ctxgc.queries.preview import preview
+from ctxgc.queries.runs import undoable_run
+from tests import histories
+from tests.build import OPERATOR, add, assistant, filler, strings, system, user
+from tests.providers import check_anthropic, check_openai, flat, openai_tokens
+
+# For a longer search: GUARANTEE_EXAMPLES=500 pytest tests/test_guarantees.py
+EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 20))
+budgets = st.sampled_from([900, 2000, 2000, 5000])
+
+
+class Life(RuleBasedStateMachine):
+    """One session, put through whatever an agent and an operator might do."""
+
+    dialect = Dialect.OPENAI
+
+    def __init__(self):
+        super().__init__()
+        self.atomic = transaction.atomic()
+        self.atomic.__enter__()
+        self.appended = []
+        self.prefixes = {}  # for each signature, the request that it was made in answer to
+        self.standings = {}  # how the parts stood before each run, by its number
+        self.undone = False
+
+    def teardown(self):
+        transaction.set_rollback(True)
+        self.atomic.__exit__(None, None, None)
+
+    @initialize(
+        policy=st.sampled_from([*BUILT_IN, "tracing"]),
+        overrides=histories.policies,
+        budget=budgets,
+        opening=st.sampled_from(
+            [[], [user("Fix it.")], [system("Be careful."), user(filler(300))]]
+        ),
+    )
+    def start(self, policy, overrides, budget, opening):
+        setup = Setup(policy=policy, overrides=overrides, budget=budget)
+        self.session = create_session(first_admin(), setup)
+        self.add(opening)
+
+    def add(self, messages):
+        before, runs = next_payload(self.session.id), self.session.run_count
+        self.write(lambda: add(self.session, *messages, dialect=self.dialect))
+        self.appended += messages
+        complete = not before.heap.cursor.open_calls and before.heap.cursor.task_end
+        if (
+            complete
+            and runs == self.session.run_count
+            and not before.heap.policy.consolidated_index
+        ):
+            after = next_payload(self.session.id)
+            old, new = (context.render()["messages"] for context in (before, after))
+            assert json.dumps(new[: len(old)]) == json.dumps(old)
+            old, new = (flat(context.render(Dialect.ANTHROPIC)) for context in (before, after))
+            assert new[: len(old)] == old
+
+    def write(self, action):
+        standings, runs = self.parts(), self.session.run_count
+        action()
+        self.session.refresh_from_db()
+        if self.session.run_count == runs + 1:
+            self.standings[runs + 1] = standings
+        self.undone = False
+
+    def parts(self):
+        return {
+            row.pop("number"): row for row in self.session.parts.values("number", *STANDING_FIELDS)
+        }
+
+    @rule(data=st.data())
+    def append(self, data):
+        steps = (
+            histories.openai_steps if self.dialect is Dialect.OPENAI else histories.anthropic_steps
+        )
+        for step in data.draw(st.lists(steps, min_size=1, max_size=4)):
+            cut = data.draw(st.sampled_from([1, len(step)]))
+            for messages in filter(None, (step[:cut], step[cut:])):
+                self.add(messages)
+
+    @precondition(lambda self: self.dialect is Dialect.ANTHROPIC)
+    @rule(calls=st.booleans(), output=histories.texts)
+    def think(self, calls, output):
+        signature = f"signature-{len(self.appended)}"
+        request = next_payload(self.session.id, sending=True).render(Dialect.ANTHROPIC)
+        self.prefixes[signature] = flat(request)
+        content = [
+            {"type": "thinking", "thinking": filler(40), "signature": signature},
+            {"type": "text", "text": "Let me look."},
+            *([{"type": "tool_use", "id": signature, "name": "ls", "input": {}}] * calls),
+        ]
+        self.add([assistant(content)])
+        answer = {"type": "tool_result", "tool_use_id": signature, "content": output}
+        self.add([user([answer] if calls else "Go on.")])
+
+    @precondition(lambda self: self.session.part_count)
+    @rule(state=st.sampled_from(State), back=st.integers(0, 30), whole=st.booleans())
+    def set_state(self, state, back, whole):
+        count = self.session.message_count if whole else self.session.part_count
+        ids = {"message_ids" if whole else "part_ids": [count - back % count]}
+        self.write(lambda: set_state(self.session.id, state, OPERATOR, **ids))
+
+    @rule(budget=st.none() | budgets)
+    def collect_as_previewed(self, budget):
+        before = self.parts()
+        plan, version = preview(self.session.id, budget)
+        assert self.parts() == before
+        self.write(lambda: collect(self.session.id, OPERATOR, budget=budget, previewed=version))
+        moved = {n: row["fate"] for n, row in self.parts().items() if row != before[n]}
+        assert moved == {change.after.id: change.after.fate for change in plan.changes}
+
+    @rule(overrides=histories.policies)
+    def configure(self, overrides):
+        self.write(lambda: configure(self.session.id, Setup(overrides=overrides), OPERATOR))
+
+    @rule(back=st.integers(0, 10), text=histories.texts)
+    def edit(self, back, text):
+        editable = self.session.parts.filter(
+            kind__in=["text", "tool_result"], message__role__in=["user", "tool"]
+        )
+        if part := editable.order_by("-number")[back : back + 1].first():
+            self.write(lambda: edit_part(self.session.id, part.number, text, OPERATOR))
+
+    @precondition(lambda self: undoable_run(self.session))
+    @rule()
+    def undo(self):
+        run = undo(self.session.id, OPERATOR).undoes
+        self.session.refresh_from_db()
+        self.undone = True
+        now = self.parts()
+        for number, standing in self.standings.get(run.number, {}).items():
+            still_out = now[number]["reason"] == "unbound" or standing["state"] == "PRUNED"
+            assert now[number] == standing or (
+                still_out and now[number]["state"] == standing["state"]
+            )
+
+    @rule()
+    def fail_while_collecting(self):
+        before = (self.parts(), Session.objects.values().get(id=self.session.id))
+        with mock.patch.object(Record.objects, "bulk_create", side_effect=OSError("disk full")):
+            try:
+                add(self.session, assistant(filler(6000)), user("More."), dialect=self.dialect)
+            except OSError:
+                assert (self.parts(), Session.objects.values().get(id=self.session.id)) == before
+            else:
+                self.appended += [assistant(filler(6000)), user("More.")]
+                self.undone = False
+
+    @invariant()
+    def nothing_is_lost(self):
+        exported = export(self.session, self.dialect)
+        head = [system(exported["system"])] if "system" in exported else []
+        assert json.dumps(head + exported["messages"]) == json.dumps(self.appended)
+
+    @invariant()
+    def the_payload_is_valid_holds_the_pins_and_fits(self):
+        context = next_payload(self.session.id, sending=True)
+        openai, anthropic = context.render(), context.render(Dialect.ANTHROPIC)
+        check_openai(openai)
+        check_anthropic(anthropic)
+        self.check_signatures(anthropic, context.payload.unbound)
+        text = "\n".join(strings(openai))
+        pinned = self.session.parts.filter(state=State.PINNED, seal="")
+        for part in pinned.exclude(kind="blob"):
+            assert part.text in text
+            assert {p.state for p in self.session.parts.filter(group=part.group)} == {"PINNED"}
+        assert openai_tokens(openai) <= context.payload.tokens
+        if context.payload.tokens > self.session.budget:
+            assert self.session.health == "cannot_fit" or self.undone
+        if self.session.health == "cannot_fit":
+            self.check_it_really_cannot_fit(context)
+
+    def check_signatures(self, request, unbound):
+        sent = flat(request)
+        for at, (_, block) in enumerate(sent):
+            if block["type"] == "thinking":
+                assert block["thinking"] == filler(40)
+                assert unbound or sent[:at] == self.prefixes[block["signature"]]
+
+    def check_it_really_cannot_fit(self, context):
+        shares = context.payload.shares
+        stubs_and_signed_turn = 250
+        fixed = shares["system"] + shares["pinned"] + shares["metadata"] + stubs_and_signed_turn
+        index_room = 100 * context.heap.policy.consolidated_index
+        assert fixed + index_room > self.session.budget
+
+    @invariant()
+    def every_absence_is_explained(self):
+        for part in self.session.parts.exclude(fate="live"):
+            record = part.records.get(run__number=part.fate_run)
+            assert (record.new_fate, record.new_reason) == (part.fate, part.reason)
+
+    @invariant()
+    def the_totals_add_up(self):
+        tokens = sum(self.session.parts.values_list("tokens", flat=True))
+        assert self.session.history_tokens == tokens
+
+
+@pytest.mark.parametrize("dialect", Dialect)
+def test_the_guarantees_hold(db, dialect):
+    run_state_machine_as_test(
+        type("Life", (Life,), {"dialect": dialect}),
+        settings=settings(
+            max_examples=EXAMPLES,
+            stateful_step_count=25,
+            derandomize=True,
+            database=None,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )

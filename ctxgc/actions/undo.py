@@ -31,6 +31,7 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             {id: (State(record.state), record.placement) for id, record in records.items()},
             notes_of(in_force(session).filter(number__lt=run.number).first()),
             run.at_message,
+            edited=bool(replaced),
             reframed=session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS).exists(),
         )
         restored = {

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ctxgc.engine.heap import Heap, Notes
 from ctxgc.engine.plan import Plan, plan_between
-from ctxgc.engine.reasoning import drop_signed
+from ctxgc.engine.reasoning import drop_signed, first_change
 from ctxgc.engine.states import settle, unsettled
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Placement, State
@@ -16,11 +16,13 @@ def plan_undo(
     notes: Notes,
     at_message: int,
     *,
+    edited: bool,
     reframed: bool,
 ) -> Plan:
     """Restores what stood before a run that took place after message `at_message`.
 
     Of what was appended since, a result follows its call's state, and signed reasoning goes.
+    `edited` says that the run was an edit, whose text the heap already has back.
     If settings have `reframed` the payload since, no signed reasoning is valid in it any more.
     """
     restored = (
@@ -39,6 +41,6 @@ def plan_undo(
     groups = {part.group for part in unsettled(restored) if part.state is State.PRUNED}
     pruned = (part.id for group in groups for part in restored.groups[group])
     restored = restored.placing({id: settled[id].placement for id in (*followers, *pruned)})
-    if heap.notes != notes or any(heap.parts[id].placement != p for id, (_, p) in earlier.items()):
+    if edited or first_change(heap, restored) is not None:
         restored = drop_signed(restored, since=0 if reframed else at_message + 1)
     return plan_between(heap, restored, Trigger.MANUAL, rewrites=True)

@@ -1,3 +1,31 @@
-from django.urls import URLPattern
+from django.urls import include, path
 
-urlpatterns: list[URLPattern] = []
+from ctxgc.web.views import accounts, health, history, log, originals, payload, sessions, writes
+
+_session = [
+    path("", history.transcript, name="session"),
+    path("changes/", history.changes, name="changes"),
+    path("messages/<int:number>/", history.message, name="message"),
+    path("messages/<int:number>/raw/", originals.raw, name="raw"),
+    path("messages/<int:number>/raw.json", originals.raw_json, name="raw-json"),
+    path("parts/<int:number>/", history.part, name="part"),
+    path("parts/<int:number>/text/", originals.text, name="text"),
+    path("payload/", payload.payload, name="payload"),
+    path("payload.json", payload.payload_json, name="payload-json"),
+    path("log/", log.session_log, name="session-log"),
+    path("runs/<int:number>/", log.run, name="run"),
+    path("state/", writes.state, name="state"),
+    path("collect/", writes.collect_now, name="collect"),
+    path("undo/", writes.undo_run, name="undo"),
+    path("budget/", writes.budget, name="budget"),
+]
+
+urlpatterns = [
+    path("", sessions.sessions, name="sessions"),
+    path("sessions/<str:id>/", include(_session)),
+    path("log/", log.log, name="log"),
+    path("login/", accounts.sign_in, name="login"),
+    path("login/<str:secret>/", accounts.sign_in_by_link, name="login-link"),
+    path("logout/", accounts.sign_out, name="logout"),
+    path("healthz", health.healthz, name="healthz"),
+]

@@ -1,0 +1,28 @@
+"""What surrounds every view of a session: its head, its tabs and its budget."""
+
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from ctxgc.engine.pressure import Health
+from ctxgc.queries.payload import Context
+from ctxgc.queries.runs import undoable_run
+from ctxgc.web import meters, wording
+
+
+def render_framed(
+    request: HttpRequest, template: str, context: Context, values: dict[str, Any]
+) -> HttpResponse:
+    session, limits = context.session, context.heap.limits
+    frame = {
+        "session": session,
+        "limits": limits,
+        "breakdown": meters.breakdown(context),
+        "history": meters.history_by_fate(context),
+        "payload_messages": len(context.payload.entries),
+        "advice": Health(session.health).advice,
+        "concessions": wording.concessions(session.last_run),
+        "undoable": undoable_run(session),
+    }
+    return render(request, template, frame | values)

@@ -1,0 +1,106 @@
+"""Users' text to HTML. Nothing in it can run, load anything or restyle the page."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+from markdown_it.rules_core import StateCore
+from markdown_it.token import Token
+from pygments.lexer import Lexer
+from pygments.lexers import get_all_lexers, get_lexer_by_name
+from pygments.token import (
+    Comment,
+    Generic,
+    Keyword,
+    Name,
+    Number,
+    Operator,
+    String,
+    is_token_subtype,
+)
+
+# Beyond this, text is shown as it is: lexers and parsers are slow on what they can't make out.
+MOST_MARKED_UP = 30_000
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
+# The first that a token belongs to gives its class in content.css.
+_CLASSES = (
+    (Comment, "c"),
+    (Keyword, "k"),
+    (Operator.Word, "k"),
+    (String, "s"),
+    (Number, "n"),
+    (Name.Tag, "f"),
+    (Name.Function, "f"),
+    (Name.Class, "f"),
+    (Name.Decorator, "f"),
+    (Generic.Inserted, "ins"),
+    (Generic.Deleted, "del"),
+    (Generic.Heading, "f"),
+    (Generic.Subheading, "f"),
+)
+
+
+def visible(text: str) -> str:
+    """The text with a picture for each control character, such as ␀ for NUL."""
+    return _CONTROL.sub(lambda match: chr(0x2400 + ord(match[0])), text)
+
+
+def code(text: str, language: str = "") -> SafeString:
+    text, language = visible(text), language.lower()
+    if len(text) > MOST_MARKED_UP or language not in _languages():
+        return format_html("<pre><code>{}</code></pre>", text)
+    spans = []
+    for type, value in _lexer(language).get_tokens(text):
+        name = next((name for parent, name in _CLASSES if is_token_subtype(type, parent)), None)
+        spans.append(f'<span class="{name}">{escape(value)}</span>' if name else escape(value))
+    return mark_safe(f"<pre><code>{''.join(spans)}</code></pre>")
+
+
+def markdown(text: str) -> SafeString:
+    if len(text) > MOST_MARKED_UP:
+        return code(text)
+    return mark_safe(f'<div class="prose">{_PARSER.render(visible(text))}</div>')
+
+
+@cache
+def _languages() -> frozenset[str]:
+    return frozenset(alias for _, aliases, _, _ in get_all_lexers(False) for alias in aliases)
+
+
+@cache
+def _lexer(language: str) -> Lexer:
+    return get_lexer_by_name(language, stripnl=False)
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return bool(_LINK.match(url))
+
+
+def _fit_into_page(state: StateCore) -> None:
+    for token in state.tokens:
+        if token.type in ("heading_open", "heading_close"):
+            token.tag = f"h{min(int(token.tag[1]) + 2, 6)}"  # below the page's own headings
+        if style := token.attrs.pop("style", None):  # a column's alignment
+            token.attrs["class"] = str(style).replace("text-align:", "align-")
+        for child in token.children or ():
+            if child.type == "link_open":
+                child.attrs |= {"rel": "noopener noreferrer nofollow", "target": "_blank"}
+
+
+def _fence(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
+    token = tokens[index]
+    return code(token.content, next(iter(token.info.split()), ""))
+
+
+_PARSER = _Parser("commonmark", {"html": False, "breaks": True})
+# Link definitions render as nothing, and nothing that was said may be hidden.
+_PARSER.enable(["table", "strikethrough"]).disable(["image", "reference"])
+_PARSER.core.ruler.push("fit_into_page", _fit_into_page)
+_PARSER.add_render_rule("fence", _fence)

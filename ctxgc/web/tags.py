@@ -1,0 +1,78 @@
+"""The templates' library: `{% load console %}`."""
+
+from datetime import datetime
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.values import Reason
+from ctxgc.models import Session
+from ctxgc.queries.heap import limits_of
+from ctxgc.queries.transcript import ShownPart
+from ctxgc.web import markup, meters, wording
+from ctxgc.web.content import Content, content_of
+
+register = template.Library()
+
+register.filter(markup.visible)
+register.filter(markup.code)
+register.filter(wording.duration)
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', name)
+
+
+@register.simple_tag
+def fate(name: str, label: str = "") -> SafeString:
+    """A fate always has its colour, its shape and its name."""
+    label = label or name.title()
+    return format_html('<span class="fate tone-{}">{}{}</span>', name, icon(name), label)
+
+
+@register.filter
+def figure(number: int) -> str:
+    return f"{number:,}".replace("-", "−")
+
+
+@register.filter
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+@register.filter
+def trigger(name: str) -> str:
+    return wording.TRIGGERS.get(Trigger(name), words(name)) if name else ""
+
+
+@register.filter
+def explanation(reason: str) -> str:
+    return Reason(reason).explanation
+
+
+@register.filter
+def ago(time: datetime) -> SafeString:
+    return _time(time, wording.ago(time))
+
+
+@register.filter
+def moment(time: datetime) -> SafeString:
+    return _time(time, f"{time.day} {time:%b, %H:%M:%S}")
+
+
+@register.filter
+def gauge(session: Session) -> meters.Bar:
+    return meters.gauge(session.payload_tokens, limits_of(session).budget)
+
+
+@register.filter
+def preview(part: ShownPart) -> Content:
+    return content_of(part, folded=True)
+
+
+def _time(time: datetime, text: str) -> SafeString:
+    full = f"{time:%Y-%m-%d %H:%M:%S} UTC"
+    return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), full, text)

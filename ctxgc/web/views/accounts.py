@@ -1,0 +1,50 @@
+"""Signing in and out."""
+
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.forms import AuthenticationForm
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from ctxgc.actions.accounts import LINK_LIFETIME, redeem_link
+from ctxgc.queries.accounts import any_password_is_set
+from ctxgc.web.request import local_url
+
+
+@login_not_required
+@sensitive_post_parameters()
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def sign_in(request: HttpRequest) -> HttpResponse:
+    form = AuthenticationForm(request, request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        auth.login(request, form.get_user())
+    if request.user.is_authenticated:
+        onward = local_url(request, request.GET.get("next"), settings.LOGIN_REDIRECT_URL)
+        return HttpResponseRedirect(onward)
+    values = {"form": form, "passwords": any_password_is_set()}
+    return render(request, "accounts/sign_in.html", values)
+
+
+@login_not_required
+@never_cache
+@require_safe
+def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
+    if request.method == "HEAD":  # link checkers and previews must not use it up
+        return HttpResponse()
+    if user := redeem_link(secret):
+        auth.login(request, user)
+        return redirect(settings.LOGIN_REDIRECT_URL)
+    minutes = LINK_LIFETIME.seconds // 60
+    return render(request, "accounts/spent_link.html", {"minutes": minutes}, status=410)
+
+
+@login_not_required
+@require_POST
+def sign_out(request: HttpRequest) -> HttpResponse:
+    auth.logout(request)
+    return redirect("login")

@@ -1,0 +1,42 @@
+"""What a transcript leaves for a click: a part's whole text, and a message's JSON."""
+
+import json
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from ctxgc.formats.jsontext import dumps
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.transcript import PREVIEW_CHARS, read_part, read_raw
+from ctxgc.web import request as asked
+from ctxgc.web.content import content_of
+from ctxgc.web.request import Request
+
+STRETCH_CHARS = 100_000
+
+
+@require_safe
+def text(request: Request, id: str, number: int) -> HttpResponse:
+    """A stretch of the text from `?start=`, or its `?folded` preview."""
+    session, folded = get_session(id), "folded" in request.GET
+    start = asked.number(request.GET, "start") or 0
+    part = read_part(session, number, start, PREVIEW_CHARS if folded else STRETCH_CHARS)
+    content = content_of(part, folded=folded)
+    values = {"session": session, "part": part, "content": content, "folded": folded}
+    template = "session/_text.html" if request.htmx else "session/text.html"
+    return render(request, template, values)
+
+
+@require_safe
+def raw(request: Request, id: str, number: int) -> HttpResponse:
+    session = get_session(id)
+    excerpt = read_raw(session, number, STRETCH_CHARS)
+    shown = excerpt.text if excerpt.more else dumps(json.loads(excerpt.text), indent=2)
+    values = {"session": session, "number": number, "json": shown, "cut": excerpt.more}
+    return render(request, "session/raw.html#raw" if request.htmx else "session/raw.html", values)
+
+
+@require_safe
+def raw_json(request: HttpRequest, id: str, number: int) -> HttpResponse:
+    return HttpResponse(read_raw(get_session(id), number).text, content_type="application/json")

@@ -1,0 +1,54 @@
+"""The console's words for runs, figures and times."""
+
+from datetime import datetime
+
+from django.utils import timezone
+
+from ctxgc.engine.plan import Concession
+from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.values import Fate
+from ctxgc.models import Run
+
+TRIGGERS = {
+    Trigger.BUDGET: "Budget reached",
+    Trigger.FRACTION: "Share of window",
+    Trigger.TOKENS: "Token count",
+    Trigger.MESSAGES: "Message count",
+    Trigger.EXPIRY: "Expiry",
+    Trigger.STATE: "State",
+    Trigger.MANUAL: "On request",
+}
+MOVES = {Fate.LIVE: "brought back"}
+
+
+def sentence(text: str) -> str:
+    """An error's text, which is written to follow "ctxgc:", made to stand alone."""
+    return text and f"{text[0].upper()}{text[1:].removesuffix('.')}."
+
+
+def concessions(run: Run | None) -> list[str]:
+    return [Concession[name].value for name in (run.concessions if run else ())]
+
+
+def outcome(run: Run, moves: dict[Fate, int]) -> str:
+    moved = ", ".join(f"{count:,} {MOVES.get(fate, fate)}" for fate, count in moves.items())
+    if run.reclaimed:
+        size = f"went from {run.tokens_before:,} to {run.tokens_after:,} tokens"
+    else:
+        size = f"stays at {run.tokens_after:,} tokens"
+    return f"The payload {size}{f' ({moved})' if moved else ''}."
+
+
+def ago(time: datetime) -> str:
+    minutes = int((timezone.now() - time).total_seconds() // 60)
+    if minutes < 1:
+        return "just now"
+    if minutes < 60:
+        return f"{minutes} min ago"
+    if minutes < 48 * 60:
+        return f"{minutes // 60} h ago"
+    return f"{time.day} {time:%b %Y}"
+
+
+def duration(milliseconds: int) -> str:
+    return f"{milliseconds} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"

@@ -1,0 +1,135 @@
+import re
+
+import pytest
+
+from ctxgc.engine.values import Dialect
+from ctxgc.models import Part
+from ctxgc.queries.transcript import PREVIEW_CHARS, page_from
+from ctxgc.web.views.originals import STRETCH_CHARS
+from tests.build import add, assistant, call, filler, result, rounds, user
+from tests.web.pages import HTMX, first_with, ids, queries, url, words
+
+
+def scroll(client, address, direction):
+    """Every page that following one of the links at the transcript's ends would load."""
+    pages = [client.get(address)]
+    while link := re.search(rf'id="{direction}"[^>]* hx-get="([^"]+)"', pages[-1].text):
+        pages.append(client.get(link[1], headers=HTMX | {"HX-Trigger": direction}))
+    return pages
+
+
+def test_results_stand_beside_their_calls(console, new_session):
+    calls = assistant(None, call("a"), call("b"))
+    session = new_session(user("Go"), calls, result("b", "second"), result("a", "first"))
+    assert ids(console.get(url(session)), "p") == [1, 2, 5, 3, 4]
+
+
+@pytest.mark.parametrize(("start", "direction"), [("", "later"), ("?before=83", "earlier")])
+def test_scrolling_shows_every_message_and_part_once(console, collected, start, direction):
+    pages = scroll(console, url(collected, start), direction)
+    assert len(pages) > 2
+    assert "<html" not in pages[1].text
+    for prefix, count in (("m", collected.message_count), ("p", collected.part_count)):
+        assert sorted(n for page in pages for n in ids(page, prefix)) == [*range(1, count + 1)]
+
+
+def test_a_page_never_parts_a_result_from_its_call(console, new_session):
+    names = [f"c{n}" for n in range(60)]
+    session = new_session(
+        user("Go"), assistant(None, *map(call, names)), *(result(n, "ok") for n in names)
+    )
+    assert len(ids(console.get(url(session)), "p")) == 121
+
+
+@pytest.mark.parametrize(("noun", "number"), [("messages", 61), ("messages", 62), ("parts", 92)])
+def test_every_message_and_part_has_a_url(console, collected, noun, number):
+    response = console.get(url(collected, f"{noun}/{number}/"), follow=True)
+    assert response.redirect_chain[0][0].endswith(f"#{noun[0]}{number}")
+    assert number in ids(response, noun[0])
+
+
+def test_a_message_with_results_and_text_has_one_anchor(console, new_session):
+    session = new_session()
+    use = {"type": "tool_use", "id": "a", "name": "ls", "input": {}}
+    answer = {"type": "tool_result", "tool_use_id": "a", "content": "x"}
+    both = user([answer, {"type": "text", "text": "And then?"}])
+    add(session, user("Go"), assistant([use]), both, dialect=Dialect.ANTHROPIC)
+    assert ids(console.get(url(session)), "m") == [1, 2, 3]
+    assert 3 in ids(console.get(url(session, "messages/3/"), follow=True), "m")
+
+
+def test_a_result_without_a_call_is_shown_where_it_came(console, new_session):
+    session = new_session(user("Go"), result("lost", "stray output"))
+    assert "stray output" in words(console.get(url(session)))
+
+
+def test_an_absence_has_its_reason_and_a_link_to_its_run(console, collected):
+    part = first_with(collected, "collected")
+    response = console.get(url(collected, f"parts/{part.number}/"), follow=True)
+    assert f"Collected Run 1: {part.placement.reason.explanation.lower()}" in words(response)
+    assert f'href="{url(collected, "runs/1/")}"' in response.text
+
+
+def test_a_masked_part_shows_the_stub_that_the_model_sees(console, collected):
+    part = first_with(collected, "masked")
+    response = console.get(url(collected, f"parts/{part.number}/"), follow=True)
+    assert f"The model sees {part.stub}" in words(response)
+
+
+def test_a_clipped_part_shows_its_stub_and_the_concession(console, new_session):
+    session = new_session(user("Go"), *rounds(1, 5_000), budget=1_000)
+    said = words(console.get(url(session)))
+    assert "part 4 clipped here" in said
+    assert "the tail shrank" in said
+
+
+def test_the_breakdown_has_the_payload_and_what_is_withheld(console, collected):
+    said = words(console.get(url(collected)))
+    gone = sum(collected.parts.filter(fate="collected").values_list("tokens", flat=True))
+    assert f"{collected.payload_tokens:,} of 3,000 tokens" in said
+    assert f"Free {3_000 - collected.payload_tokens:,}" in said
+    assert f"Collected {gone:,}" in said
+
+
+@pytest.mark.parametrize(("model", "guessed"), [("gpt-4o", False), ("my-local-model", True)])
+def test_estimates_and_an_assumed_window_are_labelled(console, new_session, model, guessed):
+    said = words(console.get(url(new_session(user("Hi"), model=model))))
+    assert ("Estimated" in said, "(assumed)" in said) == (guessed, guessed)
+
+
+def test_an_empty_session_says_so(console, new_session):
+    assert "No messages yet" in words(console.get(url(new_session())))
+
+
+def test_long_output_is_folded_and_a_click_away(console, new_session):
+    session = new_session(user("Go"), assistant(None, call("a")), result("a", f"{filler(300)} END"))
+    assert "END" not in words(console.get(url(session)))
+    assert "END" in words(console.get(url(session, "parts/3/text/"), headers=HTMX))
+    assert "END" not in words(console.get(url(session, "parts/3/text/?folded"), headers=HTMX))
+
+
+def test_a_huge_part_is_read_a_stretch_at_a_time(console, collected):
+    part = first_with(collected, "collected")
+    Part.objects.filter(id=part.id).update(text="a" * STRETCH_CHARS + "b" * 10_000_000)
+    first = page_from(collected, part.message.number - 1).messages[0]
+    assert len(first.groups[-1][-1].excerpt.text) == PREVIEW_CHARS
+    assert len(console.get(url(collected, f"parts/{part.number}/"), follow=True).content) < 150_000
+    address = url(collected, f"parts/{part.number}/text/")
+    assert f"?start={STRETCH_CHARS}" in console.get(address).text
+    rest = console.get(f"{address}?start={STRETCH_CHARS}", headers=HTMX).text
+    assert f">{'b' * STRETCH_CHARS}<" in rest
+
+
+def test_raw_json_is_the_message_as_it_was_received(console, new_session):
+    message = user("a\x00b \ud83d") | {"x_custom": [1]}
+    session = new_session(message)
+    assert console.get(url(session, "messages/1/raw.json")).json() == message
+    assert "x_custom" in console.get(url(session, "messages/1/raw/"), headers=HTMX).text
+
+
+@pytest.mark.parametrize("rest", ["", "payload/", "log/", "runs/1/", "changes/?shown=1&shown=40"])
+def test_queries_do_not_grow_with_the_session(console, collected, rest):
+    few = queries(console, url(collected, rest))
+    for start in (100, 200):
+        add(collected, *rounds(40, start=start))
+    assert queries(console, url(collected, rest)) == few <= 11

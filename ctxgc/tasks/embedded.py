@@ -27,14 +27,17 @@ def running() -> Iterator[None]:
         without_heartbeat=True,
     )
     thread = threading.Thread(target=worker.start, name="ctxgc-worker", daemon=True)
-    scheduler: Any = beat.EmbeddedService(app, thread=True, max_interval=1)
+    # Embedded, beat ignores the configured scheduler and keeps a file in the working directory.
+    scheduler: Any = beat.EmbeddedService(
+        app, thread=True, max_interval=1, scheduler_cls=app.conf.beat_scheduler
+    )
     thread.start()
     scheduler.start()
     heartbeat.delay()
     try:
         yield
     finally:
-        scheduler.stop()
         state.should_stop = 0  # type: ignore[assignment]
+        scheduler.stop()
         thread.join(STOP_WAIT_SECONDS)
         note_gone(this_worker())

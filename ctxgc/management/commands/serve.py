@@ -55,8 +55,10 @@ class Command(base.Command):
             access_log=False,
             timeout_graceful_shutdown=5,
         )
-        # Uvicorn raises the signal again once it has stopped; the worker has yet to stop then.
-        signal.signal(signal.SIGTERM, lambda *_: None)
+        server = uvicorn.Server(config)
+        # For a signal that comes before uvicorn listens for it, and for the one that uvicorn
+        # raises again once it has stopped: the worker has yet to stop then.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
         with nullcontext() if settings.REDIS_URL else embedded.running():
             self.tell(f"ctxgc is at {url}, with its data in {settings.DATA_FOLDER}")
             self.tell(
@@ -64,7 +66,7 @@ class Command(base.Command):
             )
             self.stdout.write(address.sign_in_url())
             self.stdout.flush()
-            uvicorn.Server(config).run([listener])
+            server.run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.conf import settings
 from django.db.models.signals import post_migrate
 
 
@@ -9,10 +10,22 @@ class CtxgcConfig(AppConfig):
     verbose_name = "ctxgc"
 
     def ready(self) -> None:
+        from ctxgc.actions.queueing import job_queued  # as below
+
         post_migrate.connect(_install_defaults, sender=self)
+        if settings.REDIS_URL:
+            job_queued.connect(_send_jobs)
 
 
 def _install_defaults(**_: Any) -> None:
     from ctxgc.actions.policies import install_built_in  # models can't load before the apps have
+    from ctxgc.actions.schedules import install_schedules
 
     install_built_in()
+    install_schedules()
+
+
+def _send_jobs(**_: Any) -> None:
+    from ctxgc.tasks.summaries import send_jobs  # Celery is loaded only once there is a job
+
+    send_jobs()

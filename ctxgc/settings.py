@@ -108,6 +108,24 @@ REDIS_URL = _env.str("CTXGC_REDIS_URL", default="")
 if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://")):
     raise ImproperlyConfigured("CTXGC_REDIS_URL must start with redis:// or rediss://")
 
+
+def _number(name: str) -> float | None:
+    text = _env.str(name, default="").strip()
+    if text and not text.replace(".", "", 1).isdecimal():
+        raise ImproperlyConfigured(f"{name} must be a number, not {text!r}")
+    return float(text) if text else None
+
+
+SUMMARIZER_URL = _env.str("CTXGC_SUMMARIZER_URL", default="").strip()
+if SUMMARIZER_URL and not SUMMARIZER_URL.startswith(("http://", "https://")):
+    raise ImproperlyConfigured("CTXGC_SUMMARIZER_URL must start with http:// or https://")
+SUMMARIZER_MODEL = _env.str("CTXGC_SUMMARIZER_MODEL", default="").strip()
+SUMMARIZER_WINDOW = int(_number("CTXGC_SUMMARIZER_WINDOW") or 0)
+SUMMARIZER_DAILY_CAP = _number("CTXGC_SUMMARIZER_DAILY_CAP")
+
+_working = _env.str("CTXGC_WORKING_DIR", default="")
+WORKING_DIR = Path(_working).expanduser().absolute() if _working else None
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,

@@ -4,12 +4,17 @@ import json
 import random
 import re
 
+from django.utils import timezone
+
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import append
+from ctxgc.actions.jobs import request_summary
+from ctxgc.actions.summarize import run_job
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.messages import read_messages
 from ctxgc.models import Part
 from ctxgc.queries.payload import next_payload
+from ctxgc.queries.summaries import active_job
 
 OPERATOR = Actor("dana")
 
@@ -101,3 +106,17 @@ def part(session, number):
 
 def fates(session):
     return dict(Part.objects.filter(session=session).values_list("number", "fate"))
+
+
+def work(session):
+    """Does what a worker would do next for the session, without waiting for a retry's time."""
+    job = active_job(session)
+    session.jobs.update(not_before=timezone.now())
+    run_job(job.id)
+    session.refresh_from_db()
+    return session.jobs.filter(id=job.id).first()
+
+
+def summarize(session, **options):
+    request_summary(session.id, OPERATOR, **options)
+    return work(session)

@@ -3,6 +3,7 @@ import pytest
 from ctxgc.actions.accounts import first_admin
 from ctxgc.actions.sessions import Setup, create_session
 from tests.build import add
+from tests.scripted import Provider
 
 
 @pytest.fixture
@@ -22,3 +23,11 @@ def new_session(owner):
         return session
 
     return make
+
+
+@pytest.fixture
+def provider(settings):
+    """A scripted provider, set as the summarizer."""
+    with Provider() as provider:
+        settings.SUMMARIZER_URL = provider.url
+        yield provider

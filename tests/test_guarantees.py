@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 from django.db import transaction
+from django.db.models import F
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -20,17 +21,21 @@ from hypothesis.stateful import (
 from ctxgc.actions.accounts import first_admin
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
+from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.sessions import Setup, configure, create_session
 from ctxgc.actions.state import set_state
+from ctxgc.actions.summaries import override, reset
+from ctxgc.actions.summarize import run_job
 from ctxgc.actions.undo import undo
 from ctxgc.engine.policy import BUILT_IN
 from ctxgc.engine.values import Dialect, State
-from ctxgc.models import Record, Session
+from ctxgc.models import Record, Session, Span
 from ctxgc.models.standing import STANDING_FIELDS
 from ctxgc.queries.history import export
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.preview import preview
 from ctxgc.queries.runs import undoable_run
+from ctxgc.queries.summaries import active_job, lineage
 from tests import histories
 from tests.build import OPERATOR, add, assistant, filler, strings, system, user
 from tests.providers import check_anthropic, check_openai, flat, openai_tokens
@@ -87,13 +92,13 @@ class Life(RuleBasedStateMachine):
             old, new = (flat(context.render(Dialect.ANTHROPIC)) for context in (before, after))
             assert new[: len(old)] == old
 
-    def write(self, action):
+    def write(self, action, collects=True):
         standings, runs = self.parts(), self.session.run_count
         action()
         self.session.refresh_from_db()
         if self.session.run_count == runs + 1:
             self.standings[runs + 1] = standings
-        self.undone = False
+        self.undone &= not collects
 
     def parts(self):
         return {
@@ -140,6 +145,22 @@ class Life(RuleBasedStateMachine):
         self.write(lambda: collect(self.session.id, OPERATOR, budget=budget, previewed=version))
         moved = {n: row["fate"] for n, row in self.parts().items() if row != before[n]}
         assert moved == {change.after.id: change.after.fate for change in plan.changes}
+
+    @rule(how=st.sampled_from(["worker", "worker", "asked", "rebuild", "override", "reset"]))
+    def summarize(self, how):
+        if how == "override":
+            self.write(lambda: override(self.session.id, "All is well.", OPERATOR))
+        elif how == "reset":
+            self.write(lambda: reset(self.session.id, OPERATOR))
+        else:
+            if how != "worker":
+                self.write(
+                    lambda: request_summary(self.session.id, OPERATOR, rebuild=how == "rebuild"),
+                    collects=False,
+                )
+            if job := active_job(self.session):
+                self.write(lambda: run_job(job.id), collects=False)
+                assert not self.session.jobs.exclude(error="").exists()
 
     @rule(overrides=histories.policies)
     def configure(self, overrides):
@@ -221,6 +242,21 @@ class Life(RuleBasedStateMachine):
         for part in self.session.parts.exclude(fate="live"):
             record = part.records.get(run__number=part.fate_run)
             assert (record.new_fate, record.new_reason) == (part.fate, part.reason)
+
+    @invariant()
+    def nothing_is_summarized_twice_or_skipped_and_nothing_pruned_is_summarized(self):
+        spans = Span.objects.filter(
+            summary__in=lineage(self.session.summary), revision=F("part__revision")
+        )
+        for part in self.session.parts.filter(coverage="summary"):
+            ends = [0]
+            for start, end in spans.filter(part=part).order_by("start").values_list("start", "end"):
+                assert start == ends[-1]
+                ends.append(end)
+            assert len(ends) > 1
+            assert ends[-1] == len(part.text)
+        shown = self.session.last_run and self.session.last_run.summary
+        assert not Span.objects.filter(summary__in=lineage(shown), part__state="PRUNED").exists()
 
     @invariant()
     def the_totals_add_up(self):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from django.utils import timezone
 
@@ -53,6 +54,15 @@ def store(session: Session, messages: Sequence[Received]) -> Heap:
     session.last_assistant, session.task_end = cursor.assistant, cursor.task_end
     session.open_calls = list(cursor.open_calls)
     session.chain = hashes[-1] if hashes else session.chain
+    if messages:
+        session.appended = now
+        idle_at = (
+            now + timedelta(minutes=heap.policy.idle_minutes) if heap.policy.idle_minutes else None
+        )
+        resumes = (
+            session.paused_until if session.paused_until and session.paused_until > now else None
+        )
+        session.review_at = min(filter(None, (idle_at, resumes)), default=None)
     return heap
 
 

@@ -7,10 +7,9 @@ from dataclasses import replace
 from django.db.models import F
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.runs import Cause, record_run
-from ctxgc.actions.writing import note_size, run_plan, writing
+from ctxgc.actions.runs import Cause
+from ctxgc.actions.writing import run_plan, run_with_withdrawal, writing
 from ctxgc.engine.hints import hint_for
-from ctxgc.engine.plan import make_plan
 from ctxgc.engine.policy import UNLIMITED
 from ctxgc.engine.reasoning import untouchable
 from ctxgc.engine.tokens import well_formed
@@ -48,10 +47,9 @@ def revise(session: Session, texts: Mapping[int, str], cause: Cause) -> Run | No
     signed = untouchable(heap_to_send(session))
     old = heap_to_collect(session, also=ids).parts
     replaced = [replace_text(session, p, _checked(p, texts[p.number], signed)) for p in parts]
-    heap = heap_to_collect(session, also=ids)
-    plan = make_plan(heap, edited=[old[part.number] for part in parts])
-    note_size(session, plan.heap, plan.after)
-    return keep_revisions(record_run(session, plan, cause), replaced)
+    edited = [old[part.number] for part in parts]
+    run = run_with_withdrawal(session, cause, (part.id for part in edited), edited=edited)
+    return run and keep_revisions(run, replaced)
 
 
 def replace_text(session: Session, part: Part, text: str) -> Revision:

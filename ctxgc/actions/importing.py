@@ -7,13 +7,14 @@ from pathlib import Path
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.resend import catch_up
 from ctxgc.actions.sessions import Setup
+from ctxgc.actions.summaries import override
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role
 from ctxgc.formats.chain import chain
 from ctxgc.formats.conversations import read_conversations
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.values import Conversation
-from ctxgc.models import Session, User
+from ctxgc.models import Session, Summary, User
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,9 @@ class Imported:
     added: int
 
 
-def import_file(path: Path, owner: User, actor: Actor, setup: Setup) -> list[Imported]:
+def import_file(
+    path: Path, owner: User, actor: Actor, setup: Setup, parent: str | None = None
+) -> list[Imported]:
     """Stores all of the file's conversations or, if any can't be read, none."""
     conversations = read_conversations(path)
     imported = []
@@ -35,7 +38,14 @@ def import_file(path: Path, owner: User, actor: Actor, setup: Setup) -> list[Imp
         )
         title = conversation.title or _title(path, conversation, alone=len(conversations) == 1)
         key = _key(path, place, conversation)
-        imported.append(Imported(*catch_up(owner, key, conversation, own, actor, title)))
+        session, added = catch_up(owner, key, conversation, own, actor, title, parent)
+        if (
+            conversation.summary
+            and not session.summaries.filter(text=conversation.summary).exists()
+        ):
+            override(session.id, conversation.summary, actor, Summary.Source.INHERITED)
+            session.refresh_from_db()
+        imported.append(Imported(session, added))
     return imported
 
 

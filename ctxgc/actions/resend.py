@@ -9,7 +9,8 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import store
 from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.sessions import Setup, create_session, reconfigure
+from ctxgc.actions.sessions import Setup, create_session, reconfigure, setup_of
+from ctxgc.actions.summaries import create_child
 from ctxgc.actions.writing import collect_if_due, run_plan, writing
 from ctxgc.engine.values import Kind, State
 from ctxgc.formats.chain import chain
@@ -23,7 +24,13 @@ RESENT = "The source changed its system text"
 
 @transaction.atomic
 def catch_up(
-    owner: User, key: str, conversation: Conversation, setup: Setup, actor: Actor, title: str
+    owner: User,
+    key: str,
+    conversation: Conversation,
+    setup: Setup,
+    actor: Actor,
+    title: str,
+    parent: str | None = None,
 ) -> tuple[Session, int]:
     """The session that now holds this history, and how many messages that added.
 
@@ -42,6 +49,8 @@ def catch_up(
         id = closest.id
     elif closest:
         id = _branch(closest, shared).id
+    elif parent:
+        id = create_child(parent, owner, actor, replace(setup, title=title), key=key).id
     else:
         id = create_session(owner, replace(setup, title=title), key=key).id
     with writing(id) as session:
@@ -71,18 +80,9 @@ def _shared(session: Session, hashes: list[str]) -> int:
 
 
 def _branch(parent: Session, after: int) -> Session:
-    setup = Setup(
-        title=parent.title,
-        policy=parent.policy.name,
-        overrides=parent.overrides,
-        budget=parent.budget,
-        model=parent.model,
-        tools=parent.tools,
-        reply_tokens=parent.reply_tokens,
-    )
     return create_session(
         parent.owner,
-        setup,
+        setup_of(parent),
         key=parent.key,
         tags=parent.tags,
         parent=parent,

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctxgc.actions.actor import Actor
-from ctxgc.engine.heap import same_place
+from ctxgc.engine.heap import moved
 from ctxgc.engine.plan import Change, Plan
+from ctxgc.engine.triggers import Trigger
 from ctxgc.models import Ledger, Part, Record, Run, Session
 from ctxgc.models.standing import STANDING_FIELDS
 from ctxgc.queries.lookups import batches
@@ -22,6 +23,10 @@ class Cause:
     actor: Actor
     note: str = ""
     undoes: Run | None = None
+    trigger: Trigger | None = None  # in place of the plan's
+    usage: Mapping[str, Any] = field(default_factory=dict)
+    summary_before: int | None = None
+    event: bool = False
     started: float = field(default_factory=time.monotonic)
 
 
@@ -35,7 +40,7 @@ def record_run(
         session=session,
         number=session.run_count,
         kind=cause.kind,
-        trigger=plan.trigger or "",
+        trigger=cause.trigger or plan.trigger or "",
         actor=cause.actor.name,
         actor_kind=cause.actor.kind,
         note=cause.note,
@@ -51,10 +56,17 @@ def record_run(
         budget=plan.heap.limits.budget,
         settings=session.settings,
         ledger=_ledger(session, plan),
+        summary=session.summaries.get(number=version)
+        if (version := notes.summary.version)
+        else None,
+        summary_shown=bool(notes.summary.text),
         anchor=notes.anchor,
         horizon=notes.horizon,
         counted_from=notes.counted_from,
         unbound=notes.unbound,
+        summary_before=cause.summary_before,
+        event=cause.event,
+        **cause.usage,
     )
     for changes in batches(plan.changes):
         _apply(session, run, changes, cause, restored or {})
@@ -100,7 +112,7 @@ def _values(change: Change, run: Run, cause: Cause) -> Values:
     state, placement = change.after.state, change.after.placement
     if state is not change.before.state:
         values |= {"state": state, **authorship(cause.actor, cause.note)}
-    if not same_place(placement, change.before.placement):
+    if moved(change.before.placement, placement):
         values |= {"fate": placement.fate, "reason": placement.reason, "fate_run": run.number}
         values |= {"stub": placement.stub, "stub_tokens": placement.tokens}
     return values

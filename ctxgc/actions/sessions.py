@@ -1,8 +1,10 @@
 """Creating sessions and changing their settings."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.recount import recount
@@ -31,6 +33,23 @@ class Setup:
     tools: Sequence[Json] | None = None
     reply_tokens: int | None = None
 
+    def over(self, other: "Setup") -> "Setup":
+        """These settings, with the other's where these have none."""
+        own = {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
+        return replace(other, **own)
+
+
+def setup_of(session: Session) -> Setup:
+    return Setup(
+        title=session.title,
+        policy=session.policy.name,
+        overrides=session.overrides,
+        budget=session.budget,
+        model=session.model,
+        tools=session.tools,
+        reply_tokens=session.reply_tokens,
+    )
+
 
 def create_session(owner: User, setup: Setup = Setup(), **fields: Any) -> Session:
     """`fields` are the columns that only a session's maker sets, such as its key and parent."""
@@ -54,6 +73,8 @@ def reconfigure(session: Session, setup: Setup, actor: Actor) -> Run | None:
     """Changes a session that is locked. The caller still has to collect if that is due."""
     tools, meter = session.tools, model_of(session).meter
     _assign(session, setup)
+    if {**session.policy.settings, **session.overrides} != session.settings:
+        session.review_at = timezone.now()
     if model_of(session).meter != meter:
         recount(session)
     return adopt_policy(session, actor, rewritten=session.tools != tools)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.runs import Cause, authorship
-from ctxgc.actions.writing import run_plan, writing
+from ctxgc.actions.writing import run_with_withdrawal, writing
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput, Refused
 from ctxgc.models import Run, Session
@@ -32,9 +32,8 @@ def set_state(
             for batch in batches(ids):  # an operator who confirms an agent's choice now owns it
                 chosen = session.parts.filter(number__in=batch, state=state)
                 chosen.filter(state_by_kind=ActorKind.AGENT).update(**authorship(actor, note))
-        return run_plan(
-            session, Cause(Run.Kind.STATE, actor, note), states=dict.fromkeys(ids, state)
-        )
+        cause, pruned = Cause(Run.Kind.STATE, actor, note), ids if state is State.PRUNED else ()
+        return run_with_withdrawal(session, cause, pruned, states=dict.fromkeys(ids, state))
 
 
 def _defer_to_operators(session: Session, ids: set[int], state: State) -> None:

@@ -1,15 +1,16 @@
 """Undoing runs, newest first."""
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.coverage import make_newest, review_staleness, withdraw
 from ctxgc.actions.edit import keep_revisions, replace_text
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.actions.writing import note_size, writing
 from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
-from ctxgc.models import Run
+from ctxgc.models import Run, Session
 from ctxgc.models.standing import STANDING_FIELDS
-from ctxgc.queries.heap import heap_to_collect, notes_of
+from ctxgc.queries.heap import heap_to_collect, model_of, notes_of
 from ctxgc.queries.lookups import find_parts
 from ctxgc.queries.runs import in_force, undoable_run
 
@@ -24,12 +25,15 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             raise Refused(f"run {expected} is no longer the newest; run {run.number} is")
         cause = Cause(Run.Kind.UNDO, actor, undoes=run)
         replaced = [replace_text(session, old.part, old.text) for old in run.revisions.all()]
+        _restore_summary(session, run, [revision.part.number for revision in replaced])
         rows = run.records.select_related("part").only("run", "part__number", *STANDING_FIELDS)
         records = {record.part.number: record for record in rows}
         plan = plan_undo(
             heap_to_collect(session, also=find_parts(session, part_ids=records)),
             {id: (State(record.state), record.placement) for id, record in records.items()},
-            notes_of(in_force(session).filter(number__lt=run.number).first()),
+            notes_of(
+                in_force(session).filter(number__lt=run.number).first(), model_of(session).meter
+            ),
             run.at_message,
             edited=bool(replaced),
             reframed=session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS).exists(),
@@ -40,4 +44,14 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             if plan.heap.parts[id].fate == record.fate
         }
         note_size(session, plan.heap, plan.after)
-        return keep_revisions(record_run(session, plan, cause, restored), replaced)
+        undone = keep_revisions(record_run(session, plan, cause, restored), replaced)
+        if run.kind == Run.Kind.STATE:
+            review_staleness(session)
+    return undone
+
+
+def _restore_summary(session: Session, run: Run, edited: list[int]) -> None:
+    withdraw(session, edited)
+    if run.summary_before is not None:
+        session.rebuilding = False
+        make_newest(session, session.summaries.filter(number=run.summary_before).first())

@@ -1,35 +1,46 @@
 """The frame of every write to a session: lock it, change it, collect if due, save the totals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.coverage import no_longer_covered, withdraw
+from ctxgc.actions.queueing import queue_if_allowed
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.payload import Payload
-from ctxgc.engine.plan import due, make_plan
+from ctxgc.engine.plan import Plan, due, make_plan
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.pressure import health
-from ctxgc.engine.values import State
+from ctxgc.engine.summaries import Landing, summary_trigger
+from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.values import Part, State
 from ctxgc.models import Run, Session
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.queries.lookups import get_session
 
 
 @contextmanager
-def writing(session_id: str) -> Iterator[Session]:
-    """The session, locked until the block ends. An error leaves everything as it was."""
+def writing(session_id: str, *, touch: bool = True) -> Iterator[Session]:
+    """The session, locked until the block ends. An error leaves everything as it was.
+
+    Without `touch`, it counts as written to only if there was a run.
+    """
     with transaction.atomic():
         session = get_session(session_id, lock=True)
+        runs = session.run_count
         adopt_policy(session, COLLECTOR)  # someone may have edited it since the last write
         yield session
-        session.version += 1
-        session.updated = timezone.now()
+        if touch or session.run_count != runs:
+            session.version += 1
+            session.updated = timezone.now()
         session.save()
 
 
@@ -39,19 +50,24 @@ def adopt_policy(session: Session, actor: Actor, *, rewritten: bool = False) -> 
     if settings == session.settings and not rewritten:
         return None
     told = _told(policy_of(session))
-    session.settings = settings
+    session.settings, session.paused_until = settings, None  # they may be what mends a failure
     rewritten = rewritten or _told(policy_of(session)) != told
     changed_from = 0 if rewritten and session.message_count else None
     return run_plan(session, Cause(Run.Kind.SETTINGS, actor), changed_from=changed_from)
 
 
-def collect_if_due(session: Session, heap: Heap | None = None) -> Run | None:
+def collect_if_due(
+    session: Session, heap: Heap | None = None, cause: Cause | None = None, *, queue: bool = True
+) -> Run | None:
     """The end of an append. Most appends get no further than measuring the payload."""
     heap = heap or heap_to_send(session)
     payload = lay_out(heap)
-    if due(heap, payload.counted):
-        return run_plan(session, Cause(Run.Kind.COLLECTION, COLLECTOR))
+    if trigger := due(heap, payload.counted):
+        kind = Run.Kind.SUMMARY if trigger is Trigger.SUMMARY else Run.Kind.COLLECTION
+        return run_plan(session, cause or Cause(kind, COLLECTOR), queue=queue)
     note_size(session, heap, payload)
+    if queue:
+        queue_if_allowed(session, summary_trigger(heap, payload.counted))
     return None
 
 
@@ -60,14 +76,55 @@ def run_plan(
     cause: Cause,
     *,
     states: Mapping[int, State] | None = None,
+    edited: Sequence[Part] = (),
     force: bool = False,
+    landing: Landing | None = None,
     changed_from: int | None = None,
+    queue: bool = True,
 ) -> Run | None:
-    """Plans and applies. What was asked for and the collection that it calls for are one run."""
-    heap = heap_to_collect(session, also=states or ())
-    plan = make_plan(heap, new_states=states, force=force, changed_from=changed_from)
+    """Plans and applies. What was asked for and the collection that it calls for are one run.
+
+    Afterwards a summary is queued if one is called for, unless `queue` is false.
+    """
+    also = {*(states or ()), *(part.id for part in edited)}
+    heap = heap_to_collect(session, also | set(no_longer_covered(session) if landing else ()))
+    plan = make_plan(
+        heap,
+        new_states=states,
+        edited=edited,
+        force=force,
+        landing=landing,
+        changed_from=changed_from,
+    )
     note_size(session, plan.heap, plan.after)
-    return None if plan.empty else record_run(session, plan, cause)
+    moved = cause.summary_before not in (None, heap.ready.version)
+    run = record_run(session, plan, cause) if moved or not plan.empty else None
+    if queue:
+        queue_if_allowed(session, plan.summary_trigger, swept=True)
+        queue_if_allowed(session, summary_trigger(plan.heap, plan.after.counted))
+    return run
+
+
+def run_with_withdrawal(
+    session: Session, cause: Cause, changed: Iterable[int], **options: Any
+) -> Run | None:
+    """A run for parts that are pruned or edited, which no summary may go on quoting."""
+    before = session.summary.number if session.summary else 0
+    if not withdraw(session, changed):
+        return run_plan(session, cause, **options)
+    run = run_plan(session, replace(cause, summary_before=before), landing=Landing.SHOW, **options)
+    if policy_of(session).enabled:
+        queue_if_allowed(session, Trigger.STATE, swept=True)
+    return run
+
+
+def log_event(session: Session, cause: Cause) -> Run:
+    """An entry in the log for something that left the payload as it was."""
+    heap = heap_to_send(session)
+    payload = lay_out(heap)
+    return record_run(
+        session, Plan(None, heap, (), payload, payload, empty=True), replace(cause, event=True)
+    )
 
 
 def note_size(session: Session, heap: Heap, payload: Payload) -> None:

@@ -1,13 +1,13 @@
 """The part of a session that the collector works on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ctxgc.engine.limits import Limits, Model
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.tokens import Meter
-from ctxgc.engine.values import Message, Part, Placement, State
+from ctxgc.engine.values import Coverage, Message, Part, Placement, Reason, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class Ledger:
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """A summary as the model reads it."""
+    """A summary as the model reads it. With a version and no text, it found no room."""
 
     text: str = ""
     tokens: int = 0
@@ -67,6 +67,7 @@ class Heap:
     messages: tuple[Message, ...] = ()
     cursor: Cursor = Cursor()
     notes: Notes = Notes()
+    ready: Digest = Digest()
     tool_tokens: int = 0
     session: str = ""
 
@@ -101,6 +102,9 @@ class Heap:
     def stating(self, states: Mapping[int, State]) -> "Heap":
         return self._with_parts({id: replace(self.parts[id], state=s) for id, s in states.items()})
 
+    def covering(self, ids: Iterable[int], coverage: Coverage) -> "Heap":
+        return self._with_parts({id: replace(self.parts[id], coverage=coverage) for id in ids})
+
     def noting(self, notes: Notes) -> "Heap":
         return replace(self, notes=notes)
 
@@ -116,6 +120,12 @@ class Heap:
                 for message in self.messages
             ),
         )
+
+
+def moved(old: Placement, new: Placement) -> bool:
+    """Whether a run has to record it. A part must not claim a summary that has let go of it."""
+    summarized = (old.reason is Reason.SUMMARIZED) != (new.reason is Reason.SUMMARIZED)
+    return summarized or not same_place(old, new)
 
 
 def same_place(one: Placement, other: Placement) -> bool:

@@ -124,9 +124,10 @@ class _Layout:
         """Whether it is we who put this user message after another. Strict templates forbid it."""
         if not self.entries or self.entries[-1].role is not Role.USER:
             return False
-        if message.id > self.heap.notes.horizon:
-            return False  # merging now would change a message that has been sent
         last = self.entries[-1].origin
+        if message.id > self.heap.notes.horizon:
+            # Merging would change a message that has been sent, unless the task has only now come.
+            return message.task and last is None
         return last is None or (last.id + 1 < message.id and last.author == message.author)
 
     def merge(self, at: int, pieces: list[Piece], origin: Message | None) -> None:

@@ -47,11 +47,11 @@ _OUTPUT_START = re.compile(
 _ACTION = re.compile(r"^\s*(```|~~~|<[\w=-]+>|Action:)", re.MULTILINE)
 
 
-def voices(heap: Heap) -> dict[int, Voice]:
+def voices(messages: Iterable[Message]) -> dict[int, Voice]:
     """Each part's voice. Some agents act in plain text and get their output in user messages."""
     found: dict[int, Voice] = {}
-    acted = False
-    for message in heap.messages:
+    acted = True  # unknown: the messages may start anywhere
+    for message in messages:
         if message.role is Role.ASSISTANT:
             for part in message.parts:
                 acts = part.kind is Kind.TOOL_CALL or _ACTION.search(part.text[:20_000])
@@ -83,7 +83,7 @@ class Marks:
 
     def __init__(self, heap: Heap, backlog: range = range(0)) -> None:
         """Of the messages in `backlog`, only what a person wrote is marked."""
-        self.voices = voices(heap)
+        self.voices = voices(heap.messages)
         self.passages: dict[int, frozenset[int]] = {}
         self.names: dict[int, set[str]] = {}
         self.freshness: dict[int, float] = {}

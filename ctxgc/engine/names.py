@@ -32,6 +32,7 @@ _RUN = re.compile(r"[^\s<>\"'`()\[\]{}\\,;|*=]+")
 _WORD = re.compile(r"\w+", re.ASCII)
 _COMPOUND = re.compile(r"[^\W_]_+[^\W_]|[a-z][A-Z]")
 _NUMBERED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]|\d{5}")
+_OF_A_TIME = re.compile(r"\d\dT\d\d|\d+Z")
 _DIGIT = re.compile(r"\d")
 
 
@@ -50,7 +51,9 @@ def names_in(text: str) -> set[str]:
         found.update(
             word
             for word in _WORD.findall(run)
-            if len(word) >= 5 and (_COMPOUND.search(word) or _NUMBERED.search(word))
+            if len(word) >= 5
+            and (_COMPOUND.search(word) or _NUMBERED.search(word))
+            and not _OF_A_TIME.fullmatch(word)
         )
     return {name for name in found if len(name) <= LONGEST_NAME}
 

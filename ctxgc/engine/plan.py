@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ctxgc.engine import depth, states
-from ctxgc.engine.heap import Heap, Ledger, same_place
+from ctxgc.engine.heap import Heap, Ledger, moved
 from ctxgc.engine.layout import lay_out, measure
-from ctxgc.engine.ledger import forget
+from ctxgc.engine.ledger import forget, ledger_room, write_ledger
+from ctxgc.engine.mark import Marks
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.pressure import hard_limit, pressure, soft_limit
 from ctxgc.engine.reasoning import accompany, drop_signed, first_change
 from ctxgc.engine.reclaim import low_water_mark, reclaim
 from ctxgc.engine.roots import find_roots
+from ctxgc.engine.summaries import Landing, anchored, counting_afresh, land, landing_due
 from ctxgc.engine.triggers import Trigger
-from ctxgc.engine.values import Fate, Part, Placement, Reason, Seal, State
+from ctxgc.engine.values import Coverage, Fate, Part, Placement, Reason, Seal, State
 
 
 class Concession(StrEnum):
@@ -49,11 +51,25 @@ class Plan:
     concessions: tuple[Concession, ...] = ()
     empty: bool = False
 
+    @property
+    def summary_trigger(self) -> Trigger | None:
+        """The trigger, if it took parts out of the payload that a summary should now cover."""
+        taken = any(
+            change.after.state is State.AUTO
+            and change.after.fate in (Fate.MASKED, Fate.COLLECTED)
+            and change.after.placement.reason is not Reason.UNBOUND
+            and change.after.coverage is not Coverage.SUMMARY
+            for change in self.changes
+        )
+        return self.trigger if taken and self.heap.policy.enabled else None
+
 
 def due(heap: Heap, tokens: int) -> Trigger | None:
     """What calls for a run on a heap that measures `tokens`. It needs no text of absent parts."""
     if trigger := pressure(heap, tokens):
         return trigger
+    if landing_due(heap):
+        return Trigger.SUMMARY
     if states.unsettled(heap):
         return Trigger.STATE
     if heap.policy.expire and depth.expired(heap, find_roots(heap).all):
@@ -67,9 +83,10 @@ def make_plan(
     new_states: Mapping[int, State] | None = None,
     edited: Sequence[Part] = (),
     force: bool = False,
+    landing: Landing | None = None,
     changed_from: int | None = None,
 ) -> Plan:
-    """Sets the states, then collects if a trigger holds or `force` asks for it.
+    """Sets the states, lets the summary in, then collects if that is due or `force` asks for it.
 
     `edited` has parts as they were before an edit that the heap already shows. `changed_from` is
     the first message that the caller has changed in any other way.
@@ -83,18 +100,23 @@ def make_plan(
         roots = find_roots(draft).all
         trigger = Trigger.EXPIRY if depth.expired(draft, roots) else trigger
         draft = accompany(depth.expire(draft, roots))
+    if landing or landing_due(draft):
+        trigger = Trigger.SUMMARY
+        draft = _with_ledger(land(draft, landing), draft)
     # The new horizon may merge messages, so the payload is measured as it would then be.
-    moved = draft.noting(replace(draft.notes, horizon=draft.cursor.message))
+    current = draft.noting(replace(draft.notes, horizon=draft.cursor.message))
     if first_change(heap, draft) is not None or changed_from is not None:
-        draft = moved
+        draft = current
     tokens = measure(draft)
     cause = pressure(draft, tokens)
     if cause or (force and _worth_forcing(draft, tokens)):
         trigger = Trigger.MANUAL if force else cause
         limit = min(soft_limit(draft), tokens) if cause is Trigger.MESSAGES else soft_limit(draft)
-        swept = reclaim(_anchored(moved), limit, hard_limit(draft, tokens))
+        if current.ready.version != current.notes.summary.version:
+            current = land(current)  # with this run, so that the cache breaks once and not twice
+        swept = reclaim(anchored(current), limit, hard_limit(draft, tokens))
         if cause is Trigger.BUDGET or measure(swept) < tokens or _cut(swept) < _cut(draft):
-            draft = swept.noting(replace(swept.notes, counted_from=swept.cursor.message))
+            draft = swept if swept.policy.replaces else counting_afresh(swept)
     return conclude(heap, draft, trigger, changed_from)
 
 
@@ -109,7 +131,7 @@ def conclude(
 
 def plan_between(before: Heap, after: Heap, trigger: Trigger | None, *, rewrites: bool) -> Plan:
     changes = _changes(before, after)
-    concessions = _concessions(before, after)
+    concessions = _concessions(after)
     empty = not (changes or rewrites)
     return Plan(trigger, after, changes, lay_out(before), lay_out(after), concessions, empty)
 
@@ -119,7 +141,7 @@ def _changes(before: Heap, after: Heap) -> tuple[Change, ...]:
         Change(message.id, old, new)
         for message, new in after.walk()
         if (old := before.parts[new.id]).state is not new.state
-        or not same_place(old.placement, new.placement)
+        or moved(old.placement, new.placement)
     )
 
 
@@ -147,19 +169,21 @@ def _follow_states(heap: Heap, new_states: Mapping[int, State]) -> Heap:
     return draft.noting(replace(draft.notes, ledger=ledger))
 
 
-def _anchored(heap: Heap) -> Heap:
-    """Notes follow the task, unless nothing else does: the model should end on the request."""
-    cursor = heap.cursor
-    anchor = cursor.task_end if cursor.task_end < cursor.message else 0
-    return heap.noting(replace(heap.notes, anchor=anchor))
+def _with_ledger(landed: Heap, before: Heap) -> Heap:
+    """Names that a summary took out of the payload are carried forward like any others."""
+    taken = any(p.present and not landed.parts[id].present for id, p in before.parts.items())
+    if not (taken and landed.policy.ledger):
+        return landed
+    ledger = write_ledger(landed, Marks(landed), ledger_room(landed, soft_limit(landed)))
+    return landed.noting(replace(landed.notes, ledger=ledger))
 
 
-def _concessions(before: Heap, after: Heap) -> tuple[Concession, ...]:
+def _concessions(after: Heap) -> tuple[Concession, ...]:
     roots, parts = find_roots(after), after.parts
     made = {
         Concession.TAIL: any(not parts[id].live for id in roots.tail | roots.newest),
         Concession.TASK: any(not parts[id].live for id in roots.task),
-        Concession.SUMMARY: bool(before.notes.summary.text and not after.notes.summary.text),
+        Concession.SUMMARY: bool(after.notes.summary.version and not after.notes.summary.text),
         Concession.PIN: any(
             p.state is State.PINNED and p.seal is Seal.SIGNED and not p.live for p in parts.values()
         ),

@@ -1,17 +1,23 @@
 """The settings that steer the collector, and the policies that ship ready to use."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ctxgc.errors import BadInput
 
 UNLIMITED = -1
 MOST_TOKENS = 100_000_000
+SMALLEST_CHUNK = 50
+
+MATERIAL_MARKS = ("{messages}", "[LATEST_MEMORIES]")
+SUMMARY_MARK = "[CHAT_SUMMARY]"
 
 Depth = Annotated[int, Field(ge=UNLIMITED, le=1_000_000)]
 Count = Annotated[int, Field(ge=0, le=MOST_TOKENS)]
+Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+Prompt = Annotated[str, Field(max_length=50_000, pattern=r"^[^\x00]*$")]
 
 
 class Policy(BaseModel):
@@ -41,6 +47,40 @@ class Policy(BaseModel):
     consolidated_index: bool = False
     instructions: bool = False
 
+    enabled: bool = True  # summaries
+    trim_tokens_to_summarize: Count = 0
+    idle_minutes: int = Field(default=60, ge=0, le=1_000_000)
+    memories: bool = False
+    min_memories_per_summary: int = Field(default=2, ge=1, le=1_000)
+    loop_if_memories_exceed: int = Field(default=5, ge=1, le=1_000)
+    memory_chunk_tokens: Count = 0
+    max_messages_between_chunks: Count = 0
+
+    endpoint: Name = ""
+    preset: Name = ""
+    summarization_model: Name = ""
+    summarizer_window: Count = 0
+    timeout: float = Field(default=120.0, gt=0, le=3_600)
+    custom_summary_prompt: Prompt = ""
+    system_prompt: Prompt = ""
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        prompts = self.custom_summary_prompt + self.system_prompt
+        if self.custom_summary_prompt and not any(mark in prompts for mark in MATERIAL_MARKS):
+            raise ValueError(
+                "custom_summary_prompt: needs {messages} or [LATEST_MEMORIES] where the new"
+                " material goes"
+            )
+        if 0 < self.memory_chunk_tokens < SMALLEST_CHUNK:
+            raise ValueError(f"memory_chunk_tokens: must be 0, or at least {SMALLEST_CHUNK}")
+        return self
+
+    @property
+    def replaces(self) -> bool:
+        """Whether it is the summary that answers a trigger, and not the sweep."""
+        return self.sweep_at == "budget"
+
 
 def read_policy(*layers: Mapping[str, Any]) -> Policy:
     """The policy that results from layers of settings, the later overriding the earlier."""
@@ -55,6 +95,8 @@ def read_policy(*layers: Mapping[str, Any]) -> Policy:
 
 DEFAULT_POLICY = "tracing"
 
+_BY_SUMMARY = {"sweep_at": "budget", "ledger": False}
+
 # Name: (description, the settings that differ from the defaults).
 BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     "tracing": ("Keeps what the agent still refers to. Runs rarely and deeply.", {}),
@@ -66,6 +108,24 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
             "ledger": False,
             "consolidated_index": True,
             "instructions": True,
+            "enabled": False,
         },
+    ),
+    "threshold": (
+        "At three quarters of the window, all but the last ten messages become a summary.",
+        {**_BY_SUMMARY, "trim_tokens_to_summarize": 500},
+    ),
+    "rolling": (
+        "Messages become memories, and memories are folded into a summary in batches.",
+        {
+            **_BY_SUMMARY,
+            "memories": True,
+            "memory_chunk_tokens": 1_000,
+            "max_messages_between_chunks": 5,
+        },
+    ),
+    "restart": (
+        "Above 40 messages, all but the task and the newest turn is replaced by a summary.",
+        {**_BY_SUMMARY, "trigger_messages": 40, "keep_last_n_messages": 0},
     ),
 }

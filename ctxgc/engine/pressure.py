@@ -7,10 +7,7 @@ from ctxgc.engine.layout import measure
 from ctxgc.engine.reasoning import open_signed_turn
 from ctxgc.engine.roots import find_roots
 from ctxgc.engine.squeeze import bare
-from ctxgc.engine.triggers import Trigger, soft_trigger, token_triggers
-
-# A soft trigger breaks the prompt cache only for this share of the payload or more.
-SMALLEST_GAIN = 0.15
+from ctxgc.engine.triggers import SMALLEST_GAIN, Trigger, soft_trigger, token_triggers
 
 
 class Health(StrEnum):
@@ -41,7 +38,7 @@ def budget_of(heap: Heap) -> int:
 
 def soft_limit(heap: Heap) -> int:
     """The smallest size at which the sweep steps in."""
-    soft = token_triggers(heap).values() if heap.policy.sweep_at == "trigger" else ()
+    soft = () if heap.policy.replaces else token_triggers(heap).values()
     return min([budget_of(heap), *soft])
 
 
@@ -58,7 +55,7 @@ def hard_limit(heap: Heap, tokens: int) -> int:
 
 def pressure(heap: Heap, tokens: int) -> Trigger | None:
     """The trigger that a sweep should answer now. Every automatic collection passes this gate."""
-    trigger = soft_trigger(heap, tokens) if heap.policy.sweep_at == "trigger" else None
+    trigger = None if heap.policy.replaces else soft_trigger(heap, tokens)
     if tokens > hard_limit(heap, tokens):
         return Trigger.BUDGET
     # Mid-turn, a run would leave signed reasoning after a changed prefix: wait while there is room.

@@ -49,7 +49,10 @@ def first_change(before: Heap, after: Heap) -> int | None:
         if not same_place(part.placement, before.parts[part.id].placement)
     ]
     old, new = before.notes, after.notes
-    if (old.ledger.text, old.summary.text) != (new.ledger.text, new.summary.text):
+    noted = new.ledger.text or new.summary.text
+    if (old.ledger.text, old.summary) != (new.ledger.text, new.summary) or (
+        noted and old.anchor != new.anchor
+    ):
         changed.append(min(old.anchor or new.anchor, new.anchor) + 1)
     shown = any(m.id == old.horizon and p.present for m, p in before.walk())
     if changed and old.horizon and not shown:

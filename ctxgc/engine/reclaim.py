@@ -12,6 +12,7 @@ from ctxgc.engine.reasoning import accompany, drop_signed
 from ctxgc.engine.roots import Roots, find_roots
 from ctxgc.engine.squeeze import clip_to_fit, give_up_roots
 from ctxgc.engine.stubs import collect
+from ctxgc.engine.summaries import summary_size
 from ctxgc.engine.sweep import sweep
 from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Fate, Part, Placement, Reason, Seal, State
@@ -69,7 +70,9 @@ def reclaim(heap: Heap, limit: int, budget: int) -> Heap:
         if part.present and part.id in marks.passages:
             marks.take(marks.passages[part.id] if part.live else passages_in(sent_prose(part)))
     size = measure(floor)
-    room = low_water_mark(floor, roots, limit) - size - notes_room
+    # Room is left for the summary to enter without another sweep.
+    awaited = max(0, summary_size(heap) - floor.notes.summary.tokens) if heap.policy.enabled else 0
+    room = min(low_water_mark(floor, roots, limit), limit - awaited) - size - notes_room
     settled = {id: part.placement for id, part in floor.parts.items()}
     swept = sweep(heap, marks, _candidates(heap, roots, marks), room)
     kept = accompany(heap.placing(settled | swept)).noting(floor.notes)
@@ -103,7 +106,10 @@ def _fit_roots(heap: Heap, roots: Roots, budget: int, notes_room: int) -> Heap:
     clipped = clip_to_fit(heap, roots.newest, low_water_mark(heap, roots, budget) - notes_room)
     if measure(clipped) + notes_room <= budget:
         return clipped
-    for trial in (heap, heap.noting(replace(heap.notes, summary=Digest()))):
+    for trial in (
+        heap,
+        heap.noting(replace(heap.notes, summary=Digest(version=heap.notes.summary.version))),
+    ):
         clipped = clip_to_fit(trial, roots.newest, budget)
         if measure(clipped) <= budget:
             return clipped
@@ -133,4 +139,4 @@ def _candidates(heap: Heap, roots: Roots, marks: Marks) -> set[int]:
 
 
 def _revives(heap: Heap) -> bool:
-    return heap.policy.sweep_at == "trigger" and not heap.policy.expire
+    return not heap.policy.replaces and not heap.policy.expire

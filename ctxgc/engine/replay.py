@@ -3,45 +3,134 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from ctxgc.engine.batches import Fold, Memory, chunk_tokens, flushes, next_step
+from ctxgc.engine.chunks import Span, cut
+from ctxgc.engine.extractive import summarizer
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import extend
 from ctxgc.engine.layout import lay_out, measure
+from ctxgc.engine.mark import voices
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.plan import Plan, due, make_plan
 from ctxgc.engine.reclaim import reach, sizes_of
-from ctxgc.engine.values import Message, Role
+from ctxgc.engine.roots import find_roots
+from ctxgc.engine.summaries import digest, summary_size, summary_trigger
+from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.values import Coverage, Fate, Message, Role
 
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """The payload that was sent to get one assistant message, and the run that came before it."""
+    """The payload that was sent to get one assistant message, and the runs that came before it."""
 
     payload: Payload
-    run: Plan | None
+    runs: tuple[Plan, ...]
 
 
 def replay(heap: Heap, history: Iterable[Message]) -> Iterator[Turn]:
-    """Appends all that precedes each assistant message at once, as a client's request would."""
+    """Appends all that precedes each assistant message at once, as a client's request would.
+
+    Summaries are the built-in summarizer's, and are ready before the next request.
+    """
+    session = _Session(heap)
     unsent: list[Message] = []
     for message in history:
         if message.role is Role.ASSISTANT:
-            heap, run = extend(heap, unsent), None
+            yield session.turn(unsent)
             unsent = []
-            if due(heap, measure(heap)) and not (plan := make_plan(heap := _in_reach(heap))).empty:
-                heap, run = plan.heap, plan
-            yield Turn(lay_out(heap, sending=True), run)
         unsent.append(message)
 
 
-def _in_reach(heap: Heap) -> Heap:
-    """The heap as storage would load it for a run."""
-    start = reach(heap, sizes_of(heap))
-    shown = {part.group for part in heap.parts.values() if part.present}
-    return replace(
-        heap,
-        messages=tuple(
+class _Session:
+    """What storage and the worker do for a live session."""
+
+    def __init__(self, heap: Heap) -> None:
+        self.heap = heap
+        self.summary = ""
+        self.memories: list[tuple[Memory, tuple[Span, ...]]] = []
+        self.consumed: dict[int, int] = {}
+
+    def turn(self, messages: list[Message]) -> Turn:
+        self.heap = extend(self.heap, messages)
+        runs = [self.run()]
+        trigger = runs[0].summary_trigger if runs[0] else None
+        if trigger := trigger or summary_trigger(self.heap, measure(self.heap)):
+            self.summarize(trigger)
+            runs.append(self.run())
+        return Turn(lay_out(self.heap, sending=True), tuple(filter(None, runs)))
+
+    def run(self) -> Plan | None:
+        if not due(self.heap, measure(self.heap)):
+            return None
+        plan = make_plan(self.in_reach())
+        self.heap = plan.heap
+        return None if plan.empty else plan
+
+    def in_reach(self) -> Heap:
+        """The heap as storage would load it for a run."""
+        heap = self.heap
+        start = reach(heap, sizes_of(heap))
+        wanted = {p.group for p in heap.parts.values() if p.present}
+        if heap.policy.enabled:
+            wanted |= {p.group for p in heap.parts.values() if p.coverage is not Coverage.SUMMARY}
+        messages = (
             m
             for m in heap.messages
-            if m.id >= start or m.task or any(p.group in shown for p in m.parts)
-        ),
-    )
+            if m.id >= start or m.task or any(p.group in wanted for p in m.parts)
+        )
+        return replace(heap, messages=tuple(messages))
+
+    def summarize(self, trigger: Trigger) -> None:
+        policy, meter, size = self.heap.policy, self.heap.meter, summary_size(self.heap)
+        room = summarizer.BATCH_TOKENS
+        while True:
+            chunks = cut(
+                self.pending(),
+                meter,
+                chunk_tokens(policy, room),
+                policy.max_messages_between_chunks,
+            )
+            held = [memory for memory, _ in self.memories]
+            step = next_step(chunks, held, policy, room, flush=flushes(trigger))
+            if step is None:
+                return
+            if isinstance(step, Fold):
+                self.fold(step, summarizer.summarize(self.summary, step, size, meter))
+            else:
+                text = summarizer.summarize("", step, step.size(size), meter)
+                self.memories.append(
+                    (Memory(0, text, meter.count(text), step.chunk.tokens), step.chunk.spans)
+                )
+                self.cover(step.chunk.spans, Coverage.MEMORY)
+
+    def fold(self, step: Fold, text: str) -> None:
+        folded, self.memories = (
+            self.memories[: len(step.memories)],
+            self.memories[len(step.memories) :],
+        )
+        spans = [span for _, spans in folded for span in spans]
+        self.cover(
+            [*spans, *(span for chunk in step.chunks for span in chunk.spans)], Coverage.SUMMARY
+        )
+        self.summary = text
+        self.heap = replace(
+            self.heap, ready=digest(text, self.heap.ready.version + 1, self.heap.meter)
+        )
+
+    def cover(self, spans: Iterable[Span], coverage: Coverage) -> None:
+        whole = []
+        for span in spans:
+            self.consumed[span.part.id] = max(span.end, self.consumed.get(span.part.id, 0))
+            if span.end == len(span.part.text):
+                whole.append(span.part.id)
+        self.heap = self.heap.covering(whole, coverage)
+
+    def pending(self) -> Iterator[Span]:
+        heap = self.heap
+        roots, voice = find_roots(heap).all, voices(heap.messages)
+        for message, part in heap.walk():
+            wanted = heap.policy.replaces or part.fate in (Fate.MASKED, Fate.COLLECTED)
+            if wanted and part.coverage is Coverage.NONE and part.id not in roots:
+                yield Span(
+                    message, part, voice[part.id], self.consumed.get(part.id, 0), len(part.text)
+                )

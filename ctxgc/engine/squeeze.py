@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from ctxgc.engine.heap import Heap, Notes
+from ctxgc.engine.heap import Digest, Heap, Ledger
 from ctxgc.engine.layout import measure
 from ctxgc.engine.reasoning import accompany
 from ctxgc.engine.roots import Roots
@@ -50,7 +50,7 @@ def bare(heap: Heap, roots: Roots) -> Heap:
         elif (stub := mask(part, heap.meter, Reason.NO_ROOM)).tokens < part.sent_tokens:
             placements[part.id] = stub
     notes = heap.notes
-    blank = replace(notes, ledger=Notes().ledger, summary=Notes().summary)
+    blank = replace(notes, ledger=Ledger(), summary=Digest(version=notes.summary.version))
     return accompany(heap.placing(placements).noting(blank))
 
 

@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from ctxgc.engine.heap import Heap
 
+# A soft trigger breaks the prompt cache only for this share of the payload or more.
+SMALLEST_GAIN = 0.15
+
 
 class Trigger(StrEnum):
     BUDGET = "budget"
@@ -11,6 +14,9 @@ class Trigger(StrEnum):
     TOKENS = "tokens"
     MESSAGES = "messages"
     EXPIRY = "expiry"
+    CHUNK = "chunk"
+    IDLE = "idle"
+    SUMMARY = "summary"
     STATE = "state"
     MANUAL = "manual"
 

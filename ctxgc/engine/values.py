@@ -62,6 +62,7 @@ class Reason(StrEnum):
     OUTRANKED = "outranked"
     NO_ROOM = "no_room"
     SUMMARIZED = "summarized"
+    UNCOVERED = "uncovered"
     UNBOUND = "unbound"
 
     @property
@@ -84,8 +85,17 @@ _EXPLANATIONS = {
     Reason.OUTRANKED: "Worth less per token than what was kept",
     Reason.NO_ROOM: "The roots alone did not fit the budget",
     Reason.SUMMARIZED: "Replaced by the summary",
+    Reason.UNCOVERED: "The summary no longer stands for it",
     Reason.UNBOUND: "Signed reasoning is invalid once the text before it changes",
 }
+
+
+class Coverage(StrEnum):
+    """How far the whole of a part has come on its way into the summary."""
+
+    NONE = ""
+    MEMORY = "memory"
+    SUMMARY = "summary"
 
 
 class Seal(StrEnum):
@@ -140,6 +150,7 @@ class Part:
     max_depth: int | None = None
     state: State = State.AUTO
     placement: Placement = LIVE
+    coverage: Coverage = Coverage.NONE
 
     @property
     def fate(self) -> Fate:

@@ -6,17 +6,20 @@ from typing import Any
 from ctxgc.engine.policy import MOST_TOKENS
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
-from ctxgc.formats import anthropic, openai
-from ctxgc.formats.files import read_file
+from ctxgc.formats import anthropic, markdown, openai
+from ctxgc.formats.files import json_values, read_file
 from ctxgc.formats.jsontext import kind_of, sendable
 from ctxgc.formats.values import Conversation, Json
 
-_UNKNOWN = "not in a known format (OpenAI chat or Anthropic messages)"
+_UNKNOWN = "not in a known format (OpenAI chat, Anthropic messages, or ctxgc's Markdown)"
 
 
 def read_conversations(path: Path) -> list[Conversation]:
     """Every conversation in the file, or an error that names the place of the first fault."""
-    values = read_file(path)
+    text = read_file(path)
+    if markdown.detect(text):
+        return [markdown.parse(text)]
+    values = json_values(text)
     if len(values) == 1 and isinstance(values[0][1], list):
         items = [(f"conversation {n}", value) for n, value in enumerate(values[0][1], 1)]
     else:

@@ -21,11 +21,11 @@ _UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}"
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff\x1a]*")
 
 
-def read_file(path: Path) -> list[tuple[int, Any]]:
+def read_file(path: Path) -> str:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise BadInput(f"larger than the limit of {LARGEST_FILE // 2**20} MB")
-        return json_values(decode(path.read_bytes()))
+        return decode(path.read_bytes())
     except OSError as error:
         raise BadInput((error.strerror or "can't be read").lower()) from None
 

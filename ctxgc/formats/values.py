@@ -26,3 +26,4 @@ class Conversation:
     model: str = ""
     tools: list[Json] = field(default_factory=list)
     reply_tokens: int = 0
+    summary: str = ""  # of what came before the messages

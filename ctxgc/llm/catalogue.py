@@ -1,4 +1,4 @@
-"""A model's window and tokenizer, from its name. Works offline."""
+"""A model's window, tokenizer and price, from its name. Works offline."""
 
 import re
 from functools import lru_cache
@@ -20,7 +20,7 @@ _ROUTING = re.compile(r"^ft:|^.*/|^(\w+\.)?anthropic\.|(-v\d+)?[:@].*$")
 @lru_cache(maxsize=256)
 def find_model(name: str) -> Model:
     """Gateways' prefixes and suffixes are ignored. An unknown model has no window."""
-    bare = _ROUTING.sub("", name.strip().lower())
+    bare = _bare(name)
     window = _window(bare) if bare else None
     for pattern, meter, exact in _FAMILIES:
         if re.match(pattern, bare):
@@ -36,3 +36,18 @@ def _window(name: str) -> int | None:
     except LookupError:
         return None
     return model.context_window
+
+
+def price(name: str, input_tokens: int, output_tokens: int) -> float | None:
+    """In US dollars, at the maker's list price; None for a model that has none."""
+    from genai_prices import Usage, calc_price  # as above
+
+    usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
+    try:
+        return float(calc_price(usage, _bare(name)).total_price)
+    except LookupError:
+        return None
+
+
+def _bare(name: str) -> str:
+    return _ROUTING.sub("", name.strip().lower())

@@ -3,13 +3,16 @@
 import argparse
 import io
 import sys
+from pathlib import Path
 from typing import Any, NoReturn
 
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, Refused
+from ctxgc.formats.files import read_file
 from ctxgc.formats.jsontext import dumps
 from ctxgc.management.prepare import prepare
 
@@ -68,3 +71,15 @@ def _budget(text: str) -> int:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of tokens") from None
     except BadInput as error:
         raise argparse.ArgumentTypeError(error.cause) from None
+
+
+def require_redis() -> None:
+    if not settings.REDIS_URL:
+        raise Refused("CTXGC_REDIS_URL is not set; without it, `ctxgc serve` does this itself")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_file(path)
+    except BadInput as error:
+        raise error.within(str(path)) from None

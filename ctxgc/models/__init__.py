@@ -1,22 +1,32 @@
 """Storage. Only `actions` writes to it."""
 
+from ctxgc.models.endpoint import Call, Endpoint, Preset
 from ctxgc.models.heartbeat import Heartbeat
 from ctxgc.models.history import Message, Part, Revision
+from ctxgc.models.job import Job
 from ctxgc.models.log import Ledger, Record, Run
 from ctxgc.models.policy import Policy
 from ctxgc.models.session import Session
+from ctxgc.models.summary import Memory, Span, Summary
 from ctxgc.models.user import LoginLink, User
 
 __all__ = [
+    "Call",
+    "Endpoint",
     "Heartbeat",
+    "Job",
     "Ledger",
     "LoginLink",
+    "Memory",
     "Message",
     "Part",
     "Policy",
+    "Preset",
     "Record",
     "Revision",
     "Run",
     "Session",
+    "Span",
+    "Summary",
     "User",
 ]

@@ -3,7 +3,7 @@
 from django.db import models
 from django.db.models import Q
 
-from ctxgc.engine.values import Dialect, Fate, Kind, Role, Seal, State
+from ctxgc.engine.values import Coverage, Dialect, Fate, Kind, Role, Seal, State
 from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, one_of
 from ctxgc.models.session import Session
 from ctxgc.models.standing import Standing
@@ -47,6 +47,8 @@ class Part(Standing):
     body_tokens = models.PositiveIntegerField(default=0)
     max_depth = models.IntegerField(null=True, blank=True)
     revision = models.PositiveIntegerField(default=0)
+    coverage = models.CharField(max_length=16, choices=choices(Coverage), blank=True)
+    consumed = models.PositiveIntegerField(default=0)  # characters in a memory or the summary
     hint = AnyTextField(blank=True)
     fields = AnyJSONField(default=dict)
     text = AnyTextField(blank=True)  # as of the newest revision
@@ -56,6 +58,7 @@ class Part(Standing):
         indexes = [
             # Finds the payload's parts without passing over the collected ones.
             models.Index(name="part_by_fate", fields=["session", "fate"]),
+            models.Index(name="part_by_coverage", fields=["session", "coverage", "number"]),
             models.Index(name="part_by_group", fields=["session", "group"]),
         ]
         constraints = [

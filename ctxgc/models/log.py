@@ -32,6 +32,8 @@ class Run(models.Model):
         STATE = "state", "State change"
         SETTINGS = "settings", "Settings change"
         EDIT = "edit"
+        SUMMARY = "summary"
+        FAILURE = "failure", "Summary failure"
         UNDO = "undo"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="runs", db_index=False)
@@ -57,7 +59,19 @@ class Run(models.Model):
     budget = models.PositiveIntegerField()
     settings = models.JSONField(default=dict, blank=True)
 
+    # The summarizer's usage. A cost of None is one that is not known.
+    input_tokens = models.PositiveBigIntegerField(default=0)
+    output_tokens = models.PositiveBigIntegerField(default=0)
+    cost = models.FloatField(null=True, blank=True)
+    # If the run made another version the newest: the number of the one that was, or 0 for none.
+    summary_before = models.PositiveIntegerField(null=True, blank=True)
+    event = models.BooleanField(default=False)  # it changed nothing, and has nothing to undo
+
     # The engine's notes.
+    summary = models.ForeignKey(
+        "Summary", models.RESTRICT, null=True, blank=True, related_name="runs"
+    )
+    summary_shown = models.BooleanField(default=False)
     ledger = models.ForeignKey(Ledger, models.RESTRICT, null=True, blank=True, related_name="runs")
     anchor = models.PositiveIntegerField()
     horizon = models.PositiveIntegerField()

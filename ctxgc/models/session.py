@@ -66,6 +66,15 @@ class Session(models.Model):
     open_calls = models.JSONField(default=list, blank=True)
     chain = models.CharField(max_length=32, blank=True)
 
+    # The newest summary. The one in the payload is the last run's, and may be older.
+    summary = models.ForeignKey("Summary", models.SET_NULL, null=True, blank=True, related_name="+")
+    rebuilding = models.BooleanField(default=False)  # the payload keeps its summary meanwhile
+    summary_failures = models.PositiveIntegerField(default=0)  # jobs in a row
+    paused_until = models.DateTimeField(null=True, blank=True)  # no job starts by itself before
+    appended = models.DateTimeField(default=timezone.now)
+    review_at = models.DateTimeField(null=True, blank=True, db_index=True)  # by the scheduled sweep
+    files_version = models.BigIntegerField(default=-1)  # as of which the Markdown files are
+
     version = models.PositiveBigIntegerField(default=0)  # goes up with every write
     last_run = models.ForeignKey("Run", models.SET_NULL, null=True, blank=True, related_name="+")
     run_count = models.PositiveIntegerField(default=0)

@@ -10,14 +10,16 @@ from django.db.models.functions import Concat, Left, Length, Right
 from django.db.models.lookups import GreaterThan
 
 from ctxgc import models
-from ctxgc.engine.heap import Cursor, Heap, Ledger, Notes
+from ctxgc.engine.heap import Cursor, Digest, Heap, Ledger, Notes
 from ctxgc.engine.limits import Limits, Model, limits_for
 from ctxgc.engine.policy import Policy, read_policy
 from ctxgc.engine.prose import SCAN_CHARS
 from ctxgc.engine.reclaim import reach
+from ctxgc.engine.summaries import digest
 from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import (
     LIVE,
+    Coverage,
     Dialect,
     Fate,
     Kind,
@@ -36,7 +38,7 @@ PRESENT = (Fate.LIVE, Fate.CLIPPED, Fate.MASKED)
 
 _MESSAGE = ("number", "role", "dialect", "fields", "author", "time", "turn", "task")
 _PART = (
-    *("number", "kind", "seal", "state", "fate", "reason", "stub", "stub_tokens"),
+    *("number", "kind", "seal", "state", "fate", "reason", "stub", "stub_tokens", "coverage"),
     *("block", "tool", "call_id", "fields", "body_tokens", "group", "tokens", "hint", "max_depth"),
 )
 Row = tuple[Any, ...]
@@ -55,7 +57,11 @@ def limits_of(session: models.Session) -> Limits:
     return limits_for(model_of(session), policy_of(session), session.budget, session.calibration)
 
 
-def notes_of(run: models.Run | None, *, names: bool = True) -> Notes:
+def digest_of(summary: models.Summary | None, meter: Meter, *, shown: bool = True) -> Digest:
+    return digest(summary.text if shown else "", summary.number, meter) if summary else Digest()
+
+
+def notes_of(run: models.Run | None, meter: Meter, *, names: bool = True) -> Notes:
     if run is None:
         return Notes()
     ledger = Ledger()
@@ -64,6 +70,7 @@ def notes_of(run: models.Run | None, *, names: bool = True) -> Notes:
         ledger = Ledger(row.text, row.tokens, weighted, row.turn)
     return Notes(
         ledger=ledger,
+        summary=digest_of(run.summary, meter, shown=run.summary_shown),
         anchor=run.anchor,
         horizon=run.horizon,
         counted_from=run.counted_from,
@@ -71,8 +78,19 @@ def notes_of(run: models.Run | None, *, names: bool = True) -> Notes:
     )
 
 
-def empty_heap(session: models.Session) -> Heap:
-    """All of the heap that the session's own row gives."""
+def empty_heap(session: models.Session, *, names: bool = False) -> Heap:
+    """All of the heap but its messages. Only a run needs the ledger's `names`."""
+    model = model_of(session)
+    notes = notes_of(session.last_run, model.meter, names=names)
+    # The summary in the payload is usually the newest, and need not be read twice.
+    shown = (
+        session.last_run
+        and session.last_run.summary_shown
+        and session.last_run.summary_id == session.summary_id
+    )
+    ready = (
+        notes.summary if shown or session.rebuilding else digest_of(session.summary, model.meter)
+    )
     cursor = Cursor(
         message=session.message_count,
         part=session.part_count,
@@ -84,8 +102,10 @@ def empty_heap(session: models.Session) -> Heap:
     return Heap(
         policy=policy_of(session),
         limits=limits_of(session),
-        model=model_of(session),
+        model=model,
         cursor=cursor,
+        notes=notes,
+        ready=ready,
         tool_tokens=session.tool_tokens,
         session=session.id,
     )
@@ -98,13 +118,12 @@ def heap_to_send(session: models.Session) -> Heap:
     rows = _rows(parts.filter(fate__in=PRESENT), text, body)
     rows = [row for row in rows if row[0] <= session.part_count]  # appended since it was read
     rows += _numbered(parts, set(session.open_calls) - {row[0] for row in rows}, F("text"), body)
-    notes = notes_of(session.last_run, names=False)
-    return replace(empty_heap(session), messages=_messages(rows), notes=notes)
+    return replace(empty_heap(session), messages=_messages(rows))
 
 
 def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap:
     """Enough to plan a run: the payload's parts, the recently collected, the task, and `also`."""
-    heap = empty_heap(session)
+    heap = empty_heap(session, names=True)
     messages = models.Message.objects.filter(session=session)
     sizes = messages.order_by("-number").values_list("number", "tokens")
     start = reach(heap, sizes.iterator(chunk_size=500))
@@ -121,7 +140,7 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
         wanted.update(task.values_list("number", flat=True))
     rows += _numbered(parts, wanted - loaded, text, body)
     rows = [row for row in rows if row[0] <= session.part_count]
-    return replace(heap, messages=_messages(rows), notes=notes_of(session.last_run))
+    return replace(heap, messages=_messages(rows))
 
 
 def whole_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:
@@ -171,7 +190,7 @@ def _messages(rows: list[Row]) -> tuple[Message, ...]:
 
 def _parts(rows: Iterable[Row]) -> Iterator[Part]:
     for row in rows:
-        id, kind, seal, state, fate, reason, stub, stub_tokens, *rest = row
+        id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest = row
         block, tool, call_id, fields, body_tokens, group, tokens, hint, max_depth, text, body = rest
         yield Part(
             kind=Kind(kind),
@@ -189,5 +208,6 @@ def _parts(rows: Iterable[Row]) -> Iterator[Part]:
             hint=hint,
             max_depth=max_depth,
             state=State(state),
+            coverage=Coverage(coverage),
             placement=Placement(Fate(fate), Reason(reason), stub, stub_tokens) if reason else LIVE,
         )

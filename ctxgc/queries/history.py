@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ctxgc.engine.values import Dialect
+from ctxgc.formats import markdown
 from ctxgc.formats.render import render_history
 from ctxgc.formats.values import Json, Received
 from ctxgc.models import Message, Part, Revision, Session
@@ -14,6 +15,22 @@ from ctxgc.queries.lookups import BATCH
 def export(session: Session, dialect: Dialect, *, revised: bool = False) -> Json:
     history = read_history(session, revised=revised)
     return render_history(history, session.envelope, Dialect(session.dialect), dialect)
+
+
+def export_markdown(session: Session, *, revised: bool = False) -> str:
+    return markdown.render_history(heading_of(session), read_history(session, revised=revised))
+
+
+def heading_of(session: Session) -> markdown.Heading:
+    return markdown.Heading(
+        id=session.id,
+        title=session.title,
+        model=session.model,
+        time=session.updated,
+        messages=session.message_count,
+        tokens=session.history_tokens,
+        version=session.summary.number if session.summary else 0,
+    )
 
 
 def read_history(session: Session, *, revised: bool = False) -> Iterator[Received]:

@@ -21,7 +21,7 @@ def batches(items: Iterable[T]) -> Iterator[list[T]]:
 
 
 def get_session(id: str, *, lock: bool = False) -> Session:
-    sessions = Session.objects.select_related("policy", "last_run__ledger")
+    sessions = Session.objects.select_related("policy", "last_run__ledger", "last_run__summary")
     if lock:
         # Joined rows are read only once the lock is held, so that they are not older than it.
         sessions = Session.objects.select_for_update()

@@ -15,7 +15,7 @@ def in_force(session: Session) -> QuerySet[Run]:
 
 def undoable_run(session: Session) -> Run | None:
     """Of a settings change only what it collected is undone; a late prune goes with its cause."""
-    runs = in_force(session).exclude(kind=Run.Kind.SETTINGS, record_count=0)
+    runs = in_force(session).filter(event=False).exclude(kind=Run.Kind.SETTINGS, record_count=0)
     return runs.exclude(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE).first()
 
 

@@ -7,12 +7,20 @@ from django.conf import settings
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
 
-app = Celery("ctxgc", include=["ctxgc.tasks.upkeep"])
+# Summaries wait on a model, so threads serve them well. Two are kept for the scheduled tasks.
+THREADS = 8
+SUMMARIES_AT_ONCE = THREADS - 2
+
+app = Celery("ctxgc", include=["ctxgc.tasks.summaries", "ctxgc.tasks.upkeep"])
 app.conf.update(
-    broker_url=settings.REDIS_URL or "memory://",
+    broker_url=settings.REDIS_URL or "memory://localhost/",
     broker_connection_retry_on_startup=True,
     task_default_queue="ctxgc",
     task_ignore_result=True,
+    result_expires=None,
+    # With the broker down a write must not wait: its job is a row, and is sent again later.
+    task_publish_retry=False,
+    broker_transport_options={"socket_connect_timeout": 1, "socket_timeout": 5},
     worker_hijack_root_logger=False,
     beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
 )

@@ -8,11 +8,13 @@ from typing import Any
 from celery import beat
 from celery.worker import state
 
+from ctxgc.actions.leases import stop_jobs
+from ctxgc.actions.queueing import job_queued
 from ctxgc.actions.workers import note_gone
-from ctxgc.tasks.app import app
+from ctxgc.tasks.app import THREADS, app
+from ctxgc.tasks.summaries import send_jobs
 from ctxgc.tasks.upkeep import heartbeat, this_worker
 
-THREADS = 4
 STOP_WAIT_SECONDS = 5
 
 
@@ -34,10 +36,13 @@ def running() -> Iterator[None]:
     thread.start()
     scheduler.start()
     heartbeat.delay()
+    job_queued.connect(send_jobs)
     try:
         yield
     finally:
+        job_queued.disconnect(send_jobs)
         state.should_stop = 0  # type: ignore[assignment]
+        stop_jobs()
         scheduler.stop()
         thread.join(STOP_WAIT_SECONDS)
         note_gone(this_worker())

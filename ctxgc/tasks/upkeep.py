@@ -1,9 +1,9 @@
-"""Tasks that the scheduler sends."""
+"""Tasks that the scheduler sends. `actions/schedules.py` says how often."""
 
 import socket
 
+from ctxgc.actions import files, sweep
 from ctxgc.actions.workers import note_alive
-from ctxgc.queries.workers import HEARTBEAT_EVERY
 from ctxgc.tasks.app import app
 
 
@@ -17,6 +17,11 @@ def heartbeat() -> None:
     note_alive(this_worker())
 
 
-app.conf.beat_schedule = {
-    "Heartbeat": {"task": heartbeat.name, "schedule": HEARTBEAT_EVERY.total_seconds()},
-}
+@app.task(name="ctxgc.sweep_sessions")
+def sweep_sessions() -> None:
+    sweep.sweep_sessions()
+
+
+@app.task(name="ctxgc.write_files")
+def write_files() -> None:
+    files.write_changed_files()

@@ -15,6 +15,9 @@ TRIGGERS = {
     Trigger.TOKENS: "Token count",
     Trigger.MESSAGES: "Message count",
     Trigger.EXPIRY: "Expiry",
+    Trigger.CHUNK: "Chunk filled",
+    Trigger.IDLE: "Idle",
+    Trigger.SUMMARY: "New summary",
     Trigger.STATE: "State",
     Trigger.MANUAL: "On request",
 }

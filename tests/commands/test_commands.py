@@ -3,7 +3,8 @@ import json
 import pytest
 
 from ctxgc.models import Session
-from tests.build import add, sent
+from ctxgc.queries.summaries import active_job
+from tests.build import add, sent, work
 from tests.providers import check_anthropic, check_openai, openai_tokens
 
 
@@ -47,15 +48,23 @@ def test_a_dry_run_lists_the_changes_and_stores_nothing(ctxgc, imported):
     assert Session.objects.get().budget == 2000
 
 
+@pytest.mark.parametrize("policy", ["tracing", "threshold", "rolling", "restart"])
 def test_replay_stores_nothing_and_gives_the_payloads_that_a_live_session_would(
-    ctxgc, recording, new_session
+    ctxgc, recording, new_session, policy
 ):
-    lines = ctxgc("replay", recording, "--budget", 3000, "--payloads", "-").out.splitlines()
+    lines = ctxgc(
+        "replay", recording, "--policy", policy, "--budget", 3000, "--payloads", "-"
+    ).out.splitlines()
     assert not Session.objects.exists()
-    history, session = json.loads(recording.read_text())["messages"], new_session(budget=3000)
+    history, session = (
+        json.loads(recording.read_text())["messages"],
+        new_session(budget=3000, policy=policy),
+    )
     assert len(lines) == 30
     for turn, line in enumerate(lines):
         add(session, *history[2 * turn : 2 * turn + 2])
+        if active_job(session):
+            work(session)
         assert json.loads(line) == {"messages": sent(session)}
     assert session.run_count > 3
 

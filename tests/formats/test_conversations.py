@@ -65,7 +65,7 @@ def test_the_format_is_told_from_the_content(read, extra, dialect):
         ("  \n", "the file is empty"),
         ('{"messages": [\n{"role": "us', "line 2, column 10: the JSON is cut off"),
         ("name,age", "line 1, column 1: not valid JSON (expecting value)"),
-        ('{"rows": []}', "not in a known format (OpenAI chat or Anthropic messages)"),
+        ('{"rows": []}', "not in a known format (OpenAI chat, Anthropic messages"),
         ('{"messages": []}', "it holds no messages"),
         ('{"messages": {}}', '"messages" must be a list, not an object'),
         ('[{"role": "user"}, 3]', "message 2: a message must be an object, not a number"),

@@ -15,6 +15,7 @@ from ctxgc.management.report import printable, warnings
 from ctxgc.queries.lookups import get_policy
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
+MARKDOWN_NAMES = ("history.md", "summary.md")
 
 
 class Command(base.Command):
@@ -27,6 +28,9 @@ class Command(base.Command):
         parser.add_argument("--policy", metavar="NAME", help="default for new sessions: tracing")
         base.add_budget(parser, "default: the model's window, less room for the reply")
         parser.add_argument("--model", metavar="NAME", help="default: the one that the file names")
+        parser.add_argument(
+            "--parent", metavar="SESSION", help="import as sub-agents of this session"
+        )
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
     def handle(self, *, paths: list[Path], json: bool, **options: Any) -> None:
@@ -40,8 +44,8 @@ class Command(base.Command):
         for path, wanted in (found for given in paths for found in _files(given)):
             try:
                 if not wanted:
-                    raise BadInput(f"not a {' or '.join(SUFFIXES)} file")
-                for imported in import_file(path, owner, COMMAND_LINE, setup):
+                    raise BadInput(f"not a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file")
+                for imported in import_file(path, owner, COMMAND_LINE, setup, options["parent"]):
                     session = imported.session
                     sessions.append(
                         {"id": session.id, "title": session.title, "added": imported.added}
@@ -75,4 +79,9 @@ def _files(path: Path) -> Iterator[tuple[Path, bool]]:
         return
     inside = (found for found in sorted(path.rglob("*")) if found.is_file())
     files = [f for f in inside if not any(p.startswith(".") for p in f.relative_to(path).parts)]
-    yield from ((file, file.suffix.lower() in SUFFIXES) for file in files or [path])
+    yield from ((file, _wanted(file)) for file in files or [path])
+
+
+def _wanted(file: Path) -> bool:
+    """Most Markdown in a folder is somebody's notes, and no fault of the import."""
+    return file.suffix.lower() in SUFFIXES or file.name in MARKDOWN_NAMES

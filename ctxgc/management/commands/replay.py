@@ -48,7 +48,7 @@ class Command(base.Command):
             for file, conversation in conversations:
                 turns = runs = peak = 0
                 for turn in _turns(conversation, policy, budget):
-                    turns, runs = turns + 1, runs + (turn.run is not None)
+                    turns, runs = turns + 1, runs + len(turn.runs)
                     peak = max(peak, turn.payload.tokens)
                     if output:
                         body = render_payload(turn.payload, conversation.tools, Dialect.OPENAI)

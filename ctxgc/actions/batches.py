@@ -1,0 +1,105 @@
+"""Committing one batch of a summary."""
+
+from collections.abc import Mapping, Sequence
+
+from django.db.models import F, Max
+
+from ctxgc.actions.coverage import cover
+from ctxgc.actions.leases import check_held, held
+from ctxgc.actions.summaries import add_version
+from ctxgc.actions.writing import writing
+from ctxgc.engine import chunks
+from ctxgc.engine.batches import Fold, Remember, Step
+from ctxgc.engine.extractive.summarizer import NAME as EXTRACTIVE
+from ctxgc.engine.values import Coverage, State
+from ctxgc.llm.summarizers import Summarizer, Written
+from ctxgc.models import Job, Memory, Session, Span, Summary
+from ctxgc.queries.lookups import BATCH, batches
+
+
+def commit(
+    job: Job,
+    previous: Summary | None,
+    step: Step,
+    written: Written,
+    summarizer: Summarizer,
+    usage: Mapping[str, float | None],
+) -> bool:
+    """False, with nothing stored, if what the text was made from has changed in the meantime."""
+    with writing(job.session_id) as session:
+        check_held(job)
+        taken = [step.chunk] if isinstance(step, Remember) else step.chunks
+        spans = _spans(session, [span for chunk in taken for span in chunk.spans])
+        if spans is None or session.summary != previous:
+            return False
+        if isinstance(step, Remember):
+            memory = _remember(session, step.chunk, written.text, summarizer)
+            _save(spans, memory=memory)
+            cover(memory.spans.all(), Coverage.MEMORY)
+        elif not _fold(session, step, spans, written, summarizer, usage):
+            return False
+        held(job).update(batches_done=F("batches_done") + 1, attempts=1, error="")
+        return True
+
+
+def _spans(session: Session, spans: Sequence[chunks.Span]) -> list[Span] | None:
+    """Rows for these spans, if each part is as it was read. A pin is no obstacle: it stays live."""
+    numbers = batches({span.part.id for span in spans})
+    parts = {
+        p.number: p
+        for batch in numbers
+        for p in session.parts.filter(number__in=batch).defer("body", "stub")
+    }
+    reached = {number: part.consumed for number, part in parts.items()}
+    rows = []
+    for span in spans:
+        part = parts[span.part.id]
+        unchanged = part.text == span.part.text and part.state != State.PRUNED
+        if not unchanged or part.coverage or reached[part.number] != span.start:
+            return None
+        reached[part.number] = span.end
+        last = span.end == len(part.text)
+        rows.append(
+            Span(part=part, revision=part.revision, start=span.start, end=span.end, last=last)
+        )
+    return rows
+
+
+def _remember(session: Session, chunk: chunks.Chunk, text: str, summarizer: Summarizer) -> Memory:
+    newest = session.memories.aggregate(number=Max("number"))["number"] or 0
+    return session.memories.create(
+        number=newest + 1,
+        first_message=chunk.spans[0].message.id,
+        last_message=chunk.spans[-1].message.id,
+        source_tokens=chunk.tokens,
+        tokens=summarizer.meter.count(text) + 1,
+        text=text,
+    )
+
+
+def _fold(
+    session: Session,
+    step: Fold,
+    spans: list[Span],
+    written: Written,
+    summarizer: Summarizer,
+    usage: Mapping[str, float | None],
+) -> bool:
+    memories = session.memories.filter(number__in=[memory.number for memory in step.memories])
+    if memories.exclude(status=Memory.Status.WAITING).exists():
+        return False
+    source = Summary.Source.EXTRACTIVE if summarizer.name == EXTRACTIVE else Summary.Source.MODEL
+    summary = add_version(
+        session, written.text, source, summarizer.name, prompt=written.prompt, **usage
+    )
+    _save(spans, summary=summary)
+    Span.objects.filter(memory__in=memories).update(summary=summary)
+    memories.update(status=Memory.Status.FOLDED, summary=summary)
+    cover(summary.spans.all(), Coverage.SUMMARY)
+    return True
+
+
+def _save(spans: list[Span], memory: Memory | None = None, summary: Summary | None = None) -> None:
+    for span in spans:
+        span.memory, span.summary = memory, summary
+    Span.objects.bulk_create(spans, batch_size=BATCH)

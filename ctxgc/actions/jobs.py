@@ -1,0 +1,154 @@
+"""A job's beginning and its ends."""
+
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import QuerySet, Sum
+from django.utils import timezone
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.coverage import make_newest
+from ctxgc.actions.leases import check_held, held
+from ctxgc.actions.queueing import queue
+from ctxgc.actions.runs import Cause
+from ctxgc.actions.writing import collect_if_due, log_event, run_plan, writing
+from ctxgc.engine.summaries import Landing
+from ctxgc.engine.triggers import Trigger
+from ctxgc.errors import BadInput, Refused
+from ctxgc.llm.failures import Failure, Permanent
+from ctxgc.models import Call, Job, Run, Session
+from ctxgc.models.standing import ActorKind
+from ctxgc.queries.heap import policy_of
+from ctxgc.queries.lookups import find_parts
+from ctxgc.queries.summaries import active_job
+
+MOST_ATTEMPTS = 4
+FIRST_RETRY = timedelta(seconds=10)  # then three times as long, each time
+FIRST_PAUSE = timedelta(minutes=15)  # after a job has failed; then twice as long, each time
+LONGEST_PAUSE = timedelta(hours=6)
+
+
+def request_summary(
+    session_id: str, actor: Actor, *, messages: tuple[int, int] | None = None, rebuild: bool = False
+) -> Job:
+    """Queues a summary of all but the roots, or of a range of messages, under any policy.
+
+    `rebuild` starts again from the originals. The payload keeps its summary until that has worked.
+    """
+    with writing(session_id) as session:
+        parts = None
+        if messages:
+            if rebuild or messages[0] > messages[1]:
+                raise BadInput("give a range from an earlier to a later message, or rebuild it all")
+            ends = find_parts(session, message_ids=messages)
+            parts = range(min(ends), max(ends) + 1)
+        job = queue(session, Trigger.MANUAL, actor, parts)
+        if rebuild and session.summary:
+            if not session.rebuilding:
+                session.jobs.filter(id=job.id).update(rebuilds=session.summary.number)
+            session.rebuilding = True
+            make_newest(session, None)
+    return job
+
+
+def cancel(session_id: str, actor: Actor) -> Job:
+    """Batches that are committed stay. A call that is under way is not waited for."""
+    with writing(session_id) as session:
+        if (job := active_job(session)) is None:
+            raise Refused("no summary is being made")
+        end_job(session, job, Job.Status.CANCELLED)
+        # Or the trigger, which still holds, would start it again with the next message.
+        session.paused_until = session.review_at = timezone.now() + FIRST_PAUSE
+        log_event(
+            session, Cause(Run.Kind.SUMMARY, actor, "Cancelled", usage=usage_of(job.calls.all()))
+        )
+    return job
+
+
+def finish(job: Job) -> bool:
+    """Lets the summary in if it is time. False if more has been asked of the job meanwhile."""
+    with writing(job.session_id) as session:
+        check_held(job)
+        requests, job = job.requests, held(job).get()
+        if job.requests != requests:
+            return False
+        rebuilt = job.rebuilds if session.rebuilding and session.summary else None
+        session.rebuilding = session.rebuilding and rebuilt is None
+        end_job(session, job, Job.Status.DONE)
+        session.summary_failures, session.paused_until = 0, None
+        made = (
+            session.summary if session.summary and session.summary.created >= job.created else None
+        )
+        cause = _cause(
+            job,
+            Run.Kind.SUMMARY,
+            f"Version {made.number}" if made else "",
+            usage_of(job.calls.all()),
+        )
+        if not _let_in(session, job, replace(cause, summary_before=rebuilt)) and job.batches_done:
+            note = f"{cause.note} is ready to enter the payload" if made else "Memories were made"
+            log_event(session, replace(cause, note=note))
+        if not job.batches_done and job.trigger != Trigger.MANUAL:
+            job.delete()
+    return True
+
+
+def _let_in(session: Session, job: Job, cause: Cause) -> Run | None:
+    """Under `tracing`, a summary that nobody is waiting for enters with the next collection."""
+    again = job.batches_done > 0  # a job that found nothing to do must not queue its like
+    if session.summary and job.trigger in (Trigger.MANUAL, Trigger.IDLE):
+        landing = Landing.REPLACE if job.trigger == Trigger.MANUAL else Landing.SHOW
+        return run_plan(session, cause, landing=landing, queue=again)
+    return (
+        collect_if_due(session, cause=cause, queue=again) if policy_of(session).replaces else None
+    )
+
+
+def _cause(job: Job, kind: Run.Kind, note: str, usage: dict[str, Any]) -> Cause:
+    actor = Actor(job.actor, ActorKind(job.actor_kind))
+    return Cause(kind, actor, note, trigger=Trigger(job.trigger), usage=usage)
+
+
+def fail(job: Job, failure: Failure, pace: float) -> None:
+    """Logs the cause, and either sets the job to be tried again or ends it."""
+    with writing(job.session_id) as session:
+        check_held(job)
+        current, now = held(job).get(), timezone.now()
+        last = isinstance(failure, Permanent) or current.attempts >= MOST_ATTEMPTS
+        held(job).update(error=str(failure))
+        if last:
+            end_job(session, current, Job.Status.FAILED)
+            pause = min(FIRST_PAUSE * 2 ** min(session.summary_failures, 10), LONGEST_PAUSE)
+            session.summary_failures += 1
+            session.paused_until = session.review_at = now + pause
+        else:
+            wait = max(
+                FIRST_RETRY * 3 ** (current.attempts - 1) * pace, timedelta(seconds=failure.wait)
+            )
+            held(job).update(status=Job.Status.QUEUED, not_before=now + wait)
+        note = f"Attempt {current.attempts}{', the last' * last}: {failure}"
+        usage = usage_of(job.calls.all()) if last else {}
+        log_event(session, _cause(current, Run.Kind.FAILURE, note, usage))
+
+
+def release(job: Job) -> None:
+    """Hands the job back untried, when its worker is told to stop."""
+    held(job).update(status=Job.Status.QUEUED, attempts=0)
+
+
+def usage_of(calls: QuerySet[Call]) -> dict[str, Any]:
+    return calls.aggregate(
+        input_tokens=Sum("input_tokens", default=0),
+        output_tokens=Sum("output_tokens", default=0),
+        cost=Sum("cost"),
+    )
+
+
+def end_job(session: Session, job: Job, status: Job.Status) -> None:
+    session.jobs.filter(id=job.id).update(status=status, finished=timezone.now())
+    if session.rebuilding:  # it came to nothing, so the earlier summary stands
+        session.rebuilding = False
+        make_newest(
+            session, session.summaries.filter(number=job.rebuilds or 0, stale=False).first()
+        )

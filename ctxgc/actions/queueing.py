@@ -1,0 +1,52 @@
+"""Putting a summary on the queue. All automatic jobs pass the one breaker here."""
+
+from django.db import transaction
+from django.db.models import F
+from django.dispatch import Signal
+from django.utils import timezone
+
+from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.engine.batches import flushes
+from ctxgc.engine.triggers import Trigger
+from ctxgc.models import Job, Session
+from ctxgc.queries.summaries import active_job
+
+# Sent after commit. Whoever has a broker passes it on.
+job_queued = Signal()
+
+
+def queue_if_allowed(session: Session, trigger: Trigger | None, *, swept: bool = False) -> None:
+    """For a session that is locked. `swept` says that new material has just left the payload."""
+    if trigger is None:
+        return
+    if session.paused_until and session.paused_until > timezone.now():
+        session.review_at = session.paused_until
+    elif (job := active_job(session)) is None:
+        queue(session, trigger, COLLECTOR)
+    elif job.trigger != Trigger.MANUAL and (swept or job.status == Job.Status.QUEUED):
+        session.jobs.filter(id=job.id).update(
+            last_part=session.part_count,
+            trigger=trigger if flushes(trigger) else job.trigger,
+            requests=F("requests") + 1,
+        )
+
+
+def queue(session: Session, trigger: Trigger, actor: Actor, parts: range | None = None) -> Job:
+    """A session has one job at a time, so a request while there is one widens that."""
+    first, last = (parts[0], parts[-1]) if parts else (1, session.part_count)
+    asked = {"trigger": trigger, "actor": actor.name, "actor_kind": actor.kind}
+    if job := active_job(session):
+        if job.trigger == Trigger.MANUAL:
+            first, last = min(first, job.first_part), max(last, job.last_part)
+        fresh = {
+            "not_before": timezone.now(),
+            "sent": None,
+            "attempts": 0,
+            "requests": F("requests") + 1,
+        }
+        session.jobs.filter(id=job.id).update(first_part=first, last_part=last, **asked, **fresh)
+        job.refresh_from_db()
+    else:
+        job = Job.objects.create(session=session, first_part=first, last_part=last, **asked)
+    transaction.on_commit(lambda: job_queued.send_robust(Job))
+    return job

@@ -1,0 +1,22 @@
+"""What the scheduler runs. The schedules are rows, which an admin may edit."""
+
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
+
+from ctxgc.queries.workers import HEARTBEAT_EVERY
+
+# Task: its name in the admin, and the seconds between runs.
+DEFAULTS = {
+    "ctxgc.heartbeat": ("Heartbeat", HEARTBEAT_EVERY.seconds),
+    "ctxgc.recover_jobs": ("Start due jobs and recover expired leases", 3),
+    "ctxgc.sweep_sessions": ("Compress sessions that are idle or over a trigger", 60),
+    "ctxgc.write_files": ("Write summary.md and history.md", 15),
+}
+
+
+def install_schedules() -> None:
+    """Adds those that are missing. To stop one for good, disable it."""
+    for task, (name, seconds) in DEFAULTS.items():
+        if not PeriodicTask.objects.filter(task=task).exists():
+            every = IntervalSchedule.objects.create(every=seconds, period=IntervalSchedule.SECONDS)
+            # While no worker is up, these must not pile up in the broker.
+            PeriodicTask.objects.create(name=name, task=task, interval=every, expire_seconds=60)

@@ -1,0 +1,137 @@
+"""Working through a job, batch by batch. No model is called inside a transaction."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from django.db.models import Max
+
+from ctxgc.actions import jobs
+from ctxgc.actions.batches import commit
+from ctxgc.actions.calls import ask
+from ctxgc.actions.leases import LeaseLost, check_held, claim, held, renewing
+from ctxgc.engine.batches import chunk_tokens, flushes, next_step, steps_left
+from ctxgc.engine.chunks import Chunk, cut
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.roots import find_roots
+from ctxgc.engine.summaries import summary_size
+from ctxgc.engine.triggers import Trigger
+from ctxgc.llm.client import Completion
+from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge
+from ctxgc.llm.summarizers import ByModel, Extractive, Summarizer
+from ctxgc.models import Job, Session
+from ctxgc.queries.endpoints import endpoint_for, target_for
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.payload import next_payload
+from ctxgc.queries.summaries import in_scope, pending_spans, waiting_memories
+
+logger = logging.getLogger(__name__)
+
+Report = Callable[[str], None]
+# Batches in a row that may be thrown away because their material changed under them.
+MOST_DISCARDS = 5
+# Someone who is waiting at a terminal gets the same tries, closer together.
+HURRY = 0.02
+
+
+def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> None:
+    """Does nothing if the job is not there for the taking, so a repeated message is harmless."""
+    if (job := claim(job_id)) is None:
+        return
+    try:
+        if failure := _attempt(job, report):
+            jobs.fail(job, failure, pace)
+    except (LeaseLost, Abandoned):
+        jobs.release(job)
+    except KeyboardInterrupt:
+        jobs.release(job)
+        raise
+
+
+def _attempt(job: Job, report: Report) -> Failure | None:
+    if job.attempts > jobs.MOST_ATTEMPTS:
+        return Permanent("the worker stopped in the middle of the same batch, repeatedly")
+    try:
+        with renewing(job) as over:
+            _work(job, report, over)
+            while not jobs.finish(job):
+                job.refresh_from_db(fields=["trigger", "first_part", "last_part", "requests"])
+                _work(job, report, over)
+    except Failure as failure:
+        return failure
+    except (LeaseLost, Abandoned):
+        raise
+    except Exception as error:
+        logger.exception("Job %s failed", job.id)
+        return Failure(f"an internal error ({type(error).__name__}); see the worker's log")
+    return None
+
+
+def run_and_wait(job: Job, report: Report) -> Job:
+    """Works on the job here, or watches whichever worker has it, until it has ended."""
+    said = ""
+    while job.active:
+        run_job(job.id, report, HURRY)
+        job.refresh_from_db()
+        if job.active:
+            if said != (news := (job.error and f"Trying again: {job.error}") or job.progress):
+                report(said := news)
+            time.sleep(0.2)
+    return job
+
+
+def _work(job: Job, report: Report, over: threading.Event) -> None:
+    heap = next_payload(job.session_id).heap
+    policy, roots, flush = heap.policy, find_roots(heap).all, flushes(Trigger(job.trigger))
+    summarizer = _summarizer(job, heap, over)
+
+    def chunks(session: Session, room: int) -> Iterator[Chunk]:
+        spans = pending_spans(in_scope(session, job), roots)
+        return cut(
+            spans, summarizer.meter, chunk_tokens(policy, room), policy.max_messages_between_chunks
+        )
+
+    discards, counted = 0, False
+    while discards < MOST_DISCARDS:
+        if over.is_set():
+            raise Abandoned
+        check_held(job)
+        session = get_session(job.session_id)
+        previous = session.summary
+        text = previous.text if previous else ""
+        room, memories = summarizer.room(text), waiting_memories(session)
+        if (step := next_step(chunks(session, room), memories, policy, room, flush=flush)) is None:
+            return
+        job.refresh_from_db(fields=["batches_done"])
+        if not counted:
+            sizes = [chunk.tokens for chunk in chunks(session, room) if chunk.full or flush]
+            job.batches = job.batches_done + steps_left(
+                sizes, len(memories), policy, room, flush=flush
+            )
+            held(job).update(batches=job.batches)
+        counted = True
+        report(job.progress)
+        paid = job.calls.aggregate(last=Max("id"))["last"] or 0
+        try:
+            written = summarizer.write(text, step)
+        except TooLarge:
+            counted = False
+            continue
+        usage = jobs.usage_of(job.calls.filter(id__gt=paid))
+        committed = commit(job, previous, step, written, summarizer, usage)
+        discards = 0 if committed else discards + 1
+    raise Failure("the material kept changing while it was being summarized")
+
+
+def _summarizer(job: Job, heap: Heap, over: threading.Event) -> Summarizer:
+    size = summary_size(heap)
+    if (endpoint := endpoint_for(heap.policy)) is None:
+        return Extractive(heap.meter, size)
+    target = target_for(endpoint, heap.policy)
+
+    def call(messages: list[dict[str, str]], reply_tokens: int) -> Completion:
+        check_held(job)  # a cancelled job pays for no more calls
+        return ask(endpoint, target, job, messages, reply_tokens, over)
+
+    return ByModel(target, endpoint.window, heap.policy, size, call)

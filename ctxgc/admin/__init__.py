@@ -1,0 +1,5 @@
+"""Django's admin. Importing a module registers its models."""
+
+from ctxgc.admin import endpoints, policies
+
+__all__ = ["endpoints", "policies"]

@@ -1,0 +1,37 @@
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from ctxgc.actions.calls import try_endpoint
+from ctxgc.engine.policy import Policy
+from ctxgc.llm.failures import Failure
+from ctxgc.models import Endpoint, Preset
+from ctxgc.queries.endpoints import spent_today
+
+TEST_SECONDS = 30
+
+
+@admin.register(Endpoint)
+class EndpointAdmin(admin.ModelAdmin[Endpoint]):
+    list_display = ["name", "url", "model", "daily_cap", "spent"]
+    search_fields = ["name", "url", "model"]
+    actions = ["test"]
+
+    @admin.display(description="Spent today")
+    def spent(self, endpoint: Endpoint) -> str:
+        return f"${spent_today(endpoint):.4f}"
+
+    @admin.action(description="Test this endpoint", permissions=["change"])
+    def test(self, request: HttpRequest, endpoints: QuerySet[Endpoint]) -> None:
+        for endpoint in endpoints:
+            try:
+                outcome = try_endpoint(endpoint, Policy(timeout=TEST_SECONDS))
+                messages.success(request, f"Endpoint {endpoint}: {outcome}")
+            except Failure as failure:
+                messages.error(request, f"Endpoint {endpoint}: {failure}")
+
+
+@admin.register(Preset)
+class PresetAdmin(admin.ModelAdmin[Preset]):
+    list_display = ["name", "parameters"]
+    search_fields = ["name"]

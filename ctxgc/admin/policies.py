@@ -1,0 +1,33 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+
+from ctxgc.actions.policies import check_settings, save_policy
+from ctxgc.errors import BadInput
+from ctxgc.models import Policy
+
+
+class PolicyForm(forms.ModelForm[Policy]):
+    def clean_settings(self) -> dict[str, Any]:
+        settings = self.cleaned_data["settings"] or {}
+        if not isinstance(settings, dict):
+            raise forms.ValidationError("Give a JSON object.")
+        try:
+            return check_settings(self.instance, settings)
+        except BadInput as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+@admin.register(Policy)
+class PolicyAdmin(admin.ModelAdmin[Policy]):
+    form = PolicyForm
+    list_display = ["name", "description"]
+    search_fields = ["name", "description"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Policy | None = None) -> list[str]:
+        return ["name"] if obj else []
+
+    def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
+        obj.pk = save_policy(obj.name, obj.settings, obj.description).pk

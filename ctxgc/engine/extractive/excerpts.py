@@ -1,0 +1,120 @@
+"""The sentences and events in a span that might be worth quoting."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ctxgc.engine.chunks import Span
+from ctxgc.engine.hints import failed
+from ctxgc.engine.mark import Voice
+from ctxgc.engine.prose import scanned, shorten
+from ctxgc.engine.values import Kind
+
+LONGEST_QUOTE = 260
+
+USER, REPLY, REMARK, CALL, RESULT, EARLIER = (
+    "User",
+    "Assistant",
+    "Assistant, working",
+    "Called",
+    "Result",
+    "Earlier",
+)
+
+_CODE = re.compile(
+    r"^\s*(```|~~~).*?(^\s*\1|\Z)|<function=.*?(</function>|\Z)", re.DOTALL | re.MULTILINE
+)
+_MARKUP = re.compile(r"^\s*(?:[-*•>]|\d+[.)]|THOUGHT:)\s+|\*\*|</?[a-z_-]+>")
+_NOT_PROSE = re.compile(r"^(\s{4}|\t|\s*(\||#{1,6} |\d+[:\t]|[-=_*]{3,}\s*$))")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)"
+    r"\s+(?=[^a-z])|(?<=[。！？])"
+)
+_LETTER = re.compile(r"[^\W\d_]")
+_ERROR = re.compile(
+    r"^\W*(?:E\s+)?((?:[\w.]*(?:Error|Exception)\b|FAILED |fatal:|error\b).*)", re.MULTILINE
+)
+_TALLY = re.compile(
+    r"^\W*(\d+ (?:passed|failed|passing|failing)\b[^=\n]*|FAILED \(.*\)"
+    r"|Tests?:.*\d+ (?:passed|failed).*)",
+    re.MULTILINE,
+)
+_CHANGES = re.compile(
+    r"write|edit|create|update|delete|remove|replace|insert|patch|book|cancel|send|issue|modify|set_"
+    r"|add_|exchange|return_|refund|transfer|deploy|commit",
+    re.IGNORECASE,
+)
+_CHANGING_COMMAND = re.compile(
+    r"^\s*(?:cd \S+ && )?((?:sed -i|cat >|cat <<\S+ >|rm |mv "
+    r"|git (?:commit|push|checkout|reset|apply)|(?:pip|npm) install).*)",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    message: int
+    speaker: str
+    text: str
+
+
+def excerpts(span: Span, acting: bool) -> Iterator[Excerpt]:
+    """`acting` says that the span's message goes on to use a tool."""
+    part, text, id = span.part, scanned(span.text), span.message.id
+    if part.kind is Kind.TOOL_CALL:
+        found = [(CALL, change) for change in _changes(part.tool, text)]
+    elif span.voice is Voice.OUTPUT:
+        found = [(RESULT, outcome) for outcome in _outcomes(span, text)]
+    elif part.kind is not Kind.TEXT:
+        found = []
+    elif span.voice is Voice.PERSON:
+        speaker = f"{USER} {shorten(span.message.author, 30)}".rstrip().replace(":", "")
+        found = [(speaker, sentence) for sentence in sentences(text)]
+    else:
+        found = [(REMARK if acting else REPLY, sentence) for sentence in sentences(text)]
+        found += [(CALL, command) for command in _CHANGING_COMMAND.findall(text) if acting]
+    return (Excerpt(id, speaker, shorten(quote, LONGEST_QUOTE)) for speaker, quote in found)
+
+
+def sentences(text: str) -> Iterator[str]:
+    """The prose in a text: not its code, tables or headings."""
+    lead = ""
+    for line in _CODE.sub("", text).replace("\\n", "\n").split("\n"):
+        if _NOT_PROSE.match(line) or not (line := _MARKUP.sub("", line).strip()):
+            continue
+        if len(_LETTER.findall(line)) < len(line) * 0.45:
+            continue
+        for sentence in filter(None, _SENTENCE_END.split(line)):
+            # A few words that only introduce what follows mean nothing without it.
+            if sentence.endswith(":") and len(sentence) < 40:
+                lead = sentence
+            else:
+                yield f"{lead} {sentence}".strip()
+                lead = ""
+
+
+def _changes(tool: str, text: str) -> Iterator[str]:
+    """A call is worth recalling if it changed something."""
+    try:
+        arguments = json.loads(text)
+    except ValueError:  # a span of the arguments only
+        return
+    values = arguments.values() if isinstance(arguments, dict) else ()
+    short = [
+        str(v) for v in values if isinstance(v, str | int | float) and len(str(v).split()) == 1
+    ]
+    reads = any(value in ("view", "read", "list") for value in short)
+    if _CHANGES.search(tool) and not reads and "todo" not in tool.lower():
+        yield f"{tool}({', '.join([value for value in short if len(value) <= 90][:3])})"
+    elif isinstance(command := isinstance(arguments, dict) and arguments.get("command"), str):
+        yield from (shorten(found, 100) for found in _CHANGING_COMMAND.findall(command)[:1])
+
+
+def _outcomes(span: Span, text: str) -> Iterator[str]:
+    source = f"{span.part.tool}: " if span.part.tool else ""
+    errors = _ERROR.findall(text) if failed(span.part) or "Traceback (" in text else []
+    if tallies := _TALLY.findall(text):
+        yield source + tallies[-1].strip()
+    elif errors or failed(span.part):
+        yield source + shorten(errors[-1] if errors else _MARKUP.sub(" ", text[:400]), 160)

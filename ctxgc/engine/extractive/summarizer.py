@@ -1,0 +1,179 @@
+"""Choosing quotes, and setting them out so that the next batch can read them back."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from ctxgc.engine.batches import Fold, Remember, Step
+from ctxgc.engine.chunks import Chunk
+from ctxgc.engine.extractive.excerpts import (
+    CALL,
+    EARLIER,
+    LONGEST_QUOTE,
+    REMARK,
+    REPLY,
+    RESULT,
+    USER,
+    Excerpt,
+    excerpts,
+)
+from ctxgc.engine.extractive.worth import asks, is_rule, worth
+from ctxgc.engine.mark import Voice
+from ctxgc.engine.names import NameKind, kind_of, names_in
+from ctxgc.engine.prose import prose, shorten
+from ctxgc.engine.tokens import Meter
+
+NAME = "extractive"
+# It has no window; this only bounds the memory that one batch takes.
+BATCH_TOKENS = 48_000
+
+LABEL = "Extractive summary: quotes from the messages, each with its message's number."
+RULES, STORY, VALUES = "## Rules and preferences", "## What happened, in order", "## Exact values"
+VALUES_SHARE = 0.15
+LEAST_WORTH = 1.5
+# How much less the oldest quote counts than the newest, rules aside.
+AGEING = 0.35
+
+_LINE = re.compile(rf"- \[(\d+)\] ({USER}[^:]*|{REMARK}|{REPLY}|{CALL}|{RESULT}): (.*)")
+_JOINT = " … "
+_WORD = re.compile(r"\w+")
+
+
+def summarize(previous: str, step: Step, size: int, meter: Meter) -> str:
+    """The memory or the summary that this step calls for, in at most `size` tokens."""
+    chunks = [step.chunk] if isinstance(step, Remember) else step.chunks
+    earlier = (
+        [previous, *(memory.text for memory in step.memories)] if isinstance(step, Fold) else []
+    )
+    quotes: list[Excerpt] = []
+    values: Counter[str] = Counter()
+    for text in earlier:
+        quotes += _read_back(text, values)
+    for chunk in chunks:
+        quotes += _quotes(chunk, values)
+    # It is to be shorter than what it stands for, however much room there is.
+    source = (
+        sum(chunk.tokens for chunk in chunks) if isinstance(step, Remember) else step.source_tokens
+    )
+    size = min(size, max(60, meter.count(previous) + source * 3 // 5))
+    label = [LABEL] if isinstance(step, Fold) else []
+    room = size - meter.count("\n\n".join([*label, RULES, STORY, VALUES]))
+    chosen = _choose(quotes, int(room * (1 - VALUES_SHARE * bool(values))), meter)
+    text = "\n\n".join([*label, *_sections(chosen)])
+    listed = _values(
+        values, text, min(size - meter.count(f"{text}\n\n{VALUES}\n"), size // 4), meter
+    )
+    return "\n\n".join(filter(None, [text, listed and f"{VALUES}\n{listed}"])) or "Nothing of note."
+
+
+def _quotes(chunk: Chunk, values: Counter[str]) -> Iterator[Excerpt]:
+    acting = {span.message.id for span in chunk.spans if span.voice is Voice.ACTION}
+    for span in chunk.spans:
+        yield from excerpts(span, span.message.id in acting)
+        if span.voice is not Voice.OUTPUT:
+            text = prose(span.part, span.text)
+            for name in sorted(names_in(text)):
+                # Symbols can be read from the code again; an id or an amount may be gone for good.
+                weight = 1 if kind_of(name) is NameKind.SYMBOL else 3
+                values[name] += weight * (3 if span.voice is Voice.PERSON else 1)
+
+
+def _read_back(text: str, values: Counter[str]) -> Iterator[Excerpt]:
+    """The quotes of an earlier summary. Lines that a model or a person wrote are kept as notes."""
+    heading = ""
+    for line in filter(None, map(str.strip, text.split("\n"))):
+        if line.startswith("#"):
+            heading = line
+        elif match := _LINE.fullmatch(line):
+            yield from (Excerpt(int(match[1]), match[2], q) for q in match[3].split(_JOINT))
+        elif heading == VALUES and not line.startswith("- "):
+            names = line.split(", ")
+            values.update(
+                {name: 4 + 6 * (len(names) - n) // len(names) for n, name in enumerate(names)}
+            )
+        elif line not in (LABEL, "Nothing of note."):
+            note = line.removeprefix("- ").removeprefix(f"{EARLIER}: ")
+            topic = "" if heading in ("", STORY) else f"{heading.lstrip('# ')}: "
+            yield Excerpt(0, EARLIER, shorten(topic + note, 4 * LONGEST_QUOTE))
+
+
+def _choose(quotes: list[Excerpt], room: int, meter: Meter) -> list[Excerpt]:
+    """The best that fit, in their order, with nothing said twice."""
+    newest = max((quote.message for quote in quotes), default=0) or 1
+    worths = [worth(quote) for quote in quotes]
+    outcomes = _outcomes(quotes, worths)
+    chosen: dict[int, set[str]] = {}
+    lines: Counter[tuple[int, str, bool]] = Counter()
+
+    def rank(n: int) -> tuple[float, int]:
+        age = 0 if is_rule(quotes[n]) or not quotes[n].message else 1 - quotes[n].message / newest
+        return -worths[n] * (1 - AGEING * age) / (len(quotes[n].text) + 120) ** 0.5, -n
+
+    def cost(quote: Excerpt) -> int:
+        opening = "" if lines[_line(quote)] else f"- [{quote.message}] {quote.speaker}: "
+        return meter.count(opening + quote.text) + 2
+
+    for n in sorted((n for n, value in enumerate(worths) if value >= LEAST_WORTH), key=rank):
+        quote = quotes[n]
+        # One long message must not crowd out the rest.
+        crowded = lines[_line(quote)] >= (3 if quote.speaker.startswith(USER) else 2)
+        if room < 10 or (crowded and quote.message and not is_rule(quote)):
+            continue
+        words = _words(quote)
+        if any(len(words & other) >= 0.8 * len(words | other) for other in chosen.values()):
+            continue
+        together = {n, outcomes.get(n, n)} - chosen.keys()
+        if (tokens := sum(cost(quotes[each]) for each in together)) <= room:
+            room -= tokens
+            chosen |= {each: _words(quotes[each]) for each in together}
+            lines.update(_line(quotes[each]) for each in together)
+    return [quotes[n] for n in sorted(chosen, key=lambda n: (quotes[n].message, n))]
+
+
+def _line(quote: Excerpt) -> tuple[int, str, bool]:
+    return quote.message, quote.speaker, is_rule(quote)
+
+
+def _words(quote: Excerpt) -> set[str]:
+    return set(_WORD.findall(quote.text.lower()))
+
+
+def _outcomes(quotes: list[Excerpt], worths: list[float]) -> dict[int, int]:
+    """For each request, the reply to quote with it: alone, it would read as still open."""
+    said = [n for n, quote in enumerate(quotes) if quote.speaker.startswith(USER)]
+    turns = [list(run) for _, run in groupby(said, lambda n: quotes[n].message)]
+    outcomes = {}
+    for turn, following in zip(turns, [*turns[1:], [len(quotes)]], strict=False):
+        after = range(turn[-1] + 1, following[0])
+        if replies := [
+            n for n in after if quotes[n].speaker == REPLY and not quotes[n].text.endswith("?")
+        ]:
+            for n in filter(lambda n: asks(quotes[n]), turn):
+                asked = {word for word in _words(quotes[n]) if len(word) > 3}
+                outcomes[n] = max(replies, key=lambda r: worths[r] + len(asked & _words(quotes[r])))
+    return outcomes
+
+
+def _sections(quotes: list[Excerpt]) -> Iterator[str]:
+    for heading, rules in ((RULES, True), (STORY, False)):
+        if lines := list(_lines(quote for quote in quotes if is_rule(quote) is rules)):
+            yield "\n".join([heading, *lines])
+
+
+def _lines(quotes: Iterable[Excerpt]) -> Iterator[str]:
+    for (message, speaker), run in groupby(quotes, lambda quote: (quote.message, quote.speaker)):
+        if speaker == EARLIER:
+            yield from (f"- {EARLIER}: {quote.text}" for quote in run)
+        else:
+            yield f"- [{message}] {speaker}: {_JOINT.join(quote.text for quote in run)}"
+
+
+def _values(values: Counter[str], quoted: str, room: int, meter: Meter) -> str:
+    listed: list[str] = []
+    for name in sorted(values, key=lambda name: (-values[name], -len(name), name)):
+        cost = meter.count(name) + 1
+        if cost <= room and name not in quoted and not any(name in other for other in listed):
+            listed.append(name)
+            room -= cost
+    return ", ".join(listed)

@@ -1,0 +1,119 @@
+"""When a summary is called for, and how it enters the payload."""
+
+from dataclasses import replace
+from enum import Enum
+
+from ctxgc.engine.heap import Digest, Heap
+from ctxgc.engine.reasoning import accompany, open_signed_turn
+from ctxgc.engine.roots import find_roots
+from ctxgc.engine.stubs import collect
+from ctxgc.engine.tokens import MESSAGE_TOKENS, Meter
+from ctxgc.engine.triggers import SMALLEST_GAIN, Trigger, soft_trigger, token_triggers
+from ctxgc.engine.values import Coverage, Fate, Part, Placement, Reason, Seal, State
+
+HEADING = (
+    "[Background, not a request: a summary of earlier messages. What it gives as done or"
+    " cancelled is not to be done again.]"
+)
+# Less than this can't be made shorter by a summary with its heading.
+SMALLEST_MATERIAL = 150
+
+
+class Landing(Enum):
+    SHOW = "show"  # the summary enters, and the parts that it covers keep their fates
+    REPLACE = "replace"  # they are collected too
+
+
+def digest(text: str, version: int, meter: Meter) -> Digest:
+    framed = f"{HEADING}\n\n{text}" if text else ""
+    return Digest(framed, meter.count(framed), version)
+
+
+def summary_size(heap: Heap) -> int:
+    budget = heap.limits.counted(heap.limits.budget)
+    size = heap.policy.trim_tokens_to_summarize or min(max(budget // 20, 500), 4_000)
+    return max(min(size, budget // 4), 50)
+
+
+def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
+    """What calls for a summary under a policy that answers its triggers with one."""
+    policy = heap.policy
+    if not (policy.enabled and policy.replaces):
+        return None
+    trigger = soft_trigger(heap, tokens)
+    if not (trigger or policy.memories):
+        return None
+    waiting = uncovered(heap)
+    spare = sum(part.sent_tokens for _, part in waiting)
+    if trigger is Trigger.MESSAGES and spare + MESSAGE_TOKENS * len(waiting) >= SMALLEST_MATERIAL:
+        return trigger
+    # With pins above the trigger it would hold at every turn, and each would pay for a summary.
+    if trigger and spare >= max(SMALLEST_GAIN * tokens, SMALLEST_MATERIAL):
+        return trigger
+    fresh = [(id, part) for id, part in waiting if part.coverage is Coverage.NONE]
+    full = 0 < policy.memory_chunk_tokens <= sum(part.tokens for _, part in fresh) or (
+        0 < policy.max_messages_between_chunks <= len({id for id, _ in fresh})
+    )
+    return Trigger.CHUNK if policy.memories and full else None
+
+
+def worth_compressing(heap: Heap, tokens: int) -> bool:
+    """For an idle session: whether it is so near a trigger that it had better be done now."""
+    most = heap.policy.trigger_messages
+    limit = min([heap.limits.counted(heap.limits.budget), *token_triggers(heap).values()])
+    near = 2 * tokens > limit or 0 < most < 2 * (heap.cursor.message - heap.notes.counted_from)
+    spare = sum(part.sent_tokens for _, part in uncovered(heap))
+    return (near or heap.policy.memories) and spare >= max(
+        SMALLEST_GAIN * tokens, SMALLEST_MATERIAL
+    )
+
+
+def uncovered(heap: Heap) -> list[tuple[int, Part]]:
+    """The parts in the payload that a summary could replace, each with its message's id."""
+    roots = find_roots(heap).all
+    return [
+        (message.id, part)
+        for message, part in heap.walk()
+        if part.present
+        and part.state is State.AUTO
+        and part.coverage is not Coverage.SUMMARY
+        and part.id not in roots
+    ]
+
+
+def landing_due(heap: Heap) -> bool:
+    """A summary policy lets a new summary in at once, except in the midst of a signed turn."""
+    waiting = heap.ready.version != heap.notes.summary.version
+    return waiting and heap.policy.replaces and not open_signed_turn(heap)
+
+
+def land(heap: Heap, landing: Landing | None = None) -> Heap:
+    """Puts the newest summary into the payload, and brings back what it does not stand for."""
+    replacing = landing is Landing.REPLACE or heap.policy.replaces
+    roots = find_roots(heap).all
+    placements: dict[int, Placement] = {}
+    for parts in heap.groups.values():
+        if any(part.state is not State.AUTO for part in parts):
+            continue
+        if not all(part.coverage is Coverage.SUMMARY for part in parts):
+            gone = (
+                p
+                for p in parts
+                if p.placement.reason is Reason.SUMMARIZED and p.seal is not Seal.SIGNED
+            )
+            placements |= {part.id: Placement(Fate.LIVE, Reason.UNCOVERED) for part in gone}
+        elif replacing and parts[0].id not in roots:
+            placements |= {part.id: collect(Reason.SUMMARIZED) for part in parts}
+    heap = accompany(heap.placing(placements)).noting(replace(heap.notes, summary=heap.ready))
+    return counting_afresh(anchored(heap))
+
+
+def anchored(heap: Heap) -> Heap:
+    """Notes follow the task, unless nothing else does: the model should end on the request."""
+    cursor = heap.cursor
+    anchor = cursor.task_end if cursor.task_end < cursor.message else 0
+    return heap.noting(replace(heap.notes, anchor=anchor))
+
+
+def counting_afresh(heap: Heap) -> Heap:
+    return heap.noting(replace(heap.notes, counted_from=heap.cursor.message))

@@ -1,0 +1,189 @@
+"""history.md and summary.md: for people to read, and for ctxgc to load back."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby
+
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.values import Dialect, Kind, Part
+from ctxgc.errors import BadInput
+from ctxgc.formats import anthropic, openai
+from ctxgc.formats.content import entries_of
+from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.messages import read_message
+from ctxgc.formats.values import Conversation, Json, Received
+
+_TITLE = re.compile(r"\s*# ctxgc (history|summary)[ \t]*\r?\n")
+_FACT = re.compile(r"^- (\w[\w ]*): (`+) ?(.*?) ?\2[ \t]*$", re.MULTILINE)
+_MESSAGE = re.compile(r"## Message \d+: (\w+)")
+_LABEL = re.compile(r"\*\*([\w ]+)\*\*(.*)")
+_QUOTED = re.compile(r"`([^`]*)`")
+_RULE = "\n---\n"
+_UNWRITABLE = re.compile("[\x00\r\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    id: str
+    title: str
+    model: str
+    time: datetime
+    messages: int
+    tokens: int
+    version: int
+
+
+@dataclass(slots=True)
+class _Section:
+    """A message as it is written down: labelled blocks of text."""
+
+    role: str
+    blocks: list[tuple[str, list[str], str]] = field(default_factory=list)
+
+
+def render_summary(heading: Heading, text: str) -> str:
+    """The text comes last, so nothing in it can be taken for structure."""
+    return f"{_head('summary', heading)}{_RULE}\n{text}\n"
+
+
+def render_history(heading: Heading, history: Iterable[Received]) -> str:
+    return "\n".join([_head("history", heading), *map(_message, history)])
+
+
+def detect(text: str) -> bool:
+    return bool(_TITLE.match(text))
+
+
+def parse(text: str) -> Conversation:
+    text = text.replace("\r\n", "\n")
+    kind = "summary" if text.lstrip().startswith("# ctxgc summary") else "history"
+    head, _, rest = text.partition(_RULE if kind == "summary" else "\n## ")
+    facts = {name: value for name, _, value in _FACT.findall(head)}
+    messages = () if kind == "summary" else tuple(_read_messages(text))
+    summary = rest.strip() if kind == "summary" else ""
+    if not (messages or summary):
+        raise BadInput(f"it holds no {'summary' if kind == 'summary' else 'messages'}")
+    if kind == "history" and facts.get("Messages", str(len(messages))) != str(len(messages)):
+        raise BadInput(f"its heading says {facts['Messages']} messages, and it has {len(messages)}")
+    return Conversation(
+        messages[0].message.dialect if messages else Dialect.OPENAI,
+        messages,
+        id=f"{kind}:{facts['Session']}" if "Session" in facts else "",
+        title=facts.get("Title", ""),
+        model=facts.get("Model", ""),
+        summary=summary,
+    )
+
+
+def _head(kind: str, heading: Heading) -> str:
+    facts = {
+        "Session": heading.id,
+        "Title": heading.title,
+        "Model": heading.model,
+        "Updated": f"{heading.time:%Y-%m-%d %H:%M:%S} UTC",
+        "Messages": heading.messages,
+        "Tokens": heading.tokens,
+        "Summary version": heading.version,
+    }
+    lines = (f"- {name}: {_code(str(value))}" for name, value in facts.items() if value)
+    return "\n".join([f"# ctxgc {kind}", "", *lines, ""])
+
+
+def _message(received: Received) -> str:
+    message = received.message
+    section = _Section(message.role, list(_blocks(message.parts)))
+    raw = received.raw
+    if not raw:  # edited, so there is no original to keep
+        format = anthropic if message.dialect is Dialect.ANTHROPIC else openai
+        raw = next(iter(format.render(entries_of(message))), {"role": message.role, "content": ""})
+    # What the readable blocks can't give back (media, signatures, unknown fields) goes along whole.
+    if message.dialect is not Dialect.OPENAI or _rebuilt(section) != raw:
+        section.blocks.append(("Original", [message.dialect], dumps(raw)))
+    time = f" ({message.time:%Y-%m-%d %H:%M:%S} UTC)" if message.time else ""
+    lines = [f"## Message {message.id}: {message.role}{time}", ""]
+    for label, facts, text in section.blocks:
+        fence = "`" * max(3, _longest_run(text) + 1)
+        lines += [
+            " ".join([f"**{label}**", *(f"`{fact}`" for fact in facts)]),
+            "",
+            fence,
+            text,
+            fence,
+            "",
+        ]
+    return "\n".join(lines)
+
+
+def _blocks(parts: Iterable[Part]) -> Iterator[tuple[str, list[str], str]]:
+    for _, run in groupby(parts, lambda part: part.block):
+        pieces = list(run)
+        part, text = pieces[0], _UNWRITABLE.sub("", "".join(piece.text for piece in pieces))
+        tooling = part.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)
+        facts = [shorten(fact, 200).replace("`", "'") or "-" for fact in (part.tool, part.call_id)]
+        yield part.kind.replace("_", " ").capitalize(), facts if tooling else [], text
+
+
+def _rebuilt(section: _Section) -> Json:
+    raw: Json = {"role": section.role, "content": None}
+    for label, facts, text in section.blocks:
+        name, id = [*facts, "", ""][:2]
+        if label == "Tool call":
+            function = {"name": name, "arguments": text}
+            raw.setdefault("tool_calls", []).append(
+                {"id": id, "type": "function", "function": function}
+            )
+        elif label == "Thought":
+            raw["reasoning_content"] = text
+        else:
+            raw["content"] = text if raw["content"] is None else f"{raw['content']}\n\n{text}"
+            if label == "Tool result":
+                raw["tool_call_id"] = id
+    return raw
+
+
+def _read_messages(text: str) -> Iterator[Received]:
+    for line, section in _sections(text):
+        try:
+            original = next((block for block in section.blocks if block[0] == "Original"), None)
+            if original is None:
+                yield read_message(_rebuilt(section), Dialect.OPENAI)
+            else:
+                yield read_message(json.loads(original[2]), Dialect(original[1][0]))
+        except (ValueError, IndexError, RecursionError):
+            raise BadInput("the message's original is damaged", f"line {line}") from None
+        except BadInput as error:
+            raise error.within(f"line {line}") from None
+
+
+def _sections(text: str) -> list[tuple[int, _Section]]:
+    sections: list[tuple[int, _Section]] = []
+    lines = enumerate(text.split("\n"), 1)
+    label, facts = "Text", []
+    for number, line in lines:
+        if match := _MESSAGE.match(line):
+            sections.append((number, _Section(match[1])))
+        elif match := _LABEL.match(line):
+            label, facts = match[1], _QUOTED.findall(match[2])
+        elif line.startswith("```") and sections:
+            fence, inside = line.strip(), []
+            for _, line in lines:
+                if line.rstrip() == fence:
+                    break
+                inside.append(line)
+            else:
+                raise BadInput("the file is cut off inside a block", f"line {number}")
+            sections[-1][1].blocks.append((label, facts, "\n".join(inside)))
+    return sections
+
+
+def _code(text: str) -> str:
+    ticks = "`" * (_longest_run(text) + 1)
+    gap = " " * (len(ticks) > 1)
+    return f"{ticks}{gap}{shorten(_UNWRITABLE.sub(' ', text), 300)}{gap}{ticks}"
+
+
+def _longest_run(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

@@ -1,0 +1,162 @@
+"""One request to an OpenAI-compatible endpoint."""
+
+import asyncio
+import json
+import os
+import re
+import threading
+from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.secrets import REDACTED, redact
+from ctxgc.engine.tokens import well_formed
+from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge
+
+LONGEST_WAIT = 3_600
+
+_OVERFLOW = re.compile(
+    r"context.(length|size|window)|maximum context|too (many tokens|long|large)|exceed_context",
+    re.IGNORECASE,
+)
+_SUCCESSORS = {"max_tokens": "max_completion_tokens"}
+# For each URL and model, the parameters that it has refused since this process started.
+_refused: dict[tuple[str, str], set[str]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """An endpoint, with all that a call to it needs."""
+
+    name: str
+    url: str
+    model: str
+    key: str = field(default="", repr=False)
+    timeout: float = 120
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    finish_reason: str
+    refusal: str
+    called_tool: bool
+    input_tokens: int
+    output_tokens: int
+
+
+def refused_parameters(target: Target) -> set[str]:
+    return _refused.setdefault((target.url, target.model), set())
+
+
+def complete(
+    target: Target,
+    messages: list[dict[str, str]],
+    reply_tokens: int,
+    abandon: threading.Event | None = None,
+) -> Completion:
+    """Sends few parameters and no tools. One that is refused by name is not sent again.
+
+    Setting `abandon` hangs up on a call that is under way.
+    """
+    import openai  # takes a second to load, and most installations never call a model
+
+    refused = refused_parameters(target)
+    while True:
+        wanted = {"max_tokens": reply_tokens, **target.parameters}
+        renamed = {_SUCCESSORS.get(k, k) if k in refused else k: v for k, v in wanted.items()}
+        parameters = {name: value for name, value in renamed.items() if name not in refused}
+        try:
+            return _read(asyncio.run(_unless(abandon, _post(target, messages, parameters))))
+        except (TimeoutError, openai.APITimeoutError):
+            raise Failure(f"no reply within {target.timeout:g} seconds") from None
+        except openai.APIConnectionError as error:
+            cause = _clean(str(error.__cause__ or "") or "it broke off", target)
+            raise Failure(f"the connection to the endpoint failed: {cause}") from None
+        except openai.APIStatusError as error:
+            status, said = error.status_code, _message(error.body) or error.message
+            named = sorted((said.find(name), name) for name in parameters if name in said)
+            if status not in (400, 422) or not named or _OVERFLOW.search(said):
+                wait = error.response.headers.get("retry-after", "")
+                raise _failure(status, _clean(said, target), wait) from None
+            refused.add(named[0][1])
+
+
+async def _unless(abandon: threading.Event | None, request: Coroutine[Any, Any, bytes]) -> bytes:
+    task = asyncio.create_task(request)
+    while not (await asyncio.wait([task], timeout=0.2))[0]:
+        if abandon and abandon.is_set():
+            raise Abandoned
+    return task.result()
+
+
+async def _post(target: Target, messages: list[Any], parameters: dict[str, Any]) -> bytes:
+    import openai
+
+    # The SDK would add these from the environment, where they are meant for some other service.
+    inherited = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    names = [
+        "OpenAI-Organization",
+        "OpenAI-Project",
+        *(h.partition(":")[0].strip() for h in inherited),
+    ]
+    headers: dict[str, Any] = dict.fromkeys(filter(None, names), openai.omit)
+    headers["Authorization"] = f"Bearer {target.key}" if target.key else openai.omit
+    client = openai.AsyncOpenAI(
+        base_url=target.url,
+        api_key=target.key or "unused",
+        max_retries=0,
+        timeout=target.timeout,
+        http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+    )
+    # The SDK's own timeout is for each read, which a reply that trickles in never exceeds.
+    async with asyncio.timeout(target.timeout), client:
+        response = await client.chat.completions.with_raw_response.create(
+            model=target.model, messages=messages, extra_body=parameters, extra_headers=headers
+        )
+        return response.content
+
+
+def _failure(status: int, said: str, retry_after: str) -> Failure:
+    cause = f"the endpoint answered {status}: {said}"
+    if status == 413 or (status != 429 and _OVERFLOW.search(said)):
+        return TooLarge(cause)
+    if status in (408, 409, 429) or status >= 500:
+        return Failure(cause, min(int(retry_after), LONGEST_WAIT) if retry_after.isdecimal() else 0)
+    return Permanent(cause)
+
+
+def _read(content: bytes) -> Completion:
+    """Compatible servers stray from the schema, and some report errors with status 200."""
+    body = None
+    try:
+        body = json.loads(content)
+        choice, usage = body["choices"][0], body.get("usage") or {}
+        message = choice["message"]
+        text = message.get("content") or ""
+        if isinstance(text, list):
+            text = "".join(block.get("text", "") for block in text)
+        return Completion(
+            text=well_formed(text),
+            finish_reason=str(choice.get("finish_reason")),
+            refusal=str(message.get("refusal") or ""),
+            called_tool=bool(message.get("tool_calls") or message.get("function_call")),
+            input_tokens=max(0, int(usage.get("prompt_tokens") or 0)),
+            output_tokens=max(0, int(usage.get("completion_tokens") or 0)),
+        )
+    except (ValueError, LookupError, TypeError, AttributeError):
+        said = _message(body) or content[:300].decode(errors="replace")
+        raise Failure(f"the reply is not a chat completion: {shorten(redact(said), 200)}") from None
+
+
+def _message(body: Any) -> str:
+    inner = body.get("error", body) if isinstance(body, dict) else body
+    said = inner.get("message") if isinstance(inner, dict) else inner
+    return said if isinstance(said, str) else ""
+
+
+def _clean(text: str, target: Target) -> str:
+    """Providers quote the key in their errors."""
+    return shorten(redact(text.replace(target.key, REDACTED) if target.key else text), 300)

@@ -1,0 +1,77 @@
+"""Telling a summary from what a model sends in its place."""
+
+import re
+
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.secrets import redact
+from ctxgc.engine.tokens import Meter
+from ctxgc.llm.client import Completion
+from ctxgc.llm.failures import Failure
+from ctxgc.llm.prompts import SECTIONS
+
+# A reply may be this much over the size that was asked for.
+TOLERANCE = 1.25
+LOOP_WORDS = 6
+
+_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
+_REFUSAL = re.compile(
+    r"\W*(i['’]?m sorry|i am sorry|sorry\b|i apologi[sz]e|as an ai|unfortunately,? i"
+    r"|i(['’]m| am)? (can['’]?t|cannot|can not|won['’]t|will not|unable|not able|must decline))",
+    re.IGNORECASE,
+)
+_ERROR = re.compile(
+    r"\W*((\w*error|exception)\"?( code)?(:| \d{3}| generating| occurred)|traceback \(|an error "
+    r"|rate limit|internal server error|service unavailable|bad gateway|too many requests)",
+    re.IGNORECASE,
+)
+
+
+class TooLong(Failure):
+    pass
+
+
+def visible_text(completion: Completion) -> str:
+    return _THINKING.sub("", completion.text).strip()
+
+
+def accept(completion: Completion, meter: Meter, size: int, source: int, *, sectioned: bool) -> str:
+    """The reply as a summary of `source` tokens, without any secret; or why it is not one."""
+    text = visible_text(completion)
+    if completion.called_tool:
+        raise Failure("the model called a tool in place of summarizing")
+    if completion.refusal or completion.finish_reason == "content_filter" or _REFUSAL.match(text):
+        said = completion.refusal or text or "its content filter stepped in"
+        raise Failure(f"the model refused: {shorten(redact(said), 120)}")
+    if completion.finish_reason == "error" or (len(text) < 400 and _ERROR.match(text)):
+        raise Failure(f"the reply is an error message: {shorten(redact(text), 120)}")
+    if not any(character.isalnum() for character in text):
+        raise Failure("the reply is empty")
+    if loops(text):
+        raise Failure("the reply repeats itself in a loop")
+    text = redact(text)
+    tokens = meter.count(text)
+    if tokens >= source:
+        raise TooLong(f"the reply is no smaller than its input ({tokens:,} tokens for {source:,})")
+    if tokens > size * TOLERANCE:
+        raise TooLong(f"the reply has {tokens:,} tokens, and the summary's size is {size:,}")
+    if sectioned and len(missing := _missing(text)) > len(SECTIONS) // 2:
+        raise Failure(f"the reply lacks the sections asked for ({', '.join(missing)})")
+    return text
+
+
+def loops(text: str) -> bool:
+    words = re.findall(r"[\u3040-\u9fff]|\w+", text)
+    runs = list(zip(*(words[n:] for n in range(LOOP_WORDS)), strict=False))
+    return len(runs) >= 30 and len(set(runs)) < len(runs) * 0.4
+
+
+def _missing(text: str) -> list[str]:
+    def heading(name: str) -> str:
+        first = name.split()[0].replace("ll", "ll?").removesuffix("s")
+        return rf"^[\W\d]*{first}[\w &/]{{0,20}}\W*(:|$)"
+
+    return [
+        name
+        for name in SECTIONS
+        if not re.search(heading(name), text, re.IGNORECASE | re.MULTILINE)
+    ]

@@ -1,0 +1,141 @@
+"""The two summarizers, behind one interface."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from ctxgc.engine.batches import SMALLEST_TO_CONDENSE, Fold, Step
+from ctxgc.engine.extractive import summarizer as extractive
+from ctxgc.engine.policy import Policy
+from ctxgc.engine.secrets import redact
+from ctxgc.engine.tokens import Meter
+from ctxgc.llm.catalogue import find_model
+from ctxgc.llm.client import Completion, Target
+from ctxgc.llm.failures import Failure, Permanent, TooLarge
+from ctxgc.llm.prompts import Prompt, memory_prompt, summary_prompt
+from ctxgc.llm.replies import TooLong, accept, loops, visible_text
+
+# Small, because a model that the catalogue lacks is most often a local one.
+ASSUMED_WINDOW = 8_000
+# Beyond this, calls get slow and summaries get vague.
+LARGEST_BATCH = 48_000
+SMALLEST_BATCH = 200
+# Our count of a prompt is an estimate unless the model is OpenAI's.
+USABLE_SHARE = 0.9
+
+Ask = Callable[[list[dict[str, str]], int], Completion]
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    text: str
+    prompt: str = ""
+
+
+class Summarizer(Protocol):
+    name: str
+    meter: Meter
+
+    def room(self, previous: str) -> int:
+        """How many tokens of material one step can take."""
+
+    def write(self, previous: str, step: Step) -> Written:
+        """The memory or the next summary. Raises `Failure`, and `TooLarge` once `room` is less."""
+
+
+class Extractive:
+    name = extractive.NAME
+
+    def __init__(self, meter: Meter, size: int) -> None:
+        self.meter, self.size = meter, size
+
+    def room(self, previous: str) -> int:
+        return extractive.BATCH_TOKENS
+
+    def write(self, previous: str, step: Step) -> Written:
+        size = self.size if isinstance(step, Fold) else step.size(self.size)
+        return Written(extractive.summarize(previous, step, size, self.meter))
+
+
+class ByModel:
+    def __init__(
+        self, target: Target, window: int | None, policy: Policy, size: int, ask: Ask
+    ) -> None:
+        model = find_model(target.model)
+        self.name, self.meter, self.policy, self.ask = target.model, model.meter, policy, ask
+        self.window = policy.summarizer_window or window or model.window or ASSUMED_WINDOW
+        self.size = min(size, self.window // 6)
+        self.largest = LARGEST_BATCH
+
+    def room(self, previous: str) -> int:
+        prompt = summary_prompt(self.policy, self.size)
+        fixed = self.measure(prompt.messages(previous, "")) + _reply_room(self.size)
+        uses = max(1, "".join(m["content"] for m in prompt.messages("", "\0")).count("\0"))
+        room = (int(self.window * USABLE_SHARE) - fixed) // uses
+        if room < SMALLEST_BATCH:
+            raise Permanent(
+                f"the summarizer's window of {self.window:,} tokens leaves no room for material"
+            )
+        return min(room, self.largest)
+
+    def write(self, previous: str, step: Step) -> Written:
+        previous = redact(previous)
+        if isinstance(step, Fold):
+            material, size, source = (
+                step.text,
+                self.size,
+                step.source_tokens + self.meter.count(previous),
+            )
+        elif step.chunk.tokens <= SMALLEST_TO_CONDENSE:
+            return Written(step.chunk.text)
+        else:
+            previous, material, size, source = (
+                "",
+                step.chunk.text,
+                step.size(self.size),
+                step.chunk.tokens,
+            )
+
+        def attempt(asked: int) -> Written:
+            prompt = (
+                summary_prompt(self.policy, asked)
+                if isinstance(step, Fold)
+                else memory_prompt(asked)
+            )
+            completion = self.complete(prompt, previous, material, size)
+            text = accept(completion, self.meter, self.size, source, sectioned=prompt.sectioned)
+            return Written(text, prompt.template)
+
+        try:
+            try:
+                return attempt(min(size, source * 2 // 3))
+            except TooLong:
+                return attempt(min(size, source * 2 // 3) // 2)
+        except TooLarge as error:
+            tokens = self.meter.count(material)
+            if min(tokens, self.largest) < 2 * SMALLEST_BATCH:
+                raise Failure(str(error)) from None
+            self.largest = min(tokens, self.largest) // 2
+            raise
+
+    def complete(self, prompt: Prompt, previous: str, material: str, size: int) -> Completion:
+        """A reply that was not cut off. Reasoning models can spend all their room on thinking."""
+        messages = prompt.messages(previous, material)
+        room = _reply_room(size)
+        most = min(int(self.window * USABLE_SHARE) - self.measure(messages), max(16_000, 2 * room))
+        for tokens in (room, most) if most > room * 1.5 else (room,):
+            completion = self.ask(messages, tokens)
+            if completion.finish_reason != "length":
+                return completion
+            if loops(visible_text(completion)):
+                raise Failure("the reply repeats itself in a loop")
+        cause = f"the reply was cut off at {tokens:,} tokens"
+        # If the window was the limit, a smaller batch leaves more of it for the reply.
+        raise TooLarge(cause) if tokens < self.window // 2 and most < 16_000 else Failure(cause)
+
+    def measure(self, messages: list[dict[str, str]]) -> int:
+        return sum(self.meter.count(message["content"]) + 8 for message in messages)
+
+
+def _reply_room(size: int) -> int:
+    return size * 3 // 2 + 100

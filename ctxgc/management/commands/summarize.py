@@ -1,0 +1,46 @@
+import sys
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.actions.actor import COMMAND_LINE
+from ctxgc.actions.files import write_files
+from ctxgc.actions.jobs import request_summary
+from ctxgc.actions.summarize import run_and_wait
+from ctxgc.errors import Refused
+from ctxgc.management import base
+from ctxgc.management.report import printable, warnings
+from ctxgc.models import Job
+from ctxgc.queries.lookups import get_session
+
+
+class Command(base.Command):
+    help = "Summarize all but a session's roots now, and wait"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        base.add_session(parser)
+        parser.add_argument("--rebuild", action="store_true", help="start again from the originals")
+
+    def handle(self, *, session: str, rebuild: bool, **_: Any) -> None:
+        before = get_session(session)
+        job = request_summary(session, COMMAND_LINE, rebuild=rebuild)
+        job = run_and_wait(
+            job, lambda news: self.tell(printable(news)) if sys.stderr.isatty() else None
+        )
+        if job.status != Job.Status.DONE:
+            cause = printable(job.error) if job.status == Job.Status.FAILED else "it was cancelled"
+            raise Refused(f"the summary failed, and no history was lost: {cause}")
+        write_files(session)
+        after = get_session(session)
+        if not after.summary or (after.summary, after.payload_tokens) == (
+            before.summary,
+            before.payload_tokens,
+        ):
+            self.stdout.write("Nothing new to summarize.")
+            return
+        self.stdout.write(
+            f"Summary version {after.summary.number} ({printable(after.summary.author)}):"
+            f" payload {before.payload_tokens:,} → {after.payload_tokens:,} tokens."
+        )
+        for warning in warnings(session, after.last_run):
+            self.tell(warning)

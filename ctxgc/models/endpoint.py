@@ -1,0 +1,90 @@
+"""Where summaries are made, and what that has cost."""
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MinValueValidator, RegexValidator
+from django.db import models
+from django.utils import timezone
+
+from ctxgc.models.fields import AnyTextField
+from ctxgc.models.job import Job
+
+_OURS = ("messages", "model", "n", "stream", "tools", "tool_choice", "functions")
+
+
+class Endpoint(models.Model):
+    """An OpenAI-compatible service, which a policy can name."""
+
+    name = models.CharField(max_length=200, unique=True)
+    url = models.CharField(
+        "URL",
+        max_length=500,
+        validators=[
+            RegexValidator(r"^https?://[^\s@?#]+$", "Give an http(s) URL, with no key in it.")
+        ],
+        help_text="The SDK's base_url, such as https://api.openai.com/v1.",
+    )
+    model = models.CharField(max_length=200, blank=True, help_text="A policy may name another.")
+    key_variable = models.CharField(
+        max_length=100,
+        blank=True,
+        validators=[
+            RegexValidator(
+                r"^[A-Z][A-Z\d_]*(KEY|TOKEN)[A-Z\d_]*$",
+                "Give the name of a variable, with KEY or TOKEN in it, and not the key itself.",
+            )
+        ],
+        help_text="The environment variable that holds the API key. Keys are never stored.",
+    )
+    window = models.PositiveIntegerField(
+        null=True, blank=True, help_text="In tokens, if the model's name does not give it."
+    )
+    daily_cap = models.FloatField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0)],
+        help_text="US dollars a day (UTC).",
+    )
+    input_price = models.FloatField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0)],
+        help_text="US dollars for a million tokens, if the model's name does not give it.",
+    )
+    output_price = models.FloatField(null=True, blank=True, validators=[MinValueValidator(0)])
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Preset(models.Model):
+    """Sampling parameters, which a policy can name."""
+
+    name = models.CharField(max_length=200, unique=True)
+    parameters = models.JSONField(default=dict, help_text='Such as {"temperature": 0.2}.')
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        if not isinstance(self.parameters, dict):
+            raise ValidationError({"parameters": "Give a JSON object."})
+        if taken := [name for name in _OURS if name in self.parameters]:
+            raise ValidationError({"parameters": f"ctxgc itself decides on {', '.join(taken)}."})
+
+
+class Call(models.Model):
+    """One answered request to a model. A reply that was rejected has been paid for too."""
+
+    endpoint = models.CharField(max_length=200)
+    model = AnyTextField()
+    job = models.ForeignKey(Job, models.SET_NULL, null=True, blank=True, related_name="calls")
+    time = models.DateTimeField(default=timezone.now)
+    input_tokens = models.PositiveIntegerField()
+    output_tokens = models.PositiveIntegerField()
+    cost = models.FloatField(null=True, blank=True)
+
+    class Meta:
+        indexes = [models.Index(name="call_by_day", fields=["endpoint", "time"])]
+
+    def __str__(self) -> str:
+        return f"Call to {self.endpoint} at {self.time:%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,64 @@
+from django.db import models
+from django.utils import timezone
+
+from ctxgc.engine.triggers import Trigger
+from ctxgc.models.fields import AnyTextField, choices
+from ctxgc.models.session import Session
+from ctxgc.models.standing import ActorKind
+
+ACTIVE = ("queued", "running")
+
+
+class Job(models.Model):
+    """A summary to be made. The row is the job; the broker only carries its id."""
+
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="jobs")
+    trigger = models.CharField(max_length=16, choices=choices(Trigger))
+    actor = AnyTextField()
+    actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
+    # Its scope is fixed, so that a busy session can't keep it going.
+    first_part = models.PositiveIntegerField(default=1)
+    last_part = models.PositiveIntegerField()
+    requests = models.PositiveIntegerField(default=1)  # goes up when the scope is widened
+    rebuilds = models.PositiveIntegerField(null=True, blank=True)  # the version to fall back on
+
+    status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
+    created = models.DateTimeField(default=timezone.now)
+    finished = models.DateTimeField(null=True, blank=True)
+    not_before = models.DateTimeField(default=timezone.now)
+    sent = models.DateTimeField(null=True, blank=True)  # when the broker was last given its id
+    lease = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+    attempts = models.PositiveIntegerField(default=0)  # since it last made progress
+    error = AnyTextField(blank=True)
+    batches_done = models.PositiveIntegerField(default=0)
+    batches = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        indexes = [models.Index(name="job_by_status", fields=["status", "not_before"])]
+        constraints = [
+            models.UniqueConstraint(
+                name="job_is_alone_in_its_session",
+                fields=["session"],
+                condition=models.Q(status__in=ACTIVE),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Job {self.id} of {self.session_id}"
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def progress(self) -> str:
+        batch = self.batches_done + 1
+        return f"batch {batch} of {max(batch, self.batches)}" if self.batches else ""

@@ -1,0 +1,67 @@
+"""Which endpoint a policy's summaries go to, and what has been spent there."""
+
+import os
+
+from django.conf import settings
+from django.db.models import Sum
+from django.utils import timezone
+
+from ctxgc.engine.policy import Policy
+from ctxgc.llm.catalogue import price
+from ctxgc.llm.client import Target
+from ctxgc.llm.failures import Permanent
+from ctxgc.models import Call, Endpoint, Preset
+
+DEFAULT_MODEL = "gpt-4o-mini"
+DEFAULT_KEY_VARIABLE = "CTXGC_SUMMARIZER_API_KEY"
+# The name under which a policy asks for the built-in summarizer although an endpoint is set.
+BUILT_IN = "extractive"
+
+
+def endpoint_for(policy: Policy) -> Endpoint | None:
+    """The one that it names, or else the environment's. None is the built-in summarizer."""
+    if policy.endpoint == BUILT_IN or not (policy.endpoint or settings.SUMMARIZER_URL):
+        return None
+    if not policy.endpoint:
+        return Endpoint(
+            name="default",
+            url=settings.SUMMARIZER_URL,
+            model=settings.SUMMARIZER_MODEL,
+            key_variable=DEFAULT_KEY_VARIABLE if os.environ.get(DEFAULT_KEY_VARIABLE) else "",
+            window=settings.SUMMARIZER_WINDOW or None,
+            daily_cap=settings.SUMMARIZER_DAILY_CAP,
+        )
+    if endpoint := Endpoint.objects.filter(name=policy.endpoint).first():
+        return endpoint
+    raise Permanent(f"no endpoint is named {policy.endpoint!r}; add it in the admin")
+
+
+def target_for(endpoint: Endpoint, policy: Policy) -> Target:
+    key = os.environ.get(endpoint.key_variable, "").strip() if endpoint.key_variable else ""
+    if endpoint.key_variable and not key:
+        raise Permanent(f"{endpoint.key_variable} is not set in the worker's environment")
+    if not (key.isascii() and key.isprintable()):
+        raise Permanent(f"{endpoint.key_variable} has characters that no key has")
+    model = policy.summarization_model or endpoint.model or DEFAULT_MODEL
+    return Target(endpoint.name, endpoint.url, model, key, policy.timeout, parameters_for(policy))
+
+
+def parameters_for(policy: Policy) -> dict[str, object]:
+    if not policy.preset:
+        return {}
+    if preset := Preset.objects.filter(name=policy.preset).first():
+        return dict(preset.parameters)
+    raise Permanent(f"no preset is named {policy.preset!r}; add it in the admin")
+
+
+def cost_of(endpoint: Endpoint, model: str, input_tokens: int, output_tokens: int) -> float | None:
+    if endpoint.input_price is None:
+        return price(model, input_tokens, output_tokens)
+    output_price = endpoint.input_price if endpoint.output_price is None else endpoint.output_price
+    return (input_tokens * endpoint.input_price + output_tokens * output_price) / 1e6
+
+
+def spent_today(endpoint: Endpoint) -> float:
+    midnight = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
+    calls = Call.objects.filter(endpoint=endpoint.name, time__gte=midnight)
+    return calls.aggregate(spent=Sum("cost"))["spent"] or 0.0

@@ -1,0 +1,33 @@
+"""Celery's worker and scheduler as processes of their own, on Redis."""
+
+import os
+from typing import Any
+
+from celery import signals
+
+from ctxgc.actions.leases import stop_jobs
+from ctxgc.actions.workers import note_gone
+from ctxgc.tasks.app import THREADS, app
+from ctxgc.tasks.upkeep import heartbeat, this_worker
+
+
+def run_worker() -> None:
+    signals.worker_ready.connect(_announce)
+    signals.worker_shutting_down.connect(_stop)
+    options = [f"--concurrency={THREADS}", f"--hostname=ctxgc-{os.getpid()}@%h", "--pool=threads"]
+    try:
+        app.start(["--quiet", "worker", *options, "--without-gossip", "--without-mingle"])
+    finally:
+        note_gone(this_worker())
+
+
+def run_beat() -> None:
+    app.start(["--quiet", "beat", "--max-interval=1"])
+
+
+def _announce(**_: Any) -> None:
+    heartbeat.delay()
+
+
+def _stop(**_: Any) -> None:
+    stop_jobs()

@@ -1,0 +1,45 @@
+import pytest
+from django_celery_beat.models import PeriodicTask
+
+from ctxgc.actions.schedules import install_schedules
+from ctxgc.models import Endpoint, Policy
+from tests.scripted import error
+
+
+@pytest.fixture
+def admin(client, owner):
+    client.force_login(owner)
+    return client
+
+
+def test_an_endpoint_can_be_tested(admin, provider):
+    endpoint = Endpoint.objects.create(name="own", url=provider.url)
+    form = {"action": "test", "_selected_action": endpoint.id}
+    assert (
+        "own: gpt-4o-mini answered" in admin.post("/admin/ctxgc/endpoint/", form, follow=True).text
+    )
+    provider.default = error(401, "Bad key")
+    assert "answered 401: Bad key" in admin.post("/admin/ctxgc/endpoint/", form, follow=True).text
+
+
+def test_a_key_is_not_accepted_in_place_of_its_variable(admin):
+    form = {"name": "own", "url": "https://llm.example/v1", "key_variable": "sk-abc123"}
+    assert "not the key itself" in admin.post("/admin/ctxgc/endpoint/add/", form).text
+    assert not Endpoint.objects.exists()
+
+
+def test_a_prompt_is_checked_when_its_policy_is_saved(admin):
+    form = {"name": "mine", "settings": '{"custom_summary_prompt": "Sum up."}'}
+    assert "needs {messages}" in admin.post("/admin/ctxgc/policy/add/", form).text
+    admin.post("/admin/ctxgc/policy/add/", form | {"settings": '{"low_water": 0.5}'})
+    assert Policy.objects.get(name="mine").settings == {"low_water": 0.5}
+
+
+def test_a_schedule_is_in_the_admin_and_an_edit_to_it_survives_an_upgrade(admin):
+    sweep = PeriodicTask.objects.get(task="ctxgc.sweep_sessions")
+    assert (
+        admin.get(f"/admin/django_celery_beat/periodictask/{sweep.id}/change/").status_code == 200
+    )
+    PeriodicTask.objects.update(enabled=False)
+    install_schedules()
+    assert not PeriodicTask.objects.filter(enabled=True).exists()

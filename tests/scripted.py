@@ -1,0 +1,76 @@
+"""An OpenAI-compatible provider on loopback, which records its requests and follows a script."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+SECTIONS = "## Goal\n{}\n## Rules and preferences\nNone\n## Decisions\nNone\n## Done\nRead files."
+
+
+def reply(content, finish_reason="stop", **message):
+    choice = {
+        "message": {"role": "assistant", "content": content, **message},
+        "finish_reason": finish_reason,
+    }
+    return 200, {"choices": [choice], "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
+
+
+def error(status, message, **headers):
+    return status, {"error": {"message": message}}, headers
+
+
+HANG_UP = None
+
+
+class Provider(ThreadingHTTPServer):
+    """Each answer is the next of `script`, or `default`: a value, or a function of the request."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.requests, self.headers, self.script = [], [], []
+        self.default = lambda _: reply(SECTIONS.format(f"Reply {len(self.requests)}."))
+        self.released = threading.Event()
+
+    def hold(self, request):
+        """A step that answers only once `released` is set."""
+        self.released.wait(60)
+        return self.default(request)
+
+    @property
+    def prompts(self):
+        return ["\n".join(m["content"] for m in request["messages"]) for request in self.requests]
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.released.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        provider = self.server
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        provider.requests.append(request)
+        provider.headers.append(self.headers)
+        step = provider.script.pop(0) if provider.script else provider.default
+        if (answer := step(request) if callable(step) else step) is HANG_UP:
+            return
+        status, body, headers = (*answer, {})[:3]
+        content = body.encode() if isinstance(body, str) else json.dumps(body).encode()
+        with suppress(OSError):  # the client may have given up
+            self.send_response(status)
+            for name, value in {"Content-Type": "application/json", **headers}.items():
+                self.send_header(name.replace("_", "-"), value)
+            self.end_headers()
+            self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,169 @@
+"""When each policy summarizes, and when the summary enters the payload."""
+
+import re
+
+import pytest
+
+from ctxgc.actions.collect import collect
+from ctxgc.actions.state import set_state
+from ctxgc.engine.values import State
+from ctxgc.queries.summaries import active_job
+from tests.build import (
+    OPERATOR,
+    add,
+    assistant,
+    body,
+    call,
+    chat,
+    filler,
+    result,
+    rounds,
+    sent,
+    sent_text,
+    summarize,
+    system,
+    user,
+    work,
+)
+from tests.providers import check_openai, openai_tokens
+
+
+def test_threshold_only_queues_and_the_payload_changes_when_the_summary_lands(
+    new_session, provider
+):
+    history = [system("Be careful."), user("Go."), *rounds(26)]
+    session = new_session(*history, policy="threshold", window=8000, reply_reserve=500)
+    assert sent(session) == history
+    assert active_job(session).trigger == "fraction"
+
+    assert work(session).status == "done"
+    payload = sent(session)
+    assert (payload[:2], payload[4:]) == (history[:2], history[-10:])
+    assert payload[3]["role"] == "user"
+    assert re.match(r"\[Background, not a request.*Reply 1\.", payload[3]["content"], re.DOTALL)
+    run = session.last_run
+    assert (run.kind, run.trigger, run.input_tokens, run.output_tokens) == (
+        "summary",
+        "fraction",
+        1000,
+        100,
+    )
+    assert run.cost == pytest.approx(0.00021)
+
+
+def test_at_the_budget_the_sweep_steps_in_without_waiting(new_session, provider):
+    session = new_session(user("Go."), *rounds(30), policy="threshold", budget=3000)
+    assert openai_tokens(body(session)) <= 3000
+    assert not provider.requests
+    work(session)
+    assert filler(200, 0) in provider.prompts[0]
+
+
+def test_restart_replaces_all_else_above_forty_messages_and_counts_again(new_session, provider):
+    session = new_session(user("Go."), *chat(19, 20), assistant("Ok."), policy="restart")
+    assert active_job(session) is None
+    add(session, user("And now?"))
+    assert work(session).trigger == "messages"
+    assert sent(session)[3:] == [assistant("Ok."), user("And now?")]
+    add(session, *chat(20, 20))
+    assert active_job(session) is None
+    add(session, assistant("Ok."))
+    assert active_job(session)
+
+
+def test_tracing_summarizes_what_it_collected_and_lets_it_in_with_the_next_run(
+    new_session, provider
+):
+    session = new_session(user("Go."), *rounds(30), budget=4000)
+    before = sent(session)
+    work(session)
+    assert sent(session) == before
+    assert filler(200, 0) in provider.prompts[0]
+    assert filler(200, 29) not in provider.prompts[0]
+    add(session, *rounds(8, start=30))
+    assert "Reply 1." in sent_text(session)
+    assert openai_tokens(body(session)) <= 4000
+
+
+@pytest.mark.parametrize("policy", ["tracing", "expiry", "threshold", "rolling", "restart"])
+def test_a_summary_that_is_asked_for_enters_at_once_and_a_second_makes_no_call(
+    new_session, provider, policy
+):
+    session = new_session(system("Be careful."), user("Don't commit."), *rounds(12), policy=policy)
+    set_state(session.id, State.PINNED, OPERATOR, message_ids=[6])
+    summarize(session)
+    text, calls = sent_text(session), len(provider.requests)
+    assert all(
+        kept in text for kept in ("Be careful.", "Don't commit.", filler(200, 1), f"Reply {calls}.")
+    )
+    assert filler(200, 2) not in text
+    check_openai(body(session))
+    summarize(session)
+    assert len(provider.requests) == calls
+
+
+@pytest.mark.parametrize(("pending", "batches"), [(1, []), (12, [5, 5, 2]), (11, [5, 5])])
+def test_rolling_folds_memories_in_batches(new_session, provider, pending, batches):
+    older = chat(40, 40)[: 5 * pending + 10]
+    session = new_session(user("Go."), *older, policy="rolling")
+    job = work(session)
+    assert session.memories.count() == pending
+    assert [summary.memories.count() for summary in session.summaries.order_by("number")] == batches
+    assert job.batches_done == job.batches == pending + len(batches)
+    assert active_job(session) is None
+
+    summarize(session)
+    assert not session.memories.filter(status="waiting").exists()
+
+
+def test_each_batch_is_given_the_summary_before_it(new_session, provider):
+    session = new_session(
+        user("Go."), *rounds(20), memory_chunk_tokens=300, loop_if_memories_exceed=5
+    )
+    summarize(session)
+    assert len(provider.requests) == 3
+    assert ["Reply 1." in provider.prompts[1], "Reply 2." in provider.prompts[2]] == [True, True]
+
+
+@pytest.mark.parametrize("policy", ["threshold", "rolling", "restart"])
+def test_every_replaced_word_goes_into_exactly_one_batch_that_fits_the_window(
+    new_session, provider, policy
+):
+    def numbered(tag, count):
+        return " ".join(f"w{tag}x{n}" for n in range(count))
+
+    history = [user("Go.")]
+    for n, count in enumerate([250] * 10 + [12_000] + [5] * 6):
+        history += [assistant(None, call(f"c{n}")), result(f"c{n}", numbered(n, count))]
+    session = new_session(*history, policy=policy, summarizer_window=8000, keep_last_n_messages=0)
+    summarize(session)
+    words = re.findall(r"w\d+x\d+", "\n".join(provider.prompts))
+    assert sorted(words) == sorted(w for m in history[2:-2:2] for w in m["content"].split())
+    assert all(openai_tokens(r) + r["max_tokens"] <= 8000 for r in provider.requests)
+    assert not any("tools" in request for request in provider.requests)
+
+
+def test_pins_above_the_trigger_do_not_make_every_turn_pay(new_session, provider):
+    session = new_session(user("Go."), *chat(1, 600), policy="threshold", trigger_tokens=1000)
+    set_state(session.id, State.PINNED, OPERATOR, message_ids=[2, 3])
+    for n in range(10):
+        add(session, *chat(1, 15, start=n + 5))
+        if active_job(session):
+            work(session)
+    assert len(provider.requests) <= 1
+    assert session.health == "above_trigger"
+
+
+def test_a_chosen_range_is_summarized_and_nothing_else(new_session, provider):
+    session = new_session(user("Go."), *rounds(12))
+    summarize(session, messages=(4, 7))
+    assert [filler(200, n) in sent_text(session) for n in range(4)] == [True, False, False, True]
+
+
+def test_a_summary_with_no_room_is_left_out_and_the_payload_fits(new_session, provider):
+    session = new_session(
+        user(filler(200)), *rounds(12), policy="threshold", keep_last_n_messages=0
+    )
+    summarize(session)
+    assert "SUMMARY" in collect(session.id, OPERATOR, budget=380).concessions
+    assert openai_tokens(body(session)) <= 380

@@ -1,0 +1,78 @@
+from datetime import timedelta
+
+from django.utils import timezone
+
+from ctxgc.actions.policies import save_policy
+from ctxgc.actions.sweep import sweep_sessions
+from ctxgc.actions.undo import undo
+from ctxgc.models import Session
+from ctxgc.queries.summaries import active_job
+from tests.build import OPERATOR, rounds, sent, sent_text, user, work
+from tests.scripted import error
+
+
+def hours_pass():
+    then = timezone.now() - timedelta(hours=2)
+    Session.objects.update(appended=then, paused_until=None)
+    Session.objects.exclude(review_at=None).update(review_at=then)
+
+
+def test_an_idle_session_near_its_trigger_is_summarized_and_a_small_one_is_not(
+    new_session, provider
+):
+    near, small = (
+        new_session(user("Go."), *rounds(n), policy="threshold", window=8000) for n in (18, 8)
+    )
+    sweep_sessions()
+    assert active_job(near) is None
+    hours_pass()
+    sweep_sessions()
+    assert work(near).trigger == "idle"
+    assert "Reply 1." in sent_text(near)
+    assert active_job(small) is None
+
+
+def test_under_tracing_a_waiting_summary_enters_once_the_session_is_idle(new_session, provider):
+    session = new_session(user("Go."), *rounds(30), budget=4000)
+    work(session)
+    hours_pass()
+    sweep_sessions()
+    assert "Reply 1." in sent_text(session)
+
+
+def test_a_session_over_its_trigger_is_tried_again_after_the_pause(new_session, provider):
+    provider.script = [error(401, "Bad key")]
+    session = new_session(
+        user("Go."), *rounds(12), policy="threshold", trigger_tokens=1000, idle_minutes=0
+    )
+    assert work(session).status == "failed"
+    sweep_sessions()
+    assert active_job(session) is None
+    hours_pass()
+    sweep_sessions()
+    assert work(session).status == "done"
+
+
+def test_the_sweep_leaves_an_undo_standing(new_session):
+    history = [user("Go."), *rounds(30)]
+    session = new_session(*history, budget=4000)
+    undo(session.id, OPERATOR)
+    hours_pass()
+    sweep_sessions()
+    assert sent(session) == history
+
+
+def test_an_edited_policy_reaches_sessions_that_nobody_writes_to(new_session):
+    session = new_session(user("Go."), *rounds(30))
+    save_policy("tracing", {"trigger_tokens": 4000})
+    sweep_sessions()
+    session.refresh_from_db()
+    assert session.payload_tokens < 4000
+
+
+def test_a_sweep_with_nothing_due_is_one_query(new_session, django_assert_num_queries):
+    new_session(user("Go."))
+    hours_pass()
+    sweep_sessions()
+    with django_assert_num_queries(1):
+        sweep_sessions()

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
+from django.db.models import QuerySet
+
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import NotFound
 from ctxgc.models import Part, Policy, Session
@@ -20,21 +22,28 @@ def batches(items: Iterable[T]) -> Iterator[list[T]]:
         yield batch
 
 
+def session_with(id: str) -> QuerySet[Session]:
+    """What can't be an id is kept from the database, which may refuse it."""
+    return (
+        Session.objects.filter(id=id) if id.isascii() and id.isalnum() else Session.objects.none()
+    )
+
+
+def no_session(id: str) -> NotFound:
+    return NotFound(f"no session has the id {shorten(id, 40)!r}")
+
+
 def get_session(id: str, *, lock: bool = False) -> Session:
-    sessions = Session.objects.select_related("policy", "last_run__ledger", "last_run__summary")
+    sessions = session_with(id).defer("envelope")
     if lock:
         # Joined rows are read only once the lock is held, so that they are not older than it.
-        sessions = Session.objects.select_for_update()
-    session = None
-    if id.isascii() and id.isalnum():
-        session = (
-            sessions.defer("envelope", *(() if lock else ("last_run__ledger__names",)))
-            .filter(id=id)
-            .first()
-        )
-    if session is None:
-        raise NotFound(f"no session has the id {shorten(id, 40)!r}")
-    return session
+        sessions = sessions.select_for_update()
+    else:
+        sessions = sessions.select_related("policy", "last_run__ledger", "last_run__summary")
+        sessions = sessions.defer("last_run__ledger__names")
+    if session := sessions.first():
+        return session
+    raise no_session(id)
 
 
 def get_policy(name: str) -> Policy:

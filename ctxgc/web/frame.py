@@ -6,9 +6,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from ctxgc.engine.pressure import Health
+from ctxgc.queries.heap_map import read_cells
 from ctxgc.queries.payload import Context
 from ctxgc.queries.runs import undoable_run
-from ctxgc.web import meters, wording
+from ctxgc.web import heap_map, meters, wording
 
 
 def render_framed(
@@ -18,6 +19,7 @@ def render_framed(
     frame = {
         "session": session,
         "limits": limits,
+        "heap_map": heap_map.draw(read_cells(session)),
         "breakdown": meters.breakdown(context),
         "history": meters.history_by_fate(context),
         "payload_messages": len(context.payload.entries),

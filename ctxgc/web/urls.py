@@ -1,10 +1,21 @@
 from django.urls import include, path
 
-from ctxgc.web.views import accounts, health, history, log, originals, payload, sessions, writes
+from ctxgc.web.views import (
+    accounts,
+    health,
+    history,
+    log,
+    originals,
+    payload,
+    pulse,
+    sessions,
+    writes,
+)
 
 _session = [
     path("", history.transcript, name="session"),
     path("changes/", history.changes, name="changes"),
+    path("pulse/", pulse.pulse, name="pulse"),
     path("messages/<int:number>/", history.message, name="message"),
     path("messages/<int:number>/raw/", originals.raw, name="raw"),
     path("messages/<int:number>/raw.json", originals.raw_json, name="raw-json"),

@@ -1,12 +1,9 @@
 // What htmx leaves to do around a swap. It keeps the focus itself, by id.
 
+import { inSight } from "./sight.js";
+
 const inspector = document.getElementById("inspector");
 let held = null;
-
-function inSight(element) {
-  const { top, bottom } = element.getBoundingClientRect();
-  return bottom > document.getElementById("toolbar").getBoundingClientRect().bottom && top < innerHeight;
-}
 
 // The reader's place is the focused control or, failing that, the parts in sight. There are
 // several, because a part may leave the payload.
@@ -18,17 +15,37 @@ function places() {
     .map((element) => ({ id: element.id, top: element.getBoundingClientRect().top }));
 }
 
+// Each fold is known by the nearest id and its place under that.
+function folds() {
+  return [...document.querySelectorAll("details")].map((fold) => {
+    const owner = fold.closest("[id]");
+    return [`${owner.id} ${[...owner.querySelectorAll("details")].indexOf(fold)}`, fold];
+  });
+}
+
+function selected() {
+  const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
+  return isCollapsed ? null : [anchorNode, anchorOffset, focusNode, focusOffset];
+}
+
+function restore({ places, opened, ends }) {
+  for (const [key, fold] of folds()) fold.open ||= opened.has(key);
+  if (ends?.[0].isConnected && ends[2].isConnected) getSelection().setBaseAndExtent(...ends);
+  const place = places.find(({ id }) => document.getElementById(id));
+  if (place) scrollBy(0, document.getElementById(place.id).getBoundingClientRect().top - place.top);
+}
+
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.shouldSwap && detail.target.matches("[data-steady]")) {
     const atTop = scrollY === 0 && detail.target.id === "refresh"; // new advice should be seen
-    held = { xhr: detail.xhr, places: atTop ? [] : places() };
+    const opened = new Set(folds().filter(([, fold]) => fold.open).map(([key]) => key));
+    held = { xhr: detail.xhr, places: atTop ? [] : places(), opened, ends: selected() };
   }
 });
 
 document.addEventListener("htmx:afterSwap", ({ detail }) => {
   if (held?.xhr === detail.xhr) {
-    const place = held.places.find(({ id }) => document.getElementById(id));
-    if (place) scrollBy(0, document.getElementById(place.id).getBoundingClientRect().top - place.top);
+    restore(held);
     held = null;
   }
   if (detail.requestConfig.elt.matches("[data-folds]")) {

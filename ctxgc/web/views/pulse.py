@@ -1,0 +1,13 @@
+"""What an open page of a session polls."""
+
+from dataclasses import asdict
+
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.http import require_safe
+
+from ctxgc.queries.pulse import read_pulse
+
+
+@require_safe
+def pulse(request: HttpRequest, id: str) -> JsonResponse:
+    return JsonResponse(asdict(read_pulse(id)))

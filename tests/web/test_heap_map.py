@@ -1,0 +1,36 @@
+from ctxgc.actions.state import set_state
+from ctxgc.engine.values import Fate, State
+from ctxgc.queries import heap_map
+from ctxgc.queries.heap_map import Cell, read_cells
+from ctxgc.web.heap_map import draw
+from tests.build import OPERATOR, fates
+from tests.web.pages import url
+
+
+def test_a_short_history_has_a_cell_for_each_part(collected):
+    assert {cell.first: cell.fate for cell in read_cells(collected)} == fates(collected)
+
+
+def test_a_long_history_is_added_up_in_buckets(collected, monkeypatch):
+    monkeypatch.setattr(heap_map, "MOST_BUCKETS", 5)
+    cells = read_cells(collected)
+    assert 5 <= len(cells) <= 5 * len(Fate)
+    for fate in Fate:
+        tokens = collected.parts.filter(fate=fate).values_list("tokens", flat=True)
+        assert sum(cell.tokens for cell in cells if cell.fate is fate) == sum(tokens)
+
+
+def test_widths_follow_tokens():
+    drawn = draw([Cell(1, 1, Fate.COLLECTED, 300, None), Cell(2, 2, Fate.LIVE, 100, None)])
+    assert drawn.paths == {"collected": "M0.0 0H750.0V1H0.0z", "live": "M750.0 0H1000.0V1H750.0z"}
+
+
+def test_a_sliver_of_a_payload_can_still_be_seen():
+    drawn = draw([Cell(1, 9, Fate.COLLECTED, 10**9, None), Cell(10, 10, Fate.LIVE, 1, None)])
+    assert drawn.paths[Fate.LIVE] == "M998.5 0H1000.0V1H998.5z"
+
+
+def test_a_pin_is_marked_in_every_view(console, collected):
+    set_state(collected.id, State.PINNED, OPERATOR, part_ids=[30])
+    for view in ("", "payload/", "log/"):
+        assert 'data-part="30"' in console.get(url(collected, view)).text

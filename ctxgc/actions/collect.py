@@ -8,6 +8,12 @@ from ctxgc.errors import Refused
 from ctxgc.models import Run
 
 
+class MovedOn(Refused):
+    def __init__(self, version: int) -> None:
+        super().__init__("the session has moved on since that preview")
+        self.version = version
+
+
 def collect(
     session_id: str, actor: Actor, *, budget: int | None = None, previewed: int | None = None
 ) -> Run | None:
@@ -17,7 +23,7 @@ def collect(
     """
     with writing(session_id) as session:
         if previewed is not None and previewed != session.version:
-            raise Refused("the session has moved on since that preview")
+            raise MovedOn(session.version)
         if budget is not None:
             session.budget = checked_budget(budget)
         return run_plan(session, Cause(Run.Kind.COLLECTION, actor), force=True)

@@ -13,7 +13,7 @@ from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, setup_of
 from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.summaries import Landing, digest
-from ctxgc.errors import BadInput
+from ctxgc.errors import BadInput, Refused
 from ctxgc.models import Job, Run, Session, Summary, User
 from ctxgc.queries.heap import limits_of, model_of
 from ctxgc.queries.lookups import get_session
@@ -21,9 +21,17 @@ from ctxgc.queries.summaries import active_job, get_summary
 
 
 def override(
-    session_id: str, text: str, actor: Actor, source: Summary.Source = Summary.Source.MANUAL
+    session_id: str,
+    text: str,
+    actor: Actor,
+    source: Summary.Source = Summary.Source.MANUAL,
+    *,
+    expected: int | None = None,
 ) -> Run | None:
-    """A new version with this text, which stands for all that the newest did."""
+    """A new version with this text, which stands for all that the newest did.
+
+    `expected` is the version that was edited: the text can't stand for what a later one covers.
+    """
     text = text.replace("\r\n", "\n").strip()
     with writing(session_id) as session:
         if not text:
@@ -34,6 +42,9 @@ def override(
                 f"the summary has {tokens:,} tokens, over half of the budget of {budget:,}"
             )
         before = _take_over(session)
+        if expected not in (None, before):
+            now = f"version {before} is now the newest" if before else "it was reset"
+            raise Refused(f"the summary changed while you were editing: {now}")
         summary = add_version(session, text, source, actor.name)
         return _show(session, actor, f"Version {summary.number}, {source.label.lower()}", before)
 

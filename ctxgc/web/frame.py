@@ -8,8 +8,10 @@ from django.shortcuts import render
 from ctxgc.engine.pressure import Health
 from ctxgc.queries.heap_map import read_cells
 from ctxgc.queries.payload import Context
+from ctxgc.queries.relatives import relatives_of
 from ctxgc.queries.runs import undoable_run
 from ctxgc.web import heap_map, meters, wording
+from ctxgc.web.progress import progress_of
 
 
 def render_framed(
@@ -25,6 +27,8 @@ def render_framed(
         "payload_messages": len(context.payload.entries),
         "advice": Health(session.health).advice,
         "concessions": wording.concessions(session.last_run),
+        "progress": progress_of(session),
+        "relatives": relatives_of(session),
         "undoable": undoable_run(session),
     }
     return render(request, template, frame | values)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ctxgc.engine.payload import Share
+from ctxgc.engine.payload import Payload, Share
 from ctxgc.engine.values import Fate
 from ctxgc.queries.payload import Context
 
@@ -78,9 +78,12 @@ def gauge(tokens: int, budget: int) -> Bar:
 
 
 def breakdown(context: Context) -> Bar:
-    shares = context.payload.shares
-    amounts = ((share.value, label, shares[share]) for share, label in SHARES.items())
-    return bar((amount for amount in amounts if amount[2]), context.heap.limits.budget)
+    return shares(context.payload, context.heap.limits.budget)
+
+
+def shares(payload: Payload, limit: int) -> Bar:
+    amounts = ((share.value, label, payload.shares[share]) for share, label in SHARES.items())
+    return bar((amount for amount in amounts if amount[2]), limit)
 
 
 def history_by_fate(context: Context) -> Bar:

@@ -19,6 +19,8 @@ register = template.Library()
 register.filter(markup.visible)
 register.filter(markup.code)
 register.filter(wording.duration)
+register.filter(wording.ahead)
+register.filter(wording.money)
 
 
 @register.simple_tag

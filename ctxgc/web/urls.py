@@ -1,4 +1,4 @@
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from ctxgc.web.views import (
     accounts,
@@ -7,12 +7,27 @@ from ctxgc.web.views import (
     log,
     originals,
     payload,
+    preview,
     pulse,
     sessions,
+    summarizing,
+    summary,
     writes,
 )
 
-_session = [
+_summary = [
+    path("", summary.summary, name="summary"),
+    path("<int:version>/", summary.summary, name="summary-version"),
+    path("<int:version>/revert/", summarizing.revert, name="summary-revert"),
+    path("memories/", summary.memories, name="memories"),
+    path("edit/", summarizing.edit, name="summary-edit"),
+    path("start/", summarizing.start, name="summary-start"),
+    path("rebuild/", summarizing.rebuild, name="summary-rebuild"),
+    path("cancel/", summarizing.cancel, name="summary-cancel"),
+    path("reset/", summarizing.reset, name="summary-reset"),
+]
+
+_session: list[URLPattern | URLResolver] = [
     path("", history.transcript, name="session"),
     path("changes/", history.changes, name="changes"),
     path("pulse/", pulse.pulse, name="pulse"),
@@ -23,6 +38,9 @@ _session = [
     path("parts/<int:number>/text/", originals.text, name="text"),
     path("payload/", payload.payload, name="payload"),
     path("payload.json", payload.payload_json, name="payload-json"),
+    path("summary/", include(_summary)),
+    path("preview/", preview.preview, name="preview"),
+    path("preview/apply/", preview.apply, name="preview-apply"),
     path("log/", log.session_log, name="session-log"),
     path("runs/<int:number>/", log.run, name="run"),
     path("state/", writes.state, name="state"),

@@ -53,5 +53,16 @@ def ago(time: datetime) -> str:
     return f"{time.day} {time:%b %Y}"
 
 
+def ahead(time: datetime) -> str:
+    """A time of day, which stays true however long the page is left open."""
+    now = timezone.now()
+    day = "" if time.date() == now.date() else f" on {time.day} {time:%b}"
+    return f"at {time:%H:%M:%S} UTC{day}" if time > now else "now"
+
+
+def money(dollars: float | None) -> str:
+    return "Unknown" if dollars is None else f"${dollars:,.{4 if 0 < dollars < 1 else 2}f}"
+
+
 def duration(milliseconds: int) -> str:
     return f"{milliseconds} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"

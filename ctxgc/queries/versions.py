@@ -1,0 +1,81 @@
+"""A summary's versions, sources and jobs, as people read them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import Count, F, Max, Min, QuerySet, Sum
+
+from ctxgc.models import Call, Job, Memory, Session, Span, Summary
+from ctxgc.queries.lookups import batches
+from ctxgc.queries.summaries import lineage
+
+RECENT_JOBS = 8
+
+Messages = tuple[int, int]  # the first and the last
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None  # of the calls whose price is known
+    priced: int
+
+
+def versions_of(session: Session) -> QuerySet[Summary]:
+    """Newest first, and without their text."""
+    versions = session.summaries.defer("text", "prompt").order_by("-number")
+    return versions.annotate(made_from=F("predecessor__number"))
+
+
+def memories_of(session: Session) -> QuerySet[Memory]:
+    return session.memories.annotate(version=F("summary__number")).order_by("-number")
+
+
+def recent_jobs(session: Session) -> list[Job]:
+    return list(session.jobs.order_by("-id")[:RECENT_JOBS])
+
+
+def sources_of(summary: Summary) -> list[Messages]:
+    """The stretches of messages that this version added to its predecessor."""
+    numbers = summary.spans.values_list("part__message__number", flat=True).distinct()
+    stretches: list[Messages] = []
+    for number in sorted(numbers):
+        first = stretches.pop()[0] if stretches and stretches[-1][1] == number - 1 else number
+        stretches.append((first, number))
+    return stretches
+
+
+def own_reach(versions: Iterable[Summary]) -> dict[int, Messages]:
+    """By id, where each version's own sources start and end."""
+    spans = Span.objects.filter(summary__in=[version.id for version in versions]).values("summary")
+    ends = spans.annotate(first=Min("part__message__number"), end_at=Max("part__message__number"))
+    return {id: (first, last) for id, first, last in ends.values_list("summary", "first", "end_at")}
+
+
+def whole_reach(summary: Summary) -> Messages | None:
+    """Where the sources of a version and of all those before it start and end."""
+    ends = [
+        part
+        for ids in batches(lineage(summary))
+        for part in Span.objects.filter(summary__in=ids)
+        .aggregate(Min("part"), Max("part"))
+        .values()
+        if part
+    ]
+    parts = summary.session.parts.filter(id__in=(min(ends), max(ends)) if ends else ())
+    numbers = sorted(parts.values_list("message__number", flat=True))
+    return (numbers[0], numbers[-1]) if numbers else None
+
+
+def summarizer_usage(session: Session) -> Usage:
+    """Every answered call, including those whose reply was rejected."""
+    totals = Call.objects.filter(job__session=session).aggregate(
+        calls=Count("id"),
+        sent=Sum("input_tokens", default=0),
+        received=Sum("output_tokens", default=0),
+        spent=Sum("cost"),
+        priced=Count("cost"),
+    )
+    return Usage(*totals.values())

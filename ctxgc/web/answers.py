@@ -1,0 +1,40 @@
+"""What every write view does before and after its action.
+
+A write answers htmx with a notice and an event, on which each view fetches what it shows.
+A plain form gets a redirect.
+"""
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.urls import reverse
+from django_htmx.http import trigger_client_event
+
+from ctxgc.actions.actor import Actor
+from ctxgc.models import Run, User
+from ctxgc.queries.runs import moves_of
+from ctxgc.web.middleware import CHANGED
+from ctxgc.web.request import Request, local_url
+from ctxgc.web.wording import outcome
+
+
+def operator(request: Request) -> Actor:
+    if not (isinstance(request.user, User) and request.user.can_operate):
+        raise PermissionDenied("a viewer can read sessions but not change them")
+    return Actor.of(request.user)
+
+
+def report(done: str, run: Run | None) -> str:
+    return f"{done} {outcome(run, moves_of(run))}" if run else done
+
+
+def back(request: Request, id: str) -> str:
+    return local_url(request, request.headers.get("Referer"), reverse("session", args=[id]))
+
+
+def answer(request: Request, notice: str, onward: str) -> HttpResponse:
+    if request.htmx:
+        return trigger_client_event(render(request, "_notice.html", {"notice": notice}), CHANGED)
+    messages.success(request, notice)
+    return HttpResponseRedirect(onward)

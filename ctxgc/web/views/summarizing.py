@@ -1,0 +1,76 @@
+"""Ask for a summary, cancel it, or change it by hand."""
+
+from django.http import HttpResponse
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST
+
+from ctxgc.actions import jobs, summaries
+from ctxgc.errors import BadInput, NotFound, Refused
+from ctxgc.queries.payload import next_payload
+from ctxgc.web.answers import answer, back, operator, report
+from ctxgc.web.frame import render_framed
+from ctxgc.web.request import Request, number
+from ctxgc.web.wording import sentence
+
+
+@require_POST
+def start(request: Request, id: str) -> HttpResponse:
+    jobs.request_summary(id, operator(request))
+    return answer(request, "A summary of all but the roots is queued.", _tab(id))
+
+
+@require_POST
+def rebuild(request: Request, id: str) -> HttpResponse:
+    jobs.request_summary(id, operator(request), rebuild=True)
+    notice = "Rebuilding from the originals. The payload keeps its summary until that is done."
+    return answer(request, notice, _tab(id))
+
+
+@require_POST
+def cancel(request: Request, id: str) -> HttpResponse:
+    jobs.cancel(id, operator(request))
+    return answer(request, "Cancelled. The batches that were finished stay.", back(request, id))
+
+
+@require_POST
+def revert(request: Request, id: str, version: int) -> HttpResponse:
+    run = summaries.revert(id, version, operator(request))
+    return answer(request, report(f"Reverted to version {version}.", run), _tab(id))
+
+
+@require_POST
+def reset(request: Request, id: str) -> HttpResponse:
+    run = summaries.reset(id, operator(request))
+    return answer(request, report("The summary is reset.", run), _tab(id))
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit(request: Request, id: str) -> HttpResponse:
+    """A text that is refused comes back in the form, so that no typing is lost."""
+    actor, cause, status = operator(request), "", 200
+    text, base = request.POST.get("text"), number(request.POST, "base")
+    if request.method == "POST":
+        try:
+            run = summaries.override(id, text or "", actor, expected=base)
+            return answer(request, report("Saved the summary.", run), _tab(id))
+        except BadInput as error:
+            cause, status = sentence(str(error)), 400
+        except NotFound:
+            raise
+        except Refused as error:
+            cause, status, base = f"{sentence(str(error))} Save again to replace it.", 409, None
+    context = next_payload(id)
+    newest = context.session.summary
+    values = {
+        "tab": "summary",
+        "cause": cause,
+        "text": (newest.text if newest else "") if text is None else text,
+        "base": (newest.number if newest else 0) if base is None else base,
+    }
+    response = render_framed(request, "summary/edit.html", context, values)
+    response.status_code = status
+    return response
+
+
+def _tab(id: str) -> str:
+    return reverse("summary", args=[id])

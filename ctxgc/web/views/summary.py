@@ -1,0 +1,55 @@
+"""The summary: its versions, their sources, and the jobs that make them."""
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from ctxgc.models import Summary
+from ctxgc.queries import versions
+from ctxgc.queries.payload import next_payload
+from ctxgc.queries.summaries import get_summary
+from ctxgc.web import markup
+from ctxgc.web.comparison import compare
+from ctxgc.web.frame import render_framed
+from ctxgc.web.request import number, page_of
+
+PAGE_VERSIONS = 10
+
+
+@require_safe
+def summary(request: HttpRequest, id: str, version: int | None = None) -> HttpResponse:
+    """A version, by default the newest: its text, or how it differs `?against=` another."""
+    context = next_payload(id)
+    session = context.session
+    shown = session.summary if version is None else get_summary(session, version)
+    page = Paginator(versions.versions_of(session), PAGE_VERSIONS).get_page(request.GET.get("page"))
+    reach = versions.own_reach(page)
+    values = {
+        "tab": "summary",
+        "page": page,
+        "versions": [(each, reach.get(each.id)) for each in page],
+        "memories": session.memories.count(),
+        "jobs": versions.recent_jobs(session),
+        "usage": versions.summarizer_usage(session),
+        **(_version(shown, number(request.GET, "against")) if shown else {}),
+    }
+    return render_framed(request, "summary/summary.html", context, values)
+
+
+@require_safe
+def memories(request: HttpRequest, id: str) -> HttpResponse:
+    context = next_payload(id)
+    values = {"tab": "summary", "page": page_of(request, versions.memories_of(context.session))}
+    return render_framed(request, "summary/memories.html", context, values)
+
+
+def _version(shown: Summary, against: int | None) -> dict[str, object]:
+    other = get_summary(shown.session, against) if against else None
+    return {
+        "shown": shown,
+        "against": other,
+        "lines": compare(other.text, shown.text) if other else None,
+        "text": None if other else markup.markdown(shown.text),
+        "sources": versions.sources_of(shown),
+        "reach": versions.whole_reach(shown),
+    }

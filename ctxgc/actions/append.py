@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from ctxgc.actions.indexing import index_parts
 from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
@@ -44,6 +45,7 @@ def store(session: Session, messages: Sequence[Received]) -> Heap:
         ]
         _credit_inherited_states(session, parts)
         Part.objects.bulk_create(parts, batch_size=BATCH)
+        index_parts(session, parts)
         session.history_tokens += sum(row.tokens for row in rows)
     cursor = heap.cursor
     session.message_count, session.part_count, session.turn = (

@@ -7,6 +7,7 @@ from dataclasses import replace
 from django.db.models import F
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.indexing import reindex_part
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.writing import run_plan, run_with_withdrawal, writing
 from ctxgc.engine.hints import hint_for
@@ -61,6 +62,7 @@ def replace_text(session: Session, part: Part, text: str) -> Revision:
     tokens = model_of(session).meter.count_part(edited)
     growth = tokens - part.tokens
     group.filter(id=part.id).update(text=text, tokens=tokens, revision=part.revision + 1)
+    reindex_part(session, part, text)
     for value in values.values():
         call = values[value.group] if value.group != value.id else None
         group.filter(number=value.id).update(hint=hint_for(value, call))

@@ -8,6 +8,7 @@ from django.db.models import Max
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.coverage import make_newest
+from ctxgc.actions.indexing import index_summary
 from ctxgc.actions.jobs import end_job
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, setup_of
@@ -95,6 +96,7 @@ def add_version(
         tokens=model_of(session).meter.count(text),
         **fields,
     )
+    index_summary(session, summary)
     return summary
 
 

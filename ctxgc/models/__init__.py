@@ -6,6 +6,7 @@ from ctxgc.models.history import Message, Part, Revision
 from ctxgc.models.job import Job
 from ctxgc.models.log import Ledger, Record, Run
 from ctxgc.models.policy import Policy
+from ctxgc.models.search import Passage, Shelf
 from ctxgc.models.session import Session
 from ctxgc.models.summary import Memory, Span, Summary
 from ctxgc.models.user import LoginLink, User
@@ -20,12 +21,14 @@ __all__ = [
     "Memory",
     "Message",
     "Part",
+    "Passage",
     "Policy",
     "Preset",
     "Record",
     "Revision",
     "Run",
     "Session",
+    "Shelf",
     "Span",
     "Summary",
     "User",

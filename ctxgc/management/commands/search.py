@@ -1,0 +1,43 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.management import base
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.search import TOP_K, Hit, search
+
+# A transcript must not be able to send codes to the terminal.
+_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], "�")
+
+
+class Command(base.Command):
+    help = "Search all history, collected parts included, and the summaries"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("words", nargs="+", metavar="WORDS")
+        parser.add_argument("--session", metavar="ID", help="search only this session")
+        parser.add_argument(
+            "--top-k", type=int, default=TOP_K, metavar="N", help="default: %(default)s"
+        )
+        parser.add_argument("--json", action="store_true", help="print the results as JSON")
+
+    def handle(self, *, words: list[str], session: str | None, top_k: int, **options: Any) -> None:
+        within = None if session is None else get_session(session)
+        results = search(" ".join(words), within, top_k=top_k)
+        if options["json"]:
+            self.print_json(results.as_json())
+            return
+        for hit in results.hits:
+            snippet = str(hit.snippet).translate(_CONTROLS)
+            self.stdout.write(f"{hit.session_id}  {_place(hit)}\n    {snippet}")
+        if not results.hits:
+            self.tell("Nothing matches.")
+
+
+def _place(hit: Hit) -> str:
+    if not (part := hit.part):
+        return f"summary, version {hit.summary}"
+    place = f"message {part.message.number}, part {part.number}  {part.message.role}  {part.fate}"
+    if part.fate == "live":
+        return place
+    return f"{place} by run {part.fate_run}: {part.reason.explanation.lower()}"

@@ -1,0 +1,117 @@
+from collections.abc import Iterator
+from typing import Any
+
+import django.db.models.deletion
+from django.db import migrations, models
+
+from ctxgc.engine.passages import passages
+
+_SQLITE_INDEXES = {
+    "ctxgc_words": "tokenize='porter unicode61 remove_diacritics 2'",
+    # Without positions it is far smaller. A match is then checked against the text.
+    "ctxgc_trigrams": "tokenize='trigram', detail=none",
+}
+_POSTGRESQL = (
+    "CREATE EXTENSION IF NOT EXISTS pg_trgm",
+    # English stems with no stop words, which a phrase needs.
+    "CREATE TEXT SEARCH DICTIONARY ctxgc (TEMPLATE = snowball, LANGUAGE = english)",
+    "CREATE TEXT SEARCH CONFIGURATION ctxgc (COPY = simple)",
+    "ALTER TEXT SEARCH CONFIGURATION ctxgc ALTER MAPPING FOR asciiword, word WITH ctxgc",
+    # Left to itself, the parser takes a path for one word and skips what looks like a tag.
+    """ALTER TABLE ctxgc_passage ADD words tsvector GENERATED ALWAYS AS
+    (to_tsvector('ctxgc', regexp_replace(text, '[^[:alnum:]]+', ' ', 'g'))) STORED""",
+    "CREATE INDEX ctxgc_words ON ctxgc_passage USING gin (words)",
+    "CREATE INDEX ctxgc_trigrams ON ctxgc_passage USING gin (upper(text) gin_trgm_ops)",
+)
+
+
+def _sqlite() -> Iterator[str]:
+    for name, options in _SQLITE_INDEXES.items():
+        yield f"CREATE VIRTUAL TABLE {name} USING fts5(text, content=ctxgc_passage, content_rowid=id, columnsize=0, {options})"
+        add = f"INSERT INTO {name}(rowid, text) VALUES (new.id, new.text);"
+        drop = f"INSERT INTO {name}({name}, rowid, text) VALUES ('delete', old.id, old.text);"
+        for event, steps in {"insert": add, "delete": drop, "update": drop + add}.items():
+            yield f"CREATE TRIGGER {name}_{event} AFTER {event} ON ctxgc_passage BEGIN {steps} END"
+    yield "CREATE VIRTUAL TABLE ctxgc_trigram_list USING fts5vocab(ctxgc_trigrams, instance)"
+
+
+def create_indexes(apps: Any, editor: Any) -> None:
+    for statement in _sqlite() if editor.connection.vendor == "sqlite" else _POSTGRESQL:
+        editor.execute(statement, None)
+
+
+def index_history(apps: Any, editor: Any) -> None:
+    model = apps.get_app_config("ctxgc").get_model
+    for session in model("Session").objects.only("id"):
+        first = (model("Shelf").objects.create(session=session).id << 32) + 1
+        rows = (model("Passage")(id=id, **row) for id, row in enumerate(_rows(session), first))
+        model("Passage").objects.bulk_create(rows, batch_size=500)
+
+
+def _rows(session: Any) -> Iterator[dict[str, Any]]:
+    columns = ("id", "text", "kind", "tool", "message__author", "message__number")
+    for id, text, kind, tool, author, number in session.parts.order_by("number").values_list(
+        *columns
+    ):
+        for place, passage in enumerate(passages(text, kind, tool or author)):
+            yield {"part_id": id, "message_number": number, "place": place, "text": passage}
+    for id, text in session.summaries.values_list("id", "text"):
+        for place, passage in enumerate(passages(text)):
+            yield {"summary_id": id, "message_number": 0, "place": place, "text": passage}
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("ctxgc", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Passage",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("message_number", models.PositiveIntegerField()),
+                ("place", models.PositiveIntegerField()),
+                ("text", models.TextField()),
+                (
+                    "part",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="passages",
+                        to="ctxgc.part",
+                    ),
+                ),
+                (
+                    "summary",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="passages",
+                        to="ctxgc.summary",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Shelf",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "session",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="shelf",
+                        to="ctxgc.session",
+                    ),
+                ),
+            ],
+        ),
+        migrations.RunPython(create_indexes),
+        migrations.RunPython(index_history),
+    ]

@@ -1,0 +1,40 @@
+"""What search reads. The database keeps its own indexes in step with these rows.
+
+On SQLite that is done by triggers, which a migration that alters `Passage` has to make again.
+"""
+
+from django.db import models
+
+from ctxgc.models.history import Part
+from ctxgc.models.session import Session
+from ctxgc.models.summary import Summary
+
+SHELF_BITS = 32
+
+
+class Shelf(models.Model):
+    """A session's own range of passage ids, in which an index can seek as if it held no others."""
+
+    session = models.OneToOneField(Session, models.CASCADE, related_name="shelf")
+
+    def __str__(self) -> str:
+        return f"Shelf of {self.session_id}"
+
+    @property
+    def ids(self) -> tuple[int, int]:
+        """The first and the last."""
+        return self.id << SHELF_BITS, ((self.id + 1) << SHELF_BITS) - 1
+
+
+class Passage(models.Model):
+    """A stretch of a part or a summary. Those of one text have consecutive ids."""
+
+    id = models.BigAutoField(primary_key=True)  # always given, from its shelf
+    part = models.ForeignKey(Part, models.CASCADE, null=True, related_name="passages")
+    summary = models.ForeignKey(Summary, models.CASCADE, null=True, related_name="passages")
+    message_number = models.PositiveIntegerField()  # 0 for a summary
+    place = models.PositiveIntegerField()  # within its text, from 0
+    text = models.TextField()  # as `engine.passages` makes it
+
+    def __str__(self) -> str:
+        return f"Passage {self.id}"

@@ -1,0 +1,114 @@
+"""A search, from its query to what is shown of each result."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from ctxgc.engine.passages import name_and_text
+from ctxgc.engine.values import Fate, Kind, Reason, Role, Seal, State
+from ctxgc.errors import BadInput
+from ctxgc.formats.values import Json
+from ctxgc.models import Passage, Session
+from ctxgc.queries.search.ranking import MOST_RESULTS, rank
+from ctxgc.queries.search.scope import Filters, scope_of
+from ctxgc.queries.search.snippets import Snippet, snippet
+from ctxgc.queries.search.terms import parse
+from ctxgc.queries.transcript import Heading
+
+TOP_K = 10
+
+
+@dataclass(frozen=True, slots=True)
+class FoundPart:
+    message: Heading
+    number: int
+    kind: Kind
+    tool: str
+    state: State
+    state_by: str
+    fate: Fate
+    reason: Reason
+    fate_run: int | None
+    signed: bool  # signed reasoning never returns to the payload
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """A part, or else a version of the summary."""
+
+    session_id: str
+    session_title: str
+    time: datetime
+    snippet: Snippet
+    part: FoundPart | None = None
+    summary: int | None = None
+
+    def as_json(self) -> Json:
+        return {
+            "session": self.session_id,
+            "message_id": self.part.message.number if self.part else None,
+            "part_id": self.part.number if self.part else None,
+            "snippet": str(self.snippet),
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    hits: list[Hit]
+    total: int  # at most MOST_RESULTS
+
+    def as_json(self) -> Json:
+        return {"results": [hit.as_json() for hit in self.hits]}
+
+
+def search(
+    text: str,
+    within: Session | QuerySet[Session] | None = None,
+    filters: Filters | None = None,
+    *,
+    top_k: int = TOP_K,
+    offset: int = 0,
+) -> Results:
+    """The best matches in one session, in some, or in all. A blank query finds nothing."""
+    if top_k < 1:
+        raise BadInput(f"top-k must be at least 1, not {top_k}")
+    if offset < 0:
+        raise BadInput(f"the offset must be at least 0, not {offset}")
+    query = parse(text)
+    ranked = rank(query, scope_of(within, filters or Filters())) if query.terms else []
+    shown = dict(ranked[offset : offset + min(top_k, MOST_RESULTS)])
+    passages = Passage.objects.filter(id__in=shown)
+    rows = {row["id"]: row for row in passages.values("id", *_PART, *_SUMMARY)}
+    hits = [
+        _hit(rows[id], snippet(query, name_and_text(passage)[1]))
+        for id, passage in shown.items()
+        if id in rows  # unless it was edited just now
+    ]
+    return Results(hits, len(ranked))
+
+
+_PART = tuple(
+    f"part__{name}"
+    for name in (
+        *("session", "session__title"),
+        *("message__number", "message__role", "message__author", "message__time"),
+        *("number", "kind", "tool", "state", "state_by", "fate", "reason", "fate_run", "seal"),
+    )
+)
+_SUMMARY = tuple(f"summary__{name}" for name in ("session", "session__title", "created", "number"))
+
+
+def _hit(row: Any, snippet: Snippet) -> Hit:
+    session, title, created, version = (row[name] for name in _SUMMARY)
+    if session:
+        return Hit(session, title, created, snippet, summary=version)
+    session, title, message, role, author, time, *own = (row[name] for name in _PART)
+    number, kind, tool, state, state_by, fate, reason, run, seal = own
+    heading = Heading(message, Role(role), author, time)
+    part = FoundPart(
+        *(heading, number, Kind(kind), tool, State(state), state_by),
+        *(Fate(fate), Reason(reason), run, seal == Seal.SIGNED),
+    )
+    return Hit(session, title, time, snippet, part)

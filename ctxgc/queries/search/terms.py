@@ -1,0 +1,124 @@
+"""What a query asks for. It has no operators, so none is a syntax error."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property, lru_cache
+
+import snowballstemmer
+
+from ctxgc.engine.passages import OVERLAP_CHARS, clean
+
+MOST_QUERY_CHARS = 1_000
+MOST_TERMS = 16
+
+# Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean, where spaces don't set words apart.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff\uf900-\ufaff\uff66-\uff9f"
+    "\U00020000-\U0003ffff"
+)
+_LETTER = rf"[^\W_{_UNSPACED}]"
+_WORD = re.compile(f"{_LETTER}+")
+_TOKEN = re.compile(r'(?<!\S)["“]([^"“”]*[^"“”\s][^"“”]*)["”](?![^\s.,;:?!])|\S+')
+_POSSESSIVE = re.compile(r"(?<=\w)['’]s$", re.IGNORECASE)
+_STOP_WORDS = frozenset(
+    re.findall(
+        r"\S+",
+        """a about after all also am an and any are as at be been before being both but by can
+        could did do does doing during each for from had has have having he her hers him his how
+        i if in into is it its many me might much my of on or our she should so some such than
+        that the their them then there these they this those to us was we were what when where
+        which while who whom whose why will with would you your
+        aren't can't didn't doesn't don't i'm i've isn't wasn't won't""",
+    )
+)
+
+
+class Fit(IntEnum):
+    """How a stretch of text matches a term."""
+
+    INSIDE = 1  # "handler" in "requesthandler"
+    PREFIX = 2  # "INV-1" in "INV-19"
+    WHOLE = 3
+
+
+@dataclass(frozen=True)
+class Term:
+    """A word, which matches by its stem, or a literal, which matches character for character."""
+
+    text: str
+    literal: bool
+
+    @property
+    def words(self) -> str:
+        return " ".join(_WORD.findall(self.text))
+
+    def find(self, text: str) -> Iterator[tuple[int, int, Fit]]:
+        if not self.literal:
+            for match in self._stem_pattern.finditer(text):
+                if not _joined(text, match.start()) and _stem(match[0]) == _stem(self.text):
+                    yield *match.span(), Fit.WHOLE
+        for match in self._pattern.finditer(text):
+            start, end = match.span()
+            if _joined(text, start):
+                yield start, end, Fit.INSIDE
+            elif _joined(text, end):
+                yield start, end, Fit.PREFIX
+            elif self.literal:
+                yield start, end, Fit.WHOLE
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(re.escape(self.text), re.IGNORECASE)
+
+    @cached_property
+    def _stem_pattern(self) -> re.Pattern[str]:
+        """Words that begin as this one does, which are the only ones worth stemming."""
+        stem = _stem(self.text)
+        start = "".join(map(_with_accents, stem[: max(2, len(stem) - 1)]))
+        return re.compile(f"(?:{start}|{re.escape(self.text)}){_LETTER}*", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    verbatim: Term
+    terms: tuple[Term, ...]
+
+
+def parse(text: str) -> Query:
+    text = clean(text[:MOST_QUERY_CHARS]).strip()
+    terms = list({term.text.lower(): term for term in map(_term, _TOKEN.finditer(text))}.values())
+    telling = [term for term in terms if not _is_stop_word(term)]
+    return Query(Term(text, literal=True), tuple((telling or terms)[:MOST_TERMS]))
+
+
+def _term(token: re.Match[str]) -> Term:
+    if quoted := token[1]:
+        return Term(quoted[:OVERLAP_CHARS], literal=True)
+    bare = _POSSESSIVE.sub("", token[0].lstrip("\"'“‘(`¿¡").rstrip("\"'”’()`.,;:?!。？！"))
+    text = (bare or token[0])[:OVERLAP_CHARS]
+    return Term(text, literal=not _WORD.fullmatch(text))
+
+
+def _is_stop_word(term: Term) -> bool:
+    acronym = len(term.text) > 1 and term.text.isupper()  # "IT", "US"
+    return not acronym and term.text.lower().replace("’", "'") in _STOP_WORDS
+
+
+def _joined(text: str, place: int) -> bool:
+    """Whether this place is in the middle of a word."""
+    return 0 < place < len(text) and bool(_WORD.fullmatch(text, place - 1, place + 1))
+
+
+def _with_accents(letter: str) -> str:
+    return f"[{letter}\u00c0-\u024f]" if letter.isascii() else re.escape(letter)
+
+
+@lru_cache(maxsize=10_000)
+def _stem(word: str) -> str:
+    letters = unicodedata.normalize("NFD", word.lower())
+    plain = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", letters)
+    # A stemmer holds state, so threads can't share one.
+    return str(snowballstemmer.stemmer("porter").stemWord(unicodedata.normalize("NFC", plain)))

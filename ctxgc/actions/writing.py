@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.coverage import no_longer_covered, withdraw
+from ctxgc.actions.former import keeping_former_values
 from ctxgc.actions.queueing import queue_if_allowed
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.engine import briefing
@@ -36,8 +37,9 @@ def writing(session_id: str, *, touch: bool = True) -> Iterator[Session]:
     with transaction.atomic():
         session = get_session(session_id, lock=True)
         runs = session.run_count
-        adopt_policy(session, COLLECTOR)  # someone may have edited it since the last write
-        yield session
+        with keeping_former_values(session):
+            adopt_policy(session, COLLECTOR)  # someone may have edited it since the last write
+            yield session
         if touch or session.run_count != runs:
             session.version += 1
             session.updated = timezone.now()

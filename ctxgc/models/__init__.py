@@ -1,6 +1,7 @@
 """Storage. Only `actions` writes to it."""
 
 from ctxgc.models.endpoint import Call, Endpoint, Preset
+from ctxgc.models.former import FormerValue
 from ctxgc.models.heartbeat import Heartbeat
 from ctxgc.models.history import Message, Part, Revision
 from ctxgc.models.job import Job
@@ -14,6 +15,7 @@ from ctxgc.models.user import LoginLink, User
 __all__ = [
     "Call",
     "Endpoint",
+    "FormerValue",
     "Heartbeat",
     "Job",
     "Ledger",

@@ -148,6 +148,17 @@ def whole_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:
     return _messages(_rows(parts, F("text"), F("body")))
 
 
+def some_parts(
+    session: models.Session, whole: Iterable[int], bare: Iterable[int]
+) -> tuple[Message, ...]:
+    """These parts in their messages: the `whole` with their content, and the `bare` without."""
+    parts = models.Part.objects.filter(session=session)
+    nothing = Value("", AnyTextField()), Value(None, AnyJSONField())
+    return _messages(
+        _numbered(parts, whole, F("text"), F("body")) + _numbered(parts, bare, *nothing)
+    )
+
+
 def _if_live(column: str, field: Any, otherwise: Any) -> Case:
     return Case(When(fate=Fate.LIVE, then=F(column)), default=Value(otherwise), output_field=field)
 

@@ -39,11 +39,14 @@ class Context:
 
 def next_payload(session_id: str, *, sending: bool = False) -> Context:
     def read(session: Session) -> Context:
-        heap = heap_to_send(session)
-        log = _latest_records(session) if heap.policy.consolidated_index else []
-        return Context(session, heap, lay_out(heap, sending=sending, log=log))
+        return context_of(session, heap_to_send(session), sending=sending)
 
     return consistently(session_id, read)
+
+
+def context_of(session: Session, heap: Heap, *, sending: bool) -> Context:
+    log = _latest_records(session) if heap.policy.consolidated_index else []
+    return Context(session, heap, lay_out(heap, sending=sending, log=log))
 
 
 def consistently(session_id: str, read: Callable[[Session], T]) -> T:

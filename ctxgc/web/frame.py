@@ -10,7 +10,8 @@ from ctxgc.queries.heap_map import read_cells
 from ctxgc.queries.payload import Context
 from ctxgc.queries.relatives import relatives_of
 from ctxgc.queries.runs import undoable_run
-from ctxgc.web import heap_map, meters, wording
+from ctxgc.queries.timeline import read_timeline
+from ctxgc.web import heap_map, meters, timeline, wording
 from ctxgc.web.progress import progress_of
 
 
@@ -29,6 +30,8 @@ def render_framed(
         "concessions": wording.concessions(session.last_run),
         "progress": progress_of(session),
         "relatives": relatives_of(session),
+        # Read only if the template asks: some views draw a wider one of their own.
+        "timeline": lambda: timeline.draw(read_timeline(session), timeline.NARROW),
         "undoable": undoable_run(session),
     }
     return render(request, template, frame | values)

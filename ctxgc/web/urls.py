@@ -2,6 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from ctxgc.web.views import (
     accounts,
+    difference,
     health,
     history,
     log,
@@ -38,6 +39,8 @@ _session: list[URLPattern | URLResolver] = [
     path("parts/<int:number>/text/", originals.text, name="text"),
     path("payload/", payload.payload, name="payload"),
     path("payload.json", payload.payload_json, name="payload-json"),
+    path("difference/", difference.difference, name="difference"),
+    path("difference/<int:first>-<int:last>/", difference.stretch, name="stretch"),
     path("summary/", include(_summary)),
     path("preview/", preview.preview, name="preview"),
     path("preview/apply/", preview.apply, name="preview-apply"),

@@ -1,0 +1,30 @@
+from django.db import models
+
+from ctxgc.models.fields import AnyJSONField
+from ctxgc.models.session import Session
+
+# The session's columns that a payload depends on, and that can change without a run.
+LIMIT_COLUMNS = ("settings", "budget", "window", "reply_tokens")
+PAYLOAD_COLUMNS = (
+    *LIMIT_COLUMNS,
+    *("model", "encoding", "scale", "exact", "calibration", "tools", "tool_tokens"),
+)
+
+
+class FormerValue(models.Model):
+    """What a column of a session held until it was changed, for rebuilding earlier payloads."""
+
+    session = models.ForeignKey(
+        Session, models.CASCADE, related_name="former_values", db_index=False
+    )
+    column = models.CharField(max_length=32)
+    at_message = models.PositiveIntegerField()  # the newest message when it was changed
+    value = AnyJSONField(null=True, blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(name="former_by_column", fields=["session", "column", "at_message"])
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.column} of {self.session_id} until message {self.at_message}"

@@ -1,0 +1,162 @@
+"""The payload as it stood when an assistant message was asked for.
+
+The present is wound back: a record holds how its part stood before its run, a revision the text
+that an edit replaced, and a former value what the session's own row held.
+"""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+
+from django.db.models import Max, Min, QuerySet, Sum
+
+from ctxgc import models
+from ctxgc.engine.hints import hint_for
+from ctxgc.engine.tokens import Meter
+from ctxgc.engine.values import Fate, Kind, Message, Part, Role, State
+from ctxgc.errors import NotFound, Refused
+from ctxgc.models import Record, Revision, Session
+from ctxgc.models.former import PAYLOAD_COLUMNS
+from ctxgc.models.standing import STANDING_FIELDS, Standing
+from ctxgc.queries.heap import PRESENT, empty_heap, limits_of, model_of, some_parts
+from ctxgc.queries.lookups import batches
+from ctxgc.queries.payload import Context, consistently, context_of
+
+# Within one import nothing is collected, so the payload of a late turn is all that came before.
+MOST_TOKENS = 1_000_000
+MOST_PARTS = 20_000
+
+
+class TooLarge(Refused):
+    def __init__(self, message: int) -> None:
+        super().__init__(
+            f"the payload before message {message} is too large to rebuild: the messages before"
+            " it arrived together, and nothing was collected between them"
+        )
+
+
+def turn_from(session: Session, message: int) -> int | None:
+    """The first assistant message from this one on. None is the turn that is yet to come."""
+    if not 1 <= message <= session.message_count + 1:
+        raise NotFound(f"the session has no message {message}")
+    return _replies(session).filter(number__gte=message).order_by("number").first()
+
+
+def turn_before(session: Session, message: int) -> int | None:
+    return _replies(session).filter(number__lt=message).order_by("-number").first()
+
+
+def earlier_payload(session_id: str, message: int) -> Context:
+    """Its `session` is the row as it then was. It must never be saved."""
+
+    def read(now: Session) -> Context:
+        then = session_before(now, message)
+        heap, meter = empty_heap(then), model_of(then).meter
+        if meter != model_of(now).meter:
+            ledger = replace(heap.notes.ledger, tokens=meter.count(heap.notes.ledger.text))
+            heap = heap.noting(replace(heap.notes, ledger=ledger))
+        messages = _messages(then, recounted=meter != model_of(now).meter)
+        return context_of(then, replace(heap, messages=tuple(messages)), sending=True)
+
+    return consistently(session_id, read)
+
+
+def session_before(now: Session, message: int) -> Session:
+    then = copy(now)
+    for column in PAYLOAD_COLUMNS:
+        changes = now.former_values.filter(column=column, at_message__gte=message)
+        if former := changes.order_by("at_message", "id").first():
+            setattr(then, column, former.value)
+    runs = now.runs.filter(at_message__lt=message).select_related("ledger", "summary")
+    then.last_run = runs.order_by("-number").first()
+    then.run_count = then.last_run.number if then.last_run else 0
+    then.message_count = message - 1
+    then.last_assistant = turn_before(now, message) or 0
+    then.task_end = min(now.task_end, message - 1)
+    last = now.messages.filter(number=message - 1).annotate(part=Max("parts__number"))
+    then.turn, then.part_count = last.values_list("turn", "part").first() or (0, 0)
+    then.open_calls = _open_calls(then)
+    return then
+
+
+def standings(then: Session, numbers: list[int]) -> dict[int, Standing]:
+    """How these parts stood in a session from `session_before`, or in one as it is now."""
+    found: dict[int, Standing] = {}
+    for batch in batches(numbers):
+        parts = then.parts.filter(number__in=batch)
+        found |= {part.number: part for part in parts.only("session", "number", *STANDING_FIELDS)}
+        records = _first(Record.objects.filter(part__in=parts, run__number__gt=then.run_count))
+        rows = records.select_related("part").only("part__number", *STANDING_FIELDS)
+        found |= {record.part.number: record for record in rows}
+    return found
+
+
+def _replies(session: Session) -> "QuerySet[models.Message, int]":
+    return session.messages.filter(role=Role.ASSISTANT).values_list("number", flat=True)
+
+
+def _open_calls(then: Session) -> list[int]:
+    parts = then.parts.filter(number__lte=then.part_count)
+    last = parts.exclude(kind=Kind.TOOL_RESULT).order_by("-number").values("message")[:1]
+    calls = models.Part.objects.filter(message=last, kind=Kind.TOOL_CALL)
+    numbers = set(calls.values_list("number", flat=True))
+    results = parts.filter(kind=Kind.TOOL_RESULT, number__gt=min(numbers, default=then.part_count))
+    return sorted(numbers - set(results.values_list("group", flat=True)))
+
+
+def _first(records: QuerySet[Record]) -> QuerySet[Record]:
+    """Of each part's records the earliest, which holds how it stood before them all."""
+    earliest = records.values("part").annotate(first=Min("id")).values("first")
+    return Record.objects.filter(id__in=earliest)
+
+
+def _present(then: Session) -> dict[int, Standing]:
+    later = Record.objects.filter(
+        run__in=then.runs.filter(number__gt=then.run_count), part__number__lte=then.part_count
+    )
+    moved = _first(later).filter(fate__in=PRESENT).values_list("part__number", flat=True)
+    still = then.parts.filter(fate__in=PRESENT, number__lte=then.part_count)
+    numbers = {*moved[: MOST_PARTS + 1], *still.values_list("number", flat=True)}
+    if len(numbers) > MOST_PARTS:
+        raise TooLarge(then.message_count + 1)
+    stood = standings(then, sorted({*numbers, *then.open_calls}))
+    return {id: s for id, s in stood.items() if s.fate in PRESENT or id in then.open_calls}
+
+
+def _messages(then: Session, *, recounted: bool) -> Iterator[Message]:
+    stood, meter = _present(then), model_of(then).meter
+    live = {id for id, standing in stood.items() if standing.fate == Fate.LIVE}
+    size = sum(
+        then.parts.filter(number__in=batch).aggregate(size=Sum("tokens"))["size"]
+        for batch in batches(live)
+    )
+    if size > max(MOST_TOKENS, 2 * limits_of(then).budget):
+        raise TooLarge(then.message_count + 1)
+    edits = Revision.objects.filter(replaced_by__in=then.runs.filter(number__gt=then.run_count))
+    earliest = edits.values("part").annotate(first=Min("id")).values("first")
+    revised = Revision.objects.filter(id__in=earliest).values_list(
+        "part__number", "part__group", "text"
+    )
+    texts = {id: text for id, _, text in revised}
+    groups = {group for _, group, _ in revised}
+    # A result's hint quotes its call, so an edit to either calls for both.
+    related = {
+        id
+        for batch in batches(groups)
+        for id in then.parts.filter(group__in=batch).values_list("number", flat=True)
+    }
+    whole = stood.keys() if recounted else live | (related & stood.keys())
+    messages = some_parts(then, whole, stood.keys() - whole)
+    parts = {p.id: replace(p, text=texts.get(p.id, p.text)) for m in messages for p in m.parts}
+    for id, part in parts.items():
+        if id in related:
+            part = replace(part, hint=hint_for(part, parts.get(part.group)))
+        part = replace(part, state=State(stood[id].state), placement=stood[id].placement)
+        parts[id] = _counted(part, meter) if recounted or id in texts else part
+    return (replace(m, parts=tuple(parts[part.id] for part in m.parts)) for m in messages)
+
+
+def _counted(part: Part, meter: Meter) -> Part:
+    stub = part.placement.stub
+    placement = replace(part.placement, tokens=meter.count_as(part, stub) if stub else 0)
+    return replace(part, tokens=meter.count_part(part), placement=placement)

@@ -1,0 +1,86 @@
+"""The payload's size at each turn, for a bounded window of messages.
+
+Only runs and the present have a measured size. In between, a payload grows by its messages.
+"""
+
+from collections import defaultdict
+from copy import copy
+from dataclasses import dataclass
+
+from django.db.models import Count, Sum
+
+from ctxgc.engine.tokens import MESSAGE_TOKENS
+from ctxgc.engine.values import Role
+from ctxgc.models import Session
+from ctxgc.models.former import LIMIT_COLUMNS
+from ctxgc.queries.heap import limits_of
+
+WINDOW = 1_000  # messages
+MOST_RUNS = 2 * WINDOW
+MOST_CHANGES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    message: int | None  # the assistant's; None for the next
+    tokens: int
+    budget: int
+    runs: tuple[int, ...]  # those since the turn before
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    turns: list[Turn]
+    first: int  # the window's messages
+    last: int
+
+
+def read_timeline(session: Session, around: int | None = None) -> Timeline:
+    """Windows are counted back from the end, so that stepping through one does not shift it."""
+    count = session.message_count
+    last = count - max(0, count - (around or count)) // WINDOW * WINDOW
+    first = max(1, last - WINDOW + 1)
+    runs = session.runs.filter(event=False, at_message__range=(first - 1, last))
+    marks: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    newest = runs.order_by("-number").values_list("at_message", "number", "tokens_after")
+    for at, number, tokens in reversed(list(newest[:MOST_RUNS])):
+        marks[at].append((number, tokens))
+    budgets, size = _budgets(session, first), _size_before(session, first)
+    turns: list[Turn] = []
+    passed: list[int] = []
+    rows = session.messages.filter(number__range=(first, last)).order_by("number")
+    for number, role, tokens in rows.values_list("number", "role", "tokens"):
+        for run, after in marks.get(number - 1, ()):
+            size = after
+            passed.append(run)
+        while budgets[-1][0] < number:
+            budgets.pop()
+        if role == Role.ASSISTANT:
+            turns.append(Turn(number, size, budgets[-1][1], tuple(passed)))
+            passed = []
+        size += round((tokens + MESSAGE_TOKENS) * session.calibration)
+    if last == count:
+        passed += [run for run, _ in marks.get(last, ())]
+        turns.append(Turn(None, session.payload_tokens, budgets[0][1], tuple(passed)))
+    return Timeline(turns, first, last)
+
+
+def _size_before(session: Session, message: int) -> int:
+    """Counted back from the next size that was measured."""
+    runs = session.runs.filter(at_message__gte=message - 1).order_by("number")
+    measured = runs.values_list("at_message", "tokens_before").first()
+    at, tokens = measured or (session.message_count, session.payload_tokens)
+    since = session.messages.filter(number__range=(message, at))
+    grown = since.aggregate(size=Sum("tokens", default=0) + Count("id") * MESSAGE_TOKENS)["size"]
+    return max(0, int(tokens - grown * session.calibration))
+
+
+def _budgets(session: Session, first: int) -> list[tuple[int, int]]:
+    """Each budget with the last message that was asked for under it, newest first."""
+    then = copy(session)
+    budgets = [(session.message_count, limits_of(then).budget)]
+    changes = session.former_values.filter(column__in=LIMIT_COLUMNS, at_message__gte=first)
+    for former in changes.order_by("-id")[:MOST_CHANGES]:
+        setattr(then, former.column, former.value)
+        budgets.append((former.at_message, limits_of(then).budget))
+    return budgets

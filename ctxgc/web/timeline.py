@@ -1,0 +1,62 @@
+"""The timeline as a chart. Positions are in percent, so that it can be drawn at any size."""
+
+import math
+from dataclasses import dataclass
+from itertools import groupby
+
+from ctxgc.queries.timeline import Timeline, Turn
+
+NARROW, WIDE = 44, 130  # columns
+FEWEST_COLUMNS = 24  # so that a few turns are not drawn as slabs
+HEIGHT = 82  # of the tallest column; the marks of runs are below
+TOP = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    turn: Turn  # of several, the chosen one or else the largest
+    runs: tuple[int, ...]
+    chosen: bool
+    x: float
+    y: float
+    height: float
+
+    @property
+    def over(self) -> bool:
+        return self.turn.tokens > self.turn.budget
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    timeline: Timeline
+    columns: list[Column]
+    width: float  # of a column, and of its bar
+    bar_width: float
+    budgets: list[tuple[float, float, float]]  # from, to, and how high
+    turns_per_column: int
+
+    @property
+    def over(self) -> bool:
+        return any(column.over for column in self.columns)
+
+
+def draw(timeline: Timeline, most: int, chosen: int | None = None) -> Chart:
+    turns = timeline.turns
+    size = math.ceil(len(turns) / most) or 1
+    groups = [turns[at : at + size] for at in range(0, len(turns), size)]
+    width = 100 / max(len(groups), FEWEST_COLUMNS)
+    scale = HEIGHT / max((max(turn.tokens, turn.budget) for turn in turns), default=1)
+    columns = []
+    for at, group in enumerate(groups):
+        turn = max(group, key=lambda turn: (turn.message == chosen, turn.tokens))
+        height = max(1.0, turn.tokens * scale)
+        runs = tuple(run for each in group for run in each.runs)
+        place = (round(value, 2) for value in (at * width, TOP + HEIGHT - height, height))
+        columns.append(Column(turn, runs, turn.message == chosen, *place))
+    steps = [
+        (next(alike).x, round(TOP + HEIGHT - budget * scale, 2))
+        for budget, alike in groupby(columns, lambda column: column.turn.budget)
+    ]
+    ends = [*(x for x, _ in steps[1:]), 100.0]
+    budgets = [(x, end, y) for (x, y), end in zip(steps, ends, strict=False)]
+    return Chart(timeline, columns, round(width, 2), round(width * 0.78, 2), budgets, size)

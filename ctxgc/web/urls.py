@@ -10,6 +10,7 @@ from ctxgc.web.views import (
     payload,
     preview,
     pulse,
+    search,
     sessions,
     summarizing,
     summary,
@@ -55,6 +56,7 @@ _session: list[URLPattern | URLResolver] = [
 urlpatterns = [
     path("", sessions.sessions, name="sessions"),
     path("sessions/<str:id>/", include(_session)),
+    path("search/", search.search, name="search"),
     path("log/", log.log, name="log"),
     path("login/", accounts.sign_in, name="login"),
     path("login/<str:secret>/", accounts.sign_in_by_link, name="login-link"),

@@ -62,6 +62,7 @@ def test_a_word_is_found_before_it_is_finished(said):
 )
 @pytest.mark.parametrize("alone", [True, False])
 def test_a_literal_matches_character_for_character(said, query, alone):
+    said("Another session.")
     session = said("src a py, inv 1, 静, e b", f"保持{query.upper()}")
     assert found(query, session if alone else None) == [2]
     assert marked(query) == [query.upper().replace("\x00", "␀")]

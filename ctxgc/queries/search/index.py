@@ -11,7 +11,7 @@ from django.db.models.expressions import RawSQL
 
 from ctxgc.models import Passage
 from ctxgc.models.search import SHELF_BITS
-from ctxgc.queries.search.scope import EVERY_ID, Scope
+from ctxgc.queries.search.scope import Scope
 
 # A lookup stops at this many texts, newest session first, so that a common word costs no more.
 MOST_FOUND = 1_000
@@ -83,7 +83,7 @@ def _sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
     elif len(longest) >= 3:
         trigrams = {text[n : n + 3] for text in lookup.literals for n in range(len(text) - 2)}
         table, match = "ctxgc_trigrams", " AND ".join(map(_quoted, trigrams))
-    elif scope.ids[0] == EVERY_ID[0] and (starting := _trigrams_from(longest)) is not None:
+    elif not scope.one_session and (starting := _trigrams_from(longest)) is not None:
         table, match = "ctxgc_trigrams", " OR ".join(map(_quoted, starting)) or '""'
     else:
         return _read(scope.passages, scope)

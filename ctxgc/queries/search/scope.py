@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet, Sum
 
 from ctxgc.engine.values import Fate, Kind, Role
 from ctxgc.models import Passage, Session, Shelf
-
-EVERY_ID = (0, 2**63 - 1)
+from ctxgc.models.search import SHELF_BITS
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +27,10 @@ class Scope:
     shelves: QuerySet[Shelf] | None  # if only some sessions are searched
     size: int  # in parts, before the filters
 
+    @property
+    def one_session(self) -> bool:
+        return self.ids[0] >> SHELF_BITS == self.ids[1] >> SHELF_BITS
+
 
 def scope_of(within: Session | QuerySet[Session] | None, filters: Filters) -> Scope:
     passages = _filtered(filters)
@@ -36,8 +39,13 @@ def scope_of(within: Session | QuerySet[Session] | None, filters: Filters) -> Sc
         return Scope(passages, shelf.ids if shelf else (0, 0), None, within.part_count)
     sessions = Session.objects.all() if within is None else within
     shelves = Shelf.objects.filter(session__in=sessions.values("id"))
-    size = sessions.aggregate(parts=Sum("part_count"))["parts"] or 0
-    return Scope(passages, EVERY_ID, None if within is None else shelves, size)
+    whole = shelves.aggregate(
+        first=Min("id", default=0),
+        last=Max("id", default=0),
+        size=Sum("session__part_count", default=0),
+    )
+    ids = Shelf(id=whole["first"]).ids[0], Shelf(id=whole["last"]).ids[1]
+    return Scope(passages, ids, None if within is None else shelves, whole["size"])
 
 
 def _filtered(filters: Filters) -> QuerySet[Passage]:

@@ -27,7 +27,8 @@ class Source(StrEnum):
 @require_safe
 def search(request: Request) -> HttpResponse:
     asked = request.GET
-    within = get_session(id) if (id := asked.get("session")) else None
+    session_id = asked.get("session")
+    within = get_session(session_id) if session_id else None
     source = _choice(asked, "in", Source)
     filters = searching.Filters(
         role=_choice(asked, "role", Role),

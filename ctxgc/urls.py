@@ -1,7 +1,10 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from ctxgc.admin.site import sign_in
+
 urlpatterns = [
+    path("admin/login/", sign_in),
     path("admin/", admin.site.urls),
     path("", include("ctxgc.web.urls")),
 ]

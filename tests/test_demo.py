@@ -1,5 +1,7 @@
 from ctxgc.demo import load_demo
 from ctxgc.engine.values import Dialect
+from ctxgc.models import Call, Part
+from ctxgc.queries.attention import alerts
 from tests.build import body
 from tests.providers import check_anthropic, check_openai
 
@@ -13,3 +15,11 @@ def test_each_demo_session_is_loaded_once_and_has_been_collected_several_times(o
         assert session.health == "ok"
         check_openai(body(session))
         check_anthropic(body(session, Dialect.ANTHROPIC))
+
+
+def test_the_demo_has_summaries_and_a_pin_and_calls_no_model(owner, provider):
+    load_demo(owner)
+    assert all(session.last_run.summary_shown for session in owner.sessions.all())
+    assert "Chicago" in Part.objects.get(state="PINNED").text
+    assert not Call.objects.exists()
+    assert not any(alert.cases for alert in alerts())

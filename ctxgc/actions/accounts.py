@@ -1,4 +1,4 @@
-"""The first admin, and signing in by link."""
+"""Users, the first admin, and signing in by link."""
 
 import hashlib
 import secrets
@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from ctxgc.errors import Refused
 from ctxgc.models import LoginLink, User
 
 LINK_LIFETIME = timedelta(minutes=15)
@@ -14,15 +15,22 @@ LINK_LIFETIME = timedelta(minutes=15)
 
 def first_admin() -> User:
     """Made if there is none, with no password: the way in is a link from the command line."""
-    admins = User.objects.filter(is_superuser=True, is_active=True).order_by("id")
+    admins = User.objects.admins()
     if admin := admins.first():
         return admin
     with transaction.atomic():
         taken = User.objects.filter(username="admin").exists()
         name = f"admin-{secrets.token_hex(2)}" if taken else "admin"
-        return admins.first() or User.objects.create_superuser(
-            name, None, None, role=User.Role.ADMIN
-        )
+        return admins.first() or User.objects.create_superuser(name)
+
+
+def check_another_admin(user: User) -> None:
+    """For the transaction in which the user is to stop being an admin.
+
+    It locks the admins, so that two can't each step down in the belief that the other stays.
+    """
+    if list(User.objects.admins().select_for_update()) == [user]:
+        raise Refused("this is the last admin; make someone else an admin first")
 
 
 def issue_link(user: User) -> str:

@@ -57,7 +57,7 @@ def store(session: Session, messages: Sequence[Received]) -> Heap:
     session.open_calls = list(cursor.open_calls)
     session.chain = hashes[-1] if hashes else session.chain
     if messages:
-        session.appended = now
+        session.appended, session.archived = now, False
         idle_at = (
             now + timedelta(minutes=heap.policy.idle_minutes) if heap.policy.idle_minutes else None
         )

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctxgc.actions.actor import Actor
+from ctxgc.engine.facts import Holder, Losses, facts_lost
 from ctxgc.engine.heap import moved
 from ctxgc.engine.plan import Change, Plan
 from ctxgc.engine.triggers import Trigger
-from ctxgc.models import Ledger, Part, Record, Run, Session
+from ctxgc.formats.jsontext import dumps
+from ctxgc.models import Fact, Ledger, Part, Record, Run, Session
 from ctxgc.models.standing import STANDING_FIELDS
 from ctxgc.queries.lookups import batches
 
@@ -34,7 +36,7 @@ def record_run(
     session: Session, plan: Plan, cause: Cause, restored: Mapping[int, Values] | None = None
 ) -> Run:
     """Writes the plan's changes. A part in `restored` gets exactly that standing."""
-    notes = plan.heap.notes
+    notes, losses = plan.heap.notes, _losses(session, plan)
     session.run_count += 1
     run = Run.objects.create(
         session=session,
@@ -52,6 +54,7 @@ def record_run(
         messages_before=len(plan.before.entries),
         messages_after=len(plan.after.entries),
         record_count=len(plan.changes),
+        facts_lost=losses.count,
         concessions=[concession.name for concession in plan.concessions],
         budget=plan.heap.limits.budget,
         settings=session.settings,
@@ -70,6 +73,9 @@ def record_run(
     )
     for changes in batches(plan.changes):
         _apply(session, run, changes, cause, restored or {})
+    Fact.objects.bulk_create(
+        Fact(run=run, name=fact.name, holder=fact.holder, part=fact.part) for fact in losses.facts
+    )
     session.last_run = run
     session.reclaimed_tokens += run.reclaimed
     return run
@@ -116,6 +122,15 @@ def _values(change: Change, run: Run, cause: Cause) -> Values:
         values |= {"fate": placement.fate, "reason": placement.reason, "fate_run": run.number}
         values |= {"stub": placement.stub, "stub_tokens": placement.tokens}
     return values
+
+
+def _losses(session: Session, plan: Plan) -> Losses:
+    notes = {}
+    if (last := session.last_run) and last.ledger:
+        notes[Holder.LEDGER] = last.ledger.text
+    if last and last.summary and last.summary_shown:
+        notes[Holder.SUMMARY] = last.summary.text
+    return facts_lost(plan, notes, dumps(session.tools))
 
 
 def _ledger(session: Session, plan: Plan) -> Ledger | None:

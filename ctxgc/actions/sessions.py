@@ -18,7 +18,7 @@ from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
 from ctxgc.models import Run, Session, User
 from ctxgc.queries.heap import empty_heap, model_of
-from ctxgc.queries.lookups import get_policy
+from ctxgc.queries.lookups import get_policy, get_session
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +67,14 @@ def configure(session_id: str, setup: Setup, actor: Actor) -> Run | None:
     with writing(session_id) as session:
         adopted = reconfigure(session, setup, actor)
         return adopted or run_plan(session, Cause(Run.Kind.SETTINGS, actor))
+
+
+def switch_policy(session_id: str, name: str, actor: Actor) -> bool:
+    """Whether it had another."""
+    if get_session(session_id).policy.name == name:
+        return False
+    configure(session_id, Setup(policy=name), actor)
+    return True
 
 
 def reconfigure(session: Session, setup: Setup, actor: Actor) -> Run | None:

@@ -131,6 +131,7 @@ def log_event(session: Session, cause: Cause) -> Run:
 
 def note_size(session: Session, heap: Heap, payload: Payload) -> None:
     session.payload_tokens = payload.tokens
+    session.fullness = payload.tokens / max(1, heap.limits.budget)
     session.health = health(heap, payload.counted)
 
 

@@ -1,5 +1,25 @@
 """Django's admin. Importing a module registers its models."""
 
-from ctxgc.admin import endpoints, policies
+from ctxgc.admin import (
+    endpoints,
+    history,
+    log,
+    policies,
+    schedules,
+    sessions,
+    site,
+    summaries,
+    users,
+)
 
-__all__ = ["endpoints", "policies"]
+__all__ = [
+    "endpoints",
+    "history",
+    "log",
+    "policies",
+    "schedules",
+    "sessions",
+    "site",
+    "summaries",
+    "users",
+]

@@ -1,39 +1,76 @@
 """Sessions to look at on a first visit. The conversations and all in them are invented."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from django.db import transaction
 
+from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import append
 from ctxgc.actions.sessions import Setup, create_session
-from ctxgc.engine.values import Role
+from ctxgc.actions.state import set_state
+from ctxgc.actions.summarize import run_job
+from ctxgc.engine.values import Role, State
 from ctxgc.formats.conversations import read_conversations
 from ctxgc.formats.values import Conversation, Received
 from ctxgc.models import User
+from ctxgc.queries.endpoints import BUILT_IN
+from ctxgc.queries.summaries import active_job
 
-# Small budgets, so that conversations of a readable length are collected several times.
-BUDGETS = {"trip-planning": 3_500, "support-chat": 6_000, "coding-agent": 12_000}
+
+@dataclass(frozen=True, slots=True)
+class Demo:
+    name: str
+    budget: int  # small, so that a conversation of a readable length is collected several times
+    tags: tuple[str, ...]
+    pins: Mapping[int, str] = field(default_factory=dict)  # a message, and the note on its pin
+
+
+DEMOS = (
+    Demo("trip-planning", 3_500, ("travel",)),
+    Demo("support-chat", 6_000, ("billing", "support")),
+    Demo(
+        "coding-agent",
+        12_000,
+        ("coding", "incident"),
+        {31: "The digest must keep to Chicago time, whatever else the fix changes"},
+    ),
+)
 
 
 def load_demo(owner: User) -> None:
     """Appends each conversation turn by turn, as its agent would have. Does so only once."""
-    for name, budget in BUDGETS.items():
-        key = f"demo:{name}"
+    for demo in DEMOS:
+        key = f"demo:{demo.name}"
         if not owner.sessions.filter(key=key).exists():
-            (conversation,) = read_conversations(Path(__file__).with_name(f"{name}.json"))
-            _play(owner, key, conversation, budget)
+            (conversation,) = read_conversations(Path(__file__).with_name(f"{demo.name}.json"))
+            _play(owner, key, demo, conversation)
 
 
 @transaction.atomic
-def _play(owner: User, key: str, conversation: Conversation, budget: int) -> None:
+def _play(owner: User, key: str, demo: Demo, conversation: Conversation) -> None:
     setup = Setup(
-        conversation.title, budget=budget, model=conversation.model, tools=conversation.tools
+        conversation.title,
+        overrides={"endpoint": BUILT_IN},  # a demo must not run up a bill
+        budget=demo.budget,
+        model=conversation.model,
+        tools=conversation.tools,
     )
-    session = create_session(owner, setup, key=key, tags=["demo"], envelope=conversation.envelope)
+    tags = sorted(["demo", *demo.tags])
+    session = create_session(owner, setup, key=key, tags=tags, envelope=conversation.envelope)
+    for turn in _turns(conversation):
+        for id in demo.pins.keys() & append(session.id, turn):
+            set_state(session.id, State.PINNED, Actor("demo"), message_ids=[id], note=demo.pins[id])
+        if job := active_job(session):
+            run_job(job.id)
+
+
+def _turns(conversation: Conversation) -> Iterator[list[Received]]:
     turn: list[Received] = []
     for received in conversation.messages:
         if received.message.role is Role.ASSISTANT:
-            append(session.id, turn)
+            yield turn
             turn = []
         turn.append(received)
-    append(session.id, turn)
+    yield turn

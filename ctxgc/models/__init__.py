@@ -5,7 +5,7 @@ from ctxgc.models.former import FormerValue
 from ctxgc.models.heartbeat import Heartbeat
 from ctxgc.models.history import Message, Part, Revision
 from ctxgc.models.job import Job
-from ctxgc.models.log import Ledger, Record, Run
+from ctxgc.models.log import Clearing, Fact, Ledger, Record, Run
 from ctxgc.models.policy import Policy
 from ctxgc.models.search import Passage, Shelf
 from ctxgc.models.session import Session
@@ -14,7 +14,9 @@ from ctxgc.models.user import LoginLink, User
 
 __all__ = [
     "Call",
+    "Clearing",
     "Endpoint",
+    "Fact",
     "FormerValue",
     "Heartbeat",
     "Job",

@@ -3,6 +3,7 @@
 from django.db import models
 from django.utils import timezone
 
+from ctxgc.engine.facts import Holder
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Reason, State
 from ctxgc.models.fields import AnyJSONField, AnyTextField, choices
@@ -24,6 +25,22 @@ class Ledger(models.Model):
         return f"Ledger of {self.session_id} at turn {self.turn}"
 
 
+class Clearing(models.Model):
+    """Who cleared the log, and how much. With no session, it was the log of them all."""
+
+    session = models.ForeignKey(
+        Session, models.CASCADE, null=True, blank=True, related_name="clearings"
+    )
+    actor = AnyTextField()
+    actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
+    time = models.DateTimeField(default=timezone.now)
+    run_count = models.PositiveIntegerField(default=0)
+    record_count = models.PositiveBigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"Clearing of {self.session_id or 'the whole log'} at {self.time:%Y-%m-%d %H:%M}"
+
+
 class Run(models.Model):
     """One change to the payload other than an append, with the notes that it left."""
 
@@ -43,7 +60,7 @@ class Run(models.Model):
     actor = AnyTextField()
     actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
     note = AnyTextField(blank=True)
-    time = models.DateTimeField(default=timezone.now, db_index=True)
+    time = models.DateTimeField(default=timezone.now)
     duration_ms = models.PositiveIntegerField()
     at_message = models.PositiveIntegerField()  # the newest message when it ran
     undoes = models.OneToOneField(
@@ -55,6 +72,7 @@ class Run(models.Model):
     messages_before = models.PositiveIntegerField()
     messages_after = models.PositiveIntegerField()
     record_count = models.PositiveIntegerField()
+    facts_lost = models.PositiveIntegerField(default=0)  # of which `facts` has the first
     concessions = models.JSONField(default=list, blank=True)  # names of `engine.plan.Concession`
     budget = models.PositiveIntegerField()
     settings = models.JSONField(default=dict, blank=True)
@@ -66,6 +84,12 @@ class Run(models.Model):
     # If the run made another version the newest: the number of the one that was, or 0 for none.
     summary_before = models.PositiveIntegerField(null=True, blank=True)
     event = models.BooleanField(default=False)  # it changed nothing, and has nothing to undo
+
+    # An operator's clearing sets both, and an agent's only the second.
+    cleared = models.ForeignKey(
+        Clearing, models.RESTRICT, null=True, blank=True, related_name="runs", db_index=False
+    )
+    hidden_from_agent = models.BooleanField(default=False)
 
     # The engine's notes.
     summary = models.ForeignKey(
@@ -79,6 +103,15 @@ class Run(models.Model):
     unbound = models.BooleanField()
 
     class Meta:
+        indexes = [
+            # The chart of tokens reclaimed reads nothing but this.
+            models.Index(name="run_by_time", fields=["time", "tokens_before", "tokens_after"]),
+            models.Index(
+                name="run_by_clearing",
+                fields=["cleared", "session"],
+                condition=models.Q(cleared__isnull=False),
+            ),
+        ]
         constraints = [models.UniqueConstraint(name="run_by_number", fields=["session", "number"])]
 
     def __str__(self) -> str:
@@ -104,3 +137,15 @@ class Record(Standing):
 
     def __str__(self) -> str:
         return f"{self.part} in run {self.run.number}"
+
+
+class Fact(models.Model):
+    """A name that was in the payload before a run, and nowhere in it afterwards."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="facts")
+    name = AnyTextField(db_index=True)
+    holder = models.CharField(max_length=16, choices=choices(Holder))
+    part = models.PositiveIntegerField(null=True, blank=True)  # its number, if a part held it
+
+    def __str__(self) -> str:
+        return self.name

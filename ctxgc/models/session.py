@@ -34,6 +34,7 @@ class Session(models.Model):
     branched_after = models.PositiveIntegerField(default=0)  # the last message it shares
     created = models.DateTimeField(default=timezone.now)
     updated = models.DateTimeField(default=timezone.now)
+    archived = models.BooleanField(default=False)  # until its next message
 
     # The catalogue's facts are copied here, so that no upgrade can change a payload between runs.
     model = AnyTextField(blank=True)
@@ -80,6 +81,7 @@ class Session(models.Model):
     run_count = models.PositiveIntegerField(default=0)
     history_tokens = models.PositiveBigIntegerField(default=0)
     payload_tokens = models.PositiveBigIntegerField(default=0)
+    fullness = models.FloatField(default=0)  # the payload's share of the budget, to sort by
     reclaimed_tokens = models.BigIntegerField(default=0)
     health = models.CharField(max_length=16, choices=choices(Health), default=Health.OK.value)
 

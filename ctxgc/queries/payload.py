@@ -63,7 +63,8 @@ def consistently(session_id: str, read: Callable[[Session], T]) -> T:
 
 def _latest_records(session: Session) -> list[str]:
     newest = range(session.run_count - LOG_RECORDS + 1, session.run_count + 1)
-    records = Record.objects.filter(run__session=session, run__number__in=newest).order_by("-id")
+    runs = session.runs.filter(number__in=newest, hidden_from_agent=False)
+    records = Record.objects.filter(run__in=runs).order_by("-id")
     rows = records.values_list("part__number", "new_fate", "new_reason", "reclaimed")[:LOG_RECORDS]
     return [
         f"part {part} {fate}{f' ({reason})' if reason else ''}, {reclaimed} tokens reclaimed"

@@ -3,6 +3,8 @@
 from datetime import datetime
 
 from django import template
+from django.contrib.messages import ERROR
+from django.contrib.messages.storage.base import Message
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
@@ -16,6 +18,9 @@ from ctxgc.web.content import Content, content_of
 
 register = template.Library()
 
+register.filter(wording.cleared)
+register.filter(wording.rounded)
+register.filter(wording.usage)
 register.filter(markup.visible)
 register.filter(markup.code)
 register.filter(wording.duration)
@@ -38,6 +43,11 @@ def fate(name: str, label: str = "") -> SafeString:
 @register.filter
 def figure(number: int) -> str:
     return f"{number:,}".replace("-", "−")
+
+
+@register.filter
+def failed(notice: Message) -> bool:
+    return notice.level >= ERROR
 
 
 @register.filter

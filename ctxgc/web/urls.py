@@ -29,6 +29,11 @@ _summary = [
     path("reset/", summarizing.reset, name="summary-reset"),
 ]
 
+_log = [
+    path("runs.csv", log.runs_csv),
+    path("records.csv", log.records_csv),
+    path("clear/", log.clear),
+]
 _session: list[URLPattern | URLResolver] = [
     path("", history.transcript, name="session"),
     path("changes/", history.changes, name="changes"),
@@ -46,7 +51,9 @@ _session: list[URLPattern | URLResolver] = [
     path("preview/", preview.preview, name="preview"),
     path("preview/apply/", preview.apply, name="preview-apply"),
     path("log/", log.session_log, name="session-log"),
+    path("log/", include(_log)),
     path("runs/<int:number>/", log.run, name="run"),
+    path("runs/<int:number>/restore/", log.restore, name="restore"),
     path("state/", writes.state, name="state"),
     path("collect/", writes.collect_now, name="collect"),
     path("undo/", writes.undo_run, name="undo"),
@@ -55,9 +62,11 @@ _session: list[URLPattern | URLResolver] = [
 
 urlpatterns = [
     path("", sessions.sessions, name="sessions"),
+    path("bulk/", sessions.bulk, name="bulk"),
     path("sessions/<str:id>/", include(_session)),
     path("search/", search.search, name="search"),
     path("log/", log.log, name="log"),
+    path("log/", include(_log)),
     path("login/", accounts.sign_in, name="login"),
     path("login/<str:secret>/", accounts.sign_in_by_link, name="login-link"),
     path("logout/", accounts.sign_out, name="logout"),

@@ -7,7 +7,7 @@ from django.utils import timezone
 from ctxgc.engine.plan import Concession
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate
-from ctxgc.models import Run
+from ctxgc.models import Clearing, Run
 
 TRIGGERS = {
     Trigger.BUDGET: "Budget reached",
@@ -31,6 +31,27 @@ def sentence(text: str) -> str:
 
 def concessions(run: Run | None) -> list[str]:
     return [Concession[name].value for name in (run.concessions if run else ())]
+
+
+def usage(run: Run) -> str:
+    """What the summarizer was sent, what it wrote and what that cost."""
+    if not (run.input_tokens or run.output_tokens):
+        return ""
+    cost = "price unknown" if run.cost is None else money(run.cost)
+    return f"{run.input_tokens:,} tokens in, {run.output_tokens:,} out, {cost}"
+
+
+def cleared(clearing: Clearing) -> str:
+    records, runs = clearing.record_count, clearing.run_count
+    return f"{records:,} record{'s' * (records != 1)} of {runs:,} run{'s' * (runs != 1)}"
+
+
+def rounded(number: int) -> str:
+    """A figure short enough for an axis or a headline."""
+    for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(number) >= 0.9995 * size:
+            return f"{number / size:.3g}{unit}".replace("-", "−")
+    return str(number).replace("-", "−")
 
 
 def outcome(run: Run, moves: dict[Fate, int]) -> str:

@@ -1,15 +1,8 @@
-import pytest
 from django_celery_beat.models import PeriodicTask
 
 from ctxgc.actions.schedules import install_schedules
 from ctxgc.models import Endpoint, Policy
 from tests.scripted import error
-
-
-@pytest.fixture
-def admin(client, owner):
-    client.force_login(owner)
-    return client
 
 
 def test_an_endpoint_can_be_tested(admin, provider):

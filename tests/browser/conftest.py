@@ -2,7 +2,10 @@ import os
 import shutil
 
 import pytest
+from django.urls import reverse
 from playwright.sync_api import sync_playwright
+
+from ctxgc.actions.accounts import issue_link
 
 
 @pytest.fixture
@@ -17,3 +20,16 @@ def page(transactional_db, monkeypatch):
         browser = playwright.chromium.launch(executable_path=chromium)
         yield browser.new_page()
         browser.close()
+
+
+@pytest.fixture
+def visit(live_server, owner, page):
+    """Opens a path, signed in. A console error or a request to another host fails the test."""
+    errors, requests = [], []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.context.on("request", lambda request: requests.append(request.url))
+    page.goto(live_server.url + reverse("login-link", args=[issue_link(owner)]))
+    yield lambda path: page.goto(live_server.url + path)
+    assert errors == []
+    assert [url for url in requests if not url.startswith(f"{live_server.url}/")] == []

@@ -1,26 +1,96 @@
 """The CwGC log."""
 
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
-from django.views.decorators.http import require_safe
+from typing import Any
 
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from ctxgc.actions.clearing import clear_log
+from ctxgc.actions.restore import restore_fact
+from ctxgc.models import Session
+from ctxgc.queries.facts import get_fact, lost_facts
+from ctxgc.queries.log import (
+    RunFilter,
+    clearings,
+    matching_records,
+    newest_run_row,
+    shown_runs,
+)
+from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.runs import get_run, logged_runs, moves_of, records_of
-from ctxgc.web import wording
+from ctxgc.queries.runs import get_run, moves_of, records_of
+from ctxgc.web import filters, wording
+from ctxgc.web.answers import answer, operator, report
 from ctxgc.web.frame import render_framed
-from ctxgc.web.request import page_of
+from ctxgc.web.request import Request, page_of
+from ctxgc.web.spreadsheet import download
+
+CLEARINGS_SHOWN = 3
+RUN_COLUMNS = {
+    "time": "time",
+    "session": "session",
+    "title": "session_title",
+    "run": "number",
+    **{name: name for name in ("kind", "trigger", "actor", "actor_kind", "note")},
+    **{name: name for name in ("tokens_before", "tokens_after", "budget")},
+    **{name: name for name in ("messages_before", "messages_after", "facts_lost", "duration_ms")},
+    **{name: name for name in ("input_tokens", "output_tokens", "cost")},
+    "records": "record_count",
+    "undone_by": "undone_in",
+    "cleared_by": "cleared__actor",
+}
+RECORD_COLUMNS = {
+    "time": "run__time",
+    "session": "run__session",
+    "run": "run__number",
+    "actor": "run__actor",
+    "message": "part__message__number",
+    "part": "part__number",
+    "kind": "part__kind",
+    "hint": "part__hint",
+    "state_before": "state",
+    "state": "new_state",
+    "fate_before": "fate",
+    "fate": "new_fate",
+    "reason": "new_reason",
+    "tokens_reclaimed": "reclaimed",
+}
 
 
 @require_safe
 def log(request: HttpRequest) -> HttpResponse:
-    return render(request, "log/all.html", {"page": page_of(request, logged_runs())})
+    return render(request, "log/all.html", _listing(request, None))
 
 
 @require_safe
 def session_log(request: HttpRequest, id: str) -> HttpResponse:
     context = next_payload(id)
-    values = {"tab": "log", "page": page_of(request, logged_runs(context.session))}
+    values = {"tab": "log", **_listing(request, context.session)}
     return render_framed(request, "log/session.html", context, values)
+
+
+@require_safe
+def runs_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpResponse:
+    runs = shown_runs(_scope(id), filters.run_filter(request.GET))
+    return download(f"{id or 'ctxgc'}-runs.csv", runs, RUN_COLUMNS)
+
+
+@require_safe
+def records_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpResponse:
+    records = matching_records(_scope(id), filters.run_filter(request.GET))
+    return download(f"{id or 'ctxgc'}-records.csv", records, RECORD_COLUMNS)
+
+
+@require_POST
+def clear(request: Request, id: str | None = None) -> HttpResponse:
+    """The address has the page's filters, so that what was shown is what is cleared."""
+    clearing = clear_log(id, operator(request), filters.run_filter(request.GET))
+    cleared = f"Cleared {wording.cleared(clearing)}." if clearing.id else "Nothing to clear."
+    messages.success(request, cleared)
+    return redirect("session-log", id) if id else redirect("log")
 
 
 @require_safe
@@ -32,6 +102,35 @@ def run(request: HttpRequest, id: str, number: int) -> HttpResponse:
         "run": run,
         "outcome": wording.outcome(run, moves_of(run)),
         "run_concessions": wording.concessions(run),
-        "page": page_of(request, records_of(run)),
     }
+    if not run.cleared:
+        values |= {"page": page_of(request, records_of(run)), "facts": lost_facts(run, context)}
     return render_framed(request, "log/run.html", context, values)
+
+
+@require_POST
+def restore(request: Request, id: str, number: int) -> HttpResponse:
+    actor = operator(request)
+    fact = get_fact(get_run(get_session(id), number), request.POST.get("fact", ""))
+    part, run = restore_fact(fact, actor)
+    pinned = f"Pinned part {part}, which has {fact.name}."
+    notice = report(pinned, run) if run else f"Part {part} is pinned already."
+    return answer(request, notice, reverse("run", args=[id, number]))
+
+
+def _scope(id: str | None) -> Session | None:
+    return get_session(id) if id else None
+
+
+def _listing(request: HttpRequest, session: Session | None) -> dict[str, Any]:
+    chosen = filters.run_filter(request.GET)
+    return {
+        "through": newest_run_row(),
+        "page": page_of(request, shown_runs(session, chosen)),
+        "chosen": chosen,
+        "filtered": chosen != RunFilter(cleared=chosen.cleared),
+        "clearings": clearings(session)[:CLEARINGS_SHOWN],
+        "kinds": filters.KINDS,
+        "triggers": filters.TRIGGER_CHOICES,
+        "log_url": reverse("session-log", args=[session.id]) if session else reverse("log"),
+    }

@@ -1,13 +1,111 @@
-"""The list of sessions."""
+"""The overview, and actions on many sessions at once."""
 
-from django.http import HttpRequest, HttpResponse
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from django.contrib import messages
+from django.http import HttpResponse, HttpResponseRedirect, QueryDict
 from django.shortcuts import render
-from django.views.decorators.http import require_safe
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
 
-from ctxgc.queries.sessions import recent_sessions
-from ctxgc.web.request import page_of
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.bulk import for_each
+from ctxgc.actions.collect import collect
+from ctxgc.actions.filing import read_tags, retag, set_archived
+from ctxgc.actions.jobs import request_summary
+from ctxgc.actions.sessions import switch_policy
+from ctxgc.errors import BadInput
+from ctxgc.models import Session
+from ctxgc.queries.attention import Problem, alerts, problems_of
+from ctxgc.queries.heap import limits_of
+from ctxgc.queries.lookups import get_policy
+from ctxgc.queries.sessions import (
+    DEFAULT_ORDER,
+    SessionFilter,
+    matching_sessions,
+    policy_names,
+    tags_in_use,
+    trends,
+)
+from ctxgc.queries.totals import reclaimed_over, totals
+from ctxgc.web import filters
+from ctxgc.web.answers import operator
+from ctxgc.web.request import Request, local_url, number, page_of
+from ctxgc.web.trends import Sparkline, climb, sparkline
+
+PERIODS = {1: "24 h", 7: "7 days", 30: "30 days"}
+DEFAULT_DAYS = 7
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    session: Session
+    sparkline: Sparkline
+    problems: list[Problem]
 
 
 @require_safe
-def sessions(request: HttpRequest) -> HttpResponse:
-    return render(request, "sessions/list.html", {"page": page_of(request, recent_sessions())})
+def sessions(request: Request) -> HttpResponse:
+    chosen = filters.session_filter(request.GET)
+    days = number(request.GET, "days") or DEFAULT_DAYS
+    if days not in PERIODS:
+        raise BadInput(f'"days" must be one of {", ".join(map(str, PERIODS))}')
+    page = page_of(request, matching_sessions(chosen))
+    shown = list(page)
+    points, problems = trends(shown), problems_of([session.id for session in shown])
+    values = {
+        "page": page,
+        "lines": [
+            Line(s, sparkline(points[s.id], limits_of(s).budget), problems.get(s.id, []))
+            for s in shown
+        ],
+        "chosen": chosen,
+        "sort": chosen.sort or DEFAULT_ORDER,
+        "filtered": replace(chosen, sort="", archived=False) != SessionFilter(),
+        "policies": policy_names(),
+    }
+    if request.htmx.target == "results":
+        return render(request, "sessions/_results.html", values)
+    values |= {
+        "alerts": alerts(),
+        "totals": totals(),
+        "climb": climb(reclaimed_over(timedelta(days))),
+        "days": days,
+        "periods": PERIODS,
+        "tags": sorted({*tags_in_use(), chosen.tag} - {""}, key=str.casefold),
+        "healths": filters.HEALTHS,
+    }
+    return render(request, "sessions/list.html", values)
+
+
+@require_POST
+def bulk(request: Request) -> HttpResponse:
+    done, act = _action(request.POST, operator(request))
+    tally = for_each(request.POST.getlist("session"), act)
+    level = messages.ERROR if tally.refusals else messages.SUCCESS
+    messages.add_message(request, level, tally.report(done))
+    return HttpResponseRedirect(local_url(request, request.POST.get("next"), reverse("sessions")))
+
+
+def _action(form: QueryDict, actor: Actor) -> tuple[str, Callable[[str], object]]:
+    match form.get("action"):
+        case "collect":
+            return "Collected {}", lambda id: collect(id, actor)
+        case "summarize":
+            return "Queued a summary of {}", lambda id: request_summary(id, actor)
+        case "tag" | "untag" as action:
+            if not (tags := read_tags(form.get("tags", ""))):
+                raise BadInput("give a tag")
+            if action == "tag":
+                return "Tagged {}", lambda id: retag(id, add=tags)
+            return "Took the tag off {}", lambda id: retag(id, remove=tags)
+        case "archive":
+            return "Archived {}", lambda id: set_archived(id, True)
+        case "unarchive":
+            return "Took {} out of the archive", lambda id: set_archived(id, False)
+        case "policy":
+            name = get_policy(form.get("policy", "")).name
+            return f"Gave {{}} the policy {name}", lambda id: switch_policy(id, name, actor)
+    raise BadInput("choose an action")

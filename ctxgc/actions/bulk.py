@@ -1,0 +1,42 @@
+"""One action on many sessions."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from ctxgc.errors import BadInput, Refused
+
+# A person is waiting for the answer.
+MOST_SESSIONS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    changed: int
+    unchanged: int
+    refusals: tuple[str, ...]
+
+    def report(self, done: str) -> str:
+        """`done` has {} where the sessions go, as in "Archived {}"."""
+        said = [f"{done.format(_sessions(self.changed))}."] if self.changed else []
+        if self.unchanged:
+            said.append(f"Nothing to do in {_sessions(self.unchanged)}.")
+        if self.refusals:
+            said.append(f"Refused in {_sessions(len(self.refusals))}; {self.refusals[0]}.")
+        return " ".join(said)
+
+
+def for_each(session_ids: Collection[str], act: Callable[[str], object]) -> Tally:
+    """A refusal in one session does not stop the others. `act` is falsy if it changed nothing."""
+    if not 1 <= len(session_ids) <= MOST_SESSIONS:
+        raise BadInput(f"select from 1 to {MOST_SESSIONS} sessions")
+    results, refusals = [], []
+    for id in dict.fromkeys(session_ids):
+        try:
+            results.append(bool(act(id)))
+        except Refused as refusal:
+            refusals.append(f"{id[:32]}: {refusal}")
+    return Tally(results.count(True), results.count(False), tuple(refusals))
+
+
+def _sessions(count: int) -> str:
+    return f"{count:,} session{'s' * (count != 1)}"

@@ -1,0 +1,146 @@
+"""What the admin's pages of sessions and their contents have in common."""
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import Any, TypeVar
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.bulk import for_each
+from ctxgc.errors import Refused
+from ctxgc.models import Session
+
+Row = TypeVar("Row", bound=Model)
+
+MOST_COUNTED = 10_000
+MOST_DIGITS = 9
+
+
+class CappedPaginator(Paginator[Any]):
+    """Counting a million rows takes longer than all the rest of the page."""
+
+    @cached_property
+    def count(self) -> int:
+        assert isinstance(self.object_list, QuerySet)
+        return self.object_list.order_by().values("pk")[:MOST_COUNTED].count()
+
+    @property
+    def capped(self) -> bool:
+        return self.count == MOST_COUNTED
+
+
+class ActionForm(forms.ModelForm[Row]):
+    """Saves by calling actions as it validates, so that a refusal is an error on the form."""
+
+    actor: Actor
+
+    def apply(self, values: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _post_clean(self) -> None:
+        if self.errors:
+            return
+        try:
+            with transaction.atomic():
+                self.apply(self.cleaned_data)
+        except Refused as refusal:
+            self.add_error(None, f"Nothing was saved: {refusal}.")
+
+
+class LargeAdmin(admin.ModelAdmin[Row]):
+    """Rows that only `actions` writes: none is added, deleted or saved here."""
+
+    paginator = CappedPaginator
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    list_per_page = list_max_show_all = 50
+    change_list_template = "admin/large_list.html"
+    heavy: tuple[str, ...] = ()  # columns that are read only by a page that shows them
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Row]:
+        return super().get_queryset(request).defer(*self.heavy)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
+        return issubclass(self.form, ActionForm) and super().has_change_permission(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
+        return False
+
+    def get_form(
+        self, request: HttpRequest, obj: Row | None = None, change: bool = False, **options: Any
+    ) -> type[forms.ModelForm[Row]]:
+        form = super().get_form(request, obj, change, **options)  # a new class each time
+        if issubclass(form, ActionForm):
+            form.actor = actor_of(request)
+        return form
+
+    def save_model(self, request: HttpRequest, obj: Row, form: Any, change: bool) -> None:
+        """The form has done it."""
+
+
+class SessionRowAdmin(LargeAdmin[Row]):
+    """Rows that belong to a session, newest first."""
+
+    ordering = ["-id"]
+    sortable_by = ()  # no other order has an index
+    search_fields = ["session"]  # only turns the search box on
+    search_help_text = "A session’s id, a number, or words."
+    number_field = "number"
+    word_fields: tuple[str, ...] = ()
+    text_fields: tuple[str, ...] = ()  # too large to search, but within one session
+
+    @admin.display(description="Session")
+    def in_session(self, row: Any) -> SafeString:
+        return link(reverse("admin:ctxgc_session_change", args=[row.session_id]), row.session_id)
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Row], search_term: str
+    ) -> tuple[QuerySet[Row], bool]:
+        words = search_term.split()[:10]
+        sessions = list(Session.objects.filter(id__in=words).values_list("id", flat=True))
+        if sessions:
+            queryset = queryset.filter(session__in=sessions)
+        fields = self.word_fields + (self.text_fields if sessions else ())
+        for word in set(words).difference(sessions):
+            if word.isascii() and word.isdigit() and len(word) <= MOST_DIGITS:
+                queryset = queryset.filter(**{self.number_field: word})
+            else:
+                found = [Q(**{f"{field}__icontains": word}) for field in fields]
+                queryset = queryset.filter(Q(*found, Q(pk__in=[]), _connector=Q.OR))
+        return queryset, False
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    return Actor(request.user.get_username())
+
+
+def act_on(
+    request: HttpRequest, session_ids: Collection[str], done: str, act: Callable[[str], object]
+) -> None:
+    try:
+        tally = for_each(session_ids, act)
+    except Refused as refusal:
+        messages.error(request, f"{refusal}.")
+    else:
+        level = messages.ERROR if tally.refusals else messages.SUCCESS
+        messages.add_message(request, level, tally.report(done))
+
+
+def link(url: str, text: object) -> SafeString:
+    return format_html('<a href="{}">{}</a>', url, text)
+
+
+def verbatim(text: str) -> SafeString:
+    return format_html('<pre class="verbatim" tabindex="0">{}</pre>', text)

@@ -1,0 +1,196 @@
+"""Messages and parts."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models.functions import Left
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html_join
+from django.utils.safestring import SafeString
+
+from ctxgc.actions.edit import edit_part, set_max_depth
+from ctxgc.actions.state import set_state
+from ctxgc.admin.base import (
+    MOST_COUNTED,
+    ActionForm,
+    Row,
+    SessionRowAdmin,
+    act_on,
+    actor_of,
+    link,
+    verbatim,
+)
+from ctxgc.engine.values import State
+from ctxgc.errors import Refused
+from ctxgc.models import Message, Part, Run
+from ctxgc.models.fields import AnyTextField, choices
+
+# Longer text is shown by its start, and can't be edited: it might not fit a request.
+MOST_CHARS = 200_000
+MOST_LISTED = 50
+
+
+class StatesAdmin(SessionRowAdmin[Row]):
+    actions = ["pin", "prune", "release"]
+
+    def view_on_site(self, row: Any) -> str:
+        return reverse(str(self.opts.model_name), args=[row.session_id, row.number])
+
+    @admin.action(description="Pin")
+    def pin(self, request: HttpRequest, rows: QuerySet[Any]) -> None:
+        self._set(request, rows, State.PINNED, "Pinned")
+
+    @admin.action(description="Prune")
+    def prune(self, request: HttpRequest, rows: QuerySet[Any]) -> None:
+        self._set(request, rows, State.PRUNED, "Pruned")
+
+    @admin.action(description="Release")
+    def release(self, request: HttpRequest, rows: QuerySet[Any]) -> None:
+        self._set(request, rows, State.AUTO, "Released")
+
+    def _set(self, request: HttpRequest, rows: QuerySet[Any], state: State, done: str) -> None:
+        """One run for each session."""
+        chosen = list(rows.values_list("session", "number")[:MOST_COUNTED])
+        if len(chosen) == MOST_COUNTED:
+            messages.error(request, f"Select fewer than {MOST_COUNTED:,} at a time.")
+            return
+        numbers: defaultdict[str, list[int]] = defaultdict(list)
+        for session, number in chosen:
+            numbers[session].append(number)
+
+        def act(id: str) -> Run | None:
+            if self.model is Message:
+                return set_state(id, state, actor_of(request), message_ids=numbers[id])
+            return set_state(id, state, actor_of(request), part_ids=numbers[id])
+
+        act_on(request, numbers, f"{done} the selection in {{}}", act)
+
+
+@admin.register(Message)
+class MessageAdmin(StatesAdmin[Message]):
+    heavy = ("raw", "fields")
+    word_fields = ("author", "opening")
+    list_display = ["number", "in_session", "role", "opening", "tokens", "time"]
+    list_filter = ["role"]
+    fields = [
+        *("in_session", "number", "role", "author", "time", "tokens", "its_parts", "as_received")
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Message]:
+        hints = Part.objects.filter(message=OuterRef("id")).order_by("id").values("hint")
+        return super().get_queryset(request).annotate(opening=Subquery(hints[:1]))
+
+    def opening(self, message: Any) -> str:
+        return str(message.opening or "")
+
+    @admin.display(description="Parts")
+    def its_parts(self, message: Message) -> SafeString:
+        parts = message.parts.order_by("number").values_list(
+            "id", "number", "state", "fate", "hint"
+        )
+        rows = (
+            (link(reverse("admin:ctxgc_part_change", args=[id]), f"Part {number}"), *rest)
+            for id, number, *rest in parts[:MOST_LISTED]
+        )
+        return format_html_join("", "<div>{} ({}, {}) {}</div>", rows)
+
+    def as_received(self, message: Message) -> SafeString:
+        return _start_of(json.dumps(message.raw, indent=2, ensure_ascii=False))
+
+
+class PartForm(ActionForm[Part]):
+    text = forms.CharField(
+        required=False,
+        strip=False,
+        widget=forms.Textarea({"rows": 16}),
+        help_text="Payloads use the new text. The history keeps the old, and undo brings it back.",
+    )
+    # With these two, a page that has been open a while changes only what was changed on it.
+    state = forms.ChoiceField(choices=choices(State), show_hidden_initial=True)
+    max_depth = forms.IntegerField(
+        required=False,
+        show_hidden_initial=True,
+        help_text="-1 is unlimited. If empty, it goes by the policy.",
+    )
+    note = forms.CharField(required=False, max_length=1_000, help_text="Why, for the log.")
+    revision = forms.IntegerField(widget=forms.HiddenInput)
+
+    def apply(self, values: dict[str, Any]) -> None:
+        part, note = self.instance, values["note"]
+        id = part.session_id
+        if values["revision"] != part.revision:
+            raise Refused("the part has been edited since this page was opened; open it again")
+        if "text" in values and (text := _unix(values["text"])) != _unix(part.text):
+            windows = part.text.count("\r\n") == part.text.count("\n") > 0
+            edit_part(
+                id, part.number, text.replace("\n", "\r\n") if windows else text, self.actor, note
+            )
+        if "max_depth" in self.changed_data:
+            set_max_depth(id, part.number, values["max_depth"], self.actor)
+        if "state" in self.changed_data:
+            set_state(id, State(values["state"]), self.actor, part_ids=[part.number], note=note)
+
+
+@admin.register(Part)
+class PartAdmin(StatesAdmin[Part]):
+    form = PartForm
+    heavy = ("text", "body", "stub", "fields")
+    word_fields = ("hint", "tool")
+    text_fields = ("text",)
+    search_help_text = "A session’s id, a number, or words. With an id, the whole text is searched."
+    list_display = ["number", "in_session", "kind", "hint", "tokens", "state", "fate", "reason"]
+    list_filter = ["kind", "state", "fate"]
+    standing = [
+        *("in_session", "in_message", "kind", "tool", "tokens", "fate", "reason", "fate_run"),
+        *("state_by", "state_note", "earlier_texts"),
+    ]
+    readonly_fields = ["fixed_text", *standing]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Part | None = None) -> Any:
+        text = "text" if obj and _fits_a_form(obj) else "fixed_text"
+        return [
+            (None, {"fields": [text, "state", "max_depth", "note", "revision"]}),
+            ("As it stands", {"fields": self.standing}),
+        ]
+
+    def get_form(
+        self, request: HttpRequest, obj: Part | None = None, change: bool = False, **options: Any
+    ) -> type[forms.ModelForm[Part]]:
+        form = super().get_form(request, obj, change, **options)
+        if not (obj and _fits_a_form(obj)):
+            del form.base_fields["text"]
+        return form
+
+    @admin.display(description="Text (too long to edit here, or with NUL)")
+    def fixed_text(self, part: Part) -> SafeString:
+        return _start_of(part.text)
+
+    @admin.display(description="Message")
+    def in_message(self, part: Part) -> SafeString:
+        number = Message.objects.values_list("number", flat=True).get(id=part.message_id)
+        return link(reverse("admin:ctxgc_message_change", args=[part.message_id]), number)
+
+    def earlier_texts(self, part: Part) -> str:
+        starts = part.revisions.annotate(start=Left("text", 2_000, output_field=AnyTextField()))
+        rows = starts.order_by("-number").values_list("replaced_by__number", "start")[:MOST_LISTED]
+        texts = ((run, verbatim(start)) for run, start in rows)
+        return format_html_join("", "<div>Until run {}:</div>{}", texts) or "None"
+
+
+def _fits_a_form(part: Part) -> bool:
+    return len(part.text) <= MOST_CHARS and "\0" not in part.text
+
+
+def _unix(text: str) -> str:
+    """A browser sends every line end as CR LF, whatever it was."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _start_of(text: str) -> SafeString:
+    start = text[:MOST_CHARS].encode(errors="replace").decode().replace("\0", "␀")
+    return verbatim(start + "…" * (len(text) > MOST_CHARS))

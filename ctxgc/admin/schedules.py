@@ -1,0 +1,33 @@
+"""django-celery-beat's pages, cut down to what an admin of ctxgc has a use for."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+from django_celery_beat.admin import PeriodicTaskAdmin
+from django_celery_beat.models import ClockedSchedule, PeriodicTask, SolarSchedule
+
+admin.site.unregister([ClockedSchedule, PeriodicTask, SolarSchedule])
+
+
+@admin.register(PeriodicTask)
+class ScheduleAdmin(PeriodicTaskAdmin):  # type: ignore[misc]
+    """The tasks are ctxgc's own, so only when they run can be changed."""
+
+    form = forms.ModelForm
+    change_form_template = None  # the library's has an inline script
+    date_hierarchy = None
+    list_display = ["name", "enabled", "scheduler", "last_run_at"]
+    list_filter = ["enabled"]
+    actions = ["enable_tasks", "disable_tasks"]
+    readonly_fields = ["name", "task", "last_run_at"]
+    fieldsets = [
+        (None, {"fields": ["name", "task", "enabled", "interval", "crontab", "last_run_at"]})
+    ]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

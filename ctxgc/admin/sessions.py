@@ -1,0 +1,130 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html_join
+from django.utils.safestring import SafeString
+
+from ctxgc.actions.bulk import MOST_SESSIONS
+from ctxgc.actions.collect import collect
+from ctxgc.actions.filing import read_tags, retag, set_archived
+from ctxgc.actions.jobs import request_summary
+from ctxgc.actions.sessions import Setup, configure
+from ctxgc.admin.base import ActionForm, LargeAdmin, act_on, actor_of, link
+from ctxgc.engine.prose import shorten
+from ctxgc.errors import BadInput
+from ctxgc.models import Session
+from ctxgc.queries.sessions import named, tagged
+
+_CONTENTS = {
+    "message": "Messages",
+    "part": "Parts",
+    "summary": "Summaries",
+    "memory": "Memories",
+    "job": "Jobs",
+    "run": "Runs",
+}
+
+
+class SessionForm(ActionForm[Session]):
+    title = forms.CharField(required=False, widget=forms.TextInput({"size": 60}))
+    model = forms.CharField(required=False, max_length=200)
+    tags = forms.CharField(required=False, help_text="With commas between.")
+    budget = forms.IntegerField(
+        required=False, min_value=1, help_text="In tokens. If empty, it goes by the window."
+    )
+    overrides = forms.JSONField(
+        required=False,
+        widget=forms.Textarea({"rows": 4}),
+        help_text='Settings that differ from the policy’s, such as {"low_water": 0.5}.',
+    )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.initial["tags"] = ", ".join(self.instance.tags)
+
+    def apply(self, values: dict[str, Any]) -> None:
+        session = self.instance
+        overrides = values["overrides"] or {}
+        if not isinstance(overrides, dict):
+            raise BadInput("must be a JSON object", "overrides")
+        settings = {
+            "title": values["title"],
+            "model": values["model"],
+            "policy": values["policy"].name,
+            "budget": values["budget"] or 0,
+            "overrides": overrides,
+        }
+        if changed := {name: settings[name] for name in self.changed_data if name in settings}:
+            configure(session.id, Setup(**changed), self.actor)
+        if "tags" in self.changed_data:
+            retag(session.id, add=read_tags(values["tags"]), remove=session.tags)
+        if "archived" in self.changed_data:
+            set_archived(session.id, values["archived"])
+
+
+@admin.register(Session)
+class SessionAdmin(LargeAdmin[Session]):
+    form = SessionForm
+    heavy = ("tools", "envelope")
+    ordering = ["-updated"]
+    list_display = ["name", "id", "policy", "message_count", "payload_tokens", "health", "updated"]
+    list_select_related = ["policy"]
+    list_filter = ["health", "archived", "policy", "updated"]
+    search_fields = ["title"]
+    search_help_text = "Words of a title, or an id, a key or a tag."
+    actions = ["collect", "summarize", "archive", "unarchive"]
+    readonly_fields = [
+        *("contents", "id", "owner", "key", "parent", "health", "payload_tokens"),
+        *("history_tokens", "reclaimed_tokens", "created", "updated"),
+    ]
+    fieldsets = [
+        (None, {"fields": ["title", "tags", "archived", "policy", "overrides", "budget", "model"]}),
+        ("As it stands", {"fields": [*readonly_fields]}),
+    ]
+
+    def view_on_site(self, session: Session) -> str:
+        return reverse("session", args=[session.id])
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Session], search_term: str
+    ) -> tuple[QuerySet[Session], bool]:
+        text = shorten(search_term, 255)
+        return queryset.filter(named(text) | tagged(text)) if text else queryset, False
+
+    @admin.display(description="Title", ordering="title")
+    def name(self, session: Session) -> str:
+        return shorten(session.title, 80) or "Untitled"
+
+    @admin.display(description="Contents")
+    def contents(self, session: Session) -> SafeString:
+        lists = {reverse(f"admin:ctxgc_{name}_changelist"): s for name, s in _CONTENTS.items()}
+        links = ([link(f"{url}?q={session.id}", label)] for url, label in lists.items())
+        return format_html_join(" · ", "{}", links)
+
+    @admin.action(description="Collect")
+    def collect(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
+        act_on(request, _ids(sessions), "Collected {}", lambda id: collect(id, actor_of(request)))
+
+    @admin.action(description="Summarize")
+    def summarize(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
+        actor = actor_of(request)
+        act_on(
+            request, _ids(sessions), "Queued a summary of {}", lambda id: request_summary(id, actor)
+        )
+
+    @admin.action(description="Archive")
+    def archive(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
+        act_on(request, _ids(sessions), "Archived {}", lambda id: set_archived(id, True))
+
+    @admin.action(description="Take out of the archive")
+    def unarchive(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
+        act_on(request, _ids(sessions), "Unarchived {}", lambda id: set_archived(id, False))
+
+
+def _ids(sessions: QuerySet[Session]) -> list[str]:
+    """One more than can be acted on is enough to be refused."""
+    return list(sessions.values_list("id", flat=True)[: MOST_SESSIONS + 1])

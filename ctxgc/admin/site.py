@@ -1,0 +1,18 @@
+"""The admin's name, and its way in."""
+
+from django.conf import settings
+from django.contrib import admin
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+admin.site.site_header = admin.site.site_title = "ctxgc admin"
+admin.site.index_title = "Admin"
+
+
+@login_not_required
+def sign_in(request: HttpRequest) -> HttpResponse:
+    """Stands in for the admin's own sign-in page, which is where it sends all but admins."""
+    if request.user.is_authenticated and not request.user.is_staff:
+        raise PermissionDenied("the admin is for admins only")
+    return HttpResponseRedirect(f"{settings.LOGIN_URL}?{request.GET.urlencode()}")

@@ -1,0 +1,90 @@
+"""Summaries, and the memories and jobs that make them."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from ctxgc.actions.bulk import MOST_SESSIONS
+from ctxgc.actions.summaries import override, revert
+from ctxgc.admin.base import ActionForm, SessionRowAdmin, act_on, actor_of
+from ctxgc.models import Job, Memory, Session, Summary
+
+
+class SummaryForm(ActionForm[Summary]):
+    text = forms.CharField(
+        widget=forms.Textarea({"rows": 20}),
+        help_text="Saving makes a new version, which enters the payload at once.",
+    )
+
+    def apply(self, values: dict[str, Any]) -> None:
+        summary = self.instance
+        if values["text"].replace("\r\n", "\n") != summary.text.strip():
+            override(summary.session_id, values["text"], self.actor, expected=summary.number)
+
+
+@admin.register(Summary)
+class SummaryAdmin(SessionRowAdmin[Summary]):
+    form = SummaryForm
+    heavy = ("text", "prompt")
+    word_fields = ("author",)
+    text_fields = ("text",)
+    list_display = (
+        "number",
+        "in_session",
+        "source",
+        "author",
+        "tokens",
+        "cost",
+        "stale",
+        "created",
+    )
+    list_filter = ["source", "stale"]
+    actions = ["revert"]
+    readonly_fields = [*list_display, "input_tokens", "output_tokens", "prompt"]
+    fields = ["text", *readonly_fields]
+
+    def has_change_permission(self, request: HttpRequest, obj: Summary | None = None) -> bool:
+        """Only the newest version can be edited."""
+        newest = obj is None or Session.objects.filter(id=obj.session_id, summary=obj).exists()
+        return newest and super().has_change_permission(request, obj)
+
+    @admin.action(description="Revert to this version")
+    def revert(self, request: HttpRequest, summaries: QuerySet[Summary]) -> None:
+        chosen = list(summaries.values_list("session", "number")[: MOST_SESSIONS + 1])
+        versions, actor = dict(chosen), actor_of(request)
+        if len(versions) < len(chosen):
+            messages.error(request, "Select one version for each session.")
+        else:
+            act_on(request, versions, "Reverted {}", lambda id: revert(id, versions[id], actor))
+
+
+@admin.register(Memory)
+class MemoryAdmin(SessionRowAdmin[Memory]):
+    heavy = text_fields = ("text",)
+    list_display = ("number", "in_session", "status", "first_message", "last_message", "tokens")
+    list_filter = ["status"]
+    fields = [*list_display, "source_tokens", "summary", "created", "text"]
+
+
+@admin.register(Job)
+class JobAdmin(SessionRowAdmin[Job]):
+    number_field = "id"
+    word_fields = ("actor", "error")
+    list_display = (
+        "id",
+        "in_session",
+        "status",
+        "trigger",
+        "actor",
+        "attempts",
+        "error",
+        "created",
+    )
+    list_filter = ["status", "trigger"]
+    fields = [
+        *list_display,
+        *("first_part", "last_part", "batches_done", "batches", "not_before", "finished"),
+    ]

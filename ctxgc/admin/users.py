@@ -1,0 +1,42 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth import admin as auth
+from django.contrib.auth.forms import UserChangeForm
+from django.contrib.auth.models import Group
+from django.http import HttpRequest
+
+from ctxgc.actions.accounts import check_another_admin
+from ctxgc.errors import Refused
+from ctxgc.models import User
+
+admin.site.unregister(Group)
+
+
+class UserForm(UserChangeForm[User]):
+    def clean(self) -> None:
+        super().clean()
+        if self.cleaned_data.get("role") != User.Role.ADMIN or not self.cleaned_data["is_active"]:
+            try:
+                check_another_admin(self.instance)
+            except Refused as refusal:
+                raise forms.ValidationError(f"Nothing was saved: {refusal}.") from None
+
+
+@admin.register(User)
+class UserAdmin(auth.UserAdmin[User]):
+    form = UserForm
+    list_display = ["username", "role", "is_active", "last_login"]
+    list_filter = ["role", "is_active"]
+    search_fields = ["username"]
+    filter_horizontal = ()
+    readonly_fields = ["last_login", "date_joined"]
+    fieldsets = [
+        (None, {"fields": ["username", "role", "is_active", "password", *readonly_fields]})
+    ]
+    add_fieldsets = [(None, {"fields": ["username", "role", "password1", "password2"]})]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Sessions and the log name their users, so a user is made inactive instead."""
+        return False

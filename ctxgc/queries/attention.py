@@ -1,0 +1,128 @@
+"""What needs an operator's attention. These are the only rules for it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, Subquery
+from django.utils import timezone
+
+from ctxgc.engine.pressure import Health
+from ctxgc.engine.triggers import Trigger
+from ctxgc.models import Job, Run, Session
+from ctxgc.models.job import ACTIVE
+from ctxgc.queries.workers import worker_is_up
+
+STUCK_AFTER = timedelta(minutes=5)
+# Too often is this many collections within so many messages, in a session that is still going.
+OFTEN_RUNS, OFTEN_MESSAGES, STILL_GOING = 5, 20, timedelta(days=1)
+# Expiry is left out: a policy that has it is meant to run at every turn.
+_PRESSURE = (Trigger.BUDGET, Trigger.FRACTION, Trigger.TOKENS, Trigger.MESSAGES)
+
+
+class Problem(StrEnum):
+    """Worst first."""
+
+    WORKER_DOWN = "worker_down"
+    CANNOT_FIT = "cannot_fit"
+    OVER_BUDGET = "over_budget"
+    SUMMARY_FAILING = "summary_failing"
+    JOB_STUCK = "job_stuck"
+    COLLECTING_TOO_OFTEN = "collecting_too_often"
+    ABOVE_TRIGGER = "above_trigger"
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ").capitalize()
+
+    @property
+    def advice(self) -> str:
+        return _ADVICE[self]
+
+    @property
+    def urgent(self) -> bool:
+        """Whether a provider may refuse a payload, or no summary is being made at all."""
+        return self in (Problem.WORKER_DOWN, Problem.CANNOT_FIT, Problem.OVER_BUDGET)
+
+
+_ADVICE = {
+    Problem.WORKER_DOWN: "No summaries are being made, though payloads still fit. Restart ctxgc"
+    " serve or, with Redis, start ctxgc worker and ctxgc beat.",
+    Problem.CANNOT_FIT: "System text, tools and pins alone exceed the budget. Release some pins or"
+    " raise the budget.",
+    Problem.OVER_BUDGET: "A run was undone, and the next write will collect again. Pin what should"
+    " stay, or raise the budget.",
+    Problem.SUMMARY_FAILING: "What is collected is not being summarized. Mend the cause, then"
+    " summarize the session to try again at once.",
+    Problem.JOB_STUCK: f"No worker has touched a summary for {STUCK_AFTER.seconds // 60} minutes."
+    " Check the workers' log and the broker, or add a worker.",
+    Problem.COLLECTING_TOO_OFTEN: f"{OFTEN_RUNS} or more collections in {OFTEN_MESSAGES} messages,"
+    " and each breaks the prompt cache. Raise the budget, release pins or lower low_water.",
+    Problem.ABOVE_TRIGGER: "System text, tools and pins alone are above the trigger. Release some"
+    " pins or raise the trigger.",
+}
+OF_SESSIONS = tuple(problem for problem in Problem if problem is not Problem.WORKER_DOWN)
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    session: str
+    title: str
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    problem: Problem
+    cases: tuple[Case, ...] = ()  # last written first
+
+
+def alerts() -> list[Alert]:
+    """Every problem that there is now. Archived sessions raise none."""
+    found = [] if worker_is_up() else [Alert(Problem.WORKER_DOWN)]
+    failed = Job.objects.filter(session=OuterRef("id")).exclude(error="").order_by("-id")
+    sessions = Session.objects.filter(archived=False).order_by("-updated")
+    for problem in OF_SESSIONS:
+        rows = sessions.filter(having(problem)).annotate(error=Subquery(failed.values("error")[:1]))
+        cases = tuple(
+            Case(id, title, (error or "") if problem is Problem.SUMMARY_FAILING else "")
+            for id, title, error in rows.values_list("id", "title", "error")
+        )
+        if cases:
+            found.append(Alert(problem, cases))
+    return found
+
+
+def problems_of(session_ids: Collection[str]) -> dict[str, list[Problem]]:
+    tests = [ExpressionWrapper(having(problem), BooleanField()) for problem in OF_SESSIONS]
+    return {
+        id: [problem for problem, has in zip(OF_SESSIONS, results, strict=True) if has]
+        for id, *results in Session.objects.filter(id__in=session_ids).values_list("id", *tests)
+    }
+
+
+def having(problem: Problem) -> Q:
+    """The condition on a session."""
+    now = timezone.now()
+    jobs = Job.objects.filter(status__in=ACTIVE)
+    match problem:
+        case Problem.SUMMARY_FAILING:
+            retrying = jobs.exclude(error="").values("session")
+            return Q(summary_failures__gt=0) | Q(id__in=retrying)
+        case Problem.JOB_STUCK:
+            waiting = Q(status=Job.Status.QUEUED, not_before__lt=now - STUCK_AFTER)
+            dropped = Q(status=Job.Status.RUNNING, lease_until__lt=now - STUCK_AFTER)
+            return Q(id__in=jobs.filter(waiting | dropped).values("session"))
+        case Problem.COLLECTING_TOO_OFTEN:
+            recent = Run.objects.filter(
+                session=OuterRef("id"),
+                number__gt=OuterRef("run_count") - 2 * OFTEN_MESSAGES,  # only to bound the reading
+                at_message__gt=OuterRef("message_count") - OFTEN_MESSAGES,
+                kind=Run.Kind.COLLECTION,
+                trigger__in=_PRESSURE,
+            )
+            going = Q(appended__gte=now - STILL_GOING, run_count__gte=OFTEN_RUNS)
+            return going & Q(Exists(recent[OFTEN_RUNS - 1 :]))
+        case _:
+            return Q(health=Health(problem))

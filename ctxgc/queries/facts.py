@@ -1,0 +1,53 @@
+"""The facts that a run lost, and how they stand now."""
+
+from dataclasses import dataclass
+
+from ctxgc.engine.facts import readable, shows
+from ctxgc.engine.names import NameKind, kind_of
+from ctxgc.errors import NotFound, Refused
+from ctxgc.models import Fact, Part, Run
+from ctxgc.queries.payload import Context
+
+# The database's own search is looser than `shows`, so this many of its finds are checked.
+MOST_FINDS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class LostFact:
+    name: str
+    kind: NameKind
+    holder: str
+    part: int | None
+    hint: str
+    back: bool  # the next payload has it again
+
+
+def lost_facts(run: Run, context: Context) -> list[LostFact]:
+    facts = list(run.facts.order_by("id"))
+    parts = context.session.parts.filter(number__in={fact.part for fact in facts})
+    hints: dict[int | None, str] = dict(parts.values_list("number", "hint"))
+    now = readable(context.payload) if facts else ""
+    return [
+        LostFact(
+            f.name, kind_of(f.name), f.holder, f.part, hints.get(f.part, ""), shows(now, f.name)
+        )
+        for f in facts
+    ]
+
+
+def get_fact(run: Run, name: str) -> Fact:
+    if fact := run.facts.filter(name=name).first():
+        return fact
+    raise NotFound(f"run {run.number} lost no such fact")
+
+
+def origin_of(fact: Fact) -> int:
+    """The part that held it or, if that is edited or was none, the newest that had it by then."""
+    parts = Part.objects.filter(session=fact.run.session_id)
+    if fact.part and parts.filter(number=fact.part, revision=0).exists():
+        return fact.part
+    finds = parts.filter(message__number__lte=fact.run.at_message, text__contains=fact.name)
+    for number, text in finds.order_by("-number").values_list("number", "text")[:MOST_FINDS]:
+        if shows(text, fact.name):
+            return number
+    raise Refused(f"no part of the history has {fact.name} word for word")

@@ -1,0 +1,68 @@
+"""Figures across all sessions, archived ones included."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Case, Count, Expression, F, Q, Sum, Value, When
+from django.utils import timezone
+
+from ctxgc.models import Call, Run, Session
+
+SLICES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    sessions: int
+    in_archive: int
+    messages: int
+    history: int
+    payloads: int
+    reclaimed: int
+    runs: int
+    cost: float
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    start: datetime
+    end: datetime
+    reclaimed: int  # less what pins and undos brought back
+    runs: int
+
+
+def totals() -> Totals:
+    sums = Session.objects.aggregate(
+        sessions=Count("id"),
+        in_archive=Count("id", filter=Q(archived=True)),
+        messages=Sum("message_count", default=0),
+        history=Sum("history_tokens", default=0),
+        payloads=Sum("payload_tokens", default=0),
+        reclaimed=Sum("reclaimed_tokens", default=0),
+        runs=Sum("run_count", default=0),
+    )
+    return Totals(**sums, **Call.objects.aggregate(cost=Sum("cost", default=0.0)))
+
+
+def reclaimed_over(period: timedelta) -> list[Slice]:
+    """Equal slices of time, from the first run of this last period to the newest."""
+    runs = Run.objects.filter(time__gte=timezone.now() - period)
+    times = runs.order_by("time").values_list("time", flat=True)
+    first, last = times.first(), times.last()
+    if first is None or last is None:
+        return []
+    step = max(last - first, timedelta(seconds=1)) / SLICES
+    starts = [first + n * step for n in range(SLICES)]
+    rows = runs.annotate(slice=_slice_of(starts, 0, SLICES)).values_list("slice")
+    sums = rows.annotate(tokens=Sum(F("tokens_before") - F("tokens_after")), count=Count("*"))
+    found = {n: (int(tokens), count) for n, tokens, count in sums}
+    return [Slice(start, start + step, *found.get(n, (0, 0))) for n, start in enumerate(starts)]
+
+
+def _slice_of(starts: list[datetime], low: int, high: int) -> Expression:
+    """A binary search in SQL. On SQLite, Django's date functions call Python for every row."""
+    if high - low == 1:
+        return Value(low)
+    middle = (low + high) // 2
+    earlier = When(time__lt=starts[middle], then=_slice_of(starts, low, middle))
+    return Case(earlier, default=_slice_of(starts, middle, high))

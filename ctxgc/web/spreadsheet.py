@@ -1,0 +1,51 @@
+"""CSV downloads."""
+
+import csv
+import io
+from collections.abc import AsyncIterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from ctxgc.queries.lookups import BATCH
+from ctxgc.web.markup import visible
+
+_FORMULA_MARKS = tuple("=+-@＝＋－＠")
+_CHUNK_CHARS = 65_536
+
+
+def download(name: str, rows: QuerySet[Any], columns: Mapping[str, str]) -> StreamingHttpResponse:
+    """`columns` has each heading with its field."""
+    return StreamingHttpResponse(
+        _chunks(rows, columns),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(True, name)},
+    )
+
+
+async def _chunks(rows: QuerySet[Any], columns: Mapping[str, str]) -> AsyncIterator[str]:
+    """Async, because under ASGI Django reads a plain iterator to its end before sending any."""
+    buffer = io.StringIO()
+    buffer.write("\ufeff")  # without it, Excel does not read UTF-8
+    # With all text quoted, a spreadsheet that splits at semicolons finds no cell inside a cell.
+    writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(columns)
+    async for row in rows.values(*columns.values()).aiterator(BATCH):
+        writer.writerow([_cell(row[field]) for field in columns.values()])
+        if buffer.tell() >= _CHUNK_CHARS:
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+    yield buffer.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds")
+    if not isinstance(value, str):
+        return value
+    text = visible(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_MARKS) else text

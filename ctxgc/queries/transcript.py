@@ -1,23 +1,29 @@
-"""A history as people read it: a page at a time, and only the start of each text.
+"""A history as people read it: in rows, and only the start of each text.
 
-A result is shown under its call, so it is on the page of its call's message and not of its own.
+A row is a part and, if that is a call, the result that answers it. So a result is shown with its
+call's message and not with its own.
 """
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+import zlib
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Count, QuerySet, TextField
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, When
 from django.db.models.functions import Left, Substr
 
+from ctxgc.engine import values
+from ctxgc.engine.depth import remaining_depth
 from ctxgc.engine.values import Fate, Kind, Reason, Role, State
 from ctxgc.errors import NotFound
 from ctxgc.models import Part, Record, Session
 from ctxgc.models.fields import AnyTextField
+from ctxgc.queries.heap import policy_of
 
-PAGE_PARTS = 40
 PREVIEW_CHARS = 3_000
+# The results that have a call.
+ANSWERS = Q(kind=Kind.TOOL_RESULT, group__lt=F("number"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,80 +73,43 @@ class ShownPart:
     stub_tokens: int
     stub: Excerpt
     excerpt: Excerpt
-    opens_message: bool = False  # its message has no other place in the transcript
+    max_depth: int | None  # its own
+    remaining_depth: int | None  # None if it has no limit, or depth has no say in its fate
+    opens_message: bool  # it is a result, and its message has no other place in the transcript
+
+    @property
+    def answers(self) -> bool:
+        return self.kind is Kind.TOOL_RESULT and self.group != self.number
 
 
 @dataclass(frozen=True, slots=True)
-class ShownMessage:
-    """A message's own parts, each with the results that answer it."""
+class Row:
+    parts: list[ShownPart]
 
-    heading: Heading
-    groups: list[list[ShownPart]] = field(default_factory=list)
+    @property
+    def lead(self) -> ShownPart:
+        return self.parts[0]
 
-
-@dataclass(frozen=True, slots=True)
-class Page:
-    first: int
-    last: int
-    messages: list[ShownMessage]
-
-
-def page_from(session: Session, first: int) -> Page:
-    first = max(1, min(first, session.message_count))
-    return _page(session, range(first, min(first + PAGE_PARTS, session.message_count + 1)))
+    @property
+    def stamp(self) -> str:
+        """Changes when the row would look different."""
+        return f"{zlib.crc32(repr(self.parts).encode()):x}"
 
 
-def page_before(session: Session, following: int) -> Page:
-    last = min(max(1, following - 1), session.message_count)
-    return _page(session, range(last, max(0, last - PAGE_PARTS), -1))
-
-
-def read_messages(session: Session, numbers: Collection[int]) -> list[ShownMessage]:
-    own = Part.objects.filter(message__session=session, message__number__in=numbers)
-    parts = _shown(session.parts.filter(group__in=own.values("number")), 0, PREVIEW_CHARS)
-    placed = {part.message.number for part in parts if not _answers(part)}
-    messages: dict[int, ShownMessage] = {}
-    groups: dict[int, list[ShownPart]] = {}
-    for part in parts:
-        heading = part.message
-        if _answers(part):
-            groups[part.group].append(replace(part, opens_message=heading.number not in placed))
-            placed.add(heading.number)
-        else:
-            groups[part.number] = [part]
-            message = messages.setdefault(heading.number, ShownMessage(heading))
-            message.groups.append(groups[part.number])
-    return list(messages.values())
-
-
-def changed_messages(session: Session, since: int, first: int, last: int) -> list[int]:
-    """Those of messages `first` to `last` that show a part which a run after `since` changed."""
-    records = Record.objects.filter(run__session=session, run__number__gt=since)
-    leads = session.parts.filter(number__in=records.values("part__group"))
-    shown = leads.filter(message__number__gte=first, message__number__lte=last)
-    return list(shown.values_list("message__number", flat=True).distinct())
-
-
-def locate_message(session: Session, number: int) -> int:
-    """The first message of a page that shows this one."""
-    parts = Part.objects.filter(message__session=session, message__number=number)
-    # Its own parts come before its results: the anchor is with them, if it has any.
-    groups = sorted(parts.values_list("number", "group"), key=lambda p: (p[0] != p[1], p[0]))
-    if not groups:
-        raise NotFound(f"the session has no message {number}")
-    return locate_part(session, groups[0][1])
-
-
-def locate_part(session: Session, number: int) -> int:
-    """The first message of a page that shows this part."""
-    lead = session.parts.filter(number__in=session.parts.filter(number=number).values("group"))
-    for message in lead.values_list("message__number", flat=True):
-        return message
-    raise NotFound(f"the session has no part {number}")
+def read_rows(session: Session, leads: Collection[int]) -> list[Row]:
+    """The rows that start with these parts, in order."""
+    own = session.parts.filter(number__in=leads).exclude(ANSWERS)
+    calls = own.filter(kind=Kind.TOOL_CALL).values("number")
+    answers = session.parts.filter(ANSWERS, group__in=calls)
+    rows = {part.number: Row([part]) for part in _shown(session, own, 0, PREVIEW_CHARS)}
+    for answer in _shown(session, answers, 0, PREVIEW_CHARS):
+        if row := rows.get(answer.group):  # a result expires with its call
+            row.parts.append(replace(answer, remaining_depth=row.lead.remaining_depth))
+    return list(rows.values())
 
 
 def read_part(session: Session, number: int, start: int, length: int) -> ShownPart:
-    for part in _shown(session.parts.filter(number=number), start, length):
+    for part in _shown(session, session.parts.filter(number=number), start, length):
         return part
     raise NotFound(f"the session has no part {number}")
 
@@ -153,48 +122,63 @@ def read_raw(session: Session, number: int, length: int | None = None) -> Excerp
     raise NotFound(f"the session has no message {number}")
 
 
-def _page(session: Session, candidates: Iterable[int]) -> Page:
-    """As many whole messages as make a page, taken in this order."""
-    messages = session.messages.filter(number__in=candidates)
-    sizes = dict(messages.values("number").annotate(n=Count("parts")).values_list("number", "n"))
-    numbers, room = [], PAGE_PARTS
-    for number in candidates:
-        if room > 0:
-            numbers.append(number)
-            room -= sizes[number]
-    return Page(min(numbers, default=1), max(numbers, default=0), read_messages(session, numbers))
-
-
-def _answers(part: ShownPart) -> bool:
-    return part.kind is Kind.TOOL_RESULT and part.group != part.number
-
-
 _PLAIN = (
-    *("number", "group", "tool", "hint", "tokens", "revision"),
-    *("state_by", "state_note", "fate_run", "stub_tokens"),
+    *("number", "group", "tool", "hint", "tokens", "revision", "max_depth"),
+    *("state_by", "state_note", "stub_tokens"),
 )
-_ENUMS = ("kind", "state", "fate", "reason")
+_STANDING = ("kind", "state", "fate", "reason", "fate_run")
 _HEADING = ("message__number", "message__role", "message__author", "message__time")
 
 
-def _shown(parts: QuerySet[Part], start: int, length: int) -> list[ShownPart]:
+def _shown(session: Session, parts: QuerySet[Part], start: int, length: int) -> list[ShownPart]:
+    policy = policy_of(session)
+
     def shown(row: Any) -> ShownPart:
         number, role, author, time = (row[name] for name in _HEADING)
+        kind, state, fate = Kind(row["kind"]), State(row["state"]), Fate(row["fate"])
+        left = remaining_depth(
+            values.Part(kind, tool=row["tool"], max_depth=row["max_depth"]),
+            values.Message(Role(role), (), turn=row["message__turn"], task=row["message__task"]),
+            session.turn,
+            policy,
+        )
+        ages = state is State.AUTO and fate in (Fate.LIVE, Fate.CLIPPED)
+        # Whatever took it out first, the prune is what keeps it out.
+        pruned = state is State.PRUNED and fate is not Fate.LIVE
         return ShownPart(
             message=Heading(number, Role(role), author, time),
             stub=Excerpt.of(row["stub_start"], PREVIEW_CHARS),
             excerpt=Excerpt.of(row["excerpt"], length, start),
-            kind=Kind(row["kind"]),
-            state=State(row["state"]),
-            fate=Fate(row["fate"]),
-            reason=Reason(row["reason"]),
+            kind=kind,
+            state=state,
+            fate=fate,
+            reason=Reason.PRUNED if pruned else Reason(row["reason"]),
+            fate_run=row["prune_run"] or row["fate_run"],
+            remaining_depth=max(0, left) if ages and left is not None else None,
+            opens_message=row["opens"],
             **{name: row[name] for name in _PLAIN},
         )
 
     rows = parts.values(
-        *(*_PLAIN, *_ENUMS, *_HEADING),
+        *(*_PLAIN, *_STANDING, *_HEADING, "message__turn", "message__task"),
         excerpt=Substr("text", start + 1, length + 1, output_field=AnyTextField()),
         stub_start=Left("stub", PREVIEW_CHARS + 1, output_field=AnyTextField()),
+        prune_run=_prune_run(),
+        opens=_opens_message(),
     )
     # Sorted here: asked for an order, SQLite walks the whole session by number.
     return sorted(map(shown, rows), key=lambda part: part.number)
+
+
+def _prune_run() -> Case:
+    """For a part that was out of the payload already, the run that pruned it."""
+    prunes = Record.objects.filter(part=OuterRef("id"), new_state=State.PRUNED)
+    in_force = prunes.exclude(state=State.PRUNED).filter(run__undoes=None, run__undone_by=None)
+    newest = Subquery(in_force.order_by("-id").values("run__number")[:1])
+    return Case(When(Q(state=State.PRUNED) & ~Q(reason=Reason.PRUNED), then=newest))
+
+
+def _opens_message() -> Case:
+    siblings = Part.objects.filter(message=OuterRef("message"))
+    placed = siblings.filter(Q(number__lt=OuterRef("number")) | ~ANSWERS)
+    return Case(When(ANSWERS, then=~Exists(placed)), default=False)

@@ -1,5 +1,6 @@
 // The heap map: where the reader is, what is under the pointer, and going there.
 
+import { partUrl } from "./inspector.js";
 import { inSight } from "./sight.js";
 
 const WIDTH = 1000;
@@ -67,7 +68,7 @@ function go(part) {
     location.hash = `p${part}`;
     document.getElementById(`p${part}`).scrollIntoView();
   } else {
-    location.assign(`${strip().dataset.parts}${part}/${document.querySelector(".transcript")?.dataset.filters ?? ""}`);
+    location.assign(`${partUrl(part)}?${document.querySelector(".transcript")?.dataset.filter ?? ""}`);
   }
 }
 

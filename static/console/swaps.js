@@ -2,7 +2,6 @@
 
 import { inSight } from "./sight.js";
 
-const inspector = document.getElementById("inspector");
 let held = null;
 
 // The reader's place is the focused control or, failing that, the parts in sight. There are
@@ -15,21 +14,12 @@ function places() {
     .map((element) => ({ id: element.id, top: element.getBoundingClientRect().top }));
 }
 
-// Each fold is known by the nearest id and its place under that.
-function folds() {
-  return [...document.querySelectorAll("details")].map((fold) => {
-    const owner = fold.closest("[id]");
-    return [`${owner.id} ${[...owner.querySelectorAll("details")].indexOf(fold)}`, fold];
-  });
-}
-
 function selected() {
   const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
   return isCollapsed ? null : [anchorNode, anchorOffset, focusNode, focusOffset];
 }
 
-function restore({ places, opened, ends }) {
-  for (const [key, fold] of folds()) fold.open ||= opened.has(key);
+function restore({ places, ends }) {
   if (ends?.[0].isConnected && ends[2].isConnected) getSelection().setBaseAndExtent(...ends);
   const place = places.find(({ id }) => document.getElementById(id));
   if (place) scrollBy(0, document.getElementById(place.id).getBoundingClientRect().top - place.top);
@@ -38,8 +28,7 @@ function restore({ places, opened, ends }) {
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   if (detail.shouldSwap && detail.target.matches("[data-steady]")) {
     const atTop = scrollY === 0 && detail.target.id === "refresh"; // new advice should be seen
-    const opened = new Set(folds().filter(([, fold]) => fold.open).map(([key]) => key));
-    held = { xhr: detail.xhr, places: atTop ? [] : places(), opened, ends: selected() };
+    held = { xhr: detail.xhr, places: atTop ? [] : places(), ends: selected() };
   }
 });
 
@@ -51,9 +40,4 @@ document.addEventListener("htmx:afterSwap", ({ detail }) => {
   if (detail.requestConfig.elt.matches("[data-folds]")) {
     detail.target.scrollIntoView({ block: "nearest" });
   }
-  if (detail.target.id === "inspected" && !inspector.open) inspector.showModal();
-});
-
-inspector?.addEventListener("click", ({ clientX, target }) => {
-  if (target === inspector && clientX < inspector.getBoundingClientRect().left) inspector.close();
 });

@@ -1,29 +1,21 @@
 import re
 
 import pytest
-from django.urls import reverse
 from playwright.sync_api import expect
 
-from ctxgc.actions.accounts import issue_link
 from tests.build import rounds, user
 
 pytestmark = pytest.mark.browser
 
 
-def test_a_collected_part_that_is_pinned_returns_to_the_payload(
-    live_server, owner, new_session, page
-):
+def test_a_collected_part_that_is_pinned_returns_to_the_payload(visit, new_session, page):
     task = user("Fix it. ![x](http://images.invalid/x.png) <script>console.error('ran')</script>")
     session = new_session(task, *rounds(40), title="Long", budget=3_000, keep_last_n_messages=2)
     # Beyond the first page, so that it has to be scrolled to.
     results = session.parts.filter(fate="collected", kind="tool_result", number__gt=50)
     gone = results.earliest("number")
-    errors, requests = [], []
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    page.on("request", lambda request: requests.append(request.url))
 
-    page.goto(live_server.url + reverse("login-link", args=[issue_link(owner)]))
+    visit("/")
     page.get_by_role("link", name="Long").click()
     page.locator("#later").scroll_into_view_if_needed()
     part = page.locator(f"#p{gone.number}")
@@ -47,6 +39,3 @@ def test_a_collected_part_that_is_pinned_returns_to_the_payload(
     expect(part).to_contain_text(gone.text.splitlines()[1])
     page.get_by_role("button", name="Undo").click()
     expect(part).to_have_count(0)
-
-    assert errors == []
-    assert all(url.startswith(live_server.url) for url in requests)

@@ -1,12 +1,16 @@
 import re
+from html import unescape
 
 import pytest
 
-from ctxgc.engine.values import Dialect
+from ctxgc.actions.state import set_state
+from ctxgc.actions.undo import undo
+from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Part
-from ctxgc.queries.transcript import PREVIEW_CHARS, page_from
+from ctxgc.queries.paging import MOST_ROWS
+from ctxgc.queries.transcript import PREVIEW_CHARS, read_rows
 from ctxgc.web.views.originals import STRETCH_CHARS
-from tests.build import add, assistant, call, filler, result, rounds, user
+from tests.build import OPERATOR, add, assistant, call, chat, filler, result, rounds, user
 from tests.web.pages import HTMX, first_with, ids, queries, url, words
 
 
@@ -14,7 +18,7 @@ def scroll(client, address, direction):
     """Every page that following one of the links at the transcript's ends would load."""
     pages = [client.get(address)]
     while link := re.search(rf'id="{direction}"[^>]* hx-get="([^"]+)"', pages[-1].text):
-        pages.append(client.get(link[1], headers=HTMX | {"HX-Trigger": direction}))
+        pages.append(client.get(unescape(link[1]), headers=HTMX | {"HX-Trigger": direction}))
     return pages
 
 
@@ -38,7 +42,76 @@ def test_a_page_never_parts_a_result_from_its_call(console, new_session):
     session = new_session(
         user("Go"), assistant(None, *map(call, names)), *(result(n, "ok") for n in names)
     )
-    assert len(ids(console.get(url(session)), "p")) == 121
+    pages = [ids(page, "p") for page in scroll(console, url(session), "later")]
+    assert len(pages) > 1
+    assert all(n + 60 in page for page in pages for n in page if 2 <= n <= 61)
+
+
+@pytest.mark.parametrize(("start", "direction"), [("", "later"), ("?newest", "earlier")])
+def test_a_message_with_many_blocks_is_shown_a_page_at_a_time(
+    console, new_session, start, direction
+):
+    session = new_session(user([{"type": "text", "text": f"Block {n}"} for n in range(200)]))
+    pages = scroll(console, url(session, start), direction)
+    assert max(len(ids(page, "p")) for page in pages) == MOST_ROWS
+    assert sorted(n for page in pages for n in ids(page, "p")) == [*range(1, 201)]
+    assert [n for page in pages for n in ids(page, "m")] == [1]
+    assert 150 in ids(console.get(url(session, "parts/150/"), follow=True), "p")
+
+
+@pytest.mark.parametrize(
+    ("query", "shown"),
+    [
+        ("role=user", [2]),
+        ("role=tool", [4, 5, 7, 8]),
+        ("tool=read_file", [4, 5, 7, 8]),
+        ("state=PRUNED", [6]),
+        ("fate=collected", [6]),
+        ("size=20&role=user", []),
+        ("size=20&tool=read_file", [4, 5, 7, 8]),
+        ("role=&tool=&size=", [*range(1, 9)]),
+        ("tool=%00", []),
+    ],
+)
+def test_a_filter_shows_the_matches_with_their_calls(console, small, query, shown):
+    set_state(small.id, State.PRUNED, OPERATOR, part_ids=[6])
+    response = console.get(url(small, f"?{query}"))
+    assert ids(response, "p") == shown
+    assert ("No part matches" in words(response)) == (not shown)
+
+
+@pytest.mark.parametrize(("start", "direction"), [("", "later"), ("&newest", "earlier")])
+def test_a_filter_holds_while_scrolling(console, new_session, start, direction):
+    session = new_session(user("Go"), *chat(90, 3))
+    pages = scroll(console, url(session, f"?role=assistant{start}"), direction)
+    assert len(pages) > 2
+    assert "90 of 181 parts match" in words(pages[0])
+    assert sorted(n for page in pages for n in ids(page, "p")) == [*range(2, 181, 2)]
+
+
+def test_a_jump_keeps_the_filter(console, small):
+    assert console.get(url(small, "parts/5/?fate=live")).url == url(small, "?fate=live&from=3#p5")
+
+
+@pytest.mark.parametrize("query", ["role=boss", "state=pinned", "fate=%00", "size=-1"])
+def test_a_bad_filter_is_named(console, small, query):
+    response = console.get(url(small, f"?{query}"))
+    assert response.status_code == 400
+    assert query.partition("=")[0] in words(response)
+
+
+def test_a_part_shows_its_remaining_depth(console, new_session):
+    session = new_session(user("Go"), *rounds(3, 5), max_depth_tool_call=7, max_depth_text=-1)
+    assert re.findall(r"Depth (\d+) left", words(console.get(url(session)))) == ["5", "6", "7"]
+
+
+def test_a_prune_is_the_reason_even_for_a_part_that_had_been_collected(console, collected):
+    part = first_with(collected, "collected")
+    address = url(collected, f"parts/{part.number}/")
+    set_state(collected.id, State.PRUNED, OPERATOR, part_ids=[part.number])
+    assert words(console.get(address, follow=True)).count("Run 2: pruned on request") == 2
+    undo(collected.id, OPERATOR)
+    assert "pruned on request" not in words(console.get(address, follow=True))
 
 
 @pytest.mark.parametrize(("noun", "number"), [("messages", 61), ("messages", 62), ("parts", 92)])
@@ -111,8 +184,8 @@ def test_long_output_is_folded_and_a_click_away(console, new_session):
 def test_a_huge_part_is_read_a_stretch_at_a_time(console, collected):
     part = first_with(collected, "collected")
     Part.objects.filter(id=part.id).update(text="a" * STRETCH_CHARS + "b" * 10_000_000)
-    first = page_from(collected, part.message.number - 1).messages[0]
-    assert len(first.groups[-1][-1].excerpt.text) == PREVIEW_CHARS
+    (row,) = read_rows(collected, [part.group])
+    assert len(row.parts[-1].excerpt.text) == PREVIEW_CHARS
     assert len(console.get(url(collected, f"parts/{part.number}/"), follow=True).content) < 150_000
     address = url(collected, f"parts/{part.number}/text/")
     assert f"?start={STRETCH_CHARS}" in console.get(address).text
@@ -127,7 +200,7 @@ def test_raw_json_is_the_message_as_it_was_received(console, new_session):
     assert "x_custom" in console.get(url(session, "messages/1/raw/"), headers=HTMX).text
 
 
-@pytest.mark.parametrize("rest", ["", "payload/", "log/", "runs/1/", "changes/?shown=1&shown=40"])
+@pytest.mark.parametrize("rest", ["", "payload/", "log/", "runs/1/", "changes/?row=4&stamp=0"])
 def test_queries_do_not_grow_with_the_session(console, collected, rest):
     few = queries(console, url(collected, rest))
     for start in (100, 200):

@@ -4,7 +4,6 @@ import pytest
 from django.test import Client
 
 from ctxgc.web.middleware import CHANGED
-from ctxgc.web.views import history
 from tests.build import fates, part
 from tests.web.pages import HTMX, first_with, ids, url, words
 
@@ -13,8 +12,9 @@ def post(client, session, action, **data):
     return client.post(url(session, f"{action}/"), data, headers=HTMX)
 
 
-def changes(client, session, since, first, last):
-    return client.get(url(session, "changes/"), {"since": since, "shown": [first, last]})
+def changes(client, session, page):
+    rows, stamps = zip(*re.findall(r'id="row-(\d+)" data-stamp="(\w+)"', page.text), strict=True)
+    return client.get(url(session, "changes/"), {"row": rows, "stamp": stamps})
 
 
 def test_pinning_a_collected_part_returns_it_to_the_payload(console, collected):
@@ -34,24 +34,68 @@ def test_a_message_is_pruned_and_released_whole(console, small):
     assert set(fates(small).values()) == {"live"}
 
 
-def test_changes_are_the_messages_that_a_newer_run_touched_and_the_figures(console, small):
+def test_changes_are_the_figures_and_the_rows_that_differ_from_the_page(console, small):
+    page = console.get(url(small))
+    assert ids(changes(console, small, page), "p") == []
     post(console, small, "state", state="PINNED", part=5)
-    response = changes(console, small, 0, 1, 6)
-    assert ids(response, "p") == [3, 4, 5]
+    response = changes(console, small, page)
+    assert ids(response, "p") == [4, 5]
     assert words(response).count("Pinned by admin") == 2
     assert 'id="budget"' in response.text
-    assert 'name="since" value="1"' in response.text
-    assert ids(changes(console, small, 1, 1, 6), "p") == []
 
 
 def test_changes_leave_out_what_is_not_on_screen(console, small):
+    page = console.get(url(small, "?from=5"))
     post(console, small, "state", state="PINNED", part=5)
-    assert ids(changes(console, small, 0, 4, 6), "p") == []
+    assert ids(changes(console, small, page), "p") == []
 
 
-def test_too_many_changes_reload_the_page(console, collected, monkeypatch):
-    monkeypatch.setattr(history, "MOST_SWAPPED", 3)
-    assert changes(console, collected, 0, 1, 82)["HX-Refresh"] == "true"
+def test_a_range_has_its_state_set_in_one_run(console, collected):
+    response = post(console, collected, "range/state", state="PRUNED", first=70, last=5)
+    assert "Pruned messages 5 to 70." in words(response)
+    pruned = collected.parts.filter(state="PRUNED").values_list("message__number", flat=True)
+    assert set(pruned) == set(range(5, 71))
+    assert collected.runs.filter(kind="state").count() == 1
+
+
+@pytest.mark.parametrize(("query", "pruned"), [("role=tool", [4, 5]), ("state=PINNED", [])])
+def test_a_range_under_a_filter_spares_what_the_filter_hides(console, small, query, pruned):
+    data = {"state": "PRUNED", "first": 1, "last": 3}
+    assert console.post(url(small, f"range/state/?{query}"), data, headers=HTMX).status_code == 200
+    assert sorted(p.number for p in small.parts.filter(state="PRUNED")) == pruned
+
+
+def test_a_range_is_summarized(console, small):
+    assert "Summarizing messages 3 to 4" in words(
+        post(console, small, "range/summary", first=3, last=4)
+    )
+    assert small.jobs.values_list("first_part", "last_part").get() == (3, 5)
+
+
+@pytest.mark.parametrize("action", ["range/state", "range/summary"])
+@pytest.mark.parametrize(
+    ("ends", "cause"),
+    [
+        ({"first": 1, "last": 999_999_999}, "its messages are 1 to 6"),
+        ({"first": 0, "last": 2}, "no message 0"),
+        ({"first": 1}, "needs a first and a last"),
+    ],
+)
+def test_a_bad_range_is_refused(console, small, action, ends, cause):
+    assert cause in post(console, small, action, state="PINNED", **ends).text
+    assert not small.runs.exists()
+
+
+@pytest.mark.parametrize(("text", "stored"), [("3", 3), ("0", 0), ("-1", -1), ("", None)])
+def test_a_part_and_its_call_get_a_max_depth_of_their_own(console, small, text, stored):
+    post(console, small, "parts/5/depth", max_depth=9)
+    assert post(console, small, "parts/5/depth", max_depth=text).status_code == 200
+    assert part(small, 4).max_depth == part(small, 5).max_depth == stored
+
+
+@pytest.mark.parametrize("text", ["-2", "deep", "1000001"])
+def test_a_bad_max_depth_is_refused(console, small, text):
+    assert post(console, small, "parts/5/depth", max_depth=text).status_code == 400
 
 
 def test_a_plain_form_leads_back_to_its_part_with_a_notice(console, small):
@@ -106,7 +150,10 @@ def test_a_refusal_is_plain_text_for_htmx_and_a_page_otherwise(console, small, d
     assert cause in words(page)
 
 
-@pytest.mark.parametrize("action", ["state", "collect", "undo", "budget"])
+@pytest.mark.parametrize(
+    "action",
+    ["state", "range/state", "range/summary", "parts/5/depth", "collect", "undo", "budget"],
+)
 def test_a_viewer_cannot_write(viewer, collected, action):
     data = {"state": "PINNED", "part": 5}
     assert post(viewer, collected, action, **data).status_code == 403
@@ -114,7 +161,7 @@ def test_a_viewer_cannot_write(viewer, collected, action):
     assert collected.runs.count() == 1
 
 
-@pytest.mark.parametrize("rest", ["", "payload/", "log/"])
+@pytest.mark.parametrize("rest", ["", "payload/", "log/", "parts/5/story/"])
 def test_a_viewer_sees_no_write_controls(viewer, collected, rest):
     response = viewer.get(url(collected, rest))
     assert response.status_code == 200

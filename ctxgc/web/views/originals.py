@@ -1,4 +1,4 @@
-"""What a transcript leaves for a click: a part's whole text, and a message's JSON."""
+"""What a transcript leaves for a click: a part's story and whole text, and a message's JSON."""
 
 import json
 
@@ -7,13 +7,32 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from ctxgc.formats.jsontext import dumps
+from ctxgc.models import Session
+from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.story import read_story
 from ctxgc.queries.transcript import PREVIEW_CHARS, read_part, read_raw
 from ctxgc.web import request as asked
 from ctxgc.web.content import content_of
 from ctxgc.web.request import Request
 
 STRETCH_CHARS = 100_000
+INSPECTED_CHARS = 12_000
+
+
+@require_safe
+def story(request: Request, id: str, number: int) -> HttpResponse:
+    """A part in the inspector, or as a page of its own."""
+    session = get_session(id)
+    part = read_part(session, number, 0, PREVIEW_CHARS)
+    values = {
+        "session": session,
+        "part": part,
+        "story": read_story(session, number),
+        "expiring": policy_of(session).expire,
+        **_json(session, part.message.number, INSPECTED_CHARS),
+    }
+    return render(request, f"session/story.html{'#part' if request.htmx else ''}", values)
 
 
 @require_safe
@@ -31,12 +50,16 @@ def text(request: Request, id: str, number: int) -> HttpResponse:
 @require_safe
 def raw(request: Request, id: str, number: int) -> HttpResponse:
     session = get_session(id)
-    excerpt = read_raw(session, number, STRETCH_CHARS)
-    shown = excerpt.text if excerpt.more else dumps(json.loads(excerpt.text), indent=2)
-    values = {"session": session, "number": number, "json": shown, "cut": excerpt.more}
+    values = {"session": session, "number": number, **_json(session, number, STRETCH_CHARS)}
     return render(request, "session/raw.html#raw" if request.htmx else "session/raw.html", values)
 
 
 @require_safe
 def raw_json(request: HttpRequest, id: str, number: int) -> HttpResponse:
     return HttpResponse(read_raw(get_session(id), number).text, content_type="application/json")
+
+
+def _json(session: Session, message: int, length: int) -> dict[str, object]:
+    excerpt = read_raw(session, message, length)
+    shown = excerpt.text if excerpt.more else dumps(json.loads(excerpt.text), indent=2)
+    return {"json": shown, "cut": excerpt.more}

@@ -1,0 +1,65 @@
+"""Narrowing a transcript to some of its parts."""
+
+from dataclasses import asdict, dataclass
+from urllib.parse import urlencode
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from ctxgc.engine.values import Fate, Kind, Role, State
+from ctxgc.models import Part, Session
+from ctxgc.queries.transcript import ANSWERS
+
+MOST_TOOLS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class PartFilter:
+    """A part matches if it meets all that is set."""
+
+    role: Role | None = None
+    tool: str | None = None
+    state: State | None = None
+    fate: Fate | None = None
+    size: int | None = None  # the fewest tokens
+
+    @property
+    def chosen(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if value}
+
+    @property
+    def query(self) -> str:
+        return urlencode(self.chosen)
+
+    @property
+    def prefix(self) -> str:
+        """The query, for more to follow."""
+        return self.query and f"{self.query}&"
+
+    @property
+    def condition(self) -> Q:
+        columns = {"role": "message__role", "size": "tokens__gte"}
+        return Q(**{columns.get(name, name): value for name, value in self.chosen.items()})
+
+
+def leads(session: Session, wanted: PartFilter) -> QuerySet[Part]:
+    """The first part of each row that has a match."""
+    parts = session.parts.exclude(ANSWERS)
+    if not wanted.chosen:
+        return parts
+    answer = session.parts.filter(wanted.condition, group=OuterRef("number"))
+    return parts.filter(wanted.condition | (Q(kind=Kind.TOOL_CALL) & Exists(answer)))
+
+
+def count_matches(session: Session, wanted: PartFilter) -> int:
+    return session.parts.filter(wanted.condition).count()
+
+
+def matches_between(session: Session, wanted: PartFilter, first: int, last: int) -> list[int]:
+    """The first parts of the matching rows in messages `first` to `last`."""
+    between = leads(session, wanted).filter(message__number__range=(first, last))
+    return list(between.values_list("number", flat=True))
+
+
+def tools_called(session: Session) -> list[str]:
+    calls = session.parts.filter(kind=Kind.TOOL_CALL).exclude(tool="")
+    return list(calls.order_by("tool").values_list("tool", flat=True).distinct()[:MOST_TOOLS])

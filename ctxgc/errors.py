@@ -18,5 +18,17 @@ class BadInput(Refused):
         return BadInput(self.cause, ", ".join(filter(None, (outer, self.place))))
 
 
+class Unauthenticated(Refused):
+    """The caller gave no token, or one that is not valid."""
+
+
+class Forbidden(Refused):
+    """The caller's role does not allow it."""
+
+
 class NotFound(Refused):
     """The thing does not exist, or the caller may not know that it does."""
+
+
+class TooBig(Refused):
+    """Input that is over a stated limit."""

@@ -32,6 +32,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_celery_beat",
     "django_htmx",
+    "ninja",
     "template_partials",
 ]
 MIDDLEWARE = [
@@ -116,9 +117,18 @@ def _number(name: str) -> float | None:
     return float(text) if text else None
 
 
-SUMMARIZER_URL = _env.str("CTXGC_SUMMARIZER_URL", default="").strip()
-if SUMMARIZER_URL and not SUMMARIZER_URL.startswith(("http://", "https://")):
-    raise ImproperlyConfigured("CTXGC_SUMMARIZER_URL must start with http:// or https://")
+def _url(name: str) -> str:
+    url: str = _env.str(name, default="").strip()
+    if url and not url.startswith(("http://", "https://")):
+        raise ImproperlyConfigured(f"{name} must start with http:// or https://")
+    return url
+
+
+UPSTREAMS = {"openai": _url("CTXGC_OPENAI_UPSTREAM"), "anthropic": _url("CTXGC_ANTHROPIC_UPSTREAM")}
+# The largest request to the API or the proxy. Anthropic's own limit is half of it.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
+
+SUMMARIZER_URL = _url("CTXGC_SUMMARIZER_URL")
 SUMMARIZER_MODEL = _env.str("CTXGC_SUMMARIZER_MODEL", default="").strip()
 SUMMARIZER_WINDOW = int(_number("CTXGC_SUMMARIZER_WINDOW") or 0)
 SUMMARIZER_DAILY_CAP = _number("CTXGC_SUMMARIZER_DAILY_CAP")

@@ -6,5 +6,6 @@ from ctxgc.admin.site import sign_in
 urlpatterns = [
     path("admin/login/", sign_in),
     path("admin/", admin.site.urls),
+    path("api/v1/", include("ctxgc.api.urls", namespace="api")),
     path("", include("ctxgc.web.urls")),
 ]

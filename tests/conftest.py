@@ -1,7 +1,12 @@
+import itertools
+import socket
+import threading
+
 import pytest
 
 from ctxgc.actions.accounts import first_admin
 from ctxgc.actions.sessions import Setup, create_session
+from ctxgc.actions.tokens import create_token
 from tests.build import add
 from tests.scripted import Provider
 
@@ -31,3 +36,28 @@ def provider(settings):
     with Provider() as provider:
         settings.SUMMARIZER_URL = provider.url
         yield provider
+
+
+@pytest.fixture
+def new_token(owner):
+    """Makes a token, and returns its secret."""
+    names = (f"bot-{number}" for number in itertools.count(1))
+    return lambda role="agent", **options: create_token(owner, next(names), role, **options)[1]
+
+
+@pytest.fixture
+def server(transactional_db):
+    """The whole application on loopback, in a thread, with no worker. Gives its URL."""
+    import uvicorn
+
+    from ctxgc.asgi import application
+
+    server = uvicorn.Server(
+        uvicorn.Config(application, lifespan="on", log_config=None, timeout_graceful_shutdown=1)
+    )
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server.should_exit = True
+        thread.join()

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SECTIONS = "## Goal\n{}\n## Rules and preferences\nNone\n## Decisions\nNone\n## Done\nRead files."
@@ -27,13 +27,14 @@ class Provider(ThreadingHTTPServer):
     """Each answer is the next of `script`, or `default`: a value, or a function of the request."""
 
     daemon_threads = True
+    request_queue_size = 200
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.requests, self.headers, self.script = [], [], []
+        self.requests, self.headers, self.paths, self.script = [], [], [], []
         self.default = lambda _: reply(SECTIONS.format(f"Reply {len(self.requests)}."))
-        self.released = threading.Event()
+        self.released, self.abandoned = threading.Event(), threading.Event()
 
     def hold(self, request):
         """A step that answers only once `released` is set."""
@@ -60,17 +61,22 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         provider.requests.append(request)
         provider.headers.append(self.headers)
+        provider.paths.append(self.path)
         step = provider.script.pop(0) if provider.script else provider.default
         if (answer := step(request) if callable(step) else step) is HANG_UP:
             return
         status, body, headers = (*answer, {})[:3]
-        content = body.encode() if isinstance(body, str) else json.dumps(body).encode()
-        with suppress(OSError):  # the client may have given up
+        if not isinstance(body, Iterator):  # which is a stream of chunks
+            body = [body.encode() if isinstance(body, str) else json.dumps(body).encode()]
+        try:
             self.send_response(status)
             for name, value in {"Content-Type": "application/json", **headers}.items():
                 self.send_header(name.replace("_", "-"), value)
             self.end_headers()
-            self.wfile.write(content)
+            for chunk in body:
+                self.wfile.write(chunk)
+        except OSError:
+            provider.abandoned.set()
 
     def log_message(self, *_):
         pass

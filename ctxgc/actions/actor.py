@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ctxgc.models import User
+from ctxgc.models import Token, User
 from ctxgc.models.standing import ActorKind
 
 
@@ -12,8 +12,12 @@ class Actor:
     kind: ActorKind = ActorKind.OPERATOR
 
     @classmethod
-    def of(cls, user: User) -> "Actor":
-        return cls(user.get_username())
+    def of(cls, who: User | Token) -> "Actor":
+        if isinstance(who, User):
+            return cls(who.get_username())
+        return cls(
+            who.name, ActorKind.AGENT if who.role == Token.Role.AGENT else ActorKind.OPERATOR
+        )
 
 
 COLLECTOR = Actor("collector", ActorKind.COLLECTOR)

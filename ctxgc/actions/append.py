@@ -1,5 +1,7 @@
 """Appending to a history."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -11,6 +13,7 @@ from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import extend
+from ctxgc.errors import Refused
 from ctxgc.formats.chain import chain
 from ctxgc.formats.values import Received
 from ctxgc.models import Message, Part, Session
@@ -18,19 +21,41 @@ from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.lookups import BATCH, batches
 
 
-def append(session_id: str, messages: Sequence[Received]) -> list[int]:
-    """Stores the messages, collects if that is now due, and returns their ids."""
+def append(session_id: str, messages: Sequence[Received], idempotency_key: str = "") -> list[int]:
+    """Stores the messages, collects if that is now due, and returns their ids.
+
+    A second call with the same key stores nothing, and returns the same ids.
+    """
     with writing(session_id) as session:
         first = session.message_count + 1
+        if idempotency_key:
+            key, content = (
+                _digest(idempotency_key),
+                _digest([received.raw for received in messages]),
+            )
+            receipt, new = session.receipts.get_or_create(
+                key=key, defaults={"content": content, "first": first}
+            )
+            if receipt.content != content:
+                raise Refused("this idempotency key was used for other messages")
+            if not new:
+                return list(range(receipt.first, receipt.first + len(messages)))
         collect_if_due(session, store(session, messages))
     return list(range(first, session.message_count + 1))
 
 
-def store(session: Session, messages: Sequence[Received]) -> Heap:
-    """Adds the rows to a session that is locked, and returns the heap with them."""
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def store(session: Session, messages: Sequence[Received], heap: Heap | None = None) -> Heap:
+    """Adds the rows to a session that is locked, and returns its heap with them.
+
+    `heap` spares reading it, for a caller that has it as it now stands.
+    """
     now = timezone.now()
     drafts = [replace(r.message, time=r.message.time or now) for r in messages]
-    before = heap_to_send(session)
+    before = heap or heap_to_send(session)
     heap = extend(before, drafts)
     added = heap.messages[len(before.messages) :]
     hashes = list(chain(drafts, session.chain))
@@ -84,6 +109,7 @@ def _message_row(
         dialect=message.dialect,
         fields=message.fields,
         raw=received.raw,
+        awaits_echo=received.reply,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.resend import catch_up
+from ctxgc.actions.resend import Resent, catch_up
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summaries import override
 from ctxgc.engine.prose import shorten
@@ -38,14 +38,16 @@ def import_file(
         )
         title = conversation.title or _title(path, conversation, alone=len(conversations) == 1)
         key = _key(path, place, conversation)
-        session, added = catch_up(owner, key, conversation, own, actor, title, parent)
+        hashes = list(chain(received.message for received in conversation.messages))
+        caught = catch_up(Resent(owner, key, conversation, hashes, own, actor, title, parent))
+        session = caught.session
         if (
             conversation.summary
             and not session.summaries.filter(text=conversation.summary).exists()
         ):
             override(session.id, conversation.summary, actor, Summary.Source.INHERITED)
             session.refresh_from_db()
-        imported.append(Imported(session, added))
+        imported.append(Imported(session, caught.added))
     return imported
 
 

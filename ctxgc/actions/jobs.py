@@ -55,7 +55,7 @@ def request_summary(
 def cancel(session_id: str, actor: Actor) -> Job:
     """Batches that are committed stay. A call that is under way is not waited for."""
     with writing(session_id) as session:
-        if (job := active_job(session)) is None:
+        if (job := active_job(session) or active_job(session, Job.Kind.COMPRESSION)) is None:
             raise Refused("no summary is being made")
         end_job(session, job, Job.Status.CANCELLED)
         # Or the trigger, which still holds, would start it again with the next message.
@@ -147,7 +147,9 @@ def usage_of(calls: QuerySet[Call]) -> dict[str, Any]:
 
 def end_job(session: Session, job: Job, status: Job.Status) -> None:
     session.jobs.filter(id=job.id).update(status=status, finished=timezone.now())
-    if session.rebuilding:  # it came to nothing, so the earlier summary stands
+    if (
+        session.rebuilding and job.kind == Job.Kind.SUMMARY
+    ):  # it came to nothing, so the earlier summary stands
         session.rebuilding = False
         make_newest(
             session, session.summaries.filter(number=job.rebuilds or 0, stale=False).first()

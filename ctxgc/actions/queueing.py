@@ -50,3 +50,17 @@ def queue(session: Session, trigger: Trigger, actor: Actor, parts: range | None 
         job = Job.objects.create(session=session, first_part=first, last_part=last, **asked)
     transaction.on_commit(lambda: job_queued.send_robust(Job))
     return job
+
+
+def queue_compression(session: Session, trigger: Trigger, actor: Actor) -> Job:
+    """For a session that is locked. A turn that is already waiting or under way serves."""
+    job = active_job(session, Job.Kind.COMPRESSION) or Job.objects.create(
+        session=session,
+        kind=Job.Kind.COMPRESSION,
+        trigger=trigger,
+        actor=actor.name,
+        actor_kind=actor.kind,
+        last_part=session.part_count,
+    )
+    transaction.on_commit(lambda: job_queued.send_robust(Job))
+    return job

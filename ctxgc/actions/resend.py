@@ -1,146 +1,171 @@
 """Taking in a whole history of which we may hold the start."""
 
-from collections import defaultdict
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from django.db import transaction
 
-from ctxgc.actions.actor import Actor
+from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.append import store
+from ctxgc.actions.echo import take_echo
 from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, reconfigure, setup_of
 from ctxgc.actions.summaries import create_child
 from ctxgc.actions.writing import collect_if_due, run_plan, writing
-from ctxgc.engine.values import Kind, State
-from ctxgc.formats.chain import chain
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.values import Kind, Role, Seal, State
+from ctxgc.errors import Refused
+from ctxgc.formats.resent import instructing
 from ctxgc.formats.values import Conversation
-from ctxgc.models import Part, Run, Session, User
+from ctxgc.models import Part, Run, Session
 from ctxgc.models.standing import ActorKind
+from ctxgc.models.token import Owner
+from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
 from ctxgc.queries.lookups import find_parts
 
 RESENT = "The source changed its system text"
+FROM_PARENT = "Carried over from the session that this one branched from"
+
+
+@dataclass(frozen=True, slots=True)
+class Resent:
+    """A whole history, and who sends it under which key. With no key, its content identifies it."""
+
+    owner: Owner
+    key: str
+    conversation: Conversation
+    hashes: Sequence[str]
+    setup: Setup
+    actor: Actor
+    title: str = ""
+    parent: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CaughtUp:
+    session: Session
+    added: int
+    heap: Heap | None  # as it now stands, unless a run has changed it
 
 
 @transaction.atomic
-def catch_up(
-    owner: User,
-    key: str,
-    conversation: Conversation,
-    setup: Setup,
-    actor: Actor,
-    title: str,
-    parent: str | None = None,
-) -> tuple[Session, int]:
-    """The session that now holds this history, and how many messages that added.
+def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
+    """Adds what is new. A history that departs from the stored one becomes a branch.
 
-    A history that departs from the stored one becomes a branch, and nothing stored is changed.
+    `match` is what `closest` gave a moment ago; it is checked again under the lock.
     """
-    User.objects.select_for_update().get(id=owner.id)  # two callers must not both create it
-    hashes = list(chain(received.message for received in conversation.messages))
-    known = Session.objects.filter(owner=owner, key=key).order_by("-created")
-    shared, closest = max(
-        ((_shared(session, hashes), session) for session in known),
-        key=lambda pair: (pair[0], pair[0] == pair[1].message_count),
-        default=(0, None),
-    )
-    continues = closest is not None and shared == min(closest.message_count, len(hashes))
-    if closest and continues:
-        id = closest.id
-    elif closest:
-        id = _branch(closest, shared).id
-    elif parent:
-        id = create_child(parent, owner, actor, replace(setup, title=title), key=key).id
-    else:
-        id = create_session(owner, replace(setup, title=title), key=key).id
-    with writing(id) as session:
-        held = session.message_count
-        reconfigure(session, setup, actor)
+    hashes = resent.hashes
+    if not (match and match.continues(hashes) and still_matches(match)):
+        lock_owner(resent.owner)  # two callers must not both create the session
+        match = closest(resent.owner, resent.key, hashes, lock=True)
+    parent = match if match and not match.continues(hashes) else None
+    with writing(
+        _branch(parent).id if parent else match.session.id if match else _new(resent).id
+    ) as session:
+        held, messages = session.message_count, resent.conversation.messages
+        reconfigure(session, resent.setup, resent.actor)
         if len(hashes) >= held:
-            session.dialect, session.envelope = conversation.dialect, conversation.envelope
-            _revise_system_text(session, conversation, actor)
-        store(session, conversation.messages[held:])
-        if closest and not continues:
-            _inherit_states(session, closest, shared)
-        collect_if_due(session)
-    return session, session.message_count - held
+            session.dialect = resent.conversation.dialect
+            if not held or resent.conversation.envelope:
+                session.envelope = resent.conversation.envelope
+            _revise_system_text(session, resent)
+            take_echo(session, messages)
+        heap = store(session, messages[held:])
+        if parent:
+            _inherit(session, parent, resent.actor)
+        run = collect_if_due(session, None if parent else heap)
+    return CaughtUp(session, session.message_count - held, None if run or parent else heap)
 
 
-def _shared(session: Session, hashes: list[str]) -> int:
-    """How many messages the two have in common. Chained hashes that match once match before."""
-    low, high = 0, min(session.message_count, len(hashes))
-    middle = high  # most often the one simply extends the other
-    while low < high:
-        if session.messages.filter(number=middle, chain=hashes[middle - 1]).exists():
-            low = middle
-        else:
-            high = middle - 1
-        middle = (low + high + 1) // 2
-    return low
+def _new(resent: Resent) -> Session:
+    setup = replace(resent.setup, title=resent.title)
+    if resent.parent:
+        return create_child(resent.parent, resent.owner, resent.actor, setup, key=resent.key)
+    return create_session(resent.owner, setup, key=resent.key)
 
 
-def _branch(parent: Session, after: int) -> Session:
-    return create_session(
-        parent.owner,
+def _branch(match: Match) -> Session:
+    parent = match.session
+    branch = create_session(
+        parent.token or parent.owner,
         setup_of(parent),
         key=parent.key,
         tags=parent.tags,
         parent=parent,
         relation=Session.Relation.BRANCH,
-        branched_after=after,
+        branched_after=match.shared,
+        calibration=parent.calibration,
+        ceiling=parent.ceiling,
     )
+    branch.given_to.set(parent.given_to.all())
+    return branch
 
 
-def _inherit_states(branch: Session, parent: Session, shared: int) -> None:
-    """Parts are matched by their place in their message, since system text may differ."""
-    theirs, ours = _places(parent, shared), _places(branch, shared)
-    chosen = Part.objects.filter(session=parent, message__number__lte=shared).exclude(
-        state=State.AUTO
-    )
+def _inherit(branch: Session, match: Match, actor: Actor) -> None:
+    """What people and agents decided about the shared messages holds in the branch too."""
+    parent, shared = match.session, match.shared
+    # Parts are matched by their place in their message, since system text may differ.
+    ours = _places(branch, shared)
+    matching = {
+        number: ours[place] for place, number in _places(parent, shared).items() if place in ours
+    }
+    parts = Part.objects.filter(session=parent, message__number__lte=shared)
+    edited = parts.filter(revision__gt=0).exclude(message__role__in=(Role.SYSTEM, Role.DEVELOPER))
+    if parent.run_count and branch.parts.filter(seal=Seal.SIGNED).exists():
+        # That reasoning was signed against the parent's payloads, which the branch does not have.
+        run_plan(branch, Cause(Run.Kind.SETTINGS, COLLECTOR, FROM_PARENT), changed_from=0)
+    if texts := {
+        matching[n]: text for n, text in edited.values_list("number", "text") if n in matching
+    }:
+        with suppress(Refused):  # a signed turn that is under way again
+            revise(branch, texts, Cause(Run.Kind.EDIT, actor, FROM_PARENT))
     by_cause: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-    matching = {number: ours.get(place) for place, number in theirs.items()}
+    chosen = parts.exclude(state=State.AUTO)
     for number, *why in chosen.values_list(
         "number", "state", "state_by", "state_by_kind", "state_note"
     ):
-        if match := matching[number]:
-            by_cause[tuple(why)].append(match)
+        if number in matching:
+            by_cause[tuple(why)].append(matching[number])
     for (state, by, kind, note), ids in by_cause.items():
-        cause = Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), note)
         states = dict.fromkeys(find_parts(branch, part_ids=ids), State(state))
-        run_plan(branch, cause, states=states)
+        run_plan(branch, Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), note), states=states)
 
 
-def _places(session: Session, last: int) -> dict[tuple[int, int], int]:
+def _places(session: Session, last: int) -> dict[tuple[int, bool, int], int]:
+    """Thoughts are counted apart, because clients leave them out of what they resend."""
     rows = Part.objects.filter(session=session, message__number__lte=last).order_by("number")
-    first: dict[int, int] = {}
-    return {
-        (message, number - first.setdefault(message, number)): number
-        for message, number in rows.values_list("message__number", "number")
-    }
+    seen: Counter[tuple[int, bool]] = Counter()
+    places = {}
+    for message, kind, number in rows.values_list("message__number", "kind", "number"):
+        seen[group := (message, kind == Kind.THOUGHT)] += 1
+        places[*group, seen[group]] = number
+    return places
 
 
-def _revise_system_text(session: Session, conversation: Conversation, actor: Actor) -> None:
+def _revise_system_text(session: Session, resent: Resent) -> None:
     """A date or a setting that changed in the system text is an edit, not another conversation."""
     texts: dict[int, str] = {}
-    held = conversation.messages[: session.message_count]
-    for number, received in enumerate(held, 1):
-        if not received.message.role.instructs:
-            continue
-        new = [part.text for part in received.message.parts if part.kind is Kind.TEXT]
+    messages = resent.conversation.messages
+    for number in instructing(messages, session.message_count):
+        new = [part.text for part in messages[number - 1].message.parts if part.kind is Kind.TEXT]
         rows = Part.objects.filter(message__session=session, message__number=number, kind=Kind.TEXT)
-        parts = list(rows.order_by("number"))
+        parts = list(rows.order_by("number").only("number", "revision", "text"))
         if len(new) != len(parts):
             new = ["\n\n".join(new), *[""] * len(parts)][: len(parts)]
         texts |= {p.number: text for p, text in zip(parts, new, strict=True) if text != _sent(p)}
     if texts:
-        revise(session, texts, Cause(Run.Kind.EDIT, actor, RESENT))
+        revise(session, texts, Cause(Run.Kind.EDIT, resent.actor, RESENT))
 
 
 def _sent(part: Part) -> str:
     """The text that the part's source last gave it. Sending that again leaves a hand edit alone."""
     text = part.text
-    for revision in part.revisions.select_related("replaced_by").order_by("-number"):
-        if revision.replaced_by.note == RESENT:
+    for number in reversed(range(part.revision)):
+        note, earlier = part.revisions.values_list("replaced_by__note", "text").get(number=number)
+        if note == RESENT:
             break
-        text = revision.text
+        text = earlier
     return text

@@ -16,7 +16,8 @@ from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
-from ctxgc.models import Run, Session, User
+from ctxgc.models import Run, Session
+from ctxgc.models.token import Owner, owning
 from ctxgc.queries.heap import empty_heap, model_of
 from ctxgc.queries.lookups import get_policy, get_session
 
@@ -51,9 +52,9 @@ def setup_of(session: Session) -> Setup:
     )
 
 
-def create_session(owner: User, setup: Setup = Setup(), **fields: Any) -> Session:
+def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Session:
     """`fields` are the columns that only a session's maker sets, such as its key and parent."""
-    session = Session(owner=owner, policy=get_policy(setup.policy or DEFAULT_POLICY), **fields)
+    session = Session(**owning(owner), policy=get_policy(setup.policy or DEFAULT_POLICY), **fields)
     _set_model(session, "")
     _assign(session, setup)
     session.settings = {**session.policy.settings, **session.overrides}
@@ -65,6 +66,8 @@ def create_session(owner: User, setup: Setup = Setup(), **fields: Any) -> Sessio
 
 def configure(session_id: str, setup: Setup, actor: Actor) -> Run | None:
     with writing(session_id) as session:
+        if setup.budget is not None and (setup.budget or None) != session.budget:
+            session.ceiling = 0  # a person who sets a budget may know better
         adopted = reconfigure(session, setup, actor)
         return adopted or run_plan(session, Cause(Run.Kind.SETTINGS, actor))
 
@@ -104,11 +107,12 @@ def _assign(session: Session, setup: Setup) -> None:
         session.tools = list(setup.tools)
     if setup.reply_tokens is not None:
         session.reply_tokens = setup.reply_tokens
-    session.tool_tokens = count_tools(session.tools, model_of(session).meter)
+    if setup.tools is not None or setup.model is not None:
+        session.tool_tokens = count_tools(session.tools, model_of(session).meter)
 
 
 def _set_model(session: Session, name: str) -> None:
     model = find_model(name)
     session.model, session.window, session.exact = name, model.window, model.exact
     session.encoding, session.scale = model.meter.encoding, model.meter.scale
-    session.calibration = 1.0
+    session.calibration, session.ceiling = 1.0, 0

@@ -15,7 +15,8 @@ from ctxgc.actions.sessions import Setup, create_session, setup_of
 from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.summaries import Landing, digest
 from ctxgc.errors import BadInput, Refused
-from ctxgc.models import Job, Run, Session, Summary, User
+from ctxgc.models import Job, Run, Session, Summary
+from ctxgc.models.token import Owner
 from ctxgc.queries.heap import limits_of, model_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.summaries import active_job, get_summary
@@ -68,7 +69,9 @@ def reset(session_id: str, actor: Actor) -> Run | None:
 
 
 @transaction.atomic
-def create_child(parent_id: str, owner: User, actor: Actor, setup: Setup, **fields: Any) -> Session:
+def create_child(
+    parent_id: str, owner: Owner, actor: Actor, setup: Setup, **fields: Any
+) -> Session:
     """A sub-agent's session: its parent's settings where `setup` has none, and its summary."""
     parent = get_session(parent_id)
     inherited = setup.over(replace(setup_of(parent), title=None, tools=None))

@@ -1,13 +1,14 @@
 """Working through a job, batch by batch. No model is called inside a transaction."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 
 from django.db.models import Max
 
-from ctxgc.actions import jobs
+from ctxgc.actions import compression, jobs
 from ctxgc.actions.batches import commit
 from ctxgc.actions.calls import ask
 from ctxgc.actions.leases import LeaseLost, check_held, claim, held, renewing
@@ -25,6 +26,7 @@ from ctxgc.queries.endpoints import endpoint_for, target_for
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.summaries import in_scope, pending_spans, waiting_memories
+from ctxgc.queries.workers import worker_is_up
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +56,9 @@ def _attempt(job: Job, report: Report) -> Failure | None:
         return Permanent("the worker stopped in the middle of the same batch, repeatedly")
     try:
         with renewing(job) as over:
+            if job.kind == Job.Kind.COMPRESSION:
+                compression.take_turn(job, over)
+                return None
             _work(job, report, over)
             while not jobs.finish(job):
                 job.refresh_from_db(fields=["trigger", "first_part", "last_part", "requests"])
@@ -68,11 +73,16 @@ def _attempt(job: Job, report: Report) -> Failure | None:
     return None
 
 
-def run_and_wait(job: Job, report: Report) -> Job:
-    """Works on the job here, or watches whichever worker has it, until it has ended."""
-    said = ""
-    while job.active:
-        run_job(job.id, report, HURRY)
+def run_and_wait(job: Job, report: Report = lambda _: None, seconds: float = math.inf) -> Job:
+    """Waits for the job to end, for at most `seconds` if a worker is up to go on with it.
+
+    With no limit, or no worker, it does the work here unless a worker has taken it.
+    """
+    said, deadline = "", time.monotonic() + seconds
+    here = seconds == math.inf or not worker_is_up()
+    while job.active and time.monotonic() < deadline:
+        if here:
+            run_job(job.id, report, HURRY)
         job.refresh_from_db()
         if job.active:
             if said != (news := (job.error and f"Trying again: {job.error}") or job.progress):

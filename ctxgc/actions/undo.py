@@ -9,7 +9,7 @@ from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
 from ctxgc.models import Run, Session
-from ctxgc.models.standing import STANDING_FIELDS
+from ctxgc.models.standing import STANDING_FIELDS, ActorKind
 from ctxgc.queries.heap import heap_to_collect, model_of, notes_of
 from ctxgc.queries.lookups import find_parts
 from ctxgc.queries.runs import in_force, undoable_run
@@ -23,6 +23,8 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             raise Refused("there is no run to undo")
         if expected is not None and run.number != expected:
             raise Refused(f"run {expected} is no longer the newest; run {run.number} is")
+        if actor.kind is ActorKind.AGENT and run.actor_kind == ActorKind.OPERATOR:
+            raise Refused(f"an operator made run {run.number}, and an agent can't undo that")
         cause = Cause(Run.Kind.UNDO, actor, undoes=run)
         replaced = [replace_text(session, old.part, old.text) for old in run.revisions.all()]
         _restore_summary(session, run, [revision.part.number for revision in replaced])

@@ -11,7 +11,7 @@ from django.utils import timezone
 from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.coverage import no_longer_covered, withdraw
 from ctxgc.actions.former import keeping_former_values
-from ctxgc.actions.queueing import queue_if_allowed
+from ctxgc.actions.queueing import queue_compression, queue_if_allowed
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
@@ -21,7 +21,7 @@ from ctxgc.engine.plan import Plan, due, make_plan
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.pressure import health
 from ctxgc.engine.summaries import Landing, summary_trigger
-from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.triggers import SIZE_TRIGGERS, Trigger
 from ctxgc.engine.values import Part, State
 from ctxgc.models import Run, Session
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, policy_of
@@ -101,6 +101,15 @@ def run_plan(
     note_size(session, plan.heap, plan.after)
     moved = cause.summary_before not in (None, heap.ready.version)
     run = record_run(session, plan, cause) if moved or not plan.empty else None
+    paused = session.paused_until and session.paused_until > timezone.now()
+    if (
+        run
+        and heap.policy.compression_turn
+        and run.trigger in SIZE_TRIGGERS
+        and queue
+        and not paused
+    ):
+        queue_compression(session, Trigger(run.trigger), COLLECTOR)
     if queue:
         queue_if_allowed(session, plan.summary_trigger, swept=True)
         queue_if_allowed(session, summary_trigger(plan.heap, plan.after.counted))

@@ -19,6 +19,7 @@ class Model:
     meter: Meter = Meter()  # noqa: RUF009 - immutable
     exact: bool = False
     reply_tokens: int = 0  # the longest reply that the agent asks for, if it said
+    ceiling: int = 0  # the most that the provider has been found to take, if it has refused more
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ def limits_for(
         window, fraction_tokens = max(window, budget + reserve), 0
     return Limits(
         window=window,
-        budget=budget or max(window - reserve, window // 10),
+        budget=min(budget or max(window - reserve, window // 10), model.ceiling or MOST_TOKENS),
         fraction_tokens=fraction_tokens,
         window_assumed=not known,
         calibration=calibration,

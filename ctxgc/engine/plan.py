@@ -170,9 +170,9 @@ def _follow_states(heap: Heap, new_states: Mapping[int, State]) -> Heap:
 
 
 def _with_ledger(landed: Heap, before: Heap) -> Heap:
-    """Names that a summary took out of the payload are carried forward like any others."""
-    taken = any(p.present and not landed.parts[id].present for id, p in before.parts.items())
-    if not (taken and landed.policy.ledger):
+    """The ledger follows what a summary takes out of the payload, and what it gives back."""
+    changed = any(p.present != landed.parts[id].present for id, p in before.parts.items())
+    if not (changed and landed.policy.ledger):
         return landed
     ledger = write_ledger(landed, Marks(landed), ledger_room(landed, soft_limit(landed)))
     return landed.noting(replace(landed.notes, ledger=ledger))

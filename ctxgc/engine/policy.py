@@ -46,6 +46,7 @@ class Policy(BaseModel):
     inband_metadata: bool = False
     consolidated_index: bool = False
     instructions: bool = False
+    compression_turn: bool = False
 
     enabled: bool = True  # summaries
     trim_tokens_to_summarize: Count = 0

@@ -21,6 +21,9 @@ class Trigger(StrEnum):
     MANUAL = "manual"
 
 
+SIZE_TRIGGERS = (Trigger.BUDGET, Trigger.FRACTION, Trigger.TOKENS, Trigger.MESSAGES)
+
+
 def token_triggers(heap: Heap) -> dict[Trigger, int]:
     """The soft triggers that are on, each with its threshold in counted tokens."""
     thresholds = {

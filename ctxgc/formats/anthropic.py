@@ -9,14 +9,13 @@ from typing import Any
 from ctxgc.engine.payload import Entry, Piece
 from ctxgc.engine.values import Dialect, Kind, Part, Role, Seal
 from ctxgc.errors import BadInput
-from ctxgc.formats import content
+from ctxgc.formats import content, markers
 from ctxgc.formats.blocks import read_block, text_of
 from ctxgc.formats.media import read_media
 from ctxgc.formats.messages import read_message, read_messages
 from ctxgc.formats.values import Json, Received
 
 DIALECT = Dialect.ANTHROPIC
-MOST_CACHE_MARKERS = 4
 EMPTY = "[empty]"
 
 _OWN_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use"}
@@ -101,7 +100,7 @@ def make_sendable(body: Json) -> None:
                 holders.extend(_listed(block.get("content")))
             holders.append(block)
     marked = [holder for holder in holders if holder.get("cache_control")]
-    for holder in marked[:-MOST_CACHE_MARKERS]:
+    for holder in marked[: -markers.MOST]:
         del holder["cache_control"]
 
 

@@ -3,34 +3,43 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from ctxgc.engine.values import Kind, Message, Part
+from ctxgc.engine.values import Kind, Message, Role
 from ctxgc.formats.blocks import text_of
-
-_CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+from ctxgc.formats.markers import unmarked
 
 
 def chain(messages: Iterable[Message], previous: str = "") -> Iterator[str]:
-    """A hash for each message, of its content and all before it.
+    """A hash for each message, of its content and all before it."""
+    return link(map(fingerprint, messages), previous)
 
-    System text is outside the chain, and so are cache markers and the way content is spelled.
+
+def link(fingerprints: Iterable[str], previous: str = "") -> Iterator[str]:
+    for each in fingerprints:
+        yield (previous := _hash(previous + each))
+
+
+def fingerprint(message: Message) -> str:
+    """The same for a message however a client spells it when it sends it back.
+
+    So system text, reasoning, cache markers, unknown fields, the space around a reply and the
+    layout of arguments are all left out.
     """
-    for message in messages:
-        said = [] if message.role.instructs else [_essence(part) for part in message.parts]
-        text = json.dumps([previous, message.role, said], sort_keys=True)
-        previous = hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
-        yield previous
+    texts, others = [], []
+    for part in () if message.role.instructs else message.parts:
+        if part.kind is Kind.TEXT:
+            texts.append(part.text)
+        elif part.kind is Kind.TOOL_CALL:
+            others.append([part.call_id, part.tool, json.loads(part.text)])
+        elif part.kind is Kind.OPAQUE:
+            others.append([part.body.get(key) for key in ("type", "id", "tool_use_id")])
+        elif part.kind is not Kind.THOUGHT:
+            blocks = part.body if isinstance(part.body, list) else [part.body]
+            media = [unmarked(block) for block in blocks if block and text_of(block) is None]
+            others.append([part.call_id, part.text, media])
+    text = "".join(texts).strip() if message.role is Role.ASSISTANT else "".join(texts)
+    return _hash(json.dumps([message.role, text, others], sort_keys=True))
 
 
-def _essence(part: Part) -> list[Any]:
-    text = json.loads(part.text) if part.kind is Kind.TOOL_CALL else part.text
-    blocks = part.body if isinstance(part.body, list) else [part.body]
-    others = [_unmarked(block) for block in blocks if block and text_of(block) is None]
-    return [part.kind, part.call_id, part.tool if part.kind is Kind.TOOL_CALL else "", text, others]
-
-
-def _unmarked(block: Any) -> Any:
-    if not isinstance(block, dict):
-        return block
-    return {key: value for key, value in block.items() if key not in _CACHE_MARKERS}
+def _hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()

@@ -49,7 +49,6 @@ def read_conversation(body: Any) -> Conversation:
     if not messages:
         raise BadInput("it holds no messages")
     facts: Json = sendable(envelope)
-    reply = facts.get("max_completion_tokens") or facts.get("max_tokens")
     return Conversation(
         dialect,
         messages,
@@ -58,8 +57,13 @@ def read_conversation(body: Any) -> Conversation:
         title=_text(facts, "title"),
         model=_text(facts, "model"),
         tools=read_tools(facts.get("tools")),
-        reply_tokens=reply if isinstance(reply, int) and 0 < reply <= MOST_TOKENS else 0,
+        reply_tokens=reply_tokens_of(facts),
     )
+
+
+def reply_tokens_of(request: Json) -> int:
+    reply = request.get("max_completion_tokens") or request.get("max_tokens")
+    return reply if isinstance(reply, int) and 0 < reply <= MOST_TOKENS else 0
 
 
 def read_tools(tools: Any) -> list[Json]:

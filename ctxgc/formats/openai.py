@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxgc.engine.payload import Entry, Piece
 from ctxgc.engine.values import Dialect, Kind, Part, Role
-from ctxgc.formats import content
+from ctxgc.formats import content, markers
 from ctxgc.formats.blocks import read_block, text_of
 from ctxgc.formats.media import read_media
 from ctxgc.formats.messages import read_messages
@@ -69,7 +69,8 @@ def _message(entry: Entry, ids: dict[str, str]) -> Json:
         if part and piece.kind is Kind.TOOL_CALL:
             calls.append(_call(piece, part, ids))
         elif part and piece.kind is Kind.THOUGHT:
-            if key := part.fields.get("key"):
+            # A client that sends a reply back without its reasoning has taken the field away.
+            if (key := part.fields.get("key")) and key in message:
                 message[key] = part.body if part.seal else piece.text
         else:
             blocks.extend(_blocks(piece, entry.role))
@@ -149,7 +150,7 @@ def _result(entry: Entry, ids: dict[str, str], media: list[Json]) -> Json:
         others = [_block(block) for block in blocks if text_of(block) is None]
         media.extend(block for block in others if block["type"] != "text")
         extra = [block for block in others if block["type"] == "text"]
-        if texts and _is_native(entry):
+        if texts and (_is_native(entry) or any(key in texts[-1] for key in markers.KEYS)):
             message["content"] = [{**block, "type": "text"} for block in (*texts, *extra)]
         elif extra:
             message["content"] = "\n".join([piece.text, *(block["text"] for block in extra)])

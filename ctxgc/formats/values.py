@@ -1,5 +1,6 @@
 """Conversations as they are read from outside."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,12 +15,13 @@ class Received:
 
     message: Message
     raw: Json
+    reply: bool = False  # it comes from the provider, and not from the client
 
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
     dialect: Dialect
-    messages: tuple[Received, ...]
+    messages: Sequence[Received]
     envelope: Json = field(default_factory=dict)  # all that stood beside the messages
     id: str = ""
     title: str = ""

@@ -3,9 +3,8 @@
 import asyncio
 import json
 import os
-import re
 import threading
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +12,10 @@ from ctxgc.engine.prose import shorten
 from ctxgc.engine.secrets import REDACTED, redact
 from ctxgc.engine.tokens import well_formed
 from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge
+from ctxgc.llm.overflow import is_overflow
 
 LONGEST_WAIT = 3_600
 
-_OVERFLOW = re.compile(
-    r"context.(length|size|window)|maximum context|too (many tokens|long|large)|exceed_context",
-    re.IGNORECASE,
-)
 _SUCCESSORS = {"max_tokens": "max_completion_tokens"}
 # For each URL and model, the parameters that it has refused since this process started.
 _refused: dict[tuple[str, str], set[str]] = {}
@@ -35,6 +31,7 @@ class Target:
     key: str = field(default="", repr=False)
     timeout: float = 120
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    tools: Sequence[Any] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +39,7 @@ class Completion:
     text: str
     finish_reason: str
     refusal: str
-    called_tool: bool
+    tool_calls: list[Any]
     input_tokens: int
     output_tokens: int
 
@@ -57,7 +54,7 @@ def complete(
     reply_tokens: int,
     abandon: threading.Event | None = None,
 ) -> Completion:
-    """Sends few parameters and no tools. One that is refused by name is not sent again.
+    """Sends few parameters. One that is refused by name is not sent again.
 
     Setting `abandon` hangs up on a call that is under way.
     """
@@ -78,7 +75,7 @@ def complete(
         except openai.APIStatusError as error:
             status, said = error.status_code, _message(error.body) or error.message
             named = sorted((said.find(name), name) for name in parameters if name in said)
-            if status not in (400, 422) or not named or _OVERFLOW.search(said):
+            if status not in (400, 422) or not named or is_overflow(said):
                 wait = error.response.headers.get("retry-after", "")
                 raise _failure(status, _clean(said, target), wait) from None
             refused.add(named[0][1])
@@ -114,14 +111,17 @@ async def _post(target: Target, messages: list[Any], parameters: dict[str, Any])
     # The SDK's own timeout is for each read, which a reply that trickles in never exceeds.
     async with asyncio.timeout(target.timeout), client:
         response = await client.chat.completions.with_raw_response.create(
-            model=target.model, messages=messages, extra_body=parameters, extra_headers=headers
+            model=target.model,
+            messages=messages,
+            extra_body={**parameters, "tools": target.tools} if target.tools else parameters,
+            extra_headers=headers,
         )
         return response.content
 
 
 def _failure(status: int, said: str, retry_after: str) -> Failure:
     cause = f"the endpoint answered {status}: {said}"
-    if status == 413 or (status != 429 and _OVERFLOW.search(said)):
+    if status == 413 or (status != 429 and is_overflow(said)):
         return TooLarge(cause)
     if status in (408, 409, 429) or status >= 500:
         return Failure(cause, min(int(retry_after), LONGEST_WAIT) if retry_after.isdecimal() else 0)
@@ -142,7 +142,9 @@ def _read(content: bytes) -> Completion:
             text=well_formed(text),
             finish_reason=str(choice.get("finish_reason")),
             refusal=str(message.get("refusal") or ""),
-            called_tool=bool(message.get("tool_calls") or message.get("function_call")),
+            tool_calls=list(
+                message.get("tool_calls") or filter(None, [message.get("function_call")])
+            ),
             input_tokens=max(0, int(usage.get("prompt_tokens") or 0)),
             output_tokens=max(0, int(usage.get("completion_tokens") or 0)),
         )

@@ -37,7 +37,7 @@ def visible_text(completion: Completion) -> str:
 def accept(completion: Completion, meter: Meter, size: int, source: int, *, sectioned: bool) -> str:
     """The reply as a summary of `source` tokens, without any secret; or why it is not one."""
     text = visible_text(completion)
-    if completion.called_tool:
+    if completion.tool_calls:
         raise Failure("the model called a tool in place of summarizing")
     if completion.refusal or completion.finish_reason == "content_filter" or _REFUSAL.match(text):
         said = completion.refusal or text or "its content filter stepped in"

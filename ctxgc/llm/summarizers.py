@@ -57,13 +57,17 @@ class Extractive:
         return Written(extractive.summarize(previous, step, size, self.meter))
 
 
+def window_of(target: Target, stated: int | None, policy: Policy) -> int:
+    return policy.summarizer_window or stated or find_model(target.model).window or ASSUMED_WINDOW
+
+
 class ByModel:
     def __init__(
         self, target: Target, window: int | None, policy: Policy, size: int, ask: Ask
     ) -> None:
         model = find_model(target.model)
         self.name, self.meter, self.policy, self.ask = target.model, model.meter, policy, ask
-        self.window = policy.summarizer_window or window or model.window or ASSUMED_WINDOW
+        self.window = window_of(target, window, policy)
         self.size = min(size, self.window // 6)
         self.largest = LARGEST_BATCH
 

@@ -10,12 +10,15 @@ from ctxgc.models.policy import Policy
 from ctxgc.models.search import Passage, Shelf
 from ctxgc.models.session import Session
 from ctxgc.models.summary import Memory, Span, Summary
+from ctxgc.models.token import Token
+from ctxgc.models.traffic import Exchange, Receipt
 from ctxgc.models.user import LoginLink, User
 
 __all__ = [
     "Call",
     "Clearing",
     "Endpoint",
+    "Exchange",
     "Fact",
     "FormerValue",
     "Heartbeat",
@@ -28,6 +31,7 @@ __all__ = [
     "Passage",
     "Policy",
     "Preset",
+    "Receipt",
     "Record",
     "Revision",
     "Run",
@@ -35,5 +39,6 @@ __all__ = [
     "Shelf",
     "Span",
     "Summary",
+    "Token",
     "User",
 ]

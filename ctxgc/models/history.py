@@ -21,7 +21,9 @@ class Message(models.Model):
     chain = models.CharField(max_length=32, db_index=True)
     dialect = models.CharField(max_length=16, choices=choices(Dialect))
     fields = AnyJSONField(default=dict)
+    awaits_echo = models.BooleanField(default=False)  # a reply that its client has yet to resend
     raw = AnyJSONField()  # exactly as received
+    reply = AnyJSONField(null=True, blank=True)  # as the provider gave it, if the client's differs
 
     class Meta:
         constraints = [

@@ -10,7 +10,11 @@ ACTIVE = ("queued", "running")
 
 
 class Job(models.Model):
-    """A summary to be made. The row is the job; the broker only carries its id."""
+    """Work for a model. The row is the job; the broker only carries its id."""
+
+    class Kind(models.TextChoices):
+        SUMMARY = "summary"
+        COMPRESSION = "compression", "Compression turn"
 
     class Status(models.TextChoices):
         QUEUED = "queued"
@@ -20,6 +24,7 @@ class Job(models.Model):
         CANCELLED = "cancelled"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="jobs")
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.SUMMARY)
     trigger = models.CharField(max_length=16, choices=choices(Trigger))
     actor = AnyTextField()
     actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
@@ -46,7 +51,7 @@ class Job(models.Model):
         constraints = [
             models.UniqueConstraint(
                 name="job_is_alone_in_its_session",
-                fields=["session"],
+                fields=["session", "kind"],
                 condition=models.Q(status__in=ACTIVE),
             )
         ]

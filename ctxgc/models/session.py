@@ -7,6 +7,7 @@ from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect
 from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, one_of
 from ctxgc.models.policy import Policy
+from ctxgc.models.token import Token
 from ctxgc.models.user import User
 
 
@@ -24,6 +25,9 @@ class Session(models.Model):
 
     id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
     owner = models.ForeignKey(User, models.PROTECT, related_name="sessions")
+    # The token that made it. Keys and hash chains are matched only within one owner and token.
+    token = models.ForeignKey(Token, models.PROTECT, null=True, blank=True, related_name="sessions")
+    given_to = models.ManyToManyField(Token, blank=True, related_name="given")
     title = AnyTextField(blank=True)
     key = models.CharField(max_length=255, blank=True)  # the owner's name for it; branches share it
     tags = models.JSONField(default=list, blank=True)
@@ -44,6 +48,8 @@ class Session(models.Model):
     exact = models.BooleanField()
     reply_tokens = models.PositiveIntegerField(default=0)
     calibration = models.FloatField(default=1.0)
+    ceiling = models.PositiveIntegerField(default=0)  # learnt from a provider's overflow error
+    observed = models.BooleanField(default=False)  # the proxy forwards its requests untouched
 
     budget = models.PositiveIntegerField(null=True, blank=True)
     policy = models.ForeignKey(Policy, models.PROTECT, related_name="sessions")
@@ -88,6 +94,7 @@ class Session(models.Model):
     class Meta:
         indexes = [
             models.Index(name="session_by_key", fields=["owner", "key"]),
+            models.Index(name="session_by_chain", fields=["chain"]),
             models.Index(name="session_by_update", fields=["-updated"]),
         ]
         constraints = [

@@ -46,7 +46,9 @@ Row = tuple[Any, ...]
 
 def model_of(session: models.Session) -> Model:
     meter = Meter(session.encoding, session.scale)
-    return Model(session.model, session.window, meter, session.exact, session.reply_tokens)
+    return Model(
+        session.model, session.window, meter, session.exact, session.reply_tokens, session.ceiling
+    )
 
 
 def policy_of(session: models.Session) -> Policy:

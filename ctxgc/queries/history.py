@@ -33,10 +33,13 @@ def heading_of(session: Session) -> markdown.Heading:
     )
 
 
-def read_history(session: Session, *, revised: bool = False) -> Iterator[Received]:
+def read_history(
+    session: Session, *, revised: bool = False, ids: range | None = None
+) -> Iterator[Received]:
     """Each message as it was received or, if `revised`, as edited (and then with no original)."""
-    for first in range(1, session.message_count + 1, BATCH):
-        last = min(first + BATCH - 1, session.message_count)
+    end = min(ids[-1], session.message_count) if ids else session.message_count
+    for first in range(ids[0] if ids else 1, end + 1, BATCH):
+        last = min(first + BATCH - 1, end)
         rows = Message.objects.filter(session=session, number__range=(first, last))
         raws = dict(rows.values_list("number", "raw"))
         edits = Revision.objects.filter(part__message__in=rows, number=0)

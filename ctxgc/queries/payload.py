@@ -7,11 +7,12 @@ from typing import TypeVar
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.payload import Payload
+from ctxgc.engine.rewind import collected_afresh, rewound
 from ctxgc.engine.values import Dialect, Fate
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.values import Json
 from ctxgc.models import Record, Session
-from ctxgc.queries.heap import heap_to_send
+from ctxgc.queries.heap import heap_to_send, whole_messages
 from ctxgc.queries.lookups import get_session
 
 T = TypeVar("T")
@@ -70,3 +71,19 @@ def _latest_records(session: Session) -> list[str]:
         f"part {part} {fate}{f' ({reason})' if reason else ''}, {reclaimed} tokens reclaimed"
         for part, fate, reason, reclaimed in reversed(list(rows))
     ]
+
+
+def payload_after(session_id: str, last: int) -> Context:
+    """The payload if the history ended at message `last`, under today's states. Stores nothing."""
+
+    def read(session: Session) -> Context:
+        heap = heap_to_send(session)
+        shown = any(message.id == last for message in heap.messages)
+        if shown and heap.notes.horizon <= last:
+            heap = rewound(heap, last)
+        else:
+            history = whole_messages(session.parts.filter(message__number__lte=last))
+            heap = collected_afresh(heap, history)
+        return Context(session, heap, lay_out(heap, sending=True))
+
+    return consistently(session_id, read)

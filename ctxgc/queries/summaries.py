@@ -35,8 +35,8 @@ def lineage(summary: Summary | None) -> list[int]:
     return ids
 
 
-def active_job(session: Session) -> Job | None:
-    return session.jobs.filter(status__in=ACTIVE).first()
+def active_job(session: Session, kind: Job.Kind = Job.Kind.SUMMARY) -> Job | None:
+    return session.jobs.filter(kind=kind, status__in=ACTIVE).first()
 
 
 def waiting_memories(session: Session, most: int | None = None) -> list[batches.Memory]:

@@ -2,13 +2,21 @@ import pytest
 
 from ctxgc.actions.collect import collect
 from ctxgc.actions.state import set_state
-from ctxgc.actions.usage import report_usage
+from ctxgc.actions.usage import calibrate
+from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine.values import State
 from ctxgc.queries.heap import limits_of
 from ctxgc.queries.payload import next_payload
 from tests.build import OPERATOR, add, chat, filler, rounds, sent_text, system, user
 
 TOOLS = [{"type": "function", "function": {"name": "ls", "description": filler(300)}}]
+
+
+def report_usage(sent, tokens):
+    with writing(sent.session.id) as session:
+        taken = calibrate(session, sent, tokens)
+        collect_if_due(session)
+    return taken
 
 
 @pytest.mark.parametrize(

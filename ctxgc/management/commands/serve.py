@@ -4,7 +4,6 @@ from contextlib import nullcontext
 from typing import Any
 
 from django.conf import settings
-from django.core.asgi import get_asgi_application
 from django.core.management.base import CommandParser
 
 from ctxgc.actions.accounts import LINK_LIFETIME, first_admin
@@ -30,8 +29,9 @@ class Command(base.Command):
         parser.add_argument("--demo", action="store_true", help="add three demo sessions")
 
     def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
-        import uvicorn  # these two are slow to import, and `ctxgc --help` loads every command
+        import uvicorn  # these are slow to import, and `ctxgc --help` loads every command
 
+        from ctxgc.asgi import application
         from ctxgc.tasks import embedded
 
         listener = _listen(host, port)
@@ -49,10 +49,12 @@ class Command(base.Command):
             self.tell("Preparing the demo sessions…")
             load_demo(first_admin())
         config = uvicorn.Config(
-            get_asgi_application(),
-            lifespan="off",
+            application,
+            lifespan="on",
             log_config=None,
             access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than clients keep a connection, so they close it first
             timeout_graceful_shutdown=5,
         )
         server = uvicorn.Server(config)

@@ -1,0 +1,133 @@
+"""The proxy's writes: a request's history before it is forwarded, and the reply after."""
+
+from dataclasses import asdict, dataclass, replace
+
+from django.db import transaction
+
+from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.append import store
+from ctxgc.actions.resend import Resent, catch_up
+from ctxgc.actions.runs import Cause
+from ctxgc.actions.sessions import Setup
+from ctxgc.actions.usage import calibrate, learn_from_overflow
+from ctxgc.actions.writing import collect_if_due, run_plan, writing
+from ctxgc.engine.layout import lay_out
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.values import Kind, Role
+from ctxgc.formats.chain import chain
+from ctxgc.formats.replies import Reply
+from ctxgc.formats.resent import ResentMessages
+from ctxgc.formats.values import Conversation
+from ctxgc.llm.overflow import Overflow
+from ctxgc.models import Exchange, Run, Session, Token
+from ctxgc.queries.heap import limits_of
+from ctxgc.queries.identity import closest
+from ctxgc.queries.payload import Context, next_payload, payload_after
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A request that has been recorded, with the payload to send for it."""
+
+    resent: Resent
+    messages: ResentMessages
+    context: Context
+    observe: bool
+
+    @property
+    def rewound(self) -> bool:
+        return len(self.messages) < self.context.session.message_count
+
+
+def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, observe: bool) -> Turn:
+    """Adds what is new in the request to its session, which it creates or branches if it must."""
+    hashes = messages.hashes()
+    match = closest(token, key, hashes)
+    # Of the request's other fields only these are kept: the rest may hold credentials.
+    facts = (
+        {} if match else {k: v for k, v in (("model", setup.model), ("tools", setup.tools)) if v}
+    )
+    conversation = Conversation(messages.dialect, messages, facts)
+    title = "" if match else key or _opening(messages)
+    resent = Resent(token, key, conversation, hashes, setup, Actor.of(token), title)
+    caught = catch_up(resent, match)
+    session, heap = caught.session, caught.heap
+    if session.observed != observe:
+        _switch_mode(session.id, observe, fresh=caught.added == len(messages))
+        heap = None
+    if session.message_count == len(messages):
+        if heap and not heap.policy.consolidated_index:
+            context = Context(session, heap, lay_out(heap, sending=True))
+        else:
+            context = next_payload(session.id, sending=True)
+    if session.message_count != len(messages) or context.session.message_count != len(messages):
+        context = payload_after(session.id, len(messages))
+    return Turn(resent, messages, context, observe)
+
+
+def collect_deeper(turn: Turn, overflow: Overflow) -> Turn | None:
+    """After the provider has refused the payload as too large. None if it can't be made smaller."""
+    id, length = turn.context.session.id, len(turn.messages)
+    with writing(id) as session:
+        learn_from_overflow(session, turn.context, overflow)
+        run_plan(
+            session,
+            Cause(Run.Kind.COLLECTION, COLLECTOR, "The provider refused the payload as too large"),
+        )
+    context = next_payload(id, sending=True)
+    if context.session.message_count != length:
+        context = payload_after(id, length)
+    smaller = context.payload.counted < turn.context.payload.counted
+    return replace(turn, context=context) if smaller else None
+
+
+@transaction.atomic
+def end(exchange: Exchange, turn: Turn | None, reply: Reply | None) -> None:
+    """Records the exchange and, if it was answered, the reply with its usage."""
+    if turn:
+        exchange.session = turn.context.session
+        exchange.history_tokens = exchange.session.history_tokens + exchange.session.tool_tokens
+        exchange.payload_tokens = turn.context.payload.tokens
+    if reply:
+        for name, tokens in asdict(reply.usage).items():
+            setattr(exchange, name, tokens)
+    if turn and reply and reply.message:
+        exchange.session = _record_reply(turn, reply)
+    exchange.save()
+
+
+def _record_reply(turn: Turn, reply: Reply) -> Session:
+    sent, messages = turn.context, turn.messages.with_reply(reply.message or {})
+    received = messages[-1]
+    if not turn.rewound:
+        with writing(sent.session.id) as session:
+            if session.chain == turn.resent.hashes[-1]:
+                # A hosted tool makes the provider read the prompt several times over.
+                hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
+                if not (turn.observe or hosted):
+                    calibrate(session, sent, reply.usage.input_tokens)
+                current = session.version == sent.session.version
+                heap = replace(sent.heap, limits=limits_of(session)) if current else None
+                collect_if_due(session, store(session, [received], heap))
+                return session
+    # The same reply as before adds nothing, and another makes a branch.
+    hashes = [*turn.resent.hashes, *chain([received.message], turn.resent.hashes[-1])]
+    conversation = replace(turn.resent.conversation, messages=messages)
+    return catch_up(replace(turn.resent, conversation=conversation, hashes=hashes)).session
+
+
+def _switch_mode(session_id: str, observe: bool, *, fresh: bool) -> None:
+    with writing(session_id) as session:
+        session.observed = observe
+        if not observe and not fresh and session.run_count:
+            # Signed reasoning was made after the whole history, and is now sent after less.
+            run_plan(
+                session, Cause(Run.Kind.SETTINGS, COLLECTOR, "Observe mode ended"), changed_from=0
+            )
+
+
+def _opening(messages: ResentMessages) -> str:
+    asked = (received.message for received in messages if received.message.role is Role.USER)
+    return next(
+        (shorten(part.text, 80) for m in asked for part in m.parts if part.text.strip()), ""
+    )

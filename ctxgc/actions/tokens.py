@@ -1,0 +1,58 @@
+"""Tokens for programs."""
+
+import secrets
+from datetime import timedelta
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from ctxgc.errors import BadInput
+from ctxgc.models import Session, Token, User
+from ctxgc.queries.access import PREFIX, digest_of, find_token
+
+# Noting every use would make every read a write.
+NOTE_USE_EVERY = timedelta(minutes=1)
+
+
+def create_token(
+    user: User, name: str, role: Token.Role, *, observe: bool = False
+) -> tuple[Token, str]:
+    """The token and its secret, which can't be had again."""
+    name = name.strip()
+    if not 0 < len(name) <= 100 or not name.isprintable():
+        raise BadInput("give 1 to 100 printable characters", "name")
+    token = Token(user=user, name=name, role=role, observe=observe)
+    try:
+        with transaction.atomic():
+            return token, rotate(token)
+    except IntegrityError:
+        raise BadInput(
+            f"a token is already named {name!r}; rotate or revoke that one", "name"
+        ) from None
+
+
+def rotate(token: Token) -> str:
+    """A new secret in place of the old. The token keeps its sessions, and so its agent its pins."""
+    secret = PREFIX + secrets.token_hex(24)
+    token.digest, token.ending = digest_of(secret), secret[-4:]
+    token.save(update_fields=["digest", "ending"] if token.pk else None)
+    return secret
+
+
+def revoke(token: Token) -> None:
+    Token.objects.filter(id=token.id, revoked=None).update(revoked=timezone.now())
+
+
+def set_observe(token: Token, observe: bool) -> None:
+    Token.objects.filter(id=token.id).update(observe=observe)
+
+
+def give(token: Token, session: Session) -> None:
+    token.given.add(session)
+
+
+def authenticate(secret: str) -> Token:
+    token, now = find_token(secret), timezone.now()
+    if token.last_used is None or now - token.last_used > NOTE_USE_EVERY:
+        Token.objects.filter(id=token.id).update(last_used=now)
+    return token

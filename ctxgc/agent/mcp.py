@@ -1,0 +1,105 @@
+"""The tools over MCP, on HTTP and on standard input."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from ctxgc.actions.tokens import authenticate
+from ctxgc.agent.threads import in_thread
+from ctxgc.agent.tools import run_tool
+from ctxgc.errors import BadInput, Refused, Unauthenticated
+from ctxgc.llm.tools import TOOLS, Tool, read_call
+from ctxgc.models import Token
+from ctxgc.queries.access import check_may_write, session_named
+
+Context = ServerRequestContext[Any, Any]
+# Given a request and a tool: the session to work on, and the name of the agent.
+Resolve = Callable[[Context, Tool], tuple[str, str]]
+
+
+def make_server(resolve: Resolve) -> Server[Any]:
+    async def list_tools(context: Context, params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=tool.name,
+                    description=tool.description(),
+                    input_schema=tool.parameters(),
+                    annotations=types.ToolAnnotations(
+                        read_only_hint=not tool.writes, destructive_hint=False
+                    ),
+                )
+                for tool in TOOLS.values()
+            ]
+        )
+
+    async def call_tool(
+        context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        def call() -> str:
+            tool = read_call(params.name, params.arguments)
+            return run_tool(tool, *resolve(context, tool))
+
+        try:
+            text, failed = await in_thread(call), False
+        except Refused as error:
+            text, failed = str(error), True
+        return types.CallToolResult(
+            content=[types.TextContent(type="text", text=text)], is_error=failed
+        )
+
+    return Server(
+        "ctxgc", version=version("ctxgc"), on_list_tools=list_tools, on_call_tool=call_tool
+    )
+
+
+async def serve_stdio(resolve: Resolve) -> None:
+    server = make_server(resolve)
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+class OverHttp:
+    """An ASGI application. It keeps no state, so any web process can answer any request."""
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self.manager = StreamableHTTPSessionManager(
+            make_server(_from_request), json_response=True, stateless=True
+        )
+        async with self.manager.run():
+            yield
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Request(scope).headers
+        secret = headers.get("x-ctxgc-token") or headers.get("authorization", "").partition(" ")[2]
+        try:
+            scope["ctxgc.token"] = await in_thread(authenticate, secret)
+        except Unauthenticated as error:
+            body = {"error": {"code": "unauthenticated", "message": str(error), "field": None}}
+            await JSONResponse(body, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+            return
+        await self.manager.handle_request(scope, receive, send)
+
+
+def _from_request(context: Context, tool: Tool) -> tuple[str, str]:
+    request: Request = context.request  # type: ignore[assignment]
+    token: Token = request.scope["ctxgc.token"]
+    if tool.writes:
+        check_may_write(token)
+    header = request.headers.get("x-ctxgc-session", "").encode("latin-1").decode(errors="replace")
+    if not (name := header.strip() or request.query_params.get("session")):
+        raise BadInput(
+            "name the session, by id or key, in an X-Ctxgc-Session header or in ?session="
+        )
+    return session_named(token, name).id, token.name

@@ -1,0 +1,99 @@
+"""What each tool does. Results are text, because a model reads them."""
+
+from django.conf import settings
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.clearing import clear_log
+from ctxgc.actions.jobs import request_summary
+from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.state import set_state
+from ctxgc.actions.summarize import run_and_wait
+from ctxgc.engine import briefing
+from ctxgc.engine.pressure import Health
+from ctxgc.engine.values import Fate, State
+from ctxgc.errors import Refused
+from ctxgc.llm import tools
+from ctxgc.models import Job, Session
+from ctxgc.models.standing import ActorKind
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.payload import next_payload
+from ctxgc.queries.recall import recall
+from ctxgc.queries.search import search
+
+# The agent's turn is held up meanwhile, so after this long the summary goes on without it.
+SUMMARY_WAIT_SECONDS = 30
+
+
+def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
+    """It is a model that calls a tool, so it acts as an agent whatever its token may do."""
+    actor, session = Actor(agent, ActorKind.AGENT), get_session(session_id)
+    match tool:
+        case tools.SetMessageState():
+            set_state(session_id, State(tool.new_state), actor, message_ids=tool.message_ids)
+            return f"They are now {tool.new_state}. {_size(session_id)}"
+        case tools.SetPartState():
+            set_state(session_id, State(tool.new_state), actor, part_ids=tool.part_ids)
+            return f"They are now {tool.new_state}. {_size(session_id)}"
+        case tools.CreateIndex():
+            return briefing.index(next_payload(session_id).heap)
+        case tools.SetInbandMetadata(enabled=enabled):
+            mode = {"inband_metadata": enabled, "consolidated_index": not enabled}
+            configure(session_id, Setup(overrides=session.overrides | mode), actor)
+            return f"Ids are now shown {'in headers' if enabled else 'in an index'}."
+        case tools.ClearLogs():
+            return f"Cleared {clear_log(session_id, actor).record_count} records."
+        case tools.Summarize():
+            return _summarize(session, actor)
+        case tools.Search():
+            return _search(session, tool)
+        case tools.Recall():
+            return recall(session, tool.part_ids, tool.offset)
+        case tools.MemoryInfo():
+            return _memory_info(session_id)
+    raise NotImplementedError(tool.name)
+
+
+def _size(session_id: str) -> str:
+    context = next_payload(session_id)
+    size = f"The context has {context.payload.tokens} of {context.heap.limits.budget} tokens."
+    return f"{size} {Health(context.session.health).advice}".strip()
+
+
+def _summarize(session: Session, actor: Actor) -> str:
+    job = run_and_wait(request_summary(session.id, actor), seconds=SUMMARY_WAIT_SECONDS)
+    if job.active:
+        return "The summary is being made, and will replace the older messages when it is ready."
+    if job.status != Job.Status.DONE:
+        raise Refused(f"no summary was made, and nothing was lost: {job.error or job.status}")
+    if not job.batches_done:
+        return f"There was nothing new to summarize. {_size(session.id)}"
+    return f"A summary now stands for the older messages. {_size(session.id)}"
+
+
+def _search(session: Session, tool: tools.Search) -> str:
+    """The request for this search is itself in the history, and is no answer to it."""
+    lines = []
+    for hit in search(tool.keywords, session, top_k=3 * tool.top_k + 10).hits:
+        if not (part := hit.part):
+            lines.append(f"[summary] {hit.snippet}")
+        elif part.tool.rpartition("__")[2] not in tools.TOOLS:  # MCP clients prefix the names
+            place = f"part {part.number} of message {part.message.number}"
+            lines.append(f"[{place}, {part.message.role}, {part.fate}] {hit.snippet}")
+    found = "\n".join(lines[: tool.top_k])
+    return f"{found}\n\nrecall gives a part in full." if found else "Nothing matches."
+
+
+def _memory_info(session_id: str) -> str:
+    context = next_payload(session_id)
+    session, summary = context.session, context.session.summary
+    removed = (f"{fate} {context.withheld(fate)}" for fate in Fate if fate is not Fate.LIVE)
+    lines = [
+        briefing.session_block(context.heap, context.payload.tokens),
+        f"- History: {session.message_count} messages, {session.part_count} parts,"
+        f" {session.history_tokens} tokens",
+        f"- Tokens left out: {', '.join(removed)}",
+        f"- Collector runs: {session.run_count}, under the policy {session.policy.name}",
+        f"- Files: {'summary.md and history.md are kept' if settings.WORKING_DIR else 'none'}",
+        f"\n## Summary, version {summary.number}\n{summary.text}" if summary else "- Summary: none",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,114 @@
+from typing import Annotated
+
+from ninja import Router, Schema
+from pydantic import Field
+
+from ctxgc.actions.collect import collect
+from ctxgc.actions.state import set_state
+from ctxgc.actions.undo import undo
+from ctxgc.api.log import RunOut
+from ctxgc.api.wire import ERRORS, Body, Request, about, to_read, to_write
+from ctxgc.engine.policy import MOST_TOKENS
+from ctxgc.engine.values import Fate, State
+from ctxgc.errors import BadInput
+from ctxgc.models import Run
+from ctxgc.queries.lookups import find_parts, get_session
+from ctxgc.queries.preview import preview
+
+router = Router(tags=["Collecting"])
+
+Budget = Annotated[int, Field(ge=1, le=MOST_TOKENS)]
+Ids = Annotated[list[Annotated[int, Field(strict=True)]], Field(max_length=100_000)]
+
+
+class NewState(Body):
+    state: State
+    message_ids: Ids | None = None
+    part_ids: Ids | None = None
+    note: str = Field(default="", max_length=1_000)
+
+
+class Collection(Body):
+    budget: Budget | None = Field(default=None, description="The session keeps it.")
+    previewed: int | None = Field(
+        default=None, description="A preview's version: 409 if the session has moved on."
+    )
+
+
+class Undo(Body):
+    run: int | None = Field(default=None, description="409 unless this is the newest.")
+
+
+class Outcome(Schema):
+    run: RunOut | None = Field(description="Null if nothing changed.")
+    tokens: int
+    health: str
+
+
+class Change(Schema):
+    message_id: int
+    part_id: int
+    fate: Fate
+    reason: str
+    reclaimed: int
+
+
+class Preview(Schema):
+    version: int
+    tokens_before: int
+    tokens_after: int
+    changes: list[Change]
+
+
+def outcome(id: str, run: Run | None) -> dict[str, object]:
+    session = get_session(id)
+    return {"run": run, "tokens": session.payload_tokens, "health": session.health}
+
+
+@router.post("/sessions/{id}/state", response={200: Outcome, **ERRORS})
+def state(request: Request, id: str, body: NewState) -> dict[str, object]:
+    """An unknown id sets nothing. An agent's token can't change an operator's choice."""
+    id, actor = to_write(request, id)
+    messages, parts = body.message_ids or [], body.part_ids or []
+    if not (messages or parts):
+        raise BadInput("name at least one message or part", "message_ids")
+    with about("message_ids"):
+        find_parts(session := get_session(id), message_ids=messages)
+    with about("part_ids"):
+        find_parts(session, part_ids=parts)
+    return outcome(
+        id, set_state(id, body.state, actor, message_ids=messages, part_ids=parts, note=body.note)
+    )
+
+
+@router.get("/sessions/{id}/preview", response={200: Preview, **ERRORS})
+def preview_collection(request: Request, id: str, budget: Budget | None = None) -> Preview:
+    plan, version = preview(to_read(request, id).id, budget)
+    changes = [
+        Change(
+            message_id=c.message,
+            part_id=c.after.id,
+            fate=c.after.fate,
+            reason=c.after.placement.reason,
+            reclaimed=c.reclaimed,
+        )
+        for c in plan.changes
+    ]
+    return Preview(
+        version=version,
+        tokens_before=plan.before.tokens,
+        tokens_after=plan.after.tokens,
+        changes=changes,
+    )
+
+
+@router.post("/sessions/{id}/collect", response={200: Outcome, **ERRORS})
+def collect_now(request: Request, id: str, body: Collection = Collection()) -> dict[str, object]:  # noqa: B008
+    return outcome(
+        id, collect(*to_write(request, id), budget=body.budget, previewed=body.previewed)
+    )
+
+
+@router.post("/sessions/{id}/undo", response={200: Outcome, **ERRORS})
+def undo_run(request: Request, id: str, body: Undo = Undo()) -> dict[str, object]:  # noqa: B008
+    return outcome(id, undo(*to_write(request, id), expected=body.run))

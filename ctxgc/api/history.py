@@ -1,0 +1,159 @@
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from ninja import Header, Router, Schema
+from pydantic import Field
+
+from ctxgc.actions.append import append
+from ctxgc.api.wire import (
+    ERRORS,
+    PAGE,
+    Body,
+    Limit,
+    Number,
+    Request,
+    about,
+    next_url,
+    respond,
+    to_read,
+    to_write,
+)
+from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
+from ctxgc.formats.messages import read_messages
+from ctxgc.formats.render import render_history
+from ctxgc.queries.history import read_history
+from ctxgc.queries.payload import next_payload
+
+router = Router(tags=["History and payload"])
+
+MOST_MESSAGES = 10_000
+
+
+class NewMessages(Body):
+    messages: list[Any] = Field(min_length=1, max_length=MOST_MESSAGES)
+    format: Dialect = Dialect.OPENAI
+    system: str | list[Any] | None = Field(
+        default=None, description="Appended first, as a system message."
+    )
+
+
+class Ids(Schema):
+    ids: list[int]
+
+
+class History(Schema):
+    messages: list[dict[str, Any]]
+    system: str | list[Any] | None = None
+    next: str | None
+
+
+class Payload(Schema):
+    messages: list[dict[str, Any]]
+    system: str | list[Any] | None = None
+    tools: list[Any] | None = None
+    tokens: int
+    budget: int
+    estimated: bool
+    health: str
+    unbound_thinking: bool = Field(
+        description="Send it with prefix_mismatch_behavior set to drop_block."
+    )
+
+
+class PartOut(Schema):
+    id: int
+    message_id: int
+    role: Role
+    kind: Kind
+    tokens: int
+    state: State
+    state_by: str
+    fate: Fate
+    reason: str
+    run: int | None
+    hint: str
+
+
+class Parts(Schema):
+    parts: list[PartOut]
+    next: str | None
+
+
+@router.post("/sessions/{id}/messages", response={200: Ids, **ERRORS})
+def append_messages(
+    request: Request,
+    id: str,
+    body: NewMessages,
+    key: Annotated[str, Field(max_length=1_000)] = Header("", alias="Idempotency-Key"),  # type: ignore[type-arg]
+) -> Ids:
+    """Stores all of them or none. With a key that was used before, it stores nothing more."""
+    id, _ = to_write(request, id)
+    with about("system"):
+        system = read_messages(
+            [{"role": "system", "content": body.system}] if body.system else [], body.format
+        )
+    with about("messages"):
+        messages = read_messages(body.messages, body.format)
+    return Ids(ids=append(id, [*system, *messages], key))
+
+
+@router.get("/sessions/{id}/context", response={200: Payload, **ERRORS})
+def context(request: Request, id: str, format: Dialect = Dialect.OPENAI) -> HttpResponse:
+    """The next payload. Reading it changes nothing."""
+    found = next_payload(to_read(request, id).id)
+    facts = {
+        "tokens": found.payload.tokens,
+        "budget": found.heap.limits.budget,
+        "estimated": not found.session.exact,
+        "health": found.session.health,
+        "unbound_thinking": found.payload.unbound and format is Dialect.ANTHROPIC,
+    }
+    return respond(found.render(format) | facts)
+
+
+@router.get("/sessions/{id}/history", response={200: History, **ERRORS})
+def history(
+    request: Request,
+    id: str,
+    format: Dialect = Dialect.OPENAI,
+    after: Number = 0,
+    limit: Limit = PAGE,
+) -> HttpResponse:
+    """The messages after the one with this id, as they were appended."""
+    session = to_read(request, id)
+    page = read_history(session, ids=range(after + 1, after + limit + 1))
+    more = next_url(request, after=after + limit) if after + limit < session.message_count else None
+    return respond(render_history(page, {}, format, format) | {"next": more})
+
+
+@router.get("/sessions/{id}/parts", response={200: Parts, **ERRORS})
+def parts(
+    request: Request,
+    id: str,
+    state: State | None = None,
+    fate: Fate | None = None,
+    after: Number = 0,
+    limit: Limit = PAGE,
+) -> Parts:
+    """Each part's state and fate."""
+    chosen = {name: value for name, value in (("state", state), ("fate", fate)) if value}
+    rows = to_read(request, id).parts.filter(number__gt=after, **chosen).order_by("number")
+    columns = (
+        "number",
+        "message__number",
+        "message__role",
+        "kind",
+        "tokens",
+        "state",
+        "state_by",
+        "fate",
+        "reason",
+        "fate_run",
+        "hint",
+    )
+    page = [
+        PartOut(**dict(zip(PartOut.model_fields, row, strict=True)))
+        for row in rows.values_list(*columns)[: limit + 1]
+    ]
+    more = next_url(request, after=page[limit - 1].id) if len(page) > limit else None
+    return Parts(parts=page[:limit], next=more)

@@ -1,0 +1,138 @@
+from datetime import datetime
+from typing import Annotated
+
+from django.http import HttpResponse
+from ninja import Router, Schema
+from pydantic import Field
+
+from ctxgc.actions.clearing import clear_log
+from ctxgc.api.wire import (
+    ERRORS,
+    PAGE,
+    Limit,
+    Number,
+    Request,
+    about,
+    next_url,
+    respond,
+    to_read,
+    to_write,
+)
+from ctxgc.engine.values import Fate, Kind, State
+from ctxgc.models import Run, Token
+from ctxgc.queries.access import visible_sessions
+from ctxgc.queries.runs import get_run, records_of
+from ctxgc.queries.search import MOST_RESULTS, TOP_K, search
+
+router = Router(tags=["Search and log"])
+
+
+class Hit(Schema):
+    session: str
+    message_id: int | None = Field(description="Null for a match in a summary.")
+    part_id: int | None
+    snippet: str
+
+
+class Hits(Schema):
+    results: list[Hit]
+
+
+class RunOut(Schema):
+    session: str = Field(validation_alias="session_id")
+    number: int
+    kind: str
+    trigger: str
+    actor: str
+    note: str
+    time: datetime
+    duration_ms: int
+    tokens_before: int
+    tokens_after: int
+    messages_before: int
+    messages_after: int
+    record_count: int
+    concessions: list[str]
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class Runs(Schema):
+    runs: list[RunOut]
+    next: str | None
+
+
+class RecordOut(Schema):
+    message_id: int = Field(validation_alias="message_number")
+    part_id: int = Field(validation_alias="part_number")
+    kind: Kind
+    state: State = Field(validation_alias="new_state")
+    fate: Fate = Field(validation_alias="new_fate")
+    reason: str = Field(validation_alias="new_reason")
+    reclaimed: int
+
+
+class Records(Schema):
+    records: list[RecordOut]
+    next: str | None
+
+
+class Cleared(Schema):
+    records: int
+
+
+@router.get("/search", response={200: Hits, **ERRORS})
+def find(
+    request: Request, q: str, session: str = "", top_k: Annotated[int, Field(ge=1)] = TOP_K
+) -> HttpResponse:
+    """Over all history and summaries, best first."""
+    everywhere = visible_sessions(request.auth) if request.auth.role == Token.Role.AGENT else None
+    within = to_read(request, session) if session else everywhere
+    with about("q"):
+        return respond(search(q, within, top_k=min(top_k, MOST_RESULTS)).as_json())
+
+
+@router.get("/log", response={200: Runs, **ERRORS})
+def log(
+    request: Request,
+    session: str = "",
+    before: Annotated[int, Field(ge=0, lt=2**63)] = 0,
+    limit: Limit = PAGE,
+) -> dict[str, object]:
+    """Runs, newest first. `before` is a cursor that `next` gives."""
+    sessions = [to_read(request, session)] if session else visible_sessions(request.auth)
+    runs = Run.objects.filter(session__in=sessions, **_shown(request)).order_by("-id")
+    page = list((runs.filter(id__lt=before) if before else runs)[: limit + 1])
+    return {
+        "runs": page[:limit],
+        "next": next_url(request, before=page[limit - 1].id) if len(page) > limit else None,
+    }
+
+
+@router.get("/sessions/{id}/runs/{number}/records", response={200: Records, **ERRORS})
+def records(
+    request: Request, id: str, number: int, after: Number = 0, limit: Limit = PAGE
+) -> dict[str, object]:
+    """What a run did to each part after the one with this id."""
+    run = get_run(to_read(request, id), number)
+    shown = {f"run__{name}": value for name, value in _shown(request).items()}
+    page = list(records_of(run).filter(part__number__gt=after, **shown)[: limit + 1])
+    more = (
+        next_url(request, after=RecordOut.from_orm(page[limit - 1]).part_id)
+        if len(page) > limit
+        else None
+    )
+    return {"records": page[:limit], "next": more}
+
+
+@router.delete("/sessions/{id}/log", response={200: Cleared, **ERRORS})
+def clear(request: Request, id: str) -> Cleared:
+    """Hides the records; an agent's token hides them only from agents. Undo still works."""
+    return Cleared(records=clear_log(*to_write(request, id)).record_count)
+
+
+def _shown(request: Request) -> dict[str, object]:
+    return (
+        {"hidden_from_agent": False} if request.auth.role == Token.Role.AGENT else {"cleared": None}
+    )

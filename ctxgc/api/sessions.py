@@ -1,0 +1,148 @@
+from datetime import datetime
+from typing import Annotated, Any
+
+from ninja import Router, Schema
+from pydantic import Field
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.sessions import Setup, configure, create_session
+from ctxgc.actions.summaries import create_child
+from ctxgc.api.wire import ERRORS, PAGE, Body, Limit, Request, about, next_url, to_read, to_write
+from ctxgc.engine.policy import MOST_TOKENS
+from ctxgc.formats.conversations import read_tools
+from ctxgc.formats.jsontext import sendable
+from ctxgc.models import Session
+from ctxgc.queries.access import check_may_write, visible_sessions
+from ctxgc.queries.heap import limits_of
+from ctxgc.queries.lookups import get_policy, get_session
+
+router = Router(tags=["Sessions"])
+
+Name = Annotated[str, Field(max_length=200)]
+
+
+class Settings(Body):
+    title: Annotated[str, Field(max_length=1_000)] | None = None
+    policy: Name | None = None
+    budget: Annotated[int, Field(ge=1, le=MOST_TOKENS, strict=True)] | None = None
+    model: Name | None = None
+    tools: list[Any] | None = Field(
+        default=None,
+        description="Declarations in either format. They count against the budget.",
+    )
+    overrides: dict[str, Any] | None = Field(default=None, description="Single policy settings.")
+
+    def setup(self) -> Setup:
+        if self.policy is not None:
+            with about("policy"):
+                get_policy(self.policy)
+        with about("tools"):
+            tools = None if self.tools is None else read_tools(sendable(self.tools))
+        # A budget that is given as null goes back to the model's window.
+        budget = (self.budget or 0) if "budget" in self.model_fields_set else None
+        return Setup(self.title, self.policy, self.overrides, budget, self.model, tools)
+
+
+class NewSession(Settings):
+    parent: Name | None = Field(default=None, description="Makes it a sub-agent of this session.")
+
+
+class SessionOut(Schema):
+    id: str
+    title: str
+    key: str
+    model: str
+    policy: str
+    overrides: dict[str, Any]
+    parent: str | None
+    relation: str
+    window: int
+    budget: int
+    tokens: int = Field(description="Of the next payload.")
+    estimated: bool
+    health: str
+    messages: int
+    messages_since_summary: int
+    history_tokens: int
+    runs: int
+    created: datetime
+    updated: datetime
+
+
+class Sessions(Schema):
+    sessions: list[SessionOut]
+    next: str | None
+
+
+@router.post("/sessions", response={200: SessionOut, **ERRORS})
+def create(request: Request, body: NewSession = NewSession()) -> SessionOut:  # noqa: B008
+    check_may_write(request.auth)
+    setup = body.setup()
+    if body.parent is None:
+        with about("overrides"):
+            return _out(create_session(request.auth, setup))
+    with about("parent"):
+        parent = to_read(request, body.parent)
+    with about("overrides"):
+        return _out(create_child(parent.id, request.auth, Actor.of(request.auth), setup))
+
+
+@router.get("/sessions", response={200: Sessions, **ERRORS})
+def list_sessions(
+    request: Request, parent: str | None = None, after: str | None = None, limit: Limit = PAGE
+) -> Sessions:
+    """Newest first."""
+    rows = (
+        visible_sessions(request.auth)
+        .select_related("policy", "last_run")
+        .defer("envelope", "tools")
+    )
+    if parent is not None:
+        rows = rows.filter(parent=to_read(request, parent))
+    if after is not None:
+        last = to_read(request, after)
+        rows = rows.filter(created__lte=last.created).exclude(created=last.created, id__gte=last.id)
+    page = list(rows.order_by("-created", "-id")[: limit + 1])
+    more = next_url(request, after=page[limit - 1].id) if len(page) > limit else None
+    return Sessions(sessions=[_out(session) for session in page[:limit]], next=more)
+
+
+@router.get("/sessions/{id}", response={200: SessionOut, **ERRORS})
+def read(request: Request, id: str) -> SessionOut:
+    return _out(to_read(request, id))
+
+
+@router.patch("/sessions/{id}", response={200: SessionOut, **ERRORS})
+def change(request: Request, id: str, body: Settings) -> SessionOut:
+    """Changes the settings that are given, and collects if that is then due."""
+    id, actor = to_write(request, id)
+    setup = body.setup()
+    with about("overrides"):
+        configure(id, setup, actor)
+    return _out(get_session(id))
+
+
+def _out(session: Session) -> SessionOut:
+    limits = limits_of(session)
+    return SessionOut(
+        id=session.id,
+        title=session.title,
+        key=session.key,
+        model=session.model,
+        policy=session.policy.name,
+        overrides=session.overrides,
+        parent=session.parent_id,
+        relation=session.relation,
+        window=limits.window,
+        budget=limits.budget,
+        tokens=session.payload_tokens,
+        estimated=not session.exact,
+        health=session.health,
+        messages=session.message_count,
+        messages_since_summary=session.message_count
+        - (session.last_run.counted_from if session.last_run else 0),
+        history_tokens=session.history_tokens,
+        runs=session.run_count,
+        created=session.created,
+        updated=session.updated,
+    )

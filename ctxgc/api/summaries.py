@@ -1,0 +1,153 @@
+from datetime import datetime
+
+from ninja import Router, Schema
+from pydantic import Field
+
+from ctxgc.actions import jobs, summaries
+from ctxgc.actions.compression import request_compression
+from ctxgc.api.collecting import Outcome, outcome
+from ctxgc.api.wire import (
+    ERRORS,
+    PAGE,
+    Body,
+    Limit,
+    Number,
+    Request,
+    about,
+    next_url,
+    to_read,
+    to_write,
+)
+from ctxgc.errors import NotFound
+from ctxgc.models import Job
+
+router = Router(tags=["Summaries and jobs"])
+
+
+class SummaryOut(Schema):
+    version: int = Field(validation_alias="number")
+    text: str
+    tokens: int
+    source: str
+    author: str
+    stale: bool
+    created: datetime
+
+
+class Current(Schema):
+    summary: SummaryOut | None
+    in_payload: bool
+
+
+class Versions(Schema):
+    summaries: list[SummaryOut]
+    next: str | None
+
+
+class Text(Body):
+    text: str
+
+
+class Version(Body):
+    version: int
+
+
+class Scope(Body):
+    messages: tuple[int, int] | None = Field(default=None, description="The first and the last.")
+    rebuild: bool = False
+
+
+class JobOut(Schema):
+    id: int
+    kind: str
+    status: str
+    trigger: str
+    batches_done: int
+    batches: int
+    attempts: int
+    error: str
+    created: datetime
+    finished: datetime | None
+
+
+class Jobs(Schema):
+    jobs: list[JobOut]
+    next: str | None
+
+
+@router.get("/sessions/{id}/summary", response={200: Current, **ERRORS})
+def summary(request: Request, id: str) -> dict[str, object]:
+    session = to_read(request, id)
+    run = session.last_run
+    shown = bool(run and run.summary_shown and run.summary_id == session.summary_id)
+    return {"summary": session.summary, "in_payload": shown}
+
+
+@router.put("/sessions/{id}/summary", response={200: Outcome, **ERRORS})
+def override(request: Request, id: str, body: Text) -> dict[str, object]:
+    id, actor = to_write(request, id)
+    with about("text"):
+        return outcome(id, summaries.override(id, body.text, actor))
+
+
+@router.delete("/sessions/{id}/summary", response={200: Outcome, **ERRORS})
+def reset(request: Request, id: str) -> dict[str, object]:
+    """Clears the summary, its coverage and the counters. The history stays."""
+    return outcome(id, summaries.reset(*to_write(request, id)))
+
+
+@router.post("/sessions/{id}/summary/revert", response={200: Outcome, **ERRORS})
+def revert(request: Request, id: str, body: Version) -> dict[str, object]:
+    id, actor = to_write(request, id)
+    with about("version"):
+        return outcome(id, summaries.revert(id, body.version, actor))
+
+
+@router.get("/sessions/{id}/summaries", response={200: Versions, **ERRORS})
+def versions(
+    request: Request, id: str, after: Number = 0, limit: Limit = PAGE
+) -> dict[str, object]:
+    page = list(
+        to_read(request, id).summaries.filter(number__gt=after).order_by("number")[: limit + 1]
+    )
+    more = next_url(request, after=page[limit - 1].number) if len(page) > limit else None
+    return {"summaries": page[:limit], "next": more}
+
+
+@router.post("/sessions/{id}/summarize", response={200: JobOut, **ERRORS})
+def summarize(request: Request, id: str, body: Scope = Scope()) -> Job:  # noqa: B008
+    """Queues a summary of all but the roots, or of a range of messages."""
+    id, actor = to_write(request, id)
+    with about("messages"):
+        return jobs.request_summary(id, actor, messages=body.messages, rebuild=body.rebuild)
+
+
+@router.post("/sessions/{id}/compress", response={200: JobOut, **ERRORS})
+def compress(request: Request, id: str) -> Job:
+    """Queues a compression turn, in which a model decides what to pin and prune."""
+    return request_compression(*to_write(request, id))
+
+
+@router.get("/sessions/{id}/jobs", response={200: Jobs, **ERRORS})
+def list_jobs(
+    request: Request, id: str, before: Number = 0, limit: Limit = PAGE
+) -> dict[str, object]:
+    """Newest first."""
+    rows = to_read(request, id).jobs.order_by("-id")
+    page = list((rows.filter(id__lt=before) if before else rows)[: limit + 1])
+    more = next_url(request, before=page[limit - 1].id) if len(page) > limit else None
+    return {"jobs": page[:limit], "next": more}
+
+
+@router.post("/sessions/{id}/jobs/cancel", response={200: JobOut, **ERRORS})
+def cancel(request: Request, id: str) -> Job:
+    job = jobs.cancel(*to_write(request, id))
+    job.refresh_from_db()
+    return job
+
+
+@router.get("/sessions/{id}/jobs/{int:job}", response={200: JobOut, **ERRORS})
+def read_job(request: Request, id: str, job: int) -> Job:
+    if found := to_read(request, id).jobs.filter(id=job).first():
+        return found
+    raise NotFound(f"the session has no job {job}")

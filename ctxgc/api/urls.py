@@ -1,0 +1,61 @@
+import logging
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, re_path
+from django.views.decorators.csrf import csrf_exempt
+from ninja import NinjaAPI, Swagger
+from ninja.errors import HttpError, ValidationError
+
+from ctxgc.api import collecting, history, log, sessions, summaries, tools, wire
+from ctxgc.errors import Refused
+
+logger = logging.getLogger(__name__)
+
+# Swagger's icons are data: URLs. It is served from this host, and asks no other.
+DOCS_POLICY = (
+    "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline';"
+    " frame-ancestors 'none'"
+)
+
+
+class _Docs(Swagger):
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
+        response = super().render_page(request, api, **kwargs)
+        response["Content-Security-Policy"] = DOCS_POLICY
+        return response
+
+
+api = NinjaAPI(
+    title="ctxgc",
+    version="1",
+    urls_namespace="api",
+    auth=wire.Bearer(),
+    parser=wire.ObjectParser(),
+    docs=_Docs(settings={"validatorUrl": None}),
+)
+for _module in (sessions, history, collecting, summaries, log, tools):
+    api.add_router("", _module.router)
+for _error in (Refused, ValidationError, HttpError, RequestDataTooBig):
+    api.add_exception_handler(_error, wire.answer_error)
+
+
+@api.exception_handler(Exception)
+def _internal_error(request: HttpRequest, error: Any) -> HttpResponse:
+    logger.error("%s %s failed", request.method, request.path, exc_info=error)
+    return wire.problem(500, "internal", "an internal error; see the server's log")
+
+
+@csrf_exempt
+def _no_route(request: HttpRequest) -> HttpResponse:
+    return wire.problem(404, "not_found", "no such route; /api/v1/docs lists them")
+
+
+_routes, app_name, _ = api.urls
+# Ninja's last route is its root, which it needs for reversing and answers with a page.
+urlpatterns = [*_routes[:-1], re_path("", _no_route), _routes[-1]]
+for _route in urlpatterns:
+    if isinstance(_route, URLPattern):
+        login_not_required(_route.callback)  # a token stands in for the console's sign-in

@@ -1,0 +1,129 @@
+"""What every route shares: reading JSON, the token, paging, and the one shape of an error."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse
+from ninja import Schema
+from ninja.errors import HttpError, ValidationError
+from ninja.parser import Parser
+from ninja.security import HttpBearer
+from pydantic import ConfigDict, Field
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.tokens import authenticate
+from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, Unauthenticated
+from ctxgc.formats.jsontext import dumps
+from ctxgc.models import Session, Token
+from ctxgc.queries.access import session_for
+
+Number = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Limit = Annotated[int, Field(ge=1, le=1_000)]
+PAGE = 100
+
+_ANSWERS: dict[type[Exception], tuple[int, str]] = {
+    Unauthenticated: (401, "unauthenticated"),
+    Forbidden: (403, "forbidden"),
+    NotFound: (404, "not_found"),
+    TooBig: (413, "too_big"),
+    BadInput: (422, "invalid"),
+    Refused: (409, "refused"),
+}
+
+
+class Request(HttpRequest):
+    auth: Token
+
+
+class Body(Schema):
+    """A misspelt field is an error: ignoring it would look like success."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Problem(Schema):
+    code: str
+    message: str
+    field: str | None
+
+
+class Error(Schema):
+    error: Problem
+
+
+ERRORS = dict.fromkeys((400, *(status for status, _ in _ANSWERS.values())), Error)
+
+
+class Bearer(HttpBearer):
+    def __call__(self, request: HttpRequest) -> Token:
+        token: Token | None = super().__call__(request)
+        return token or authenticate("")
+
+    def authenticate(self, request: HttpRequest, token: str) -> Token:
+        return authenticate(token)
+
+
+class ObjectParser(Parser):
+    def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        body = json.loads(request.body)
+        if not isinstance(body, dict):
+            raise ValueError("it must be a JSON object")
+        return body
+
+
+def to_read(request: Request, id: str) -> Session:
+    return session_for(request.auth, id)
+
+
+def to_write(request: Request, id: str) -> tuple[str, Actor]:
+    return session_for(request.auth, id, write=True).id, Actor.of(request.auth)
+
+
+@contextmanager
+def about(field: str) -> Iterator[None]:
+    """Within the block, what is bad or missing is this field's fault and not the URL's."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(str(error), field) from None
+    except NotFound as error:
+        raise BadInput(str(error), field) from None
+
+
+def respond(value: Any, status: int = 200) -> HttpResponse:
+    """For provider data, which may hold half characters and is too large to validate again."""
+    return HttpResponse(dumps(value), status=status, content_type="application/json; charset=utf-8")
+
+
+def next_url(request: HttpRequest, **cursor: object) -> str:
+    query = request.GET.copy()
+    for name, value in cursor.items():
+        query[name] = str(value)
+    return request.build_absolute_uri(f"?{query.urlencode()}")
+
+
+def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
+    if isinstance(error, RequestDataTooBig) or isinstance(error.__cause__, RequestDataTooBig):
+        most = (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) // 2**20
+        error = TooBig(f"the request is over the limit of {most} MB")
+    if isinstance(error, ValidationError):
+        first = error.errors[0]
+        place = [str(step) for step in first["loc"][2 if first["loc"][0] == "body" else 1 :]]
+        error = BadInput(first["msg"].removeprefix("Value error, "), ".".join(place) or "body")
+    if isinstance(error, HttpError):
+        return problem(400, "invalid", f"the body is not a JSON object: {error.__cause__}", "body")
+    status, code = next(answer for kind, answer in _ANSWERS.items() if isinstance(error, kind))
+    if isinstance(error, BadInput):
+        return problem(status, code, error.cause, error.place or None)
+    return problem(status, code, str(error))
+
+
+def problem(status: int, code: str, message: str, field: str | None = None) -> HttpResponse:
+    response = respond({"error": {"code": code, "message": message, "field": field}}, status)
+    if status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,247 @@
+"""A client for ctxgc's API. This is the only public module, and it imports no Django."""
+
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+from urllib.parse import quote
+
+import httpx2
+
+__all__ = ["Client", "Error", "Hit", "Info", "Session"]
+
+Json = dict[str, Any]
+Format = Literal["openai", "anthropic"]
+
+_TRIES = 3
+
+
+class Error(Exception):
+    """A request that failed. `status` is 0 if the server could not be reached."""
+
+    def __init__(self, message: str, status: int = 0, field: str | None = None) -> None:
+        super().__init__(f"{field}: {message}" if field else message)
+        self.status, self.field = status, field
+
+
+@dataclass(frozen=True, slots=True)
+class Info:
+    title: str
+    policy: str
+    health: str
+    budget: int
+    tokens: int
+    messages: int
+    messages_since_summary: int
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    message_id: int | None
+    part_id: int | None
+    snippet: str
+
+
+class Client:
+    """With no arguments it goes by CTXGC_URL, or else the local server, and CTXGC_TOKEN."""
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, timeout: float = 120
+    ) -> None:
+        url = url or os.environ.get("CTXGC_URL", "http://127.0.0.1:8000")
+        if not (token := (token or os.environ.get("CTXGC_TOKEN", "")).strip()):
+            raise Error("give a token, or set CTXGC_TOKEN; `ctxgc token create NAME` makes one")
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._http = httpx2.Client(
+            base_url=f"{url.rstrip('/')}/api/v1", headers=headers, timeout=timeout
+        )
+
+    def create_session(
+        self,
+        title: str | None = None,
+        *,
+        policy: str | None = None,
+        budget: int | None = None,
+        model: str | None = None,
+        tools: Iterable[Json] | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        parent: str | None = None,
+        format: Format = "openai",
+    ) -> "Session":
+        """`tools` are the declarations sent with each request, so that the budget counts them."""
+        settings = {
+            "title": title,
+            "policy": policy,
+            "budget": budget,
+            "model": model,
+            "parent": parent,
+        }
+        body: Json = {
+            **settings,
+            "tools": tools and list(tools),
+            "overrides": overrides and dict(overrides),
+        }
+        created = self._request(
+            "POST", "/sessions", {k: v for k, v in body.items() if v is not None}
+        )
+        return Session(self, created["id"], format)
+
+    def session(self, id: str, format: Format = "openai") -> "Session":
+        return Session(self, id, format)
+
+    def get_tools(self, format: Format = "openai") -> list[Json]:
+        """The declarations of the tools with which a model manages its own context."""
+        tools: list[Json] = self._request("GET", "/tools", format=format)["tools"]
+        return tools
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _request(
+        self, method: str, path: str, body: Json | None = None, key: str = "", **query: Any
+    ) -> Json:
+        """What is safe to send twice is tried again if the connection fails."""
+        content = None if body is None else json.dumps(body, default=_plain)
+        headers = {"Idempotency-Key": key} if key else None
+        for tries_left in reversed(range(_TRIES if key or method == "GET" else 1)):
+            try:
+                response = self._http.request(
+                    method, path, content=content, params=query, headers=headers
+                )
+                break
+            except httpx2.TransportError as error:
+                if not tries_left:
+                    raise Error(
+                        f"ctxgc at {self._http.base_url} can't be reached: {error}"
+                    ) from error
+                time.sleep(0.5)
+        try:
+            answer: Json = response.json()
+            if response.is_success:
+                return answer
+            raise Error(answer["error"]["message"], response.status_code, answer["error"]["field"])
+        except (ValueError, LookupError, TypeError):
+            raise Error(
+                f"an answer with status {response.status_code} that is not ctxgc's",
+                response.status_code,
+            ) from None
+
+
+class Session:
+    def __init__(self, client: Client, id: str, format: Format = "openai") -> None:
+        self.id, self.format, self._client = id, format, client
+
+    def append(self, *messages: Any, idempotency_key: str | None = None) -> list[int]:
+        """Takes dictionaries, or the SDKs' own message objects. Returns the messages' ids."""
+        if not messages:
+            return []
+        body = {"messages": messages, "format": self.format}
+        ids: list[int] = self._request(
+            "POST", "/messages", body, key=idempotency_key or uuid.uuid4().hex
+        )["ids"]
+        return ids
+
+    def context(self) -> Json:
+        """The next payload, as arguments for the SDK: `messages`, and any `system` and `tools`."""
+        payload = self._request("GET", "/context", format=self.format)
+        return {key: payload[key] for key in ("system", "messages", "tools") if key in payload}
+
+    def history(self) -> Iterator[Json]:
+        after = 0
+        while True:
+            page = self._request("GET", "/history", format=self.format, after=after, limit=500)
+            if "system" in page:
+                yield {"role": "system", "content": page["system"]}
+            yield from page["messages"]
+            if not page["next"]:
+                return
+            after += 500
+
+    def pin(self, *message_ids: int, parts: Iterable[int] = ()) -> None:
+        self._set_state("PINNED", message_ids, parts)
+
+    def prune(self, *message_ids: int, parts: Iterable[int] = ()) -> None:
+        self._set_state("PRUNED", message_ids, parts)
+
+    def release(self, *message_ids: int, parts: Iterable[int] = ()) -> None:
+        self._set_state("AUTO", message_ids, parts)
+
+    def search(self, words: str, top_k: int = 4) -> list[Hit]:
+        found = self._client._request("GET", "/search", q=words, session=self.id, top_k=top_k)
+        return [Hit(hit["message_id"], hit["part_id"], hit["snippet"]) for hit in found["results"]]
+
+    def call_tool(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
+        """Runs a model's call to one of `get_tools()`. Its mistakes are told in the text."""
+        content: str = self._request("POST", "/tools", {"name": name, "arguments": arguments})[
+            "content"
+        ]
+        return content
+
+    def summarize(self, timeout: float = 600) -> str | None:
+        """Summarizes all but the roots now, waits, and returns the summary."""
+        job, deadline = self._request("POST", "/summarize", {}), time.monotonic() + timeout
+        while job["status"] in ("queued", "running"):
+            if time.monotonic() > deadline:
+                raise Error(f"the summary is still {job['status']} after {timeout:g} seconds")
+            time.sleep(0.2)
+            job = self._request("GET", f"/jobs/{job['id']}")
+        if job["status"] != "done":
+            raise Error(f"no summary was made: {job['error'] or job['status']}")
+        return self.get_current_summary()
+
+    def info(self) -> Info:
+        facts = self._request("GET", "")
+        return Info(**{name: facts[name] for name in Info.__slots__})
+
+    def should_compress_context(
+        self, message_limit: int | None = 40, token_limit: int | None = None
+    ) -> bool:
+        """Whether the messages since the last summary, or the payload's tokens, are too many."""
+        info = self.info()
+        sizes = ((info.messages_since_summary, message_limit), (info.tokens, token_limit))
+        return any(limit is not None and size > limit for size, limit in sizes)
+
+    def get_current_summary(self) -> str | None:
+        summary = self._request("GET", "/summary")["summary"]
+        return str(summary["text"]) if summary else None
+
+    def set_summary(self, text: str) -> None:
+        self._request("PUT", "/summary", {"text": text})
+
+    def reset(self) -> None:
+        """Clears the summary and the counters. The history stays."""
+        self._request("DELETE", "/summary")
+
+    def get_tools(self) -> list[Json]:
+        return self._client.get_tools(self.format)
+
+    def get_system_instructions(self) -> str:
+        return str(self._request("GET", "/instructions")["text"])
+
+    def _set_state(self, state: str, message_ids: Iterable[int], part_ids: Iterable[int]) -> None:
+        self._request(
+            "POST",
+            "/state",
+            {"state": state, "message_ids": [*message_ids], "part_ids": [*part_ids]},
+        )
+
+    def _request(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:
+        return self._client._request(
+            method, f"/sessions/{quote(self.id, safe='')}{path}", body, **options
+        )
+
+
+def _plain(value: Any) -> Any:
+    """The SDKs' objects are pydantic models."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    raise TypeError(f"{type(value).__name__} can't be sent as JSON")

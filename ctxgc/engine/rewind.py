@@ -1,0 +1,34 @@
+"""The heap for a client that asks again from an earlier message, to retry or to regenerate."""
+
+from dataclasses import replace
+
+from ctxgc.engine.heap import Cursor, Digest, Heap, Notes
+from ctxgc.engine.plan import make_plan
+from ctxgc.engine.values import LIVE, Message, Role
+
+
+def rewound(heap: Heap, last: int) -> Heap:
+    """Without the messages after `last`. No run may have seen those, so the fates still hold."""
+    return _ending(heap, tuple(message for message in heap.messages if message.id <= last))
+
+
+def collected_afresh(heap: Heap, history: tuple[Message, ...]) -> Heap:
+    """This whole history with its states, and with nothing that later messages brought about."""
+    whole = tuple(
+        replace(m, parts=tuple(replace(p, placement=LIVE) for p in m.parts)) for m in history
+    )
+    return make_plan(
+        replace(_ending(heap, whole), notes=Notes(), ready=Digest()), changed_from=0
+    ).heap
+
+
+def _ending(heap: Heap, messages: tuple[Message, ...]) -> Heap:
+    last = messages[-1]
+    cursor = Cursor(
+        message=last.id,
+        part=last.parts[-1].id,
+        turn=last.turn,
+        assistant=max((m.id for m in messages if m.role is Role.ASSISTANT), default=0),
+        task_end=min(heap.cursor.task_end, last.id),
+    )
+    return replace(heap, messages=messages, cursor=cursor)

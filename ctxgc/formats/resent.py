@@ -1,0 +1,79 @@
+"""A history that a client sends again with every request, read only where it is new."""
+
+import hashlib
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, overload
+
+from ctxgc.engine.values import Dialect
+from ctxgc.errors import BadInput
+from ctxgc.formats.chain import fingerprint, link
+from ctxgc.formats.jsontext import kind_of
+from ctxgc.formats.markers import unmarked
+from ctxgc.formats.messages import read_message
+from ctxgc.formats.values import Json, Received
+
+# About 15 MB when full: the histories of some hundreds of agents.
+REMEMBERED = 100_000
+
+_fingerprints: OrderedDict[bytes, str] = OrderedDict()
+_lock = threading.Lock()
+
+
+class ResentMessages(Sequence[Received]):
+    def __init__(self, raws: list[Any], dialect: Dialect, replies: int = 0) -> None:
+        """The last `replies` of the messages come from the provider."""
+        self.raws, self.dialect, self.replies = raws, dialect, replies
+
+    @classmethod
+    def of(cls, body: Json, dialect: Dialect) -> "ResentMessages":
+        raws = body.get("messages")
+        if not isinstance(raws, list) or not raws:
+            raise BadInput(f'"messages" must be a list with a message in it, not {kind_of(raws)}')
+        system = body.get("system") if dialect is Dialect.ANTHROPIC else None
+        return cls([{"role": "system", "content": system}, *raws] if system else raws, dialect)
+
+    def with_reply(self, reply: Json) -> "ResentMessages":
+        return ResentMessages([*self.raws, reply], self.dialect, replies=1)
+
+    def hashes(self) -> list[str]:
+        return list(link(self._fingerprints()))
+
+    def __len__(self) -> int:
+        return len(self.raws)
+
+    @overload
+    def __getitem__(self, index: int) -> Received: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Received]: ...
+    def __getitem__(self, index: int | slice) -> Received | list[Received]:
+        if isinstance(index, slice):
+            return [self[at] for at in range(len(self))[index]]
+        at = range(len(self))[index]
+        try:
+            received = read_message(unmarked(self.raws[at]), self.dialect)
+        except BadInput as error:
+            raise error.within(f"message {at + 1}") from None
+        return replace(received, raw=self.raws[at], reply=at >= len(self) - self.replies)
+
+    def _fingerprints(self) -> Iterator[str]:
+        """Hashing a message's JSON is several times quicker than reading it."""
+        for at, raw in enumerate(self.raws):
+            seen = hashlib.sha256(f"{self.dialect}{json.dumps(raw)}".encode()).digest()
+            if (known := _fingerprints.get(seen)) is None:
+                known = fingerprint(self[at].message)
+                with _lock:
+                    _fingerprints[seen] = known
+                    if len(_fingerprints) > REMEMBERED:
+                        _fingerprints.popitem(last=False)
+            yield known
+
+
+def instructing(messages: Sequence[Received], count: int) -> list[int]:
+    """The ids of the system and developer messages among the first `count`."""
+    raws = messages.raws if isinstance(messages, ResentMessages) else [r.raw for r in messages]
+    roles = (str(raw.get("role")).strip().lower() for raw in raws[:count])
+    return [id for id, role in enumerate(roles, 1) if role in ("system", "developer")]

@@ -1,0 +1,25 @@
+import asyncio
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.management import base
+from ctxgc.queries.identity import newest_with_key
+from ctxgc.queries.lookups import get_session
+
+
+class Command(base.Command):
+    help = "Serve a session's agent tools over MCP, on standard input and output"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "session", metavar="SESSION", help="the session's id, or its key in the proxy"
+        )
+
+    def handle(self, *, session: str, **_: Any) -> None:
+        from ctxgc.agent.mcp import serve_stdio  # as in `serve`
+
+        # Looked up at each call: a key's session may not exist yet, and moves on to its branches.
+        asyncio.run(
+            serve_stdio(lambda *_: (get_session(newest_with_key(session) or session).id, "mcp"))
+        )

@@ -1,0 +1,57 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.actions import tokens
+from ctxgc.actions.accounts import first_admin
+from ctxgc.management import base
+from ctxgc.models import Token
+from ctxgc.queries.access import get_token
+from ctxgc.queries.lookups import get_session
+
+
+class Command(base.Command):
+    help = "Create, list, rotate and revoke the tokens that programs use"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        verbs = parser.add_subparsers(dest="verb", required=True)
+        verbs.add_parser("list", help="list those in force")
+        named = {
+            verb: verbs.add_parser(verb, help=help)
+            for verb, help in {
+                "create": "print a new token",
+                "rotate": "print a new secret for a token, which keeps its sessions",
+                "revoke": "stop a token from working",
+                "give": "let an agent's token work on a session",
+            }.items()
+        }
+        for each in named.values():
+            each.add_argument("name", metavar="NAME")
+        named["create"].add_argument(
+            "--role", choices=Token.Role.values, default="agent", help="default: agent"
+        )
+        named["create"].add_argument(
+            "--observe", action="store_true", help="the proxy only observes its requests"
+        )
+        base.add_session(named["give"])
+
+    def handle(self, *, verb: str, name: str = "", **options: Any) -> None:
+        if verb == "list":
+            for token in Token.objects.filter(revoked=None).order_by("name"):
+                used = (
+                    f"last used {token.last_used:%Y-%m-%d %H:%M}"
+                    if token.last_used
+                    else "never used"
+                )
+                self.stdout.write(f"{token.name}  {token.role}  …{token.ending}  {used}")
+        elif verb == "create":
+            role = Token.Role(options["role"])
+            self.stdout.write(
+                tokens.create_token(first_admin(), name, role, observe=options["observe"])[1]
+            )
+        elif verb == "rotate":
+            self.stdout.write(tokens.rotate(get_token(name)))
+        elif verb == "revoke":
+            tokens.revoke(get_token(name))
+        else:
+            tokens.give(get_token(name), get_session(options["session"]))

@@ -1,0 +1,54 @@
+"""What is remembered of agents' requests."""
+
+from django.db import models
+from django.utils import timezone
+
+from ctxgc.engine.values import Dialect
+from ctxgc.models.fields import AnyTextField, choices
+from ctxgc.models.session import Session
+from ctxgc.models.token import Token
+
+
+class Exchange(models.Model):
+    """One request through the proxy. It holds no content and no key."""
+
+    token = models.ForeignKey(Token, models.CASCADE, related_name="exchanges")
+    session = models.ForeignKey(
+        Session, models.CASCADE, null=True, blank=True, related_name="exchanges"
+    )
+    time = models.DateTimeField(default=timezone.now, db_index=True)
+    dialect = models.CharField(max_length=16, choices=choices(Dialect))
+    model = AnyTextField(blank=True)
+    observed = models.BooleanField(default=False)
+    status = models.PositiveIntegerField()  # the upstream's; 0 if the client left before it came
+    messages = models.PositiveIntegerField(default=0)  # in the client's request
+
+    # Our counts: of the whole history, and of the payload, which observe mode does not send.
+    history_tokens = models.PositiveBigIntegerField(default=0)
+    payload_tokens = models.PositiveBigIntegerField(default=0)
+    # The provider's. The input includes what was read from its cache and written to it.
+    input_tokens = models.PositiveBigIntegerField(default=0)
+    cache_read_tokens = models.PositiveBigIntegerField(default=0)
+    cache_write_tokens = models.PositiveBigIntegerField(default=0)
+    output_tokens = models.PositiveBigIntegerField(default=0)
+
+    retried = models.BooleanField(default=False)  # after an overflow
+    fault = AnyTextField(blank=True)  # why the request went through uncollected, or is unrecorded
+
+    def __str__(self) -> str:
+        return f"Exchange of {self.token} at {self.time:%Y-%m-%d %H:%M:%S}"
+
+
+class Receipt(models.Model):
+    """An append that came with an idempotency key. Key and content are kept as hashes."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="receipts", db_index=False)
+    key = models.CharField(max_length=64)
+    content = models.CharField(max_length=64)
+    first = models.PositiveIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="receipt_by_key", fields=["session", "key"])]
+
+    def __str__(self) -> str:
+        return f"Receipt for message {self.first} of {self.session_id}"

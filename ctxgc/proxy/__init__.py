@@ -1,0 +1,1 @@
+"""A drop-in proxy for OpenAI chat completions and Anthropic messages."""

@@ -1,0 +1,92 @@
+"""What the proxy reads from a request's headers, and which it passes on."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers
+
+from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.values import Dialect
+from ctxgc.errors import BadInput
+from ctxgc.queries.access import PREFIX
+
+Pairs = list[tuple[bytes, bytes]]
+
+_HOP_BY_HOP = {
+    *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),
+    *(b"proxy-authenticate", b"proxy-authorization", b"content-length", b"content-encoding"),
+}
+_NOT_UP = _HOP_BY_HOP | {b"host", b"accept-encoding", b"cookie", b"expect"}
+_NOT_DOWN = _HOP_BY_HOP | {b"set-cookie", b"date", b"alt-svc", b"strict-transport-security"}
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    key: str
+    budget: int | None
+    policy: str | None
+    observe: bool | None
+
+
+def token_in(headers: Headers) -> str:
+    """From its own header or, for a client that can't add one, from where the API key goes."""
+    keys = (_key(headers.get(name, "")) for name in _KEY_HEADERS)
+    return headers.get("x-ctxgc-token") or next((key for key in keys if key.startswith(PREFIX)), "")
+
+
+def read_options(headers: Headers) -> Options:
+    budget, mode = (
+        headers.get("x-ctxgc-budget", "").strip(),
+        headers.get("x-ctxgc-mode", "").strip(),
+    )
+    if budget and not (budget.isascii() and budget.isdecimal() and len(budget) < 12):
+        raise BadInput(f"{shorten(budget, 20)!r} is not a whole number of tokens", "X-Ctxgc-Budget")
+    if mode not in ("", "observe", "collect"):
+        raise BadInput('must be "observe" or "collect"', "X-Ctxgc-Mode")
+    return Options(
+        key=headers.get("x-ctxgc-session", "").encode("latin-1").decode(errors="replace").strip(),
+        budget=checked_budget(int(budget)) if budget else None,
+        policy=headers.get("x-ctxgc-policy", "").strip() or None,
+        observe=mode == "observe" if mode else None,
+    )
+
+
+def for_upstream(headers: Headers, dialect: Dialect) -> Pairs:
+    """Never with a ctxgc token. A request that then has no key gets the server's, if any."""
+    ours = {
+        name.encode() for name in _KEY_HEADERS if _key(headers.get(name, "")).startswith(PREFIX)
+    }
+    pairs = [
+        (k, v) for k, v in _without(headers.raw, _NOT_UP | ours) if not k.startswith(b"x-ctxgc-")
+    ]
+    keyed = any(name.decode() in _KEY_HEADERS for name, _ in pairs)
+    if not keyed and (
+        key := os.environ.get(f"CTXGC_{dialect.upper()}_API_KEY", "").strip().encode()
+    ):
+        pairs.append(
+            (b"authorization", b"Bearer " + key)
+            if dialect is Dialect.OPENAI
+            else (b"x-api-key", key)
+        )
+    # A compressed stream is often held back until a whole block of it is ready.
+    return [*pairs, (b"accept-encoding", b"identity")]
+
+
+def for_client(headers: Iterable[tuple[bytes, bytes]]) -> Pairs:
+    return _without(headers, _NOT_DOWN)
+
+
+def with_beta(pairs: Pairs, beta: bytes) -> Pairs:
+    betas = [value for name, value in pairs if name == b"anthropic-beta"]
+    return [*_without(pairs, {b"anthropic-beta"}), (b"anthropic-beta", b",".join([*betas, beta]))]
+
+
+def _without(pairs: Iterable[tuple[bytes, bytes]], names: set[bytes]) -> Pairs:
+    return [(name.lower(), value) for name, value in pairs if name.lower() not in names]
+
+
+def _key(value: str) -> str:
+    return value.split()[-1] if value.strip() else ""

@@ -1,0 +1,149 @@
+"""From a client's request to the one that is forwarded. These functions block."""
+
+import json
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from django.db import DatabaseError
+from starlette.datastructures import Headers
+
+from ctxgc.actions import exchanges
+from ctxgc.actions.exchanges import Turn
+from ctxgc.actions.sessions import Setup
+from ctxgc.actions.tokens import authenticate
+from ctxgc.engine.layout import lay_out
+from ctxgc.engine.values import Dialect
+from ctxgc.errors import BadInput, NotFound, Refused
+from ctxgc.formats import markers
+from ctxgc.formats.conversations import read_tools, reply_tokens_of
+from ctxgc.formats.jsontext import dumps, sendable
+from ctxgc.formats.render import render_payload
+from ctxgc.formats.replies import Reply
+from ctxgc.formats.resent import ResentMessages
+from ctxgc.formats.values import Json
+from ctxgc.llm.overflow import Overflow
+from ctxgc.models import Exchange, Token
+from ctxgc.proxy import headers as header_rules
+from ctxgc.queries.access import check_may_write
+from ctxgc.queries.identity import newest_with_key, stored_key
+from ctxgc.queries.lookups import get_policy
+
+logger = logging.getLogger(__name__)
+
+BINDING_BETA = b"thinking-binding-controls-2026-08-01"
+
+
+@dataclass(frozen=True, slots=True)
+class Forward:
+    """What to send upstream, and what is needed to record how that went."""
+
+    content: bytes
+    headers: header_rules.Pairs
+    exchange: Exchange
+    body: Json
+    turn: Turn | None = None
+
+
+def admit(headers: Headers) -> Token:
+    token = authenticate(header_rules.token_in(headers))
+    check_may_write(token)
+    return token
+
+
+def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) -> Forward:
+    """If collecting goes wrong in any way, the request goes on as it came."""
+    options = header_rules.read_options(headers)
+    if options.policy:
+        try:
+            get_policy(options.policy)
+        except NotFound as error:
+            raise BadInput(str(error), "X-Ctxgc-Policy") from None
+    observe = token.observe if options.observe is None else options.observe
+    exchange = Exchange(token=token, dialect=dialect, observed=observe, status=0)
+    forward = Forward(content, header_rules.for_upstream(headers, dialect), exchange, {})
+    try:
+        body = _object(content)
+        messages = ResentMessages.of(body, dialect)
+        exchange.model, exchange.messages = str(body.get("model", ""))[:200], len(messages)
+        setup = Setup(
+            policy=options.policy,
+            budget=options.budget,
+            model=sendable(exchange.model),
+            tools=[markers.unmarked(tool) for tool in read_tools(sendable(body.get("tools")))],
+            reply_tokens=reply_tokens_of(body),
+        )
+        turn = exchanges.begin(token, stored_key(options.key), messages, setup, observe=observe)
+        forward = replace(forward, body=body, turn=turn)
+        return forward if observe else _collected(forward, turn)
+    except Exception as error:
+        exchange.fault = f"Sent uncollected: {_cause(error)}"
+        with suppress(DatabaseError):
+            exchange.session_id = newest_with_key(options.key, token)
+        return replace(forward, turn=forward.turn and replace(forward.turn, observe=True))
+
+
+def retry(forward: Forward, overflow: Overflow) -> Forward | None:
+    if forward.turn is None or forward.turn.observe:
+        return None
+    try:
+        turn = exchanges.collect_deeper(forward.turn, overflow)
+        forward.exchange.retried = turn is not None
+        return _collected(forward, turn) if turn else None
+    except Exception as error:
+        forward.exchange.fault = f"Not collected after an overflow: {_cause(error)}"
+        return None
+
+
+def record(forward: Forward, reply: Reply | None) -> None:
+    """A reply that can't be recorded now is recorded when the client sends it back."""
+    try:
+        exchanges.end(forward.exchange, forward.turn, reply)
+    except Exception as error:
+        forward.exchange.fault = f"The reply was not recorded: {_cause(error)}"
+        try:
+            exchanges.end(forward.exchange, forward.turn, None)
+        except Exception:
+            logger.exception("An exchange could not be recorded")
+
+
+def _collected(forward: Forward, turn: Turn) -> Forward:
+    dialect, heap, payload = turn.messages.dialect, turn.context.heap, turn.context.payload
+    if any(markers.markers_in(turn.messages.raws)):
+        marked = markers.with_markers(
+            heap.messages, turn.messages.raws, collected=bool(heap.notes.horizon)
+        )
+        payload = lay_out(replace(heap, messages=tuple(marked)), sending=True)
+    tools = forward.body.get("tools") if dialect is Dialect.ANTHROPIC else None
+    rendered = render_payload(payload, tools or (), dialect)  # tools count towards the four markers
+    body = {**forward.body, **rendered}
+    if dialect is Dialect.ANTHROPIC and "system" not in rendered and body.get("system"):
+        del body["system"]  # it has been pruned
+    pairs, thinking = forward.headers, body.get("thinking")
+    if (
+        dialect is Dialect.ANTHROPIC
+        and payload.unbound
+        and isinstance(thinking, dict)
+        and thinking.get("type") != "disabled"
+    ):
+        body["thinking"] = {**thinking, "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+        if not any(BINDING_BETA in value for _, value in pairs):
+            pairs = header_rules.with_beta(pairs, BINDING_BETA)
+    return replace(forward, content=dumps(body).encode(), headers=pairs, turn=turn)
+
+
+def _object(content: bytes) -> Json:
+    try:
+        body = json.loads(content)
+    except (ValueError, RecursionError):
+        raise BadInput("the request is not valid JSON") from None
+    if not isinstance(body, dict):
+        raise BadInput("the request is not a JSON object")
+    return body
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, Refused):
+        return str(error)
+    logger.error("The proxy could not collect or record", exc_info=error)
+    return f"an internal error ({type(error).__name__}); see the server's log"

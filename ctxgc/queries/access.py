@@ -1,0 +1,59 @@
+"""What a token may see and do. The API, the proxy and MCP all ask here."""
+
+import hashlib
+
+from django.db.models import Q, QuerySet
+
+from ctxgc.engine.prose import shorten
+from ctxgc.errors import Forbidden, NotFound, Unauthenticated
+from ctxgc.models import Session, Token
+from ctxgc.queries.identity import newest_with_key
+from ctxgc.queries.lookups import get_session
+
+PREFIX = "ctxgc_"
+
+
+def digest_of(secret: str) -> str:
+    """Secrets are random and long, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def find_token(secret: str) -> Token:
+    if not secret:
+        raise Unauthenticated("no ctxgc token was given; `ctxgc token create` makes one")
+    if token := Token.objects.filter(digest=digest_of(secret.strip()), revoked=None).first():
+        return token
+    raise Unauthenticated("the ctxgc token is not known, or has been revoked")
+
+
+def get_token(name: str) -> Token:
+    if name.isprintable() and (token := Token.objects.filter(name=name, revoked=None).first()):
+        return token
+    raise NotFound(f"no token is named {shorten(name, 100)!r}")
+
+
+def check_may_write(token: Token) -> None:
+    if token.role == Token.Role.VIEWER:
+        raise Forbidden("a viewer's token can only read")
+
+
+def visible_sessions(token: Token) -> QuerySet[Session]:
+    if token.role != Token.Role.AGENT:
+        return Session.objects.all()
+    return Session.objects.filter(Q(token=token) | Q(id__in=token.given.values("id")))
+
+
+def session_for(token: Token, id: str, *, write: bool = False) -> Session:
+    """To an agent, a session that is not its own is one that does not exist."""
+    if write:
+        check_may_write(token)
+    session = get_session(id)
+    own = token.role != Token.Role.AGENT or session.token_id == token.id
+    if not (own or token.given.filter(id=id).exists()):
+        raise NotFound(f"no session has the id {shorten(id, 40)!r}")
+    return session
+
+
+def session_named(token: Token, name: str) -> Session:
+    """By the key that the token sends to the proxy, or by id."""
+    return session_for(token, newest_with_key(name, token) or name)

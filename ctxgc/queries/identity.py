@@ -1,0 +1,93 @@
+"""Finding the session that a resent history belongs to."""
+
+import hashlib
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+
+from ctxgc.models import Message, Session, Token
+from ctxgc.models.token import Owner, owning
+
+LONGEST_KEY = 200
+# A client's request usually adds no more than this to what is stored.
+USUAL_NEW = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    session: Session
+    shared: int  # messages
+
+    def continues(self, hashes: Sequence[str]) -> bool:
+        """Whether one of the two histories is the start of the other."""
+        return self.shared == min(self.session.message_count, len(hashes))
+
+
+def stored_key(key: str) -> str:
+    """A caller's key as it is stored: itself, unless no column would take it."""
+    if len(key) <= LONGEST_KEY and key.isprintable():
+        return key
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+def newest_with_key(key: str, token: Token | None = None) -> str | None:
+    """A key follows its newest branch."""
+    sessions = token.sessions.all() if token else Session.objects.all()
+    keyed = sessions.filter(key=stored_key(key)).exclude(key="").order_by("-appended")
+    return keyed.values_list("id", flat=True).first()
+
+
+def closest(owner: Owner, key: str, hashes: Sequence[str], *, lock: bool = False) -> Match | None:
+    """Of the owner's sessions with this key, the one that shares the most with this history.
+
+    With `lock`, the match holds until the transaction ends.
+    """
+    while True:
+        match = _closest(Session.objects.filter(**owning(owner), key=key), hashes, keyed=bool(key))
+        if not (lock and match) or still_matches(match):
+            return match
+
+
+def still_matches(match: Match) -> bool:
+    """Locks the session, and says whether its history is as it was when it was matched."""
+    session = match.session
+    same = Session.objects.select_for_update().filter(id=session.id, chain=session.chain)
+    return bool(same.values_list("id"))
+
+
+def lock_owner(owner: Owner) -> None:
+    list(type(owner).objects.select_for_update().filter(id=owner.id).values_list("id"))
+
+
+def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool) -> Match | None:
+    sessions = sessions.defer("envelope", "tools").order_by("-message_count", "-appended")
+    messages = Message.objects.filter(session__in=sessions.order_by().values("id"))
+
+    def known(count: int) -> bool:
+        return messages.filter(chain=hashes[count - 1]).exists()
+
+    extended = sessions.filter(chain__in=hashes[-USUAL_NEW:]).first()
+    least = extended.message_count if extended else 0
+    if extended and (least == len(hashes) or not known(least + 1)):
+        return Match(extended, least)
+    if shared := _last_true(least, len(hashes), known):
+        whole = sessions.filter(chain=hashes[shared - 1]).first()
+        holders = Message.objects.filter(chain=hashes[shared - 1]).values("session")
+        session = whole or sessions.filter(id__in=holders).order_by("-appended").first()
+        # System text is no part of the hashes, so having only that in common means nothing.
+        if session and (keyed or (session.task_end > 0 and _first_said(session) <= shared)):
+            return Match(session, shared)
+    newest = sessions.order_by("-appended").first() if keyed else None
+    return Match(newest, 0) if newest else None
+
+
+def _first_said(session: Session) -> int:
+    tasks = session.messages.filter(number__lte=session.task_end, task=True).order_by("number")
+    return tasks.values_list("number", flat=True)[0]
+
+
+def _last_true(low: int, high: int, test: Callable[[int], bool]) -> int:
+    """Chained hashes that match at one message match at all before it, so bisection will do."""
+    return low + bisect_left(range(low + 1, high + 1), True, key=lambda count: not test(count))

@@ -1,0 +1,111 @@
+"""Which session a request belongs to."""
+
+import pytest
+
+from ctxgc.actions.edit import edit_part
+from ctxgc.actions.state import set_state
+from ctxgc.engine.values import Dialect, State
+from ctxgc.models import Session
+from ctxgc.queries.history import export
+from tests.build import OPERATOR, assistant, filler, part, rounds, system, user
+from tests.upstream import anthropic_says, openai_says
+
+OKS = [user("ok"), assistant("ok"), user("ok")]
+
+
+def history(session):
+    return export(session, Dialect.OPENAI)["messages"]
+
+
+@pytest.mark.parametrize("key", [{}, {"Session": "chat/7"}])
+def test_a_resent_history_adds_nothing_and_real_repeats_survive(ask, upstream, key):
+    for messages in (OKS, OKS, [*OKS, *OKS[1:]], OKS):
+        assert ask(*messages, **key).status_code == 200
+        assert upstream.requests[-1]["messages"] == messages
+    assert history(Session.objects.get())[:-1] == [*OKS, *OKS[1:]]
+
+
+def test_two_tokens_and_two_keys_never_share_a_session(ask, http, new_token):
+    ids = {
+        ask(*OKS, **key).headers["X-Ctxgc-Session-Id"]
+        for key in ({}, {"Session": "a"}, {"Session": "b"})
+    }
+    http.headers["X-Ctxgc-Token"] = new_token()
+    ids |= {ask(*OKS, **key).headers["X-Ctxgc-Session-Id"] for key in ({}, {"Session": "a"})}
+    assert len(ids) == 5
+
+
+def test_conversations_that_share_only_their_system_text_are_unrelated(ask):
+    for text in ("One", "Two"):
+        ask(system("Be kind."), user(text))
+    assert [session.parent for session in Session.objects.all()] == [None, None]
+
+
+def test_a_changed_date_in_the_system_text_is_a_revision(ask, upstream):
+    ask(system("Monday"), user("ok"))
+    ask(system("Tuesday"), *OKS)
+    assert upstream.requests[-1]["messages"] == [system("Tuesday"), *OKS]
+    assert Session.objects.get().runs.get().kind == "edit"
+
+
+@pytest.mark.parametrize("key", [{}, {"Session": "k"}])
+def test_an_edited_history_becomes_a_branch_that_keeps_pins_prunes_and_edits(ask, upstream, key):
+    start = [user("Go."), *rounds(25)]
+    ask(*start, user("Left."), Budget=3000, **key)
+    first = Session.objects.get()
+    set_state(first.id, State.PINNED, OPERATOR, message_ids=[3])
+    set_state(first.id, State.PRUNED, OPERATOR, message_ids=[len(start)])
+    edit_part(first.id, 1, "Go carefully.", OPERATOR)
+    ask(*start, user("Right."), **key)
+    ask(*start, user("Right."), assistant("ok"), user("On."), **key)
+
+    branch, sent = Session.objects.exclude(id=first.id).get(), upstream.requests[-1]["messages"]
+    assert (branch.parent, branch.branched_after, branch.budget) == (first, len(start), 3000)
+    assert (sent[0], start[2] in sent, start[-1] in sent) == (user("Go carefully."), True, False)
+    assert history(first)[len(start)] == user("Left.")
+
+
+def test_a_regenerated_reply_makes_a_branch_and_both_replies_survive(ask, upstream):
+    upstream.script = [openai_says(assistant("First.")), openai_says(assistant("Second."))]
+    start = [user("Go."), *rounds(25)]
+    ask(*start, Budget=3000)
+    set_state(Session.objects.get().id, State.PINNED, OPERATOR, message_ids=[3])
+    branch = Session.objects.get(id=ask(*start).headers["X-Ctxgc-Session-Id"])
+    assert upstream.requests[-1]["messages"][-1] == start[-1]
+    assert start[2] in upstream.requests[-1]["messages"]
+    assert [history(s)[-1]["content"] for s in (branch.parent, branch)] == ["First.", "Second."]
+    assert part(branch, 4).state == "PINNED"
+
+
+def test_a_reply_goes_out_again_in_the_form_that_the_client_gives_it(ask, upstream):
+    upstream.script = [openai_says(assistant(" ok\n") | {"reasoning_content": "Hmm."})]
+    ask(user("ok"))
+    ask(*OKS)
+    assert upstream.requests[-1]["messages"][1].keys() == {"role", "content"}
+    session = Session.objects.get()
+    assert history(session)[:3] == OKS
+    assert session.messages.get(number=2).reply["reasoning_content"] == "Hmm."
+
+
+def test_cache_markers_move_without_changing_the_history_and_outlive_a_run(ask, upstream):
+    def text(words, marked=False):
+        return [
+            {
+                "type": "text",
+                "text": words,
+                **({"cache_control": {"type": "ephemeral"}} if marked else {}),
+            }
+        ]
+
+    upstream.default = anthropic_says(text("ok"))
+    earlier, prompt = [], text("Be kind.", marked=True)
+    for n in range(12):
+        request = [*earlier, user(text(filler(300, n), marked=True))]
+        assert ask(*request, to="anthropic", system=prompt, Budget=3000).status_code == 200
+        sent = upstream.requests[-1]
+        marked = [at for at, m in enumerate(sent["messages"]) if "cache_control" in str(m)]
+        assert (sent["system"], sent["messages"][-1]) == (prompt, request[-1])
+        assert marked[:-1] == ([] if sent["messages"] == request else [0])
+        earlier += [user(text(filler(300, n))), assistant(text("ok"))]
+    assert len(sent["messages"]) < len(request)
+    assert Session.objects.get().message_count == 25

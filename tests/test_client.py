@@ -1,0 +1,68 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from ctxgc.client import Client, Error
+from ctxgc.models import Session
+from tests.build import assistant, call, chat, user
+from tests.processes import ROOT
+from tests.scripted import Provider
+from tests.upstream import openai_says
+
+
+@pytest.fixture
+def ctxgc(server, new_token, monkeypatch):
+    monkeypatch.setenv("CTXGC_URL", server)
+    monkeypatch.setenv("CTXGC_TOKEN", new_token())
+    with Client() as client:
+        yield client
+
+
+def test_the_agent_loop_in_the_manual_pins_and_recalls(ctxgc, monkeypatch):
+    manual = (ROOT / "docs" / "agents.md").read_text()
+    loop = next(
+        code for code in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if "while" in code
+    )
+    with Provider() as provider:
+        provider.script = [
+            openai_says(assistant(None, call("r", "recall", part_ids=[1]))),
+            openai_says(assistant("Done.")),
+        ]
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        exec(loop, {})
+    first, *_, recalled = provider.requests[1]["messages"]
+    assert recalled["content"].endswith(first["content"])
+    assert Session.objects.get().parts.get(number=1).state == "PINNED"
+
+
+def test_the_host_methods(ctxgc):
+    session = ctxgc.create_session("Chat", format="anthropic")
+    session.append(user("Go."), *chat(20, 10))
+    assert session.should_compress_context()
+    assert not session.should_compress_context(message_limit=41)
+    assert session.should_compress_context(message_limit=41, token_limit=100)
+    session.set_summary("So far, small talk.")
+    assert (session.get_current_summary(), session.should_compress_context()) == (
+        "So far, small talk.",
+        False,
+    )
+    session.reset()
+    assert session.get_current_summary() is None
+    assert session.context()["messages"] == list(session.history())
+    assert "input_schema" in session.get_tools()[0]
+    assert "PINNED" in session.get_system_instructions()
+    assert session.search("Go")[0].message_id == 1
+
+
+def test_an_error_names_its_field(ctxgc):
+    with pytest.raises(Error, match="message_ids: the session has no message 5") as raised:
+        ctxgc.create_session().pin(5)
+    assert raised.value.status == 422
+
+
+def test_it_imports_no_django():
+    check = "import sys, ctxgc.client; sys.exit('django' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0

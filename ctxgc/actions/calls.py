@@ -9,7 +9,7 @@ from ctxgc.llm.client import Completion, Target, complete, refused_parameters
 from ctxgc.llm.failures import Failure, Permanent
 from ctxgc.llm.replies import visible_text
 from ctxgc.models import Call, Endpoint, Job
-from ctxgc.queries.endpoints import cost_of, spent_today, target_for
+from ctxgc.queries.endpoints import cost_of, endpoint_for, spent_today, target_for
 
 
 def ask(
@@ -37,6 +37,12 @@ def ask(
         cost=cost_of(endpoint, target.model, *used),
     )
     return completion
+
+
+def try_summarizer(policy: Policy) -> str:
+    if endpoint := endpoint_for(policy):
+        return try_endpoint(endpoint, policy)
+    return "No endpoint is set, so the built-in extractive summarizer is used."
 
 
 def try_endpoint(endpoint: Endpoint, policy: Policy) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from ctxgc.queries.timeline import Timeline, Turn
 
@@ -43,7 +43,9 @@ class Chart:
 def draw(timeline: Timeline, most: int, chosen: int | None = None) -> Chart:
     turns = timeline.turns
     size = math.ceil(len(turns) / most) or 1
-    groups = [turns[at : at + size] for at in range(0, len(turns), size)]
+    # The last turn has a column of its own: a run may just have made it much the smallest.
+    starts = [*range(0, len(turns) - 1, size), len(turns) - 1] if turns else []
+    groups = [turns[start:end] for start, end in pairwise([*starts, len(turns)])]
     width = 100 / max(len(groups), FEWEST_COLUMNS)
     scale = HEIGHT / max((max(turn.tokens, turn.budget) for turn in turns), default=1)
     columns = []

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.calls import try_endpoint
+from ctxgc.actions.calls import try_summarizer
 from ctxgc.actions.policies import save_policy
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.errors import BadInput
@@ -44,12 +44,8 @@ class Command(base.Command):
             settings = read_policy(policy.settings)
             if verb == "export":
                 self.stdout.write(policy_file.render(policy.name, policy.description, settings))
-            elif endpoint := endpoint_for(settings):
-                self.stdout.write(printable(try_endpoint(endpoint, settings)))
             else:
-                self.stdout.write(
-                    "No endpoint is set, so the built-in extractive summarizer is used."
-                )
+                self.stdout.write(printable(try_summarizer(settings)))
 
     def load(self, path: Path, name: str | None) -> None:
         text = base.read_text(path)

@@ -16,7 +16,7 @@ from ctxgc.web.frame import render_framed
 from ctxgc.web.request import number
 from ctxgc.web.turns import pick, turn_of
 
-PAGE_ENTRIES = 100
+PAGE_ENTRIES = 50
 FORMATS = ((Dialect.OPENAI, "OpenAI"), (Dialect.ANTHROPIC, "Anthropic"))
 
 

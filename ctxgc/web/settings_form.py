@@ -1,0 +1,165 @@
+"""A session's settings as a form. Overrides take their fields and rules from the policy."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from django import forms
+from django.http import QueryDict
+from pydantic import ValidationError
+
+from ctxgc import models
+from ctxgc.actions.filing import read_tags
+from ctxgc.actions.sessions import Setup
+from ctxgc.engine.policy import MOST_TOKENS, Policy
+from ctxgc.errors import BadInput
+from ctxgc.llm.failures import Permanent
+from ctxgc.queries.endpoints import endpoint_for, parameters_for
+from ctxgc.web.markup import visible
+from ctxgc.web.setting_groups import GROUPS
+from ctxgc.web.wording import sentence
+
+# A blank field leaves a setting to the policy, so empty text needs a spelling.
+EMPTY = '""'
+
+
+@dataclass(frozen=True, slots=True)
+class Override:
+    field: forms.BoundField
+    of_policy: str
+
+    @property
+    def given(self) -> bool:
+        return self.field.value() not in (None, "")
+
+
+class SettingsForm(forms.Form):
+    title = forms.CharField(required=False)
+    tags = forms.CharField(required=False, help_text="With commas between")
+    policy = forms.ChoiceField(help_text="Overrides below stay when it changes")
+    model = forms.CharField(
+        required=False, help_text="Decides the window and how tokens are counted"
+    )
+    budget = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=MOST_TOKENS,
+        help_text="In tokens. Blank is the window less the reply’s reserve",
+    )
+
+    def __init__(self, session: models.Session, data: QueryDict | None = None) -> None:
+        initial = {
+            "title": visible(" ".join(session.title.split())),
+            "tags": ", ".join(session.tags),
+            "policy": session.policy.name,
+            "model": visible(session.model),
+            "budget": session.budget,
+            **{name: _written(value) for name, value in session.overrides.items()},
+        }
+        super().__init__(data, initial=initial)
+        self.policies = {policy.name: policy.settings for policy in models.Policy.objects.all()}
+        self.fields["policy"] = forms.ChoiceField(
+            choices=[(name, name) for name in self.policies],
+            help_text=self.fields["policy"].help_text,
+        )
+        for settings in GROUPS.values():
+            self.fields |= {name: _field(name, meaning) for name, meaning in settings.items()}
+
+    def basics(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.base_fields]
+
+    def groups(self) -> Iterator[tuple[str, list[Override], int]]:
+        """Each with its name, and how many of its settings are overridden."""
+        own = self.policies.get(self["policy"].value(), {})
+        values = Policy().model_dump() | own
+        for group, names in GROUPS.items():
+            overrides = [Override(self[name], _said(values[name])) for name in names]
+            yield group, overrides, sum(override.given for override in overrides)
+
+    def clean_tags(self) -> list[str] | None:
+        try:
+            return read_tags(self.cleaned_data["tags"]) if "tags" in self.changed_data else None
+        except BadInput as error:
+            raise forms.ValidationError(sentence(str(error))) from None
+
+    def clean(self) -> None:
+        self.overrides: dict[str, Any] = {}
+        for name in Policy.model_fields:
+            if text := self.cleaned_data.get(name):
+                try:
+                    self.overrides[name] = _read(name, text)
+                except (ValueError, RecursionError):
+                    self.add_error(name, f"Enter {_EXPECTED.get(_type(name), 'a JSON object')}.")
+        under = self.policies.get(self.cleaned_data.get("policy", ""), {})
+        try:
+            self._check_names(Policy.model_validate(under | self.overrides))
+        except ValidationError as error:
+            for each in error.errors():
+                self._reject([str(step) for step in each["loc"]], each["msg"])
+
+    def setup(self) -> Setup:
+        """A title or a model that was not touched keeps any characters that a field can't hold."""
+        data = self.cleaned_data
+        touched = {name: data[name] for name in ("title", "model") if name in self.changed_data}
+        budget = data["budget"] or 0
+        return Setup(policy=data["policy"], overrides=self.overrides, budget=budget, **touched)
+
+    def _check_names(self, policy: Policy) -> None:
+        for name, find in (("endpoint", endpoint_for), ("preset", parameters_for)):
+            try:
+                if name in self.changed_data:
+                    find(policy)
+            except Permanent as error:
+                self.add_error(name, sentence(str(error)))
+
+    def _reject(self, place: list[str], cause: str) -> None:
+        if not place:  # a rule over several settings names the one to change
+            name, _, cause = cause.removeprefix("Value error, ").partition(": ")
+            place = [name]
+        cause = "has a control character" if "match pattern" in cause else cause
+        cause = ": ".join([*place[1:], cause.removeprefix("Input ").removeprefix("String ")])
+        self.add_error(place[0] if place[0] in self.fields else None, sentence(cause))
+
+
+_EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number"}
+
+
+def _type(name: str) -> Any:
+    return Policy.model_fields[name].annotation
+
+
+def _field(name: str, meaning: str) -> forms.Field:
+    kind = _type(name)
+    options = (True, False) if kind is bool else [a for a in get_args(kind) if isinstance(a, str)]
+    if options:
+        choices = [("", "As the policy"), *((_written(each), _said(each)) for each in options)]
+        return forms.ChoiceField(choices=choices, required=False, label=name, help_text=meaning)
+    prompt = name.endswith("prompt")
+    widget = forms.Textarea({"rows": 3}) if prompt else forms.TextInput()
+    widget.attrs |= {"placeholder": "As the policy", "autocomplete": "off"}
+    return forms.CharField(
+        widget=widget, required=False, strip=not prompt, label=name, help_text=meaning
+    )
+
+
+def _is_text(name: str) -> bool:
+    return isinstance(Policy.model_fields[name].default, str)
+
+
+def _read(name: str, text: str) -> Any:
+    if _is_text(name):
+        return "" if text == EMPTY else text.replace("\r\n", "\n")
+    if _type(name) in (int, float):
+        return _type(name)(text.replace("−", "-"))
+    return json.loads(text)
+
+
+def _written(value: Any) -> str:
+    return (value or EMPTY) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _said(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "none" if value in ("", {}) else _written(value)

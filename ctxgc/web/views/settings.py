@@ -1,0 +1,58 @@
+"""A session's title, tags, policy, model, budget and overrides."""
+
+from django.db import transaction
+from django.http import HttpResponse
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.calls import try_summarizer
+from ctxgc.actions.filing import retag
+from ctxgc.actions.sessions import configure
+from ctxgc.errors import BadInput
+from ctxgc.models import Run, Session
+from ctxgc.queries.heap import policy_of
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.payload import next_payload
+from ctxgc.web.answers import answer, operator, report
+from ctxgc.web.frame import render_framed
+from ctxgc.web.request import Request
+from ctxgc.web.settings_form import SettingsForm
+from ctxgc.web.wording import sentence
+
+# Someone is waiting for the page.
+TEST_SECONDS = 30.0
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def settings(request: Request, id: str) -> HttpResponse:
+    actor = operator(request) if request.method == "POST" else None
+    context = next_payload(id)
+    form = SettingsForm(context.session, request.POST if actor else None)
+    if actor and form.is_valid():
+        try:
+            run = _save(context.session, form, actor)
+            return answer(request, report("Saved the settings.", run), request.path)
+        except BadInput as error:
+            form.add_error(None, sentence(str(error)))
+    values = {"tab": "settings", "form": form}
+    response = render_framed(request, "session/settings.html", context, values)
+    response.status_code = 400 if form.errors else 200
+    return response
+
+
+@require_POST
+def test_summarizer(request: Request, id: str) -> HttpResponse:
+    operator(request)
+    policy = policy_of(get_session(id))
+    notice = try_summarizer(
+        policy.model_copy(update={"timeout": min(policy.timeout, TEST_SECONDS)})
+    )
+    return answer(request, notice, reverse("session-settings", args=[id]))
+
+
+@transaction.atomic
+def _save(session: Session, form: SettingsForm, actor: Actor) -> Run | None:
+    if (tags := form.cleaned_data["tags"]) is not None:
+        retag(session.id, add=tags, remove=session.tags)
+    return configure(session.id, form.setup(), actor)

@@ -9,7 +9,7 @@ from ctxgc.actions.sessions import Setup, configure, create_session
 from ctxgc.actions.summaries import create_child
 from ctxgc.api.wire import ERRORS, PAGE, Body, Limit, Request, about, next_url, to_read, to_write
 from ctxgc.engine.policy import MOST_TOKENS
-from ctxgc.formats.conversations import read_tools
+from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.jsontext import sendable
 from ctxgc.models import Session
 from ctxgc.queries.access import check_may_write, visible_sessions

@@ -16,6 +16,8 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import Conversation, Json, Received
 
+NAME = "ctxgc Markdown"
+
 _TITLE = re.compile(r"\s*# ctxgc (history|summary)[ \t]*\r?\n")
 _FACT = re.compile(r"^- (\w[\w ]*): (`+) ?(.*?) ?\2[ \t]*$", re.MULTILINE)
 _MESSAGE = re.compile(r"## Message \d+: (\w+)")
@@ -75,6 +77,7 @@ def parse(text: str) -> Conversation:
         title=facts.get("Title", ""),
         model=facts.get("Model", ""),
         summary=summary,
+        format=NAME,
     )
 
 

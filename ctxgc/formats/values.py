@@ -2,11 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from ctxgc.engine.values import Dialect, Message
 
 Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A top-level value of a file: an element of its list, a line, or its one object."""
+
+    place: str
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """Something in a file that was not read, and why."""
+
+    place: str
+    reason: str
+    harmless: bool = False  # bookkeeping or an empty conversation, and not damage
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that the recording tool did to the history, such as compacting it."""
+
+    after: int  # how many messages came before it
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +42,7 @@ class Received:
     message: Message
     raw: Json
     reply: bool = False  # it comes from the provider, and not from the client
+    source: Any = None  # the records of another format that `raw` was converted from
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,3 +56,7 @@ class Conversation:
     tools: list[Json] = field(default_factory=list)
     reply_tokens: int = 0
     summary: str = ""  # of what came before the messages
+    format: str = ""  # the name of the format that it was read from
+    time: datetime | None = None  # when it began
+    parent_id: str = ""  # the `id` of the conversation that it is a sub-agent of
+    events: tuple[Event, ...] = ()

@@ -16,7 +16,7 @@ from ctxgc.engine.layout import lay_out
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound, Refused
 from ctxgc.formats import markers
-from ctxgc.formats.conversations import read_tools, reply_tokens_of
+from ctxgc.formats.envelope import read_tools, reply_tokens_of
 from ctxgc.formats.jsontext import dumps, sendable
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.replies import Reply

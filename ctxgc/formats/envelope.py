@@ -1,0 +1,21 @@
+"""What stands beside the messages in a request."""
+
+from typing import Any
+
+from ctxgc.engine.policy import MOST_TOKENS
+from ctxgc.errors import BadInput
+from ctxgc.formats.jsontext import kind_of
+from ctxgc.formats.values import Json
+
+
+def reply_tokens_of(request: Json) -> int:
+    reply = request.get("max_completion_tokens") or request.get("max_tokens")
+    return reply if isinstance(reply, int) and 0 < reply <= MOST_TOKENS else 0
+
+
+def read_tools(tools: Any) -> list[Json]:
+    if tools is None:
+        return []
+    if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
+        raise BadInput(f'"tools" must be a list of objects, not {kind_of(tools)}')
+    return tools

@@ -17,8 +17,8 @@ from ctxgc.errors import Refused
 from ctxgc.formats.chain import chain
 from ctxgc.formats.values import Received
 from ctxgc.models import Message, Part, Session
-from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.lookups import BATCH, batches
+from ctxgc.queries.recent import recent_heap
 
 
 def append(session_id: str, messages: Sequence[Received], idempotency_key: str = "") -> list[int]:
@@ -55,7 +55,7 @@ def store(session: Session, messages: Sequence[Received], heap: Heap | None = No
     """
     now = timezone.now()
     drafts = [replace(r.message, time=r.message.time or now) for r in messages]
-    before = heap or heap_to_send(session)
+    before = heap or recent_heap(session)
     heap = extend(before, drafts)
     added = heap.messages[len(before.messages) :]
     hashes = list(chain(drafts, session.chain))

@@ -20,7 +20,6 @@ from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Conversation
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Run, Session, Token
-from ctxgc.queries.heap import limits_of
 from ctxgc.queries.identity import closest
 from ctxgc.queries.payload import Context, next_payload, payload_after
 
@@ -106,9 +105,7 @@ def _record_reply(turn: Turn, reply: Reply) -> Session:
                 hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
                 if not (turn.observe or hosted):
                     calibrate(session, sent, reply.usage.input_tokens)
-                current = session.version == sent.session.version
-                heap = replace(sent.heap, limits=limits_of(session)) if current else None
-                collect_if_due(session, store(session, [received], heap))
+                collect_if_due(session, store(session, [received]))
                 return session
     # The same reply as before adds nothing, and another makes a branch.
     hashes = [*turn.resent.hashes, *chain([received.message], turn.resent.hashes[-1])]

@@ -24,7 +24,8 @@ from ctxgc.models import Part, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.models.token import Owner
 from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
-from ctxgc.queries.lookups import find_parts
+from ctxgc.queries.lookups import find_parts, get_session
+from ctxgc.queries.recent import recent_heap
 
 RESENT = "The source changed its system text"
 FROM_PARENT = "Carried over from the session that this one branched from"
@@ -61,7 +62,8 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
     if not (match and match.continues(hashes) and still_matches(match)):
         lock_owner(resent.owner)  # two callers must not both create the session
         match = closest(resent.owner, resent.key, hashes, lock=True)
-    parent = match if match and not match.continues(hashes) else None
+    branches = match and not match.continues(hashes)
+    parent = Match(get_session(match.session.id), match.shared) if match and branches else None
     with writing(
         _branch(parent).id if parent else match.session.id if match else _new(resent).id
     ) as session:
@@ -72,8 +74,10 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
             if not held or resent.conversation.envelope:
                 session.envelope = resent.conversation.envelope
             _revise_system_text(session, resent)
-            take_echo(session, messages)
-        heap = store(session, messages[held:])
+        heap = recent_heap(session)
+        if len(hashes) >= held > 0:
+            heap = take_echo(session, heap, messages)
+        heap = store(session, messages[held:], heap)
         if parent:
             _inherit(session, parent, resent.actor)
         run = collect_if_due(session, None if parent else heap)

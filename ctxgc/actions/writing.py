@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +27,7 @@ from ctxgc.engine.values import Part, State
 from ctxgc.models import Run, Session
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.recent import keep_heap
 
 
 @contextmanager
@@ -36,14 +38,23 @@ def writing(session_id: str, *, touch: bool = True) -> Iterator[Session]:
     """
     with transaction.atomic():
         session = get_session(session_id, lock=True)
-        runs = session.run_count
+        runs, before = session.run_count, _columns(session)
         with keeping_former_values(session):
             adopt_policy(session, COLLECTOR)  # someone may have edited it since the last write
             yield session
         if touch or session.run_count != runs:
             session.version += 1
             session.updated = timezone.now()
-        session.save()
+        changed = [
+            name for name, value in _columns(session).items() if before.get(name, ...) != value
+        ]
+        session.save(update_fields=changed)
+
+
+def _columns(session: Session) -> dict[str, Any]:
+    """Those that are loaded. The row is wide, and writing all of it would slow every turn."""
+    loaded = vars(session)
+    return {f.attname: copy(loaded[f.attname]) for f in session._meta.fields if f.attname in loaded}
 
 
 def adopt_policy(session: Session, actor: Actor, *, rewritten: bool = False) -> Run | None:
@@ -62,12 +73,14 @@ def collect_if_due(
     session: Session, heap: Heap | None = None, cause: Cause | None = None, *, queue: bool = True
 ) -> Run | None:
     """The end of an append. Most appends get no further than measuring the payload."""
-    heap = heap or heap_to_send(session)
+    appended, heap = heap is not None, heap or heap_to_send(session)
     payload = lay_out(heap)
     if trigger := due(heap, payload.counted):
         kind = Run.Kind.SUMMARY if trigger is Trigger.SUMMARY else Run.Kind.COLLECTION
         return run_plan(session, cause or Cause(kind, COLLECTOR), queue=queue)
     note_size(session, heap, payload)
+    if appended:
+        keep_heap(session, heap)
     if queue:
         queue_if_allowed(session, summary_trigger(heap, payload.counted))
     return None

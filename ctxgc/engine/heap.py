@@ -1,8 +1,9 @@
 """The part of a session that the collector works on."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from ctxgc.engine.limits import Limits, Model
 from ctxgc.engine.policy import Policy
@@ -70,6 +71,8 @@ class Heap:
     ready: Digest = Digest()
     tool_tokens: int = 0
     session: str = ""
+    # Where `layout` last got to. Heaps that are made from this one share it, and check it.
+    memo: list[Any] = field(default_factory=lambda: [None], compare=False, repr=False)
 
     @property
     def meter(self) -> Meter:

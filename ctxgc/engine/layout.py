@@ -1,9 +1,11 @@
 """From a heap to a valid payload, and its cost."""
 
 import math
+import operator
 import re
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 from ctxgc.engine import briefing
@@ -26,7 +28,13 @@ def lay_out(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Pa
     A call that is still open at the very end is left alone, since its result may yet arrive.
     `sending` says that it won't: the model is being asked now.
     """
-    return _Layout(heap).finish(sending, log)
+    earlier = heap.memo[0]
+    layout = earlier.copy(heap) if earlier and earlier.leads_to(heap) else _Layout(heap)
+    # The last message may still be replaced, so the next turn goes on from just before it.
+    layout.advance(len(heap.messages) - 1)
+    heap.memo[0] = layout.copy(replace(heap, memo=[None]))
+    layout.advance(len(heap.messages))
+    return layout.finish(sending, log)
 
 
 def measure(heap: Heap) -> int:
@@ -41,21 +49,49 @@ class _Layout:
         self.waiting: dict[int, str] = {}  # the id sent for each call that has no result yet
         self.strays: list[tuple[Message, Part]] = []  # results that have no call to follow
         self.call_ids: set[str] = set()
-        self.previous = 0  # the last message laid out
+        self.done = 0  # how many of the heap's messages
+        self.previous = self.last_part = 0  # the last that were laid out
         self.intact = True  # everything so far is live
         self.user_seen = False
         self.notes_due = bool(heap.notes.ledger.text or heap.notes.summary.text)
         self.instructions_due = heap.policy.instructions
 
-    def finish(self, sending: bool, log: Sequence[str]) -> Payload:
-        heap, last_part = self.heap, 0
-        for message in heap.messages:
+    def leads_to(self, heap: Heap) -> bool:
+        """Whether what is laid out so far is also the start of this other heap's payload."""
+        own = self.heap
+        if (own.policy, own.notes, own.meter, own.tool_tokens) != (
+            heap.policy,
+            heap.notes,
+            heap.meter,
+            heap.tool_tokens,
+        ):
+            return False
+        return self.done < len(heap.messages) and all(
+            map(operator.is_, own.messages[: self.done], heap.messages)
+        )
+
+    def copy(self, heap: Heap) -> "_Layout":
+        other = copy(self)
+        other.heap, other.entries, other.shares = heap, self.entries[:], self.shares.copy()
+        other.waiting, other.strays, other.call_ids = (
+            {**self.waiting},
+            self.strays[:],
+            {*self.call_ids},
+        )
+        return other
+
+    def advance(self, count: int) -> None:
+        for message in self.heap.messages[self.done : max(count, 0)]:
+            self.done += 1
             if parts := [part for part in message.parts if part.present]:
                 for part in parts:
-                    self.intact &= part.live and part.id == last_part + 1
-                    last_part = part.id
+                    self.intact &= part.live and part.id == self.last_part + 1
+                    self.last_part = part.id
                 self.add(message, parts)
                 self.previous = message.id
+
+    def finish(self, sending: bool, log: Sequence[str]) -> Payload:
+        heap = self.heap
         reserved = 0
         pending = not sending and any(id in self.waiting for id in heap.cursor.open_calls)
         if pending:

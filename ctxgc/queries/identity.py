@@ -62,7 +62,9 @@ def lock_owner(owner: Owner) -> None:
 
 
 def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool) -> Match | None:
-    sessions = sessions.defer("envelope", "tools").order_by("-message_count", "-appended")
+    sessions = sessions.only("chain", "message_count", "task_end").order_by(
+        "-message_count", "-appended"
+    )
     messages = Message.objects.filter(session__in=sessions.order_by().values("id"))
 
     def known(count: int) -> bool:

@@ -12,8 +12,9 @@ from ctxgc.engine.values import Dialect, Fate
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.values import Json
 from ctxgc.models import Record, Session
-from ctxgc.queries.heap import heap_to_send, whole_messages
+from ctxgc.queries.heap import whole_messages
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.recent import recent_heap
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ class Context:
 
 def next_payload(session_id: str, *, sending: bool = False) -> Context:
     def read(session: Session) -> Context:
-        return context_of(session, heap_to_send(session), sending=sending)
+        return context_of(session, recent_heap(session), sending=sending)
 
     return consistently(session_id, read)
 
@@ -77,7 +78,7 @@ def payload_after(session_id: str, last: int) -> Context:
     """The payload if the history ended at message `last`, under today's states. Stores nothing."""
 
     def read(session: Session) -> Context:
-        heap = heap_to_send(session)
+        heap = recent_heap(session)
         shown = any(message.id == last for message in heap.messages)
         if shown and heap.notes.horizon <= last:
             heap = rewound(heap, last)

@@ -6,13 +6,28 @@ import pytest
 from django.db import IntegrityError, connection
 from django.test.utils import CaptureQueriesContext
 
+from ctxgc.actions.edit import edit_part
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
+from ctxgc.engine.layout import lay_out
 from ctxgc.engine.values import Dialect, State
+from ctxgc.formats.render import render_payload
 from ctxgc.models import Policy, Session
 from ctxgc.queries import heap
 from ctxgc.queries.history import export
-from tests.build import OPERATOR, add, assistant, call, chat, result, rounds, sent, user
+from tests.build import (
+    OPERATOR,
+    add,
+    assistant,
+    body,
+    call,
+    chat,
+    result,
+    rounds,
+    sent,
+    summarize,
+    user,
+)
 
 
 def test_nul_is_kept_in_text_arguments_and_unknown_fields(new_session):
@@ -106,3 +121,30 @@ def test_the_database_itself_refuses_to_lose_a_pin(new_session):
     set_state(session.id, State.PINNED, OPERATOR, part_ids=[1])
     with pytest.raises(IntegrityError, match="part_pin_is_live"):
         session.parts.update(fate="collected", reason="outranked", fate_run=1)
+
+
+def test_a_heap_kept_between_turns_is_read_once_and_gives_what_storage_gives(
+    transactional_db, new_session
+):
+    session = new_session(user("Go."), budget=2500)
+    changes = [
+        lambda: set_state(session.id, State.PINNED, OPERATOR, part_ids=[4]),
+        lambda: summarize(session),
+        lambda: configure(
+            session.id, Setup(model="claude-x", overrides={"instructions": True}), OPERATOR
+        ),
+        lambda: edit_part(session.id, 1, "Go on.", OPERATOR),
+    ]
+    for n in range(16):
+        for message in rounds(1, start=n):
+            add(session, message)
+            stored = lay_out(heap.heap_to_send(session))
+            assert body(session) == render_payload(stored, [], Dialect.OPENAI)
+            assert session.payload_tokens == stored.tokens
+        if n % 4 == 3:
+            changes.pop(0)()
+    configure(session.id, Setup(budget=9000), OPERATOR)
+    add(session, user("More."))
+    with mock.patch.object(heap, "_rows", side_effect=AssertionError):
+        add(session, assistant("Ok."))
+        assert sent(session)[-1] == assistant("Ok.")

@@ -35,8 +35,10 @@ def _invocation(call: Part, length: int) -> str:
     name = shorten(call.tool, 32)
     arguments = " ".join(prose(call)[:400].split())
     room = max(16, length - len(name) - 2)
-    if len(arguments) > room:
-        # The target of a command or a path is usually at its end.
+    if len(arguments) > 3 * room:
+        arguments = shorten(arguments, room)
+    elif len(arguments) > room:
+        # The target of a short command or a path is usually at its end.
         start = room // 3
         arguments = f"{arguments[:start]}…{arguments[start + 1 - room :]}"
     return f"{name}({arguments})"

@@ -138,7 +138,7 @@ class _Relay:
     async def shrink(self, response: httpx2.Response) -> bool:
         """Whether the error is an overflow, and there is now a smaller payload to try."""
         overflow = read_overflow(response.status_code, await _read(response))
-        smaller = overflow and await in_thread(requests.retry, self.forward, overflow)
+        smaller = await in_thread(requests.retry, self.forward, overflow) if overflow else None
         self.forward = smaller or self.forward
         return bool(smaller)
 

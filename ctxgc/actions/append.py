@@ -109,6 +109,7 @@ def _message_row(
         dialect=message.dialect,
         fields=message.fields,
         raw=received.raw,
+        source=received.source or None,
         awaits_echo=received.reply,
     )
 

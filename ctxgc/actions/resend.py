@@ -1,9 +1,9 @@
 """Taking in a whole history of which we may hold the start."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from django.db import transaction
 
@@ -14,7 +14,7 @@ from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, reconfigure, setup_of
 from ctxgc.actions.summaries import create_child
-from ctxgc.actions.writing import collect_if_due, run_plan, writing
+from ctxgc.actions.writing import collect_if_due, log_event, run_plan, writing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind, Role, Seal, State
 from ctxgc.errors import Refused
@@ -23,6 +23,7 @@ from ctxgc.formats.values import Conversation
 from ctxgc.models import Part, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.models.token import Owner
+from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
 from ctxgc.queries.lookups import find_parts, get_session
 from ctxgc.queries.recent import recent_heap
@@ -43,6 +44,7 @@ class Resent:
     actor: Actor
     title: str = ""
     parent: str | None = None
+    columns: Mapping[str, object] = field(default_factory=dict)  # for a session that is new
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,18 +79,36 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
         heap = recent_heap(session)
         if len(hashes) >= held > 0:
             heap = take_echo(session, heap, messages)
-        heap = store(session, messages[held:], heap)
+        heap = _store_up_to_events(session, heap, resent)
+        heap = store(session, messages[session.message_count :], heap)
         if parent:
             _inherit(session, parent, resent.actor)
         run = collect_if_due(session, None if parent else heap)
     return CaughtUp(session, session.message_count - held, None if run or parent else heap)
 
 
+def _store_up_to_events(session: Session, heap: Heap, resent: Resent) -> Heap:
+    """Each compaction that is new is logged when the history has reached its place."""
+    held, messages = session.message_count, resent.conversation.messages
+    events = sorted(resent.conversation.events, key=lambda event: event.after)
+    if not (events := [event for event in events if held <= event.after <= len(messages)]):
+        return heap
+    logged = session.runs.filter(kind=Run.Kind.COMPACTION, at_message=held).count()
+    for event in events[min(logged, sum(event.after == held for event in events)) :]:
+        store(session, messages[session.message_count : event.after], heap)
+        collect_if_due(session)
+        log_event(session, Cause(Run.Kind.COMPACTION, resent.actor, event.text))
+        heap = heap_to_send(session)
+    return heap
+
+
 def _new(resent: Resent) -> Session:
-    setup = replace(resent.setup, title=resent.title)
+    setup, columns = replace(resent.setup, title=resent.title), resent.columns
     if resent.parent:
-        return create_child(resent.parent, resent.owner, resent.actor, setup, key=resent.key)
-    return create_session(resent.owner, setup, key=resent.key)
+        return create_child(
+            resent.parent, resent.owner, resent.actor, setup, key=resent.key, **columns
+        )
+    return create_session(resent.owner, setup, key=resent.key, **columns)
 
 
 def _branch(match: Match) -> Session:

@@ -1,14 +1,20 @@
-"""From a file's bytes to the JSON values in it, however it was saved."""
+"""From a file's bytes to its text, a stretch at a time, however it was saved."""
 
 import codecs
 import json
 import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from ctxgc.errors import BadInput
 
-LARGEST_FILE = 512 * 2**20
+CHUNK_BYTES = 2**20
+# Of anything that has to be held whole: a Markdown file, or one record of a JSON file.
+LONGEST_TEXT = 512 * 2**20
+# Stands for bytes that are not text, so that they cost only the record that holds them.
+UNDECODED = "\uffff\ufdef\ufffe\ufdee"
+NOT_TEXT = "it holds bytes that are not valid in its encoding"
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -17,60 +23,61 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
-# Files that were joined keep their byte-order marks, and old tools end a file with Ctrl-Z.
-_BETWEEN_VALUES = re.compile(r"[\s\ufeff\x1a]*")
 
 
 def read_file(path: Path) -> str:
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise BadInput(f"larger than the limit of {LARGEST_FILE // 2**20} MB")
-        return decode(path.read_bytes())
+        with path.open("rb") as file:
+            return whole(decode(iter(lambda: file.read(CHUNK_BYTES), b"")))
     except OSError as error:
-        raise BadInput((error.strerror or "can't be read").lower()) from None
+        raise unreadable(error) from None
 
 
-def decode(data: bytes) -> str:
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), None)
-    encoding = encoding or json.detect_encoding(data)
+def unreadable(error: OSError) -> BadInput:
+    return BadInput((error.strerror or str(error) or "can't be read").lower())
+
+
+def whole(texts: Iterable[str]) -> str:
+    held, length = [], 0
+    for text in texts:
+        held.append(text)
+        if (length := length + len(text)) > LONGEST_TEXT:
+            raise BadInput(f"larger than the limit of {LONGEST_TEXT // 2**20} MB")
+    text = "".join(held)
+    if (at := text.find(UNDECODED)) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise BadInput(NOT_TEXT, f"line {line}")
+    return text
+
+
+def decode(chunks: Iterator[bytes]) -> Iterator[str]:
+    first = next(chunks, b"")
+    encoding = next((name for bom, name in _BOMS if first.startswith(bom)), None)
+    encoding = encoding or json.detect_encoding(first)
+    decoder = codecs.getincrementaldecoder(encoding)("ctxgc")
+    undecided = encoding == "utf-8"
+    for chunk in chain([first], chunks):
+        if undecided and not chunk.isascii():
+            undecided = False
+            if _from_windows(chunk):
+                decoder = codecs.getincrementaldecoder("cp1252")("ctxgc")
+        yield decoder.decode(chunk)
+    yield decoder.decode(b"", final=True)
+
+
+def _from_windows(chunk: bytes) -> bool:
+    """Older editors there save in Windows-1252."""
+    text, _ = codecs.utf_8_decode(chunk, "ctxgc", False)
+    return UNDECODED in text and not _UTF8_SEQUENCE.search(chunk)
+
+
+def _keep_or_mark(error: UnicodeError) -> tuple[str | bytes, int]:
+    """Halves of characters are kept, as real transcripts hold them."""
+    assert isinstance(error, UnicodeDecodeError)
     try:
-        return data.decode(encoding, "surrogatepass")
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8" and not _UTF8_SEQUENCE.search(data):
-            try:
-                return data.decode("cp1252")  # as older Windows editors save it
-            except UnicodeDecodeError:
-                pass
-        name = encoding.removesuffix("-sig").upper()
-        raise BadInput(f"not valid {name} text", f"byte {error.start + 1}") from None
+        return codecs.lookup_error("surrogatepass")(error)
+    except UnicodeDecodeError:
+        return UNDECODED, error.end
 
 
-def json_values(text: str) -> list[tuple[int, Any]]:
-    """Each top-level value with its line: one for a JSON file, many for JSON Lines."""
-    decoder = json.JSONDecoder(strict=False)
-    values: list[tuple[int, Any]] = []
-    start, end, line = 0, 0, 1
-    while True:
-        gap = _BETWEEN_VALUES.match(text, end)
-        position = gap.end() if gap else end
-        if position == len(text):
-            break
-        line, start = line + text.count("\n", start, position), position
-        try:
-            value, end = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            raise BadInput(_cause(error), f"line {error.lineno}, column {error.colno}") from None
-        except RecursionError:
-            raise BadInput("nested too deeply", f"line {line}") from None
-        except ValueError:
-            raise BadInput("holds a number with too many digits", f"line {line}") from None
-        values.append((line, value))
-    if not values:
-        raise BadInput("the file is empty")
-    return values
-
-
-def _cause(error: json.JSONDecodeError) -> str:
-    if not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated"):
-        return "the JSON is cut off"
-    return f"not valid JSON ({error.msg.removesuffix(' at').lower()})"
+codecs.register_error("ctxgc", _keep_or_mark)

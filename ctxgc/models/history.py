@@ -23,6 +23,7 @@ class Message(models.Model):
     fields = AnyJSONField(default=dict)
     awaits_echo = models.BooleanField(default=False)  # a reply that its client has yet to resend
     raw = AnyJSONField()  # exactly as received
+    source = AnyJSONField(null=True, blank=True)  # the record of another format that `raw` is from
     reply = AnyJSONField(null=True, blank=True)  # as the provider gave it, if the client's differs
 
     class Meta:

@@ -52,6 +52,7 @@ class Run(models.Model):
         SUMMARY = "summary"
         FAILURE = "failure", "Summary failure"
         UNDO = "undo"
+        COMPACTION = "compaction", "Compaction by the agent’s tool"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="runs", db_index=False)
     number = models.PositiveIntegerField()

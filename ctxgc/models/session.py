@@ -35,6 +35,8 @@ class Session(models.Model):
         "self", models.PROTECT, null=True, blank=True, related_name="children"
     )
     relation = models.CharField(max_length=16, choices=Relation, blank=True)
+    # The key of an imported sub-agent's parent, until that has been imported too.
+    parent_key = models.CharField(max_length=255, blank=True, db_index=True)
     branched_after = models.PositiveIntegerField(default=0)  # the last message it shares
     created = models.DateTimeField(default=timezone.now)
     updated = models.DateTimeField(default=timezone.now)

@@ -3,12 +3,13 @@
 Pages are cut by rows and not by messages, since one message may have thousands of blocks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from django.db.models import Max, Min
 
 from ctxgc.errors import NotFound
 from ctxgc.models import Part, Session
+from ctxgc.queries.compactions import Compaction, compactions
 from ctxgc.queries.part_filter import PartFilter, leads
 from ctxgc.queries.transcript import ANSWERS, Heading, Row, read_rows
 
@@ -22,6 +23,7 @@ class ShownMessage:
     heading: Heading
     rows: list[Row]
     continued: bool  # its first rows are on an earlier page
+    follows: list[Compaction] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +33,7 @@ class Page:
     messages: list[ShownMessage]
     earlier: bool
     later: bool
+    closing: list[Compaction]  # after the last message of the history
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,4 +107,10 @@ def _page(
         heading = row.lead.message
         message = ShownMessage(heading, [], continued=heading.number == previous)
         messages.setdefault(heading.number, message).rows.append(row)
-    return Page(span.start, span.stop, [*messages.values()], previous is not None, later)
+    closing: list[Compaction] = []
+    if messages and session.run_count and not wanted.chosen:
+        last = max(messages) - 1 if later else session.message_count
+        for event in compactions(session, previous or 0, last):
+            after = (shown.follows for number, shown in messages.items() if number > event.after)
+            next(after, closing).append(event)
+    return Page(span.start, span.stop, [*messages.values()], previous is not None, later, closing)

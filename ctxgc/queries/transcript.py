@@ -114,11 +114,13 @@ def read_part(session: Session, number: int, start: int, length: int) -> ShownPa
     raise NotFound(f"the session has no part {number}")
 
 
-def read_raw(session: Session, number: int, length: int | None = None) -> Excerpt:
-    """The JSON text of a message as it was received: all of it, or its start."""
-    raw = Substr("raw", 1, None if length is None else length + 1, output_field=TextField())
+def read_raw(
+    session: Session, number: int, length: int | None = None, column: str = "raw"
+) -> Excerpt:
+    """The JSON text of a message as it was received, or of its source: all of it, or its start."""
+    raw = Substr(column, 1, None if length is None else length + 1, output_field=TextField())
     for text in session.messages.filter(number=number).values_list(raw, flat=True):
-        return Excerpt(text) if length is None else Excerpt.of(text, length)
+        return Excerpt(text or "") if length is None else Excerpt.of(text or "", length)
     raise NotFound(f"the session has no message {number}")
 
 

@@ -1,13 +1,15 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.importing import import_file
-from ctxgc.actions.sessions import Setup
+from ctxgc.actions.importing import Importer, Unread, import_sources
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
-from ctxgc.errors import BadInput
+from ctxgc.formats import conversations
+from ctxgc.formats.sources import File, sources_in
+from ctxgc.formats.values import Event
 from ctxgc.models import Session
 from ctxgc.queries.history import export
 from tests.build import OPERATOR, assistant, part, sent, system, user
@@ -20,7 +22,9 @@ def load(owner, tmp_path):
     def load(content):
         path = tmp_path / "log.json"
         path.write_text(json.dumps(content))
-        return import_file(path, owner, OPERATOR, Setup())
+        return list(
+            import_sources(sources_in(File("log", path.name), path), Importer(owner, OPERATOR))
+        )
 
     return load
 
@@ -71,7 +75,56 @@ def test_an_anthropic_request_is_exported_equal_with_all_its_fields(load):
     assert (session.window, session.reply_tokens, session.exact) == (200_000, 2000, False)
 
 
-def test_a_file_with_a_fault_stores_nothing(load):
-    with pytest.raises(BadInput, match="conversation 2, message 1"):
-        load([{"messages": OKS}, {"messages": [{"role": "wizard"}]}])
+def test_a_damaged_conversation_is_reported_and_mending_it_adds_only_that_one(load):
+    unread, imported = load([{"messages": [{"role": "wizard"}]}, {"messages": OKS}])
+    assert (unread.where, unread.failed, imported.added) == ("log, item 1, message 1", False, 3)
+    again = load([{"messages": [user("Hello")]}, {"messages": OKS}])
+    assert [each.added for each in again] == [1, 0]
+
+
+def test_a_file_of_which_nothing_can_be_read_fails_once(load):
+    (unread,) = load([{"messages": [{"role": "wizard"}]}] * 3)
+    assert isinstance(unread, Unread)
+    assert unread.failed
+    assert unread.reason.endswith("(and 2 more)")
     assert not Session.objects.exists()
+
+
+@pytest.fixture
+def foreign(monkeypatch):
+    """A format whose records name their parent and their compactions."""
+    read = conversations.read_records
+
+    def with_facts(found):
+        events = tuple(Event(*event) for event in found.envelope.get("compacted", ()))
+        messages = [replace(received, source={"uuid": "u-17"}) for received in found.messages]
+        parent = found.envelope.get("of", "")
+        return replace(found, messages=messages, events=events, parent_id=parent)
+
+    monkeypatch.setattr(conversations, "read_records", lambda r: map(with_facts, read(r)))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sub_agent_joins_its_parent_whichever_comes_first(load, foreign, order):
+    for facts in [{"id": "a", "title": "A"}, {"id": "b", "title": "B", "of": "a"}][::order]:
+        load({"messages": OKS, **facts})
+    child = Session.objects.get(title="B")
+    assert (child.parent.title, child.relation) == ("A", "subagent")
+
+
+def test_two_that_name_each_other_as_parent_make_no_ring(load, foreign):
+    load([{"messages": OKS, "id": "a", "of": "b"}, {"messages": OKS, "id": "b", "of": "a"}])
+    assert Session.objects.filter(parent=None).count() == 1
+
+
+def test_a_compaction_is_logged_once_and_shown_at_its_place(load, foreign, client, owner):
+    early = {"messages": OKS, "compacted": [[2, "First note"], [3, "Second note"]]}
+    late = {"messages": OKS * 2, "compacted": [*early["compacted"], [6, "Third note"]]}
+    session = [load(content) for content in (early, early, late, late)][-1][0].session
+    assert list(session.runs.order_by("number").values_list("at_message", flat=True)) == [2, 3, 6]
+    client.force_login(owner)
+    page = client.get(f"/sessions/{session.id}/").text
+    marks = ['id="m2"', "First note", 'id="m3"', "Second note", 'id="m6"', "Third note"]
+    assert sorted(marks, key=page.index) == marks
+    assert "First note" in client.get(f"/sessions/{session.id}/runs/1/").text
+    assert "u-17" in client.get(f"/sessions/{session.id}/messages/1/raw/").text

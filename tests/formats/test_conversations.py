@@ -64,7 +64,7 @@ def test_the_format_is_told_from_the_content(read, extra, dialect):
     [
         ("  \n", "the file is empty"),
         ('{"messages": [\n{"role": "us', "line 2, column 10: the JSON is cut off"),
-        ("name,age", "line 1, column 1: not valid JSON (expecting value)"),
+        ("name,age", "not in a known format"),
         ('{"rows": []}', "not in a known format (OpenAI chat, Anthropic messages"),
         ('{"messages": []}', "it holds no messages"),
         ('{"messages": {}}', '"messages" must be a list, not an object'),
@@ -83,7 +83,7 @@ def test_the_format_is_told_from_the_content(read, extra, dialect):
             "message 1: nested more than 100",
         ),
         ("[" * 100_000, "line 1: nested too deeply"),
-        ('["é", "'.encode() + b'\xff"]', "byte 9: not valid UTF-8 text"),
+        ('["é'.encode() + b'\xff"]', "line 1, column 4: it holds bytes that are not valid"),
     ],
     ids=range(16),
 )

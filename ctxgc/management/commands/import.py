@@ -1,29 +1,40 @@
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from django.core.management.base import CommandParser
+from rich.console import Console
+from rich.progress import Progress
 
 from ctxgc.actions.accounts import first_admin
 from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.importing import Imported, import_file
+from ctxgc.actions.importing import Imported, Importer, Unread, import_sources
 from ctxgc.actions.sessions import Setup
-from ctxgc.errors import BadInput
+from ctxgc.engine.pressure import Health
+from ctxgc.errors import BadInput, Refused
+from ctxgc.formats.sources import File, Source, files_in, sources_in
+from ctxgc.formats.watch import Watch
 from ctxgc.management import base
-from ctxgc.management.report import printable, warnings
-from ctxgc.queries.lookups import get_policy
+from ctxgc.management.report import printable
+from ctxgc.queries.lookups import get_policy, get_session
 
-SUFFIXES = (".json", ".jsonl", ".ndjson")
-MARKDOWN_NAMES = ("history.md", "summary.md")
+STANDARD_INPUT = Path("-")
+WATCH_SECONDS = 1
 
 
 class Command(base.Command):
-    help = "Import conversations from files or folders"
+    help = "Import conversations from files, folders or archives"
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
-            "paths", nargs="+", type=Path, metavar="PATH", help="a file, or a folder to search"
+            "paths",
+            nargs="+",
+            type=Path,
+            metavar="PATH",
+            help="a file, a folder to search, or - for standard input",
         )
         parser.add_argument("--policy", metavar="NAME", help="default for new sessions: tracing")
         base.add_budget(parser, "default: the model's window, less room for the reply")
@@ -31,57 +42,100 @@ class Command(base.Command):
         parser.add_argument(
             "--parent", metavar="SESSION", help="import as sub-agents of this session"
         )
-        parser.add_argument("--json", action="store_true", help="print the result as JSON")
+        output = parser.add_mutually_exclusive_group()
+        output.add_argument("--json", action="store_true", help="print the result as JSON")
+        output.add_argument(
+            "--watch", action="store_true", help="go on importing what is written, until Ctrl-C"
+        )
 
-    def handle(self, *, paths: list[Path], json: bool, **options: Any) -> None:
+    def handle(self, *, paths: list[Path], json: bool, watch: bool, **options: Any) -> None:
         setup = Setup(policy=options["policy"], budget=options["budget"], model=options["model"])
         if setup.policy is not None:
             get_policy(setup.policy)
-        owner = first_admin()
+        if options["parent"]:
+            get_session(options["parent"])
+        importer = Importer(first_admin(), COMMAND_LINE, setup, options["parent"])
+        if watch:
+            self.watch(paths, importer)
         sessions: list[dict[str, Any]] = []
         skipped: list[dict[str, str]] = []
         failed = False
-        for path, wanted in (found for given in paths for found in _files(given)):
-            try:
-                if not wanted:
-                    raise BadInput(f"not a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file")
-                for imported in import_file(path, owner, COMMAND_LINE, setup, options["parent"]):
-                    session = imported.session
-                    sessions.append(
-                        {"id": session.id, "title": session.title, "added": imported.added}
-                    )
-                    self.report(imported, quiet=json)
-            except BadInput as error:
-                failed |= wanted
-                where = ", ".join(filter(None, (str(path), error.place)))
-                skipped.append({"where": where, "reason": error.cause})
-                self.tell(printable(f"{where}: {error.cause}"))
+        with Progress(
+            console=Console(stderr=True),
+            transient=True,
+            disable=not sys.stderr.isatty(),
+            redirect_stdout=sys.stdout.isatty(),
+        ) as bar:
+            for result in import_sources(_sources(paths, bar), importer):
+                _report(result, quiet=json)
+                if isinstance(result, Unread):
+                    failed |= result.failed
+                    skipped.append({"where": result.where, "reason": result.reason})
+                else:
+                    id, title = result.session.id, result.session.title
+                    sessions.append({"id": id, "title": title, "added": result.added})
         if json:
             self.print_json({"sessions": sessions, "skipped": skipped})
         if failed or not sessions:
             sys.exit(1)
 
-    def report(self, imported: Imported, *, quiet: bool) -> None:
-        session = imported.session
-        if not quiet:
-            self.stdout.write(
-                f"{session.id}  {printable(session.title)}: {imported.added:,} messages added;"
-                f" history {session.history_tokens:,} tokens, payload {session.payload_tokens:,}"
-            )
-        for warning in warnings(session.id):
-            self.tell(f"{session.id}: {warning}")
+    def watch(self, paths: list[Path], importer: Importer) -> NoReturn:
+        for path in paths:
+            if not path.exists():
+                raise Refused(f"{printable(str(path))}: no such folder to watch")
+        self.tell("Watching for new messages; Ctrl-C stops.")
+        watch = Watch(paths)
+        told: set[Unread] = set()
+        while True:
+            started = time.monotonic()
+            sources = (source for found in watch.changed() for source in sources_in(*found))
+            for result in import_sources(sources, importer, growing=True):
+                if isinstance(result, Unread) and result not in told:
+                    told.add(result)
+                    _report(result)
+                elif isinstance(result, Imported) and result.added:
+                    _report(result)
+            sys.stdout.flush()
+            # A changed file is read whole, so a large one must not keep a processor busy.
+            time.sleep(min(10 * WATCH_SECONDS, max(WATCH_SECONDS, time.monotonic() - started)))
 
 
-def _files(path: Path) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether it should be read. A folder with none stands for itself."""
-    if not path.is_dir():
-        yield path, True
+def _report(result: Imported | Unread, *, quiet: bool = False) -> None:
+    """Uses `print`, whose lines go above the progress bar."""
+    if isinstance(result, Unread):
+        print(printable(f"{result.where}: {result.reason}"), file=sys.stderr)
         return
-    inside = (found for found in sorted(path.rglob("*")) if found.is_file())
-    files = [f for f in inside if not any(p.startswith(".") for p in f.relative_to(path).parts)]
-    yield from ((file, _wanted(file)) for file in files or [path])
+    session = result.session
+    if not quiet:
+        print(
+            f"{session.id}  {printable(session.title)}: {result.added:,} messages added;"
+            f" history {session.history_tokens:,} tokens, payload {session.payload_tokens:,}"
+        )
+    if advice := Health(session.health).advice:
+        print(f"{session.id}: {advice}", file=sys.stderr)
 
 
-def _wanted(file: Path) -> bool:
-    """Most Markdown in a folder is somebody's notes, and no fault of the import."""
-    return file.suffix.lower() in SUFFIXES or file.name in MARKDOWN_NAMES
+def _sources(paths: list[Path], bar: Progress) -> Iterator[Source]:
+    files: list[tuple[File | None, Path]] = []
+    for path in paths:
+        files.extend(files_in(path) or [(None, path)])
+    sizes = [_size(path) if file and file.wanted else 0 for file, path in files]
+    task, done = bar.add_task("Importing", total=sum(sizes)), 0
+    for (file, path), size in zip(files, sizes, strict=True):
+
+        def advance(share: float, done: int = done, size: int = size) -> None:
+            bar.update(task, completed=done + share * size)
+
+        if path == STANDARD_INPUT:
+            yield from sources_in(File("standard input", "stdin"), sys.stdin.buffer, advance)
+        elif file:
+            yield from sources_in(file, path, advance)
+        else:
+            yield Source.failing(File(str(path), path.name), BadInput("the folder has no files"))
+        done += size
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_size
+    return 1

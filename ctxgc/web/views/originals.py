@@ -11,7 +11,7 @@ from ctxgc.models import Session
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.story import read_story
-from ctxgc.queries.transcript import PREVIEW_CHARS, read_part, read_raw
+from ctxgc.queries.transcript import PREVIEW_CHARS, Excerpt, read_part, read_raw
 from ctxgc.web import request as asked
 from ctxgc.web.content import content_of
 from ctxgc.web.request import Request
@@ -60,6 +60,14 @@ def raw_json(request: HttpRequest, id: str, number: int) -> HttpResponse:
 
 
 def _json(session: Session, message: int, length: int) -> dict[str, object]:
-    excerpt = read_raw(session, message, length)
-    shown = excerpt.text if excerpt.more else dumps(json.loads(excerpt.text), indent=2)
-    return {"json": shown, "cut": excerpt.more}
+    excerpt, source = (read_raw(session, message, length, column) for column in ("raw", "source"))
+    return {
+        "json": _laid_out(excerpt),
+        "cut": excerpt.more,
+        "source": source.text and _laid_out(source),
+        "source_cut": source.more,
+    }
+
+
+def _laid_out(excerpt: Excerpt) -> str:
+    return excerpt.text if excerpt.more else dumps(json.loads(excerpt.text), indent=2)

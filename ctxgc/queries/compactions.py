@@ -1,0 +1,26 @@
+"""Where the tool that wrote an imported history compacted it."""
+
+from dataclasses import dataclass
+
+from django.db.models.functions import Left
+
+from ctxgc.models import Run, Session
+from ctxgc.models.fields import AnyTextField
+from ctxgc.queries.transcript import PREVIEW_CHARS
+
+MOST_ON_A_PAGE = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    run: int
+    after: int
+    text: str
+
+
+def compactions(session: Session, first: int, last: int) -> list[Compaction]:
+    """Those that came after one of these messages."""
+    runs = session.runs.filter(kind=Run.Kind.COMPACTION, at_message__range=(first, last))
+    start = Left("note", PREVIEW_CHARS + 1, output_field=AnyTextField())
+    rows = runs.order_by("number").values_list("number", "at_message", start)
+    return [Compaction(*row) for row in rows[:MOST_ON_A_PAGE]]

@@ -9,13 +9,13 @@ from ctxgc.models import Record, Run, Session
 
 
 def in_force(session: Session) -> QuerySet[Run]:
-    """The runs that have not been undone, newest first."""
-    return session.runs.filter(undoes=None, undone_by=None).order_by("-number")
+    """The runs that have not been undone, newest first. An event only repeats another's notes."""
+    return session.runs.filter(undoes=None, undone_by=None, event=False).order_by("-number")
 
 
 def undoable_run(session: Session) -> Run | None:
     """Of a settings change only what it collected is undone; a late prune goes with its cause."""
-    runs = in_force(session).filter(event=False).exclude(kind=Run.Kind.SETTINGS, record_count=0)
+    runs = in_force(session).exclude(kind=Run.Kind.SETTINGS, record_count=0)
     return runs.exclude(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE).first()
 
 

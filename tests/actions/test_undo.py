@@ -2,6 +2,7 @@ import pytest
 
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
+from ctxgc.actions.jobs import cancel, request_summary
 from ctxgc.actions.state import set_state
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
@@ -61,3 +62,15 @@ def test_a_preview_is_not_applied_to_a_session_that_has_moved_on(new_session):
     add(session, assistant("Done."))
     with pytest.raises(Refused, match="moved on"):
         collect(session.id, OPERATOR, budget=3000, previewed=version)
+
+
+def test_an_event_does_not_bring_back_the_ledger_of_a_run_that_was_undone(new_session):
+    session = new_session(user("Fix it."), *rounds(13), budget=4_000, keep_last_n_messages=2)
+    whole = sent(session)
+    collect(session.id, OPERATOR)
+    request_summary(session.id, OPERATOR)
+    cancel(session.id, OPERATOR)
+    undo(session.id, OPERATOR)
+    collect(session.id, OPERATOR)
+    undo(session.id, OPERATOR)
+    assert sent(session) == whole

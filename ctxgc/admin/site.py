@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 admin.site.site_header = admin.site.site_title = "ctxgc admin"
 admin.site.index_title = "Admin"
+admin.site.enable_nav_sidebar = False  # the lists need the room
 
 
 @login_not_required

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 
-from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, Subquery
+from django.db.models import (
+    BooleanField,
+    Exists,
+    Expression,
+    ExpressionWrapper,
+    OuterRef,
+    Q,
+    Subquery,
+)
 from django.utils import timezone
 
 from ctxgc.engine.pressure import Health
@@ -82,12 +90,15 @@ def alerts() -> list[Alert]:
     """Every problem that there is now. Archived sessions raise none."""
     found = [] if worker_is_up() else [Alert(Problem.WORKER_DOWN)]
     failed = Job.objects.filter(session=OuterRef("id")).exclude(error="").order_by("-id")
-    sessions = Session.objects.filter(archived=False).order_by("-updated")
-    for problem in OF_SESSIONS:
-        rows = sessions.filter(having(problem)).annotate(error=Subquery(failed.values("error")[:1]))
+    troubled = Session.objects.filter(having_any(), archived=False).order_by("-updated")
+    rows = list(
+        troubled.values_list("id", "title", Subquery(failed.values("error")[:1]), *_tests())
+    )
+    for n, problem in enumerate(OF_SESSIONS):
         cases = tuple(
             Case(id, title, (error or "") if problem is Problem.SUMMARY_FAILING else "")
-            for id, title, error in rows.values_list("id", "title", "error")
+            for id, title, error, *results in rows
+            if results[n]
         )
         if cases:
             found.append(Alert(problem, cases))
@@ -95,11 +106,14 @@ def alerts() -> list[Alert]:
 
 
 def problems_of(session_ids: Collection[str]) -> dict[str, list[Problem]]:
-    tests = [ExpressionWrapper(having(problem), BooleanField()) for problem in OF_SESSIONS]
     return {
         id: [problem for problem, has in zip(OF_SESSIONS, results, strict=True) if has]
-        for id, *results in Session.objects.filter(id__in=session_ids).values_list("id", *tests)
+        for id, *results in Session.objects.filter(id__in=session_ids).values_list("id", *_tests())
     }
+
+
+def having_any() -> Q:
+    return Q(*map(having, OF_SESSIONS), _connector=Q.OR)
 
 
 def having(problem: Problem) -> Q:
@@ -126,3 +140,7 @@ def having(problem: Problem) -> Q:
             return going & Q(Exists(recent[OFTEN_RUNS - 1 :]))
         case _:
             return Q(health=Health(problem))
+
+
+def _tests() -> list[Expression]:
+    return [ExpressionWrapper(having(problem), BooleanField()) for problem in OF_SESSIONS]

@@ -12,7 +12,7 @@ from django.db.models.functions import Cast, Lower, StrIndex
 from django.db.models.lookups import GreaterThan
 
 from ctxgc.models import Policy, Run, Session
-from ctxgc.queries.attention import OF_SESSIONS, Problem, having
+from ctxgc.queries.attention import Problem, having, having_any
 
 ORDERS: dict[str, F | Lower] = {
     "updated": F("updated"),
@@ -47,8 +47,8 @@ def matching_sessions(chosen: SessionFilter) -> QuerySet[Session]:
     if chosen.policy:
         sessions = sessions.filter(policy__name=chosen.policy)
     if chosen.health:
-        problems = OF_SESSIONS if chosen.health == ANY_PROBLEM else [Problem(chosen.health)]
-        sessions = sessions.filter(reduce(or_, map(having, problems)))
+        ailing = having_any() if chosen.health == ANY_PROBLEM else having(Problem(chosen.health))
+        sessions = sessions.filter(ailing)
     sort = chosen.sort or DEFAULT_ORDER
     column = ORDERS[sort.removeprefix("-")]
     order = column.desc(nulls_last=True) if sort.startswith("-") else column.asc(nulls_last=True)

@@ -1,5 +1,6 @@
 """Reading one message of either provider."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,6 +17,8 @@ _ROLES = {role.value: role for role in Role} | {
     "ai": Role.ASSISTANT,
     "model": Role.ASSISTANT,
     "function": Role.TOOL,
+    **dict.fromkeys(("gpt", "chatgpt", "bot", "bard", "bing"), Role.ASSISTANT),
+    **dict.fromkeys(("observation", "function_response", "tool_response", "ipython"), Role.TOOL),
 }
 # Fields that OpenAI-compatible providers put reasoning in.
 _REASONING = {
@@ -24,7 +27,8 @@ _REASONING = {
     "reasoning_details": Seal.ENCRYPTED,
     "thinking_blocks": Seal.SIGNED,
 }
-_TIMES = ("timestamp", "created_at", "time")
+_TIMES = ("timestamp", "created_at", "create_time", "created", "time")
+_EPOCH = re.compile(r"\d{9,}(\.\d+)?")
 
 
 def read_messages(raws: Any, dialect: Dialect) -> tuple[Received, ...]:
@@ -60,15 +64,19 @@ def read_message(raw: Any, dialect: Dialect) -> Received:
     if fields.get("content"):
         fields["content"] = [] if isinstance(fields["content"], list) else ""
     numbered = tuple(replace(part, block=block) for block, part in enumerate(parts))
-    return Received(Message(role, numbered, dialect, fields, author, _time(fields)), raw)
+    return Received(Message(role, numbered, dialect, fields, author, time_of(fields)), raw)
 
 
 def _role(fields: Json) -> Role:
     if "role" not in fields:
         raise BadInput('it has no "role"')
-    if role := _ROLES.get(str(fields["role"]).strip().lower()):
+    return read_role(fields["role"])
+
+
+def read_role(spelling: Any) -> Role:
+    if role := _ROLES.get(str(spelling).strip().lower()):
         return role
-    raise BadInput(f"unknown role {str(fields['role'])[:40]!r}; expected one of {', '.join(Role)}")
+    raise BadInput(f"unknown role {str(spelling)[:40]!r}; expected one of {', '.join(Role)}")
 
 
 def _content(fields: Json, dialect: Dialect) -> Iterator[Part]:
@@ -135,10 +143,12 @@ def _check_kinds(role: Role, parts: list[Part]) -> None:
             raise BadInput(f"a tool result can't be in a message of role {role}")
 
 
-def _time(fields: Json) -> datetime | None:
+def time_of(fields: Json) -> datetime | None:
     """A time that can't be read is no reason to refuse a message; the original keeps it."""
     value = next((fields[key] for key in _TIMES if fields.get(key)), None)
     try:
+        if isinstance(value, str) and _EPOCH.fullmatch(value):
+            value = float(value)
         if isinstance(value, str):
             time = datetime.fromisoformat(value)
             return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,63 +1,166 @@
 """Telling formats apart by their content, and handing a file's records to the right reader."""
 
-from collections.abc import Iterator
-from itertools import chain
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, Protocol
 
-from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
-from ctxgc.formats import anthropic, markdown, openai
-from ctxgc.formats.envelope import read_tools, reply_tokens_of
-from ctxgc.formats.jsontext import sendable
+from ctxgc.formats import markdown
+from ctxgc.formats.readers import (
+    camel,
+    chat,
+    chatgpt,
+    claude_ai,
+    claude_code,
+    codex,
+    gemini,
+    langchain,
+    open_webui,
+    opencode,
+    responses,
+    sharegpt,
+)
+from ctxgc.formats.readers.draft import Draft, Omission
+from ctxgc.formats.readers.fields import numbered, without
 from ctxgc.formats.values import Conversation, Json, Record, Skipped
 
-UNKNOWN = "not in a known format (OpenAI chat, Anthropic messages, or ctxgc's Markdown)"
+
+class Document(Protocol):
+    """A format in which one object is a whole conversation."""
+
+    NAME: str
+
+    def detect(self, body: Json) -> bool: ...
+    def read(self, body: Json) -> Draft: ...
+
+
+class Log(Protocol):
+    """A format in which a conversation is a series of records."""
+
+    NAME: str
+
+    def claims(self, values: Sequence[Any]) -> bool: ...
+    def read_log(self, records: Sequence[Record]) -> Iterator[Draft]: ...
+
+
+# The most particular come first.
+DOCUMENTS: tuple[Document, ...] = (
+    chatgpt,
+    claude_ai,
+    opencode,
+    open_webui,
+    chat,
+    sharegpt,
+    gemini,
+    responses,
+)
+LOGS: tuple[Log, ...] = (claude_code, codex, langchain, responses, gemini, sharegpt, chat)
+
+NAMES = sorted(
+    {*(reader.NAME for reader in DOCUMENTS), *(reader.NAME for reader in LOGS)}
+    | {chat.ANTHROPIC_NAME, camel.NAME, markdown.NAME},
+    key=str.lower,
+)
+UNKNOWN = f"not in a known format ({', '.join(NAMES)})"
+RECORDS_TO_DETECT = 200
+TYPES_TO_NAME = 20
+
+_OMISSIONS = {
+    Omission.UNKNOWN: "records of unknown types",
+    Omission.BOOKKEEPING: "records of the tool's own bookkeeping",
+    Omission.BRANCH: "messages on branches that were left by an edit or a retry",
+    Omission.EMPTY: "empty messages",
+}
 
 
 def read_records(records: Iterator[Record]) -> Iterator[Conversation | Skipped]:
     """The conversations in a file's records. Raises BadInput if their format is unknown."""
-    first = next(records, None)
-    if first is None:
-        raise BadInput("it holds no messages")
-    records = chain([first], records)
-    if isinstance(first.value, dict) and "role" in first.value:
-        records = iter([Record("", [record.value for record in records])])
-    for record in records:
-        try:
-            yield _conversation(record.value)
-        except BadInput as error:
-            if record is first and error.cause == UNKNOWN:
-                raise
-            yield Skipped(error.within(record.place).place, error.cause)
+    head = []
+    for record in islice(records, RECORDS_TO_DETECT):
+        head.append(record)
+        if _is_conversation(record.value):
+            yield from _finish(_conversations(chain(head, records)))
+            return
+        if _log_of([record.value]):
+            yield from _finish(("", draft) for draft in _read_log([*head, *records]))
+            return
+    raise BadInput(UNKNOWN if head else "it holds no messages")
 
 
 def read_text(text: str) -> Iterator[Conversation | Skipped] | None:
     """The conversation in a Markdown file, or None if the text is in no such format."""
-    return iter([markdown.parse(text)]) if markdown.detect(text) else None
+    if markdown.detect(text):
+        return iter([markdown.parse(text)])
+    return _finish([("", camel.read(text))]) if camel.detect(text) else None
 
 
-def _conversation(body: Any) -> Conversation:
-    if isinstance(body, list):
-        body = {"messages": body}
-    if not isinstance(body, dict) or "messages" not in body:
-        raise BadInput(UNKNOWN)
-    dialect = Dialect.ANTHROPIC if anthropic.detect(body) else Dialect.OPENAI
-    messages, envelope = (anthropic if dialect is Dialect.ANTHROPIC else openai).parse(body)
-    if not messages:
-        raise BadInput("it holds no messages")
-    facts: Json = sendable(envelope)
-    return Conversation(
-        dialect,
-        messages,
-        envelope,
-        id=_text(facts, "id", "conversation_id"),
-        title=_text(facts, "title"),
-        model=_text(facts, "model"),
-        tools=read_tools(facts.get("tools")),
-        reply_tokens=reply_tokens_of(facts),
-        format="Anthropic messages" if dialect is Dialect.ANTHROPIC else "OpenAI chat",
-    )
+def _document_of(value: Any) -> Document | None:
+    if not isinstance(value, dict) or "role" in value:
+        return None
+    return next((reader for reader in DOCUMENTS if reader.detect(value)), None)
 
 
-def _text(facts: Json, *keys: str) -> str:
-    return next((str(facts[key]) for key in keys if isinstance(facts.get(key), str | int)), "")
+def _log_of(values: Any) -> Log | None:
+    if not isinstance(values, list):
+        return None
+    return next((reader for reader in LOGS if reader.claims(values)), None)
+
+
+def _is_conversation(value: Any) -> bool:
+    return bool(_document_of(value) or _log_of(value))
+
+
+def _read_log(records: list[Record]) -> Iterator[Draft]:
+    return (_log_of([record.value for record in records]) or chat).read_log(records)
+
+
+def _conversations(records: Iterable[Record]) -> Iterator[tuple[str, Draft | BadInput]]:
+    for record in records:
+        try:
+            yield from ((record.place, draft) for draft in _read_conversation(record.value))
+        except BadInput as error:
+            yield record.place, error
+
+
+def _read_conversation(value: Any) -> Iterator[Draft]:
+    reader = _document_of(value)
+    if reader is chat and _log_of(value["messages"]) not in (chat, None):
+        for draft in _read_log(numbered(value["messages"])):  # such as a LangGraph state
+            if not draft.facts.id:
+                draft.describe(without(value, "messages"), model=draft.facts.model)
+            yield draft
+    elif reader:
+        yield reader.read(value)
+    elif _log_of(value):
+        yield from _read_log(numbered(value))
+    else:
+        raise BadInput("not a conversation in a known format")
+
+
+def _finish(drafts: Iterable[tuple[str, Draft | BadInput]]) -> Iterator[Conversation | Skipped]:
+    """Damage is reported where it is. What else was left out is summed up at the end."""
+    omitted: Counter[tuple[Omission, str]] = Counter()
+    blank = 0
+    for place, draft in drafts:
+        if isinstance(draft, BadInput):
+            yield Skipped(draft.within(place).place, draft.cause)
+            continue
+        conversation = draft.finish()
+        for skipped in draft.skipped:
+            yield replace(skipped, place=", ".join(filter(None, (place, skipped.place))))
+        omitted += draft.omitted
+        if conversation.messages:
+            yield conversation
+        elif not draft.skipped:
+            blank += 1
+    if blank:
+        yield Skipped("", f"conversations that hold no messages: {blank:,}", harmless=True)
+    for why, noun in _OMISSIONS.items():
+        if counts := Counter({what: n for (kind, what), n in omitted.items() if kind is why}):
+            named = ", ".join(
+                f"{n:,} {what}" for what, n in counts.most_common(TYPES_TO_NAME) if what
+            )
+            reason = f"{noun}: {counts.total():,}" + (f" ({named})" if named else "")
+            yield Skipped("", reason, harmless=why is not Omission.UNKNOWN)

@@ -1,0 +1,49 @@
+"""OpenAI chat and Anthropic messages, which need no conversion."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ctxgc.engine.values import Dialect
+from ctxgc.formats import anthropic
+from ctxgc.formats.envelope import read_tools
+from ctxgc.formats.readers.draft import Draft
+from ctxgc.formats.readers.fields import list_in, numbered, without
+from ctxgc.formats.values import Json, Record
+
+NAME = "OpenAI chat"
+ANTHROPIC_NAME = "Anthropic messages"
+
+
+def detect(body: Json) -> bool:
+    return "messages" in body
+
+
+def claims(values: Sequence[Any]) -> bool:
+    return any(isinstance(value, dict) and "role" in value for value in values)
+
+
+def read(body: Json) -> Draft:
+    return _read(numbered(list_in(body, "messages")), without(body, "messages"))
+
+
+def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+    yield _read(records, {})
+
+
+def _read(records: Sequence[Record], rest: Json) -> Draft:
+    draft = Draft(NAME)
+    if anthropic.detect({**rest, "messages": [record.value for record in records]}):
+        draft = Draft(ANTHROPIC_NAME, Dialect.ANTHROPIC)
+        if rest.get("system"):
+            system = Record("system", {"role": "system", "content": rest.pop("system")})
+            records = [system, *records]
+    for record in records:
+        with draft.reading(record):
+            draft.add(record.value)
+    tools = []
+    with draft.guarding(""):
+        tools = read_tools(rest.get("tools"))
+    if not tools and rest.get("tools"):
+        del rest["tools"]
+    draft.describe(rest, tools, envelope=rest)
+    return draft

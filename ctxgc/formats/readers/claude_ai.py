@@ -1,0 +1,100 @@
+"""Claude.ai's data export, and the JSON that its web app loads."""
+
+from datetime import UTC, datetime
+
+from ctxgc.engine.values import Role
+from ctxgc.formats.messages import read_role, time_of
+from ctxgc.formats.readers.branches import active_branch
+from ctxgc.formats.readers.contents import attached, blocks_of, output_of, written
+from ctxgc.formats.readers.draft import Draft, Omission
+from ctxgc.formats.readers.fields import (
+    as_object,
+    dig,
+    label,
+    list_in,
+    numbered,
+    objects_in,
+    text_in,
+    without,
+)
+from ctxgc.formats.values import Json, Record
+
+NAME = "Claude.ai"
+
+_NO_PARENT = "00000000-0000-4000-8000-000000000000"
+
+
+def detect(body: Json) -> bool:
+    return "chat_messages" in body
+
+
+def read(body: Json) -> Draft:
+    draft = Draft(NAME)
+    records = _in_order(numbered(list_in(body, "chat_messages")))
+    if any(dig(record.value, "parent_message_uuid") for record in records):
+        records = _on_branch(records, label(body, "current_leaf_message_uuid"), draft)
+    for record in records:
+        with draft.reading(record):
+            _read_message(as_object(record.value), draft)
+        draft.close()
+    draft.describe(without(body, "chat_messages"))
+    return draft
+
+
+def _in_order(records: list[Record]) -> list[Record]:
+    """A reply may have the very time of its question. One without a time stays where it is."""
+    keys, time = [], datetime.min.replace(tzinfo=UTC)
+    rounds: dict[tuple[datetime, bool], int] = {}
+    for record in records:
+        own = time_of(record.value) if isinstance(record.value, dict) else None
+        time = own or time
+        replies = label(record.value, "sender").lower() not in ("human", "user")
+        # Where times are coarse, several exchanges share one, and must still alternate.
+        round = rounds[time, replies] = rounds.get((time, replies), 0) + 1
+        keys.append((time, round, replies) if own else (time, len(records), True))
+    return [records[index] for index in sorted(range(len(records)), key=keys.__getitem__)]
+
+
+def _on_branch(records: list[Record], leaf: str, draft: Draft) -> list[Record]:
+    by_id = {label(record.value, "uuid") or record.place: record for record in records}
+    parents = {
+        id: label(record.value, "parent_message_uuid").replace(_NO_PARENT, "")
+        for id, record in by_id.items()
+    }
+    messages = {id: record.value for id, record in by_id.items()}
+    return [by_id[id] for id in active_branch(parents, messages, leaf, draft)]
+
+
+def _read_message(message: Json, draft: Draft) -> None:
+    role = read_role(message.get("sender"))
+    content = objects_in(message, "content")
+    # `text` repeats the content, in exports that have both.
+    if all(block.get("type") == "text" and not block.get("text") for block in content):
+        content = written(text_in(message, "text"))
+    if role is not Role.ASSISTANT:
+        draft.say(role, [*blocks_of(content, draft), *_files(message)])
+        return
+    if not content:
+        draft.omit(Omission.EMPTY)
+    for block in content:
+        match block.get("type"):
+            case "thinking":
+                draft.think(text_in(block, "thinking"))
+            case "tool_use":
+                draft.call(label(block, "name"), block.get("input"), label(block, "id"))
+            case "tool_result":
+                output = output_of(block.get("content"))
+                draft.answer(output, label(block, "tool_use_id"), label(block, "name"))
+            case "token_budget":
+                draft.omit(Omission.BOOKKEEPING, "token_budget")
+            case _:
+                draft.write(blocks_of(block, draft))
+
+
+def _files(message: Json) -> list[Json]:
+    files = {label(file, "file_name"): "" for file in objects_in(message, "files")}
+    blocks = []
+    for file in objects_in(message, "attachments"):
+        files.pop(label(file, "file_name"), None)
+        blocks += attached(label(file, "file_name"), text_in(file, "extracted_content"))
+    return blocks + [block for name in files if name for block in attached(name)]

@@ -1,0 +1,234 @@
+"""Claude Code's session logs: a line for each block of an Anthropic message, linked as a tree."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctxgc.engine.values import Dialect
+from ctxgc.formats.blocks import text_of
+from ctxgc.formats.readers.branches import ancestry
+from ctxgc.formats.readers.draft import Draft, Omission
+from ctxgc.formats.readers.fields import as_object, dig, label, list_in, listed, object_in
+from ctxgc.formats.values import Json, Record
+
+NAME = "Claude Code"
+
+# In the order of preference, with the field that holds the title.
+_TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
+_BOOKKEEPING = {
+    "agent-color",
+    "agent-name",
+    "agent-setting",
+    "attachment",
+    "attribution-snapshot",
+    "file-history-snapshot",
+    "last-prompt",
+    "mode",
+    "permission-mode",
+    "pr-link",
+    "progress",
+    "queue-operation",
+    "system",
+    "tag",
+    "worktree-state",
+    *_TITLES,
+}
+_INJECTED = re.compile(
+    r"\s*(<(command-|local-command-|bash-|ide_|system-reminder|task-notification)"
+    r"|\[Request interrupted by user)"
+)
+_SESSION_FIELDS = ("sessionId", "agentId", "cwd", "gitBranch", "version")
+_NO_MODEL = "<synthetic>"
+
+
+@dataclass(slots=True)
+class _Thread:
+    """The lines of the main agent, or of one sub-agent."""
+
+    id: str
+    parent_id: str
+    lines: dict[str, Record] = field(default_factory=dict)
+    parents: dict[str, str] = field(default_factory=dict)
+
+
+def claims(values: Sequence[Any]) -> bool:
+    return any(
+        isinstance(value, dict)
+        and (
+            {"parentUuid", "sessionId"} <= value.keys()
+            or {"summary", "leafUuid"} <= value.keys()
+            or value.get("type") == "file-history-snapshot"
+        )
+        for value in values
+    )
+
+
+def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+    linked = [record for record in records if label(record.value, "uuid")]
+    loose = [record for record in records if not label(record.value, "uuid")]
+    threads = sorted(_threads(linked), key=lambda thread: bool(thread.parent_id))
+    for number, thread in enumerate(threads or [_Thread("", "")]):
+        draft = Draft(NAME, Dialect.ANTHROPIC)
+        lines = _active(thread, draft)
+        for group in _messages([*lines, *([] if number else loose)]):
+            with draft.reading(group[0]):
+                _read(group, draft)
+        models = (label(dig(line.value, "message"), "model") for line in reversed(lines))
+        first = lines[0].value if lines else {}
+        draft.describe(
+            {key: first[key] for key in _SESSION_FIELDS if key in first},
+            id=thread.id,
+            parent_id=thread.parent_id,
+            title=_title(thread, loose) or draft.opening(),
+            model=next((model for model in models if model not in ("", _NO_MODEL)), ""),
+        )
+        yield draft
+
+
+def _threads(records: list[Record]) -> list[_Thread]:
+    threads: dict[str, _Thread] = {}
+    homes: dict[tuple[bool, str], _Thread] = {}
+    latest: dict[bool, _Thread] = {}
+    for record in records:
+        line = record.value
+        id, session, aside = (
+            label(line, "uuid"),
+            label(line, "sessionId"),
+            bool(line.get("isSidechain")),
+        )
+        parent, agent = label(line, "parentUuid", "logicalParentUuid"), label(line, "agentId")
+        thread = homes.get((aside, parent))
+        if thread is None and aside and parent and not agent and (False, parent) not in homes:
+            thread = latest.get(aside)
+        if thread is None:
+            key = f"{session}/{agent or id}" if aside else session
+            thread = threads.setdefault(key, _Thread(key, session if aside else ""))
+        # A lost line or a compaction breaks the links, and must not cut off what came before.
+        restarts = line.get("isCompactSummary") or line.get("subtype") == "compact_boundary"
+        if parent not in thread.lines and (parent or restarts or line.get("type") != "user"):
+            parent = next(reversed(thread.lines), "")
+        if id not in thread.lines:  # a resumed session writes some lines again
+            thread.lines[id], thread.parents[id] = record, parent
+        homes[aside, id] = latest[aside] = thread
+    return list(threads.values())
+
+
+def _active(thread: _Thread, draft: Draft) -> list[Record]:
+    """The newest line's ancestors, and the parallel calls and results that hang beside them."""
+    said = [id for id, line in thread.lines.items() if _role(line)]
+    path = set(ancestry(thread.parents, said[-1] if said else ""))
+    replies = {_reply_id(thread.lines[id]) for id in path} - {""}
+    calls: set[str] = set()
+    lines, ended = [], not said
+    for id, line in thread.lines.items():
+        beside = _reply_id(line) in replies or calls & _ids(line, "tool_result", "tool_use_id")
+        if id in path or beside or ended:
+            lines.append(line)
+            calls |= _ids(line, "tool_use", "id")
+        elif _role(line):
+            draft.omit(Omission.BRANCH)
+        else:
+            _omit(line.value, draft)
+        ended = ended or id == said[-1]
+    return lines
+
+
+def _messages(lines: list[Record]) -> Iterator[list[Record]]:
+    """The lines of each message. Results go before whatever was put in between them."""
+    reply: list[Record] = []
+    after: list[Record] = []
+    for line in [*lines, None]:
+        if line and _role(line) != "assistant":
+            after.append(line)
+        elif line and reply and _reply_id(line) and _reply_id(line) == _reply_id(reply[0]):
+            reply.append(line)
+        else:
+            after.sort(key=lambda line: not _ids(line, "tool_result", "tool_use_id"))
+            yield from filter(None, [reply, *([line] for line in after)])
+            reply, after = [line] if line else [], []
+
+
+def _read(group: list[Record], draft: Draft) -> None:
+    line, role = as_object(group[0].value, "a line"), _role(group[0])
+    if line.get("subtype") == "compact_boundary":
+        draft.compacted()
+    elif line.get("type") == "attachment":
+        _read_attachment(line, draft)
+    elif not role:
+        _omit(line, draft)
+    else:
+        blocks = [block for record in group for block in _blocks(record.value)]
+        texts = [text for block in blocks if (text := text_of(block)) is not None]
+        if line.get("isCompactSummary"):
+            draft.compacted("\n".join(texts))
+            if draft.messages:  # otherwise it is all that the file has of the earlier history
+                return
+        injected = role == "user" and texts and all(map(_INJECTED.match, texts))
+        flagged = line.get("isMeta") or line.get("isCompactSummary")
+        if injected or flagged or dig(line, "message", "model") == _NO_MODEL:
+            draft.origin.author = NAME
+        draft.origin.sources = [record.value for record in group]
+        if blocks:
+            draft.add({"role": role, "content": blocks})
+        else:
+            draft.omit(Omission.EMPTY)
+
+
+def _read_attachment(line: Json, draft: Draft) -> None:
+    """A prompt that was typed while the agent worked, or context that the tool added."""
+    attachment = object_in(line, "attachment")
+    content = attachment.get("prompt") or attachment.get("content")
+    content = dig(content, "file", "content") or dig(content, "content") or content
+    texts = [text for item in listed(content) if (text := text_of(item))]
+    if not texts:
+        _omit(line, draft)
+        return
+    if attachment.get("type") != "queued_command" or _INJECTED.match(texts[0]):
+        draft.origin.author = NAME
+    draft.add({"role": "user", "content": "\n".join(texts)})
+
+
+def _omit(line: Json, draft: Draft) -> None:
+    type = label(line, "type")
+    draft.omit(
+        Omission.BOOKKEEPING if type in _BOOKKEEPING else Omission.UNKNOWN, type or "untyped"
+    )
+
+
+def _blocks(line: Json) -> list[Any]:
+    message = as_object(line.get("message"), '"message"')
+    if isinstance(content := message.get("content"), str):
+        return [{"type": "text", "text": content}] if content else []
+    return list_in(message, "content")
+
+
+def _title(thread: _Thread, loose: list[Record]) -> str:
+    """A file may also hold the titles of other sessions."""
+    own = [
+        record.value
+        for record in reversed(loose)
+        if label(record.value, "leafUuid") in thread.lines
+        or label(record.value, "sessionId") == thread.id
+    ]
+    titles = (
+        label(line, key)
+        for type, key in _TITLES.items()
+        for line in own
+        if dig(line, "type") == type
+    )
+    return next(filter(None, titles), "")
+
+
+def _role(line: Record) -> str:
+    type = label(line.value, "type").lower()
+    return type if type in ("user", "assistant") else ""
+
+
+def _reply_id(line: Record) -> str:
+    return label(dig(line.value, "message"), "id") if _role(line) == "assistant" else ""
+
+
+def _ids(line: Record, type: str, key: str) -> set[str]:
+    blocks = listed(dig(line.value, "message", "content"))
+    return {label(block, key) for block in blocks if dig(block, "type") == type}

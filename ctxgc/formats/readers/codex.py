@@ -1,0 +1,132 @@
+"""Codex CLI's rollouts: Responses items, among lines that repeat them for its interface."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ctxgc.engine.values import Role
+from ctxgc.formats.blocks import text_of
+from ctxgc.formats.readers.contents import blocks_of, written
+from ctxgc.formats.readers.draft import Draft, Omission
+from ctxgc.formats.readers.fields import (
+    as_object,
+    dig,
+    label,
+    listed,
+    object_in,
+    objects_in,
+    text_in,
+    without,
+)
+from ctxgc.formats.readers.responses import read_item
+from ctxgc.formats.values import Json, Record
+
+NAME = "Codex"
+
+_BOOKKEEPING = ("world_state", "inter_agent_communication_metadata", "ghost_snapshot", "state")
+_INJECTED = re.compile(
+    r"\s*(<(environment_context|user_instructions|user_shell_command|user_action|turn_aborted"
+    r"|skill|subagent_notification)>|# AGENTS\.md instructions)"
+)
+
+
+def claims(values: Sequence[Any]) -> bool:
+    return any(
+        isinstance(value, dict)
+        and (
+            ("payload" in value and value.get("type") in ("session_meta", "response_item"))
+            or value.get("record_type") == "state"
+            or _is_early_header(value)
+        )
+        for value in values
+    )
+
+
+def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+    rollout = _Rollout()
+    for record in records:
+        with rollout.draft.reading(record):
+            rollout.read(as_object(record.value, "a line"))
+    meta = rollout.meta or {}
+    spawn = dig(meta, "source", "subagent", "thread_spawn")
+    rollout.draft.describe(
+        without(meta, "instructions", "base_instructions"),
+        parent_id=label(meta, "parent_thread_id") or label(spawn, "parent_thread_id"),
+        title=rollout.title or label(meta, "agent_nickname") or rollout.draft.opening(),
+        model=rollout.model,
+    )
+    yield rollout.draft
+
+
+class _Rollout:
+    def __init__(self) -> None:
+        self.draft = Draft(NAME)
+        self.meta: Json | None = None
+        self.title = self.model = ""
+        self.turns: list[int] = []  # how many messages came before each prompt
+
+    def read(self, line: Json) -> None:
+        type, payload = label(line, "type", "record_type"), object_in(line, "payload")
+        if type == "session_meta" or _is_early_header(line):
+            self.begin(payload or line)
+        elif type == "response_item":
+            self.read_item(payload)
+        elif type == "compacted":
+            self.compact(payload)
+        elif type == "event_msg":
+            self.read_event(payload)
+        elif type == "turn_context":
+            self.model = label(payload, "model") or self.model
+            self.draft.omit(Omission.BOOKKEEPING, type)
+        elif "payload" in line and type not in _BOOKKEEPING:
+            self.draft.omit(Omission.UNKNOWN, type)
+        else:  # early files have their items bare
+            self.read_item(line)
+
+    def begin(self, meta: Json) -> None:
+        """A forked rollout goes on with the headers of those that it inherits from."""
+        if self.meta is not None:
+            self.draft.omit(Omission.BOOKKEEPING, "session_meta")
+            return
+        self.meta = meta
+        if text := label(meta.get("base_instructions"), "text") or label(meta, "instructions"):
+            self.draft.say(Role.SYSTEM, written(text))
+
+    def read_item(self, item: Json) -> None:
+        draft, type = self.draft, label(item, "type", "record_type")
+        if type in _BOOKKEEPING:
+            draft.omit(Omission.BOOKKEEPING, type)
+        elif type == "agent_message":
+            draft.origin.author = label(item, "author") or NAME
+            draft.say(Role.USER, blocks_of(item.get("content"), draft))
+        else:
+            if label(item, "role").lower() == "user":
+                self.note_prompt(item.get("content"))
+            read_item(item, draft)
+
+    def note_prompt(self, content: Any) -> None:
+        if all(_INJECTED.match(text_of(block) or "") for block in listed(content)):
+            self.draft.origin.author = NAME
+        else:
+            self.draft.close()
+            self.turns.append(len(self.draft.messages))
+
+    def read_event(self, event: Json) -> None:
+        if event.get("type") == "thread_name_updated":
+            self.title = label(event, "thread_name")
+        count = event.get("num_turns") if event.get("type") == "thread_rolled_back" else 0
+        if isinstance(count, int) and count > 0 and self.turns:
+            self.draft.rewind(self.turns[-count:][0])
+            del self.turns[-count:]
+        self.draft.omit(Omission.BOOKKEEPING, "event_msg")
+
+    def compact(self, payload: Json) -> None:
+        """The replacement repeats earlier messages, so it is read only if the file lacks them."""
+        self.draft.compacted(text_in(payload, "message"))
+        if not self.turns:
+            for item in objects_in(payload, "replacement_history"):
+                self.read_item(item)
+
+
+def _is_early_header(line: Json) -> bool:
+    return {"id", "timestamp", "instructions"} <= line.keys() and "type" not in line

@@ -1,0 +1,84 @@
+"""Text, media and attachments of other formats, as OpenAI content blocks."""
+
+from typing import Any
+
+from ctxgc.errors import BadInput
+from ctxgc.formats.blocks import text_of
+from ctxgc.formats.jsontext import dumps, kind_of
+from ctxgc.formats.media import Media, read_media
+from ctxgc.formats.readers.draft import Draft, Omission
+from ctxgc.formats.readers.fields import as_object, label, listed, text_in
+from ctxgc.formats.values import Json
+
+
+def written(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def attached(name: str, text: str = "", kind: str = "file") -> list[Json]:
+    """A file by its text or, as exports seldom hold the file itself, by its name."""
+    heading = f"{kind}: {name}" if name else kind
+    return written(f"[{heading}]\n{text}" if text else f"[{heading}, not included]")
+
+
+def embedded(media: Media) -> list[Json]:
+    """As media only if a provider could open it."""
+    if media.kind == "image" and (media.data or media.url.startswith(("http://", "https://"))):
+        return [{"type": "image_url", "image_url": {"url": media.link}}]
+    if media.text or (media.data and media.mime.startswith("text/")):
+        return attached(media.name, media.text or media.decoded().decode(errors="replace"))
+    if media.data and media.kind == "audio":
+        audio = {"data": media.data, "format": media.mime.partition("/")[2].replace("mpeg", "mp3")}
+        return [{"type": "input_audio", "input_audio": audio}]
+    if media.data and media.mime == "application/pdf":
+        file = {"filename": media.name or "document.pdf", "file_data": media.link}
+        return [{"type": "file", "file": file}]
+    return attached(media.name or media.url, kind="image" if media.kind == "image" else "file")
+
+
+def linked(url: str, mime: str = "", name: str = "") -> list[Json]:
+    """A file that is given by its address, which may be a data URL."""
+    media = read_media({"type": "file", "url": url, "mime_type": mime, "filename": name})
+    return embedded(media) if media else []
+
+
+def blocks_of(content: Any, draft: Draft) -> list[Json]:
+    """Text, or a list of the text and media blocks that most formats share."""
+    if not isinstance(content, str | list | dict | None):
+        raise BadInput(f"content must be text or a list, not {kind_of(content)}")
+    blocks: list[Json] = []
+    for block in listed(content):
+        if (text := text_of(block)) is not None:
+            blocks += written(text)
+        elif media := read_media(as_object(block, "a content block")):
+            blocks += embedded(media)
+        elif block.get("type") in ("text", "input_text", "output_text", "refusal"):
+            blocks += written(text_in(block, "text") or text_in(block, "refusal"))
+        else:
+            draft.omit(Omission.UNKNOWN, f"{label(block, 'type') or 'untyped'} block")
+    return blocks
+
+
+def output_of(value: Any) -> str | list[Json]:
+    """What a tool returned: text and media as they are, and anything else as JSON."""
+    if isinstance(value, str | None):
+        return value or ""
+    blocks: list[Json] = []
+    for block in listed(value):
+        typed = isinstance(block, dict) and "type" in block
+        if typed and (text := text_of(block)) is not None:
+            blocks += written(text)
+        elif typed and (media := read_media(block)) and media.link:
+            blocks += embedded(media)
+        else:
+            return dumps(value)
+    if all(block["type"] == "text" for block in blocks):
+        return "\n".join(block["text"] for block in blocks) if value else dumps(value)
+    return blocks
+
+
+def declared(tool: Json, parameters: Any) -> Json:
+    """A function's declaration."""
+    function = {key: tool[key] for key in ("name", "description", "strict") if key in tool}
+    schema = {"parameters": parameters} if parameters else {}
+    return {"type": "function", "function": {**function, **schema}}

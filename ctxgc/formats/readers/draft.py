@@ -1,0 +1,242 @@
+"""A conversation being put together from another format's records, as OpenAI chat messages."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import Enum, auto
+from typing import Any
+
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.values import Dialect, Kind, Role
+from ctxgc.errors import BadInput
+from ctxgc.formats.envelope import reply_tokens_of
+from ctxgc.formats.jsontext import dumps, sendable
+from ctxgc.formats.messages import read_message, time_of
+from ctxgc.formats.readers.fields import label
+from ctxgc.formats.values import Conversation, Event, Json, Received, Record, Skipped
+
+
+class Omission(Enum):
+    """Why something that is not damaged was left out. These are counted, not listed."""
+
+    UNKNOWN = auto()
+    BOOKKEEPING = auto()
+    BRANCH = auto()
+    EMPTY = auto()
+
+
+@dataclass(slots=True)
+class Origin:
+    """Where a message comes from. `author` names the tool, for a message that it injected."""
+
+    place: str = ""
+    sources: list[Any] = field(default_factory=list)
+    time: datetime | None = None
+    author: str = ""
+
+
+@dataclass(slots=True)
+class _Reply:
+    origin: Origin
+    blocks: list[Json] = field(default_factory=list)
+    thoughts: list[str] = field(default_factory=list)
+    seals: dict[str, list[Json]] = field(default_factory=dict)
+    calls: list[Json] = field(default_factory=list)
+    results: list[Json] = field(default_factory=list)  # those that were recorded with their calls
+
+
+class Draft:
+    """An assistant's reply stays open, and gathers reasoning, text and calls, until it is closed
+    or something else is said. A record is kept with the first message that is made from it.
+    """
+
+    def __init__(self, format: str, dialect: Dialect = Dialect.OPENAI) -> None:
+        self.facts = Conversation(dialect, (), format=format)
+        self.messages: list[Received] = []
+        self.skipped: list[Skipped] = []
+        self.omitted: Counter[tuple[Omission, str]] = Counter()
+        self.origin = Origin()
+        self._events: dict[int, str] = {}
+        self._reply: _Reply | None = None
+        self._waiting: list[tuple[str, str]] = []  # the id and tool of each unanswered call
+        self._calls = 0
+
+    def describe(self, rest: Json, tools: Sequence[Json] = (), **facts: Any) -> None:
+        """`rest` is what stood beside the messages. It is kept, and gives the usual facts."""
+        usual: Json = {
+            "id": label(rest, "id", "conversation_id", "uuid"),
+            "title": label(rest, "title", "name"),
+            "model": label(rest, "model"),
+            "time": time_of(rest),
+            "reply_tokens": reply_tokens_of(rest),
+            "tools": sendable(list(tools)),
+        }
+        usual |= {key: value for key, value in facts.items() if value}
+        envelope = {key: usual[key] for key in ("title", "model", "tools") if usual[key]}
+        usual.setdefault("envelope", {**envelope, "source": rest} if rest else envelope)
+        self.facts = replace(self.facts, **usual)
+
+    @contextmanager
+    def reading(self, record: Record, dated: Any = None) -> Iterator[None]:
+        """Messages made inside come from this record. If it is damaged, that is noted."""
+        dated = record.value if dated is None else dated
+        time = time_of(dated) if isinstance(dated, dict) else None
+        self.origin = Origin(record.place, [record.value], time)
+        with self.guarding(record.place):
+            yield
+
+    @contextmanager
+    def guarding(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            self.skipped.append(Skipped(error.within(place).place, error.cause))
+
+    def omit(self, why: Omission, what: str = "", count: int = 1) -> None:
+        if count:
+            self.omitted[why, shorten(what, 60)] += count
+
+    def add(self, raw: Any) -> None:
+        """A message that is in the conversation's dialect already."""
+        self.close()
+        self._add(raw, self._take_origin())
+
+    def say(self, role: Role, blocks: Sequence[Json]) -> None:
+        """A whole message, or nothing if it is empty."""
+        if not blocks:
+            self.omit(Omission.EMPTY)
+        elif role is Role.TOOL:
+            self.answer(_content(blocks))
+        else:
+            self._waiting.clear()
+            self.add({"role": role.value, "content": _content(blocks)})
+
+    def write(self, blocks: Sequence[Json]) -> None:
+        if blocks:
+            self._open().blocks.extend(blocks)
+
+    def think(self, text: str, *, signature: str = "", encrypted: Json | None = None) -> None:
+        """Sealed reasoning takes the fields that OpenAI-compatible gateways use for it."""
+        if signature:
+            block = {"type": "thinking", "thinking": text, "signature": signature}
+            self._open().seals.setdefault("thinking_blocks", []).append(block)
+        elif encrypted:
+            summary = [{"type": "reasoning.summary", "summary": text}] if text else []
+            details = self._open().seals.setdefault("reasoning_details", [])
+            details += [*summary, {"type": "reasoning.encrypted", **encrypted}]
+        elif text.strip():
+            self._open().thoughts.append(text)
+
+    def call(self, tool: str, arguments: Any, id: str = "", **fields: Any) -> str:
+        """Returns the call's id. One that has none is numbered by its place."""
+        if not tool:
+            raise BadInput("a tool call has no name")
+        reply = self._open()
+        if not reply.calls:
+            self._waiting.clear()
+        self._calls += 1
+        id = id or f"call_{self._calls}"
+        text = arguments if isinstance(arguments, str) else dumps(arguments or {})
+        shape: Json = {"type": "function", "function": {"name": tool, "arguments": text}}
+        if fields.pop("free_text", False):
+            shape = {"type": "custom", "custom": {"name": tool, "input": text}}
+        reply.calls.append({"id": id, **shape, **fields})
+        self._waiting.append((id, tool))
+        return id
+
+    def answer(self, content: Any, id: str = "", tool: str = "", *, later: bool = False) -> None:
+        """A result. Without an id, it is for the first unanswered call of that tool.
+
+        `later` leaves the reply open, and puts the result after it.
+        """
+        matches = (c for c in self._waiting if (c[0] == id if id else tool in ("", c[1])))
+        if call := next(matches, None):
+            self._waiting.remove(call)
+        result = {"role": "tool", "tool_call_id": call[0] if call else id, "content": content}
+        if tool and not call:
+            result["name"] = tool
+        if later and self._reply:
+            self._reply.results.append(result)
+        else:
+            self.add(result)
+
+    @property
+    def unanswered(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def calling(self) -> bool:
+        """Whether the open reply has a call that is not answered yet."""
+        return bool(self._reply and self._reply.calls and self._waiting)
+
+    def move_on(self) -> None:
+        """Closes a reply that has had its say. Reasoning alone belongs with what follows it."""
+        if self._reply and (self._reply.blocks or self._reply.calls) and not self.calling:
+            self.close()
+
+    def close(self) -> None:
+        reply, self._reply = self._reply, None
+        if reply is None:
+            return
+        raw: Json = {"role": "assistant", "content": _content(reply.blocks), **reply.seals}
+        if reply.thoughts:
+            raw["reasoning_content"] = "\n\n".join(reply.thoughts)
+        if reply.calls:
+            raw |= {"content": raw["content"] or None, "tool_calls": reply.calls}
+        with self.guarding(reply.origin.place):
+            self._add(raw, reply.origin)
+            for result in reply.results:
+                self._add(result, Origin(time=reply.origin.time))
+
+    def compacted(self, summary: str = "", detail: str = "") -> None:
+        self.close()
+        what = f"{self.facts.format} compacted the conversation here{detail}."
+        self._events[len(self.messages)] = f"{what}\n\n{summary}".strip()
+
+    def rewind(self, length: int) -> None:
+        """Takes back the messages after the first `length`."""
+        self.close()
+        self.omit(Omission.BRANCH, count=len(self.messages) - length)
+        del self.messages[length:]
+        self._events = {after: text for after, text in self._events.items() if after <= length}
+
+    def opening(self) -> str:
+        """The first thing that a person wrote, as a title."""
+        asked = (r.message for r in self.messages if r.message.role is Role.USER)
+        parts = (part for message in asked if not message.author for part in message.parts)
+        texts = (part.text for part in parts if part.kind is Kind.TEXT)
+        return next((shorten(text, 80) for text in texts if not text.startswith("<")), "")
+
+    def finish(self) -> Conversation:
+        self.close()
+        began = next((r.message.time for r in self.messages if r.message.time), None)
+        events = tuple(Event(after, sendable(text)) for after, text in self._events.items())
+        time = self.facts.time or began
+        return replace(self.facts, messages=tuple(self.messages), events=events, time=time)
+
+    def _open(self) -> _Reply:
+        origin = self._take_origin()
+        if self._reply is None:
+            self._reply = _Reply(origin)
+        else:
+            self._reply.origin.sources += origin.sources
+        return self._reply
+
+    def _take_origin(self) -> Origin:
+        origin, self.origin = self.origin, replace(self.origin, sources=[])
+        return origin
+
+    def _add(self, raw: Any, origin: Origin) -> None:
+        message = read_message(raw, self.facts.dialect).message
+        time, author = message.time or origin.time, message.author or origin.author
+        source = origin.sources[0] if len(origin.sources) == 1 else origin.sources or None
+        message = replace(message, time=time, author=author)
+        self.messages.append(Received(message, raw, source=None if source is raw else source))
+
+
+def _content(blocks: Sequence[Json]) -> str | list[Json]:
+    if all(block["type"] == "text" for block in blocks):
+        return "\n\n".join(block["text"] for block in blocks)
+    return list(blocks)

@@ -1,0 +1,69 @@
+"""Taking values out of foreign records, with an error that names the field if one is damaged."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ctxgc.engine.tokens import well_formed
+from ctxgc.errors import BadInput
+from ctxgc.formats.jsontext import kind_of
+from ctxgc.formats.values import Json, Record
+
+
+def as_object(value: Any, what: str = "a message") -> Json:
+    if not isinstance(value, dict):
+        raise BadInput(f"{what} must be an object, not {kind_of(value)}")
+    return value
+
+
+def object_in(record: Json, key: str) -> Json:
+    return {} if record.get(key) is None else as_object(record[key], f'"{key}"')
+
+
+def list_in(record: Json, key: str) -> list[Any]:
+    value = record.get(key)
+    if not isinstance(value, list | None):
+        raise BadInput(f'"{key}" must be a list, not {kind_of(value)}')
+    return value or []
+
+
+def objects_in(record: Json, key: str) -> list[Json]:
+    return [as_object(item, f'an item of "{key}"') for item in list_in(record, key)]
+
+
+def listed(value: Any) -> list[Any]:
+    """For a field that holds either a list or one item."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def text_in(record: Json, key: str) -> str:
+    value = record.get(key)
+    if not isinstance(value, str | None):
+        raise BadInput(f'"{key}" must be text, not {kind_of(value)}')
+    return value or ""
+
+
+def dig(value: Any, *path: str) -> Any:
+    """What is at the path, or None: for facts that a message can do without."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def label(value: Any, *keys: str) -> str:
+    """The first of these fields that can serve as a name or an id."""
+    found = (dig(value, key) for key in keys)
+    return next((well_formed(str(f)) for f in found if isinstance(f, str | int) and f != ""), "")
+
+
+def without(record: Json, *keys: str) -> Json:
+    return {key: value for key, value in record.items() if key not in keys}
+
+
+def numbered(values: Sequence[Any], noun: str = "message") -> list[Record]:
+    return [Record(f"{noun} {number}", value) for number, value in enumerate(values, 1)]
+
+
+def mostly(values: Sequence[Any], test: Callable[[Json], bool]) -> bool:
+    """So that a few damaged or stray records don't decide a file's format."""
+    passed = [test(value) for value in values if isinstance(value, dict)]
+    return any(passed) and 2 * sum(passed) >= len(passed)

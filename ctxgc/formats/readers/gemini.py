@@ -1,0 +1,149 @@
+"""Gemini's requests and histories, in the API's spelling or the Python library's."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ctxgc.engine.values import Role
+from ctxgc.formats.jsontext import sendable
+from ctxgc.formats.messages import read_role
+from ctxgc.formats.readers.contents import declared, linked, output_of, written
+from ctxgc.formats.readers.draft import Draft, Omission
+from ctxgc.formats.readers.fields import (
+    as_object,
+    dig,
+    label,
+    listed,
+    mostly,
+    numbered,
+    object_in,
+    objects_in,
+    text_in,
+    without,
+)
+from ctxgc.formats.values import Json, Record
+
+NAME = "Gemini"
+
+_UNDERSCORED = re.compile(r"_([a-z])")
+_CODE_TOOL = "code_execution"
+
+
+def detect(body: Json) -> bool:
+    return claims(listed(body.get("contents")))
+
+
+def claims(values: Sequence[Any]) -> bool:
+    return mostly(values, lambda value: "parts" in value and not value.keys() & {"content", "info"})
+
+
+def read(body: Json) -> Draft:
+    draft, request = Draft(NAME), _respelt(body)
+    request = {**_respelt(object_in(request, "config")), **request}
+    if system := request.get("systemInstruction"):
+        with draft.reading(Record("systemInstruction", system)):
+            parts = _parts(system if isinstance(system, dict) else {"parts": system})
+            draft.say(Role.SYSTEM, [block for part in parts for block in _blocks(part, draft)])
+    _read_turns(numbered(listed(body["contents"])), draft)
+    tools = [
+        _declaration(_respelt(function))
+        for tool in objects_in(request, "tools")
+        for function in objects_in(_respelt(tool), "functionDeclarations")
+    ]
+    model = label(body, "model").removeprefix("models/")
+    draft.describe(without(body, "contents"), tools, model=model)
+    return draft
+
+
+def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+    draft = Draft(NAME)
+    _read_turns(records, draft)
+    yield draft
+
+
+def _read_turns(records: Sequence[Record], draft: Draft) -> None:
+    for record in records:
+        with draft.reading(record):
+            turn = as_object(record.value)
+            role, parts = read_role(turn.get("role") or "user"), _parts(turn)
+            if role is Role.ASSISTANT and parts:
+                draft.move_on()
+                for part in parts:
+                    _read_reply(part, draft)
+            else:
+                _read_prompt(role, parts, draft)
+
+
+def _read_prompt(role: Role, parts: list[Json], draft: Draft) -> None:
+    others = [part for part in parts if "functionResponse" not in part]
+    for part in parts:
+        if result := object_in(part, "functionResponse"):
+            output = output_of(result.get("response"))
+            draft.answer(output, label(result, "id"), label(result, "name"))
+    if others or not parts:
+        draft.say(role, [block for part in others for block in _blocks(part, draft)])
+
+
+def _read_reply(part: Json, draft: Draft) -> None:
+    signature = label(part, "thoughtSignature")
+    if call := object_in(part, "functionCall"):
+        # Where Gemini's OpenAI-compatible endpoint expects it.
+        extra = {"extra_content": {"google": {"thought_signature": signature}}} if signature else {}
+        draft.call(label(call, "name"), call.get("args"), label(call, "id"), **extra)
+        return
+    if signature:
+        draft.think("", encrypted={"data": signature, "format": "google-gemini-v1"})
+    if part.get("thought"):
+        draft.think(text_in(part, "text"))
+    elif "executableCode" in part:
+        draft.call(_CODE_TOOL, part["executableCode"])
+    elif "codeExecutionResult" in part:
+        draft.answer(output_of(dig(part, "codeExecutionResult", "output")), tool=_CODE_TOOL)
+    else:
+        draft.write(_blocks(part, draft))
+
+
+def _blocks(part: Json, draft: Draft) -> list[Json]:
+    if file := _respelt(object_in(part, "inlineData") or object_in(part, "fileData")):
+        mime = label(file, "mimeType")
+        # The Python library writes base64 in its URL-safe alphabet.
+        data = text_in(file, "data").replace("-", "+").replace("_", "/")
+        url = f"data:{mime};base64,{data}" if data else label(file, "fileUri")
+        return linked(url, mime, label(file, "displayName"))
+    if unknown := sorted(part.keys() - {"text", "thought", "thoughtSignature"}):
+        draft.omit(Omission.UNKNOWN, f"{unknown[0]} part")
+    return written(text_in(part, "text"))
+
+
+def _parts(turn: Json) -> list[Json]:
+    parts = listed(turn.get("parts"))
+    return [{"text": p} if isinstance(p, str) else _respelt(as_object(p, "a part")) for p in parts]
+
+
+def _respelt(fields: Json) -> Json:
+    """In the API's spelling, and without the nulls that Python's dumps have for unset fields."""
+    return {
+        _UNDERSCORED.sub(lambda match: match[1].upper(), key): value
+        for key, value in fields.items()
+        if value is not None
+    }
+
+
+def _declaration(function: Json) -> Json:
+    schema = function.get("parametersJsonSchema") or _json_schema(
+        sendable(function.get("parameters"))
+    )
+    return declared(function, schema)
+
+
+def _json_schema(value: Any) -> Any:
+    """Gemini writes types in capitals, which other providers refuse."""
+    if isinstance(value, list):
+        return list(map(_json_schema, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item.lower() if key == "type" and isinstance(item, str) else _json_schema(item)
+        for key, item in value.items()
+        if item is not None
+    }

@@ -1,0 +1,106 @@
+"""LangChain's messages, as `messages_to_dict`, `dumpd` or `model_dump` write them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ctxgc.engine.values import Role
+from ctxgc.formats.messages import read_role
+from ctxgc.formats.readers.contents import blocks_of, output_of
+from ctxgc.formats.readers.draft import Draft, Omission
+from ctxgc.formats.readers.fields import (
+    as_object,
+    dig,
+    label,
+    listed,
+    mostly,
+    object_in,
+    objects_in,
+    text_in,
+)
+from ctxgc.formats.readers.responses import read_reasoning
+from ctxgc.formats.values import Json, Record
+
+NAME = "LangChain"
+
+_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
+
+
+def claims(values: Sequence[Any]) -> bool:
+    return mostly(values, lambda value: _fields(value) is not None)
+
+
+def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+    draft, model = Draft(NAME), ""
+    for record in records:
+        with draft.reading(record):
+            message = as_object(record.value)
+            fields = as_object(_fields(message), "a message's data")
+            _read_message(_type(message), fields, draft)
+            model = label(fields.get("response_metadata"), "model_name", "model") or model
+        draft.close()
+    draft.describe({}, model=model)
+    yield draft
+
+
+def _fields(message: Json) -> Any:
+    if "lc" in message:
+        return message.get("kwargs")
+    if "type" in message and isinstance(data := message.get("data"), dict):
+        return data if "content" in data else None
+    flat = "additional_kwargs" in message or message.get("type") in ("human", "ai")
+    return message if flat and "content" in message else None
+
+
+def _type(message: Json) -> str:
+    """`dumpd` gives it as the path of a class, such as AIMessageChunk."""
+    path = message.get("id") if "lc" in message else None
+    name = str(path[-1]) if path and isinstance(path, list) else label(message, "type")
+    return name.lower().removesuffix("chunk").removesuffix("message")
+
+
+def _read_message(type: str, fields: Json, draft: Draft) -> None:
+    if type == "remove":
+        draft.omit(Omission.BOOKKEEPING, type)
+        return
+    role = read_role(fields.get("role") if type == "chat" else type)
+    if role is Role.TOOL:
+        output = output_of(fields.get("content"))
+        draft.answer(output, label(fields, "tool_call_id"), label(fields, "name"))
+        return
+    draft.origin.author = label(fields, "name")
+    if role is Role.ASSISTANT:
+        _read_reply(fields, draft)
+    else:
+        draft.say(role, blocks_of(fields.get("content"), draft))
+
+
+def _read_reply(fields: Json, draft: Draft) -> None:
+    extras, content = object_in(fields, "additional_kwargs"), fields.get("content")
+    draft.think(label(extras, "reasoning_content"))
+    inline: list[Json] = []
+    for block in listed(content):
+        type = label(block, "type")
+        if type in _CALL_BLOCKS:
+            inline.append(block)
+        elif type == "reasoning" and "reasoning" not in block:
+            read_reasoning(block, draft)
+        elif type in ("thinking", "reasoning"):
+            signature = label(block, "signature") or label(block.get("extras"), "signature")
+            draft.think(text_in(block, type), signature=signature)
+        else:
+            draft.write(blocks_of(block, draft))
+    # The same calls may be in any of these places.
+    calls = (
+        objects_in(fields, "tool_calls") + objects_in(fields, "invalid_tool_calls")
+        or objects_in(extras, "tool_calls")
+        or inline
+        or listed(extras.get("function_call"))
+    )
+    for call in calls:
+        function = dig(call, "function") or call
+        arguments: Any = next(
+            filter(None, (dig(function, key) for key in ("args", "arguments", "input"))), {}
+        )
+        draft.call(label(function, "name"), arguments, label(call, "call_id", "id"))
+    if not (content or calls or extras.get("reasoning_content")):
+        draft.omit(Omission.EMPTY)

@@ -1,0 +1,92 @@
+"""ShareGPT, as training sets have it, with tool calls as turns of JSON text."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ctxgc.engine.values import Role
+from ctxgc.errors import BadInput
+from ctxgc.formats.envelope import read_tools
+from ctxgc.formats.messages import read_role
+from ctxgc.formats.readers.contents import blocks_of, declared, output_of, written
+from ctxgc.formats.readers.draft import Draft
+from ctxgc.formats.readers.fields import (
+    as_object,
+    dig,
+    label,
+    listed,
+    mostly,
+    numbered,
+    text_in,
+    without,
+)
+from ctxgc.formats.values import Json, Record
+
+NAME = "ShareGPT"
+
+_CALLERS = ("function_call", "function-call", "tool_call", "tool_calls")
+
+
+def detect(body: Json) -> bool:
+    turns = body.get("conversations")
+    return isinstance(turns, list) and (not turns or any(label(t, "from", "role") for t in turns))
+
+
+def claims(values: Sequence[Any]) -> bool:
+    return mostly(values, lambda value: {"from", "value"} <= value.keys())
+
+
+def read(body: Json) -> Draft:
+    draft, tools = Draft(NAME), []
+    if body.get("system"):
+        with draft.reading(Record("system", body["system"])):
+            draft.say(Role.SYSTEM, written(text_in(body, "system")))
+    _read_turns(numbered(body["conversations"]), draft)
+    with draft.guarding(""):
+        tools = read_tools(_parsed(body.get("tools") or None, '"tools"'))
+    tools = [t if "function" in t else declared(t, t.get("parameters")) for t in tools]
+    draft.describe(without(body, "conversations", "system"), tools)
+    return draft
+
+
+def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+    draft = Draft(NAME)
+    _read_turns(records, draft)
+    yield draft
+
+
+def _read_turns(records: Sequence[Record], draft: Draft) -> None:
+    for record in records:
+        with draft.reading(record):
+            _read_turn(as_object(record.value), draft)
+
+
+def _read_turn(turn: Json, draft: Draft) -> None:
+    speaker = label(turn, "from", "role").strip().lower()
+    if not turn.keys() & {"value", "content"}:
+        raise BadInput('it has no "value"')
+    value = turn.get("value", turn.get("content"))
+    if speaker in _CALLERS:
+        for call in listed(_parsed(value, "a tool call")):
+            draft.call(label(call, "name"), dig(call, "arguments") or dig(call, "parameters"))
+    elif (role := read_role(speaker)) is Role.TOOL:
+        for output in _outputs(value, draft.unanswered):
+            draft.answer(output_of(output))
+    else:
+        draft.say(role, blocks_of(value, draft))
+
+
+def _outputs(value: Any, calls: int) -> list[Any]:
+    """Parallel calls may be answered by one turn, with a list of their results."""
+    try:
+        outputs = _parsed(value, "") if calls > 1 else None
+    except BadInput:
+        outputs = None
+    return outputs if isinstance(outputs, list) and len(outputs) == calls else [value]
+
+
+def _parsed(value: Any, what: str) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise BadInput(f"{what} is not valid JSON") from None

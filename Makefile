@@ -7,7 +7,7 @@ run: .venv/.runtime
 	$(BIN)/ctxgc serve --demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

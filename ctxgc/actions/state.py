@@ -29,9 +29,10 @@ def set_state(
         if actor.kind is ActorKind.AGENT:
             _defer_to_operators(session, ids, state)
         elif state is not State.AUTO:
-            for batch in batches(ids):  # an operator who confirms an agent's choice now owns it
+            for batch in batches(ids):  # an operator who confirms a choice, or explains it, owns it
                 chosen = session.parts.filter(number__in=batch, state=state)
-                chosen.filter(state_by_kind=ActorKind.AGENT).update(**authorship(actor, note))
+                chosen = chosen if note else chosen.filter(state_by_kind=ActorKind.AGENT)
+                chosen.update(**authorship(actor, note))
         cause, pruned = Cause(Run.Kind.STATE, actor, note), ids if state is State.PRUNED else ()
         return run_with_withdrawal(session, cause, pruned, states=dict.fromkeys(ids, state))
 

@@ -47,9 +47,9 @@ def limits_for(
 ) -> Limits:
     known = policy.window or model.window
     window = known or ASSUMED_WINDOW
-    reserve = (
-        policy.reply_reserve or model.reply_tokens or min(LARGEST_DEFAULT_RESERVE, window // 5)
-    )
+    # Agents ask for the longest reply there is, which against an assumed window leaves nothing.
+    asked = model.reply_tokens if known else min(model.reply_tokens, window // 4)
+    reserve = policy.reply_reserve or asked or min(LARGEST_DEFAULT_RESERVE, window // 5)
     fraction_tokens = int(window * policy.trigger_fraction)
     if budget and not known and budget > ASSUMED_WINDOW * Policy().trigger_fraction:
         # A guess about the window must not overrule the budget that someone set.

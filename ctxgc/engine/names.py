@@ -27,7 +27,7 @@ _VALUE = re.compile(
     r"|\d(?:[\d,.]{{0,16}}\d)? (?:USD|EUR|GBP|JPY|CHF|dollars|euros|yen)\b"
     rf"|\d\d? {_MONTH}(?: \d{{4}})?\b))"
 )
-_CODED_ID = re.compile(r"[A-Z][A-Z\d]*(?:-[A-Z\d]+)+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
+_CODED_ID = re.compile(r"\b[A-Z][A-Z\d]*(?:-[A-Z\d]+)+\b|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 _RUN = re.compile(r"[^\s<>\"'`()\[\]{}\\,;|*=]+")
 _WORD = re.compile(r"\w+", re.ASCII)
 _COMPOUND = re.compile(r"[^\W_]_+[^\W_]|[a-z][A-Z]")

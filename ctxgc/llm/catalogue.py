@@ -35,7 +35,10 @@ def _window(name: str) -> int | None:
         _, model = get_snapshot().find_provider_model(name, None, None, None)
     except LookupError:
         return None
-    return model.context_window
+    # Of these models' 400,000 tokens, 128,000 can only be the reply's.
+    return (
+        272_000 if (name[:5], model.context_window) == ("gpt-5", 400_000) else model.context_window
+    )
 
 
 def price(name: str, input_tokens: int, output_tokens: int) -> float | None:

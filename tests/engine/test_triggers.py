@@ -41,6 +41,7 @@ def test_the_budget_is_the_models_window_less_the_reply(new_session):
 
 def test_an_unknown_models_window_is_assumed_and_never_lowers_a_set_budget(new_session):
     assert limits_of(new_session(model="my-llama")).window == 128_000
+    assert limits_of(new_session(model="my-llama", reply_tokens=128_000)).budget == 96_000
     session = new_session(user(filler(95_000)), *rounds(30), model="my-llama", budget=130_000)
     assert limits_of(session).window_assumed
     assert session.run_count == 0

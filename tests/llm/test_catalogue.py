@@ -9,6 +9,7 @@ from ctxgc.llm.catalogue import find_model
         ("gpt-4o", 128_000, "o200k_base", True),
         ("openai/GPT-4o-mini", 128_000, "o200k_base", True),
         ("ft:gpt-4o-mini:acme::a1b2", 128_000, "o200k_base", True),
+        ("gpt-5", 272_000, "o200k_base", True),
         ("gpt-4", 8192, "cl100k_base", True),
         ("us.anthropic.claude-sonnet-4-20250514-v1:0", 200_000, "cl100k_base", False),
         ("llama3:8b", None, "o200k_base", False),

@@ -37,7 +37,7 @@ _OUTCOME = _cues(
 )
 _FINDING = _cues(
     r"(?:issue|problem|bug|cause|reason|fix|solution) (?:is|was)|root cause|because|turns out"
-    r"|ruled? out|decided?|i recommend|go(?:ing)? with|which means|that['’]s why"
+    r"|ruled? out|confirm(?:s|ed)|explains|stands out|so (?:it|the|that|this)|decided?|i recommend|go(?:ing)? with|which means|that['’]s why"
 )
 _NARRATION = _cues(
     r"^(?:(?:now|first|next|ok|okay|good|great|actually|wait),? )*(?:let me|let['’]s|i['’]ll"
@@ -63,16 +63,16 @@ def asks(excerpt: Excerpt) -> bool:
 def worth(excerpt: Excerpt) -> float:
     speaker, text = excerpt.speaker, excerpt.text
     if speaker in (CALL, RESULT, EARLIER):
-        return {CALL: 3.0, RESULT: 2.5, EARLIER: 8.0}[speaker]
+        return {CALL: 3.0, RESULT: 2.0, EARLIER: 8.0}[speaker]
     details = min(3.0, len(names_in(text)) + 0.5 * len(_SPECIFIC.findall(text)))
     if speaker.startswith(USER):
         return _of_a_person(excerpt, details)
     if _NARRATION.search(text) or text.endswith(("?", ":")) or len(text) < 25:
         return 0
     final = speaker == REPLY
-    base = 4 if _OUTCOME.search(text) else 3.5 if _FINDING.search(text) else 0.8 * final
+    base = 4 if _OUTCOME.search(text) else 3.5 if _FINDING.search(text) else 1.4
     unsure = _HEDGE.search(text) or _MID_THOUGHT.match(text)
-    return (base + 0.6 * details * bool(base)) * (1.1 if final else 0.8) * (0.5 if unsure else 1)
+    return (base + 0.6 * details) * (1.1 if final else 0.9) * (0.5 if unsure else 1)
 
 
 def _of_a_person(excerpt: Excerpt, details: float) -> float:

@@ -1,7 +1,6 @@
-"""Relaying requests and replies. Nothing here blocks: database work goes to a few threads."""
+"""The proxy's routes. Nothing here blocks: database work goes to a few threads."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 
@@ -14,10 +13,8 @@ from starlette.types import Receive, Scope, Send
 from ctxgc.agent.threads import in_thread
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, Unauthenticated
-from ctxgc.formats.replies import Reply, StreamReader, read_reply
-from ctxgc.llm.overflow import read_overflow
 from ctxgc.proxy import headers, requests
-from ctxgc.proxy.requests import Forward
+from ctxgc.proxy.relay import Relay, pass_on
 
 # Path: the provider, and the path under its base URL. Only the first two are collected.
 COLLECTED = {
@@ -32,8 +29,6 @@ PASSED_ON = {
         "/v1/messages/count_tokens",
     ),
 }
-# As long as the providers' SDKs wait.
-TIMEOUT = httpx2.Timeout(600, connect=10)
 
 _ERRORS: list[tuple[type[Refused], int, str]] = [
     (Unauthenticated, 401, "authentication_error"),
@@ -42,7 +37,6 @@ _ERRORS: list[tuple[type[Refused], int, str]] = [
     (TooBig, 413, "request_too_large"),
     (BadInput, 400, "invalid_request_error"),
 ]
-_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Proxy:
@@ -81,116 +75,11 @@ class Proxy:
         content = await _body(request)
         if collected:
             forward = await in_thread(requests.prepare, token, dialect, request.headers, content)
-            await _while_connected(request, _Relay(self.client, url, dialect, forward, send).run())
+            await _while_connected(request, Relay(self.client, url, dialect, forward, send).run())
         else:
             pairs = headers.for_upstream(request.headers, dialect)
             upstream = httpx2.Request(request.method, url, headers=pairs, content=content)
-            response = await _open(self.client, upstream)
-            await _answer(send, response, await _read(response), [])
-
-
-class _Relay:
-    """One collected request. Its reply is recorded before the client can act on it."""
-
-    def __init__(
-        self,
-        client: httpx2.AsyncClient,
-        url: httpx2.URL,
-        dialect: Dialect,
-        forward: Forward,
-        send: Send,
-    ) -> None:
-        self.client, self.url, self.dialect, self.forward, self.send = (
-            client,
-            url,
-            dialect,
-            forward,
-            send,
-        )
-        self.recorded = False
-
-    async def run(self) -> None:
-        try:
-            response = await self.ask()
-            if response.is_client_error and await self.shrink(response):
-                response = await self.ask()
-            if response.is_success and "text/event-stream" in response.headers.get(
-                "content-type", ""
-            ):
-                await self.stream(response)
-            else:
-                await self.whole(response)
-        except Refused:
-            self.forward.exchange.status = 502
-            raise
-        finally:
-            await self.record(None)
-
-    async def ask(self) -> httpx2.Response:
-        forward = self.forward
-        upstream = httpx2.Request(
-            "POST", self.url, headers=forward.headers, content=forward.content
-        )
-        response = await _open(self.client, upstream)
-        forward.exchange.status = response.status_code
-        return response
-
-    async def shrink(self, response: httpx2.Response) -> bool:
-        """Whether the error is an overflow, and there is now a smaller payload to try."""
-        overflow = read_overflow(response.status_code, await _read(response))
-        smaller = await in_thread(requests.retry, self.forward, overflow) if overflow else None
-        self.forward = smaller or self.forward
-        return bool(smaller)
-
-    async def whole(self, response: httpx2.Response) -> None:
-        content, reply = await _read(response), None
-        if response.is_success:
-            try:
-                reply = read_reply(json.loads(content), self.dialect)
-            except _UNREADABLE:
-                self.forward.exchange.fault = "The reply was not recorded: it could not be read"
-        await self.record(reply)
-        await _answer(self.send, response, content, self.own_headers())
-
-    async def stream(self, response: httpx2.Response) -> None:
-        reader: StreamReader | None = StreamReader(self.dialect)
-        try:
-            await _start(self.send, response, self.own_headers())
-            async for chunk in response.aiter_bytes():
-                reader = reader and await self.follow(reader, chunk)
-                await self.send({"type": "http.response.body", "body": chunk, "more_body": True})
-        except httpx2.HTTPError:
-            return  # with the response unfinished, so that the client sees it break off too
-        finally:
-            await response.aclose()
-        if reader:
-            await self.follow(reader, b"\n\n", last=True)
-        await self.send({"type": "http.response.body"})
-
-    async def follow(
-        self, reader: StreamReader, chunk: bytes, *, last: bool = False
-    ) -> StreamReader | None:
-        """The reader, or None once there is no more for it to do."""
-        try:
-            reader.feed(chunk)
-            if not (reader.ended or last):
-                return reader
-            reply = reader.reply()
-        except _UNREADABLE:
-            self.forward.exchange.fault = "The reply was not recorded: its stream could not be read"
-            return None
-        await self.record(reply)
-        return None
-
-    async def record(self, reply: Reply | None) -> None:
-        if not self.recorded:
-            self.recorded = True
-            await asyncio.shield(in_thread(requests.record, self.forward, reply))
-
-    def own_headers(self) -> headers.Pairs:
-        turn = self.forward.turn
-        id = self.forward.exchange.session_id or (turn and turn.context.session.id)
-        return [(b"x-ctxgc-session-id", id.encode())] if id else []
+            await pass_on(self.client, upstream, send)
 
 
 async def _while_connected(request: Request, work: Awaitable[None]) -> None:
@@ -223,33 +112,3 @@ async def _body(request: Request) -> bytes:
         if len(content) > most:
             raise too_big
     return bytes(content)
-
-
-async def _open(client: httpx2.AsyncClient, request: httpx2.Request) -> httpx2.Response:
-    """The request is not the client's making, so it has none of its cookies or headers."""
-    request.extensions["timeout"] = TIMEOUT.as_dict()
-    try:
-        return await client.send(request, stream=True)
-    except httpx2.HTTPError as error:
-        raise Refused(f"the upstream can't be reached ({type(error).__name__})") from None
-
-
-async def _read(response: httpx2.Response) -> bytes:
-    try:
-        return await response.aread()
-    except httpx2.HTTPError as error:
-        raise Refused(f"the upstream's reply broke off ({type(error).__name__})") from None
-    finally:
-        await response.aclose()
-
-
-async def _start(send: Send, response: httpx2.Response, own: headers.Pairs) -> None:
-    pairs = [*headers.for_client(response.headers.raw), *own]
-    await send({"type": "http.response.start", "status": response.status_code, "headers": pairs})
-
-
-async def _answer(
-    send: Send, response: httpx2.Response, content: bytes, own: headers.Pairs
-) -> None:
-    await _start(send, response, [*own, (b"content-length", str(len(content)).encode())])
-    await send({"type": "http.response.body", "body": content})

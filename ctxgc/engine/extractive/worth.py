@@ -37,7 +37,8 @@ _OUTCOME = _cues(
 )
 _FINDING = _cues(
     r"(?:issue|problem|bug|cause|reason|fix|solution) (?:is|was)|root cause|because|turns out"
-    r"|ruled? out|confirm(?:s|ed)|explains|stands out|so (?:it|the|that|this)|decided?|i recommend|go(?:ing)? with|which means|that['’]s why"
+    r"|ruled? out|confirm(?:s|ed)|explains|stands out|so (?:it|the|that|this)"
+    r"|decided?|i recommend|go(?:ing)? with|which means|that['’]s why"
 )
 _NARRATION = _cues(
     r"^(?:(?:now|first|next|ok|okay|good|great|actually|wait),? )*(?:let me|let['’]s|i['’]ll"

@@ -31,10 +31,18 @@ NEEDS_A_MODEL = "a compression turn needs a model: set CTXGC_SUMMARIZER_URL, or 
 PINNED_SHARE = 0.5
 
 
+def obstacle(session: Session) -> str:
+    """Why the session can't have a turn, if it can't."""
+    try:
+        return "" if endpoint_for(policy_of(session)) else NEEDS_A_MODEL
+    except Permanent as failure:
+        return str(failure)
+
+
 def request_compression(session_id: str, actor: Actor) -> Job:
     with writing(session_id) as session:
-        if endpoint_for(policy_of(session)) is None:
-            raise Refused(NEEDS_A_MODEL)
+        if cause := obstacle(session):
+            raise Refused(cause)
         return queue_compression(session, Trigger.MANUAL, actor)
 
 

@@ -60,9 +60,8 @@ def cancel(session_id: str, actor: Actor) -> Job:
         end_job(session, job, Job.Status.CANCELLED)
         # Or the trigger, which still holds, would start it again with the next message.
         session.paused_until = session.review_at = timezone.now() + FIRST_PAUSE
-        log_event(
-            session, Cause(Run.Kind.SUMMARY, actor, "Cancelled", usage=usage_of(job.calls.all()))
-        )
+        note = _about(job, "Cancelled")
+        log_event(session, Cause(Run.Kind.SUMMARY, actor, note, usage=usage_of(job.calls.all())))
     return job
 
 
@@ -105,6 +104,11 @@ def _let_in(session: Session, job: Job, cause: Cause) -> Run | None:
     )
 
 
+def _about(job: Job, note: str) -> str:
+    """In the log, a job is taken for a summary unless it says otherwise."""
+    return note if job.kind == Job.Kind.SUMMARY else f"{job.get_kind_display()}. {note}"
+
+
 def _cause(job: Job, kind: Run.Kind, note: str, usage: dict[str, Any]) -> Cause:
     actor = Actor(job.actor, ActorKind(job.actor_kind))
     return Cause(kind, actor, note, trigger=Trigger(job.trigger), usage=usage)
@@ -127,7 +131,7 @@ def fail(job: Job, failure: Failure, pace: float) -> None:
                 FIRST_RETRY * 3 ** (current.attempts - 1) * pace, timedelta(seconds=failure.wait)
             )
             held(job).update(status=Job.Status.QUEUED, not_before=now + wait)
-        note = f"Attempt {current.attempts}{', the last' * last}: {failure}"
+        note = _about(job, f"Attempt {current.attempts}{', the last' * last}: {failure}")
         usage = usage_of(job.calls.all()) if last else {}
         log_event(session, _cause(current, Run.Kind.FAILURE, note, usage))
 

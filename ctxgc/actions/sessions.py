@@ -72,6 +72,13 @@ def configure(session_id: str, setup: Setup, actor: Actor) -> Run | None:
         return adopted or run_plan(session, Cause(Run.Kind.SETTINGS, actor))
 
 
+def lift_ceiling(session_id: str, actor: Actor) -> Run | None:
+    """Forgets the limit that was learnt from an overflow error."""
+    with writing(session_id) as session:
+        session.ceiling = 0
+        return run_plan(session, Cause(Run.Kind.SETTINGS, actor))
+
+
 def switch_policy(session_id: str, name: str, actor: Actor) -> bool:
     """Whether it had another."""
     if get_session(session_id).policy.name == name:

@@ -51,6 +51,10 @@ def give(token: Token, session: Session) -> None:
     token.given.add(session)
 
 
+def take_back(token: Token, session: Session) -> None:
+    token.given.remove(session)
+
+
 def authenticate(secret: str) -> Token:
     token, now = find_token(secret), timezone.now()
     if token.last_used is None or now - token.last_used > NOTE_USE_EVERY:

@@ -80,6 +80,7 @@ class SessionAdmin(LargeAdmin[Session]):
     readonly_fields = [
         *("contents", "id", "owner", "key", "parent", "health", "payload_tokens"),
         *("history_tokens", "reclaimed_tokens", "created", "updated"),
+        *("token", "observed", "ceiling"),
     ]
     fieldsets = [
         (None, {"fields": ["title", "tags", "archived", "policy", "overrides", "budget", "model"]}),

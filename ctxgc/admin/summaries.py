@@ -76,6 +76,7 @@ class JobAdmin(SessionRowAdmin[Job]):
     list_display = (
         "id",
         "in_session",
+        "kind",
         "status",
         "trigger",
         "actor",
@@ -83,7 +84,7 @@ class JobAdmin(SessionRowAdmin[Job]):
         "error",
         "created",
     )
-    list_filter = ["status", "trigger"]
+    list_filter = ["kind", "status", "trigger"]
     fields = [
         *list_display,
         *("first_part", "last_part", "batches_done", "batches", "not_before", "finished"),

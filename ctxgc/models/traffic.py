@@ -8,6 +8,8 @@ from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.models.session import Session
 from ctxgc.models.token import Token
 
+UNCOLLECTED = "Sent uncollected"
+
 
 class Exchange(models.Model):
     """One request through the proxy. It holds no content and no key."""
@@ -37,6 +39,11 @@ class Exchange(models.Model):
 
     def __str__(self) -> str:
         return f"Exchange of {self.token} at {self.time:%Y-%m-%d %H:%M:%S}"
+
+    @property
+    def untouched(self) -> bool:
+        """Whether the provider got the client's own request."""
+        return self.observed or self.fault.startswith(UNCOLLECTED)
 
 
 class Receipt(models.Model):

@@ -24,6 +24,7 @@ from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Json
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token
+from ctxgc.models.traffic import UNCOLLECTED
 from ctxgc.proxy import headers as header_rules
 from ctxgc.queries.access import check_may_write
 from ctxgc.queries.identity import newest_with_key, stored_key
@@ -77,7 +78,7 @@ def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) ->
         forward = replace(forward, body=body, turn=turn)
         return forward if observe else _collected(forward, turn)
     except Exception as error:
-        exchange.fault = f"Sent uncollected: {_cause(error)}"
+        exchange.fault = f"{UNCOLLECTED}: {_cause(error)}"
         with suppress(DatabaseError):
             exchange.session_id = newest_with_key(options.key, token)
         return replace(forward, turn=forward.turn and replace(forward.turn, observe=True))

@@ -10,19 +10,22 @@ from django.db.models import (
     Exists,
     Expression,
     ExpressionWrapper,
+    Max,
     OuterRef,
     Q,
+    QuerySet,
     Subquery,
 )
 from django.utils import timezone
 
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.triggers import Trigger
-from ctxgc.models import Job, Run, Session
+from ctxgc.models import Exchange, Job, Run, Session
 from ctxgc.models.job import ACTIVE
 from ctxgc.queries.workers import worker_is_up
 
 STUCK_AFTER = timedelta(minutes=5)
+FAULT_SHOWN_FOR = timedelta(days=1)
 # Too often is this many collections within so many messages, in a session that is still going.
 OFTEN_RUNS, OFTEN_MESSAGES, STILL_GOING = 5, 20, timedelta(days=1)
 # Expiry is left out: a policy that has it is meant to run at every turn.
@@ -35,6 +38,7 @@ class Problem(StrEnum):
     WORKER_DOWN = "worker_down"
     CANNOT_FIT = "cannot_fit"
     OVER_BUDGET = "over_budget"
+    PROXY_FAULT = "proxy_fault"
     SUMMARY_FAILING = "summary_failing"
     JOB_STUCK = "job_stuck"
     COLLECTING_TOO_OFTEN = "collecting_too_often"
@@ -61,6 +65,8 @@ _ADVICE = {
     " raise the budget.",
     Problem.OVER_BUDGET: "A run was undone, and the next write will collect again. Pin what should"
     " stay, or raise the budget.",
+    Problem.PROXY_FAULT: "In the last day, a request went through uncollected, or its reply was not"
+    " recorded. The agent still got the provider’s answer.",
     Problem.SUMMARY_FAILING: "What is collected is not being summarized. Mend the cause, then"
     " summarize the session to try again at once.",
     Problem.JOB_STUCK: f"No worker has touched a summary for {STUCK_AFTER.seconds // 60} minutes."
@@ -75,7 +81,7 @@ OF_SESSIONS = tuple(problem for problem in Problem if problem is not Problem.WOR
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    session: str
+    session: str  # empty for a fault in a request that got no session
     title: str
     cause: str
 
@@ -100,6 +106,8 @@ def alerts() -> list[Alert]:
             for id, title, error, *results in rows
             if results[n]
         )
+        if problem is Problem.PROXY_FAULT:
+            cases = _fault_cases()
         if cases:
             found.append(Alert(problem, cases))
     return found
@@ -124,6 +132,8 @@ def having(problem: Problem) -> Q:
         case Problem.SUMMARY_FAILING:
             retrying = jobs.exclude(error="").values("session")
             return Q(summary_failures__gt=0) | Q(id__in=retrying)
+        case Problem.PROXY_FAULT:
+            return Q(id__in=_faults().exclude(session=None).values("session"))
         case Problem.JOB_STUCK:
             waiting = Q(status=Job.Status.QUEUED, not_before__lt=now - STUCK_AFTER)
             dropped = Q(status=Job.Status.RUNNING, lease_until__lt=now - STUCK_AFTER)
@@ -144,3 +154,19 @@ def having(problem: Problem) -> Q:
 
 def _tests() -> list[Expression]:
     return [ExpressionWrapper(having(problem), BooleanField()) for problem in OF_SESSIONS]
+
+
+def _faults() -> QuerySet[Exchange]:
+    return Exchange.objects.filter(time__gte=timezone.now() - FAULT_SHOWN_FOR).exclude(fault="")
+
+
+def _fault_cases() -> tuple[Case, ...]:
+    """The newest fault of each session, and of each token's requests that got no session."""
+    newest = _faults().values("session", "token").annotate(newest=Max("id")).values("newest")
+    rows = Exchange.objects.filter(id__in=newest).exclude(session__archived=True).order_by("-id")
+    return tuple(
+        Case(id, title, fault) if id else Case("", f"{token}, with no session", fault)
+        for id, title, token, fault in rows.values_list(
+            "session", "session__title", "token__name", "fault"
+        )
+    )

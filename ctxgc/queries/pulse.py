@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from django.db.models import FilteredRelation, Q
+from django.db.models import FilteredRelation, OuterRef, Q, Subquery
 
+from ctxgc.models import Exchange
 from ctxgc.models.job import ACTIVE
 from ctxgc.queries.lookups import no_session, session_with
 
@@ -12,11 +13,15 @@ from ctxgc.queries.lookups import no_session, session_with
 class Pulse:
     version: int
     job: str  # changes with the job's progress, some of which is no write to the session
+    exchange: int  # the newest: one that fails is no write either
 
 
 def read_pulse(session_id: str) -> Pulse:
     active = FilteredRelation("jobs", condition=Q(jobs__status__in=ACTIVE))
-    rows = session_with(session_id).annotate(job=active)
-    for version, status, batches in rows.values_list("version", "job__status", "job__batches"):
-        return Pulse(version, f"{status} {batches}" if status else "")
-    raise no_session(session_id)
+    newest = Exchange.objects.filter(session=OuterRef("id")).order_by("-id").values("id")[:1]
+    session = session_with(session_id).annotate(job=active, exchange=Subquery(newest))
+    rows = list(session.values_list("version", "exchange", "job__status", "job__batches"))
+    if not rows:
+        raise no_session(session_id)
+    jobs = sorted(f"{status} {batches}" for _, _, status, batches in rows if status)
+    return Pulse(rows[0][0], ", ".join(jobs), rows[0][1] or 0)

@@ -19,10 +19,14 @@ from ctxgc.web.request import Request, local_url
 from ctxgc.web.wording import outcome
 
 
-def operator(request: Request) -> Actor:
+def operating_user(request: Request) -> User:
     if not (isinstance(request.user, User) and request.user.can_operate):
         raise PermissionDenied("a viewer can read sessions but not change them")
-    return Actor.of(request.user)
+    return request.user
+
+
+def operator(request: Request) -> Actor:
+    return Actor.of(operating_user(request))
 
 
 def report(done: str, run: Run | None) -> str:

@@ -11,6 +11,7 @@ from ctxgc.queries.payload import Context
 from ctxgc.queries.relatives import relatives_of
 from ctxgc.queries.runs import undoable_run
 from ctxgc.queries.timeline import read_timeline
+from ctxgc.queries.traffic import traffic_of
 from ctxgc.web import heap_map, meters, timeline, wording
 from ctxgc.web.progress import progress_of
 
@@ -32,6 +33,7 @@ def render_framed(
         "relatives": relatives_of(session),
         # Read only if the template asks: some views draw a wider one of their own.
         "timeline": lambda: timeline.draw(read_timeline(session), timeline.NARROW),
+        "traffic": traffic_of(session),
         "undoable": undoable_run(session),
     }
     return render(request, template, frame | values)

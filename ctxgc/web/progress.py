@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.db.models import Max
 from django.utils import timezone
 
 from ctxgc.models import Job, Session, Summary
@@ -14,6 +15,7 @@ class Progress:
     newest: Summary | None
     sent: Summary | None  # the version in the payload
     job: Job | None  # the latest, if it is under way or has failed
+    compression: Job | None  # likewise
     paused_until: datetime | None
     unattended: bool  # the job waits for a worker, and there is none
 
@@ -24,13 +26,19 @@ class Progress:
 
 
 def progress_of(session: Session) -> Progress:
-    run, job = session.last_run, session.jobs.order_by("-id").first()
+    newest = session.jobs.values("kind").annotate(newest=Max("id")).values("newest")
+    jobs = {
+        job.kind: job
+        for job in Job.objects.filter(id__in=newest)
+        if job.active or (job.status == Job.Status.FAILED and session.summary_failures)
+    }
+    run, job = session.last_run, jobs.get(Job.Kind.SUMMARY)
     paused = session.paused_until and session.paused_until > timezone.now()
-    failing = job and job.status == Job.Status.FAILED and session.summary_failures
     return Progress(
         newest=session.summary,
         sent=run.summary if run and run.summary_shown else None,
-        job=job if job and (job.active or failing) else None,
+        job=job,
+        compression=jobs.get(Job.Kind.COMPRESSION),
         paused_until=session.paused_until if paused else None,
         unattended=bool(job and job.status == Job.Status.QUEUED and not worker_is_up()),
     )

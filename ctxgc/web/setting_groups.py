@@ -13,6 +13,7 @@ GROUPS: dict[str, dict[str, str]] = {
         "keep_last_n_messages": "Kept word for word",
         "low_water": "How far towards the trigger a run leaves the payload",
         "ledger": "Carry forward the paths and ids that leave",
+        "compression_turn": "After each triggered run, a model chooses what to pin and prune",
     },
     "Summaries": {
         "enabled": "Summarize without being asked",

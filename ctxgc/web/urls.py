@@ -2,6 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from ctxgc.web.views import (
     accounts,
+    connect,
     difference,
     health,
     history,
@@ -16,6 +17,7 @@ from ctxgc.web.views import (
     settings,
     summarizing,
     summary,
+    traffic,
     writes,
 )
 
@@ -63,6 +65,11 @@ _session: list[URLPattern | URLResolver] = [
     path("state/", parts.state, name="state"),
     path("range/state/", parts.range_state, name="range-state"),
     path("range/summary/", parts.range_summary, name="range-summary"),
+    path("requests/", traffic.requests, name="requests"),
+    path("give/", connect.give, name="give"),
+    path("take-back/", connect.take_back, name="take-back"),
+    path("compress/", summarizing.compress, name="compress"),
+    path("budget/lift/", writes.lift, name="lift-ceiling"),
     path("collect/", writes.collect_now, name="collect"),
     path("undo/", writes.undo_run, name="undo"),
     path("budget/", writes.budget, name="budget"),
@@ -75,6 +82,10 @@ urlpatterns = [
     path("search/", search.search, name="search"),
     path("log/", log.log, name="log"),
     path("log/", include(_log)),
+    path("connect/", connect.connect, name="connect"),
+    path("connect/arrival/", connect.arrival, name="arrival"),
+    path("connect/mode/", connect.mode, name="token-mode"),
+    path("connect/revoke/", connect.revoke, name="token-revoke"),
     path("login/", accounts.sign_in, name="login"),
     path("login/<str:secret>/", accounts.sign_in_by_link, name="login-link"),
     path("logout/", accounts.sign_out, name="logout"),

@@ -1,8 +1,11 @@
-// A button with `data-copy` puts what that address answers on the clipboard.
+// A button with `data-copy` puts on the clipboard what that address answers, or the text of that #id.
 
 const SHOWN_MS = 2500;
 
+const elementAt = (address) => address.startsWith("#") && document.querySelector(address);
+
 async function read(address) {
+  if (elementAt(address)) return new Blob([elementAt(address).textContent], { type: "text/plain" });
   const response = await fetch(address, { redirect: "error" });
   if (!response.ok) throw new Error(response.statusText);
   return new Blob([await response.text()], { type: "text/plain" });
@@ -16,7 +19,9 @@ document.addEventListener("click", async ({ target }) => {
     await navigator.clipboard.write([new ClipboardItem({ "text/plain": read(button.dataset.copy) })]);
     button.textContent = "Copied";
   } catch {
-    button.textContent = "Can’t copy here: download it";
+    const element = elementAt(button.dataset.copy);
+    if (element) getSelection().selectAllChildren(element);
+    button.textContent = element ? "Selected: copy it" : "Can’t copy here: download it";
   }
   setTimeout(() => (button.textContent = "Copy"), SHOWN_MS);
 });

@@ -30,7 +30,8 @@ function wouldDisturb() {
 
 function tell(pulse) {
   const behind = pulse.version > Number(head().dataset.version) && pulse.version !== told.version;
-  if ((behind || pulse.job !== told.job) && !wouldDisturb()) {
+  const asked = pulse.exchange > Number(head().dataset.exchange) && pulse.exchange !== told.exchange;
+  if ((behind || asked || pulse.job !== told.job) && !wouldDisturb()) {
     told = pulse;
     htmx.trigger(document.body, "session-changed");
   }

@@ -23,13 +23,18 @@ def page(transactional_db, monkeypatch):
 
 
 @pytest.fixture
-def visit(live_server, owner, page):
+def address(live_server):
+    return live_server.url
+
+
+@pytest.fixture
+def visit(address, owner, page):
     """Opens a path, signed in. A console error or a request to another host fails the test."""
     errors, requests = [], []
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.context.on("request", lambda request: requests.append(request.url))
-    page.goto(live_server.url + reverse("login-link", args=[issue_link(owner)]))
-    yield lambda path: page.goto(live_server.url + path)
+    page.goto(address + reverse("login-link", args=[issue_link(owner)]))
+    yield lambda path: page.goto(address + path)
     assert errors == []
-    assert [url for url in requests if not url.startswith(f"{live_server.url}/")] == []
+    assert [url for url in requests if not url.startswith(f"{address}/")] == []

@@ -60,12 +60,16 @@ def raw_json(request: HttpRequest, id: str, number: int) -> HttpResponse:
 
 
 def _json(session: Session, message: int, length: int) -> dict[str, object]:
-    excerpt, source = (read_raw(session, message, length, column) for column in ("raw", "source"))
+    excerpt, source, reply = (
+        read_raw(session, message, length, column) for column in ("raw", "source", "reply")
+    )
     return {
         "json": _laid_out(excerpt),
         "cut": excerpt.more,
         "source": source.text and _laid_out(source),
         "source_cut": source.more,
+        "reply": reply.text and _laid_out(reply),
+        "reply_cut": reply.more,
     }
 
 

@@ -14,6 +14,7 @@ from ctxgc.models import Run, Session
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
+from ctxgc.queries.traffic import agents_for
 from ctxgc.web.answers import answer, operator, report
 from ctxgc.web.frame import render_framed
 from ctxgc.web.request import Request
@@ -35,7 +36,8 @@ def settings(request: Request, id: str) -> HttpResponse:
             return answer(request, report("Saved the settings.", run), request.path)
         except BadInput as error:
             form.add_error(None, sentence(str(error)))
-    values = {"tab": "settings", "form": form}
+    given, others = agents_for(context.session)
+    values = {"tab": "settings", "form": form, "given": given, "others": others}
     response = render_framed(request, "session/settings.html", context, values)
     response.status_code = 400 if form.errors else 200
     return response

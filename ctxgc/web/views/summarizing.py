@@ -5,6 +5,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from ctxgc.actions import jobs, summaries
+from ctxgc.actions.compression import request_compression
 from ctxgc.errors import BadInput, NotFound, Refused
 from ctxgc.queries.payload import next_payload
 from ctxgc.web.answers import answer, back, operator, report
@@ -24,6 +25,12 @@ def rebuild(request: Request, id: str) -> HttpResponse:
     jobs.request_summary(id, operator(request), rebuild=True)
     notice = "Rebuilding from the originals. The payload keeps its summary until that is done."
     return answer(request, notice, _tab(id))
+
+
+@require_POST
+def compress(request: Request, id: str) -> HttpResponse:
+    request_compression(id, operator(request))
+    return answer(request, "A compression turn is queued. One undo takes it back.", _tab(id))
 
 
 @require_POST

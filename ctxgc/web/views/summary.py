@@ -4,6 +4,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
+from ctxgc.actions.compression import obstacle
 from ctxgc.models import Summary
 from ctxgc.queries import versions
 from ctxgc.queries.payload import next_payload
@@ -12,6 +13,7 @@ from ctxgc.web import markup
 from ctxgc.web.comparison import compare
 from ctxgc.web.frame import render_framed
 from ctxgc.web.request import number, page_of
+from ctxgc.web.wording import sentence
 
 PAGE_VERSIONS = 10
 
@@ -30,6 +32,7 @@ def summary(request: HttpRequest, id: str, version: int | None = None) -> HttpRe
         "versions": [(each, reach.get(each.id)) for each in page],
         "memories": session.memories.count(),
         "jobs": versions.recent_jobs(session),
+        "no_compression": sentence(obstacle(session)),
         "usage": versions.summarizer_usage(session),
         **(_version(shown, number(request.GET, "against")) if shown else {}),
     }

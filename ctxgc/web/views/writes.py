@@ -4,7 +4,7 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from ctxgc.actions.collect import collect
-from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.sessions import Setup, configure, lift_ceiling
 from ctxgc.actions.undo import undo
 from ctxgc.engine.limits import checked_budget
 from ctxgc.web.answers import answer, back, operator, report
@@ -34,4 +34,11 @@ def budget(request: Request, id: str) -> HttpResponse:
     tokens = checked_budget(number(request.POST, "budget") or 0)
     run = configure(id, Setup(budget=tokens), actor)
     done = f"The budget is now {tokens:,} tokens."
+    return answer(request, report(done, run), back(request, id))
+
+
+@require_POST
+def lift(request: Request, id: str) -> HttpResponse:
+    run = lift_ceiling(id, operator(request))
+    done = "Lifted the limit. Another overflow error will set it again."
     return answer(request, report(done, run), back(request, id))

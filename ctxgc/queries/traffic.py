@@ -1,0 +1,100 @@
+"""Tokens, and the requests that have come with them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Count, QuerySet, Sum
+from django.db.models.functions import Lower
+
+from ctxgc.errors import NotFound
+from ctxgc.models import Exchange, Session, Token
+
+# A fault or a retry is news until this many requests have followed it.
+RECENT = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """The newest sign of life from a token."""
+
+    token: Token
+    time: datetime | None
+    exchange: Exchange | None  # if it came through the proxy
+    session: Session | None
+
+    @property
+    def stamp(self) -> str:
+        time = self.time.timestamp() if self.time else ""
+        return f"{time}-{self.session.id if self.session else ''}"
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """Sums over the requests that observe mode let through."""
+
+    requests: int
+    history: int
+    payload: int
+
+    @property
+    def saved(self) -> int:
+        return max(0, self.history - self.payload)
+
+    @property
+    def percent(self) -> int:
+        return round(100 * self.saved / max(1, self.history))
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    newest: Exchange | None
+    faulty: Exchange | None
+    retried: Exchange | None
+    observation: Observation | None
+
+
+def tokens_in_force() -> QuerySet[Token]:
+    return Token.objects.filter(revoked=None).order_by(Lower("name"))
+
+
+def token_in_force(id: int) -> Token:
+    if token := tokens_in_force().filter(id=id).first():
+        return token
+    raise NotFound("there is no such token, or it has been revoked")
+
+
+def agents_for(session: Session) -> tuple[list[Token], list[Token]]:
+    """The agents' tokens that were given the session, and those that it could be given to."""
+    agents = tokens_in_force().filter(role=Token.Role.AGENT).exclude(sessions=session)
+    return list(agents.filter(given=session)), list(agents.exclude(given=session))
+
+
+def arrival_of(token: Token) -> Arrival:
+    exchange = token.exchanges.order_by("-id").first()
+    if exchange and not (token.last_used and token.last_used > exchange.time):
+        return Arrival(token, exchange.time, exchange, exchange.session)
+    session = token.sessions.only("title", "token").order_by("-updated").first()
+    return Arrival(token, token.last_used, None, session)
+
+
+def exchanges_of(session: Session) -> QuerySet[Exchange]:
+    return session.exchanges.order_by("-id")
+
+
+def traffic_of(session: Session) -> Traffic:
+    recent = list(exchanges_of(session)[:RECENT])
+    return Traffic(
+        newest=next(iter(recent), None),
+        faulty=next((each for each in recent if each.fault), None),
+        retried=next((each for each in recent if each.retried), None),
+        observation=_observation(session) if session.observed else None,
+    )
+
+
+def _observation(session: Session) -> Observation:
+    sums = session.exchanges.filter(observed=True).aggregate(
+        requests=Count("id"),
+        history=Sum("history_tokens", default=0),
+        payload=Sum("payload_tokens", default=0),
+    )
+    return Observation(**sums)

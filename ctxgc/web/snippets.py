@@ -1,0 +1,68 @@
+"""What to paste into an agent, with this server's address and a token filled in."""
+
+import os
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.template.loader import render_to_string
+
+from ctxgc.engine.values import Dialect
+
+PLACEHOLDER = "YOUR_CTXGC_TOKEN"
+
+
+@dataclass(frozen=True, slots=True)
+class Upstream:
+    """A route of the proxy. Neither its address nor its key is shown: both may be secret."""
+
+    name: str
+    label: str
+    prefix: str  # of its settings' names
+    usual: str
+    on: bool
+    keyed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Snippet:
+    name: str
+    title: str
+    use: str
+    language: str
+    text: str
+
+
+_UPSTREAMS = {
+    Dialect.OPENAI: ("OpenAI", "https://api.openai.com/v1"),
+    Dialect.ANTHROPIC: ("Anthropic", "https://api.anthropic.com"),
+}
+_WAYS = (
+    ("openai", "OpenAI SDK", "Through the proxy", "python"),
+    ("anthropic", "Anthropic SDK", "Through the proxy", "python"),
+    ("environment", "Environment only", "For a client that can’t add headers", "bash"),
+    ("client", "ctxgc.client", "For an agent that you write", "python"),
+    ("curl", "curl", "The JSON API", "bash"),
+    ("mcp", "MCP", "Tools for a model to manage its own context", "json"),
+)
+
+
+def upstreams() -> list[Upstream]:
+    return [
+        Upstream(
+            dialect,
+            label,
+            prefix := f"CTXGC_{dialect.upper()}",
+            usual,
+            on=bool(settings.UPSTREAMS[dialect]),
+            keyed=bool(os.environ.get(f"{prefix}_API_KEY", "").strip()),
+        )
+        for dialect, (label, usual) in _UPSTREAMS.items()
+    ]
+
+
+def snippets(address: str, secret: str) -> list[Snippet]:
+    values = {"address": address, "secret": secret or PLACEHOLDER}
+    return [
+        Snippet(name, title, use, language, render_to_string(f"connect/{name}.txt", values).strip())
+        for name, title, use, language in _WAYS
+    ]

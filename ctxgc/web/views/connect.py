@@ -1,0 +1,125 @@
+"""Tokens, what to paste into an agent, and its first request."""
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from ctxgc.actions import tokens
+from ctxgc.errors import BadInput, Refused
+from ctxgc.models import Token
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.traffic import arrival_of, token_in_force, tokens_in_force
+from ctxgc.web import snippets
+from ctxgc.web.answers import answer, operating_user
+from ctxgc.web.request import Request, number
+from ctxgc.web.wording import sentence
+
+ROLES = [
+    (Token.Role.AGENT.value, "Agent: its own sessions"),
+    (Token.Role.OPERATOR.value, "Operator: every session"),
+    (Token.Role.VIEWER.value, "Viewer: reads only"),
+]
+
+
+class _NewToken(forms.Form):
+    name = forms.CharField(max_length=100)
+    role = forms.ChoiceField(choices=ROLES)
+    observe = forms.BooleanField(required=False)
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def connect(request: Request) -> HttpResponse:
+    """A secret is only ever in the answer to the POST that made it, so there is no redirect."""
+    token, secret, cause = None, "", ""
+    if request.method == "POST":
+        try:
+            token, secret = _rotate(request) if "rotate" in request.POST else _create(request)
+        except BadInput as error:
+            cause = sentence(str(error))
+    elif id := number(request.GET, "token"):
+        operating_user(request)
+        token = token_in_force(id)
+    upstreams = snippets.upstreams()
+    values = {
+        "secret": secret,
+        "cause": cause,
+        "typed": request.POST if cause else {},
+        "roles": ROLES,
+        "arrival": token and arrival_of(token),
+        "tokens": tokens_in_force(),
+        "upstreams": upstreams,
+        "first": next((each.name for each in upstreams if each.on), "client"),  # one that works
+        "snippets": snippets.snippets(request.build_absolute_uri("/").rstrip("/"), secret),
+        "placeholder": snippets.PLACEHOLDER,
+    }
+    return render(request, "connect/connect.html", values, status=400 if cause else 200)
+
+
+@require_safe
+def arrival(request: Request) -> HttpResponse:
+    """Nothing while the page is up to date, so that a screen reader is told only of news."""
+    operating_user(request)
+    token = tokens_in_force().filter(id=number(request.GET, "token") or 0).first()
+    found = token and arrival_of(token)
+    if found and found.stamp == request.GET.get("seen"):
+        return HttpResponse(status=204)
+    return render(request, "connect/_arrival.html", {"arrival": found})
+
+
+@require_POST
+def revoke(request: Request) -> HttpResponse:
+    token = _chosen(request)
+    tokens.revoke(token)
+    return answer(request, f"Revoked {token.name}. Its sessions stay.", reverse("connect"))
+
+
+@require_POST
+def mode(request: Request) -> HttpResponse:
+    token, observe = _chosen(request), "observe" in request.POST
+    tokens.set_observe(token, observe)
+    notice = (
+        f"From its next request, {token.name} is {'only observed' if observe else 'collected'}."
+    )
+    return answer(request, notice, reverse("connect"))
+
+
+@require_POST
+def give(request: Request, id: str) -> HttpResponse:
+    token = _chosen(request)
+    tokens.give(token, get_session(id))
+    return answer(request, f"{token.name} can now work on this session.", _access(id))
+
+
+@require_POST
+def take_back(request: Request, id: str) -> HttpResponse:
+    token = _chosen(request)
+    tokens.take_back(token, get_session(id))
+    return answer(request, f"Took this session back from {token.name}.", _access(id))
+
+
+def _create(request: Request) -> tuple[Token, str]:
+    user, form = operating_user(request), _NewToken(request.POST)
+    for name, errors in form.errors.items():
+        raise BadInput(str(errors[0])[:200], name)
+    return tokens.create_token(user, **form.cleaned_data)
+
+
+def _rotate(request: Request) -> tuple[Token, str]:
+    """The form names the secret that it replaces, or a reload would replace the new one too."""
+    token = _chosen(request)
+    if token.ending != request.POST["rotate"]:
+        raise Refused(f"the token {token.name} has been rotated already, and keeps its new secret")
+    return token, tokens.rotate(token)
+
+
+def _chosen(request: Request) -> Token:
+    operating_user(request)
+    return token_in_force(number(request.POST, "token") or 0)
+
+
+def _access(id: str) -> str:
+    return f"{reverse('session-settings', args=[id])}#access"

@@ -1,0 +1,16 @@
+"""A session's requests through the proxy."""
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_safe
+
+from ctxgc.queries.payload import next_payload
+from ctxgc.queries.traffic import exchanges_of
+from ctxgc.web.frame import render_framed
+from ctxgc.web.request import page_of
+
+
+@require_safe
+def requests(request: HttpRequest, id: str) -> HttpResponse:
+    context = next_payload(id)
+    values = {"tab": "requests", "page": page_of(request, exchanges_of(context.session))}
+    return render_framed(request, "session/requests.html", context, values)

@@ -11,6 +11,7 @@ from ctxgc.engine.depth import remaining_depth
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.names import names_in
 from ctxgc.engine.prose import prose
+from ctxgc.engine.secrets import redact
 from ctxgc.engine.values import Kind, Message, Part, Role, State
 
 PASSAGE_WORDS = 6
@@ -99,7 +100,7 @@ class Marks:
     def _mark(self, heap: Heap, message: Message, part: Part) -> None:
         text, voice = prose(part), self.voices[part.id]
         passages = self.passages[part.id] = passages_in(text)
-        names = self.names[part.id] = names_in(text)
+        names = self.names[part.id] = names_in(redact(text))
         decay = PERSON_DECAY if voice is Voice.PERSON else DECAY
         freshness = decay ** (heap.cursor.turn - message.turn)
         left = remaining_depth(part, message, heap.cursor.turn, heap.policy)

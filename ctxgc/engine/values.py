@@ -76,7 +76,7 @@ _EXPLANATIONS = {
     Reason.RELEASED: "Released to the collector",
     Reason.EDITED: "Edited",
     Reason.ROOT: "A root, and there is room for it again",
-    Reason.REFERENCED: "The agent is working with its content again",
+    Reason.REFERENCED: "Worth its room again",
     Reason.COMPANION: "The provider needs this reasoning beside its tool call",
     Reason.PRUNED: "Pruned on request",
     Reason.EXPIRED: "Older than its max depth",

@@ -160,3 +160,11 @@ def test_a_task_that_was_clipped_is_whole_again_when_there_is_room(new_session):
     assert "TASK" in session.last_run.concessions
     collect(session.id, OPERATOR, budget=5000)
     assert sent(session)[0] == user(filler(2000))
+
+
+def test_the_ledger_does_not_carry_a_key_forward(new_session):
+    key = "sk-" + "a1B2c3D4" * 4
+    leak = [assistant(None, call("i")), result("i", f"ORD-55102 {key}\n{filler(1500)}")]
+    session = new_session(user("Go."), *leak, *rounds(8), budget=3000, keep_last_n_messages=2)
+    assert "ORD-55102" in session.last_run.ledger.text
+    assert "a1B2c3D4" not in sent_text(session)

@@ -9,6 +9,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from ctxgc.actions.indexing import index_parts
+from ctxgc.actions.inserting import insert
 from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
@@ -17,7 +18,7 @@ from ctxgc.errors import Refused
 from ctxgc.formats.chain import chain
 from ctxgc.formats.values import Received
 from ctxgc.models import Message, Part, Session
-from ctxgc.queries.lookups import BATCH, batches
+from ctxgc.queries.lookups import batches
 from ctxgc.queries.recent import recent_heap
 
 
@@ -60,16 +61,15 @@ def store(session: Session, messages: Sequence[Received], heap: Heap | None = No
     added = heap.messages[len(before.messages) :]
     hashes = list(chain(drafts, session.chain))
     for batch in batches(zip(added, messages, hashes, strict=True)):
-        rows = Message.objects.bulk_create(
-            _message_row(session, message, received, hash) for message, received, hash in batch
-        )
+        rows = [_message_row(session, message, received, hash) for message, received, hash in batch]
+        insert(rows)
         parts = [
             _part_row(session, row, part)
             for row, (message, _, _) in zip(rows, batch, strict=True)
             for part in message.parts
         ]
         _credit_inherited_states(session, parts)
-        Part.objects.bulk_create(parts, batch_size=BATCH)
+        insert(parts)
         index_parts(session, parts)
         session.history_tokens += sum(row.tokens for row in rows)
     cursor = heap.cursor
@@ -97,7 +97,7 @@ def _message_row(
     session: Session, message: values.Message, received: Received, hash: str
 ) -> Message:
     return Message(
-        session=session,
+        session_id=session.id,
         number=message.id,
         role=message.role,
         author=message.author,
@@ -116,7 +116,7 @@ def _message_row(
 
 def _part_row(session: Session, message: Message, part: values.Part) -> Part:
     return Part(
-        session=session,
+        session_id=session.id,
         message=message,
         number=part.id,
         group=part.group,

@@ -10,7 +10,7 @@ from django.db import transaction
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.adoption import adopt_children
-from ctxgc.actions.resend import Resent, catch_up
+from ctxgc.actions.resend import Resent, begin, catch_up
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summaries import override
 from ctxgc.engine.prose import shorten
@@ -22,6 +22,7 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.sources import File, Source
 from ctxgc.formats.values import Conversation, Skipped
 from ctxgc.models import Session, Summary, User
+from ctxgc.queries.identity import keys_in_use, lock_owner
 
 # A transaction ends at either. It spares small conversations a commit each, and keeps other
 # writers waiting for about half a second.
@@ -128,15 +129,19 @@ def _resent(
         conversation.title or _title(file, conversation, alone=alone),
         importer.parent,
         columns,
+        live=False,
     )
 
 
 @transaction.atomic
 def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imported | Unread]:
     results: list[Imported | Unread] = []
+    lock_owner(importer.owner)
+    known = keys_in_use(importer.owner, [resent.key for _, resent in batch])
     for file, resent in batch:
         try:
-            caught = catch_up(resent)
+            caught = catch_up(resent) if resent.key in known else begin(resent)
+            known.add(resent.key)
             results.append(Imported(caught.session, caught.added))
             _inherit_summary(caught.session, resent)
         except Refused as error:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from django.db.models import Max
 
+from ctxgc.actions.inserting import insert
 from ctxgc.engine.passages import passages
 from ctxgc.models import Part, Passage, Session, Shelf, Summary
 from ctxgc.queries.lookups import batches
@@ -32,9 +33,16 @@ def _passages_of(part: Part, text: str) -> Iterator[Passage]:
 
 
 def _shelve(session: Session, rows: Iterable[Passage]) -> None:
-    ids = Shelf.objects.get_or_create(session=session)[0].ids
-    last = Passage.objects.filter(id__range=ids).aggregate(id=Max("id"))["id"] or ids[0]
+    last = _last_id(session)
     for batch in batches(rows):
         for row in batch:
             row.id = last = last + 1
-        Passage.objects.bulk_create(batch)
+        insert(batch)
+
+
+def _last_id(session: Session) -> int:
+    if not hasattr(session, "shelf"):  # the session's lock keeps anyone else from making it
+        return Shelf.objects.create(session=session).ids[0]
+    ids = session.shelf.ids
+    last: int | None = Passage.objects.filter(id__range=ids).aggregate(id=Max("id"))["id"]
+    return last or ids[0]

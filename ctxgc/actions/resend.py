@@ -14,7 +14,7 @@ from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, reconfigure, setup_of
 from ctxgc.actions.summaries import create_child
-from ctxgc.actions.writing import collect_if_due, log_event, run_plan, writing
+from ctxgc.actions.writing import changing, collect_if_due, log_event, run_plan
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind, Role, Seal, State
 from ctxgc.errors import Refused
@@ -45,6 +45,7 @@ class Resent:
     title: str = ""
     parent: str | None = None
     columns: Mapping[str, object] = field(default_factory=dict)  # for a session that is new
+    live: bool = True  # more will follow soon, so its heap is worth keeping in memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +67,20 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
         match = closest(resent.owner, resent.key, hashes, lock=True)
     branches = match and not match.continues(hashes)
     parent = Match(get_session(match.session.id), match.shared) if match and branches else None
-    with writing(
-        _branch(parent).id if parent else match.session.id if match else _new(resent).id
-    ) as session:
+    if parent:
+        return _extend(_branch(parent), resent, parent)
+    return _extend(get_session(match.session.id, lock=True) if match else _new(resent), resent)
+
+
+@transaction.atomic
+def begin(resent: Resent) -> CaughtUp:
+    """As `catch_up`, for a caller that has locked the owner and found no session with the key."""
+    return _extend(_new(resent), resent)
+
+
+def _extend(locked: Session, resent: Resent, parent: Match | None = None) -> CaughtUp:
+    hashes = resent.hashes
+    with changing(locked) as session:
         held, messages = session.message_count, resent.conversation.messages
         reconfigure(session, resent.setup, resent.actor)
         if len(hashes) >= held:
@@ -83,7 +95,7 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
         heap = store(session, messages[session.message_count :], heap)
         if parent:
             _inherit(session, parent, resent.actor)
-        run = collect_if_due(session, None if parent else heap)
+        run = collect_if_due(session, None if parent else heap, keep=resent.live)
     return CaughtUp(session, session.message_count - held, None if run or parent else heap)
 
 

@@ -36,19 +36,22 @@ def writing(session_id: str, *, touch: bool = True) -> Iterator[Session]:
 
     Without `touch`, it counts as written to only if there was a run.
     """
-    with transaction.atomic():
-        session = get_session(session_id, lock=True)
-        runs, before = session.run_count, _columns(session)
-        with keeping_former_values(session):
-            adopt_policy(session, COLLECTOR)  # someone may have edited it since the last write
-            yield session
-        if touch or session.run_count != runs:
-            session.version += 1
-            session.updated = timezone.now()
-        changed = [
-            name for name, value in _columns(session).items() if before.get(name, ...) != value
-        ]
-        session.save(update_fields=changed)
+    with transaction.atomic(), changing(get_session(session_id, lock=True), touch=touch) as session:
+        yield session
+
+
+@contextmanager
+def changing(session: Session, *, touch: bool = True) -> Iterator[Session]:
+    """As `writing`, within a transaction that has locked or made the session."""
+    runs, before = session.run_count, _columns(session)
+    with keeping_former_values(session):
+        adopt_policy(session, COLLECTOR)  # someone may have edited it since the last write
+        yield session
+    if touch or session.run_count != runs:
+        session.version += 1
+        session.updated = timezone.now()
+    changed = [name for name, value in _columns(session).items() if before.get(name, ...) != value]
+    session.save(update_fields=changed)
 
 
 def _columns(session: Session) -> dict[str, Any]:
@@ -70,7 +73,12 @@ def adopt_policy(session: Session, actor: Actor, *, rewritten: bool = False) -> 
 
 
 def collect_if_due(
-    session: Session, heap: Heap | None = None, cause: Cause | None = None, *, queue: bool = True
+    session: Session,
+    heap: Heap | None = None,
+    cause: Cause | None = None,
+    *,
+    queue: bool = True,
+    keep: bool = True,
 ) -> Run | None:
     """The end of an append. Most appends get no further than measuring the payload."""
     appended, heap = heap is not None, heap or heap_to_send(session)
@@ -79,7 +87,7 @@ def collect_if_due(
         kind = Run.Kind.SUMMARY if trigger is Trigger.SUMMARY else Run.Kind.COLLECTION
         return run_plan(session, cause or Cause(kind, COLLECTOR), queue=queue)
     note_size(session, heap, payload)
-    if appended:
+    if appended and keep:
         keep_heap(session, heap)
     if queue:
         queue_if_allowed(session, summary_trigger(heap, payload.counted))

@@ -11,12 +11,12 @@ from ctxgc.errors import BadInput
 DEEPEST_NESTING = 100
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
     """Lossless JSON that is safe to encode and to store."""
-    separators = None if indent else (",", ":")
-    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+    text = json.dumps(value, ensure_ascii=False, indent=indent) if indent else _compact(value)
     return text if text.isascii() else _SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
 
 

@@ -23,7 +23,10 @@ class AnyTextField(models.TextField[str, str]):
     def get_prep_value(self, value: Any) -> Any:
         if value is None:
             return None
-        return _PLAIN.sub(lambda match: _ESCAPES[match[0]], well_formed(str(value)))
+        text = str(value)
+        if text.isascii() and "\x00" not in text:
+            return text
+        return _PLAIN.sub(lambda match: _ESCAPES[match[0]], well_formed(text))
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> str | None:
         if value and ("\ufdd0" in value or "\ufdd1" in value):

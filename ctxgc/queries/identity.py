@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, owning
+from ctxgc.queries.lookups import batches
 
 LONGEST_KEY = 200
 # A client's request usually adds no more than this to what is stored.
@@ -37,6 +38,11 @@ def newest_with_key(key: str, token: Token | None = None) -> str | None:
     sessions = token.sessions.all() if token else Session.objects.all()
     keyed = sessions.filter(key=stored_key(key)).exclude(key="").order_by("-appended")
     return keyed.values_list("id", flat=True).first()
+
+
+def keys_in_use(owner: Owner, keys: Sequence[str]) -> set[str]:
+    used = Session.objects.filter(**owning(owner)).values_list("key", flat=True)
+    return {key for batch in batches(keys) for key in used.filter(key__in=batch)}
 
 
 def closest(owner: Owner, key: str, hashes: Sequence[str], *, lock: bool = False) -> Match | None:

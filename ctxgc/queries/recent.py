@@ -35,6 +35,8 @@ _lock = threading.Lock()
 def recent_heap(session: Session) -> Heap:
     """As `heap_to_send`. Within a write, only until that has changed parts other than by a run."""
     kept, heap = _kept.get(session.id), empty_heap(session)
+    if not session.message_count:
+        return heap
     current = (session.version, session.run_count, heap.cursor, heap.meter)
     if kept and (kept.version, kept.run_count, kept.heap.cursor, kept.heap.meter) == current:
         return replace(heap, messages=kept.heap.messages, memo=kept.heap.memo)

@@ -38,7 +38,8 @@ def read_source(source: Source, *, growing: bool = False) -> Iterator[Conversati
             fruitful = True
             yield from skipped
             skipped.clear()
-            yield found
+            if (ready := found.so_far() if source.file.busy else found).messages or found.summary:
+                yield ready
     except BadInput as error:
         skipped.append(Skipped(error.place, error.cause))
     if not fruitful and (faults := [each for each in skipped if not each.harmless]):

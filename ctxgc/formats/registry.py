@@ -150,7 +150,7 @@ def _finish(drafts: Iterable[tuple[str, Draft | BadInput]]) -> Iterator[Conversa
         conversation = draft.finish()
         for skipped in draft.skipped:
             yield replace(skipped, place=", ".join(filter(None, (place, skipped.place))))
-        omitted += draft.omitted
+        omitted.update(draft.omitted)
         if conversation.messages:
             yield conversation
         elif not draft.skipped:

@@ -43,6 +43,7 @@ class File:
     name: str
     wanted: bool = True
     optional: bool = False  # it lay among others, and it is no fault if it holds no conversation
+    busy: bool = False  # an agent may be in the middle of writing a reply to it
 
     @classmethod
     def among_others(cls, where: str, path: PurePath) -> "File":

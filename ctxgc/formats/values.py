@@ -1,7 +1,7 @@
 """Conversations as they are read from outside."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -60,3 +60,10 @@ class Conversation:
     time: datetime | None = None  # when it began
     parent_id: str = ""  # the `id` of the conversation that it is a sub-agent of
     events: tuple[Event, ...] = ()
+    settled: int | None = None  # how many messages no later line of its file can change, if not all
+
+    def so_far(self) -> "Conversation":
+        """Without a reply that may be half written, which would later be taken for a branch."""
+        messages = self.messages[: self.settled]
+        events = tuple(event for event in self.events if event.after <= len(messages))
+        return replace(self, messages=messages, events=events)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from ctxgc.errors import BadInput
-from ctxgc.formats.messages import read_role
+from ctxgc.formats.messages import read_role, time_of
 from ctxgc.formats.readers.contents import written
 from ctxgc.formats.readers.draft import Draft
 from ctxgc.formats.values import Record, Skipped
@@ -47,8 +47,9 @@ def read(text: str) -> Draft:
     if (total := facts.get("Total Messages", str(len(headers)))) != str(len(headers)):
         reason = f"its heading says {total[:20]} messages, and it has {len(headers)}"
         draft.skipped.append(Skipped("", reason))
-    id = facts.get("Session ID", "")
-    draft.describe(facts, id=id, title=draft.opening())
+    draft.describe(
+        facts, id=facts.get("Session ID"), time=time_of({"time": facts.get("Save Time")})
+    )
     return draft
 
 

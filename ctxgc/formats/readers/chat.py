@@ -6,6 +6,7 @@ from typing import Any
 from ctxgc.engine.values import Dialect
 from ctxgc.formats import anthropic
 from ctxgc.formats.envelope import read_tools
+from ctxgc.formats.jsontext import sendable
 from ctxgc.formats.readers.draft import Draft
 from ctxgc.formats.readers.fields import list_in, numbered, without
 from ctxgc.formats.values import Json, Record
@@ -45,5 +46,6 @@ def _read(records: Sequence[Record], rest: Json) -> Draft:
         tools = read_tools(rest.get("tools"))
     if not tools and rest.get("tools"):
         del rest["tools"]
+    sendable(rest)  # refuses what could not be exported again
     draft.describe(rest, tools, envelope=rest)
     return draft

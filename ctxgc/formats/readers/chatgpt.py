@@ -92,7 +92,8 @@ def _read_message(message: Json, draft: Draft) -> None:
     if type in _CONTEXT:
         draft.say(Role.SYSTEM, blocks)
     elif role is not Role.ASSISTANT:
-        names = (label(file, "name") for file in objects_in(metadata, "attachments"))
+        files = objects_in(metadata, "attachments")  # images are among the parts as well
+        names = (label(f, "name") for f in files if not label(f, "mime_type").startswith("image/"))
         draft.say(role, [*blocks, *(block for name in names for block in attached(name))])
     elif (recipient := label(message, "recipient")) not in ("", "all"):
         draft.call(recipient, _arguments("\n".join(block["text"] for block in blocks)))

@@ -40,6 +40,7 @@ _INJECTED = re.compile(
 )
 _SESSION_FIELDS = ("sessionId", "agentId", "cwd", "gitBranch", "version")
 _NO_MODEL = "<synthetic>"
+_PLACEHOLDER = "No response requested."
 
 
 @dataclass(slots=True)
@@ -71,7 +72,10 @@ def read_log(records: Sequence[Record]) -> Iterator[Draft]:
     for number, thread in enumerate(threads or [_Thread("", "")]):
         draft = Draft(NAME, Dialect.ANTHROPIC)
         lines = _active(thread, draft)
+        under_way = _under_way(lines)
         for group in _messages([*lines, *([] if number else loose)]):
+            if under_way and _reply_id(group[0]) == under_way:
+                draft.settle()
             with draft.reading(group[0]):
                 _read(group, draft)
         models = (label(dig(line.value, "message"), "model") for line in reversed(lines))
@@ -134,6 +138,19 @@ def _active(thread: _Thread, draft: Draft) -> list[Record]:
     return lines
 
 
+def _under_way(lines: list[Record]) -> str:
+    """The id of a reply that may get more lines. Its tools may start before it is complete."""
+    for line in reversed(lines):
+        message = dig(line.value, "message")
+        if _role(line) == "assistant":
+            ended = dig(message, "stop_reason") == "end_turn" and _ids(line, "text", "text")
+            return "" if ended else _reply_id(line)
+        prompt = isinstance(dig(message, "content"), str) and not line.value.get("isMeta")
+        if prompt or line.value.get("subtype") in ("turn_duration", "stop_hook_summary"):
+            break
+    return ""
+
+
 def _messages(lines: list[Record]) -> Iterator[list[Record]]:
     """The lines of each message. Results go before whatever was put in between them."""
     reply: list[Record] = []
@@ -160,6 +177,10 @@ def _read(group: list[Record], draft: Draft) -> None:
     else:
         blocks = [block for record in group for block in _blocks(record.value)]
         texts = [text for block in blocks if (text := text_of(block)) is not None]
+        if texts == [_PLACEHOLDER] and dig(line, "message", "model") == _NO_MODEL:
+            # As a reply it would make the command before it the task, in place of the prompt.
+            draft.omit(Omission.BOOKKEEPING, "placeholder reply")
+            return
         if line.get("isCompactSummary"):
             draft.compacted("\n".join(texts))
             if draft.messages:  # otherwise it is all that the file has of the earlier history

@@ -47,6 +47,7 @@ def read_log(records: Sequence[Record]) -> Iterator[Draft]:
     for record in records:
         with rollout.draft.reading(record):
             rollout.read(as_object(record.value, "a line"))
+    rollout.draft.settle()
     meta = rollout.meta or {}
     spawn = dig(meta, "source", "subagent", "thread_spawn")
     rollout.draft.describe(
@@ -114,6 +115,8 @@ class _Rollout:
     def read_event(self, event: Json) -> None:
         if event.get("type") == "thread_name_updated":
             self.title = label(event, "thread_name")
+        elif event.get("type") in ("task_complete", "turn_aborted"):
+            self.draft.close()
         count = event.get("num_turns") if event.get("type") == "thread_rolled_back" else 0
         if isinstance(count, int) and count > 0 and self.turns:
             self.draft.rewind(self.turns[-count:][0])

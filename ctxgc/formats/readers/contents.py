@@ -1,5 +1,6 @@
 """Text, media and attachments of other formats, as OpenAI content blocks."""
 
+from dataclasses import replace
 from typing import Any
 
 from ctxgc.errors import BadInput
@@ -38,7 +39,7 @@ def embedded(media: Media) -> list[Json]:
 
 def linked(url: str, mime: str = "", name: str = "") -> list[Json]:
     """A file that is given by its address, which may be a data URL."""
-    media = read_media({"type": "file", "url": url, "mime_type": mime, "filename": name})
+    media = read_media({"type": "file", "file": {"url": url, "mime_type": mime, "filename": name}})
     return embedded(media) if media else []
 
 
@@ -51,7 +52,7 @@ def blocks_of(content: Any, draft: Draft) -> list[Json]:
         if (text := text_of(block)) is not None:
             blocks += written(text)
         elif media := read_media(as_object(block, "a content block")):
-            blocks += embedded(media)
+            blocks += embedded(replace(media, url=media.url or label(block, "url")))
         elif block.get("type") in ("text", "input_text", "output_text", "refusal"):
             blocks += written(text_in(block, "text") or text_in(block, "refusal"))
         else:

@@ -1,5 +1,6 @@
 """A conversation being put together from another format's records, as OpenAI chat messages."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from ctxgc.formats.jsontext import dumps, sendable
 from ctxgc.formats.messages import read_message, time_of
 from ctxgc.formats.readers.fields import label
 from ctxgc.formats.values import Conversation, Event, Json, Received, Record, Skipped
+
+_TAG = re.compile(r"\s*<\w")
 
 
 class Omission(Enum):
@@ -58,6 +61,7 @@ class Draft:
         self.skipped: list[Skipped] = []
         self.omitted: Counter[tuple[Omission, str]] = Counter()
         self.origin = Origin()
+        self.settled: int | None = None
         self._events: dict[int, str] = {}
         self._reply: _Reply | None = None
         self._waiting: list[tuple[str, str]] = []  # the id and tool of each unanswered call
@@ -171,6 +175,10 @@ class Draft:
         """Whether the open reply has a call that is not answered yet."""
         return bool(self._reply and self._reply.calls and self._waiting)
 
+    def settle(self) -> None:
+        """Notes that more lines in the file could change what comes after this point."""
+        self.settled = len(self.messages)
+
     def move_on(self) -> None:
         """Closes a reply that has had its say. Reasoning alone belongs with what follows it."""
         if self._reply and (self._reply.blocks or self._reply.calls) and not self.calling:
@@ -207,14 +215,16 @@ class Draft:
         asked = (r.message for r in self.messages if r.message.role is Role.USER)
         parts = (part for message in asked if not message.author for part in message.parts)
         texts = (part.text for part in parts if part.kind is Kind.TEXT)
-        return next((shorten(text, 80) for text in texts if not text.startswith("<")), "")
+        return next((shorten(text, 80) for text in texts if not _TAG.match(text)), "")
 
     def finish(self) -> Conversation:
         self.close()
         began = next((r.message.time for r in self.messages if r.message.time), None)
         events = tuple(Event(after, sendable(text)) for after, text in self._events.items())
-        time = self.facts.time or began
-        return replace(self.facts, messages=tuple(self.messages), events=events, time=time)
+        time, messages = self.facts.time or began, tuple(self.messages)
+        return replace(
+            self.facts, messages=messages, events=events, time=time, settled=self.settled
+        )
 
     def _open(self) -> _Reply:
         origin = self._take_origin()

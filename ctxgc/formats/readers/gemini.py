@@ -45,11 +45,13 @@ def read(body: Json) -> Draft:
             parts = _parts(system if isinstance(system, dict) else {"parts": system})
             draft.say(Role.SYSTEM, [block for part in parts for block in _blocks(part, draft)])
     _read_turns(numbered(listed(body["contents"])), draft)
-    tools = [
-        _declaration(_respelt(function))
-        for tool in objects_in(request, "tools")
-        for function in objects_in(_respelt(tool), "functionDeclarations")
-    ]
+    tools = []
+    with draft.guarding(""):
+        tools = [
+            _declaration(_respelt(function))
+            for tool in objects_in(request, "tools")
+            for function in objects_in(_respelt(tool), "functionDeclarations")
+        ]
     model = label(body, "model").removeprefix("models/")
     draft.describe(without(body, "contents"), tools, model=model)
     return draft

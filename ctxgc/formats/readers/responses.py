@@ -22,7 +22,6 @@ from ctxgc.formats.values import Json, Record, Skipped
 NAME = "OpenAI Responses"
 RUN_BY_PROVIDER = "[The provider ran this tool, and its result was not recorded.]"
 
-_CALLS = ("_call",)
 _OUTPUTS = ("_call_output", "tool_search_output")
 _NOT_ARGUMENTS = ("type", "id", "call_id", "status", "name", "metadata")
 _HOSTED_OUTPUTS = ("output", "outputs", "results", "result", "error")
@@ -56,7 +55,9 @@ def read(body: Json) -> Draft:
         else:
             items += list_in(body, key)
     _read_items(numbered(items, "item"), draft)
-    tools = [tool for each in objects_in(body, "tools") for tool in _declaration(each)]
+    tools = []
+    with draft.guarding(""):
+        tools = [tool for each in objects_in(body, "tools") for tool in _declaration(each)]
     draft.describe(without(body, "instructions", "input", "data", "output"), tools)
     return draft
 
@@ -64,6 +65,7 @@ def read(body: Json) -> Draft:
 def read_log(records: Sequence[Record]) -> Iterator[Draft]:
     draft = Draft(NAME)
     _read_items(records, draft)
+    draft.settle()
     yield draft
 
 
@@ -76,7 +78,7 @@ def read_item(item: Json, draft: Draft) -> None:
     elif type.endswith(_OUTPUTS):
         output = item.get("output", item.get("tools"))
         draft.answer(output_of(output), label(item, "call_id", "id"))
-    elif type.endswith(_CALLS):
+    elif type.endswith("_call"):
         _read_call(item, type, draft)
     elif type in ("compaction", "compaction_summary"):
         draft.compacted(detail=", with a summary that only the provider can read")
@@ -157,5 +159,5 @@ def _is_distinctive(value: Any) -> bool:
         return any(label(block, "type").startswith(("input_", "output_")) for block in content)
     if type == "reasoning":
         return "summary" in value or "encrypted_content" in value
-    identified = type.endswith(_CALLS + _OUTPUTS) and label(value, "call_id", "id")
+    identified = type.endswith(("_call", *_OUTPUTS)) and label(value, "call_id", "id")
     return bool(identified) or (type == "message" and isinstance(content, str) and "role" in value)

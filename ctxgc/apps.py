@@ -11,10 +11,12 @@ class CtxgcConfig(AppConfig):
 
     def ready(self) -> None:
         from ctxgc.actions.queueing import job_queued  # as below
+        from ctxgc.actions.uploads import upload_queued
 
         post_migrate.connect(_install_defaults, sender=self)
         if settings.REDIS_URL:
             job_queued.connect(_send_jobs)
+            upload_queued.connect(_send_uploads)
 
 
 def _install_defaults(**_: Any) -> None:
@@ -29,3 +31,9 @@ def _send_jobs(**_: Any) -> None:
     from ctxgc.tasks.summaries import send_jobs  # Celery is loaded only once there is a job
 
     send_jobs()
+
+
+def _send_uploads(**_: Any) -> None:
+    from ctxgc.tasks.uploads import send_uploads
+
+    send_uploads()

@@ -13,14 +13,16 @@ from ctxgc.actions.adoption import adopt_children
 from ctxgc.actions.resend import Resent, begin, catch_up
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summaries import override
+from ctxgc.actions.unpacking import unpack
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, Refused
+from ctxgc.formats.archive import Archive
 from ctxgc.formats.chain import chain
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.sources import File, Source
-from ctxgc.formats.values import Conversation, Skipped
+from ctxgc.formats.values import Conversation, Json, Skipped
 from ctxgc.models import Session, Summary, User
 from ctxgc.queries.identity import keys_in_use, lock_owner
 
@@ -45,12 +47,20 @@ class Imported:
     session: Session
     added: int
 
+    @property
+    def entry(self) -> Json:
+        return {"id": self.session.id, "title": self.session.title, "added": self.added}
+
 
 @dataclass(frozen=True, slots=True)
 class Unread:
     where: str
     reason: str
     failed: bool = False  # nothing came of a file that should have held a conversation
+
+    @property
+    def entry(self) -> Json:
+        return {"where": self.where, "reason": self.reason}
 
     @classmethod
     def of(cls, file: File, place: str, reason: str, *, failed: bool = False) -> "Unread":
@@ -89,6 +99,9 @@ def _read(
         for found in read_source(source, growing=growing):
             if isinstance(found, Skipped):
                 yield Unread.of(file, found.place, found.reason)
+                continue
+            if isinstance(found, Archive):
+                yield Imported(*unpack(found, importer.owner))
                 continue
             if held:
                 alone = False

@@ -3,8 +3,9 @@
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
+from typing import Any
 
 from django.db import DatabaseError, connection
 from django.db.models import F, Q, QuerySet
@@ -58,8 +59,12 @@ def check_held(job: Job) -> None:
         raise LeaseLost
 
 
+def renewing(job: Job) -> AbstractContextManager[threading.Event]:
+    return keeping_lease(held(job))
+
+
 @contextmanager
-def renewing(job: Job) -> Iterator[threading.Event]:
+def keeping_lease(row: QuerySet[Any]) -> Iterator[threading.Event]:
     """Keeps the lease through calls that outlast it. The event is set once work should stop."""
     over = threading.Event()
 
@@ -67,12 +72,12 @@ def renewing(job: Job) -> Iterator[threading.Event]:
         try:
             while not over.wait(RENEW_SECONDS):
                 with suppress(DatabaseError):  # if the lease lapses, the commit finds out
-                    if not held(job).update(lease_until=timezone.now() + LEASE):
+                    if not row.update(lease_until=timezone.now() + LEASE):
                         over.set()
         finally:
             connection.close()
 
-    threading.Thread(target=renew, name=f"ctxgc-lease-{job.id}", daemon=True).start()
+    threading.Thread(target=renew, name="ctxgc-lease", daemon=True).start()
     _under_way.add(over)
     try:
         yield over

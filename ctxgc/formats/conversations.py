@@ -5,6 +5,8 @@ from itertools import chain
 from pathlib import Path
 
 from ctxgc.errors import BadInput
+from ctxgc.formats import archive
+from ctxgc.formats.archive import Archive
 from ctxgc.formats.files import decode, whole
 from ctxgc.formats.jsonstream import JsonStream
 from ctxgc.formats.registry import UNKNOWN, read_records, read_text
@@ -19,6 +21,8 @@ def read_conversations(path: Path) -> list[Conversation]:
         for found in () if source.file.optional else read_source(source):
             if isinstance(found, Conversation):
                 conversations.append(found)
+            elif isinstance(found, Archive):
+                raise BadInput("an archive can only be imported")
             elif not found.harmless:
                 raise BadInput(found.reason, found.place)
     if not conversations:
@@ -26,7 +30,9 @@ def read_conversations(path: Path) -> list[Conversation]:
     return conversations
 
 
-def read_source(source: Source, *, growing: bool = False) -> Iterator[Conversation | Skipped]:
+def read_source(
+    source: Source, *, growing: bool = False
+) -> Iterator[Conversation | Archive | Skipped]:
     """Raises BadInput, having given nothing, for a file with faults and no conversation."""
     skipped: list[Skipped] = []
     fruitful = False
@@ -50,7 +56,7 @@ def read_source(source: Source, *, growing: bool = False) -> Iterator[Conversati
 
 def _read(
     stream: JsonStream, skipped: list[Skipped], growing: bool
-) -> Iterator[Conversation | Skipped]:
+) -> Iterator[Conversation | Archive | Skipped]:
     if not stream.holds_json():
         texts = stream.texts()
         start = next(texts)
@@ -60,7 +66,10 @@ def _read(
         yield from found
         return
     records = _intact(stream.records(growing=growing), skipped)
-    if first := next(records, None):
+    first = next(records, None)
+    if first and archive.detect(first.value):
+        yield archive.parse(first, records)
+    elif first:
         yield from read_records(chain([first], records))
     elif not (skipped or growing):
         raise BadInput("it holds no messages")

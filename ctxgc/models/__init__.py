@@ -12,6 +12,7 @@ from ctxgc.models.session import Session
 from ctxgc.models.summary import Memory, Span, Summary
 from ctxgc.models.token import Token
 from ctxgc.models.traffic import Exchange, Receipt
+from ctxgc.models.upload import Upload
 from ctxgc.models.user import LoginLink, User
 
 __all__ = [
@@ -40,5 +41,6 @@ __all__ = [
     "Span",
     "Summary",
     "Token",
+    "Upload",
     "User",
 ]

@@ -7,11 +7,14 @@ from django.conf import settings
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
 
-# Summaries wait on a model, so threads serve them well. Two are kept for the scheduled tasks.
-THREADS = 8
-SUMMARIES_AT_ONCE = THREADS - 2
+# Summaries wait on a model, so threads serve them well. Two are kept for the scheduled tasks,
+# and one for imports.
+THREADS = 9
+SUMMARIES_AT_ONCE = THREADS - 3
 
-app = Celery("ctxgc", include=["ctxgc.tasks.summaries", "ctxgc.tasks.upkeep"])
+app = Celery(
+    "ctxgc", include=["ctxgc.tasks.summaries", "ctxgc.tasks.upkeep", "ctxgc.tasks.uploads"]
+)
 app.conf.update(
     broker_url=settings.REDIS_URL or "memory://localhost/",
     broker_connection_retry_on_startup=True,

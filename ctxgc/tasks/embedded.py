@@ -10,10 +10,12 @@ from celery.worker import state
 
 from ctxgc.actions.leases import stop_jobs
 from ctxgc.actions.queueing import job_queued
+from ctxgc.actions.uploads import upload_queued
 from ctxgc.actions.workers import note_gone
 from ctxgc.tasks.app import THREADS, app
 from ctxgc.tasks.summaries import send_jobs
 from ctxgc.tasks.upkeep import heartbeat, this_worker
+from ctxgc.tasks.uploads import send_uploads
 
 STOP_WAIT_SECONDS = 5
 
@@ -37,10 +39,12 @@ def running() -> Iterator[None]:
     scheduler.start()
     heartbeat.delay()
     job_queued.connect(send_jobs)
+    upload_queued.connect(send_uploads)
     try:
         yield
     finally:
         job_queued.disconnect(send_jobs)
+        upload_queued.disconnect(send_uploads)
         state.should_stop = 0  # type: ignore[assignment]
         stop_jobs()
         scheduler.stop()

@@ -4,6 +4,7 @@ from ctxgc.web.views import (
     accounts,
     connect,
     difference,
+    downloads,
     health,
     history,
     log,
@@ -18,6 +19,7 @@ from ctxgc.web.views import (
     summarizing,
     summary,
     traffic,
+    uploads,
     writes,
 )
 
@@ -51,6 +53,7 @@ _session: list[URLPattern | URLResolver] = [
     path("parts/<int:number>/text/", originals.text, name="text"),
     path("payload/", payload.payload, name="payload"),
     path("payload.json", payload.payload_json, name="payload-json"),
+    path("download/<str:format>/", downloads.download, name="download"),
     path("difference/", difference.difference, name="difference"),
     path("difference/<int:first>-<int:last>/", difference.stretch, name="stretch"),
     path("settings/", settings.settings, name="session-settings"),
@@ -79,6 +82,9 @@ urlpatterns = [
     path("", sessions.sessions, name="sessions"),
     path("bulk/", sessions.bulk, name="bulk"),
     path("sessions/<str:id>/", include(_session)),
+    path("import/", uploads.uploads, name="uploads"),
+    path("import/add/", uploads.add, name="upload-add"),
+    path("import/<int:id>/cancel/", uploads.cancel, name="upload-cancel"),
     path("search/", search.search, name="search"),
     path("log/", log.log, name="log"),
     path("log/", include(_log)),

@@ -9,13 +9,13 @@ function fade() {
   }
 }
 
-function fail(text) {
+export function fail(text) {
   const notice = document.getElementById("failure").content.cloneNode(true);
   notice.querySelector("p").textContent = text;
   notices.replaceChildren(notice);
 }
 
-function causeOf(xhr) {
+export function causeOf(xhr) {
   if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) return xhr.responseText;
   if (xhr.status === 403) return "This page has expired. Reload it and try again.";
   return `The server failed with error ${xhr.status}. Try again, or reload the page.`;

@@ -70,10 +70,9 @@ class Command(base.Command):
                 _report(result, quiet=json)
                 if isinstance(result, Unread):
                     failed |= result.failed
-                    skipped.append({"where": result.where, "reason": result.reason})
+                    skipped.append(result.entry)
                 else:
-                    id, title = result.session.id, result.session.title
-                    sessions.append({"id": id, "title": title, "added": result.added})
+                    sessions.append(result.entry)
         if json:
             self.print_json({"sessions": sessions, "skipped": skipped})
         if failed or not sessions:

@@ -1,0 +1,177 @@
+"""Making a session from its archive, exactly as it was."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import DataError, IntegrityError, transaction
+from django.db.models import CharField, DateTimeField, Field, Model, TextField
+
+from ctxgc.actions.adoption import adopt_children
+from ctxgc.actions.indexing import index_parts, index_summary
+from ctxgc.actions.inserting import insert
+from ctxgc.engine.policy import read_policy
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.values import Dialect
+from ctxgc.errors import BadInput
+from ctxgc.formats.archive import Archive, Row
+from ctxgc.formats.jsontext import dumps
+from ctxgc.models import Policy, Session, User
+from ctxgc.queries.archive import TABLES, archived_fields, table_name
+from ctxgc.queries.lookups import BATCH, batches
+from ctxgc.queries.payload import next_payload
+
+_MODELS = {table_name(model): model for model in TABLES}
+# For each table, the id here of each id in the archive.
+Ids = defaultdict[type[Model], dict[int, int]]
+
+
+@transaction.atomic
+def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
+    """The session, and how many messages were added: none if it is here already."""
+    policy = _columns(Policy, next(archive.rows, None))
+    columns = _columns(Session, next(archive.rows, None))
+    columns["id"], present = _id_for(columns)
+    if present:
+        return present, 0
+    pointers = {name: columns.pop(name, None) for name in ("summary", "last_run")}
+    ids: Ids = defaultdict(dict)
+    try:
+        session = _session(columns, _policy(policy), owner)
+        for table, rows in groupby(archive.rows, lambda row: row.table):
+            _insert(session, table, rows, ids)
+    except (IntegrityError, DataError, OverflowError):
+        raise BadInput("the archive's rows contradict each other") from None
+    for name, id in pointers.items():
+        setattr(session, f"{name}_id", _local(Session._meta.get_field(name), id, ids))
+    session.save(update_fields=list(pointers))
+    _check(session)
+    for parts in batches(_parts_to_index(session)):
+        index_parts(session, parts)
+    for summary in session.summaries.all():
+        index_summary(session, summary)
+    adopt_children(owner, [session])
+    return session, session.message_count
+
+
+def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
+    """Its own id, unless that is taken by the same session in another state."""
+    own = columns.get("id", "")
+    if not (own.isascii() and own.isalnum()):
+        raise BadInput("the session's id must be letters and digits")
+    state = {name: columns.get(name) for name in ("chain", "run_count")}
+    id = own
+    while taken := Session.objects.filter(id=id).first():
+        if all(getattr(taken, name) == value for name, value in state.items()):
+            return id, taken
+        id = "s" + _digest([id, state])[:11]
+    return id, None
+
+
+def _policy(columns: Mapping[str, Any]) -> Policy:
+    """A policy here is never changed: one with the same name and other settings gets a sibling."""
+    name, settings = columns.get("name", ""), columns.get("settings")
+    if not (name and isinstance(settings, dict)):
+        raise BadInput("the policy has no name or no settings")
+    read_policy(settings)
+    fresh = {"settings": settings, "description": columns.get("description", "")}
+    while True:
+        policy, _ = Policy.objects.get_or_create(name=name, defaults=fresh)
+        if policy.settings == settings:
+            return policy
+        name = f"{columns['name'][:56]}-{_digest([name, settings])[:6]}"
+
+
+def _session(columns: dict[str, Any], policy: Policy, owner: User) -> Session:
+    parent = Session.objects.filter(id=str(columns.pop("parent", None))).first()
+    session = Session(**columns, owner=owner, policy=policy, parent=parent)
+    if parent is None:
+        session.relation = ""
+    if not (isinstance(session.settings, dict) and isinstance(session.overrides, dict)):
+        raise BadInput("the session's settings must be an object")
+    if not (isinstance(session.tags, list) and all(isinstance(t, str) for t in session.tags)):
+        raise BadInput("the session's tags must be a list of texts")
+    read_policy(policy.settings, session.overrides)
+    session.save(force_insert=True)
+    return session
+
+
+def _insert(session: Session, table: str, rows: Iterable[Row], ids: Ids) -> None:
+    if (model := _MODELS.get(table)) is None:
+        raise BadInput(f"the archive has an unknown table, {shorten(table, 40)!r}")
+    links = [field for field in archived_fields(model) if field.is_relation]
+    own = {"session_id": session.id} if TABLES[model] == "session" else {}
+    # A row may need the id of the one before it.
+    chained = any(field.related_model is model for field in links)
+    for batch in ([row] for row in rows) if chained else batches(rows):
+        made = []
+        for row in batch:
+            columns = _columns(model, row)
+            for field in links:
+                columns[field.attname] = _local(field, columns.pop(field.name, None), ids)
+            made.append((columns.pop("id", None), model(**columns, **own)))
+        insert([instance for _, instance in made])
+        ids[model].update((id, instance.pk) for id, instance in made)
+
+
+def _local(field: Any, id: int | None, ids: Ids) -> int | None:
+    if id is not None and id not in ids[field.related_model]:
+        raise BadInput(f"the archive refers to a {field.name} that it does not hold")
+    return None if id is None else ids[field.related_model][id]
+
+
+def _columns(model: type[Model], row: Row | None) -> dict[str, Any]:
+    """A column that is missing was added since, and takes its default."""
+    if row is None or row.table != table_name(model):
+        raise BadInput(f"the archive has no {table_name(model)} at its start")
+    fields = {field.name: field for field in archived_fields(model)}
+    columns = {}
+    for name, value in row.columns.items():
+        if name not in fields:
+            raise BadInput(f"unknown column {shorten(name, 40)!r}; upgrade ctxgc", row.place)
+        try:
+            columns[name] = _value(fields[name], value)
+        except (ValidationError, TypeError, ValueError, OverflowError):
+            raise BadInput(f"the {row.table}'s {name} is not valid", row.place) from None
+    return columns
+
+
+def _value(field: Field[Any, Any], given: Any) -> Any:
+    if given is None and field.null:
+        return None
+    is_text = isinstance(field, CharField | TextField | DateTimeField)
+    if given is None or (is_text and not isinstance(given, str)):
+        raise TypeError
+    if isinstance(field, CharField) and not given.isprintable():
+        raise ValueError
+    value = field.to_python(given)
+    if isinstance(value, datetime) and value.tzinfo is None:
+        raise ValueError
+    field.run_validators(value)
+    if field.choices:
+        field.validate(value, None)
+    return value
+
+
+def _check(session: Session) -> None:
+    counted = session.messages.count(), session.parts.count(), session.runs.count()
+    if counted != (session.message_count, session.part_count, session.run_count):
+        raise BadInput("the archive's counts do not match its rows")
+    try:
+        next_payload(session.id).render(Dialect(session.dialect))
+    except Exception as error:  # columns of JSON can be wrong in any way, and this reads them all
+        raise BadInput("no payload can be made from the archive") from error
+
+
+def _parts_to_index(session: Session) -> Iterable[Any]:
+    parts = session.parts.select_related("message").order_by("number")
+    columns = ("session", "text", "kind", "tool", "message__number", "message__author")
+    return parts.only(*columns).iterator(BATCH)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(dumps(value).encode()).hexdigest()

@@ -1,0 +1,151 @@
+"""Importing in the background. An import that is cut short starts again, and adds the rest."""
+
+import logging
+import secrets
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, Q, QuerySet
+from django.dispatch import Signal
+from django.utils import timezone
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.importing import Imported, Importer, Unread, import_sources
+from ctxgc.actions.leases import LEASE, LeaseLost, keeping_lease
+from ctxgc.actions.sessions import Setup
+from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.prose import shorten
+from ctxgc.errors import Refused
+from ctxgc.formats.sources import File, sources_in
+from ctxgc.models import Job, Upload, User
+from ctxgc.models.job import ACTIVE
+from ctxgc.queries.lookups import get_policy
+
+logger = logging.getLogger(__name__)
+
+MOST_LISTED = 100
+MOST_ATTEMPTS = 3
+SAVE_SECONDS = 0.5
+KEPT_FOR = timedelta(days=30)
+_REPORT = ("share_read", "session_count", "added", "skipped_count", "sessions", "skipped")
+
+# Sent after commit. Whoever has a broker passes it on.
+upload_queued = Signal()
+
+
+def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) -> Upload:
+    upload = Upload(
+        owner=owner,
+        name=name,
+        policy=get_policy(setup.policy).name if setup.policy else "",
+        budget=checked_budget(setup.budget) if setup.budget is not None else None,
+    )
+    path = path_of(upload)
+    try:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with path.open("xb") as file:
+            upload.size = sum(map(file.write, chunks))
+    except OSError as error:
+        with suppress(OSError):
+            path.unlink()
+        raise Refused(f"the file can't be stored: {error.strerror}") from None
+    upload.save()
+    Upload.objects.filter(created__lt=upload.created - KEPT_FOR).exclude(status__in=ACTIVE).delete()
+    transaction.on_commit(lambda: upload_queued.send_robust(Upload))
+    return upload
+
+
+def path_of(upload: Upload) -> Path:
+    return Path(settings.DATA_FOLDER, "uploads", upload.stored_as)
+
+
+def cancel_upload(id: int) -> None:
+    """What has been imported stays."""
+    upload = Upload.objects.filter(id=id).first()
+    waiting = Upload.objects.filter(id=id, status__in=ACTIVE)
+    if upload and waiting.update(status=Job.Status.CANCELLED):
+        with suppress(OSError):
+            path_of(upload).unlink()
+
+
+def due_uploads() -> QuerySet[Upload]:
+    lapsed = Q(status=Job.Status.RUNNING, lease_until__lt=timezone.now())
+    return Upload.objects.filter(Q(status=Job.Status.QUEUED) | lapsed)
+
+
+def import_next_upload() -> bool:
+    """Whether another may be waiting."""
+    if (id := due_uploads().order_by("id").values_list("id", flat=True).first()) is None:
+        return False
+    lease = secrets.token_hex(16)
+    due_uploads().filter(id=id).update(
+        status=Job.Status.RUNNING,
+        lease=lease,
+        lease_until=timezone.now() + LEASE,
+        attempts=F("attempts") + 1,
+    )
+    held = Upload.objects.filter(id=id, lease=lease, status=Job.Status.RUNNING)
+    if (upload := held.first()) is None:
+        return True
+    try:
+        failed = _import(upload, held)
+    except LeaseLost:
+        return not held.update(status=Job.Status.QUEUED, attempts=0)  # still held: a shutdown
+    except Exception:
+        logger.exception("Upload %s could not be imported", id)
+        if upload.attempts < MOST_ATTEMPTS:
+            held.update(status=Job.Status.QUEUED)
+            return False
+        failed = True
+        _note(upload, Unread(upload.name, "the import broke off; the server's log has the cause"))
+    if _save(upload, held, status=Job.Status.FAILED if failed else Job.Status.DONE):
+        path_of(upload).unlink(missing_ok=True)
+    return True
+
+
+def _import(upload: Upload, held: QuerySet[Upload]) -> bool:
+    """Whether it failed."""
+    if upload.attempts > MOST_ATTEMPTS:
+        _note(upload, Unread(upload.name, "the worker died each time that it read this file"))
+        return True
+    setup = Setup(policy=upload.policy or None, budget=upload.budget)
+    importer = Importer(upload.owner, Actor.of(upload.owner), setup)
+    reported, saved = upload.session_count + upload.skipped_count, time.monotonic()
+
+    def advance(share: float) -> None:
+        upload.share_read = max(upload.share_read, min(1, share))
+
+    sources = sources_in(File(upload.name, upload.name), path_of(upload), advance)
+    with keeping_lease(held) as over:
+        for count, result in enumerate(import_sources(sources, importer), 1):
+            if count > reported:
+                _note(upload, result)
+            if over.is_set() or (count > reported and time.monotonic() - saved > SAVE_SECONDS):
+                saved = time.monotonic()
+                if not _save(upload, held, attempts=1) or over.is_set():
+                    raise LeaseLost
+    return not upload.session_count
+
+
+def _note(upload: Upload, result: Imported | Unread) -> None:
+    if isinstance(result, Unread):
+        upload.skipped_count += 1
+        listed, entry = upload.skipped, result.entry
+    else:
+        upload.session_count += 1
+        upload.added += result.added
+        listed, entry = (
+            upload.sessions,
+            result.entry | {"title": shorten(result.session.title, 200)},
+        )
+    if len(listed) < MOST_LISTED:
+        listed.append(entry)
+
+
+def _save(upload: Upload, held: QuerySet[Upload], **columns: object) -> bool:
+    return bool(held.update(**{name: getattr(upload, name) for name in _REPORT}, **columns))

@@ -1,0 +1,61 @@
+"""ctxgc's own archive of a session: a JSON list of a header, one row to a line, and a checksum."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ctxgc.errors import BadInput
+from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.values import Json, Record
+
+VERSION = 1
+_MARK = "ctxgc_archive"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    table: str
+    columns: Json
+    place: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Archive:
+    """Its rows are good only if all of them are read without an error."""
+
+    rows: Iterator[Row]
+
+
+def detect(value: Any) -> bool:
+    return isinstance(value, dict) and _MARK in value
+
+
+def render(rows: Iterable[Row]) -> Iterator[str]:
+    checksum = hashlib.sha256()
+    yield f"[{dumps({_MARK: VERSION})},\n"
+    for row in rows:
+        checksum.update((line := dumps({row.table: row.columns})).encode())
+        yield f"{line},\n"
+    yield f"{dumps({'sha256': checksum.hexdigest()})}]\n"
+
+
+def parse(header: Record, records: Iterator[Record]) -> Archive:
+    if header.value[_MARK] != VERSION:
+        raise BadInput(f"this ctxgc reads only archives of version {VERSION}; upgrade it")
+    return Archive(_rows(records))
+
+
+def _rows(records: Iterator[Record]) -> Iterator[Row]:
+    checksum = hashlib.sha256()
+    for record in records:
+        if record.value == {"sha256": checksum.hexdigest()}:
+            if extra := next(records, None):
+                raise BadInput("there is more after the end of the archive", extra.place)
+            return
+        entries = list(record.value.items()) if isinstance(record.value, dict) else []
+        if len(entries) != 1 or not isinstance(entries[0][1], dict):
+            raise BadInput("the archive has been changed or damaged")
+        checksum.update(dumps(record.value).encode())
+        yield Row(*entries[0], record.place)
+    raise BadInput("the archive is cut off")

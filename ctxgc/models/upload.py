@@ -1,0 +1,47 @@
+import secrets
+
+from django.db import models
+from django.utils import timezone
+
+from ctxgc.models.fields import AnyJSONField, AnyTextField
+from ctxgc.models.job import ACTIVE, Job
+from ctxgc.models.user import User
+
+
+def new_file_name() -> str:
+    return secrets.token_hex(16)
+
+
+class Upload(models.Model):
+    """A file that was given to the console, its import, and the report."""
+
+    owner = models.ForeignKey(User, models.CASCADE, related_name="uploads")
+    name = AnyTextField()  # as the browser gave it, and never part of a path
+    stored_as = models.CharField(max_length=32, default=new_file_name)
+    size = models.PositiveBigIntegerField()
+    policy = models.CharField(max_length=64, blank=True)
+    budget = models.PositiveIntegerField(null=True, blank=True)
+    created = models.DateTimeField(default=timezone.now)
+
+    status = models.CharField(max_length=16, choices=Job.Status, default=Job.Status.QUEUED)
+    lease = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+    attempts = models.PositiveIntegerField(default=0)  # since it last made progress
+    share_read = models.FloatField(default=0)
+
+    session_count = models.PositiveIntegerField(default=0)
+    added = models.PositiveBigIntegerField(default=0)
+    skipped_count = models.PositiveIntegerField(default=0)
+    # The first of each, as `ctxgc import --json` gives them.
+    sessions = AnyJSONField(default=list, blank=True)
+    skipped = AnyJSONField(default=list, blank=True)
+
+    class Meta:
+        indexes = [models.Index(name="upload_by_status", fields=["status"])]
+
+    def __str__(self) -> str:
+        return f"Upload {self.id}"
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE

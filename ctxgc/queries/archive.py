@@ -1,0 +1,54 @@
+"""All that is stored about a session, as rows that another installation can take."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Field, Model, Q, QuerySet
+
+from ctxgc import models
+from ctxgc.formats.archive import Row
+
+# Each with its way to the session. A table refers only to itself and to those before it.
+TABLES: dict[type[Model], str] = {
+    models.Message: "session",
+    models.Part: "session",
+    models.Summary: "session",
+    models.Memory: "session",
+    models.Span: "part__session",
+    models.Ledger: "session",
+    models.Clearing: "session",
+    models.Run: "session",
+    models.Record: "run__session",
+    models.Fact: "run__session",
+    models.Revision: "part__session",
+    models.FormerValue: "session",
+}
+# Columns that mean something only in the installation that holds them.
+_LOCAL = ("session", "owner", "token", "policy", "files_version", "version", "observed")
+
+
+def table_name(model: type[Model]) -> str:
+    return str(model._meta.model_name)
+
+
+def archived_fields(model: type[Model]) -> list[Field[Any, Any]]:
+    return [field for field in model._meta.fields if field.name not in _LOCAL]
+
+
+def archive_rows(session: models.Session) -> Iterator[Row]:
+    """For a session that is locked."""
+    yield from _rows(models.Policy.objects.filter(id=session.policy_id))
+    yield from _rows(models.Session.objects.filter(id=session.id))
+    for model, way in TABLES.items():
+        own = Q(**{way: session})
+        if model is models.Clearing:  # one of the whole log belongs to no session
+            own |= Q(id__in=session.runs.values("cleared"))
+        yield from _rows(model._default_manager.filter(own))
+
+
+def _rows(rows: QuerySet[Any]) -> Iterator[Row]:
+    names = [field.name for field in archived_fields(rows.model)]
+    for row in rows.order_by("pk").values(*names).iterator(100):
+        times = {name: v.isoformat() for name, v in row.items() if isinstance(v, datetime)}
+        yield Row(table_name(rows.model), row | times)

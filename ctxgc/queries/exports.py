@@ -1,0 +1,38 @@
+"""A session as a file."""
+
+import tempfile
+from typing import IO
+
+from django.db import transaction
+
+from ctxgc.engine.values import Dialect
+from ctxgc.formats import archive
+from ctxgc.formats.jsontext import dumps
+from ctxgc.queries.archive import archive_rows
+from ctxgc.queries.history import export, export_markdown
+from ctxgc.queries.lookups import get_session
+
+# Each format, with the end of its file's name.
+FORMATS = {
+    "openai": "-openai.json",
+    "anthropic": "-anthropic.json",
+    "markdown": "-history.md",
+    "archive": "-archive.json",
+}
+
+
+def exported(session_id: str, format: str, *, revised: bool = False) -> IO[bytes]:
+    """A temporary file, so that a slow reader holds no lock. The caller closes it."""
+    session, file = get_session(session_id), tempfile.TemporaryFile()  # noqa: SIM115
+    if format == "archive":
+        with transaction.atomic():
+            lines = archive.render(archive_rows(get_session(session_id, lock=True)))
+            file.writelines(line.encode() for line in lines)
+    elif format == "markdown":
+        text = export_markdown(session, revised=revised)
+        file.write(text.removesuffix("\n").encode(errors="replace") + b"\n")
+    else:
+        body = export(session, Dialect(format), revised=revised)
+        file.write(dumps(body, indent=2).encode() + b"\n")
+    file.seek(0)
+    return file

@@ -1,0 +1,12 @@
+"""The files that the console was given."""
+
+from ctxgc.models import Job, Upload
+
+MOST_SHOWN = 30
+
+
+def recent_uploads() -> list[Upload]:
+    """The newest, and any that is under way."""
+    uploads = Upload.objects.select_related("owner").order_by("-id")
+    newest = list(uploads[:MOST_SHOWN])
+    return [*(u for u in uploads.filter(status=Job.Status.RUNNING) if u not in newest), *newest]

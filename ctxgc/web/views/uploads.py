@@ -1,0 +1,48 @@
+"""Importing files by dropping them on the console."""
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from ctxgc.actions.sessions import Setup
+from ctxgc.actions.uploads import cancel_upload, queue_upload
+from ctxgc.errors import BadInput
+from ctxgc.models import User
+from ctxgc.queries.sessions import policy_names
+from ctxgc.queries.uploads import recent_uploads
+from ctxgc.queries.workers import worker_is_up
+from ctxgc.web.answers import operator
+from ctxgc.web.request import Request, number
+
+
+@require_safe
+def uploads(request: Request) -> HttpResponse:
+    recent = recent_uploads()
+    active = any(upload.active for upload in recent)
+    values = {
+        "uploads": recent,
+        "active": active,
+        "unattended": active and not worker_is_up(),
+        "policies": policy_names(),
+    }
+    return render(request, f"uploads/list.html{'#uploads' if request.htmx else ''}", values)
+
+
+@require_POST
+def add(request: Request) -> HttpResponse:
+    operator(request)
+    assert isinstance(request.user, User)
+    budget = number(request.POST, "budget") if request.POST.get("budget") else None
+    setup = Setup(policy=request.POST.get("policy") or None, budget=budget)
+    if not (files := request.FILES.getlist("file")):
+        raise BadInput("choose a file")
+    for file in files:
+        queue_upload(request.user, file.name or "upload", file.chunks(), setup)
+    return HttpResponse(status=204) if request.htmx else redirect("uploads")
+
+
+@require_POST
+def cancel(request: Request, id: int) -> HttpResponse:
+    operator(request)
+    cancel_upload(id)
+    return redirect("uploads")

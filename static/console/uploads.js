@@ -1,0 +1,77 @@
+// The import page: files are sent one at a time, as soon as they are chosen or dropped.
+
+import { causeOf, fail } from "./notices.js";
+
+const WANTED = /\.(json|jsonl|ndjson|md|zip|gz)$/i;
+const form = document.getElementById("drop");
+const sending = document.getElementById("sending");
+let queue = Promise.resolve();
+
+function send(file) {
+  const body = new FormData(form);
+  body.set("file", file);
+  const [label, bar] = sending.children;
+  label.textContent = `Sending ${file.name}`;
+  bar.value = 0;
+  sending.hidden = false;
+  return new Promise((resolve) => {
+    const xhr = new XMLHttpRequest();
+    xhr.open("POST", form.action);
+    xhr.setRequestHeader("HX-Request", "true");
+    xhr.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
+    xhr.onloadend = () => {
+      sending.hidden = true;
+      if (xhr.getResponseHeader("HX-Redirect")) location.reload();
+      else if (xhr.status === 204) document.body.dispatchEvent(new Event("uploaded"));
+      else fail(`${file.name} was not sent. ${xhr.status ? causeOf(xhr) : "The connection broke."}`);
+      resolve();
+    };
+    xhr.send(body);
+  });
+}
+
+function enqueue(files) {
+  if (!form.reportValidity()) return;
+  for (const file of files) queue = queue.then(() => send(file));
+}
+
+async function* filesIn(folder) {
+  const reader = folder.createReader();
+  for (let entries; (entries = await new Promise((r) => reader.readEntries(r))).length; ) {
+    for (const entry of entries.filter(({ name }) => !name.startsWith("."))) {
+      if (entry.isDirectory) yield* filesIn(entry);
+      else yield await new Promise((resolve, reject) => entry.file(resolve, reject));
+    }
+  }
+}
+
+async function enqueueFolder(folder) {
+  let others = 0;
+  for await (const file of filesIn(folder)) {
+    if (WANTED.test(file.name)) enqueue([file]);
+    else others += 1;
+  }
+  if (others) fail(`Left out ${others} of the files in ${folder.name}: not JSON, Markdown, zip or gzip.`);
+}
+
+form.elements.file.addEventListener("change", ({ target }) => {
+  enqueue([...target.files]);
+  target.value = "";
+});
+form.addEventListener("submit", (event) => event.preventDefault());
+document.addEventListener("dragover", (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  form.classList.add("over");
+});
+document.addEventListener("dragleave", () => form.classList.remove("over"));
+document.addEventListener("drop", (event) => {
+  form.classList.remove("over");
+  for (const item of [...event.dataTransfer.items].filter(({ kind }) => kind === "file")) {
+    event.preventDefault();
+    const entry = item.webkitGetAsEntry();
+    if (entry?.isDirectory) enqueueFolder(entry);
+    else enqueue([item.getAsFile()]);
+  }
+});
+addEventListener("beforeunload", (event) => sending.hidden || event.preventDefault());

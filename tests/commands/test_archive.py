@@ -1,0 +1,70 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from ctxgc.actions.edit import edit_part
+from ctxgc.formats import archive
+from ctxgc.models import Policy, Run, Session
+from tests.build import OPERATOR, rounds, system, user
+
+
+@pytest.fixture
+def worked(ctxgc, new_session):
+    """A session with a collection, an edit, a summary, an undo and a pin."""
+    history = (system("Be brief."), user("Fix the \x00 zeppelin \ud83d."), *rounds(20))
+    session = new_session(*history, budget=3_000, keep_last_n_messages=2)
+    edit_part(session.id, 1, "Be kind.", OPERATOR)
+    ctxgc("summarize", session.id)
+    ctxgc("state", session.id, "PRUNED", "--messages", 5)
+    ctxgc("undo", session.id)
+    ctxgc("state", session.id, "PINNED", "--messages", 4)
+    return session.id
+
+
+def remove(id):
+    Run.objects.filter(session=id).delete()
+    Session.objects.filter(id=id).delete()
+
+
+def test_an_archive_gives_the_same_session_and_its_runs_undo_alike(ctxgc, worked, tmp_path):
+    def story():
+        seen = [ctxgc(command, worked).out for command in ("export", "summary", "context")]
+        for _ in range(3):
+            seen += [ctxgc("undo", worked).out, ctxgc("context", worked).out]
+        return seen
+
+    (path := tmp_path / "a.json").write_text(ctxgc("export", worked, "--format", "archive").out)
+    assert ctxgc("import", path, "--json").json["sessions"][0]["added"] == 0
+    expected = story()
+    remove(worked)
+    Policy.objects.filter(name="tracing").update(settings={"keep_last_n_messages": 9})
+    assert ctxgc("import", path, "--json").json["sessions"][0]["id"] == worked
+    assert ctxgc("search", "zeppelin", "--json").json["results"][0]["message_id"] == 2
+    assert story() == expected
+    assert ctxgc("import", path, "--json").json["sessions"][0]["id"] != worked
+
+
+def test_a_faulty_archive_stores_nothing(ctxgc, worked, tmp_path):
+    text = ctxgc("export", worked, "--format", "archive").out
+    rows = [archive.Row(*next(iter(entry.items()))) for entry in json.loads(text)[1:-1]]
+
+    def altered(table, **columns):
+        changed = (replace(r, columns=r.columns | columns) if r.table == table else r for r in rows)
+        return "".join(archive.render(changed))
+
+    remove(worked)
+    for content, cause in [
+        (text[: len(text) // 2], "cut off"),
+        (text.replace("zeppelin", "airship"), "changed or damaged"),
+        (text.replace(":1}", ":2}", 1), "only archives of version 1"),
+        (altered("part", fate="lost"), "fate is not valid"),
+        (altered("part", number=1), "contradict"),
+        (altered("record", part=10**9), "does not hold"),
+        (altered("session", owner=1), "unknown column"),
+        (altered("session", open_calls=7), "no payload"),
+    ]:
+        (path := tmp_path / "a.json").write_text(content)
+        result = ctxgc("import", path)
+        assert (result.status, result.err.count("\n"), Session.objects.count()) == (1, 1, 0)
+        assert cause in result.err

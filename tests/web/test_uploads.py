@@ -1,0 +1,75 @@
+import json
+from datetime import timedelta
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+
+from ctxgc.actions.uploads import import_next_upload, path_of
+from ctxgc.models import Session, Upload
+from tests.build import assistant, user
+
+LINE = json.dumps({"title": "<b>Plans</b>", "messages": [user("Hi"), assistant("Hello")]})
+
+
+@pytest.fixture(autouse=True)
+def data_folder(settings, tmp_path):
+    settings.DATA_FOLDER = tmp_path
+
+
+def send(client, text, **fields):
+    file = SimpleUploadedFile("log.jsonl", text.encode())
+    return client.post("/import/add/", {"file": file, **fields})
+
+
+def test_an_upload_is_imported_reported_and_removed(console):
+    send(console, f'{LINE}\n{{"broken\n{LINE}\n', budget="9000")
+    path = path_of(Upload.objects.get())
+    assert path.exists()
+    assert "log" not in path.name
+    assert import_next_upload()
+    page = console.get("/import/").text
+    for said in ("2 sessions, 4 messages added", "&lt;b&gt;Plans", "log.jsonl, line 2"):
+        assert said in page
+    assert list(Session.objects.values_list("budget", flat=True)) == [9000, 9000]
+    assert not path.exists()
+
+
+def test_an_upload_whose_worker_died_is_taken_up_once_its_lease_lapses(console):
+    send(console, LINE)
+    Upload.objects.update(status="running", lease_until=timezone.now() + timedelta(minutes=1))
+    assert not import_next_upload()
+    Upload.objects.update(lease_until=timezone.now())
+    assert import_next_upload()
+    assert (Upload.objects.get().status, Session.objects.count()) == ("done", 1)
+
+
+def test_an_unreadable_upload_fails_with_its_cause(console):
+    send(console, "name,age")
+    import_next_upload()
+    assert Upload.objects.get().status == "failed"
+    assert "Not in a known format" in console.get("/import/").text
+
+
+def test_a_cancelled_upload_is_removed_unread(console):
+    send(console, LINE)
+    upload = Upload.objects.get()
+    console.post(f"/import/{upload.id}/cancel/")
+    assert not (import_next_upload())
+    assert not (path_of(upload).exists())
+
+
+def test_a_viewer_cannot_upload(viewer):
+    assert send(viewer, LINE).status_code == 403
+    assert "Choose files" not in viewer.get("/import/").text
+
+
+@pytest.mark.parametrize("format", ["openai", "anthropic", "markdown", "archive"])
+def test_a_session_downloads_in_each_format(viewer, small, format):
+    async def body(response):
+        return b"".join([chunk async for chunk in response])
+
+    url = f"/sessions/{small.id}/download/{format}/"
+    assert url in viewer.get(f"/sessions/{small.id}/").text
+    assert b"Fix it." in async_to_sync(body)(viewer.get(url))

@@ -39,7 +39,8 @@ def read_source(
     try:
         for found in _read(JsonStream(decode(source.chunks)), skipped, growing):
             if isinstance(found, Skipped):
-                skipped.append(found)
+                if not (found.harmless and source.file.busy):  # its counts are still rising
+                    skipped.append(found)
                 continue
             fruitful = True
             yield from skipped

@@ -14,7 +14,7 @@ from ctxgc.formats import anthropic, openai
 from ctxgc.formats.content import entries_of
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.messages import read_message
-from ctxgc.formats.values import Conversation, Json, Received
+from ctxgc.formats.values import Conversation, Json, Received, Skipped
 
 NAME = "ctxgc Markdown"
 
@@ -44,6 +44,7 @@ class _Section:
 
     role: str
     blocks: list[tuple[str, list[str], str]] = field(default_factory=list)
+    cut_off: bool = False
 
 
 def render_summary(heading: Heading, text: str) -> str:
@@ -59,18 +60,20 @@ def detect(text: str) -> bool:
     return bool(_TITLE.match(text))
 
 
-def parse(text: str) -> Conversation:
+def parse(text: str) -> Iterator[Conversation | Skipped]:
     text = text.replace("\r\n", "\n")
     kind = "summary" if text.lstrip().startswith("# ctxgc summary") else "history"
     head, _, rest = text.partition(_RULE if kind == "summary" else "\n## ")
     facts = {name: value for name, _, value in _FACT.findall(head)}
-    messages = () if kind == "summary" else tuple(_read_messages(text))
+    found = [] if kind == "summary" else list(_read_messages(text))
+    messages = tuple(each for each in found if isinstance(each, Received))
+    yield from (each for each in found if isinstance(each, Skipped))
     summary = rest.strip() if kind == "summary" else ""
     if not (messages or summary):
         raise BadInput(f"it holds no {'summary' if kind == 'summary' else 'messages'}")
-    if kind == "history" and facts.get("Messages", str(len(messages))) != str(len(messages)):
-        raise BadInput(f"its heading says {facts['Messages']} messages, and it has {len(messages)}")
-    return Conversation(
+    if kind == "history" and facts.get("Messages", str(len(found))) != str(len(found)):
+        yield Skipped("", f"its heading says {facts['Messages']} messages, and it has {len(found)}")
+    yield Conversation(
         messages[0].message.dialect if messages else Dialect.OPENAI,
         messages,
         id=f"{kind}:{facts['Session']}" if "Session" in facts else "",
@@ -147,8 +150,11 @@ def _rebuilt(section: _Section) -> Json:
     return raw
 
 
-def _read_messages(text: str) -> Iterator[Received]:
+def _read_messages(text: str) -> Iterator[Received | Skipped]:
     for line, section in _sections(text):
+        if section.cut_off:
+            yield Skipped(f"line {line}", "the file is cut off inside this message")
+            continue
         try:
             original = next((block for block in section.blocks if block[0] == "Original"), None)
             if original is None:
@@ -156,9 +162,9 @@ def _read_messages(text: str) -> Iterator[Received]:
             else:
                 yield read_message(json.loads(original[2]), Dialect(original[1][0]))
         except (ValueError, IndexError, RecursionError):
-            raise BadInput("the message's original is damaged", f"line {line}") from None
+            yield Skipped(f"line {line}", "the message's original is damaged")
         except BadInput as error:
-            raise error.within(f"line {line}") from None
+            yield Skipped(error.within(f"line {line}").place, error.cause)
 
 
 def _sections(text: str) -> list[tuple[int, _Section]]:
@@ -177,7 +183,7 @@ def _sections(text: str) -> list[tuple[int, _Section]]:
                     break
                 inside.append(line)
             else:
-                raise BadInput("the file is cut off inside a block", f"line {number}")
+                sections[-1][1].cut_off = True
             sections[-1][1].blocks.append((label, facts, "\n".join(inside)))
     return sections
 

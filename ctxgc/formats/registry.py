@@ -68,10 +68,10 @@ RECORDS_TO_DETECT = 200
 TYPES_TO_NAME = 20
 
 _OMISSIONS = {
-    Omission.UNKNOWN: "records of unknown types",
-    Omission.BOOKKEEPING: "records of the tool's own bookkeeping",
-    Omission.BRANCH: "messages on branches that were left by an edit or a retry",
-    Omission.EMPTY: "empty messages",
+    Omission.UNKNOWN: "left out records of unknown types",
+    Omission.BOOKKEEPING: "left out the tool's bookkeeping records",
+    Omission.BRANCH: "left out messages replaced by an edit or a retry",
+    Omission.EMPTY: "left out empty messages",
 }
 
 
@@ -92,7 +92,7 @@ def read_records(records: Iterator[Record]) -> Iterator[Conversation | Skipped]:
 def read_text(text: str) -> Iterator[Conversation | Skipped] | None:
     """The conversation in a Markdown file, or None if the text is in no such format."""
     if markdown.detect(text):
-        return iter([markdown.parse(text)])
+        return markdown.parse(text)
     return _finish([("", camel.read(text))]) if camel.detect(text) else None
 
 
@@ -156,7 +156,7 @@ def _finish(drafts: Iterable[tuple[str, Draft | BadInput]]) -> Iterator[Conversa
         elif not draft.skipped:
             blank += 1
     if blank:
-        yield Skipped("", f"conversations that hold no messages: {blank:,}", harmless=True)
+        yield Skipped("", f"left out conversations that hold no messages: {blank:,}", harmless=True)
     for why, noun in _OMISSIONS.items():
         if counts := Counter({what: n for (kind, what), n in omitted.items() if kind is why}):
             named = ", ".join(

@@ -20,7 +20,7 @@ def retried(current):
 
 def test_the_branch_of_the_current_node_is_read():
     assert outline(one(retried("2"))) == ["user: Why?", "assistant: Wind."]
-    assert notes(retried("2")) == ["messages on branches that were left by an edit or a retry: 1"]
+    assert notes(retried("2")) == ["left out messages replaced by an edit or a retry: 1"]
 
 
 def test_without_its_current_node_the_newest_branch_is_read():

@@ -52,4 +52,4 @@ def test_the_web_apps_links_choose_the_branch():
 def test_blank_conversations_are_counted():
     bodies = chat(), chat(said("human", "", content=[{"type": "text", "text": ""}]))
     assert conversations(*bodies) == []
-    assert notes(*bodies)[0] == "conversations that hold no messages: 2"
+    assert notes(*bodies)[0] == "left out conversations that hold no messages: 2"

@@ -97,7 +97,7 @@ def test_a_prompt_that_was_taken_back_is_left_out():
         asked("5", "2", "Right."),
     ]
     assert outline(one(*lines)) == ["user: Go.", "assistant: Where?", "user: Right."]
-    assert notes(*lines) == ["messages on branches that were left by an edit or a retry: 2"]
+    assert notes(*lines) == ["left out messages replaced by an edit or a retry: 2"]
 
 
 def test_a_lost_line_does_not_cut_off_the_history_before_it():
@@ -149,6 +149,6 @@ def test_damaged_and_unknown_lines_are_reported():
     lines = [asked("1", None, "Go."), asked("2", "1", 7), {"type": "novel"}, {"type": "novel"}]
     assert faults(*lines) == [
         ("line 2", '"content" must be a list, not a number'),
-        ("", "records of unknown types: 2 (2 novel)"),
+        ("", "left out records of unknown types: 2 (2 novel)"),
     ]
     assert outline(conversations(*lines)[0]) == ["user: Go."]

@@ -50,3 +50,11 @@ def test_an_anthropic_reply_is_not_taken_for_a_responses_item():
         **assistant([{"type": "thinking", "thinking": "", "signature": "s"}]),
     }
     assert one(user("Hi."), reply).format == "Anthropic messages"
+
+
+def test_our_own_markdown_keeps_what_is_not_damaged():
+    sections = [f"## Message 1: {role}\n\n```\nHi.\n```\n" for role in ("wizard", "user", "user")]
+    unknown, cut, conversation = read_text("\n".join(["# ctxgc history\n", *sections])[:-5])
+    assert (unknown.place, unknown.reason[:12]) == ("line 3", "unknown role")
+    assert (cut.place, cut.reason) == ("line 15", "the file is cut off inside this message")
+    assert outline(conversation) == ["user: Hi."]

@@ -45,7 +45,9 @@ def read_source(
             fruitful = True
             yield from skipped
             skipped.clear()
-            if (ready := found.so_far() if source.file.busy else found).messages or found.summary:
+            if not (source.file.busy and isinstance(found, Conversation)):
+                yield found
+            elif (ready := found.so_far()).messages or ready.summary:
                 yield ready
     except BadInput as error:
         skipped.append(Skipped(error.place, error.cause))

@@ -15,7 +15,8 @@ CUT_OFF = "the JSON is cut off"
 GLANCE_CHARS = 4 * 2**20
 
 # Files that were joined keep their byte-order marks, and old tools end a file with Ctrl-Z.
-_GAP = re.compile(r"[\s\ufeff\x1a\x00]*")
+# JSON that was copied from a chat or an editor brings a fence or a comment.
+_GAP = re.compile(r"(?:[\s\ufeff\x1a\x00]+|```\w*|// [^\n]*\n)*+")
 _LINES_OF_LISTS = re.compile(r"\[[^\n]*\][ \t\r]*\n\s*\[")
 _LINES_OF_OBJECTS = re.compile(r"[^\n]*\n\s*\{[^\n]*\}[ \t\r]*(?:\n\s*\{|\s*\Z)")
 # A value that stops this near the end of the text may only be incomplete, as in "tru" or "\u00".
@@ -48,7 +49,8 @@ class JsonStream:
     def records(self, *, growing: bool = False) -> Iterator[Record | Skipped]:
         """A file that is `growing` may end in the middle of a value."""
         for found in self._records():
-            if not (growing and isinstance(found, Skipped) and found.reason == CUT_OFF):
+            cut = isinstance(found, Skipped) and found.reason == CUT_OFF
+            if not (cut and (growing or self._stop)):
                 yield found
         if self._stop:
             yield Skipped(f"line {self._line}", self._stop.cause)
@@ -138,7 +140,8 @@ class JsonStream:
         if held > LONGEST_TEXT:
             self._texts = iter(())
             cause = f"a record is larger than the limit of {LONGEST_TEXT // 2**20} MB"
-            raise BadInput(cause, f"line {self._line}")
+            self._stop = BadInput(cause)
+            return False
         return self._read(max(1, min(held, LONGEST_TEXT - held)))
 
     def _read(self, chars: int) -> bool:

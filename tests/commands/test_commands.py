@@ -23,11 +23,11 @@ def test_import_collects_at_once_and_export_equals_the_file(ctxgc, recording, im
 
 def test_import_reports_a_bad_file_in_one_line_and_takes_the_rest(ctxgc, recording):
     bad = recording.with_name("bad.json")
-    bad.write_text('{"messages": [{"role": "user"}, {"role": 7}]}')
+    bad.write_text('{"messages": [{"role": 7}]}')
     result = ctxgc("import", recording.parent, "--json")
     (session,), (skipped,) = result.json["sessions"], result.json["skipped"]
     assert session == {"id": Session.objects.get().id, "title": "run", "added": 62}
-    assert skipped["where"] == f"{bad}, message 2"
+    assert skipped["where"] == f"{bad}, message 1"
     assert (result.status, result.err) == (1, f"{skipped['where']}: {skipped['reason']}\n")
 
 

@@ -46,6 +46,10 @@ def test_a_list_that_is_cut_off_keeps_what_came_before():
     assert read(b'[{"n": 1},\n{"n": "x') == [{"n": 1}, "line 2, column 7: the JSON is cut off"]
 
 
+def test_a_fence_and_a_comment_are_passed_over():
+    assert read(b'```json\n// my log\n{"n": 1}\n```\n') == [{"n": 1}]
+
+
 def test_each_line_may_be_a_list():
     assert read(b"[1, 2]\n[3]\n") == [[1, 2], [3]]
 
@@ -58,3 +62,11 @@ def test_a_long_list_is_not_held_whole(monkeypatch):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert (count, peak < 1_000_000) == (2_001, True)
+
+
+def test_a_record_over_the_limit_is_named_as_such(monkeypatch):
+    monkeypatch.setattr(jsonstream, "GLANCE_CHARS", 1)
+    monkeypatch.setattr(jsonstream, "LONGEST_TEXT", 100)
+    first, fault = read(b'{"n": 1}\n{"n": "' + b"x" * 500 + b'"}\n', size=16)
+    assert first == {"n": 1}
+    assert fault.startswith("line 2: a record is larger than the limit")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
@@ -40,6 +40,8 @@ class Importer:
     actor: Actor
     setup: Setup = field(default_factory=Setup)
     parent: str | None = None
+    # Called before each commit, so that a report can be stored with what it reports.
+    on_stored: Callable[[list["Imported"]], None] = lambda _: None
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +103,7 @@ def _read(
                 yield Unread.of(file, found.place, found.reason)
                 continue
             if isinstance(found, Archive):
-                yield Imported(*unpack(found, importer.owner))
+                yield _unpack(found, importer)
                 continue
             if held:
                 alone = False
@@ -160,8 +162,17 @@ def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imp
         except Refused as error:
             place = shorten(resent.title, 60)
             results.append(Unread.of(file, place, str(error), failed=True))
-    adopt_children(importer.owner, [r.session for r in results if isinstance(r, Imported)])
+    imported = [result for result in results if isinstance(result, Imported)]
+    adopt_children(importer.owner, [each.session for each in imported])
+    importer.on_stored(imported)
     return results
+
+
+@transaction.atomic
+def _unpack(archive: Archive, importer: Importer) -> Imported:
+    imported = Imported(*unpack(archive, importer.owner))
+    importer.on_stored([imported])
+    return imported
 
 
 def _inherit_summary(session: Session, resent: Resent) -> None:

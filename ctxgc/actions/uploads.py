@@ -2,10 +2,10 @@
 
 import logging
 import secrets
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
+from itertools import count
 from pathlib import Path
 
 from django.conf import settings
@@ -30,7 +30,6 @@ logger = logging.getLogger(__name__)
 
 MOST_LISTED = 100
 MOST_ATTEMPTS = 3
-SAVE_SECONDS = 0.5
 KEPT_FOR = timedelta(days=30)
 _REPORT = ("share_read", "session_count", "added", "skipped_count", "sessions", "skipped")
 
@@ -114,21 +113,27 @@ def _import(upload: Upload, held: QuerySet[Upload]) -> bool:
         _note(upload, Unread(upload.name, "the worker died each time that it read this file"))
         return True
     setup = Setup(policy=upload.policy or None, budget=upload.budget)
-    importer = Importer(upload.owner, Actor.of(upload.owner), setup)
-    reported, saved = upload.session_count + upload.skipped_count, time.monotonic()
+    # After a restart the same results come again, with nothing added for the sessions.
+    reported, places = upload.session_count, count(1)
+    upload.skipped_count, upload.skipped = 0, []
 
     def advance(share: float) -> None:
         upload.share_read = max(upload.share_read, min(1, share))
 
+    def stored(batch: list[Imported]) -> None:
+        for imported in batch:
+            if next(places) > reported:
+                _note(upload, imported)
+        progress = {"attempts": 1} if upload.session_count > reported else {}
+        if over.is_set() or not _save(upload, held, **progress):
+            raise LeaseLost
+
+    importer = Importer(upload.owner, Actor.of(upload.owner), setup, on_stored=stored)
     sources = sources_in(File(upload.name, upload.name), path_of(upload), advance)
     with keeping_lease(held) as over:
-        for count, result in enumerate(import_sources(sources, importer), 1):
-            if count > reported:
+        for result in import_sources(sources, importer):
+            if isinstance(result, Unread):
                 _note(upload, result)
-            if over.is_set() or (count > reported and time.monotonic() - saved > SAVE_SECONDS):
-                saved = time.monotonic()
-                if not _save(upload, held, attempts=1) or over.is_set():
-                    raise LeaseLost
     return not upload.session_count
 
 

@@ -6,6 +6,7 @@ from asgiref.sync import async_to_sync
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from ctxgc.actions import importing
 from ctxgc.actions.uploads import import_next_upload, path_of
 from ctxgc.models import Session, Upload
 from tests.build import assistant, user
@@ -43,6 +44,23 @@ def test_an_upload_whose_worker_died_is_taken_up_once_its_lease_lapses(console):
     Upload.objects.update(lease_until=timezone.now())
     assert import_next_upload()
     assert (Upload.objects.get().status, Session.objects.count()) == ("done", 1)
+
+
+def test_an_import_that_broke_off_goes_on_and_its_report_is_exact(console, monkeypatch):
+    send(console, f"oops\n{LINE}\n{LINE}\n{LINE}\n")
+    monkeypatch.setattr(importing, "BATCH_MESSAGES", 1)
+    faults = [None, OSError("disk trouble")]
+
+    def adopt(*_):
+        if faults and (fault := faults.pop(0)):
+            raise fault
+
+    monkeypatch.setattr(importing, "adopt_children", adopt)
+    report = Upload.objects.values_list("status", "session_count", "added", "skipped_count")
+    import_next_upload()
+    assert report.get() == ("queued", 1, 2, 1)
+    import_next_upload()
+    assert report.get() == ("done", 3, 6, 1)
 
 
 def test_an_unreadable_upload_fails_with_its_cause(console):

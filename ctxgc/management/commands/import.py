@@ -61,7 +61,7 @@ class Command(base.Command):
         skipped: list[dict[str, str]] = []
         failed = False
         with Progress(
-            console=Console(stderr=True),
+            console=Console(stderr=True, soft_wrap=True),
             transient=True,
             disable=not sys.stderr.isatty(),
             redirect_stdout=sys.stdout.isatty(),

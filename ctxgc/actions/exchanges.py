@@ -6,7 +6,7 @@ from django.db import transaction
 
 from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.append import store
-from ctxgc.actions.resend import Resent, catch_up
+from ctxgc.actions.resend import Resent, catch_up, changed_system_text
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.usage import calibrate, learn_from_overflow
@@ -60,7 +60,7 @@ def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, obs
         else:
             context = next_payload(session.id, sending=True)
     if session.message_count != len(messages) or context.session.message_count != len(messages):
-        context = payload_after(session.id, len(messages))
+        context = _rewound(session, resent)
     return Turn(resent, messages, context, observe)
 
 
@@ -75,9 +75,14 @@ def collect_deeper(turn: Turn, overflow: Overflow) -> Turn | None:
         )
     context = next_payload(id, sending=True)
     if context.session.message_count != length:
-        context = payload_after(id, length)
+        context = _rewound(context.session, turn.resent)
     smaller = context.payload.counted < turn.context.payload.counted
     return replace(turn, context=context) if smaller else None
+
+
+def _rewound(session: Session, resent: Resent) -> Context:
+    """For a request that the session has gone past. It goes out with its own system text."""
+    return payload_after(session.id, len(resent.hashes), changed_system_text(session, resent))
 
 
 @transaction.atomic

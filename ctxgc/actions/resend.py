@@ -183,6 +183,12 @@ def _places(session: Session, last: int) -> dict[tuple[int, bool, int], int]:
 
 def _revise_system_text(session: Session, resent: Resent) -> None:
     """A date or a setting that changed in the system text is an edit, not another conversation."""
+    if texts := changed_system_text(session, resent):
+        revise(session, texts, Cause(Run.Kind.EDIT, resent.actor, RESENT))
+
+
+def changed_system_text(session: Session, resent: Resent) -> dict[int, str]:
+    """The parts for which the source now gives another text, each with that text."""
     texts: dict[int, str] = {}
     messages = resent.conversation.messages
     for number in instructing(messages, session.message_count):
@@ -192,8 +198,7 @@ def _revise_system_text(session: Session, resent: Resent) -> None:
         if len(new) != len(parts):
             new = ["\n\n".join(new), *[""] * len(parts)][: len(parts)]
         texts |= {p.number: text for p, text in zip(parts, new, strict=True) if text != _sent(p)}
-    if texts:
-        revise(session, texts, Cause(Run.Kind.EDIT, resent.actor, RESENT))
+    return texts
 
 
 def _sent(part: Part) -> str:

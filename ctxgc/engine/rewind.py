@@ -1,10 +1,11 @@
 """The heap for a client that asks again from an earlier message, to retry or to regenerate."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ctxgc.engine.heap import Cursor, Digest, Heap, Notes
 from ctxgc.engine.plan import make_plan
-from ctxgc.engine.values import LIVE, Message, Role
+from ctxgc.engine.values import LIVE, Message, Part, Role
 
 
 def rewound(heap: Heap, last: int) -> Heap:
@@ -12,11 +13,16 @@ def rewound(heap: Heap, last: int) -> Heap:
     return _ending(heap, tuple(message for message in heap.messages if message.id <= last))
 
 
-def collected_afresh(heap: Heap, history: tuple[Message, ...]) -> Heap:
+def collected_afresh(heap: Heap, history: tuple[Message, ...], texts: Mapping[int, str]) -> Heap:
     """This whole history with its states, and with nothing that later messages brought about."""
-    whole = tuple(
-        replace(m, parts=tuple(replace(p, placement=LIVE) for p in m.parts)) for m in history
-    )
+
+    def restored(part: Part) -> Part:
+        if part.id in texts:
+            part = replace(part, text=texts[part.id])
+            part = replace(part, tokens=heap.meter.count_part(part))
+        return replace(part, placement=LIVE)
+
+    whole = tuple(replace(m, parts=tuple(map(restored, m.parts))) for m in history)
     return make_plan(
         replace(_ending(heap, whole), notes=Notes(), ready=Digest()), changed_from=0
     ).heap

@@ -1,6 +1,6 @@
 """The next payload of a session."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -74,17 +74,20 @@ def _latest_records(session: Session) -> list[str]:
     ]
 
 
-def payload_after(session_id: str, last: int) -> Context:
-    """The payload if the history ended at message `last`, under today's states. Stores nothing."""
+def payload_after(session_id: str, last: int, texts: Mapping[int, str]) -> Context:
+    """The payload if the history ended at message `last`, and these parts had these texts.
+
+    It is under today's states, and stores nothing.
+    """
 
     def read(session: Session) -> Context:
         heap = recent_heap(session)
         shown = any(message.id == last for message in heap.messages)
-        if shown and heap.notes.horizon <= last:
+        if shown and heap.notes.horizon <= last and not texts:
             heap = rewound(heap, last)
         else:
             history = whole_messages(session.parts.filter(message__number__lte=last))
-            heap = collected_afresh(heap, history)
+            heap = collected_afresh(heap, history, texts)
         return Context(session, heap, lay_out(heap, sending=True))
 
     return consistently(session_id, read)

@@ -109,3 +109,10 @@ def test_cache_markers_move_without_changing_the_history_and_outlive_a_run(ask, 
         earlier += [user(text(filler(300, n))), assistant(text("ok"))]
     assert len(sent["messages"]) < len(request)
     assert Session.objects.get().message_count == 25
+
+
+def test_a_question_that_was_asked_before_goes_out_with_its_own_system_text(ask, upstream):
+    for language in ("French", "German", "French"):
+        request = [system(f"Translate into {language}."), user("Good morning")]
+        ask(*request)
+        assert upstream.requests[-1]["messages"] == request

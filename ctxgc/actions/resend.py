@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 
 from django.db import transaction
 
@@ -18,12 +19,14 @@ from ctxgc.actions.writing import changing, collect_if_due, log_event, run_plan
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind, Role, Seal, State
 from ctxgc.errors import Refused
+from ctxgc.formats.chain import fingerprint
 from ctxgc.formats.resent import instructing
 from ctxgc.formats.values import Conversation
 from ctxgc.models import Part, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.models.token import Owner
 from ctxgc.queries.heap import heap_to_send
+from ctxgc.queries.history import read_history
 from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
 from ctxgc.queries.lookups import find_parts, get_session
 from ctxgc.queries.recent import recent_heap
@@ -94,7 +97,7 @@ def _extend(locked: Session, resent: Resent, parent: Match | None = None) -> Cau
         heap = _store_up_to_events(session, heap, resent)
         heap = store(session, messages[session.message_count :], heap)
         if parent:
-            _inherit(session, parent, resent.actor)
+            _inherit(session, parent, resent)
         run = collect_if_due(session, None if parent else heap, keep=resent.live)
     return CaughtUp(session, session.message_count - held, None if run or parent else heap)
 
@@ -140,15 +143,17 @@ def _branch(match: Match) -> Session:
     return branch
 
 
-def _inherit(branch: Session, match: Match, actor: Actor) -> None:
+def _inherit(branch: Session, match: Match, resent: Resent) -> None:
     """What people and agents decided about the shared messages holds in the branch too."""
-    parent, shared = match.session, match.shared
+    parent, actor, same = match.session, resent.actor, _same_messages(match, resent)
     # Parts are matched by their place in their message, since system text may differ.
-    ours = _places(branch, shared)
+    ours = _places(branch)
     matching = {
-        number: ours[place] for place, number in _places(parent, shared).items() if place in ours
+        number: ours[place]
+        for (message, thought, count), number in _places(parent).items()
+        if (place := (same.get(message, 0), thought, count)) in ours
     }
-    parts = Part.objects.filter(session=parent, message__number__lte=shared)
+    parts = Part.objects.filter(session=parent)
     edited = parts.filter(revision__gt=0).exclude(message__role__in=(Role.SYSTEM, Role.DEVELOPER))
     if parent.run_count and branch.parts.filter(seal=Seal.SIGNED).exists():
         # That reasoning was signed against the parent's payloads, which the branch does not have.
@@ -170,9 +175,27 @@ def _inherit(branch: Session, match: Match, actor: Actor) -> None:
         run_plan(branch, Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), note), states=states)
 
 
-def _places(session: Session, last: int) -> dict[tuple[int, bool, int], int]:
+def _same_messages(match: Match, resent: Resent) -> dict[int, int]:
+    """The branch's id for each message of the parent's that it has too.
+
+    A client that trims its history, or changes an early message, still sends the later ones.
+    """
+    parent, shared = match.session, match.shared
+    same = {id: id for id in range(1, shared + 1)}
+    later = parent.parts.filter(message__number__gt=shared)
+    if later.exclude(state=State.AUTO, revision=0).exists():
+        held = read_history(parent, ids=range(shared + 1, parent.message_count + 1))
+        old = [fingerprint(received.message) for received in held]
+        new = [fingerprint(received.message) for received in resent.conversation.messages[shared:]]
+        for at, to, size in SequenceMatcher(None, old, new).get_matching_blocks():
+            if size > 1:  # a lone "ok" in both is chance
+                same |= {shared + at + n: shared + to + n for n in range(1, size + 1)}
+    return same
+
+
+def _places(session: Session) -> dict[tuple[int, bool, int], int]:
     """Thoughts are counted apart, because clients leave them out of what they resend."""
-    rows = Part.objects.filter(session=session, message__number__lte=last).order_by("number")
+    rows = Part.objects.filter(session=session).order_by("number")
     seen: Counter[tuple[int, bool]] = Counter()
     places = {}
     for message, kind, number in rows.values_list("message__number", "kind", "number"):

@@ -116,3 +116,20 @@ def test_a_question_that_was_asked_before_goes_out_with_its_own_system_text(ask,
         request = [system(f"Translate into {language}."), user("Good morning")]
         ask(*request)
         assert upstream.requests[-1]["messages"] == request
+
+
+@pytest.mark.parametrize("change", ["system text appears", "trimmed", "result cleared"])
+def test_pins_and_prunes_follow_their_messages_past_an_earlier_change(ask, upstream, change):
+    start = [user("Go."), *rounds(2), assistant("Which?"), user("hunter2"), *rounds(1, start=2)]
+    ask(*start, Session="k")
+    first = Session.objects.get()
+    set_state(first.id, State.PRUNED, OPERATOR, message_ids=[7])
+    set_state(first.id, State.PINNED, OPERATOR, message_ids=[6])
+    changed = {
+        "system text appears": [system("Monday"), *start],
+        "trimmed": [start[0], *start[3:]],
+        "result cleared": [*start[:2], {**start[2], "content": "[cleared]"}, *start[3:]],
+    }[change]
+    ask(*changed, assistant("ok"), user("On."), Session="k")
+    assert "hunter2" not in str(upstream.requests[-1])
+    assert Session.objects.get(parent=first).parts.get(state="PINNED").text == "Which?"

@@ -27,7 +27,9 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             raise Refused(f"an operator made run {run.number}, and an agent can't undo that")
         cause = Cause(Run.Kind.UNDO, actor, undoes=run)
         replaced = [replace_text(session, old.part, old.text) for old in run.revisions.all()]
-        _restore_summary(session, run, [revision.part.number for revision in replaced])
+        released = run.records.filter(state=State.PRUNED).exclude(new_state=State.PRUNED)
+        pruned = find_parts(session, part_ids=released.values_list("part__number", flat=True))
+        _restore_summary(session, run, [*pruned, *(revision.part.number for revision in replaced)])
         rows = run.records.select_related("part").only("run", "part__number", *STANDING_FIELDS)
         records = {record.part.number: record for record in rows}
         plan = plan_undo(
@@ -52,8 +54,8 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
     return undone
 
 
-def _restore_summary(session: Session, run: Run, edited: list[int]) -> None:
-    withdraw(session, edited)
+def _restore_summary(session: Session, run: Run, changed: list[int]) -> None:
+    withdraw(session, changed)
     if run.summary_before is not None:
         session.rebuilding = False
         make_newest(session, session.summaries.filter(number=run.summary_before).first())

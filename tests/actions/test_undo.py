@@ -9,7 +9,20 @@ from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.queries.history import export
 from ctxgc.queries.preview import preview
-from tests.build import OPERATOR, add, assistant, call, part, result, rounds, sent, user
+from tests.build import (
+    OPERATOR,
+    add,
+    assistant,
+    call,
+    chat,
+    part,
+    result,
+    rounds,
+    sent,
+    sent_text,
+    summarize,
+    user,
+)
 
 
 def test_undo_goes_back_one_run_at_a_time(new_session):
@@ -74,3 +87,17 @@ def test_an_event_does_not_bring_back_the_ledger_of_a_run_that_was_undone(new_se
     collect(session.id, OPERATOR)
     undo(session.id, OPERATOR)
     assert sent(session) == whole
+
+
+def test_undoing_a_release_withdraws_the_summary_that_has_quoted_the_part_since(new_session):
+    secret = user("Never use the password hunter2 again.")
+    session = new_session(user("Go."), assistant("ok"), secret, *chat(12), policy="threshold")
+    for state in (State.PRUNED, State.AUTO):
+        set_state(session.id, state, OPERATOR, message_ids=[3])
+    summarize(session)
+    assert "hunter2" in session.summary.text
+    undo(session.id, OPERATOR)
+    undo(session.id, OPERATOR)
+    add(session, *chat(1, start=12))
+    assert part(session, 3).state == "PRUNED"
+    assert "hunter2" not in sent_text(session)

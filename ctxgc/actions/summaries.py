@@ -16,6 +16,7 @@ from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.summaries import Landing, digest
 from ctxgc.errors import BadInput, Refused
 from ctxgc.models import Job, Run, Session, Summary
+from ctxgc.models.standing import ActorKind
 from ctxgc.models.token import Owner
 from ctxgc.queries.heap import limits_of, model_of
 from ctxgc.queries.lookups import get_session
@@ -55,6 +56,8 @@ def revert(session_id: str, number: int, actor: Actor) -> Run | None:
     """Goes back to a version. What it does not cover returns to the payload, as room allows."""
     with writing(session_id) as session:
         summary, before = get_summary(session, number), _take_over(session)
+        if summary.stale and actor.kind is ActorKind.AGENT:
+            raise Refused(f"version {number} quotes what has been pruned or edited since")
         make_newest(session, summary)
         return _show(session, actor, f"Reverted to version {number}", before)
 

@@ -1,5 +1,7 @@
 """Undoing runs, newest first."""
 
+from django.db.models import F
+
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.coverage import make_newest, review_staleness, withdraw
 from ctxgc.actions.edit import keep_revisions, replace_text
@@ -23,8 +25,8 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             raise Refused("there is no run to undo")
         if expected is not None and run.number != expected:
             raise Refused(f"run {expected} is no longer the newest; run {run.number} is")
-        if actor.kind is ActorKind.AGENT and run.actor_kind == ActorKind.OPERATOR:
-            raise Refused(f"an operator made run {run.number}, and an agent can't undo that")
+        if actor.kind is ActorKind.AGENT:
+            _defer_to_operators(run)
         cause = Cause(Run.Kind.UNDO, actor, undoes=run)
         replaced = [replace_text(session, old.part, old.text) for old in run.revisions.all()]
         released = run.records.filter(state=State.PRUNED).exclude(new_state=State.PRUNED)
@@ -52,6 +54,14 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         if run.kind == Run.Kind.STATE:
             review_staleness(session)
     return undone
+
+
+def _defer_to_operators(run: Run) -> None:
+    if run.actor_kind == ActorKind.OPERATOR:
+        raise Refused(f"an operator made run {run.number}, and an agent can't undo that")
+    chosen = run.records.exclude(state=F("new_state")).exclude(new_state=State.AUTO)
+    if chosen.filter(part__state_by_kind=ActorKind.OPERATOR).exists():
+        raise Refused(f"an operator confirmed run {run.number}, and an agent can't undo that")
 
 
 def _restore_summary(session: Session, run: Run, changed: list[int]) -> None:

@@ -1,5 +1,6 @@
 import pytest
 
+from ctxgc.actions.actor import Actor
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.jobs import cancel, request_summary
@@ -7,6 +8,7 @@ from ctxgc.actions.state import set_state
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
+from ctxgc.models.standing import ActorKind
 from ctxgc.queries.history import export
 from ctxgc.queries.preview import preview
 from tests.build import (
@@ -101,3 +103,12 @@ def test_undoing_a_release_withdraws_the_summary_that_has_quoted_the_part_since(
     add(session, *chat(1, start=12))
     assert part(session, 3).state == "PRUNED"
     assert "hunter2" not in sent_text(session)
+
+
+def test_an_agent_cannot_undo_its_pin_once_an_operator_has_confirmed_it(new_session):
+    session, agent = new_session(user("Go."), *chat(3)), Actor("bot", ActorKind.AGENT)
+    for actor in (agent, OPERATOR):
+        set_state(session.id, State.PINNED, actor, message_ids=[3])
+    with pytest.raises(Refused, match="an operator confirmed"):
+        undo(session.id, agent)
+    assert part(session, 3).state == "PINNED"

@@ -1,12 +1,14 @@
 import pytest
 
+from ctxgc.actions.actor import Actor
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summaries import create_child, override, reset, revert
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import State
-from ctxgc.errors import BadInput, NotFound
+from ctxgc.errors import BadInput, NotFound, Refused
+from ctxgc.models.standing import ActorKind
 from tests.build import (
     OPERATOR,
     add,
@@ -122,3 +124,9 @@ def test_a_sub_agent_starts_with_its_parents_summary_and_is_collected_on_its_own
     assert (child.policy.name, child.overrides) == ("threshold", session.overrides)
     assert child.payload_tokens <= 3000
     assert sent(session) == before
+
+
+def test_an_agent_cannot_bring_pruned_text_back_by_a_revert(session):
+    set_state(session.id, State.PRUNED, OPERATOR, part_ids=[25])
+    with pytest.raises(Refused, match="pruned or edited"):
+        revert(session.id, 3, Actor("bot", ActorKind.AGENT))

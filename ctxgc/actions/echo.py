@@ -31,7 +31,7 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Hea
         for block, kind, fields in parts.values_list("block", "kind", "fields")
     }
     changed = False
-    for kind in (Kind.TEXT, Kind.TOOL_CALL):
+    for kind in (Kind.TEXT, Kind.TOOL_CALL, Kind.THOUGHT):
         ours = [(block, fields) for block, (each, fields) in sorted(stored.items()) if each == kind]
         theirs = [part.fields for part in echo.message.parts if part.kind is kind]
         for (block, old), new in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():

@@ -1,38 +1,31 @@
 """Taking in a whole history of which we may hold the start."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from difflib import SequenceMatcher
 
 from django.db import transaction
 
-from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import store
+from ctxgc.actions.branching import create_branch, inherit
 from ctxgc.actions.echo import take_echo
 from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.sessions import Setup, create_session, reconfigure, setup_of
+from ctxgc.actions.sessions import Setup, create_session, reconfigure
 from ctxgc.actions.summaries import create_child
-from ctxgc.actions.writing import changing, collect_if_due, log_event, run_plan
+from ctxgc.actions.writing import changing, collect_if_due, log_event
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.values import Kind, Role, Seal, State
-from ctxgc.errors import Refused
-from ctxgc.formats.chain import fingerprint
+from ctxgc.engine.values import Kind
 from ctxgc.formats.resent import instructing
 from ctxgc.formats.values import Conversation
 from ctxgc.models import Part, Run, Session
-from ctxgc.models.standing import ActorKind
 from ctxgc.models.token import Owner
 from ctxgc.queries.heap import heap_to_send
-from ctxgc.queries.history import read_history
 from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
-from ctxgc.queries.lookups import find_parts, get_session
+from ctxgc.queries.lookups import get_session
 from ctxgc.queries.recent import recent_heap
 
 RESENT = "The source changed its system text"
-FROM_PARENT = "Carried over from the session that this one branched from"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +64,7 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
     branches = match and not match.continues(hashes)
     parent = Match(get_session(match.session.id), match.shared) if match and branches else None
     if parent:
-        return _extend(_branch(parent), resent, parent)
+        return _extend(create_branch(parent), resent, parent)
     return _extend(get_session(match.session.id, lock=True) if match else _new(resent), resent)
 
 
@@ -97,7 +90,7 @@ def _extend(locked: Session, resent: Resent, parent: Match | None = None) -> Cau
         heap = _store_up_to_events(session, heap, resent)
         heap = store(session, messages[session.message_count :], heap)
         if parent:
-            _inherit(session, parent, resent)
+            inherit(session, parent, messages, resent.actor)
         run = collect_if_due(session, None if parent else heap, keep=resent.live)
     return CaughtUp(session, session.message_count - held, None if run or parent else heap)
 
@@ -124,84 +117,6 @@ def _new(resent: Resent) -> Session:
             resent.parent, resent.owner, resent.actor, setup, key=resent.key, **columns
         )
     return create_session(resent.owner, setup, key=resent.key, **columns)
-
-
-def _branch(match: Match) -> Session:
-    parent = match.session
-    branch = create_session(
-        parent.token or parent.owner,
-        setup_of(parent),
-        key=parent.key,
-        tags=parent.tags,
-        parent=parent,
-        relation=Session.Relation.BRANCH,
-        branched_after=match.shared,
-        calibration=parent.calibration,
-        ceiling=parent.ceiling,
-    )
-    branch.given_to.set(parent.given_to.all())
-    return branch
-
-
-def _inherit(branch: Session, match: Match, resent: Resent) -> None:
-    """What people and agents decided about the shared messages holds in the branch too."""
-    parent, actor, same = match.session, resent.actor, _same_messages(match, resent)
-    # Parts are matched by their place in their message, since system text may differ.
-    ours = _places(branch)
-    matching = {
-        number: ours[place]
-        for (message, thought, count), number in _places(parent).items()
-        if (place := (same.get(message, 0), thought, count)) in ours
-    }
-    parts = Part.objects.filter(session=parent)
-    edited = parts.filter(revision__gt=0).exclude(message__role__in=(Role.SYSTEM, Role.DEVELOPER))
-    if parent.run_count and branch.parts.filter(seal=Seal.SIGNED).exists():
-        # That reasoning was signed against the parent's payloads, which the branch does not have.
-        run_plan(branch, Cause(Run.Kind.SETTINGS, COLLECTOR, FROM_PARENT), changed_from=0)
-    if texts := {
-        matching[n]: text for n, text in edited.values_list("number", "text") if n in matching
-    }:
-        with suppress(Refused):  # a signed turn that is under way again
-            revise(branch, texts, Cause(Run.Kind.EDIT, actor, FROM_PARENT))
-    by_cause: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-    chosen = parts.exclude(state=State.AUTO)
-    for number, *why in chosen.values_list(
-        "number", "state", "state_by", "state_by_kind", "state_note"
-    ):
-        if number in matching:
-            by_cause[tuple(why)].append(matching[number])
-    for (state, by, kind, note), ids in by_cause.items():
-        states = dict.fromkeys(find_parts(branch, part_ids=ids), State(state))
-        run_plan(branch, Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), note), states=states)
-
-
-def _same_messages(match: Match, resent: Resent) -> dict[int, int]:
-    """The branch's id for each message of the parent's that it has too.
-
-    A client that trims its history, or changes an early message, still sends the later ones.
-    """
-    parent, shared = match.session, match.shared
-    same = {id: id for id in range(1, shared + 1)}
-    later = parent.parts.filter(message__number__gt=shared)
-    if later.exclude(state=State.AUTO, revision=0).exists():
-        held = read_history(parent, ids=range(shared + 1, parent.message_count + 1))
-        old = [fingerprint(received.message) for received in held]
-        new = [fingerprint(received.message) for received in resent.conversation.messages[shared:]]
-        for at, to, size in SequenceMatcher(None, old, new).get_matching_blocks():
-            if size > 1:  # a lone "ok" in both is chance
-                same |= {shared + at + n: shared + to + n for n in range(1, size + 1)}
-    return same
-
-
-def _places(session: Session) -> dict[tuple[int, bool, int], int]:
-    """Thoughts are counted apart, because clients leave them out of what they resend."""
-    rows = Part.objects.filter(session=session).order_by("number")
-    seen: Counter[tuple[int, bool]] = Counter()
-    places = {}
-    for message, kind, number in rows.values_list("message__number", "kind", "number"):
-        seen[group := (message, kind == Kind.THOUGHT)] += 1
-        places[*group, seen[group]] = number
-    return places
 
 
 def _revise_system_text(session: Session, resent: Resent) -> None:

@@ -13,6 +13,8 @@ from ctxgc.formats.values import Json
 # Encrypted content is base64 of text, at about four bytes a token.
 ENCRYPTED_CHARS_PER_TOKEN = 5
 
+NO_NAME = "unnamed_tool"
+
 _TEXT_TYPES = ("text", "input_text", "output_text", None)
 _ENCRYPTED_KEYS = ("encrypted_content", "encrypted_stdout", "encrypted_index", "signature", "data")
 
@@ -52,7 +54,9 @@ def text_of(block: Any) -> str | None:
 
 def call_part(name: Any, id: Any, arguments: Any, fields: Json) -> Part:
     if not isinstance(name, str) or not name:
-        raise BadInput("a tool call has no name")
+        if not id:
+            raise BadInput("a tool call has no name")
+        name = NO_NAME  # models do this, and the call is then in the history for good
     return Part(Kind.TOOL_CALL, _object_text(arguments), tool=name, call_id=_id(id), fields=fields)
 
 

@@ -74,6 +74,7 @@ def _message(entry: Entry, ids: dict[str, str]) -> Json:
                 message[key] = part.body if part.seal else piece.text
         else:
             blocks.extend(_blocks(piece, entry.role))
+    blocks = [block for block in blocks if block.get("text") != ""] or blocks[:1]
     plain = all(block.keys() == {"type", "text"} and block["type"] == "text" for block in blocks)
     if blocks and not (plain and not _keeps_list(entry)):
         message["content"] = blocks
@@ -136,7 +137,7 @@ def _call(piece: Piece, part: Part, ids: dict[str, str]) -> Json:
     return {
         **fields,
         "type": "function",
-        "function": {**fields["function"], "arguments": piece.text},
+        "function": {**fields["function"], "name": part.tool, "arguments": piece.text},
     }
 
 

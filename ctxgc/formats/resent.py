@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
-from ctxgc.engine.values import Dialect
+from ctxgc.engine.values import Dialect, Kind, Message, Role
 from ctxgc.errors import BadInput
 from ctxgc.formats.chain import fingerprint, link
 from ctxgc.formats.jsontext import kind_of
@@ -77,3 +77,23 @@ def instructing(messages: Sequence[Received], count: int) -> list[int]:
     raws = messages.raws if isinstance(messages, ResentMessages) else [r.raw for r in messages]
     roles = (str(raw.get("role")).strip().lower() for raw in raws[:count])
     return [id for id, role in enumerate(roles, 1) if role in ("system", "developer")]
+
+
+def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
+    """System text and a prefill in the client's own blocks and spacing, where the words are ours.
+
+    How system text is cut decides what is cached, and a prefill may not end in a space.
+    """
+    spelled = list(messages)
+    for at, ours in enumerate(messages):
+        prefill = ours.role is Role.ASSISTANT and ours.id == len(resent)
+        if (ours.role.instructs or prefill) and ours.id <= len(resent):
+            theirs = resent[ours.id - 1].message
+            plain = all(p.kind is Kind.TEXT and p.live for p in (*ours.parts, *theirs.parts))
+            texts = [[part.text for part in message.parts] for message in (ours, theirs)]
+            words = ["".join("".join(each).split()) for each in texts]
+            if plain and theirs.parts and texts[0] != texts[1] and words[0] == words[1]:
+                id = ours.parts[0].id
+                parts = tuple(replace(part, id=id, group=id) for part in theirs.parts)
+                spelled[at] = replace(ours, parts=parts, fields=theirs.fields)
+    return tuple(spelled)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import operator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -20,7 +21,7 @@ from ctxgc.formats.envelope import read_tools, reply_tokens_of
 from ctxgc.formats.jsontext import dumps, sendable
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.replies import Reply
-from ctxgc.formats.resent import ResentMessages
+from ctxgc.formats.resent import ResentMessages, as_spelled
 from ctxgc.formats.values import Json
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token
@@ -71,7 +72,7 @@ def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) ->
             policy=options.policy,
             budget=options.budget,
             model=sendable(exchange.model),
-            tools=[markers.unmarked(tool) for tool in read_tools(sendable(body.get("tools")))],
+            tools=[markers.unmarked(tool) for tool in _declared(body)],
             reply_tokens=reply_tokens_of(body),
         )
         turn = exchanges.begin(token, stored_key(options.key), messages, setup, observe=observe)
@@ -110,11 +111,12 @@ def record(forward: Forward, reply: Reply | None) -> None:
 
 def _collected(forward: Forward, turn: Turn) -> Forward:
     dialect, heap, payload = turn.messages.dialect, turn.context.heap, turn.context.payload
+    messages = as_spelled(heap.messages, turn.messages)
     if any(markers.markers_in(turn.messages.raws)):
-        marked = markers.with_markers(
-            heap.messages, turn.messages.raws, collected=bool(heap.notes.horizon)
-        )
-        payload = lay_out(replace(heap, messages=tuple(marked)), sending=True)
+        collected = bool(heap.notes.horizon)
+        messages = tuple(markers.with_markers(messages, turn.messages.raws, collected=collected))
+    if any(map(operator.is_not, messages, heap.messages)):
+        payload = lay_out(replace(heap, messages=messages, memo=[None]), sending=True)
     tools = forward.body.get("tools") if dialect is Dialect.ANTHROPIC else None
     rendered = render_payload(payload, tools or (), dialect)  # tools count towards the four markers
     body = {**forward.body, **rendered}
@@ -131,6 +133,14 @@ def _collected(forward: Forward, turn: Turn) -> Forward:
         if not any(BINDING_BETA in value for _, value in pairs):
             pairs = header_rules.with_beta(pairs, BINDING_BETA)
     return replace(forward, content=dumps(body).encode(), headers=pairs, turn=turn)
+
+
+def _declared(body: Json) -> list[Json]:
+    functions = read_tools(sendable(body.get("functions")))  # OpenAI's older form
+    return [
+        *read_tools(sendable(body.get("tools"))),
+        *({"type": "function", "function": f} for f in functions),
+    ]
 
 
 def _object(content: bytes) -> Json:

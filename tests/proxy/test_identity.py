@@ -4,10 +4,22 @@ import pytest
 
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.state import set_state
+from ctxgc.actions.summaries import override
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Session
 from ctxgc.queries.history import export
-from tests.build import OPERATOR, assistant, filler, part, rounds, system, user
+from tests.build import (
+    OPERATOR,
+    assistant,
+    call,
+    filler,
+    part,
+    result,
+    rounds,
+    summarize,
+    system,
+    user,
+)
 from tests.upstream import anthropic_says, openai_says
 
 OKS = [user("ok"), assistant("ok"), user("ok")]
@@ -133,3 +145,49 @@ def test_pins_and_prunes_follow_their_messages_past_an_earlier_change(ask, upstr
     ask(*changed, assistant("ok"), user("On."), Session="k")
     assert "hunter2" not in str(upstream.requests[-1])
     assert Session.objects.get(parent=first).parts.get(state="PINNED").text == "Which?"
+
+
+def test_a_branch_keeps_the_summary_and_does_not_make_it_again(ask, upstream):
+    start = [user("Go."), *rounds(12)]
+    ask(*start, user("Left."), Policy="threshold")
+    summarize(parent := Session.objects.get())
+    override(parent.id, "By hand.", OPERATOR)
+    branch = Session.objects.get(id=ask(*start, user("Right.")).headers["X-Ctxgc-Session-Id"])
+    assert "By hand." in str(upstream.requests[-1])
+    assert start[2] not in upstream.requests[-1]["messages"]
+    covered = [s.parts.filter(coverage="summary").count() for s in (parent, branch)]
+    assert covered[0] == covered[1] > 0
+
+
+def test_system_text_goes_out_in_the_clients_own_blocks(ask, upstream):
+    upstream.default = anthropic_says([{"type": "text", "text": "ok"}])
+    static = {"type": "text", "text": "Be kind.", "cache_control": {"type": "ephemeral"}}
+    clock = {"type": "text", "text": "It is 10:01."}
+    for turn, prompt in enumerate([[static], [static, clock], [clock]]):
+        ask(user("ok"), *OKS[1:] * turn, to="anthropic", system=prompt)
+        assert upstream.requests[-1]["system"] == prompt
+
+
+def test_a_reply_that_becomes_a_prefill_is_sent_as_the_client_trimmed_it(ask, upstream):
+    upstream.default = anthropic_says([{"type": "text", "text": "First half\n\n"}])
+    ask(user("Write."), to="anthropic")
+    ask(user("Write."), assistant("First half"), to="anthropic")
+    assert upstream.requests[-1]["messages"][-1] == assistant("First half")
+
+
+def test_reasoning_goes_back_in_the_field_that_the_client_puts_it_in(ask, upstream):
+    upstream.script = [openai_says(assistant("ok") | {"reasoning": "Hmm."})]
+    ask(user("ok"))
+    ask(user("ok"), echo := assistant("ok") | {"reasoning_content": "Hmm."}, user("ok"))
+    assert upstream.requests[-1]["messages"][1] == echo
+
+
+def test_a_call_with_no_name_and_legacy_declarations_do_not_stop_collection(ask, upstream):
+    nameless = [assistant(None, call("x", name="")), result("x", "No such tool.")]
+    functions = [{"name": "f", "description": filler(500)}]
+    ask(user("Go."), *rounds(25), *nameless, Budget=3000, functions=functions)
+    assert (
+        upstream.requests[-1]["messages"][-2]["tool_calls"][0]["function"]["name"] == "unnamed_tool"
+    )
+    assert Session.objects.get().tool_tokens > 500
+    assert Session.objects.get().run_count

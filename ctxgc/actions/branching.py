@@ -1,0 +1,137 @@
+"""A branch: a session for a history that has departed from a stored one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+
+from django.db.models import F
+
+from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.coverage import cover
+from ctxgc.actions.edit import revise
+from ctxgc.actions.runs import Cause
+from ctxgc.actions.sessions import create_session, setup_of
+from ctxgc.actions.summaries import add_version
+from ctxgc.actions.writing import run_plan
+from ctxgc.engine.summaries import Landing
+from ctxgc.engine.values import Coverage, Kind, Reason, Role, Seal, State
+from ctxgc.errors import Refused
+from ctxgc.formats.chain import fingerprint
+from ctxgc.formats.values import Received
+from ctxgc.models import Part, Run, Session, Span, Summary
+from ctxgc.models.standing import ActorKind
+from ctxgc.queries.history import read_history
+from ctxgc.queries.identity import Match
+from ctxgc.queries.lookups import BATCH, find_parts
+from ctxgc.queries.summaries import lineage
+
+FROM_PARENT = "Carried over from the session that this one branched from"
+
+
+def create_branch(match: Match) -> Session:
+    parent = match.session
+    branch = create_session(
+        parent.token or parent.owner,
+        setup_of(parent),
+        key=parent.key,
+        tags=parent.tags,
+        parent=parent,
+        relation=Session.Relation.BRANCH,
+        branched_after=match.shared,
+        calibration=parent.calibration,
+        ceiling=parent.ceiling,
+    )
+    branch.given_to.set(parent.given_to.all())
+    return branch
+
+
+def inherit(branch: Session, match: Match, messages: Sequence[Received], actor: Actor) -> None:
+    """What people and agents decided about the shared messages holds in the branch too."""
+    parent, same = match.session, _same_messages(match, messages)
+    # Parts are matched by their place in their message, since system text may differ.
+    ours = _places(branch)
+    matching = {
+        number: ours[place]
+        for (message, thought, count), number in _places(parent).items()
+        if (place := (same.get(message, 0), thought, count)) in ours
+    }
+    parts = Part.objects.filter(session=parent)
+    edited = parts.filter(revision__gt=0).exclude(message__role__in=(Role.SYSTEM, Role.DEVELOPER))
+    if parent.run_count and branch.parts.filter(seal=Seal.SIGNED).exists():
+        # That reasoning was signed against the parent's payloads, which the branch does not have.
+        run_plan(branch, Cause(Run.Kind.SETTINGS, COLLECTOR, FROM_PARENT), changed_from=0)
+    if texts := {
+        matching[n]: text for n, text in edited.values_list("number", "text") if n in matching
+    }:
+        with suppress(Refused):  # a signed turn that is under way again
+            revise(branch, texts, Cause(Run.Kind.EDIT, actor, FROM_PARENT))
+    by_cause: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+    chosen = parts.exclude(state=State.AUTO)
+    for number, *why in chosen.values_list(
+        "number", "state", "state_by", "state_by_kind", "state_note"
+    ):
+        if number in matching:
+            by_cause[tuple(why)].append(matching[number])
+    for (state, by, kind, note), ids in by_cause.items():
+        states = dict.fromkeys(find_parts(branch, part_ids=ids), State(state))
+        run_plan(branch, Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), note), states=states)
+    _inherit_summary(branch, parent, matching)
+
+
+def _inherit_summary(branch: Session, parent: Session, matching: Mapping[int, int]) -> None:
+    """The newest version that stands only for parts which the branch has too."""
+    version, spans = None, []
+    for id in reversed(lineage(parent.summary)):
+        own = Span.objects.filter(summary=id, revision=F("part__revision"))
+        rows = list(own.values_list("part__number", "start", "end", "last"))
+        if any(number not in matching for number, *_ in rows):
+            break
+        version, spans = id, spans + rows
+    summary = parent.summaries.filter(id=version or 0, stale=False).first()
+    if summary is None:
+        return
+    copy = add_version(branch, summary.text, Summary.Source.INHERITED, parent.id)
+    ours = {row[0]: row[1:] for row in branch.parts.values_list("number", "id", "revision")}
+    copies = []
+    for number, start, end, last in spans:
+        part, revision = ours[matching[number]]
+        copies.append(
+            Span(summary=copy, part_id=part, revision=revision, start=start, end=end, last=last)
+        )
+    Span.objects.bulk_create(copies, batch_size=BATCH)
+    cover(copy.spans.all(), Coverage.SUMMARY)
+    replaced = parent.parts.filter(reason=Reason.SUMMARIZED).exists()
+    landing = Landing.REPLACE if replaced else Landing.SHOW
+    run_plan(
+        branch, Cause(Run.Kind.SUMMARY, COLLECTOR, FROM_PARENT, summary_before=0), landing=landing
+    )
+
+
+def _same_messages(match: Match, messages: Sequence[Received]) -> dict[int, int]:
+    """The branch's id for each message of the parent's that it has too.
+
+    A client that trims its history, or changes an early message, still sends the later ones.
+    """
+    parent, shared = match.session, match.shared
+    same = {id: id for id in range(1, shared + 1)}
+    later = parent.parts.filter(message__number__gt=shared)
+    if later.exclude(state=State.AUTO, revision=0).exists():
+        held = read_history(parent, ids=range(shared + 1, parent.message_count + 1))
+        old = [fingerprint(received.message) for received in held]
+        new = [fingerprint(received.message) for received in messages[shared:]]
+        for at, to, size in SequenceMatcher(None, old, new).get_matching_blocks():
+            if size > 1:  # a lone "ok" in both is chance
+                same |= {shared + at + n: shared + to + n for n in range(1, size + 1)}
+    return same
+
+
+def _places(session: Session) -> dict[tuple[int, bool, int], int]:
+    """Thoughts are counted apart, because clients leave them out of what they resend."""
+    rows = Part.objects.filter(session=session).order_by("number")
+    seen: Counter[tuple[int, bool]] = Counter()
+    places = {}
+    for message, kind, number in rows.values_list("message__number", "kind", "number"):
+        seen[group := (message, kind == Kind.THOUGHT)] += 1
+        places[*group, seen[group]] = number
+    return places

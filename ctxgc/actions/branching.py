@@ -81,7 +81,8 @@ def inherit(branch: Session, match: Match, messages: Sequence[Received], actor: 
 
 def _inherit_summary(branch: Session, parent: Session, matching: Mapping[int, int]) -> None:
     """The newest version that stands only for parts which the branch has too."""
-    version, spans = None, []
+    version = None
+    spans: list[tuple[int, int, int, bool]] = []
     for id in reversed(lineage(parent.summary)):
         own = Span.objects.filter(summary=id, revision=F("part__revision"))
         rows = list(own.values_list("part__number", "start", "end", "last"))

@@ -24,7 +24,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-ROUNDS, RESULT_LINES = 75, 33  # about 32,000 tokens, in 151 messages
+ROUNDS, RESULT_LINES = 75, 36  # about 32,000 tokens, in 151 messages
 SAMPLES = 100
 STREAMS, STREAM_SECONDS = 100, 12
 CTXGC = [sys.executable, "-c", "from ctxgc.management.cli import main; main()"]

@@ -1,6 +1,5 @@
 """Users, the first admin, and signing in by link."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 
@@ -9,6 +8,7 @@ from django.utils import timezone
 
 from ctxgc.errors import Refused
 from ctxgc.models import LoginLink, User
+from ctxgc.queries.access import digest_of
 
 LINK_LIFETIME = timedelta(minutes=15)
 
@@ -37,16 +37,12 @@ def issue_link(user: User) -> str:
     """The secret of a new sign-in link."""
     secret, now = secrets.token_urlsafe(32), timezone.now()
     LoginLink.objects.filter(expires__lt=now).delete()
-    LoginLink.objects.create(digest=_digest(secret), user=user, expires=now + LINK_LIFETIME)
+    LoginLink.objects.create(digest=digest_of(secret), user=user, expires=now + LINK_LIFETIME)
     return secret
 
 
 def redeem_link(secret: str) -> User | None:
     """The link's user, for the first caller only."""
-    links = LoginLink.objects.filter(digest=_digest(secret), expires__gte=timezone.now())
+    links = LoginLink.objects.filter(digest=digest_of(secret), expires__gte=timezone.now())
     link = links.select_related("user").first()
     return link.user if link and links.delete()[0] and link.user.is_active else None
-
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

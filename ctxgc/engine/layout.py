@@ -37,6 +37,11 @@ def lay_out(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Pa
     return layout.finish(sending, log)
 
 
+def plain_id(id: str) -> str:
+    """A call id in the characters that every provider takes. Ids are unique in this form too."""
+    return _UNSAFE_IN_ID.sub("_", id)
+
+
 def measure(heap: Heap) -> int:
     return lay_out(heap).counted
 
@@ -202,9 +207,9 @@ class _Layout:
     def unique_id(self, call: Part) -> str:
         """Ids repeat in real histories, and strict providers refuse that."""
         id = call.call_id or f"call_{call.id}"
-        while _UNSAFE_IN_ID.sub("_", id) in self.call_ids:
+        while plain_id(id) in self.call_ids:
             id = f"{id[:28]}_{call.id}" if len(id) > 39 or id == call.call_id else f"{id}x"
-        self.call_ids.add(_UNSAFE_IN_ID.sub("_", id))
+        self.call_ids.add(plain_id(id))
         return id
 
     def add_result(self, message: Message, part: Part) -> None:

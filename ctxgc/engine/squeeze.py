@@ -1,8 +1,9 @@
 """Making the roots fit when they are too big by themselves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
+from ctxgc.engine.bisection import last_true
 from ctxgc.engine.heap import Digest, Heap, Ledger
 from ctxgc.engine.layout import measure
 from ctxgc.engine.reasoning import accompany
@@ -15,7 +16,7 @@ def clip_to_fit(heap: Heap, ids: Iterable[int], limit: int) -> Heap:
     """Clips the largest of these parts, all to one size: the largest with which the heap fits."""
     parts = [part for id in ids if (part := heap.parts[id]).live and part.divisible]
     allowed = limit - measure(heap) + sum(part.tokens for part in parts)
-    cap = _last_true(
+    cap = last_true(
         SMALLEST_CLIP,
         max(limit, SMALLEST_CLIP),
         lambda c: sum(min(p.tokens, c) for p in parts) <= allowed,
@@ -33,7 +34,7 @@ def give_up_roots(heap: Heap, roots: Roots, limit: int) -> Heap:
         gone = (part.id for group in spare[:count] for part in heap.groups[group])
         return accompany(heap.placing(dict.fromkeys(gone, collect(Reason.NO_ROOM))))
 
-    too_few = _last_true(0, len(spare), lambda count: measure(without(count)) > limit)
+    too_few = last_true(0, len(spare), lambda count: measure(without(count)) > limit)
     heap = without(too_few + 1)
     return heap if measure(heap) <= limit else bare(heap, roots)
 
@@ -69,11 +70,3 @@ def _spare_groups(heap: Heap, roots: Roots) -> list[int]:
 
 def _stays(parts: Iterable[Part], instructs: bool) -> bool:
     return not instructs and any(part.fate is not Fate.COLLECTED for part in parts)
-
-
-def _last_true(low: int, high: int, test: Callable[[int], bool]) -> int:
-    """The largest number in the range that passes a test which only small ones pass, or `low`."""
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if test(middle) else (low, middle - 1)
-    return low

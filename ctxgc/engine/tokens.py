@@ -15,12 +15,12 @@ PRIMING_TOKENS = 3
 # No provider documents how it frames a call; this errs on the high side of OpenAI's usage reports.
 CALL_TOKENS = 8
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def well_formed(text: str) -> str:
     """The text with half characters replaced, so that it can be encoded and sent."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
 
 
 def _count(text: str, encoding: str) -> int:

@@ -1,11 +1,11 @@
 """Anthropic's messages format."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
+from ctxgc.engine.layout import plain_id
 from ctxgc.engine.payload import Entry, Piece
 from ctxgc.engine.values import Dialect, Kind, Part, Role, Seal
 from ctxgc.errors import BadInput
@@ -20,7 +20,6 @@ EMPTY = "[empty]"
 
 _OWN_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use"}
 _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_UNSAFE_IN_ID = re.compile(r"[^\w-]", re.ASCII)
 # A reply that is appended as it came has these, and a request may not.
 _REPLY_FIELDS = {
     "id",
@@ -184,13 +183,13 @@ def _converted(blocks: list[Json]) -> Iterator[Json]:
 
 def _call(piece: Piece, part: Part) -> Json:
     own = part.fields if part.fields.get("type") == "tool_use" else {"type": "tool_use"}
-    id = _UNSAFE_IN_ID.sub("_", piece.call_id)
+    id = plain_id(piece.call_id)
     return {**own, "id": id, "name": part.tool, "input": json.loads(piece.text)}
 
 
 def _result(piece: Piece) -> Json:
     block = {"type": "tool_result", **(piece.part.fields if piece.part else {})}
-    block["tool_use_id"] = _UNSAFE_IN_ID.sub("_", piece.call_id)
+    block["tool_use_id"] = plain_id(piece.call_id)
     if listed := list(_converted(content.result_blocks(piece) or [])):
         return {**block, "content": listed}
     if piece.text or "content" in block or block.get("is_error"):

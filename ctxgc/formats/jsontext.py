@@ -2,22 +2,20 @@
 
 import json
 import math
-import re
 from typing import Any
 
-from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.tokens import SURROGATE, well_formed
 from ctxgc.errors import BadInput
 
 DEEPEST_NESTING = 100
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
     """Lossless JSON that is safe to encode and to store."""
     text = json.dumps(value, ensure_ascii=False, indent=indent) if indent else _compact(value)
-    return text if text.isascii() else _SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
+    return text if text.isascii() else SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
 def sendable(value: Any, depth: int = 0) -> Any:

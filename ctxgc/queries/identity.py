@@ -1,12 +1,12 @@
 """Finding the session that a resent history belongs to."""
 
 import hashlib
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from ctxgc.engine.bisection import last_true
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
@@ -80,7 +80,8 @@ def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool)
     least = extended.message_count if extended else 0
     if extended and (least == len(hashes) or not known(least + 1)):
         return Match(extended, least)
-    if shared := _last_true(least, len(hashes), known):
+    # Chained hashes that match at one message match at all before it.
+    if shared := last_true(least, len(hashes), known):
         whole = sessions.filter(chain=hashes[shared - 1]).first()
         holders = Message.objects.filter(chain=hashes[shared - 1]).values("session")
         session = whole or sessions.filter(id__in=holders).order_by("-appended").first()
@@ -94,8 +95,3 @@ def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool)
 def _first_said(session: Session) -> int:
     tasks = session.messages.filter(number__lte=session.task_end, task=True).order_by("number")
     return tasks.values_list("number", flat=True)[0]
-
-
-def _last_true(low: int, high: int, test: Callable[[int], bool]) -> int:
-    """Chained hashes that match at one message match at all before it, so bisection will do."""
-    return low + bisect_left(range(low + 1, high + 1), True, key=lambda count: not test(count))

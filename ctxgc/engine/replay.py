@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ctxgc.engine.batches import Fold, Memory, chunk_tokens, flushes, next_step
+from ctxgc.engine.batches import (
+    SMALLEST_TO_CONDENSE,
+    Fold,
+    Memory,
+    chunk_tokens,
+    flushes,
+    next_step,
+)
 from ctxgc.engine.chunks import Span, cut
 from ctxgc.engine.extractive import summarizer
 from ctxgc.engine.heap import Heap
@@ -18,6 +25,9 @@ from ctxgc.engine.summaries import digest, summary_size, summary_trigger
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, Message, Role
 
+# About what a summarizer's instructions come to.
+PROMPT_TOKENS = 250
+
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -25,6 +35,8 @@ class Turn:
 
     payload: Payload
     runs: tuple[Plan, ...]
+    # The tokens in and out of each call that a model would have needed to write the summaries.
+    calls: tuple[tuple[int, int], ...] = ()
 
 
 def replay(heap: Heap, history: Iterable[Message]) -> Iterator[Turn]:
@@ -49,15 +61,17 @@ class _Session:
         self.summary = ""
         self.memories: list[tuple[Memory, tuple[Span, ...]]] = []
         self.consumed: dict[int, int] = {}
+        self.calls: list[tuple[int, int]] = []
 
     def turn(self, messages: list[Message]) -> Turn:
-        self.heap = extend(self.heap, messages)
+        self.heap, self.calls = extend(self.heap, messages), []
         runs = [self.run()]
         trigger = runs[0].summary_trigger if runs[0] else None
         if trigger := trigger or summary_trigger(self.heap, measure(self.heap)):
             self.summarize(trigger)
             runs.append(self.run())
-        return Turn(lay_out(self.heap, sending=True), tuple(filter(None, runs)))
+        payload = lay_out(self.heap, sending=True)
+        return Turn(payload, tuple(filter(None, runs)), tuple(self.calls))
 
     def run(self) -> Plan | None:
         if not due(self.heap, measure(self.heap)):
@@ -98,9 +112,10 @@ class _Session:
                 self.fold(step, summarizer.summarize(self.summary, step, size, meter))
             else:
                 text = summarizer.summarize("", step, step.size(size), meter)
-                self.memories.append(
-                    (Memory(0, text, meter.count(text), step.chunk.tokens), step.chunk.spans)
-                )
+                memory = Memory(0, text, meter.count(text), step.chunk.tokens)
+                self.memories.append((memory, step.chunk.spans))
+                if step.chunk.tokens > SMALLEST_TO_CONDENSE:
+                    self.calls.append((PROMPT_TOKENS + step.chunk.tokens, memory.tokens))
                 self.cover(step.chunk.spans, Coverage.MEMORY)
 
     def fold(self, step: Fold, text: str) -> None:
@@ -112,10 +127,12 @@ class _Session:
         self.cover(
             [*spans, *(span for chunk in step.chunks for span in chunk.spans)], Coverage.SUMMARY
         )
-        self.summary = text
+        self.summary, earlier = text, self.heap.ready.tokens
         self.heap = replace(
             self.heap, ready=digest(text, self.heap.ready.version + 1, self.heap.meter)
         )
+        material = sum(m.tokens for m in step.memories) + sum(c.tokens for c in step.chunks)
+        self.calls.append((PROMPT_TOKENS + earlier + material, self.heap.ready.tokens))
 
     def cover(self, spans: Iterable[Span], coverage: Coverage) -> None:
         whole = []

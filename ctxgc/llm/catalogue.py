@@ -1,9 +1,12 @@
 """A model's window, tokenizer and price, from its name. Works offline."""
 
 import re
+from datetime import UTC, date, datetime, time
 from functools import lru_cache
+from typing import Any
 
 from ctxgc.engine.limits import Model
+from ctxgc.engine.prices import ASSUMED, Prices, Rates
 from ctxgc.engine.tokens import Meter
 
 # Pattern, meter, and whether the meter is the model's own. Anthropic publishes no vocabulary:
@@ -14,6 +17,14 @@ _FAMILIES = (
     (r"claude", Meter("cl100k_base", 1.2), False),
     (r"gemini|gemma|deepseek|mistral|codestral|grok", Meter("o200k_base", 1.15), False),
 )
+# The shortest prefix that a provider caches, which genai-prices does not list.
+_SMALLEST_CACHED = (
+    (r"claude-(opus-4-[5-9]|haiku-4)", 4_096),
+    (r"claude-3.*haiku", 2_048),
+    (r"deepseek", 64),
+    (r"", 1_024),
+)
+_RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 _ROUTING = re.compile(r"^ft:|^.*/|^(\w+\.)?anthropic\.|(-v\d+)?[:@].*$")
 
 
@@ -50,6 +61,39 @@ def price(name: str, input_tokens: int, output_tokens: int) -> float | None:
         return float(calc_price(usage, _bare(name)).total_price)
     except LookupError:
         return None
+
+
+def prices_of(name: str) -> Prices:
+    """Today's list prices or, for a model that has none, the assumed ones."""
+    return _prices(_bare(name), datetime.now(UTC).date()) if name.strip() else ASSUMED
+
+
+@lru_cache(maxsize=256)
+def _prices(name: str, day: date) -> Prices:
+    from genai_prices.data_snapshot import get_snapshot  # as above
+
+    try:
+        _, model = get_snapshot().find_provider_model(name, None, None, None)
+    except LookupError:
+        return ASSUMED
+    listed = model.get_prices(datetime.combine(day, time(12), UTC))
+    columns = [getattr(listed, key) for key in _RATES]
+    if not columns[0]:
+        return ASSUMED
+    starts = {0, *(tier.start for column in columns for tier in getattr(column, "tiers", ()))}
+    tiers = []
+    for start in sorted(starts):
+        input, output, read, write = (_rate(column, start) for column in columns)
+        tiers.append(Rates(input or 0.0, output or 0.0, read, write, start))
+    smallest = next(size for pattern, size in _SMALLEST_CACHED if re.match(pattern, model.id))
+    return Prices(model.id, tuple(tiers), smallest)
+
+
+def _rate(column: Any, above: int) -> float | None:
+    """`column` is a price, tiers of prices, or None."""
+    if not hasattr(column, "tiers"):
+        return None if column is None else float(column)
+    return float(next((t.price for t in reversed(column.tiers) if t.start <= above), column.base))
 
 
 def _bare(name: str) -> str:

@@ -53,8 +53,8 @@ def add_session(parser: CommandParser) -> None:
     parser.add_argument("session", metavar="SESSION", help="the session's id")
 
 
-def add_budget(parser: CommandParser, help: str) -> None:
-    parser.add_argument("--budget", type=_budget, metavar="N", help=help)
+def add_budget(parser: CommandParser, help: str, action: str = "store") -> None:
+    parser.add_argument("--budget", type=_budget, action=action, metavar="N", help=help)
 
 
 def add_format(parser: CommandParser, *others: str) -> None:

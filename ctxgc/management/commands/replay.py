@@ -1,81 +1,145 @@
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
 from django.core.management.base import CommandParser
 
-from ctxgc.engine.heap import Heap
-from ctxgc.engine.limits import limits_for
-from ctxgc.engine.policy import DEFAULT_POLICY, Policy, read_policy
-from ctxgc.engine.replay import Turn, replay
+from ctxgc.engine.lab.scoring import Score
+from ctxgc.engine.lab.trials import Contender, Method
+from ctxgc.engine.lab.verdict import Verdict
+from ctxgc.engine.policy import DEFAULT_POLICY
+from ctxgc.engine.replay import replay
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.conversations import read_conversations
 from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.render import count_tools, render_payload
-from ctxgc.formats.values import Conversation
-from ctxgc.llm.catalogue import find_model
+from ctxgc.formats.render import render_payload
+from ctxgc.formats.scores import render_report
 from ctxgc.management import base
 from ctxgc.management.report import printable
-from ctxgc.queries.lookups import get_policy
+from ctxgc.management.scores import describe_loss, table
+from ctxgc.queries.lab.comparison import Comparison, History, comparison, history_in, history_of
+from ctxgc.queries.lookups import get_session
 
 
 class Command(base.Command):
-    help = "Run recorded conversations through a policy, storing nothing"
+    help = "Compare policies on recorded conversations, storing nothing"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+        parser.add_argument("files", nargs="*", type=Path, metavar="FILE")
         parser.add_argument(
-            "--policy", default=DEFAULT_POLICY, metavar="NAME", help="default: %(default)s"
+            "--session", action="append", metavar="ID", help="a stored session; may be repeated"
         )
-        base.add_budget(parser, "default: the model's window, less room for the reply")
         parser.add_argument(
+            "--policy",
+            action="append",
+            metavar="NAME",
+            help=f"may be repeated; default: {DEFAULT_POLICY}",
+        )
+        base.add_budget(
+            parser,
+            "may be repeated; default: the session's, or the window less room for the reply",
+            action="append",
+        )
+        parser.add_argument(
+            "--prices", default="", metavar="MODEL", help="default: each conversation's own model"
+        )
+        parser.add_argument(
+            "--summarizer-prices",
+            default="",
+            metavar="MODEL",
+            help="default: the summarizer that each policy would use",
+        )
+        output = parser.add_mutually_exclusive_group()
+        output.add_argument("--json", action="store_true", help="print the results as JSON")
+        output.add_argument(
+            "--losses", action="store_true", help="also list each name and passage that was lost"
+        )
+        output.add_argument(
             "--payloads",
             metavar="PATH|-",
-            help="write the payload for each assistant message, one JSON line each",
+            help="score nothing, and write the payload for each assistant message as a JSON line",
         )
 
-    def handle(
-        self, *, files: list[Path], budget: int | None, payloads: str | None, **options: Any
-    ) -> None:
-        policy = read_policy(get_policy(options["policy"]).settings)
-        conversations = [(file, conversation) for file in files for conversation in _read(file)]
+    def handle(self, *, files: list[Path], payloads: str | None, **options: Any) -> None:
+        asked = comparison(
+            options["policy"] or [DEFAULT_POLICY],
+            options["budget"] or [],
+            options["prices"],
+            options["summarizer_prices"],
+        )
+        if not (files or options["session"]):
+            raise Refused("name a FILE, or a session with --session ID")
+        if payloads is not None and max(len(asked.policies), len(asked.budgets)) > 1:
+            raise Refused("--payloads takes one policy and one budget")
+        sessions = [get_session(id) for id in dict.fromkeys(options["session"] or ())]
+        histories = [*(each for file in files for each in _read(file)), *map(history_of, sessions)]
+        if payloads is None:
+            self.compare(asked, histories, json=options["json"], losses=options["losses"])
+            return
         report = self.tell if payloads == "-" else self.stdout.write
         with _output(payloads, files) as output:
-            for file, conversation in conversations:
-                turns = runs = peak = 0
-                for turn in _turns(conversation, policy, budget):
-                    turns, runs = turns + 1, runs + len(turn.runs)
-                    peak = max(peak, turn.payload.tokens)
-                    if output:
-                        body = render_payload(turn.payload, conversation.tools, Dialect.OPENAI)
-                        output.write(dumps({"messages": body["messages"]}) + "\n")
-                report(
-                    f"{printable(file.name)}: {turns:,} turns, {runs:,} runs,"
-                    f" largest payload {peak:,} tokens"
-                )
+            for history in histories:
+                report(_write_payloads(asked, history, output))
+
+    def compare(
+        self, asked: Comparison, histories: list[History], *, json: bool, losses: bool
+    ) -> None:
+        totals = dict.fromkeys(asked.contenders, Score())
+        prices, each = [], []
+        for number, history in enumerate(histories, 1):
+            subject, title = asked.subject(history), printable(history.title)
+            turns = len(subject.recording.moments)
+            self.tell(f"[{number}/{len(histories)}] {title}: {turns:,} turns")
+            scores: dict[Contender, Score] = {}
+            for contender, outcome in asked.trials(subject):
+                scores[contender] = outcome.score
+                totals[contender] += outcome.score
+                if losses and contender.method is Method.POLICY and outcome.losses:
+                    lines = (f"  {describe_loss(subject.recording, x)}" for x in outcome.losses)
+                    self.print([f"{title}, {contender}:", *lines, ""])
+            prices.append(subject.prices)
+            each.append((history.title, history.session, scores))
+        verdict, notes = Verdict(totals), asked.notes(prices)
+        if not verdict.everything.turns:
+            raise Refused("there is no assistant message, so no turn to replay")
+        if json:
+            self.print_json(render_report(verdict, notes, each))
+        else:
+            said = [verdict.headline, *verdict.warnings]
+            self.print([*table(verdict), "", *said, "", *map(printable, notes)])
+
+    def print(self, lines: Iterable[str]) -> None:
+        self.stdout.write("\n".join(lines) + "\n")
 
 
-def _read(file: Path) -> list[Conversation]:
+def _read(file: Path) -> Iterator[History]:
     try:
-        return read_conversations(file)
+        conversations = read_conversations(file)
     except BadInput as error:
         raise error.within(printable(str(file))) from None
+    for number, conversation in enumerate(conversations, 1):
+        place = f", conversation {number}" if len(conversations) > 1 else ""
+        yield history_in(conversation, file.name + place)
 
 
-def _turns(conversation: Conversation, policy: Policy, budget: int | None) -> Iterator[Turn]:
-    model = replace(find_model(conversation.model), reply_tokens=conversation.reply_tokens)
-    tools = count_tools(conversation.tools, model.meter)
-    heap = Heap(policy, limits_for(model, policy, budget), model, tool_tokens=tools)
-    return replay(heap, (received.message for received in conversation.messages))
+def _write_payloads(asked: Comparison, history: History, output: TextIO) -> str:
+    (settings,) = asked.policies.values()
+    turns = runs = peak = 0
+    for turn in replay(history.heap(settings, next(iter(asked.budgets), None)), history.messages):
+        turns, runs = turns + 1, runs + len(turn.runs)
+        peak = max(peak, turn.payload.tokens)
+        body = render_payload(turn.payload, history.tools, Dialect.OPENAI)
+        output.write(dumps({"messages": body["messages"]}) + "\n")
+    title = printable(history.title)
+    return f"{title}: {turns:,} turns, {runs:,} runs, largest payload {peak:,} tokens"
 
 
-def _output(path: str | None, inputs: list[Path]) -> AbstractContextManager[TextIO | None]:
-    if path is None or path == "-":
-        return nullcontext(sys.stdout if path else None)
+def _output(path: str, inputs: list[Path]) -> AbstractContextManager[TextIO]:
+    if path == "-":
+        return nullcontext(sys.stdout)
     try:
         if Path(path).exists() and any(Path(path).samefile(file) for file in inputs):
             raise Refused(f"--payloads would overwrite the recording {path}")

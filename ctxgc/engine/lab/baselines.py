@@ -1,0 +1,52 @@
+"""What a policy has to beat: sending everything, and a sliding window."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ctxgc.engine.lab.reading import Line
+from ctxgc.engine.lab.recording import Recording
+from ctxgc.engine.lab.scoring import Demand, Outcome, Score
+from ctxgc.engine.layout import LEFT_OUT
+from ctxgc.engine.prices import ASSUMED, Bill, Prices
+from ctxgc.engine.values import Kind, Message, Part, Role
+
+
+def uncollected(recording: Recording, prices: Prices = ASSUMED) -> Outcome:
+    """Each request is the one before and more, so nothing is lost and the cache always holds."""
+    sizes = tuple(moment.tokens for moment in recording.moments)
+    needs = [need for moment in recording.moments for need in moment.needs]
+    score = Score(
+        turns=len(sizes),
+        peak=max(sizes, default=0),
+        names=Demand(sum(len(need.names) for need in needs)),
+        passages=Demand(sum(len(need.passages) for need in needs)),
+        bill=sum((prices.request(size, last) for last, size in pairwise((0, *sizes))), Bill()),
+    )
+    return Outcome(score, sizes)
+
+
+def sliding_window(recording: Recording, budget: int) -> Iterator[list[Line]]:
+    """System text, and as many of the newest messages as fit. A call stays with its results.
+
+    The newest call and its results, or the newest message, stay even if they don't fit.
+    """
+    lines = recording.lines
+    (opener,) = recording.reader.messages([Message(Role.USER, (Part(Kind.TEXT, LEFT_OUT),))])
+    instructions: list[Line] = []  # those that the window has passed
+    start = dropped = 0
+    for moment in recording.moments:
+        while True:
+            # Providers want a user's message first.
+            opening = [opener] if dropped and lines[start].role is not Role.USER else []
+            following = start + 1
+            while following < moment.lines and lines[following].role is Role.TOOL:
+                following += 1
+            tokens = moment.tokens - dropped + opener.tokens * len(opening)
+            if tokens <= budget or following >= moment.lines:
+                break
+            if lines[start].role.instructs:
+                instructions.append(lines[start])
+            else:
+                dropped += sum(line.tokens for line in lines[start:following])
+            start = following
+        yield [*instructions, *opening, *lines[start : moment.lines]]

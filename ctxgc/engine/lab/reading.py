@@ -1,0 +1,115 @@
+"""A payload as a model reads it, whichever tool made it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ctxgc.engine.names import names_in
+from ctxgc.engine.payload import Entry, Piece
+from ctxgc.engine.prose import prose
+from ctxgc.engine.tokens import MESSAGE_TOKENS, Meter
+from ctxgc.engine.values import Kind, Message, Part, Role
+
+PASSAGE_WORDS = 8
+# Providers differ in whether they show a model its earlier reasoning, so that counts for nothing.
+READABLE = (Kind.TEXT, Kind.TOOL_CALL, Kind.TOOL_RESULT)
+
+# In scripts without spaces a character is a word. A bare number is none, so that a listing with
+# line numbers has the same passages as its code.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|(?!\d+\b)[^\W{_UNSPACED}]+")
+
+
+class Reading:
+    """A text, with its names and its passages: every run of eight words, as a hash."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(names_in(self.text))
+
+    @cached_property
+    def passages(self) -> frozenset[int]:
+        return frozenset(_hashes(_WORD.findall(self.text)))
+
+    def located_passages(self) -> Iterator[tuple[int, int, int]]:
+        """Each passage in order, with where it starts and ends."""
+        words = list(_WORD.finditer(self.text))
+        for at, passage in enumerate(_hashes([word[0] for word in words])):
+            yield passage, words[at].start(), words[at + PASSAGE_WORDS - 1].end()
+
+
+def _hashes(words: list[str]) -> Iterator[int]:
+    return map(hash, zip(*(words[n:] for n in range(PASSAGE_WORDS)), strict=False))
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One message of a payload. Equal lines are the same to a provider's cache."""
+
+    role: Role
+    sent: tuple[str, ...]
+    tokens: int
+    calls: tuple[str, ...] = ()
+    answers: str = ""  # for a result, the id of its call
+    readings: tuple[Reading, ...] = field(default=(), compare=False)
+
+
+class Reader:
+    """Makes lines, and reads a text only once however many payloads hold it."""
+
+    def __init__(self, meter: Meter) -> None:
+        self.meter = meter
+        self._readings: dict[tuple[Kind, str], Reading] = {}
+        self._counts: dict[tuple[Kind, str, str], int] = {}
+        self._last: dict[int, tuple[Entry, Line]] = {}
+
+    def reading(self, part: Part, text: str) -> Reading:
+        if (key := (part.kind, text)) not in self._readings:
+            self._readings[key] = Reading(prose(part, text))
+        return self._readings[key]
+
+    def entries(self, entries: Sequence[Entry]) -> list[Line]:
+        """One of our own payloads. Between runs, most entries are those of the last."""
+        last = self._last
+        self._last = {id(e): last.get(id(e)) or (e, self._line(e)) for e in entries}
+        return [self._last[id(entry)][1] for entry in entries]
+
+    def messages(self, messages: Iterable[Message]) -> list[Line]:
+        """Another tool's payload, as it is: nothing is repaired."""
+        lines: list[Line] = []
+        for message in messages:
+            pieces = [Piece(p.kind, p.text, p, message, p.call_id) for p in message.parts]
+            results = [Entry(Role.TOOL, (p,)) for p in pieces if p.kind is Kind.TOOL_RESULT]
+            lines.extend(map(self._line, results))
+            others = tuple(piece for piece in pieces if piece.kind is not Kind.TOOL_RESULT)
+            if others or not results:
+                lines.append(self._line(Entry(message.role, others, message)))
+        return lines
+
+    def _line(self, entry: Entry) -> Line:
+        pieces = entry.pieces
+        return Line(
+            role=entry.role,
+            sent=tuple(piece.text for piece in pieces),
+            tokens=MESSAGE_TOKENS + sum(map(self._count, pieces)),
+            calls=tuple(piece.call_id for piece in pieces if piece.kind is Kind.TOOL_CALL),
+            answers=pieces[0].call_id if pieces and entry.role is Role.TOOL else "",
+            readings=tuple(
+                self.reading(piece.part, piece.text) if piece.part else Reading(piece.text)
+                for piece in pieces
+                if piece.kind in READABLE
+            ),
+        )
+
+    def _count(self, piece: Piece) -> int:
+        if (part := piece.part) is None:
+            return self.meter.count(piece.text)
+        if part.id and piece.text == (part.text if part.live else part.placement.stub):
+            return part.sent_tokens
+        if (key := (part.kind, part.tool, piece.text)) not in self._counts:
+            self._counts[key] = self.meter.count_as(part, piece.text)
+        return self._counts[key] + (part.body_tokens if part.live else 0)

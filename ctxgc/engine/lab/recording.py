@@ -1,0 +1,120 @@
+"""A recorded history, and what the agent drew on at each of its turns."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.intake import extend
+from ctxgc.engine.lab.reading import READABLE, Line, Reader, Reading
+from ctxgc.engine.layout import lay_out
+from ctxgc.engine.limits import Model, limits_for
+from ctxgc.engine.policy import Policy
+from ctxgc.engine.tokens import PRIMING_TOKENS
+from ctxgc.engine.values import Message, Part, Role
+
+# This much of the newest message shows that it was not dropped, even if it was clipped.
+OPENING_CHARS = 60
+UNKNOWN_MODEL = Model()
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A part, by its message and its position there."""
+
+    message: int
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """What one part of a reply repeats from earlier messages, each with where it last appeared."""
+
+    place: Place
+    reading: Reading
+    names: dict[str, Place]
+    passages: dict[int, Place]
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """The request for one assistant message."""
+
+    message: int
+    lines: int  # how many of the recording's came before it
+    tokens: int  # with all of them sent
+    needs: tuple[Need, ...]
+    task: tuple[str, ...]  # the first user message, once there is one
+    newest: str  # the opening of the message before
+
+
+class Recording:
+    """`tools` is the text of the tool declarations, which go with every request."""
+
+    def __init__(
+        self, history: Iterable[Message], model: Model = UNKNOWN_MODEL, tools: str = ""
+    ) -> None:
+        self.model, self.reader = model, Reader(model.meter)
+        self.tool_tokens = model.meter.count(tools)
+        self.overhead = self.tool_tokens + PRIMING_TOKENS
+        self.history = list(history)
+        heap = extend(Heap(Policy(), limits_for(model, Policy()), model), self.history)
+        self.messages = heap.messages
+        entries = lay_out(heap, sending=True).entries
+        # The whole history, repaired as any payload is.
+        self.lines: list[Line] = self.reader.entries(entries)
+        origins = [entry.origin.id if entry.origin else 0 for entry in entries]
+        self.moments = list(self._moments(origins, Reading(tools)))
+
+    def part(self, place: Place) -> Part:
+        return self.messages[place.message - 1].parts[place.index]
+
+    def text(self, place: Place) -> str:
+        part = self.part(place)
+        return self.reader.reading(part, part.text).text
+
+    def _moments(self, origins: list[int], tools: Reading) -> Iterator[Moment]:
+        sizes = list(accumulate((line.tokens for line in self.lines), initial=self.overhead))
+        names: dict[str, Place] = {}
+        passages: dict[int, Place] = {}
+        task: tuple[str, ...] | None = None
+        lines, newest = 0, ""
+        for message in self.messages:
+            readings = {
+                Place(message.id, index): self.reader.reading(part, part.text)
+                for index, part in enumerate(message.parts)
+                if part.kind in READABLE
+            }
+            if message.role is Role.ASSISTANT:
+                while lines < len(origins) and origins[lines] < message.id:
+                    lines += 1
+                needs = tuple(_needs(readings, names, passages, tools))
+                yield Moment(message.id, lines, sizes[lines], needs, task or (), newest)
+            texts = tuple(reading.text for reading in readings.values() if reading.text.strip())
+            if task is None and message.task:
+                task = texts
+            newest = texts[0][:OPENING_CHARS] if texts else ""
+            for place, reading in readings.items():
+                names.update(dict.fromkeys(reading.names, place))
+                passages.update(dict.fromkeys(reading.passages, place))
+
+
+def _needs(
+    readings: dict[Place, Reading],
+    names: dict[str, Place],
+    passages: dict[int, Place],
+    tools: Reading,
+) -> Iterator[Need]:
+    """A reply needs a thing once, however often it says it, and never what the tools declare."""
+    counted_names, counted_passages = tools.names, tools.passages
+    for place, reading in readings.items():
+        need = Need(
+            place,
+            reading,
+            {name: names[name] for name in reading.names - counted_names if name in names},
+            {run: passages[run] for run in reading.passages - counted_passages if run in passages},
+        )
+        if need.names or need.passages:
+            counted_names = counted_names.union(need.names)
+            counted_passages = counted_passages.union(need.passages)
+            yield need

@@ -1,0 +1,141 @@
+"""One contender on one recording."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.lab.baselines import sliding_window, uncollected
+from ctxgc.engine.lab.losses import Loss, Removal
+from ctxgc.engine.lab.reading import Line
+from ctxgc.engine.lab.recording import Recording
+from ctxgc.engine.lab.scoring import Outcome, score
+from ctxgc.engine.limits import Limits, limits_for
+from ctxgc.engine.policy import Policy, read_policy
+from ctxgc.engine.prices import ASSUMED, FREE, Prices
+from ctxgc.engine.replay import Turn, replay
+
+
+class Method(StrEnum):
+    NONE = "none"
+    WINDOW = "window"
+    POLICY = "policy"
+
+
+@dataclass(frozen=True, slots=True)
+class Contender:
+    method: Method
+    policy: str = ""
+    budget: int | None = None  # None: each recording's own
+
+    @property
+    def name(self) -> str:
+        baseline = "No collection" if self.method is Method.NONE else "Sliding window"
+        return self.policy or baseline
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.budget:,}" if self.budget else self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """A recording, with what its session would keep under any policy."""
+
+    recording: Recording
+    prices: Prices = ASSUMED
+    budget: int | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def limits(self, policy: Policy, budget: int | None) -> Limits:
+        return limits_for(self.recording.model, policy, budget or self.budget)
+
+    @property
+    def window(self) -> int:
+        return limits_for(self.recording.model, read_policy(self.overrides)).window
+
+
+def contenders(policies: Iterable[str], budgets: Sequence[int]) -> list[Contender]:
+    """No collection first; then, for each budget, the sliding window and the policies."""
+    names = dict.fromkeys(policies)
+    listed = [Contender(Method.NONE)]
+    each: Sequence[int | None] = sorted(set(budgets)) or [None]
+    for budget in each:
+        listed.append(Contender(Method.WINDOW, budget=budget))
+        listed.extend(Contender(Method.POLICY, name, budget) for name in names)
+    return listed
+
+
+def run_trial(
+    subject: Subject,
+    contender: Contender,
+    policy: Policy,
+    summarizer: Prices = FREE,
+    on_turn: Callable[[], None] = lambda: None,
+) -> Outcome:
+    """The baselines take only their budget from `policy`. `on_turn` may raise to stop the trial."""
+    recording, limits = subject.recording, subject.limits(policy, contender.budget)
+    if contender.method is Method.NONE:
+        outcome = uncollected(recording, subject.prices)
+    elif contender.method is Method.WINDOW:
+        payloads = _telling(sliding_window(recording, limits.budget), on_turn)
+        outcome = score(recording, payloads, limits.budget, subject.prices)
+    else:
+        outcome = score_policy(recording, policy, limits, subject.prices, summarizer, on_turn)
+    window = subject.window
+    overflows = sum(size > window for size in outcome.sizes)
+    return replace(outcome, score=replace(outcome.score, overflows=overflows))
+
+
+def score_policy(
+    recording: Recording,
+    policy: Policy,
+    limits: Limits,
+    prices: Prices = ASSUMED,
+    summarizer: Prices = FREE,
+    on_turn: Callable[[], None] = lambda: None,
+    *,
+    over_budget_only: bool = False,
+) -> Outcome:
+    """Replays and scores, with the runs, the summarizer's cost and the cause of each loss."""
+    heap = Heap(policy, limits, recording.model, tool_tokens=recording.tool_tokens)
+    log = _Log(recording)
+    payloads = _telling(map(log.note, replay(heap, recording.history)), on_turn)
+    outcome = score(recording, payloads, limits.budget, prices, over_budget_only=over_budget_only)
+    total = replace(
+        outcome.score,
+        runs=log.runs,
+        summarizer_tokens=sum(map(sum, log.calls)),
+        summarizer_dollars=sum(summarizer.call(*call) for call in log.calls),
+    )
+    return Outcome(total, outcome.sizes, tuple(map(log.explain, outcome.losses)))
+
+
+def _telling(payloads: Iterable[list[Line]], on_turn: Callable[[], None]) -> Iterator[list[Line]]:
+    for payload in payloads:
+        on_turn()
+        yield payload
+
+
+class _Log:
+    """What a replay's runs did. The turns are not kept, since each run holds a heap."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.turns = self.runs = 0
+        self.calls: list[tuple[int, int]] = []
+        self.removals: dict[int, list[Removal]] = {}
+
+    def note(self, turn: Turn) -> list[Line]:
+        self.turns += 1
+        self.calls += turn.calls
+        for plan in turn.runs:
+            self.runs += 1
+            for part in (change.after for change in plan.changes):
+                removal = Removal(part.fate, part.placement.reason, self.runs, self.turns)
+                self.removals.setdefault(part.id, []).append(removal)
+        return self.recording.reader.entries(turn.payload.entries)
+
+    def explain(self, loss: Loss) -> Loss:
+        removals = reversed(self.removals.get(self.recording.part(loss.source).id, ()))
+        return replace(loss, removal=next((r for r in removals if r.turn <= loss.turn), None))

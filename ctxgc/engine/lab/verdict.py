@@ -1,0 +1,110 @@
+"""Who won, and what to say about money."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ctxgc.engine.lab.scoring import Score
+from ctxgc.engine.lab.trials import Contender, Method
+from ctxgc.engine.limits import ASSUMED_WINDOW
+
+# Retention this close to the best, in points, is as good as the best.
+TIE = 1.0
+# Costs that differ by less than this share are the same.
+SAME_COST = 0.005
+
+RULE = (
+    "A policy can win only if it costs less than no collection, or if no collection overflows the"
+    " window. Of those, the ones with the fewest faults stay; of those, the ones within one point"
+    " of the best retention; and the cheapest of them wins."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    scores: Mapping[Contender, Score]
+
+    @property
+    def everything(self) -> Score:
+        return self.scores[Contender(Method.NONE)]
+
+    def ratio(self, contender: Contender) -> float:
+        """Its cost over that of no collection."""
+        full = self.everything.dollars
+        return self.scores[contender].dollars / full if full else 1.0
+
+    def loses_money(self, contender: Contender) -> bool:
+        return self.ratio(contender) > 1 + SAME_COST
+
+    @property
+    def winner(self) -> Contender | None:
+        left = {
+            contender: score
+            for contender, score in self.scores.items()
+            if contender.method is Method.POLICY
+            and (self.ratio(contender) < 1 - SAME_COST or self.everything.overflows)
+        }
+        if not left:
+            return None
+        fewest = min(map(_faults, left.values()))
+        left = {each: score for each, score in left.items() if _faults(score) == fewest}
+        best = max(score.retention for score in left.values())
+        tied = (each for each, score in left.items() if score.retention >= best - TIE)
+        return min(tied, key=lambda each: (left[each].dollars, -left[each].retention))
+
+    @property
+    def headline(self) -> str:
+        if (winner := self.winner) is None:
+            if any(score.runs for score in self.scores.values()):
+                return "No policy wins: here, none costs less than sending everything."
+            return "No policy wins: nothing had to be collected. Try a smaller budget."
+        score, ratio = self.scores[winner], self.ratio(winner)
+        faults = _faults(score)
+        return (
+            f"{winner} wins: it costs {abs(1 - ratio):.0%} {'less' if ratio < 1 else 'more'} than"
+            f" no collection, and loses {score.names.percent:.1f}% of the names and"
+            f" {score.passages.percent:.1f}% of the passages that the agent needed."
+            + (f" Even so, it has {_counted(faults, 'fault')}." if faults else "")
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        said = [self._loss(contender) for contender in self.scores if self.loses_money(contender)]
+        if overflows := self.everything.overflows:
+            said.insert(
+                0,
+                f"No collection overflows the model's window at {_counted(overflows, 'turn')}. The"
+                " provider would refuse those requests, so its cost is only for comparison. A"
+                f" window that is unknown is taken as {ASSUMED_WINDOW:,} tokens.",
+            )
+        return said
+
+    def _loss(self, contender: Contender) -> str:
+        score, full = self.scores[contender], self.everything
+        more = score.dollars - full.dollars
+        if score.bill.dollars <= full.bill.dollars:
+            cause = "its summaries cost more than it saves"
+        elif _tokens(score) < _tokens(full):
+            cause = "it sends fewer tokens, but keeps breaking the prompt cache"
+        else:
+            cause = "it adds more tokens than it takes out"
+        return (
+            f"{contender} loses money: {dollars(more)} more than no collection"
+            f" ({self.ratio(contender):.2f} times the cost), because {cause}."
+        )
+
+
+def dollars(amount: float) -> str:
+    """With enough places to tell small amounts apart."""
+    return f"{'−' * (amount < 0)}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
+
+
+def _faults(score: Score) -> int:
+    return score.faults.total + score.overflows
+
+
+def _tokens(score: Score) -> int:
+    return score.bill.read + score.bill.written + score.bill.plain
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

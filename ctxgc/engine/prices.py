@@ -1,0 +1,74 @@
+"""What a request's input costs, with the provider's prompt cache."""
+
+from dataclasses import dataclass
+
+MILLION = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    """US dollars for a million tokens, in a request whose input is longer than `above`."""
+
+    input: float
+    output: float = 0.0
+    read: float | None = None  # None: the provider has no cache
+    write: float | None = None  # None: it caches at no extra charge
+    above: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    """Input tokens by how they are charged, and their price."""
+
+    read: int = 0
+    written: int = 0
+    plain: int = 0
+    dollars: float = 0.0
+
+    def __add__(self, other: "Bill") -> "Bill":
+        return Bill(
+            self.read + other.read,
+            self.written + other.written,
+            self.plain + other.plain,
+            self.dollars + other.dollars,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Prices:
+    model: str
+    tiers: tuple[Rates, ...]  # by `above`, from 0
+    smallest_cached: int = 0  # a shorter prefix is neither written nor read
+    assumed: bool = False
+
+    def rates(self, tokens: int) -> Rates:
+        """A long request pays its tier's rates on all of its tokens."""
+        return next((tier for tier in reversed(self.tiers) if tokens > tier.above), self.tiers[0])
+
+    def request(self, tokens: int, unchanged: int) -> Bill:
+        """For a request whose first `unchanged` tokens also began the one before it."""
+        rates = self.rates(tokens)
+        if rates.read is None or tokens < self.smallest_cached:
+            return self.reported(tokens, 0, 0)
+        read = min(unchanged, tokens) if unchanged >= self.smallest_cached else 0
+        return self.reported(tokens, read, 0 if rates.write is None else tokens - read)
+
+    def reported(self, tokens: int, read: int, written: int) -> Bill:
+        """`tokens` includes those that were read from the cache and written to it."""
+        rates, plain = self.rates(tokens), max(0, tokens - read - written)
+        dollars = (
+            plain * rates.input
+            + read * (rates.input if rates.read is None else rates.read)
+            + written * (rates.input if rates.write is None else rates.write)
+        )
+        return Bill(read, written, plain, dollars / MILLION)
+
+    def call(self, input_tokens: int, output_tokens: int) -> float:
+        """For a call that shares no prefix with another, such as a summarizer's."""
+        rates = self.rates(input_tokens)
+        return (input_tokens * rates.input + output_tokens * rates.output) / MILLION
+
+
+# For a model with no list price. Only the ratios mean anything.
+ASSUMED = Prices("", (Rates(input=1.0, output=5.0, read=0.1, write=1.25),), assumed=True)
+FREE = Prices("", (Rates(input=0.0),))

@@ -1,0 +1,52 @@
+"""The lab's results as JSON, for the command and the console's download."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+
+from ctxgc.engine.lab.scoring import Score
+from ctxgc.engine.lab.trials import Contender
+from ctxgc.engine.lab.verdict import Verdict
+from ctxgc.formats.values import Json
+
+
+def render_report(
+    verdict: Verdict, notes: list[str], each: Iterable[tuple[str, str, Mapping[Contender, Score]]]
+) -> Json:
+    """`each` has every conversation's title, its session's id if it has one, and its scores."""
+    winner = verdict.winner
+    return {
+        "winner": {"policy": winner.policy, "budget": winner.budget} if winner else None,
+        "verdict": verdict.headline,
+        "warnings": verdict.warnings,
+        "notes": notes,
+        "results": _results(verdict),
+        "conversations": [
+            {"title": title, "session": session or None, "results": _results(Verdict(scores))}
+            for title, session, scores in each
+        ],
+    }
+
+
+def _results(verdict: Verdict) -> list[Json]:
+    return [
+        {
+            "method": contender.method.value,
+            "policy": contender.policy or None,
+            "budget": contender.budget,
+            "turns": score.turns,
+            "runs": score.runs,
+            "peak_tokens": score.peak,
+            "overflows": score.overflows,
+            "names": asdict(score.names),
+            "passages": asdict(score.passages),
+            "faults": asdict(score.faults),
+            "cache_read_tokens": score.bill.read,
+            "cache_write_tokens": score.bill.written,
+            "uncached_tokens": score.bill.plain,
+            "summarizer_tokens": score.summarizer_tokens,
+            "summarizer_cost": round(score.summarizer_dollars, 6),
+            "cost": round(score.dollars, 6),
+            "cost_ratio": round(verdict.ratio(contender), 4),
+        }
+        for contender, score in verdict.scores.items()
+    ]

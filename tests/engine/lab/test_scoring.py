@@ -1,0 +1,110 @@
+import pytest
+
+from ctxgc.engine.lab.baselines import sliding_window, uncollected
+from ctxgc.engine.lab.losses import Lost, locate
+from ctxgc.engine.lab.recording import Place, Recording
+from ctxgc.engine.lab.scoring import Demand, Faults, score
+from ctxgc.engine.lab.trials import Contender, Method, Subject, run_trial
+from ctxgc.engine.limits import Model
+from ctxgc.engine.policy import BUILT_IN, read_policy
+from ctxgc.engine.prices import ASSUMED
+from ctxgc.engine.values import Dialect, Fate, Role
+from ctxgc.formats.messages import read_messages
+from tests.build import assistant, call, result, rounds, system, user
+
+CODE = "total = price * quantity + shipping - discount if member else fallback"
+HISTORY = [
+    user("Fix the invoice."),
+    assistant("Looking.", call("a", path="notes")),
+    result("a", f"Order order_total is in src/billing.py\n12 {CODE.replace('+', '13 +')}"),
+    assistant("Noted."),
+    user("Go on."),
+    assistant(f"order_total and never_seen use: {CODE}"),
+]
+
+
+def messages(raw):
+    return [received.message for received in read_messages(raw, Dialect.OPENAI)]
+
+
+def scored(last, budget=1000, tools="", **options):
+    """With everything sent until the last turn, which gets this payload."""
+    recording = Recording(messages(HISTORY), tools=tools)
+    payloads = (recording.reader.messages(messages(p)) for p in (HISTORY[:1], HISTORY[:3], last))
+    return recording, score(recording, payloads, budget, **options)
+
+
+def test_sending_everything_scores_as_no_collection():
+    recording, outcome = scored(HISTORY[:5])
+    assert outcome == uncollected(recording)
+    assert (outcome.score.names, outcome.score.passages) == (Demand(1, 0), Demand(2, 0))
+
+
+def test_a_loss_points_to_what_was_needed_and_where_it_had_been():
+    recording, outcome = scored([HISTORY[0], *HISTORY[3:5]])
+    assert (outcome.score.names, outcome.score.passages) == (Demand(1, 1), Demand(2, 2))
+    quotes = [recording.text(x.needed_by)[x.start : x.end] for x in outcome.losses]
+    assert quotes == ["order_total", CODE]
+    assert {(loss.turn, loss.source) for loss in outcome.losses} == {(3, Place(3, 0))}
+    source = recording.text(Place(3, 0))
+    assert source[slice(*locate(Lost.PASSAGE, CODE, source))] == CODE.replace("+", "13 +")
+
+
+def test_a_name_is_kept_wherever_the_model_can_read_it():
+    assert scored([HISTORY[0], user("Go on. Ids: order_total")])[1].score.names == Demand(1, 0)
+    assert scored([HISTORY[0], user("Go on. order_totals")])[1].score.names == Demand(1, 1)
+    assert scored([HISTORY[0], HISTORY[4]], tools="Finds order_total")[1].score.names == Demand()
+
+
+@pytest.mark.parametrize(
+    ("last", "faults"),
+    [
+        ([*HISTORY[:2], HISTORY[4]], Faults(invalid=1)),
+        ([HISTORY[0], *HISTORY[2:5]], Faults(invalid=1)),
+        (HISTORY[3:5], Faults(task_lost=1)),
+        (HISTORY[:4], Faults(newest_lost=1)),
+        ([*HISTORY[:5], user("more " * 1000)], Faults(over_budget=1)),
+    ],
+)
+def test_each_fault_is_counted(last, faults):
+    assert scored(last)[1].score.faults == faults
+
+
+def test_turns_that_fit_can_be_left_out_of_retention_but_not_of_cost():
+    every, pressed = (scored(HISTORY[3:5], over_budget_only=only)[1] for only in (False, True))
+    assert (pressed.score.names, pressed.score.faults) == (Demand(), Faults())
+    assert pressed.score.bill == every.score.bill
+
+
+def test_only_the_unchanged_start_is_read_from_the_cache():
+    _, outcome = scored([HISTORY[0], *HISTORY[3:5]])
+    assert outcome.score.bill.read == 2 * outcome.sizes[0]
+    assert outcome.score.bill.written == sum(outcome.sizes) - 2 * outcome.sizes[0]
+
+
+def test_the_sliding_window_fits_keeps_system_text_and_pairs_and_breaks_the_cache():
+    unanswered = assistant(None, call("never"))
+    history = [system("Be careful."), user("Go."), *rounds(10), unanswered, *rounds(10, start=10)]
+    recording = Recording(messages(history))
+    payloads = list(sliding_window(recording, 1500))
+    assert all([line.role for line in p[:2]] == [Role.SYSTEM, Role.USER] for p in payloads)
+    window = score(recording, payloads, 1500).score
+    assert window.faults == Faults(task_lost=window.faults.task_lost) != Faults()
+    assert 1250 < window.peak <= 1500
+    assert window.dollars > uncollected(recording).score.dollars
+
+
+def test_a_policys_trial_has_its_runs_its_summaries_and_the_cause_of_each_loss():
+    history = [*HISTORY[:3], *rounds(30), HISTORY[5]]
+    subject = Subject(Recording(messages(history), Model(window=4000)))
+    policy = read_policy(BUILT_IN["expiry"][1])
+    expiry = run_trial(subject, Contender(Method.POLICY, "expiry"), policy, ASSUMED)
+    removal = expiry.losses[-1].removal
+    assert removal.fate in (Fate.MASKED, Fate.COLLECTED)
+    assert 0 < removal.run <= expiry.score.runs
+    assert (expiry.score.summarizer_dollars, expiry.score.overflows) == (0, 0)
+
+    policy = read_policy(BUILT_IN["threshold"][1])
+    summarized = run_trial(subject, Contender(Method.POLICY, "threshold"), policy, ASSUMED).score
+    assert summarized.dollars > summarized.bill.dollars + 4000 / 1e6
+    assert run_trial(subject, Contender(Method.NONE), policy).score.overflows > 10

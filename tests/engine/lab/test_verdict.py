@@ -1,0 +1,40 @@
+from ctxgc.engine.lab.scoring import Demand, Faults, Score
+from ctxgc.engine.lab.trials import Contender, Method
+from ctxgc.engine.lab.verdict import Verdict
+from ctxgc.engine.prices import Bill
+
+
+def score(dollars, lost=0, tokens=10, **rest):
+    demand = Demand(1000, lost)
+    bill = Bill(plain=tokens, dollars=dollars)
+    return Score(runs=1, names=demand, passages=demand, bill=bill, **rest)
+
+
+def verdict(overflows=0, **scores):
+    everything = {Contender(Method.NONE): score(10, tokens=100, overflows=overflows)}
+    return Verdict(everything | {Contender(Method.POLICY, n): s for n, s in scores.items()})
+
+
+def test_retention_wins_and_cost_decides_within_a_point():
+    result = verdict(keen=score(8, 10), near=score(6, 19), cheap=score(2, 50))
+    assert result.winner.policy == "near"
+    assert "40% less" in result.headline
+
+
+def test_a_fault_outweighs_retention():
+    faulty = score(2, faults=Faults(task_lost=1))
+    assert verdict(faulty=faulty, sound=score(8, 300)).winner.policy == "sound"
+    assert "it has 1 fault." in verdict(faulty=faulty).headline
+
+
+def test_a_policy_that_loses_money_wins_only_if_no_collection_overflows():
+    assert verdict(dear=score(17)).winner is None
+    assert verdict(overflows=3, dear=score(17)).winner.policy == "dear"
+    assert "window at 3 turns" in verdict(overflows=3, dear=score(17)).warnings[0]
+
+
+def test_lost_money_is_said_with_its_cause():
+    cache, summaries = verdict(a=score(17), b=score(4, summarizer_dollars=7), c=score(9)).warnings
+    assert cache.startswith("a loses money: $7.00 more than no collection (1.70 times")
+    assert "breaking the prompt cache" in cache
+    assert "summaries cost more" in summaries

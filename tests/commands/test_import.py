@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from ctxgc.formats import sources
+from ctxgc.formats.watch import BYTES_PER_REST, Watch
 from ctxgc.models import Session
 from tests.build import assistant, user
 
@@ -72,3 +73,27 @@ def test_watching_follows_a_file_as_it_is_written(ctxgc, tmp_path, monkeypatch):
     result = ctxgc("import", "--watch", folder)
     assert (result.out.count("1 messages added"), result.err.count("\n")) == (2, 1)
     assert Session.objects.get().message_count == 2
+
+
+def test_a_large_watched_file_rests_between_readings_and_a_small_one_does_not(
+    tmp_path, monkeypatch
+):
+    watch = Watch([tmp_path])
+    (tmp_path / "large.jsonl").write_bytes(b"\n" * 3 * BYTES_PER_REST)
+
+    def changed_at(second):
+        monkeypatch.setattr(time, "monotonic", lambda: second)
+        for name in ("large.jsonl", "small.jsonl"):
+            with (tmp_path / name).open("ab") as log:
+                log.write(LINES)
+        return [path.stem for _, path in watch.changed()]
+
+    assert list(map(changed_at, (0, 2, 3))) == [["large", "small"], ["small"], ["large", "small"]]
+
+
+def test_a_partly_read_file_is_a_success_and_an_unread_one_is_not(ctxgc, tmp_path):
+    (partly := tmp_path / "a.jsonl").write_bytes(LINES + b"{oops\n" + LINES)
+    (unread := tmp_path / "b.jsonl").write_bytes(b"{oops")
+    result = ctxgc("import", partly, "--json")
+    assert (result.status, len(result.json["skipped"])) == (0, 1)
+    assert ctxgc("import", partly, unread).status == 1

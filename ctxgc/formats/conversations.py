@@ -63,7 +63,8 @@ def _read(
     if not stream.holds_json():
         texts = stream.texts()
         start = next(texts)
-        found = None if "\x00" in start[:1000] else read_text(whole(chain([start], texts)))
+        binary = "\x00" in start[:1000] and not start.lstrip().startswith("# ")
+        found = None if binary else read_text(whole(chain([start], texts)))
         if found is None:
             raise BadInput(UNKNOWN)
         yield from found

@@ -1,5 +1,6 @@
 """What stands beside the messages in a request."""
 
+import re
 from typing import Any
 
 from ctxgc.engine.policy import MOST_TOKENS
@@ -10,7 +11,9 @@ from ctxgc.formats.values import Json
 
 def reply_tokens_of(request: Json) -> int:
     reply = request.get("max_completion_tokens") or request.get("max_tokens")
-    return reply if isinstance(reply, int) and 0 < reply <= MOST_TOKENS else 0
+    if isinstance(reply, str) and re.fullmatch(r"[0-9]{1,12}", reply):
+        reply = int(reply)
+    return int(reply) if isinstance(reply, int | float) and 0 < reply <= MOST_TOKENS else 0
 
 
 def read_tools(tools: Any) -> list[Json]:

@@ -200,7 +200,10 @@ def _cause(error: ValueError | RecursionError) -> str:
     if not isinstance(error, json.JSONDecodeError):
         return "holds a number with too many digits"
     rest = error.doc[error.pos : error.pos + 100].strip()
+    before = error.doc[max(0, error.pos - 100) : error.pos].rstrip()
     at_end = len(error.doc) - error.pos < 100 and re.fullmatch(r"[\w\\.+-]{0,5}", rest)
     if at_end or error.msg.startswith("Unterminated"):
         return CUT_OFF
+    if rest.startswith(("]", "}")) and before.endswith(","):
+        return f"not valid JSON (a comma before {rest[:1]!r})"
     return f"not valid JSON ({error.msg.removesuffix(' at').lower()})"

@@ -43,8 +43,13 @@ def read_messages(raws: Any, dialect: Dialect) -> tuple[Received, ...]:
     return tuple(received)
 
 
-def read_message(raw: Any, dialect: Dialect) -> Received:
-    """The message's content becomes parts. What is left of it keeps its shape in `fields`."""
+def read_message(
+    raw: Any, dialect: Dialect, time: datetime | None = None, by: str = ""
+) -> Received:
+    """The message's content becomes parts. What is left of it keeps its shape in `fields`.
+
+    `time` and `by` stand in for a time and an author that it does not give.
+    """
     if not isinstance(raw, dict):
         raise BadInput(f"a message must be an object, not {kind_of(raw)}")
     fields: Json = sendable(raw)
@@ -63,8 +68,9 @@ def read_message(raw: Any, dialect: Dialect) -> Received:
     _check_kinds(role, parts)
     if fields.get("content"):
         fields["content"] = [] if isinstance(fields["content"], list) else ""
-    numbered = tuple(replace(part, block=block) for block, part in enumerate(parts))
-    return Received(Message(role, numbered, dialect, fields, author, time_of(fields)), raw)
+    numbered = tuple(replace(part, block=n) if n else part for n, part in enumerate(parts))
+    message = Message(role, numbered, dialect, fields, author or by, time_of(fields) or time)
+    return Received(message, raw)
 
 
 def _role(fields: Json) -> Role:

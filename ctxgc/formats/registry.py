@@ -91,6 +91,8 @@ def read_records(records: Iterator[Record]) -> Iterator[Conversation | Skipped]:
 
 def read_text(text: str) -> Iterator[Conversation | Skipped] | None:
     """The conversation in a Markdown file, or None if the text is in no such format."""
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
     if markdown.detect(text):
         return markdown.parse(text)
     return _finish([("", camel.read(text))]) if camel.detect(text) else None

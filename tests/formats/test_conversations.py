@@ -6,6 +6,7 @@ from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
 from ctxgc.formats.conversations import read_conversations
 from tests.build import assistant, user
+from tests.formats.readers.reading import conversations, faults, one, outline
 
 MESSAGES = [user("Café\u2028au lait?"), assistant("Oui.")]
 CLEAN = json.dumps({"messages": MESSAGES}, ensure_ascii=False, indent=1)
@@ -91,3 +92,31 @@ def test_a_fault_is_named_with_its_place(read, content, error):
     with pytest.raises(BadInput) as raised:
         read(content)
     assert str(raised.value).startswith(error)
+
+
+@pytest.mark.parametrize("spelt", ["500", "500.0", '"500"'])
+def test_the_length_of_the_reply_is_read_however_it_is_spelt(read, spelt):
+    assert read(f'{{"max_tokens": {spelt}, {CLEAN[1:]}')[0].reply_tokens == 500
+
+
+def test_a_comma_after_the_last_item_is_named(read):
+    with pytest.raises(BadInput, match=r"line 1, column 17: .*a comma before '}'"):
+        read('{"messages": [],}' + " " * 200)
+
+
+def test_markdown_is_read_with_old_mac_line_ends_and_a_stray_nul(read):
+    message = "### Message 1 - u\n**Backend Role:** user\n**Content:**\n```\nHi\x00\n```\n"
+    (conversation,) = read(f"# Conversation History: s\n\n{message}".replace("\n", "\r"))
+    assert conversation.messages[0].raw == user("Hi\x00")
+
+
+def test_a_field_beside_the_messages_that_is_no_json_costs_only_itself():
+    body = {"messages": MESSAGES, "reward": float("nan"), "seed": 1}
+    assert faults(body) == [('line 1, "reward"', "nan is not a JSON number")]
+    assert [(len(c.messages), c.envelope) for c in conversations(body)] == [(2, {"seed": 1})]
+
+
+def test_a_text_is_read_whatever_the_case_of_its_type_or_the_fields_beside_it():
+    blocks = [{"type": "TEXT ", "text": "Hi"}]
+    assert outline(one({"chat_messages": [{"sender": "human", "content": blocks}]})) == ["user: Hi"]
+    assert outline(one({"contents": [{"parts": [{"text": "Hi", "note": 1}]}]})) == ["user: Hi"]

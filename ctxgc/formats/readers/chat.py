@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.formats import anthropic
 from ctxgc.formats.envelope import read_tools
@@ -46,6 +47,10 @@ def _read(records: Sequence[Record], rest: Json) -> Draft:
         tools = read_tools(rest.get("tools"))
     if not tools and rest.get("tools"):
         del rest["tools"]
-    sendable(rest)  # refuses what could not be exported again
-    draft.describe(rest, tools, envelope=rest)
+    kept = {}
+    for key, value in rest.items():
+        with draft.guarding(f'"{shorten(key, 40)}"'):
+            sendable(value, depth=1)  # refuses what could not be exported again
+            kept[key] = value
+    draft.describe(kept, tools, envelope=kept)
     return draft

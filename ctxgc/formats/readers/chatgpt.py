@@ -54,10 +54,8 @@ def read(body: Json) -> Draft:
         records = [Record(f"message {id}", messages[id]) for id in ids]
         if tool:
             _read_results(records, tool, draft)
-            continue
-        for record in records:
-            with draft.reading(record):
-                _read_message(as_object(record.value), draft)
+        else:
+            draft.read_each(records, _read_message)
     models = (label(dig(messages[id], "metadata"), "model_slug") for id in reversed(branch))
     model = next(filter(None, models), label(body, "default_model_slug"))
     draft.describe(without(body, "mapping"), model=model)

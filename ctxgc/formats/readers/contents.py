@@ -11,6 +11,8 @@ from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import as_object, label, listed, text_in
 from ctxgc.formats.values import Json
 
+_WRITTEN = ("text", "input_text", "output_text", "refusal")
+
 
 def written(text: str) -> list[Json]:
     return [{"type": "text", "text": text}] if text.strip() else []
@@ -53,7 +55,7 @@ def blocks_of(content: Any, draft: Draft) -> list[Json]:
             blocks += written(text)
         elif media := read_media(as_object(block, "a content block")):
             blocks += embedded(replace(media, url=media.url or label(block, "url")))
-        elif block.get("type") in ("text", "input_text", "output_text", "refusal"):
+        elif label(block, "type").strip().lower() in _WRITTEN:
             blocks += written(text_in(block, "text") or text_in(block, "refusal"))
         else:
             draft.omit(Omission.UNKNOWN, f"{label(block, 'type') or 'untyped'} block")

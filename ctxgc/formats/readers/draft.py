@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Self
 
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect, Kind, Role
@@ -15,7 +15,7 @@ from ctxgc.errors import BadInput
 from ctxgc.formats.envelope import reply_tokens_of
 from ctxgc.formats.jsontext import dumps, sendable
 from ctxgc.formats.messages import read_message, time_of
-from ctxgc.formats.readers.fields import label
+from ctxgc.formats.readers.fields import as_object, label
 from ctxgc.formats.values import Conversation, Event, Json, Received, Record, Skipped
 
 _TAG = re.compile(r"\s*<\w")
@@ -81,6 +81,13 @@ class Draft:
         envelope = {key: usual[key] for key in ("title", "model", "tools") if usual[key]}
         usual.setdefault("envelope", {**envelope, "source": rest} if rest else envelope)
         self.facts = replace(self.facts, **usual)
+
+    def read_each(self, records: Iterable[Record], read: Callable[[Json, Self], None]) -> Self:
+        """For a format in which a record is one turn."""
+        for record in records:
+            with self.reading(record):
+                read(as_object(record.value), self)
+        return self
 
     @contextmanager
     def reading(self, record: Record, dated: Any = None) -> Iterator[None]:
@@ -235,14 +242,13 @@ class Draft:
         return self._reply
 
     def _take_origin(self) -> Origin:
-        origin, self.origin = self.origin, replace(self.origin, sources=[])
+        origin = self.origin
+        self.origin = Origin(origin.place, [], origin.time, origin.author)
         return origin
 
     def _add(self, raw: Any, origin: Origin) -> None:
-        message = read_message(raw, self.facts.dialect).message
-        time, author = message.time or origin.time, message.author or origin.author
+        message = read_message(raw, self.facts.dialect, origin.time, origin.author).message
         source = origin.sources[0] if len(origin.sources) == 1 else origin.sources or None
-        message = replace(message, time=time, author=author)
         self.messages.append(Received(message, raw, source=None if source is raw else source))
 
 

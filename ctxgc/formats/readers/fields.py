@@ -51,8 +51,10 @@ def dig(value: Any, *path: str) -> Any:
 
 def label(value: Any, *keys: str) -> str:
     """The first of these fields that can serve as a name or an id."""
-    found = (dig(value, key) for key in keys)
-    return next((well_formed(str(f)) for f in found if isinstance(f, str | int) and f != ""), "")
+    for key in keys if isinstance(value, dict) else ():
+        if isinstance(found := value.get(key), str | int) and found != "":
+            return well_formed(str(found))
+    return ""
 
 
 def without(record: Json, *keys: str) -> Json:

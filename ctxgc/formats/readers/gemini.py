@@ -44,7 +44,7 @@ def read(body: Json) -> Draft:
         with draft.reading(Record("systemInstruction", system)):
             parts = _parts(system if isinstance(system, dict) else {"parts": system})
             draft.say(Role.SYSTEM, [block for part in parts for block in _blocks(part, draft)])
-    _read_turns(numbered(listed(body["contents"])), draft)
+    draft.read_each(numbered(listed(body["contents"])), _read_turn)
     tools = []
     with draft.guarding(""):
         tools = [
@@ -58,22 +58,17 @@ def read(body: Json) -> Draft:
 
 
 def read_log(records: Sequence[Record]) -> Iterator[Draft]:
-    draft = Draft(NAME)
-    _read_turns(records, draft)
-    yield draft
+    yield Draft(NAME).read_each(records, _read_turn)
 
 
-def _read_turns(records: Sequence[Record], draft: Draft) -> None:
-    for record in records:
-        with draft.reading(record):
-            turn = as_object(record.value)
-            role, parts = read_role(turn.get("role") or "user"), _parts(turn)
-            if role is Role.ASSISTANT and parts:
-                draft.move_on()
-                for part in parts:
-                    _read_reply(part, draft)
-            else:
-                _read_prompt(role, parts, draft)
+def _read_turn(turn: Json, draft: Draft) -> None:
+    role, parts = read_role(turn.get("role") or "user"), _parts(turn)
+    if role is Role.ASSISTANT and parts:
+        draft.move_on()
+        for part in parts:
+            _read_reply(part, draft)
+    else:
+        _read_prompt(role, parts, draft)
 
 
 def _read_prompt(role: Role, parts: list[Json], draft: Draft) -> None:
@@ -112,7 +107,7 @@ def _blocks(part: Json, draft: Draft) -> list[Json]:
         data = text_in(file, "data").replace("-", "+").replace("_", "/")
         url = f"data:{mime};base64,{data}" if data else label(file, "fileUri")
         return linked(url, mime, label(file, "displayName"))
-    if unknown := sorted(part.keys() - {"text", "thought", "thoughtSignature"}):
+    if "text" not in part and (unknown := sorted(part.keys() - {"thought", "thoughtSignature"})):
         draft.omit(Omission.UNKNOWN, f"{unknown[0]} part")
     return written(text_in(part, "text"))
 

@@ -11,7 +11,6 @@ from ctxgc.formats.messages import read_role
 from ctxgc.formats.readers.contents import blocks_of, declared, output_of, written
 from ctxgc.formats.readers.draft import Draft
 from ctxgc.formats.readers.fields import (
-    as_object,
     dig,
     label,
     listed,
@@ -41,7 +40,7 @@ def read(body: Json) -> Draft:
     if body.get("system"):
         with draft.reading(Record("system", body["system"])):
             draft.say(Role.SYSTEM, written(text_in(body, "system")))
-    _read_turns(numbered(body["conversations"]), draft)
+    draft.read_each(numbered(body["conversations"]), _read_turn)
     with draft.guarding(""):
         tools = read_tools(_parsed(body.get("tools") or None, '"tools"'))
     tools = [t if "function" in t else declared(t, t.get("parameters")) for t in tools]
@@ -50,15 +49,7 @@ def read(body: Json) -> Draft:
 
 
 def read_log(records: Sequence[Record]) -> Iterator[Draft]:
-    draft = Draft(NAME)
-    _read_turns(records, draft)
-    yield draft
-
-
-def _read_turns(records: Sequence[Record], draft: Draft) -> None:
-    for record in records:
-        with draft.reading(record):
-            _read_turn(as_object(record.value), draft)
+    yield Draft(NAME).read_each(records, _read_turn)
 
 
 def _read_turn(turn: Json, draft: Draft) -> None:

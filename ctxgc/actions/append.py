@@ -5,10 +5,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from ctxgc.actions.indexing import index_parts
+from ctxgc.actions.indexing import Searchable, index_parts
 from ctxgc.actions.inserting import insert
 from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine import values
@@ -18,8 +19,16 @@ from ctxgc.errors import Refused
 from ctxgc.formats.chain import chain
 from ctxgc.formats.values import Received
 from ctxgc.models import Message, Part, Session
-from ctxgc.queries.lookups import batches
 from ctxgc.queries.recent import recent_heap
+
+
+class Arrival(NamedTuple):
+    """A message that its session has counted, and that has no row yet."""
+
+    session: Session
+    message: values.Message
+    received: Received
+    hash: str
 
 
 def append(session_id: str, messages: Sequence[Received], idempotency_key: str = "") -> list[int]:
@@ -54,24 +63,21 @@ def store(session: Session, messages: Sequence[Received], heap: Heap | None = No
 
     `heap` spares reading it, for a caller that has it as it now stands.
     """
+    hashes = list(chain((received.message for received in messages), session.chain))
+    heap, arrivals = take_in(session, messages, heap or recent_heap(session), hashes)
+    insert_arrivals([session], arrivals)
+    return heap
+
+
+def take_in(
+    session: Session, messages: Sequence[Received], before: Heap, hashes: Sequence[str]
+) -> tuple[Heap, list[Arrival]]:
+    """Moves the session's cursor and totals past the messages. Writes nothing."""
     now = timezone.now()
-    drafts = [replace(r.message, time=r.message.time or now) for r in messages]
-    before = heap or recent_heap(session)
+    drafts = (r.message if r.message.time else replace(r.message, time=now) for r in messages)
     heap = extend(before, drafts)
     added = heap.messages[len(before.messages) :]
-    hashes = list(chain(drafts, session.chain))
-    for batch in batches(zip(added, messages, hashes, strict=True)):
-        rows = [_message_row(session, message, received, hash) for message, received, hash in batch]
-        insert(rows)
-        parts = [
-            _part_row(session, row, part)
-            for row, (message, _, _) in zip(rows, batch, strict=True)
-            for part in message.parts
-        ]
-        _credit_inherited_states(session, parts)
-        insert(parts)
-        index_parts(session, parts)
-        session.history_tokens += sum(row.tokens for row in rows)
+    session.history_tokens += sum(part.tokens for message in added for part in message.parts)
     cursor = heap.cursor
     session.message_count, session.part_count, session.turn = (
         cursor.message,
@@ -90,54 +96,70 @@ def store(session: Session, messages: Sequence[Received], heap: Heap | None = No
             session.paused_until if session.paused_until and session.paused_until > now else None
         )
         session.review_at = min(filter(None, (idle_at, resumes)), default=None)
-    return heap
+    return heap, [Arrival(session, *each) for each in zip(added, messages, hashes, strict=True)]
+
+
+def insert_arrivals(sessions: Sequence[Session], arrivals: Sequence[Arrival]) -> None:
+    """The rows of messages that these sessions have taken in, with their parts and passages."""
+    if not arrivals:
+        return
+    message_ids = insert(Message, (_message_row(*arrival) for arrival in arrivals))
+    parts = [
+        (arrival.session, arrival.message, id, part)
+        for arrival, id in zip(arrivals, message_ids, strict=True)
+        for part in arrival.message.parts
+    ]
+    part_ids = insert(Part, (_part_row(session, id, part) for session, _, id, part in parts))
+    searchables = (
+        Searchable(session.id, id, message.id, part.kind, part.tool or message.author, part.text)
+        for (session, message, _, part), id in zip(parts, part_ids, strict=True)
+    )
+    index_parts(sessions, searchables)
 
 
 def _message_row(
     session: Session, message: values.Message, received: Received, hash: str
-) -> Message:
-    return Message(
-        session_id=session.id,
-        number=message.id,
-        role=message.role,
-        author=message.author,
-        time=message.time or timezone.now(),
-        turn=message.turn,
-        task=message.task,
-        tokens=sum(part.tokens for part in message.parts),
-        chain=hash,
-        dialect=message.dialect,
-        fields=message.fields,
-        raw=received.raw,
-        source=received.source or None,
-        awaits_echo=received.reply,
-    )
+) -> dict[str, Any]:
+    return {
+        "session_id": session.id,
+        "number": message.id,
+        "role": message.role,
+        "author": message.author,
+        "time": message.time,
+        "turn": message.turn,
+        "task": message.task,
+        "tokens": sum(part.tokens for part in message.parts),
+        "chain": hash,
+        "dialect": message.dialect,
+        "fields": message.fields,
+        "raw": received.raw,
+        "source": received.source or None,
+        "awaits_echo": received.reply,
+    }
 
 
-def _part_row(session: Session, message: Message, part: values.Part) -> Part:
-    return Part(
-        session_id=session.id,
-        message=message,
-        number=part.id,
-        group=part.group,
-        block=part.block,
-        kind=part.kind,
-        tool=part.tool,
-        call_id=part.call_id,
-        seal=part.seal,
-        tokens=part.tokens,
-        body_tokens=part.body_tokens,
-        hint=part.hint,
-        fields=part.fields,
-        text=part.text,
-        body=part.body,
-        state=part.state,
-    )
-
-
-def _credit_inherited_states(session: Session, parts: list[Part]) -> None:
-    """A result that takes its call's state also takes who set it, and why."""
-    for part in parts:
-        if part.state != values.State.AUTO:
-            call = session.parts.values_list("state_by", "state_by_kind", "state_note")
-            part.state_by, part.state_by_kind, part.state_note = call.get(number=part.group)
+def _part_row(session: Session, message_id: int, part: values.Part) -> dict[str, Any]:
+    row = {
+        "session_id": session.id,
+        "message_id": message_id,
+        "number": part.id,
+        "group": part.group,
+        "block": part.block,
+        "kind": part.kind,
+        "tool": part.tool,
+        "call_id": part.call_id,
+        "seal": part.seal,
+        "tokens": part.tokens,
+        "body_tokens": part.body_tokens,
+        "hint": part.hint,
+        "fields": part.fields,
+        "text": part.text,
+        "body": part.body,
+        "state": part.state,
+    }
+    if part.state != values.State.AUTO:
+        # A result that takes its call's state also takes who set it, and why.
+        row |= session.parts.values("state_by", "state_by_kind", "state_note").get(
+            number=part.group
+        )
+    return row

@@ -3,17 +3,23 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import PurePath
 
 from django.db import transaction
+from django.db.models import F
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.adoption import adopt_children
-from ctxgc.actions.resend import Resent, begin, catch_up
+from ctxgc.actions.founding import Founding, can_found, found_all, prepare
+from ctxgc.actions.inserting import room_for_bulk
+from ctxgc.actions.resend import Resent, catch_up
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summaries import override
 from ctxgc.actions.unpacking import unpack
+from ctxgc.engine.policy import DEFAULT_POLICY
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, Refused
@@ -24,11 +30,13 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.sources import File, Source
 from ctxgc.formats.values import Conversation, Json, Skipped
 from ctxgc.models import Session, Summary, User
+from ctxgc.models.token import owning
 from ctxgc.queries.identity import keys_in_use, lock_owner
+from ctxgc.queries.lookups import get_policy
 
 # A transaction ends at either. It spares small conversations a commit each, and keeps other
 # writers waiting for about half a second.
-BATCH_MESSAGES = 1_000
+BATCH_MESSAGES = 2_000
 BATCH_CHARS = 2_000_000
 
 
@@ -112,7 +120,10 @@ def _read(
     except BadInput as error:
         yield Unread.of(file, error.place, error.cause, failed=not (held or file.optional))
     if held:
-        yield _resent(file, held, importer, openings, alone=alone)
+        resent = _resent(file, held, importer, openings, alone=alone)
+        if alone and not held.id:
+            _follow_opening(file, resent)
+        yield resent
 
 
 def _resent(
@@ -148,24 +159,45 @@ def _resent(
     )
 
 
-@transaction.atomic
 def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imported | Unread]:
-    results: list[Imported | Unread] = []
-    lock_owner(importer.owner)
-    known = keys_in_use(importer.owner, [resent.key for _, resent in batch])
-    for file, resent in batch:
-        try:
-            caught = catch_up(resent) if resent.key in known else begin(resent)
-            known.add(resent.key)
-            results.append(Imported(caught.session, caught.added))
-            _inherit_summary(caught.session, resent)
-        except Refused as error:
-            place = shorten(resent.title, 60)
-            results.append(Unread.of(file, place, str(error), failed=True))
-    imported = [result for result in results if isinstance(result, Imported)]
-    adopt_children(importer.owner, [each.session for each in imported])
-    importer.on_stored(imported)
+    owner, resents = importer.owner, [resent for _, resent in batch]
+    prepared = _prepare_new(resents, owner)
+    with room_for_bulk(), transaction.atomic():
+        lock_owner(owner)
+        taken = keys_in_use(owner, [each.session.key for each in prepared.values()])
+        new = {place: each for place, each in prepared.items() if each.session.key not in taken}
+        found_all(list(new.values()))
+        results = [_store(*entry, new.get(place)) for place, entry in enumerate(batch)]
+        imported = [result for result in results if isinstance(result, Imported)]
+        adopt_children(owner, [each.session for each in imported])
+        importer.on_stored(imported)
     return results
+
+
+def _prepare_new(batch: list[Resent], owner: User) -> dict[int, Founding]:
+    """Those that can be made together, by their places. Counting them keeps no writer waiting."""
+    known = keys_in_use(owner, [resent.key for resent in batch])
+    policy = cache(get_policy)
+    prepared: dict[int, Founding] = {}
+    for place, resent in enumerate(batch):
+        if resent.key not in known and can_found(resent):
+            with suppress(Refused):  # it is tried again by itself, and reported then
+                prepared[place] = prepare(resent, policy(resent.setup.policy or DEFAULT_POLICY))
+        known.add(resent.key)
+    return prepared
+
+
+def _store(file: File, resent: Resent, new: Founding | None) -> Imported | Unread:
+    try:
+        if new:
+            imported = Imported(new.session, new.session.message_count)
+        else:
+            caught = catch_up(resent)
+            imported = Imported(caught.session, caught.added)
+        _inherit_summary(imported.session, resent)
+    except Refused as error:
+        return Unread.of(file, shorten(resent.title, 60), str(error), failed=True)
+    return imported
 
 
 @transaction.atomic
@@ -192,6 +224,15 @@ def _place(file: File, conversation: Conversation, openings: Counter[str]) -> li
     opening = list(chain(said[:1]))
     openings["".join(opening)] += 1
     return [file.name, openings["".join(opening)], *opening]
+
+
+def _follow_opening(file: File, resent: Resent) -> None:
+    """A log that was imported when it held only system text had no opening to be known by."""
+    messages = resent.conversation.messages
+    if messages and messages[0].message.role.instructs:
+        own = Session.objects.filter(**owning(resent.owner))
+        if not own.filter(key=resent.key).exists():
+            own.filter(key=_key([file.name, 1])).update(key=resent.key, version=F("version") + 1)
 
 
 def _title(file: File, conversation: Conversation, *, alone: bool) -> str:

@@ -1,6 +1,8 @@
 """Keeping search in step with a session that is locked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple
 
 from django.db.models import Max
 
@@ -10,39 +12,57 @@ from ctxgc.models import Part, Passage, Session, Shelf, Summary
 from ctxgc.queries.lookups import batches
 
 
-def index_parts(session: Session, parts: Iterable[Part]) -> None:
-    _shelve(session, (passage for part in parts for passage in _passages_of(part, part.text)))
+class Searchable(NamedTuple):
+    """What search reads of a part."""
+
+    session_id: str
+    part_id: int
+    message_number: int
+    kind: str
+    name: str  # of its tool, or else of its author
+    text: str
+
+    @classmethod
+    def of(cls, part: Part, text: str) -> "Searchable":
+        message = part.message
+        name = part.tool or message.author
+        return cls(part.session_id, part.id, message.number, part.kind, name, text)
+
+
+def index_parts(sessions: Sequence[Session], parts: Iterable[Searchable]) -> None:
+    """Many at once cost less: SQLite writes, and later merges, a piece of index per statement."""
+    ids = _free_ids(sessions)
+    rows = (
+        _passage(next(ids[part.session_id]), place, text, part.message_number, part_id=part.part_id)
+        for part in parts
+        for place, text in enumerate(passages(part.text, part.kind, part.name))
+    )
+    insert(Passage, rows)
 
 
 def reindex_part(session: Session, part: Part, text: str) -> None:
     part.passages.all().delete()
-    _shelve(session, _passages_of(part, text))
+    index_parts([session], [Searchable.of(part, text)])
 
 
 def index_summary(session: Session, summary: Summary) -> None:
-    texts = enumerate(passages(summary.text))
-    _shelve(
-        session, (Passage(summary=summary, message_number=0, place=n, text=t) for n, t in texts)
-    )
+    ids, texts = _free_ids([session])[session.id], enumerate(passages(summary.text))
+    insert(Passage, [_passage(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts])
 
 
-def _passages_of(part: Part, text: str) -> Iterator[Passage]:
-    message = part.message
-    for place, passage in enumerate(passages(text, part.kind, part.tool or message.author)):
-        yield Passage(part_id=part.id, message_number=message.number, place=place, text=passage)
+def _passage(id: int, place: int, text: str, message_number: int, **of: int) -> dict[str, Any]:
+    return {"id": id, "place": place, "text": text, "message_number": message_number, **of}
 
 
-def _shelve(session: Session, rows: Iterable[Passage]) -> None:
-    last = _last_id(session)
-    for batch in batches(rows):
-        for row in batch:
-            row.id = last = last + 1
-        insert(batch)
-
-
-def _last_id(session: Session) -> int:
-    if not hasattr(session, "shelf"):  # the session's lock keeps anyone else from making it
-        return Shelf.objects.create(session=session).ids[0]
-    ids = session.shelf.ids
-    last: int | None = Passage.objects.filter(id__range=ids).aggregate(id=Max("id"))["id"]
-    return last or ids[0]
+def _free_ids(sessions: Sequence[Session]) -> dict[str, Iterator[int]]:
+    """The ids that are left on each session's shelf."""
+    last: dict[str, int] = {}
+    for batch in batches(session.id for session in sessions):
+        for shelf in Shelf.objects.filter(session__in=batch):
+            used = Passage.objects.filter(id__range=shelf.ids).aggregate(id=Max("id"))
+            last[shelf.session_id] = used["id"] or shelf.ids[0]
+    # A session's lock keeps anyone else from making its shelf.
+    new = [session.id for session in sessions if session.id not in last]
+    shelves = insert(Shelf, [{"session_id": id} for id in new])
+    last |= {id: Shelf(shelf).ids[0] for id, shelf in zip(new, shelves, strict=True)}
+    return {id: count(used + 1) for id, used in last.items()}

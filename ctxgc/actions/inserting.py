@@ -1,47 +1,64 @@
-"""Inserting many rows. `bulk_create` spends several times longer on its SQL than the database."""
+"""Inserting many rows. Model instances and `bulk_create` take longer than the database does."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from operator import attrgetter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
-from ctxgc.queries.lookups import batches
-
+# SQLite's driver keeps its last 128 statements compiled: larger ones would fill memory.
+MOST_PARAMETERS = 4_000
 # Fields whose values every driver takes as they are.
 _PLAIN = (models.CharField, models.IntegerField, models.BooleanField, models.ForeignKey)
 
+# 24 MB of pages, and the journals that undo one statement in memory. Neither bears on durability.
+_ROOMY = {"cache_size": -24_000, "temp_store": 2}
 
-def insert(rows: Sequence[models.Model]) -> None:
-    """Rows of one model, all with their ids or all without; those get them."""
-    if not rows:
+
+@contextmanager
+def room_for_bulk() -> Iterator[None]:
+    """Spares SQLite from writing a page out, and reading it back, many times in a transaction."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    if connection.vendor != "sqlite" or connection.in_atomic_block:
+        yield
         return
-    model, connection = type(rows[0]), connections[DEFAULT_DB_ALIAS]
-    start, marks, read, prepared = _statement(model, rows[0].pk is not None)
     with connection.cursor() as cursor:
-        for batch in batches(rows):
-            values: list[Any] = []
-            for row in batch:
-                own = list(read(row))
-                for place, field in prepared:
-                    own[place] = field.get_db_prep_value(own[place], connection)
-                values += own
-            cursor.execute(f"{start} {', '.join([marks] * len(batch))} RETURNING id", values)
-            for row, (id,) in zip(batch, cursor.fetchall(), strict=True):
-                row.pk, row._state.adding, row._state.db = id, False, DEFAULT_DB_ALIAS
+        usual = {name: cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in _ROOMY}
+        try:
+            for name, value in _ROOMY.items():
+                cursor.execute(f"PRAGMA {name}={value}")
+            yield
+        finally:
+            for name, value in usual.items():
+                cursor.execute(f"PRAGMA {name}={value}")
 
 
-@cache
-def _statement(
-    model: type[models.Model], with_id: bool
-) -> tuple[str, str, Callable[[Any], Any], list[tuple[int, Any]]]:
-    quote = connections[DEFAULT_DB_ALIAS].ops.quote_name
-    fields = [field for field in model._meta.fields if with_id or not field.primary_key]
-    columns = ", ".join(quote(str(field.column)) for field in fields)
-    return (
-        f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES",
-        f"({', '.join(['%s'] * len(fields))})",
-        attrgetter(*(field.attname for field in fields)),
-        [(place, field) for place, field in enumerate(fields) if not isinstance(field, _PLAIN)],
-    )
+def insert(model: type[models.Model], rows: Iterable[Mapping[str, Any]]) -> list[Any]:
+    """The rows' ids, which all or none of them give. A column that is missing takes its default."""
+    connection, remaining = connections[DEFAULT_DB_ALIAS], iter(rows)
+    quote = connection.ops.quote_name
+    ids: list[Any] = []
+    while batch := list(islice(remaining, MOST_PARAMETERS // len(model._meta.fields))):
+        given = set().union(*batch)
+        fields = [field for field in model._meta.fields if "id" in given or not field.primary_key]
+        names = ", ".join(quote(str(field.column)) for field in fields)
+        marks = ",".join([f"({','.join(['%s'] * len(fields))})"] * len(batch))
+        columns = [_column(field, batch, connection, field.attname in given) for field in fields]
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"INSERT INTO {quote(model._meta.db_table)} ({names}) VALUES {marks} RETURNING id",
+                list(chain.from_iterable(zip(*columns, strict=True))),
+            )
+            ids += (id for (id,) in cursor.fetchall())
+    return ids
+
+
+def _column(
+    field: Any, rows: Sequence[Mapping[str, Any]], connection: Any, given: bool
+) -> list[Any]:
+    name, default = field.attname, field.get_default()
+    values = [row.get(name, default) for row in rows] if given else [default]
+    if not isinstance(field, _PLAIN):
+        values = [field.get_db_prep_value(value, connection) for value in values]
+    return values if given else values * len(rows)

@@ -68,12 +68,6 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
     return _extend(get_session(match.session.id, lock=True) if match else _new(resent), resent)
 
 
-@transaction.atomic
-def begin(resent: Resent) -> CaughtUp:
-    """As `catch_up`, for a caller that has locked the owner and found no session with the key."""
-    return _extend(_new(resent), resent)
-
-
 def _extend(locked: Session, resent: Resent, parent: Match | None = None) -> CaughtUp:
     hashes = resent.hashes
     with changing(locked) as session:

@@ -16,7 +16,7 @@ from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
-from ctxgc.models import Run, Session
+from ctxgc.models import Policy, Run, Session
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.heap import empty_heap, model_of
 from ctxgc.queries.lookups import get_policy, get_session
@@ -54,13 +54,19 @@ def setup_of(session: Session) -> Setup:
 
 def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Session:
     """`fields` are the columns that only a session's maker sets, such as its key and parent."""
-    session = Session(**owning(owner), policy=get_policy(setup.policy or DEFAULT_POLICY), **fields)
-    _set_model(session, "")
-    _assign(session, setup)
-    session.settings = {**session.policy.settings, **session.overrides}
+    session = new_session(owner, setup, get_policy(setup.policy or DEFAULT_POLICY), **fields)
     heap = empty_heap(session)
     note_size(session, heap, lay_out(heap))
     session.save(force_insert=True)
+    return session
+
+
+def new_session(owner: Owner, setup: Setup, policy: Policy, **fields: Any) -> Session:
+    """One that is not stored yet. `policy` is the one that the setup names."""
+    session = Session(**owning(owner), policy=policy, **fields)
+    _set_model(session, "")
+    _assign(session, replace(setup, policy=None))
+    session.settings = {**policy.settings, **session.overrides}
     return session
 
 

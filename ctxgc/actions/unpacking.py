@@ -12,9 +12,9 @@ from django.db import DataError, IntegrityError, transaction
 from django.db.models import CharField, DateTimeField, Field, Model, TextField
 
 from ctxgc.actions.adoption import adopt_children
-from ctxgc.actions.indexing import index_parts, index_summary
+from ctxgc.actions.indexing import Searchable, index_parts, index_summary
 from ctxgc.actions.inserting import insert
-from ctxgc.engine.policy import read_policy
+from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
@@ -22,7 +22,7 @@ from ctxgc.formats.archive import Archive, Row
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Policy, Session, User
 from ctxgc.queries.archive import TABLES, archived_fields, table_name
-from ctxgc.queries.lookups import BATCH, batches
+from ctxgc.queries.lookups import BATCH, batches, get_policy
 from ctxgc.queries.payload import next_payload
 
 _MODELS = {table_name(model): model for model in TABLES}
@@ -41,7 +41,7 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     pointers = {name: columns.pop(name, None) for name in ("summary", "last_run")}
     ids: Ids = defaultdict(dict)
     try:
-        session = _session(columns, _policy(policy), owner)
+        session = _session(columns, policy, owner)
         for table, rows in groupby(archive.rows, lambda row: row.table):
             _insert(session, table, rows, ids)
     except (IntegrityError, DataError, OverflowError):
@@ -51,7 +51,7 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     session.save(update_fields=list(pointers))
     _check(session)
     for parts in batches(_parts_to_index(session)):
-        index_parts(session, parts)
+        index_parts([session], (Searchable.of(part, part.text) for part in parts))
     for summary in session.summaries.all():
         index_summary(session, summary)
     adopt_children(owner, [session])
@@ -72,27 +72,36 @@ def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
     return id, None
 
 
-def _policy(columns: Mapping[str, Any]) -> Policy:
-    """A policy here is never changed: one with the same name and other settings gets a sibling."""
+def _policy(columns: Mapping[str, Any], owner: User) -> tuple[Policy, dict[str, Any]]:
+    """A policy here, and the overrides with which it comes to the archive's.
+
+    None is ever changed. Only an admin adds one: a sibling, if its name has other settings here.
+    """
     name, settings = columns.get("name", ""), columns.get("settings")
     if not (name and isinstance(settings, dict)):
         raise BadInput("the policy has no name or no settings")
-    read_policy(settings)
+    wanted = read_policy(settings).model_dump(mode="json")
+    if not owner.is_staff:
+        policy = Policy.objects.filter(name=name).first() or get_policy(DEFAULT_POLICY)
+        here = read_policy(policy.settings).model_dump(mode="json")
+        return policy, {key: value for key, value in wanted.items() if value != here[key]}
     fresh = {"settings": settings, "description": columns.get("description", "")}
     while True:
         policy, _ = Policy.objects.get_or_create(name=name, defaults=fresh)
         if policy.settings == settings:
-            return policy
+            return policy, {}
         name = f"{columns['name'][:56]}-{_digest([name, settings])[:6]}"
 
 
-def _session(columns: dict[str, Any], policy: Policy, owner: User) -> Session:
+def _session(columns: dict[str, Any], policy_columns: Mapping[str, Any], owner: User) -> Session:
+    policy, overrides = _policy(policy_columns, owner)
     parent = Session.objects.filter(id=str(columns.pop("parent", None))).first()
     session = Session(**columns, owner=owner, policy=policy, parent=parent)
     if parent is None:
         session.relation = ""
     if not (isinstance(session.settings, dict) and isinstance(session.overrides, dict)):
         raise BadInput("the session's settings must be an object")
+    session.overrides = overrides | session.overrides
     if not (isinstance(session.tags, list) and all(isinstance(t, str) for t in session.tags)):
         raise BadInput("the session's tags must be a list of texts")
     read_policy(policy.settings, session.overrides)
@@ -113,9 +122,9 @@ def _insert(session: Session, table: str, rows: Iterable[Row], ids: Ids) -> None
             columns = _columns(model, row)
             for field in links:
                 columns[field.attname] = _local(field, columns.pop(field.name, None), ids)
-            made.append((columns.pop("id", None), model(**columns, **own)))
-        insert([instance for _, instance in made])
-        ids[model].update((id, instance.pk) for id, instance in made)
+            made.append((columns.pop("id", None), columns | own))
+        new = insert(model, [columns for _, columns in made])
+        ids[model].update(zip((id for id, _ in made), new, strict=True))
 
 
 def _local(field: Any, id: int | None, ids: Ids) -> int | None:

@@ -10,6 +10,8 @@ MOST_PIECES = 200
 
 def split_at_fences(text: str) -> list[str]:
     """Pieces that join back exactly, each closed code block alone, and none of them blank."""
+    if "```" not in text and "~~~" not in text:
+        return [text]
     cuts = [0]
     opening: re.Match[str] | None = None
     for fence in _FENCE.finditer(text):

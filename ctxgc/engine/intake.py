@@ -6,6 +6,7 @@ from dataclasses import replace
 from ctxgc.engine.fences import split_at_fences
 from ctxgc.engine.heap import Cursor, Heap
 from ctxgc.engine.hints import hint_for
+from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 
@@ -17,16 +18,18 @@ def extend(heap: Heap, drafts: Iterable[Message]) -> Heap:
     for draft in drafts:
         parts: list[Part] = []
         for piece in _pieces(draft):
-            id = cursor.part + len(parts) + 1
-            part = replace(piece, id=id, group=id, tokens=heap.meter.count_part(piece))
-            parts.append(_link(part, parts, waiting))
-        message = replace(draft, id=cursor.message + 1, parts=tuple(parts))
-        if not message.only_results:
+            parts.append(_link(piece, cursor.part + len(parts) + 1, parts, waiting, heap.meter))
+        answers = all(part.kind is Kind.TOOL_RESULT for part in parts)
+        if not answers:
             # A result that comes later than this can't go back beside its call without rewriting
             # a payload that was already sent, so it will be passed on as text.
             waiting = [part for part in parts if part.kind is Kind.TOOL_CALL]
         message = replace(
-            message, turn=cursor.turn + (not message.only_results), task=_is_task(message, cursor)
+            draft,
+            id=cursor.message + 1,
+            parts=tuple(parts),
+            turn=cursor.turn + (not answers),
+            task=draft.role is Role.USER and not answers and cursor.task_end in (0, cursor.message),
         )
         cursor = Cursor(
             message=message.id,
@@ -43,33 +46,28 @@ def extend(heap: Heap, drafts: Iterable[Message]) -> Heap:
 def _pieces(draft: Message) -> Iterator[Part]:
     written = draft.role in (Role.USER, Role.ASSISTANT)
     for part in draft.parts or (Part(Kind.TEXT),):
-        if written and part.kind is Kind.TEXT:
-            yield from (replace(part, text=text) for text in split_at_fences(part.text))
+        texts = split_at_fences(part.text) if written and part.kind is Kind.TEXT else ()
+        if len(texts) > 1:
+            yield from (replace(part, text=text) for text in texts)
         else:
             yield part
 
 
-def _link(part: Part, siblings: list[Part], waiting: list[Part]) -> Part:
-    """Joins the part to its group, and takes a call that it answers off the waiting list."""
-    call = None
-    if part.kind is Kind.TOOL_RESULT:
-        if call := _answered_by(part, waiting):
+def _link(piece: Part, id: int, siblings: list[Part], waiting: list[Part], meter: Meter) -> Part:
+    """Joins the piece to its group, and takes a call that it answers off the waiting list."""
+    call, group = None, id
+    if piece.kind is Kind.TOOL_RESULT:
+        if call := _answered_by(piece, waiting):
             waiting.remove(call)
-            part = replace(part, group=call.id, tool=call.tool, state=call.state)
-    elif part.kind is Kind.OPAQUE:
+            piece, group = replace(piece, tool=call.tool, state=call.state), call.id
+    elif piece.kind is Kind.OPAQUE:
         # Such blocks refer to each other (a hosted tool's call and result) in ways we can't see.
-        first = next((other for other in siblings if other.kind is Kind.OPAQUE), part)
-        part = replace(part, group=first.id)
-    return replace(part, hint=hint_for(part, call))
+        group = next((other.id for other in siblings if other.kind is Kind.OPAQUE), id)
+    tokens, hint = meter.count_part(piece), hint_for(piece, call)
+    return replace(piece, id=id, group=group, tokens=tokens, hint=hint)
 
 
 def _answered_by(result: Part, waiting: list[Part]) -> Part | None:
     if result.call_id:
         return next((call for call in waiting if call.call_id == result.call_id), None)
     return next((call for call in waiting if result.tool in ("", call.tool)), None)
-
-
-def _is_task(message: Message, cursor: Cursor) -> bool:
-    if message.role is not Role.USER or message.only_results:
-        return False
-    return cursor.task_end in (0, cursor.message)

@@ -19,6 +19,9 @@ _BASE64 = re.compile(
     r"(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+(?:\r?\n|\\n)?)++(?:[A-Za-z0-9+/]*+=+)?"
 )
 _SHORTEST_BASE64 = 200
+# Most texts have no word as long as a line of base64, which is far quicker to see than to search.
+_SHAPES = bytes(ord(" " if byte <= ord(" ") else "x") for byte in range(256))
+_LONG_WORD = b"x" * 60
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _WORD_END = re.compile(r"\s")
 
@@ -33,7 +36,10 @@ def passages(text: str, kind: str = Kind.TEXT, name: str = "") -> Iterator[str]:
     if kind == Kind.TOOL_CALL:
         with suppress(ValueError, RecursionError):
             text = "\n".join(_arguments(json.loads(text)))
-    text = clean(_BASE64.sub(_unless_encoded, _TERMINAL_CODE.sub("", text)))
+    text = _TERMINAL_CODE.sub("", text)
+    if _LONG_WORD in text.encode(errors="replace").translate(_SHAPES):
+        text = _BASE64.sub(_unless_encoded, text)
+    text = clean(text)
     name = clean(" ".join(name[:OVERLAP_CHARS].split()))
     start = 0
     while True:

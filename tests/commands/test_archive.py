@@ -4,8 +4,14 @@ from dataclasses import replace
 import pytest
 
 from ctxgc.actions.edit import edit_part
+from ctxgc.actions.importing import Importer, import_sources
+from ctxgc.actions.policies import save_policy
+from ctxgc.actions.sessions import Setup, configure, switch_policy
 from ctxgc.formats import archive
-from ctxgc.models import Policy, Run, Session
+from ctxgc.formats.sources import File, sources_in
+from ctxgc.models import Policy, Run, Session, User
+from ctxgc.queries.heap import policy_of
+from ctxgc.queries.lookups import get_session
 from tests.build import OPERATOR, rounds, system, user
 
 
@@ -43,6 +49,23 @@ def test_an_archive_gives_the_same_session_and_its_runs_undo_alike(ctxgc, worked
     assert ctxgc("search", "zeppelin", "--json").json["results"][0]["message_id"] == 2
     assert story() == expected
     assert ctxgc("import", path, "--json").json["sessions"][0]["id"] != worked
+
+
+@pytest.mark.parametrize("here", [{"name": "other"}, {"settings": {"idle_minutes": 7}}])
+def test_an_operators_archive_adds_no_policy_and_keeps_its_settings(ctxgc, worked, tmp_path, here):
+    save_policy("mine", {"keep_last_n_messages": 9, "low_water": 0.5})
+    switch_policy(worked, "mine", OPERATOR)
+    (path := tmp_path / "a.json").write_text(ctxgc("export", worked, "--format", "archive").out)
+    expected = policy_of(get_session(worked)), ctxgc("context", worked).out
+    remove(worked)
+    Policy.objects.filter(name="mine").update(**here)
+    policies = list(Policy.objects.values())
+
+    operator = User.objects.create(username="operator", role=User.Role.OPERATOR)
+    list(import_sources(sources_in(File("a", "a"), path), Importer(operator, OPERATOR)))
+    configure(worked, Setup(), OPERATOR)  # any write brings its settings up to date
+    assert list(Policy.objects.values()) == policies
+    assert (policy_of(get_session(worked)), ctxgc("context", worked).out) == expected
 
 
 def test_a_faulty_archive_stores_nothing(ctxgc, worked, tmp_path):

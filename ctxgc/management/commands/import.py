@@ -1,3 +1,4 @@
+import gc
 import sys
 import time
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ from ctxgc.queries.lookups import get_policy, get_session
 
 STANDARD_INPUT = Path("-")
 WATCH_SECONDS = 1
+# Objects made between Python's searches for cycles. At its usual 700 they take a tenth of the time.
+OBJECTS_PER_SWEEP = 50_000
 
 
 class Command(base.Command):
@@ -55,6 +58,7 @@ class Command(base.Command):
         if options["parent"]:
             get_session(options["parent"])
         importer = Importer(first_admin(), COMMAND_LINE, setup, options["parent"])
+        gc.set_threshold(OBJECTS_PER_SWEEP)
         if watch:
             self.watch(paths, importer)
         sessions: list[dict[str, Any]] = []
@@ -86,7 +90,6 @@ class Command(base.Command):
         watch = Watch(paths)
         told: set[Unread] = set()
         while True:
-            started = time.monotonic()
             sources = (source for found in watch.changed() for source in sources_in(*found))
             for result in import_sources(sources, importer, growing=True):
                 if isinstance(result, Unread) and result not in told:
@@ -95,8 +98,7 @@ class Command(base.Command):
                 elif isinstance(result, Imported) and result.added:
                     _report(result)
             sys.stdout.flush()
-            # A changed file is read whole, so a large one must not keep a processor busy.
-            time.sleep(min(10 * WATCH_SECONDS, max(WATCH_SECONDS, time.monotonic() - started)))
+            time.sleep(WATCH_SECONDS)
 
 
 def _report(result: Imported | Unread, *, quiet: bool = False) -> None:

@@ -1,5 +1,6 @@
 """Claude.ai's data export, and the JSON that its web app loads."""
 
+import re
 from datetime import UTC, datetime
 
 from ctxgc.engine.values import Role
@@ -22,6 +23,9 @@ from ctxgc.formats.values import Json, Record
 NAME = "Claude.ai"
 
 _NO_PARENT = "00000000-0000-4000-8000-000000000000"
+# Older exports have reasoning and artifacts as markup in a reply's text.
+_MARKUP = re.compile(r"^<(antThinking|antArtifact)\b([^<>]*)>", re.MULTILINE)
+_ATTRIBUTE = re.compile(r'\b(title|type|language)="([^"\n]*)"')
 
 
 def detect(body: Json) -> bool:
@@ -87,8 +91,30 @@ def _read_message(message: Json, draft: Draft) -> None:
                 draft.answer(output, label(block, "tool_use_id"), label(block, "name"))
             case "token_budget":
                 draft.omit(Omission.BOOKKEEPING, "token_budget")
+            case "text":
+                _read_text(text_in(block, "text"), draft)
             case _:
                 draft.write(blocks_of(block, draft))
+
+
+def _read_text(text: str, draft: Draft) -> None:
+    at = 0
+    while (tag := _MARKUP.search(text, at)) and (end := text.find(f"</{tag[1]}>", tag.end())) >= 0:
+        draft.write(written(text[at : tag.start()].strip("\n")))
+        inner = text[tag.end() : end].strip("\n")
+        if tag[1] == "antThinking":
+            draft.think(inner)
+        else:
+            draft.write(written(_artifact(inner, dict(_ATTRIBUTE.findall(tag[2])))))
+        at = end + len(f"</{tag[1]}>")
+    draft.write(written(text[at:].lstrip("\n") if at else text))
+
+
+def _artifact(code: str, about: dict[str, str]) -> str:
+    """As a code block, which keeps its layout and can be pinned alone."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    language = about.get("language") or re.split("[/.]", about.get("type", ""))[-1]
+    return f"[artifact: {about.get('title', 'untitled')}]\n{fence}{language}\n{code}\n{fence}"
 
 
 def _files(message: Json) -> list[Json]:

@@ -53,3 +53,15 @@ def test_blank_conversations_are_counted():
     bodies = chat(), chat(said("human", "", content=[{"type": "text", "text": ""}]))
     assert conversations(*bodies) == []
     assert notes(*bodies)[0] == "left out conversations that hold no messages: 2"
+
+
+def test_the_markup_of_older_exports_becomes_a_thought_and_a_code_block():
+    text = (
+        "Here.\n\n<antThinking>It is long.</antThinking>\n\n"
+        '<antArtifact identifier="a" type="text/html" title="Page">\n<p>```</p>\n</antArtifact>\n\n'
+        "Done.\n<antArtifact> is the tag."
+    )
+    assert outline(one({"chat_messages": [{"sender": "assistant", "text": text}]})) == [
+        "assistant: (It is long.) | Here.\n\n[artifact: Page]\n````html\n<p>```</p>\n````\n\n"
+        "Done.\n<antArtifact> is the tag."
+    ]

@@ -70,12 +70,43 @@ SERVESTATIC_USE_FINDERS = True
 SERVESTATIC_USE_MANIFEST = False
 
 
-def _database() -> dict[str, Any]:
-    if url := _env.str("CTXGC_DATABASE_URL", default=""):
-        if not url.startswith(("postgres://", "postgresql://")):
-            raise ImproperlyConfigured("CTXGC_DATABASE_URL must start with postgresql://")
+def _number(name: str) -> float | None:
+    text = _env.str(name, default="").strip()
+    if text and not text.replace(".", "", 1).isdecimal():
+        raise ImproperlyConfigured(f"{name} must be a number, not {text!r}")
+    return float(text) if text else None
+
+
+def _postgresql(url: str) -> dict[str, Any]:
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise ImproperlyConfigured("CTXGC_DATABASE_URL must start with postgresql://")
+    try:
         config: dict[str, Any] = _env.db_url_config(url)
-        return config
+    except ValueError:  # its text may quote the password
+        config = {}
+    if not config.get("NAME"):
+        raise ImproperlyConfigured(
+            "CTXGC_DATABASE_URL must be like postgresql://USER:PASSWORD@HOST:5432/NAME,"
+            " with any punctuation in the password percent-encoded"
+        )
+    size = _number("CTXGC_DATABASE_POOL_SIZE")
+    if size is not None and size < 10:  # a worker's threads each keep one while they work
+        raise ImproperlyConfigured("CTXGC_DATABASE_POOL_SIZE must be at least 10")
+    options = {
+        "application_name": "ctxgc",
+        "connect_timeout": 5,
+        # A server that vanishes without a word is noticed in half a minute, not in hours.
+        "keepalives_idle": 15,
+        "tcp_user_timeout": 30_000,
+        **config.get("OPTIONS", {}),
+        "pool": {"min_size": 0, "max_size": int(size or 20), "timeout": 1, "reconnect_timeout": 0},
+    }
+    return config | {"ENGINE": "ctxgc.postgresql", "OPTIONS": options}
+
+
+def _database() -> dict[str, Any]:
+    if url := _env.str("CTXGC_DATABASE_URL", default="").strip():
+        return _postgresql(url)
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": DATA_FOLDER / "ctxgc.sqlite3",
@@ -110,13 +141,6 @@ if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://")):
     raise ImproperlyConfigured("CTXGC_REDIS_URL must start with redis:// or rediss://")
 
 
-def _number(name: str) -> float | None:
-    text = _env.str(name, default="").strip()
-    if text and not text.replace(".", "", 1).isdecimal():
-        raise ImproperlyConfigured(f"{name} must be a number, not {text!r}")
-    return float(text) if text else None
-
-
 def _url(name: str) -> str:
     url: str = _env.str(name, default="").strip()
     if url and not url.startswith(("http://", "https://")):
@@ -143,5 +167,5 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Warnings here name the path of each refused request, and a sign-in link's path is a secret.
-    "loggers": {"django.request": {"level": "ERROR"}},
+    "loggers": {"django.request": {"level": "ERROR"}, "psycopg": {"level": "ERROR"}},
 }

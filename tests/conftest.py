@@ -10,6 +10,8 @@ from ctxgc.actions.tokens import create_token
 from tests.build import add
 from tests.scripted import Provider
 
+pytest_plugins = ["tests.stacks"]
+
 
 @pytest.fixture
 def owner(db):

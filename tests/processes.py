@@ -14,28 +14,38 @@ CTXGC = [sys.executable, str(ROOT / "manage.py")]
 
 
 def environment(home, **extra):
-    return {**os.environ, "CTXGC_HOME": str(home), **extra}
+    inherited = {**os.environ, "CTXGC_HOME": str(home)}
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles the product again
+    return inherited | extra
 
 
-def run(home, *arguments, program=CTXGC, **extra):
-    command = [*program, *map(str, arguments)]
-    done = subprocess.run(
-        command,
+def attempt(home, *arguments, program=CTXGC, **extra):
+    return subprocess.run(
+        [*program, *map(str, arguments)],
         env=environment(home, **extra),
         cwd=home.parent,
         capture_output=True,
         text=True,
         timeout=120,
     )
+
+
+def run(home, *arguments, **options):
+    done = attempt(home, *arguments, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 @contextmanager
-def started(home, *arguments, program=CTXGC, **extra):
+def started(home, *arguments, program=CTXGC, stderr=None, **extra):
     command = [*program, *map(str, arguments)]
     with subprocess.Popen(
-        command, env=environment(home, **extra), cwd=home.parent, stdout=subprocess.PIPE, text=True
+        command,
+        env=environment(home, **extra),
+        cwd=home.parent,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        text=True,
     ) as process:
         try:
             yield process

@@ -1,4 +1,7 @@
-"""The real settings, on a throwaway data folder and with nothing taken from the environment."""
+"""The real settings, on a throwaway data folder and with nothing taken from the environment.
+
+`TEST_DATABASE=postgresql` moves the tests to a PostgreSQL that they start themselves.
+"""
 
 import atexit
 import os
@@ -10,9 +13,20 @@ for name in [name for name in os.environ if name.startswith("CTXGC_")]:
 os.environ["CTXGC_HOME"] = tempfile.mkdtemp(prefix="ctxgc-test-")
 atexit.register(shutil.rmtree, os.environ["CTXGC_HOME"], ignore_errors=True)
 
+TEST_DATABASE = os.environ.get("TEST_DATABASE") or "sqlite"
+if TEST_DATABASE == "postgresql":
+    os.environ["CTXGC_DATABASE_URL"] = (
+        "postgresql://ctxgc@127.0.0.1:1/ctxgc"  # its port comes later
+    )
+elif TEST_DATABASE != "sqlite":
+    raise SystemExit("TEST_DATABASE must be sqlite or postgresql")
+
 from ctxgc.settings import *  # noqa: E402, F403
 from ctxgc.settings import DATA_FOLDER, DATABASES  # noqa: E402
 
-# A file, as in use: an in-memory database has no WAL and can't be shared with other processes.
-DATABASES["default"]["TEST"] = {"NAME": str(DATA_FOLDER / "test.sqlite3")}
+os.environ.pop("CTXGC_DATABASE_URL", None)  # processes that tests start are given their own
+if TEST_DATABASE == "sqlite":
+    # A file, as in use: an in-memory database has no WAL and can't be shared with other processes.
+    DATABASES["default"]["TEST"] = {"NAME": str(DATA_FOLDER / "test.sqlite3")}
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

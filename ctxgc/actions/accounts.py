@@ -3,7 +3,7 @@
 import secrets
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from ctxgc.errors import Refused
@@ -18,10 +18,13 @@ def first_admin() -> User:
     admins = User.objects.admins()
     if admin := admins.first():
         return admin
-    with transaction.atomic():
-        taken = User.objects.filter(username="admin").exists()
-        name = f"admin-{secrets.token_hex(2)}" if taken else "admin"
-        return admins.first() or User.objects.create_superuser(name)
+    try:
+        with transaction.atomic():
+            taken = User.objects.filter(username="admin").exists()
+            name = f"admin-{secrets.token_hex(2)}" if taken else "admin"
+            return admins.first() or User.objects.create_superuser(name)
+    except IntegrityError:  # another process has just made it
+        return admins[0]
 
 
 def check_another_admin(user: User) -> None:
@@ -29,7 +32,7 @@ def check_another_admin(user: User) -> None:
 
     It locks the admins, so that two can't each step down in the belief that the other stays.
     """
-    if list(User.objects.admins().select_for_update()) == [user]:
+    if list(User.objects.admins().select_for_update(no_key=True)) == [user]:
         raise Refused("this is the last admin; make someone else an admin first")
 
 

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -69,13 +69,11 @@ def keeping_lease(row: QuerySet[Any]) -> Iterator[threading.Event]:
     over = threading.Event()
 
     def renew() -> None:
-        try:
-            while not over.wait(RENEW_SECONDS):
-                with suppress(DatabaseError):  # if the lease lapses, the commit finds out
-                    if not row.update(lease_until=timezone.now() + LEASE):
-                        over.set()
-        finally:
-            connection.close()
+        while not over.wait(RENEW_SECONDS):
+            # If the lease lapses, the commit finds out. A connection that broke is not used again.
+            with suppress(DatabaseError), closing(connection):
+                if not row.update(lease_until=timezone.now() + LEASE):
+                    over.set()
 
     threading.Thread(target=renew, name="ctxgc-lease", daemon=True).start()
     _under_way.add(over)

@@ -10,7 +10,8 @@ from django.db import connection
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# These threads keep their connections, which Django's own, made for each request, can't.
+# These threads keep a sound connection to SQLite, which Django's own, made for each request, can't.
+# One to PostgreSQL goes back to the pool, which checks it before its next use.
 _pool = ThreadPoolExecutor(8, thread_name_prefix="ctxgc-agents")
 
 
@@ -19,7 +20,7 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
         try:
             return function(*args, **kwargs)
         finally:
-            if connection.errors_occurred:  # it may be broken, so the next call gets a new one
+            if connection.vendor != "sqlite" or connection.errors_occurred:
                 connection.close()
 
     return await asyncio.get_running_loop().run_in_executor(_pool, call)

@@ -18,8 +18,14 @@ _POSTGRESQL = (
     "CREATE TEXT SEARCH CONFIGURATION ctxgc (COPY = simple)",
     "ALTER TEXT SEARCH CONFIGURATION ctxgc ALTER MAPPING FOR asciiword, word WITH ctxgc",
     # Left to itself, the parser takes a path for one word and skips what looks like a tag.
+    # Latin letters lose their accents, as they do in SQLite's index.
+    r"""CREATE FUNCTION ctxgc_plain(text) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT regexp_replace(
+        CASE WHEN octet_length($1) = length($1) THEN $1 ELSE normalize(
+            regexp_replace(normalize($1, NFD), '([A-Za-z])[\u0300-\u036f]+', '\1', 'g'), NFC
+        ) END, '[^[:alnum:]]+', ' ', 'g') $$""",
     """ALTER TABLE ctxgc_passage ADD words tsvector GENERATED ALWAYS AS
-    (to_tsvector('ctxgc', regexp_replace(text, '[^[:alnum:]]+', ' ', 'g'))) STORED""",
+    (to_tsvector('ctxgc', ctxgc_plain(text))) STORED""",
     "CREATE INDEX ctxgc_words ON ctxgc_passage USING gin (words)",
     "CREATE INDEX ctxgc_trigrams ON ctxgc_passage USING gin (upper(text) gin_trgm_ops)",
 )

@@ -59,12 +59,12 @@ def closest(owner: Owner, key: str, hashes: Sequence[str], *, lock: bool = False
 def still_matches(match: Match) -> bool:
     """Locks the session, and says whether its history is as it was when it was matched."""
     session = match.session
-    same = Session.objects.select_for_update().filter(id=session.id, chain=session.chain)
-    return bool(same.values_list("id"))
+    same = Session.objects.filter(id=session.id, chain=session.chain)
+    return bool(same.select_for_update(no_key=True).values_list("id"))
 
 
 def lock_owner(owner: Owner) -> None:
-    list(type(owner).objects.select_for_update().filter(id=owner.id).values_list("id"))
+    list(type(owner).objects.select_for_update(no_key=True).filter(id=owner.id).values_list("id"))
 
 
 def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool) -> Match | None:

@@ -37,7 +37,8 @@ def get_session(id: str, *, lock: bool = False) -> Session:
     sessions = session_with(id).defer("envelope")
     if lock:
         # Joined rows are read only once the lock is held, so that they are not older than it.
-        sessions = sessions.select_for_update()
+        # With `no_key`, rows that only refer to the session need not wait, and so can't deadlock.
+        sessions = sessions.select_for_update(no_key=True)
     else:
         sessions = sessions.select_related("policy", "last_run__ledger", "last_run__summary")
         sessions = sessions.defer("last_run__ledger__names")

@@ -2,12 +2,11 @@
 
 import itertools
 import json
-import sqlite3
 import time
 from unittest import mock
 
 import pytest
-from django.db import connection
+from django.apps import apps
 
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
@@ -136,7 +135,7 @@ def test_the_token_may_stand_in_for_the_key_and_no_key_is_stored(
         headers={"Authorization": f"Bearer {token}"},
     )
     assert upstream.headers[0]["Authorization"] == "Bearer servers-own-key"
-    stored = "".join(sqlite3.connect(connection.settings_dict["NAME"]).iterdump())
+    stored = str([list(model.objects.values()) for model in apps.get_models()])
     assert "Hi." in stored
     assert not any(secret in stored for secret in ("servers-own-key", "in-the-body", token))
 

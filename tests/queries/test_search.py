@@ -172,7 +172,7 @@ def test_pages_follow_each_other(said):
         search("tulip", top_k=0)
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="the triggers are SQLite's")
+@pytest.mark.sqlite
 def test_deleting_a_part_takes_its_text_out_of_the_indexes(said):
     said("tulip").parts.all().delete()
     with connection.cursor() as cursor:

@@ -63,8 +63,8 @@ def look_up(lookup: Lookup, scope: Scope) -> list[Found]:
 def _postgresql(lookup: Lookup, scope: Scope) -> list[Found]:
     passages = scope.passages
     for phrase in lookup.phrases:
-        matches = RawSQL("words @@ phraseto_tsquery('ctxgc', %s)", [phrase], BooleanField())
-        passages = passages.filter(matches)
+        matches = "words @@ phraseto_tsquery('ctxgc', ctxgc_plain(%s))"
+        passages = passages.filter(RawSQL(matches, [phrase], BooleanField()))
     return _read(passages, scope)
 
 

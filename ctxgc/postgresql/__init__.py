@@ -1,0 +1,1 @@
+"""The database backend that CTXGC_DATABASE_URL selects."""

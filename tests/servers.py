@@ -100,8 +100,11 @@ class PostgreSQL(Server):
     """Its databases belong to `ctxgc`, who is no superuser, as on a hosted service."""
 
     STOP, CRASH = signal.SIGINT, signal.SIGQUIT
-    # Without fsync, commits still outlive the server's crash, though not the machine's.
-    SETTINGS = ("listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off")
+    SETTINGS = (
+        *("listen_addresses=127.0.0.1", "unix_socket_directories="),
+        "fsync=off",  # commits still outlive the server's crash, though not the machine's
+        "autovacuum=off",  # most tests never commit, so it would have plans made for empty tables
+    )
 
     def prepare(self):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)

@@ -4,9 +4,12 @@
 """
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
+
+gc.set_threshold(20_000)  # as `ctxgc` does
 
 for name in [name for name in os.environ if name.startswith("CTXGC_")]:
     del os.environ[name]

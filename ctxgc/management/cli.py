@@ -1,5 +1,7 @@
 """`ctxgc` and `manage.py`."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -19,6 +21,10 @@ from ctxgc.errors import Refused
 
 
 def main() -> None:
+    # Loading makes many objects and little garbage. Searching them for cycles again and again,
+    # and once more on leaving, would be a third of a short command's time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     os.environ["DJANGO_SETTINGS_MODULE"] = "ctxgc.settings"
     try:
         _run(sys.argv[1:])
@@ -58,5 +64,5 @@ def _overview() -> str:
     lines = ["usage: ctxgc COMMAND [options]", "", "commands:"]
     for name in sorted(find_commands(str(Path(__file__).parent))):
         lines.append(f"  {name.replace('_', '-'):<12}{load_command_class('ctxgc', name).help}")
-    lines += ["", "Django's own commands, such as migrate and changepassword, work too."]
+    lines += ["", "Django's own commands, such as changepassword, work too."]
     return "\n".join(lines)

@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -6,20 +5,25 @@ from django.urls import reverse
 from playwright.sync_api import sync_playwright
 
 from ctxgc.actions.accounts import issue_link
+from tests.servers import program
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    path = shutil.which("chromium-browser") or program("chromium")
+    # Playwright keeps an event loop running in this thread, which Django takes for async code.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=path)
+            yield browser
+            browser.close()
 
 
 @pytest.fixture
-def page(transactional_db, monkeypatch):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("there is no chromium on PATH")
-    # Playwright keeps an event loop running in this thread, which Django takes for async code.
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page()
-        browser.close()
+def page(transactional_db, chromium):
+    with chromium.new_context() as context:
+        yield context.new_page()
 
 
 @pytest.fixture

@@ -12,13 +12,14 @@ from starlette.types import Receive, Scope, Send
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
 _django = get_asgi_application()
 
-from ctxgc.agent.mcp import OverHttp  # noqa: E402 - these need the apps to be loaded
+from ctxgc.agent.on_demand import McpOnDemand  # noqa: E402 - these need the apps to be loaded
+from ctxgc.logs import RequestLog  # noqa: E402
 from ctxgc.proxy.app import Proxy  # noqa: E402
 
-_proxy, _mcp = Proxy(), OverHttp()
+_proxy, _mcp = Proxy(), McpOnDemand()
 
 
-async def application(scope: Scope, receive: Receive, send: Send) -> None:
+async def _route(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
     elif scope["type"] == "http" and scope["path"].startswith("/proxy/"):
@@ -27,6 +28,9 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         await _mcp(scope, receive, send)
     else:
         await _django(scope, receive, send)  # type: ignore[arg-type]
+
+
+application = RequestLog(_route)
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:

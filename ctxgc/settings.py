@@ -7,17 +7,33 @@ import django_stubs_ext
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from ctxgc import logs
 from ctxgc.home import data_folder, secret_key
 
 django_stubs_ext.monkeypatch()
 
-_env = environ.Env()
+# The variables that this file reads, by which `ctxgc doctor` knows a misspelt one.
+VARIABLES: set[str] = set()
+
+
+class _Env(environ.Env):  # type: ignore[misc]
+    def get_value(self, var: str, *args: Any, **options: Any) -> Any:
+        VARIABLES.add(var)
+        return super().get_value(var, *args, **options)
+
+
+_env = _Env()
 _package = Path(__file__).parent
 # A wheel has the templates and static files inside the package, a checkout beside it.
 _assets = _package if (_package / "templates").is_dir() else _package.parent
 
 DATA_FOLDER = data_folder()
-SECRET_KEY = secret_key(DATA_FOLDER)
+SECRET_KEY = _env.str("CTXGC_SECRET_KEY", default="").strip() or secret_key(DATA_FOLDER)
+if len(SECRET_KEY) < 32:
+    raise ImproperlyConfigured(
+        "the secret key must have at least 32 characters: set CTXGC_SECRET_KEY to the output of"
+        " `openssl rand -hex 32`"
+    )
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_env.list("CTXGC_ALLOWED_HOSTS", default=[])]
 
@@ -90,8 +106,8 @@ def _postgresql(url: str) -> dict[str, Any]:
             " with any punctuation in the password percent-encoded"
         )
     size = _number("CTXGC_DATABASE_POOL_SIZE")
-    if size is not None and size < 10:  # a worker's threads each keep one while they work
-        raise ImproperlyConfigured("CTXGC_DATABASE_POOL_SIZE must be at least 10")
+    if size is not None and size < 12:  # a worker's threads each keep one while they work
+        raise ImproperlyConfigured("CTXGC_DATABASE_POOL_SIZE must be at least 12")
     options = {
         "application_name": "ctxgc",
         "connect_timeout": 5,
@@ -160,12 +176,14 @@ SUMMARIZER_DAILY_CAP = _number("CTXGC_SUMMARIZER_DAILY_CAP")
 _working = _env.str("CTXGC_WORKING_DIR", default="")
 WORKING_DIR = Path(_working).expanduser().absolute() if _working else None
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # Warnings here name the path of each refused request, and a sign-in link's path is a secret.
-    "loggers": {"django.request": {"level": "ERROR"}, "psycopg": {"level": "ERROR"}},
-}
+
+def _choice(name: str, default: str, *choices: str) -> str:
+    chosen: str = _env.str(name, default="").strip().lower() or default
+    if chosen not in choices:
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join(choices)}")
+    return chosen
+
+
+LOG_FORMAT = _choice("CTXGC_LOG_FORMAT", "text", "text", "json")
+LOG_LEVEL = _choice("CTXGC_LOG_LEVEL", "warning", "debug", "info", "warning", "error")
+LOGGING = logs.configuration(LOG_FORMAT, LOG_LEVEL)

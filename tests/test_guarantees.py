@@ -27,6 +27,7 @@ from ctxgc.actions.state import set_state
 from ctxgc.actions.summaries import override, reset
 from ctxgc.actions.summarize import run_job
 from ctxgc.actions.undo import undo
+from ctxgc.doctor.data import check_session
 from ctxgc.engine.policy import BUILT_IN
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Record, Session, Span
@@ -60,8 +61,13 @@ class Life(RuleBasedStateMachine):
         self.undone = False
 
     def teardown(self):
-        transaction.set_rollback(True)
-        self.atomic.__exit__(None, None, None)
+        try:
+            # The doctor must find no fault with anything that the product can do by itself.
+            findings = check_session(self.session.id) if hasattr(self, "session") else []
+        finally:
+            transaction.set_rollback(True)
+            self.atomic.__exit__(None, None, None)
+        assert [finding for finding in findings if finding.level == "fault"] == []
 
     @initialize(
         policy=st.sampled_from([*BUILT_IN, "tracing"]),

@@ -39,8 +39,11 @@ class Command(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-        prepare()
+        self.prepare()
         return super().execute(*args, **options)
+
+    def prepare(self) -> None:
+        prepare()
 
     def print_json(self, value: Any) -> None:
         self.stdout.write(dumps(value, indent=2))

@@ -1,7 +1,7 @@
 """Runs and sessions, in lines for a terminal."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ctxgc.engine.plan import Concession
 from ctxgc.engine.pressure import Health
@@ -13,6 +13,12 @@ from ctxgc.queries.lookups import get_session
 def printable(text: str) -> str:
     """Users' text must not move the cursor or start a new line."""
     return "".join(c if c.isprintable() else " " for c in text)
+
+
+def contents(rows: Mapping[str, int]) -> str:
+    """Of a backup, from the number of rows in each table."""
+    counts = {noun: rows.get(f"ctxgc_{noun}", 0) for noun in ("session", "message", "user")}
+    return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
 
 
 def describe(run: Run) -> str:

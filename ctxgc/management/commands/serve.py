@@ -1,6 +1,7 @@
-import signal
+import logging
+import os
 import socket
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from django.conf import settings
@@ -10,6 +11,11 @@ from ctxgc.actions.accounts import LINK_LIFETIME, first_admin
 from ctxgc.demo import load_demo
 from ctxgc.errors import Refused
 from ctxgc.management import address, base
+from ctxgc.queries.schema import database_name
+
+logger = logging.getLogger(__name__)
+
+MOST_PROCESSES = 64
 
 
 class Command(base.Command):
@@ -27,13 +33,21 @@ class Command(base.Command):
             help="default: %(default)s",
         )
         parser.add_argument("--demo", action="store_true", help="add three demo sessions")
+        parser.add_argument(
+            "--processes", type=int, default=1, metavar="N", help="web processes; default: 1"
+        )
+        parser.add_argument(
+            "--no-link", action="store_true", help="print no sign-in link, where output is logged"
+        )
 
-    def handle(self, *, host: str, port: int, demo: bool, **_: Any) -> None:
-        import uvicorn  # these are slow to import, and `ctxgc --help` loads every command
+    def handle(
+        self, *, host: str, port: int, demo: bool, processes: int, no_link: bool, **_: Any
+    ) -> None:
+        # The server and Celery are slow to import, and `ctxgc --help` loads every command.
+        from ctxgc.management.processes import web_server
 
-        from ctxgc.asgi import application
-        from ctxgc.tasks import embedded
-
+        if not 1 <= processes <= MOST_PROCESSES:
+            raise Refused(f"--processes must be 1 to {MOST_PROCESSES}")
         listener = _listen(host, port)
         name = (
             address.DEFAULT_HOST
@@ -43,32 +57,33 @@ class Command(base.Command):
             else host
         )
         settings.ALLOWED_HOSTS.append(name)
+        os.environ["CTXGC_ALLOWED_HOSTS"] = ",".join(settings.ALLOWED_HOSTS)  # for its children
         url = f"http://{name}:{listener.getsockname()[1]}"
         address.remember_address(url)
         if demo:
             self.tell("Preparing the demo sessions…")
             load_demo(first_admin())
-        config = uvicorn.Config(
-            application,
-            lifespan="on",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_keep_alive=75,  # longer than clients keep a connection, so they close it first
-            timeout_graceful_shutdown=5,
-        )
-        server = uvicorn.Server(config)
-        # For a signal that comes before uvicorn listens for it, and for the one that uvicorn
-        # raises again once it has stopped: the worker has yet to stop then.
-        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
-        with nullcontext() if settings.REDIS_URL else embedded.running():
-            self.tell(f"ctxgc is at {url}, with its data in {settings.DATA_FOLDER}")
-            self.tell(
-                f"Sign in with this link, once and within {LINK_LIFETIME.seconds // 60} minutes:"
-            )
-            self.stdout.write(address.sign_in_url())
-            self.stdout.flush()
-            server.run([listener])
+        serve = web_server(listener, processes)
+        with nullcontext() if settings.REDIS_URL else _embedded_worker():
+            self.tell(f"ctxgc is at {url}, with its data in {database_name()}")
+            if not no_link:
+                minutes = LINK_LIFETIME.seconds // 60
+                self.tell(f"Sign in with this link, once and within {minutes} minutes:")
+                self.stdout.write(address.sign_in_url())
+                self.stdout.flush()
+            serve()
+
+    def tell(self, text: str) -> None:
+        if settings.LOG_FORMAT == "json":
+            logger.info(text)
+        else:
+            super().tell(text)
+
+
+def _embedded_worker() -> AbstractContextManager[None]:
+    from ctxgc.tasks import embedded
+
+    return embedded.running()
 
 
 def _listen(host: str, port: int) -> socket.socket:

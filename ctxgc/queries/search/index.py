@@ -60,6 +60,28 @@ def look_up(lookup: Lookup, scope: Scope) -> list[Found]:
         scope = replace(scope, ids=(scope.ids[0], rows[-1].first - 1))
 
 
+def is_indexed(passage: Passage) -> bool:
+    """Whether the indexes find it by one of its words. With no plain word, there is no telling."""
+    word = re.search(r"(?<!\S)[A-Za-z]{3,30}(?!\S)", passage.text)
+    scope = Scope(Passage.objects.all(), (passage.id, passage.id), None, 1)
+    lookups = (Lookup(phrases=(word[0],)), Lookup(literals=(word[0],))) if word else ()
+    return all(look_up(lookup, scope) for lookup in lookups)
+
+
+def missing_from_indexes() -> list[str]:
+    """What the database should have, to keep its indexes in step, and has not."""
+    names = ("ctxgc_words", "ctxgc_trigrams")
+    if connection.vendor == "sqlite":
+        due = {f"trigger {n}_{event}" for n in names for event in ("insert", "delete", "update")}
+        query = "SELECT type || ' ' || name FROM sqlite_master"
+    else:
+        due = {f"index {name}" for name in names}
+        query = "SELECT 'index ' || indexrelid::regclass FROM pg_index WHERE indisvalid"
+    with connection.cursor() as cursor:
+        cursor.execute(query)
+        return sorted(due - {name for (name,) in cursor.fetchall()})
+
+
 def _postgresql(lookup: Lookup, scope: Scope) -> list[Found]:
     passages = scope.passages
     for phrase in lookup.phrases:

@@ -1,0 +1,40 @@
+"""Bringing the database's tables up to date."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.core.files import locks
+from django.core.management import call_command
+from django.core.management.commands import migrate
+from django.db import connection
+
+from ctxgc.errors import Refused
+from ctxgc.queries.schema import unsuitability
+
+CREATE_DATABASE = "createdb --template=template0 --encoding=UTF8 --locale=C.UTF-8"
+_LOCK = int.from_bytes(b"ctxgc")
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Processes that would change the tables at the same time take turns."""
+    if connection.vendor == "sqlite":
+        with (settings.DATA_FOLDER / "migrate.lock").open("w") as lock:
+            locks.lock(lock, locks.LOCK_EX)
+            yield
+        return
+    if cause := unsuitability():
+        raise Refused(f"{cause}; make one with `{CREATE_DATABASE}`")
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_LOCK])
+        try:
+            yield
+        finally:
+            if connection.is_usable():
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [_LOCK])
+
+
+def migrate_all() -> None:
+    """For a caller that is `alone`. It also adds missing built-in policies and schedules."""
+    call_command(migrate.Command(), verbosity=0, skip_checks=True)

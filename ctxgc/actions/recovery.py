@@ -1,0 +1,159 @@
+"""Putting a backup in place of the database's contents: all of it, or nothing."""
+
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.management.color import no_style
+from django.db import DataError, IntegrityError, connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Model
+
+from ctxgc.actions.migrating import alone, migrate_all
+from ctxgc.engine.policy import BUILT_IN
+from ctxgc.errors import BadInput, Refused
+from ctxgc.formats.backup import Backup, Table
+from ctxgc.queries import schema
+from ctxgc.queries.backup import LEFT_OUT, is_text, stored_fields
+from ctxgc.queries.workers import worker_is_up
+
+# What migrating fills by itself. Schedules can be edited only by a user, who counts as data.
+_SEEDED = ("auth_permission", "django_content_type", "django_celery_beat_", "ctxgc_policy")
+
+Tables = dict[str, type[Model]]
+
+
+def recover(backup: Backup, *, replace: bool = False) -> None:
+    if backup.header.migrations - schema.known_migrations():
+        raise BadInput("the backup is from a newer ctxgc; upgrade this one")
+    with alone():
+        if connection.vendor == "sqlite":
+            _into_sqlite(backup, replace)
+        else:
+            _into_postgresql(backup, replace)
+
+
+def _into_sqlite(backup: Backup, replace: bool) -> None:
+    """Builds a database beside the real one, which may be of any version, and copies it over."""
+    present = schema.tables_after(schema.applied_migrations() & schema.known_migrations())
+    _check_free(present, replace)
+    with tempfile.TemporaryDirectory(prefix="restoring-", dir=settings.DATA_FOLDER) as folder:
+        draft = Path(folder, "draft.sqlite3")
+        with _connected_to(draft):
+            tables = _create_tables(backup)
+            # With them on, each row that is referred to before it is there costs a table scan.
+            with connection.constraint_checks_disabled(), transaction.atomic():
+                _fill(tables, backup)
+            migrate_all()
+        _check_free(present, replace)
+        connection.ensure_connection()
+        with closing(sqlite3.connect(draft)) as source, connection.wrap_database_errors:
+            source.backup(connection.connection)
+
+
+@contextmanager
+def _connected_to(path: Path) -> Iterator[None]:
+    """Migrations write through the default connection, so that is the one that has to move."""
+    real = connection.settings_dict["NAME"]
+    connection.close()
+    connection.settings_dict["NAME"] = path
+    try:
+        yield
+    finally:
+        connection.close()
+        connection.settings_dict["NAME"] = real
+
+
+def _into_postgresql(backup: Backup, replace: bool) -> None:
+    """Leaves the tables as the backup had them. Going further is for `ctxgc migrate`."""
+    applied = schema.applied_migrations()
+    if applied and applied != backup.header.migrations:
+        raise Refused(
+            "the database's tables are of another version than the backup's;"
+            " restore into a new, empty database"
+        )
+    tables = schema.tables_after(applied) if applied else _create_tables(backup)
+    if not applied and not schema.pending_migrations():
+        migrate_all()  # so that a backup which proves damaged leaves a database that works
+    with transaction.atomic(), connection.cursor() as cursor:
+        _check_free(tables, replace)  # before the lock too, so that a refusal holds nobody up
+        names = ", ".join(map(connection.ops.quote_name, tables))
+        cursor.execute(f"LOCK TABLE {names}")
+        _check_free(tables, replace)
+        _fill(tables, backup)
+        for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
+            cursor.execute(statement)
+        cursor.execute(f"ANALYZE {names}")
+
+
+def _check_free(tables: Tables, replace: bool) -> None:
+    if "ctxgc_heartbeat" in tables and worker_is_up():
+        raise Refused(
+            "ctxgc is running on this database, or was within the last minute; stop it first"
+        )
+    if not replace and _has_data(tables):
+        raise Refused("the database already has data; add --replace to discard it all")
+
+
+def _has_data(tables: Tables) -> bool:
+    if policies := tables.get("ctxgc_policy"):
+        rows = policies._base_manager.values_list("name", "description", "settings")
+        if any(BUILT_IN.get(name) != tuple(rest) for name, *rest in rows):
+            return True
+    own = (model for name, model in tables.items() if not name.startswith((*_SEEDED, *LEFT_OUT)))
+    return any(model._base_manager.exists() for model in own)
+
+
+def _create_tables(backup: Backup) -> Tables:
+    executor, wanted = MigrationExecutor(connection), backup.header.migrations
+    graph = executor.loader.graph
+    plan = executor.migration_plan(graph.leaf_nodes())
+    executor.migrate(None, [step for step in plan if (step[0].app_label, step[0].name) in wanted])
+    return schema.tables_after(wanted)
+
+
+def _fill(tables: Tables, backup: Backup) -> None:
+    with connection.cursor() as cursor:
+        for statement in connection.ops.sql_flush(no_style(), list(tables)):
+            cursor.execute(statement)
+    place = ""
+    try:
+        for table in backup.tables():
+            place = f"table {table.name}"
+            model = tables.get(table.name)
+            if not model or set(table.columns) != stored_fields(model).keys():
+                raise BadInput("it is not as the backup's migrations make it", place)
+            _insert(model, table)
+        place = ""
+        connection.check_constraints()
+    except (DataError, IntegrityError, ValidationError) as error:
+        raise BadInput(str(error).partition("\n")[0], place) from None
+
+
+def _insert(model: type[Model], table: Table) -> None:
+    """The search indexes follow by themselves, as they do on any insert."""
+    quote = connection.ops.quote_name
+    target = f"{quote(table.name)} ({', '.join(map(quote, table.columns))})"
+    rows = _prepared(model, table)
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        if connection.vendor == "sqlite":
+            marks = ", ".join(["%s"] * len(table.columns))
+            cursor.executemany(f"INSERT INTO {target} VALUES ({marks})", rows)  # type: ignore[arg-type]
+        else:
+            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+
+
+def _prepared(model: type[Model], table: Table) -> Iterator[list[Any]]:
+    fields = enumerate(map(stored_fields(model).__getitem__, table.columns))
+    converted = [(n, field) for n, field in fields if not (is_text(field) or field.is_relation)]
+    for row in map(list, table.rows):
+        for n, field in converted:
+            row[n] = field.get_db_prep_save(field.to_python(row[n]), connection)
+        yield row

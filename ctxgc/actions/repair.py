@@ -1,0 +1,24 @@
+"""Working out again what follows from a session's history. The history itself is left alone."""
+
+from django.db.models import OuterRef, Subquery, Sum
+from django.db.models.functions import Coalesce
+
+from ctxgc.actions.indexing import index_summary, reindex_part
+from ctxgc.actions.writing import writing
+from ctxgc.models import Part
+from ctxgc.queries.search.stale import stale_parts, stale_summaries
+
+
+def repair(session_id: str) -> None:
+    """Its totals of tokens, and what search reads."""
+    with writing(session_id, touch=False) as session:
+        own = Part.objects.filter(message=OuterRef("id")).values("message")
+        tokens = Subquery(own.annotate(sum=Sum("tokens")).values("sum"))
+        session.messages.update(tokens=Coalesce(tokens, 0))
+        session.history_tokens = session.parts.aggregate(sum=Sum("tokens", default=0))["sum"]
+        for id in list(stale_parts(session)):
+            part = session.parts.select_related("message").get(id=id)
+            reindex_part(session, part, part.text)
+        for summary in session.summaries.filter(id__in=list(stale_summaries(session))):
+            summary.passages.all().delete()
+            index_summary(session, summary)

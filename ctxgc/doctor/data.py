@@ -1,0 +1,135 @@
+"""Whether what is stored still keeps the guarantees. Each session is read as of one moment."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from django.db import Error, connection
+from django.db.models import Count, Max, Min, Sum
+
+from ctxgc.doctor.findings import Finding, fault, ok, warning
+from ctxgc.doctor.validity import broken_rules
+from ctxgc.engine.pressure import Health
+from ctxgc.engine.values import Dialect, Seal, State
+from ctxgc.errors import NotFound
+from ctxgc.models import Passage, Session
+from ctxgc.queries.heap import heap_to_send
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.payload import Context, context_of
+from ctxgc.queries.schema import snapshot
+from ctxgc.queries.search.index import is_indexed, missing_from_indexes
+from ctxgc.queries.search.stale import stale_parts, stale_summaries
+
+RESTORE = "Keep a copy of the database, and restore the last backup from before the damage."
+REPAIR = "Run `ctxgc doctor --repair`."
+REBUILD = "Run `ctxgc backup`, and `ctxgc restore` into an empty database: that builds it again."
+
+
+def check_storage() -> Iterator[Finding]:
+    problems = [fault(f"search lacks its {name}", REBUILD) for name in missing_from_indexes()]
+    if connection.vendor == "sqlite":  # PostgreSQL looks after these itself
+        with connection.cursor() as cursor:
+            if (verdict := cursor.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                problems.append(fault(f"the file is damaged: {verdict}", RESTORE))
+            cursor.execute('SELECT DISTINCT "table", parent FROM pragma_foreign_key_check')
+            for table, parent in cursor.fetchall():
+                problems.append(fault(f"{table} refers to rows that {parent} lacks", RESTORE))
+    yield from problems or [ok("tables and indexes are in place")]
+
+
+def check_sessions() -> Iterator[Finding]:
+    ids, sound = list(Session.objects.order_by("id").values_list("id", flat=True)), 0
+    for id in ids:
+        findings = check_session(id)
+        sound += not findings
+        yield from findings
+    if sound or not ids:
+        yield ok(f"{sound:,} of {len(ids):,} sessions are in order")
+
+
+def check_session(id: str) -> list[Finding]:
+    findings: list[Finding] = []
+    with snapshot():
+        try:
+            session = get_session(id)
+            for check in (_ids, _totals, _search, _payload):
+                findings += check(session)
+        except NotFound:  # it has been purged meanwhile
+            pass
+        except Error:
+            raise
+        except Exception as error:  # damage can take any form, and the other sessions are still due
+            findings.append(fault(f"it can't be read: {error!r}", RESTORE, id))
+    return findings
+
+
+def _ids(session: Session) -> Iterator[Finding]:
+    for noun, rows, last in (
+        ("messages", session.messages, session.message_count),
+        ("parts", session.parts, session.part_count),
+        ("runs", session.runs, session.run_count),
+    ):
+        found = rows.aggregate(
+            n=Count("id"), a=Min("number", default=1), z=Max("number", default=0)
+        )
+        if found != {"n": last, "a": 1, "z": last}:
+            text = "it should have {} 1 to {}, and has {n} from {a} to {z}"
+            yield fault(text.format(noun, last, **found), RESTORE, session.id)
+    owners = session.parts.order_by("number").values_list("message__number", flat=True)
+    if any(first > second for first, second in pairwise(owners)):
+        yield fault("its parts are not in the order of their messages", RESTORE, session.id)
+
+
+def _totals(session: Session) -> Iterator[Finding]:
+    parts, messages = (
+        rows.aggregate(sum=Sum("tokens", default=0))["sum"]
+        for rows in (session.parts, session.messages)
+    )
+    if not parts == messages == session.history_tokens:
+        text = (
+            f"its parts have {parts:,} tokens, but its messages say {messages:,}"
+            f" and its total {session.history_tokens:,}"
+        )
+        yield fault(text, REPAIR, session.id, repairable=True)
+
+
+def _search(session: Session) -> Iterator[Finding]:
+    ids = session.shelf.ids if hasattr(session, "shelf") else (0, 0)
+    shelved = Passage.objects.filter(id__range=ids)
+    if any(stale_parts(session)) or any(stale_summaries(session)):
+        yield fault("search is out of step with its text", REPAIR, session.id, repairable=True)
+    # Checking every entry would hold SQLite's lock for writing, so the two ends stand for them.
+    elif not all(map(is_indexed, filter(None, (shelved.first(), shelved.last())))):
+        yield fault("the search index lacks some of its text", REBUILD, session.id)
+
+
+def _payload(session: Session) -> Iterator[Finding]:
+    context = context_of(session, heap_to_send(session), sending=True)
+    if lost := _lost_pins(context):
+        listed = " ".join(map(str, lost[:20]))
+        yield fault(
+            f"the payload lacks parts that a pin should keep: {listed}",
+            f"Run `ctxgc state {session.id} PINNED --parts {listed}`.",
+            session.id,
+        )
+    for dialect in Dialect:
+        if rule := next(broken_rules(context.render(dialect), dialect), None):
+            advice = "Prune or edit the part in the console, and report this as a bug."
+            yield fault(f"its {dialect} payload is not valid: {rule}", advice, session.id)
+            break
+    tokens, budget = context.payload.tokens, context.heap.limits.budget
+    if tokens > budget:
+        text = f"its payload has {tokens:,} tokens, in a budget of {budget:,}"
+        if session.health in (Health.CANNOT_FIT, Health.OVER_BUDGET):
+            yield warning(text, Health(session.health).advice, session.id)
+        else:
+            yield fault(text, f"Run `ctxgc collect {session.id}`.", session.id)
+
+
+def _lost_pins(context: Context) -> list[int]:
+    """A pin also keeps the rest of its group. Signed reasoning can't always be sent back."""
+    parts = context.session.parts.exclude(seal=Seal.SIGNED)
+    kept = parts.filter(group__in=parts.filter(state=State.PINNED).values("group"))
+    pieces = (piece for entry in context.payload.entries for piece in entry.pieces)
+    sent = {piece.part.id: piece.text for piece in pieces if piece.part}
+    rows = kept.order_by("number").values_list("number", "text")
+    return [id for id, text in rows if id not in sent or not sent[id].endswith(text)]

@@ -1,0 +1,81 @@
+"""The endpoints that the operator set. Each is asked for its list of models, which is free."""
+
+import os
+from collections.abc import Iterator
+
+from django.conf import settings
+
+from ctxgc.doctor.findings import Finding, fault, ok, shown
+from ctxgc.engine.policy import read_policy
+from ctxgc.errors import BadInput
+from ctxgc.llm.failures import Permanent
+from ctxgc.models import Endpoint, Policy, Session
+from ctxgc.queries.endpoints import endpoint_for, parameters_for, target_for
+
+WAIT_SECONDS = 10
+
+
+def check_endpoints() -> Iterator[Finding]:
+    findings = [*_policies(), *_summarizers(), *_upstreams()]
+    yield from findings or [ok("none is set, so nothing leaves this machine")]
+
+
+def _policies() -> Iterator[Finding]:
+    naming = Session.objects.filter(overrides__has_any_keys=["endpoint", "preset"], archived=False)
+    chosen = [
+        *((f"policy {policy.name}", "", policy.settings) for policy in Policy.objects.all()),
+        *(("its settings", id, values) for id, values in naming.values_list("id", "settings")),
+    ]
+    for name, session, values in chosen:
+        try:
+            endpoint_for(policy := read_policy(values))
+            parameters_for(policy)
+        except (BadInput, Permanent) as error:
+            yield fault(f"{name}: {error}", "Mend it in the admin.", session)
+
+
+def _summarizers() -> Iterator[Finding]:
+    policy = read_policy()
+    for endpoint in filter(None, (endpoint_for(policy), *Endpoint.objects.order_by("name"))):
+        name = f"summarizer {endpoint.name}"
+        try:
+            key = target_for(endpoint, policy).key
+        except Permanent as error:
+            yield fault(f"{name}: {error}", "Give the key to the worker, and to this command.")
+        else:
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+            yield _ask(name, endpoint.url, "/models", headers, must_admit=True)
+
+
+def _upstreams() -> Iterator[Finding]:
+    for provider, url in settings.UPSTREAMS.items():
+        if not url:
+            continue
+        key = os.environ.get(f"CTXGC_{provider.upper()}_API_KEY", "").strip()
+        path, headers = {
+            "openai": ("/models", {"Authorization": f"Bearer {key}"}),
+            "anthropic": ("/v1/models", {"x-api-key": key, "anthropic-version": "2023-06-01"}),
+        }[provider]
+        # With no key of the server's own, each caller brings one, and a refusal is in order.
+        yield _ask(f"{provider} upstream", url, path, headers if key else {}, must_admit=bool(key))
+
+
+def _ask(name: str, url: str, path: str, headers: dict[str, str], *, must_admit: bool) -> Finding:
+    import httpx2  # slow to import, and `ctxgc --help` loads every command
+
+    name = f"{name} at {shown(url)}"
+    try:
+        status = httpx2.get(
+            url.rstrip("/") + path, headers=headers, timeout=WAIT_SECONDS
+        ).status_code
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        cause = str(error) or type(error).__name__
+        return fault(f"{name} can't be reached: {cause}", "Check its URL, and that it is running.")
+    # Not 403 or 404: a key may be barred from the list alone, and not every server has one.
+    if status == 401 and must_admit:
+        return fault(f"{name} refuses the key", "Set a key that it accepts.")
+    if status >= 500 and status != 501:
+        return fault(f"{name} answers {status}", "See that service's own log or status page.")
+    if 300 <= status < 400:
+        return fault(f"{name} redirects", "Set the URL that it leads to: none is followed.")
+    return ok(f"{name} answers")

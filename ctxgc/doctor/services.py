@@ -1,0 +1,108 @@
+"""The broker, the workers, the scheduler, and the jobs that wait for them."""
+
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
+from django_celery_beat.models import PeriodicTask
+
+from ctxgc.actions.schedules import DEFAULTS
+from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
+from ctxgc.models import Heartbeat, Job, Upload
+from ctxgc.models.job import ACTIVE
+from ctxgc.queries.attention import STUCK_AFTER, Problem, alerts
+from ctxgc.queries.workers import worker_is_up
+
+PING_SECONDS = 3
+
+
+def check_broker() -> Iterator[Finding]:
+    if not settings.REDIS_URL:
+        yield ok("none is needed: the worker runs inside `ctxgc serve`")
+    elif cause := _broker_failure():
+        yield fault(
+            f"Redis at {shown(settings.REDIS_URL)} fails: {cause}",
+            "Start Redis, or mend CTXGC_REDIS_URL. Appends and payloads work meanwhile.",
+        )
+    else:
+        yield ok(f"Redis at {shown(settings.REDIS_URL)}")
+
+
+def _broker_failure() -> str:
+    """It tries a write, which a replica or a full server refuses though it answers."""
+    import redis  # slow to import, and most installations have none
+
+    try:
+        with redis.from_url(settings.REDIS_URL, socket_timeout=PING_SECONDS) as client:
+            client.set("ctxgc.doctor", "", ex=1)
+    except (redis.RedisError, ValueError) as error:
+        return str(error)
+    return ""
+
+
+def check_workers() -> Iterator[Finding]:
+    """A heartbeat goes from the scheduler through the broker to a worker, and so tests them all."""
+    if not settings.REDIS_URL:
+        yield _embedded_worker()
+    elif _broker_failure():
+        yield warning("not checked", "Mend the broker first.")
+    elif not _a_worker_answers():
+        yield fault("no worker answers", "Start `ctxgc worker`, with the same CTXGC_REDIS_URL.")
+    elif not worker_is_up():
+        yield fault(
+            "a worker answers, but has had nothing from the scheduler for a minute",
+            "Start `ctxgc beat`. It and the worker need the same database and Redis as this.",
+        )
+    else:
+        yield ok("a worker answers, and has had a heartbeat within the last minute")
+
+
+def _embedded_worker() -> Finding:
+    if worker_is_up():
+        return ok("the worker and the scheduler are running")
+    if last := Heartbeat.objects.order_by("-seen").first():  # a clean stop removes it
+        return fault(
+            f"the worker or the scheduler died or hung at {last.seen:%Y-%m-%d %H:%M} UTC",
+            "Restart `ctxgc serve`.",
+        )
+    return warning("ctxgc is not running, so no summaries are being made", "Start `ctxgc serve`.")
+
+
+def _a_worker_answers() -> bool:
+    from ctxgc.tasks.app import app
+
+    return bool(app.control.ping(timeout=PING_SECONDS, limit=1))
+
+
+def check_schedules() -> Iterator[Finding]:
+    enabled = dict(PeriodicTask.objects.order_by("enabled").values_list("task", "enabled"))
+    for task, (name, _) in DEFAULTS.items():
+        if task not in enabled:
+            yield fault(f"“{name}” is missing", "Run `ctxgc migrate`, which adds it again.")
+        elif not enabled[task]:
+            yield warning(f"“{name}” is disabled", "Enable it in the admin, unless that is meant.")
+    if all(map(enabled.get, DEFAULTS)):
+        yield ok("all enabled")
+
+
+def check_jobs() -> Iterator[Finding]:
+    kinds = {Problem.JOB_STUCK: fault, Problem.SUMMARY_FAILING: warning}
+    problems = [
+        kind(
+            ": ".join(filter(None, (problem.label.lower(), case.cause))),
+            problem.advice,
+            case.session,
+        )
+        for alert in alerts()
+        if (kind := kinds.get(problem := alert.problem))
+        for case in alert.cases
+    ]
+    # Imports go one at a time, so one that waits behind another is not stuck.
+    now = timezone.now()
+    busy = Upload.objects.filter(status=Job.Status.RUNNING, lease_until__gte=now).exists()
+    old = Q(lease_until=None, created__lt=now - STUCK_AFTER) | Q(lease_until__lt=now - STUCK_AFTER)
+    if not busy and (count := Upload.objects.filter(old, status__in=ACTIVE).count()):
+        advice = "Check the workers' log and the broker, or cancel them on the Import page."
+        problems.append(fault(f"uploads that no worker is importing: {count}", advice))
+    yield from problems or [ok("none is stuck or failing")]

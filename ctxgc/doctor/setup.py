@@ -1,0 +1,98 @@
+"""The settings, the database and its migrations."""
+
+import difflib
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+
+from ctxgc.actions.migrating import CREATE_DATABASE
+from ctxgc.doctor.findings import Finding, fault, ok, warning
+from ctxgc.queries import schema
+
+LEAST_FREE = 500 * 2**20
+# Those that are read where they are used, and not by the settings.
+_OTHER_VARIABLES = ("CTXGC_HOME", "CTXGC_URL", "CTXGC_TOKEN")
+
+
+def check_settings() -> Iterator[Finding]:
+    problems = [*_unread_variables(), *_folders(), *_secret()]
+    yield from problems or [ok(f"the data folder is {settings.DATA_FOLDER}")]
+
+
+def _unread_variables() -> Iterator[Finding]:
+    keys = (f"CTXGC_{name}_API_KEY" for name in ("SUMMARIZER", "OPENAI", "ANTHROPIC"))
+    known = {*settings.VARIABLES, *_OTHER_VARIABLES, *keys}
+    for name, value in sorted(os.environ.items()):
+        if name.startswith("CTXGC_") and name not in known and value:
+            near = difflib.get_close_matches(name, known, 1, 0.85)
+            if near or not ("KEY" in name or "TOKEN" in name):  # an endpoint may name such a one
+                advice = f"Did you mean {near[0]}?" if near else "Unset it."
+                yield warning(f"{name} is set, and has no effect", advice)
+
+
+def _folders() -> Iterator[Finding]:
+    folders = {"CTXGC_HOME": settings.DATA_FOLDER, "CTXGC_WORKING_DIR": settings.WORKING_DIR}
+    for name, folder in folders.items():
+        if folder is None:
+            continue
+        nearest: Path = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+        try:
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            yield fault(
+                f"can't write in {folder}: {error.strerror}",
+                f"Let this user write there, or set {name} to another folder.",
+            )
+            continue
+        if (free := shutil.disk_usage(nearest).free) < LEAST_FREE:
+            yield warning(
+                f"only {free // 2**20} MB are free in {folder}",
+                "Make room: writes are refused once the disk is full.",
+            )
+
+
+def _secret() -> Iterator[Finding]:
+    if connection.vendor != "sqlite" and not os.environ.get("CTXGC_SECRET_KEY", "").strip():
+        yield warning(
+            "the secret key is this data folder's own, so a sign-in holds only on servers that"
+            " share the folder",
+            "Give every process the same CTXGC_SECRET_KEY.",
+        )
+
+
+def advice_on_database() -> str:
+    if connection.vendor == "sqlite":
+        return f"Move {schema.database_name()} aside, and run `ctxgc restore` on the last backup."
+    return "Check that PostgreSQL is running, and that CTXGC_DATABASE_URL is right."
+
+
+def check_database() -> Iterator[Finding]:
+    connection.ensure_connection()
+    if connection.vendor == "sqlite":
+        yield ok(f"{schema.database_name()}, on SQLite {sqlite3.sqlite_version}")
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW transaction_read_only")
+        read_only = cursor.fetchone()[0] == "on"
+    if cause := schema.unsuitability():
+        yield fault(cause, f"Make a database with `{CREATE_DATABASE}`, and use that.")
+    elif read_only:
+        yield fault("the database is read-only", "Set CTXGC_DATABASE_URL to the primary server.")
+    else:
+        yield ok(f"{schema.database_name()}, version {connection.get_database_version()[0]}")
+
+
+def check_migrations() -> Iterator[Finding]:
+    applied, known = schema.applied_migrations(), schema.known_migrations()
+    if applied - known:
+        yield fault("the database was migrated by a newer ctxgc", "Upgrade this one.")
+    elif known - applied:
+        yield fault(f"{len(known - applied)} not applied", "Run `ctxgc migrate`.")
+    else:
+        yield ok("all applied")

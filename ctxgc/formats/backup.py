@@ -1,0 +1,96 @@
+"""A backup file: gzipped JSON lines, the same for every database.
+
+A header comes first. Each table is then an object that names its columns, and an array for each
+row. The last line counts the rows, so that a file that was cut short is never taken for whole.
+"""
+
+import base64
+import gzip
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+from ctxgc.errors import BadInput
+
+FORMAT = 1
+_LONGEST_HEADER = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    created: str
+    migrations: set[tuple[str, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    name: str
+    columns: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+
+
+def write_backup(file: IO[bytes], header: Header, tables: Iterable[Table]) -> dict[str, int]:
+    """The number of rows in each table."""
+    encode = json.JSONEncoder(separators=(",", ":"), default=_as_text).encode
+    counts = {}
+    with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as packed:
+
+        def write(line: object) -> None:
+            packed.write(f"{encode(line)}\n".encode())
+
+        migrations = sorted(header.migrations)
+        write({"ctxgc_backup": FORMAT, "created": header.created, "migrations": migrations})
+        for table in tables:
+            write({"table": table.name, "columns": table.columns})
+            counts[table.name] = 0
+            for row in table.rows:
+                write(row)
+                counts[table.name] += 1
+        write({"rows": counts})
+    return counts
+
+
+def _as_text(value: object) -> str:
+    """In the forms that Django's fields read."""
+    return base64.b64encode(value).decode() if isinstance(value, bytes | memoryview) else str(value)
+
+
+class Backup:
+    """A file that is being read. Each table's rows have to be taken before the next table."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._packed = gzip.GzipFile(mode="rb", fileobj=file)
+        self.counts: dict[str, int] = {}
+        try:
+            first = self._read(_LONGEST_HEADER)
+            if first["ctxgc_backup"] == FORMAT:
+                migrations = {(app, name) for app, name in first["migrations"]}
+                self.header = Header(first["created"], migrations)
+                return
+        except (BadInput, LookupError, TypeError, ValueError):
+            raise BadInput("this is not a file that `ctxgc backup` wrote") from None
+        raise BadInput("the backup is from a newer ctxgc; upgrade this one")
+
+    def tables(self) -> Iterator[Table]:
+        self._line = self._read()
+        while isinstance(self._line, dict) and self._line.keys() == {"table", "columns"}:
+            name, columns = self._line["table"], self._line["columns"]
+            yield Table(name, columns, self._rows(name, len(columns)))
+        # Reading on to the end is what has gzip compare its checksum.
+        if self._line != {"rows": self.counts} or self._read() is not None:
+            raise BadInput("the backup is damaged: it is not complete")
+
+    def _rows(self, table: str, width: int) -> Iterator[list[Any]]:
+        self.counts[table] = 0
+        while isinstance(line := self._read(), list) and len(line) == width:
+            self.counts[table] += 1
+            yield line
+        self._line = line
+
+    def _read(self, most: int = -1) -> Any:
+        try:
+            return json.loads(self._packed.readline(most) or "null")
+        except (EOFError, gzip.BadGzipFile, zlib.error, ValueError, RecursionError):
+            raise BadInput("the backup is damaged or cut short") from None

@@ -1,0 +1,66 @@
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.errors import Refused
+from ctxgc.management import base
+from ctxgc.management.report import contents
+from ctxgc.queries.backup import back_up
+from ctxgc.queries.schema import applied_migrations
+
+
+class Command(base.Command):
+    help = "Write the whole database to one file, while ctxgc runs"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", metavar="FILE", help="or - for standard output")
+        parser.add_argument("--replace", action="store_true", help="overwrite the file")
+
+    def prepare(self) -> None:
+        """A backup from just before an upgrade must not itself upgrade."""
+        if not applied_migrations():
+            super().prepare()
+
+    def handle(self, *, file: str, replace: bool, **_: Any) -> None:
+        try:
+            counts = _to_output() if file == "-" else _to_file(Path(file), replace)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise Refused(f"can't write the backup to {file}: {error.strerror}") from None
+        self.tell(f"Backed up {contents(counts)}.")
+
+
+def _to_output() -> dict[str, int]:
+    if sys.stdout.isatty():
+        raise Refused("a backup is not text; send standard output to a file or a pipe")
+    counts = back_up(sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+    return counts
+
+
+def _to_file(path: Path, replace: bool) -> dict[str, int]:
+    """The name appears only once the file is whole and on the disk. Only its owner can read it."""
+
+    def check_free() -> None:
+        if path.exists() and not path.is_file():
+            raise Refused(f"{path} is not a file; give a file's name, or - for standard output")
+        if path.exists() and not replace:
+            raise Refused(f"{path} exists; add --replace to overwrite it")
+
+    check_free()
+    descriptor, draft = tempfile.mkstemp(".partial", f".{path.name}.", path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            counts = back_up(file)
+            file.flush()
+            os.fsync(descriptor)
+        check_free()
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    return counts

@@ -1,0 +1,86 @@
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.db import Error, connection
+
+from ctxgc import doctor
+from ctxgc.actions.repair import repair
+from ctxgc.doctor.data import check_session
+from ctxgc.doctor.findings import Finding, Level, ok
+from ctxgc.errors import Refused
+from ctxgc.management import base
+from ctxgc.management.report import printable
+
+Findings = Iterable[tuple[str, Finding]]
+
+# Of one check's findings. The JSON has them all.
+MOST_SHOWN = 20
+
+
+class Command(base.Command):
+    help = "Check settings, database, broker, workers, endpoints and the stored data"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        depth = parser.add_mutually_exclusive_group()
+        depth.add_argument("--quick", action="store_true", help="leave out the stored data")
+        depth.add_argument(
+            "--repair", action="store_true", help="work out wrong totals and search text again"
+        )
+        parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+
+    def prepare(self) -> None:
+        if connection.vendor == "sqlite":
+            with suppress(Error, OSError):  # the checks say what is wrong
+                super().prepare()
+
+    def handle(self, *, quick: bool, repair: bool, json: bool, **_: Any) -> None:
+        findings: Findings = doctor.examine(with_data=not quick)
+        if repair:
+            findings = _repaired(list(findings))
+        levels = self.as_json(list(findings)) if json else self.as_text(findings)
+        if faults := levels.count(Level.FAULT):
+            raise Refused(f"{faults:,} {'fault' if faults == 1 else 'faults'} found")
+
+    def as_json(self, findings: list[tuple[str, Finding]]) -> list[Level]:
+        rows = [
+            {
+                "check": check,
+                "level": finding.level,
+                "session": finding.session or None,
+                "text": finding.text,
+                "advice": finding.advice or None,
+            }
+            for check, finding in findings
+        ]
+        self.print_json({"findings": rows})
+        return [finding.level for _, finding in findings]
+
+    def as_text(self, findings: Findings) -> list[Level]:
+        seen: Counter[tuple[str, Level]] = Counter()
+        for check, finding in findings:
+            seen[check, finding.level] += 1
+            if seen[check, finding.level] <= MOST_SHOWN:
+                where = f"session {finding.session}: " if finding.session else ""
+                self.line(finding.level, check, where + finding.text)
+                if finding.advice:
+                    self.line("", "", f"→ {finding.advice}")
+        for (check, level), count in seen.items():
+            if count > MOST_SHOWN:
+                self.line(level, check, f"and {count - MOST_SHOWN:,} more, which --json lists")
+        return [level for _, level in seen.elements()]
+
+    def line(self, level: str, check: str, text: str) -> None:
+        self.stdout.write(f"{level:<8} {check:<11} {printable(text)}")
+        self.stdout.flush()
+
+
+def _repaired(findings: list[tuple[str, Finding]]) -> Iterator[tuple[str, Finding]]:
+    """The findings, with those on the repaired sessions as they are afterwards."""
+    ids = {finding.session for _, finding in findings if finding.repairable}
+    yield from ((check, f) for check, f in findings if check != "data" or f.session not in ids)
+    for id in sorted(ids):
+        repair(id)
+        yield from (("data", f) for f in check_session(id) or [ok(f"session {id} was repaired")])

@@ -1,0 +1,16 @@
+from typing import Any
+
+from django.core.management.commands import migrate
+
+from ctxgc.actions.migrating import alone
+
+
+class Command(migrate.Command):
+    help = "Create or update the database's tables (needed with CTXGC_DATABASE_URL)"
+
+    def check(self, *_: Any, **__: Any) -> None:
+        """Django's checks are of the code, and would load all of it."""
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        with alone():
+            super().handle(*args, **options)

@@ -1,0 +1,50 @@
+"""Everything in the database, as of one moment."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import IO, Any
+
+from django.db.models import ExpressionWrapper, F, Field, Model, TextField
+from django.utils import timezone
+
+from ctxgc.errors import Refused
+from ctxgc.formats.backup import Header, Table, write_backup
+from ctxgc.queries.schema import applied_migrations, known_migrations, snapshot, tables_after
+
+# Sign-ins would let the file's reader in, and an old heartbeat would vouch for a worker.
+LEFT_OUT = ("django_session", "ctxgc_loginlink", "ctxgc_heartbeat")
+ROWS_AT_ONCE = 100
+
+
+def back_up(file: IO[bytes]) -> dict[str, int]:
+    """The number of rows in each table. A database that is behind is backed up as it stands."""
+    with snapshot():
+        migrations = applied_migrations()
+        if migrations - known_migrations():
+            raise Refused("the database was migrated by a newer ctxgc; back it up with that one")
+        header = Header(timezone.now().isoformat(timespec="seconds"), migrations)
+        with closing(_tables(tables_after(migrations))) as tables:
+            return write_backup(file, header, tables)
+
+
+def stored_fields(model: type[Model]) -> "dict[str, Field[Any, Any]]":
+    """By their columns' names."""
+    fields = model._meta.local_concrete_fields
+    return {str(field.column): field for field in fields if not field.generated}
+
+
+def is_text(field: "Field[Any, Any]") -> bool:
+    """Text is stored alike everywhere, and is copied without its field's own conversions."""
+    return field.get_internal_type() in ("TextField", "CharField")
+
+
+def _tables(models: dict[str, type[Model]]) -> Generator[Table, None, None]:
+    for name in sorted(models.keys() - LEFT_OUT):
+        fields = stored_fields(models[name])
+        values = [
+            ExpressionWrapper(F(f.attname), TextField()) if is_text(f) else F(f.attname)
+            for f in fields.values()
+        ]
+        rows: Any = models[name]._base_manager.order_by("pk").values_list(*values)
+        with closing(rows.iterator(ROWS_AT_ONCE)) as streamed:
+            yield Table(name, list(fields), streamed)

@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint constraints
+.PHONY: run test test-postgresql lint constraints
 
 run: .venv/.runtime
 	$(BIN)/ctxgc serve --demo $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+test-postgresql: .venv/.dev
+	TEST_DATABASE=postgresql $(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

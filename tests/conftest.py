@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from ctxgc.actions import leases
 from ctxgc.actions.accounts import first_admin
 from ctxgc.actions.sessions import Setup, create_session
 from ctxgc.actions.tokens import create_token
@@ -11,6 +12,13 @@ from tests.build import add
 from tests.scripted import Provider
 
 pytest_plugins = ["tests.stacks"]
+
+
+@pytest.fixture(autouse=True)
+def _leases(request, monkeypatch):
+    """The thread that renews a lease can't see a row that is never committed, and would end it."""
+    if not {"transactional_db", "live_server"}.intersection(request.fixturenames):
+        monkeypatch.setattr(leases, "RENEW_SECONDS", 3_600)
 
 
 @pytest.fixture

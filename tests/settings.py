@@ -32,4 +32,6 @@ if TEST_DATABASE == "sqlite":
     # A file, as in use: an in-memory database has no WAL and can't be shared with other processes.
     DATABASES["default"]["TEST"] = {"NAME": str(DATA_FOLDER / "test.sqlite3")}
     DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+# Or each test's client reads through all the static files before its first request.
+SERVESTATIC_AUTOREFRESH = True
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -94,3 +94,16 @@ def install(django_db_setup, tmp_path_factory, request):
             return stack.enter_context(installation)
 
         yield make
+
+
+@pytest.fixture
+def installation(transactional_db, tmp_path, request):
+    """On the test's own database, so that models and actions can set it up and look into it."""
+    with Installation(tmp_path / "installation") as installation:
+        name = connection.settings_dict["NAME"]
+        if ON_POSTGRESQL:
+            url = request.getfixturevalue("suite_server").url(name)
+            installation.settings["CTXGC_DATABASE_URL"] = url
+        else:
+            (installation.home / "ctxgc.sqlite3").symlink_to(name)
+        yield installation

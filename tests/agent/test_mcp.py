@@ -1,7 +1,6 @@
 """A real MCP client, on both transports."""
 
 import asyncio
-import json
 
 import httpx2
 from mcp import Client, StdioServerParameters
@@ -10,7 +9,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from ctxgc.llm.tools import TOOLS
 from tests.build import part, user
-from tests.processes import CTXGC, environment, run
+from tests.processes import CTXGC, environment
 
 PIN = ("set_part_pruning_state", {"part_ids": [1], "new_state": "PINNED"})
 RECALL = ("recall", {"part_ids": [1]})
@@ -48,12 +47,11 @@ def test_over_http_a_token_does_what_its_role_allows(server, new_session, new_to
     assert mistaken == (True, "the session has no part 9; its parts are 1 to 1")
 
 
-def test_over_standard_input(tmp_path):
-    home = tmp_path / "data"
-    (tmp_path / "log.json").write_text(json.dumps([user("The rule.")]))
-    id = run(home, "import", "log.json").split()[0]
+def test_over_standard_input(installation, new_session, tmp_path):
     program = StdioServerParameters(
-        command=CTXGC[0], args=[*CTXGC[1:], "mcp", id], env=environment(home)
+        command=CTXGC[0],
+        args=[*CTXGC[1:], "mcp", new_session(user("The rule.")).id],
+        env=environment(installation.home, **installation.settings),
     )
     with (tmp_path / "stderr").open("w") as errors:
         results = asyncio.run(talk(stdio_client(program, errors), RECALL))

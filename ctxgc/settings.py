@@ -1,5 +1,6 @@
 """Deployment settings, all from the environment. docs/reference.md lists them."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -187,3 +188,4 @@ def _choice(name: str, default: str, *choices: str) -> str:
 LOG_FORMAT = _choice("CTXGC_LOG_FORMAT", "text", "text", "json")
 LOG_LEVEL = _choice("CTXGC_LOG_LEVEL", "warning", "debug", "info", "warning", "error")
 LOGGING = logs.configuration(LOG_FORMAT, LOG_LEVEL)
+logging.captureWarnings(True)

@@ -38,3 +38,6 @@ def _run(name: str, check: Check) -> Iterator[tuple[str, Finding]]:
             yield name, finding
     except Error as error:
         yield name, fault(f"the database failed: {error}", setup.advice_on_database())
+    except Exception as error:  # the other checks are still due
+        advice = "Install ctxgc again and, if this stays, report it as a bug."
+        yield name, fault(f"the check itself failed: {error!r}", advice)

@@ -4,10 +4,13 @@ import json
 import re
 import stat
 import sys
+import tomllib
 import zipfile
+from importlib import metadata
 from urllib.parse import urljoin
 
 from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
 
 from tests.processes import ROOT, browser, eventually, run, started, status
 
@@ -18,6 +21,32 @@ socket.socket.connect = socket.getaddrinfo = refuse
 from ctxgc.management.cli import main
 main()
 """
+
+WITHOUT = """
+import sys
+sys.modules.update(dict.fromkeys(sys.argv[1:]))
+import ctxgc.asgi, ctxgc.urls, ctxgc.agent.mcp, ctxgc.postgresql.base, ctxgc.tasks.standalone
+import kombu.transport.redis, openai
+"""
+
+
+def needed(requirements, extras=(), seen=None):
+    seen = set() if seen is None else seen
+    for each in set(map(Requirement, requirements)) - seen:
+        if not each.marker or any(each.marker.evaluate({"extra": e}) for e in ("", *extras)):
+            seen.add(each)
+            distribution = metadata.distribution(each.name)
+            yield distribution.name
+            yield from needed(distribution.requires or (), each.extras, seen)
+
+
+def test_the_full_stack_needs_nothing_that_only_developers_install(tmp_path):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    ours = {"ctxgc", *needed(project["dependencies"])}
+    others = [m for m, names in metadata.packages_distributions().items() if ours.isdisjoint(names)]
+    assert "pytest" in others
+    how = {"program": [sys.executable, "-c", WITHOUT], "DJANGO_SETTINGS_MODULE": "ctxgc.settings"}
+    run(tmp_path / "data", *others, PYTHONPATH=str(ROOT), **how)
 
 
 def test_the_wheel_serves_the_console_from_a_first_start(tmp_path):

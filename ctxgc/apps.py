@@ -10,13 +10,15 @@ class CtxgcConfig(AppConfig):
     verbose_name = "ctxgc"
 
     def ready(self) -> None:
-        from ctxgc.actions.queueing import job_queued  # as below
+        from ctxgc.actions.experiments import experiment_queued  # as below
+        from ctxgc.actions.queueing import job_queued
         from ctxgc.actions.uploads import upload_queued
 
         post_migrate.connect(_install_defaults, sender=self)
         if settings.REDIS_URL:
             job_queued.connect(_send_jobs)
             upload_queued.connect(_send_uploads)
+            experiment_queued.connect(_send_experiments)
 
 
 def _install_defaults(**_: Any) -> None:
@@ -34,6 +36,12 @@ def _send_jobs(**_: Any) -> None:
 
 
 def _send_uploads(**_: Any) -> None:
-    from ctxgc.tasks.uploads import send_uploads
+    from ctxgc.tasks.queues import send_uploads
 
     send_uploads()
+
+
+def _send_experiments(**_: Any) -> None:
+    from ctxgc.tasks.queues import send_experiments
+
+    send_experiments()

@@ -2,6 +2,7 @@
 
 import threading
 
+from ctxgc.actions.writing import writing
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.prose import shorten
 from ctxgc.llm.catalogue import find_model
@@ -28,7 +29,7 @@ def ask(
         completion.input_tokens or sent,
         completion.output_tokens or meter.count(completion.text),
     )
-    Call.objects.create(
+    call = Call.objects.create(
         endpoint=endpoint.name,
         model=target.model,
         job=job,
@@ -36,6 +37,9 @@ def ask(
         output_tokens=used[1],
         cost=cost_of(endpoint, target.model, *used),
     )
+    if job and call.cost:
+        with writing(job.session_id, touch=False) as session:
+            session.summary_cost += call.cost
     return completion
 
 

@@ -9,6 +9,7 @@ from ctxgc.actions.append import store
 from ctxgc.actions.resend import Resent, catch_up, changed_system_text
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup
+from ctxgc.actions.spending import charge
 from ctxgc.actions.usage import calibrate, learn_from_overflow
 from ctxgc.actions.writing import collect_if_due, run_plan, writing
 from ctxgc.engine.layout import lay_out
@@ -97,25 +98,34 @@ def end(exchange: Exchange, turn: Turn | None, reply: Reply | None) -> None:
             setattr(exchange, name, tokens)
     if turn and reply and reply.message:
         exchange.session = _record_reply(turn, reply)
+    elif turn and reply and reply.usage.input_tokens:
+        with writing(turn.context.session.id, touch=False) as session:
+            _charge(session, turn, reply)
     exchange.save()
 
 
 def _record_reply(turn: Turn, reply: Reply) -> Session:
     sent, messages = turn.context, turn.messages.with_reply(reply.message or {})
     received = messages[-1]
-    if not turn.rewound:
-        with writing(sent.session.id) as session:
-            if session.chain == turn.resent.hashes[-1]:
-                # A hosted tool makes the provider read the prompt several times over.
-                hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
-                if not (turn.observe or hosted):
-                    calibrate(session, sent, reply.usage.input_tokens)
-                collect_if_due(session, store(session, [received]))
-                return session
+    with writing(sent.session.id, touch=not turn.rewound) as session:
+        _charge(session, turn, reply)
+        if not turn.rewound and session.chain == turn.resent.hashes[-1]:
+            # A hosted tool makes the provider read the prompt several times over.
+            hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
+            if not (turn.observe or hosted):
+                calibrate(session, sent, reply.usage.input_tokens)
+            collect_if_due(session, store(session, [received]))
+            return session
     # The same reply as before adds nothing, and another makes a branch.
     hashes = [*turn.resent.hashes, *chain([received.message], turn.resent.hashes[-1])]
     conversation = replace(turn.resent.conversation, messages=messages)
     return catch_up(replace(turn.resent, conversation=conversation, hashes=hashes)).session
+
+
+def _charge(session: Session, turn: Turn, reply: Reply) -> None:
+    """The session's totals don't give the size of a rewound history, so that claims no saving."""
+    sent, untouched = turn.context, turn.observe or turn.rewound
+    charge(session, sent.session, sent.payload.tokens, reply.usage, untouched=untouched)
 
 
 def _switch_mode(session_id: str, observe: bool, *, fresh: bool) -> None:

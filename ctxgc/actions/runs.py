@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.spending import note_cache_break
 from ctxgc.engine.facts import Holder, Losses, facts_lost
 from ctxgc.engine.heap import moved
 from ctxgc.engine.plan import Change, Plan
@@ -78,6 +79,7 @@ def record_run(
     )
     session.last_run = run
     session.reclaimed_tokens += run.reclaimed
+    note_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
     return run
 
 

@@ -10,6 +10,7 @@ DEFAULTS = {
     "ctxgc.recover_jobs": ("Start due jobs and recover expired leases", 3),
     "ctxgc.sweep_sessions": ("Compress sessions that are idle or over a trigger", 60),
     "ctxgc.import_uploads": ("Resume imports that were left unfinished", 10),
+    "ctxgc.run_experiments": ("Resume the lab's experiments that were left unfinished", 10),
     "ctxgc.write_files": ("Write summary.md and history.md", 15),
 }
 

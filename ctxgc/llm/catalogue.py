@@ -24,6 +24,7 @@ _SMALLEST_CACHED = (
     (r"deepseek", 64),
     (r"", 1_024),
 )
+_SUGGESTED = ("anthropic", "openai", "google", "deepseek")
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 _ROUTING = re.compile(r"^ft:|^.*/|^(\w+\.)?anthropic\.|(-v\d+)?[:@].*$")
 
@@ -66,6 +67,14 @@ def price(name: str, input_tokens: int, output_tokens: int) -> float | None:
 def prices_of(name: str) -> Prices:
     """Today's list prices or, for a model that has none, the assumed ones."""
     return _prices(_bare(name), datetime.now(UTC).date()) if name.strip() else ASSUMED
+
+
+def priced_models() -> list[str]:
+    """The large providers' chat models, to suggest. `prices_of` knows many more."""
+    from genai_prices.data_snapshot import get_snapshot  # as above
+
+    models = (m for p in get_snapshot().providers if p.id in _SUGGESTED for m in p.models)
+    return sorted({m.id for m in models if m.context_window and m.is_match(m.id)})
 
 
 @lru_cache(maxsize=256)

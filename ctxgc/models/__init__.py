@@ -5,6 +5,7 @@ from ctxgc.models.former import FormerValue
 from ctxgc.models.heartbeat import Heartbeat
 from ctxgc.models.history import Message, Part, Revision
 from ctxgc.models.job import Job
+from ctxgc.models.lab import Experiment, Quote, Subject, Trial
 from ctxgc.models.log import Clearing, Fact, Ledger, Record, Run
 from ctxgc.models.policy import Policy
 from ctxgc.models.search import Passage, Shelf
@@ -20,6 +21,7 @@ __all__ = [
     "Clearing",
     "Endpoint",
     "Exchange",
+    "Experiment",
     "Fact",
     "FormerValue",
     "Heartbeat",
@@ -32,6 +34,7 @@ __all__ = [
     "Passage",
     "Policy",
     "Preset",
+    "Quote",
     "Receipt",
     "Record",
     "Revision",
@@ -39,8 +42,10 @@ __all__ = [
     "Session",
     "Shelf",
     "Span",
+    "Subject",
     "Summary",
     "Token",
+    "Trial",
     "Upload",
     "User",
 ]

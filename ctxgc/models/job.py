@@ -67,3 +67,19 @@ class Job(models.Model):
     def progress(self) -> str:
         batch = self.batches_done + 1
         return f"batch {batch} of {max(batch, self.batches)}" if self.batches else ""
+
+
+class Leased(models.Model):
+    """Background work that belongs to no session. Workers take it in the order that it came."""
+
+    status = models.CharField(max_length=16, choices=Job.Status, default=Job.Status.QUEUED)
+    lease = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+    attempts = models.PositiveIntegerField(default=0)  # since it last made progress
+
+    class Meta:
+        abstract = True
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE

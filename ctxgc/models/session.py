@@ -93,6 +93,18 @@ class Session(models.Model):
     reclaimed_tokens = models.BigIntegerField(default=0)
     health = models.CharField(max_length=16, choices=choices(Health), default=Health.OK.value)
 
+    # Running costs in US dollars: of the requests' input, of the same requests with the whole
+    # history in each, and of the summarizer.
+    sent_cost = models.FloatField(default=0)
+    whole_cost = models.FloatField(default=0)
+    summary_cost = models.FloatField(default=0)
+    request_count = models.PositiveIntegerField(default=0)
+    reported_count = models.PositiveIntegerField(default=0)  # came with the provider's usage
+    unpriced_count = models.PositiveIntegerField(default=0)  # counted at the assumed prices
+    # Of the last request: what no run has changed since, and its size with the whole history.
+    cached_tokens = models.PositiveBigIntegerField(default=0)
+    whole_tokens = models.PositiveBigIntegerField(default=0)
+
     class Meta:
         indexes = [
             models.Index(name="session_by_key", fields=["owner", "key"]),

@@ -4,7 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from ctxgc.models.fields import AnyJSONField, AnyTextField
-from ctxgc.models.job import ACTIVE, Job
+from ctxgc.models.job import Leased
 from ctxgc.models.user import User
 
 
@@ -12,7 +12,7 @@ def new_file_name() -> str:
     return secrets.token_hex(16)
 
 
-class Upload(models.Model):
+class Upload(Leased):
     """A file that was given to the console, its import, and the report."""
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="uploads")
@@ -22,11 +22,6 @@ class Upload(models.Model):
     policy = models.CharField(max_length=64, blank=True)
     budget = models.PositiveIntegerField(null=True, blank=True)
     created = models.DateTimeField(default=timezone.now)
-
-    status = models.CharField(max_length=16, choices=Job.Status, default=Job.Status.QUEUED)
-    lease = models.CharField(max_length=32, blank=True)
-    lease_until = models.DateTimeField(null=True, blank=True)
-    attempts = models.PositiveIntegerField(default=0)  # since it last made progress
     share_read = models.FloatField(default=0)
 
     session_count = models.PositiveIntegerField(default=0)
@@ -41,7 +36,3 @@ class Upload(models.Model):
 
     def __str__(self) -> str:
         return f"Upload {self.id}"
-
-    @property
-    def active(self) -> bool:
-        return self.status in ACTIVE

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
-from django.db.models import F, Q, QuerySet, TextField, Value
+from django.db.models import Expression, F, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Lower, StrIndex
 from django.db.models.lookups import GreaterThan
 
 from ctxgc.models import Policy, Run, Session
 from ctxgc.queries.attention import Problem, having, having_any
 
-ORDERS: dict[str, F | Lower] = {
+ORDERS: dict[str, F | Expression] = {
     "updated": F("updated"),
     "title": Lower("title"),
     "messages": F("message_count"),
     "reclaimed": F("reclaimed_tokens"),
+    "saved": F("whole_cost") - F("sent_cost") - F("summary_cost"),
     "use": F("fullness"),
     "run": F("last_run__time"),
 }

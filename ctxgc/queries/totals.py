@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from django.db.models import Case, Count, Expression, F, Q, Sum, Value, When
 from django.utils import timezone
 
-from ctxgc.models import Call, Run, Session
+from ctxgc.models import Run, Session
+from ctxgc.queries.costs import Costs, cost_sums
 
 SLICES = 64
 
@@ -20,7 +21,7 @@ class Totals:
     payloads: int
     reclaimed: int
     runs: int
-    cost: float
+    costs: Costs
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +41,10 @@ def totals() -> Totals:
         payloads=Sum("payload_tokens", default=0),
         reclaimed=Sum("reclaimed_tokens", default=0),
         runs=Sum("run_count", default=0),
+        **cost_sums(),
     )
-    return Totals(**sums, **Call.objects.aggregate(cost=Sum("cost", default=0.0)))
+    costs = Costs(*map(sums.pop, cost_sums()))
+    return Totals(**sums, costs=costs)
 
 
 def reclaimed_over(period: timedelta) -> list[Slice]:

@@ -8,13 +8,11 @@ from django.conf import settings
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
 
 # Summaries wait on a model, so threads serve them well. Two are kept for the scheduled tasks,
-# and one for imports.
-THREADS = 9
-SUMMARIES_AT_ONCE = THREADS - 3
+# one for imports and one for the lab.
+THREADS = 10
+SUMMARIES_AT_ONCE = THREADS - 4
 
-app = Celery(
-    "ctxgc", include=["ctxgc.tasks.summaries", "ctxgc.tasks.upkeep", "ctxgc.tasks.uploads"]
-)
+app = Celery("ctxgc", include=["ctxgc.tasks.summaries", "ctxgc.tasks.upkeep", "ctxgc.tasks.queues"])
 app.conf.update(
     broker_url=settings.REDIS_URL or "memory://localhost/",
     broker_connection_retry_on_startup=True,

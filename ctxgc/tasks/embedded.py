@@ -8,14 +8,15 @@ from typing import Any
 from celery import beat
 from celery.worker import state
 
+from ctxgc.actions.experiments import experiment_queued
 from ctxgc.actions.leases import stop_jobs
 from ctxgc.actions.queueing import job_queued
 from ctxgc.actions.uploads import upload_queued
 from ctxgc.actions.workers import note_gone
 from ctxgc.tasks.app import THREADS, app
+from ctxgc.tasks.queues import send_experiments, send_uploads
 from ctxgc.tasks.summaries import send_jobs
 from ctxgc.tasks.upkeep import heartbeat, this_worker
-from ctxgc.tasks.uploads import send_uploads
 
 STOP_WAIT_SECONDS = 5
 
@@ -40,11 +41,13 @@ def running() -> Iterator[None]:
     heartbeat.delay()
     job_queued.connect(send_jobs)
     upload_queued.connect(send_uploads)
+    experiment_queued.connect(send_experiments)
     try:
         yield
     finally:
         job_queued.disconnect(send_jobs)
         upload_queued.disconnect(send_uploads)
+        experiment_queued.disconnect(send_experiments)
         state.should_stop = 0  # type: ignore[assignment]
         stop_jobs()
         scheduler.stop()

@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from ctxgc.engine.pressure import Health
+from ctxgc.queries.costs import costs_of
 from ctxgc.queries.heap_map import read_cells
 from ctxgc.queries.payload import Context
 from ctxgc.queries.relatives import relatives_of
@@ -33,6 +34,7 @@ def render_framed(
         "relatives": relatives_of(session),
         # Read only if the template asks: some views draw a wider one of their own.
         "timeline": lambda: timeline.draw(read_timeline(session), timeline.NARROW),
+        "costs": costs_of(session),
         "traffic": traffic_of(session),
         "undoable": undoable_run(session),
     }

@@ -85,6 +85,7 @@ urlpatterns = [
     path("import/", uploads.uploads, name="uploads"),
     path("import/add/", uploads.add, name="upload-add"),
     path("import/<int:id>/cancel/", uploads.cancel, name="upload-cancel"),
+    path("lab/", include("ctxgc.web.lab.urls")),
     path("search/", search.search, name="search"),
     path("log/", log.log, name="log"),
     path("log/", include(_log)),

@@ -126,18 +126,20 @@ def _input_note(prices: Prices) -> str:
     rates = prices.tiers[0]
     if prices.assumed:
         return (
-            f"Where the model or its price is unknown, input is assumed to cost ${rates.input:g} a"
-            f" million tokens, a cache read {rates.read:g} of that and a write {rates.write:g}:"
-            " go by the ratios, not the dollars."
+            "Where the model or its price is unknown, input is assumed to cost"
+            f" {_price(rates.input)} a million tokens, a cache read {rates.read:g} of that and a"
+            f" write {rates.write:g}: go by the ratios, not the dollars."
         )
-    said = f"{prices.model}: ${rates.input:g} a million input tokens"
+    said = f"{prices.model}: {_price(rates.input)} a million input tokens"
     if rates.read is None:
         said += ", with no prompt cache"
     else:
-        write = "no charge to write" if rates.write is None else f"${rates.write:g} to write"
-        said += f", ${rates.read:g} to read the cache and {write} it"
+        write = "no charge to write" if rates.write is None else f"{_price(rates.write)} to write"
+        said += f", {_price(rates.read)} to read the cache and {write} it"
         said += f", from {prices.smallest_cached:,} tokens"
-    longer = (f"; ${tier.input:g} in requests over {tier.above:,}" for tier in prices.tiers[1:])
+    longer = (
+        f"; {_price(tier.input)} in requests over {tier.above:,}" for tier in prices.tiers[1:]
+    )
     return f"{said}{''.join(longer)}."
 
 
@@ -147,5 +149,9 @@ def _summarizer_note(prices: Prices) -> str:
     rates = prices.tiers[0]
     return (
         f"Summaries by {prices.model or 'a model with no known price'} are estimated at"
-        f" ${rates.input:g} a million tokens in and ${rates.output:g} out."
+        f" {_price(rates.input)} a million tokens in and {_price(rates.output)} out."
     )
+
+
+def _price(dollars: float) -> str:
+    return f"${dollars:.2f}" if round(dollars, 2) == dollars and dollars % 1 else f"${dollars:g}"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseRedirect, QueryDict
@@ -19,6 +20,7 @@ from ctxgc.actions.sessions import switch_policy
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
 from ctxgc.queries.attention import Problem, alerts, problems_of
+from ctxgc.queries.costs import Costs, costs_of
 from ctxgc.queries.heap import limits_of
 from ctxgc.queries.lookups import get_policy
 from ctxgc.queries.sessions import (
@@ -44,6 +46,10 @@ class Line:
     session: Session
     sparkline: Sparkline
     problems: list[Problem]
+
+    @property
+    def costs(self) -> Costs:
+        return costs_of(self.session)
 
 
 @require_safe
@@ -82,6 +88,9 @@ def sessions(request: Request) -> HttpResponse:
 
 @require_POST
 def bulk(request: Request) -> HttpResponse:
+    if request.POST.get("action") == "lab":
+        chosen = urlencode({"session": request.POST.getlist("session")}, doseq=True)
+        return HttpResponseRedirect(f"{reverse('lab')}?{chosen}")
     done, act = _action(request.POST, operator(request))
     tally = for_each(request.POST.getlist("session"), act)
     level = messages.ERROR if tally.refusals else messages.SUCCESS

@@ -1,0 +1,139 @@
+"""Starting, stopping and deleting the lab's experiments, and applying what one found."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+from django.db import transaction
+from django.dispatch import Signal
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.bulk import Tally, for_each
+from ctxgc.actions.runs import Cause
+from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.writing import log_event, writing
+from ctxgc.engine.lab.trials import Contender, Method
+from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.prose import shorten
+from ctxgc.errors import BadInput, Refused, TooBig
+from ctxgc.models import Experiment, Job, Run, User
+from ctxgc.models.job import ACTIVE
+from ctxgc.models.upload import new_file_name
+from ctxgc.queries.lab import limits
+from ctxgc.queries.lab.comparison import Comparison
+from ctxgc.queries.lookups import get_policy, get_session
+
+# Sent after commit. Whoever has a broker passes it on.
+experiment_queued = Signal()
+
+
+def queue_experiment(
+    owner: User,
+    asked: Comparison,
+    session_ids: Sequence[str],
+    files: Sequence[tuple[str, Iterable[bytes]]] = (),
+) -> Experiment:
+    """`files` are names with their content."""
+    ids = list(dict.fromkeys(session_ids))
+    _check(asked, ids, len(files))
+    experiment = Experiment(
+        owner=owner,
+        sessions=ids,
+        files=[[name, new_file_name()] for name, _ in files],
+        policies=asked.policies,
+        budgets=[checked_budget(budget) for budget in asked.budgets],
+        prices=asked.prices,
+        summarizer_prices=asked.summarizer_prices,
+    )
+    try:
+        _store_files(experiment, [chunks for _, chunks in files])
+        experiment.save()
+    except BaseException:
+        delete_files(experiment)
+        raise
+    transaction.on_commit(lambda: experiment_queued.send_robust(Experiment))
+    return experiment
+
+
+def _check(asked: Comparison, ids: list[str], files: int) -> None:
+    if not (ids or files):
+        raise BadInput("choose a session or a file")
+    if not asked.policies:
+        raise BadInput("choose a policy")
+    for count, most, noun in (
+        (len(asked.policies), limits.MOST_POLICIES, "policies"),
+        (len(asked.budgets), limits.MOST_BUDGETS, "budgets"),
+        (len(ids) + files, limits.MOST_CONVERSATIONS, "sessions and files"),
+    ):
+        if count > most:
+            raise TooBig(f"an experiment takes at most {most} {noun}, not {count:,}")
+    room = limits.Room()
+    for session in map(get_session, ids):
+        if cause := room.take(session.message_count, session.history_tokens):
+            raise TooBig(f"{shorten(str(session), 60)!r} can't be replayed: {cause}")
+    asked.notes(())  # a policy may name an endpoint that is gone
+    if Experiment.objects.filter(status__in=ACTIVE).count() >= limits.MOST_WAITING:
+        raise Refused(f"{limits.MOST_WAITING} experiments are waiting; cancel one, or try later")
+
+
+def files_of(experiment: Experiment) -> list[tuple[str, Path]]:
+    return [(name, Path(settings.DATA_FOLDER, "lab", stored)) for name, stored in experiment.files]
+
+
+def _store_files(experiment: Experiment, contents: Sequence[Iterable[bytes]]) -> None:
+    size = 0
+    try:
+        for (_, path), chunks in zip(files_of(experiment), contents, strict=True):
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            with path.open("xb") as file:
+                for chunk in chunks:
+                    if (size := size + file.write(chunk)) > limits.MOST_BYTES:
+                        raise TooBig(f"the files come to over {limits.MOST_BYTES // 2**20} MB")
+    except OSError as error:
+        raise Refused(f"the file can't be stored: {error.strerror}") from None
+
+
+def delete_files(experiment: Experiment) -> None:
+    for _, path in files_of(experiment):
+        with suppress(OSError):
+            path.unlink()
+
+
+def cancel_experiment(experiment: Experiment) -> None:
+    """The conversations that are finished keep their results."""
+    Experiment.objects.filter(id=experiment.id, status__in=ACTIVE).update(
+        status=Job.Status.CANCELLED
+    )
+    delete_files(experiment)
+
+
+def delete_experiment(experiment: Experiment) -> None:
+    """With every text that it kept."""
+    cancel_experiment(experiment)
+    Experiment.objects.filter(id=experiment.id).delete()
+
+
+def apply_contender(experiment: Experiment, contender: Contender, actor: Actor) -> Tally:
+    """Gives its policy, and its budget if it has one, to the sessions that were replayed."""
+    if contender.method is not Method.POLICY:
+        raise BadInput("only a policy can be applied")
+    if get_policy(contender.policy).settings != experiment.policies[contender.policy]:
+        raise Refused(f"the policy {contender.policy} has been edited since; run it again")
+    subjects = experiment.subjects.exclude(session=None).order_by("number")
+    if not (ids := [str(id) for id in subjects.values_list("session", flat=True)]):
+        raise Refused("this experiment replayed no stored session")
+    return for_each(ids, lambda id: _apply(id, experiment, contender, actor))
+
+
+@transaction.atomic
+def _apply(session_id: str, experiment: Experiment, contender: Contender, actor: Actor) -> bool:
+    with writing(session_id, touch=False) as session:
+        had = Contender(Method.POLICY, session.policy.name, session.budget)
+        gets = Contender(Method.POLICY, contender.policy, contender.budget or session.budget)
+        if had == gets:
+            return False
+        note = f"Changed from {had} to {gets}, by the lab's experiment {experiment.id}"
+        log_event(session, Cause(Run.Kind.SETTINGS, actor, note))
+    configure(session_id, Setup(policy=contender.policy, budget=contender.budget), actor)
+    return True

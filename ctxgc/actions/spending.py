@@ -1,0 +1,54 @@
+"""Keeping a session's running costs. For sessions that are locked; nothing here reads a row."""
+
+from collections.abc import Sequence
+
+from ctxgc.engine import spending
+from ctxgc.engine.plan import Plan
+from ctxgc.engine.spending import Size
+from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
+from ctxgc.engine.values import Role
+from ctxgc.formats.replies import Usage
+from ctxgc.formats.values import Received
+from ctxgc.llm.catalogue import prices_of
+from ctxgc.models import Session
+
+
+def charge_for_reply(session: Session, messages: Sequence[Received]) -> None:
+    """Before an append. If it brings a reply, the payload as it stands was sent to get it."""
+    if session.message_count and any(r.message.role is Role.ASSISTANT for r in messages):
+        charge(session, session, session.payload_tokens, Usage(), untouched=session.observed)
+
+
+def charge(session: Session, then: Session, tokens: int, usage: Usage, *, untouched: bool) -> None:
+    """Counts a request with a payload of `tokens`. `then` is the session as it was at the time.
+
+    An `untouched` request went out with its whole history, and saved nothing.
+    """
+    framing = PRIMING_TOKENS + MESSAGE_TOKENS * then.message_count
+    counted = then.history_tokens + then.tool_tokens + framing
+    whole = Size(round(counted * then.calibration), then.whole_tokens)
+    sent = whole if untouched else Size(tokens, then.cached_tokens)
+    prices = prices_of(then.model)
+    if usage.input_tokens:
+        cache = usage.cache_read_tokens, usage.cache_write_tokens
+        cost, whole_cost = spending.reported(prices, sent, whole, usage.input_tokens, *cache)
+    else:
+        cost, whole_cost = spending.estimated(prices, sent, whole)
+    session.request_count += 1
+    session.reported_count += bool(usage.input_tokens)
+    session.unpriced_count += prices.assumed
+    session.sent_cost += cost
+    session.whole_cost += whole_cost
+    session.whole_tokens = whole.tokens
+    if session.run_count == then.run_count:
+        session.cached_tokens = sent.tokens
+
+
+def note_cache_break(session: Session, plan: Plan, *, rewritten: bool) -> None:
+    """After a run. `rewritten` says that text was changed which the plan already shows as new."""
+    if session.cached_tokens and not plan.empty:
+        kept = (
+            0 if rewritten else spending.unchanged_tokens(plan.before, plan.after, plan.heap.meter)
+        )
+        if kept is not None:
+            session.cached_tokens = min(session.cached_tokens, round(kept * session.calibration))

@@ -1,0 +1,229 @@
+"""Running an experiment. One that is cut short goes on from its last finished conversation."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from ctxgc.actions.experiments import delete_files, files_of
+from ctxgc.actions.leases import MOST_ATTEMPTS, LeaseLost, claim_next, keeping_lease
+from ctxgc.engine.lab import trials
+from ctxgc.engine.lab.losses import Lost
+from ctxgc.engine.lab.reading import READABLE
+from ctxgc.engine.lab.recording import Place, Recording
+from ctxgc.engine.lab.scoring import Outcome
+from ctxgc.engine.policy import read_policy
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.values import Role
+from ctxgc.errors import BadInput, NotFound, Refused
+from ctxgc.formats.archive import Archive
+from ctxgc.formats.conversations import read_source
+from ctxgc.formats.sources import File, sources_in
+from ctxgc.formats.values import Conversation
+from ctxgc.llm.catalogue import prices_of
+from ctxgc.models import Experiment, Job, Quote, Session, Subject, Trial
+from ctxgc.queries.lab.comparison import History, history_in, history_of
+from ctxgc.queries.lab.limits import MOST_CONVERSATIONS, Room
+from ctxgc.queries.lab.quotes import checksum
+from ctxgc.queries.lab.results import LOSSES, SCORE, comparison_of
+from ctxgc.queries.lookups import get_session
+
+logger = logging.getLogger(__name__)
+
+MOST_SKIPPED = 100
+REPORT_SECONDS = 1
+CHARS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class _Input:
+    number: int
+    messages: int
+    model: str
+    load: Callable[[], History]
+
+
+def run_next_experiment() -> bool:
+    """Whether another may be waiting."""
+    if (claimed := claim_next(Experiment)) is None:
+        return False
+    experiment, held = claimed
+    error = ""
+    try:
+        if experiment.attempts > MOST_ATTEMPTS:
+            raise Refused("the worker died each time that it ran this experiment")
+        with keeping_lease(held) as over:
+            _Work(experiment, held, over).run()
+    except LeaseLost:
+        return not held.update(status=Job.Status.QUEUED, attempts=0)  # still held: a shutdown
+    except Refused as refusal:
+        error = str(refusal)
+    except Exception:
+        logger.exception("Experiment %s broke off", experiment.id)
+        if experiment.attempts < MOST_ATTEMPTS:
+            held.update(status=Job.Status.QUEUED)
+            return False
+        error = "the replay broke off; the server's log has the cause"
+    if held.update(status=Job.Status.FAILED if error else Job.Status.DONE, error=error):
+        delete_files(experiment)
+    return True
+
+
+class _Work:
+    def __init__(
+        self, experiment: Experiment, held: QuerySet[Experiment], over: threading.Event
+    ) -> None:
+        self.experiment, self.held, self.over = experiment, held, over
+        self.asked = comparison_of(experiment)
+        self.room = Room()
+        self.skipped: list[dict[str, str]] = []
+        self.done = self.step = 0.0  # shares of the whole: so far, and of one turn
+        self.reported = time.monotonic()
+
+    def run(self) -> None:
+        inputs = [*self.sessions(), *self.files()]
+        notes = self.asked.notes(prices_of(self.asked.prices or each.model) for each in inputs)
+        self.save(skipped=self.skipped, notes=notes)
+        if not inputs:
+            raise Refused("there is no conversation with a turn to replay")
+        finished = set(self.experiment.subjects.values_list("number", flat=True))
+        total, passed = sum(each.messages for each in inputs), 0
+        for each in inputs:
+            if each.number not in finished:
+                self.done = passed / total
+                self.replay(each, each.messages / total)
+            passed += each.messages
+
+    def sessions(self) -> Iterator[_Input]:
+        for number, id in enumerate(self.experiment.sessions, 1):
+            try:
+                session = get_session(id)
+            except NotFound:
+                self.skip(id, "the session has been deleted")
+                continue
+            size = session.message_count, session.history_tokens
+            if self.admit(id, bool(session.last_assistant), *size):
+                yield _Input(number, size[0], session.model, partial(history_of, session))
+
+    def files(self) -> Iterator[_Input]:
+        number = len(self.experiment.sessions)
+        for name, path in files_of(self.experiment):
+            for history in self.read(name, path):
+                if self.room.full:
+                    self.skip(history.title, f"this and the rest are past {MOST_CONVERSATIONS}")
+                    return
+                number += 1
+                messages = history.messages
+                turns = any(message.role is Role.ASSISTANT for message in messages)
+                chars = sum(len(part.text) for message in messages for part in message.parts)
+                if self.admit(history.title, turns, len(messages), chars // CHARS_PER_TOKEN):
+                    yield _Input(number, len(messages), history.model.name, _giving(history))
+
+    def read(self, name: str, path: Path) -> Iterator[History]:
+        for source in sources_in(File(name, name), path):
+            file = source.file
+            try:
+                for found in read_source(source):
+                    self.tick()
+                    if isinstance(found, Conversation):
+                        title = shorten(found.title, 120)
+                        yield history_in(found, f"{file.name}: {title}" if title else file.name)
+                    elif isinstance(found, Archive):
+                        self.skip(file.where, "import an archive, and then choose its session")
+                        break
+                    elif not found.harmless:
+                        self.skip(", ".join(filter(None, (file.where, found.place))), found.reason)
+            except BadInput as error:
+                if not file.optional:
+                    self.skip(file.where, str(error))
+
+    def admit(self, where: str, has_turns: bool, messages: int, tokens: int) -> bool:
+        cause = self.room.take(messages, tokens) if has_turns else "it has no assistant message"
+        if cause:
+            self.skip(where, cause)
+        return not cause
+
+    def skip(self, where: str, reason: str) -> None:
+        if len(self.skipped) < MOST_SKIPPED:
+            self.skipped.append({"where": shorten(where, 200), "reason": shorten(reason, 300)})
+
+    def replay(self, each: _Input, share: float) -> None:
+        history = each.load()
+        subject = self.asked.subject(history)
+        self.step = share / (len(subject.recording.moments) * (len(self.asked.contenders) - 1))
+        outcomes = [outcome for _, outcome in self.asked.trials(subject, self.tick)]
+        with transaction.atomic():
+            self.save(attempts=1)  # which also keeps the lease from passing until the commit
+            if not history.session or Session.objects.filter(id=history.session).exists():
+                _store(self.experiment, each.number, history, subject, outcomes)
+
+    def tick(self) -> None:
+        self.done += self.step
+        if self.over.is_set() or time.monotonic() - self.reported > REPORT_SECONDS:
+            self.save()
+
+    def save(self, **columns: object) -> None:
+        self.reported = time.monotonic()
+        if self.over.is_set() or not self.held.update(share_done=min(1, self.done), **columns):
+            raise LeaseLost
+
+
+def _giving(history: History) -> Callable[[], History]:
+    return lambda: history
+
+
+def _store(
+    experiment: Experiment,
+    number: int,
+    history: History,
+    subject: trials.Subject,
+    outcomes: list[Outcome],
+) -> None:
+    row = Subject.objects.create(
+        experiment=experiment,
+        number=number,
+        session_id=history.session or None,
+        title="" if history.session else history.title,
+        window=subject.window,
+        budget=subject.limits(read_policy(subject.overrides), None).budget,
+    )
+    Trial.objects.bulk_create(
+        Trial(
+            subject=row,
+            contender=place,
+            score=SCORE.dump_python(outcome.score),
+            name_losses=sum(loss.kind is Lost.NAME for loss in outcome.losses),
+            passage_losses=sum(loss.kind is Lost.PASSAGE for loss in outcome.losses),
+            sizes=outcome.sizes,
+            losses=LOSSES.dump_python(outcome.losses, mode="json"),
+        )
+        for place, outcome in enumerate(outcomes)
+    )
+    Quote.objects.bulk_create(_quotes(row, subject.recording, outcomes), batch_size=100)
+
+
+def _quotes(row: Subject, recording: Recording, outcomes: list[Outcome]) -> Iterator[Quote]:
+    """The parts where losses had last appeared, and the whole of the replies that needed them."""
+    losses = [loss for outcome in outcomes for loss in outcome.losses]
+    places = {loss.source for loss in losses}
+    for reply in {loss.needed_by.message for loss in losses}:
+        parts = enumerate(recording.messages[reply - 1].parts)
+        places.update(Place(reply, index) for index, part in parts if part.kind in READABLE)
+    for place in places:
+        part, text = recording.part(place), recording.text(place)
+        yield Quote(
+            subject=row,
+            message=place.message,
+            index=place.index,
+            role=recording.messages[place.message - 1].role,
+            kind=part.kind,
+            checksum=checksum(text),
+            tool="" if row.session_id else part.tool,
+            text="" if row.session_id else text,
+        )

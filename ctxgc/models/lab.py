@@ -1,0 +1,98 @@
+"""The policy lab's experiments and their results."""
+
+from django.db import models
+from django.utils import timezone
+
+from ctxgc.models.fields import AnyJSONField, AnyTextField
+from ctxgc.models.job import Leased
+from ctxgc.models.session import Session
+from ctxgc.models.user import User
+
+
+class Experiment(Leased):
+    """Policies and budgets, to compare on some sessions and files."""
+
+    owner = models.ForeignKey(User, models.CASCADE, related_name="experiments")
+    created = models.DateTimeField(default=timezone.now)
+    sessions = models.JSONField(default=list, blank=True)
+    # Each file's name as the browser gave it, and the name that it has until the job ends.
+    files = AnyJSONField(default=list, blank=True)
+    policies = AnyJSONField()  # each name, with its settings at the time
+    budgets = models.JSONField(default=list, blank=True)
+    prices = AnyTextField(blank=True)
+    summarizer_prices = AnyTextField(blank=True)
+
+    share_done = models.FloatField(default=0)
+    error = AnyTextField(blank=True)
+    skipped = AnyJSONField(default=list, blank=True)  # each with `where` and `reason`
+    notes = AnyJSONField(default=list, blank=True)  # the prices at the time, in words
+
+    class Meta:
+        indexes = [models.Index(name="experiment_by_status", fields=["status"])]
+
+    def __str__(self) -> str:
+        return f"Experiment {self.id}"
+
+
+class Subject(models.Model):
+    """One conversation of an experiment. Its results go when its session does."""
+
+    experiment = models.ForeignKey(
+        Experiment, models.CASCADE, related_name="subjects", db_index=False
+    )
+    number = models.PositiveIntegerField()
+    session = models.ForeignKey(
+        Session, models.CASCADE, null=True, blank=True, related_name="subjects"
+    )
+    title = AnyTextField(blank=True)  # only for a file's conversation
+    window = models.PositiveIntegerField()
+    budget = models.PositiveIntegerField()  # its own
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="subject_by_number", fields=["experiment", "number"])
+        ]
+
+    def __str__(self) -> str:
+        return f"Conversation {self.number} of experiment {self.experiment_id}"
+
+
+class Trial(models.Model):
+    """How one contender did on one subject. It holds no text."""
+
+    subject = models.ForeignKey(Subject, models.CASCADE, related_name="trials", db_index=False)
+    contender = models.PositiveIntegerField()  # its place among the experiment's
+    score = AnyJSONField()
+    name_losses = models.PositiveIntegerField()
+    passage_losses = models.PositiveIntegerField()
+    sizes = AnyJSONField()
+    losses = AnyJSONField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="trial_by_contender", fields=["subject", "contender"])
+        ]
+
+    def __str__(self) -> str:
+        return f"Trial {self.id}"
+
+
+class Quote(models.Model):
+    """A part that a loss shows. Only a file's has its tool and text here: a session has its own."""
+
+    subject = models.ForeignKey(Subject, models.CASCADE, related_name="quotes", db_index=False)
+    message = models.PositiveIntegerField()
+    index = models.PositiveIntegerField()
+    role = models.CharField(max_length=16)
+    kind = models.CharField(max_length=16)
+    checksum = models.BigIntegerField()  # shows whether a session's part has changed since
+    tool = AnyTextField(blank=True)
+    text = AnyTextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="quote_by_place", fields=["subject", "message", "index"])
+        ]
+
+    def __str__(self) -> str:
+        return f"Quote from message {self.message}"

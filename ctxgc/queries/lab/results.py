@@ -1,0 +1,154 @@
+"""Experiments, and what they found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import Count, F, QuerySet
+from pydantic import TypeAdapter
+
+from ctxgc.engine.lab.losses import Loss, Lost
+from ctxgc.engine.lab.scoring import Outcome, Score
+from ctxgc.engine.lab.trials import Contender
+from ctxgc.engine.lab.verdict import Verdict
+from ctxgc.errors import NotFound
+from ctxgc.models import Experiment, Session, Subject, Trial
+from ctxgc.queries.lab.comparison import Comparison
+
+SCORE = TypeAdapter(Score)
+LOSSES = TypeAdapter(tuple[Loss, ...])
+MOST_OFFERED = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One conversation's scores."""
+
+    subject: Subject
+    title: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """A loss, and its place among its trial's, from 1."""
+
+    subject: Subject
+    number: int
+    loss: Loss
+
+
+def experiments() -> QuerySet[Experiment]:
+    listed = Experiment.objects.select_related("owner").annotate(done=Count("subjects"))
+    return listed.defer("skipped", "notes").order_by("-id")
+
+
+def get_experiment(id: int) -> Experiment:
+    if experiment := Experiment.objects.select_related("owner").filter(id=id).first():
+        return experiment
+    raise NotFound("there is no such experiment, or it has been deleted")
+
+
+def comparison_of(experiment: Experiment) -> Comparison:
+    return Comparison(
+        experiment.policies, experiment.budgets, experiment.prices, experiment.summarizer_prices
+    )
+
+
+def contender_at(experiment: Experiment, place: int) -> Contender:
+    contenders = comparison_of(experiment).contenders
+    if place >= len(contenders):
+        raise NotFound("the experiment has no such policy and budget")
+    return contenders[place]
+
+
+def sessions_to_offer(chosen: list[str]) -> list[Session]:
+    """Those that are chosen, and then the newest that have a turn to replay."""
+    brief = Session.objects.only("title", "model", "message_count", "history_tokens")
+    ids = [id for id in chosen if id.isascii() and id.isalnum()]
+    newest = brief.filter(archived=False, last_assistant__gt=0).exclude(id__in=ids)
+    return [*brief.filter(id__in=ids), *newest.order_by("-updated")[:MOST_OFFERED]]
+
+
+def subjects_of(experiment: Experiment) -> QuerySet[Subject]:
+    """Each with `session_title`."""
+    return experiment.subjects.annotate(session_title=F("session__title")).order_by("number")
+
+
+def get_subject(experiment: Experiment, number: int) -> Subject:
+    if subject := subjects_of(experiment).filter(number=number).first():
+        return subject
+    raise NotFound("the experiment has no such conversation")
+
+
+def title_of(subject: Subject) -> str:
+    return subject.title or getattr(subject, "session_title", "") or str(subject.session_id)
+
+
+def findings_of(experiment: Experiment) -> list[Finding]:
+    contenders, subjects = comparison_of(experiment).contenders, list(subjects_of(experiment))
+    scores: dict[int, dict[Contender, Score]] = {subject.id: {} for subject in subjects}
+    trials = Trial.objects.filter(subject__in=scores).order_by("contender")
+    for subject, place, score in trials.values_list("subject", "contender", "score"):
+        scores[subject][contenders[place]] = SCORE.validate_python(score)
+    return [Finding(s, title_of(s), Verdict(scores[s.id])) for s in subjects if scores[s.id]]
+
+
+def verdict_on(findings: list[Finding]) -> Verdict:
+    """For at least one finding."""
+    return Verdict(
+        {
+            contender: sum((finding.verdict.scores[contender] for finding in findings), Score())
+            for contender in findings[0].verdict.scores
+        }
+    )
+
+
+def outcomes_of(subject: Subject, places: list[int]) -> dict[int, Outcome]:
+    return {
+        trial.contender: Outcome(
+            SCORE.validate_python(trial.score),
+            tuple(trial.sizes),
+            LOSSES.validate_python(trial.losses),
+        )
+        for trial in subject.trials.filter(contender__in=places).order_by("contender")
+    }
+
+
+@dataclass(frozen=True)
+class Losses:
+    """A contender's losses on these subjects, for a paginator. A slice reads only its trials."""
+
+    subjects: list[Subject]
+    contender: int
+    kind: Lost | None = None
+
+    @cached_property
+    def counts(self) -> dict[int, int]:
+        trials = Trial.objects.filter(subject__in=self.subjects, contender=self.contender)
+        return {
+            subject: names * (self.kind is not Lost.PASSAGE)
+            + passages * (self.kind is not Lost.NAME)
+            for subject, names, passages in trials.values_list(
+                "subject", "name_losses", "passage_losses"
+            )
+        }
+
+    def __len__(self) -> int:
+        return sum(self.counts.values())
+
+    def __getitem__(self, wanted: slice) -> list[Listed]:
+        start, stop, _ = wanted.indices(len(self))
+        listed: list[Listed] = []
+        for subject in self.subjects:
+            count = self.counts.get(subject.id, 0)
+            if count and start < count and stop > 0:
+                listed += list(self._of(subject))[max(0, start) : stop]
+            start, stop = start - count, stop - count
+        return listed
+
+    def _of(self, subject: Subject) -> Iterator[Listed]:
+        losses = outcomes_of(subject, [self.contender])[self.contender].losses
+        for number, loss in enumerate(losses, 1):
+            if self.kind in (None, loss.kind):
+                yield Listed(subject, number, loss)

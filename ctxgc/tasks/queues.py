@@ -1,0 +1,53 @@
+"""Work that waits in a table: imports, and the lab's experiments.
+
+Each also runs on a schedule, for what a broker lost or a worker left unfinished.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from kombu.exceptions import OperationalError
+
+from ctxgc.actions.trials import run_next_experiment
+from ctxgc.actions.uploads import import_next_upload
+from ctxgc.tasks.app import app
+
+# One of each at a time, so that they leave threads and the database to everything else.
+_importing, _experimenting = threading.Lock(), threading.Lock()
+
+
+@app.task(name="ctxgc.import_uploads")
+def import_uploads() -> None:
+    _drain(_importing, import_next_upload)
+
+
+@app.task(name="ctxgc.run_experiments")
+def run_experiments() -> None:
+    _drain(_experimenting, run_next_experiment)
+
+
+def send_uploads(**_: Any) -> None:
+    """The receiver of `upload_queued`."""
+    _send(import_uploads.name)
+
+
+def send_experiments(**_: Any) -> None:
+    """The receiver of `experiment_queued`."""
+    _send(run_experiments.name)
+
+
+def _drain(place: threading.Lock, work_on_next: Callable[[], bool]) -> None:
+    if place.acquire(blocking=False):
+        try:
+            while work_on_next():
+                pass
+        finally:
+            place.release()
+
+
+def _send(task: str) -> None:
+    with suppress(OperationalError), app.connection_for_write() as connection:
+        connection.ensure_connection(max_retries=0)
+        app.send_task(task, connection=connection, ignore_result=True)

@@ -1,0 +1,103 @@
+"""The lab's first page, and the writes on an experiment."""
+
+import re
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_POST
+
+from ctxgc.actions.experiments import (
+    apply_contender,
+    cancel_experiment,
+    delete_experiment,
+    queue_experiment,
+)
+from ctxgc.engine.prose import shorten
+from ctxgc.errors import BadInput, Refused
+from ctxgc.llm.catalogue import priced_models
+from ctxgc.models import Experiment, Policy
+from ctxgc.queries.lab import limits
+from ctxgc.queries.lab.comparison import comparison
+from ctxgc.queries.lab.results import contender_at, experiments, get_experiment, sessions_to_offer
+from ctxgc.web.answers import operating_user, operator
+from ctxgc.web.request import Request, number, page_of
+from ctxgc.web.wording import sentence
+
+DEFAULT_BUDGETS = "8000 16000 32000"
+DEFAULT_POLICIES = 3
+
+_BUDGET = re.compile(r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(k?)", re.IGNORECASE | re.ASCII)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def lab(request: Request) -> HttpResponse:
+    """A form that is refused comes back as it was filled in."""
+    if request.method != "POST":
+        return render(request, "lab/lab.html", _values(request, request.GET))
+    try:
+        return redirect("experiment", _start(request).id)
+    except Refused as refusal:
+        values = _values(request, request.POST) | {"cause": sentence(str(refusal))}
+        return render(request, "lab/lab.html", values, status=400)
+
+
+def _values(request: Request, form: QueryDict) -> dict[str, Any]:
+    policies = list(Policy.objects.all())
+    usual = [] if request.method == "POST" else [p.name for p in policies[:DEFAULT_POLICIES]]
+    chosen = form.getlist("session")[: 2 * limits.MOST_CONVERSATIONS]
+    return {
+        "in_lab": True,
+        "page": page_of(request, experiments()),
+        "sessions": sessions_to_offer(chosen),
+        "chosen": chosen,
+        "policies": policies,
+        "chosen_policies": form.getlist("policy") or usual,
+        "budgets": form.get("budgets", DEFAULT_BUDGETS),
+        "form": form,
+        "models": priced_models,
+        "limits": limits,
+    }
+
+
+def _start(request: Request) -> Experiment:
+    owner, form = operating_user(request), request.POST
+    models = (form.get(name, "").strip() for name in ("prices", "summarizer_prices"))
+    asked = comparison(form.getlist("policy"), _budgets(form.get("budgets", "")), *models)
+    files = [(file.name or "upload", file.chunks()) for file in request.FILES.getlist("file")]
+    return queue_experiment(owner, asked, form.getlist("session"), files)
+
+
+def _budgets(text: str) -> list[int]:
+    budgets = []
+    for word in filter(None, re.split(r"[\s;]+|,(?!\d{3}(?![\dkK]))", text)):
+        if not (match := _BUDGET.fullmatch(word)):
+            raise BadInput(f"{shorten(word, 20)!r} is not a budget; write 16000 or 16k")
+        budgets.append(int(match[1].replace(",", "")) * (1000 if match[2] else 1))
+    return budgets
+
+
+@require_POST
+def cancel(request: Request, id: int) -> HttpResponse:
+    operator(request)
+    cancel_experiment(get_experiment(id))
+    return redirect("experiment", id)
+
+
+@require_POST
+def delete(request: Request, id: int) -> HttpResponse:
+    operator(request)
+    delete_experiment(get_experiment(id))
+    messages.success(request, f"Deleted experiment {id}.")
+    return redirect("lab")
+
+
+@require_POST
+def apply(request: Request, id: int) -> HttpResponse:
+    actor, experiment = operator(request), get_experiment(id)
+    contender = contender_at(experiment, number(request.POST, "contender") or 0)
+    tally = apply_contender(experiment, contender, actor)
+    level = messages.ERROR if tally.refusals else messages.SUCCESS
+    messages.add_message(request, level, tally.report(f"Applied {contender} to {{}}"))
+    return redirect("experiment", id)

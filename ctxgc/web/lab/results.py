@@ -1,0 +1,97 @@
+"""An experiment's page: its progress, and then what it found."""
+
+from itertools import groupby
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from ctxgc.engine.lab.trials import Method
+from ctxgc.engine.lab.verdict import RULE
+from ctxgc.errors import NotFound
+from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.scores import render_report
+from ctxgc.models import Experiment
+from ctxgc.queries.lab.results import Finding, findings_of, get_experiment, outcomes_of, verdict_on
+from ctxgc.queries.workers import worker_is_up
+from ctxgc.web.lab import plots
+from ctxgc.web.lab.rows import Row, rows_of
+from ctxgc.web.request import Request, number
+
+
+@require_safe
+def experiment(request: Request, id: int) -> HttpResponse:
+    experiment = get_experiment(id)
+    values: dict[str, Any] = {"experiment": experiment, "in_lab": True, "again": _again(experiment)}
+    polling = request.htmx.target == "progress"
+    if experiment.active:
+        values |= {"unattended": not worker_is_up(), "done": experiment.subjects.count()}
+        return render(request, f"lab/experiment.html{'#progress' * polling}", values)
+    if polling:
+        return HttpResponseClientRefresh()
+    if findings := findings_of(experiment):
+        values |= _results(request, experiment, findings)
+    part = "#growth" if findings and request.htmx.target == "growth" else ""
+    return render(request, f"lab/experiment.html{part}", values)
+
+
+@require_safe
+def results_json(request: Request, id: int) -> HttpResponse:
+    experiment = get_experiment(id)
+    if not (findings := findings_of(experiment)):
+        raise NotFound("the experiment has no results")
+    each = ((f.title, f.subject.session_id or "", f.verdict.scores) for f in findings)
+    report = render_report(verdict_on(findings), experiment.notes, each)
+    return HttpResponse(dumps(report, indent=2), content_type="application/json")
+
+
+def _again(experiment: Experiment) -> str:
+    """The query that fills in the form with the same choices."""
+    fields = {
+        "session": experiment.sessions,
+        "policy": list(experiment.policies),
+        "budgets": " ".join(map(str, experiment.budgets)),
+        "prices": experiment.prices,
+        "summarizer_prices": experiment.summarizer_prices,
+    }
+    return urlencode(fields, doseq=True)
+
+
+def _results(request: Request, experiment: Experiment, findings: list[Finding]) -> dict[str, Any]:
+    verdict = verdict_on(findings)
+    rows = rows_of(verdict)
+    winner = next((row for row in rows if row.wins), None)
+    lead = winner or next(row for row in rows if row.contender.method is Method.POLICY)
+    return {
+        "verdict": verdict,
+        "rule": RULE,
+        "groups": [list(group) for _, group in groupby(rows, _group)],
+        "legend": {row.series: row for row in rows}.values(),
+        "winner": winner,
+        "lead": lead,
+        "frontier": plots.frontier(rows),
+        "findings": [(finding, rows_of(finding.verdict)[lead.place]) for finding in findings],
+        "session_count": sum(bool(finding.subject.session_id) for finding in findings),
+        **_growth(request, experiment, findings, rows, lead),
+    }
+
+
+def _group(row: Row) -> tuple[bool, int | None]:
+    return row.contender.method is Method.NONE, row.contender.budget
+
+
+def _growth(
+    request: Request, experiment: Experiment, findings: list[Finding], rows: list[Row], lead: Row
+) -> dict[str, Any]:
+    """Of one conversation at one budget: by default the longest, at the winner's."""
+    wanted, budget = number(request.GET, "conversation"), number(request.GET, "budget")
+    shown = max(findings, key=lambda f: (f.subject.number == wanted, f.verdict.everything.turns))
+    budget = budget if budget in experiment.budgets else lead.contender.budget
+    drawn = [r for r in rows if r.contender.budget == budget or r.contender.method is Method.NONE]
+    subject = shown.subject
+    outcomes = outcomes_of(subject, [row.place for row in drawn])
+    growth = plots.growth(drawn, outcomes, budget or subject.budget, subject.window)
+    return {"shown": shown, "budget": budget, "growth": growth}

@@ -1,0 +1,59 @@
+"""A contender as the table and the plots show it."""
+
+from dataclasses import asdict, dataclass
+
+from ctxgc.engine.lab.scoring import Score
+from ctxgc.engine.lab.trials import Contender, Method
+from ctxgc.engine.lab.verdict import Verdict
+
+# Each series has a shape as well as a colour. These are paths around a point.
+_BASELINES = {
+    Method.NONE: "M-5 -1.5h3.5V-5h3v3.5H5v3H1.5V5h-3V1.5H-5z",
+    Method.WINDOW: "M-4 -4H4V4H-4z",
+}
+_SHAPES = (
+    "M-5 0a5 5 0 1 0 10 0a5 5 0 1 0 -10 0",
+    "M0 -5.5L5.5 4.5H-5.5z",
+    "M0 -6L6 0L0 6L-6 0z",
+    "M0 5.5L5.5 -4.5H-5.5z",
+    "M5.5 0L-4.5 5.5V-5.5z",
+    "M-5.5 0L4.5 5.5V-5.5z",
+)
+_FAULTS = {
+    "invalid": "invalid",
+    "over_budget": "over budget",
+    "task_lost": "without the task",
+    "newest_lost": "without the newest message",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: int
+    contender: Contender
+    score: Score
+    ratio: float
+    loses_money: bool
+    wins: bool
+    series: str  # its class in lab.css
+    shape: str
+
+    @property
+    def faults(self) -> list[str]:
+        counts = {_FAULTS[name]: count for name, count in asdict(self.score.faults).items()}
+        counts["over the window"] = self.score.overflows
+        return [f"{count:,} {label}" for label, count in counts.items() if count]
+
+
+def rows_of(verdict: Verdict) -> list[Row]:
+    names = list(dict.fromkeys(each.policy for each in verdict.scores if each.policy))
+    winner, rows = verdict.winner, []
+    for place, (contender, score) in enumerate(verdict.scores.items()):
+        if contender.method is Method.POLICY:
+            index = names.index(contender.policy) % len(_SHAPES)
+            look = f"series-{index}", _SHAPES[index]
+        else:
+            look = f"series-{contender.method}", _BASELINES[contender.method]
+        money = verdict.ratio(contender), verdict.loses_money(contender)
+        rows.append(Row(place, contender, score, *money, contender == winner, *look))
+    return rows

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from ctxgc.actions.indexing import Searchable, index_parts
 from ctxgc.actions.inserting import insert
+from ctxgc.actions.spending import charge_for_reply
 from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
@@ -50,6 +51,7 @@ def append(session_id: str, messages: Sequence[Received], idempotency_key: str =
                 raise Refused("this idempotency key was used for other messages")
             if not new:
                 return list(range(receipt.first, receipt.first + len(messages)))
+        charge_for_reply(session, messages)
         collect_if_due(session, store(session, messages))
     return list(range(first, session.message_count + 1))
 

@@ -5,7 +5,7 @@ import os
 from unittest import mock
 
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -42,7 +42,8 @@ from tests.build import OPERATOR, add, assistant, filler, strings, system, user
 from tests.providers import check_anthropic, check_openai, flat, openai_tokens
 
 # For a longer search: GUARANTEE_EXAMPLES=500 pytest tests/test_guarantees.py
-EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 20))
+# The examples are the same on both databases, so PostgreSQL, where they cost more, repeats fewer.
+EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 20 if connection.vendor == "sqlite" else 8))
 budgets = st.sampled_from([900, 2000, 2000, 5000])
 
 

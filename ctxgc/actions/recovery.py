@@ -4,6 +4,7 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.backup import Backup, Table
 from ctxgc.queries import schema
 from ctxgc.queries.backup import LEFT_OUT, is_text, stored_fields
+from ctxgc.queries.lookups import BATCH
 from ctxgc.queries.workers import worker_is_up
 
 # What migrating fills by itself. Schedules can be edited only by a user, who counts as data.
@@ -144,9 +146,11 @@ def _insert(model: type[Model], table: Table) -> None:
         if connection.vendor == "sqlite":
             marks = ", ".join(["%s"] * len(table.columns))
             cursor.executemany(f"INSERT INTO {target} VALUES ({marks})", rows)  # type: ignore[arg-type]
-        else:
+            return
+        # In one COPY, all that the server has yet to index would pile up in this process.
+        for first in rows:
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for row in rows:
+                for row in chain([first], islice(rows, BATCH)):
                     copy.write_row(row)
 
 

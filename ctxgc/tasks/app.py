@@ -23,7 +23,7 @@ app.conf.update(
     task_publish_retry=False,
     broker_transport_options={"socket_connect_timeout": 1, "socket_timeout": 5},
     worker_hijack_root_logger=False,
-    beat_scheduler="django_celery_beat.schedulers:DatabaseScheduler",
+    beat_scheduler="ctxgc.tasks.scheduler:Scheduler",
 )
 if not settings.REDIS_URL:
     # The in-memory broker is polled, and stalls for seconds at a time under a prefetch limit.

@@ -9,7 +9,7 @@ from django_celery_beat.models import PeriodicTask
 
 from ctxgc.actions.schedules import DEFAULTS
 from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
-from ctxgc.models import Heartbeat, Job, Upload
+from ctxgc.models import Experiment, Heartbeat, Job, Upload
 from ctxgc.models.job import ACTIVE
 from ctxgc.queries.attention import STUCK_AFTER, Problem, alerts
 from ctxgc.queries.workers import worker_is_up
@@ -87,22 +87,23 @@ def check_schedules() -> Iterator[Finding]:
 
 
 def check_jobs() -> Iterator[Finding]:
-    kinds = {Problem.JOB_STUCK: fault, Problem.SUMMARY_FAILING: warning}
-    problems = [
-        kind(
-            ": ".join(filter(None, (problem.label.lower(), case.cause))),
-            problem.advice,
-            case.session,
-        )
-        for alert in alerts()
-        if (kind := kinds.get(problem := alert.problem))
-        for case in alert.cases
-    ]
-    # Imports go one at a time, so one that waits behind another is not stuck.
-    now = timezone.now()
-    busy = Upload.objects.filter(status=Job.Status.RUNNING, lease_until__gte=now).exists()
-    old = Q(lease_until=None, created__lt=now - STUCK_AFTER) | Q(lease_until__lt=now - STUCK_AFTER)
-    if not busy and (count := Upload.objects.filter(old, status__in=ACTIVE).count()):
-        advice = "Check the workers' log and the broker, or cancel them on the Import page."
-        problems.append(fault(f"uploads that no worker is importing: {count}", advice))
+    problems = [*_summary_jobs(), *_stuck(Upload, "uploads"), *_stuck(Experiment, "experiments")]
     yield from problems or [ok("none is stuck or failing")]
+
+
+def _summary_jobs() -> Iterator[Finding]:
+    kinds = {Problem.JOB_STUCK: fault, Problem.SUMMARY_FAILING: warning}
+    for alert in alerts():
+        for case in alert.cases if alert.problem in kinds else ():
+            text = ": ".join(filter(None, (alert.problem.label.lower(), case.cause)))
+            yield kinds[alert.problem](text, alert.problem.advice, case.session)
+
+
+def _stuck(model: type[Upload | Experiment], name: str) -> Iterator[Finding]:
+    """They go one at a time, so one that waits behind another is not stuck."""
+    now, active = timezone.now(), model.objects.filter(status__in=ACTIVE)
+    busy = active.filter(status=Job.Status.RUNNING, lease_until__gte=now).exists()
+    old = Q(lease_until=None, created__lt=now - STUCK_AFTER) | Q(lease_until__lt=now - STUCK_AFTER)
+    if not busy and (count := active.filter(old).count()):
+        advice = "Check the workers' log and the broker, or cancel them in the console."
+        yield fault(f"{name} that no worker has taken up: {count}", advice)

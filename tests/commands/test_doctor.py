@@ -217,7 +217,7 @@ def test_stuck_work_is_a_fault_and_a_failing_summary_a_warning(doctor, new_sessi
     Upload.objects.update(created=AN_HOUR_AGO)
     found = doctor()
     assert "fault jobs: job stuck" in found
-    assert "fault jobs: uploads that no worker is importing: 1" in found
+    assert "fault jobs: uploads that no worker has taken up: 1" in found
 
 
 def test_a_worker_that_died_is_a_fault_and_one_that_was_stopped_is_not(doctor):
@@ -266,6 +266,14 @@ def test_settings_that_do_nothing_or_cannot_work_are_named(doctor, settings, mon
     usage = shutil.disk_usage(tmp_path)._replace(free=2**20)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert "warning settings: only 1 MB are free" in doctor()
+
+
+def test_a_check_that_breaks_is_a_fault_and_the_others_go_on(doctor, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", None)
+    Heartbeat.objects.all().delete()
+    first, second = doctor().splitlines()
+    assert first.startswith("fault settings: the check itself failed: TypeError")
+    assert second.startswith("warning worker")
 
 
 def test_a_database_from_a_newer_version_is_a_fault_that_ends_the_checks(doctor):

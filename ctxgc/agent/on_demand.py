@@ -1,4 +1,4 @@
-"""MCP over HTTP, loaded at its first request: its SDK is a third of a server's start."""
+"""MCP over HTTP, loaded at its first request: its SDK would slow every server's start."""
 
 import asyncio
 from collections.abc import AsyncIterator

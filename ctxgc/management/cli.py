@@ -22,7 +22,7 @@ from ctxgc.errors import Refused
 
 def main() -> None:
     # Loading makes many objects and little garbage. Searching them for cycles again and again,
-    # and once more on leaving, would be a third of a short command's time.
+    # and once more on leaving, would only slow every command down.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     os.environ["DJANGO_SETTINGS_MODULE"] = "ctxgc.settings"

@@ -14,6 +14,7 @@ _django = get_asgi_application()
 
 from ctxgc.agent.on_demand import McpOnDemand  # noqa: E402 - these need the apps to be loaded
 from ctxgc.logs import RequestLog  # noqa: E402
+from ctxgc.outages import AnswerOutages  # noqa: E402
 from ctxgc.proxy.app import Proxy  # noqa: E402
 
 _proxy, _mcp = Proxy(), McpOnDemand()
@@ -30,7 +31,7 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
         await _django(scope, receive, send)  # type: ignore[arg-type]
 
 
-application = RequestLog(_route)
+application = RequestLog(AnswerOutages(_route))
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:

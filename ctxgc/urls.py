@@ -2,6 +2,9 @@ from django.contrib import admin
 from django.urls import include, path
 
 from ctxgc.admin.site import sign_in
+from ctxgc.web.views.failure import failure
+
+handler500 = failure
 
 urlpatterns = [
     path("admin/login/", sign_in),

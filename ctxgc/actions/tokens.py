@@ -1,9 +1,10 @@
 """Tokens for programs."""
 
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, OperationalError, transaction
 from django.utils import timezone
 
 from ctxgc.errors import BadInput
@@ -58,5 +59,6 @@ def take_back(token: Token, session: Session) -> None:
 def authenticate(secret: str) -> Token:
     token, now = find_token(secret), timezone.now()
     if token.last_used is None or now - token.last_used > NOTE_USE_EVERY:
-        Token.objects.filter(id=token.id).update(last_used=now)
+        with suppress(OperationalError):  # reads go on when the disk is full
+            Token.objects.filter(id=token.id).update(last_used=now)
     return token

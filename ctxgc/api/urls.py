@@ -11,6 +11,7 @@ from ninja.errors import HttpError, ValidationError
 
 from ctxgc.api import collecting, history, log, sessions, summaries, tools, wire
 from ctxgc.errors import Refused
+from ctxgc.outages import advice, report_outage
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,8 @@ for _error in (Refused, ValidationError, HttpError, RequestDataTooBig):
 
 @api.exception_handler(Exception)
 def _internal_error(request: HttpRequest, error: Any) -> HttpResponse:
+    if cause := report_outage(error):
+        return wire.problem(503, "unavailable", advice(cause))
     logger.error("%s %s failed", request.method, request.path, exc_info=error)
     return wire.problem(500, "internal", "an internal error; see the server's log")
 

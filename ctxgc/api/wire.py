@@ -19,6 +19,7 @@ from ctxgc.actions.tokens import authenticate
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, Unauthenticated
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Session, Token
+from ctxgc.outages import RETRY_AFTER
 from ctxgc.queries.access import session_for
 
 Number = Annotated[int, Field(ge=0, le=2**31 - 1)]
@@ -55,7 +56,7 @@ class Error(Schema):
     error: Problem
 
 
-ERRORS = dict.fromkeys((400, *(status for status, _ in _ANSWERS.values())), Error)
+ERRORS = dict.fromkeys((400, *(status for status, _ in _ANSWERS.values()), 503), Error)
 
 
 class Bearer(HttpBearer):
@@ -126,4 +127,6 @@ def problem(status: int, code: str, message: str, field: str | None = None) -> H
     response = respond({"error": {"code": code, "message": message, "field": field}}, status)
     if status == 401:
         response["WWW-Authenticate"] = "Bearer"
+    if status == 503:
+        response["Retry-After"] = RETRY_AFTER
     return response

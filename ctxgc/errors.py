@@ -30,5 +30,9 @@ class NotFound(Refused):
     """The thing does not exist, or the caller may not know that it does."""
 
 
+class Purged(Refused):
+    """What was sent has been purged, and is kept from coming back."""
+
+
 class TooBig(Refused):
     """Input that is over a stated limit."""

@@ -20,6 +20,7 @@ from ctxgc.errors import Refused
 from ctxgc.formats.chain import chain
 from ctxgc.formats.values import Received
 from ctxgc.models import Message, Part, Session
+from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
 from ctxgc.queries.recent import recent_heap
 
 
@@ -66,9 +67,20 @@ def store(session: Session, messages: Sequence[Received], heap: Heap | None = No
     `heap` spares reading it, for a caller that has it as it now stands.
     """
     hashes = list(chain((received.message for received in messages), session.chain))
+    messages = _screened(session, messages)
     heap, arrivals = take_in(session, messages, heap or recent_heap(session), hashes)
     insert_arrivals([session], arrivals)
     return heap
+
+
+def _screened(session: Session, messages: Sequence[Received]) -> Sequence[Received]:
+    """A purged part can come back only with the history that a new branch begins with."""
+    if not messages:
+        return messages
+    copying = session.relation == Session.Relation.BRANCH and not session.version
+    parts = banned_parts(session) if copying else ()
+    strings = banned_strings(session.id)
+    return screened(messages, strings, parts, after=session.message_count, rebound=copying)
 
 
 def take_in(

@@ -24,6 +24,7 @@ from ctxgc.models.standing import ActorKind
 from ctxgc.queries.history import read_history
 from ctxgc.queries.identity import Match
 from ctxgc.queries.lookups import BATCH, find_parts
+from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
 from ctxgc.queries.summaries import lineage
 
 FROM_PARENT = "Carried over from the session that this one branched from"
@@ -48,7 +49,7 @@ def create_branch(match: Match) -> Session:
 
 def inherit(branch: Session, match: Match, messages: Sequence[Received], actor: Actor) -> None:
     """What people and agents decided about the shared messages holds in the branch too."""
-    parent, same = match.session, _same_messages(match, messages)
+    parent, same = match.session, _same_messages(match, branch, messages)
     # Parts are matched by their place in their message, since system text may differ.
     ours = _places(branch)
     matching = {
@@ -109,7 +110,7 @@ def _inherit_summary(branch: Session, parent: Session, matching: Mapping[int, in
     )
 
 
-def _same_messages(match: Match, messages: Sequence[Received]) -> dict[int, int]:
+def _same_messages(match: Match, branch: Session, messages: Sequence[Received]) -> dict[int, int]:
     """The branch's id for each message of the parent's that it has too.
 
     A client that trims its history, or changes an early message, still sends the later ones.
@@ -120,7 +121,9 @@ def _same_messages(match: Match, messages: Sequence[Received]) -> dict[int, int]
     if later.exclude(state=State.AUTO, revision=0).exists():
         held = read_history(parent, ids=range(shared + 1, parent.message_count + 1))
         old = [fingerprint(received.message) for received in held]
-        new = [fingerprint(received.message) for received in messages[shared:]]
+        bans = banned_strings(branch.id), banned_parts(branch)
+        sent = screened(messages[shared:], *bans, after=shared, rebound=True)
+        new = [fingerprint(received.message) for received in sent]
         for at, to, size in SequenceMatcher(None, old, new).get_matching_blocks():
             if size > 1:  # a lone "ok" in both is chance
                 same |= {shared + at + n: shared + to + n for n in range(1, size + 1)}

@@ -45,7 +45,7 @@ def withdraw(session: Session, changed: Iterable[int]) -> bool:
             "summary", "memory__status"
         )
     ]
-    stale = _mark_stale(session, {summary for summary, _ in spans if summary})
+    stale = mark_stale(session, {summary for summary, _ in spans if summary})
     sound = next((id for id in lineage(session.summary) if id not in stale), None)
     moved = sound != session.summary_id
     if moved or any(status == Memory.Status.WAITING for _, status in spans):
@@ -61,7 +61,8 @@ def review_staleness(session: Session) -> None:
     spans = Span.objects.filter(summary__session=session)
     unsound = spans.filter(Q(part__state=State.PRUNED) | ~Q(revision=F("part__revision")))
     session.summaries.update(stale=False)
-    _mark_stale(session, set(unsound.values_list("summary", flat=True)))
+    purged = session.summaries.filter(purged=True).values_list("id", flat=True)
+    mark_stale(session, {*unsound.values_list("summary", flat=True), *purged})
 
 
 def no_longer_covered(session: Session) -> list[int]:
@@ -72,7 +73,7 @@ def no_longer_covered(session: Session) -> list[int]:
     )
 
 
-def _mark_stale(session: Session, unsound: Collection[int]) -> set[int]:
+def mark_stale(session: Session, unsound: Collection[int]) -> set[int]:
     """These versions, and those that were made from them."""
     stale: set[int] = set()
     if unsound:

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind
+from ctxgc.formats.purge.scrubbing import holds
 from ctxgc.formats.values import Received
 from ctxgc.models import Part, Session
 from ctxgc.queries.heap import heap_to_send
+from ctxgc.queries.purge.screen import banned_strings
 
 
 def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Heap:
@@ -21,7 +23,7 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Hea
     raws = list(rows.values_list("raw", flat=True)) if held == session.last_assistant else []
     if not raws or (echo := messages[held - 1]).reply:
         return heap
-    if echo.raw == raws[0]:
+    if echo.raw == raws[0] or holds(echo.raw, banned_strings(session.id)):
         rows.update(awaits_echo=False)
         return heap
     rows.update(awaits_echo=False, reply=raws[0], raw=echo.raw, fields=echo.message.fields)

@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 
 from ctxgc.actions.append import Arrival, insert_arrivals, take_in
 from ctxgc.actions.inserting import insert
-from ctxgc.actions.resend import Resent
-from ctxgc.actions.sessions import new_session
+from ctxgc.actions.resend import Resent, screened_title
+from ctxgc.actions.sessions import new_session, screened_setup
 from ctxgc.actions.writing import changing, collect_if_due, note_size
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.plan import due
 from ctxgc.engine.summaries import summary_trigger
+from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.scrubbing import scrub
 from ctxgc.models import Policy, Session
 from ctxgc.queries.heap import empty_heap
+from ctxgc.queries.purge.screen import screened
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,20 +34,24 @@ def can_found(resent: Resent) -> bool:
     return not (resent.parent or resent.conversation.events)
 
 
-def prepare(resent: Resent, policy: Policy) -> Founding:
-    """Writes nothing, so one that is refused leaves the others as they are."""
+def prepare(resent: Resent, policy: Policy, strings: Finder) -> Founding:
+    """Writes nothing, so one that is refused leaves the others as they are.
+
+    `strings` are those that have been purged everywhere.
+    """
     conversation = resent.conversation
     session = new_session(
         resent.owner,
-        replace(resent.setup, title=resent.title),
+        screened_setup(replace(resent.setup, title=screened_title(resent, strings)), strings),
         policy,
         key=resent.key,
         dialect=conversation.dialect,
-        envelope=conversation.envelope,
+        envelope=scrub(conversation.envelope, strings),
         version=1,
         **resent.columns,
     )
-    heap, arrivals = take_in(session, conversation.messages, empty_heap(session), resent.hashes)
+    messages = screened(conversation.messages, strings)
+    heap, arrivals = take_in(session, messages, empty_heap(session), resent.hashes)
     payload = lay_out(heap)
     note_size(session, heap, payload)
     trigger = due(heap, payload.counted) or summary_trigger(heap, payload.counted)

@@ -9,30 +9,33 @@ from functools import cache
 from pathlib import PurePath
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.adoption import adopt_children
 from ctxgc.actions.founding import Founding, can_found, found_all, prepare
 from ctxgc.actions.inserting import room_for_bulk
-from ctxgc.actions.resend import Resent, catch_up
+from ctxgc.actions.resend import Resent, catch_up, screened_title
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summaries import override
 from ctxgc.actions.unpacking import unpack
 from ctxgc.engine.policy import DEFAULT_POLICY
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role
-from ctxgc.errors import BadInput, Refused
+from ctxgc.errors import BadInput, Purged, Refused
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.chain import chain
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.formats.sources import File, Source
 from ctxgc.formats.values import Conversation, Json, Skipped
 from ctxgc.models import Session, Summary, User
 from ctxgc.models.token import owning
 from ctxgc.queries.identity import keys_in_use, lock_owner
 from ctxgc.queries.lookups import get_policy
+from ctxgc.queries.purge.bans import IMPORTED, check_not_purged, conversations_banned, last_ban
+from ctxgc.queries.purge.screen import banned_strings
 
 # A transaction ends at either. It spares small conversations a commit each, and keeps other
 # writers waiting for about half a second.
@@ -117,6 +120,8 @@ def _read(
                 alone = False
                 yield _resent(file, held, importer, openings, alone=False)
             held = found
+    except Purged as error:
+        yield Unread.of(file, "", str(error), failed=True)
     except BadInput as error:
         yield Unread.of(file, error.place, error.cause, failed=not (held or file.optional))
     if held:
@@ -161,9 +166,12 @@ def _resent(
 
 def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imported | Unread]:
     owner, resents = importer.owner, [resent for _, resent in batch]
+    newest_ban = last_ban()
     prepared = _prepare_new(resents, owner)
     with room_for_bulk(), transaction.atomic():
         lock_owner(owner)
+        if last_ban() != newest_ban:  # a purge has come since they were screened
+            prepared = {}
         taken = keys_in_use(owner, [each.session.key for each in prepared.values()])
         new = {place: each for place, each in prepared.items() if each.session.key not in taken}
         found_all(list(new.values()))
@@ -177,12 +185,15 @@ def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imp
 def _prepare_new(batch: list[Resent], owner: User) -> dict[int, Founding]:
     """Those that can be made together, by their places. Counting them keeps no writer waiting."""
     known = keys_in_use(owner, [resent.key for resent in batch])
-    policy = cache(get_policy)
+    policy, strings, any_purged = cache(get_policy), banned_strings(), conversations_banned()
     prepared: dict[int, Founding] = {}
     for place, resent in enumerate(batch):
         if resent.key not in known and can_found(resent):
             with suppress(Refused):  # it is tried again by itself, and reported then
-                prepared[place] = prepare(resent, policy(resent.setup.policy or DEFAULT_POLICY))
+                if any_purged:
+                    check_not_purged(owner, resent.key, resent.hashes)
+                chosen = policy(resent.setup.policy or DEFAULT_POLICY)
+                prepared[place] = prepare(resent, chosen, strings)
         known.add(resent.key)
     return prepared
 
@@ -195,8 +206,11 @@ def _store(file: File, resent: Resent, new: Founding | None) -> Imported | Unrea
             caught = catch_up(resent)
             imported = Imported(caught.session, caught.added)
         _inherit_summary(imported.session, resent)
+    except Purged as error:
+        return Unread.of(file, "", str(error))  # its title was purged with it
     except Refused as error:
-        return Unread.of(file, shorten(resent.title, 60), str(error), failed=True)
+        title = screened_title(resent, banned_strings())
+        return Unread.of(file, shorten(title, 60), str(error), failed=True)
     return imported
 
 
@@ -208,14 +222,17 @@ def _unpack(archive: Archive, importer: Importer) -> Imported:
 
 
 def _inherit_summary(session: Session, resent: Resent) -> None:
-    summary = resent.conversation.summary
-    if summary and not session.summaries.filter(text=summary).exists():
+    if not resent.conversation.summary:
+        return
+    summary = scrub_own(resent.conversation.summary, banned_strings(session.id))
+    known = Q(text=summary) | Q(source=Summary.Source.INHERITED, purged=True)
+    if not session.summaries.filter(known).exists():
         override(session.id, summary, resent.actor, Summary.Source.INHERITED)
         session.refresh_from_db()
 
 
 def _key(known_by: object) -> str:
-    return "import:" + hashlib.sha256(dumps(known_by).encode()).hexdigest()
+    return IMPORTED + hashlib.sha256(dumps(known_by).encode()).hexdigest()
 
 
 def _place(file: File, conversation: Conversation, openings: Counter[str]) -> list[object]:

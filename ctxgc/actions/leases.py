@@ -44,11 +44,11 @@ def claim(job_id: int) -> Job | None:
     return Job.objects.filter(id=job_id, lease=lease).first() if lease else None
 
 
-def claim_next(model: type[Row]) -> tuple[Row, QuerySet[Row]] | None:
+def claim_next(model: type[Row], **which: object) -> tuple[Row, QuerySet[Row]] | None:
     """The oldest row that is due, and a query that finds it for as long as the lease is held."""
     rows = model._default_manager
     lapsed = Q(status=Job.Status.RUNNING, lease_until__lt=timezone.now())
-    due = rows.filter(Q(status=Job.Status.QUEUED) | lapsed)
+    due = rows.filter(Q(status=Job.Status.QUEUED) | lapsed, **which)
     for id in list(due.order_by("pk").values_list("pk", flat=True)):
         if lease := _take(due.filter(pk=id)):
             held = rows.filter(pk=id, lease=lease, status=Job.Status.RUNNING)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from django.db import transaction
 
@@ -15,7 +16,9 @@ from ctxgc.actions.sessions import Setup, create_session, reconfigure
 from ctxgc.actions.summaries import create_child
 from ctxgc.actions.writing import changing, collect_if_due, log_event
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.values import Kind
+from ctxgc.engine.values import Kind, Role
+from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.scrubbing import MARK, holds, scrub, scrub_own, scrub_together
 from ctxgc.formats.resent import instructing
 from ctxgc.formats.values import Conversation
 from ctxgc.models import Part, Run, Session
@@ -23,6 +26,8 @@ from ctxgc.models.token import Owner
 from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.purge.bans import check_not_purged, screened_key, system_digest
+from ctxgc.queries.purge.screen import banned_parts, banned_strings
 from ctxgc.queries.recent import recent_heap
 
 RESENT = "The source changed its system text"
@@ -63,6 +68,8 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
         match = closest(resent.owner, resent.key, hashes, lock=True)
     branches = match and not match.continues(hashes)
     parent = Match(get_session(match.session.id), match.shared) if match and branches else None
+    if parent or not match:
+        check_not_purged(resent.owner, resent.key, hashes)
     if parent:
         return _extend(create_branch(parent), resent, parent)
     return _extend(get_session(match.session.id, lock=True) if match else _new(resent), resent)
@@ -76,7 +83,7 @@ def _extend(locked: Session, resent: Resent, parent: Match | None = None) -> Cau
         if len(hashes) >= held:
             session.dialect = resent.conversation.dialect
             if not held or resent.conversation.envelope:
-                session.envelope = resent.conversation.envelope
+                session.envelope = scrub(resent.conversation.envelope, banned_strings(session.id))
             _revise_system_text(session, resent)
         heap = recent_heap(session)
         if len(hashes) >= held > 0:
@@ -99,18 +106,29 @@ def _store_up_to_events(session: Session, heap: Heap, resent: Resent) -> Heap:
     for event in events[min(logged, sum(event.after == held for event in events)) :]:
         store(session, messages[session.message_count : event.after], heap)
         collect_if_due(session)
-        log_event(session, Cause(Run.Kind.COMPACTION, resent.actor, event.text))
+        # A new branch is told again of compactions, which may speak of a part purged since.
+        retold = not session.version and banned_parts(session)
+        note = MARK if retold else scrub_own(event.text, banned_strings(session.id))
+        log_event(session, Cause(Run.Kind.COMPACTION, resent.actor, note))
         heap = heap_to_send(session)
     return heap
 
 
 def _new(resent: Resent) -> Session:
-    setup, columns = replace(resent.setup, title=resent.title), resent.columns
+    strings = banned_strings(resent.parent)
+    setup = replace(resent.setup, title=screened_title(resent, strings))
+    columns = {"key": screened_key(resent.key, strings), **resent.columns}
     if resent.parent:
-        return create_child(
-            resent.parent, resent.owner, resent.actor, setup, key=resent.key, **columns
-        )
-    return create_session(resent.owner, setup, key=resent.key, **columns)
+        return create_child(resent.parent, resent.owner, resent.actor, setup, **columns)
+    return create_session(resent.owner, setup, **columns)
+
+
+def screened_title(resent: Resent, strings: Finder) -> str:
+    """It may be an opening that was cut in the middle of a string, so that is searched first."""
+    if strings.traces and "…" in resent.title:
+        asked = (r for r in resent.conversation.messages if r.message.role is Role.USER)
+        holds([received.raw for received in islice(asked, 3)], strings)
+    return str(scrub_own(resent.title, strings))
 
 
 def _revise_system_text(session: Session, resent: Resent) -> None:
@@ -130,7 +148,20 @@ def changed_system_text(session: Session, resent: Resent) -> dict[int, str]:
         if len(new) != len(parts):
             new = ["\n\n".join(new), *[""] * len(parts)][: len(parts)]
         texts |= {p.number: text for p, text in zip(parts, new, strict=True) if text != _sent(p)}
-    return texts
+    return _screened_system_text(session, texts) if texts else texts
+
+
+def _screened_system_text(session: Session, texts: dict[int, str]) -> dict[int, str]:
+    """A purged part stays so whatever its source now says, and a purged string is no change."""
+    strings, banned = banned_strings(session.id), banned_parts(session)
+    if not (strings.traces or banned):
+        return texts
+    parts = session.parts.filter(number__in=texts).select_related("message").order_by("number")
+    return {
+        part.number: text
+        for part, text in zip(parts, scrub_together([*texts.values()], strings), strict=True)
+        if text != _sent(part) and system_digest(part.message.number, part.block) not in banned
+    }
 
 
 def _sent(part: Part) -> str:

@@ -11,6 +11,8 @@ DEFAULTS = {
     "ctxgc.sweep_sessions": ("Compress sessions that are idle or over a trigger", 60),
     "ctxgc.import_uploads": ("Resume imports that were left unfinished", 10),
     "ctxgc.run_experiments": ("Resume the lab's experiments that were left unfinished", 10),
+    "ctxgc.run_purges": ("Go on with purges that are unfinished", 5),
+    "ctxgc.expire_sessions": ("Purge sessions that are older than CTXGC_RETENTION_DAYS", 3_600),
     "ctxgc.write_files": ("Write summary.md and history.md", 15),
 }
 

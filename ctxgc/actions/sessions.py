@@ -13,13 +13,16 @@ from ctxgc.actions.writing import adopt_policy, note_size, run_plan, writing
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
+from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.scrubbing import scrub, scrub_own
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
-from ctxgc.models import Policy, Run, Session
+from ctxgc.models import Ban, Policy, Run, Session
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.heap import empty_heap, model_of
 from ctxgc.queries.lookups import get_policy, get_session
+from ctxgc.queries.purge.screen import banned_strings
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,13 @@ class Setup:
         return replace(other, **own)
 
 
+def screened_setup(setup: Setup, strings: Finder) -> Setup:
+    """Without the strings that have been purged."""
+    if not strings.traces:
+        return setup
+    return replace(setup, title=scrub_own(setup.title, strings), tools=scrub(setup.tools, strings))
+
+
 def setup_of(session: Session) -> Setup:
     return Setup(
         title=session.title,
@@ -54,11 +64,24 @@ def setup_of(session: Session) -> Setup:
 
 def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Session:
     """`fields` are the columns that only a session's maker sets, such as its key and parent."""
+    parent = fields.get("parent")
+    setup = screened_setup(setup, banned_strings(parent and parent.id))
     session = new_session(owner, setup, get_policy(setup.policy or DEFAULT_POLICY), **fields)
     heap = empty_heap(session)
     note_size(session, heap, lay_out(heap))
     session.save(force_insert=True)
+    if session.parent_id:
+        inherit_bans(session)
     return session
+
+
+def inherit_bans(child: Session) -> None:
+    """What was purged from a session is kept out of its branches and sub-agents too."""
+    bans = Ban.objects.filter(session=child.parent_id).exclude(purge__bans__session=child)
+    if child.relation != Session.Relation.BRANCH:
+        bans = bans.filter(kind=Ban.Kind.STRING)
+    rows = bans.values("purge_id", "kind", "digest", "size", "shape")
+    Ban.objects.bulk_create((Ban(session=child, **row) for row in rows), batch_size=100)
 
 
 def new_session(owner: Owner, setup: Setup, policy: Policy, **fields: Any) -> Session:
@@ -96,6 +119,8 @@ def switch_policy(session_id: str, name: str, actor: Actor) -> bool:
 def reconfigure(session: Session, setup: Setup, actor: Actor) -> Run | None:
     """Changes a session that is locked. The caller still has to collect if that is due."""
     tools, meter = session.tools, model_of(session).meter
+    if setup.title or (setup.tools and setup.tools != tools):
+        setup = screened_setup(setup, banned_strings(session.id))
     _assign(session, setup)
     if {**session.policy.settings, **session.overrides} != session.settings:
         session.review_at = timezone.now()

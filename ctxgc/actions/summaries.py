@@ -56,6 +56,8 @@ def revert(session_id: str, number: int, actor: Actor) -> Run | None:
     """Goes back to a version. What it does not cover returns to the payload, as room allows."""
     with writing(session_id) as session:
         summary, before = get_summary(session, number), _take_over(session)
+        if summary.purged:
+            raise Refused(f"version {number} has been purged")
         if summary.stale and actor.kind is ActorKind.AGENT:
             raise Refused(f"version {number} quotes what has been pruned or edited since")
         make_newest(session, summary)

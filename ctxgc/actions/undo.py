@@ -22,7 +22,8 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
     with writing(session_id) as session:
         run = undoable_run(session)
         if run is None:
-            raise Refused("there is no run to undo")
+            purged = session.runs.filter(kind=Run.Kind.PURGE).exists()
+            raise Refused("there is no run to undo" + " since the purge, which is final" * purged)
         if expected is not None and run.number != expected:
             raise Refused(f"run {expected} is no longer the newest; run {run.number} is")
         if actor.kind is ActorKind.AGENT:
@@ -68,4 +69,5 @@ def _restore_summary(session: Session, run: Run, changed: list[int]) -> None:
     withdraw(session, changed)
     if run.summary_before is not None:
         session.rebuilding = False
-        make_newest(session, session.summaries.filter(number=run.summary_before).first())
+        versions = session.summaries.filter(purged=False)
+        make_newest(session, versions.filter(number=run.summary_before).first())

@@ -24,6 +24,7 @@ from ctxgc.models import Policy, Session, User
 from ctxgc.queries.archive import TABLES, archived_fields, table_name
 from ctxgc.queries.lookups import BATCH, batches, get_policy
 from ctxgc.queries.payload import next_payload
+from ctxgc.queries.purge.screen import screened_archive
 
 _MODELS = {table_name(model): model for model in TABLES}
 # For each table, the id here of each id in the archive.
@@ -35,15 +36,17 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     """The session, and how many messages were added: none if it is here already."""
     policy = _columns(Policy, next(archive.rows, None))
     columns = _columns(Session, next(archive.rows, None))
+    own = columns.get("id", "")
     columns["id"], present = _id_for(columns)
     if present:
         return present, 0
+    rows = screened_archive(own, columns, archive.rows)
     pointers = {name: columns.pop(name, None) for name in ("summary", "last_run")}
     ids: Ids = defaultdict(dict)
     try:
         session = _session(columns, policy, owner)
-        for table, rows in groupby(archive.rows, lambda row: row.table):
-            _insert(session, table, rows, ids)
+        for table, its_rows in groupby(rows, lambda row: row.table):
+            _insert(session, table, its_rows, ids)
     except (IntegrityError, DataError, OverflowError):
         raise BadInput("the archive's rows contradict each other") from None
     for name, id in pointers.items():

@@ -57,7 +57,7 @@ class ActionForm(forms.ModelForm[Row]):
 
 
 class LargeAdmin(admin.ModelAdmin[Row]):
-    """Rows that only `actions` writes: none is added, deleted or saved here."""
+    """Rows that only `actions` writes: none is added, deleted or saved by Django."""
 
     paginator = CappedPaginator
     show_full_result_count = False

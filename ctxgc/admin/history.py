@@ -25,6 +25,7 @@ from ctxgc.admin.base import (
     link,
     verbatim,
 )
+from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
 from ctxgc.models import Message, Part, Run
@@ -35,7 +36,7 @@ MOST_CHARS = 200_000
 MOST_LISTED = 50
 
 
-class StatesAdmin(SessionRowAdmin[Row]):
+class StatesAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
     actions = ["pin", "prune", "release"]
 
     def view_on_site(self, row: Any) -> str:

@@ -13,7 +13,8 @@ from ctxgc.actions.collect import collect
 from ctxgc.actions.filing import read_tags, retag, set_archived
 from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.sessions import Setup, configure
-from ctxgc.admin.base import ActionForm, LargeAdmin, act_on, actor_of, link
+from ctxgc.admin.base import ActionForm, act_on, actor_of, link
+from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
@@ -67,7 +68,7 @@ class SessionForm(ActionForm[Session]):
 
 
 @admin.register(Session)
-class SessionAdmin(LargeAdmin[Session]):
+class SessionAdmin(PurgingAdmin[Session]):
     form = SessionForm
     heavy = ("tools", "envelope")
     ordering = ["-updated"]

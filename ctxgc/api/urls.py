@@ -9,7 +9,7 @@ from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
-from ctxgc.api import collecting, history, log, sessions, summaries, tools, wire
+from ctxgc.api import collecting, history, log, purges, sessions, summaries, tools, wire
 from ctxgc.errors import Refused
 from ctxgc.outages import advice, report_outage
 
@@ -37,7 +37,7 @@ api = NinjaAPI(
     parser=wire.ObjectParser(),
     docs=_Docs(settings={"validatorUrl": None}),
 )
-for _module in (sessions, history, collecting, summaries, log, tools):
+for _module in (sessions, history, collecting, summaries, log, purges, tools):
     api.add_router("", _module.router)
 for _error in (Refused, ValidationError, HttpError, RequestDataTooBig):
     api.add_exception_handler(_error, wire.answer_error)

@@ -21,7 +21,7 @@ _ROLES = {role.value: role for role in Role} | {
     **dict.fromkeys(("observation", "function_response", "tool_response", "ipython"), Role.TOOL),
 }
 # Fields that OpenAI-compatible providers put reasoning in.
-_REASONING = {
+REASONING = {
     "reasoning_content": Seal.NONE,
     "reasoning": Seal.NONE,
     "reasoning_details": Seal.ENCRYPTED,
@@ -105,7 +105,7 @@ def _content(fields: Json, dialect: Dialect) -> Iterator[Part]:
 
 
 def _take_thoughts(fields: Json) -> Iterator[Part]:
-    for key, seal in _REASONING.items():
+    for key, seal in REASONING.items():
         if value := fields.get(key):
             fields[key] = None
             if not seal and isinstance(value, str):

@@ -8,6 +8,7 @@ from ctxgc.models.job import Job
 from ctxgc.models.lab import Experiment, Quote, Subject, Trial
 from ctxgc.models.log import Clearing, Fact, Ledger, Record, Run
 from ctxgc.models.policy import Policy
+from ctxgc.models.purge import Ban, Purge
 from ctxgc.models.search import Passage, Shelf
 from ctxgc.models.session import Session
 from ctxgc.models.summary import Memory, Span, Summary
@@ -17,6 +18,7 @@ from ctxgc.models.upload import Upload
 from ctxgc.models.user import LoginLink, User
 
 __all__ = [
+    "Ban",
     "Call",
     "Clearing",
     "Endpoint",
@@ -34,6 +36,7 @@ __all__ = [
     "Passage",
     "Policy",
     "Preset",
+    "Purge",
     "Quote",
     "Receipt",
     "Record",

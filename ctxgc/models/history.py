@@ -1,4 +1,4 @@
-"""The history: appended to, and never rewritten. A `number` is an id as users see it."""
+"""The history: appended to, and rewritten only by a purge. A `number` is an id as users see it."""
 
 from django.db import models
 from django.db.models import Q

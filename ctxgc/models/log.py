@@ -53,6 +53,7 @@ class Run(models.Model):
         FAILURE = "failure", "Summary failure"
         UNDO = "undo"
         COMPACTION = "compaction", "Compaction by the agent’s tool"
+        PURGE = "purge"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="runs", db_index=False)
     number = models.PositiveIntegerField()

@@ -41,6 +41,7 @@ class Session(models.Model):
     created = models.DateTimeField(default=timezone.now)
     updated = models.DateTimeField(default=timezone.now)
     archived = models.BooleanField(default=False)  # until its next message
+    purging = models.BooleanField(default=False)  # its rows are being deleted
 
     # The catalogue's facts are copied here, so that no upgrade can change a payload between runs.
     model = AnyTextField(blank=True)

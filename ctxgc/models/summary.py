@@ -26,6 +26,7 @@ class Summary(models.Model):
     author = AnyTextField()  # a model's name, or a person's
     created = models.DateTimeField(default=timezone.now)
     stale = models.BooleanField(default=False)  # something that it covers was edited or pruned
+    purged = models.BooleanField(default=False)  # it was made from what was purged, and is empty
     tokens = models.PositiveIntegerField()
     input_tokens = models.PositiveIntegerField(default=0)
     output_tokens = models.PositiveIntegerField(default=0)

@@ -6,7 +6,7 @@ from django.db.models import Q, QuerySet
 
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import Forbidden, NotFound, Unauthenticated
-from ctxgc.models import Session, Token
+from ctxgc.models import Session, Token, User
 from ctxgc.queries.identity import newest_with_key
 from ctxgc.queries.lookups import get_session
 
@@ -35,6 +35,15 @@ def get_token(name: str) -> Token:
 def check_may_write(token: Token) -> None:
     if token.role == Token.Role.VIEWER:
         raise Forbidden("a viewer's token can only read")
+
+
+def check_may_purge(who: User | Token, *, everywhere: bool = False) -> None:
+    """An operator may purge within sessions that are named. All sessions at once take an admin."""
+    user = who.user if isinstance(who, Token) else who
+    if not (who.role == Token.Role.OPERATOR if isinstance(who, Token) else who.can_operate):
+        raise Forbidden("only an operator can purge")
+    if everywhere and not user.is_staff:
+        raise Forbidden("this takes an admin, or an operator's token that an admin made")
 
 
 def visible_sessions(token: Token) -> QuerySet[Session]:

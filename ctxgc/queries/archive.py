@@ -25,7 +25,7 @@ TABLES: dict[type[Model], str] = {
     models.FormerValue: "session",
 }
 # Columns that mean something only in the installation that holds them.
-_LOCAL = ("session", "owner", "token", "policy", "files_version", "version", "observed")
+_LOCAL = ("session", "owner", "token", "policy", "files_version", "version", "observed", "purging")
 
 
 def table_name(model: type[Model]) -> str:

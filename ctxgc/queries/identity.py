@@ -10,6 +10,7 @@ from ctxgc.engine.bisection import last_true
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
+from ctxgc.queries.purge.bans import veiled
 
 LONGEST_KEY = 200
 # A client's request usually adds no more than this to what is stored.
@@ -36,7 +37,7 @@ def stored_key(key: str) -> str:
 def newest_with_key(key: str, token: Token | None = None) -> str | None:
     """A key follows its newest branch."""
     sessions = token.sessions.all() if token else Session.objects.all()
-    keyed = sessions.filter(key=stored_key(key)).exclude(key="").order_by("-appended")
+    keyed = sessions.filter(key__in=_forms(stored_key(key))).exclude(key="").order_by("-appended")
     return keyed.values_list("id", flat=True).first()
 
 
@@ -51,7 +52,8 @@ def closest(owner: Owner, key: str, hashes: Sequence[str], *, lock: bool = False
     With `lock`, the match holds until the transaction ends.
     """
     while True:
-        match = _closest(Session.objects.filter(**owning(owner), key=key), hashes, keyed=bool(key))
+        sessions = Session.objects.filter(**owning(owner), key__in=_forms(key))
+        match = _closest(sessions, hashes, keyed=bool(key))
         if not (lock and match) or still_matches(match):
             return match
 
@@ -65,6 +67,10 @@ def still_matches(match: Match) -> bool:
 
 def lock_owner(owner: Owner) -> None:
     list(type(owner).objects.select_for_update(no_key=True).filter(id=owner.id).values_list("id"))
+
+
+def _forms(key: str) -> list[str]:
+    return [key, veiled(key)] if key else [key]
 
 
 def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool) -> Match | None:

@@ -24,9 +24,8 @@ def batches(items: Iterable[T]) -> Iterator[list[T]]:
 
 def session_with(id: str) -> QuerySet[Session]:
     """What can't be an id is kept from the database, which may refuse it."""
-    return (
-        Session.objects.filter(id=id) if id.isascii() and id.isalnum() else Session.objects.none()
-    )
+    sessions = Session.objects.filter(purging=False)
+    return sessions.filter(id=id) if id.isascii() and id.isalnum() else sessions.none()
 
 
 def no_session(id: str) -> NotFound:

@@ -14,9 +14,14 @@ def in_force(session: Session) -> QuerySet[Run]:
 
 
 def undoable_run(session: Session) -> Run | None:
-    """Of a settings change only what it collected is undone; a late prune goes with its cause."""
+    """Of a settings change only what it collected is undone; a late prune goes with its cause.
+
+    A purge is never undone, and so neither is anything before it.
+    """
     runs = in_force(session).exclude(kind=Run.Kind.SETTINGS, record_count=0)
-    return runs.exclude(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE).first()
+    run = runs.exclude(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE).first()
+    purges = session.runs.filter(kind=Run.Kind.PURGE)
+    return None if run is None or purges.filter(number__gte=run.number).exists() else run
 
 
 def logged_runs(session: Session | None = None) -> QuerySet[Run]:

@@ -8,9 +8,9 @@ from django.conf import settings
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
 
 # Summaries wait on a model, so threads serve them well. Two are kept for the scheduled tasks,
-# one for imports and one for the lab.
-THREADS = 10
-SUMMARIES_AT_ONCE = THREADS - 4
+# and one each for imports, the lab and purges.
+THREADS = 11
+SUMMARIES_AT_ONCE = THREADS - 5
 
 app = Celery("ctxgc", include=["ctxgc.tasks.summaries", "ctxgc.tasks.upkeep", "ctxgc.tasks.queues"])
 app.conf.update(

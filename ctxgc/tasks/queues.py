@@ -1,4 +1,4 @@
-"""Work that waits in a table: imports, and the lab's experiments.
+"""Work that waits in a table: imports, the lab's experiments, and purges.
 
 Each also runs on a schedule, for what a broker lost or a worker left unfinished.
 """
@@ -10,12 +10,13 @@ from typing import Any
 
 from kombu.exceptions import OperationalError
 
+from ctxgc.actions.purge.work import run_next_purge
 from ctxgc.actions.trials import run_next_experiment
 from ctxgc.actions.uploads import import_next_upload
 from ctxgc.tasks.app import app
 
 # One of each at a time, so that they leave threads and the database to everything else.
-_importing, _experimenting = threading.Lock(), threading.Lock()
+_importing, _experimenting, _purging = threading.Lock(), threading.Lock(), threading.Lock()
 
 
 @app.task(name="ctxgc.import_uploads")
@@ -26,6 +27,11 @@ def import_uploads() -> None:
 @app.task(name="ctxgc.run_experiments")
 def run_experiments() -> None:
     _drain(_experimenting, run_next_experiment)
+
+
+@app.task(name="ctxgc.run_purges")
+def run_purges() -> None:
+    _drain(_purging, run_next_purge)
 
 
 def send_uploads(**_: Any) -> None:

@@ -3,6 +3,7 @@
 import socket
 
 from ctxgc.actions import files, sweep
+from ctxgc.actions.purge import retention
 from ctxgc.actions.workers import note_alive
 from ctxgc.tasks.app import app
 
@@ -20,6 +21,11 @@ def heartbeat() -> None:
 @app.task(name="ctxgc.sweep_sessions")
 def sweep_sessions() -> None:
     sweep.sweep_sessions()
+
+
+@app.task(name="ctxgc.expire_sessions")
+def expire_sessions() -> None:
+    retention.expire_sessions()
 
 
 @app.task(name="ctxgc.write_files")

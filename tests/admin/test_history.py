@@ -112,9 +112,9 @@ def test_editing_the_newest_summary_makes_a_version(admin, session):
     assert "All went well." not in sent_text(session)
 
 
-def test_neither_history_nor_the_log_can_be_deleted(admin, session):
+def test_neither_a_summary_nor_the_log_can_be_deleted(admin, session):
     summarize(session)
-    run, first = session.last_run, part(session, 1)
-    for row in (session, first, first.message, session.summary, run):
+    run = session.last_run
+    for row in (session.summary, run):
         assert admin.post(address(row, "delete"), {"post": "yes"}).status_code == 403
     assert admin.post(address(run), {"note": "Forged"}).status_code == 403

@@ -1,0 +1,1 @@
+"""Purging: the one kind of write that destroys."""

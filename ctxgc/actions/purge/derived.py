@@ -1,0 +1,114 @@
+"""What was made from a part, and may hold a piece or a paraphrase of it. For locked sessions."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+
+from ctxgc.actions.coverage import mark_stale
+from ctxgc.actions.indexing import index_summary
+from ctxgc.engine import heap, values
+from ctxgc.engine.hints import hint_for
+from ctxgc.engine.ledger import forget
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.stubs import clip, mask
+from ctxgc.engine.tokens import Meter
+from ctxgc.engine.values import Fate, Kind, Reason
+from ctxgc.formats.purge.finder import folded
+from ctxgc.formats.purge.scrubbing import MARK
+from ctxgc.models import Fact, Part, Record, Session, Summary, Upload
+from ctxgc.queries.heap import empty_heap, model_of, whole_messages
+from ctxgc.queries.lookups import batches
+from ctxgc.queries.purge.holdings import admin_entries
+
+# The lengths to which an opening is cut for a title: by the proxy, and by an import.
+_TITLE_CHARS = (80, 60)
+
+
+def restub(session: Session, changed: Collection[int]) -> int:
+    """Makes the hints and stubs of these parts' groups again, former ones too."""
+    meter, count = model_of(session).meter, 0
+    groups = session.parts.filter(number__in=changed).values("group")
+    rows = session.parts.filter(group__in=groups)
+    parts = {part.id: part for message in whole_messages(rows) for part in message.parts}
+    for row in rows.defer("text", "body"):
+        part = parts[row.number]
+        call = parts[part.group] if part.group != part.id else None
+        part = replace(part, hint=hint_for(part, call))
+        Part.objects.filter(id=row.id).update(hint=part.hint)
+        for holder in (row, *Record.objects.filter(part=row).exclude(stub="")):
+            if holder.stub and (part.id in changed or holder.fate == Fate.MASKED):
+                stub = _stub(part, holder.placement, meter)
+                count += stub != holder.stub
+                holder.stub, holder.stub_tokens = stub, meter.count_as(part, stub)
+                holder.save(update_fields=["stub", "stub_tokens"])
+    return count
+
+
+def _stub(part: values.Part, old: values.Placement, meter: Meter) -> str:
+    if old.fate is not Fate.CLIPPED:
+        return mask(part, meter, old.reason).stub
+    if meter.count_as(part, part.text) <= old.tokens:
+        return part.text or MARK
+    return clip(part, meter, old.reason or Reason.OVERSIZED, old.tokens).stub
+
+
+def erase_summaries(session: Session, ids: Collection[int], *, by_hand_too: bool) -> list[str]:
+    """Empties these versions and those that were made from them. Returns what they said."""
+    texts: list[str] = []
+    for batch in batches(mark_stale(session, ids)):
+        versions = session.summaries.filter(id__in=batch, purged=False)
+        if not by_hand_too:
+            versions = versions.exclude(source=Summary.Source.MANUAL)
+        texts += versions.values_list("text", flat=True)
+        for version in list(versions):
+            version.text, version.tokens, version.purged = "", 0, True
+            version.save()
+            version.passages.all().delete()
+            index_summary(session, version)
+    return texts
+
+
+def forget_names(session: Session, names: set[str], strings: Collection[str]) -> Counter[str]:
+    """These names go, and any that is a piece of one of them or of a string, or holds a string."""
+    lost, places = "\n".join(names), Counter[str]()
+
+    def gone(name: str) -> bool:
+        plain = folded(name)
+        return name in lost or any(plain in string or string in plain for string in strings)
+
+    empty = empty_heap(session)
+    for id in list(session.ledgers.values_list("id", flat=True)):
+        row = session.ledgers.get(id=id)
+        if going := "\n".join(name for name, _ in row.names if gone(name)):
+            old = heap.Ledger(row.text, row.tokens, tuple(map(tuple, row.names)), row.turn)
+            new = forget(empty.noting(heap.Notes(old)), [values.Part(Kind.TEXT, going)])
+            row.text, row.tokens, row.names = new.text, new.tokens, new.names
+            row.save()
+            places["ledgers"] += 1
+    facts = Fact.objects.filter(run__session=session)
+    for batch in batches([id for id, name in facts.values_list("id", "name") if gone(name)]):
+        places["facts"] += Fact.objects.filter(id__in=batch).delete()[0]
+    return places
+
+
+def retitle(session: Session, old: str, new: str) -> bool:
+    """For a title that was cut from a part's text."""
+    for length in _TITLE_CHARS if old != new else ():
+        opening = shorten(old, length)
+        if opening and f": {session.title}".endswith(f": {opening}"):
+            before = session.title
+            session.title = before.removesuffix(opening) + shorten(new, length)
+            copy_title(session.id, session.title)
+            return session.title != before
+    return False
+
+
+def copy_title(session_id: str, title: str) -> None:
+    """The admin's log and the reports on uploads name a session by its title at the time."""
+    admin_entries(session_id).update(object_repr=shorten(title, 200) or session_id)
+    for upload in Upload.objects.filter(sessions__contains=session_id):
+        entries = [
+            entry | {"title": shorten(title, 200)} if entry["id"] == session_id else entry
+            for entry in upload.sessions
+        ]
+        Upload.objects.filter(id=upload.id).update(sessions=entries)

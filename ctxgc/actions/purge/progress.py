@@ -1,0 +1,51 @@
+"""A purge under way: its lease, its time, and the count of what it has changed."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from ctxgc.actions.leases import LeaseLost
+from ctxgc.actions.purge.rewriting import Rewrite, rewriting
+from ctxgc.models import Purge, Run
+
+
+@dataclass(slots=True)
+class Progress:
+    purge: Purge
+    held: QuerySet[Purge]
+    over: threading.Event
+    deadline: float
+
+    def go_on(self) -> None:
+        """Between two transactions. The purge is handed back if it has to stop here."""
+        if self.over.is_set() or time.monotonic() > self.deadline:
+            raise LeaseLost
+
+    def save(self, **columns: object) -> None:
+        if not self.held.update(**columns):
+            raise LeaseLost
+        vars(self.purge).update(columns)
+
+    def add(self, places: Counter[str], sessions: int = 0) -> None:
+        """In the transaction that changed them, so that each is counted once."""
+        self.save(
+            places=dict(Counter(self.purge.places) + places),
+            session_count=self.purge.session_count + sessions,
+            attempts=1,
+        )
+
+    @contextmanager
+    def rewriting(self, session_id: str) -> Iterator[Rewrite]:
+        runs = Run.objects.filter(session=session_id, kind=Run.Kind.PURGE, note=str(self.purge))
+        with transaction.atomic():
+            first = not runs.exists()
+            with rewriting(session_id, self.purge) as rewrite:
+                yield rewrite
+            if +rewrite.places:
+                self.add(rewrite.places, first)

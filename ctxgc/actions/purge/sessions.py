@@ -1,0 +1,83 @@
+"""Purging sessions. Each is shut at once, and its rows are then deleted a few at a time."""
+
+from collections import Counter
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+
+from ctxgc import models
+from ctxgc.actions.files import delete_files
+from ctxgc.actions.purge.derived import copy_title
+from ctxgc.actions.purge.progress import Progress
+from ctxgc.formats.purge.scrubbing import MARK
+from ctxgc.models import Ban, Job, Purge, Session
+from ctxgc.models.job import ACTIVE
+from ctxgc.queries.purge.bans import conversation_digests
+from ctxgc.queries.purge.holdings import noun_of
+
+ROWS_AT_ONCE = 300
+
+
+def shut(purge: Purge, sessions: list[Session]) -> None:
+    """For sessions that are locked. From now on they are not found, and match no history."""
+    for session in sessions:
+        Session.objects.filter(id=session.id).update(
+            purging=True,
+            archived=True,
+            title=MARK,
+            key=f"purging:{session.id}",
+            parent_key="",
+            tags=[],
+            review_at=None,
+            summary=None,
+            last_run=None,
+            version=F("version") + 1,
+        )
+        session.jobs.filter(status__in=ACTIVE).update(status=Job.Status.CANCELLED)
+    for session in sessions:
+        others = Session.objects.filter(owner=session.owner_id, token=None, key=session.key)
+        digests = conversation_digests(
+            session, expired=purge.kind == Purge.Kind.RETENTION, alone=not others.exists()
+        )
+        Ban.objects.bulk_create(
+            Ban(purge=purge, kind=Ban.Kind.CONVERSATION, digest=digest) for digest in digests
+        )
+
+
+def delete_session(session_id: str, progress: Progress) -> None:
+    if (session := Session.objects.filter(id=session_id).only("id").first()) is None:
+        return
+    for rows in _contents(session):
+        while ids := list(rows.order_by("-pk").values_list("pk", flat=True)[:ROWS_AT_ONCE]):
+            progress.go_on()
+            with transaction.atomic():
+                _, deleted = rows.model._base_manager.filter(pk__in=ids).only("pk").delete()
+                if rows.model is not models.Passage:
+                    progress.add(Counter({noun_of(rows.model): deleted[rows.model._meta.label]}))
+    delete_files(session_id)
+    with transaction.atomic():
+        copy_title(session_id, MARK)
+        # One that an import joined to it since has a history of its own.
+        session.children.update(parent=None, relation="")
+        session.delete()
+        progress.add(Counter(sessions=1), sessions=1)
+
+
+def _contents(session: Session) -> list[QuerySet[Any]]:
+    """The tables that can be large, each before those that it refers to. The rest go with it."""
+    shelf = models.Shelf.objects.filter(session=session).first()
+    return [
+        models.Passage.objects.filter(id__range=shelf.ids if shelf else (0, 0)),
+        models.Fact.objects.filter(run__session=session),
+        models.Record.objects.filter(run__session=session),
+        session.runs.all(),
+        session.ledgers.all(),
+        session.memories.all(),
+        session.summaries.all(),
+        session.parts.all(),
+        session.messages.all(),
+        session.exchanges.all(),
+        session.receipts.all(),
+        session.former_values.all(),
+    ]

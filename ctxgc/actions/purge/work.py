@@ -1,0 +1,180 @@
+"""Carrying a purge out, stage by stage. One that is cut short goes on from where it was.
+
+A string is found by its keyed hash, so a worker can go on with a purge that it was never told.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+from django.db import connection, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from ctxgc.actions.files import rewrite_files
+from ctxgc.actions.leases import MOST_ATTEMPTS, LeaseLost, claim_next, keeping_lease
+from ctxgc.actions.purge.disk import wipe
+from ctxgc.actions.purge.parts import purge_parts_in
+from ctxgc.actions.purge.progress import Progress
+from ctxgc.actions.purge.sessions import delete_session
+from ctxgc.actions.purge.strings import purge_string_elsewhere, purge_string_in
+from ctxgc.actions.sessions import inherit_bans
+from ctxgc.actions.trials import run_next_experiment
+from ctxgc.actions.uploads import import_next_upload
+from ctxgc.errors import NotFound, Refused
+from ctxgc.models import Experiment, Job, Purge, Run, Session, Token, Upload, User
+from ctxgc.models.job import ACTIVE
+from ctxgc.models.token import Owner
+from ctxgc.queries.identity import lock_owner
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.purge.bans import finder_of
+from ctxgc.queries.purge.family import with_descendants
+from ctxgc.queries.workers import worker_is_up
+
+logger = logging.getLogger(__name__)
+
+# How long a request works on its purge before it leaves the rest to a worker.
+REQUEST_SECONDS = 5
+Stage = Callable[[], None]
+
+
+def carry_out(purge: Purge, *, seconds: float = math.inf, string: str = "") -> Purge:
+    """Does the work here, for at most `seconds` if a worker is up to go on with it.
+
+    Knowing the `string` lets it find pieces of it before it has come across the whole.
+    """
+    deadline = time.monotonic() + (seconds if worker_is_up() else math.inf)
+    while purge.active and time.monotonic() < deadline:
+        if claimed := claim_next(Purge, pk=purge.id):
+            _attempt(*claimed, deadline, string)
+        else:
+            time.sleep(0.2)
+        purge.refresh_from_db()
+    return purge
+
+
+def run_next_purge() -> bool:
+    """Whether another may be waiting."""
+    claimed = claim_next(Purge)
+    return claimed is not None and _attempt(*claimed, math.inf)
+
+
+def _attempt(purge: Purge, held: QuerySet[Purge], deadline: float, string: str = "") -> bool:
+    error = ""
+    try:
+        if purge.attempts > MOST_ATTEMPTS:
+            raise Refused("the worker died each time that it came to the same place")
+        with keeping_lease(held) as over:
+            progress = Progress(purge, held, over, deadline)
+            for stage in _stages(progress, string)[purge.stage :]:
+                stage()
+                progress.save(stage=purge.stage + 1, reached="")
+    except (LeaseLost, KeyboardInterrupt) as stop:
+        handed_back = held.update(status=Job.Status.QUEUED, attempts=0)
+        if isinstance(stop, KeyboardInterrupt):
+            raise
+        return not handed_back
+    except Refused as refusal:
+        error = str(refusal)
+    except Exception as fault:
+        # Only where it happened is logged: an error's own text may quote what is being purged.
+        muted = RuntimeError(type(fault).__name__).with_traceback(fault.__traceback__)
+        logger.error("%s broke off", purge, exc_info=muted)
+        if purge.attempts < MOST_ATTEMPTS:
+            held.update(status=Job.Status.QUEUED)
+            return False
+        error = f"an internal error ({type(fault).__name__}); see the log"
+    status = Job.Status.FAILED if error else Job.Status.DONE
+    held.update(status=status, error=error, finished=timezone.now())
+    return True
+
+
+def _stages(progress: Progress, string: str) -> list[Stage]:
+    purge = progress.purge
+    last: list[Stage] = [partial(_wipe, progress)]
+    if purge.kind in (Purge.Kind.SESSIONS, Purge.Kind.RETENTION):
+        return [partial(_delete_sessions, progress), *last]
+    last.insert(0, partial(_rewrite_files, progress))
+    finder = finder_of(purge.bans.all())
+    finder.find(string)
+    act: Callable[[str], None] = partial(purge_string_in, finder=finder, progress=progress)
+    if purge.kind == Purge.Kind.PARTS:
+        act = partial(purge_parts_in, progress=progress)
+    # Each has a second walk: a child that was made meanwhile may have its parent's old text.
+    if purge.sessions:
+        return [
+            partial(_walk, progress, act, lambda: purge.sessions),
+            partial(_walk, progress, act, lambda: _latecomers(purge)),
+            *last,
+        ]
+    late = Session.objects.filter(updated__gte=purge.created).exclude(parent=None)
+    elsewhere = partial(purge_string_elsewhere, finder, progress)
+    return [
+        _let_founders_finish,
+        elsewhere,  # first too, since a session takes its policy's text again with each write
+        partial(_walk, progress, act, lambda: _ids(Session.objects.all())),
+        partial(_walk, progress, act, lambda: _ids(late)),
+        partial(_see_files_through, progress),
+        elsewhere,
+        *last,
+    ]
+
+
+def _latecomers(purge: Purge) -> list[str]:
+    family = with_descendants(purge.sessions, branches_only=purge.kind == Purge.Kind.PARTS)
+    for id in (late := family[len(purge.sessions) :]):
+        with suppress(NotFound):
+            inherit_bans(get_session(id))
+    return late
+
+
+def _ids(sessions: QuerySet[Session]) -> list[str]:
+    return list(sessions.values_list("id", flat=True))
+
+
+def _walk(progress: Progress, act: Callable[[str], None], ids: Callable[[], Iterable[str]]) -> None:
+    for id in sorted(id for id in ids() if id > progress.purge.reached):
+        with suppress(NotFound):  # another purge has taken it
+            act(id)
+        progress.save(reached=id, attempts=1)
+        progress.go_on()
+
+
+def _delete_sessions(progress: Progress) -> None:
+    for id in reversed(progress.purge.sessions):
+        delete_session(id, progress)
+
+
+def _let_founders_finish() -> None:
+    """A session that was being made when the ban came can't be seen until it is committed."""
+    owners: list[Owner] = [*User.objects.only("id"), *Token.objects.filter(revoked=None)]
+    for owner in owners:
+        with transaction.atomic():
+            lock_owner(owner)
+
+
+def _see_files_through(progress: Progress) -> None:
+    """A file that waits for an import or the lab may hold the string, and is deleted after it."""
+    waiting = {"status__in": ACTIVE, "created__lte": progress.purge.created}
+    for rows, work_on_next in (
+        (Upload.objects.filter(**waiting), import_next_upload),
+        (Experiment.objects.filter(**waiting).exclude(files=[]), run_next_experiment),
+    ):
+        while rows.exists():
+            progress.go_on()
+            if worker_is_up() or not work_on_next():
+                time.sleep(0.5)
+
+
+def _rewrite_files(progress: Progress) -> None:
+    purge = progress.purge
+    runs = Run.objects.filter(time__gte=purge.created, kind=Run.Kind.PURGE, note=str(purge))
+    _walk(progress, rewrite_files, lambda: set(runs.values_list("session", flat=True)))
+
+
+def _wipe(progress: Progress) -> None:
+    if not connection.in_atomic_block:  # no database can do it within a transaction
+        progress.save(remains=wipe(progress.go_on))

@@ -1,0 +1,89 @@
+"""Deleting is purging, and the entries that it leaves can't be changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+
+from ctxgc.actions.bulk import MOST_SESSIONS
+from ctxgc.actions.purge.requests import purge_parts, purge_sessions
+from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
+from ctxgc.admin.base import LargeAdmin, Row, actor_of
+from ctxgc.models import Message, Purge, Session
+from ctxgc.queries.purge.preview import preview_sessions
+
+NOTE = "Deleted in the admin"
+
+
+class PurgingAdmin(LargeAdmin[Row]):
+    """For sessions, messages and parts."""
+
+    def has_delete_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
+        return request.user.is_staff
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django's own would load every row that goes with them."""
+        rows = list(objs[: MOST_SESSIONS + 1])
+        if len(rows) > MOST_SESSIONS:
+            return [], {}, set(), [f"More than {MOST_SESSIONS} at a time: select fewer."]
+        if self.model is not Session:
+            said = "is purged for good, with its copies and the summaries made from it"
+            counts = {self.opts.verbose_name_plural: len(rows)}
+            return [f"{row} {said}" for row in rows], counts, set(), []
+        found = preview_sessions([row.pk for row in rows])
+        lines = [f"Session {each.id} is purged for good: {each.title}" for each in found.sessions]
+        return lines, dict(found.places), set(), []
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> list[Any]:
+        """The purge is the entry. Django's would keep the title."""
+        return []
+
+    def delete_model(self, request: HttpRequest, obj: Row) -> None:
+        self._purge(request, [obj])
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Row]) -> None:
+        self._purge(request, queryset)
+
+    def _purge(self, request: HttpRequest, rows: Iterable[Any]) -> None:
+        actor, purges = actor_of(request), []
+        if self.model is Session:
+            ids = [row.pk for row in rows]
+            purges.append(purge_sessions(ids, actor, with_children=True, note=NOTE))
+        else:
+            numbers: defaultdict[str, list[int]] = defaultdict(list)
+            for row in rows:
+                numbers[row.session_id].append(row.number)
+            for id, own in numbers.items():
+                whole, parts = (own, []) if self.model is Message else ([], own)
+                purges.append(purge_parts(id, actor, message_ids=whole, part_ids=parts, note=NOTE))
+        for purge in purges:
+            seconds = REQUEST_SECONDS / len(purges)
+            transaction.on_commit(partial(_carry_out, request, purge, seconds))
+
+
+def _carry_out(request: HttpRequest, purge: Purge, seconds: float) -> None:
+    if carry_out(purge, seconds=seconds).error:
+        messages.error(request, f"{purge} failed: {purge.error}.")
+    elif purge.active:
+        messages.info(request, f"{purge} goes on in the background.")
+
+
+@admin.register(Purge)
+class PurgeAdmin(LargeAdmin[Purge]):
+    ordering = ["-id"]
+    list_display = ("id", "created", "actor", "scope", "place_count", "status", "note")
+    list_filter = ["kind", "status", "created"]
+    search_fields = ["actor", "note", "sessions"]
+    fields = [
+        *list_display,
+        *("sessions", "parts", "places", "finished", "remains", "error", "lifted", "lifted_by"),
+    ]
+
+    def view_on_site(self, purge: Purge) -> str:
+        return reverse("purge", args=[purge.id])

@@ -1,0 +1,139 @@
+from datetime import datetime
+from typing import Annotated, Literal
+
+from django.http import HttpResponse
+from ninja import Router, Schema
+from pydantic import Field
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.purge import requests
+from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
+from ctxgc.api.wire import ERRORS, PAGE, Body, Limit, Number, Request, about, next_url, respond
+from ctxgc.errors import BadInput, Forbidden
+from ctxgc.models import Purge, Token
+from ctxgc.queries.access import check_may_purge, session_for
+from ctxgc.queries.purge import preview
+
+router = Router(tags=["Purging"])
+
+PREVIEW_SECONDS = 20
+PurgeId = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Asked(Body):
+    kind: Literal["string", "parts", "session"]
+    session: str | None = Field(None, description="Without it, a string is purged everywhere.")
+    string: str | None = None
+    message_ids: list[Number] = []
+    part_ids: list[Number] = []
+    with_children: bool = Field(False, description="A session's branches and sub-agents too.")
+    note: str = Field("", max_length=requests.LONGEST_NOTE)
+
+
+class Entry(Schema):
+    id: int
+    kind: str
+    status: str
+    actor: str
+    note: str
+    created: datetime
+    finished: datetime | None
+    lifted: datetime | None
+    sessions: list[str]
+    parts: list[int]
+    session_count: int
+    places: dict[str, int]
+    remains: str
+    error: str
+
+
+class Entries(Schema):
+    purges: list[Entry]
+    next: str | None
+
+
+class Reached(Schema):
+    id: str
+    places: dict[str, int]
+    pins: int
+
+
+class Previewed(Schema):
+    sessions: list[Reached]
+    places: dict[str, int]
+    unsearched: int = Field(description="Sessions that there was no time to search.")
+
+
+@router.post("/purges", response={200: Entry, **ERRORS})
+def purge(request: Request, body: Asked) -> Purge:
+    """Destroys for good. A purge that takes over a few seconds goes on in the background."""
+    id, actor = _checked(request, body), Actor.of(request.auth)
+    if body.kind == "string":
+        with about("string"):
+            asked = requests.purge_string(body.string or "", id, actor, body.note)
+    elif body.kind == "parts":
+        with about("part_ids" if body.part_ids else "message_ids"):
+            asked = requests.purge_parts(
+                id, actor, message_ids=body.message_ids, part_ids=body.part_ids, note=body.note
+            )
+    else:
+        asked = requests.purge_sessions(
+            [id], actor, with_children=body.with_children, note=body.note
+        )
+    return carry_out(asked, seconds=REQUEST_SECONDS, string=(body.string or "").strip())
+
+
+@router.post("/purges/preview", response={200: Previewed, **ERRORS})
+def preview_purge(request: Request, body: Asked) -> HttpResponse:
+    """What the same body would purge. It changes nothing."""
+    id = _checked(request, body)
+    if body.kind == "string":
+        with about("string"):
+            found = preview.preview_string(body.string or "", id, PREVIEW_SECONDS)
+    elif body.kind == "parts":
+        session = session_for(request.auth, id)
+        with about("part_ids" if body.part_ids else "message_ids"):
+            parts = preview.chosen_parts(session, body.message_ids, body.part_ids)
+        found = preview.preview_parts(session, parts)
+    else:
+        found = preview.preview_sessions([id])
+    sessions = [{"id": r.id, "places": r.places, "pins": r.pins} for r in found.sessions]
+    return respond({"sessions": sessions, "places": found.places, "unsearched": found.unsearched})
+
+
+@router.get("/purges", response={200: Entries, **ERRORS})
+def purges(request: Request, before: PurgeId = 0, limit: Limit = PAGE) -> dict[str, object]:
+    """The audit entries, newest first. `before` is a cursor that `next` gives."""
+    _check_may_read(request)
+    entries = Purge.objects.order_by("-id")
+    page = list((entries.filter(id__lt=before) if before else entries)[: limit + 1])
+    more = next_url(request, before=page[limit - 1].id) if len(page) > limit else None
+    return {"purges": page[:limit], "next": more}
+
+
+@router.get("/purges/{number}", response={200: Entry, **ERRORS})
+def entry(request: Request, number: int) -> Purge:
+    _check_may_read(request)
+    return requests.get_purge(number)
+
+
+def _check_may_read(request: Request) -> None:
+    if request.auth.role == Token.Role.AGENT:
+        raise Forbidden("an agent's token can't read the purges")
+
+
+def _checked(request: Request, body: Asked) -> str:
+    """The session's id, or nothing for everywhere. A field that would be ignored is an error."""
+    check_may_purge(request.auth, everywhere=body.kind == "string" and body.session is None)
+    for name, kind in (
+        ("string", "string"),
+        ("message_ids", "parts"),
+        ("part_ids", "parts"),
+        ("with_children", "session"),
+    ):
+        if getattr(body, name) and body.kind != kind:
+            raise BadInput(f'goes with the kind "{kind}"', name)
+    if body.session is None and body.kind == "string":
+        return ""
+    with about("session"):
+        return session_for(request.auth, body.session or "").id

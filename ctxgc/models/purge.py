@@ -1,0 +1,83 @@
+"""Purges, and what they keep from coming back."""
+
+from django.db import models
+from django.utils import timezone
+
+from ctxgc.models.fields import AnyTextField, choices
+from ctxgc.models.job import Leased
+from ctxgc.models.session import Session
+from ctxgc.models.standing import ActorKind
+
+
+class Purge(Leased):
+    """The work, and afterwards its audit entry. It names sessions by id, and outlives them."""
+
+    class Kind(models.TextChoices):
+        STRING = "string"
+        PARTS = "parts"
+        SESSIONS = "sessions"
+        RETENTION = "retention"
+
+    kind = models.CharField(max_length=16, choices=Kind)
+    actor = AnyTextField()
+    actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
+    note = AnyTextField(blank=True)
+    created = models.DateTimeField(default=timezone.now)
+    finished = models.DateTimeField(null=True, blank=True)
+    lifted = models.DateTimeField(null=True, blank=True)  # when its bans were deleted
+    lifted_by = AnyTextField(blank=True)
+
+    # The one that was named comes first. With none, a string is purged everywhere.
+    sessions = models.JSONField(default=list, blank=True)
+    parts = models.JSONField(default=list, blank=True)  # their numbers in the first session
+
+    stage = models.PositiveSmallIntegerField(default=0)  # how many are finished
+    reached = models.CharField(max_length=32, blank=True)  # the last session of this stage so far
+    places = models.JSONField(default=dict, blank=True)  # rows that were changed, by their kind
+    session_count = models.PositiveIntegerField(default=0)
+    remains = AnyTextField(blank=True)  # what could not be wiped from the disk
+    error = AnyTextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(name="purge_by_status", fields=["status"])]
+
+    def __str__(self) -> str:
+        return f"Purge {self.id}"
+
+    @property
+    def place_count(self) -> int:
+        return sum(self.places.values())
+
+    @property
+    def scope(self) -> str:
+        if not self.sessions:
+            return "a string, everywhere"
+        first, others = self.sessions[0], len(self.sessions) - 1
+        where = f"session {first}" + f" and {others:,} more" * bool(others)
+        if self.kind == self.Kind.PARTS:
+            listed = ", ".join(map(str, self.parts[:10])) + ", …" * (len(self.parts) > 10)
+            return f"part{'s' * (len(self.parts) > 1)} {listed} of session {first}"
+        return f"a string, in {where}" if self.kind == self.Kind.STRING else where
+
+
+class Ban(models.Model):
+    """A keyed hash of something that was purged, by which it is known if it is sent again."""
+
+    class Kind(models.TextChoices):
+        STRING = "string"
+        PART = "part"
+        CONVERSATION = "conversation"
+
+    purge = models.ForeignKey(Purge, models.CASCADE, related_name="bans")
+    # With none, it holds everywhere.
+    session = models.ForeignKey(Session, models.CASCADE, null=True, blank=True, related_name="bans")
+    kind = models.CharField(max_length=16, choices=Kind)
+    digest = models.CharField(max_length=64, db_index=True)
+    size = models.PositiveIntegerField(default=0)  # of a string, as is `shape`
+    shape = models.CharField(max_length=16, blank=True)
+
+    class Meta:
+        indexes = [models.Index(name="ban_by_kind", fields=["kind", "session"])]
+
+    def __str__(self) -> str:
+        return f"Ban {self.id} of purge {self.purge_id}"

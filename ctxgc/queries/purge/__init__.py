@@ -1,0 +1,1 @@
+"""What a purge would reach, and what it keeps out afterwards."""

@@ -1,0 +1,129 @@
+"""Where text is stored: in messages, and in every other column that can hold any."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.apps import apps
+from django.contrib.admin.models import LogEntry
+from django.db.models import Field, JSONField, Model, QuerySet, TextField
+
+from ctxgc import models
+from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.messages import Held
+from ctxgc.formats.purge.scrubbing import holds, scrub, scrub_own, texts_in
+from ctxgc.models.fields import AnyJSONField
+from ctxgc.queries.heap import whole_messages
+from ctxgc.queries.lookups import batches
+
+MESSAGES_AT_ONCE = 200
+
+# Each with its way to the session. Any other model with a `session` is found by itself.
+_INDIRECT: dict[type[Model], str] = {
+    models.Session: "id",
+    models.Record: "run__session",
+    models.Fact: "run__session",
+}
+# Rewritten with their messages, or holding ids and figures alone.
+_ELSEWHERE = (
+    *(models.Message, models.Revision, models.Passage, models.Ledger),
+    *(models.Trial, models.Preset),
+)
+_SKIPPED = {
+    models.Part: ("text", "body", "fields", "tool", "call_id", "hint", "stub"),
+    models.Record: ("stub",),
+    models.Session: ("open_calls",),
+    models.Run: ("concessions",),
+    models.Experiment: ("sessions",),
+    models.Purge: ("sessions", "actor", "lifted_by"),
+}
+_SHORT = {LogEntry: ("object_repr",), models.Policy: ("description",)}
+_PROVIDERS = {models.Session: ("tools", "envelope"), models.FormerValue: ("value",)}
+
+Changes = dict[str, Any]
+
+
+def held_messages(session: models.Session, numbers: Iterable[int]) -> Iterator[Held]:
+    for batch in batches(numbers):
+        rows = session.messages.filter(number__in=batch)
+        stored = {row[0]: row[1:] for row in rows.values_list("number", "raw", "source", "reply")}
+        earlier: defaultdict[int, list[str]] = defaultdict(list)
+        revisions = models.Revision.objects.filter(part__message__in=rows).order_by("number")
+        for part, text in revisions.values_list("part__number", "text"):
+            earlier[part].append(text)
+        for message in whole_messages(models.Part.objects.filter(message__in=rows)):
+            texts = {
+                n: tuple(earlier[p.id]) for n, p in enumerate(message.parts) if p.id in earlier
+            }
+            yield Held(message, *stored[message.id], texts)
+
+
+def stretches(session: models.Session) -> Iterator[range]:
+    """The session's messages, as many at a time as one transaction takes."""
+    end = session.message_count + 1
+    return (range(at, min(at + MESSAGES_AT_ONCE, end)) for at in range(1, end, MESSAGES_AT_ONCE))
+
+
+def messages_with(session: models.Session, numbers: Iterable[int], finder: Finder) -> list[Held]:
+    return [held for held in held_messages(session, numbers) if holds(held.contents(), finder)]
+
+
+def rows_of_session(session_id: str) -> Iterator[QuerySet[Any]]:
+    for model in _models():
+        if way := _way(model):
+            yield model._base_manager.filter(**{way: session_id})
+    yield admin_entries(session_id)
+
+
+def rows_of_no_session() -> Iterator[QuerySet[Any]]:
+    yield LogEntry.objects.all()
+    for model in _models():
+        if not (way := _way(model)):
+            yield model._base_manager.all()
+        elif way == "session" and model._meta.get_field(way).null:
+            yield model._base_manager.filter(session=None)
+
+
+def admin_entries(session_id: str) -> QuerySet[LogEntry]:
+    return LogEntry.objects.filter(content_type__model="session", object_id=session_id)
+
+
+def changes_in(rows: QuerySet[Any], finder: Finder) -> Iterator[tuple[Any, Changes]]:
+    """The id of each row that holds the string, and what its columns would be without it."""
+    fields, theirs = _columns(rows.model), _PROVIDERS.get(rows.model, ())
+    for id, *values in rows.values_list("pk", *(f.name for f in fields)).iterator(500):
+        if not finder.find_cut("\0".join(texts_in(values))):
+            continue
+        changes = {}
+        for field, value in zip(fields, values, strict=True):
+            new = (scrub if field.name in theirs else scrub_own)(value, finder)
+            if new != value:
+                changes[field.name] = new[: field.max_length] if field.max_length else new
+        if changes:
+            yield id, changes
+
+
+def noun_of(model: type[Model]) -> str:
+    return "admin log entries" if model is LogEntry else str(model._meta.verbose_name_plural)
+
+
+def _models() -> list[type[Model]]:
+    ours = apps.get_app_config("ctxgc").get_models()
+    return [model for model in ours if model not in _ELSEWHERE and _columns(model)]
+
+
+def _way(model: type[Model]) -> str | None:
+    direct = any(field.name == "session" for field in model._meta.fields)
+    return _INDIRECT.get(model, "session" if direct else None)
+
+
+def _columns(model: type[Model]) -> list[Field[Any, Any]]:
+    return [
+        field
+        for field in model._meta.fields
+        if field.name in _SHORT.get(model, ())
+        or (
+            isinstance(field, TextField | JSONField | AnyJSONField)
+            and field.name not in ("object_id", *_SKIPPED.get(model, ()))
+        )
+    ]

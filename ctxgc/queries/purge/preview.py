@@ -1,0 +1,206 @@
+"""What a purge would reach. No result holds the string."""
+
+import json
+import math
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from ctxgc.engine.policy import Policy
+from ctxgc.engine.prose import shorten
+from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.values import Kind
+from ctxgc.errors import BadInput, TooBig
+from ctxgc.formats.purge.finder import Finder, folded
+from ctxgc.formats.purge.messages import Held, scrubbed
+from ctxgc.formats.purge.scrubbing import MARK, NAME_MARK, scrub_own
+from ctxgc.models import Session
+from ctxgc.queries.lookups import batches, find_parts, get_session
+from ctxgc.queries.purge.bans import ban_key, part_digest
+from ctxgc.queries.purge.family import conversation, with_descendants
+from ctxgc.queries.purge.holdings import (
+    changes_in,
+    held_messages,
+    messages_with,
+    noun_of,
+    rows_of_no_session,
+    rows_of_session,
+    stretches,
+)
+
+SHORTEST, LONGEST = 6, 20_000
+MOST_PARTS = 1_000
+MOST_EXCERPTS = 3
+
+# Without these, a message could no longer be read or sent.
+_VOCABULARY = (
+    f"{MARK} {NAME_MARK} assistant developer system content function_call tool_calls tool_call_id"
+    " arguments custom server_tool_use tool_use_id tool_result is_error redacted_thinking"
+    " thinking_blocks reasoning_content reasoning_details signature refusal input_text output_text"
+    " image_url input_audio document source base64 media_type file_data filename citations"
+    " cache_control ephemeral messages input_schema parameters properties description required"
+    f" object string number integer boolean budget trigger {' '.join(Policy.model_fields)}"
+).split()
+
+
+@dataclass(slots=True)
+class Reach:
+    """What would go from one session."""
+
+    id: str
+    title: str
+    places: Counter[str] = field(default_factory=Counter)
+    excerpts: list[tuple[int, str]] = field(default_factory=list)  # a part, as it would then read
+    pins: int = 0
+
+
+@dataclass(slots=True)
+class Preview:
+    sessions: list[Reach] = field(default_factory=list)
+    elsewhere: Counter[str] = field(default_factory=Counter)
+    unsearched: int = 0  # sessions that there was no time for
+
+    @property
+    def places(self) -> Counter[str]:
+        return sum((reach.places for reach in self.sessions), self.elsewhere)
+
+
+def checked_string(string: str) -> str:
+    string = well_formed(string).strip()
+    if len(string) > LONGEST:
+        raise TooBig(f"a string to purge can have at most {LONGEST:,} characters")
+    if len(string) < SHORTEST:
+        raise BadInput(f"a string to purge needs at least {SHORTEST} characters")
+    if "\0" in string:
+        raise BadInput("a string to purge can't hold NUL; purge the text on either side of it")
+    if MARK in (plain := folded(string)) or any(plain in word for word in _VOCABULARY):
+        raise BadInput("the string is a word that the message formats or ctxgc itself need")
+    return string
+
+
+def chosen_parts(
+    session: Session, message_ids: Collection[int], part_ids: Collection[int]
+) -> list[int]:
+    """A hosted tool's blocks refer to each other, so they go together. A call goes alone."""
+    related = find_parts(session, message_ids, part_ids)
+    if not related:
+        raise BadInput("give the messages or the parts to purge")
+    if len(related) > 2 * MOST_PARTS:
+        raise TooBig(f"at most {MOST_PARTS:,} parts can be purged at a time")
+    rows = session.parts.values_list("number", "message__number", "kind").order_by("number")
+    messages, parts = set(message_ids), set(part_ids)
+    chosen = [
+        number
+        for batch in batches(sorted(related))
+        for number, message, kind in rows.filter(number__in=batch)
+        if number in parts or message in messages or kind == Kind.OPAQUE
+    ]
+    if len(chosen) > MOST_PARTS:
+        raise TooBig(f"at most {MOST_PARTS:,} parts can be purged at a time")
+    return chosen
+
+
+def holding(session: Session, part_ids: Collection[int]) -> Iterator[Held]:
+    rows = session.parts.values_list("message__number", flat=True)
+    return held_messages(
+        session, sorted({n for batch in batches(part_ids) for n in rows.filter(number__in=batch)})
+    )
+
+
+def digests_of(session: Session, part_ids: Collection[int]) -> set[str]:
+    return {
+        part_digest(held.message, part, held.original(place))
+        for held in holding(session, part_ids)
+        for place, part in enumerate(held.message.parts)
+        if part.id in part_ids and not is_erased(held.original(place))
+    }
+
+
+def is_erased(text: str) -> bool:
+    return text.strip() in (MARK, *(json.dumps({key: MARK}) for key in ("_", "input")))
+
+
+def copies_in(session: Session, numbers: range, digests: Collection[str]) -> list[int]:
+    return [
+        part.id
+        for held in held_messages(session, numbers)
+        for place, part in enumerate(held.message.parts)
+        if not is_erased(part.text)
+        and part_digest(held.message, part, held.original(place)) in digests
+    ]
+
+
+def preview_string(string: str, session_id: str | None, seconds: float = math.inf) -> Preview:
+    """The newest sessions are searched first."""
+    finder, preview = Finder.of(checked_string(string), ban_key()), Preview()
+    deadline = time.monotonic() + seconds
+    if session_id:
+        ids = conversation(get_session(session_id), subagents=True)
+    else:
+        ids = list(Session.objects.order_by("-updated").values_list("id", flat=True))
+        for rows in rows_of_no_session():
+            preview.elsewhere += {noun_of(rows.model): len(list(changes_in(rows, finder)))}
+    for done, id in enumerate(ids):
+        if session := Session.objects.filter(id=id).only("title", "message_count").first():
+            reach = _string_in(session, finder, deadline)
+            preview.sessions += [reach] if reach.places else []
+        if time.monotonic() > deadline:
+            preview.unsearched = len(ids) - done
+            break
+    return preview
+
+
+def preview_parts(session: Session, part_ids: Collection[int]) -> Preview:
+    digests, preview = digests_of(session, part_ids), Preview()
+    for id in conversation(session, subagents=False):
+        branch, ids = get_session(id), list(part_ids)
+        if id != session.id:
+            ids = [n for numbers in stretches(branch) for n in copies_in(branch, numbers, digests)]
+        if ids:
+            reach = Reach(id, branch.title, Counter(parts=len(ids)))
+            parts = branch.parts.filter(number__in=ids[:MOST_PARTS]).order_by("number")
+            reach.excerpts = list(parts.values_list("number", "hint")[:MOST_EXCERPTS])
+            reach.pins = parts.filter(state="PINNED").count()
+            first = branch.summaries.filter(spans__part__in=parts).order_by("number").first()
+            later = branch.summaries.filter(number__gte=first.number).count() if first else 0
+            reach.places += {"summaries": later}
+            preview.sessions.append(reach)
+    return preview
+
+
+def preview_sessions(session_ids: list[str]) -> Preview:
+    preview = Preview()
+    for session in map(get_session, with_descendants([get_session(id).id for id in session_ids])):
+        places = Counter(sessions=1) + Counter(
+            messages=session.message_count,
+            parts=session.part_count,
+            summaries=session.summaries.count(),
+            runs=session.run_count,
+        )
+        pins = session.parts.filter(state="PINNED").count()
+        preview.sessions.append(Reach(session.id, session.title, places, pins=pins))
+    return preview
+
+
+def _string_in(session: Session, finder: Finder, deadline: float) -> Reach:
+    reach = Reach(session.id, scrub_own(session.title, finder))
+    for numbers in stretches(session):
+        for held in messages_with(session, numbers, finder):
+            after = scrubbed(held, finder, newest=False).message.parts
+            pairs = zip(held.message.parts, after, strict=True)
+            changed = [new for old, new in pairs if old.text != new.text]
+            reach.places += {"messages": 1, "parts": len(changed)}
+            reach.pins += sum(part.state == "PINNED" for part in changed)
+            room = MOST_EXCERPTS - len(reach.excerpts)
+            reach.excerpts += [(part.id, _around_mark(part.text)) for part in changed[:room]]
+        if time.monotonic() > deadline:
+            return reach
+    for rows in rows_of_session(session.id):
+        reach.places += {noun_of(rows.model): len(list(changes_in(rows, finder)))}
+    return reach
+
+
+def _around_mark(text: str) -> str:
+    start = max(text.find(MARK) - 50, 0)
+    return "…" * bool(start) + shorten(text[start:], 120)

@@ -1,0 +1,44 @@
+"""The sessions that retention would purge."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from ctxgc.engine.values import State
+from ctxgc.models import Part, Session
+from ctxgc.models.standing import ActorKind
+
+KEEP_TAG = "keep"
+
+
+def cutoff() -> datetime | None:
+    """A midnight, so that sessions expire together and the disk is wiped once a day."""
+    if not settings.RETENTION_DAYS:
+        return None
+    then = timezone.now() - timedelta(days=settings.RETENTION_DAYS)
+    return then.replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def expired_sessions(most: int | None = None) -> list[str]:
+    """A family goes together, once nothing keeps any of it. `most` may be passed for that."""
+    if (before := cutoff()) is None or not Session.objects.filter(updated__lt=before).exists():
+        return []
+    rows = Session.objects.filter(purging=False).order_by("id")
+    found = {session.id: session for session in rows.only("parent", "updated", "tags")}
+    families: defaultdict[str, list[str]] = defaultdict(list)
+    for id in found:
+        root = id
+        while (parent := found[root].parent_id) and parent in found:
+            root = parent
+        families[root].append(id)
+    pins = Part.objects.filter(state=State.PINNED, state_by_kind=ActorKind.OPERATOR)
+    expired: list[str] = []
+    for ids in families.values():
+        if most and len(expired) >= most:
+            break
+        old = all(found[id].updated < before and KEEP_TAG not in found[id].tags for id in ids)
+        if old and not any(pins.filter(session=id).exists() for id in ids):
+            expired += ids
+    return expired

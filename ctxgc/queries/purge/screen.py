@@ -1,0 +1,102 @@
+"""Keeping what was purged out of what arrives.
+
+A history is matched by the hashes of what its client sent, so nothing here makes a branch.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from ctxgc.engine.fences import split_at_fences
+from ctxgc.engine.values import Kind, Message, Role
+from ctxgc.errors import Purged
+from ctxgc.formats.archive import Row
+from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.messages import Held, erased, is_signed, scrubbed, uncited, unsealed
+from ctxgc.formats.purge.scrubbing import holds
+from ctxgc.formats.values import Json, Received
+from ctxgc.models import Ban, Run, Session
+from ctxgc.queries.purge.bans import (
+    archive_digest,
+    check_unbanned,
+    finder_of,
+    part_digest,
+    string_bans,
+)
+
+SOURCES = (Kind.BLOB, Kind.OPAQUE, Kind.TOOL_RESULT)
+
+
+def banned_strings(session_id: str | None = None) -> Finder:
+    return finder_of(string_bans(session_id))
+
+
+def banned_parts(session: Session) -> set[str]:
+    return set(session.bans.filter(kind=Ban.Kind.PART).values_list("digest", flat=True))
+
+
+def screened(
+    messages: Sequence[Received],
+    strings: Finder,
+    parts: Collection[str] = (),
+    *,
+    after: int = 0,
+    rebound: bool = False,
+) -> Sequence[Received]:
+    """The messages that follow message `after`, as they may be stored.
+
+    With `rebound`, the caller sees to the signed reasoning that follows a change.
+    """
+    if not (strings.traces or parts):
+        return messages
+    replies = [at for at, each in enumerate(messages) if each.message.role is Role.ASSISTANT]
+    passed, changed, lost_source = [], False, False
+    for at, received in enumerate(messages):
+        message, newest = _in_parts(received.message, after + at + 1), [at] == replies[-1:]
+        held = before = Held(message, received.raw, received.source)
+        found = enumerate(message.parts if parts else ())
+        if places := [n for n, part in found if part_digest(message, part, part.text) in parts]:
+            held = erased(held, places, newest=newest)
+            lost_source |= any(message.parts[place].kind in SOURCES for place in places)
+        if lost_source:
+            held = uncited(held)
+        if strings.traces and holds(held.contents(), strings):
+            held = scrubbed(held, strings, newest=newest)
+        if changed and not rebound and is_signed(held.message):
+            held = replace(held, message=unsealed(held.message, newest=newest))
+        changed |= held.message != message
+        # A reply that has been changed does not wait for its echo, which would change it back.
+        same = held == before
+        passed.append(received if same else Received(held.message, held.raw, False, held.source))
+    return passed
+
+
+def screened_archive(session_id: str, session: Json, rows: Iterator[Row]) -> Iterator[Row]:
+    """An archive is stored exactly or not at all, so one that would undo a purge is refused."""
+    check_unbanned([archive_digest(session_id)])
+    purges = Run.objects.filter(
+        session=session_id, kind=Run.Kind.PURGE, number__gt=session.get("run_count", 0)
+    )
+    if Ban.objects.filter(session=session_id).exists() and purges.exists():
+        raise Purged("the archive is from before a purge of its session, and is kept out")
+    strings = banned_strings()
+
+    def checked(row: Row) -> Row:
+        if strings.traces and holds(list(row.columns.values()), strings):
+            raise Purged("the archive holds a string that was purged, and is kept out")
+        return row
+
+    checked(Row("session", session))
+    return map(checked, rows)
+
+
+def _in_parts(message: Message, id: int) -> Message:
+    """Cut as it will be stored, so that it has as many parts as it would have had."""
+    written = message.role in (Role.USER, Role.ASSISTANT)
+    parts = (
+        replace(part, text=text)
+        for part in message.parts
+        for text in (
+            split_at_fences(part.text) if written and part.kind is Kind.TEXT else [part.text]
+        )
+    )
+    return replace(message, id=id, parts=tuple(parts))

@@ -1,0 +1,151 @@
+"""Purging, and its audit entries. A string is only ever in the body of a POST."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.purge import requests
+from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
+from ctxgc.errors import BadInput, Forbidden, Refused
+from ctxgc.models import Purge
+from ctxgc.queries.access import check_may_purge
+from ctxgc.queries.lookups import get_session
+from ctxgc.queries.purge import preview
+from ctxgc.queries.workers import worker_is_up
+from ctxgc.web.answers import operating_user
+from ctxgc.web.request import Request, page_of
+from ctxgc.web.wording import sentence
+
+PREVIEW_SECONDS = 10
+MOST_LISTED = 100
+
+_form = require_http_methods(["GET", "HEAD", "POST"])
+
+
+@require_safe
+def purges(request: Request) -> HttpResponse:
+    page = page_of(request, Purge.objects.order_by("-id"))
+    return render(request, "purges/list.html", {"page": page, "days": settings.RETENTION_DAYS})
+
+
+@require_safe
+def entry(request: Request, id: int) -> HttpResponse:
+    purge = requests.get_purge(id)
+    values = {
+        "purge": purge,
+        "places": sorted(purge.places.items()),
+        "listed": purge.sessions[:MOST_LISTED],
+        "unattended": purge.active and not worker_is_up(),
+    }
+    return render(request, f"purges/entry.html{'#entry' if request.htmx else ''}", values)
+
+
+@_form
+def session(request: Request, id: str) -> HttpResponse:
+    actor, found = _purger(request), preview.preview_sessions([id])
+
+    def ask(note: str) -> Purge:
+        if request.POST.get("sessions") != str(len(found.sessions)):
+            raise BadInput("its branches or sub-agents have changed since you looked")
+        return requests.purge_sessions([id], actor, with_children=True, note=note)
+
+    return _confirm(request, "purges/session.html", {"session": get_session(id)}, found, ask)
+
+
+@_form
+def part(request: Request, id: str, number: int) -> HttpResponse:
+    actor, session = _purger(request), get_session(id)
+    found = preview.preview_parts(session, preview.chosen_parts(session, [], [number]))
+
+    def ask(note: str) -> Purge:
+        return requests.purge_parts(id, actor, part_ids=[number], note=note)
+
+    return _confirm(request, "purges/part.html", {"session": session, "number": number}, found, ask)
+
+
+@_form
+@never_cache
+@sensitive_post_parameters()
+def string(request: Request) -> HttpResponse:
+    id = (request.POST if request.method == "POST" else request.GET).get("session", "").strip()
+    _purger(request)
+    text = request.POST.get("string", "")
+    values: dict[str, Any] = {"string": text, "within": id}
+    if request.method != "POST":
+        return render(request, "purges/string.html", values)
+    try:
+        actor, text = _purger(request, everywhere=not id), preview.checked_string(text)
+        if "confirm" in request.POST:
+            note = _confirmed(request)
+            return _start(requests.purge_string(text, id, actor, note), text)
+        values |= _shown(preview.preview_string(text, id, PREVIEW_SECONDS))
+    except Refused as refusal:
+        values["cause"] = sentence(str(refusal))
+        status = 403 if isinstance(refusal, Forbidden) else 400
+        return render(request, "purges/string.html", values, status=status)
+    return render(request, "purges/string.html", values)
+
+
+@require_POST
+def lift(request: Request, id: int) -> HttpResponse:
+    actor = _purger(request)
+    if not requests.get_purge(id).sessions and not operating_user(request).is_staff:
+        raise Refused("only an admin can lift a purge that holds everywhere")
+    requests.lift(id, actor)
+    return redirect("purge", id)
+
+
+@require_POST
+def retry(request: Request, id: int) -> HttpResponse:
+    _purger(request)
+    return _start(requests.retry(id))
+
+
+def _purger(request: Request, *, everywhere: bool = False) -> Actor:
+    check_may_purge(user := operating_user(request), everywhere=everywhere)
+    return Actor.of(user)
+
+
+def _confirm(
+    request: Request,
+    template: str,
+    values: dict[str, Any],
+    found: preview.Preview,
+    ask: Callable[[str], Purge],
+) -> HttpResponse:
+    if request.method == "POST":
+        try:
+            return _start(ask(_confirmed(request)))
+        except BadInput as refusal:
+            values["cause"] = sentence(str(refusal))
+    return render(
+        request, template, values | _shown(found), status=400 if "cause" in values else 200
+    )
+
+
+def _confirmed(request: Request) -> str:
+    """The note."""
+    if request.POST.get("confirm", "").strip().lower() != "purge":
+        raise BadInput("type “purge” to confirm")
+    return request.POST.get("note", "")
+
+
+def _shown(found: preview.Preview) -> dict[str, Any]:
+    return {
+        "found": found,
+        "reached": [(each, each.places.most_common()) for each in found.sessions[:MOST_LISTED]],
+        "unlisted": len(found.sessions[MOST_LISTED:]),
+        "elsewhere": found.elsewhere.most_common(),
+    }
+
+
+def _start(purge: Purge, text: str = "") -> HttpResponse:
+    carry_out(purge, seconds=REQUEST_SECONDS, string=text)
+    return redirect("purge", purge.id)

@@ -1,0 +1,42 @@
+import json
+
+import pytest
+
+from ctxgc.actions import exchanges
+from ctxgc.actions.importing import Importer, import_sources
+from ctxgc.actions.sessions import Setup
+from ctxgc.actions.tokens import create_token
+from ctxgc.engine.values import Dialect
+from ctxgc.formats.resent import ResentMessages
+from ctxgc.formats.sources import File, sources_in
+from tests.build import OPERATOR
+
+
+@pytest.fixture(autouse=True)
+def _folders(settings, tmp_path):
+    settings.DATA_FOLDER, settings.WORKING_DIR = tmp_path / "data", tmp_path / "working"
+    settings.DATA_FOLDER.mkdir(exist_ok=True)
+
+
+@pytest.fixture
+def resend(owner):
+    """Takes a history in as the proxy does, and gives the context that would be sent."""
+    token = create_token(owner, "resender", "agent")[0]
+
+    def send(*messages, key="", dialect=Dialect.OPENAI, **setup):
+        resent = ResentMessages(list(messages), dialect)
+        return exchanges.begin(token, key, resent, Setup(**setup), observe=False).context
+
+    return send
+
+
+@pytest.fixture
+def load(owner, tmp_path):
+    """Imports a file with this content."""
+
+    def load(content, name="log.json"):
+        path = tmp_path / name
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+        return list(import_sources(sources_in(File(name, name), path), Importer(owner, OPERATOR)))
+
+    return load

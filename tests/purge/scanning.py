@@ -1,0 +1,106 @@
+"""Looking for text wherever it could be, with no knowledge of the models."""
+
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+
+from ctxgc.actions.purge import requests
+from ctxgc.actions.purge.work import carry_out
+from ctxgc.doctor.data import check_session
+from ctxgc.engine.values import Dialect
+from ctxgc.formats.jsontext import dumps
+from ctxgc.models import Session
+from ctxgc.queries.earlier import earlier_payload
+from ctxgc.queries.exports import FORMATS, exported
+from ctxgc.queries.payload import next_payload
+from tests.build import OPERATOR
+from tests.providers import check_anthropic, check_openai
+
+# Its words are each taken for a name, and no summarizer redacts it.
+SECRET = "Zq7wombat91/Kx4ferret52+Vb8lemur63"
+PIECES = ("zq7wom", "wombat91", "ferret52", "lemur63")
+
+
+def columns_with(*texts):
+    """Each table and column, of any app or made in SQL, that holds one of these."""
+    found = set()
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names(cursor):
+            cursor.execute(f"SELECT * FROM {connection.ops.quote_name(table)}")
+            names = [column[0] for column in cursor.description]
+            for row in cursor.fetchall():
+                for name, value in zip(names, row, strict=True):
+                    if any(text.lower() in str(value).lower() for text in texts):
+                        found.add(f"{table.removeprefix('ctxgc_')}.{name}")
+    return found
+
+
+def files_with(*texts):
+    """Of SQLite's file and its log, and of the data and working folders."""
+    folders = filter(None, (settings.DATA_FOLDER, settings.WORKING_DIR))
+    paths = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+    if connection.vendor == "sqlite":
+        database = Path(connection.settings_dict["NAME"])
+        # Not the -shm file, which holds no text: closing it would drop this process's locks.
+        paths |= {database, database.with_name(f"{database.name}-wal")}
+    return {
+        path.name
+        for path in paths
+        if path.exists()
+        and any(text.lower().encode() in path.read_bytes().lower() for text in texts)
+    }
+
+
+def outputs(session):
+    """Every payload that it has or had, checked, and every export."""
+    replies = session.messages.filter(role="assistant").values_list("number", flat=True)
+    now = next_payload(session.id, sending=True)
+    texts = []
+    for context in (now, *(earlier_payload(session.id, number) for number in replies)):
+        for dialect, check in (
+            (Dialect.OPENAI, check_openai),
+            (Dialect.ANTHROPIC, check_anthropic),
+        ):
+            check(body := context.render(dialect))
+            texts.append(dumps(body))
+    for format in FORMATS:
+        with exported(session.id, format) as file:
+            texts.append(file.read().decode())
+    return "\n".join(texts).lower()
+
+
+def assert_gone(*texts):
+    """From the rows and from all that is made of them, and every session is still sound."""
+    assert not (found := columns_with(*texts) - _index_blocks()), found
+    for session in Session.objects.all():
+        assert not (findings := check_session(session.id)), findings
+        assert session.payload_tokens == next_payload(session.id).payload.tokens
+        said = outputs(session)
+        assert not [text for text in texts if text.lower() in said]
+
+
+def _index_blocks():
+    """FTS5 is merged only outside a transaction, which most tests are in."""
+    if not connection.in_atomic_block:
+        return set()
+    return {
+        f"{index}_{end}" for index in ("words", "trigrams") for end in ("data.block", "idx.term")
+    }
+
+
+def done(purge):
+    assert (carry_out(purge).status, purge.error) == ("done", "")
+    return purge
+
+
+def purge_string(string=SECRET, session=None):
+    return done(requests.purge_string(string, session and session.id, OPERATOR))
+
+
+def purge_parts(session, *ids):
+    return done(requests.purge_parts(session.id, OPERATOR, part_ids=ids))
+
+
+def purge_session(session, **options):
+    return done(requests.purge_sessions([session.id], OPERATOR, **options))

@@ -1,0 +1,155 @@
+"""Purges that are cut short, and that meet other work."""
+
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from ctxgc.actions.filing import retag
+from ctxgc.actions.purge import disk, requests, sessions, strings
+from ctxgc.actions.purge.progress import Progress
+from ctxgc.actions.purge.retention import expire_sessions
+from ctxgc.actions.purge.work import run_next_purge
+from ctxgc.actions.sessions import Setup
+from ctxgc.actions.state import set_state
+from ctxgc.actions.summaries import create_child
+from ctxgc.doctor.data import check_session
+from ctxgc.engine.values import State
+from ctxgc.errors import NotFound, Refused
+from ctxgc.models import Purge, Session
+from ctxgc.queries.purge import holdings
+from tests.build import OPERATOR, add, assistant, rounds, user, work
+from tests.purge.scanning import PIECES, SECRET, assert_gone, done, files_with, purge_string
+from tests.scripted import SECTIONS, reply
+from tests.summaries.test_races import mid_call
+
+
+@pytest.fixture
+def one_step_at_a_time(monkeypatch):
+    """Each attempt is stopped, as a shutdown would, once it has changed something."""
+    add = Progress.add
+
+    def add_and_stop(self, *arguments, **options):
+        add(self, *arguments, **options)
+        self.over.set()
+
+    monkeypatch.setattr(Progress, "add", add_and_stop)
+    monkeypatch.setattr(holdings, "MESSAGES_AT_ONCE", 2)
+    monkeypatch.setattr(sessions, "ROWS_AT_ONCE", 3)
+
+
+def steps(purge):
+    while purge.active:
+        run_next_purge()
+        purge.refresh_from_db()
+        yield
+
+
+def test_a_worker_that_was_never_told_the_string_goes_on_step_by_step(
+    new_session, one_step_at_a_time
+):
+    two = [new_session(*[user(SECRET), assistant(SECRET)] * 3) for _ in range(2)]
+    purge, count = requests.purge_string(SECRET, None, OPERATOR), 0
+    for _ in steps(purge):
+        count += 1
+        add(two[0], user(SECRET))
+        assert [check_session(session.id) for session in two] == [[], []]
+    assert count >= 6
+    assert (purge.status, purge.places["parts"], purge.session_count) == ("done", 12, 2)
+    assert_gone(*PIECES)
+
+
+def test_a_session_is_gone_from_the_first_moment_though_its_rows_go_slowly(
+    new_session, one_step_at_a_time, client, owner
+):
+    session = new_session(user(SECRET), *rounds(8), title=SECRET, budget=1_500)
+    client.force_login(owner)
+    purge = requests.purge_sessions([session.id], OPERATOR)
+    for _ in steps(purge):
+        with pytest.raises(NotFound):
+            add(session, user("More."))
+    assert (purge.places["messages"], Session.objects.count()) == (17, 0)
+    assert session.id in client.get("/purges/").text
+
+
+def test_one_that_fails_says_so_logs_no_text_and_can_go_on(new_session, monkeypatch, caplog):
+    def fail(held, *_, **__):
+        raise ValueError(held.raw)
+
+    new_session(user(SECRET))
+    purge = requests.purge_string(SECRET, None, OPERATOR)
+    with monkeypatch.context() as patch:
+        patch.setattr(strings, "scrubbed", fail)
+        list(steps(purge))
+    assert (purge.status, purge.error) == ("failed", "an internal error (ValueError); see the log")
+    assert "broke off" in caplog.text
+    assert SECRET not in caplog.text
+    done(requests.retry(purge.id))
+    assert_gone(*PIECES)
+
+
+def test_a_summary_under_way_commits_nothing_and_is_made_again(
+    transactional_db, new_session, provider
+):
+    session = new_session(user(SECRET), *rounds(12), policy="threshold")
+    provider.default = lambda _: reply(SECTIONS.format(SECRET))
+    with mid_call(session, provider):
+        purge_string()
+    assert not session.summaries.exists()
+    provider.default = lambda _: reply(SECTIONS.format("Clean."))
+    assert work(session).status == "done"
+    assert_gone(*PIECES)
+
+
+def test_a_large_database_is_rewritten_only_on_request(transactional_db, new_session, monkeypatch):
+    monkeypatch.setattr(disk, "MOST_REWRITTEN_BYTES", 0)
+    new_session(user(SECRET), *rounds(3))
+    assert "--compact" in purge_string().remains
+    disk.compact()
+    assert files_with(*PIECES) == set()
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("CHECKPOINT")
+            cursor.execute(
+                "SELECT relname FROM pg_class WHERE relname LIKE 'ctxgc%%' AND relkind = 'r'"
+                " AND position(%s IN pg_read_binary_file(pg_relation_filepath(oid))) > 0",
+                [b"wombat91"],
+            )
+            assert cursor.fetchall() == []
+
+
+def test_a_session_with_children_goes_only_with_them(new_session, owner):
+    session = new_session(user("Go."))
+    create_child(session.id, owner, OPERATOR, Setup())
+    with pytest.raises(Refused, match="branches or sub-agents"):
+        requests.purge_sessions([session.id], OPERATOR)
+    assert (Session.objects.filter(purging=False).count(), Purge.objects.count()) == (2, 0)
+
+
+def age(*sessions):
+    ids = [session.id for session in sessions]
+    Session.objects.filter(id__in=ids).update(updated=timezone.now() - timedelta(days=32))
+
+
+def test_retention_takes_only_families_that_nothing_keeps(new_session, owner, settings):
+    old, pinned, tagged, parent, old_parent, fresh = (new_session(user("Go.")) for _ in range(6))
+    set_state(pinned.id, State.PINNED, OPERATOR, part_ids=[1])
+    retag(tagged.id, add=["keep"])
+    active, idle = (create_child(s.id, owner, OPERATOR, Setup()) for s in (parent, old_parent))
+    age(old, pinned, tagged, parent, old_parent, idle)
+    assert expire_sessions() == []
+    settings.RETENTION_DAYS = 30
+    (purge,) = map(done, expire_sessions())
+    assert (purge.actor, purge.kind, purge.session_count) == ("retention", "retention", 3)
+    assert set(Session.objects.all()) == {pinned, tagged, parent, active, fresh}
+
+
+def test_an_expired_conversation_comes_back_only_if_it_goes_on(load, resend, settings):
+    history = [user("Go."), assistant("Ok."), user("More.")]
+    age(load({"messages": history})[0].session, resend(*history).session)
+    settings.RETENTION_DAYS = 30
+    done(*expire_sessions())
+    assert "was purged" in load({"messages": history})[0].reason
+    assert load({"messages": [*history, assistant("Later.")]})[0].added == 4
+    assert resend(*history).session.message_count == 3

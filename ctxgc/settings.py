@@ -131,7 +131,7 @@ def _database() -> dict[str, Any]:
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
             "timeout": 60,
-            "init_command": "PRAGMA journal_mode=WAL",
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=ON",
         },
     }
 
@@ -176,6 +176,10 @@ SUMMARIZER_DAILY_CAP = _number("CTXGC_SUMMARIZER_DAILY_CAP")
 
 _working = _env.str("CTXGC_WORKING_DIR", default="")
 WORKING_DIR = Path(_working).expanduser().absolute() if _working else None
+
+RETENTION_DAYS = _number("CTXGC_RETENTION_DAYS") or 0
+if RETENTION_DAYS and not 1 <= RETENTION_DAYS <= 36_500:
+    raise ImproperlyConfigured("CTXGC_RETENTION_DAYS must be from 1 to 36500, or 0 to keep all")
 
 
 def _choice(name: str, default: str, *choices: str) -> str:

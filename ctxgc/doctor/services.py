@@ -9,7 +9,7 @@ from django_celery_beat.models import PeriodicTask
 
 from ctxgc.actions.schedules import DEFAULTS
 from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
-from ctxgc.models import Experiment, Heartbeat, Job, Upload
+from ctxgc.models import Experiment, Heartbeat, Job, Purge, Upload
 from ctxgc.models.job import ACTIVE
 from ctxgc.queries.attention import STUCK_AFTER, Problem, alerts
 from ctxgc.queries.workers import worker_is_up
@@ -88,6 +88,7 @@ def check_schedules() -> Iterator[Finding]:
 
 def check_jobs() -> Iterator[Finding]:
     problems = [*_summary_jobs(), *_stuck(Upload, "uploads"), *_stuck(Experiment, "experiments")]
+    problems += _unfinished_purges()
     yield from problems or [ok("none is stuck or failing")]
 
 
@@ -97,6 +98,17 @@ def _summary_jobs() -> Iterator[Finding]:
         for case in alert.cases if alert.problem in kinds else ():
             text = ": ".join(filter(None, (alert.problem.label.lower(), case.cause)))
             yield kinds[alert.problem](text, alert.problem.advice, case.session)
+
+
+def _unfinished_purges() -> Iterator[Finding]:
+    """Until one is done, what it is to destroy may still be there."""
+    then = timezone.now() - STUCK_AFTER
+    idle = Q(lease_until=None, created__lt=then) | Q(lease_until__lt=then)
+    busy = Purge.objects.filter(status=Job.Status.RUNNING, lease_until__gte=then).exists()
+    stuck = Q(pk__in=[]) if busy else Q(idle, status__in=ACTIVE)
+    for purge in Purge.objects.filter(stuck | Q(status=Job.Status.FAILED)).order_by("id"):
+        text = f"purge {purge.id} is unfinished: {purge.error or 'no worker has taken it up'}"
+        yield fault(text, f"Run `ctxgc purge --resume {purge.id}`.")
 
 
 def _stuck(model: type[Upload | Experiment], name: str) -> Iterator[Finding]:

@@ -85,6 +85,17 @@ def test_revisions_stubs_hints_the_ledger_and_the_title_go_with_it(resend):
     assert purge_parts(session, 2).places == {}
 
 
+def test_a_second_purge_finds_its_block_after_the_first_has_removed_one(new_session):
+    session = new_session()
+    turn = assistant([thinking("Hm."), text(SECRET), text("Kept."), use("a", key=SECRET)])
+    add(session, user("Go."), turn, dialect=Dialect.ANTHROPIC)
+    for number in (2, 3, 5):
+        purge_parts(session, number)
+    left = [text("[purged]"), text("Kept."), use("a", _="[purged]")]
+    assert export(session, Dialect.ANTHROPIC)["messages"][1] == assistant(left)
+    assert_gone(*PIECES)
+
+
 def test_a_pin_stays_a_pin(new_session):
     session = new_session(user("Go."), assistant(SECRET), user("On."))
     set_state(session.id, State.PINNED, OPERATOR, part_ids=[2])

@@ -178,6 +178,18 @@ def test_a_summary_that_was_made_from_it_is_made_again(new_session, provider):
     assert_gone(*PIECES)
 
 
+@pytest.mark.parametrize("child_first", [True, False])
+def test_a_childs_copy_of_that_summary_goes_whichever_is_reached_first(
+    new_session, provider, owner, child_first
+):
+    session = new_session(user("Go."), assistant(SECRET), *rounds(12), policy="threshold")
+    provider.script = [reply(SECTIONS.format(f"{SECRET} ends in lemur63."))]
+    summarize(session)
+    create_child(session.id, owner, OPERATOR, Setup(), id="a" if child_first else "z")
+    purge_string()
+    assert_gone(*PIECES)
+
+
 def test_within_a_session_it_reaches_relatives_and_no_others(new_session, owner):
     session, other = new_session(user(SECRET)), new_session(user(SECRET))
     child = create_child(session.id, owner, OPERATOR, Setup())

@@ -1,5 +1,7 @@
 """Purges that are cut short, and that meet other work."""
 
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -15,6 +17,7 @@ from ctxgc.actions.sessions import Setup
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summaries import create_child
 from ctxgc.doctor.data import check_session
+from ctxgc.doctor.services import check_jobs
 from ctxgc.engine.values import State
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Purge, Session
@@ -83,6 +86,7 @@ def test_one_that_fails_says_so_logs_no_text_and_can_go_on(new_session, monkeypa
         patch.setattr(strings, "scrubbed", fail)
         list(steps(purge))
     assert (purge.status, purge.error) == ("failed", "an internal error (ValueError); see the log")
+    assert f"--resume {purge.id}" in next(check_jobs()).advice
     assert "broke off" in caplog.text
     assert SECRET not in caplog.text
     done(requests.retry(purge.id))
@@ -102,21 +106,32 @@ def test_a_summary_under_way_commits_nothing_and_is_made_again(
     assert_gone(*PIECES)
 
 
+def file_of_parts():
+    with connection.cursor() as cursor:
+        return cursor.execute("SELECT pg_relation_filenode('ctxgc_part')").fetchone()
+
+
 def test_a_large_database_is_rewritten_only_on_request(transactional_db, new_session, monkeypatch):
     monkeypatch.setattr(disk, "MOST_REWRITTEN_BYTES", 0)
     new_session(user(SECRET), *rounds(3))
     assert "--compact" in purge_string().remains
+    before = connection.vendor == "postgresql" and file_of_parts()
     disk.compact()
     assert files_with(*PIECES) == set()
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("CHECKPOINT")
-            cursor.execute(
-                "SELECT relname FROM pg_class WHERE relname LIKE 'ctxgc%%' AND relkind = 'r'"
-                " AND position(%s IN pg_read_binary_file(pg_relation_filepath(oid))) > 0",
-                [b"wombat91"],
-            )
-            assert cursor.fetchall() == []
+        assert file_of_parts() != before
+
+
+@pytest.mark.sqlite
+def test_a_reader_that_holds_the_log_is_reported(transactional_db, new_session, monkeypatch):
+    monkeypatch.setattr(disk, "_READER_WAIT_MS", 1)
+    new_session(user(SECRET))
+    with closing(sqlite3.connect(connection.settings_dict["NAME"])) as reader:
+        reader.executescript("BEGIN; SELECT count(*) FROM ctxgc_part")
+        assert purge_string().remains == disk.IN_USE
+        reader.rollback()
+        disk.compact()
+    assert files_with(*PIECES) == set()
 
 
 def test_a_session_with_children_goes_only_with_them(new_session, owner):

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 from ctxgc.errors import Refused
 
@@ -16,8 +16,8 @@ _READER_WAIT_MS = 2_000
 _TRIES = 5
 
 LARGE = (
-    "The database is too large to rewrite while it is in use, so a stray copy may be left in"
-    " an unused corner of its file. `ctxgc purge --compact` rewrites it."
+    "The database was too large to rewrite now, so a stray copy may be left in an unused part of"
+    " its file. `ctxgc purge --compact` rewrites it."
 )
 IN_USE = (
     "A long read kept SQLite's write-ahead log from being emptied, so that may still hold a copy."
@@ -36,8 +36,11 @@ def wipe(go_on: Callable[[], None]) -> str:
         return DEAD_ROWS
     _merge_indexes(go_on)
     small = Path(connection.settings_dict["NAME"]).stat().st_size <= MOST_REWRITTEN_BYTES
-    if small:
-        _execute("VACUUM")
+    try:
+        if small:
+            _execute("VACUUM")
+    except OperationalError:  # no room for the second copy, or no turn at the lock
+        small = False
     return IN_USE if not _empty_log() else "" if small else LARGE
 
 

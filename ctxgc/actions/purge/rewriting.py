@@ -21,8 +21,9 @@ from ctxgc.engine.summaries import Landing
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Part, Reason, State
 from ctxgc.formats.purge.messages import Held
+from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.render import count_tools
-from ctxgc.models import Job, Purge, Revision, Run, Session
+from ctxgc.models import Job, Memory, Purge, Revision, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import heap_to_send, model_of, policy_of
 from ctxgc.queries.summaries import lineage
@@ -51,7 +52,7 @@ def rewriting(session_id: str, purge: Purge) -> Iterator[Rewrite]:
             _conclude(session, purge, before, retooled=session.tools != tools)
         for child in session.children.filter(purging=False) if rewrite.erased else ():
             copies = child.summaries.filter(author=session.id, purged=False)
-            if ids := [copy.id for copy in copies if copy.text in rewrite.erased]:
+            if ids := [c.id for c in copies if any(_is_copy(c.text, t) for t in rewrite.erased)]:
                 with rewriting(child.id, purge) as inner:
                     _erase_summaries(inner, purge, ids)
                 rewrite.places += inner.places
@@ -69,7 +70,7 @@ def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, He
     parts = session.parts.filter(number__in=changed)
     memories = session.memories.filter(spans__part__in=parts).distinct()
     rewrite.places["memories"] += session.memories.filter(id__in=memories.values("id")).update(
-        text="", tokens=0, status="discarded"
+        text="", tokens=0, status=Memory.Status.DISCARDED
     )
     quoting = session.summaries.filter(spans__part__in=parts).values_list("id", flat=True)
     covered = parts.exclude(coverage="", consumed=0).exists()
@@ -82,6 +83,15 @@ def forget(rewrite: Rewrite, gone: Collection[str] = ()) -> None:
     """Takes the names that parts have lost, and any within `gone`, out of ledgers and facts."""
     if rewrite.names or gone:
         rewrite.places += forget_names(rewrite.session, rewrite.names, gone)
+
+
+def _is_copy(copy: str, text: str) -> bool:
+    """A purge may have reached the copy first, and left marks in it."""
+    at = 0
+    for piece in copy.split(MARK):
+        if (at := text.find(piece, at)) < 0:
+            return False
+    return copy == text or MARK in copy
 
 
 def _store_message(rewrite: Rewrite, old: Held, new: Held) -> set[int]:

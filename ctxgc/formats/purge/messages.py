@@ -1,15 +1,15 @@
 """A message without a string, or without some of its parts."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
-from copy import deepcopy
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ctxgc.engine.values import Kind, Message, Part, Role, Seal
+from ctxgc.engine.values import Kind, Message, Part, Seal
 from ctxgc.formats.blocks import result_text, text_of
 from ctxgc.formats.messages import REASONING
 from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.originals import blocks_of, without_blocks, without_signed
 from ctxgc.formats.purge.scrubbing import (
     MARK,
     holds,
@@ -20,9 +20,6 @@ from ctxgc.formats.purge.scrubbing import (
     scrub_together,
 )
 from ctxgc.formats.values import Json
-
-_CALL_KEYS = ("arguments", "args", "input")
-_MARK_BLOCK = {"type": "text", "text": MARK}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +59,7 @@ def scrubbed(held: Held, finder: Finder, *, newest: bool) -> Held:
         parts[place] = replace(parts[place], text=text if place in revisions else original)
         if place in revisions:
             revisions[place][0] = original
-    raw = deepcopy(held.raw)
+    raw = dict(held.raw)
     for key, seal in REASONING.items():
         if (seal or not isinstance(raw.get(key), str)) and holds(raw.get(key), finder):
             del raw[key]
@@ -85,7 +82,7 @@ def scrubbed(held: Held, finder: Finder, *, newest: bool) -> Held:
 
 def erased(held: Held, places: Collection[int], *, newest: bool) -> Held:
     """These parts keep their places and their calls' ids, and lose all that they said."""
-    message, raw = held.message, deepcopy(held.raw)
+    message = held.message
     parts = tuple(_erased_part(p) if at in places else p for at, p in enumerate(message.parts))
     if parts == message.parts and not any(place in held.revisions for place in places):
         return held
@@ -93,18 +90,10 @@ def erased(held: Held, places: Collection[int], *, newest: bool) -> Held:
         place: (parts[place].text,) * len(texts) if place in places else texts
         for place, texts in held.revisions.items()
     }
-    after = Held(replace(message, parts=parts), raw, revisions=revisions)
-    slots = list(_slots(raw, message.role))
-    for block in {parts[place].block for place in places} if slots else ():
-        own = [place for place, part in enumerate(parts) if part.block == block]
-        _erase(*slots[block], parts[own[0]], "".join(map(after.original, own)))
-    gone = {parts[place].call_id for place in places if parts[place].kind is Kind.TOOL_CALL}
-    for block in _blocks(raw):  # some frameworks give each call twice
-        if _type(block) == "tool_use" and str(block.get("id") or "") in gone:
-            block["input"] = {}
-    if None in _blocks(raw):
-        raw["content"] = [block for block in raw["content"] if block is not None] or MARK
-    return _unsigned(after, message, newest=newest)
+    after = Held(replace(message, parts=parts), held.raw, revisions=revisions)
+    originals = [replace(part, text=after.original(at)) for at, part in enumerate(parts)]
+    raw = without_blocks(held.raw, message.role, originals, {parts[at].block for at in places})
+    return _unsigned(replace(after, raw=raw), message, newest=newest)
 
 
 def unsealed(message: Message, *, newest: bool) -> Message:
@@ -131,7 +120,7 @@ def uncited(held: Held) -> Held:
     parts = tuple(replace(part, fields=without(part.fields)) for part in held.message.parts)
     if parts == held.message.parts:
         return held
-    raw = {**held.raw, "content": [without(block) for block in _blocks(held.raw)]}
+    raw = {**held.raw, "content": [without(block) for block in blocks_of(held.raw)]}
     return Held(replace(held.message, parts=parts), raw, revisions=held.revisions)
 
 
@@ -139,10 +128,7 @@ def _unsigned(held: Held, before: Message, *, newest: bool) -> Held:
     """A signature holds the whole reasoning, which may say what was taken out beside it."""
     if not is_signed(before):
         return held
-    raw = {key: value for key, value in held.raw.items() if REASONING.get(key) is not Seal.SIGNED}
-    if isinstance(raw.get("content"), list):
-        kept = [b for b in raw["content"] if _type(b) not in ("thinking", "redacted_thinking")]
-        raw["content"] = kept or MARK
+    raw = without_signed(held.raw)
     return Held(unsealed(held.message, newest=newest), raw, revisions=held.revisions)
 
 
@@ -183,46 +169,3 @@ def _told(part: Part) -> Part:
     if part.kind is not Kind.TOOL_CALL:
         return part
     return replace(part, kind=Kind.TEXT, text=f"[Called {part.tool}: {part.text}]", fields={})
-
-
-def _slots(raw: Json, role: Role) -> Iterator[tuple[Any, Any]]:
-    """Where each block of the message is in `raw`, in the order in which they are read."""
-    calls: list[tuple[Any, Any]] = []
-    if role is Role.ASSISTANT:
-        yield from ((raw, key) for key in REASONING if raw.get(key))
-        calls = [(raw["tool_calls"], at) for at in range(len(raw.get("tool_calls") or ()))]
-        calls += [(raw, "function_call")] if raw.get("function_call") else []
-    if role is not Role.TOOL and (blocks := _blocks(raw)):
-        yield from (
-            (blocks, at) for at, b in enumerate(blocks) if not (calls and _type(b) == "tool_use")
-        )
-    elif role is Role.TOOL or raw.get("content"):
-        yield raw, "content"
-    elif raw.get("refusal"):
-        yield raw, "refusal"
-    yield from calls
-
-
-def _erase(holder: Any, key: Any, part: Part, text: str) -> None:
-    old: Any = holder.get(key) if isinstance(holder, dict) else holder[key]
-    if part.kind is Kind.TOOL_CALL or (part.kind is Kind.TEXT and part.tool):
-        call = next((old[k] for k in ("custom", "function") if isinstance(old.get(k), dict)), old)
-        for name in call.keys() & _CALL_KEYS:
-            encoded = MARK if call is old.get("custom") else json.dumps({"_": MARK})
-            call[name] = encoded if isinstance(call[name], str) else {"_": MARK}
-    elif _type(old) == "tool_result":
-        old["content"] = MARK
-    elif part.kind is Kind.THOUGHT and not (key in REASONING and isinstance(old, str)):
-        holder[key] = None
-    elif isinstance(holder, list) and not isinstance(old, str):
-        holder[key] = {**_MARK_BLOCK, "text": text}
-    else:
-        holder[key] = text
-
-
-def _blocks(raw: Json) -> list[Any]:
-    return content if isinstance(content := raw.get("content"), list) else []
-
-
-def _type(block: Any) -> Any:
-    return block.get("type") if isinstance(block, dict) else None

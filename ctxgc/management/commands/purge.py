@@ -159,5 +159,5 @@ def _ask_for_string() -> str:
 
 
 def _listed(places: Mapping[str, int]) -> str:
-    counts = (+Counter(places)).most_common()
+    counts = sorted((+Counter(places)).items())
     return ", ".join(f"{noun} {count:,}" for noun, count in counts) or "nothing"

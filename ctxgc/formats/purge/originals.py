@@ -1,0 +1,104 @@
+"""Erasing blocks from a message as it was received, and leaving the rest as it came."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
+from typing import Any
+
+from ctxgc.engine.values import Kind, Part, Role, Seal
+from ctxgc.formats.messages import REASONING
+from ctxgc.formats.purge.scrubbing import MARK
+from ctxgc.formats.values import Json
+
+_THINKING = ("thinking", "redacted_thinking")
+# What holds a block, and its key or index there.
+Slot = tuple[Any, Any]
+
+
+def without_blocks(raw: Json, role: Role, parts: Sequence[Part], erased: Collection[int]) -> Json:
+    """`parts` are all the message's, with the texts that they are left with.
+
+    Thoughts, calls and content are each matched by their order. A client's echo or an earlier
+    purge may have dropped or joined some, and then all of that sort are written afresh.
+    """
+    raw = deepcopy(raw)
+    texts: defaultdict[Kind, dict[int, str]] = defaultdict(dict)
+    for part in parts:
+        own = texts[_sort_of(part)]
+        own[part.block] = own.get(part.block, "") + part.text
+    slots = list(_slots(raw, role))
+    for sort, blocks in texts.items():
+        own_slots = [slot for each, slot in slots if each is sort]
+        if len(own_slots) == len(blocks):
+            for slot, (block, text) in zip(own_slots, blocks.items(), strict=True):
+                if block in erased:
+                    _erase(*slot, sort, text)
+        elif blocks.keys() & set(erased):
+            for at, slot in enumerate(own_slots):
+                _erase(*slot, sort, MARK if at else "".join(blocks.values()))
+    calls = {part.call_id for part in parts if part.block in erased and part.tool}
+    for block in blocks_of(raw):  # some frameworks give each call twice
+        if _type(block) == "tool_use" and str(block.get("id") or "") in calls:
+            block["input"] = {"_": MARK}
+    return _keeping(raw, [block for block in blocks_of(raw) if block is not None])
+
+
+def without_signed(raw: Json) -> Json:
+    raw = {key: value for key, value in raw.items() if REASONING.get(key) is not Seal.SIGNED}
+    return _keeping(raw, [block for block in blocks_of(raw) if _type(block) not in _THINKING])
+
+
+def blocks_of(raw: Json) -> list[Any]:
+    return content if isinstance(content := raw.get("content"), list) else []
+
+
+def _keeping(raw: Json, blocks: list[Any]) -> Json:
+    return raw if len(blocks) == len(blocks_of(raw)) else {**raw, "content": blocks or MARK}
+
+
+def _sort_of(part: Part) -> Kind:
+    if part.kind is Kind.TEXT and part.tool:  # a call that is told as text
+        return Kind.TOOL_CALL
+    return part.kind if part.kind in (Kind.THOUGHT, Kind.TOOL_CALL) else Kind.TEXT
+
+
+def _slots(raw: Json, role: Role) -> Iterator[tuple[Kind, Slot]]:
+    calls: list[Slot] = []
+    if role is Role.ASSISTANT:
+        yield from ((Kind.THOUGHT, (raw, key)) for key in REASONING if raw.get(key))
+        calls = [(raw["tool_calls"], at) for at in range(len(raw.get("tool_calls") or ()))]
+        calls += [(raw, "function_call")] if raw.get("function_call") else []
+    if role is not Role.TOOL and (blocks := blocks_of(raw)):
+        for at, type in enumerate(map(_type, blocks)):
+            if type != "tool_use":
+                yield Kind.THOUGHT if type in _THINKING else Kind.TEXT, (blocks, at)
+            elif not calls:
+                yield Kind.TOOL_CALL, (blocks, at)
+    elif role is Role.TOOL or raw.get("content"):
+        type = role is Role.ASSISTANT and _type(raw["content"])
+        sort = Kind.TOOL_CALL if type == "tool_use" else Kind.TEXT
+        yield Kind.THOUGHT if type in _THINKING else sort, (raw, "content")
+    elif raw.get("refusal"):
+        yield Kind.TEXT, (raw, "refusal")
+    yield from ((Kind.TOOL_CALL, slot) for slot in calls)
+
+
+def _erase(holder: Any, key: Any, sort: Kind, text: str) -> None:
+    old: Any = holder.get(key) if isinstance(holder, dict) else holder[key]
+    if sort is Kind.TOOL_CALL:
+        call = next((old[k] for k in ("custom", "function") if isinstance(old.get(k), dict)), old)
+        encoded = MARK if call is old.get("custom") else json.dumps({"_": MARK})
+        for name in call.keys() & {"arguments", "args", "input"}:
+            call[name] = encoded if isinstance(call[name], str) else {"_": MARK}
+    elif sort is Kind.THOUGHT:
+        holder[key] = MARK if isinstance(old, str) else None
+    elif _type(old) == "tool_result":
+        old["content"] = MARK
+    else:
+        listed = isinstance(holder, list) and not isinstance(old, str)
+        holder[key] = {"type": "text", "text": text} if listed else text
+
+
+def _type(block: Any) -> Any:
+    return block.get("type") if isinstance(block, dict) else None

@@ -22,7 +22,8 @@ from ctxgc.formats.values import Conversation
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Run, Session, Token
 from ctxgc.queries.identity import closest
-from ctxgc.queries.payload import Context, next_payload, payload_after
+from ctxgc.queries.payload import Context, consistently, context_of, payload_after
+from ctxgc.queries.recent import recent_heap
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,35 +56,39 @@ def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, obs
     if session.observed != observe:
         _switch_mode(session.id, observe, fresh=caught.added == len(messages))
         heap = None
-    if session.message_count == len(messages):
-        if heap and not heap.policy.consolidated_index:
-            context = Context(session, heap, lay_out(heap, sending=True))
-        else:
-            context = next_payload(session.id, sending=True)
-    if session.message_count != len(messages) or context.session.message_count != len(messages):
-        context = _rewound(session, resent)
+    if heap and session.message_count == len(messages) and not heap.policy.consolidated_index:
+        context = Context(session, heap, lay_out(heap, sending=True))
+    else:
+        context = _payload_for(session.id, resent)
     return Turn(resent, messages, context, observe)
 
 
 def collect_deeper(turn: Turn, overflow: Overflow) -> Turn | None:
     """After the provider has refused the payload as too large. None if it can't be made smaller."""
-    id, length = turn.context.session.id, len(turn.messages)
+    id = turn.context.session.id
     with writing(id) as session:
         learn_from_overflow(session, turn.context, overflow)
         run_plan(
             session,
             Cause(Run.Kind.COLLECTION, COLLECTOR, "The provider refused the payload as too large"),
         )
-    context = next_payload(id, sending=True)
-    if context.session.message_count != length:
-        context = _rewound(context.session, turn.resent)
+    context = _payload_for(id, turn.resent)
     smaller = context.payload.counted < turn.context.payload.counted
     return replace(turn, context=context) if smaller else None
 
 
-def _rewound(session: Session, resent: Resent) -> Context:
-    """For a request that the session has gone past. It goes out with its own system text."""
-    return payload_after(session.id, len(resent.hashes), changed_system_text(session, resent))
+def _payload_for(session_id: str, resent: Resent) -> Context:
+    """A request goes out with its own messages and system text, whatever others have sent since."""
+
+    def read(session: Session) -> Context:
+        length, texts = len(resent.hashes), changed_system_text(session, resent)
+        if session.message_count == length:
+            heap = recent_heap(session)
+            if all(heap.parts[id].text == text for id, text in texts.items() if id in heap.parts):
+                return context_of(session, heap, sending=True)
+        return payload_after(session_id, length, texts)
+
+    return consistently(session_id, read)
 
 
 @transaction.atomic

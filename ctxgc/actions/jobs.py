@@ -10,7 +10,7 @@ from django.utils import timezone
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.coverage import make_newest
 from ctxgc.actions.leases import check_held, held
-from ctxgc.actions.queueing import queue
+from ctxgc.actions.queueing import FIRST_PAUSE, queue
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.writing import collect_if_due, log_event, run_plan, writing
 from ctxgc.engine.summaries import Landing
@@ -25,7 +25,6 @@ from ctxgc.queries.summaries import active_job
 
 MOST_ATTEMPTS = 4
 FIRST_RETRY = timedelta(seconds=10)  # then three times as long, each time
-FIRST_PAUSE = timedelta(minutes=15)  # after a job has failed; then twice as long, each time
 LONGEST_PAUSE = timedelta(hours=6)
 
 
@@ -58,8 +57,9 @@ def cancel(session_id: str, actor: Actor) -> Job:
         if (job := active_job(session) or active_job(session, Job.Kind.COMPRESSION)) is None:
             raise Refused("no summary is being made")
         end_job(session, job, Job.Status.CANCELLED)
-        # Or the trigger, which still holds, would start it again with the next message.
-        session.paused_until = session.review_at = timezone.now() + FIRST_PAUSE
+        if job.kind == Job.Kind.SUMMARY:
+            # Or the trigger, which still holds, would start it again with the next message.
+            session.paused_until = session.review_at = timezone.now() + FIRST_PAUSE
         note = _about(job, "Cancelled")
         log_event(session, Cause(Run.Kind.SUMMARY, actor, note, usage=usage_of(job.calls.all())))
     return job
@@ -123,9 +123,10 @@ def fail(job: Job, failure: Failure, pace: float) -> None:
         held(job).update(error=str(failure))
         if last:
             end_job(session, current, Job.Status.FAILED)
-            pause = min(FIRST_PAUSE * 2 ** min(session.summary_failures, 10), LONGEST_PAUSE)
-            session.summary_failures += 1
-            session.paused_until = session.review_at = now + pause
+            if job.kind == Job.Kind.SUMMARY:
+                pause = min(FIRST_PAUSE * 2 ** min(session.summary_failures, 10), LONGEST_PAUSE)
+                session.summary_failures += 1
+                session.paused_until = session.review_at = now + pause
         else:
             wait = max(
                 FIRST_RETRY * 3 ** (current.attempts - 1) * pace, timedelta(seconds=failure.wait)

@@ -1,4 +1,6 @@
-"""Putting a summary on the queue. All automatic jobs pass the one breaker here."""
+"""Putting a job on the queue. Those that are automatic pass their kind's breaker here."""
+
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import F
@@ -10,6 +12,9 @@ from ctxgc.engine.batches import flushes
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models import Job, Session
 from ctxgc.queries.summaries import active_job
+
+# After a job has failed or been cancelled. For summaries it doubles with each failure.
+FIRST_PAUSE = timedelta(minutes=15)
 
 # Sent after commit. Whoever has a broker passes it on.
 job_queued = Signal()
@@ -53,7 +58,15 @@ def queue(session: Session, trigger: Trigger, actor: Actor, parts: range | None 
 
 
 def queue_compression(session: Session, trigger: Trigger, actor: Actor) -> Job:
-    """For a session that is locked. A turn that is already waiting or under way serves."""
+    """For a session that is locked. A turn that is already waiting or under way serves.
+
+    In place of an automatic one, so does the last if it has just failed or been cancelled.
+    """
+    if trigger is not Trigger.MANUAL:
+        last = session.jobs.filter(kind=Job.Kind.COMPRESSION).order_by("id").last()
+        paused = last and last.finished and last.finished + FIRST_PAUSE > timezone.now()
+        if last and paused and last.status != Job.Status.DONE:
+            return last
     job = active_job(session, Job.Kind.COMPRESSION) or Job.objects.create(
         session=session,
         kind=Job.Kind.COMPRESSION,

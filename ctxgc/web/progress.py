@@ -25,12 +25,16 @@ class Progress:
         return self.job.not_before if self.job and waits else None
 
 
+def _unmended(failed: Job, session: Session) -> bool:
+    return failed.kind == Job.Kind.COMPRESSION or session.summary_failures > 0
+
+
 def progress_of(session: Session) -> Progress:
     newest = session.jobs.values("kind").annotate(newest=Max("id")).values("newest")
     jobs = {
         job.kind: job
         for job in Job.objects.filter(id__in=newest)
-        if job.active or (job.status == Job.Status.FAILED and session.summary_failures)
+        if job.active or (job.status == Job.Status.FAILED and _unmended(job, session))
     }
     run, job = session.last_run, jobs.get(Job.Kind.SUMMARY)
     paused = session.paused_until and session.paused_until > timezone.now()

@@ -1,7 +1,9 @@
 """A client for ctxgc's API. This is the only public module, and it imports no Django."""
 
 import json
+import math
 import os
+import random
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,7 +18,9 @@ __all__ = ["Client", "Error", "Hit", "Info", "Session"]
 Json = dict[str, Any]
 Format = Literal["openai", "anthropic"]
 
-_TRIES = 3
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
+_NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_UNAVAILABLE = (502, 503, 504)  # the outer two are a reverse proxy's, while the server restarts
 
 
 class Error(Exception):
@@ -49,8 +53,15 @@ class Client:
     """With no arguments it goes by CTXGC_URL, or else the local server, and CTXGC_TOKEN."""
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, timeout: float = 120
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        timeout: float = 120,
+        *,
+        retry_for: float = 30,
     ) -> None:
+        """`retry_for` is the seconds for which a request waits out a restart or an outage."""
+        self._retry_for, self._answered = retry_for, False
         url = url or os.environ.get("CTXGC_URL", "http://127.0.0.1:8000")
         if not (token := (token or os.environ.get("CTXGC_TOKEN", "")).strip()):
             raise Error("give a token, or set CTXGC_TOKEN; `ctxgc token create NAME` makes one")
@@ -107,23 +118,22 @@ class Client:
         self.close()
 
     def _request(
-        self, method: str, path: str, body: Json | None = None, key: str = "", **query: Any
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        key: str = "",
+        repeatable: bool = False,
+        **query: Any,
     ) -> Json:
-        """What is safe to send twice is tried again if the connection fails."""
-        content = None if body is None else json.dumps(body, default=_plain)
-        headers = {"Idempotency-Key": key} if key else None
-        for tries_left in reversed(range(_TRIES if key or method == "GET" else 1)):
-            try:
-                response = self._http.request(
-                    method, path, content=content, params=query, headers=headers
-                )
-                break
-            except httpx2.TransportError as error:
-                if not tries_left:
-                    raise Error(
-                        f"ctxgc at {self._http.base_url} can't be reached: {error}"
-                    ) from error
-                time.sleep(0.5)
+        request = self._http.build_request(
+            method,
+            path,
+            content=None if body is None else json.dumps(body, default=_plain),
+            params=query,
+            headers={"Idempotency-Key": key} if key else None,
+        )
+        response = self._send(request, repeatable or bool(key) or method != "POST")
         try:
             answer: Json = response.json()
             if response.is_success:
@@ -134,6 +144,33 @@ class Client:
                 f"an answer with status {response.status_code} that is not ctxgc's",
                 response.status_code,
             ) from None
+
+    def _send(self, request: httpx2.Request, repeatable: bool) -> httpx2.Response:
+        """What may have been carried out is sent again only if it is `repeatable`."""
+        pause, deadline = _FIRST_PAUSE, math.inf
+        while True:
+            failure: Exception | None = None
+            try:
+                response = self._http.send(request)
+            except httpx2.TransportError as error:
+                again = repeatable or isinstance(error, _NOT_SENT)
+                failure, asked = error, 0
+            else:
+                self._answered = True
+                status, header = response.status_code, response.headers.get("Retry-After", "")
+                again = status == 429 or (repeatable and status in _UNAVAILABLE)
+                asked = int(header) if header.isdecimal() else 0
+            # A server that has never answered is more likely a wrong address than a restart.
+            patience = self._retry_for if self._answered else min(self._retry_for, 1)
+            deadline = min(deadline, time.monotonic() + patience)
+            wait = asked + pause * random.uniform(0.5, 1)  # so that a fleet does not return as one
+            if not again or time.monotonic() + wait > deadline:
+                if failure is None:
+                    return response
+                url = self._http.base_url
+                raise Error(f"ctxgc at {url} can't be reached: {failure}") from failure
+            time.sleep(wait)
+            pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 class Session:
@@ -232,6 +269,7 @@ class Session:
             "POST",
             "/state",
             {"state": state, "message_ids": [*message_ids], "part_ids": [*part_ids]},
+            repeatable=True,
         )
 
     def _request(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:

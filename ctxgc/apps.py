@@ -4,6 +4,8 @@ from django.apps import AppConfig
 from django.conf import settings
 from django.db.models.signals import post_migrate
 
+from ctxgc.tasks.background import send_soon
+
 
 class CtxgcConfig(AppConfig):
     name = "ctxgc"
@@ -32,16 +34,16 @@ def _install_defaults(**_: Any) -> None:
 def _send_jobs(**_: Any) -> None:
     from ctxgc.tasks.summaries import send_jobs  # Celery is loaded only once there is a job
 
-    send_jobs()
+    send_soon(send_jobs)
 
 
 def _send_uploads(**_: Any) -> None:
     from ctxgc.tasks.queues import send_uploads
 
-    send_uploads()
+    send_soon(send_uploads)
 
 
 def _send_experiments(**_: Any) -> None:
     from ctxgc.tasks.queues import send_experiments
 
-    send_experiments()
+    send_soon(send_experiments)

@@ -2,6 +2,8 @@
 
 import threading
 
+from django.db import connection
+
 from ctxgc.actions.writing import writing
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.prose import shorten
@@ -24,6 +26,8 @@ def ask(
     meter = find_model(target.model).meter
     sent = sum(meter.count(message["content"]) for message in messages)
     _check_cap(endpoint, target, sent, reply_tokens)
+    if not connection.in_atomic_block:
+        connection.close()  # others can use it meanwhile, and it may not outlast the call
     completion = complete(target, messages, reply_tokens, abandon)
     used = (
         completion.input_tokens or sent,

@@ -22,6 +22,7 @@ from ctxgc.llm.client import Completion
 from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge
 from ctxgc.llm.summarizers import ByModel, Extractive, Summarizer
 from ctxgc.models import Job, Session
+from ctxgc.outages import outage_behind
 from ctxgc.queries.endpoints import endpoint_for, target_for
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
@@ -68,6 +69,8 @@ def _attempt(job: Job, report: Report) -> Failure | None:
     except (LeaseLost, Abandoned):
         raise
     except Exception as error:
+        if cause := outage_behind(error):
+            return Failure(cause)
         logger.exception("Job %s failed", job.id)
         return Failure(f"an internal error ({type(error).__name__}); see the worker's log")
     return None

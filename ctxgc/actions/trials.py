@@ -28,6 +28,7 @@ from ctxgc.formats.sources import File, sources_in
 from ctxgc.formats.values import Conversation
 from ctxgc.llm.catalogue import prices_of
 from ctxgc.models import Experiment, Job, Quote, Session, Subject, Trial
+from ctxgc.outages import report_outage
 from ctxgc.queries.lab.comparison import History, history_in, history_of
 from ctxgc.queries.lab.limits import MOST_CONVERSATIONS, Room
 from ctxgc.queries.lab.quotes import checksum
@@ -64,7 +65,10 @@ def run_next_experiment() -> bool:
         return not held.update(status=Job.Status.QUEUED, attempts=0)  # still held: a shutdown
     except Refused as refusal:
         error = str(refusal)
-    except Exception:
+    except Exception as cause:
+        if report_outage(cause):  # which is not held against the experiment
+            held.update(status=Job.Status.QUEUED, attempts=0)
+            return False
         logger.exception("Experiment %s broke off", experiment.id)
         if experiment.attempts < MOST_ATTEMPTS:
             held.update(status=Job.Status.QUEUED)

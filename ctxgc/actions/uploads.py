@@ -1,7 +1,6 @@
 """Importing in the background. An import that is cut short starts again, and adds the rest."""
 
 import logging
-import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
@@ -10,13 +9,12 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import QuerySet
 from django.dispatch import Signal
-from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.importing import Imported, Importer, Unread, import_sources
-from ctxgc.actions.leases import LEASE, LeaseLost, keeping_lease
+from ctxgc.actions.leases import MOST_ATTEMPTS, LeaseLost, claim_next, keeping_lease
 from ctxgc.actions.sessions import Setup
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.prose import shorten
@@ -24,12 +22,12 @@ from ctxgc.errors import Refused
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.models import Job, Upload, User
 from ctxgc.models.job import ACTIVE
+from ctxgc.outages import report_outage
 from ctxgc.queries.lookups import get_policy
 
 logger = logging.getLogger(__name__)
 
 MOST_LISTED = 100
-MOST_ATTEMPTS = 3
 KEPT_FOR = timedelta(days=30)
 _REPORT = ("share_read", "session_count", "added", "skipped_count", "sessions", "skipped")
 
@@ -72,31 +70,20 @@ def cancel_upload(id: int) -> None:
             path_of(upload).unlink()
 
 
-def due_uploads() -> QuerySet[Upload]:
-    lapsed = Q(status=Job.Status.RUNNING, lease_until__lt=timezone.now())
-    return Upload.objects.filter(Q(status=Job.Status.QUEUED) | lapsed)
-
-
 def import_next_upload() -> bool:
     """Whether another may be waiting."""
-    if (id := due_uploads().order_by("id").values_list("id", flat=True).first()) is None:
+    if (claimed := claim_next(Upload)) is None:
         return False
-    lease = secrets.token_hex(16)
-    due_uploads().filter(id=id).update(
-        status=Job.Status.RUNNING,
-        lease=lease,
-        lease_until=timezone.now() + LEASE,
-        attempts=F("attempts") + 1,
-    )
-    held = Upload.objects.filter(id=id, lease=lease, status=Job.Status.RUNNING)
-    if (upload := held.first()) is None:
-        return True
+    upload, held = claimed
     try:
         failed = _import(upload, held)
     except LeaseLost:
         return not held.update(status=Job.Status.QUEUED, attempts=0)  # still held: a shutdown
-    except Exception:
-        logger.exception("Upload %s could not be imported", id)
+    except Exception as error:
+        if report_outage(error):  # which is not held against the file
+            held.update(status=Job.Status.QUEUED, attempts=0)
+            return False
+        logger.exception("Upload %s could not be imported", upload.id)
         if upload.attempts < MOST_ATTEMPTS:
             held.update(status=Job.Status.QUEUED)
             return False

@@ -18,6 +18,7 @@ from django.core.management import (
 from django.db import DatabaseError
 
 from ctxgc.errors import Refused
+from ctxgc.outages import outage_behind
 
 
 def main() -> None:
@@ -32,10 +33,16 @@ def main() -> None:
     except (Refused, ImproperlyConfigured) as error:
         sys.exit(f"ctxgc: {error}")
     except DatabaseError as error:
-        sys.exit(f"ctxgc: database error: {' '.join(str(error).split())}")
+        cause = outage_behind(error) or "database error"
+        sys.exit(f"ctxgc: {cause}: {' '.join(str(error).split())}")
     except BrokenPipeError:  # the reader has had enough, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except OSError as error:
+        if not (cause := outage_behind(error)):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # it may be what is full
+        sys.exit(f"ctxgc: {cause}: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -16,6 +16,7 @@ app = Celery("ctxgc", include=["ctxgc.tasks.summaries", "ctxgc.tasks.upkeep", "c
 app.conf.update(
     broker_url=settings.REDIS_URL or "memory://localhost/",
     broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,  # or a worker gives up on Redis within the hour
     task_default_queue="ctxgc",
     task_ignore_result=True,
     result_expires=None,

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandParser
+from django.db import connection
 
 from ctxgc.actions.accounts import LINK_LIFETIME, first_admin
 from ctxgc.demo import load_demo
@@ -71,6 +72,9 @@ class Command(base.Command):
                 self.tell(f"Sign in with this link, once and within {minutes} minutes:")
                 self.stdout.write(address.sign_in_url())
                 self.stdout.flush()
+            # Left open, it keeps SQLite's log files, without which a full disk can't be read.
+            if connection.vendor != "sqlite":
+                connection.close()
             serve()
 
     def tell(self, text: str) -> None:

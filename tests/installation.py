@@ -16,6 +16,7 @@ class Installation(ExitStack):
         super().__init__()
         self.folder, self.home, self.settings = folder, folder / "data", settings
         self.home.mkdir(parents=True)
+        self.processes = []
 
     def run(self, *arguments, **settings):
         """The output of a command that has to succeed."""
@@ -26,7 +27,14 @@ class Installation(ExitStack):
 
     def start(self, *arguments, **settings):
         started = processes.started(self.home, *arguments, **self.settings | settings)
-        return self.enter_context(started)
+        self.processes.append(self.enter_context(started))
+        return self.processes[-1]
+
+    def kill(self):
+        """Ends its processes at once."""
+        for process in self.processes:
+            process.kill()
+            process.wait()
 
     def serve(self, *arguments, port=0, **settings):
         """The server's process, with its `url` and its sign-in `link`."""

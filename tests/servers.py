@@ -84,6 +84,13 @@ class Redis(Server):
     def url(self):
         return f"redis://127.0.0.1:{self.port}/0"
 
+    def freeze(self):
+        """It takes connections and answers none, until it is thawed or crashed."""
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
     def command(self):
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         return [program("redis-server"), *options]

@@ -1,17 +1,15 @@
-"""The server as it is deployed: in several processes, with a log, on a database that restarts."""
+"""The server as it is deployed: in several processes, with a log, on an outside database."""
 
 import json
 import os
 import signal
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx2
 import pytest
 
-from tests.build import user
 from tests.installation import Installation
 from tests.processes import eventually, status
 
@@ -65,39 +63,6 @@ def test_the_log_is_json_lines_with_no_secret_and_a_sign_in_goes_by_the_secret_k
     ]
     assert not any(secret in text for secret in ("private", key, server.link.split("/")[-2]))
     assert not (installation.home / "secret").exists()
-
-
-def test_the_full_stack_carries_on_after_the_database_restarts(postgresql, redis, install):
-    installation = install(CTXGC_REDIS_URL=redis.url)
-    token = installation.run("token", "create", "bot", "--role", "operator").strip()
-    others = [installation.start_worker(), installation.start("beat")]
-    server = installation.serve()
-    headers = {"Authorization": f"Bearer {token}"}
-    with httpx2.Client(base_url=server.url, headers=headers, timeout=60) as api:
-        path = f"/api/v1/sessions/{api.post('/api/v1/sessions', json={}).json()['id']}/messages"
-
-        def work():
-            """On several connections at once, both through Django and beside it."""
-            with ThreadPoolExecutor(8) as threads:
-                replies = threads.map(
-                    lambda _: api.post(path, json={"messages": [user("Hi.")]}), range(8)
-                )
-                assert api.get("/proxy/none", headers={"X-Ctxgc-Token": token}).status_code == 404
-                return sorted(reply.json()["ids"][0] for reply in replies)
-
-        assert work() == list(range(1, 9))
-        eventually(lambda: api.get("/healthz").status_code == 200)
-        postgresql.restart()
-        assert work() == list(range(9, 17))
-        postgresql.crash()
-        assert api.get("/healthz").json() == {"ok": False, "down": ["database"]}
-        postgresql.start()
-        assert work() == list(range(17, 25))
-    sent = "SELECT 1 FROM ctxgc_heartbeat WHERE seen > pg_postmaster_start_time()"
-    installation.sql("UPDATE django_celery_beat_intervalschedule SET every = 1")
-    installation.sql("UPDATE django_celery_beat_periodictasks SET last_update = now()")
-    eventually(lambda: installation.sql(sent))
-    assert [process.poll() for process in others] == [None, None]
 
 
 def test_only_migrate_prepares_an_outside_database_and_two_may_at_once(postgresql, tmp_path):

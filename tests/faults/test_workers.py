@@ -9,6 +9,7 @@ from django_celery_beat.models import PeriodicTask
 
 from ctxgc.models import Session
 from tests.build import assistant, call, result, user
+from tests.faults.agents import check_data
 from tests.processes import eventually
 
 LONG_AGO = timezone.now() - timedelta(days=30)
@@ -65,6 +66,7 @@ def test_a_worker_killed_mid_batch_is_replaced_and_nothing_is_skipped_or_done_tw
     eventually(lambda: jobs.filter(status="done").exists(), 120)
     answered = "\n".join(provider.prompts[:1] + provider.prompts[2:])
     assert re.findall(r"w\d+x\d+", answered) == [f"w{n}x{w}" for n in range(11) for w in range(60)]
+    check_data()
 
 
 def test_a_worker_that_is_told_to_stop_hands_its_job_back(start, load, provider):

@@ -1,0 +1,81 @@
+"""Another request, or another job, at the worst moment."""
+
+import json
+
+import pytest
+from django.utils import timezone
+from starlette.datastructures import Headers
+
+from ctxgc.actions import exchanges, jobs
+from ctxgc.actions.compression import request_compression
+from ctxgc.actions.summarize import run_job
+from ctxgc.engine.values import Dialect
+from ctxgc.llm.overflow import read_overflow
+from ctxgc.proxy import requests
+from ctxgc.queries.access import find_token
+from ctxgc.web.progress import progress_of
+from tests.build import OPERATOR, add, rounds, system, user
+from tests.scripted import error
+
+HISTORY = [user("Go."), *rounds(25)]
+
+
+@pytest.fixture
+def prepare(new_token):
+    token = find_token(new_token())
+
+    def prepare(text, **headers):
+        body = json.dumps({"model": "m", "messages": [system(text), *HISTORY]}).encode()
+        return requests.prepare(token, Dialect.OPENAI, Headers(headers), body)
+
+    return prepare
+
+
+def system_text_of(forward):
+    """Of a request that has been collected."""
+    assert not forward.exchange.fault
+    assert forward.turn.context.payload.tokens < 5_000
+    return json.loads(forward.content)["messages"][0]["content"]
+
+
+def test_a_request_keeps_its_system_text_when_its_twin_is_recorded_just_after_it(
+    prepare, monkeypatch
+):
+    catch_up, twins = exchanges.catch_up, []
+
+    def then_the_twin(*arguments):
+        caught = catch_up(*arguments)
+        monkeypatch.setattr(exchanges, "catch_up", catch_up)
+        twins.append(prepare("Answer in German."))
+        return caught
+
+    monkeypatch.setattr(exchanges, "catch_up", then_the_twin)
+    first = prepare("Answer in French.", **{"x-ctxgc-budget": "3000"})
+    assert system_text_of(first) == "Answer in French."
+    assert system_text_of(*twins) == "Answer in German."
+
+
+def test_a_request_keeps_its_system_text_when_it_is_retried_after_its_twin(prepare):
+    first, _ = prepare("Answer in French."), prepare("Answer in German.")
+    too_long = json.dumps(error(400, "prompt is too long: 6000 tokens > 4000 maximum")[1])
+    retried = requests.retry(first, read_overflow(400, too_long.encode()))
+    assert system_text_of(retried) == "Answer in French."
+
+
+@pytest.mark.parametrize("end", ["failed", "cancelled"])
+def test_a_compression_turn_that_ends_badly_pauses_its_own_kind_and_no_summary(
+    new_session, provider, end
+):
+    session = new_session(user("Go."), budget=3000, compression_turn=True)
+    provider.script = [error(400, "This model takes no tools.")]
+    turn = request_compression(session.id, OPERATOR)
+    run_job(turn.id) if end == "failed" else jobs.cancel(session.id, OPERATOR)
+    session.refresh_from_db()
+    assert bool(progress_of(session).compression) == (end == "failed")
+
+    add(session, *rounds(20))
+    found = session.jobs.order_by("id").values_list("kind", "status")
+    assert list(found.all()) == [("compression", end), ("summary", "queued")]
+    session.jobs.filter(id=turn.id).update(finished=timezone.now() - jobs.FIRST_PAUSE)
+    add(session, *rounds(20, start=20))
+    assert found.last() == ("compression", "queued")

@@ -36,3 +36,15 @@ class Purged(Refused):
 
 class TooBig(Refused):
     """Input that is over a stated limit."""
+
+
+class TooDeep(BadInput):
+    """JSON that is nested beyond the stated limit."""
+
+
+class TooOften(Refused):
+    """The caller is over a stated rate, and may try again in so many seconds."""
+
+    def __init__(self, cause: str, seconds: int) -> None:
+        super().__init__(cause)
+        self.seconds = seconds

@@ -3,13 +3,13 @@
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
-from django.http import HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import patch_vary_headers
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
-from ctxgc.errors import BadInput, NotFound, Refused
+from ctxgc.errors import BadInput, NotFound, Refused, TooBig, TooOften
 from ctxgc.web.request import Request
 from ctxgc.web.wording import sentence
 
@@ -21,17 +21,42 @@ CONTENT_SECURITY_POLICY = (
 CHANGED = "session-changed"
 
 
+class TextMiddleware(MiddlewareMixin):
+    """Keeps text that PostgreSQL refuses from the parts of Django that would pass it on."""
+
+    def process_request(self, request: HttpRequest) -> None:
+        request.encoding = "utf-8"  # and not any codec that the request may name
+        request.COOKIES = cookies_of(request)
+
+    def process_view(self, request: HttpRequest, *_: object) -> HttpResponse | None:
+        if not (request.path.startswith("/admin/") and request.user.is_staff):
+            return None
+        fields = [*request.GET.lists(), *request.POST.lists()]
+        if any("\x00" in "".join([name, *texts]) for name, texts in [(request.path, []), *fields]):
+            cause = "The admin can’t take a NUL character."
+            return render(request, "refused.html", {"cause": cause}, status=400)
+        return None
+
+
+def cookies_of(request: HttpRequest) -> dict[str, str]:
+    return {name: value for name, value in request.COOKIES.items() if "\x00" not in value}
+
+
 class ConsoleMiddleware(MiddlewareMixin):
     def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
         if not isinstance(error, Refused | PermissionDenied):
             return None
         status, template = _answer_to(error)
         cause = sentence(str(error))
-        if not request.htmx:
-            return render(request, template, {"cause": cause}, status=status)
-        response = HttpResponse(cause, content_type="text/plain; charset=utf-8", status=status)
+        if request.htmx:
+            response = HttpResponse(cause, content_type="text/plain; charset=utf-8", status=status)
+        else:
+            response = render(request, template, {"cause": cause}, status=status)
+        if isinstance(error, TooOften):
+            response["Retry-After"] = error.seconds
         # A conflict means that the page is behind the session.
-        return trigger_client_event(response, CHANGED) if status == 409 else response
+        behind = request.htmx and status == 409
+        return trigger_client_event(response, CHANGED) if behind else response
 
     def process_response(self, request: Request, response: HttpResponseBase) -> HttpResponseBase:
         if request.htmx and response.get("Location", "").startswith(f"{settings.LOGIN_URL}?"):
@@ -49,4 +74,8 @@ def _answer_to(error: Exception) -> tuple[int, str]:
         return 403, "403.html"
     if isinstance(error, NotFound):
         return 404, "404.html"
+    if isinstance(error, TooOften):
+        return 429, "accounts/throttled.html"
+    if isinstance(error, TooBig):
+        return 413, "refused.html"
     return 400 if isinstance(error, BadInput) else 409, "refused.html"

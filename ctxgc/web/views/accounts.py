@@ -11,7 +11,9 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from ctxgc.actions.accounts import LINK_LIFETIME, redeem_link
+from ctxgc.actions.attempts import begin_attempt, forgive
 from ctxgc.queries.accounts import any_password_is_set
+from ctxgc.web import throttle
 from ctxgc.web.request import local_url
 
 
@@ -21,10 +23,15 @@ from ctxgc.web.request import local_url
 @require_http_methods(["GET", "HEAD", "POST"])
 def sign_in(request: HttpRequest) -> HttpResponse:
     form = AuthenticationForm(request, request.POST if request.method == "POST" else None)
-    if form.is_valid():
-        auth.login(request, form.get_user())
+    onward = local_url(request, request.GET.get("next"), settings.LOGIN_REDIRECT_URL)
+    if form.is_bound:
+        name = form.fields["username"].to_python(request.POST.get("username")) or ""
+        attempt = begin_attempt(throttle.for_password(request, name))
+        if form.is_valid():
+            forgive(attempt)
+            auth.login(request, form.get_user())
+            return throttle.remember_browser(HttpResponseRedirect(onward), name)
     if request.user.is_authenticated:
-        onward = local_url(request, request.GET.get("next"), settings.LOGIN_REDIRECT_URL)
         return HttpResponseRedirect(onward)
     values = {"form": form, "passwords": any_password_is_set()}
     return render(request, "accounts/sign_in.html", values)
@@ -38,7 +45,9 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
         return HttpResponse()
     if user := redeem_link(secret):
         auth.login(request, user)
-        return redirect(settings.LOGIN_REDIRECT_URL)
+        return throttle.remember_browser(redirect(settings.LOGIN_REDIRECT_URL), user.username)
+    # A good link is never refused: it can't be guessed, and is the way in during an attack.
+    begin_attempt(throttle.for_link(request))
     minutes = LINK_LIFETIME.seconds // 60
     return render(request, "accounts/spent_link.html", {"minutes": minutes}, status=410)
 

@@ -5,30 +5,39 @@ stream must not hold one of its threads.
 """
 
 import os
+import re
+from typing import cast
 
 from django.core.asgi import get_asgi_application
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
-_django = get_asgi_application()
+_django = cast(ASGIApp, get_asgi_application())
 
 from ctxgc.agent.on_demand import McpOnDemand  # noqa: E402 - these need the apps to be loaded
+from ctxgc.gate.app import Gate  # noqa: E402
+from ctxgc.gate.entries import Entry, McpEntry, PageEntry, ProxyEntry  # noqa: E402
 from ctxgc.logs import RequestLog  # noqa: E402
 from ctxgc.outages import AnswerOutages  # noqa: E402
 from ctxgc.proxy.app import Proxy  # noqa: E402
 
 _proxy, _mcp = Proxy(), McpOnDemand()
 
+# A request goes to the first whose pattern its path starts with.
+MOUNTS = {
+    "/proxy/": Gate(_proxy, ProxyEntry),
+    r"/mcp/*\Z": Gate(_mcp, McpEntry),
+    "/api/": Gate(_django, Entry),
+    "": Gate(_django, PageEntry),
+}
+
 
 async def _route(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
-    elif scope["type"] == "http" and scope["path"].startswith("/proxy/"):
-        await _proxy(scope, receive, send)
-    elif scope["type"] == "http" and scope["path"].rstrip("/") == "/mcp":
-        await _mcp(scope, receive, send)
     else:
-        await _django(scope, receive, send)  # type: ignore[arg-type]
+        gate = next(gate for start, gate in MOUNTS.items() if re.match(start, scope["path"]))
+        await gate(scope, receive, send)
 
 
 application = RequestLog(AnswerOutages(_route))

@@ -1,6 +1,8 @@
 """Deployment settings, all from the environment. docs/reference.md lists them."""
 
+import ipaddress
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +38,40 @@ if len(SECRET_KEY) < 32:
         " `openssl rand -hex 32`"
     )
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *_env.list("CTXGC_ALLOWED_HOSTS", default=[])]
+
+
+def _list(name: str) -> list[str]:
+    return _env.str(name, default="").replace(",", " ").split()  # type: ignore[no-any-return]
+
+
+LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+NAMED_HOSTS = [host for host in _list("CTXGC_ALLOWED_HOSTS") if host not in LOOPBACK_HOSTS]
+ALLOWED_HOSTS = [*LOOPBACK_HOSTS, *NAMED_HOSTS]
+if any("/" in host or ":" in host.rpartition("]")[2] for host in NAMED_HOSTS):
+    raise ImproperlyConfigured("CTXGC_ALLOWED_HOSTS takes names alone, with no scheme or port")
+
+
+def _networks(name: str) -> list[str]:
+    try:
+        networks = [ipaddress.ip_network(each) for each in _list(name)]
+    except ValueError as error:
+        raise ImproperlyConfigured(
+            f"{name} must list addresses or networks, such as 127.0.0.1 or 10.0.0.0/24: {error}"
+        ) from None
+    if any(network.prefixlen == 0 for network in networks):
+        raise ImproperlyConfigured(f"{name} can't be every address: any client could pose as any")
+    return list(map(str, networks))
+
+
+TLS_PROXY = _networks("CTXGC_TLS_PROXY")
+# Uvicorn takes X-Forwarded-For and X-Forwarded-Proto from these. Unset, it would trust loopback.
+os.environ["FORWARDED_ALLOW_IPS"] = ",".join(TLS_PROXY)
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = bool(TLS_PROXY)
+# Programs on the proxy's own side may call directly, and would not follow a redirect.
+SECURE_REDIRECT_EXEMPT = ["^api/", "^healthz$", "^metrics$"]
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = bool(TLS_PROXY)
+# Short of the year that browsers' built-in lists ask for, since those are hard to leave.
+SECURE_HSTS_SECONDS = 180 * 86_400 if TLS_PROXY else 0
 
 INSTALLED_APPS = [
     "ctxgc",
@@ -54,6 +89,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "ctxgc.web.middleware.TextMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -166,8 +202,12 @@ def _url(name: str) -> str:
 
 
 UPSTREAMS = {"openai": _url("CTXGC_OPENAI_UPSTREAM"), "anthropic": _url("CTXGC_ANTHROPIC_UPSTREAM")}
-# The largest request to the API or the proxy. Anthropic's own limit is half of it.
+# The largest request, but for an upload. Anthropic's own limit is half of it.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
+_rate = _number("CTXGC_RATE_LIMIT")
+if _rate and _rate % 1:
+    raise ImproperlyConfigured("CTXGC_RATE_LIMIT must be a whole number of requests a minute")
+RATE_LIMIT = 60_000 if _rate is None else int(_rate)
 
 SUMMARIZER_URL = _url("CTXGC_SUMMARIZER_URL")
 SUMMARIZER_MODEL = _env.str("CTXGC_SUMMARIZER_MODEL", default="").strip()
@@ -192,4 +232,6 @@ def _choice(name: str, default: str, *choices: str) -> str:
 LOG_FORMAT = _choice("CTXGC_LOG_FORMAT", "text", "text", "json")
 LOG_LEVEL = _choice("CTXGC_LOG_LEVEL", "warning", "debug", "info", "warning", "error")
 LOGGING = logs.configuration(LOG_FORMAT, LOG_LEVEL)
+# These log a traceback for a request that was merely refused, so anyone could fill the log.
+LOGGING["loggers"]["django.security"] = {"level": "CRITICAL"}
 logging.captureWarnings(True)

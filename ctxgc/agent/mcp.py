@@ -11,13 +11,11 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
-from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from ctxgc.actions.tokens import authenticate
 from ctxgc.agent.threads import in_thread
 from ctxgc.agent.tools import run_tool
-from ctxgc.errors import BadInput, Refused, Unauthenticated
+from ctxgc.errors import BadInput, Refused
 from ctxgc.llm.tools import TOOLS, Tool, read_call
 from ctxgc.models import Token
 from ctxgc.queries.access import check_may_write, session_named
@@ -81,14 +79,6 @@ class OverHttp:
             yield
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Request(scope).headers
-        secret = headers.get("x-ctxgc-token") or headers.get("authorization", "").partition(" ")[2]
-        try:
-            scope["ctxgc.token"] = await in_thread(authenticate, secret)
-        except Unauthenticated as error:
-            body = {"error": {"code": "unauthenticated", "message": str(error), "field": None}}
-            await JSONResponse(body, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
-            return
         await self.manager.handle_request(scope, receive, send)
 
 

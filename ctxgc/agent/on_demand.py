@@ -5,10 +5,23 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib import import_module
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ctxgc.actions.tokens import authenticate
+from ctxgc.agent.threads import in_thread
+from ctxgc.formats.limits import check_nesting
+
+
+def token_in(headers: Headers) -> str:
+    return headers.get("x-ctxgc-token") or headers.get("authorization", "").partition(" ")[2]
 
 
 class McpOnDemand:
+    """An ASGI application. The gate answers what it refuses."""
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._wanted, stopping = asyncio.Event(), asyncio.Event()
@@ -35,6 +48,21 @@ class McpOnDemand:
             await stopping.wait()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        scope["ctxgc.token"] = await in_thread(authenticate, token_in(request.headers))
+        if request.method != "POST":  # a GET would hold a stream open, with nothing ever to say
+            await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
+            return
+        try:
+            content = await request.body()
+        except ClientDisconnect:
+            return
+        check_nesting(content)
+        unread: list[Message] = [{"type": "http.request", "body": content}]
+
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
         self._wanted.set()
         application = await asyncio.shield(self._loaded)
-        await application(scope, receive, send)
+        await application(scope, again, send)

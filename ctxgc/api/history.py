@@ -19,6 +19,7 @@ from ctxgc.api.wire import (
     to_write,
 )
 from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
+from ctxgc.formats.limits import MOST_APPENDED, check_messages
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_history
 from ctxgc.queries.history import read_history
@@ -26,11 +27,9 @@ from ctxgc.queries.payload import next_payload
 
 router = Router(tags=["History and payload"])
 
-MOST_MESSAGES = 10_000
-
 
 class NewMessages(Body):
-    messages: list[Any] = Field(min_length=1, max_length=MOST_MESSAGES)
+    messages: list[Any] = Field(min_length=1, json_schema_extra={"maxItems": MOST_APPENDED})
     format: Dialect = Dialect.OPENAI
     system: str | list[Any] | None = Field(
         default=None, description="Appended first, as a system message."
@@ -88,10 +87,11 @@ def append_messages(
 ) -> Ids:
     """Stores all of them or none. With a key that was used before, it stores nothing more."""
     id, _ = to_write(request, id)
+    instructions = [{"role": "system", "content": body.system}] if body.system else []
+    for raws in (instructions, body.messages):
+        check_messages(raws, MOST_APPENDED, len(request.body))
     with about("system"):
-        system = read_messages(
-            [{"role": "system", "content": body.system}] if body.system else [], body.format
-        )
+        system = read_messages(instructions, body.format)
     with about("messages"):
         messages = read_messages(body.messages, body.format)
     return Ids(ids=append(id, [*system, *messages], key))

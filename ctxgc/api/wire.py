@@ -16,8 +16,9 @@ from pydantic import ConfigDict, Field
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.tokens import authenticate
-from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, Unauthenticated
+from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOften, Unauthenticated
 from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.limits import check_nesting
 from ctxgc.models import Session, Token
 from ctxgc.outages import RETRY_AFTER
 from ctxgc.queries.access import session_for
@@ -32,6 +33,7 @@ _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     NotFound: (404, "not_found"),
     TooBig: (413, "too_big"),
     BadInput: (422, "invalid"),
+    TooOften: (429, "too_often"),
     Refused: (409, "refused"),
 }
 
@@ -70,6 +72,7 @@ class Bearer(HttpBearer):
 
 class ObjectParser(Parser):
     def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        check_nesting(request.body)
         body = json.loads(request.body)
         if not isinstance(body, dict):
             raise ValueError("it must be a JSON object")
@@ -111,16 +114,25 @@ def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
     if isinstance(error, RequestDataTooBig) or isinstance(error.__cause__, RequestDataTooBig):
         most = (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) // 2**20
         error = TooBig(f"the request is over the limit of {most} MB")
+    if isinstance(error.__cause__, Refused):  # from the parser
+        error = error.__cause__
     if isinstance(error, ValidationError):
         first = error.errors[0]
         place = [str(step) for step in first["loc"][2 if first["loc"][0] == "body" else 1 :]]
         error = BadInput(first["msg"].removeprefix("Value error, "), ".".join(place) or "body")
     if isinstance(error, HttpError):
         return problem(400, "invalid", f"the body is not a JSON object: {error.__cause__}", "body")
+    return answer_refusal(error)
+
+
+def answer_refusal(error: Refused) -> HttpResponse:
     status, code = next(answer for kind, answer in _ANSWERS.items() if isinstance(error, kind))
     if isinstance(error, BadInput):
         return problem(status, code, error.cause, error.place or None)
-    return problem(status, code, str(error))
+    response = problem(status, code, str(error))
+    if isinstance(error, TooOften):
+        response["Retry-After"] = error.seconds
+    return response
 
 
 def problem(status: int, code: str, message: str, field: str | None = None) -> HttpResponse:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from django.db import Error
 
-from ctxgc.doctor import data, endpoints, services, setup
+from ctxgc.doctor import data, endpoints, exposure, services, setup
 from ctxgc.doctor.findings import Finding, Level, fault, warning
 
 Check = Callable[[], Iterable[Finding]]
@@ -20,6 +20,7 @@ def examine(*, with_data: bool = True) -> Iterator[tuple[str, Finding]]:
         **({"storage": data.check_storage, "data": data.check_sessions} if with_data else {}),
     }
     yield from _run("settings", setup.check_settings)
+    yield from _run("security", exposure.check_exposure)
     yield from _run("broker", services.check_broker)
     for name, check in (("database", setup.check_database), ("migrations", setup.check_migrations)):
         findings = list(_run(name, check))

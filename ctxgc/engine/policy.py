@@ -41,7 +41,7 @@ class Policy(BaseModel):
     max_depth_tool_call: Depth = 8
     max_depth_thought: Depth = 6
     max_depth_blob: Depth = 4
-    tool_max_depths: dict[str, Depth] = Field(default_factory=dict)
+    tool_max_depths: dict[Name, Depth] = Field(default_factory=dict)
 
     inband_metadata: bool = False
     consolidated_index: bool = False

@@ -7,12 +7,11 @@ from contextlib import asynccontextmanager, suppress
 import httpx2
 from django.conf import settings
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from ctxgc.agent.threads import in_thread
 from ctxgc.engine.values import Dialect
-from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, Unauthenticated
+from ctxgc.errors import BadInput, NotFound
 from ctxgc.proxy import headers, requests
 from ctxgc.proxy.relay import Relay, pass_on
 
@@ -30,17 +29,9 @@ PASSED_ON = {
     ),
 }
 
-_ERRORS: list[tuple[type[Refused], int, str]] = [
-    (Unauthenticated, 401, "authentication_error"),
-    (Forbidden, 403, "permission_error"),
-    (NotFound, 404, "not_found_error"),
-    (TooBig, 413, "request_too_large"),
-    (BadInput, 400, "invalid_request_error"),
-]
-
 
 class Proxy:
-    """An ASGI application, for the paths under /proxy/."""
+    """An ASGI application, for the paths under /proxy/. The gate answers what it refuses."""
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -49,18 +40,8 @@ class Proxy:
             yield
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        try:
-            await self.handle(request, send)
-        except ClientDisconnect:
-            return
-        except Refused as error:
-            status, kind = next(
-                ((s, k) for type, s, k in _ERRORS if isinstance(error, type)), (502, "api_error")
-            )
-            # Both providers' SDKs read this shape.
-            body = {"type": "error", "error": {"type": kind, "message": f"ctxgc: {error}"}}
-            await JSONResponse(body, status)(scope, receive, send)
+        with suppress(ClientDisconnect):
+            await self.handle(Request(scope, receive), send)
 
     async def handle(self, request: Request, send: Send) -> None:
         path = request.scope["path"]
@@ -100,15 +81,6 @@ async def _while_connected(request: Request, work: Awaitable[None]) -> None:
 
 
 async def _body(request: Request) -> bytes:
-    most = settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0
-    too_big = TooBig(f"the request is over the limit of {most // 2**20} MB")
     if request.headers.get("content-encoding", "identity") != "identity":
         raise BadInput("a compressed request can't be read", "Content-Encoding")
-    if int(request.headers.get("content-length", 0)) > most:
-        raise too_big
-    content = bytearray()
-    async for chunk in request.stream():
-        content += chunk
-        if len(content) > most:
-            raise too_big
-    return bytes(content)
+    return await request.body()

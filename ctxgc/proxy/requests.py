@@ -15,10 +15,11 @@ from ctxgc.actions.sessions import Setup
 from ctxgc.actions.tokens import authenticate
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.values import Dialect
-from ctxgc.errors import BadInput, NotFound, Refused
+from ctxgc.errors import BadInput, NotFound, Refused, TooBig
 from ctxgc.formats import markers
 from ctxgc.formats.envelope import read_tools, reply_tokens_of
 from ctxgc.formats.jsontext import dumps, sendable
+from ctxgc.formats.limits import MOST_RESENT, check_messages, check_nesting
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.replies import Reply
 from ctxgc.formats.resent import ResentMessages, as_spelled
@@ -54,7 +55,11 @@ def admit(headers: Headers) -> Token:
 
 
 def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) -> Forward:
-    """If collecting goes wrong in any way, the request goes on as it came."""
+    """If collecting goes wrong in any way, the request goes on as it came.
+
+    One that is over a limit is refused.
+    """
+    check_nesting(content)
     options = header_rules.read_options(headers)
     if options.policy:
         try:
@@ -67,6 +72,7 @@ def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) ->
     try:
         body = _object(content)
         messages = ResentMessages.of(body, dialect)
+        check_messages(messages.raws, MOST_RESENT, len(content))
         exchange.model, exchange.messages = str(body.get("model", ""))[:200], len(messages)
         setup = Setup(
             policy=options.policy,
@@ -78,6 +84,8 @@ def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) ->
         turn = exchanges.begin(token, stored_key(options.key), messages, setup, observe=observe)
         forward = replace(forward, body=body, turn=turn)
         return forward if observe else _collected(forward, turn)
+    except TooBig:
+        raise
     except Exception as error:
         exchange.fault = f"{UNCOLLECTED}: {_cause(error)}"
         with suppress(DatabaseError):

@@ -98,7 +98,7 @@ def test_sessions_are_listed_in_pages_newest_first(api):
         ("POST", "/sessions", {"policy": "best"}, 422, "policy"),
         ("POST", "/sessions", {"overrides": {"low_water": 9}}, 422, "overrides"),
         ("POST", "/sessions", "{not json", 400, "body"),
-        ("POST", "/sessions", "[" * 100_000, 400, "body"),
+        ("POST", "/sessions", "[" * 100_000, 422, "body"),
         ("POST", "S/messages", {"messages": [user("ok"), {"role": "wizard"}]}, 422, "messages"),
         ("POST", "S/messages", {"messages": "hi"}, 422, "messages"),
         ("POST", "S/messages", {"messages": [user(filler(60_000))]}, 413, None),

@@ -1,0 +1,44 @@
+"""The checks, in the order of their cost. None but the last reads any of the body."""
+
+import time
+
+from django.conf import settings
+from django.utils.http import parse_header_parameters
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ctxgc.errors import BadInput, Refused
+from ctxgc.gate.bodies import Body
+from ctxgc.gate.entries import Entry
+from ctxgc.gate.rate import Rates
+from ctxgc.queries.access import digest_of
+
+# One for all the gates, since a token has one rate wherever it is used.
+_rates = Rates()
+
+
+class Gate:
+    """An ASGI application in front of another, whose refusals it answers too."""
+
+    def __init__(self, application: ASGIApp, entry: type[Entry]) -> None:
+        self.application, self.entry = application, entry
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        entry = self.entry(scope)
+        try:
+            entry.check()
+            _check_content_type(entry)
+            if settings.RATE_LIMIT and (secret := entry.secret().strip()):
+                _rates.admit(digest_of(secret), settings.RATE_LIMIT, time.monotonic())
+            body = Body(receive, entry.largest)
+            await body.check(int(entry.headers.get("content-length", 0)))
+            await self.application(scope, body, send)
+        except Refused as error:
+            await entry.refusal(error)(scope, receive, send)
+
+
+def _check_content_type(entry: Entry) -> None:
+    """Django reads it before it is ready to answer an error."""
+    try:
+        parse_header_parameters(",".join(entry.headers.getlist("content-type")))
+    except (ValueError, LookupError):
+        raise BadInput("it can't be read", "Content-Type") from None

@@ -1,4 +1,4 @@
-"""Inserting many rows. Model instances and `bulk_create` take longer than the database does."""
+"""Writing many rows. Model instances and `bulk_create` take longer than the database does."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -52,6 +52,21 @@ def insert(model: type[models.Model], rows: Iterable[Mapping[str, Any]]) -> list
             )
             ids += (id for (id,) in cursor.fetchall())
     return ids
+
+
+def update(
+    model: type[models.Model], names: Sequence[str], rows: Sequence[Mapping[str, Any]]
+) -> None:
+    """Gives these columns of each row, which names its `id`, values of its own."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    quote = connection.ops.quote_name
+    fields: list[Any] = [model._meta.get_field(name) for name in (*names, "id")]
+    assignments = ", ".join(f"{quote(field.column)} = %s" for field in fields[:-1])
+    with connection.cursor() as cursor:
+        cursor.executemany(
+            f"UPDATE {quote(model._meta.db_table)} SET {assignments} WHERE id = %s",
+            list(zip(*(_column(field, rows, connection, True) for field in fields), strict=True)),
+        )
 
 
 def _column(

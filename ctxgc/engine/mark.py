@@ -1,137 +1,149 @@
-"""Marking: what each passage and name in the heap is worth to the agent's next turns."""
+"""Marking: how likely the agent is to want each passage again.
 
-import math
-import re
-import zlib
-from collections import defaultdict
-from collections.abc import Iterable
-from enum import Enum
+Each signal is a factor on a passage's weight, and is given here as its logarithm. The figures were
+fitted to recorded runs, by the method in docs/benchmarks.md.
+"""
+
+import numpy as np
 
 from ctxgc.engine.depth import remaining_depth
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.names import names_in
-from ctxgc.engine.prose import prose
-from ctxgc.engine.secrets import redact
-from ctxgc.engine.values import Kind, Message, Part, Role, State
+from ctxgc.engine.survey import Survey
+from ctxgc.engine.talk import substance
+from ctxgc.engine.values import Message, Part
+from ctxgc.engine.voices import Voice
+from ctxgc.engine.words import PASSAGE_WORDS, Flags, Floats, Ints, distinct, numbered
 
-PASSAGE_WORDS = 6
+# By voice: a short line, an indented one, and one of running prose.
+WORK = {
+    Voice.ACTION: (0.65, 1.25, 0.2),
+    Voice.REMARK: (-1.1, 0.1, -0.75),
+    Voice.OUTPUT: (-0.55, 0.9, -0.55),
+}
+PROSE_WORDS = 14
+NUMBERED = 1.2  # output with line numbers is what an agent edits from
+QUOTED = 0.8  # all of an output, once the agent has copied from it
+QUOTES_FOR_HALF = 12
+EXPIRED = -0.2
+# Powers: of the tokens since, of the part's length, of how much the agent uses the line's words, of
+# how much it has copied from lines of this kind, and of the times that it wrote the passage.
+DISTANCE, LENGTH, FAMILIARITY, HABIT, REWRITING = -0.7, -0.25, 0.35, 0.3, 1.4
 
-# A passage counts for more each time the agent writes it, and for less as turns go by.
-DECAY = 0.985
-EXPIRED_FACTOR = 0.8
-# The most that being quoted adds to each passage of an output, and the quotes that earn half.
-QUOTED_WEIGHT = 0.3
-QUOTES_FOR_HALF = 10
+# What is said between a person and the agent stays true for far longer. A long text was pasted.
+TALK = {Voice.PERSON: -0.9, Voice.REPLY: -1.6}
+TALK_DISTANCE, TALK_LENGTH = -0.1, -0.6
 
+# A power of the tokens before a line in its part: of an even text, it is the start that stays.
+POSITION = -0.03
 
-class Voice(Enum):
-    """Who a part comes from."""
+MEDIA_WORTH = 0.4  # for each token, when it is new
 
-    PERSON = "person"
-    ACTION = "action"  # the agent's calls and code
-    REMARK = "remark"  # the agent's prose
-    OUTPUT = "output"
-
-
-PASSAGE_WEIGHTS = {Voice.PERSON: 2.0, Voice.ACTION: 1.0, Voice.REMARK: 0.4, Voice.OUTPUT: 0.1}
-NAME_WEIGHTS = {Voice.PERSON: 2.0, Voice.ACTION: 1.0, Voice.REMARK: 1.0, Voice.OUTPUT: 0.1}
-# What a person said stays true for much longer than what a tool printed.
-PERSON_DECAY = 0.998
-
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]|\w+")
-_OUTPUT_START = re.compile(
-    r"\s*(<[\w-]+[ >]|[\[{]\s*[\[{\"]|Traceback \(|\[?(observation|(tool|function|command|code"
-    r"|execution)[ _](result|output|response)s?|output|result|exit ?code|stdout|stderr)"
-    r"\b.{0,40}[:\]])",
-    re.IGNORECASE,
-)
-_ACTION = re.compile(r"^\s*(```|~~~|<[\w=-]+>|Action:)", re.MULTILINE)
-
-
-def voices(messages: Iterable[Message]) -> dict[int, Voice]:
-    """Each part's voice. Some agents act in plain text and get their output in user messages."""
-    found: dict[int, Voice] = {}
-    acted = True  # unknown: the messages may start anywhere
-    for message in messages:
-        if message.role is Role.ASSISTANT:
-            for part in message.parts:
-                acts = part.kind is Kind.TOOL_CALL or _ACTION.search(part.text[:20_000])
-                found[part.id] = Voice.ACTION if acts else Voice.REMARK
-            acted = any(
-                found[part.id] is Voice.ACTION and part.kind is Kind.TEXT for part in message.parts
-            )
-            continue
-        relayed = acted and not message.task and _OUTPUT_START.match(message.parts[0].text[:200])
-        for part in message.parts:
-            output = relayed or part.kind is Kind.TOOL_RESULT
-            found[part.id] = Voice.OUTPUT if output else Voice.PERSON
-    return found
-
-
-def passages_in(text: str) -> frozenset[int]:
-    """Runs of words, as numbers that are the same in every process.
-
-    Bare numbers are skipped, so that a numbered listing matches the code that it shows.
-    """
-    words = [zlib.crc32(w.encode()) for w in _WORD.findall(text) if not w.isdigit()]
-    if len(words) < PASSAGE_WORDS:
-        return frozenset([zlib.crc32(text.encode())])
-    return frozenset(map(hash, zip(*(words[i:] for i in range(PASSAGE_WORDS)), strict=False)))
+_VOICES = list(Voice)
 
 
 class Marks:
-    """The worth of everything in a heap, less what has been taken into the payload so far."""
+    def __init__(self, heap: Heap, survey: Survey) -> None:
+        self.survey = survey
+        self._voice = np.array([_VOICES.index(voice) for voice in survey.voices], np.int64)
+        # One huge output does not make all that came before it old.
+        tokens = np.minimum(survey.each_part(lambda part: part.tokens), 4_000)
+        self._since = np.cumsum(tokens[::-1])[::-1] - tokens
+        self._own = self._from(Voice.ACTION, Voice.REMARK, Voice.REPLY)
+        self._recency = np.exp(-self._since / 12_000) * self._own
+        self._counts = survey.by_line(np.ones(len(survey.passage)))
+        self._word = numbered(survey.words.hash)
+        self._uses = distinct(self._word, survey.word_part)
 
-    def __init__(self, heap: Heap, backlog: range = range(0)) -> None:
-        """Of the messages in `backlog`, only what a person wrote is marked."""
-        self.voices = voices(heap.messages)
-        self.passages: dict[int, frozenset[int]] = {}
-        self.names: dict[int, set[str]] = {}
-        self.freshness: dict[int, float] = {}
-        self.name_weights: defaultdict[str, float] = defaultdict(float)
-        self._weights: defaultdict[int, float] = defaultdict(float)
-        self._taken: set[int] = set()
-        for message, part in heap.walk():
-            skipped = message.id in backlog and self.voices[part.id] is not Voice.PERSON
-            if part.state is not State.PRUNED and not skipped:
-                self._mark(heap, message, part)
-        self._follow_quotes(heap)
+        expired = EXPIRED * np.array([_expired(heap, *each) for each in survey.parts])
+        distance, talk = np.log1p(self._since / 1_000), self._from(*TALK)
+        logs = np.where(talk[survey.part], self._talk(distance), self._work(distance))
+        self._weights = np.zeros(survey.passage_count)
+        lines = np.exp(logs + expired[survey.part] + POSITION * np.log1p(survey.before() / 400))
+        np.maximum.at(self._weights, survey.passage, lines[survey.words.line])
+        self._weights *= self._rewriting(talk)
+        media = survey.each_part(lambda part: part.body_tokens)
+        self.media: Floats = media * MEDIA_WORTH * np.exp(DISTANCE * distance + expired)
 
-    def _mark(self, heap: Heap, message: Message, part: Part) -> None:
-        text, voice = prose(part), self.voices[part.id]
-        passages = self.passages[part.id] = passages_in(text)
-        names = self.names[part.id] = names_in(redact(text))
-        decay = PERSON_DECAY if voice is Voice.PERSON else DECAY
-        freshness = decay ** (heap.cursor.turn - message.turn)
-        left = remaining_depth(part, message, heap.cursor.turn, heap.policy)
-        if left is not None and left <= 0:
-            freshness *= EXPIRED_FACTOR
-        self.freshness[part.id] = freshness
-        weight, weights = PASSAGE_WEIGHTS[voice] * freshness, self._weights
-        for passage in passages:
-            weights[passage] += weight
-        for name in names:
-            self.name_weights[name] += NAME_WEIGHTS[voice] * freshness
+    def worth(self, taken: Flags, *holders: Flags) -> Floats:
+        """Each line's worth, given the lines that are in the payload already.
 
-    def _follow_quotes(self, heap: Heap) -> None:
-        """An agent that has copied some of an output is likely to want the rest of it."""
-        written: dict[int, float] = {}
-        for message, part in heap.walk():
-            if message.role is Role.ASSISTANT and part.id in self.passages:
-                written |= dict.fromkeys(self.passages[part.id], self.freshness[part.id])
-        for id, passages in self.passages.items():
-            if self.voices[id] is Voice.OUTPUT and (copied := passages & written.keys()):
-                quotes = math.fsum(written[passage] for passage in copied)
-                for passage in passages:
-                    self._weights[passage] += QUOTED_WEIGHT * quotes / (quotes + QUOTES_FOR_HALF)
+        A passage counts once: in its newest copy among the last of `holders` that has one.
+        """
+        survey = self.survey
+        holder = np.full(survey.passage_count, len(survey.lines))
+        for lines in holders:
+            words = (lines & survey.readable)[survey.words.line]
+            holder[survey.passage[words]] = survey.words.line[words]
+        weights = self._weights * ~survey.passages_in(taken)
+        return np.bincount(holder, weights, len(survey.lines) + 1)[:-1].astype(np.float64)
 
-    def gain(self, passages: frozenset[int]) -> float:
-        """The worth of those passages that the payload does not hold yet."""
-        return sum(map(self._weights.__getitem__, passages - self._taken))
+    def _from(self, *voices: Voice) -> Flags:
+        return np.isin(self._voice, [_VOICES.index(voice) for voice in voices])
 
-    def take(self, passages: Iterable[int]) -> None:
-        self._taken.update(passages)
+    def _mean(self, words: Floats) -> Floats:
+        return self.survey.by_line(words) / np.maximum(self._counts, 1)
 
-    def repeated(self, part: Part) -> bool:
-        passages = self.passages[part.id]
-        return len(passages - self._taken) <= len(passages) // 10
+    def _talk(self, distance: Floats) -> Floats:
+        survey = self.survey
+        base = np.array([TALK.get(voice, 0.0) for voice in _VOICES])[self._voice]
+        length = np.log1p(survey.by_part(self._counts) / 100)
+        rarity = -np.log(np.bincount(self._uses[0]))[self._word]
+        rarity -= rarity.sum() / max(1, len(rarity))
+        parts = base + TALK_DISTANCE * distance + TALK_LENGTH * length
+        lines: Floats = parts[survey.part] + substance(survey, self._mean(rarity))
+        return lines
+
+    def _work(self, distance: Floats) -> Floats:
+        survey = self.survey
+        output = self._from(Voice.OUTPUT)
+        listed = survey.words.numbered & output[survey.part]
+        shape = np.where(survey.words.indented | listed, 1, 2 * (self._counts > PROSE_WORDS))
+        kind = self._voice[survey.part] * 3 + shape
+        base = np.array([WORK.get(voice, (0, 0, 0)) for voice in _VOICES]).ravel()
+        writer = self._last_writers()[survey.passage]
+        copied = writer > survey.word_part
+        quotes = survey.by_part(survey.by_line(copied * self._recency[writer])) * output
+        quoted = quotes / (quotes + QUOTES_FOR_HALF)
+        # As far as an output has been copied from, it is as recent as the last copy.
+        renewed = distance.copy()
+        np.minimum.at(renewed, survey.word_part[copied], distance[writer[copied]])
+        distance = distance + quoted * (renewed - distance)
+        words = survey.by_part(self._counts)
+        parts = DISTANCE * distance + LENGTH * np.log((words + 30) / 130) + QUOTED * quoted
+        parts += np.log((words + 1) / (words + PASSAGE_WORDS))  # a few words make no passage
+        lines: Floats = base[kind] + NUMBERED * listed + FAMILIARITY * self._familiarity()
+        return parts[survey.part] + lines + HABIT * self._habits(kind, copied, len(base))[kind]
+
+    def _last_writers(self) -> Ints:
+        """For each passage, the place of the newest part in which the agent wrote it, or -1."""
+        survey = self.survey
+        writers, own = np.full(survey.passage_count, -1), self._own[survey.word_part]
+        writers[survey.passage[own]] = survey.word_part[own]
+        return writers
+
+    def _familiarity(self) -> Floats:
+        words, places = self._uses
+        share = np.bincount(words, self._recency[places]) / max(self._recency.sum(), 1e-9)
+        return self._mean(np.log((share + 0.003) / 0.05)[self._word])
+
+    def _habits(self, kind: Ints, copied: Flags, kinds: int) -> Floats:
+        """Agents differ in what they copy from. With little to go on, it is one word in twenty."""
+        survey = self.survey
+        chances = self._counts * -np.expm1(-self._since / 3_000)[survey.part]
+        hits = np.bincount(kind, survey.by_line(copied), kinds)
+        return np.log((20 * hits + 400) / (np.bincount(kind, chances, kinds) + 400))
+
+    def _rewriting(self, talk: Flags) -> Floats:
+        """Saying a thing again in a chat does not make it more important."""
+        survey = self.survey
+        own = (self._own & ~talk)[survey.word_part]
+        passages, _ = distinct(survey.passage[own], survey.word_part[own])
+        times = np.minimum(np.bincount(passages, minlength=survey.passage_count), 9)
+        times = np.maximum(times, survey.passages_in(talk[survey.part]))
+        factors: Floats = ((1 + times) / 2) ** REWRITING
+        return factors
+
+
+def _expired(heap: Heap, message: Message, part: Part) -> bool:
+    left = remaining_depth(part, message, heap.cursor.turn, heap.policy)
+    return left is not None and left <= 0

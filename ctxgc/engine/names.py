@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 
 
 class NameKind(StrEnum):
@@ -24,40 +25,51 @@ _FILE = re.compile(
 )
 _VALUE = re.compile(
     r"(?=[\d$€£¥])(?:[$€£¥]\d(?:[\d,.]*\d)?|(?<![\w.,-])(?:\d{4}-\d\d-\d\d(?!\d)"
-    r"|\d(?:[\d,.]{{0,16}}\d)? (?:USD|EUR|GBP|JPY|CHF|dollars|euros|yen)\b"
+    r"|\d(?:[\d,.]{0,16}\d)? (?:USD|EUR|GBP|JPY|CHF|dollars|euros|yen)\b"
     rf"|\d\d? {_MONTH}(?: \d{{4}})?\b))"
 )
-_CODED_ID = re.compile(r"\b[A-Z][A-Z\d]*(?:-[A-Z\d]+)+\b|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
-_RUN = re.compile(r"[^\s<>\"'`()\[\]{}\\,;|*=]+")
-_WORD = re.compile(r"\w+", re.ASCII)
-_COMPOUND = re.compile(r"[^\W_]_+[^\W_]|[a-z][A-Z]")
-_NUMBERED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]|\d{5}")
+# Far quicker to search for than the value itself.
+_VALUE_START = re.compile(r"[$€£¥0-9](?:(?<![0-9])|[0-9,.]{0,17}+(?: [A-Zdey]|-\d\d-))")
+_CODED_ID = re.compile(
+    r"\b[A-Z][A-Z\d]*(?:-[A-Z\d]+)+\b|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.ASCII
+)
+_BETWEEN = b"<>\"'`()[]{}\\,;|*="
+_SEPARATORS = bytes.maketrans(_BETWEEN, b" " * len(_BETWEEN))
+_WORD = re.compile(r"\w{5,}", re.ASCII)
+_NAME_SHAPE = re.compile(r"[^\W_]_+[^\W_]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]|\d{5}")
+_FRACTION = re.compile(r"(?<=\d\.)\d{7,}")
 _OF_A_TIME = re.compile(r"\d\dT\d\d|\d+Z")
 _DIGIT = re.compile(r"\d")
 
 
 def names_in(text: str) -> set[str]:
-    found = set(_VALUE.findall(text))
-    for run in set(_RUN.findall(text)):
-        # Most runs are plain words; very long ones are encoded data.
-        if len(run) < 5 or len(run) > 400 or (run.isalpha() and run[1:].islower()):
-            continue
-        if "@" in run or "://" in run:
-            found.update(_LINK.findall(run))
-        elif "." in run:
-            found.update(path.removeprefix("./") for path in _FILE.findall(run))
-        if "-" in run:
-            found.update(id for id in _CODED_ID.findall(run) if _DIGIT.search(id))
-        found.update(
-            word
-            for word in _WORD.findall(run)
-            if len(word) >= 5
-            and (_COMPOUND.search(word) or _NUMBERED.search(word))
-            and not _OF_A_TIME.fullmatch(word)
-        )
-    return {name for name in found if len(name) <= LONGEST_NAME}
+    spaced = text.encode(errors="replace").translate(_SEPARATORS).decode()
+    # Very long runs are encoded data.
+    runs = {run for run in spaced.split() if 5 <= len(run) <= 400}
+    values = (_VALUE.match(text, start.start()) for start in _VALUE_START.finditer(text))
+    found = {value[0] for value in values if value and len(value[0]) <= LONGEST_NAME}
+    return found.union(*map(_names_in_run, runs))
 
 
+@lru_cache(maxsize=32_768)
+def _names_in_run(run: str) -> tuple[str, ...]:
+    if run.isalpha() and run[1:].islower():
+        return ()
+    found = [
+        word
+        for word in _WORD.findall(_FRACTION.sub("", run) if "." in run else run)
+        if _NAME_SHAPE.search(word) and not _OF_A_TIME.fullmatch(word)
+    ]
+    if "@" in run or "://" in run:
+        found += _LINK.findall(run)
+    elif "." in run:
+        found += (path.removeprefix("./") for path in _FILE.findall(run))
+    if "-" in run:
+        found += (id for id in _CODED_ID.findall(run) if _DIGIT.search(id))
+    return tuple(name for name in found if len(name) <= LONGEST_NAME)
+
+
+@lru_cache(maxsize=8_192)
 def kind_of(name: str) -> NameKind:
     if _LINK.fullmatch(name):
         return NameKind.LINK

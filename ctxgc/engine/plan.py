@@ -7,8 +7,7 @@ from enum import StrEnum
 from ctxgc.engine import depth, states
 from ctxgc.engine.heap import Heap, Ledger, moved
 from ctxgc.engine.layout import lay_out, measure
-from ctxgc.engine.ledger import forget, ledger_room, write_ledger
-from ctxgc.engine.mark import Marks
+from ctxgc.engine.ledger import Names, forget, ledger_room
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.pressure import hard_limit, pressure, soft_limit
 from ctxgc.engine.reasoning import accompany, drop_signed, first_change
@@ -114,7 +113,7 @@ def make_plan(
         limit = min(soft_limit(draft), tokens) if cause is Trigger.MESSAGES else soft_limit(draft)
         if current.ready.version != current.notes.summary.version:
             current = land(current)  # with this run, so that the cache breaks once and not twice
-        swept = reclaim(anchored(current), limit, hard_limit(draft, tokens))
+        swept = reclaim(anchored(current), limit, hard_limit(draft, tokens), forced=force)
         if cause is Trigger.BUDGET or measure(swept) < tokens or _cut(swept) < _cut(draft):
             draft = swept if swept.policy.replaces else counting_afresh(swept)
     return conclude(heap, draft, trigger, changed_from)
@@ -174,7 +173,7 @@ def _with_ledger(landed: Heap, before: Heap) -> Heap:
     changed = any(p.present != landed.parts[id].present for id, p in before.parts.items())
     if not (changed and landed.policy.ledger):
         return landed
-    ledger = write_ledger(landed, Marks(landed), ledger_room(landed, soft_limit(landed)))
+    ledger = Names(landed).ledger(landed, ledger_room(landed, soft_limit(landed)))
     return landed.noting(replace(landed.notes, ledger=ledger))
 
 

@@ -3,10 +3,9 @@
 from enum import StrEnum
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.layout import measure
 from ctxgc.engine.reasoning import open_signed_turn
 from ctxgc.engine.roots import find_roots
-from ctxgc.engine.squeeze import bare
+from ctxgc.engine.squeeze import least_tokens
 from ctxgc.engine.triggers import SMALLEST_GAIN, Trigger, soft_trigger, token_triggers
 
 
@@ -74,4 +73,4 @@ def health(heap: Heap, tokens: int) -> Health:
 
 
 def _least(heap: Heap) -> int:
-    return measure(bare(heap, find_roots(heap)))
+    return least_tokens(heap, find_roots(heap))

@@ -16,7 +16,6 @@ from ctxgc.engine.extractive import summarizer
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import extend
 from ctxgc.engine.layout import lay_out, measure
-from ctxgc.engine.mark import voices
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.plan import Plan, due, make_plan
 from ctxgc.engine.reclaim import reach, sizes_of
@@ -24,6 +23,7 @@ from ctxgc.engine.roots import find_roots
 from ctxgc.engine.summaries import digest, summary_size, summary_trigger
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, Message, Role
+from ctxgc.engine.voices import voices
 
 # About what a summarizer's instructions come to.
 PROMPT_TOKENS = 250

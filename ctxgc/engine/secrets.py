@@ -54,6 +54,6 @@ def redact(text: str, start: int = 0, end: int | None = None) -> str:
 def _secrets(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     lowered = text[start:end].lower()
     for cues, pattern in _PATTERNS.items():
-        if any(cue in lowered for cue in cues):
+        if any(map(lowered.__contains__, cues)):
             for match in pattern.finditer(text, start, end):
                 yield match.span(match.lastindex or 0)

@@ -55,6 +55,13 @@ def bare(heap: Heap, roots: Roots) -> Heap:
     return accompany(heap.placing(placements).noting(blank))
 
 
+def least_tokens(heap: Heap, roots: Roots) -> int:
+    """The size of `bare`, without the work of collecting all that is spare."""
+    spare = set(_spare_groups(heap, roots))
+    held = (m for m in heap.messages if any(p.present and p.group not in spare for p in m.parts))
+    return measure(bare(replace(heap, messages=tuple(held), memo=[None]), roots))
+
+
 def _spare_groups(heap: Heap, roots: Roots) -> list[int]:
     """Every group that may go, oldest first: all but the fixed, the first and the last message."""
     first = next((message for message in heap.messages if message.task), None)

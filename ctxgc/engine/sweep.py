@@ -1,148 +1,117 @@
-"""Sweeping: which of the older parts get the room that the roots leave."""
+"""Sweeping: which of the older parts, and which of their lines, get the room that roots leave."""
 
-import heapq
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import math
+
+import numpy as np
 
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.mark import Marks, Voice, passages_in
-from ctxgc.engine.prose import prose
-from ctxgc.engine.stubs import clip, collect, mask
+from ctxgc.engine.layout import LEFT_OUT
+from ctxgc.engine.lines import only_lines
+from ctxgc.engine.mark import Marks
+from ctxgc.engine.packing import Offer, Packing, Room, pack
+from ctxgc.engine.stubs import collect, mask
 from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Fate, Kind, Message, Part, Placement, Reason, Role
+from ctxgc.engine.voices import Voice
 
-# No single older part may take more of the room than this.
-LARGEST_SHARE = 0.4
-# Media has no words to weigh: it is taken to be worth this many passages for each token.
-MEDIA_DENSITY = 0.1
-
-
-@dataclass(slots=True, eq=False)
-class _Choice:
-    """Parts to keep in a certain form, if the choice that they build on is made too."""
-
-    placements: dict[int, Placement] = field(default_factory=dict)
-    passages: frozenset[int] = frozenset()
-    tokens: int = 0
-    bonus: float = 0.0
-    needs: "_Choice | None" = None
-    made: bool = False
+# A part this small stays whole or not at all.
+SMALLEST_TO_CLIP = 100
+# What is left out is called a repeat if the payload has this share of it elsewhere.
+REPEAT = 0.9
 
 
-def sweep(heap: Heap, marks: Marks, candidates: set[int], room: int) -> dict[int, Placement]:
-    """A fate for each candidate, within `room`: most worth per token first, repeats never."""
-    placements: dict[int, Placement] = {}
-    choices = list(_Choices(heap, marks, candidates, int(room * LARGEST_SHARE)))
-
-    def steps(choice: _Choice) -> list[_Choice]:
-        return [step for step in (choice.needs, choice) if step and not step.made]
-
-    def density(choice: _Choice) -> float:
-        pending = steps(choice)
-        passages = frozenset().union(*(step.passages for step in pending))
-        worth = marks.gain(passages) + sum(step.bonus for step in pending)
-        return round(worth / max(1, sum(step.tokens for step in pending)), 9)
-
-    # Worth only falls as the payload fills, so a choice is weighed again only when its turn comes.
-    queue = [(-density(choice), -order) for order, choice in enumerate(choices)]
-    heapq.heapify(queue)
-    while queue:
-        _, order = heapq.heappop(queue)
-        choice = choices[-order]
-        tokens = sum(step.tokens for step in steps(choice))
-        if choice.made or tokens > room or (now := density(choice)) <= 0:
-            continue
-        if queue and now < -queue[0][0]:
-            heapq.heappush(queue, (-now, order))
-            continue
-        room -= tokens
-        for step in steps(choice):
-            step.made = True
-            marks.take(step.passages)
-            placements |= step.placements
-    return {id: _explained(heap.parts[id], placements.get(id), marks) for id in candidates}
-
-
-def _explained(part: Part, placement: Placement | None, marks: Marks) -> Placement:
-    if placement and placement.fate is not Fate.MASKED:
-        return placement
-    reason = Reason.REPEATED if marks.repeated(part) else Reason.OUTRANKED
-    if placement is None:
-        return collect(reason)
-    return Placement(Fate.MASKED, reason, placement.stub, placement.tokens)
-
-
-class _Choices:
+class Sweep:
     """What can be kept without leaving the conversation in a state that reads wrongly.
 
-    An assistant message is kept with a stub for each of its outputs, and an output only after the
-    message that asked for it. What a person wrote stands alone.
+    An assistant message is kept with at least a stub for each of its outputs, and an output only
+    after the message that asked for it. What a person wrote stands alone.
     """
 
-    def __init__(self, heap: Heap, marks: Marks, candidates: set[int], largest: int) -> None:
-        self.heap, self.marks, self.candidates, self.largest = heap, marks, candidates, largest
+    def __init__(self, heap: Heap, marks: Marks, candidates: set[int], floor: Heap) -> None:
+        """`floor` is the heap with only what stays anyway."""
+        self.heap, self.marks, self.survey = heap, marks, marks.survey
+        self.taken = self.survey.shown(floor)
+        self.stubs: dict[int, Placement] = {}
+        count = len(self.survey.parts)
+        self.offer = Offer(
+            bundle=np.zeros(count, np.int64),
+            frame=np.zeros(count),
+            stub=np.full(count, math.inf),
+            only_stub=np.zeros(count, np.bool_),
+            whole=np.zeros(count, np.bool_),
+        )
+        bundles: dict[int, int] = {}  # by group
+        lead = 0
+        for message in heap.messages:
+            parts = [part for part in message.parts if part.id in candidates]
+            own = [part for part in parts if self._voice(part) is not Voice.OUTPUT]
+            for part in parts:
+                output = self._voice(part) is Voice.OUTPUT
+                bundle = bundles.setdefault(part.group, (lead or part.id) if output else own[0].id)
+                self._offer(message, part, bundle, own)
+            if own or message.role is Role.ASSISTANT:
+                lead = own[0].id if own and message.role is Role.ASSISTANT else 0
 
-    def __iter__(self) -> Iterator[_Choice]:
-        lead: _Choice | None = None
-        for message in self.heap.messages:
-            parts = [part for part in message.parts if part.id in self.candidates]
-            outputs = [part for part in parts if self.marks.voices[part.id] is Voice.OUTPUT]
-            own = [part for part in parts if self.marks.voices[part.id] is not Voice.OUTPUT]
-            for part in outputs:
-                asked = lead and (part.group == part.id or part.group in lead.placements)
-                yield self.output(message, part, lead if asked else None)
-            if own:
-                choice = self.whole(message, own)
-                yield choice
-                lead = choice if message.role is Role.ASSISTANT else None
-            elif message.role is Role.ASSISTANT:
-                lead = None
+    def within(self, room: Room) -> dict[int, Placement]:
+        """A fate for each candidate. Sizes are estimates, so the result has to be measured."""
+        survey, places = self.survey, np.flatnonzero(self.offer.bundle).tolist()
+        if not places:
+            return {}
+        packing = pack(self.marks, self.offer, self.taken, room)
+        left_out = ~packing.lines[survey.words.line]
+        elsewhere = left_out & survey.passages_in(self.taken | packing.lines)[survey.passage]
+        gone, again = (survey.by_part(survey.by_line(words)) for words in (left_out, elsewhere))
+        repeated = (again >= REPEAT * gone) & (gone > 0)
+        return {
+            survey.parts[place][1].id: self._placement(
+                place, packing, Reason.REPEATED if repeated[place] else Reason.OUTRANKED
+            )
+            for place in places
+        }
 
-    def whole(self, message: Message, parts: list[Part]) -> _Choice:
-        choice = _Choice(tokens=MESSAGE_TOKENS)
-        for part in parts:
-            placement = self.best(part)
-            if part.kind is Kind.THOUGHT and part.divisible and len(parts) > 1:
-                placement = self.least(part)  # its conclusions are in the rest of the message
-            self.add(choice, message, part, placement)
-        return choice
+    def _voice(self, part: Part) -> Voice:
+        return self.survey.voices[self.survey.places[part.id]]
 
-    def output(self, message: Message, part: Part, lead: _Choice | None) -> _Choice:
-        choice = _Choice(needs=lead, tokens=MESSAGE_TOKENS)
-        if lead:
-            stub, before = self.least(part), lead.tokens
-            self.add(lead, message, part, stub)
-            lead.tokens += MESSAGE_TOKENS
-            choice.tokens -= lead.tokens - before
-        self.add(choice, message, part, self.best(part))
-        return choice
+    def _offer(self, message: Message, part: Part, bundle: int, own: list[Part]) -> None:
+        offer, place, voice = self.offer, self.survey.places[part.id], self._voice(part)
+        first = not own or own[0] is part
+        offer.bundle[place] = self.survey.places[bundle] + 1
+        offer.frame[place] = self._metadata(message, part)
+        if first or voice is Voice.OUTPUT:
+            offer.frame[place] += MESSAGE_TOKENS
+        if first and voice is Voice.REPLY:  # it may need a mark between it and the reply before
+            offer.frame[place] += (MESSAGE_TOKENS + self.heap.meter.count(LEFT_OUT)) / 2
+        offer.whole[place] = (
+            not part.divisible or part.kind is Kind.BLOB or part.tokens < SMALLEST_TO_CLIP
+        )
+        expired = part.placement.reason is Reason.EXPIRED and self.heap.policy.expire
+        # A thought's conclusions are in the rest of its message.
+        aside = part.kind is Kind.THOUGHT and len(own) > 1
+        follows = voice is Voice.OUTPUT and bundle != part.id
+        if expired or (part.divisible and (aside or follows or part.kind is Kind.BLOB)):
+            stub = part.placement if expired else mask(part, self.heap.meter, Reason.OUTRANKED)
+            if expired or stub.tokens < part.tokens:
+                self.stubs[place], offer.stub[place] = stub, stub.tokens
+                offer.only_stub[place] = expired or aside
 
-    def add(self, choice: _Choice, message: Message, part: Part, placement: Placement) -> None:
-        choice.placements[part.id] = placement
-        choice.tokens += part.tokens_as(placement) + self.overhead(message, part)
-        if placement.fate is Fate.LIVE:
-            choice.passages |= self.marks.passages[part.id]
-            choice.bonus += part.body_tokens * MEDIA_DENSITY * self.marks.freshness[part.id]
-        elif placement.fate is Fate.CLIPPED:
-            choice.passages |= passages_in(prose(part, placement.stub))
-
-    def best(self, part: Part) -> Placement:
-        """The most of the part that may stay."""
-        if part.placement.reason is Reason.EXPIRED and self.heap.policy.expire:
-            return part.placement
-        if part.tokens > self.largest and part.divisible:
-            return clip(part, self.heap.meter, Reason.OVERSIZED, self.largest)
-        return Placement(Fate.LIVE, Reason.REFERENCED)
-
-    def least(self, part: Part) -> Placement:
-        stub = mask(part, self.heap.meter, Reason.OUTRANKED)
-        return stub if stub.tokens < part.tokens else self.best(part)
-
-    def overhead(self, message: Message, part: Part) -> int:
+    def _metadata(self, message: Message, part: Part) -> int:
         policy, meter, tokens = self.heap.policy, self.heap.meter, 0
         if policy.inband_metadata:
             tokens += meter.count(briefing.message_header(message) + briefing.part_header(part))
         if policy.consolidated_index:
             tokens += meter.count(briefing.index_line(part, message, self.heap)) + 10
         return tokens
+
+    def _placement(self, place: int, packing: Packing, reason: Reason) -> Placement:
+        part, lines = self.survey.parts[place][1], packing.lines[self.survey.span(place)]
+        if not packing.kept[place]:
+            return collect(reason)
+        if packing.stubbed[place]:
+            stub = self.stubs[place]
+            return Placement(stub.fate, reason, stub.stub, stub.tokens)
+        if not lines.all():
+            text = only_lines(part, self.survey.texts[place], lines.tolist())
+            if (tokens := self.heap.meter.count_as(part, text)) < part.tokens:
+                return Placement(Fate.CLIPPED, reason, text, tokens)
+        return Placement(Fate.LIVE, Reason.REFERENCED)

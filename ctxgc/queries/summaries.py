@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from django.db.models import QuerySet
 
 from ctxgc.engine import batches, chunks
-from ctxgc.engine.mark import voices
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, State
+from ctxgc.engine.voices import voices
 from ctxgc.errors import NotFound
 from ctxgc.models import Job, Memory, Part, Session, Summary
 from ctxgc.models.job import ACTIVE

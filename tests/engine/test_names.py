@@ -20,3 +20,11 @@ def test_names_are_what_a_person_would_have_to_look_up():
 
 def test_encoded_data_has_no_names():
     assert names_in("aB3/x9Zq+" * 500) == set()
+
+
+def test_an_amount_with_its_currency_after_it_is_a_name():
+    assert "1,200.50 USD" in names_in("It came to 1,200.50 USD in all.")
+
+
+def test_an_id_is_found_right_against_ideograms():
+    assert "INV-20931" in names_in("发票INV-20931已付")

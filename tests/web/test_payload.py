@@ -11,7 +11,10 @@ from tests.web.pages import ids, url, words
 
 def test_the_page_has_all_the_text_that_is_sent_and_no_other(console, collected):
     response = console.get(url(collected, "payload/"))
-    shown = unescape("".join(re.findall(r"<code>(.*?)</code>", response.text, re.DOTALL)))
+    later = response.context["page"].paginator.page_range[1:]
+    pages = [response, *(console.get(url(collected, "payload/"), {"page": n}) for n in later)]
+    html = "".join(page.text for page in pages)
+    shown = unescape("".join(re.findall(r"<code>(.*?)</code>", html, re.DOTALL)))
     entries = next_payload(collected.id).payload.entries
     sent = "".join(piece.text for entry in entries for piece in entry.pieces)
     assert shown.replace("\n", "") == sent.replace("\n", "")

@@ -1,0 +1,107 @@
+"""Filling the room: every token gets a price, and whatever is worth more than it costs stays."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctxgc.engine.mark import Marks
+from ctxgc.engine.survey import Survey
+from ctxgc.engine.words import Flags, Floats, Ints
+
+# A text is broken only to save this many tokens' worth, so that what stays reads as whole blocks.
+SMALLEST_GAP = 20
+GAP_TOKENS, FIRST_GAP_TOKENS = 4, 6
+
+# Each run costs a rewrite of the provider's cache. Where room is worth less than this for a token,
+# a run goes deeper than the mark and the next comes later; where it is worth more, less deep.
+USUAL_PRICE = 0.14
+ELASTICITY = 0.35
+SHALLOWEST, DEEPEST = 0.6, 1.25
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    tokens: int  # up to the low-water mark
+    slack: int  # from the mark to the next run
+    most: int
+
+    def at(self, price: float) -> float:
+        depth = min(DEEPEST, max(SHALLOWEST, math.pow(USUAL_PRICE / price, ELASTICITY)))
+        return min(self.most, self.tokens + self.slack * (1 - depth))
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """For each part of a survey, how it could stay. A bundle's parts stay or go together."""
+
+    bundle: Ints  # 0 for a part that is not on offer
+    frame: Floats  # tokens that it costs in any form
+    stub: Floats  # tokens that its stub costs; infinite if it has none
+    only_stub: Flags
+    whole: Flags  # not to be clipped
+
+
+@dataclass(frozen=True, slots=True)
+class Packing:
+    kept: Flags  # by part
+    stubbed: Flags
+    lines: Flags
+    tokens: float
+
+
+def pack(marks: Marks, offer: Offer, taken: Flags, room: Room) -> Packing:
+    """`taken` has the lines that are in the payload whatever is chosen."""
+    packer = _Packer(marks, offer)
+    offered = (offer.bundle > 0)[marks.survey.part]
+    first = packer.fill(marks.worth(taken, offered), room)
+    # A passage may have been credited to a copy that did not stay, while another did.
+    return packer.fill(marks.worth(taken, offered, first.lines), room)
+
+
+class _Packer:
+    def __init__(self, marks: Marks, offer: Offer) -> None:
+        self.survey: Survey = marks.survey
+        self.media, self.offer = marks.media, offer
+        self.body = self.survey.each_part(lambda part: part.body_tokens)
+        self.fixed = self.survey.edge | offer.whole[self.survey.part]
+
+    def fill(self, worth: Floats, room: Room) -> Packing:
+        """At the lowest price at which it fits."""
+        low, high = -12.0, 12.0
+        best = self.at(worth, math.exp(high))
+        for _ in range(13):
+            middle = (low + high) / 2
+            trial = self.at(worth, math.exp(middle))
+            if trial.tokens <= room.at(math.exp(middle)):
+                best, high = trial, middle
+            else:
+                low = middle
+        return best
+
+    def at(self, worth: Floats, price: float) -> Packing:
+        survey, offer = self.survey, self.offer
+        lines = self.blocks(worth / price - survey.tokens)
+        gaps = survey.by_part(np.diff(lines.view(np.int8), prepend=1) < 0)
+        extra = np.where(gaps, gaps * GAP_TOKENS + FIRST_GAP_TOKENS, self.body)
+        tokens = survey.by_part(survey.tokens * lines) + extra
+        gain = (survey.by_part(worth * lines) + self.media * (gaps == 0)) / price
+        # A stub's hint says more than a first and a last line do.
+        hollow = (gaps > 0) & (survey.by_part(lines & ~survey.edge) == 0) & np.isfinite(offer.stub)
+        stubbed = offer.only_stub | hollow | (tokens - gain > offer.stub)
+        tokens = np.where(stubbed, offer.stub, tokens) + offer.frame
+        profit = np.bincount(offer.bundle, gain * ~stubbed - tokens)
+        kept = (profit > 0)[offer.bundle] & (offer.bundle > 0)
+        lines &= (kept & ~stubbed)[survey.part]
+        return Packing(kept, stubbed, lines, float(tokens[kept].sum()))
+
+    def blocks(self, profit: Floats) -> Flags:
+        """The lines that pay, with the small gaps closed and then the small islands dropped."""
+        lines = (profit > 0) | self.fixed
+        for sign in (-1, 1):
+            starts = np.flatnonzero(np.diff(lines, prepend=~lines[0]))
+            small = sign * np.add.reduceat(profit, starts) < SMALLEST_GAP
+            free = ~np.logical_or.reduceat(self.fixed, starts)
+            turned = (lines[starts] == (sign > 0)) & small & free
+            lines = np.repeat(lines[starts] ^ turned, np.diff(starts, append=len(lines)))
+        return lines

@@ -1,0 +1,86 @@
+"""The text that a run weighs, as arrays: its parts, their lines, and the lines' words."""
+
+from collections.abc import Callable
+from itertools import chain
+
+import numpy as np
+
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.lines import lines_of
+from ctxgc.engine.values import Fate, Kind, Part, State
+from ctxgc.engine.voices import Voice, voices
+from ctxgc.engine.words import Flags, Floats, passages, read_words
+
+# A text's last line is kept with its first if it is this short, as a closing fence or tag is.
+CLOSING_TOKENS = 8
+
+
+class Survey:
+    def __init__(self, heap: Heap, backlog: range = range(0)) -> None:
+        """Of the messages in `backlog`, only what a person wrote is read."""
+        voice = voices(heap.messages)
+        self.parts = parts = [
+            (message, part)
+            for message, part in heap.walk()
+            if part.state is not State.PRUNED
+            and (message.id not in backlog or voice[part.id] is Voice.PERSON)
+        ]
+        self.voices = [voice[part.id] for _, part in parts]
+        self.places = {part.id: place for place, (_, part) in enumerate(parts)}
+        self.texts = [lines_of(part) for _, part in parts]
+        self.lines = [line for texts in self.texts for lines in texts for line in lines]
+        self.words = read_words(self.lines)
+        counts = np.array([sum(map(len, texts)) for texts in self.texts], np.int64)
+        self._starts: list[int] = [0, *np.cumsum(counts).tolist()]
+
+        # For each line: its part's place, its tokens, and whether it opens or closes a text.
+        self.part = np.repeat(np.arange(len(parts)), counts)
+        tokens = self.each_part(lambda part: part.tokens - part.body_tokens)
+        self.tokens = self.words.size * (tokens / self.by_part(self.words.size))[self.part]
+        lengths = np.array([len(lines) for texts in self.texts for lines in texts], np.int64)
+        last = np.cumsum(lengths) - 1
+        self.edge = np.zeros(len(self.lines), np.bool_)
+        self.edge[last + 1 - lengths] = True
+        self.edge[last[self.words.size[last] < CLOSING_TOKENS]] = True
+        # Providers differ in whether they show a model its earlier reasoning.
+        self.readable = self.each_part(lambda part: part.kind is not Kind.THOUGHT)[self.part] > 0
+
+        # For each word: its part's place, and the passage around it.
+        self.word_part = self.part[self.words.line]
+        self.passage = passages(self.words.hash, self.word_part)
+        self.passage_count = int(self.passage.max(initial=-1)) + 1
+
+    def each_part(self, value: Callable[[Part], float]) -> Floats:
+        return np.array([value(part) for _, part in self.parts], np.float64)
+
+    def by_part(self, lines: Floats | Flags) -> Floats:
+        return np.bincount(self.part, lines, len(self.parts)).astype(np.float64)
+
+    def by_line(self, words: Floats | Flags) -> Floats:
+        return np.bincount(self.words.line, words, len(self.lines)).astype(np.float64)
+
+    def span(self, place: int) -> slice:
+        return slice(self._starts[place], self._starts[place + 1])
+
+    def before(self) -> Floats:
+        """For each line, the tokens that come before it in its part."""
+        running = np.cumsum(self.tokens) - self.tokens
+        return running - running[self._starts[:-1]][self.part]
+
+    def passages_in(self, lines: Flags) -> Flags:
+        """For each passage, whether the model could read it in these lines."""
+        found = np.zeros(self.passage_count, np.bool_)
+        found[self.passage[(lines & self.readable)[self.words.line]]] = True
+        return found
+
+    def shown(self, heap: Heap) -> Flags:
+        """The lines that this heap's payload has."""
+        shown = np.zeros(len(self.lines), np.bool_)
+        for id, place in self.places.items():
+            part = heap.parts[id]
+            if part.live:
+                shown[self.span(place)] = True
+            elif part.fate is Fate.CLIPPED:
+                left = set(chain.from_iterable(lines_of(part, part.placement.stub)))
+                shown[self.span(place)] = [line in left for line in self.lines[self.span(place)]]
+        return shown

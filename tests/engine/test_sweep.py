@@ -1,0 +1,109 @@
+import json
+
+from ctxgc.actions.collect import collect
+from tests.build import (
+    OPERATOR,
+    add,
+    assistant,
+    call,
+    fates,
+    filler,
+    part,
+    result,
+    rounds,
+    sent,
+    sent_text,
+    user,
+)
+
+
+def code(words, seed):
+    return "\n".join(f"    {line}" for line in filler(words, seed).split("\n"))
+
+
+def write(id, text):
+    return [assistant(None, call(id, "write", path="check.py", text=text)), result(id, "Written.")]
+
+
+def test_an_older_version_of_a_script_keeps_only_what_the_newer_lacks(new_session):
+    shared, own = code(400, 90), code(80, 91)
+    versions = [*write("a", f"# one\n{own}\n{shared}\nEND"), *write("b", f"# two\n{shared}\nEND")]
+    session = new_session(user("Go."), *versions, *rounds(20), budget=4000, keep_last_n_messages=2)
+    older, newer = (
+        json.loads(each["function"]["arguments"])
+        for message in sent(session)
+        for each in message.get("tool_calls", [])
+        if each["function"]["name"] == "write"
+    )
+    assert newer["text"] == f"# two\n{shared}\nEND"
+    assert older["path"] == "check.py"
+    assert older["text"].startswith(f"# one\n{own}\n")
+    assert "[… part 2 clipped …]\n" in older["text"]
+    assert older["text"].endswith("END")
+    assert len(older["text"]) < len(shared) / 2
+    assert (part(session, 2).fate, part(session, 2).reason) == ("clipped", "repeated")
+
+
+def test_of_a_long_output_the_code_outlives_the_noise_around_it(new_session):
+    listing = code(120, 92)
+    output = f"START\n{filler(2500, 93)}\n{listing}\n{filler(2500, 94)}\nEND"
+    first = [assistant(None, call("r")), result("r", output)]
+    session = new_session(user("Go."), *first, *rounds(12), budget=3000, keep_last_n_messages=2)
+    assert fates(session)[3] == "clipped"
+    assert listing in sent_text(session)
+    assert part(session, 3).stub_tokens < 600
+
+
+def test_a_rule_and_a_fact_outlive_later_small_talk(new_session):
+    rule = "Never book anything that leaves before nine."
+    fact = "I broke my ankle last Tuesday, so we need 2 aisle seats."
+    talk = [
+        message
+        for n in range(150)
+        for message in (assistant(f"{filler(12, 2 * n)}!"), user(f"{filler(12, 2 * n + 1)}, you!"))
+    ]
+    early = [user("Hi."), assistant("Hello."), user(rule), assistant("Noted."), user(fact)]
+    session = new_session(*early, *talk, budget=1200, enabled=False)
+    assert rule in sent_text(session)
+    assert fact in sent_text(session)
+    assert talk[1]["content"] not in sent_text(session)
+
+
+def test_a_tail_that_reaches_past_the_mark_gives_way_so_that_runs_stay_rare(new_session):
+    session = new_session(user("Go."), budget=4000)
+    history = rounds(30, 600)
+    for start in range(0, len(history), 2):
+        add(session, *history[start : start + 2])
+    assert session.run_count < 12
+    assert "TAIL" in session.last_run.concessions
+    assert sent(session)[-2:] == history[-2:]
+
+
+def test_older_work_survives_a_result_that_is_larger_than_the_budget(new_session):
+    script = code(300, 95)
+    session = new_session(user("Go."), *write("a", script), budget=4000)
+    add(session, assistant(None, call("big")), result("big", filler(30_000)))
+    assert script in json.loads(part(session, 2).text)["text"]
+    assert [fates(session)[number] for number in (2, 5)] == ["live", "clipped"]
+
+
+def test_a_run_goes_less_deep_when_the_room_holds_more_of_worth(new_session):
+    scripts = [message for n in range(40) for message in write(f"w{n}", code(200, n))]
+    sizes = [
+        new_session(user("Go."), *history, budget=6000).payload_tokens
+        for history in (rounds(40), scripts)
+    ]
+    assert sizes[0] < 0.7 * 6000 < sizes[1] < 0.85 * 6000
+
+
+def test_a_collection_that_is_asked_for_stops_at_the_mark_or_below(new_session):
+    session = new_session(
+        user("Go."), *(m for n in range(40) for m in write(f"w{n}", code(200, n)))
+    )
+    assert collect(session.id, OPERATOR, budget=6000).tokens_after <= 0.7 * 6000
+    assert collect(session.id, OPERATOR) is None
+
+
+def test_parts_without_words_can_be_swept(new_session):
+    history = [m for _ in range(200) for m in (assistant("…" * 20), user("?!" * 20))]
+    assert 0 < new_session(user("!"), *history, budget=1000).payload_tokens <= 1000

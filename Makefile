@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-postgresql lint constraints
+.PHONY: run test test-postgresql bench lint constraints
 
 run: .venv/.runtime
 	$(BIN)/ctxgc serve --demo $(ARGS)
@@ -11,6 +11,14 @@ test: .venv/.dev
 
 test-postgresql: .venv/.dev
 	TEST_DATABASE=postgresql $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+# RUNS is a folder of recorded agent runs. CHATS, a folder of LoCoMo conversations, is optional.
+bench: .venv/.runtime
+	@test -d "$(RUNS)" || { echo "usage: make bench RUNS=folder [CHATS=folder]"; exit 2; }
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[bench]'
+	$(BIN)/python benchmarks/retention.py "$(RUNS)" $(PLOT)
+	$(if $(CHATS),$(BIN)/python benchmarks/chats.py "$(CHATS)")
+	$(BIN)/python benchmarks/turn.py "$(RUNS)"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

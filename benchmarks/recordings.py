@@ -1,0 +1,60 @@
+"""What the benchmarks that take a folder of recorded runs share."""
+
+import re
+import sys
+from pathlib import Path
+
+from ctxgc.errors import BadInput
+from ctxgc.formats.conversations import read_conversations
+
+try:
+    from langchain_core import messages as langchain
+except ImportError:
+    langchain = None
+    print("LangChain is left out: pip install '.[bench]' to compare with it", file=sys.stderr)
+
+
+def read_runs(folder):
+    """Each conversation in the folder's files, in the order of the files' names."""
+    files = sorted(Path(folder).glob("*.json*"))
+    if not files:
+        sys.exit(f"{folder} has no .json or .jsonl files")
+    runs = []
+    for file in files:
+        try:
+            runs += read_conversations(file)
+        except BadInput as error:
+            sys.exit(f"{file}: {error}")
+    return runs
+
+
+def as_langchain(message, **fields):
+    """One of our messages, with what LangChain's trimming looks at."""
+    text = "\n".join(part.text for part in message.parts if part.kind in ("text", "tool_result"))
+    if message.role == "assistant":
+        calls = [
+            {"id": part.call_id, "name": part.tool, "args": {"arguments": part.text}}
+            for part in message.parts
+            if part.kind == "tool_call"
+        ]
+        return langchain.AIMessage(text, tool_calls=calls, **fields)
+    if message.only_results:
+        return langchain.ToolMessage(text, tool_call_id=message.parts[0].call_id, **fields)
+    kind = langchain.SystemMessage if message.role.instructs else langchain.HumanMessage
+    return kind(text, **fields)
+
+
+def trim(messages, budget, counter):
+    return langchain.trim_messages(
+        messages,
+        max_tokens=budget,
+        token_counter=counter,
+        include_system=True,
+        start_on=("human", "ai"),
+    )
+
+
+def print_table(heading, rows):
+    for row in (heading, ["---"] * len(heading), *rows):
+        print(re.sub(r"\| (-+) ", r"|\1", f"| {' | '.join(row)} |"), flush=True)
+    print()

@@ -1,0 +1,104 @@
+"""What each policy loses and costs: `python benchmarks/retention.py FOLDER [PLOT.svg]`.
+
+The folder has recorded agent runs. docs/benchmarks.md gives the method.
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from plot import Point, draw
+from recordings import as_langchain, langchain, print_table, read_runs, trim
+
+from ctxgc.engine.lab.baselines import sliding_window, uncollected
+from ctxgc.engine.lab.recording import Recording
+from ctxgc.engine.lab.scoring import Score, score
+from ctxgc.engine.lab.trials import score_policy
+from ctxgc.engine.limits import limits_for
+from ctxgc.engine.policy import Policy
+
+BUDGETS = (8_000, 16_000, 32_000)
+OURS, WINDOW, THEIRS = "ctxgc `tracing`", "Sliding window", "LangChain `trim_messages`"
+
+
+def trimmed(recording, budget):
+    """LangChain's payloads, with the exact token counts that it would otherwise estimate."""
+    lines = [recording.reader.messages([message]) for message in recording.messages]
+    sizes = [sum(line.tokens for line in own) for own in lines]
+    theirs = [as_langchain(message, id=str(n)) for n, message in enumerate(recording.messages)]
+
+    def count(messages):
+        return sum(sizes[int(message.id)] for message in messages)
+
+    for moment in recording.moments:
+        kept = trim(theirs[: moment.message - 1], budget - recording.overhead, count)
+        yield [line for message in kept for line in lines[int(message.id)]]
+
+
+def scores(history):
+    """Each policy's score at each budget, and what it costs to send everything."""
+    recording, policy, found = Recording(history), Policy(), {}
+    for budget in BUDGETS:
+        limits = limits_for(recording.model, policy, budget)
+        found[OURS, budget] = score_policy(recording, policy, limits, over_budget_only=True).score
+        for name, peer in {WINDOW: sliding_window, THEIRS: langchain and trimmed}.items():
+            if peer:
+                payloads = peer(recording, budget)
+                found[name, budget] = score(
+                    recording, payloads, budget, over_budget_only=True
+                ).score
+    return found, uncollected(recording).score.dollars
+
+
+def total(results, key):
+    """The score of these runs together, and its cost over that of sending everything."""
+    summed = sum((found[key] for found, _ in results), Score())
+    return summed, summed.dollars / sum(full for _, full in results)
+
+
+def cells(summed, cost):
+    return [f"{summed.names.percent:.2f}%", f"{summed.passages.percent:.1f}%", f"{cost:.2f}"]
+
+
+def main(folder, plot=None):
+    histories = [[received.message for received in run.messages] for run in read_runs(folder)]
+    with ProcessPoolExecutor() as pool:
+        results = list(pool.map(scores, histories))
+    totals = {key: total(results, key) for key in results[0][0]}
+    figures = ["Names lost", "Passages lost", "Cost"]
+    print_table(
+        ["Budget", "Policy", *figures, "Faults"],
+        [
+            [f"{budget:,}", name, *cells(summed, cost), f"{summed.faults.total:,}"]
+            for (name, budget), (summed, cost) in totals.items()
+        ],
+    )
+    halves = {"1st, 3rd, 5th…": results[::2], "2nd, 4th, 6th…": results[1::2]}
+    print_table(
+        ["Budget", "Runs", *figures, "Sliding window's"],
+        [
+            [
+                f"{budget:,}",
+                name,
+                *cells(*total(half, (OURS, budget))),
+                " / ".join(cells(*total(half, (WINDOW, budget)))),
+            ]
+            for budget in BUDGETS
+            for name, half in halves.items()
+            if half
+        ],
+    )
+    if plot:
+        points = [
+            Point(
+                name.replace("`", ""), budget, cost, summed.names.percent, summed.passages.percent
+            )
+            for (name, budget), (summed, cost) in totals.items()
+        ]
+        Path(plot).write_text(draw(points), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    main(*sys.argv[1:])

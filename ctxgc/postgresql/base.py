@@ -4,6 +4,7 @@ Left to itself, the pool sleeps for longer and longer between the dead connectio
 and while the database is down it answers late, with a timeout that hides the cause.
 """
 
+import selectors
 import time
 from typing import Any, ClassVar
 
@@ -11,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 try:
     import psycopg
-    from psycopg_pool import ConnectionPool, PoolTimeout
+    from psycopg_pool import PoolTimeout
 except ImportError:
     raise ImproperlyConfigured(
         "CTXGC_DATABASE_URL needs the PostgreSQL driver: pip install 'psycopg[binary,pool]'"
@@ -21,6 +22,8 @@ from django.db.backends.postgresql import base
 
 # For a connection to come free. The pool's own timeout is only how often to ask why none has.
 MOST_WAIT_SECONDS = 30
+# For an answer to an empty query.
+CHECK_SECONDS = 5
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -42,14 +45,32 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 if pool.get_stats().get("connections_errors") != failures:
                     DatabaseWrapper._reachable = False
                 continue
-            try:
-                ConnectionPool.check_connection(connection)
-            except psycopg.Error:
-                pool.putconn(connection)  # which replaces it
-                DatabaseWrapper._reachable = False
-            else:
+            if _answers(connection):
                 return connection
+            connection.pgconn.finish()
+            pool.putconn(connection)  # which replaces it
+            DatabaseWrapper._reachable = False
         raise PoolTimeout(
             f"all {pool.max_size} connections stayed busy for {MOST_WAIT_SECONDS} seconds;"
             " see CTXGC_DATABASE_POOL_SIZE"
         )
+
+
+def _answers(connection: psycopg.Connection[Any]) -> bool:
+    """The pool's own check waits for ever on a server that has hung."""
+    wire = connection.pgconn
+    try:
+        wire.send_query(b"")
+        with selectors.DefaultSelector() as selector:
+            selector.register(wire.socket, selectors.EVENT_READ)
+            while True:
+                while wire.is_busy():
+                    if not selector.select(CHECK_SECONDS):
+                        return False
+                    wire.consume_input()
+                if (result := wire.get_result()) is None:
+                    return True
+                if result.status != psycopg.pq.ExecStatus.EMPTY_QUERY:
+                    return False
+    except psycopg.Error:
+        return False

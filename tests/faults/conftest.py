@@ -4,8 +4,11 @@ import httpx2
 import pytest
 
 from ctxgc.client import Client
-from tests.faults.agents import Fleet, echo
 from tests.scripted import Provider
+
+pytest.register_assert_rewrite("tests.faults.agents")
+
+from tests.faults.agents import Fleet, echo  # noqa: E402
 
 
 @pytest.fixture

@@ -1,5 +1,9 @@
 """Redis and PostgreSQL go away under traffic, and come back. No process of ours is restarted."""
 
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
 import httpx2
@@ -10,6 +14,7 @@ from django_celery_beat.models import IntervalSchedule
 
 from ctxgc.actions.leases import RESEND_AFTER
 from ctxgc.models import Heartbeat, Job
+from ctxgc.postgresql import base
 from tests.build import rounds, summarize, user
 from tests.faults.agents import PROXY, check_data
 from tests.processes import eventually
@@ -113,3 +118,19 @@ def test_a_reply_that_was_paid_for_outlives_a_restart_of_the_database(
     provider.script = [lambda request: postgresql.restart() or provider.default(request)]
     job = summarize(new_session(user("Go."), *rounds(12)))
     assert (job.status, len(provider.requests), job.calls.count()) == ("done", 1, 1)
+
+
+def test_a_connection_that_has_hung_is_replaced(postgresql, transactional_db, monkeypatch):
+    def backend():
+        with closing(connection), connection.cursor() as cursor:
+            return cursor.execute("SELECT pg_backend_pid()").fetchone()[0]
+
+    monkeypatch.setattr(base, "CHECK_SECONDS", 0.5)
+    connection.close()
+    connection.close_pool()  # so that the one that hangs is the next in line
+    os.kill(hung := backend(), signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            assert thread.submit(backend).result(60) != hung
+        finally:
+            os.kill(hung, signal.SIGCONT)

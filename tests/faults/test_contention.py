@@ -12,7 +12,8 @@ def test_sixteen_writers_in_two_processes_share_a_session_that_is_collected_and_
     installation, server, new_token, fleet_at
 ):
     token = new_token()
-    fleet = fleet_at(installation.serve().url, token, writers=16)
+    first = installation.serve(CTXGC_DATABASE_POOL_SIZE="12")  # the least, with a worker inside
+    fleet = fleet_at(first.url, token, writers=16)
     with Client(server, token, retry_for=0) as second:  # so that a deadlock is not tried again
         for writer in fleet.writers[::2]:
             writer.session = second.session(fleet.session.id)

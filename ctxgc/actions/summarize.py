@@ -18,6 +18,7 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.roots import find_roots
 from ctxgc.engine.summaries import summary_size
 from ctxgc.engine.triggers import Trigger
+from ctxgc.errors import NotFound
 from ctxgc.llm.client import Completion
 from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge
 from ctxgc.llm.summarizers import ByModel, Extractive, Summarizer
@@ -45,7 +46,7 @@ def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> 
     try:
         if failure := _attempt(job, report):
             jobs.fail(job, failure, pace)
-    except (LeaseLost, Abandoned):
+    except (LeaseLost, Abandoned, NotFound):  # the last if its session has been purged
         jobs.release(job)
     except KeyboardInterrupt:
         jobs.release(job)
@@ -66,7 +67,7 @@ def _attempt(job: Job, report: Report) -> Failure | None:
                 _work(job, report, over)
     except Failure as failure:
         return failure
-    except (LeaseLost, Abandoned):
+    except (LeaseLost, Abandoned, NotFound):
         raise
     except Exception as error:
         if cause := outage_behind(error):

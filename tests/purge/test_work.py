@@ -1,7 +1,7 @@
 """Purges that are cut short, and that meet other work."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 
 import pytest
@@ -20,10 +20,17 @@ from ctxgc.doctor.data import check_session
 from ctxgc.doctor.services import check_jobs
 from ctxgc.engine.values import State
 from ctxgc.errors import NotFound, Refused
-from ctxgc.models import Purge, Session
-from ctxgc.queries.purge import holdings
+from ctxgc.models import Job, Purge, Session
 from tests.build import OPERATOR, add, assistant, rounds, user, work
-from tests.purge.scanning import PIECES, SECRET, assert_gone, done, files_with, purge_string
+from tests.purge.scanning import (
+    PIECES,
+    SECRET,
+    assert_gone,
+    done,
+    files_with,
+    purge_session,
+    purge_string,
+)
 from tests.scripted import SECTIONS, reply
 from tests.summaries.test_races import mid_call
 
@@ -38,7 +45,7 @@ def one_step_at_a_time(monkeypatch):
         self.over.set()
 
     monkeypatch.setattr(Progress, "add", add_and_stop)
-    monkeypatch.setattr(holdings, "MESSAGES_AT_ONCE", 2)
+    monkeypatch.setattr(strings, "REWRITTEN_AT_ONCE", 2)
     monkeypatch.setattr(sessions, "ROWS_AT_ONCE", 3)
 
 
@@ -103,6 +110,16 @@ def test_a_summary_under_way_commits_nothing_and_is_made_again(
     assert not session.summaries.exists()
     provider.default = lambda _: reply(SECTIONS.format("Clean."))
     assert work(session).status == "done"
+    assert_gone(*PIECES)
+
+
+def test_a_summary_under_way_ends_quietly_with_its_session(
+    transactional_db, new_session, provider, caplog
+):
+    session = new_session(user(SECRET), *rounds(12), policy="threshold")
+    with suppress(Job.DoesNotExist), mid_call(session, provider):
+        purge_session(session)
+    assert caplog.text == ""
     assert_gone(*PIECES)
 
 

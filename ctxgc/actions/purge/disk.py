@@ -1,6 +1,7 @@
 """Wiping from the database's files what is no longer in its rows."""
 
 import sqlite3
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from ctxgc.errors import Refused
 MOST_REWRITTEN_BYTES = 200 * 2**20
 _INDEXES = ("ctxgc_words", "ctxgc_trigrams")
 _PAGES_AT_ONCE = 200
-_READER_WAIT_MS = 2_000
-_TRIES = 5
+_READER_WAIT_MS = 1_000
+_TRIES = 20
 
 LARGE = (
     "The database was too large to rewrite now, so a stray copy may be left in an unused part of"
@@ -41,7 +42,7 @@ def wipe(go_on: Callable[[], None]) -> str:
             _execute("VACUUM")
     except OperationalError:  # no room for the second copy, or no turn at the lock
         small = False
-    return IN_USE if not _empty_log() else "" if small else LARGE
+    return IN_USE if not _empty_log(go_on) else "" if small else LARGE
 
 
 def compact() -> None:
@@ -51,7 +52,7 @@ def compact() -> None:
         return
     _merge_indexes(lambda: None)
     _execute("VACUUM")
-    if not _empty_log():
+    if not _empty_log(lambda: None):
         raise Refused("a long read, such as a backup, is using the write-ahead log; try again")
 
 
@@ -70,14 +71,18 @@ def _merge_indexes(go_on: Callable[[], None]) -> None:
             pages = _PAGES_AT_ONCE
 
 
-def _empty_log() -> bool:
+def _empty_log(go_on: Callable[[], None]) -> bool:
     """Writers wait while this waits for readers, so it gives up soon and tries again."""
     with connection.cursor() as cursor:
         usual = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
         cursor.execute(f"PRAGMA busy_timeout={_READER_WAIT_MS}")
         try:
-            checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
-            return any(not cursor.execute(checkpoint).fetchone()[0] for _ in range(_TRIES))
+            for _ in range(_TRIES):
+                if not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    return True
+                time.sleep(_READER_WAIT_MS / 1_000)
+                go_on()
+            return False
         finally:
             cursor.execute(f"PRAGMA busy_timeout={usual}")
 

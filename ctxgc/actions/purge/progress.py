@@ -5,14 +5,17 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from ctxgc.actions.leases import LeaseLost
 from ctxgc.actions.purge.rewriting import Rewrite, rewriting
 from ctxgc.models import Purge, Run
+
+# A writer that waits for SQLite's lock tries ten times a second, and could miss every short gap.
+WORK_SECONDS, REST_SECONDS = 1, 0.12
 
 
 @dataclass(slots=True)
@@ -21,11 +24,15 @@ class Progress:
     held: QuerySet[Purge]
     over: threading.Event
     deadline: float
+    rested: float = field(default_factory=time.monotonic)
 
     def go_on(self) -> None:
         """Between two transactions. The purge is handed back if it has to stop here."""
         if self.over.is_set() or time.monotonic() > self.deadline:
             raise LeaseLost
+        if connection.vendor == "sqlite" and time.monotonic() - self.rested > WORK_SECONDS:
+            time.sleep(REST_SECONDS)
+            self.rested = time.monotonic()
 
     def save(self, **columns: object) -> None:
         if not self.held.update(**columns):

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from django.db.models import F
+from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.coverage import make_newest, no_longer_covered
@@ -24,10 +26,13 @@ from ctxgc.formats.purge.messages import Held
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.render import count_tools
 from ctxgc.models import Job, Memory, Purge, Revision, Run, Session
+from ctxgc.models.job import ACTIVE
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import heap_to_send, model_of, policy_of
 from ctxgc.queries.summaries import lineage
 
+# A job that began again at once would read what the purge has yet to reach.
+JOB_DELAY = timedelta(seconds=20)
 _PART = ("kind", "text", "body", "body_tokens", "fields", "seal", "tool", "call_id")
 
 
@@ -48,8 +53,8 @@ def rewriting(session_id: str, purge: Purge) -> Iterator[Rewrite]:
         before, tools = heap_to_send(session), session.tools
         yield (rewrite := Rewrite(session))
         if +rewrite.places:
-            _restart_jobs(session)
             _conclude(session, purge, before, retooled=session.tools != tools)
+            _restart_jobs(session)
         for child in session.children.filter(purging=False) if rewrite.erased else ():
             copies = child.summaries.filter(author=session.id, purged=False)
             if ids := [c.id for c in copies if any(_is_copy(c.text, t) for t in rewrite.erased)]:
@@ -153,8 +158,10 @@ def _erase_summaries(
 
 def _restart_jobs(session: Session) -> None:
     """One that is under way has read the old text. Without its lease it can commit nothing."""
-    running = session.jobs.filter(status=Job.Status.RUNNING)
-    running.update(status=Job.Status.QUEUED, lease="", attempts=0, sent=None)
+    later = timezone.now() + JOB_DELAY
+    session.jobs.filter(status__in=ACTIVE).update(
+        status=Job.Status.QUEUED, lease="", attempts=0, sent=None, not_before=later
+    )
 
 
 def _conclude(session: Session, purge: Purge, before: Heap, *, retooled: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from django.db import transaction
@@ -26,21 +27,23 @@ from ctxgc.queries.purge.holdings import (
     stretches,
 )
 
+REWRITTEN_AT_ONCE = 100
+
 
 def purge_string_in(session_id: str, finder: Finder, progress: Progress) -> None:
     with transaction.atomic():  # a write that began before the ban has to end first
         session = get_session(session_id, lock=True)
-    for stretch in stretches(session):
+    holders = _messages_holding(session, finder, progress)
+    while numbers := list(islice(holders, REWRITTEN_AT_ONCE)):
         progress.go_on()
-        if numbers := [held.message.id for held in messages_with(session, stretch, finder)]:
-            with progress.rewriting(session_id) as rewrite:
-                newest = rewrite.session.last_assistant
-                pairs = [
-                    (held, scrubbed(held, finder, newest=held.message.id == newest))
-                    for held in messages_with(rewrite.session, numbers, finder)
-                ]
-                store_changes(rewrite, progress.purge, pairs)
-                forget(rewrite, finder.seen)
+        with progress.rewriting(session_id) as rewrite:
+            newest = rewrite.session.last_assistant
+            pairs = [
+                (held, scrubbed(held, finder, newest=held.message.id == newest))
+                for held in messages_with(rewrite.session, numbers, finder)
+            ]
+            store_changes(rewrite, progress.purge, pairs)
+            forget(rewrite, finder.seen)
     found = list(_holding(rows_of_session(session_id), finder))
     key = screened_key(session.key, finder)
     if found or key != session.key:
@@ -60,6 +63,12 @@ def purge_string_elsewhere(finder: Finder, progress: Progress) -> None:
         progress.go_on()
         with transaction.atomic():
             progress.add(Counter({noun_of(rows.model): len(_scrub(rows, finder))}))
+
+
+def _messages_holding(session: Session, finder: Finder, progress: Progress) -> Iterator[int]:
+    for stretch in stretches(session):
+        progress.go_on()
+        yield from (held.message.id for held in messages_with(session, stretch, finder))
 
 
 def _holding(tables: Iterator[QuerySet[Any]], finder: Finder) -> Iterator[QuerySet[Any]]:

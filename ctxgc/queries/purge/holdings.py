@@ -59,7 +59,7 @@ def held_messages(session: models.Session, numbers: Iterable[int]) -> Iterator[H
 
 
 def stretches(session: models.Session) -> Iterator[range]:
-    """The session's messages, as many at a time as one transaction takes."""
+    """The session's messages, a few at a time."""
     end = session.message_count + 1
     return (range(at, min(at + MESSAGES_AT_ONCE, end)) for at in range(1, end, MESSAGES_AT_ONCE))
 

@@ -130,14 +130,16 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
     sizes = messages.order_by("-number").values_list("number", "tokens")
     start = reach(heap, sizes.iterator(chunk_size=500))
     parts = models.Part.objects.filter(session=session)
-    first = parts.filter(message__in=messages.filter(number=start)).values_list("group", flat=True)
-    recent = parts.filter(number__gte=min(first, default=1))
+    # Given the session as well, SQLite would pass over all its parts to find a message's.
+    first = models.Part.objects.filter(message__in=messages.filter(number=start))
+    recent = parts.filter(number__gte=min(first.values_list("group", flat=True), default=1))
     text, body = _ends_unless_live(), _if_live("body", AnyJSONField(), None)
     rows = _rows(recent, text, body)
     loaded = {row[0] for row in rows}
     wanted = {*parts.filter(fate__in=PRESENT).values_list("number", flat=True), *also}
     # A run gives roots their room back first, so it needs those that an earlier one gave up.
-    task = parts.filter(message__in=messages.filter(number__lte=session.task_end, task=True))
+    asked = messages.filter(number__lte=session.task_end, task=True)
+    task = models.Part.objects.filter(message__in=asked)
     if session.last_assistant:
         wanted.update(task.values_list("number", flat=True))
     rows += _numbered(parts, wanted - loaded, text, body)

@@ -25,9 +25,18 @@ MOST_WAIT_SECONDS = 30
 # For an answer to an empty query.
 CHECK_SECONDS = 5
 
+# Every query is meant to go by an index and to end in milliseconds. With the server's defaults,
+# one long session leads the planner to read whole tables, to compile, and to start workers.
+_PLANNING = "SET random_page_cost = 1.1; SET jit = off; SET max_parallel_workers_per_gather = 0"
+
 
 class DatabaseWrapper(base.DatabaseWrapper):
     _reachable: ClassVar[bool] = False
+
+    def _configure_connection(self, connection: Any) -> bool:
+        super()._configure_connection(connection)  # type: ignore[misc]
+        connection.execute(_PLANNING)
+        return True  # that it has to be committed
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         pool: Any = self.pool

@@ -22,6 +22,7 @@ from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
 from ctxgc.formats.limits import MOST_APPENDED, check_messages
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_history
+from ctxgc.queries.access import check_access
 from ctxgc.queries.history import read_history
 from ctxgc.queries.payload import next_payload
 
@@ -100,7 +101,8 @@ def append_messages(
 @router.get("/sessions/{id}/context", response={200: Payload, **ERRORS})
 def context(request: Request, id: str, format: Dialect = Dialect.OPENAI) -> HttpResponse:
     """The next payload. Reading it changes nothing."""
-    found = next_payload(to_read(request, id).id)
+    check_access(request.auth, id)
+    found = next_payload(id)
     facts = {
         "tokens": found.payload.tokens,
         "budget": found.heap.limits.budget,

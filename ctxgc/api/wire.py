@@ -21,7 +21,7 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.limits import check_nesting
 from ctxgc.models import Session, Token
 from ctxgc.outages import RETRY_AFTER
-from ctxgc.queries.access import session_for
+from ctxgc.queries.access import check_access, session_for
 
 Number = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Limit = Annotated[int, Field(ge=1, le=1_000)]
@@ -84,7 +84,8 @@ def to_read(request: Request, id: str) -> Session:
 
 
 def to_write(request: Request, id: str) -> tuple[str, Actor]:
-    return session_for(request.auth, id, write=True).id, Actor.of(request.auth)
+    check_access(request.auth, id, write=True)
+    return id, Actor.of(request.auth)
 
 
 @contextmanager

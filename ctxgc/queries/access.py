@@ -8,7 +8,7 @@ from ctxgc.engine.prose import shorten
 from ctxgc.errors import Forbidden, NotFound, Unauthenticated
 from ctxgc.models import Session, Token, User
 from ctxgc.queries.identity import newest_with_key
-from ctxgc.queries.lookups import get_session
+from ctxgc.queries.lookups import get_session, no_session, session_with
 
 PREFIX = "ctxgc_"
 
@@ -53,14 +53,19 @@ def visible_sessions(token: Token) -> QuerySet[Session]:
 
 
 def session_for(token: Token, id: str, *, write: bool = False) -> Session:
+    check_access(token, id, write=write)
+    return get_session(id)
+
+
+def check_access(token: Token, id: str, *, write: bool = False) -> None:
     """To an agent, a session that is not its own is one that does not exist."""
     if write:
         check_may_write(token)
-    session = get_session(id)
-    own = token.role != Token.Role.AGENT or session.token_id == token.id
-    if not (own or token.given.filter(id=id).exists()):
-        raise NotFound(f"no session has the id {shorten(id, 40)!r}")
-    return session
+    for maker in session_with(id).values_list("token", flat=True):
+        own = token.role != Token.Role.AGENT or maker == token.id
+        if own or token.given.filter(id=id).exists():
+            return
+    raise no_session(id)
 
 
 def session_named(token: Token, name: str) -> Session:

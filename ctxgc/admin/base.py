@@ -112,14 +112,28 @@ class SessionRowAdmin(LargeAdmin[Row]):
         sessions = list(Session.objects.filter(id__in=words).values_list("id", flat=True))
         if sessions:
             queryset = queryset.filter(session__in=sessions)
-        fields = self.word_fields + (self.text_fields if sessions else ())
-        for word in set(words).difference(sessions):
-            if word.isascii() and word.isdigit() and len(word) <= MOST_DIGITS:
-                queryset = queryset.filter(**{self.number_field: word})
-            else:
-                found = [Q(**{f"{field}__icontains": word}) for field in fields]
-                queryset = queryset.filter(Q(*found, Q(pk__in=[]), _connector=Q.OR))
-        return queryset, False
+        if len(sessions) == 1:  # the same order, and one that an index has
+            queryset = queryset.order_by(f"-{self.number_field}")
+        numbers = {w for w in words if w.isascii() and w.isdigit() and len(w) <= MOST_DIGITS}
+        for number in numbers.difference(sessions):
+            queryset = queryset.filter(**{self.number_field: number})
+        if not (rest := set(words).difference(sessions, numbers)):
+            return queryset, False
+        if sessions:
+            return _having(queryset, rest, self.word_fields + self.text_fields), False
+        return self.in_any_session(request, queryset, rest), False
+
+    def in_any_session(
+        self, request: HttpRequest, rows: QuerySet[Row], words: set[str]
+    ) -> QuerySet[Row]:
+        return _having(rows, words, self.word_fields)
+
+
+def _having(rows: QuerySet[Row], words: set[str], fields: tuple[str, ...]) -> QuerySet[Row]:
+    for word in words:
+        found = [Q(**{f"{field}__icontains": word}) for field in fields]
+        rows = rows.filter(Q(*found, Q(pk__in=[]), _connector=Q.OR))
+    return rows
 
 
 def actor_of(request: HttpRequest) -> Actor:

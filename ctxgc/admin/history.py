@@ -30,6 +30,7 @@ from ctxgc.engine.values import State
 from ctxgc.errors import Refused
 from ctxgc.models import Message, Part, Run
 from ctxgc.models.fields import AnyTextField, choices
+from ctxgc.queries.search import parts_containing
 
 # Longer text is shown by its start, and can't be edited: it might not fit a request.
 MOST_CHARS = 200_000
@@ -41,6 +42,16 @@ class StatesAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
 
     def view_on_site(self, row: Any) -> str:
         return reverse(str(self.opts.model_name), args=[row.session_id, row.number])
+
+    def in_any_session(
+        self, request: HttpRequest, rows: QuerySet[Row], words: set[str]
+    ) -> QuerySet[Row]:
+        """Through the search index: there are too many rows to read."""
+        parts, complete = parts_containing(words)
+        if not complete and request.method == "GET":
+            advice = "Only the newest are listed: add a word, or a session’s id."
+            messages.warning(request, f"Many parts have these words. {advice}")
+        return rows.filter(id__in=parts.values("message" if self.model is Message else "id"))
 
     @admin.action(description="Pin")
     def pin(self, request: HttpRequest, rows: QuerySet[Any]) -> None:
@@ -143,7 +154,6 @@ class PartAdmin(StatesAdmin[Part]):
     heavy = ("text", "body", "stub", "fields")
     word_fields = ("hint", "tool")
     text_fields = ("text",)
-    search_help_text = "A session’s id, a number, or words. With an id, the whole text is searched."
     list_display = ["number", "in_session", "kind", "hint", "tokens", "state", "fate", "reason"]
     list_filter = ["kind", "state", "fate"]
     standing = [

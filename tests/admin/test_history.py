@@ -9,6 +9,7 @@ from ctxgc.actions.edit import edit_part
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
 from ctxgc.models import Policy
+from ctxgc.queries.search import index, results
 from tests.build import OPERATOR, add, assistant, part, rounds, sent_text, summarize, user
 from tests.web.pages import queries, words
 
@@ -50,6 +51,23 @@ def test_a_list_reads_no_text_and_its_queries_do_not_grow(admin, session):
         for page in lists:
             admin.get(page)
     assert not any('"text"' in q["sql"] or '"raw"' in q["sql"] for q in captured)
+
+
+def test_words_are_found_in_every_session_and_a_cut_list_says_so(admin, session, monkeypatch):
+    add(session, user(f"{'Some words. ' * 30}A Tulip, red."), user("A tulip."))
+
+    def listed(model, query):
+        page = admin.get(f"/admin/ctxgc/{model}/", {"q": query})
+        return [
+            row.number for row in page.context["cl"].result_list
+        ], "Only the newest" in page.text
+
+    last = session.messages.count()
+    assert listed("message", "tulip") == ([last, last - 1], False)
+    assert listed("part", "red tulip") == ([session.parts.count() - 1], False)
+    for module in (index, results):
+        monkeypatch.setattr(module, "MOST_FOUND", 1)
+    assert listed("message", "tulip") == ([last], True)
 
 
 def test_an_edit_is_revisioned_and_logged_and_keeps_its_line_ends(admin, session):

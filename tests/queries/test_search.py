@@ -11,8 +11,8 @@ from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Fate, Kind, Role, State
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
-from ctxgc.queries.search import Filters, index, ranking, search
-from tests.build import OPERATOR, assistant, call, filler, result, rounds, user
+from ctxgc.queries.search import Filters, index, ranking, scope, search
+from tests.build import OPERATOR, assistant, call, filler, result, rounds, system, user
 
 
 def found(*arguments, **options):
@@ -163,6 +163,31 @@ def test_filters_narrow_the_results(new_session):
     assert found("tulip", filters=Filters(role=Role.USER)) == [1]
     assert found("tulip", filters=Filters(kind=Kind.TOOL_RESULT)) == [3]
     assert found("tulip", filters=Filters(tool="grep")) == [3]
+
+
+@pytest.mark.parametrize("query", ["tulips", "p-1", "p", "red tulip"])
+def test_a_filter_that_few_pass_finds_the_same_from_its_list(new_session, monkeypatch, query):
+    said = (system("red tulip-1"), user("red tulip-1"), assistant(None, call("c", "grep", q="x")))
+    sessions = [new_session(*said, result("c", "red tulip-1"), *rounds(3, 5)) for _ in range(2)]
+    override(sessions[0].id, "A red tulip-1.", OPERATOR)
+    filters = [
+        *(Filters(role=Role.SYSTEM), Filters(tool="grep"), Filters(summaries=True)),
+        *(Filters(tool="grep", kind=Kind.TOOL_RESULT), Filters(role=Role.SYSTEM, tool="grep")),
+        *(Filters(kind=Kind.BLOB), Filters(fate=Fate.MASKED)),
+    ]
+    places = [None, sessions[0], Session.objects.filter(id=sessions[1].id)]
+    asked = [(within, each) for within in places for each in filters]
+    expected = [search(query, *each) for each in asked]
+    assert [bool(results.hits) for results in expected[:7]] == [True] * 4 + [False] * 3
+    monkeypatch.setattr(scope, "MOST_FEW", 4)
+    assert all(scope.scope_of(*each).few is not None for each in asked)
+    assert [search(query, *each) for each in asked] == expected
+
+
+@pytest.mark.parametrize("query", ["zQ", "É", "=%="])
+def test_what_has_no_trigram_is_found_in_either_case(said, query):
+    said("An aZqb, Aimée, a =%= sign.", "Nothing = here =.")
+    assert found(query)[0] == 1
 
 
 def test_pages_follow_each_other(said):

@@ -1,12 +1,14 @@
 """Asking the database's full-text indexes. They only find; ranking is the same on all of them."""
 
+import json
 import re
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import BooleanField, F, QuerySet
+from django.db.models import BooleanField, F, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from ctxgc.models import Passage
@@ -17,6 +19,7 @@ from ctxgc.queries.search.scope import Scope
 MOST_FOUND = 1_000
 # With more trigrams than this, one or two characters are common enough to find by reading.
 MOST_TRIGRAMS = 300
+_SIGNS = re.compile(r"[ -/:-@\[-`{-~]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +42,12 @@ class Found(NamedTuple):
 
 
 def look_up(lookup: Lookup, scope: Scope) -> list[Found]:
+    if scope.few == []:
+        return []
     fetch = _sqlite if connection.vendor == "sqlite" else _postgresql
     passages = scope.passages
     for literal in lookup.literals:
-        if literal.isascii() or literal.lower() == literal.upper():
-            passages = passages.filter(text__icontains=literal)
-        else:  # SQLite's LIKE knows the case of ASCII letters only
-            passages = passages.filter(text__iregex=re.escape(literal))
+        passages = passages.filter(_containing(literal))
     scope = replace(scope, passages=passages)
     found: list[Found] = []
     while True:
@@ -58,6 +60,17 @@ def look_up(lookup: Lookup, scope: Scope) -> list[Found]:
             return found
         # Huge parts took up the room. Go on from before the last one.
         scope = replace(scope, ids=(scope.ids[0], rows[-1].first - 1))
+
+
+def _containing(literal: str) -> Q:
+    if connection.vendor != "sqlite" and (len(literal) < 3 or _SIGNS.fullmatch(literal)):
+        # With no trigram to go by, PostgreSQL would read its whole index, and then every text.
+        cases = ({letter, letter.lower(), letter.upper()} for letter in literal)
+        spellings = sorted(map("".join, product(*cases)))
+        return Q(*(Q(text__contains=spelling) for spelling in spellings), _connector=Q.OR)
+    if literal.isascii() or literal.lower() == literal.upper():
+        return Q(text__icontains=literal)
+    return Q(text__iregex=re.escape(literal))  # SQLite's LIKE knows the case of ASCII letters only
 
 
 def is_indexed(passage: Passage) -> bool:
@@ -94,14 +107,25 @@ def _read(passages: QuerySet[Passage], scope: Scope) -> list[Found]:
     if scope.shelves is not None:
         shelved = passages.alias(shelf=F("id").bitrightshift(SHELF_BITS))
         passages = shelved.filter(shelf__in=scope.shelves.values("id"))
+    if scope.few is not None:
+        passages = passages.filter(RawSQL(*_among("ctxgc_passage.id", scope.few), BooleanField()))
     rows = passages.filter(id__range=scope.ids).order_by("-id").values_list(*Found._fields)
     return list(map(Found._make, rows[:MOST_FOUND]))
+
+
+def _among(column: str, ids: list[int]) -> tuple[str, list[str]]:
+    """A condition with one parameter, however many the ids are."""
+    if connection.vendor == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each(%s))", [json.dumps(ids)]
+    return f"{column} = ANY(%s::bigint[])", [f"{{{json.dumps(ids)[1:-1]}}}"]
 
 
 def _sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
     longest = max(lookup.literals, key=len, default="")
     if lookup.phrases:
         table, match = "ctxgc_words", " AND ".join(map(_quoted, lookup.phrases))
+    elif scope.few is not None:
+        return _read(scope.passages, scope)
     elif len(longest) >= 3:
         trigrams = {text[n : n + 3] for text in lookup.literals for n in range(len(text) - 2)}
         table, match = "ctxgc_trigrams", " AND ".join(map(_quoted, trigrams))
@@ -109,10 +133,14 @@ def _sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
         table, match = "ctxgc_trigrams", " OR ".join(map(_quoted, starting)) or '""'
     else:
         return _read(scope.passages, scope)
-    shelves, of_shelves = "", ()
+    among = "TRUE"
+    of_among: list[Any] = []
+    if scope.few is not None:  # the + keeps SQLite from asking the index once for each
+        among, of_among = _among("+hit.rowid", scope.few)
     if scope.shelves is not None:
         ids, of_shelves = scope.shelves.values("id").query.sql_with_params()
-        shelves = f"AND hit.rowid >> {SHELF_BITS} IN ({ids})"
+        among += f" AND hit.rowid >> {SHELF_BITS} IN ({ids})"
+        of_among += of_shelves
     one = scope.passages.filter(id=RawSQL("hit.rowid", [])).values("id")
     wanted, of_wanted = one.query.sql_with_params()
     with connection.cursor() as cursor:
@@ -120,9 +148,10 @@ def _sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
         cursor.execute(
             f"""SELECT id, place, message_number FROM {table} hit
             CROSS JOIN ctxgc_passage ON id = hit.rowid
-            WHERE {table} MATCH %s AND hit.rowid BETWEEN %s AND %s {shelves} AND EXISTS ({wanted})
+            WHERE {table} MATCH %s AND hit.rowid BETWEEN %s AND %s
+            AND {among} AND EXISTS ({wanted})
             ORDER BY hit.rowid DESC LIMIT {MOST_FOUND}""",
-            [match, *scope.ids, *of_shelves, *of_wanted],
+            [match, *scope.ids, *of_among, *of_wanted],
         )
         return list(map(Found._make, cursor.fetchall()))
 

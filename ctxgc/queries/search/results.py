@@ -1,16 +1,18 @@
 """A search, from its query to what is shown of each result."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
 
-from ctxgc.engine.passages import name_and_text
+from ctxgc.engine.passages import OVERLAP_CHARS, clean, name_and_text
 from ctxgc.engine.values import Fate, Kind, Reason, Role, Seal, State
 from ctxgc.errors import BadInput
 from ctxgc.formats.values import Json
-from ctxgc.models import Passage, Session
+from ctxgc.models import Part, Passage, Session
+from ctxgc.queries.search.index import MOST_FOUND, Lookup, look_up
 from ctxgc.queries.search.ranking import MOST_RESULTS, rank
 from ctxgc.queries.search.scope import Filters, scope_of
 from ctxgc.queries.search.snippets import Snippet, snippet
@@ -87,6 +89,14 @@ def search(
         if id in rows  # unless it was edited just now
     ]
     return Results(hits, len(ranked))
+
+
+def parts_containing(words: Collection[str]) -> tuple[QuerySet[Part], bool]:
+    """The newest with all these in their text, tool or author, and whether there are no others."""
+    lookup = Lookup(literals=tuple(clean(word[:OVERLAP_CHARS]) for word in words))
+    found = look_up(lookup, scope_of(None, Filters(summaries=False)))
+    firsts = Passage.objects.filter(id__in={row.first for row in found})
+    return Part.objects.filter(id__in=firsts.values("part")), len(found) < MOST_FOUND
 
 
 _PART = tuple(

@@ -22,6 +22,7 @@ _UNSPACED = (
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _WORD = re.compile(f"{_LETTER}+")
 _TOKEN = re.compile(r'(?<!\S)["“]([^"“”]*[^"“”\s][^"“”]*)["”](?![^\s.,;:?!])|\S+')
+_ACCENTED = re.compile("[\u00c0-\u024f]")
 _POSSESSIVE = re.compile(r"(?<=\w)['’]s$", re.IGNORECASE)
 _STOP_WORDS = frozenset(
     re.findall(
@@ -44,7 +45,7 @@ class Fit(IntEnum):
     WHOLE = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # a key by its identity, which is far quicker to hash
 class Term:
     """A word, which matches by its stem, or a literal, which matches character for character."""
 
@@ -56,11 +57,14 @@ class Term:
         return " ".join(_WORD.findall(self.text))
 
     def find(self, text: str) -> Iterator[tuple[int, int, Fit]]:
+        # Where case and accents can be put aside first, a pattern is found many times sooner.
+        plain = _in_lower_case(text) if self.text.isascii() else None
+        stems, literals = self._patterns if plain is None else self._plain_patterns
         if not self.literal:
-            for match in self._stem_pattern.finditer(text):
+            for match in stems.finditer(plain or text):
                 if not _joined(text, match.start()) and _stem(match[0]) == _stem(self.text):
                     yield *match.span(), Fit.WHOLE
-        for match in self._pattern.finditer(text):
+        for match in literals.finditer(plain or text):
             start, end = match.span()
             if _joined(text, start):
                 yield start, end, Fit.INSIDE
@@ -70,15 +74,21 @@ class Term:
                 yield start, end, Fit.WHOLE
 
     @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile(re.escape(self.text), re.IGNORECASE)
+    def _start(self) -> str:
+        """Words that begin as this one does are the only ones worth stemming."""
+        stem = _stem(self.text)
+        return stem[: max(2, len(stem) - 1)]
 
     @cached_property
-    def _stem_pattern(self) -> re.Pattern[str]:
-        """Words that begin as this one does, which are the only ones worth stemming."""
-        stem = _stem(self.text)
-        start = "".join(map(_with_accents, stem[: max(2, len(stem) - 1)]))
-        return re.compile(f"(?:{start}|{re.escape(self.text)}){_LETTER}*", re.IGNORECASE)
+    def _patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        start, text = "".join(map(_with_accents, self._start)), re.escape(self.text)
+        return re.compile(f"(?i)(?:{start}|{text}){_LETTER}*"), re.compile(f"(?i){text}")
+
+    @cached_property
+    def _plain_patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        start, text = re.escape(self._start), re.escape(self.text.lower())
+        starts = start if text.startswith(start) else f"(?:{start}|{text})"
+        return re.compile(f"{starts}{_LETTER}*"), re.compile(text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +120,12 @@ def _is_stop_word(term: Term) -> bool:
 def _joined(text: str, place: int) -> bool:
     """Whether this place is in the middle of a word."""
     return 0 < place < len(text) and bool(_WORD.fullmatch(text, place - 1, place + 1))
+
+
+@lru_cache(maxsize=1)  # every term is looked for in one text before the next
+def _in_lower_case(text: str) -> str | None:
+    """None if it has accented Latin letters, of which one also changes its length."""
+    return text.lower() if text.isascii() or not _ACCENTED.search(text) else None
 
 
 def _with_accents(letter: str) -> str:

@@ -162,7 +162,9 @@ def _faults() -> QuerySet[Exchange]:
 
 def _fault_cases() -> tuple[Case, ...]:
     """The newest fault of each session, and of each token's requests that got no session."""
-    newest = _faults().values("session", "token").annotate(newest=Max("id")).values("newest")
+    # Asked to group them directly, SQLite walks every exchange in the order of its session.
+    faults = Exchange.objects.filter(id__in=_faults().values("id"))
+    newest = faults.values("session", "token").annotate(newest=Max("id")).values("newest")
     rows = Exchange.objects.filter(id__in=newest).exclude(session__archived=True).order_by("-id")
     return tuple(
         Case(id, title, fault) if id else Case("", f"{token}, with no session", fault)

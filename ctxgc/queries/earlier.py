@@ -83,11 +83,13 @@ def standings(then: Session, numbers: list[int]) -> dict[int, Standing]:
     """How these parts stood in a session from `session_before`, or in one as it is now."""
     found: dict[int, Standing] = {}
     for batch in batches(numbers):
-        parts = then.parts.filter(number__in=batch)
-        found |= {part.number: part for part in parts.only("session", "number", *STANDING_FIELDS)}
-        records = _first(Record.objects.filter(part__in=parts, run__number__gt=then.run_count))
-        rows = records.select_related("part").only("part__number", *STANDING_FIELDS)
-        found |= {record.part.number: record for record in rows}
+        ids = dict(then.parts.filter(number__in=batch).values_list("id", "number"))
+        later = Record.objects.filter(part__in=ids, run__number__gt=then.run_count)
+        # Of a part's records the earliest holds how it stood before them all.
+        records = sorted(later.only("part", *STANDING_FIELDS), key=lambda record: -record.id)
+        found |= {ids[record.part_id]: record for record in records}
+        same = models.Part.objects.filter(id__in=[id for id in ids if ids[id] not in found])
+        found |= {ids[part.id]: part for part in same.only(*STANDING_FIELDS)}
     return found
 
 
@@ -104,19 +106,14 @@ def _open_calls(then: Session) -> list[int]:
     return sorted(numbers - set(results.values_list("group", flat=True)))
 
 
-def _first(records: QuerySet[Record]) -> QuerySet[Record]:
-    """Of each part's records the earliest, which holds how it stood before them all."""
-    earliest = records.values("part").annotate(first=Min("id")).values("first")
-    return Record.objects.filter(id__in=earliest)
-
-
 def _present(then: Session) -> dict[int, Standing]:
-    later = Record.objects.filter(
-        run__in=then.runs.filter(number__gt=then.run_count), part__number__lte=then.part_count
-    )
-    moved = _first(later).filter(fate__in=PRESENT).values_list("part__number", flat=True)
+    # A session's rows are in the order of its parts, and the records' index has the rows' ids.
+    last = then.parts.filter(number=then.part_count).values_list("id", flat=True).first() or 0
+    runs = then.runs.filter(number__gt=then.run_count)
+    later = Record.objects.filter(run__in=runs, part__lte=last, fate__in=PRESENT)
+    moved = later.values_list("part__number", flat=True)
     still = then.parts.filter(fate__in=PRESENT, number__lte=then.part_count)
-    numbers = {*moved[: MOST_PARTS + 1], *still.values_list("number", flat=True)}
+    numbers = {*moved.distinct()[: MOST_PARTS + 1], *still.values_list("number", flat=True)}
     if len(numbers) > MOST_PARTS:
         raise TooLarge(then.message_count + 1)
     stood = standings(then, sorted({*numbers, *then.open_calls}))

@@ -1,14 +1,19 @@
 """A whole history in a bounded number of cells."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from django.db.models import F, Max, Min, Q, Sum
 
-from ctxgc.engine.values import Fate, State
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.values import Fate, Part, State
 from ctxgc.models import Session
 
 MOST_BUCKETS = 300
+# A history with more parts than this is drawn without reading them.
+MOST_READ = 3_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +27,15 @@ class Cell:
     pin: int | None  # its first pinned part
 
 
-def read_cells(session: Session) -> list[Cell]:
-    """In the order of the history. The database adds them up, and reads no text to do so."""
+def read_cells(session: Session, heap: Heap) -> list[Cell]:
+    """In the order of the history."""
     size = max(1, math.ceil(session.part_count / MOST_BUCKETS))
+    short = session.part_count <= MOST_READ
+    cells = _added_up(session, size) if short else _from_heap(session, heap, size)
+    return sorted(cells, key=lambda cell: cell.first)
+
+
+def _added_up(session: Session, size: int) -> Iterator[Cell]:
     rows = (
         session.parts.filter(number__lte=session.part_count)
         .values("fate", bucket=(F("number") - 1) / size)
@@ -36,4 +47,23 @@ def read_cells(session: Session) -> list[Cell]:
         )
         .values_list("first", "last", "fate", "total", "pin")
     )
-    return [Cell(first, last, Fate(fate), *rest) for first, last, fate, *rest in sorted(rows)]
+    return (Cell(first, last, Fate(fate), *rest) for first, last, fate, *rest in rows)
+
+
+def _from_heap(session: Session, heap: Heap, size: int) -> Iterator[Cell]:
+    """What the heap lacks is collected. Those parts share their tokens evenly."""
+    present = {id: part for id, part in heap.parts.items() if part.present}
+    alike: defaultdict[tuple[int, Fate], list[Part]] = defaultdict(list)
+    for id in sorted(present):
+        alike[(id - 1) // size, present[id].fate].append(present[id])
+    for (_, fate), parts in alike.items():
+        pin = next((part.id for part in parts if part.state is State.PINNED), None)
+        yield Cell(parts[0].id, parts[-1].id, fate, sum(part.tokens for part in parts), pin)
+    tokens = session.history_tokens - sum(part.tokens for part in present.values())
+    left, mixed = session.part_count - len(present), {bucket for bucket, _ in alike}
+    for bucket, start in enumerate(range(1, session.part_count + 1, size)):
+        ids: Sequence[int] = range(start, min(start + size, session.part_count + 1))
+        if ids := [id for id in ids if id not in present] if bucket in mixed else ids:
+            share = tokens * len(ids) // left
+            tokens, left = tokens - share, left - len(ids)
+            yield Cell(ids[0], ids[-1], Fate.COLLECTED, share, None)

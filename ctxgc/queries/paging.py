@@ -65,8 +65,9 @@ def page_before(session: Session, stop: int, wanted: PartFilter) -> Page:
 
 def first_part(session: Session, message: int) -> int:
     """The id of a message's first part, or that the next part will get."""
+    # Not by MIN, for which PostgreSQL may walk every session's parts in the order of their ids.
     parts = Part.objects.filter(message__session=session, message__number=message)
-    return parts.aggregate(first=Min("number"))["first"] or session.part_count + 1
+    return min(parts.values_list("number", flat=True), default=session.part_count + 1)
 
 
 def locate_message(session: Session, number: int) -> Spot:

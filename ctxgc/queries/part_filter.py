@@ -3,10 +3,12 @@
 from dataclasses import asdict, dataclass
 from urllib.parse import urlencode
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, When
 
 from ctxgc.engine.values import Fate, Kind, Role, State
 from ctxgc.models import Part, Session
+from ctxgc.models.history import RARE_STATES
+from ctxgc.queries.heap import PRESENT
 from ctxgc.queries.transcript import ANSWERS
 
 MOST_TOOLS = 200
@@ -40,18 +42,31 @@ class PartFilter:
         columns = {"role": "message__role", "size": "tokens__gte"}
         return Q(**{columns.get(name, name): value for name, value in self.chosen.items()})
 
+    @property
+    def sparse(self) -> bool:
+        """Whether an index has the matches, and they are likely to be few among many."""
+        return self.state in RARE_STATES or self.fate in PRESENT
+
 
 def leads(session: Session, wanted: PartFilter) -> QuerySet[Part]:
     """The first part of each row that has a match."""
     parts = session.parts.exclude(ANSWERS)
     if not wanted.chosen:
         return parts
+    if wanted.sparse:
+        lead = Case(When(ANSWERS, then=F("group")), default=F("number"))
+        rows = parts.filter(number__in=session.parts.filter(wanted.condition).values(lead=lead))
+        # Out of sight of the session, or a page would be found by walking it in order.
+        return Part.objects.filter(id__in=rows.values("id"))
     answer = session.parts.filter(wanted.condition, group=OuterRef("number"))
     return parts.filter(wanted.condition | (Q(kind=Kind.TOOL_CALL) & Exists(answer)))
 
 
 def count_matches(session: Session, wanted: PartFilter) -> int:
-    return session.parts.filter(wanted.condition).count()
+    parts = session.parts.exclude(tool="") if wanted.tool else session.parts.all()
+    if wanted.role:  # or PostgreSQL may read every session's messages
+        parts = parts.filter(message__session=session)
+    return parts.filter(wanted.condition).count()
 
 
 def matches_between(session: Session, wanted: PartFilter, first: int, last: int) -> list[int]:
@@ -61,5 +76,5 @@ def matches_between(session: Session, wanted: PartFilter, first: int, last: int)
 
 
 def tools_called(session: Session) -> list[str]:
-    calls = session.parts.filter(kind=Kind.TOOL_CALL).exclude(tool="")
-    return list(calls.order_by("tool").values_list("tool", flat=True).distinct()[:MOST_TOOLS])
+    names = session.parts.exclude(tool="").order_by("tool").values_list("tool", flat=True)
+    return list(names.distinct()[:MOST_TOOLS])

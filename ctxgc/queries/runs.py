@@ -10,7 +10,9 @@ from ctxgc.models import Record, Run, Session
 
 def in_force(session: Session) -> QuerySet[Run]:
     """The runs that have not been undone, newest first. An event only repeats another's notes."""
-    return session.runs.filter(undoes=None, undone_by=None, event=False).order_by("-number")
+    # Asked for those that undo nothing, SQLite would go through every session's runs.
+    runs = session.runs.exclude(kind=Run.Kind.UNDO)
+    return runs.filter(undone_by=None, event=False).order_by("-number")
 
 
 def undoable_run(session: Session) -> Run | None:

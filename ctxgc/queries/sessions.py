@@ -52,7 +52,8 @@ def matching_sessions(chosen: SessionFilter) -> QuerySet[Session]:
         sessions = sessions.filter(ailing)
     sort = chosen.sort or DEFAULT_ORDER
     column = ORDERS[sort.removeprefix("-")]
-    order = column.desc(nulls_last=True) if sort.startswith("-") else column.asc(nulls_last=True)
+    last = True if sort.removeprefix("-") == "run" else None  # elsewhere, it would bar an index
+    order = column.desc(nulls_last=last) if sort.startswith("-") else column.asc(nulls_last=last)
     sessions = sessions.select_related("policy").defer("tools", "envelope", "policy__settings")
     return sessions.annotate(last_run_time=F("last_run__time")).order_by(order, "id")
 
@@ -86,8 +87,10 @@ def trends(sessions: Sequence[Session]) -> dict[str, list[tuple[int, int]]]:
     for session in sessions:
         if session.run_count <= TREND_RUNS:
             points[session.id].append((0, 0))
-    latest = (Q(session=s.id, number__gt=s.run_count - TREND_RUNS) for s in sessions)
-    runs = Run.objects.filter(reduce(or_, latest, Q(pk__in=[]))).order_by("number")
+    long = [s for s in sessions if s.run_count > TREND_RUNS]
+    latest = (Q(session=s.id, number__gt=s.run_count - TREND_RUNS) for s in long)
+    whole = Q(session__in=[s.id for s in sessions if s.run_count <= TREND_RUNS])
+    runs = Run.objects.filter(Q(whole, *latest, _connector=Q.OR)).order_by("number")
     for id, at, before, after in runs.values_list(
         "session", "at_message", "tokens_before", "tokens_after"
     ):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import F, Max, Min, QuerySet, Sum, Value
+from django.db.models import F, Func, QuerySet, Subquery
 
 from ctxgc.engine.difference import Stretch
 from ctxgc.models import Part, Session
@@ -17,21 +17,24 @@ class Extent:
 
 
 def extents(session: Session, stretches: Sequence[Stretch]) -> dict[int, Extent]:
-    """By each stretch's first part, in one query."""
-    each = [
-        session.parts.filter(number__range=(stretch.first, stretch.last))
-        .values("session")
-        .annotate(
-            at=Value(stretch.first),
-            start=Min("message__number"),
-            end=Max("message__number"),
-            size=Sum("tokens"),
+    """By each stretch's first part, in two queries."""
+    if not stretches:
+        return {}
+    ends = session.parts.filter(number__in={n for s in stretches for n in (s.first, s.last)})
+    messages = dict(ends.values_list("number", "message__number"))
+    sums = {
+        f"from_{s.first}": Subquery(
+            session.parts.filter(number__range=(s.first, s.last)).values(
+                sum=Func("tokens", function="SUM")
+            )
         )
-        .values_list("at", "start", "end", "size")
-        for stretch in stretches
-    ]
-    rows = each[0].union(*each[1:], all=True) if each else ()
-    return {at: Extent(start, end, size) for at, start, end, size in rows}
+        for s in stretches
+    }
+    sizes = Session.objects.annotate(**sums).values_list(*sums).get(id=session.id)
+    return {
+        s.first: Extent(messages[s.first], messages[s.last], size)
+        for s, size in zip(stretches, sizes, strict=True)
+    }
 
 
 def parts_between(session: Session, first: int, last: int) -> QuerySet[Part]:

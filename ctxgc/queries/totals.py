@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Case, Count, Expression, F, Q, Sum, Value, When
+from django.db import connection
+from django.db.models import Count, F, IntegerField, Q, Sum
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from ctxgc.models import Run, Session
@@ -56,16 +58,21 @@ def reclaimed_over(period: timedelta) -> list[Slice]:
         return []
     step = max(last - first, timedelta(seconds=1)) / SLICES
     starts = [first + n * step for n in range(SLICES)]
-    rows = runs.annotate(slice=_slice_of(starts, 0, SLICES)).values_list("slice")
+    rows = runs.annotate(slice=_slice_of(starts)).values_list("slice")
     sums = rows.annotate(tokens=Sum(F("tokens_before") - F("tokens_after")), count=Count("*"))
     found = {n: (int(tokens), count) for n, tokens, count in sums}
     return [Slice(start, start + step, *found.get(n, (0, 0))) for n, start in enumerate(starts)]
 
 
-def _slice_of(starts: list[datetime], low: int, high: int) -> Expression:
+def _slice_of(starts: list[datetime]) -> RawSQL:
     """A binary search in SQL. On SQLite, Django's date functions call Python for every row."""
-    if high - low == 1:
-        return Value(low)
-    middle = (low + high) // 2
-    earlier = When(time__lt=starts[middle], then=_slice_of(starts, low, middle))
-    return Case(earlier, default=_slice_of(starts, middle, high))
+    bounds = []
+
+    def among(low: int, high: int) -> str:
+        if high - low == 1:
+            return str(low)
+        middle = (low + high) // 2
+        bounds.append(connection.ops.adapt_datetimefield_value(starts[middle]))
+        return f'CASE WHEN "time" < %s THEN {among(low, middle)} ELSE {among(middle, high)} END'
+
+    return RawSQL(among(0, len(starts)), bounds, IntegerField())

@@ -56,13 +56,13 @@ def own_reach(versions: Iterable[Summary]) -> dict[int, Messages]:
 
 def whole_reach(summary: Summary) -> Messages | None:
     """Where the sources of a version and of all those before it start and end."""
+    # By version: for one MAX of them all, PostgreSQL may walk every session's spans.
+    reaches = Span.objects.values("summary").annotate(first=Min("part"), end_at=Max("part"))
     ends = [
         part
         for ids in batches(lineage(summary))
-        for part in Span.objects.filter(summary__in=ids)
-        .aggregate(Min("part"), Max("part"))
-        .values()
-        if part
+        for reach in reaches.filter(summary__in=ids).values_list("first", "end_at")
+        for part in reach
     ]
     parts = summary.session.parts.filter(id__in=(min(ends), max(ends)) if ends else ())
     numbers = sorted(parts.values_list("message__number", flat=True))

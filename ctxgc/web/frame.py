@@ -24,7 +24,7 @@ def render_framed(
     frame = {
         "session": session,
         "limits": limits,
-        "heap_map": heap_map.draw(read_cells(session)),
+        "heap_map": heap_map.draw(read_cells(session, context.heap)),
         "breakdown": meters.breakdown(context),
         "history": meters.history_by_fate(context),
         "payload_messages": len(context.payload.entries),

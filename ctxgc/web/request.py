@@ -37,8 +37,12 @@ def number(values: QueryDict, name: str) -> int | None:
     return next(iter(numbers(values, name)), None)
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Row]) -> Page[Row]:
-    return Paginator(rows, PAGE_ROWS).get_page(request.GET.get("page"))
+def page_of(request: HttpRequest, rows: QuerySet[Row], count: int | None = None) -> Page[Row]:
+    """`count` is for a caller with a cheaper way to it: counting the rows makes all their joins."""
+    paginator = Paginator(rows, PAGE_ROWS)
+    if count is not None:
+        paginator.count = count
+    return paginator.get_page(request.GET.get("page"))
 
 
 def local_url(request: HttpRequest, url: str | None, otherwise: str) -> str:

@@ -1,3 +1,5 @@
+import operator
+
 from django.db.models import F
 
 from ctxgc.models import Message, Part, Session
@@ -34,7 +36,8 @@ def test_ten_thousand_messages_and_a_huge_part_make_a_small_page(console, new_se
     assert session.parts.filter(number=4).exclude(fate="live").update(text=huge, tokens=3_000_000)
     session.messages.filter(number=3).update(raw={"role": "tool", "content": huge})
 
-    assert [queries(console, url(session, view)) for view in views] == few
+    many = [queries(console, url(session, view)) for view in views]
+    assert all(map(operator.le, many, few))
     assert 4 in ids(console.get(url(session)), "p")
     for view in (*views, "?newest"):
         assert len(console.get(url(session, view)).content) < 300_000

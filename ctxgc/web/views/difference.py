@@ -35,7 +35,8 @@ def stretch(request: Request, id: str, first: int, last: int) -> HttpResponse:
     session = get_session(id)
     at = turn_of(request, session)
     then = session_before(session, at) if at else session
-    page = page_of(request, parts_between(then, first, last))
+    count = len(range(max(1, first), min(last, then.part_count) + 1))
+    page = page_of(request, parts_between(then, first, last), count)
     stood = standings(then, [part.number for part in page])
     values = {
         "tab": "difference",

@@ -16,6 +16,7 @@ from ctxgc.queries.log import (
     RunFilter,
     clearings,
     matching_records,
+    matching_runs,
     newest_run_row,
     shown_runs,
 )
@@ -104,7 +105,8 @@ def run(request: HttpRequest, id: str, number: int) -> HttpResponse:
         "run_concessions": wording.concessions(run),
     }
     if not run.cleared:
-        values |= {"page": page_of(request, records_of(run)), "facts": lost_facts(run, context)}
+        page = page_of(request, records_of(run), run.records.count())
+        values |= {"page": page, "facts": lost_facts(run, context)}
     return render_framed(request, "log/run.html", context, values)
 
 
@@ -124,9 +126,10 @@ def _scope(id: str | None) -> Session | None:
 
 def _listing(request: HttpRequest, session: Session | None) -> dict[str, Any]:
     chosen = filters.run_filter(request.GET)
+    count = matching_runs(session, chosen).count()
     return {
         "through": newest_run_row(),
-        "page": page_of(request, shown_runs(session, chosen)),
+        "page": page_of(request, shown_runs(session, chosen), count),
         "chosen": chosen,
         "filtered": chosen != RunFilter(cleared=chosen.cleared),
         "clearings": clearings(session)[:CLEARINGS_SHOWN],

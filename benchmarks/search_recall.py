@@ -1,6 +1,7 @@
-"""Evidence recall of search on LoCoMo: `python benchmarks/search_recall.py FOLDER`.
+"""Evidence recall of search on LoCoMo: `python benchmarks/search_recall.py FOLDER [URL]`.
 
 The folder has one JSON file for each conversation. docs/benchmarks.md gives the method.
+With the URL of an empty PostgreSQL database, it runs there and not on SQLite, and leaves it filled.
 """
 
 import json
@@ -54,10 +55,14 @@ def recalls(sample, session, within):
 
 
 def main(folder):
-    from ctxgc.management.prepare import prepare
+    from django.db import connection
+
+    from ctxgc.actions.migrating import migrate_all
     from ctxgc.models import Session
 
-    prepare()
+    if connection.introspection.table_names():
+        sys.exit("the database must be empty")
+    migrate_all()
     samples = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
     for names_in_text in (False, True):
         sessions = {name: store(sample, names_in_text) for name, sample in samples.items()}
@@ -79,10 +84,10 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not any(Path(sys.argv[1]).glob("*.json")):
+    if len(sys.argv) not in (2, 3) or not any(Path(sys.argv[1]).glob("*.json")):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as home:
-        os.environ.pop("CTXGC_DATABASE_URL", None)
+        os.environ["CTXGC_DATABASE_URL"] = "".join(sys.argv[2:])
         os.environ.update(CTXGC_HOME=home, DJANGO_SETTINGS_MODULE="ctxgc.settings")
         django.setup()
         main(Path(sys.argv[1]))

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-postgresql bench lint constraints
+.PHONY: run test test-postgresql bench bench-scale lint constraints
 
 run: .venv/.runtime
 	$(BIN)/ctxgc serve --demo $(ARGS)
@@ -19,6 +19,11 @@ bench: .venv/.runtime
 	$(BIN)/python benchmarks/retention.py "$(RUNS)" $(PLOT)
 	$(if $(CHATS),$(BIN)/python benchmarks/chats.py "$(CHATS)")
 	$(BIN)/python benchmarks/turn.py "$(RUNS)"
+
+# DATA is a folder for about 5 GB, which the first run fills and later runs use again.
+bench-scale: .venv/.dev
+	@test -n "$(DATA)" || { echo "usage: make bench-scale DATA=folder"; exit 2; }
+	$(BIN)/python -m benchmarks.scale "$(DATA)" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,44 @@
+"""Measures ctxgc at two sizes. docs/benchmarks.md gives the method."""
+
+import argparse
+import json
+from pathlib import Path
+
+from benchmarks.scale.pages import time_pages
+from benchmarks.scale.server import serving
+from benchmarks.scale.stores import DATABASES, stores
+from benchmarks.scale.turns import AGENTS, TURNS_A_SECOND, take_turns
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.scale", description=__doc__)
+    add = parser.add_argument
+    add("folder", type=Path, help="where the data is built, or was: about 5 GB")
+    add("--database", choices=DATABASES, help="default: both")
+    add("--samples", type=int, default=20, help="of each page; 0 for none; default: %(default)s")
+    add("--only", default="", metavar="PATTERN", help="the pages and searches with such a name")
+    add("--seconds", type=int, default=30, help="of turns; 0 for none; default: %(default)s")
+    add("--rate", type=int, default=TURNS_A_SECOND, help="turns a second; default: %(default)s")
+    add("--processes", type=int, default=1, help="of the server that takes the turns")
+    asked = parser.parse_args()
+    for database in [asked.database] if asked.database else DATABASES:
+        with stores(asked.folder.resolve(), database) as (small, large):
+            if asked.samples:
+                found = [
+                    json.loads(store.call("addresses", "describe")) for store in (small, large)
+                ]
+                for store, each in zip((small, large), found, strict=True):
+                    size, counts = store.bytes_on_disk(), each["counts"]
+                    held = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+                    share = size / counts["messages"]
+                    print(f"{store}: {held}; {size / 1e6:,.0f} MB, {share:,.0f} bytes a message")
+                with serving(small) as first, serving(large) as second:
+                    time_pages([first, second], found, asked.samples, asked.only)
+                    print(f"Peak memory at the large size: {second.peak_megabytes():.0f} MB")
+            if asked.seconds:
+                with serving(large, asked.processes) as server:
+                    print(f"\n{AGENTS} agents on {large}:")
+                    take_turns(large, server, asked.seconds, asked.rate)
+
+
+main()

@@ -1,0 +1,79 @@
+"""A real server on loopback, and a client that takes little of the processor from it."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from benchmarks.scale.stores import CTXGC, Store
+
+
+class Client:
+    def __init__(self, port: int, headers: dict[str, str]) -> None:
+        self.connection, self.headers = HTTPConnection("127.0.0.1", port, timeout=60), headers
+
+    def ask(self, path: str, body: object = None) -> tuple[int, bytes]:
+        method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        try:
+            self.connection.request(method, path, content, self.headers)
+            self.response = self.connection.getresponse()
+            return self.response.status, self.response.read()
+        except OSError:
+            self.connection.close()
+            raise
+
+    def timed(self, path: str) -> tuple[int, float]:
+        """The status, and the milliseconds to the last byte."""
+        start = time.perf_counter()
+        status, _ = self.ask(path)
+        return status, (time.perf_counter() - start) * 1000
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    port: int
+    cookie: str
+
+    def console(self) -> Client:
+        return Client(self.port, {"Cookie": self.cookie})
+
+    def peak_megabytes(self) -> float:
+        """Of its largest process."""
+        peaks = (re.search(r"VmHWM:\s*(\d+)", text)[1] for text in self._of_each("status"))
+        return max(map(int, peaks)) * 1024 / 1e6
+
+    def processor_seconds(self) -> float:
+        ticks = (text.rpartition(")")[2].split()[11:13] for text in self._of_each("stat"))
+        return sum(int(n) for pair in ticks for n in pair) / os.sysconf("SC_CLK_TCK")
+
+    def _of_each(self, name: str) -> list[str]:
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+        return [Path(f"/proc/{pid}/{name}").read_text() for pid in (self.pid, *children)]
+
+
+@contextmanager
+def serving(store: Store, processes: int = 1) -> Iterator[Server]:
+    command = [*CTXGC, "serve", "--port", "0", "--processes", str(processes)]
+    with subprocess.Popen(command, env=store.env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            link = urlsplit(process.stdout.readline().strip())
+            client = Client(link.port, {})
+            client.ask(link.path)
+            cookies = client.response.headers.get_all("Set-Cookie")
+            client.connection.close()
+            yield Server(process.pid, link.port, "; ".join(c.partition(";")[0] for c in cookies))
+        finally:
+            process.terminate()
+
+
+def percentile(values: list[float], percent: int) -> float:
+    """By nearest rank."""
+    return sorted(values)[-(-len(values) * percent // 100) - 1]

@@ -30,7 +30,7 @@ from ctxgc.actions.undo import undo
 from ctxgc.doctor.data import check_session
 from ctxgc.engine.policy import BUILT_IN
 from ctxgc.engine.values import Dialect, State
-from ctxgc.models import Record, Session, Span
+from ctxgc.models import Session, Span
 from ctxgc.models.standing import STANDING_FIELDS
 from ctxgc.queries.history import export
 from ctxgc.queries.payload import next_payload
@@ -197,7 +197,7 @@ class Life(RuleBasedStateMachine):
     @rule()
     def fail_while_collecting(self):
         before = (self.parts(), Session.objects.values().get(id=self.session.id))
-        with mock.patch.object(Record.objects, "bulk_create", side_effect=OSError("disk full")):
+        with mock.patch("ctxgc.actions.runs.update", side_effect=OSError("disk full")):
             try:
                 add(self.session, assistant(filler(6000)), user("More."), dialect=self.dialect)
             except OSError:

@@ -1,5 +1,7 @@
 """Undoing runs, newest first."""
 
+from dataclasses import replace
+
 from django.db.models import F
 
 from ctxgc.actions.actor import Actor
@@ -7,6 +9,7 @@ from ctxgc.actions.coverage import make_newest, review_staleness, withdraw
 from ctxgc.actions.edit import keep_revisions, replace_text
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.actions.writing import note_size, writing
+from ctxgc.engine.heap import Notes
 from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
@@ -38,9 +41,7 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         plan = plan_undo(
             heap_to_collect(session, also=find_parts(session, part_ids=records)),
             {id: (State(record.state), record.placement) for id, record in records.items()},
-            notes_of(
-                in_force(session).filter(number__lt=run.number).first(), model_of(session).meter
-            ),
+            _notes_before(session, run),
             run.at_message,
             edited=bool(replaced),
             reframed=session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS).exists(),
@@ -55,6 +56,15 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         if run.kind == Run.Kind.STATE:
             review_staleness(session)
     return undone
+
+
+def _notes_before(session: Session, run: Run) -> Notes:
+    notes = notes_of(
+        in_force(session).filter(number__lt=run.number).first(), model_of(session).meter
+    )
+    # An earlier undo is not in force, but the signed reasoning that it left unbound comes back so.
+    unbound = session.runs.filter(number=run.number - 1, unbound=True).exists()
+    return replace(notes, unbound=notes.unbound or unbound)
 
 
 def _defer_to_operators(run: Run) -> None:

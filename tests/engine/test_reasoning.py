@@ -2,6 +2,7 @@
 
 from ctxgc.actions.collect import collect
 from ctxgc.actions.state import set_state
+from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.queries.payload import next_payload
 from tests.build import (
@@ -116,3 +117,18 @@ def test_expired_reasoning_leaves_a_stub_while_its_call_stays(new_session):
     session = new_session(user("Go."), turn, result("a", "x"), *rounds(6, 5), policy="expiry")
     assert [fates(session)[n] for n in (2, 3)] == ["masked", "live"]
     assert sent(session)[2]["reasoning_content"].startswith("[part 2 masked")
+
+
+def test_reasoning_that_an_undo_left_unbound_is_so_again_when_a_later_run_is_undone(new_session):
+    session = new_session()
+    add(session, user("Go."), assistant("Yes?"), user("One."), user("Two."), dialect=ANTHROPIC)
+    set_state(session.id, State.PRUNED, OPERATOR, message_ids=[3])
+    add(session, assistant([thinking("s1"), TEXT, USE]), ANSWER, dialect=ANTHROPIC)
+    undo(session.id, OPERATOR)
+    add(session, assistant("Done."), user("Thanks."), dialect=ANTHROPIC)
+    set_state(session.id, State.PRUNED, OPERATOR, message_ids=[4])
+    assert signatures(session) == []
+
+    undo(session.id, OPERATOR)
+    assert signatures(session) == ["s1"]
+    assert next_payload(session.id).payload.unbound

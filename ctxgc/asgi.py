@@ -15,6 +15,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
 _django = cast(ASGIApp, get_asgi_application())
 
 from ctxgc.agent.on_demand import McpOnDemand  # noqa: E402 - these need the apps to be loaded
+from ctxgc.api.metrics import note_request  # noqa: E402
 from ctxgc.gate.app import Gate  # noqa: E402
 from ctxgc.gate.entries import Entry, McpEntry, PageEntry, ProxyEntry  # noqa: E402
 from ctxgc.logs import RequestLog  # noqa: E402
@@ -40,7 +41,7 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
         await gate(scope, receive, send)
 
 
-application = RequestLog(AnswerOutages(_route))
+application = RequestLog(AnswerOutages(_route), note_request)
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _SIGN_IN_LINK = re.compile(r"(?<=/login/)[\w-]{16,}")
-_SECRET_VARIABLE = re.compile("KEY|TOKEN|PASSWORD|SECRET")
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|PASSWORD|SECRET|WEBHOOK")
 _SHORTEST_SECRET = 8
 
 _requests = logging.getLogger("ctxgc.requests")
@@ -75,13 +76,16 @@ class JsonLines(logging.Formatter):
 
 
 class RequestLog:
-    """A line for each request, once it is over. It has no query, header or body."""
+    """A line for each request, once it is over. It has no query, header or body.
 
-    def __init__(self, application: "ASGIApp") -> None:
-        self.application = application
+    `note` is told each one's path, status and seconds.
+    """
+
+    def __init__(self, application: "ASGIApp", note: Callable[[str, int, float], None]) -> None:
+        self.application, self.note = application, note
 
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
-        if scope["type"] != "http" or not _requests.isEnabledFor(logging.INFO):
+        if scope["type"] != "http":
             return await self.application(scope, receive, send)
         started, status = time.monotonic(), 0
 
@@ -96,11 +100,13 @@ class RequestLog:
             status = status or 500
             raise
         finally:
+            seconds = time.monotonic() - started
+            self.note(scope["path"], status, seconds)
             fields = {
                 "method": scope["method"],
                 "path": quote(scope["path"], errors="replace"),
                 "status": status,
-                "duration_ms": round((time.monotonic() - started) * 1000, 1),
+                "duration_ms": round(seconds * 1000, 1),
                 "client": (scope.get("client") or [""])[0],
             }
             # A health check comes every few seconds, and is news only when it fails.

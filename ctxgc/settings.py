@@ -214,6 +214,9 @@ SUMMARIZER_MODEL = _env.str("CTXGC_SUMMARIZER_MODEL", default="").strip()
 SUMMARIZER_WINDOW = int(_number("CTXGC_SUMMARIZER_WINDOW") or 0)
 SUMMARIZER_DAILY_CAP = _number("CTXGC_SUMMARIZER_DAILY_CAP")
 
+WEBHOOK_URL = _url("CTXGC_WEBHOOK_URL")
+WEBHOOK_SECRET = _env.str("CTXGC_WEBHOOK_SECRET", default="").strip()
+
 _working = _env.str("CTXGC_WORKING_DIR", default="")
 WORKING_DIR = Path(_working).expanduser().absolute() if _working else None
 

@@ -2,6 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 
 from ctxgc.admin.site import sign_in
+from ctxgc.api.metrics import metrics
 from ctxgc.web.views.failure import failure
 
 handler500 = failure
@@ -10,5 +11,6 @@ urlpatterns = [
     path("admin/login/", sign_in),
     path("admin/", admin.site.urls),
     path("api/v1/", include("ctxgc.api.urls", namespace="api")),
+    path("metrics", metrics),
     path("", include("ctxgc.web.urls")),
 ]

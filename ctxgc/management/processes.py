@@ -1,9 +1,12 @@
 """The web server, in this process or in several that this one looks after."""
 
+import atexit
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
+import tempfile
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -24,6 +27,7 @@ _OPTIONS: dict[str, Any] = {
 def web_server(listener: socket.socket, processes: int) -> Callable[[], None]:
     """What serves until it is told to stop. From now on, SIGTERM tells it."""
     if processes > 1:
+        _share_metrics()
         config = uvicorn.Config(
             f"{__name__}:child_application",
             factory=True,
@@ -39,6 +43,16 @@ def web_server(listener: socket.socket, processes: int) -> Callable[[], None]:
     # raises again once it has stopped: the worker has yet to stop then.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     return lambda: server.run([listener])
+
+
+def _share_metrics() -> None:
+    """Gives the children a folder in which to add up their requests.
+
+    In memory if it can be: a process that writes to a mapped file on a full disk is killed.
+    """
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="ctxgc-", dir=memory)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 
 def child_application() -> Any:

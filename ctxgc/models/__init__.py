@@ -7,6 +7,7 @@ from ctxgc.models.history import Message, Part, Revision
 from ctxgc.models.job import Job
 from ctxgc.models.lab import Experiment, Quote, Subject, Trial
 from ctxgc.models.log import Clearing, Fact, Ledger, Record, Run
+from ctxgc.models.notice import Notice
 from ctxgc.models.policy import Policy
 from ctxgc.models.purge import Ban, Purge
 from ctxgc.models.search import Passage, Shelf
@@ -32,6 +33,7 @@ __all__ = [
     "LoginLink",
     "Memory",
     "Message",
+    "Notice",
     "Part",
     "Passage",
     "Policy",

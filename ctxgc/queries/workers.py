@@ -1,13 +1,34 @@
 """Whether background work is being done."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 
+from django.db.models import Count, Min, Q
 from django.utils import timezone
 
-from ctxgc.models import Heartbeat
+from ctxgc.models import Heartbeat, Job
+from ctxgc.models.job import ACTIVE
 
 HEARTBEAT_EVERY = timedelta(seconds=15)
 
 
 def worker_is_up() -> bool:
     return Heartbeat.objects.filter(seen__gte=timezone.now() - 4 * HEARTBEAT_EVERY).exists()
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    queued: int
+    running: int
+    wait: float  # seconds since the oldest queued job fell due
+
+
+def backlog() -> Backlog:
+    now, queued = timezone.now(), Q(status=Job.Status.QUEUED)
+    sums = Job.objects.filter(status__in=ACTIVE).aggregate(
+        queued=Count("id", filter=queued),
+        running=Count("id", filter=~queued),
+        due=Min("not_before", filter=queued),
+    )
+    wait = (now - (sums["due"] or now)).total_seconds()
+    return Backlog(sums["queued"], sums["running"], max(0.0, wait))

@@ -2,7 +2,7 @@
 
 import socket
 
-from ctxgc.actions import files, sweep
+from ctxgc.actions import files, sweep, webhook
 from ctxgc.actions.purge import retention
 from ctxgc.actions.workers import note_alive
 from ctxgc.tasks.app import app
@@ -26,6 +26,11 @@ def sweep_sessions() -> None:
 @app.task(name="ctxgc.expire_sessions")
 def expire_sessions() -> None:
     retention.expire_sessions()
+
+
+@app.task(name="ctxgc.notify")
+def notify() -> None:
+    webhook.notify()
 
 
 @app.task(name="ctxgc.write_files")

@@ -166,6 +166,7 @@ API = _under(
         ),
     },
 )
+API["metrics"] = {"GET": {"viewer token", "operator token"}}
 DJANGO = CONSOLE | ADMIN_SITE | API
 
 PROXY = {

@@ -35,7 +35,7 @@ def _streams_are_read_at_once():
 
 
 def refused(response, route):
-    if route.startswith("api/"):
+    if route.startswith(("api/", "metrics")):
         return response.status_code in (401, 403, 404, 405)
     if route == "admin/login/":  # it sends an admin, as it does anyone, to the console's
         return response.status_code == 403

@@ -1,0 +1,94 @@
+"""`GET /metrics`, in Prometheus's text format. docs/monitoring.md lists them."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_GET
+from prometheus_client import CollectorRegistry, Histogram, disable_created_metrics
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from ctxgc.api import wire
+from ctxgc.errors import Forbidden, Refused
+from ctxgc.models import Token
+from ctxgc.queries.attention import Problem, alerts
+from ctxgc.queries.totals import totals
+from ctxgc.queries.workers import backlog
+
+# A path has ids and whatever a caller made up, so only its start becomes a label.
+_AREAS = ("api", "proxy", "mcp", "admin", "static", "healthz", "metrics")
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+_requests = Histogram(
+    "ctxgc_request_duration_seconds",
+    "Time until the last byte of the answer. The proxy's includes the provider's.",
+    ["area", "status"],
+    buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120),
+    registry=None,
+)
+
+
+def note_request(path: str, status: int, seconds: float) -> None:
+    start = path.split("/")[1] if path.startswith("/") else ""
+    _requests.labels(start if start in _AREAS else "console", status).observe(seconds)
+
+
+@login_not_required
+@require_GET
+def metrics(request: HttpRequest) -> HttpResponse:
+    try:
+        if wire.Bearer()(request).role == Token.Role.AGENT:
+            raise Forbidden("metrics cover all sessions, so they take a viewer's token")
+    except Refused as error:
+        return wire.answer_refusal(error)
+    registry = CollectorRegistry()
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    else:
+        registry.register(_requests)
+    registry.register(_Stored())
+    return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Stored(Collector):
+    """What the database says. All are gauges, since a purge lowers them."""
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        sums, jobs, found = totals(), backlog(), {alert.problem: alert for alert in alerts()}
+        yield _gauge("worker_up", "1 if background work is done.", Problem.WORKER_DOWN not in found)
+        cases: dict[str, float] = {
+            problem: len(found[problem].cases) if problem in found else 0
+            for problem in Problem
+            if problem is not Problem.WORKER_DOWN
+        }
+        yield _gauges("sessions_in_trouble", "Sessions that need attention.", "problem", cases)
+        yield _gauge("sessions", "Sessions, archived ones included.", sums.sessions)
+        yield _gauge("messages", "Messages stored.", sums.messages)
+        yield _gauge("runs", "Entries in the CwGC log.", sums.runs)
+        tokens = {"history": sums.history, "payload": sums.payloads, "reclaimed": sums.reclaimed}
+        yield _gauges("tokens", "Tokens in all sessions.", "of", tokens)
+        costs = sums.costs
+        dollars = {
+            "sent": costs.sent_cost,
+            "summarizer": costs.summary_cost,
+            "uncollected": costs.whole_cost,
+        }
+        yield _gauges("cost_dollars", "Input costs, and what they would have been.", "of", dollars)
+        waiting = {"queued": jobs.queued, "running": jobs.running}
+        yield _gauges("jobs", "Summaries and compression turns.", "status", waiting)
+        yield _gauge("job_wait_seconds", "Since the oldest queued job fell due.", jobs.wait)
+
+
+def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"ctxgc_{name}", meaning, value)
+
+
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"ctxgc_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([str(key)], value)
+    return family

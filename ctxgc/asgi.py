@@ -16,6 +16,7 @@ _django = cast(ASGIApp, get_asgi_application())
 
 from ctxgc.agent.on_demand import McpOnDemand  # noqa: E402 - these need the apps to be loaded
 from ctxgc.api.metrics import note_request  # noqa: E402
+from ctxgc.api.turns import Turns  # noqa: E402
 from ctxgc.gate.app import Gate  # noqa: E402
 from ctxgc.gate.entries import Entry, McpEntry, PageEntry, ProxyEntry  # noqa: E402
 from ctxgc.logs import RequestLog  # noqa: E402
@@ -28,7 +29,7 @@ _proxy, _mcp = Proxy(), McpOnDemand()
 MOUNTS = {
     "/proxy/": Gate(_proxy, ProxyEntry),
     r"/mcp/*\Z": Gate(_mcp, McpEntry),
-    "/api/": Gate(_django, Entry),
+    "/api/": Gate(Turns(_django), Entry),
     "": Gate(_django, PageEntry),
 }
 

@@ -1,4 +1,4 @@
-"""Database work for the asynchronous entry points, MCP and the proxy."""
+"""Database work for the asynchronous entry points, MCP, the proxy and turns."""
 
 import asyncio
 from collections.abc import Callable
@@ -16,6 +16,12 @@ _pool = ThreadPoolExecutor(8, thread_name_prefix="ctxgc-agents")
 
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    return await in_pool(_pool, function, *args, **kwargs)
+
+
+async def in_pool(
+    pool: ThreadPoolExecutor, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+) -> T:
     def call() -> T:
         try:
             return function(*args, **kwargs)
@@ -23,4 +29,4 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
             if connection.vendor != "sqlite" or connection.errors_occurred:
                 connection.close()
 
-    return await asyncio.get_running_loop().run_in_executor(_pool, call)
+    return await asyncio.get_running_loop().run_in_executor(pool, call)

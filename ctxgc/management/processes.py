@@ -1,6 +1,7 @@
 """The web server, in this process or in several that this one looks after."""
 
 import atexit
+import gc
 import multiprocessing
 import os
 import shutil
@@ -38,6 +39,7 @@ def web_server(listener: socket.socket, processes: int) -> Callable[[], None]:
         return Multiprocess(config, [listener]).run
     from ctxgc.asgi import application  # which a process that only looks after others can spare
 
+    _shorten_pauses()
     server = uvicorn.Server(uvicorn.Config(application, **_OPTIONS))
     # For a signal that comes before uvicorn listens for it, and for the one that uvicorn
     # raises again once it has stopped: the worker has yet to stop then.
@@ -58,8 +60,15 @@ def _share_metrics() -> None:
 def child_application() -> Any:
     from ctxgc.asgi import application
 
+    _shorten_pauses()
     threading.Thread(target=_end_with_parent, name="ctxgc-parent", daemon=True).start()
     return application
+
+
+def _shorten_pauses() -> None:
+    """Python's own collector stops every request. This has it run seldom, and skip the modules."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _end_with_parent() -> None:

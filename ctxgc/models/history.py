@@ -1,5 +1,8 @@
 """The history: appended to, and rewritten only by a purge. A `number` is an id as users see it."""
 
+from collections.abc import Iterable
+from enum import StrEnum
+
 from django.db import models
 from django.db.models import Q
 
@@ -7,6 +10,18 @@ from ctxgc.engine.values import Coverage, Dialect, Fate, Kind, Role, Seal, State
 from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, one_of
 from ctxgc.models.session import Session
 from ctxgc.models.standing import Standing
+
+# Values that few rows have. Each has an index, which finds them without passing over the rest.
+RARE_ROLES = (Role.SYSTEM, Role.DEVELOPER)
+RARE_KINDS = (Kind.THOUGHT, Kind.BLOB, Kind.OPAQUE)
+RARE_STATES = (State.PINNED, State.PRUNED)
+RARE_FATES = (Fate.CLIPPED, Fate.MASKED)
+
+
+def _index_of_rare(name: str, fields: list[str], values: Iterable[StrEnum]) -> models.Index:
+    """With OR, because SQLite does not see that one value is IN an index's list."""
+    condition = Q(*((fields[0], value.value) for value in values), _connector=Q.OR)
+    return models.Index(name=name, fields=fields, condition=condition)
 
 
 class Message(models.Model):
@@ -27,6 +42,7 @@ class Message(models.Model):
     reply = AnyJSONField(null=True, blank=True)  # as the provider gave it, if the client's differs
 
     class Meta:
+        indexes = [_index_of_rare("message_of_rare_role", ["role"], RARE_ROLES)]
         constraints = [
             models.UniqueConstraint(name="message_by_number", fields=["session", "number"]),
             one_of("message", "role", Role),
@@ -63,6 +79,11 @@ class Part(Standing):
             models.Index(name="part_by_fate", fields=["session", "fate"]),
             models.Index(name="part_by_coverage", fields=["session", "coverage", "number"]),
             models.Index(name="part_by_group", fields=["session", "group"]),
+            # A query that is to use it has to exclude the empty name too.
+            models.Index(name="part_by_tool", fields=["session", "tool"], condition=~Q(tool="")),
+            _index_of_rare("part_of_rare_kind", ["kind"], RARE_KINDS),
+            _index_of_rare("part_of_rare_state", ["state", "session"], RARE_STATES),
+            _index_of_rare("part_of_rare_fate", ["fate"], RARE_FATES),
         ]
         constraints = [
             models.UniqueConstraint(name="part_by_number", fields=["session", "number"]),

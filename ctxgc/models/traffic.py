@@ -16,7 +16,7 @@ class Exchange(models.Model):
 
     token = models.ForeignKey(Token, models.CASCADE, related_name="exchanges")
     session = models.ForeignKey(
-        Session, models.CASCADE, null=True, blank=True, related_name="exchanges"
+        Session, models.CASCADE, null=True, blank=True, related_name="exchanges", db_index=False
     )
     time = models.DateTimeField(default=timezone.now, db_index=True)
     dialect = models.CharField(max_length=16, choices=choices(Dialect))
@@ -36,6 +36,14 @@ class Exchange(models.Model):
 
     retried = models.BooleanField(default=False)  # after an overflow
     fault = AnyTextField(blank=True)  # why the request went through uncollected, or is unrecorded
+
+    class Meta:
+        indexes = [
+            models.Index(name="exchange_by_session", fields=["session", "id"]),
+            models.Index(
+                name="exchange_with_fault", fields=["time"], condition=~models.Q(fault="")
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"Exchange of {self.token} at {self.time:%Y-%m-%d %H:%M:%S}"

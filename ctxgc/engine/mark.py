@@ -17,7 +17,7 @@ from ctxgc.engine.words import PASSAGE_WORDS, Flags, Floats, Ints, distinct, num
 # By voice: a short line, an indented one, and one of running prose.
 WORK = {
     Voice.ACTION: (0.65, 1.25, 0.2),
-    Voice.REMARK: (-1.1, 0.1, -0.75),
+    Voice.REMARK: (-0.3, 0.5, 0.0),
     Voice.OUTPUT: (-0.55, 0.9, -0.55),
 }
 PROSE_WORDS = 14

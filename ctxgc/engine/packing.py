@@ -15,7 +15,7 @@ GAP_TOKENS, FIRST_GAP_TOKENS = 4, 6
 
 # Each run costs a rewrite of the provider's cache. Where room is worth less than this for a token,
 # a run goes deeper than the mark and the next comes later; where it is worth more, less deep.
-USUAL_PRICE = 0.14
+USUAL_PRICE = 0.16
 ELASTICITY = 0.35
 SHALLOWEST, DEEPEST = 0.6, 1.25
 

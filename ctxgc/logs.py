@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ctxgc.engine.secrets import REDACTED, redact
+from ctxgc.outages import outage_behind
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -29,7 +30,9 @@ def configuration(format: str, level: str) -> dict[str, Any]:
         "version": 1,
         "disable_existing_loggers": False,
         "formatters": {"chosen": {"()": JsonLines if format == "json" else Text}},
-        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
+        "handlers": {
+            "stderr": {"class": "logging.StreamHandler", "formatter": "chosen", "filters": [brief]}
+        },
         "root": {"handlers": ["stderr"], "level": libraries},
         "loggers": {
             "ctxgc": {"level": level.upper()},
@@ -38,6 +41,13 @@ def configuration(format: str, level: str) -> dict[str, Any]:
             "psycopg": {"level": "ERROR"},  # its warnings repeat the errors that callers get
         },
     }
+
+
+def brief(record: logging.LogRecord) -> bool:
+    """An outage fails everything alike, and tracebacks would only fill the disk further."""
+    if record.exc_info and (cause := outage_behind(record.exc_info[1])):
+        record.msg, record.args, record.exc_info = f"{record.getMessage()} ({cause})", (), None
+    return True
 
 
 def without_secrets(text: str) -> str:

@@ -1,5 +1,8 @@
 """Workers' signs of life."""
 
+from contextlib import suppress
+
+from django.db import OperationalError
 from django.utils import timezone
 
 from ctxgc.models import Heartbeat
@@ -10,4 +13,5 @@ def note_alive(worker: str) -> None:
 
 
 def note_gone(worker: str) -> None:
-    Heartbeat.objects.filter(worker=worker).delete()
+    with suppress(OperationalError):  # its last sign grows old by itself
+        Heartbeat.objects.filter(worker=worker).delete()

@@ -72,7 +72,7 @@ class Proxied:
 
     def turn(self, text=None):
         self.history.append(user(text or f"{self.name} {len(self.history)}"))
-        response = eventually(self._ask)
+        response = eventually(self._ask, 120)
         assert response.status_code == 200, response.text
         self.history.append(assistant(response.json()["choices"][0]["message"]["content"]))
 

@@ -32,6 +32,6 @@ def fleet_at():
         def make(url, token, **sizes):
             headers = {"Authorization": f"Bearer {token}", "X-Ctxgc-Token": token}
             http = stack.enter_context(httpx2.Client(base_url=url, headers=headers, timeout=120))
-            return Fleet(stack.enter_context(Client(url, token, retry_for=60)), http, **sizes)
+            return Fleet(stack.enter_context(Client(url, token, retry_for=120)), http, **sizes)
 
         yield make

@@ -73,11 +73,14 @@ def test_on_a_full_disk_writes_are_refused_reads_go_on_and_all_resumes_with_room
     disk, cramped, upstream, fleet_at
 ):
     token = cramped.run("token", "create", "bot", "--role", "agent").strip()
-    server = cramped.serve(CTXGC_OPENAI_UPSTREAM=upstream.url)
+    log = cramped.enter_context((cramped.folder / "log").open("a"))
+    server = cramped.serve(CTXGC_OPENAI_UPSTREAM=upstream.url, stderr=log)
     fleet = fleet_at(server.url, token, writers=2, proxied=1)
     with fleet.working():
         pass
     cramped.sql("UPDATE ctxgc_token SET last_used = NULL")  # so that a read would note its use
+    if connection.vendor == "sqlite":
+        cramped.sql("PRAGMA wal_checkpoint(TRUNCATE)")  # or its log may have room to spare
     fill(disk / "ballast")
 
     large = [user(filler(2_000, seed)) for seed in range(20)]
@@ -92,7 +95,8 @@ def test_on_a_full_disk_writes_are_refused_reads_go_on_and_all_resumes_with_room
     fleet.proxied[0].turn()
     refused = cramped.attempt("import", chats(cramped.folder))
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
-    assert "full" in refused.stderr
+    assert "the disk is full" in refused.stderr
+    assert "Traceback" not in Path(log.name).read_text()
 
     (disk / "ballast").unlink()
     fleet.writer.append(*large)

@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 WIDTH, HEIGHT = 860, 360
 PANEL_WIDTH, PANEL_HEIGHT, TOP = 350, 240, 66
 INK, FAINT = "#30343f", "#e3e5ea"
-COLOURS = ("#4f46e5", "#7a7f8c", "#c2570c")
+COLOURS = ("#4f46e5", "#c2570c")
 
 
 class Point(NamedTuple):
@@ -62,12 +62,9 @@ def _panel(points, colours, left, figure, title):
         places = {point.budget: place(point.cost, getattr(point, figure)) for point in own}
         yield _line(places.values(), colours[policy], ' stroke-width="1.5"')
         for n, (budget, (x, y)) in enumerate(places.items()):
-            label = (
-                (x - 8, y + 2, f"{budget // 1000}k", "end")
-                if n == 0
-                else (x + 6, y - 7, f"{budget // 1000}k")
-            )
-            yield _dot(x, y, colours[policy]) + _text(*label)
+            dx, dy, anchor = ((-8, 2, "end"), (4, -8, "start"), (9, -2, "start"))[min(n, 2)]
+            label = _text(x + dx, y + dy, f"{budget // 1000}k", anchor)
+            yield _dot(x, y, colours[policy]) + label
 
 
 def _dot(x, y, colour):

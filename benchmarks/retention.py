@@ -94,6 +94,7 @@ def main(folder, plot=None):
                 name.replace("`", ""), budget, cost, summed.names.percent, summed.passages.percent
             )
             for (name, budget), (summed, cost) in totals.items()
+            if name in (OURS, THEIRS if langchain else WINDOW)  # those two would overlap
         ]
         Path(plot).write_text(draw(points), encoding="utf-8")
 

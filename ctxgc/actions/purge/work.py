@@ -28,6 +28,7 @@ from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Experiment, Job, Purge, Run, Session, Token, Upload, User
 from ctxgc.models.job import ACTIVE
 from ctxgc.models.token import Owner
+from ctxgc.outages import outage_behind
 from ctxgc.queries.identity import lock_owner
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge.bans import finder_of
@@ -80,6 +81,9 @@ def _attempt(purge: Purge, held: QuerySet[Purge], deadline: float, string: str =
     except Refused as refusal:
         error = str(refusal)
     except Exception as fault:
+        if outage_behind(fault):  # which is not held against the purge
+            held.update(status=Job.Status.QUEUED, attempts=0)
+            return False
         # Only where it happened is logged: an error's own text may quote what is being purged.
         muted = RuntimeError(type(fault).__name__).with_traceback(fault.__traceback__)
         logger.error("%s broke off", purge, exc_info=muted)

@@ -1,8 +1,9 @@
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import JSONField, QuerySet
 from django.http import HttpRequest
 
 from ctxgc.actions.calls import try_endpoint
+from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import Policy
 from ctxgc.llm.failures import Failure
 from ctxgc.models import Endpoint, Preset
@@ -33,5 +34,6 @@ class EndpointAdmin(admin.ModelAdmin[Endpoint]):
 
 @admin.register(Preset)
 class PresetAdmin(admin.ModelAdmin[Preset]):
+    formfield_overrides = {JSONField: {"form_class": StorableJSON}}
     list_display = ["name", "parameters"]
     search_fields = ["name"]

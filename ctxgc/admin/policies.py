@@ -2,9 +2,11 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import JSONField
 from django.http import HttpRequest
 
 from ctxgc.actions.policies import check_settings, save_policy
+from ctxgc.admin.fields import StorableJSON
 from ctxgc.errors import BadInput
 from ctxgc.models import Policy
 
@@ -23,6 +25,7 @@ class PolicyForm(forms.ModelForm[Policy]):
 @admin.register(Policy)
 class PolicyAdmin(admin.ModelAdmin[Policy]):
     form = PolicyForm
+    formfield_overrides = {JSONField: {"form_class": StorableJSON}}
     list_display = ["name", "description"]
     search_fields = ["name", "description"]
 

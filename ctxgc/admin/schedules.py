@@ -5,10 +5,17 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
-from django_celery_beat.admin import PeriodicTaskAdmin
-from django_celery_beat.models import ClockedSchedule, PeriodicTask, SolarSchedule
+from django_celery_beat.admin import CrontabScheduleAdmin, PeriodicTaskAdmin
+from django_celery_beat.models import ClockedSchedule, CrontabSchedule, PeriodicTask, SolarSchedule
 
-admin.site.unregister([ClockedSchedule, PeriodicTask, SolarSchedule])
+admin.site.unregister([ClockedSchedule, CrontabSchedule, PeriodicTask, SolarSchedule])
+
+
+@admin.register(CrontabSchedule)
+class CrontabAdmin(CrontabScheduleAdmin):  # type: ignore[misc]
+    def formfield_for_choice_field(self, *args: Any, **options: Any) -> Any:
+        """The time zone's hidden twin would be taken for a file's name, unchecked."""
+        return super().formfield_for_choice_field(*args, **options, show_hidden_initial=False)
 
 
 @admin.register(PeriodicTask)

@@ -14,6 +14,7 @@ from ctxgc.actions.filing import read_tags, retag, set_archived
 from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.admin.base import ActionForm, act_on, actor_of, link
+from ctxgc.admin.fields import StorableJSON
 from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput
@@ -37,7 +38,7 @@ class SessionForm(ActionForm[Session]):
     budget = forms.IntegerField(
         required=False, min_value=1, help_text="In tokens. If empty, it goes by the window."
     )
-    overrides = forms.JSONField(
+    overrides = StorableJSON(
         required=False,
         widget=forms.Textarea({"rows": 4}),
         help_text='Settings that differ from the policy’s, such as {"low_water": 0.5}.',

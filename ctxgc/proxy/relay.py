@@ -17,7 +17,7 @@ from ctxgc.proxy.requests import Forward
 # As long as the providers' SDKs wait.
 TIMEOUT = httpx2.Timeout(600, connect=10)
 
-_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Relay:
@@ -78,7 +78,7 @@ class Relay:
         if response.is_success:
             try:
                 reply = read_reply(json.loads(content), self.dialect)
-            except _UNREADABLE:
+            except UNREADABLE:
                 self.forward.exchange.fault = "The reply was not recorded: it could not be read"
         await self.record(reply)
         await _answer(self.send, response, content, self.own_headers())
@@ -107,7 +107,7 @@ class Relay:
             if not (reader.ended or last):
                 return reader
             reply = reader.reply()
-        except _UNREADABLE:
+        except UNREADABLE:
             self.forward.exchange.fault = "The reply was not recorded: its stream could not be read"
             return None
         await self.record(reply)

@@ -1,0 +1,30 @@
+"""A field for JSON that refuses what no database or page could then hold."""
+
+import json
+from typing import Any
+
+from django import forms
+
+from ctxgc.errors import BadInput
+from ctxgc.formats.jsontext import dumps, sendable
+
+
+class _Decoder(json.JSONDecoder):
+    def decode(self, text: str, *_: Any) -> Any:
+        try:
+            value = super().decode(text)
+            if sendable(value) == value and "\\u0000" not in dumps(value).replace("\\\\", ""):
+                return value
+        except (BadInput, RecursionError, ValueError):
+            pass
+        raise json.JSONDecodeError("not storable", text, 0)  # which the field answers for
+
+
+class StorableJSON(forms.JSONField):
+    default_error_messages = {
+        "invalid": "Enter valid JSON, with no NUL, half character, NaN or very deep nesting."
+    }
+
+    def __init__(self, **options: Any) -> None:
+        options["decoder"] = _Decoder
+        super().__init__(**options)

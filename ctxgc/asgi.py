@@ -30,6 +30,7 @@ MOUNTS = {
     "/proxy/": Gate(_proxy, ProxyEntry),
     r"/mcp/*\Z": Gate(_mcp, McpEntry),
     "/api/": Gate(Turns(_django), Entry),
+    r"/metrics\Z": Gate(_django, Entry),
     "": Gate(_django, PageEntry),
 }
 

@@ -193,6 +193,7 @@ MOUNTS = {
     "/proxy/": "/proxy/openai/v1/models",
     r"/mcp/*\Z": "/mcp",
     "/api/": "/api/v1/log",
+    r"/metrics\Z": "/metrics",
     "": "/",
 }
 

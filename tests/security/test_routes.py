@@ -144,6 +144,19 @@ def test_the_proxy_passes_on_only_for_those_whom_the_table_names(http, world, up
     assert list(world.session.messages.values()) == before[world.session.messages.model]
 
 
+def test_a_turns_shorter_way_through_the_server_keeps_to_the_table(http, world):
+    for rest, method in (("context", "GET"), ("messages", "POST")):
+        route = f"api/v1/sessions/<id>/{rest}"
+        for caller in ANYONE:
+            before = world.session.messages.count()
+            response = http.request(
+                method, world.path(route), json=world.body(route), headers=world.credentials(caller)
+            )
+            allowed = caller in routes.API[route][method]
+            assert response.status_code in ((200,) if allowed else (401, 403, 404)), caller
+            assert world.session.messages.count() - before == (allowed and method == "POST")
+
+
 def test_a_tool_runs_only_for_those_whom_the_table_names(http, world):
     def ran(caller, name, arguments):
         headers, call = world.credentials(caller), {"name": name, "arguments": arguments}

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-postgresql bench bench-scale lint constraints
+.PHONY: run test test-postgresql bench bench-scale lint fuzz constraints
 
 run: .venv/.runtime
 	$(BIN)/ctxgc serve --demo $(ARGS)
@@ -30,6 +30,20 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Each search gets about FUZZ_SECONDS of processor time, on each database.
+FUZZ_SECONDS ?= 3
+FUZZ := FUZZ_SECONDS=$(FUZZ_SECONDS) SCHEMATHESIS=$(CURDIR)/.venv/fuzz/bin/schemathesis \
+	nice $(BIN)/pytest tests/fuzz --tb=short --show-capture=no
+
+fuzz: .venv/.dev .venv/fuzz/bin/schemathesis
+	$(FUZZ) $(ARGS)
+	TEST_DATABASE=postgresql $(FUZZ) $(ARGS) || [ $$? = 5 ]  # 5: none of those chosen uses a database
+
+# Apart, so that what it needs has no say in ctxgc's own versions.
+.venv/fuzz/bin/schemathesis: | $(BIN)/pip
+	$(PYTHON) -m venv .venv/fuzz
+	.venv/fuzz/bin/pip install --quiet --disable-pip-version-check 'schemathesis>=4.32,<5'
 
 # Pins what is installed now. Upgrade in .venv first.
 constraints: .venv/.dev

@@ -3,23 +3,18 @@
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
-from django.db import DatabaseError, connection
+from django.db import Error, connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from ctxgc.models import Job
-from ctxgc.models.job import Leased
-
-Row = TypeVar("Row", bound=Leased)
 
 LEASE = timedelta(seconds=20)
 RENEW_SECONDS = 4
-# For work that is not a summary: tries in a row that made no progress.
-MOST_ATTEMPTS = 3
 # A broker can lose a message, so one that has had no effect for this long is sent again.
 RESEND_AFTER = timedelta(seconds=30)
 
@@ -40,24 +35,11 @@ def claimable() -> QuerySet[Job]:
 
 
 def claim(job_id: int) -> Job | None:
-    lease = _take(claimable().filter(id=job_id), sent=None)
+    lease = take(claimable().filter(id=job_id), sent=None)
     return Job.objects.filter(id=job_id, lease=lease).first() if lease else None
 
 
-def claim_next(model: type[Row], **which: object) -> tuple[Row, QuerySet[Row]] | None:
-    """The oldest row that is due, and a query that finds it for as long as the lease is held."""
-    rows = model._default_manager
-    lapsed = Q(status=Job.Status.RUNNING, lease_until__lt=timezone.now())
-    due = rows.filter(Q(status=Job.Status.QUEUED) | lapsed, **which)
-    for id in list(due.order_by("pk").values_list("pk", flat=True)):
-        if lease := _take(due.filter(pk=id)):
-            held = rows.filter(pk=id, lease=lease, status=Job.Status.RUNNING)
-            if row := held.first():
-                return row, held
-    return None
-
-
-def _take(row: QuerySet[Any], **columns: object) -> str | None:
+def take(row: QuerySet[Any], **columns: object) -> str | None:
     """One conditional update, so that of several workers exactly one gets the lease."""
     lease = secrets.token_hex(16)
     taken = not _stopping.is_set() and row.update(
@@ -80,10 +62,6 @@ def check_held(job: Job) -> None:
         raise LeaseLost
 
 
-def renewing(job: Job) -> AbstractContextManager[threading.Event]:
-    return keeping_lease(held(job))
-
-
 @contextmanager
 def keeping_lease(row: QuerySet[Any]) -> Iterator[threading.Event]:
     """Keeps the lease through calls that outlast it. The event is set once work should stop."""
@@ -92,7 +70,7 @@ def keeping_lease(row: QuerySet[Any]) -> Iterator[threading.Event]:
     def renew() -> None:
         while not over.wait(RENEW_SECONDS):
             # If the lease lapses, the commit finds out. A connection that broke is not used again.
-            with suppress(DatabaseError), closing(connection):
+            with suppress(Error), closing(connection):
                 if not row.update(lease_until=timezone.now() + LEASE):
                     over.set()
 

@@ -11,7 +11,7 @@ from django.db.models import Max
 from ctxgc.actions import compression, jobs
 from ctxgc.actions.batches import commit
 from ctxgc.actions.calls import ask
-from ctxgc.actions.leases import LeaseLost, check_held, claim, held, renewing
+from ctxgc.actions.leases import LeaseLost, check_held, claim, held, keeping_lease
 from ctxgc.engine.batches import chunk_tokens, flushes, next_step, steps_left
 from ctxgc.engine.chunks import Chunk, cut
 from ctxgc.engine.heap import Heap
@@ -57,7 +57,7 @@ def _attempt(job: Job, report: Report) -> Failure | None:
     if job.attempts > jobs.MOST_ATTEMPTS:
         return Permanent("the worker stopped in the middle of the same batch, repeatedly")
     try:
-        with renewing(job) as over:
+        with keeping_lease(held(job)) as over:
             if job.kind == Job.Kind.COMPRESSION:
                 compression.take_turn(job, over)
                 return None

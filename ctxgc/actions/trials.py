@@ -1,6 +1,5 @@
 """Running an experiment. One that is cut short goes on from its last finished conversation."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +11,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from ctxgc.actions.experiments import delete_files, files_of
-from ctxgc.actions.leases import MOST_ATTEMPTS, LeaseLost, claim_next, keeping_lease
+from ctxgc.actions.leased import attempt, work_on_next
+from ctxgc.actions.leases import LeaseLost
 from ctxgc.engine.lab import trials
 from ctxgc.engine.lab.losses import Lost
 from ctxgc.engine.lab.reading import READABLE
@@ -28,14 +28,11 @@ from ctxgc.formats.sources import File, sources_in
 from ctxgc.formats.values import Conversation
 from ctxgc.llm.catalogue import prices_of
 from ctxgc.models import Experiment, Job, Quote, Session, Subject, Trial
-from ctxgc.outages import report_outage
 from ctxgc.queries.lab.comparison import History, history_in, history_of
 from ctxgc.queries.lab.limits import MOST_CONVERSATIONS, Room
 from ctxgc.queries.lab.quotes import checksum
 from ctxgc.queries.lab.results import LOSSES, SCORE, comparison_of
 from ctxgc.queries.lookups import get_session
-
-logger = logging.getLogger(__name__)
 
 MOST_SKIPPED = 100
 REPORT_SECONDS = 1
@@ -52,31 +49,15 @@ class _Input:
 
 def run_next_experiment() -> bool:
     """Whether another may be waiting."""
-    if (claimed := claim_next(Experiment)) is None:
-        return False
-    experiment, held = claimed
-    error = ""
-    try:
-        if experiment.attempts > MOST_ATTEMPTS:
-            raise Refused("the worker died each time that it ran this experiment")
-        with keeping_lease(held) as over:
-            _Work(experiment, held, over).run()
-    except LeaseLost:
-        return not held.update(status=Job.Status.QUEUED, attempts=0)  # still held: a shutdown
-    except Refused as refusal:
-        error = str(refusal)
-    except Exception as cause:
-        if report_outage(cause):  # which is not held against the experiment
-            held.update(status=Job.Status.QUEUED, attempts=0)
-            return False
-        logger.exception("Experiment %s broke off", experiment.id)
-        if experiment.attempts < MOST_ATTEMPTS:
-            held.update(status=Job.Status.QUEUED)
-            return False
-        error = "the replay broke off; the server's log has the cause"
-    if held.update(status=Job.Status.FAILED if error else Job.Status.DONE, error=error):
-        delete_files(experiment)
-    return True
+    return work_on_next(Experiment, _attempt)
+
+
+def _attempt(experiment: Experiment, held: QuerySet[Experiment]) -> bool:
+    def end(error: str) -> None:
+        if held.update(status=Job.Status.FAILED if error else Job.Status.DONE, error=error):
+            delete_files(experiment)
+
+    return attempt(experiment, held, lambda over: _Work(experiment, held, over).run(), end)
 
 
 class _Work:

@@ -1,9 +1,10 @@
 """Importing in the background. An import that is cut short starts again, and adds the rest."""
 
-import logging
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from django.dispatch import Signal
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.importing import Imported, Importer, Unread, import_sources
-from ctxgc.actions.leases import MOST_ATTEMPTS, LeaseLost, claim_next, keeping_lease
+from ctxgc.actions.leased import attempt, work_on_next
+from ctxgc.actions.leases import LeaseLost
 from ctxgc.actions.sessions import Setup
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.prose import shorten
@@ -22,10 +24,7 @@ from ctxgc.errors import Refused
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.models import Job, Upload, User
 from ctxgc.models.job import ACTIVE
-from ctxgc.outages import report_outage
 from ctxgc.queries.lookups import get_policy
-
-logger = logging.getLogger(__name__)
 
 MOST_LISTED = 100
 KEPT_FOR = timedelta(days=30)
@@ -72,33 +71,21 @@ def cancel_upload(id: int) -> None:
 
 def import_next_upload() -> bool:
     """Whether another may be waiting."""
-    if (claimed := claim_next(Upload)) is None:
-        return False
-    upload, held = claimed
-    try:
-        failed = _import(upload, held)
-    except LeaseLost:
-        return not held.update(status=Job.Status.QUEUED, attempts=0)  # still held: a shutdown
-    except Exception as error:
-        if report_outage(error):  # which is not held against the file
-            held.update(status=Job.Status.QUEUED, attempts=0)
-            return False
-        logger.exception("Upload %s could not be imported", upload.id)
-        if upload.attempts < MOST_ATTEMPTS:
-            held.update(status=Job.Status.QUEUED)
-            return False
-        failed = True
-        _note(upload, Unread(upload.name, "the import broke off; the server's log has the cause"))
-    if _save(upload, held, status=Job.Status.FAILED if failed else Job.Status.DONE):
-        path_of(upload).unlink(missing_ok=True)
-    return True
+    return work_on_next(Upload, _attempt)
 
 
-def _import(upload: Upload, held: QuerySet[Upload]) -> bool:
-    """Whether it failed."""
-    if upload.attempts > MOST_ATTEMPTS:
-        _note(upload, Unread(upload.name, "the worker died each time that it read this file"))
-        return True
+def _attempt(upload: Upload, held: QuerySet[Upload]) -> bool:
+    def end(error: str) -> None:
+        if error:
+            _note(upload, Unread(upload.name, error))
+        failed = error or not upload.session_count
+        if _save(upload, held, status=Job.Status.FAILED if failed else Job.Status.DONE):
+            path_of(upload).unlink(missing_ok=True)
+
+    return attempt(upload, held, partial(_import, upload, held), end)
+
+
+def _import(upload: Upload, held: QuerySet[Upload], over: threading.Event) -> None:
     setup = Setup(policy=upload.policy or None, budget=upload.budget)
     # After a restart the same results come again, with nothing added for the sessions.
     reported, places = upload.session_count, count(1)
@@ -117,11 +104,9 @@ def _import(upload: Upload, held: QuerySet[Upload]) -> bool:
 
     importer = Importer(upload.owner, Actor.of(upload.owner), setup, on_stored=stored)
     sources = sources_in(File(upload.name, upload.name), path_of(upload), advance)
-    with keeping_lease(held) as over:
-        for result in import_sources(sources, importer):
-            if isinstance(result, Unread):
-                _note(upload, result)
-    return not upload.session_count
+    for result in import_sources(sources, importer):
+        if isinstance(result, Unread):
+            _note(upload, result)
 
 
 def _note(upload: Upload, result: Imported | Unread) -> None:

@@ -14,7 +14,7 @@ from django.db import OperationalError, connection
 from psycopg.errors import DiskFull
 
 from ctxgc.actions import importing
-from ctxgc.actions.leases import MOST_ATTEMPTS
+from ctxgc.actions.leased import MOST_ATTEMPTS
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.uploads import import_next_upload, queue_upload
 from ctxgc.client import Client, Error

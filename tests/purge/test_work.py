@@ -5,14 +5,14 @@ from contextlib import closing, suppress
 from datetime import timedelta
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.utils import timezone
 
 from ctxgc.actions.filing import retag
 from ctxgc.actions.purge import disk, requests, sessions, strings
 from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.purge.retention import expire_sessions
-from ctxgc.actions.purge.work import run_next_purge
+from ctxgc.actions.purge.work import carry_out, run_next_purge
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summaries import create_child
@@ -97,6 +97,22 @@ def test_one_that_fails_says_so_logs_no_text_and_can_go_on(new_session, monkeypa
     assert "broke off" in caplog.text
     assert SECRET not in caplog.text
     done(requests.retry(purge.id))
+    assert_gone(*PIECES)
+
+
+def test_whoever_waits_for_it_is_told_of_an_outage_and_it_can_go_on(new_session, monkeypatch):
+    def fail(*_, **__):
+        if tries.pop():
+            raise OperationalError
+        pytest.fail("it is tried again and again")
+
+    new_session(user(SECRET))
+    purge, tries = requests.purge_string(SECRET, None, OPERATOR), [False, True, True]
+    with monkeypatch.context() as patch:
+        patch.setattr(strings, "scrubbed", fail)
+        with pytest.raises(OperationalError):
+            carry_out(purge)
+    done(purge)
     assert_gone(*PIECES)
 
 

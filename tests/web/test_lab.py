@@ -210,7 +210,7 @@ def test_an_experiment_that_keeps_breaking_fails(console, small, monkeypatch):
     monkeypatch.setattr(trials, "history_of", lambda session: 1 / 0)
     address = start(console, session=small.id)
     assert [run_next_experiment() for _ in range(3)] == [False, False, True]
-    assert "the replay broke off" in words(console.get(address))
+    assert "an internal error (ZeroDivisionError)" in words(console.get(address))
 
 
 def test_a_conversation_of_one_turn_is_plotted_and_has_no_winner(console):

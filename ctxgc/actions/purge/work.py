@@ -3,8 +3,8 @@
 A string is found by its keyed hash, so a worker can go on with a purge that it was never told.
 """
 
-import logging
 import math
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -15,7 +15,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from ctxgc.actions.files import rewrite_files
-from ctxgc.actions.leases import MOST_ATTEMPTS, LeaseLost, claim_next, keeping_lease
+from ctxgc.actions.leased import attempt, claim_next, work_on_next
 from ctxgc.actions.purge.disk import wipe
 from ctxgc.actions.purge.parts import purge_parts_in
 from ctxgc.actions.purge.progress import Progress
@@ -24,18 +24,16 @@ from ctxgc.actions.purge.strings import purge_string_elsewhere, purge_string_in
 from ctxgc.actions.sessions import inherit_bans
 from ctxgc.actions.trials import run_next_experiment
 from ctxgc.actions.uploads import import_next_upload
-from ctxgc.errors import NotFound, Refused
+from ctxgc.errors import NotFound
 from ctxgc.models import Experiment, Job, Purge, Run, Session, Token, Upload, User
 from ctxgc.models.job import ACTIVE
 from ctxgc.models.token import Owner
-from ctxgc.outages import outage_behind
+from ctxgc.outages import report_outage
 from ctxgc.queries.identity import lock_owner
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge.bans import finder_of
 from ctxgc.queries.purge.family import with_descendants
 from ctxgc.queries.workers import worker_is_up
-
-logger = logging.getLogger(__name__)
 
 # How long a request works on its purge before it leaves the rest to a worker.
 REQUEST_SECONDS = 5
@@ -50,7 +48,12 @@ def carry_out(purge: Purge, *, seconds: float = math.inf, string: str = "") -> P
     deadline = time.monotonic() + (seconds if worker_is_up() else math.inf)
     while purge.active and time.monotonic() < deadline:
         if claimed := claim_next(Purge, pk=purge.id):
-            _attempt(*claimed, deadline, string)
+            try:
+                _attempt(*claimed, deadline, string)
+            except Exception as error:
+                if deadline == math.inf or not report_outage(error):
+                    raise
+                deadline = 0  # a worker goes on with it
         else:
             time.sleep(0.2)
         purge.refresh_from_db()
@@ -59,41 +62,23 @@ def carry_out(purge: Purge, *, seconds: float = math.inf, string: str = "") -> P
 
 def run_next_purge() -> bool:
     """Whether another may be waiting."""
-    claimed = claim_next(Purge)
-    return claimed is not None and _attempt(*claimed, math.inf)
+    return work_on_next(Purge, _attempt)
 
 
-def _attempt(purge: Purge, held: QuerySet[Purge], deadline: float, string: str = "") -> bool:
-    error = ""
-    try:
-        if purge.attempts > MOST_ATTEMPTS:
-            raise Refused("the worker died each time that it came to the same place")
-        with keeping_lease(held) as over:
-            progress = Progress(purge, held, over, deadline)
-            for stage in _stages(progress, string)[purge.stage :]:
-                stage()
-                progress.save(stage=purge.stage + 1, reached="")
-    except (LeaseLost, KeyboardInterrupt) as stop:
-        handed_back = held.update(status=Job.Status.QUEUED, attempts=0)
-        if isinstance(stop, KeyboardInterrupt):
-            raise
-        return not handed_back
-    except Refused as refusal:
-        error = str(refusal)
-    except Exception as fault:
-        if outage_behind(fault):  # which is not held against the purge
-            held.update(status=Job.Status.QUEUED, attempts=0)
-            return False
-        # Only where it happened is logged: an error's own text may quote what is being purged.
-        muted = RuntimeError(type(fault).__name__).with_traceback(fault.__traceback__)
-        logger.error("%s broke off", purge, exc_info=muted)
-        if purge.attempts < MOST_ATTEMPTS:
-            held.update(status=Job.Status.QUEUED)
-            return False
-        error = f"an internal error ({type(fault).__name__}); see the log"
-    status = Job.Status.FAILED if error else Job.Status.DONE
-    held.update(status=status, error=error, finished=timezone.now())
-    return True
+def _attempt(
+    purge: Purge, held: QuerySet[Purge], deadline: float = math.inf, string: str = ""
+) -> bool:
+    def work(over: threading.Event) -> None:
+        progress = Progress(purge, held, over, deadline)
+        for stage in _stages(progress, string)[purge.stage :]:
+            stage()
+            progress.save(stage=purge.stage + 1, reached="")
+
+    def end(error: str) -> None:
+        status = Job.Status.FAILED if error else Job.Status.DONE
+        held.update(status=status, error=error, finished=timezone.now())
+
+    return attempt(purge, held, work, end, discreet=True)  # an error may quote the purged text
 
 
 def _stages(progress: Progress, string: str) -> list[Stage]:
@@ -163,13 +148,13 @@ def _let_founders_finish() -> None:
 def _see_files_through(progress: Progress) -> None:
     """A file that waits for an import or the lab may hold the string, and is deleted after it."""
     waiting = {"status__in": ACTIVE, "created__lte": progress.purge.created}
-    for rows, work_on_next in (
+    for rows, run_next in (
         (Upload.objects.filter(**waiting), import_next_upload),
         (Experiment.objects.filter(**waiting).exclude(files=[]), run_next_experiment),
     ):
         while rows.exists():
             progress.go_on()
-            if worker_is_up() or not work_on_next():
+            if worker_is_up() or not run_next():
                 time.sleep(0.5)
 
 

@@ -1,7 +1,6 @@
 """Starting, stopping and deleting the lab's experiments, and applying what one found."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -12,6 +11,7 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.bulk import Tally, for_each
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.spooling import discard, spooling
 from ctxgc.actions.writing import log_event, writing
 from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.limits import checked_budget
@@ -46,12 +46,9 @@ def queue_experiment(
         prices=asked.prices,
         summarizer_prices=asked.summarizer_prices,
     )
-    try:
-        _store_files(experiment, [chunks for _, chunks in files])
+    pairs = zip(files_of(experiment), files, strict=True)
+    with spooling({path: chunks for (_, path), (_, chunks) in pairs}, limits.MOST_BYTES):
         experiment.save()
-    except BaseException:
-        delete_files(experiment)
-        raise
     transaction.on_commit(lambda: experiment_queued.send_robust(Experiment))
     return experiment
 
@@ -81,23 +78,8 @@ def files_of(experiment: Experiment) -> list[tuple[str, Path]]:
     return [(name, Path(settings.DATA_FOLDER, "lab", stored)) for name, stored in experiment.files]
 
 
-def _store_files(experiment: Experiment, contents: Sequence[Iterable[bytes]]) -> None:
-    size = 0
-    try:
-        for (_, path), chunks in zip(files_of(experiment), contents, strict=True):
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            with path.open("xb") as file:
-                for chunk in chunks:
-                    if (size := size + file.write(chunk)) > limits.MOST_BYTES:
-                        raise TooBig(f"the files come to over {limits.MOST_BYTES // 2**20} MB")
-    except OSError as error:
-        raise Refused(f"the file can't be stored: {error.strerror}") from None
-
-
 def delete_files(experiment: Experiment) -> None:
-    for _, path in files_of(experiment):
-        with suppress(OSError):
-            path.unlink()
+    discard(*(path for _, path in files_of(experiment)))
 
 
 def cancel_experiment(experiment: Experiment) -> None:

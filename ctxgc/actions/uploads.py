@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from itertools import count
@@ -18,9 +17,9 @@ from ctxgc.actions.importing import Imported, Importer, Unread, import_sources
 from ctxgc.actions.leased import attempt, work_on_next
 from ctxgc.actions.leases import LeaseLost
 from ctxgc.actions.sessions import Setup
+from ctxgc.actions.spooling import discard, spooling
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.prose import shorten
-from ctxgc.errors import Refused
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.models import Job, Upload, User
 from ctxgc.models.job import ACTIVE
@@ -41,16 +40,8 @@ def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) 
         policy=get_policy(setup.policy).name if setup.policy else "",
         budget=checked_budget(setup.budget) if setup.budget is not None else None,
     )
-    path = path_of(upload)
-    try:
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        with path.open("xb") as file:
-            upload.size = sum(map(file.write, chunks))
-    except OSError as error:
-        with suppress(OSError):
-            path.unlink()
-        raise Refused(f"the file can't be stored: {error.strerror}") from None
-    upload.save()
+    with spooling({path_of(upload): chunks}) as upload.size:
+        upload.save()
     Upload.objects.filter(created__lt=upload.created - KEPT_FOR).exclude(status__in=ACTIVE).delete()
     transaction.on_commit(lambda: upload_queued.send_robust(Upload))
     return upload
@@ -65,8 +56,7 @@ def cancel_upload(id: int) -> None:
     upload = Upload.objects.filter(id=id).first()
     waiting = Upload.objects.filter(id=id, status__in=ACTIVE)
     if upload and waiting.update(status=Job.Status.CANCELLED):
-        with suppress(OSError):
-            path_of(upload).unlink()
+        discard(path_of(upload))
 
 
 def import_next_upload() -> bool:
@@ -80,7 +70,7 @@ def _attempt(upload: Upload, held: QuerySet[Upload]) -> bool:
             _note(upload, Unread(upload.name, error))
         failed = error or not upload.session_count
         if _save(upload, held, status=Job.Status.FAILED if failed else Job.Status.DONE):
-            path_of(upload).unlink(missing_ok=True)
+            discard(path_of(upload))
 
     return attempt(upload, held, partial(_import, upload, held), end)
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 from asgiref.sync import async_to_sync
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import OperationalError
 from django.utils import timezone
 
 from ctxgc.actions import importing
@@ -91,3 +92,13 @@ def test_a_session_downloads_in_each_format(viewer, small, format):
     url = f"/sessions/{small.id}/download/{format}/"
     assert url in viewer.get(f"/sessions/{small.id}/").text
     assert b"Fix it." in async_to_sync(body)(viewer.get(url))
+
+
+def test_a_file_whose_row_could_not_be_stored_is_not_left_behind(console, monkeypatch, tmp_path):
+    def fail(_):
+        raise OperationalError
+
+    monkeypatch.setattr(Upload, "save", fail)
+    console.raise_request_exception = False
+    assert send(console, LINE).status_code == 503
+    assert not list((tmp_path / "uploads").iterdir())

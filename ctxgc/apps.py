@@ -4,7 +4,7 @@ from django.apps import AppConfig
 from django.conf import settings
 from django.db.models.signals import post_migrate
 
-from ctxgc.tasks.background import send_soon
+from ctxgc.actions.announcing import work_queued
 
 
 class CtxgcConfig(AppConfig):
@@ -12,15 +12,9 @@ class CtxgcConfig(AppConfig):
     verbose_name = "ctxgc"
 
     def ready(self) -> None:
-        from ctxgc.actions.experiments import experiment_queued  # as below
-        from ctxgc.actions.queueing import job_queued
-        from ctxgc.actions.uploads import upload_queued
-
         post_migrate.connect(_install_defaults, sender=self)
         if settings.REDIS_URL:
-            job_queued.connect(_send_jobs)
-            upload_queued.connect(_send_uploads)
-            experiment_queued.connect(_send_experiments)
+            work_queued.connect(_send_soon)
 
 
 def _install_defaults(**_: Any) -> None:
@@ -31,19 +25,7 @@ def _install_defaults(**_: Any) -> None:
     install_schedules()
 
 
-def _send_jobs(**_: Any) -> None:
-    from ctxgc.tasks.summaries import send_jobs  # Celery is loaded only once there is a job
+def _send_soon(sender: Any, **_: Any) -> None:
+    from ctxgc.tasks.sending import send_soon  # Celery is loaded only once there is work
 
-    send_soon(send_jobs)
-
-
-def _send_uploads(**_: Any) -> None:
-    from ctxgc.tasks.queues import send_uploads
-
-    send_soon(send_uploads)
-
-
-def _send_experiments(**_: Any) -> None:
-    from ctxgc.tasks.queues import send_experiments
-
-    send_soon(send_experiments)
+    send_soon(sender)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
-from django.dispatch import Signal
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.announcing import announce
 from ctxgc.actions.bulk import Tally, for_each
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, configure
@@ -23,9 +23,6 @@ from ctxgc.models.upload import new_file_name
 from ctxgc.queries.lab import limits
 from ctxgc.queries.lab.comparison import Comparison
 from ctxgc.queries.lookups import get_policy, get_session
-
-# Sent after commit. Whoever has a broker passes it on.
-experiment_queued = Signal()
 
 
 def queue_experiment(
@@ -49,7 +46,7 @@ def queue_experiment(
     pairs = zip(files_of(experiment), files, strict=True)
     with spooling({path: chunks for (_, path), (_, chunks) in pairs}, limits.MOST_BYTES):
         experiment.save()
-    transaction.on_commit(lambda: experiment_queued.send_robust(Experiment))
+    announce(Experiment)
     return experiment
 
 

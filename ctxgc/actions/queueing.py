@@ -2,12 +2,11 @@
 
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import F
-from django.dispatch import Signal
 from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.announcing import announce
 from ctxgc.engine.batches import flushes
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models import Job, Session
@@ -15,9 +14,6 @@ from ctxgc.queries.summaries import active_job
 
 # After a job has failed or been cancelled. For summaries it doubles with each failure.
 FIRST_PAUSE = timedelta(minutes=15)
-
-# Sent after commit. Whoever has a broker passes it on.
-job_queued = Signal()
 
 
 def queue_if_allowed(session: Session, trigger: Trigger | None, *, swept: bool = False) -> None:
@@ -53,7 +49,7 @@ def queue(session: Session, trigger: Trigger, actor: Actor, parts: range | None 
         job.refresh_from_db()
     else:
         job = Job.objects.create(session=session, first_part=first, last_part=last, **asked)
-    transaction.on_commit(lambda: job_queued.send_robust(Job))
+    announce(Job)
     return job
 
 
@@ -75,5 +71,5 @@ def queue_compression(session: Session, trigger: Trigger, actor: Actor) -> Job:
         actor_kind=actor.kind,
         last_part=session.part_count,
     )
-    transaction.on_commit(lambda: job_queued.send_robust(Job))
+    announce(Job)
     return job

@@ -8,11 +8,10 @@ from itertools import count
 from pathlib import Path
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import QuerySet
-from django.dispatch import Signal
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.announcing import announce
 from ctxgc.actions.importing import Imported, Importer, Unread, import_sources
 from ctxgc.actions.leased import attempt, work_on_next
 from ctxgc.actions.leases import LeaseLost
@@ -29,9 +28,6 @@ MOST_LISTED = 100
 KEPT_FOR = timedelta(days=30)
 _REPORT = ("share_read", "session_count", "added", "skipped_count", "sessions", "skipped")
 
-# Sent after commit. Whoever has a broker passes it on.
-upload_queued = Signal()
-
 
 def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) -> Upload:
     upload = Upload(
@@ -43,7 +39,7 @@ def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) 
     with spooling({path_of(upload): chunks}) as upload.size:
         upload.save()
     Upload.objects.filter(created__lt=upload.created - KEPT_FOR).exclude(status__in=ACTIVE).delete()
-    transaction.on_commit(lambda: upload_queued.send_robust(Upload))
+    announce(Upload)
     return upload
 
 

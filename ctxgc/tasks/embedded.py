@@ -8,14 +8,11 @@ from typing import Any
 from celery import beat
 from celery.worker import state
 
-from ctxgc.actions.experiments import experiment_queued
+from ctxgc.actions.announcing import work_queued
 from ctxgc.actions.leases import stop_jobs
-from ctxgc.actions.queueing import job_queued
-from ctxgc.actions.uploads import upload_queued
 from ctxgc.actions.workers import note_gone
 from ctxgc.tasks.app import THREADS, app
-from ctxgc.tasks.queues import send_experiments, send_uploads
-from ctxgc.tasks.summaries import send_jobs
+from ctxgc.tasks.sending import send_work
 from ctxgc.tasks.upkeep import heartbeat, this_worker
 
 STOP_WAIT_SECONDS = 5
@@ -39,15 +36,11 @@ def running() -> Iterator[None]:
     thread.start()
     scheduler.start()
     heartbeat.delay()
-    job_queued.connect(send_jobs)
-    upload_queued.connect(send_uploads)
-    experiment_queued.connect(send_experiments)
+    work_queued.connect(send_work)
     try:
         yield
     finally:
-        job_queued.disconnect(send_jobs)
-        upload_queued.disconnect(send_uploads)
-        experiment_queued.disconnect(send_experiments)
+        work_queued.disconnect(send_work)
         state.should_stop = 0  # type: ignore[assignment]
         stop_jobs()
         scheduler.stop()

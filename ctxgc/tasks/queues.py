@@ -5,26 +5,24 @@ Each also runs on a schedule, for what a broker lost or a worker left unfinished
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
-
-from kombu.exceptions import OperationalError
 
 from ctxgc.actions.purge.work import run_next_purge
 from ctxgc.actions.trials import run_next_experiment
 from ctxgc.actions.uploads import import_next_upload
+from ctxgc.models import Experiment, Upload
 from ctxgc.tasks.app import app
+from ctxgc.tasks.sending import TASKS
 
 # One of each at a time, so that they leave threads and the database to everything else.
 _importing, _experimenting, _purging = threading.Lock(), threading.Lock(), threading.Lock()
 
 
-@app.task(name="ctxgc.import_uploads")
+@app.task(name=TASKS[Upload])
 def import_uploads() -> None:
     _drain(_importing, import_next_upload)
 
 
-@app.task(name="ctxgc.run_experiments")
+@app.task(name=TASKS[Experiment])
 def run_experiments() -> None:
     _drain(_experimenting, run_next_experiment)
 
@@ -34,16 +32,6 @@ def run_purges() -> None:
     _drain(_purging, run_next_purge)
 
 
-def send_uploads(**_: Any) -> None:
-    """The receiver of `upload_queued`."""
-    _send(import_uploads.name)
-
-
-def send_experiments(**_: Any) -> None:
-    """The receiver of `experiment_queued`."""
-    _send(run_experiments.name)
-
-
 def _drain(place: threading.Lock, work_on_next: Callable[[], bool]) -> None:
     if place.acquire(blocking=False):
         try:
@@ -51,9 +39,3 @@ def _drain(place: threading.Lock, work_on_next: Callable[[], bool]) -> None:
                 pass
         finally:
             place.release()
-
-
-def _send(task: str) -> None:
-    with suppress(OperationalError), app.connection_for_write() as connection:
-        connection.ensure_connection(max_retries=0)
-        app.send_task(task, connection=connection, ignore_result=True)

@@ -7,9 +7,9 @@ from kombu import Connection
 from redis import Redis
 
 from ctxgc import apps
-from ctxgc.actions.queueing import job_queued
+from ctxgc.actions.announcing import work_queued
 from ctxgc.tasks.app import app
-from ctxgc.tasks.summaries import send_jobs
+from ctxgc.tasks.sending import send_jobs
 from tests.build import add, rounds, user
 from tests.processes import eventually
 
@@ -22,7 +22,7 @@ def test_a_job_is_announced_only_after_its_append_has_committed(
     def listen(**_):
         heard.append(True)
 
-    job_queued.connect(listen)
+    work_queued.connect(listen)
     session = new_session(user("Go."), policy="threshold", trigger_tokens=1000)
     with django_capture_on_commit_callbacks(execute=True):
         add(session, *rounds(12))
@@ -50,13 +50,13 @@ def test_an_append_does_not_wait_for_a_broker_that_hangs(
         with closing(connection):
             return add(session, *rounds(12))
 
-    job_queued.connect(apps._send_jobs)
+    work_queued.connect(apps._send_soon)
     redis.freeze()
     with ThreadPoolExecutor(1) as thread:
         try:
             assert thread.submit(append).result(60)
         finally:
             redis.thaw()
-            job_queued.disconnect(apps._send_jobs)
+            work_queued.disconnect(apps._send_soon)
     with Redis.from_url(redis.url) as broker:
         assert eventually(lambda: broker.llen("ctxgc")) == 1

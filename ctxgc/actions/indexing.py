@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-from django.db.models import Max
+from django.db.models import QuerySet
 
 from ctxgc.actions.inserting import insert
 from ctxgc.engine.passages import passages
 from ctxgc.models import Part, Passage, Session, Shelf, Summary
-from ctxgc.queries.lookups import batches
+from ctxgc.queries.prepared import Argument, Prepared
 
 
 class Searchable(NamedTuple):
@@ -57,12 +57,21 @@ def _passage(id: int, place: int, text: str, message_number: int, **of: int) -> 
 def _free_ids(sessions: Sequence[Session]) -> dict[str, Iterator[int]]:
     """The ids that are left on each session's shelf."""
     last: dict[str, int] = {}
-    for batch in batches(session.id for session in sessions):
-        for shelf in Shelf.objects.filter(session__in=batch):
-            used = Passage.objects.filter(id__range=shelf.ids).aggregate(id=Max("id"))
-            last[shelf.session_id] = used["id"] or shelf.ids[0]
+    for session in sessions:
+        for shelf in _shelf(session.id):
+            last[session.id] = next((id for (id,) in _last_used(*shelf.ids)), shelf.ids[0])
     # A session's lock keeps anyone else from making its shelf.
     new = [session.id for session in sessions if session.id not in last]
     shelves = insert(Shelf, [{"session_id": id} for id in new])
     last |= {id: Shelf(shelf).ids[0] for id, shelf in zip(new, shelves, strict=True)}
     return {id: count(used + 1) for id, used in last.items()}
+
+
+@Prepared
+def _shelf(session_id: Argument) -> QuerySet[Shelf]:
+    return Shelf.objects.filter(session=session_id)
+
+
+@Prepared
+def _last_used(first: Argument, last: Argument) -> QuerySet[Passage, tuple[int]]:
+    return Passage.objects.filter(id__gte=first, id__lte=last).order_by("-id").values_list("id")[:1]

@@ -29,6 +29,8 @@ from ctxgc.queries.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.recent import keep_heap
 
+_COLUMNS = frozenset(field.attname for field in Session._meta.fields)
+
 
 @contextmanager
 def writing(session_id: str, *, touch: bool = True) -> Iterator[Session]:
@@ -56,8 +58,11 @@ def changing(session: Session, *, touch: bool = True) -> Iterator[Session]:
 
 def _columns(session: Session) -> dict[str, Any]:
     """Those that are loaded. The row is wide, and writing all of it would slow every turn."""
-    loaded = vars(session)
-    return {f.attname: copy(loaded[f.attname]) for f in session._meta.fields if f.attname in loaded}
+    return {
+        name: copy(value) if isinstance(value, list | dict) else value
+        for name, value in vars(session).items()
+        if name in _COLUMNS
+    }
 
 
 def adopt_policy(session: Session, actor: Actor, *, rewritten: bool = False) -> Run | None:

@@ -8,7 +8,8 @@ from ctxgc.engine.prose import shorten
 from ctxgc.errors import Forbidden, NotFound, Unauthenticated
 from ctxgc.models import Session, Token, User
 from ctxgc.queries.identity import newest_with_key
-from ctxgc.queries.lookups import get_session, no_session, session_with
+from ctxgc.queries.lookups import can_be_id, get_session, no_session, session_at
+from ctxgc.queries.prepared import Argument, Prepared
 
 PREFIX = "ctxgc_"
 
@@ -21,9 +22,14 @@ def digest_of(secret: str) -> str:
 def find_token(secret: str) -> Token:
     if not secret:
         raise Unauthenticated("no ctxgc token was given; `ctxgc token create` makes one")
-    if token := Token.objects.filter(digest=digest_of(secret.strip()), revoked=None).first():
+    for token in _in_force(digest_of(secret.strip())):
         return token
     raise Unauthenticated("the ctxgc token is not known, or has been revoked")
+
+
+@Prepared
+def _in_force(digest: Argument) -> QuerySet[Token]:
+    return Token.objects.filter(digest=digest, revoked=None)
 
 
 def get_token(name: str) -> Token:
@@ -61,11 +67,16 @@ def check_access(token: Token, id: str, *, write: bool = False) -> None:
     """To an agent, a session that is not its own is one that does not exist."""
     if write:
         check_may_write(token)
-    for maker in session_with(id).values_list("token", flat=True):
+    for (maker,) in _maker(id) if can_be_id(id) else ():
         own = token.role != Token.Role.AGENT or maker == token.id
         if own or token.given.filter(id=id).exists():
             return
     raise no_session(id)
+
+
+@Prepared
+def _maker(id: Argument) -> QuerySet[Session, tuple[int | None]]:
+    return session_at(id).values_list("token")
 
 
 def session_named(token: Token, name: str) -> Session:

@@ -33,6 +33,7 @@ from ctxgc.engine.values import (
 )
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.queries.lookups import batches
+from ctxgc.queries.prepared import Argument, Prepared
 
 PRESENT = (Fate.LIVE, Fate.CLIPPED, Fate.MASKED)
 
@@ -83,6 +84,8 @@ def notes_of(run: models.Run | None, meter: Meter, *, names: bool = True) -> Not
 def empty_heap(session: models.Session, *, names: bool = False) -> Heap:
     """All of the heap but its messages. Only a run needs the ledger's `names`."""
     model = model_of(session)
+    if session.last_run_id and not models.Session.last_run.is_cached(session):
+        (session.last_run,) = _run_with_notes(session.last_run_id)
     notes = notes_of(session.last_run, model.meter, names=names)
     # The summary in the payload is usually the newest, and need not be read twice.
     shown = (
@@ -111,6 +114,12 @@ def empty_heap(session: models.Session, *, names: bool = False) -> Heap:
         tool_tokens=session.tool_tokens,
         session=session.id,
     )
+
+
+@Prepared
+def _run_with_notes(id: Argument) -> QuerySet[models.Run]:
+    runs = models.Run.objects.filter(id=id).select_related("ledger", "summary")
+    return runs.defer("ledger__names")
 
 
 def heap_to_send(session: models.Session) -> Heap:

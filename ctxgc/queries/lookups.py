@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import NotFound
 from ctxgc.models import Part, Policy, Session
+from ctxgc.queries.prepared import Argument, Prepared
 
 T = TypeVar("T")
 
@@ -22,10 +23,17 @@ def batches(items: Iterable[T]) -> Iterator[list[T]]:
         yield batch
 
 
+def can_be_id(text: str) -> bool:
+    """What can't is kept from the database, which may refuse it."""
+    return text.isascii() and text.isalnum()
+
+
+def session_at(id: str | Argument) -> QuerySet[Session]:
+    return Session.objects.filter(id=id, purging=False)
+
+
 def session_with(id: str) -> QuerySet[Session]:
-    """What can't be an id is kept from the database, which may refuse it."""
-    sessions = Session.objects.filter(purging=False)
-    return sessions.filter(id=id) if id.isascii() and id.isalnum() else sessions.none()
+    return session_at(id) if can_be_id(id) else Session.objects.none()
 
 
 def no_session(id: str) -> NotFound:
@@ -33,17 +41,29 @@ def no_session(id: str) -> NotFound:
 
 
 def get_session(id: str, *, lock: bool = False) -> Session:
-    sessions = session_with(id).defer("envelope")
-    if lock:
-        # Joined rows are read only once the lock is held, so that they are not older than it.
-        # With `no_key`, rows that only refer to the session need not wait, and so can't deadlock.
-        sessions = sessions.select_for_update(no_key=True)
-    else:
-        sessions = sessions.select_related("policy", "last_run__ledger", "last_run__summary")
-        sessions = sessions.defer("last_run__ledger__names")
-    if session := sessions.first():
+    for session in (_locked if lock else _with_notes)(id) if can_be_id(id) else ():
+        if lock:  # every write asks for it
+            (session.policy,) = _policy(session.policy_id)
         return session
     raise no_session(id)
+
+
+@Prepared
+def _locked(id: Argument) -> QuerySet[Session]:
+    # Joined rows are read only once the lock is held, so that they are not older than it.
+    # With `no_key`, rows that only refer to the session need not wait, and so can't deadlock.
+    return session_at(id).defer("envelope").select_for_update(no_key=True)
+
+
+@Prepared
+def _with_notes(id: Argument) -> QuerySet[Session]:
+    sessions = session_at(id).select_related("policy", "last_run__ledger", "last_run__summary")
+    return sessions.defer("envelope", "last_run__ledger__names")
+
+
+@Prepared
+def _policy(id: Argument) -> QuerySet[Policy]:
+    return Policy.objects.filter(id=id)
 
 
 def get_policy(name: str) -> Policy:

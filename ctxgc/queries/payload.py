@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from django.db.models import QuerySet
+
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.payload import Payload
@@ -14,6 +16,7 @@ from ctxgc.formats.values import Json
 from ctxgc.models import Record, Session
 from ctxgc.queries.heap import whole_messages
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.prepared import Argument, Prepared
 from ctxgc.queries.recent import recent_heap
 
 T = TypeVar("T")
@@ -59,8 +62,13 @@ def consistently(session_id: str, read: Callable[[Session], T]) -> T:
     while True:
         session = get_session(session_id)
         result = read(session)
-        if Session.objects.filter(id=session_id, run_count=session.run_count).exists():
+        if _run_count(session_id) == [(session.run_count,)]:
             return result
+
+
+@Prepared
+def _run_count(id: Argument) -> QuerySet[Session, tuple[int]]:
+    return Session.objects.filter(id=id).values_list("run_count")
 
 
 def _latest_records(session: Session) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.utils.crypto import salted_hmac
@@ -14,6 +15,7 @@ from ctxgc.formats.purge.finder import Finder, Trace, keyed_digest
 from ctxgc.models import Ban, Session
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
+from ctxgc.queries.prepared import Argument, Prepared
 
 IMPORTED = "import:"
 # Text this long that is the same in a branch is a copy, wherever it stands. "ok" is chance.
@@ -29,10 +31,16 @@ def finder_of(bans: QuerySet[Ban]) -> Finder:
     return Finder((Trace(*row) for row in rows), ban_key())
 
 
-def string_bans(session_id: str | None) -> QuerySet[Ban]:
-    """Those that hold everywhere, and in this session."""
+def finder_in(session_id: str | None) -> Finder:
+    """Of the strings that are banned everywhere, and in this session."""
+    return Finder((Trace(*row) for row in _traces(session_id)), ban_key())
+
+
+@Prepared
+def _traces(session_id: Argument) -> QuerySet[Ban, tuple[Any, ...]]:
     everywhere = Q(kind=Ban.Kind.STRING, session=None)
-    return Ban.objects.filter(everywhere | Q(kind=Ban.Kind.STRING, session=session_id))
+    bans = Ban.objects.filter(everywhere | Q(kind=Ban.Kind.STRING, session=session_id))
+    return bans.values_list("size", "shape", "digest")
 
 
 def veiled(key: str) -> str:

@@ -18,16 +18,15 @@ from ctxgc.models import Ban, Run, Session
 from ctxgc.queries.purge.bans import (
     archive_digest,
     check_unbanned,
-    finder_of,
+    finder_in,
     part_digest,
-    string_bans,
 )
 
 SOURCES = (Kind.BLOB, Kind.OPAQUE, Kind.TOOL_RESULT)
 
 
 def banned_strings(session_id: str | None = None) -> Finder:
-    return finder_of(string_bans(session_id))
+    return finder_in(session_id)
 
 
 def banned_parts(session: Session) -> set[str]:

@@ -20,6 +20,7 @@ def main() -> None:
     add("--seconds", type=int, default=30, help="of turns; 0 for none; default: %(default)s")
     add("--rate", type=int, default=TURNS_A_SECOND, help="turns a second; default: %(default)s")
     add("--processes", type=int, default=1, help="of the server that takes the turns")
+    add("--prune", action="store_true", help="also time pruning most of the long session")
     asked = parser.parse_args()
     for database in [asked.database] if asked.database else DATABASES:
         with stores(asked.folder.resolve(), database) as (small, large):
@@ -39,6 +40,8 @@ def main() -> None:
                 with serving(large, asked.processes) as server:
                     print(f"\n{AGENTS} agents on {large}:")
                     take_turns(large, server, asked.seconds, asked.rate)
+            if asked.prune:
+                print(large.call("pruning", "prune_most"), end="")
 
 
 main()

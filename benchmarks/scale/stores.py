@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,12 +31,12 @@ class Cluster(PostgreSQL):
     def __enter__(self):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
-        kept, made = self.folder, self.folder.with_name("postgresql-new")
-        made.mkdir()
-        self.folder = made
-        self.prepare()
+        kept, self.folder = self.folder, Path(tempfile.mkdtemp(dir=self.folder.parent))
+        self.prepare()  # which finds the programs, and also makes a new cluster
+        if not kept.exists():
+            self.folder.rename(kept)
+        shutil.rmtree(self.folder, ignore_errors=True)
         self.folder = kept
-        shutil.rmtree(made) if kept.exists() else made.rename(kept)
         self.start()
         return self
 

@@ -55,6 +55,8 @@ QUERIES = {
 
 def describe() -> None:
     """Prints the addresses by name, and how much there is."""
+    # The entry of a purge that found nothing, so that its pages have something to show.
+    Purge.objects.get_or_create(kind=Purge.Kind.STRING, status=Job.Status.DONE, actor="admin")
     searches = {
         f"{name}, in {scope}": f"/search/?{urlencode(query | within)}"
         for scope, within in (("all sessions", {}), ("the long one", {"session": LONG}))
@@ -102,8 +104,7 @@ def _values(route: str) -> Iterator[dict]:
         row = apps.get_model(*route.split("/")[1:3]).objects.last()
         yield from [{"object_id": row.pk, "id": row.pk}] if row else []
     elif route.startswith("purges/{id}"):
-        entry = {"kind": Purge.Kind.STRING, "status": Job.Status.DONE, "actor": "admin"}
-        yield {"id": Purge.objects.get_or_create(**entry)[0].id}  # one that found nothing
+        yield {"id": Purge.objects.get().id}
     else:
         lossy = Trial.objects.latest("name_losses")
         id = lossy.subject.experiment_id

@@ -16,22 +16,22 @@ _django = cast(ASGIApp, get_asgi_application())
 
 from ctxgc.agent.on_demand import McpOnDemand  # noqa: E402 - these need the apps to be loaded
 from ctxgc.api.metrics import note_request  # noqa: E402
-from ctxgc.api.turns import Turns  # noqa: E402
 from ctxgc.gate.app import Gate  # noqa: E402
 from ctxgc.gate.entries import Entry, McpEntry, PageEntry, ProxyEntry  # noqa: E402
 from ctxgc.logs import RequestLog  # noqa: E402
 from ctxgc.outages import AnswerOutages  # noqa: E402
 from ctxgc.proxy.app import Proxy  # noqa: E402
+from ctxgc.shortcut import Shortcut  # noqa: E402
 
-_proxy, _mcp = Proxy(), McpOnDemand()
+_proxy, _mcp, _shortcut = Proxy(), McpOnDemand(), Shortcut(_django)
 
 # A request goes to the first whose pattern its path starts with.
 MOUNTS = {
     "/proxy/": Gate(_proxy, ProxyEntry),
     r"/mcp/*\Z": Gate(_mcp, McpEntry),
-    "/api/": Gate(Turns(_django), Entry),
+    "/api/": Gate(_shortcut, Entry),
     r"/metrics\Z": Gate(_django, Entry),
-    "": Gate(_django, PageEntry),
+    "": Gate(_shortcut, PageEntry),
 }
 
 

@@ -11,10 +11,10 @@ from benchmarks.scale.conversations import Agent
 from benchmarks.scale.server import Client, Server, percentile
 from benchmarks.scale.stores import Store
 
-AGENTS, TURNS_A_SECOND = 50, 100
+AGENTS = 50
 BUDGET = 16_000
 # Each starts with a history of its own length, so that collections come at their usual rate.
-EARLIER_TURNS = range(55, 55 + AGENTS)
+EARLIER_TURNS = range(90, 90 + AGENTS)
 
 
 def make_tokens() -> None:
@@ -25,7 +25,7 @@ def make_tokens() -> None:
         print(create_token(first_admin(), f"agent-{secrets.token_hex(4)}", "agent")[1])
 
 
-def take_turns(store: Store, server: Server, seconds: int, rate: int = TURNS_A_SECOND) -> None:
+def take_turns(store: Store, server: Server, seconds: int, rate: int) -> None:
     """An agent that is behind its schedule goes on at once, and none has two turns under way."""
     agents = []
     for n, token in enumerate(store.call("turns", "make_tokens").split()):
@@ -56,9 +56,10 @@ def take_turns(store: Store, server: Server, seconds: int, rate: int = TURNS_A_S
     with ThreadPoolExecutor(AGENTS) as pool:
         list(pool.map(work, range(AGENTS)))
     took, used = max(seconds, time.perf_counter() - start), server.processor_seconds() - used
+    runs = sum(json.loads(client.ask(path)[1])["runs"] for client, path, _ in agents)
     print(
-        f"{len(times) / took:.0f} turns a second of {rate} asked for, {len(times):,} in all;"
-        f" errors: {dict(Counter(errors)) or 'none'}; median {percentile(times, 50):.0f} ms,"
+        f"{len(times) / took:.0f} turns a second of {rate} asked for, {len(times):,} in all,"
+        f" with {runs} runs; errors: {dict(Counter(errors)) or 'none'}; median {percentile(times, 50):.0f} ms,"
         f" 95th percentile {percentile(times, 95):.0f} ms;"
         f" {1000 * used / len(times):.1f} ms of the server's processor time a turn;"
         f" peak memory {server.peak_megabytes():.0f} MB",

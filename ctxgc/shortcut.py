@@ -1,7 +1,7 @@
-"""A shorter way through Django for the two requests of a turn: an append, and the payload.
+"""A shorter way through Django for requests that soon end: pages, appends and payloads.
 
 Django's own handler starts a thread for each request, opens SQLite again in it, and changes
-threads twice for each middleware. That takes longer than the turn does.
+threads twice for each middleware. That takes longer than a turn does.
 """
 
 import re
@@ -19,10 +19,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ctxgc.agent.threads import in_pool
 
-_TURN = re.compile(r"/api/v1/sessions/\w+/(messages|context)\Z")
+_APPEND = re.compile(r"POST /api/v1/sessions/\w+/messages")
+_PAYLOAD = re.compile(r"GET /api/v1/sessions/\w+/context")
+# Not what is streamed, and not the health check, which must not wait its turn.
+_PAGE = re.compile(r"GET /(?!static/|api/|.*/download/)(.*/)?")
 
 
-class Turns:
+class Shortcut:
     """An ASGI application, which leaves all other requests to the one that it is given."""
 
     def __init__(self, otherwise: ASGIApp) -> None:
@@ -30,14 +33,17 @@ class Turns:
         self.handler: Any = _InOneThread()  # Django has its own types for ASGI's messages
         # SQLite has one writer at a time, and those that wait for it sleep and try again at random.
         writers = 1 if connection.vendor == "sqlite" else 8
-        # They are apart, so that no payload waits behind an append that waits for a lock.
+        # They are apart, so that no payload waits behind a page or a blocked append.
         self.pools = {
-            "messages": ThreadPoolExecutor(writers, thread_name_prefix="ctxgc-appends"),
-            "context": ThreadPoolExecutor(2, thread_name_prefix="ctxgc-payloads"),
+            _APPEND: ThreadPoolExecutor(writers, thread_name_prefix="ctxgc-appends"),
+            _PAYLOAD: ThreadPoolExecutor(2, thread_name_prefix="ctxgc-payloads"),
+            _PAGE: ThreadPoolExecutor(4, thread_name_prefix="ctxgc-pages"),
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not (match := _TURN.match(scope["path"])):
+        asked = f"{scope.get('method')} {scope['path']}"
+        pool = next((pool for kind, pool in self.pools.items() if kind.fullmatch(asked)), None)
+        if pool is None:
             await self.otherwise(scope, receive, send)
             return
         try:
@@ -45,7 +51,7 @@ class Turns:
         except RequestAborted:
             return
         with body:
-            response = await in_pool(self.pools[match[1]], self.handler.respond, scope, body)
+            response = await in_pool(pool, self.handler.respond, scope, body)
         await self.handler.send_response(response, send)
 
 

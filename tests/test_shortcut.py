@@ -1,4 +1,4 @@
-"""A turn's two requests take a shorter way through Django, and are answered as any other is."""
+"""Requests that take the shorter way through Django are answered as any other is."""
 
 import threading
 
@@ -16,7 +16,7 @@ def http(server, new_token):
         yield client
 
 
-def test_they_have_the_headers_and_the_refusals_of_other_routes(http):
+def test_turns_have_the_headers_and_the_refusals_of_other_routes(http):
     def shape(response):
         headers = {k: v for k, v in response.headers.items() if k not in ("date", "content-length")}
         return response.status_code, headers
@@ -29,6 +29,18 @@ def test_they_have_the_headers_and_the_refusals_of_other_routes(http):
             http.get(f"{path}/{end}", headers=headers) for end in ("context", "history")
         )
         assert shape(short) == shape(usual)
+
+
+def test_a_page_has_the_headers_that_django_gives_it(server, client, owner):
+    client.force_login(owner)
+    cookies = {name: cookie.value for name, cookie in client.cookies.items()}
+    with httpx2.Client(base_url=server, cookies=cookies) as browser:
+        for path in ("/", "/admin/", "/sessions/none/", "/nowhere/"):
+            short, usual = browser.get(path), client.get(path)
+            assert short.status_code == usual.status_code
+            for name in ("Content-Security-Policy", "X-Frame-Options", "Referrer-Policy", "Vary"):
+                assert short.headers.get(name) == usual.headers.get(name)
+    assert httpx2.get(f"{server}/log/").headers["Location"] == "/login/?next=/log/"
 
 
 def test_a_payload_does_not_wait_for_an_append(http, monkeypatch):

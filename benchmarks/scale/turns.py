@@ -59,7 +59,8 @@ def take_turns(store: Store, server: Server, seconds: int, rate: int) -> None:
     runs = sum(json.loads(client.ask(path)[1])["runs"] for client, path, _ in agents)
     print(
         f"{len(times) / took:.0f} turns a second of {rate} asked for, {len(times):,} in all,"
-        f" with {runs} runs; errors: {dict(Counter(errors)) or 'none'}; median {percentile(times, 50):.0f} ms,"
+        f" with {runs} runs; errors: {dict(Counter(errors)) or 'none'};"
+        f" median {percentile(times, 50):.0f} ms,"
         f" 95th percentile {percentile(times, 95):.0f} ms;"
         f" {1000 * used / len(times):.1f} ms of the server's processor time a turn;"
         f" peak memory {server.peak_megabytes():.0f} MB",

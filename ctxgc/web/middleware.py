@@ -9,7 +9,7 @@ from django.utils.cache import patch_vary_headers
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
-from ctxgc.errors import BadInput, NotFound, Refused, TooBig, TooOften
+from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOften
 from ctxgc.web.request import Request
 from ctxgc.web.wording import sentence
 
@@ -70,7 +70,7 @@ class ConsoleMiddleware(MiddlewareMixin):
 
 
 def _answer_to(error: Exception) -> tuple[int, str]:
-    if isinstance(error, PermissionDenied):
+    if isinstance(error, Forbidden | PermissionDenied):
         return 403, "403.html"
     if isinstance(error, NotFound):
         return 404, "404.html"

@@ -5,7 +5,7 @@ import pytest
 
 from ctxgc.actions.tokens import authenticate, create_token
 from ctxgc.errors import NotFound, Unauthenticated
-from ctxgc.models import Exchange, Token
+from ctxgc.models import Exchange, Token, User
 from ctxgc.queries.access import session_for
 from tests.web.pages import url, words
 
@@ -117,3 +117,11 @@ def test_an_arrival_is_told_once_by_the_api_or_the_proxy(console, owner, small):
     assert poll(arrived).status_code == 204
     Exchange.objects.create(token=token, session=small, status=401)
     assert "Check the provider’s key. Open “Small”" in words(poll(arrived))
+
+
+def test_an_operator_cannot_take_an_admins_powers_by_rotating_a_token(client, owner, bot):
+    token, secret = create_token(owner, "ops", "operator")
+    client.force_login(User.objects.create_user("olga", role="operator"))
+    assert client.post("/connect/", {"token": token.id, "rotate": token.ending}).status_code == 403
+    assert authenticate(secret) == token
+    assert client.post("/connect/", {"token": bot.id, "rotate": bot.ending}).status_code == 200

@@ -69,3 +69,10 @@ def test_the_admins_delete_is_a_purge(console, leaky, model, django_capture_on_c
     entry = f"/admin/ctxgc/purge/{Purge.objects.get(status='done').id}"
     assert leaky.id in console.get(f"{entry}/change/").text
     assert console.post(f"{entry}/delete/", {"post": "yes"}).status_code == 403
+
+
+def test_only_an_admin_lifts_a_purge_that_holds_everywhere(console, leaky):
+    console.post(STRING, {"string": SECRET, "confirm": "purge"})
+    console.force_login(User.objects.create_user("olga", role="operator"))
+    assert console.post(f"/purges/{Purge.objects.get().id}/lift/").status_code == 403
+    assert not Purge.objects.get().lifted

@@ -8,7 +8,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from ctxgc.actions import tokens
-from ctxgc.errors import BadInput, Refused
+from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.models import Token
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.traffic import arrival_of, token_in_force, tokens_in_force
@@ -111,6 +111,9 @@ def _create(request: Request) -> tuple[Token, str]:
 def _rotate(request: Request) -> tuple[Token, str]:
     """The form names the secret that it replaces, or a reload would replace the new one too."""
     token = _chosen(request)
+    # Whoever has the secret of such a token can purge everywhere.
+    if token.role == Token.Role.OPERATOR and token.user.is_staff and not request.user.is_staff:
+        raise Forbidden("only an admin can rotate an operator's token that an admin made")
     if token.ending != request.POST["rotate"]:
         raise Refused(f"the token {token.name} has been rotated already, and keeps its new secret")
     return token, tokens.rotate(token)

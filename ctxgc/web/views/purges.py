@@ -97,7 +97,7 @@ def string(request: Request) -> HttpResponse:
 def lift(request: Request, id: int) -> HttpResponse:
     actor = _purger(request)
     if not requests.get_purge(id).sessions and not operating_user(request).is_staff:
-        raise Refused("only an admin can lift a purge that holds everywhere")
+        raise Forbidden("only an admin can lift a purge that holds everywhere")
     requests.lift(id, actor)
     return redirect("purge", id)
 

@@ -2,16 +2,12 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeVar
 
 from django.http import QueryDict
 
 from ctxgc.engine.values import Fate, Role, State
-from ctxgc.errors import BadInput
 from ctxgc.queries.part_filter import PartFilter
-from ctxgc.web.request import number
-
-Named = TypeVar("Named", bound=StrEnum)
+from ctxgc.web.request import choice, number
 
 SIZES = (100, 500, 2_000, 10_000)
 
@@ -25,11 +21,11 @@ class Menu:
 
 def read_filter(values: QueryDict) -> PartFilter:
     return PartFilter(
-        role=_one_of(Role, values, "role"),
+        role=choice(values, "role", Role),
         tool=values.get("tool") or None,
-        state=_one_of(State, values, "state"),
-        fate=_one_of(Fate, values, "fate"),
-        size=number(values, "size") if values.get("size") else None,
+        state=choice(values, "state", State),
+        fate=choice(values, "fate", Fate),
+        size=number(values, "size"),
     )
 
 
@@ -48,10 +44,3 @@ def menus(wanted: PartFilter, tools: list[str]) -> list[Menu]:
 
 def _options(values: type[StrEnum]) -> list[tuple[object, str]]:
     return [(value, value.capitalize()) for value in values]
-
-
-def _one_of(kind: type[Named], values: QueryDict, name: str) -> Named | None:
-    text = values.get(name)
-    if text and text not in tuple(kind):
-        raise BadInput(f"the {name} must be one of {', '.join(kind)}")
-    return kind(text) if text else None

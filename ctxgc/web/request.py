@@ -1,10 +1,10 @@
 """Reading a request."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from enum import StrEnum
+from typing import TYPE_CHECKING, TypeVar
 
 from django.core.paginator import Page, Paginator
-from django.db.models import Model, QuerySet
 from django.http import HttpRequest, QueryDict
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.middleware import HtmxDetails
@@ -12,7 +12,11 @@ from django_htmx.middleware import HtmxDetails
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput
 
-Row = TypeVar("Row", bound=Model)
+if TYPE_CHECKING:
+    from django.core.paginator import _SupportsPagination
+
+Choice = TypeVar("Choice", bound=StrEnum)
+Row = TypeVar("Row")
 
 PAGE_ROWS = 50
 # Nine digits fit every database's integers.
@@ -34,12 +38,27 @@ def numbers(values: QueryDict, name: str) -> Sequence[int]:
 
 
 def number(values: QueryDict, name: str) -> int | None:
-    return next(iter(numbers(values, name)), None)
+    """None if it is missing, or blank as a form leaves it."""
+    return numbers(values, name)[0] if values.get(name) else None
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Row], count: int | None = None) -> Page[Row]:
+def choice(values: QueryDict, name: str, choices: type[Choice]) -> Choice | None:
+    if not (text := values.get(name)):
+        return None
+    if text not in tuple(choices):
+        raise BadInput(f'"{name}" must be one of {", ".join(choices)}')
+    return choices(text)
+
+
+def page_of(
+    request: HttpRequest,
+    rows: "_SupportsPagination[Row]",
+    count: int | None = None,
+    *,
+    size: int = PAGE_ROWS,
+) -> Page[Row]:
     """`count` is for a caller with a cheaper way to it: counting the rows makes all their joins."""
-    paginator = Paginator(rows, PAGE_ROWS)
+    paginator = Paginator(rows, size)
     if count is not None:
         paginator.count = count
     return paginator.get_page(request.GET.get("page"))

@@ -25,7 +25,7 @@ class Picked:
 
 
 def turn_of(request: HttpRequest, session: Session) -> int | None:
-    message = number(request.GET, "at") if request.GET.get("at") else None
+    message = number(request.GET, "at")
     return None if message is None else turn_from(session, message)
 
 

@@ -93,3 +93,7 @@ def test_the_chart_adds_up_to_what_its_period_reclaimed(console, collected, smal
     ]
     assert week.total == console.get("/").context["totals"].reclaimed
     assert console.get("/?days=1").context["climb"].total == pruned.reclaimed
+
+
+def test_the_filters_work_as_a_plain_form_which_sends_its_blank_fields(console, small):
+    assert "Small" in words(console.get("/?q=small&health=&tag=&policy=&sort=&days="))

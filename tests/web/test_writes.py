@@ -138,7 +138,7 @@ def test_undo_from_a_stale_page_is_refused_and_the_page_catches_up(console, coll
         ({"state": "PINNED", "part": 99}, 404, "The session has no part 99"),
         ({"state": "PINNED", "part": "x"}, 400, "must be a whole number"),
         ({"state": "PINNED"}, 400, "Name at least one"),
-        ({"state": "GONE", "part": 1}, 400, "The state must be one of"),
+        ({"state": "GONE", "part": 1}, 400, '"state" must be one of'),
     ],
 )
 def test_a_refusal_is_plain_text_for_htmx_and_a_page_otherwise(console, small, data, status, cause):

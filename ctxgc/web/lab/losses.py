@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from ctxgc.engine.lab.losses import Loss, Lost, locate
 from ctxgc.engine.prose import shorten
-from ctxgc.errors import BadInput, NotFound
+from ctxgc.errors import NotFound
 from ctxgc.queries.lab.quotes import Quoted, read_quotes
 from ctxgc.queries.lab.results import (
     Listed,
@@ -23,7 +22,7 @@ from ctxgc.queries.lab.results import (
     subjects_of,
     title_of,
 )
-from ctxgc.web.request import PAGE_ROWS, Request, number
+from ctxgc.web.request import Request, choice, number, page_of
 
 AROUND_CHARS = 700
 MOST_MARKED_CHARS = 6_000
@@ -42,13 +41,12 @@ class Excerpt:
 @require_safe
 def losses(request: Request, id: int, place: int) -> HttpResponse:
     experiment = get_experiment(id)
-    contender, wanted = contender_at(experiment, place), _conversation(request)
-    if (kind := request.GET.get("kind", "")) not in ("", *Lost):
-        raise BadInput(f'"kind" must be {" or ".join(Lost)}')
+    contender, wanted = contender_at(experiment, place), number(request.GET, "conversation")
+    kind = choice(request.GET, "kind", Lost)
     subjects = list(subjects_of(experiment))
     chosen = [subject for subject in subjects if wanted in (None, subject.number)]
-    found: Any = Losses(chosen, place, Lost(kind) if kind else None)
-    page = Paginator(found, PAGE_ROWS).get_page(request.GET.get("page"))
+    found: Any = Losses(chosen, place, kind)
+    page = page_of(request, found)
     values = {
         "in_lab": True,
         "experiment": experiment,
@@ -95,10 +93,6 @@ def loss(request: Request, id: int, place: int, conversation: int, number: int) 
         "source": [_excerpt(source, *locate(loss.kind, quote, source.text or ""))],
     }
     return render(request, "lab/loss.html", values)
-
-
-def _conversation(request: Request) -> int | None:
-    return number(request.GET, "conversation") if request.GET.get("conversation") else None
 
 
 def _quoting(listed: list[Listed]) -> list[tuple[Listed, str, str]]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -52,7 +51,7 @@ def stretch(request: Request, id: str, first: int, last: int) -> HttpResponse:
 
 def _page(request: Request, context: Context) -> dict[str, object]:
     steps = steps_of(context.heap, context.payload)
-    page = Paginator(steps, 2 * PAGE_ROWS).get_page(request.GET.get("page"))
+    page = page_of(request, steps, size=2 * PAGE_ROWS)
     sizes = extents(context.session, [step for step in page if isinstance(step, Stretch)])
     stood = standings(context.session, [s.part.id for s in page if isinstance(s, Shortened)])
 

@@ -74,9 +74,9 @@ def depth(request: Request, id: str, number: int) -> HttpResponse:
 
 
 def _state(values: QueryDict) -> State:
-    if values.get("state") not in DONE:
-        raise BadInput(f"the state must be one of {', '.join(State)}")
-    return State(str(values["state"]))
+    if not (state := asked.choice(values, "state", State)):
+        raise BadInput("choose a state")
+    return state
 
 
 def _ends(values: QueryDict) -> tuple[int, int]:

@@ -6,14 +6,13 @@ from django.views.decorators.http import require_safe
 
 from ctxgc.engine.payload import Entry, Share
 from ctxgc.engine.values import Dialect
-from ctxgc.errors import BadInput
 from ctxgc.formats.jsontext import dumps
 from ctxgc.queries.earlier import earlier_payload
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import Context, next_payload
 from ctxgc.web.blocks import block, block_of
 from ctxgc.web.frame import render_framed
-from ctxgc.web.request import number
+from ctxgc.web.request import choice, number
 from ctxgc.web.turns import pick, turn_of
 
 PAGE_ENTRIES = 50
@@ -32,11 +31,9 @@ def payload(request: HttpRequest, id: str) -> HttpResponse:
 
 @require_safe
 def payload_json(request: HttpRequest, id: str) -> HttpResponse:
-    format = request.GET.get("format", Dialect.OPENAI)
-    if format not in tuple(Dialect):
-        raise BadInput(f"the format must be {' or '.join(Dialect)}")
+    format = choice(request.GET, "format", Dialect) or Dialect.OPENAI
     at = turn_of(request, get_session(id))
-    body = (earlier_payload(id, at) if at else next_payload(id)).render(Dialect(format))
+    body = (earlier_payload(id, at) if at else next_payload(id)).render(format)
     return HttpResponse(dumps(body, indent=2), content_type="application/json")
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -17,7 +16,7 @@ from ctxgc.queries.preview import preview as preview_of
 from ctxgc.web import meters
 from ctxgc.web.answers import answer, operator, report
 from ctxgc.web.frame import render_framed
-from ctxgc.web.request import PAGE_ROWS, Request, number
+from ctxgc.web.request import Request, number, page_of
 
 
 @require_safe
@@ -44,7 +43,7 @@ def preview(request: HttpRequest, id: str) -> HttpResponse:
         "fate": fate,
         "counts": [(each, counts[each]) for each in reversed(Fate) if counts[each]],
         "summary_enters": plan.heap.notes.summary.version != context.heap.notes.summary.version,
-        "page": Paginator(changes, PAGE_ROWS).get_page(request.GET.get("page")),
+        "page": page_of(request, changes),
     }
     return render_framed(request, "session/preview.html", context, values)
 
@@ -66,4 +65,4 @@ def apply(request: Request, id: str) -> HttpResponse:
 
 
 def _budget(values: QueryDict) -> int | None:
-    return checked_budget(number(values, "budget") or 0) if values.get("budget") else None
+    return None if (budget := number(values, "budget")) is None else checked_budget(budget)

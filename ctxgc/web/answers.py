@@ -12,6 +12,7 @@ from django.urls import reverse
 from django_htmx.http import trigger_client_event
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.bulk import Tally
 from ctxgc.models import Run, User
 from ctxgc.queries.runs import moves_of
 from ctxgc.web.middleware import CHANGED
@@ -42,3 +43,8 @@ def answer(request: Request, notice: str, onward: str) -> HttpResponse:
         return trigger_client_event(render(request, "_notice.html", {"notice": notice}), CHANGED)
     messages.success(request, notice)
     return HttpResponseRedirect(onward)
+
+
+def announce(request: Request, tally: Tally, done: str) -> None:
+    level = messages.ERROR if tally.refusals else messages.SUCCESS
+    messages.add_message(request, level, tally.report(done))

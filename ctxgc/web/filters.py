@@ -6,11 +6,11 @@ from django import forms
 from django.http import QueryDict
 
 from ctxgc.engine.triggers import Trigger
-from ctxgc.errors import BadInput
 from ctxgc.models import Run
 from ctxgc.queries.attention import OF_SESSIONS
 from ctxgc.queries.log import RunFilter
 from ctxgc.queries.sessions import ANY_PROBLEM, ORDERS, SessionFilter
+from ctxgc.web.request import cleaned
 from ctxgc.web.wording import TRIGGERS
 
 HEALTHS = [(ANY_PROBLEM, "Needs attention"), *((p.value, p.label) for p in OF_SESSIONS)]
@@ -49,6 +49,4 @@ def run_filter(values: QueryDict) -> RunFilter:
 def _read(form: forms.Form) -> dict[str, Any]:
     for field in form.fields.values():
         field.required = False
-    for name, errors in form.errors.items():
-        raise BadInput(str(errors[0])[:200], f'the filter "{name}"')
-    return form.cleaned_data
+    return cleaned(form, 'the filter "{}"')

@@ -18,7 +18,7 @@ from ctxgc.web.progress import progress_of
 
 
 def render_framed(
-    request: HttpRequest, template: str, context: Context, values: dict[str, Any]
+    request: HttpRequest, template: str, context: Context, values: dict[str, Any], status: int = 200
 ) -> HttpResponse:
     session, limits = context.session, context.heap.limits
     frame = {
@@ -38,4 +38,4 @@ def render_framed(
         "traffic": traffic_of(session),
         "undoable": undoable_run(session),
     }
-    return render(request, template, frame | values)
+    return render(request, template, frame | values, status=status)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.core.paginator import Page, Paginator
+from django.forms import Form
 from django.http import HttpRequest, QueryDict
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.middleware import HtmxDetails
@@ -48,6 +49,13 @@ def choice(values: QueryDict, name: str, choices: type[Choice]) -> Choice | None
     if text not in tuple(choices):
         raise BadInput(f'"{name}" must be one of {", ".join(choices)}')
     return choices(text)
+
+
+def cleaned(form: Form, place: str = "{}") -> dict[str, Any]:
+    """Its values. The first error is raised, with its field's name in `place`."""
+    for name, errors in form.errors.items():
+        raise BadInput(str(errors[0])[:200], place.format(name))
+    return form.cleaned_data
 
 
 def page_of(

@@ -2,6 +2,7 @@ from django.urls import URLPattern, URLResolver, include, path
 
 from ctxgc.web.views import (
     accounts,
+    collecting,
     connect,
     difference,
     downloads,
@@ -21,7 +22,6 @@ from ctxgc.web.views import (
     summary,
     traffic,
     uploads,
-    writes,
 )
 
 _summary = [
@@ -73,12 +73,12 @@ _session: list[URLPattern | URLResolver] = [
     path("give/", connect.give, name="give"),
     path("take-back/", connect.take_back, name="take-back"),
     path("compress/", summarizing.compress, name="compress"),
-    path("budget/lift/", writes.lift, name="lift-ceiling"),
+    path("budget/lift/", collecting.lift_limit, name="lift-ceiling"),
     path("purge/", purges.session, name="purge-session"),
     path("parts/<int:number>/purge/", purges.part, name="purge-part"),
-    path("collect/", writes.collect_now, name="collect"),
-    path("undo/", writes.undo_run, name="undo"),
-    path("budget/", writes.budget, name="budget"),
+    path("collect/", collecting.collect_now, name="collect"),
+    path("undo/", collecting.undo_run, name="undo"),
+    path("budget/", collecting.budget, name="budget"),
 ]
 
 urlpatterns = [

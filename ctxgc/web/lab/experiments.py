@@ -21,7 +21,7 @@ from ctxgc.models import Experiment, Policy
 from ctxgc.queries.lab import limits
 from ctxgc.queries.lab.comparison import comparison
 from ctxgc.queries.lab.results import contender_at, experiments, get_experiment, sessions_to_offer
-from ctxgc.web.answers import operating_user, operator
+from ctxgc.web.answers import announce, operating_user, operator
 from ctxgc.web.request import Request, number, page_of
 from ctxgc.web.wording import sentence
 
@@ -80,14 +80,14 @@ def _budgets(text: str) -> list[int]:
 
 @require_POST
 def cancel(request: Request, id: int) -> HttpResponse:
-    operator(request)
+    operating_user(request)
     cancel_experiment(get_experiment(id))
     return redirect("experiment", id)
 
 
 @require_POST
 def delete(request: Request, id: int) -> HttpResponse:
-    operator(request)
+    operating_user(request)
     delete_experiment(get_experiment(id))
     messages.success(request, f"Deleted experiment {id}.")
     return redirect("lab")
@@ -98,6 +98,5 @@ def apply(request: Request, id: int) -> HttpResponse:
     actor, experiment = operator(request), get_experiment(id)
     contender = contender_at(experiment, number(request.POST, "contender") or 0)
     tally = apply_contender(experiment, contender, actor)
-    level = messages.ERROR if tally.refusals else messages.SUCCESS
-    messages.add_message(request, level, tally.report(f"Applied {contender} to {{}}"))
+    announce(request, tally, f"Applied {contender} to {{}}")
     return redirect("experiment", id)

@@ -14,7 +14,7 @@ from ctxgc.queries.lookups import get_session
 from ctxgc.queries.traffic import arrival_of, token_in_force, tokens_in_force
 from ctxgc.web import snippets
 from ctxgc.web.answers import answer, operating_user
-from ctxgc.web.request import Request, number
+from ctxgc.web.request import Request, cleaned, number
 from ctxgc.web.wording import sentence
 
 ROLES = [
@@ -102,10 +102,7 @@ def take_back(request: Request, id: str) -> HttpResponse:
 
 
 def _create(request: Request) -> tuple[Token, str]:
-    user, form = operating_user(request), _NewToken(request.POST)
-    for name, errors in form.errors.items():
-        raise BadInput(str(errors[0])[:200], name)
-    return tokens.create_token(user, **form.cleaned_data)
+    return tokens.create_token(operating_user(request), **cleaned(_NewToken(request.POST)))
 
 
 def _rotate(request: Request) -> tuple[Token, str]:

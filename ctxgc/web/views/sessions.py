@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from urllib.parse import urlencode
 
-from django.contrib import messages
 from django.http import HttpResponse, HttpResponseRedirect, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
@@ -33,7 +32,7 @@ from ctxgc.queries.sessions import (
 )
 from ctxgc.queries.totals import reclaimed_over, totals
 from ctxgc.web import filters
-from ctxgc.web.answers import operator
+from ctxgc.web.answers import announce, operator
 from ctxgc.web.request import Request, local_url, number, page_of
 from ctxgc.web.trends import Sparkline, climb, sparkline
 
@@ -92,9 +91,7 @@ def bulk(request: Request) -> HttpResponse:
         chosen = urlencode({"session": request.POST.getlist("session")}, doseq=True)
         return HttpResponseRedirect(f"{reverse('lab')}?{chosen}")
     done, act = _action(request.POST, operator(request))
-    tally = for_each(request.POST.getlist("session"), act)
-    level = messages.ERROR if tally.refusals else messages.SUCCESS
-    messages.add_message(request, level, tally.report(done))
+    announce(request, for_each(request.POST.getlist("session"), act), done)
     return HttpResponseRedirect(local_url(request, request.POST.get("next"), reverse("sessions")))
 
 

@@ -15,7 +15,7 @@ from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.traffic import agents_for
-from ctxgc.web.answers import answer, operator, report
+from ctxgc.web.answers import answer, operating_user, operator, report
 from ctxgc.web.frame import render_framed
 from ctxgc.web.request import Request
 from ctxgc.web.settings_form import SettingsForm
@@ -38,14 +38,13 @@ def settings(request: Request, id: str) -> HttpResponse:
             form.add_error(None, sentence(str(error)))
     given, others = agents_for(context.session)
     values = {"tab": "settings", "form": form, "given": given, "others": others}
-    response = render_framed(request, "session/settings.html", context, values)
-    response.status_code = 400 if form.errors else 200
-    return response
+    status = 400 if form.errors else 200
+    return render_framed(request, "session/settings.html", context, values, status)
 
 
 @require_POST
 def test_summarizer(request: Request, id: str) -> HttpResponse:
-    operator(request)
+    operating_user(request)
     policy = policy_of(get_session(id))
     notice = try_summarizer(
         policy.model_copy(update={"timeout": min(policy.timeout, TEST_SECONDS)})

@@ -74,9 +74,7 @@ def edit(request: Request, id: str) -> HttpResponse:
         "text": (newest.text if newest else "") if text is None else text,
         "base": (newest.number if newest else 0) if base is None else base,
     }
-    response = render_framed(request, "summary/edit.html", context, values)
-    response.status_code = status
-    return response
+    return render_framed(request, "summary/edit.html", context, values, status)
 
 
 def _tab(id: str) -> str:

@@ -11,6 +11,7 @@ from ctxgc.actions.schedules import DEFAULTS
 from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
 from ctxgc.models import Experiment, Heartbeat, Job, Purge, Upload
 from ctxgc.models.job import ACTIVE
+from ctxgc.models.purge import key_check
 from ctxgc.queries.attention import STUCK_AFTER, Problem, alerts
 from ctxgc.queries.workers import worker_is_up
 
@@ -88,7 +89,7 @@ def check_schedules() -> Iterator[Finding]:
 
 def check_jobs() -> Iterator[Finding]:
     problems = [*_summary_jobs(), *_stuck(Upload, "uploads"), *_stuck(Experiment, "experiments")]
-    problems += _unfinished_purges()
+    problems += [*_unfinished_purges(), *_bans_under_another_key()]
     yield from problems or [ok("none is stuck or failing")]
 
 
@@ -109,6 +110,15 @@ def _unfinished_purges() -> Iterator[Finding]:
     for purge in Purge.objects.filter(stuck | Q(status=Job.Status.FAILED)).order_by("id"):
         text = f"purge {purge.id} is unfinished: {purge.error or 'no worker has taken it up'}"
         yield fault(text, f"Run `ctxgc purge --resume {purge.id}`.")
+
+
+def _bans_under_another_key() -> Iterator[Finding]:
+    others = Purge.objects.filter(lifted=None, bans__isnull=False).exclude(key_check=key_check())
+    for id in others.order_by("id").values_list("id", flat=True).distinct():
+        yield warning(
+            f"purge {id} keeps nothing out, because it was made under another secret key",
+            f"Set CTXGC_SECRET_KEY to that key, or purge again and run `ctxgc purge --lift {id}`.",
+        )
 
 
 def _stuck(model: type[Upload | Experiment], name: str) -> Iterator[Finding]:

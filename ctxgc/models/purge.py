@@ -2,11 +2,17 @@
 
 from django.db import models
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.models.job import Leased
 from ctxgc.models.session import Session
 from ctxgc.models.standing import ActorKind
+
+
+def key_check() -> str:
+    """Tells secret keys apart. A ban matches only under the key that it was made with."""
+    return salted_hmac("ctxgc.purge.check", "", algorithm="sha256").hexdigest()[:16]
 
 
 class Purge(Leased):
@@ -26,6 +32,7 @@ class Purge(Leased):
     finished = models.DateTimeField(null=True, blank=True)
     lifted = models.DateTimeField(null=True, blank=True)  # when its bans were deleted
     lifted_by = AnyTextField(blank=True)
+    key_check = models.CharField(max_length=16, default=key_check)
 
     # The one that was named comes first. With none, a string is purged everywhere.
     sessions = models.JSONField(default=list, blank=True)

@@ -100,6 +100,27 @@ def test_one_that_fails_says_so_logs_no_text_and_can_go_on(new_session, monkeypa
     assert_gone(*PIECES)
 
 
+def test_a_worker_with_another_secret_key_does_not_call_it_done(new_session, settings):
+    new_session(user(SECRET))
+    purge, key = requests.purge_string(SECRET, None, OPERATOR), settings.SECRET_KEY
+    settings.SECRET_KEY = key[::-1]
+    list(steps(purge))
+    assert purge.status == "failed"
+    assert "CTXGC_SECRET_KEY" in purge.error
+    settings.SECRET_KEY = key
+    done(requests.retry(purge.id))
+    assert_gone(*PIECES)
+
+
+def test_the_doctor_says_when_another_secret_key_lets_it_back_in(db, settings):
+    purge = purge_string()
+    assert [finding.level for finding in check_jobs()] == ["ok"]
+    settings.SECRET_KEY = settings.SECRET_KEY[::-1]
+    assert f"purge {purge.id} keeps nothing out" in next(check_jobs()).text
+    requests.lift(purge.id, OPERATOR)
+    assert [finding.level for finding in check_jobs()] == ["ok"]
+
+
 def test_whoever_waits_for_it_is_told_of_an_outage_and_it_can_go_on(new_session, monkeypatch):
     def fail(*_, **__):
         if tries.pop():

@@ -24,9 +24,10 @@ from ctxgc.actions.purge.strings import purge_string_elsewhere, purge_string_in
 from ctxgc.actions.sessions import inherit_bans
 from ctxgc.actions.trials import run_next_experiment
 from ctxgc.actions.uploads import import_next_upload
-from ctxgc.errors import NotFound
+from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Experiment, Job, Purge, Run, Session, Token, Upload, User
 from ctxgc.models.job import ACTIVE
+from ctxgc.models.purge import key_check
 from ctxgc.models.token import Owner
 from ctxgc.outages import report_outage
 from ctxgc.queries.identity import lock_owner
@@ -86,6 +87,11 @@ def _stages(progress: Progress, string: str) -> list[Stage]:
     last: list[Stage] = [partial(_wipe, progress)]
     if purge.kind in (Purge.Kind.SESSIONS, Purge.Kind.RETENTION):
         return [partial(_delete_sessions, progress), *last]
+    if purge.key_check != key_check():  # it would find nothing, and call that done
+        raise Refused(
+            "it was asked for under another secret key; give every process the same"
+            " CTXGC_SECRET_KEY, and resume it"
+        )
     last.insert(0, partial(_rewrite_files, progress))
     finder = finder_of(purge.bans.all())
     finder.find(string)

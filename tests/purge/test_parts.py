@@ -3,6 +3,7 @@ import json
 import pytest
 
 from ctxgc.actions.edit import edit_part
+from ctxgc.actions.restore import restore_fact
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summaries import create_child, override
@@ -145,3 +146,12 @@ def test_the_record_that_it_was_imported_from_goes(load):
     purge_parts(imported.session, 2)
     assert load([{"conversations": turns}])[0].added == 0
     assert_gone(*PIECES)
+
+
+def test_the_notes_on_restoring_a_fact_do_not_keep_it(new_session):
+    session = new_session(user("Go."), assistant("Mail wombat91@example.test."), user("On."))
+    run = set_state(session.id, State.PRUNED, OPERATOR, part_ids=[2])
+    restore_fact(run.facts.get(name="wombat91@example.test"), OPERATOR)
+    purge_parts(session, 2)
+    assert part(session, 2).state_note == "Restores [purged], lost in run 1"
+    assert_gone("wombat91")

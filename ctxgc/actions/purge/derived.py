@@ -1,11 +1,12 @@
 """What was made from a part, and may hold a piece or a paraphrase of it. For locked sessions."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from ctxgc.actions.coverage import mark_stale
 from ctxgc.actions.indexing import index_summary
+from ctxgc.actions.restore import NAME_IN_NOTE
 from ctxgc.engine import heap, values
 from ctxgc.engine.hints import hint_for
 from ctxgc.engine.ledger import forget
@@ -15,7 +16,7 @@ from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import Fate, Kind, Reason
 from ctxgc.formats.purge.finder import folded
 from ctxgc.formats.purge.scrubbing import MARK
-from ctxgc.models import Fact, Part, Record, Session, Summary, Upload
+from ctxgc.models import Fact, Part, Record, Run, Session, Summary, Upload
 from ctxgc.queries.heap import empty_heap, model_of, whole_messages
 from ctxgc.queries.lookups import batches
 from ctxgc.queries.purge.holdings import admin_entries
@@ -88,7 +89,20 @@ def forget_names(session: Session, names: set[str], strings: Collection[str]) ->
     facts = Fact.objects.filter(run__session=session)
     for batch in batches([id for id, name in facts.values_list("id", "name") if gone(name)]):
         places["facts"] += Fact.objects.filter(id__in=batch).delete()[0]
+    places["runs"] += _unname_restored(session, gone)
     return places
+
+
+def _unname_restored(session: Session, gone: Callable[[str], bool]) -> int:
+    """The note on restoring a fact is on its run, on the parts that it pinned, and on records."""
+    count, runs = 0, session.runs.filter(kind=Run.Kind.STATE).exclude(note="")
+    for note in set(runs.values_list("note", flat=True)):
+        if (name := NAME_IN_NOTE.search(note)) and name[0] != MARK and gone(name[0]):
+            new = NAME_IN_NOTE.sub(MARK, note)
+            count += runs.filter(note=note).update(note=new)
+            session.parts.filter(state_note=note).update(state_note=new)
+            Record.objects.filter(run__session=session, state_note=note).update(state_note=new)
+    return count
 
 
 def retitle(session: Session, old: str, new: str) -> bool:

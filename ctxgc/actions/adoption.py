@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from django.db.models import F
 
 from ctxgc.models import Session, User
+from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
 
 
@@ -13,7 +14,7 @@ def adopt_children(owner: User, imported: Sequence[Session]) -> None:
     for keys in batches({key for s in imported for key in (s.key, s.parent_key) if key}):
         waiting = Session.objects.filter(parent_key__in=keys).values_list("id", "parent_key")
         for child, key in list(waiting):
-            parent = own.filter(key=key).order_by("-appended").values_list("id", flat=True).first()
+            parent = parent_with(owner, key)
             if parent and not _descends(parent, child):
                 own.filter(id=child).update(
                     parent=parent,
@@ -21,6 +22,12 @@ def adopt_children(owner: User, imported: Sequence[Session]) -> None:
                     parent_key="",
                     version=F("version") + 1,
                 )
+
+
+def parent_with(owner: Owner, key: object) -> str | None:
+    """The session that will adopt a sub-agent with this `parent_key`, if it is here yet."""
+    parents = Session.objects.filter(**owning(owner), key=key).order_by("-appended")
+    return parents.values_list("id", flat=True).first() if key else None
 
 
 def _descends(id: str | None, ancestor: str) -> bool:

@@ -17,13 +17,16 @@ from ctxgc.engine.tokens import well_formed
 from ctxgc.engine.values import Kind
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.jsontext import sendable
+from ctxgc.formats.purge.scrubbing import scrub_text
 from ctxgc.models import Message, Part, Revision, Run, Session
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, model_of, whole_messages
 from ctxgc.queries.lookups import find_parts
+from ctxgc.queries.purge.screen import banned_strings
 
 
 def edit_part(session_id: str, part_id: int, text: str, actor: Actor, note: str = "") -> Run | None:
     with writing(session_id) as session:
+        text = scrub_text(text, banned_strings(session.id))
         return revise(session, {part_id: text}, Cause(Run.Kind.EDIT, actor, note))
 
 

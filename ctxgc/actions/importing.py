@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import F, Q
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.adoption import adopt_children
+from ctxgc.actions.adoption import adopt_children, parent_with
 from ctxgc.actions.founding import Founding, can_found, found_all, prepare
 from ctxgc.actions.inserting import room_for_bulk
 from ctxgc.actions.resend import Resent, catch_up, screened_title
@@ -27,6 +27,7 @@ from ctxgc.formats.archive import Archive
 from ctxgc.formats.chain import chain
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.formats.sources import File, Source
 from ctxgc.formats.values import Conversation, Json, Skipped
@@ -188,7 +189,7 @@ def _prepare_new(batch: list[Resent], owner: User) -> dict[int, Founding]:
     policy, strings, any_purged = cache(get_policy), banned_strings(), conversations_banned()
     prepared: dict[int, Founding] = {}
     for place, resent in enumerate(batch):
-        if resent.key not in known and can_found(resent):
+        if resent.key not in known and can_found(resent) and not _parents_bans(resent):
             with suppress(Refused):  # it is tried again by itself, and reported then
                 if any_purged:
                     check_not_purged(owner, resent.key, resent.hashes)
@@ -198,11 +199,19 @@ def _prepare_new(batch: list[Resent], owner: User) -> dict[int, Founding]:
     return prepared
 
 
+def _parents_bans(resent: Resent) -> Finder | None:
+    """For a sub-agent whose parent is here already, the strings that it has to keep out."""
+    parent = parent_with(resent.owner, resent.columns.get("parent_key"))
+    return strings if parent and (strings := banned_strings(parent)).traces else None
+
+
 def _store(file: File, resent: Resent, new: Founding | None) -> Imported | Unread:
     try:
         if new:
             imported = Imported(new.session, new.session.message_count)
         else:
+            if inherited := _parents_bans(resent):
+                resent = replace(resent, title=screened_title(resent, inherited))
             caught = catch_up(resent)
             imported = Imported(caught.session, caught.added)
         _inherit_summary(imported.session, resent)

@@ -7,6 +7,7 @@ from typing import Any
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.adoption import parent_with
 from ctxgc.actions.recount import recount
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.writing import adopt_policy, note_size, run_plan, writing
@@ -65,19 +66,20 @@ def setup_of(session: Session) -> Setup:
 def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Session:
     """`fields` are the columns that only a session's maker sets, such as its key and parent."""
     parent = fields.get("parent")
-    setup = screened_setup(setup, banned_strings(parent and parent.id))
+    parent_id = parent.id if parent else parent_with(owner, fields.get("parent_key"))
+    setup = screened_setup(setup, banned_strings(parent_id))
     session = new_session(owner, setup, get_policy(setup.policy or DEFAULT_POLICY), **fields)
     heap = empty_heap(session)
     note_size(session, heap, lay_out(heap))
     session.save(force_insert=True)
-    if session.parent_id:
-        inherit_bans(session)
+    if parent_id:
+        inherit_bans(session, parent_id)
     return session
 
 
-def inherit_bans(child: Session) -> None:
+def inherit_bans(child: Session, parent_id: str) -> None:
     """What was purged from a session is kept out of its branches and sub-agents too."""
-    bans = Ban.objects.filter(session=child.parent_id).exclude(purge__bans__session=child)
+    bans = Ban.objects.filter(session=parent_id).exclude(purge__bans__session=child)
     if child.relation != Session.Relation.BRANCH:
         bans = bans.filter(kind=Ban.Kind.STRING)
     rows = bans.values("purge_id", "kind", "digest", "size", "shape")

@@ -15,11 +15,13 @@ from ctxgc.actions.sessions import Setup, create_session, setup_of
 from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.summaries import Landing, digest
 from ctxgc.errors import BadInput, Refused
+from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.models import Job, Run, Session, Summary
 from ctxgc.models.standing import ActorKind
 from ctxgc.models.token import Owner
 from ctxgc.queries.heap import limits_of, model_of
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.purge.screen import banned_strings
 from ctxgc.queries.summaries import active_job, get_summary
 
 
@@ -39,6 +41,7 @@ def override(
     with writing(session_id) as session:
         if not text:
             raise BadInput("a summary can't be empty; reset it instead")
+        text = scrub_own(text, banned_strings(session.id))
         tokens, budget = digest(text, 0, model_of(session).meter).tokens, limits_of(session).budget
         if tokens > budget // 2:
             raise BadInput(

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, NotFound, Refused
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.conversations import read_source
+from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.formats.values import Conversation
 from ctxgc.llm.catalogue import prices_of
@@ -33,6 +34,7 @@ from ctxgc.queries.lab.limits import MOST_CONVERSATIONS, Room
 from ctxgc.queries.lab.quotes import checksum
 from ctxgc.queries.lab.results import LOSSES, SCORE, comparison_of
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.purge.screen import banned_strings, screened
 
 MOST_SKIPPED = 100
 REPORT_SECONDS = 1
@@ -66,7 +68,7 @@ class _Work:
     ) -> None:
         self.experiment, self.held, self.over = experiment, held, over
         self.asked = comparison_of(experiment)
-        self.room = Room()
+        self.room, self.banned = Room(), banned_strings()
         self.skipped: list[dict[str, str]] = []
         self.done = self.step = 0.0  # shares of the whole: so far, and of one turn
         self.reported = time.monotonic()
@@ -117,8 +119,7 @@ class _Work:
                 for found in read_source(source):
                     self.tick()
                     if isinstance(found, Conversation):
-                        title = shorten(found.title, 120)
-                        yield history_in(found, f"{file.name}: {title}" if title else file.name)
+                        yield self.history(file, found)
                     elif isinstance(found, Archive):
                         self.skip(file.where, "import an archive, and then choose its session")
                         break
@@ -128,6 +129,13 @@ class _Work:
                 if not file.optional:
                     self.skip(file.where, str(error))
 
+    def history(self, file: File, found: Conversation) -> History:
+        """Its title and some of its text are kept with the results, so purges hold here too."""
+        found = replace(found, messages=screened(found.messages, self.banned))
+        title = shorten(scrub_own(found.title, self.banned), 120)
+        named = f"{file.name}: {title}" if title else file.name
+        return history_in(found, scrub_own(named, self.banned))
+
     def admit(self, where: str, has_turns: bool, messages: int, tokens: int) -> bool:
         cause = self.room.take(messages, tokens) if has_turns else "it has no assistant message"
         if cause:
@@ -136,6 +144,7 @@ class _Work:
 
     def skip(self, where: str, reason: str) -> None:
         if len(self.skipped) < MOST_SKIPPED:
+            where, reason = scrub_own([where, reason], self.banned)
             self.skipped.append({"where": shorten(where, 200), "reason": shorten(reason, 300)})
 
     def replay(self, each: _Input, share: float) -> None:

@@ -1,13 +1,30 @@
 """What was purged is sent again."""
 
+import json
+
 import pytest
 
+from ctxgc.actions.edit import edit_part
 from ctxgc.actions.purge import requests
+from ctxgc.actions.summaries import override
+from ctxgc.actions.trials import run_next_experiment
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Purged
-from ctxgc.models import Session
+from ctxgc.models import Quote, Session
 from ctxgc.queries.exports import exported
-from tests.build import OPERATOR, add, assistant, sent, sent_text, system, user
+from tests.build import (
+    OPERATOR,
+    add,
+    assistant,
+    call,
+    part,
+    result,
+    rounds,
+    sent,
+    sent_text,
+    system,
+    user,
+)
 from tests.purge.scanning import (
     PIECES,
     SECRET,
@@ -16,7 +33,7 @@ from tests.purge.scanning import (
     purge_session,
     purge_string,
 )
-from tests.purge.test_everywhere import TOOLS
+from tests.purge.test_everywhere import TOOLS, upload
 from tests.purge.test_strings import answer, text, thinking, use
 
 HISTORY = [system(f"Key: {SECRET}"), user(f"Use {SECRET}."), assistant("Ok."), user("More.")]
@@ -105,3 +122,44 @@ def test_once_lifted_it_is_stored_again(new_session):
     requests.lift(purge_string().id, OPERATOR)
     add(session, assistant(SECRET))
     assert sent_text(session).count(SECRET) == 1
+
+
+def test_an_edit_or_a_summary_that_was_written_from_the_old_text_does_not_bring_it_back(
+    new_session,
+):
+    session = new_session(user(SECRET), assistant("Ok.", call("a", key=SECRET)), result("a", "Ok."))
+    purge_string(session=session)
+    edit_part(session.id, 1, f"Use {SECRET}.", OPERATOR)
+    edit_part(session.id, 3, json.dumps({"key": SECRET, "force": True}), OPERATOR)
+    override(session.id, f"The key is {SECRET}.", OPERATOR)
+    assert part(session, 1).text == "Use [purged]."
+    assert "The key is [purged]." in sent_text(session)
+    assert_gone(*PIECES)
+
+
+def test_the_lab_keeps_none_of_it_from_a_file(client, owner):
+    client.force_login(owner)
+    purge_string()
+    messages = [user("Go."), assistant(None, call("a")), result("a", f"INV-20931 has {SECRET}")]
+    messages += [*rounds(14), assistant(f"INV-20931 had {SECRET}.")]
+    chats = [{"title": f"On {SECRET}", "messages": messages}, {"messages": [{"role": SECRET}]}]
+    client.post("/lab/", {"policy": "tracing", "budgets": "2k", "file": upload("a.json", chats)})
+    assert run_next_experiment()
+    assert Quote.objects.filter(text="INV-20931 had [purged].").exists()
+    assert_gone(*PIECES)
+
+
+def test_a_sub_agent_that_is_imported_later_never_holds_it(load):
+    def log(id, **info):
+        parts = [{"type": "text", "text": f"Use {SECRET}."}]
+        return {
+            "info": {"id": id, "title": f"On {SECRET}", **info},
+            "messages": [{"info": {"id": "m", "role": "user"}, "parts": parts}],
+        }
+
+    (parent,) = load(log("ses_1"))
+    purge_string(session=parent.session)
+    (child,) = load(log("ses_2", parentID="ses_1"))
+    assert list(parent.session.children.all()) == [child.session]
+    add(child.session, assistant(SECRET))
+    assert_gone(*PIECES)

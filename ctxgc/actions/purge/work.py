@@ -122,7 +122,8 @@ def _latecomers(purge: Purge) -> list[str]:
     family = with_descendants(purge.sessions, branches_only=purge.kind == Purge.Kind.PARTS)
     for id in (late := family[len(purge.sessions) :]):
         with suppress(NotFound):
-            inherit_bans(get_session(id))
+            if (child := get_session(id)).parent_id:
+                inherit_bans(child, child.parent_id)
     return late
 
 

@@ -23,7 +23,11 @@ from tests.fuzz.search import damaged, search, spliced
 @pytest.mark.parametrize("kind", ["logs", "requests", "archive"])
 def test_imports(world, owner, kind):
     def store(values):
-        content = "\n".join(map(json.dumps, values)).encode()
+        if kind == "archive":  # with a checksum that fits, or none would get far
+            entries = (entry for row in values if isinstance(row, dict) for entry in row.items())
+            content = "".join(archive.render(archive.Row(*each, "") for each in entries)).encode()
+        else:
+            content = "\n".join(map(json.dumps, values)).encode()
         with transaction.atomic():
             source = Source(File("file", "file"), iter([content]))
             for done in import_sources([source], Importer(owner, OPERATOR)):
@@ -36,7 +40,7 @@ def test_imports(world, owner, kind):
     files = {
         "logs": samples.LOGS,
         "requests": [[request] for request in samples.REQUESTS.values()],
-        "archive": [json.loads(rows)],
+        "archive": [json.loads(rows)[1:-1]],
     }
     search(damaged(files[kind]), store, share=2)
 

@@ -60,7 +60,7 @@ def limits_of(session: models.Session) -> Limits:
     return limits_for(model_of(session), policy_of(session), session.budget, session.calibration)
 
 
-def digest_of(summary: models.Summary | None, meter: Meter, *, shown: bool = True) -> Digest:
+def _for_payload(summary: models.Summary | None, meter: Meter, *, shown: bool = True) -> Digest:
     return digest(summary.text if shown else "", summary.number, meter) if summary else Digest()
 
 
@@ -73,7 +73,7 @@ def notes_of(run: models.Run | None, meter: Meter, *, names: bool = True) -> Not
         ledger = Ledger(row.text, row.tokens, weighted, row.turn)
     return Notes(
         ledger=ledger,
-        summary=digest_of(run.summary, meter, shown=run.summary_shown),
+        summary=_for_payload(run.summary, meter, shown=run.summary_shown),
         anchor=run.anchor,
         horizon=run.horizon,
         counted_from=run.counted_from,
@@ -94,7 +94,7 @@ def empty_heap(session: models.Session, *, names: bool = False) -> Heap:
         and session.last_run.summary_id == session.summary_id
     )
     ready = (
-        notes.summary if shown or session.rebuilding else digest_of(session.summary, model.meter)
+        notes.summary if shown or session.rebuilding else _for_payload(session.summary, model.meter)
     )
     cursor = Cursor(
         message=session.message_count,

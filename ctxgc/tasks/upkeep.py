@@ -2,7 +2,7 @@
 
 import socket
 
-from ctxgc.actions import files, sweep, webhook
+from ctxgc.actions import files, review, webhook
 from ctxgc.actions.purge import retention
 from ctxgc.actions.workers import note_alive
 from ctxgc.tasks.app import app
@@ -20,7 +20,7 @@ def heartbeat() -> None:
 
 @app.task(name="ctxgc.sweep_sessions")
 def sweep_sessions() -> None:
-    sweep.sweep_sessions()
+    review.sweep_sessions()
 
 
 @app.task(name="ctxgc.expire_sessions")

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.restore import restore_fact
+from ctxgc.actions.facts import restore_fact
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summaries import create_child, override

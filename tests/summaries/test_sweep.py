@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from ctxgc.actions.policies import save_policy
-from ctxgc.actions.sweep import sweep_sessions
+from ctxgc.actions.review import sweep_sessions
 from ctxgc.actions.undo import undo
 from ctxgc.models import Session
 from ctxgc.queries.summaries import active_job

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from ctxgc.actions.coverage import mark_stale
+from ctxgc.actions.facts import NAME_IN_NOTE
 from ctxgc.actions.indexing import index_summary
-from ctxgc.actions.restore import NAME_IN_NOTE
 from ctxgc.engine import heap, values
 from ctxgc.engine.hints import hint_for
 from ctxgc.engine.ledger import forget

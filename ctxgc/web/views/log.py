@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from ctxgc.actions.clearing import clear_log
-from ctxgc.actions.restore import restore_fact
+from ctxgc.actions.facts import restore_fact
 from ctxgc.models import Session
 from ctxgc.queries.facts import get_fact, lost_facts
 from ctxgc.queries.log import (

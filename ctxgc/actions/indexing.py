@@ -50,6 +50,11 @@ def index_summary(session: Session, summary: Summary) -> None:
     insert(Passage, [_passage(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts])
 
 
+def reindex_summary(session: Session, summary: Summary) -> None:
+    summary.passages.all().delete()
+    index_summary(session, summary)
+
+
 def _passage(id: int, place: int, text: str, message_number: int, **of: int) -> dict[str, Any]:
     return {"id": id, "place": place, "text": text, "message_number": message_number, **of}
 

@@ -152,9 +152,8 @@ def usage_of(calls: QuerySet[Call]) -> dict[str, Any]:
 
 def end_job(session: Session, job: Job, status: Job.Status) -> None:
     session.jobs.filter(id=job.id).update(status=status, finished=timezone.now())
-    if (
-        session.rebuilding and job.kind == Job.Kind.SUMMARY
-    ):  # it came to nothing, so the earlier summary stands
+    if session.rebuilding and job.kind == Job.Kind.SUMMARY:
+        # It came to nothing, so the earlier summary stands.
         session.rebuilding = False
         make_newest(
             session, session.summaries.filter(number=job.rebuilds or 0, stale=False).first()

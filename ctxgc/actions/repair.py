@@ -3,7 +3,7 @@
 from django.db.models import OuterRef, Subquery, Sum
 from django.db.models.functions import Coalesce
 
-from ctxgc.actions.indexing import index_summary, reindex_part
+from ctxgc.actions.indexing import reindex_part, reindex_summary
 from ctxgc.actions.writing import writing
 from ctxgc.models import Part
 from ctxgc.queries.search.stale import stale_parts, stale_summaries
@@ -20,5 +20,4 @@ def repair(session_id: str) -> None:
             part = session.parts.select_related("message").get(id=id)
             reindex_part(session, part, part.text)
         for summary in session.summaries.filter(id__in=list(stale_summaries(session))):
-            summary.passages.all().delete()
-            index_summary(session, summary)
+            reindex_summary(session, summary)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
+from ctxgc.actions.leased import Row
 from ctxgc.actions.schedules import DEFAULTS
 from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
 from ctxgc.models import Experiment, Heartbeat, Job, Purge, Upload
@@ -88,7 +89,7 @@ def check_schedules() -> Iterator[Finding]:
 
 
 def check_jobs() -> Iterator[Finding]:
-    problems = [*_summary_jobs(), *_stuck(Upload, "uploads"), *_stuck(Experiment, "experiments")]
+    problems = [*_summary_jobs(), *_waiting_files()]
     problems += [*_unfinished_purges(), *_bans_under_another_key()]
     yield from problems or [ok("none is stuck or failing")]
 
@@ -103,11 +104,8 @@ def _summary_jobs() -> Iterator[Finding]:
 
 def _unfinished_purges() -> Iterator[Finding]:
     """Until one is done, what it is to destroy may still be there."""
-    then = timezone.now() - STUCK_AFTER
-    idle = Q(lease_until=None, created__lt=then) | Q(lease_until__lt=then)
-    busy = Purge.objects.filter(status=Job.Status.RUNNING, lease_until__gte=then).exists()
-    stuck = Q(pk__in=[]) if busy else Q(idle, status__in=ACTIVE)
-    for purge in Purge.objects.filter(stuck | Q(status=Job.Status.FAILED)).order_by("id"):
+    unfinished = _stuck(Purge) | Purge.objects.filter(status=Job.Status.FAILED)
+    for purge in unfinished.order_by("id"):
         text = f"purge {purge.id} is unfinished: {purge.error or 'no worker has taken it up'}"
         yield fault(text, f"Run `ctxgc purge --resume {purge.id}`.")
 
@@ -121,11 +119,16 @@ def _bans_under_another_key() -> Iterator[Finding]:
         )
 
 
-def _stuck(model: type[Upload | Experiment], name: str) -> Iterator[Finding]:
+def _waiting_files() -> Iterator[Finding]:
+    advice = "Check the workers' log and the broker, or cancel them in the console."
+    for name, stuck in (("uploads", _stuck(Upload)), ("experiments", _stuck(Experiment))):
+        if count := stuck.count():
+            yield fault(f"{name} that no worker has taken up: {count}", advice)
+
+
+def _stuck(model: type[Row]) -> QuerySet[Row]:
     """They go one at a time, so one that waits behind another is not stuck."""
-    now, active = timezone.now(), model.objects.filter(status__in=ACTIVE)
-    busy = active.filter(status=Job.Status.RUNNING, lease_until__gte=now).exists()
-    old = Q(lease_until=None, created__lt=now - STUCK_AFTER) | Q(lease_until__lt=now - STUCK_AFTER)
-    if not busy and (count := active.filter(old).count()):
-        advice = "Check the workers' log and the broker, or cancel them in the console."
-        yield fault(f"{name} that no worker has taken up: {count}", advice)
+    then, active = timezone.now() - STUCK_AFTER, model._default_manager.filter(status__in=ACTIVE)
+    if active.filter(status=Job.Status.RUNNING, lease_until__gte=then).exists():
+        return active.none()
+    return active.filter(Q(lease_until=None, created__lt=then) | Q(lease_until__lt=then))

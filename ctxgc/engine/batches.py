@@ -34,7 +34,7 @@ class Remember:
 
 @dataclass(frozen=True, slots=True)
 class Fold:
-    """Make the next summary from the previous one and these, of which one is empty."""
+    """Make the next summary from the previous one and either memories or chunks."""
 
     memories: tuple[Memory, ...] = ()
     chunks: tuple[Chunk, ...] = ()

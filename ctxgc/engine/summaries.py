@@ -4,6 +4,7 @@ from dataclasses import replace
 from enum import Enum
 
 from ctxgc.engine.heap import Digest, Heap
+from ctxgc.engine.pressure import budget_of
 from ctxgc.engine.reasoning import accompany, open_signed_turn
 from ctxgc.engine.roots import find_roots
 from ctxgc.engine.stubs import collect
@@ -30,7 +31,7 @@ def digest(text: str, version: int, meter: Meter) -> Digest:
 
 
 def summary_size(heap: Heap) -> int:
-    budget = heap.limits.counted(heap.limits.budget)
+    budget = budget_of(heap)
     size = heap.policy.trim_tokens_to_summarize or min(max(budget // 20, 500), 4_000)
     return max(min(size, budget // 4), 50)
 
@@ -48,7 +49,7 @@ def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
     if trigger is Trigger.MESSAGES and spare + MESSAGE_TOKENS * len(waiting) >= SMALLEST_MATERIAL:
         return trigger
     # With pins above the trigger it would hold at every turn, and each would pay for a summary.
-    if trigger and spare >= max(SMALLEST_GAIN * tokens, SMALLEST_MATERIAL):
+    if trigger and _pays(spare, tokens):
         return trigger
     fresh = [(id, part) for id, part in waiting if part.coverage is Coverage.NONE]
     full = 0 < policy.memory_chunk_tokens <= sum(part.tokens for _, part in fresh) or (
@@ -60,12 +61,14 @@ def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
 def worth_compressing(heap: Heap, tokens: int) -> bool:
     """For an idle session: whether it is so near a trigger that it had better be done now."""
     most = heap.policy.trigger_messages
-    limit = min([heap.limits.counted(heap.limits.budget), *token_triggers(heap).values()])
+    limit = min([budget_of(heap), *token_triggers(heap).values()])
     near = 2 * tokens > limit or 0 < most < 2 * (heap.cursor.message - heap.notes.counted_from)
     spare = sum(part.sent_tokens for _, part in uncovered(heap))
-    return (near or heap.policy.memories) and spare >= max(
-        SMALLEST_GAIN * tokens, SMALLEST_MATERIAL
-    )
+    return (near or heap.policy.memories) and _pays(spare, tokens)
+
+
+def _pays(spare: int, tokens: int) -> bool:
+    return spare >= max(SMALLEST_GAIN * tokens, SMALLEST_MATERIAL)
 
 
 def uncovered(heap: Heap) -> list[tuple[int, Part]]:

@@ -8,8 +8,6 @@ from ctxgc.engine.values import Kind, Message, Part, Role
 
 
 class Voice(Enum):
-    """Who a part comes from."""
-
     PERSON = "person"
     ACTION = "action"  # the agent's calls and code
     REMARK = "remark"  # the agent's prose beside those

@@ -19,7 +19,7 @@ from django.db.models import (
 from django.utils import timezone
 
 from ctxgc.engine.pressure import Health
-from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.triggers import SIZE_TRIGGERS
 from ctxgc.models import Exchange, Job, Run, Session
 from ctxgc.models.job import ACTIVE
 from ctxgc.queries.workers import worker_is_up
@@ -28,8 +28,6 @@ STUCK_AFTER = timedelta(minutes=5)
 FAULT_SHOWN_FOR = timedelta(days=1)
 # Too often is this many collections within so many messages, in a session that is still going.
 OFTEN_RUNS, OFTEN_MESSAGES, STILL_GOING = 5, 20, timedelta(days=1)
-# Expiry is left out: a policy that has it is meant to run at every turn.
-_PRESSURE = (Trigger.BUDGET, Trigger.FRACTION, Trigger.TOKENS, Trigger.MESSAGES)
 
 
 class Problem(StrEnum):
@@ -144,7 +142,7 @@ def having(problem: Problem) -> Q:
                 number__gt=OuterRef("run_count") - 2 * OFTEN_MESSAGES,  # only to bound the reading
                 at_message__gt=OuterRef("message_count") - OFTEN_MESSAGES,
                 kind=Run.Kind.COLLECTION,
-                trigger__in=_PRESSURE,
+                trigger__in=SIZE_TRIGGERS,  # not expiry, which is meant to run at every turn
             )
             going = Q(appended__gte=now - STILL_GOING, run_count__gte=OFTEN_RUNS)
             return going & Q(Exists(recent[OFTEN_RUNS - 1 :]))

@@ -7,6 +7,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from ctxgc.engine.policy import Policy
+from ctxgc.engine.prices import Prices, Rates
 from ctxgc.llm.catalogue import price
 from ctxgc.llm.client import Target
 from ctxgc.llm.failures import Permanent
@@ -42,8 +43,12 @@ def target_for(endpoint: Endpoint, policy: Policy) -> Target:
         raise Permanent(f"{endpoint.key_variable} is not set in the worker's environment")
     if not (key.isascii() and key.isprintable()):
         raise Permanent(f"{endpoint.key_variable} has characters that no key has")
-    model = policy.summarization_model or endpoint.model or DEFAULT_MODEL
+    model = model_for(endpoint, policy)
     return Target(endpoint.name, endpoint.url, model, key, policy.timeout, parameters_for(policy))
+
+
+def model_for(endpoint: Endpoint, policy: Policy) -> str:
+    return policy.summarization_model or endpoint.model or DEFAULT_MODEL
 
 
 def parameters_for(policy: Policy) -> dict[str, object]:
@@ -54,11 +59,18 @@ def parameters_for(policy: Policy) -> dict[str, object]:
     raise Permanent(f"no preset is named {policy.preset!r}; add it in the admin")
 
 
+def stated_prices(endpoint: Endpoint, model: str) -> Prices | None:
+    """Those that an admin gave the endpoint, in place of the model's list prices."""
+    if (input := endpoint.input_price) is None:
+        return None
+    output = input if endpoint.output_price is None else endpoint.output_price
+    return Prices(model, (Rates(input, output),))
+
+
 def cost_of(endpoint: Endpoint, model: str, input_tokens: int, output_tokens: int) -> float | None:
-    if endpoint.input_price is None:
-        return price(model, input_tokens, output_tokens)
-    output_price = endpoint.input_price if endpoint.output_price is None else endpoint.output_price
-    return (input_tokens * endpoint.input_price + output_tokens * output_price) / 1e6
+    if prices := stated_prices(endpoint, model):
+        return prices.call(input_tokens, output_tokens)
+    return price(model, input_tokens, output_tokens)
 
 
 def spent_today(endpoint: Endpoint) -> float:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ctxgc.actions.coverage import mark_stale
 from ctxgc.actions.facts import NAME_IN_NOTE
-from ctxgc.actions.indexing import index_summary
+from ctxgc.actions.indexing import reindex_summary
 from ctxgc.engine import heap, values
 from ctxgc.engine.hints import hint_for
 from ctxgc.engine.ledger import forget
@@ -64,8 +64,7 @@ def erase_summaries(session: Session, ids: Collection[int], *, by_hand_too: bool
         for version in list(versions):
             version.text, version.tokens, version.purged = "", 0, True
             version.save()
-            version.passages.all().delete()
-            index_summary(session, version)
+            reindex_summary(session, version)
     return texts
 
 

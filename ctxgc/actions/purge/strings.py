@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ctxgc.actions.indexing import index_summary
+from ctxgc.actions.indexing import reindex_summary
 from ctxgc.actions.purge.derived import copy_title
 from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.purge.rewriting import Rewrite, forget, store_changes
@@ -98,5 +98,4 @@ def _scrub_in_session(rewrite: Rewrite, rows: QuerySet[Any], finder: Finder) -> 
     for row in rows.filter(pk__in=changed) if rows.model in (Summary, Memory) else ():
         rows.filter(pk=row.pk).update(tokens=model_of(session).meter.count(row.text))
         if rows.model is Summary:
-            row.passages.all().delete()
-            index_summary(session, row)
+            reindex_summary(session, row)

@@ -13,6 +13,7 @@ from ctxgc.engine.voices import Voice
 
 LONGEST_QUOTE = 260
 
+# A quote's speaker is its label in the summary: all that the next batch gets of its voice.
 USER, REPLY, REMARK, CALL, RESULT, EARLIER = (
     "User",
     "Assistant",

@@ -10,7 +10,7 @@ from ctxgc.engine.lab.scoring import Outcome
 from ctxgc.engine.lab.trials import Contender, Subject, contenders, run_trial
 from ctxgc.engine.limits import Model, limits_for
 from ctxgc.engine.policy import Policy, read_policy
-from ctxgc.engine.prices import FREE, Prices, Rates
+from ctxgc.engine.prices import FREE, Prices
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import LIVE, Coverage, Message, State
 from ctxgc.errors import BadInput
@@ -20,7 +20,7 @@ from ctxgc.formats.values import Conversation, Json
 from ctxgc.llm.catalogue import find_model, prices_of
 from ctxgc.llm.failures import Permanent
 from ctxgc.models import Session
-from ctxgc.queries.endpoints import DEFAULT_MODEL, endpoint_for
+from ctxgc.queries.endpoints import endpoint_for, model_for, stated_prices
 from ctxgc.queries.heap import model_of
 from ctxgc.queries.history import read_history
 from ctxgc.queries.lookups import get_policy
@@ -105,11 +105,8 @@ class Comparison:
             raise BadInput(str(error)) from None
         if endpoint is None:
             return FREE
-        model = policy.summarization_model or endpoint.model or DEFAULT_MODEL
-        if (input := endpoint.input_price) is None:
-            return prices_of(model)
-        output = input if endpoint.output_price is None else endpoint.output_price
-        return Prices(model, (Rates(input, output),))
+        model = model_for(endpoint, policy)
+        return stated_prices(endpoint, model) or prices_of(model)
 
 
 def comparison(

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.tokens import well_formed
-from ctxgc.engine.values import Kind
+from ctxgc.engine.values import Kind, State
 from ctxgc.errors import BadInput, TooBig
 from ctxgc.formats.purge.finder import Finder, folded
 from ctxgc.formats.purge.messages import Held, scrubbed
@@ -161,7 +161,7 @@ def preview_parts(session: Session, part_ids: Collection[int]) -> Preview:
             reach = Reach(id, branch.title, Counter(parts=len(ids)))
             parts = branch.parts.filter(number__in=ids[:MOST_PARTS]).order_by("number")
             reach.excerpts = list(parts.values_list("number", "hint")[:MOST_EXCERPTS])
-            reach.pins = parts.filter(state="PINNED").count()
+            reach.pins = parts.filter(state=State.PINNED).count()
             first = branch.summaries.filter(spans__part__in=parts).order_by("number").first()
             later = branch.summaries.filter(number__gte=first.number).count() if first else 0
             reach.places += {"summaries": later}
@@ -178,7 +178,7 @@ def preview_sessions(session_ids: list[str]) -> Preview:
             summaries=session.summaries.count(),
             runs=session.run_count,
         )
-        pins = session.parts.filter(state="PINNED").count()
+        pins = session.parts.filter(state=State.PINNED).count()
         preview.sessions.append(Reach(session.id, session.title, places, pins=pins))
     return preview
 
@@ -191,7 +191,7 @@ def _string_in(session: Session, finder: Finder, deadline: float) -> Reach:
             pairs = zip(held.message.parts, after, strict=True)
             changed = [new for old, new in pairs if old.text != new.text]
             reach.places += {"messages": 1, "parts": len(changed)}
-            reach.pins += sum(part.state == "PINNED" for part in changed)
+            reach.pins += sum(part.state is State.PINNED for part in changed)
             room = MOST_EXCERPTS - len(reach.excerpts)
             reach.excerpts += [(part.id, _around_mark(part.text)) for part in changed[:room]]
         if time.monotonic() > deadline:

@@ -15,6 +15,7 @@ from ctxgc.engine.summaries import Landing, worth_compressing
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, State
 from ctxgc.models import Run, Session
+from ctxgc.outages import outage_behind
 from ctxgc.queries.heap import heap_to_send
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,9 @@ def sweep_sessions() -> None:
     for id in list(due.values_list("id", flat=True)[:MOST_AT_ONCE]):
         try:
             review(id)
-        except Exception:  # one session must not hold up the others
+        except Exception as error:  # one session must not hold up the others
+            if outage_behind(error):
+                raise
             logger.exception("The sweep failed on session %s", id)
             Session.objects.filter(id=id).update(review_at=timezone.now() + timedelta(hours=1))
 

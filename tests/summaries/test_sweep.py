@@ -1,7 +1,10 @@
 from datetime import timedelta
 
+import pytest
+from django.db import OperationalError
 from django.utils import timezone
 
+from ctxgc.actions import review
 from ctxgc.actions.policies import save_policy
 from ctxgc.actions.review import sweep_sessions
 from ctxgc.actions.undo import undo
@@ -76,3 +79,15 @@ def test_a_sweep_with_nothing_due_is_one_query(new_session, django_assert_num_qu
     sweep_sessions()
     with django_assert_num_queries(1):
         sweep_sessions()
+
+
+def test_an_outage_does_not_put_a_session_off(new_session, monkeypatch):
+    def fail(_):
+        raise OperationalError
+
+    new_session(user("Go."))
+    Session.objects.update(review_at=(due := timezone.now()))
+    monkeypatch.setattr(review, "collect_if_due", fail)
+    with pytest.raises(OperationalError):
+        sweep_sessions()
+    assert Session.objects.get().review_at == due

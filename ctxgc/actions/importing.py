@@ -87,8 +87,12 @@ def import_sources(
     """Each result comes once it is stored. Files that are `growing` may end in half a line."""
     batch: list[tuple[File, Resent]] = []
     messages = chars = 0
+    banned = cache(banned_strings)
     for source in sources:
         for found in _read(source, importer, growing):
+            if isinstance(found, Unread):  # its reason may quote the file
+                where, reason = scrub_own([found.where, found.reason], banned())
+                found = replace(found, where=where, reason=reason)
             if not isinstance(found, Resent):
                 yield found
                 continue

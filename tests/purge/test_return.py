@@ -8,9 +8,10 @@ from ctxgc.actions.edit import edit_part
 from ctxgc.actions.purge import requests
 from ctxgc.actions.summaries import override
 from ctxgc.actions.trials import run_next_experiment
+from ctxgc.actions.uploads import import_next_upload
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Purged
-from ctxgc.models import Quote, Session
+from ctxgc.models import Quote, Session, Upload
 from ctxgc.queries.exports import exported
 from tests.build import (
     OPERATOR,
@@ -162,4 +163,13 @@ def test_a_sub_agent_that_is_imported_later_never_holds_it(load):
     (child,) = load(log("ses_2", parentID="ses_1"))
     assert list(parent.session.children.all()) == [child.session]
     add(child.session, assistant(SECRET))
+    assert_gone(*PIECES)
+
+
+def test_the_report_on_a_damaged_file_does_not_quote_it(client, owner):
+    client.force_login(owner)
+    purge_string()
+    client.post("/import/add/", {"file": upload("a.json", {"messages": [{"role": SECRET}]})})
+    assert import_next_upload()
+    assert "[purged]" in str(Upload.objects.get().skipped)
     assert_gone(*PIECES)

@@ -1,23 +1,13 @@
 from typing import Annotated, Any
 
+from django.db.models import F
 from django.http import HttpResponse
 from ninja import Header, Router, Schema
 from pydantic import Field
 
 from ctxgc.actions.append import append
-from ctxgc.api.wire import (
-    ERRORS,
-    PAGE,
-    Body,
-    Limit,
-    Number,
-    Request,
-    about,
-    next_url,
-    respond,
-    to_read,
-    to_write,
-)
+from ctxgc.api.paging import PAGE, Limit, in_order, next_url
+from ctxgc.api.wire import ERRORS, Body, Number, Request, about, respond, to_read, to_write
 from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
 from ctxgc.formats.limits import MOST_APPENDED, check_messages
 from ctxgc.formats.messages import read_messages
@@ -61,8 +51,8 @@ class Payload(Schema):
 
 
 class PartOut(Schema):
-    id: int
-    message_id: int
+    id: int = Field(validation_alias="number")
+    message_id: int = Field(validation_alias="message_number")
     role: Role
     kind: Kind
     tokens: int
@@ -70,7 +60,7 @@ class PartOut(Schema):
     state_by: str
     fate: Fate
     reason: str
-    run: int | None
+    run: int | None = Field(validation_alias="fate_run")
     hint: str
 
 
@@ -136,26 +126,10 @@ def parts(
     fate: Fate | None = None,
     after: Number = 0,
     limit: Limit = PAGE,
-) -> Parts:
+) -> dict[str, object]:
     """Each part's state and fate."""
     chosen = {name: value for name, value in (("state", state), ("fate", fate)) if value}
-    rows = to_read(request, id).parts.filter(number__gt=after, **chosen).order_by("number")
-    columns = (
-        "number",
-        "message__number",
-        "message__role",
-        "kind",
-        "tokens",
-        "state",
-        "state_by",
-        "fate",
-        "reason",
-        "fate_run",
-        "hint",
-    )
-    page = [
-        PartOut(**dict(zip(PartOut.model_fields, row, strict=True)))
-        for row in rows.values_list(*columns)[: limit + 1]
-    ]
-    more = next_url(request, after=page[limit - 1].id) if len(page) > limit else None
-    return Parts(parts=page[:limit], next=more)
+    parts = to_read(request, id).parts.filter(**chosen)
+    rows = parts.annotate(message_number=F("message__number"), role=F("message__role"))
+    page, more = in_order(request, rows.defer("text", "body", "stub", "fields"), after, limit)
+    return {"parts": page, "next": more}

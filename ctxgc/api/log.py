@@ -6,18 +6,8 @@ from ninja import Router, Schema
 from pydantic import Field
 
 from ctxgc.actions.clearing import clear_log
-from ctxgc.api.wire import (
-    ERRORS,
-    PAGE,
-    Limit,
-    Number,
-    Request,
-    about,
-    next_url,
-    respond,
-    to_read,
-    to_write,
-)
+from ctxgc.api.paging import PAGE, Cursor, Limit, in_order, newest_first
+from ctxgc.api.wire import ERRORS, Number, Request, about, respond, to_read, to_write
 from ctxgc.engine.values import Fate, Kind, State
 from ctxgc.models import Run, Token
 from ctxgc.queries.access import visible_sessions
@@ -95,19 +85,13 @@ def find(
 
 @router.get("/log", response={200: Runs, **ERRORS})
 def log(
-    request: Request,
-    session: str = "",
-    before: Annotated[int, Field(ge=0, lt=2**63)] = 0,
-    limit: Limit = PAGE,
+    request: Request, session: str = "", before: Cursor = 0, limit: Limit = PAGE
 ) -> dict[str, object]:
     """Runs, newest first. `before` is a cursor that `next` gives."""
     sessions = [to_read(request, session)] if session else visible_sessions(request.auth)
-    runs = Run.objects.filter(session__in=sessions, **_shown(request)).order_by("-id")
-    page = list((runs.filter(id__lt=before) if before else runs)[: limit + 1])
-    return {
-        "runs": page[:limit],
-        "next": next_url(request, before=page[limit - 1].id) if len(page) > limit else None,
-    }
+    runs = Run.objects.filter(session__in=sessions, **_shown(request))
+    page, more = newest_first(request, runs, before, limit)
+    return {"runs": page, "next": more}
 
 
 @router.get("/sessions/{id}/runs/{number}/records", response={200: Records, **ERRORS})
@@ -117,13 +101,8 @@ def records(
     """What a run did to each part after the one with this id."""
     run = get_run(to_read(request, id), number)
     shown = {f"run__{name}": value for name, value in _shown(request).items()}
-    page = list(records_of(run).filter(part__number__gt=after, **shown)[: limit + 1])
-    more = (
-        next_url(request, after=RecordOut.from_orm(page[limit - 1]).part_id)
-        if len(page) > limit
-        else None
-    )
-    return {"records": page[:limit], "next": more}
+    page, more = in_order(request, records_of(run).filter(**shown), after, limit, "part_number")
+    return {"records": page, "next": more}
 
 
 @router.delete("/sessions/{id}/log", response={200: Cleared, **ERRORS})

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
 from django.http import HttpResponse
 from ninja import Router, Schema
@@ -8,7 +8,8 @@ from pydantic import Field
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.purge import requests
 from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
-from ctxgc.api.wire import ERRORS, PAGE, Body, Limit, Number, Request, about, next_url, respond
+from ctxgc.api.paging import PAGE, Cursor, Limit, newest_first
+from ctxgc.api.wire import ERRORS, Body, Number, Request, about, respond
 from ctxgc.errors import BadInput, Forbidden
 from ctxgc.models import Purge, Token
 from ctxgc.queries.access import check_may_purge, session_for
@@ -17,7 +18,6 @@ from ctxgc.queries.purge import preview
 router = Router(tags=["Purging"])
 
 PREVIEW_SECONDS = 20
-PurgeId = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Asked(Body):
@@ -102,13 +102,11 @@ def preview_purge(request: Request, body: Asked) -> HttpResponse:
 
 
 @router.get("/purges", response={200: Entries, **ERRORS})
-def purges(request: Request, before: PurgeId = 0, limit: Limit = PAGE) -> dict[str, object]:
+def purges(request: Request, before: Cursor = 0, limit: Limit = PAGE) -> dict[str, object]:
     """The audit entries, newest first. `before` is a cursor that `next` gives."""
     _check_may_read(request)
-    entries = Purge.objects.order_by("-id")
-    page = list((entries.filter(id__lt=before) if before else entries)[: limit + 1])
-    more = next_url(request, before=page[limit - 1].id) if len(page) > limit else None
-    return {"purges": page[:limit], "next": more}
+    page, more = newest_first(request, Purge.objects.all(), before, limit)
+    return {"purges": page, "next": more}
 
 
 @router.get("/purges/{number}", response={200: Entry, **ERRORS})

@@ -7,7 +7,8 @@ from pydantic import Field
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.sessions import Setup, configure, create_session
 from ctxgc.actions.summaries import create_child
-from ctxgc.api.wire import ERRORS, PAGE, Body, Limit, Request, about, next_url, to_read, to_write
+from ctxgc.api.paging import PAGE, Limit, page_of
+from ctxgc.api.wire import ERRORS, Body, Request, about, to_read, to_write
 from ctxgc.engine.policy import MOST_TOKENS
 from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.jsontext import sendable
@@ -102,9 +103,9 @@ def list_sessions(
     if after is not None:
         last = to_read(request, after)
         rows = rows.filter(created__lte=last.created).exclude(created=last.created, id__gte=last.id)
-    page = list(rows.order_by("-created", "-id")[: limit + 1])
-    more = next_url(request, after=page[limit - 1].id) if len(page) > limit else None
-    return Sessions(sessions=[_out(session) for session in page[:limit]], next=more)
+    rows = rows.order_by("-created", "-id")
+    page, more = page_of(request, rows, limit, lambda last: {"after": last.id})
+    return Sessions(sessions=[_out(session) for session in page], next=more)
 
 
 @router.get("/sessions/{id}", response={200: SessionOut, **ERRORS})

@@ -6,18 +6,8 @@ from pydantic import Field
 from ctxgc.actions import jobs, summaries
 from ctxgc.actions.compression import request_compression
 from ctxgc.api.collecting import Outcome, outcome
-from ctxgc.api.wire import (
-    ERRORS,
-    PAGE,
-    Body,
-    Limit,
-    Number,
-    Request,
-    about,
-    next_url,
-    to_read,
-    to_write,
-)
+from ctxgc.api.paging import PAGE, Cursor, Limit, in_order, newest_first
+from ctxgc.api.wire import ERRORS, Body, Number, Request, about, to_read, to_write
 from ctxgc.errors import NotFound
 from ctxgc.models import Job
 
@@ -107,11 +97,8 @@ def revert(request: Request, id: str, body: Version) -> dict[str, object]:
 def versions(
     request: Request, id: str, after: Number = 0, limit: Limit = PAGE
 ) -> dict[str, object]:
-    page = list(
-        to_read(request, id).summaries.filter(number__gt=after).order_by("number")[: limit + 1]
-    )
-    more = next_url(request, after=page[limit - 1].number) if len(page) > limit else None
-    return {"summaries": page[:limit], "next": more}
+    page, more = in_order(request, to_read(request, id).summaries.all(), after, limit)
+    return {"summaries": page, "next": more}
 
 
 @router.post("/sessions/{id}/summarize", response={200: JobOut, **ERRORS})
@@ -130,13 +117,11 @@ def compress(request: Request, id: str) -> Job:
 
 @router.get("/sessions/{id}/jobs", response={200: Jobs, **ERRORS})
 def list_jobs(
-    request: Request, id: str, before: Number = 0, limit: Limit = PAGE
+    request: Request, id: str, before: Cursor = 0, limit: Limit = PAGE
 ) -> dict[str, object]:
     """Newest first."""
-    rows = to_read(request, id).jobs.order_by("-id")
-    page = list((rows.filter(id__lt=before) if before else rows)[: limit + 1])
-    more = next_url(request, before=page[limit - 1].id) if len(page) > limit else None
-    return {"jobs": page[:limit], "next": more}
+    page, more = newest_first(request, to_read(request, id).jobs.all(), before, limit)
+    return {"jobs": page, "next": more}
 
 
 @router.post("/sessions/{id}/jobs/cancel", response={200: JobOut, **ERRORS})

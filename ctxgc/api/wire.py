@@ -24,8 +24,6 @@ from ctxgc.outages import RETRY_AFTER
 from ctxgc.queries.access import check_access, session_for
 
 Number = Annotated[int, Field(ge=0, le=2**31 - 1)]
-Limit = Annotated[int, Field(ge=1, le=1_000)]
-PAGE = 100
 
 _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     Unauthenticated: (401, "unauthenticated"),
@@ -93,22 +91,13 @@ def about(field: str) -> Iterator[None]:
     """Within the block, what is bad or missing is this field's fault and not the URL's."""
     try:
         yield
-    except BadInput as error:
-        raise BadInput(str(error), field) from None
-    except NotFound as error:
+    except (BadInput, NotFound) as error:
         raise BadInput(str(error), field) from None
 
 
 def respond(value: Any, status: int = 200) -> HttpResponse:
     """For provider data, which may hold half characters and is too large to validate again."""
     return HttpResponse(dumps(value), status=status, content_type="application/json; charset=utf-8")
-
-
-def next_url(request: HttpRequest, **cursor: object) -> str:
-    query = request.GET.copy()
-    for name, value in cursor.items():
-        query[name] = str(value)
-    return request.build_absolute_uri(f"?{query.urlencode()}")
 
 
 def answer_error(request: HttpRequest, error: Any) -> HttpResponse:

@@ -80,6 +80,22 @@ def test_summaries_jobs_and_child_sessions(api):
     assert api.ok("GET", f"{path}/context")["messages"] == LONG
 
 
+def test_every_list_is_the_same_in_pages_as_whole(api):
+    path = api.session(*LONG, budget=3000)
+    for text in ("One.", "Two.", "Three."):
+        api.ok("PUT", f"{path}/summary", {"text": text})
+        api.ok("POST", f"{path}/summarize")
+        api.ok("POST", f"{path}/jobs/cancel")
+    lists = {f"{path}/{name}": name for name in ("parts", "summaries", "jobs")}
+    for start, name in {**lists, f"{path}/runs/1/records": "records", "/log": "runs"}.items():
+        whole, read = api.ok("GET", f"{start}?limit=1000")[name], []
+        url = f"{start}?limit={len(whole) // 2}"
+        while url:
+            page = api.ok("GET", url)
+            read, url = read + page[name], page["next"]
+        assert read == whole
+
+
 def test_sessions_are_listed_in_pages_newest_first(api):
     ids = [api.session().split("/")[-1] for _ in range(3)]
     first = api.ok("GET", "/sessions?limit=2")

@@ -38,7 +38,7 @@ class Info:
     health: str
     budget: int
     tokens: int
-    messages: int
+    message_count: int
     messages_since_summary: int
 
 

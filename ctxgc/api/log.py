@@ -69,7 +69,7 @@ class Records(Schema):
 
 
 class Cleared(Schema):
-    records: int
+    record_count: int
 
 
 @router.get("/search", response={200: Hits, **ERRORS})
@@ -108,7 +108,7 @@ def records(
 @router.delete("/sessions/{id}/log", response={200: Cleared, **ERRORS})
 def clear(request: Request, id: str) -> Cleared:
     """Hides the records; an agent's token hides them only from agents. Undo still works."""
-    return Cleared(records=clear_log(*to_write(request, id)).record_count)
+    return Cleared(record_count=clear_log(*to_write(request, id)).record_count)
 
 
 def _shown(request: Request) -> dict[str, object]:

@@ -21,7 +21,7 @@ PREVIEW_SECONDS = 20
 
 
 class Asked(Body):
-    kind: Literal["string", "parts", "session"]
+    kind: Literal["string", "parts", "sessions"]
     session: str | None = Field(None, description="Without it, a string is purged everywhere.")
     string: str | None = None
     message_ids: list[Number] = []
@@ -40,7 +40,7 @@ class Entry(Schema):
     finished: datetime | None
     lifted: datetime | None
     sessions: list[str]
-    parts: list[int]
+    part_ids: list[int] = Field(validation_alias="parts")
     session_count: int
     places: dict[str, int]
     remains: str
@@ -127,7 +127,7 @@ def _checked(request: Request, body: Asked) -> str:
         ("string", "string"),
         ("message_ids", "parts"),
         ("part_ids", "parts"),
-        ("with_children", "session"),
+        ("with_children", "sessions"),
     ):
         if getattr(body, name) and body.kind != kind:
             raise BadInput(f'goes with the kind "{kind}"', name)

@@ -62,10 +62,10 @@ class SessionOut(Schema):
     tokens: int = Field(description="Of the next payload.")
     estimated: bool
     health: str
-    messages: int
+    message_count: int
     messages_since_summary: int
     history_tokens: int
-    runs: int
+    run_count: int
     created: datetime
     updated: datetime
 
@@ -90,9 +90,9 @@ def create(request: Request, body: NewSession = NewSession()) -> SessionOut:  # 
 
 @router.get("/sessions", response={200: Sessions, **ERRORS})
 def list_sessions(
-    request: Request, parent: str | None = None, after: str | None = None, limit: Limit = PAGE
+    request: Request, parent: str | None = None, before: str | None = None, limit: Limit = PAGE
 ) -> Sessions:
-    """Newest first."""
+    """Newest first. `before` is a cursor that `next` gives."""
     rows = (
         visible_sessions(request.auth)
         .select_related("policy", "last_run")
@@ -100,11 +100,11 @@ def list_sessions(
     )
     if parent is not None:
         rows = rows.filter(parent=to_read(request, parent))
-    if after is not None:
-        last = to_read(request, after)
+    if before is not None:
+        last = to_read(request, before)
         rows = rows.filter(created__lte=last.created).exclude(created=last.created, id__gte=last.id)
     rows = rows.order_by("-created", "-id")
-    page, more = page_of(request, rows, limit, lambda last: {"after": last.id})
+    page, more = page_of(request, rows, limit, lambda last: {"before": last.id})
     return Sessions(sessions=[_out(session) for session in page], next=more)
 
 
@@ -125,6 +125,7 @@ def change(request: Request, id: str, body: Settings) -> SessionOut:
 
 def _out(session: Session) -> SessionOut:
     limits = limits_of(session)
+    counted_from = session.last_run.counted_from if session.last_run else 0
     return SessionOut(
         id=session.id,
         title=session.title,
@@ -139,11 +140,10 @@ def _out(session: Session) -> SessionOut:
         tokens=session.payload_tokens,
         estimated=not session.exact,
         health=session.health,
-        messages=session.message_count,
-        messages_since_summary=session.message_count
-        - (session.last_run.counted_from if session.last_run else 0),
+        message_count=session.message_count,
+        messages_since_summary=session.message_count - counted_from,
         history_tokens=session.history_tokens,
-        runs=session.run_count,
+        run_count=session.run_count,
         created=session.created,
         updated=session.updated,
     )

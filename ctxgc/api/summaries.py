@@ -43,7 +43,9 @@ class Version(Body):
 
 
 class Scope(Body):
-    messages: tuple[int, int] | None = Field(default=None, description="The first and the last.")
+    message_range: tuple[int, int] | None = Field(
+        default=None, description="The first and the last."
+    )
     rebuild: bool = False
 
 
@@ -105,8 +107,8 @@ def versions(
 def summarize(request: Request, id: str, body: Scope = Scope()) -> Job:  # noqa: B008
     """Queues a summary of all but the roots, or of a range of messages."""
     id, actor = to_write(request, id)
-    with about("messages"):
-        return jobs.request_summary(id, actor, messages=body.messages, rebuild=body.rebuild)
+    with about("message_range"):
+        return jobs.request_summary(id, actor, messages=body.message_range, rebuild=body.rebuild)
 
 
 @router.post("/sessions/{id}/compress", response={200: JobOut, **ERRORS})
@@ -119,7 +121,7 @@ def compress(request: Request, id: str) -> Job:
 def list_jobs(
     request: Request, id: str, before: Cursor = 0, limit: Limit = PAGE
 ) -> dict[str, object]:
-    """Newest first."""
+    """Newest first. `before` is a cursor that `next` gives."""
     page, more = newest_first(request, to_read(request, id).jobs.all(), before, limit)
     return {"jobs": page, "next": more}
 

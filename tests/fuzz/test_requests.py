@@ -148,7 +148,7 @@ def test_api_bodies(world, faults):
         ("POST", f"{session}/undo", {"run": 1}),
         ("PUT", f"{session}/summary", {"text": "Mine."}),
         ("POST", f"{session}/summary/revert", {"version": 1}),
-        ("POST", f"{session}/summarize", {"messages": [1, 3]}),
+        ("POST", f"{session}/summarize", {"message_range": [1, 3]}),
         ("POST", "api/v1/purges", purge | {"kind": "string", "string": "a-leaked-key-0043"}),
         ("POST", "api/v1/purges/preview", purge | {"kind": "parts", "part_ids": [2]}),
         *(

@@ -57,6 +57,7 @@ def read_story(session: Session, number: int) -> Story:
 
 def _covers(session: Session, number: int) -> list[Cover]:
     spans = Span.objects.filter(part__session=session, part__number=number)
+    spans = spans.exclude(end=0, last=False)  # emptied by a purge
     holders = ("summary__number", "memory__number", "memory__status", "revision")
     rows = (
         spans.values("summary", *holders)

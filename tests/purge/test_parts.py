@@ -25,7 +25,7 @@ from tests.build import (
     system,
     user,
 )
-from tests.purge.scanning import PIECES, SECRET, assert_gone, purge_parts
+from tests.purge.scanning import PIECES, SECRET, assert_gone, purge_parts, purge_string
 from tests.purge.test_strings import text, thinking, use
 from tests.scripted import SECTIONS, reply
 
@@ -155,3 +155,12 @@ def test_the_notes_on_restoring_a_fact_do_not_keep_it(new_session):
     purge_parts(session, 2)
     assert part(session, 2).state_note == "Restores [purged], lost in run 1"
     assert_gone("wombat91")
+
+
+def test_a_summary_by_hand_goes_with_a_part_that_a_string_was_purged_from_before(new_session):
+    session = new_session(user("Go."), assistant(f"Ines Varga has {SECRET}."), *rounds(8))
+    summarize(session)
+    override(session.id, "The key is with Varga.", OPERATOR)
+    purge_string()
+    purge_parts(session, 2)
+    assert_gone("varga")

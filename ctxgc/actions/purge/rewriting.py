@@ -25,7 +25,7 @@ from ctxgc.engine.values import Fate, Part, Reason, State
 from ctxgc.formats.purge.messages import Held
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.render import count_tools
-from ctxgc.models import Job, Memory, Purge, Revision, Run, Session
+from ctxgc.models import Job, Memory, Purge, Revision, Run, Session, Span
 from ctxgc.models.job import ACTIVE
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import heap_to_send, model_of, policy_of
@@ -80,8 +80,8 @@ def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, He
     quoting = session.summaries.filter(spans__part__in=parts).values_list("id", flat=True)
     covered = parts.exclude(coverage="", consumed=0).exists()
     _erase_summaries(rewrite, purge, set(quoting), recover=covered)
-    for part in parts.only("id", "session"):
-        part.spans.all().delete()
+    # Emptied and not deleted: by them, a later purge still finds what was written by hand.
+    Span.objects.filter(part__in=parts).update(start=0, end=0, last=False)
 
 
 def forget(rewrite: Rewrite, gone: Collection[str] = ()) -> None:

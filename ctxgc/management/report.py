@@ -1,13 +1,13 @@
 """Runs and sessions, in lines for a terminal."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from ctxgc.engine.plan import Concession
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Fate
 from ctxgc.models import Run
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.runs import moves_of
+from ctxgc.web import wording
 
 
 def printable(text: str) -> str:
@@ -22,20 +22,15 @@ def contents(rows: Mapping[str, int]) -> str:
 
 
 def describe(run: Run) -> str:
-    moved = run.records.values_list("fate", "new_fate")
-    fates = tally(new for old, new in moved if old != new)
+    fates = tally(moves_of(run))
     return f"Run {run.number}: {run.tokens_before:,} → {run.tokens_after:,} tokens ({fates})."
 
 
-def tally(fates: Iterable[str]) -> str:
-    counts = Counter(fates)
-    words = {Fate.LIVE: "brought back"}
-    return (
-        ", ".join(f"{counts[f]:,} {words.get(f, f)}" for f in Fate if counts[f]) or "no part moved"
-    )
+def tally(moves: Mapping[Fate, int]) -> str:
+    return wording.moved(moves) or "no part moved"
 
 
 def warnings(session_id: str, run: Run | None = None) -> Iterator[str]:
-    yield from (Concession[name].value for name in (run.concessions if run else ()))
+    yield from wording.concessions(run)
     if advice := Health(get_session(session_id).health).advice:
         yield advice

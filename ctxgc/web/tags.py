@@ -8,7 +8,6 @@ from django.contrib.messages.storage.base import Message
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from ctxgc.engine.lab.verdict import dollars
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Reason
 from ctxgc.models import Session
@@ -27,7 +26,6 @@ register.filter(markup.code)
 register.filter(wording.duration)
 register.filter(wording.ahead)
 register.filter(wording.money)
-register.filter(dollars)
 
 
 @register.simple_tag

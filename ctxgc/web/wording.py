@@ -1,9 +1,11 @@
-"""The console's words for runs, figures and times."""
+"""Words for runs, figures and times."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from django.utils import timezone
 
+from ctxgc.engine.lab.verdict import dollars
 from ctxgc.engine.plan import Concession
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate
@@ -22,6 +24,7 @@ TRIGGERS = {
     Trigger.MANUAL: "On request",
 }
 MOVES = {Fate.LIVE: "brought back"}
+NOTHING_TO_COLLECT = "Nothing to collect: the payload is down to its low-water mark, or its roots."
 
 
 def sentence(text: str) -> str:
@@ -54,13 +57,16 @@ def rounded(number: int) -> str:
     return str(number).replace("-", "−")
 
 
+def moved(moves: Mapping[Fate, int]) -> str:
+    return ", ".join(f"{moves[fate]:,} {MOVES.get(fate, fate)}" for fate in Fate if fate in moves)
+
+
 def outcome(run: Run, moves: dict[Fate, int]) -> str:
-    moved = ", ".join(f"{count:,} {MOVES.get(fate, fate)}" for fate, count in moves.items())
     if run.reclaimed:
         size = f"went from {run.tokens_before:,} to {run.tokens_after:,} tokens"
     else:
         size = f"stays at {run.tokens_after:,} tokens"
-    return f"The payload {size}{f' ({moved})' if moved else ''}."
+    return f"The payload {size}{f' ({moved(moves)})' if moves else ''}."
 
 
 def ago(time: datetime) -> str:
@@ -81,8 +87,8 @@ def ahead(time: datetime) -> str:
     return f"at {time:%H:%M:%S} UTC{day}" if time > now else "now"
 
 
-def money(dollars: float | None) -> str:
-    return "Unknown" if dollars is None else f"${dollars:,.{4 if 0 < dollars < 1 else 2}f}"
+def money(amount: float | None) -> str:
+    return "Unknown" if amount is None else dollars(amount)
 
 
 def duration(milliseconds: int) -> str:

@@ -30,10 +30,10 @@ def test_a_string_comes_from_standard_input_and_is_never_printed(ctxgc, leaky, s
     assert "--yes" in ctxgc("purge", "--string").err
     assert SECRET in sent_text(leaky)
     stdin(SECRET)
-    purged = ctxgc("purge", "--string", "--yes", "--note", "Leaked")
+    purged = ctxgc("purge", "--string", "--yes", "--note", "Leaked\x1b[2J")
     assert purged.out.endswith("is done: messages 1, parts 1.\n")
     listed = ctxgc("purge", "--list").out
-    assert "command line\ta string, everywhere: 2 places\tLeaked" in listed
+    assert "command line\ta string, everywhere: 2 places\tLeaked [2J" in listed
     assert SECRET not in tried.out + purged.out + purged.err + listed + sent_text(leaky)
 
 

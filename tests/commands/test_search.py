@@ -12,7 +12,7 @@ def test_search_prints_the_best_results_as_json(ctxgc, new_session):
 def test_search_sends_no_control_codes_to_the_terminal(ctxgc, new_session):
     session = new_session(user("tulip \x1b]0;title\x07"))
     printed = ctxgc("search", "tulip").out
-    assert printed == f"{session.id}  message 1, part 1  user  live\n    tulip �]0;title�\n"
+    assert printed == f"{session.id}  message 1, part 1  user  live\n    tulip  ]0;title \n"
 
 
 def test_search_names_an_unknown_session(ctxgc):

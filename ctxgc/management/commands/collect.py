@@ -1,3 +1,4 @@
+from collections import Counter
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -8,8 +9,7 @@ from ctxgc.engine.plan import Plan
 from ctxgc.management import base
 from ctxgc.management.report import describe, printable, tally, warnings
 from ctxgc.queries.preview import preview
-
-NOTHING = "Nothing to collect: the payload is down to its low-water mark, or to its roots."
+from ctxgc.web.wording import NOTHING_TO_COLLECT
 
 
 class Command(base.Command):
@@ -25,13 +25,13 @@ class Command(base.Command):
             self.show(preview(session, budget)[0])
             return
         run = collect(session, COMMAND_LINE, budget=budget)
-        self.stdout.write(describe(run) if run else NOTHING)
+        self.stdout.write(describe(run) if run else NOTHING_TO_COLLECT)
         for warning in warnings(session, run):
             self.tell(warning)
 
     def show(self, plan: Plan) -> None:
         if plan.empty:
-            self.stdout.write(NOTHING)
+            self.stdout.write(NOTHING_TO_COLLECT)
             return
         self.stdout.write(
             f"{'message':>7} {'part':>6}  {'fate':<9} {'tokens':>7}  {'reason':<10}  hint"
@@ -42,7 +42,7 @@ class Command(base.Command):
                 f"{change.message:>7} {part.id:>6}  {part.fate:<9} {-change.reclaimed:>+7,}"
                 f"  {part.placement.reason:<10}  {printable(part.hint)}"
             )
-        fates = tally(change.after.fate for change in plan.changes)
+        fates = tally(Counter(change.after.fate for change in plan.changes))
         self.stdout.write(
             f"Would go from {plan.before.tokens:,} to {plan.after.tokens:,} tokens ({fates})."
         )

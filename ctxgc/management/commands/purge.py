@@ -14,6 +14,7 @@ from ctxgc.actions.purge.work import carry_out
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import Refused
 from ctxgc.management import base
+from ctxgc.management.report import printable
 from ctxgc.models import Job, Purge
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge import preview
@@ -103,7 +104,8 @@ class Command(base.Command):
             status = "lifted" if purge.lifted else purge.status
             what = f"{purge.scope}: {purge.place_count:,} places"
             row = (purge.id, f"{purge.created:%Y-%m-%d %H:%M}", status, purge.actor, what)
-            self.stdout.write("\t".join(map(str, (*row, shorten(purge.note, 200)))).rstrip())
+            cells = (printable(str(cell)) for cell in (*row, shorten(purge.note, 200)))
+            self.stdout.write("\t".join(cells).rstrip())
 
     def do_resume(self, id: int) -> None:
         self.finish(requests.retry(id))

@@ -3,11 +3,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ctxgc.management import base
+from ctxgc.management.report import printable
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.search import TOP_K, Hit, search
-
-# A transcript must not be able to send codes to the terminal.
-_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], "�")
 
 
 class Command(base.Command):
@@ -28,7 +26,7 @@ class Command(base.Command):
             self.print_json(results.as_json())
             return
         for hit in results.hits:
-            snippet = str(hit.snippet).translate(_CONTROLS)
+            snippet = printable(str(hit.snippet))
             self.stdout.write(f"{hit.session_id}  {_place(hit)}\n    {snippet}")
         if not results.hits:
             self.tell("Nothing matches.")

@@ -9,8 +9,7 @@ from ctxgc.actions.undo import undo
 from ctxgc.engine.limits import checked_budget
 from ctxgc.web.answers import answer, back, operator, report
 from ctxgc.web.request import Request, number
-
-NOTHING_TO_COLLECT = "Nothing to collect: the payload is down to its low-water mark, or its roots."
+from ctxgc.web.wording import NOTHING_TO_COLLECT
 
 
 @require_POST

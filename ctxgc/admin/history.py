@@ -89,9 +89,16 @@ class MessageAdmin(StatesAdmin[Message]):
     word_fields = ("author", "opening")
     list_display = ["number", "in_session", "role", "opening", "tokens", "time"]
     list_filter = ["role"]
-    fields = [
-        *("in_session", "number", "role", "author", "time", "tokens", "its_parts", "as_received")
-    ]
+    fields = (
+        "in_session",
+        "number",
+        "role",
+        "author",
+        "time",
+        "tokens",
+        "its_parts",
+        "as_received",
+    )
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Message]:
         hints = Part.objects.filter(message=OuterRef("id")).order_by("id").values("hint")

@@ -19,6 +19,7 @@ Json = dict[str, Any]
 Format = Literal["openai", "anthropic"]
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _UNAVAILABLE = (502, 503, 504)  # the outer two are a reverse proxy's, while the server restarts
 
@@ -83,15 +84,12 @@ class Client:
         format: Format = "openai",
     ) -> "Session":
         """`tools` are the declarations sent with each request, so that the budget counts them."""
-        settings = {
+        body: Json = {
             "title": title,
             "policy": policy,
             "budget": budget,
             "model": model,
             "parent": parent,
-        }
-        body: Json = {
-            **settings,
             "tools": tools and list(tools),
             "overrides": overrides and dict(overrides),
         }
@@ -187,10 +185,19 @@ class Session:
         )["ids"]
         return ids
 
-    def context(self) -> Json:
-        """The next payload, as arguments for the SDK: `messages`, and any `system` and `tools`."""
+    def context(self, *, thinking: Mapping[str, Any] | None = None) -> Json:
+        """The next payload, as arguments for the SDK: `messages`, and any `system` and `tools`.
+
+        Anthropic's `thinking` is among them if it is given, with whatever the payload needs of it.
+        """
         payload = self._request("GET", "/context", format=self.format)
-        return {key: payload[key] for key in ("system", "messages", "tools") if key in payload}
+        arguments = {key: payload[key] for key in ("system", "messages", "tools") if key in payload}
+        if thinking is not None:
+            arguments["thinking"] = dict(thinking)
+            if payload["unbound_thinking"] and thinking.get("type") != "disabled":
+                arguments["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
+                arguments["extra_headers"] = {"anthropic-beta": _BINDING_BETA}
+        return arguments
 
     def history(self) -> Iterator[Json]:
         after = 0
@@ -203,14 +210,14 @@ class Session:
                 return
             after += 500
 
-    def pin(self, *message_ids: int, parts: Iterable[int] = ()) -> None:
-        self._set_state("PINNED", message_ids, parts)
+    def pin(self, *message_ids: int, part_ids: Iterable[int] = ()) -> None:
+        self._set_state("PINNED", message_ids, part_ids)
 
-    def prune(self, *message_ids: int, parts: Iterable[int] = ()) -> None:
-        self._set_state("PRUNED", message_ids, parts)
+    def prune(self, *message_ids: int, part_ids: Iterable[int] = ()) -> None:
+        self._set_state("PRUNED", message_ids, part_ids)
 
-    def release(self, *message_ids: int, parts: Iterable[int] = ()) -> None:
-        self._set_state("AUTO", message_ids, parts)
+    def release(self, *message_ids: int, part_ids: Iterable[int] = ()) -> None:
+        self._set_state("AUTO", message_ids, part_ids)
 
     def search(self, words: str, top_k: int = 4) -> list[Hit]:
         found = self._client._request("GET", "/search", q=words, session=self.id, top_k=top_k)

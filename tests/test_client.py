@@ -4,9 +4,11 @@ import sys
 
 import pytest
 
+from ctxgc.actions.collect import collect
 from ctxgc.client import Client, Error
 from ctxgc.models import Session
-from tests.build import assistant, call, chat, user
+from ctxgc.proxy.requests import BINDING_BETA
+from tests.build import OPERATOR, assistant, call, chat, user
 from tests.processes import ROOT
 from tests.scripted import Provider
 from tests.upstream import openai_says
@@ -55,6 +57,19 @@ def test_the_host_methods(ctxgc):
     assert "input_schema" in session.get_tools()[0]
     assert "PINNED" in session.get_system_instructions()
     assert session.search("Go")[0].message_id == 1
+
+
+def test_thinking_is_told_when_a_run_has_changed_what_came_before_it(ctxgc):
+    session, thinking = ctxgc.create_session(format="anthropic"), {"type": "adaptive"}
+    thought = {"type": "thinking", "thinking": "Hmm.", "signature": "s1"}
+    use = {"type": "tool_use", "id": "t", "name": "ls", "input": {}}
+    answer = user([{"type": "tool_result", "tool_use_id": "t", "content": "a.py"}])
+    session.append(user("Go."), *chat(8), assistant([thought, use]), answer)
+    assert session.context(thinking=thinking) == session.context() | {"thinking": thinking}
+    collect(session.id, OPERATOR, budget=800)
+    arguments = session.context(thinking=thinking)
+    assert arguments["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
+    assert arguments["extra_headers"] == {"anthropic-beta": BINDING_BETA.decode()}
 
 
 def test_an_error_names_its_field(ctxgc):

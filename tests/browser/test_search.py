@@ -30,6 +30,7 @@ def test_an_operator_finds_why_the_agent_forgot_an_invoice_and_brings_it_back(
     page.wait_for_load_state()
     page.keyboard.type("0931")
     expect(page.locator(".hit mark").first).to_have_text("INV-20931")
+    expect(page.locator(".hit mark").first).to_have_css("display", "inline")
     expect(page).to_have_url(re.compile(r"/search/\?q=INV-20931$"))
 
     page.keyboard.press("ArrowDown")

@@ -92,6 +92,8 @@ def _fit_into_page(state: StateCore) -> None:
         for child in token.children or ():
             if child.type == "link_open":
                 child.attrs |= {"rel": "noopener noreferrer nofollow", "target": "_blank"}
+            elif child.markup == "__":  # far more often `__init__.py` than bold
+                child.type, child.content = "text", child.markup
 
 
 def _fence(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:

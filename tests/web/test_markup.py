@@ -75,3 +75,7 @@ def test_the_arguments_of_a_call_are_listed_even_when_cut_short(console, new_ses
 def test_output_in_a_user_message_is_not_read_as_markdown(console, new_session):
     session = new_session(user("OBSERVATION:\npkg/__init__.py"))
     assert "pkg/__init__.py" in console.get(url(session)).text
+
+
+def test_a_name_keeps_its_double_underscores():
+    assert "pkg/__init__.py is <strong>empty</strong>" in markdown("pkg/__init__.py is **empty**")

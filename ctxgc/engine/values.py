@@ -65,9 +65,8 @@ class Reason(StrEnum):
     UNCOVERED = "uncovered"
     UNBOUND = "unbound"
 
-    @property
-    def explanation(self) -> str:
-        return _EXPLANATIONS[self]
+    def explain(self, fate: Fate) -> str:
+        return (fate == Fate.CLIPPED and _CLIP_EXPLANATIONS.get(self)) or _EXPLANATIONS[self]
 
 
 _EXPLANATIONS = {
@@ -87,6 +86,12 @@ _EXPLANATIONS = {
     Reason.SUMMARIZED: "Replaced by the summary",
     Reason.UNCOVERED: "The summary no longer stands for it",
     Reason.UNBOUND: "Signed reasoning is invalid once the text before it changes",
+}
+# Of a clipped part, these reasons hold only for some lines.
+_CLIP_EXPLANATIONS = {
+    Reason.REFERENCED: "Some lines are worth their room again",
+    Reason.REPEATED: "The lines left out are elsewhere in the payload",
+    Reason.OUTRANKED: "The lines left out were worth less than those kept",
 }
 
 

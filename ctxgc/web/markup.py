@@ -27,6 +27,7 @@ from pygments.token import (
 MOST_MARKED_UP = 30_000
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_GAP = re.compile(r"\[…( part \d+ clipped [^…\n]{0,60}…)?\]")
 _LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
 # The first that a token belongs to gives its class in content.css.
 _CLASSES = (
@@ -60,6 +61,12 @@ def code(text: str, language: str = "") -> SafeString:
         name = next((name for parent, name in _CLASSES if is_token_subtype(type, parent)), None)
         spans.append(f'<span class="{name}">{escape(value)}</span>' if name else escape(value))
     return mark_safe(f"<pre><code>{''.join(spans)}</code></pre>")
+
+
+def clipped(stub: str) -> SafeString:
+    """What is sent of a clipped part, with the places where lines are missing set apart."""
+    marked = _GAP.sub(r'<span class="gap">\g<0></span>', escape(visible(stub)))
+    return mark_safe(f"<pre><code>{marked}</code></pre>")
 
 
 def markdown(text: str) -> SafeString:

@@ -9,7 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from ctxgc.engine.triggers import Trigger
-from ctxgc.engine.values import Reason
+from ctxgc.engine.values import Fate, Reason
 from ctxgc.models import Session
 from ctxgc.queries.heap import limits_of
 from ctxgc.queries.transcript import ShownPart
@@ -23,6 +23,7 @@ register.filter(wording.rounded)
 register.filter(wording.usage)
 register.filter(markup.visible)
 register.filter(markup.code)
+register.filter(markup.clipped)
 register.filter(wording.duration)
 register.filter(wording.ahead)
 register.filter(wording.money)
@@ -61,8 +62,8 @@ def trigger(name: str) -> str:
 
 
 @register.filter
-def explanation(reason: str) -> str:
-    return Reason(reason).explanation
+def explanation(reason: str, fate: str) -> str:
+    return Reason(reason).explain(Fate(fate))
 
 
 @register.filter

@@ -39,7 +39,7 @@ def test_an_operator_finds_why_the_agent_forgot_an_invoice_and_brings_it_back(
 
     link = page.locator(f"#hit-{session.id}-{original.number}")
     hit = page.locator(".hit", has=link)
-    why = original.placement.reason.explanation
+    why = original.placement.reason.explain(original.fate)
     hit.get_by_role("link", name=f"Run {original.fate_run}: {why}").click()
     expect(page.locator("#view")).to_contain_text(why)
     page.go_back()

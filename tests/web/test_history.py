@@ -139,7 +139,7 @@ def test_a_result_without_a_call_is_shown_where_it_came(console, new_session):
 def test_an_absence_has_its_reason_and_a_link_to_its_run(console, collected):
     part = first_with(collected, "collected")
     response = console.get(url(collected, f"parts/{part.number}/"), follow=True)
-    assert f"Collected Run 1: {part.placement.reason.explanation.lower()}" in words(response)
+    assert f"Collected Run 1: {part.placement.reason.explain(part.fate).lower()}" in words(response)
     assert f'href="{url(collected, "runs/1/")}"' in response.text
 
 

@@ -21,7 +21,7 @@ def test_a_story_has_every_run_with_its_actor_and_reason(console, collected):
     expected = [
         "Appended",
         "Live → Collected",
-        part.placement.reason.explanation,
+        part.placement.reason.explain(part.fate),
         "Run 1 by collector: collection",
         "Pinned Collected → Live",
         "Run 2 by admin: state change. Undone by run 3",

@@ -50,13 +50,13 @@ def test_the_difference_folds_what_was_left_out_and_shows_what_was_added(console
     gone = first_with(collected, "collected")
     assert gone.number not in ids(page, "p")
     inside = console.get(url(collected, f"difference/{gone.number}-{gone.number}/"))
-    assert f"Run 1 : {gone.placement.reason.explanation}" in words(inside)
+    assert f"Run 1 : {gone.placement.reason.explain(gone.fate)}" in words(inside)
 
 
 def test_a_stretch_says_how_its_parts_stood_at_the_turn(console, played):
     gone = first_with(played, "collected")
     address = url(played, f"difference/{gone.number}-{gone.number}/")
-    why = gone.placement.reason.explanation
+    why = gone.placement.reason.explain(gone.fate)
     assert why in words(console.get(address))
     assert why not in words(console.get(f"{address}?at={gone.message.number + 1}"))
 

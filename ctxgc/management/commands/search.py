@@ -38,4 +38,4 @@ def _place(hit: Hit) -> str:
     place = f"message {part.message.number}, part {part.number}  {part.message.role}  {part.fate}"
     if part.fate == "live":
         return place
-    return f"{place} by run {part.fate_run}: {part.reason.explanation.lower()}"
+    return f"{place} by run {part.fate_run}: {part.reason.explain(part.fate).lower()}"

@@ -90,4 +90,4 @@ def history_by_fate(context: Context) -> Bar:
     withheld = [(fate.value, fate.title(), context.withheld(fate)) for fate in WITHHELD]
     history = context.session.history_tokens
     sent = history - sum(tokens for _, _, tokens in withheld)
-    return bar([(Fate.LIVE.value, "Still sent", sent), *withheld], history)
+    return bar([(Fate.LIVE.value, "Live", sent), *withheld], history)

@@ -1,12 +1,15 @@
 """From a model's window to a session's budget."""
 
+import re
 from dataclasses import dataclass
 
 from ctxgc.engine.policy import MOST_TOKENS, Policy
+from ctxgc.engine.prose import shorten
 from ctxgc.engine.tokens import Meter
 from ctxgc.errors import BadInput
 
 ASSUMED_WINDOW = 128_000
+_BUDGET = re.compile(r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(k?)", re.IGNORECASE | re.ASCII)
 LARGEST_DEFAULT_RESERVE = 8_192
 
 
@@ -40,6 +43,13 @@ def checked_budget(budget: int) -> int:
     if not 1 <= budget <= MOST_TOKENS:
         raise BadInput(f"must be between 1 and {MOST_TOKENS:,} tokens, not {budget}", "budget")
     return budget
+
+
+def read_budget(text: str) -> int:
+    """As a person writes it: 16000, 16,000 or 16k."""
+    if not (match := _BUDGET.fullmatch(text)):
+        raise BadInput(f"{shorten(text, 20)!r} is not a budget; write 16000 or 16k")
+    return int(match[1].replace(",", "")) * (1000 if match[2] else 1)
 
 
 def limits_for(

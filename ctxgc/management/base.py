@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
-from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.limits import checked_budget, read_budget
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.files import read_file
@@ -53,7 +53,7 @@ class Command(BaseCommand):
 
 
 def add_session(parser: CommandParser) -> None:
-    parser.add_argument("session", metavar="SESSION", help="the session's id")
+    parser.add_argument("session", metavar="SESSION", help="its id, from `ctxgc sessions`")
 
 
 def add_budget(parser: CommandParser, help: str, action: str = "store") -> None:
@@ -69,9 +69,7 @@ def add_format(parser: CommandParser, *others: str) -> None:
 
 def _budget(text: str) -> int:
     try:
-        return checked_budget(int(text.replace(",", "")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of tokens") from None
+        return checked_budget(read_budget(text))
     except BadInput as error:
         raise argparse.ArgumentTypeError(error.cause) from None
 

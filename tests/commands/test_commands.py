@@ -28,7 +28,8 @@ def test_import_reports_a_bad_file_in_one_line_and_takes_the_rest(ctxgc, recordi
     (session,), (skipped,) = result.json["sessions"], result.json["skipped"]
     assert session == {"id": Session.objects.get().id, "title": "run", "added": 62}
     assert skipped["where"] == f"{bad}, message 1"
-    assert (result.status, result.err) == (1, f"{skipped['where']}: {skipped['reason']}\n")
+    assert result.status == 1
+    assert result.err == f"{skipped['where']}: {skipped['reason']} (not imported)\n"
 
 
 def test_a_pin_brings_a_part_back_and_undo_takes_it_out_again(ctxgc, recording, imported):
@@ -44,7 +45,7 @@ def test_a_dry_run_lists_the_changes_and_stores_nothing(ctxgc, imported):
     before = Session.objects.values().get()
     assert "outranked" in ctxgc("collect", imported, "--budget", 2000, "--dry-run").out
     assert Session.objects.values().get() == before
-    assert ctxgc("collect", imported, "--budget", 2000).out.startswith("Run 2:")
+    assert ctxgc("collect", imported, "--budget", "2k").out.startswith("Run 2:")
     assert Session.objects.get().budget == 2000
 
 

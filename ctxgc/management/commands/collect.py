@@ -26,6 +26,8 @@ class Command(base.Command):
             return
         run = collect(session, COMMAND_LINE, budget=budget)
         self.stdout.write(describe(run) if run else NOTHING_TO_COLLECT)
+        if budget:
+            self.stdout.write(f"The session's budget is now {budget:,} tokens.")
         for warning in warnings(session, run):
             self.tell(warning)
 

@@ -104,7 +104,8 @@ class Command(base.Command):
 def _report(result: Imported | Unread, *, quiet: bool = False) -> None:
     """Uses `print`, whose lines go above the progress bar."""
     if isinstance(result, Unread):
-        print(printable(f"{result.where}: {result.reason}"), file=sys.stderr)
+        outcome = " (not imported)" if result.failed else ""
+        print(printable(f"{result.where}: {result.reason}{outcome}"), file=sys.stderr)
         return
     session = result.session
     if not quiet:

@@ -36,6 +36,8 @@ class Command(base.Command):
             part_ids=options["parts"],
             note=note,
         )
-        self.stdout.write(describe(run) if run else f"Already {state}: nothing changed.")
+        self.stdout.write(
+            f"Now {state}. {describe(run)}" if run else f"Already {state}: nothing changed."
+        )
         for warning in warnings(session, run):
             self.tell(warning)

@@ -22,6 +22,7 @@ class Command(base.Command):
                 "create": "print a new token",
                 "rotate": "print a new secret for a token, which keeps its sessions",
                 "revoke": "stop a token from working",
+                "mode": "have the proxy observe or collect a token's requests",
                 "give": "let an agent's token work on a session",
             }.items()
         }
@@ -33,6 +34,7 @@ class Command(base.Command):
         named["create"].add_argument(
             "--observe", action="store_true", help="the proxy only observes its requests"
         )
+        named["mode"].add_argument("mode", choices=["observe", "collect"])
         base.add_session(named["give"])
 
     def handle(self, *, verb: str, name: str = "", **options: Any) -> None:
@@ -43,7 +45,8 @@ class Command(base.Command):
                     if token.last_used
                     else "never used"
                 )
-                self.stdout.write(f"{token.name}  {token.role}  …{token.ending}  {used}")
+                mode = "  observes" if token.observe else ""
+                self.stdout.write(f"{token.name}  {token.role}  …{token.ending}  {used}{mode}")
         elif verb == "create":
             role = Token.Role(options["role"])
             self.stdout.write(
@@ -53,5 +56,7 @@ class Command(base.Command):
             self.stdout.write(tokens.rotate(get_token(name)))
         elif verb == "revoke":
             tokens.revoke(get_token(name))
+        elif verb == "mode":
+            tokens.set_observe(get_token(name), options["mode"] == "observe")
         else:
             tokens.give(get_token(name), get_session(options["session"]))

@@ -14,8 +14,8 @@ from ctxgc.actions.experiments import (
     delete_experiment,
     queue_experiment,
 )
-from ctxgc.engine.prose import shorten
-from ctxgc.errors import BadInput, Refused
+from ctxgc.engine.limits import read_budget
+from ctxgc.errors import Refused
 from ctxgc.llm.catalogue import priced_models
 from ctxgc.models import Experiment, Policy
 from ctxgc.queries.lab import limits
@@ -27,8 +27,6 @@ from ctxgc.web.wording import sentence
 
 DEFAULT_BUDGETS = "8000 16000 32000"
 DEFAULT_POLICIES = 3
-
-_BUDGET = re.compile(r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(k?)", re.IGNORECASE | re.ASCII)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -70,12 +68,8 @@ def _start(request: Request) -> Experiment:
 
 
 def _budgets(text: str) -> list[int]:
-    budgets = []
-    for word in filter(None, re.split(r"[\s;]+|,(?!\d{3}(?![\dkK]))", text)):
-        if not (match := _BUDGET.fullmatch(word)):
-            raise BadInput(f"{shorten(word, 20)!r} is not a budget; write 16000 or 16k")
-        budgets.append(int(match[1].replace(",", "")) * (1000 if match[2] else 1))
-    return budgets
+    words = re.split(r"[\s;]+|,(?!\d{3}(?![\dkK]))", text)
+    return [read_budget(word) for word in words if word]
 
 
 @require_POST

@@ -1,0 +1,30 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from ctxgc.management import base
+from ctxgc.management.report import printable
+from ctxgc.queries.sessions import SessionFilter, matching_sessions
+
+MOST = 100
+
+
+class Command(base.Command):
+    help = "List the sessions with their ids, last updated first"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "words", nargs="*", metavar="WORDS", help="words of a title, a model, an id or a key"
+        )
+
+    def handle(self, *, words: list[str], **_: Any) -> None:
+        sessions = list(matching_sessions(SessionFilter(q=" ".join(words)))[: MOST + 1])
+        for session in sessions[:MOST]:
+            self.stdout.write(
+                f"{session.id}  {session.updated:%Y-%m-%d %H:%M}"
+                f"  {session.message_count:>6,} messages  {printable(session.title)}"
+            )
+        if len(sessions) > MOST:
+            self.tell(f"These are the newest {MOST}. Add words to find others.")
+        elif not sessions:
+            self.tell("Nothing matches." if words else "No sessions yet: see `ctxgc import`.")

@@ -23,5 +23,5 @@ def install_schedules() -> None:
     for task, (name, seconds) in DEFAULTS.items():
         if not PeriodicTask.objects.filter(task=task).exists():
             every = IntervalSchedule.objects.create(every=seconds, period=IntervalSchedule.SECONDS)
-            # While no worker is up, these must not pile up in the broker.
+            # Those that piled up in the broker while no worker was up are discarded, not run.
             PeriodicTask.objects.create(name=name, task=task, interval=every, expire_seconds=60)

@@ -1,11 +1,22 @@
 """The Celery application. `celery -A ctxgc.tasks.app` finds it here."""
 
 import os
+import ssl
 
 from celery import Celery
 from django.conf import settings
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
+# Celery lets these overrule its configuration, and they are meant for some other application.
+for _name in (
+    "BROKER_URL",
+    "BROKER_READ_URL",
+    "BROKER_WRITE_URL",
+    "RESULT_BACKEND",
+    "CONFIG_MODULE",
+    "LOADER",
+):
+    os.environ.pop(f"CELERY_{_name}", None)
 
 # Summaries wait on a model, so threads serve them well. Two are kept for the scheduled tasks,
 # and one each for imports, the lab and purges.
@@ -15,6 +26,9 @@ SUMMARIES_AT_ONCE = THREADS - 5
 app = Celery("ctxgc", include=["ctxgc.tasks.summaries", "ctxgc.tasks.upkeep", "ctxgc.tasks.queues"])
 app.conf.update(
     broker_url=settings.REDIS_URL or "memory://localhost/",
+    # Left to itself it would take any certificate. The URL's own `ssl_` options come first.
+    broker_use_ssl=settings.REDIS_URL.startswith("rediss:")
+    and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,  # or a worker gives up on Redis within the hour
     task_default_queue="ctxgc",

@@ -50,7 +50,8 @@ def insert(model: type[models.Model], rows: Iterable[Mapping[str, Any]]) -> list
                 f"INSERT INTO {quote(model._meta.db_table)} ({names}) VALUES {marks} RETURNING id",
                 list(chain.from_iterable(zip(*columns, strict=True))),
             )
-            ids += (id for (id,) in cursor.fetchall())
+            made = sorted(id for (id,) in cursor.fetchall())  # SQLite promises no order
+        ids += [row["id"] for row in batch] if "id" in given else made
     return ids
 
 

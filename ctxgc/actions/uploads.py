@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from functools import partial
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -64,7 +64,7 @@ def _attempt(upload: Upload, held: QuerySet[Upload]) -> bool:
     def end(error: str) -> None:
         if error:
             _note(upload, Unread(upload.name, error))
-        failed = error or not upload.session_count
+        failed = error or not (upload.session_count or _file(upload.name).optional)
         if _save(upload, held, status=Job.Status.FAILED if failed else Job.Status.DONE):
             discard(path_of(upload))
 
@@ -89,10 +89,14 @@ def _import(upload: Upload, held: QuerySet[Upload], over: threading.Event) -> No
             raise LeaseLost
 
     importer = Importer(upload.owner, Actor.of(upload.owner), setup, on_stored=stored)
-    sources = sources_in(File(upload.name, upload.name), path_of(upload), advance)
+    sources = sources_in(_file(upload.name), path_of(upload), advance)
     for result in import_sources(sources, importer):
         if isinstance(result, Unread):
             _note(upload, result)
+
+
+def _file(name: str) -> File:
+    return File.among_others(name, PurePosixPath(name)) if "/" in name else File(name, name)
 
 
 def _note(upload: Upload, result: Imported | Unread) -> None:

@@ -16,7 +16,7 @@ class Upload(Leased):
     """A file that was given to the console, its import, and the report."""
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="uploads")
-    name = AnyTextField()  # as the browser gave it, and never part of a path
+    name = AnyTextField()  # as the browser gave it, after its folder's; never part of a path
     stored_as = models.CharField(max_length=32, default=new_file_name)
     size = models.PositiveBigIntegerField()
     policy = models.CharField(max_length=64, blank=True)

@@ -7,9 +7,10 @@ const form = document.getElementById("drop");
 const sending = document.getElementById("sending");
 let queue = Promise.resolve();
 
-function send(file) {
+function send(file, folder) {
   const body = new FormData(form);
   body.set("file", file);
+  body.set("folder", folder);
   const [label, bar] = sending.children;
   label.textContent = `Sending ${file.name}`;
   bar.value = 0;
@@ -30,9 +31,9 @@ function send(file) {
   });
 }
 
-function enqueue(files) {
+function enqueue(files, folder = "") {
   if (!form.reportValidity()) return;
-  for (const file of files) queue = queue.then(() => send(file));
+  for (const file of files) queue = queue.then(() => send(file, folder));
 }
 
 async function* filesIn(folder) {
@@ -48,7 +49,7 @@ async function* filesIn(folder) {
 async function enqueueFolder(folder) {
   let others = 0;
   for await (const file of filesIn(folder)) {
-    if (WANTED.test(file.name)) enqueue([file]);
+    if (WANTED.test(file.name)) enqueue([file], folder.name);
     else others += 1;
   }
   if (others) fail(`Left out ${others} of the files in ${folder.name}: not JSON, Markdown, zip or gzip.`);

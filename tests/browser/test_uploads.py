@@ -31,12 +31,13 @@ def test_a_dropped_file_and_folder_are_imported_with_progress_and_a_report(
     (file := tmp_path / "log.jsonl").write_text(line("Plans") + "{oops\n" + line("Trip"))
     (inner := tmp_path / "logs" / "may").mkdir(parents=True)
     (inner / "run.json").write_text(line("Nested"))
+    (inner / "user.json").write_text('{"id": "u1"}')
     (inner / "photo.png").write_bytes(b"x")
 
     visit("/import/")
     page.get_by_label("Budget").fill("9000")
     drop(page, file, inner.parent)
-    expect(page.locator(".upload")).to_contain_text(["Queued", "Queued"], timeout=15_000)
+    expect(page.locator(".upload")).to_contain_text(["Queued"] * 3, timeout=15_000)
     expect(page.get_by_text("Left out 1 of the files in logs")).to_be_visible()
 
     first = Upload.objects.filter(name="log.jsonl")
@@ -48,5 +49,6 @@ def test_a_dropped_file_and_folder_are_imported_with_progress_and_a_report(
     report = page.locator(".upload", has_text="log.jsonl")
     expect(report).to_contain_text("2 sessions, 4 messages added")
     expect(report.get_by_text("log.jsonl, line 2")).to_be_visible()
+    expect(page.locator(".upload", has_text="logs/user.json")).to_contain_text("Skipped")
     page.get_by_role("link", name="Nested").click()
     expect(page.locator("main")).to_contain_text("of 9,000 tokens")

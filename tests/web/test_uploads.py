@@ -102,3 +102,14 @@ def test_a_file_whose_row_could_not_be_stored_is_not_left_behind(console, monkey
     console.raise_request_exception = False
     assert send(console, LINE).status_code == 503
     assert not list((tmp_path / "uploads").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "status"),
+    [("user.json", "export", "done"), ("user.json", "", "failed"), ("a.json", "export", "failed")],
+)
+def test_only_a_companion_in_a_folder_may_hold_no_conversation(console, name, folder, status):
+    file = SimpleUploadedFile(name, b'{"id": "u1"}')
+    console.post("/import/add/", {"file": file, "folder": folder})
+    import_next_upload()
+    assert Upload.objects.get().status == status

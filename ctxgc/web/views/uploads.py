@@ -36,8 +36,10 @@ def add(request: Request) -> HttpResponse:
     setup = Setup(policy=request.POST.get("policy") or None, budget=budget)
     if not (files := request.FILES.getlist("file")):
         raise BadInput("choose a file")
+    folder = request.POST.get("folder", "")[:255]
     for file in files:
-        queue_upload(request.user, file.name or "upload", file.chunks(), setup)
+        name = "/".join(filter(None, (folder, file.name or "upload")))
+        queue_upload(request.user, name, file.chunks(), setup)
     return HttpResponse(status=204) if request.htmx else redirect("uploads")
 
 

@@ -20,6 +20,11 @@ class Progress:
     unattended: bool  # the job waits for a worker, and there is none
 
     @property
+    def causes(self) -> set[str]:
+        """Those that are shown with the jobs, and that a page need not give again."""
+        return {job.error for job in (self.job, self.compression) if job}
+
+    @property
     def retry_at(self) -> datetime | None:
         waits = self.job and self.job.status == Job.Status.QUEUED and self.job.error
         return self.job.not_before if self.job and waits else None

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from ctxgc.actions.sessions import Setup
@@ -126,3 +128,12 @@ def test_a_comparison_folds_what_is_the_same():
         ("folded", 8),
     ]
     assert compare("same", "same") == []
+
+
+def test_a_missing_endpoint_is_reported_once(console, new_session):
+    session = new_session(user("Go."), *chat(12), endpoint="gone")
+    summarize(session)
+    shown = re.sub(
+        r"<p [^>]* hidden>.*?</p>|<[^>]*>", "", console.get(url(session, "summary/")).text
+    )
+    assert shown.count("endpoint is named") == 1

@@ -32,7 +32,8 @@ def summary(request: HttpRequest, id: str, version: int | None = None) -> HttpRe
         "versions": [(each, reach.get(each.id)) for each in page],
         "memories": session.memories.count(),
         "jobs": versions.recent_jobs(session),
-        "no_compression": sentence(obstacle(session)),
+        "obstacle": (cause := obstacle(session)),
+        "no_compression": sentence(cause),
         "usage": versions.summarizer_usage(session),
         **(_version(shown, number(request.GET, "against")) if shown else {}),
     }

@@ -105,8 +105,9 @@ def assess(media: Media, dialect: Dialect) -> tuple[str, int]:
 
 def _image_tokens(width: float, height: float, low_detail: bool, dialect: Dialect) -> int:
     if dialect is Dialect.ANTHROPIC:
-        scale = min(1.0, 1568 / max(width, height))
-        return min(1_600, math.ceil(width * height * scale**2 / 750))
+        # As the models from Opus 4.7 on see it. Earlier ones shrink it to about 1,600 tokens.
+        scale = min(1.0, 2576 / max(width, height))
+        return min(4_784, math.ceil(width * scale / 28) * math.ceil(height * scale / 28))
     if low_detail:
         return 85
     scale = min(1.0, 2048 / max(width, height), 768 / min(width, height))

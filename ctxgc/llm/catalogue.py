@@ -14,13 +14,15 @@ from ctxgc.engine.tokens import Meter
 _FAMILIES = (
     (r"gpt-4(?![o.])|gpt-3\.5|gpt-35", Meter("cl100k_base"), True),
     (r"(chat)?gpt-|o\d|codex-", Meter("o200k_base"), True),
-    (r"claude", Meter("cl100k_base", 1.2), False),
+    (r"claude(?!-opus-4[-.][7-9]|-[a-z]+-([5-9]|preview))", Meter("cl100k_base", 1.2), False),
+    (r"claude", Meter("cl100k_base", 1.6), False),  # from Opus 4.7 on, up to 35% more
     (r"gemini|gemma|deepseek|mistral|codestral|grok", Meter("o200k_base", 1.15), False),
 )
 # The shortest prefix that a provider caches, which genai-prices does not list.
 _SMALLEST_CACHED = (
-    (r"claude-(opus-4-[5-9]|haiku-4)", 4_096),
-    (r"claude-3.*haiku", 2_048),
+    (r"claude-(opus-4-[56]|haiku-4)", 4_096),
+    (r"claude-(opus-4-7|3.*haiku)", 2_048),
+    (r"claude-(?!sonnet-5$)[a-z]+-[5-9]", 512),
     (r"deepseek", 64),
     (r"", 1_024),
 )
@@ -47,10 +49,10 @@ def _window(name: str) -> int | None:
         _, model = get_snapshot().find_provider_model(name, None, None, None)
     except LookupError:
         return None
-    # Of these models' 400,000 tokens, 128,000 can only be the reply's.
-    return (
-        272_000 if (name[:5], model.context_window) == ("gpt-5", 400_000) else model.context_window
-    )
+    window = model.context_window
+    # Of these models' tokens, 128,000 can only be the reply's.
+    split = name.startswith("gpt-") and window in (400_000, 1_050_000)
+    return window - 128_000 if window and split else window
 
 
 def price(name: str, input_tokens: int, output_tokens: int) -> float | None:

@@ -3,9 +3,12 @@
 import asyncio
 import json
 import os
+import re
 import threading
+import time
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from ctxgc.engine.prose import shorten
@@ -76,7 +79,7 @@ def complete(
             status, said = error.status_code, _message(error.body) or error.message
             named = sorted((said.find(name), name) for name in parameters if name in said)
             if status not in (400, 422) or not named or is_overflow(said):
-                wait = error.response.headers.get("retry-after", "")
+                wait = _wait(error.response.headers.get("retry-after", ""))
                 raise _failure(status, _clean(said, target), wait) from None
             refused.add(named[0][1])
 
@@ -119,12 +122,25 @@ async def _post(target: Target, messages: list[Any], parameters: dict[str, Any])
         return response.content
 
 
-def _failure(status: int, said: str, retry_after: str) -> Failure:
+def _wait(retry_after: str) -> float:
+    """The header has seconds, which some servers give with a fraction, or a date."""
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
+        return min(float(retry_after), LONGEST_WAIT)
+    date = parsedate_tz(retry_after)
+    return (
+        min(max(mktime_tz(date) - time.time(), 0), LONGEST_WAIT) if date and date[0] < 9_999 else 0
+    )
+
+
+def _failure(status: int, said: str, wait: float) -> Failure:
     cause = f"the endpoint answered {status}: {said}"
-    if status == 413 or (status != 429 and is_overflow(said)):
+    # One request with more tokens than a minute's allowance gets a 429 that no waiting will mend.
+    if status == 413 or (
+        "request too large" in said.lower() if status == 429 else is_overflow(said)
+    ):
         return TooLarge(cause)
     if status in (408, 409, 429) or status >= 500:
-        return Failure(cause, min(int(retry_after), LONGEST_WAIT) if retry_after.isdecimal() else 0)
+        return Failure(cause, wait)
     return Permanent(cause)
 
 

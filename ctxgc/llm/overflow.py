@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 _OVERFLOW = re.compile(
     r"context.(length|size|window|limit)|maximum context|(prompt|input) is too (long|large)"
-    r"|too many (input )?tokens|input token count|exceed_context",
+    r"|too many (input )?tokens|input token count|input tokens exceed|exceed_context",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(

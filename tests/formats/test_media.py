@@ -53,10 +53,11 @@ def test_an_image_in_a_result_is_media_too(new_session, shape):
     assert sent(session, Dialect.ANTHROPIC)[-1]["content"][0]["content"][-1] == ANTHROPIC_IMAGE
 
 
-def test_anthropic_charges_for_an_images_area(new_session):
-    session = new_session()
-    add(session, user([ANTHROPIC_IMAGE]), dialect=Dialect.ANTHROPIC)
-    assert part(session, 1).body_tokens == 1399
+@pytest.mark.parametrize(("size", "tokens"), [((1024, 1024), 1369), ((4000, 3000), 4784)])
+def test_anthropic_charges_for_an_images_area(new_session, size, tokens):
+    session, source = new_session(), {**ANTHROPIC_IMAGE["source"], "data": png(*size)}
+    add(session, user([{"type": "image", "source": source}]), dialect=Dialect.ANTHROPIC)
+    assert part(session, 1).body_tokens == tokens
 
 
 def test_a_pdf_costs_its_pages(new_session):

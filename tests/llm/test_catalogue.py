@@ -10,6 +10,7 @@ from ctxgc.llm.catalogue import find_model
         ("openai/GPT-4o-mini", 128_000, "o200k_base", True),
         ("ft:gpt-4o-mini:acme::a1b2", 128_000, "o200k_base", True),
         ("gpt-5", 272_000, "o200k_base", True),
+        ("gpt-5.4", 922_000, "o200k_base", True),
         ("gpt-4", 8192, "cl100k_base", True),
         ("us.anthropic.claude-sonnet-4-20250514-v1:0", 200_000, "cl100k_base", False),
         ("llama3:8b", None, "o200k_base", False),
@@ -19,3 +20,9 @@ from ctxgc.llm.catalogue import find_model
 def test_a_name_gives_the_window_and_the_way_to_count(name, window, encoding, exact):
     model = find_model(name)
     assert (model.window, model.meter.encoding, model.exact) == (window, encoding, exact)
+
+
+def test_claudes_newer_vocabulary_is_counted_as_dearer():
+    older = ("claude-3-7-sonnet", "claude-opus-4-20250514", "claude-opus-4-6", "claude-haiku-4-5")
+    newer = ("claude-opus-4-7", "anthropic/claude-opus-4.8", "claude-sonnet-5")
+    assert [find_model(name).meter.scale for name in older + newer] == [1.2] * 4 + [1.6] * 3

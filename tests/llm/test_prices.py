@@ -12,6 +12,8 @@ from ctxgc.llm.catalogue import prices_of
         ("claude-sonnet-4-5", 250_000, 240_000, 240_000, 10_000),  # the long-context tier
         ("claude-sonnet-4-5", 900, 500, 0, 0),  # too short to cache
         ("claude-haiku-4-5", 10_000, 3_000, 0, 10_000),  # the shared start is too short
+        ("claude-opus-4-8", 10_000, 3_000, 3_000, 7_000),
+        ("claude-opus-5", 900, 600, 600, 300),
         ("gpt-4o", 10_000, 8_000, 8_000, 0),  # writes are not charged
         ("gpt-4", 5_000, 4_000, 0, 0),  # no cache
     ],

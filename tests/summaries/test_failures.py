@@ -97,8 +97,9 @@ def test_retries_back_off_end_and_then_the_breaker_holds(new_session, provider):
     assert session.review_at == session.paused_until
 
 
-def test_a_retry_waits_as_long_as_the_provider_asks(session, provider):
-    provider.script = [error(429, "Later", Retry_After="900")]
+@pytest.mark.parametrize("wait", ["900", "900.5", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_retry_waits_as_long_as_the_provider_asks(session, provider, wait):
+    provider.script = [error(429, "Later", Retry_After=wait)]
     assert summarize(session).not_before > timezone.now() + timedelta(seconds=800)
 
 
@@ -117,16 +118,16 @@ def test_a_reply_that_is_cut_off_is_asked_for_again_with_more_room(session, prov
     assert provider.requests[1]["max_tokens"] > 4 * provider.requests[0]["max_tokens"]
 
 
-def test_an_overflow_is_answered_with_smaller_batches(new_session, provider):
-    def small_window(request):
-        fits = openai_tokens(request) < 2500
-        return (
-            reply(GOOD)
-            if fits
-            else error(400, "This model's maximum context length is 3000 tokens")
-        )
-
-    provider.default = small_window
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        error(400, "This model's maximum context length is 3000 tokens"),
+        error(400, "Input tokens exceed the configured limit of 3000 tokens."),
+        error(429, "Request too large for m on tokens per min (TPM): Limit 3000, Requested 9000."),
+    ],
+)
+def test_an_overflow_is_answered_with_smaller_batches(new_session, provider, refusal):
+    provider.default = lambda request: reply(GOOD) if openai_tokens(request) < 2500 else refusal
     session = new_session(user("Go."), *rounds(35))
     assert summarize(session).status == "done"
     assert session.parts.filter(coverage="summary").count() == 90

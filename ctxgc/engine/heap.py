@@ -93,12 +93,13 @@ class Heap:
         return ((message, part) for message in self.messages for part in message.parts)
 
     def placing(self, placements: Mapping[int, Placement]) -> "Heap":
-        """The heap with these fates. A part that stays as it is keeps its reason."""
+        """The heap with these fates. One that stays as it is keeps its reason, but for a prune."""
         return self._with_parts(
             {
                 id: replace(part, placement=new)
                 for id, new in placements.items()
                 if not same_place((part := self.parts[id]).placement, new)
+                or _turns(Reason.PRUNED, part.placement, new)
             }
         )
 
@@ -127,8 +128,12 @@ class Heap:
 
 def moved(old: Placement, new: Placement) -> bool:
     """Whether a run has to record it. A part must not claim a summary that has let go of it."""
-    summarized = (old.reason is Reason.SUMMARIZED) != (new.reason is Reason.SUMMARIZED)
-    return summarized or not same_place(old, new)
+    turned = _turns(Reason.SUMMARIZED, old, new) or _turns(Reason.PRUNED, old, new)
+    return turned or not same_place(old, new)
+
+
+def _turns(reason: Reason, old: Placement, new: Placement) -> bool:
+    return (old.reason is reason) != (new.reason is reason)
 
 
 def same_place(one: Placement, other: Placement) -> bool:

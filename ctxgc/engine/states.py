@@ -22,6 +22,8 @@ def settle(heap: Heap) -> Heap:
             if _contradicts(part, kept):
                 reason = Reason.PINNED if part.state is State.PINNED else Reason.RELEASED
                 placements[part.id] = Placement(Fate.LIVE, reason)
+            elif part.placement.reason is Reason.PRUNED:
+                placements[part.id] = collect(Reason.UNBOUND)
         elif part.id not in kept:
             placements[part.id] = (
                 mask(part, heap.meter, Reason.PRUNED)

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, TextField, When
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, TextField, When
 from django.db.models.functions import Left, Substr
 
 from ctxgc.engine import values
 from ctxgc.engine.depth import remaining_depth
 from ctxgc.engine.values import Fate, Kind, Reason, Role, State
 from ctxgc.errors import NotFound
-from ctxgc.models import Part, Record, Session
+from ctxgc.models import Part, Session
 from ctxgc.models.fields import AnyTextField
 from ctxgc.queries.heap import policy_of
 
@@ -61,6 +61,7 @@ class ShownPart:
     group: int
     kind: Kind
     tool: str
+    call_id: str
     hint: str
     tokens: int
     revision: int
@@ -125,10 +126,10 @@ def read_raw(
 
 
 _PLAIN = (
-    *("number", "group", "tool", "hint", "tokens", "revision", "max_depth"),
-    *("state_by", "state_note", "stub_tokens"),
+    *("number", "group", "tool", "call_id", "hint", "tokens", "revision", "max_depth"),
+    *("state_by", "state_note", "stub_tokens", "fate_run"),
 )
-_STANDING = ("kind", "state", "fate", "reason", "fate_run")
+_STANDING = ("kind", "state", "fate", "reason")
 _HEADING = ("message__number", "message__role", "message__author", "message__time")
 
 
@@ -145,8 +146,6 @@ def _shown(session: Session, parts: QuerySet[Part], start: int, length: int) -> 
             policy,
         )
         ages = state is State.AUTO and fate in (Fate.LIVE, Fate.CLIPPED)
-        # Whatever took it out first, the prune is what keeps it out.
-        pruned = state is State.PRUNED and fate is not Fate.LIVE
         return ShownPart(
             message=Heading(number, Role(role), author, time),
             stub=Excerpt.of(row["stub_start"], PREVIEW_CHARS),
@@ -154,8 +153,7 @@ def _shown(session: Session, parts: QuerySet[Part], start: int, length: int) -> 
             kind=kind,
             state=state,
             fate=fate,
-            reason=Reason.PRUNED if pruned else Reason(row["reason"]),
-            fate_run=row["prune_run"] or row["fate_run"],
+            reason=Reason(row["reason"]),
             remaining_depth=max(0, left) if ages and left is not None else None,
             opens_message=row["opens"],
             **{name: row[name] for name in _PLAIN},
@@ -165,19 +163,10 @@ def _shown(session: Session, parts: QuerySet[Part], start: int, length: int) -> 
         *(*_PLAIN, *_STANDING, *_HEADING, "message__turn", "message__task"),
         excerpt=Substr("text", start + 1, length + 1, output_field=AnyTextField()),
         stub_start=Left("stub", PREVIEW_CHARS + 1, output_field=AnyTextField()),
-        prune_run=_prune_run(),
         opens=_opens_message(),
     )
     # Sorted here: asked for an order, SQLite walks the whole session by number.
     return sorted(map(shown, rows), key=lambda part: part.number)
-
-
-def _prune_run() -> Case:
-    """For a part that was out of the payload already, the run that pruned it."""
-    prunes = Record.objects.filter(part=OuterRef("id"), new_state=State.PRUNED)
-    in_force = prunes.exclude(state=State.PRUNED).filter(run__undoes=None, run__undone_by=None)
-    newest = Subquery(in_force.order_by("-id").values("run__number")[:1])
-    return Case(When(Q(state=State.PRUNED) & ~Q(reason=Reason.PRUNED), then=newest))
 
 
 def _opens_message() -> Case:

@@ -82,3 +82,16 @@ def test_a_pin_and_the_collection_that_it_causes_are_undone_together(new_session
     assert filler(1500) in sent_text(session)
     undo(session.id, OPERATOR)
     assert sent(session) == before
+
+
+def test_pruning_a_collected_part_becomes_the_reason_for_its_absence(new_session):
+    def standing():
+        return session.parts.values_list("fate", "reason", "fate_run").get(number=number)
+
+    session = new_session(user("Go."), *rounds(30), budget=2000)
+    number = session.parts.filter(fate="collected").earliest("number").number
+    before = standing()
+    run = set_state(session.id, State.PRUNED, OPERATOR, part_ids=[number])
+    assert standing() == ("collected", "pruned", run.number)
+    undo(session.id, OPERATOR)
+    assert standing() == before

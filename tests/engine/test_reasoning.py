@@ -132,3 +132,11 @@ def test_reasoning_that_an_undo_left_unbound_is_so_again_when_a_later_run_is_und
     undo(session.id, OPERATOR)
     assert signatures(session) == ["s1"]
     assert next_payload(session.id).payload.unbound
+
+
+def test_signed_reasoning_that_is_released_stays_out_and_says_why(new_session):
+    session = new_session()
+    add(session, user("Go."), assistant([thinking("s1"), TEXT]), user("On."), dialect=ANTHROPIC)
+    for state in (State.PRUNED, State.AUTO):
+        set_state(session.id, state, OPERATOR, part_ids=[2])
+    assert (signatures(session), session.parts.get(number=2).reason) == ([], "unbound")

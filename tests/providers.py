@@ -42,7 +42,9 @@ def check_anthropic(body):
     waiting, ids, previous = [], set(), None
     for message in body["messages"]:
         assert message.keys() == {"role", "content"}
-        assert message["role"] != previous or previous == "system", "roles must alternate"
+        assert message["role"] != previous, "roles must alternate"
+        assert previous == "user" or message["role"] != "system", "system text must follow a user"
+        assert previous != "system" or message["role"] == "assistant", "a reply must follow it"
         previous, content = message["role"], blocks(message)
         assert content, "a message without content"
         answers = [block.get("tool_use_id") for block in content[: len(waiting)]]
@@ -61,6 +63,21 @@ def check_anthropic(body):
                 ids.add(block["id"])
     assert not waiting, "a call without its result"
     assert json.dumps(body).count('"cache_control"') <= 4
+    _check_hosted(flat(body))
+
+
+def _check_hosted(said):
+    running, made = set(), {None}
+    for role, block in said:
+        if block["type"] == "server_tool_use":
+            running.add(block["id"])
+            made.add(block["id"])
+        elif block["type"].endswith("_tool_result"):
+            assert block["tool_use_id"] in running, "a hosted result without its call"
+            running.remove(block["tool_use_id"])
+        elif role == "user" and block["type"] != "tool_result":
+            assert not running, "a hosted call without its result"
+        assert block.get("caller", {}).get("tool_id") in made, "a call without its caller"
 
 
 def blocks(message):

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
+from ctxgc.engine import hosted
 from ctxgc.engine.fences import split_at_fences
 from ctxgc.engine.heap import Cursor, Heap
 from ctxgc.engine.hints import hint_for
@@ -19,6 +21,11 @@ def extend(heap: Heap, drafts: Iterable[Message]) -> Heap:
         parts: list[Part] = []
         for piece in _pieces(draft):
             parts.append(_link(piece, cursor.part + len(parts) + 1, parts, waiting, heap.meter))
+        if call := hosted.answered_in(parts, chain(heap.messages, added)):
+            parts = [
+                replace(p, group=call.group, state=call.state) if p.kind is Kind.OPAQUE else p
+                for p in parts
+            ]
         answers = all(part.kind is Kind.TOOL_RESULT for part in parts)
         if not answers:
             # A result that comes later than this can't go back beside its call without rewriting

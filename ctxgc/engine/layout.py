@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
-from ctxgc.engine import briefing
+from ctxgc.engine import briefing, hosted
 from ctxgc.engine.heap import Digest, Heap, Ledger
 from ctxgc.engine.payload import Entry, Payload, Piece, Share
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
-from ctxgc.engine.values import Fate, Kind, Message, Part, Role, State
+from ctxgc.engine.values import Dialect, Fate, Kind, Message, Part, Role, State
 
 NO_USER_YET = "[The conversation begins.]"
 NO_RESULT = "[No result was recorded: the call was interrupted.]"
@@ -54,6 +54,7 @@ class _Layout:
         self.waiting: dict[int, str] = {}  # the id sent for each call that has no result yet
         self.strays: list[tuple[Message, Part]] = []  # results that have no call to follow
         self.call_ids: set[str] = set()
+        self.running: dict[str, int] = {}  # the entry of each hosted call that has no result yet
         self.done = 0  # how many of the heap's messages
         self.previous = self.last_part = 0  # the last that were laid out
         self.intact = True  # everything so far is live
@@ -78,11 +79,8 @@ class _Layout:
     def copy(self, heap: Heap) -> "_Layout":
         other = copy(self)
         other.heap, other.entries, other.shares = heap, self.entries[:], self.shares.copy()
-        other.waiting, other.strays, other.call_ids = (
-            {**self.waiting},
-            self.strays[:],
-            {*self.call_ids},
-        )
+        other.waiting, other.running = {**self.waiting}, {**self.running}
+        other.strays, other.call_ids = self.strays[:], {*self.call_ids}
         return other
 
     def advance(self, count: int) -> None:
@@ -132,18 +130,33 @@ class _Layout:
             self.instructions_due = False
             pieces.append(self.own(briefing.instructions(self.heap.policy)))
         self.emit(message.role, pieces, message, self.share_of(message, others[0]))
+        for part in others:
+            if hosted.is_call(part):
+                self.running[part.call_id] = len(self.entries) - 1
+            elif hosted.is_result(part):
+                self.running.pop(part.call_id, None)
 
     def make_way(self, message: Message) -> None:
         """Adds whatever has to come before this message."""
         if message.role.instructs:
+            if _is_interjection(message):
+                self.end_reply()
             return
         self.add_instructions()
         if message.id > self.heap.notes.anchor:
             self.add_notes()
         if message.role is Role.ASSISTANT:
             self.ensure_user()
-            if self.entries[-1].role is Role.ASSISTANT and message.id > self.previous + 1:
-                self.emit(Role.USER, [self.own(LEFT_OUT)])
+            if message.id > self.previous + 1:
+                self.end_reply()
+
+    def end_reply(self) -> None:
+        """Not while a hosted call is running: any user text would cut it off from its result."""
+        if self.entries and self.entries[-1].role is Role.ASSISTANT and not self.running:
+            self.emit(Role.USER, [self.own(LEFT_OUT)])
+
+    def interjects(self, at: int) -> bool:
+        return self.user_seen and _is_interjection(self.entries[at].origin)
 
     def emit(
         self,
@@ -152,7 +165,10 @@ class _Layout:
         origin: Message | None = None,
         share: Share = Share.METADATA,
     ) -> None:
-        self.user_seen |= role is Role.USER
+        if role is Role.USER:
+            if self.interjects(-1):
+                self.emit(Role.ASSISTANT, [self.own(LEFT_OUT)])
+            self.user_seen, self.running = True, {}
         self.shares[share] += _joins(pieces)
         if origin and role is Role.USER and self.follows_gap(origin):
             self.merge(len(self.entries) - 1, pieces, origin)
@@ -265,6 +281,9 @@ class _Layout:
         at = len(self.entries)
         if pending:  # nothing may come between a call and its result
             at = max(i for i, entry in enumerate(self.entries) if entry.role is Role.ASSISTANT)
+        at = min([at, *self.running.values()])
+        while self.interjects(at - 1):
+            at -= 1
         if self.entries[at - 1].role is Role.USER:
             self.merge(at - 1, [piece], None)
         else:
@@ -279,6 +298,11 @@ class _Layout:
         if message.role.instructs:
             return Share.SYSTEM
         return Share.PINNED if part.state is State.PINNED else Share.LIVE
+
+
+def _is_interjection(message: Message | None) -> bool:
+    """Amid a conversation, Anthropic takes system text only between a user's turn and a reply."""
+    return bool(message and message.role is Role.SYSTEM and message.dialect is Dialect.ANTHROPIC)
 
 
 def _joins(pieces: list[Piece]) -> int:

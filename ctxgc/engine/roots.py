@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ctxgc.engine import hosted
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.reasoning import untouchable
 from ctxgc.engine.values import Message, Part, Seal, State
@@ -12,7 +13,7 @@ from ctxgc.engine.values import Message, Part, Seal, State
 class Roots:
     """Part ids, in the order in which they are given up: the tail first, the fixed never."""
 
-    fixed: frozenset[int]  # system text, pins, and a signed turn that is still under way
+    fixed: frozenset[int]  # system text, pins, and a signed turn or a hosted call under way
     task: frozenset[int]
     newest: frozenset[int]
     tail: frozenset[int]
@@ -29,7 +30,9 @@ def find_roots(heap: Heap) -> Roots:
 
     cursor = heap.cursor
     tail_start = cursor.message - heap.policy.keep_last_n_messages + 1
-    fixed = where(lambda m, p: m.role.instructs or p.state is State.PINNED) | untouchable(heap)
+    running = {call.id for call in hosted.running(heap.messages) if call.live}
+    fixed = where(lambda m, p: m.role.instructs or p.state is State.PINNED or p.id in running)
+    fixed |= untouchable(heap)
     task = where(lambda m, _: m.task) - fixed
     newest = where(lambda m, _: m.id >= cursor.assistant) - fixed - task
     tail = where(lambda m, _: m.id >= tail_start) - fixed - task - newest

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from ctxgc.engine import hosted
 from ctxgc.engine.layout import plain_id
 from ctxgc.engine.payload import Entry, Piece
 from ctxgc.engine.values import Dialect, Kind, Part, Role, Seal
@@ -78,11 +80,13 @@ def wrap(messages: list[Json]) -> Json:
 def render(entries: Iterable[Entry]) -> list[Json]:
     """Neighbours of one role become one message, as the service would make them."""
     messages: list[Json] = []
+    leading = True
     for entry in entries:
-        leading = not messages or messages[-1]["role"] == "system"
         if (message := _message(entry, leading)) is None:
             continue
-        if messages and messages[-1]["role"] == message["role"] != "system":
+        leading &= message["role"] == "system"
+        own_fields = message["role"] == "system" and max(map(len, [message, *messages[-1:]])) > 2
+        if not (leading or own_fields) and messages and messages[-1]["role"] == message["role"]:
             blocks = [*_as_blocks(messages[-1]["content"]), *_as_blocks(message["content"])]
             messages[-1]["content"] = blocks
         else:
@@ -90,7 +94,29 @@ def render(entries: Iterable[Entry]) -> list[Json]:
     return messages
 
 
-def make_sendable(body: Json) -> None:
+def paired(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Without the hosted calls that a user's turn cut off, and the results that have no call."""
+    running: set[str] = set()
+    whole = {""}  # a block with no id is neither
+    for entry in entries:
+        if entry.role is Role.USER:
+            running.clear()
+        for part in (piece.part for piece in entry.pieces if piece.part):
+            if hosted.is_call(part):
+                running.add(part.call_id)
+            elif hosted.is_result(part) and part.call_id in running:
+                whole.add(part.call_id)
+    whole |= running
+    for entry in entries:
+        kept = tuple(
+            piece
+            for piece in entry.pieces
+            if piece.kind is not Kind.OPAQUE or not piece.part or piece.part.call_id in whole
+        )
+        yield entry if len(kept) == len(entry.pieces) else replace(entry, pieces=kept)
+
+
+def make_sendable(body: Json, *, automatic_cache: bool = False) -> None:
     """Applies the rules that concern the request as a whole."""
     holders = [*_listed(body.get("tools")), *_listed(body.get("system"))]
     for message in body["messages"]:
@@ -99,8 +125,13 @@ def make_sendable(body: Json) -> None:
                 holders.extend(_listed(block.get("content")))
             holders.append(block)
     marked = [holder for holder in holders if holder.get("cache_control")]
-    for holder in marked[: -markers.MOST]:
+    for holder in marked[: automatic_cache - markers.MOST]:  # which takes one of the places
         del holder["cache_control"]
+    callers = [holder.get("id") for holder in holders if holder.get("type") == "server_tool_use"]
+    for holder in holders:
+        caller = holder.get("caller")
+        if isinstance(caller, dict) and caller.get("tool_id") not in (None, *callers):
+            del holder["caller"]  # the hosted code that made this call has left the payload
 
 
 def render_tools(tools: Sequence[Json]) -> list[Json]:

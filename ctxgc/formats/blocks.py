@@ -43,7 +43,9 @@ def read_block(block: Any, dialect: Dialect) -> Part:
             return sealed_part(block, Seal.SIGNED, {})
     text, hidden = _readable(block)
     tool = block.get("name") if isinstance(block.get("name"), str) else ""
-    return Part(Kind.OPAQUE, text, tool=tool or "", body=block, body_tokens=hidden)
+    calls = str(block.get("type")).endswith("_tool_use")
+    id = _id(block.get("id" if calls else "tool_use_id"))
+    return Part(Kind.OPAQUE, text, tool=tool or "", call_id=id, body=block, body_tokens=hidden)
 
 
 def text_of(block: Any) -> str | None:

@@ -12,14 +12,17 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.values import Json, Received
 
 
-def render_payload(payload: Payload, tools: Sequence[Json], dialect: Dialect) -> Json:
+def render_payload(
+    payload: Payload, tools: Sequence[Json], dialect: Dialect, *, automatic_cache: bool = False
+) -> Json:
     """The fields of a request that ctxgc is responsible for."""
     format = anthropic if dialect is Dialect.ANTHROPIC else openai
-    body: Json = format.wrap(format.render(payload.entries))
+    entries = anthropic.paired(payload.entries) if format is anthropic else payload.entries
+    body: Json = format.wrap(format.render(entries))
     if declared := format.render_tools(tools):
         body["tools"] = declared
     if dialect is Dialect.ANTHROPIC:
-        anthropic.make_sendable(body)
+        anthropic.make_sendable(body, automatic_cache=automatic_cache)
     return body
 
 

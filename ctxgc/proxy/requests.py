@@ -126,7 +126,9 @@ def _collected(forward: Forward, turn: Turn) -> Forward:
     if any(map(operator.is_not, messages, heap.messages)):
         payload = lay_out(replace(heap, messages=messages, memo=[None]), sending=True)
     tools = forward.body.get("tools") if dialect is Dialect.ANTHROPIC else None
-    rendered = render_payload(payload, tools or (), dialect)  # tools count towards the four markers
+    # The request's own marker and those on its tools count towards the four.
+    automatic = bool(forward.body.get("cache_control"))
+    rendered = render_payload(payload, tools or (), dialect, automatic_cache=automatic)
     body = {**forward.body, **rendered}
     if dialect is Dialect.ANTHROPIC and "system" not in rendered and body.get("system"):
         del body["system"]  # it has been pruned

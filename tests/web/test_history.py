@@ -206,3 +206,14 @@ def test_queries_do_not_grow_with_the_session(console, collected, rest):
     for start in (100, 200):
         add(collected, *rounds(40, start=start))
     assert queries(console, url(collected, rest)) == few <= 25
+
+
+def test_a_hosted_tools_blocks_are_named(console, new_session):
+    use = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
+    session = new_session()
+    add(session, user("Go."), assistant([use, found, {"type": "new"}]), dialect=Dialect.ANTHROPIC)
+    for page in (
+        words(console.get(url(session, rest))) for rest in ("", "payload/?format=anthropic")
+    ):
+        assert re.search("web_search Hosted tool.*Result Hosted tool.*Provider’s block", page)

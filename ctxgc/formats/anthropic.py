@@ -84,6 +84,8 @@ def render(entries: Iterable[Entry]) -> list[Json]:
     for entry in entries:
         if (message := _message(entry, leading)) is None:
             continue
+        if not leading and (messages[-1]["role"], message["role"]) == ("system", "user"):
+            messages.append({"role": "assistant", "content": EMPTY})  # the reply had no content
         leading &= message["role"] == "system"
         own_fields = message["role"] == "system" and max(map(len, [message, *messages[-1:]])) > 2
         if not (leading or own_fields) and messages and messages[-1]["role"] == message["role"]:

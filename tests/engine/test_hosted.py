@@ -82,3 +82,8 @@ def test_system_text_stays_between_a_users_turn_and_a_reply(new_session, pruned,
     valid(session)
     said = flat(body(session, Dialect.ANTHROPIC))
     assert [b["text"] for role, b in said if role == "system"] == [f"Rule {n}." for n in range(3)]
+
+
+def test_an_empty_reply_still_parts_system_text_from_the_next_turn(new_session):
+    session = extend(new_session(), user("Go."), system("Rule."), assistant([]), user("On."))
+    assert [block["text"] for block in valid(session)] == ["Go.", "Rule.", "[empty]", "On."]

@@ -60,7 +60,7 @@ _arguments = st.one_of(
     st.sampled_from(["", "{}", '{"cut": "off', "[1]"]),
 )
 _image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}}
-_image_url = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PIXEL}"}}
+IMAGE_URL = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PIXEL}"}}
 _result_blocks = texts.map(lambda text: [{"type": "text", "text": text}, _image])
 
 
@@ -76,7 +76,7 @@ def _said(image):
 openai_steps = st.one_of(
     _openai_round(),
     _openai_round(),
-    _said(_image_url),
+    _said(IMAGE_URL),
     st.builds(lambda id, text: [result(id, text)], _ids, texts),
     st.just([system("Keep answers short.")]),
 )

@@ -3,6 +3,7 @@ from ctxgc.actions.state import set_state
 from ctxgc.engine.policy import UNLIMITED
 from ctxgc.engine.values import State
 from tests.build import OPERATOR, add, assistant, call, chat, fates, part, result, rounds, user
+from tests.histories import IMAGE_URL
 
 
 def test_a_tool_call_is_masked_at_depth_eight_and_results_do_not_add_depth(new_session):
@@ -45,3 +46,14 @@ def test_a_parts_own_depth_beats_its_tools_which_beats_the_policys(new_session):
     assert [fates(session)[n] for n in (3, 4, 5)] == ["masked", "live", "live"]
     add(session, *chat(10, 5))
     assert [fates(session)[n] for n in (3, 4, 5)] == ["masked", "live", "masked"]
+
+
+def test_a_blob_is_masked_at_depth_four_and_a_thought_at_six(new_session):
+    thought = {**assistant("Show me."), "reasoning_content": "Hmm."}
+    shown = user([IMAGE_URL, {"type": "text", "text": "Here."}])
+    session = new_session(user("Go."), thought, shown, policy="expiry")
+    masked = []
+    for message in chat(3, 5):
+        add(session, message)
+        masked.append([number for number, fate in fates(session).items() if fate == "masked"])
+    assert masked == [[], [], [], [4], [2, 4], [2, 4]]

@@ -25,6 +25,7 @@ from tests.build import (
     user,
     work,
 )
+from tests.histories import IMAGE_URL, PIXEL
 from tests.providers import check_openai, openai_tokens
 
 
@@ -167,3 +168,23 @@ def test_a_summary_with_no_room_is_left_out_and_the_payload_fits(new_session, pr
     summarize(session)
     assert "SUMMARY" in collect(session.id, OPERATOR, budget=380).concessions
     assert openai_tokens(body(session)) <= 380
+
+
+def test_the_policys_model_and_system_prompt_are_used_and_media_is_only_named(
+    new_session, provider
+):
+    options = {"summarization_model": "small", "system_prompt": "Be terse. [CHAT_SUMMARY]"}
+    shown = user([IMAGE_URL])
+    summarize(new_session(user("Go."), assistant("Show me."), shown, *rounds(12), **options))
+    (request,) = provider.requests
+    assert (request["model"], request["messages"][0]["content"]) == ("small", "Be terse. None yet.")
+    assert "[image: image/png, 1×1]" in provider.prompts[0]
+    assert PIXEL not in provider.prompts[0]
+
+
+def test_with_summaries_off_a_trigger_queues_nothing(new_session):
+    options = {"policy": "threshold", "trigger_tokens": 1000}
+    sessions = [
+        new_session(user("Go."), *rounds(12), enabled=on, **options) for on in (True, False)
+    ]
+    assert [session.jobs.count() for session in sessions] == [1, 0]

@@ -19,6 +19,10 @@ USUAL_PRICE = 0.16
 ELASTICITY = 0.35
 SHALLOWEST, DEEPEST = 0.6, 1.25
 
+# With less of the room filled than this, a bundle that is too large is holding back all the rest.
+FILLED = 0.6
+MOST_TOO_LARGE = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Room:
@@ -47,7 +51,7 @@ class Packing:
     kept: Flags  # by part
     stubbed: Flags
     lines: Flags
-    tokens: float
+    tokens: Floats  # by part
 
 
 def pack(marks: Marks, offer: Offer, taken: Flags, room: Room) -> Packing:
@@ -67,21 +71,34 @@ class _Packer:
         self.fixed = self.survey.edge | offer.whole[self.survey.part]
 
     def fill(self, worth: Floats, room: Room) -> Packing:
-        """At the lowest price at which it fits."""
-        low, high = -12.0, 12.0
-        best = self.at(worth, math.exp(high))
-        for _ in range(13):
-            middle = (low + high) / 2
-            trial = self.at(worth, math.exp(middle))
-            if trial.tokens <= room.at(math.exp(middle)):
-                best, high = trial, middle
-            else:
-                low = middle
+        """At the lowest price at which it fits, which may go on falling past what is too large."""
+        bundle = self.offer.bundle
+        floors = np.zeros(len(bundle))
+        for _ in range(MOST_TOO_LARGE):
+            best, price, over = self.cheapest(worth, room, floors)
+            if over is None or best.tokens.sum() >= FILLED * room.at(price):
+                break
+            floors[bundle == np.bincount(bundle, over.tokens - best.tokens).argmax()] = price
         return best
 
-    def at(self, worth: Floats, price: float) -> Packing:
+    def cheapest(
+        self, worth: Floats, room: Room, floors: Floats
+    ) -> tuple[Packing, float, Packing | None]:
+        """What fits, its price, and the next larger packing. No price goes below its floor."""
+        low, high, over = -12.0, 12.0, None
+        best = self.at(worth, np.maximum(floors, math.exp(high)))
+        for _ in range(13):
+            middle = (low + high) / 2
+            trial = self.at(worth, np.maximum(floors, math.exp(middle)))
+            if trial.tokens.sum() <= room.at(math.exp(middle)):
+                best, high = trial, middle
+            else:
+                over, low = trial, middle
+        return best, math.exp(high), over
+
+    def at(self, worth: Floats, price: Floats) -> Packing:
         survey, offer = self.survey, self.offer
-        lines = self.blocks(worth / price - survey.tokens)
+        lines = self.blocks(worth / price[survey.part] - survey.tokens)
         gaps = survey.by_part(np.diff(lines.view(np.int8), prepend=1) < 0)
         extra = np.where(gaps, gaps * GAP_TOKENS + FIRST_GAP_TOKENS, self.body)
         tokens = survey.by_part(survey.tokens * lines) + extra
@@ -93,7 +110,7 @@ class _Packer:
         profit = np.bincount(offer.bundle, gain * ~stubbed - tokens)
         kept = (profit > 0)[offer.bundle] & (offer.bundle > 0)
         lines &= (kept & ~stubbed)[survey.part]
-        return Packing(kept, stubbed, lines, float(tokens[kept].sum()))
+        return Packing(kept, stubbed, lines, tokens * kept)
 
     def blocks(self, profit: Floats) -> Flags:
         """The lines that pay, with the small gaps closed and then the small islands dropped."""

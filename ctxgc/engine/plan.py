@@ -13,6 +13,7 @@ from ctxgc.engine.pressure import hard_limit, pressure, soft_limit
 from ctxgc.engine.reasoning import accompany, drop_signed, first_change
 from ctxgc.engine.reclaim import low_water_mark, reclaim
 from ctxgc.engine.roots import find_roots
+from ctxgc.engine.squeeze import bare
 from ctxgc.engine.summaries import Landing, anchored, counting_afresh, land, landing_due
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, Part, Placement, Reason, Seal, State
@@ -114,6 +115,8 @@ def make_plan(
         if current.ready.version != current.notes.summary.version:
             current = land(current)  # with this run, so that the cache breaks once and not twice
         swept = reclaim(anchored(current), limit, hard_limit(draft, tokens), forced=force)
+        if (size := measure(swept)) > hard_limit(swept, size):
+            swept = bare(swept, find_roots(swept))  # clipped, it turns out to fit after all
         if cause is Trigger.BUDGET or measure(swept) < tokens or _cut(swept) < _cut(draft):
             draft = swept if swept.policy.replaces else counting_afresh(swept)
     return conclude(heap, draft, trigger, changed_from)

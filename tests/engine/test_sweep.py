@@ -1,10 +1,14 @@
+import itertools
 import json
+
+import pytest
 
 from ctxgc.actions.collect import collect
 from tests.build import (
     OPERATOR,
     add,
     assistant,
+    body,
     call,
     fates,
     filler,
@@ -15,6 +19,8 @@ from tests.build import (
     sent_text,
     user,
 )
+from tests.histories import IMAGE_URL
+from tests.providers import check_openai, openai_tokens
 
 
 def code(words, seed):
@@ -107,3 +113,39 @@ def test_a_collection_that_is_asked_for_stops_at_the_mark_or_below(new_session):
 def test_parts_without_words_can_be_swept(new_session):
     history = [m for _ in range(200) for m in (assistant("…" * 20), user("?!" * 20))]
     assert 0 < new_session(user("!"), *history, budget=1000).payload_tokens <= 1000
+
+
+def test_a_turn_whose_clips_are_smaller_than_its_masks_is_made_to_fit(new_session):
+    asked = assistant("😀" * 2000, call("a", text="溻篔碱漖矼凱" * 60))
+    session = new_session(user("Go."), asked, result("a", [IMAGE_URL] * 9), budget=160)
+    assert session.payload_tokens <= 160
+
+
+def test_a_document_that_is_too_large_to_stay_takes_nothing_with_it(new_session):
+    document = {"type": "file", "file": {"file_id": "file-1"}}
+    history = [*rounds(20), assistant("Send it."), user([document]), *rounds(1, start=20)]
+    session = new_session(user("Go."), *history, budget=4000, keep_last_n_messages=2)
+    assert session.parts.get(kind="blob").fate != "live"
+    assert session.payload_tokens > 1500
+
+
+@pytest.mark.parametrize("inband", [False, True])
+def test_odd_parts_are_swept_into_a_valid_payload(new_session, inband):
+    chinese = "".join(f"{chr(0x4E00 + n)}的事情{n}。" for n in range(300))
+    arguments = [json.dumps({"n": [*range(300)]}), '{"a": NaN', json.dumps({"t": [[chinese]]})]
+    outputs = [chinese, "\n" * 900, [{"type": "text", "text": code(300, 1)}, IMAGE_URL]]
+    sealed = {"reasoning_details": [{"type": "reasoning.encrypted", "data": "Q" * 300}]}
+    history = [
+        message
+        for n, (text, output) in enumerate(itertools.product(arguments, outputs))
+        for message in (
+            assistant(None, {"id": f"o{n}", "function": {"name": "f", "arguments": text}}) | sealed,
+            result(f"o{n}", output),
+        )
+    ]
+    session = new_session(user("Go."), *history, *rounds(1), budget=6000, inband_metadata=inband)
+    check_openai(request := body(session))
+    assert openai_tokens(request) <= session.payload_tokens <= 6000
+    kept = [m for m in request["messages"][:-2] if m.get("tool_calls")]
+    assert kept
+    assert all(message["reasoning_details"] == sealed["reasoning_details"] for message in kept)

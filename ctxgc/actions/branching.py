@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
+from itertools import groupby
+from operator import itemgetter
 
 from django.db.models import F
 
@@ -13,7 +15,7 @@ from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import create_session, setup_of
 from ctxgc.actions.summaries import add_version
-from ctxgc.actions.writing import run_plan
+from ctxgc.actions.writing import rewrites, run_plan
 from ctxgc.engine.summaries import Landing
 from ctxgc.engine.values import Coverage, Kind, Reason, Role, Seal, State
 from ctxgc.errors import Refused
@@ -22,7 +24,7 @@ from ctxgc.formats.values import Received
 from ctxgc.models import Part, Run, Session, Span, Summary
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.history import read_history
-from ctxgc.queries.identity import Match
+from ctxgc.queries.identity import Match, last_with
 from ctxgc.queries.lookups import BATCH, find_parts
 from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
 from ctxgc.queries.summaries import lineage
@@ -39,7 +41,7 @@ def create_branch(match: Match) -> Session:
         tags=parent.tags,
         parent=parent,
         relation=Session.Relation.BRANCH,
-        branched_after=match.shared,
+        branched_after=last_with(parent, match.chain),
         calibration=parent.calibration,
         ceiling=parent.ceiling,
     )
@@ -59,7 +61,7 @@ def inherit(branch: Session, match: Match, messages: Sequence[Received], actor: 
     }
     parts = Part.objects.filter(session=parent)
     edited = parts.filter(revision__gt=0).exclude(message__role__in=(Role.SYSTEM, Role.DEVELOPER))
-    if parent.run_count and branch.parts.filter(seal=Seal.SIGNED).exists():
+    if rewrites(parent) and branch.parts.filter(seal=Seal.SIGNED).exists():
         # That reasoning was signed against the parent's payloads, which the branch does not have.
         run_plan(branch, Cause(Run.Kind.SETTINGS, COLLECTOR, FROM_PARENT), changed_from=0)
     if texts := {
@@ -115,19 +117,30 @@ def _same_messages(match: Match, branch: Session, messages: Sequence[Received]) 
 
     A client that trims its history, or changes an early message, still sends the later ones.
     """
-    parent, shared = match.session, match.shared
-    same = {id: id for id in range(1, shared + 1)}
+    parent, shared, start = match.session, branch.branched_after, last_with(branch, match.chain)
+    ours = _by_hash(branch, start)
+    same = {id: ours[place] for place, id in _by_hash(parent, shared).items() if place in ours}
     later = parent.parts.filter(message__number__gt=shared)
     if later.exclude(state=State.AUTO, revision=0).exists():
         held = read_history(parent, ids=range(shared + 1, parent.message_count + 1))
         old = [fingerprint(received.message) for received in held]
         bans = banned_strings(branch.id), banned_parts(branch)
-        sent = screened(messages[shared:], *bans, after=shared, rebound=True)
+        sent = screened(messages[start:], *bans, after=start, rebound=True)
         new = [fingerprint(received.message) for received in sent]
         for at, to, size in SequenceMatcher(None, old, new).get_matching_blocks():
             if size > 1:  # a lone "ok" in both is chance
-                same |= {shared + at + n: shared + to + n for n in range(1, size + 1)}
+                same |= {shared + at + n: start + to + n for n in range(1, size + 1)}
     return same
+
+
+def _by_hash(session: Session, last: int) -> dict[tuple[str, int], int]:
+    """System messages have the hash of the message before them, and are counted from it."""
+    rows = session.messages.filter(number__lte=last).order_by("number")
+    return {
+        (chain, count): id
+        for chain, alike in groupby(rows.values_list("chain", "number"), itemgetter(0))
+        for count, (_, id) in enumerate(alike)
+    }
 
 
 def _places(session: Session) -> dict[tuple[int, bool, int], int]:

@@ -6,12 +6,13 @@ from django.db import transaction
 
 from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.append import store
-from ctxgc.actions.resend import Resent, catch_up, changed_system_text
+from ctxgc.actions.instructions import changed_system_text
+from ctxgc.actions.resend import Resent, catch_up
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.spending import charge
 from ctxgc.actions.usage import calibrate, learn_from_overflow
-from ctxgc.actions.writing import collect_if_due, run_plan, writing
+from ctxgc.actions.writing import collect_if_due, rewrites, run_plan, unbind, writing
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Kind, Role
@@ -31,7 +32,7 @@ class Turn:
     """A request that has been recorded, with the payload to send for it."""
 
     resent: Resent
-    messages: ResentMessages
+    messages: ResentMessages  # in the session's order
     context: Context
     observe: bool
 
@@ -52,14 +53,15 @@ def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, obs
     title = "" if match else key or _opening(messages)
     resent = Resent(token, key, conversation, hashes, setup, Actor.of(token), title)
     caught = catch_up(resent, match)
-    session, heap = caught.session, caught.heap
+    assert isinstance(caught.messages, ResentMessages)
+    session, heap, messages = caught.session, caught.heap, caught.messages
     if session.observed != observe:
         _switch_mode(session.id, observe, fresh=caught.added == len(messages))
         heap = None
     if heap and session.message_count == len(messages) and not heap.policy.consolidated_index:
         context = Context(session, heap, lay_out(heap, sending=True))
     else:
-        context = _payload_for(session.id, resent)
+        context = _payload_for(session.id, messages)
     return Turn(resent, messages, context, observe)
 
 
@@ -72,16 +74,16 @@ def collect_deeper(turn: Turn, overflow: Overflow) -> Turn | None:
             session,
             Cause(Run.Kind.COLLECTION, COLLECTOR, "The provider refused the payload as too large"),
         )
-    context = _payload_for(id, turn.resent)
+    context = _payload_for(id, turn.messages)
     smaller = context.payload.counted < turn.context.payload.counted
     return replace(turn, context=context) if smaller else None
 
 
-def _payload_for(session_id: str, resent: Resent) -> Context:
+def _payload_for(session_id: str, messages: ResentMessages) -> Context:
     """A request goes out with its own messages and system text, whatever others have sent since."""
 
     def read(session: Session) -> Context:
-        length, texts = len(resent.hashes), changed_system_text(session, resent)
+        length, texts = len(messages), changed_system_text(session, messages)
         if session.message_count == length:
             heap = recent_heap(session)
             if all(heap.parts[id].text == text for id, text in texts.items() if id in heap.parts):
@@ -119,7 +121,9 @@ def _record_reply(turn: Turn, reply: Reply) -> Session:
             hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
             if not (turn.observe or hosted):
                 calibrate(session, sent, reply.usage.input_tokens)
-            collect_if_due(session, store(session, [received]))
+            heap, faulted = store(session, [received]), turn.observe and not session.observed
+            if not (faulted and unbind(session, heap, session.message_count)):
+                collect_if_due(session, heap)
             return session
     # The same reply as before adds nothing, and another makes a branch.
     hashes = [*turn.resent.hashes, *chain([received.message], turn.resent.hashes[-1])]
@@ -136,7 +140,7 @@ def _charge(session: Session, turn: Turn, reply: Reply) -> None:
 def _switch_mode(session_id: str, observe: bool, *, fresh: bool) -> None:
     with writing(session_id) as session:
         session.observed = observe
-        if not observe and not fresh and session.run_count:
+        if not observe and not fresh and rewrites(session):
             # Signed reasoning was made after the whole history, and is now sent after less.
             run_plan(
                 session, Cause(Run.Kind.SETTINGS, COLLECTOR, "Observe mode ended"), changed_from=0

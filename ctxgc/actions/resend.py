@@ -10,27 +10,27 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import store
 from ctxgc.actions.branching import create_branch, inherit
 from ctxgc.actions.echo import take_echo
-from ctxgc.actions.edit import revise
+from ctxgc.actions.instructions import lined_up, revise_system_text
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, reconfigure
 from ctxgc.actions.summaries import create_child
-from ctxgc.actions.writing import changing, collect_if_due, log_event
+from ctxgc.actions.writing import changing, collect_if_due, log_event, unbind
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.values import Kind, Role
+from ctxgc.engine.values import Role
 from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.scrubbing import MARK, holds, scrub, scrub_own, scrub_together
-from ctxgc.formats.resent import instructing
-from ctxgc.formats.values import Conversation
-from ctxgc.models import Part, Run, Session
+from ctxgc.formats.purge.scrubbing import MARK, holds, scrub, scrub_own
+from ctxgc.formats.values import Conversation, Received
+from ctxgc.models import Run, Session
 from ctxgc.models.token import Owner
 from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.purge.bans import check_not_purged, screened_key, system_digest
+from ctxgc.queries.purge.bans import check_not_purged, screened_key
 from ctxgc.queries.purge.screen import banned_parts, banned_strings
 from ctxgc.queries.recent import recent_heap
 
-RESENT = "The source changed its system text"
+# How many of a key's branches are tried for one with the same system messages as a file.
+MOST_TRIED = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,7 @@ class Resent:
 class CaughtUp:
     session: Session
     added: int
+    messages: Sequence[Received]  # in the session's order
     heap: Heap | None  # as it now stands, unless a run has changed it
 
 
@@ -66,34 +67,50 @@ def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
     if not (match and match.continues(hashes) and still_matches(match)):
         lock_owner(resent.owner)  # two callers must not both create the session
         match = closest(resent.owner, resent.key, hashes, lock=True)
-    branches = match and not match.continues(hashes)
-    parent = Match(get_session(match.session.id), match.shared) if match and branches else None
-    if parent or not match:
-        check_not_purged(resent.owner, resent.key, hashes)
-    if parent:
-        return _extend(create_branch(parent), resent, parent)
-    return _extend(get_session(match.session.id, lock=True) if match else _new(resent), resent)
+    if match and (found := _continued(resent, match)):
+        session, messages = found
+        return _extend(get_session(session.id, lock=True), resent, messages)
+    check_not_purged(resent.owner, resent.key, hashes)
+    if not match:
+        return _extend(_new(resent), resent, resent.conversation.messages)
+    parent = Match(get_session(match.session.id), match.chain)
+    return _extend(create_branch(parent), resent, resent.conversation.messages, parent)
 
 
-def _extend(locked: Session, resent: Resent, parent: Match | None = None) -> CaughtUp:
-    hashes = resent.hashes
+def _continued(resent: Resent, match: Match | None) -> tuple[Session, Sequence[Received]] | None:
+    tried: list[str] = []
+    while match and match.continues(resent.hashes):
+        if (messages := lined_up(match, resent.conversation.messages)) is not None:
+            return match.session, messages
+        tried.append(match.session.id)
+        if resent.live or len(tried) == MOST_TRIED:
+            break
+        match = closest(resent.owner, resent.key, resent.hashes, lock=True, besides=tried)
+    return None
+
+
+def _extend(
+    locked: Session, resent: Resent, messages: Sequence[Received], parent: Match | None = None
+) -> CaughtUp:
     with changing(locked) as session:
-        held, messages = session.message_count, resent.conversation.messages
+        held = session.message_count
         reconfigure(session, resent.setup, resent.actor)
-        if len(hashes) >= held:
+        if len(messages) >= held:
             session.dialect = resent.conversation.dialect
             if not held or resent.conversation.envelope:
                 session.envelope = scrub(resent.conversation.envelope, banned_strings(session.id))
-            _revise_system_text(session, resent)
+            revise_system_text(session, messages, resent.actor)
         heap = recent_heap(session)
-        if len(hashes) >= held > 0:
+        if len(messages) >= held > 0:
             heap = take_echo(session, heap, messages)
         heap = _store_up_to_events(session, heap, resent)
         heap = store(session, messages[session.message_count :], heap)
         if parent:
             inherit(session, parent, messages, resent.actor)
-        run = collect_if_due(session, None if parent else heap, keep=resent.live)
-    return CaughtUp(session, session.message_count - held, None if run or parent else heap)
+        # We recorded no reply for these, so they may answer a request that went uncollected.
+        rerun = parent or (resent.live and unbind(session, heap, held + 1))
+        run = collect_if_due(session, None if rerun else heap, keep=resent.live)
+    return CaughtUp(session, session.message_count - held, messages, None if run or rerun else heap)
 
 
 def _store_up_to_events(session: Session, heap: Heap, resent: Resent) -> Heap:
@@ -129,47 +146,3 @@ def screened_title(resent: Resent, strings: Finder) -> str:
         asked = (r for r in resent.conversation.messages if r.message.role is Role.USER)
         holds([received.raw for received in islice(asked, 3)], strings)
     return str(scrub_own(resent.title, strings))
-
-
-def _revise_system_text(session: Session, resent: Resent) -> None:
-    """A date or a setting that changed in the system text is an edit, not another conversation."""
-    if texts := changed_system_text(session, resent):
-        revise(session, texts, Cause(Run.Kind.EDIT, resent.actor, RESENT))
-
-
-def changed_system_text(session: Session, resent: Resent) -> dict[int, str]:
-    """The parts for which the source now gives another text, each with that text."""
-    texts: dict[int, str] = {}
-    messages = resent.conversation.messages
-    for number in instructing(messages, session.message_count):
-        new = [part.text for part in messages[number - 1].message.parts if part.kind is Kind.TEXT]
-        rows = Part.objects.filter(message__session=session, message__number=number, kind=Kind.TEXT)
-        parts = list(rows.order_by("number").only("number", "revision", "text"))
-        if len(new) != len(parts):
-            new = ["\n\n".join(new), *[""] * len(parts)][: len(parts)]
-        texts |= {p.number: text for p, text in zip(parts, new, strict=True) if text != _sent(p)}
-    return _screened_system_text(session, texts) if texts else texts
-
-
-def _screened_system_text(session: Session, texts: dict[int, str]) -> dict[int, str]:
-    """A purged part stays so whatever its source now says, and a purged string is no change."""
-    strings, banned = banned_strings(session.id), banned_parts(session)
-    if not (strings.traces or banned):
-        return texts
-    parts = session.parts.filter(number__in=texts).select_related("message").order_by("number")
-    return {
-        part.number: text
-        for part, text in zip(parts, scrub_together([*texts.values()], strings), strict=True)
-        if text != _sent(part) and system_digest(part.message.number, part.block) not in banned
-    }
-
-
-def _sent(part: Part) -> str:
-    """The text that the part's source last gave it. Sending that again leaves a hand edit alone."""
-    text = part.text
-    for number in reversed(range(part.revision)):
-        note, earlier = part.revisions.values_list("replaced_by__note", "text").get(number=number)
-        if note == RESENT:
-            break
-        text = earlier
-    return text

@@ -66,7 +66,7 @@ def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
     own = columns.get("id", "")
     if not (own.isascii() and own.isalnum()):
         raise BadInput("the session's id must be letters and digits")
-    state = {name: columns.get(name) for name in ("chain", "run_count")}
+    state = {name: columns.get(name) for name in ("chain", "message_count", "run_count")}
     id = own
     while taken := Session.objects.filter(id=id).first():
         if all(getattr(taken, name) == value for name, value in state.items()):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from django.db import transaction
@@ -153,6 +154,20 @@ def run_with_withdrawal(
     if policy_of(session).enabled:
         queue_if_allowed(session, Trigger.STATE, swept=True)
     return run
+
+
+def rewrites(session: Session) -> bool:
+    """Whether its payloads may differ from its history as the client has it."""
+    return bool(session.run_count or any(_told(policy_of(session))))
+
+
+def unbind(session: Session, heap: Heap, since: int) -> Run | None:
+    """Drops signed reasoning from message `since` on, which was made after the client's history."""
+    new = takewhile(lambda message: message.id >= since, reversed(heap.messages))
+    if any(message.signed for message in new) and rewrites(session):
+        cause = Cause(Run.Kind.SETTINGS, COLLECTOR, "A reply was made from the uncollected history")
+        return run_plan(session, cause, changed_from=since)
+    return None
 
 
 def log_event(session: Session, cause: Cause) -> Run:

@@ -84,7 +84,7 @@ def index(heap: Heap) -> str:
 
 def _index_lines(heap: Heap) -> Iterator[str]:
     listed = 0
-    for message in heap.messages:
+    for message in sorted(heap.messages, key=lambda message: message.id):
         parts = [part for part in message.parts if part.present]
         if parts:
             yield from _gap(listed + 1, message.id - 1)

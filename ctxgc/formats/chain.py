@@ -10,23 +10,25 @@ from ctxgc.formats.markers import unmarked
 
 
 def chain(messages: Iterable[Message], previous: str = "") -> Iterator[str]:
-    """A hash for each message, of its content and all before it."""
+    """A hash for each message, of its content and all before it. System text leaves it as it is."""
     return link(map(fingerprint, messages), previous)
 
 
 def link(fingerprints: Iterable[str], previous: str = "") -> Iterator[str]:
     for each in fingerprints:
-        yield (previous := _hash(previous + each))
+        yield (previous := _hash(previous + each) if each else previous)
 
 
 def fingerprint(message: Message) -> str:
     """The same for a message however a client spells it when it sends it back.
 
-    So system text, reasoning, cache markers, unknown fields, the space around a reply and the
-    layout of arguments are all left out.
+    So reasoning, cache markers, unknown fields, the space around a reply and the layout of
+    arguments are all left out. A system message has none.
     """
+    if message.role.instructs:
+        return ""
     texts, others = [], []
-    for part in () if message.role.instructs else message.parts:
+    for part in message.parts:
         if part.kind is Kind.TEXT:
             texts.append(part.text)
         elif part.kind is Kind.TOOL_CALL:

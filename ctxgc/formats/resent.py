@@ -4,12 +4,13 @@ import hashlib
 import json
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
 from ctxgc.engine.values import Dialect, Kind, Message, Role
 from ctxgc.errors import BadInput
+from ctxgc.formats.alignment import Order
 from ctxgc.formats.chain import fingerprint, link
 from ctxgc.formats.jsontext import kind_of
 from ctxgc.formats.markers import unmarked
@@ -27,6 +28,8 @@ class ResentMessages(Sequence[Received]):
     def __init__(self, raws: list[Any], dialect: Dialect, replies: int = 0) -> None:
         """The last `replies` of the messages come from the provider."""
         self.raws, self.dialect, self.replies = raws, dialect, replies
+        self.order: Order = []  # if they have been rearranged
+        self._as_sent = raws
 
     @classmethod
     def of(cls, body: Json, dialect: Dialect) -> "ResentMessages":
@@ -37,7 +40,17 @@ class ResentMessages(Sequence[Received]):
         return cls([{"role": "system", "content": system}, *raws] if system else raws, dialect)
 
     def with_reply(self, reply: Json) -> "ResentMessages":
-        return ResentMessages([*self.raws, reply], self.dialect, replies=1)
+        return ResentMessages([*self._as_sent, reply], self.dialect, replies=1)
+
+    def arranged(self, order: Order, roles: Mapping[int, str]) -> "ResentMessages":
+        """A system message that is no longer sent has its role in `roles`, and no text."""
+        raws = [
+            {"role": roles[id], "content": ""} if place is None else self.raws[place]
+            for id, place in enumerate(order, 1)
+        ]
+        arranged = ResentMessages(raws, self.dialect, self.replies)
+        arranged.order, arranged._as_sent = order, self.raws
+        return arranged
 
     def hashes(self) -> list[str]:
         return list(link(self._fingerprints()))
@@ -72,11 +85,11 @@ class ResentMessages(Sequence[Received]):
             yield known
 
 
-def instructing(messages: Sequence[Received], count: int) -> list[int]:
-    """The ids of the system and developer messages among the first `count`."""
+def instructing(messages: Sequence[Received], count: int) -> dict[int, str]:
+    """The roles of the system and developer messages among the first `count`, by id."""
     raws = messages.raws if isinstance(messages, ResentMessages) else [r.raw for r in messages]
     roles = (str(raw.get("role")).strip().lower() for raw in raws[:count])
-    return [id for id, role in enumerate(roles, 1) if role in ("system", "developer")]
+    return {id: role for id, role in enumerate(roles, 1) if role in ("system", "developer")}
 
 
 def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
@@ -97,3 +110,11 @@ def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Mes
                 parts = tuple(replace(part, id=id, group=id) for part in theirs.parts)
                 spelled[at] = replace(ours, parts=parts, fields=theirs.fields)
     return tuple(spelled)
+
+
+def as_placed(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
+    """System messages where the client now has them, and without those that it no longer has."""
+    if not resent.order:
+        return tuple(messages)
+    places = {id: place for id, place in enumerate(resent.order, 1) if place is not None}
+    return tuple(sorted((m for m in messages if m.id in places), key=lambda m: places[m.id]))

@@ -22,7 +22,7 @@ from ctxgc.formats.jsontext import dumps, sendable
 from ctxgc.formats.limits import MOST_RESENT, check_messages, check_nesting
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.replies import Reply
-from ctxgc.formats.resent import ResentMessages, as_spelled
+from ctxgc.formats.resent import ResentMessages, as_placed, as_spelled
 from ctxgc.formats.values import Json
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token
@@ -123,7 +123,8 @@ def _collected(forward: Forward, turn: Turn) -> Forward:
     if any(markers.markers_in(turn.messages.raws)):
         collected = bool(heap.notes.horizon)
         messages = tuple(markers.with_markers(messages, turn.messages.raws, collected=collected))
-    if any(map(operator.is_not, messages, heap.messages)):
+    messages = as_placed(messages, turn.messages)
+    if turn.messages.order or any(map(operator.is_not, messages, heap.messages)):
         payload = lay_out(replace(heap, messages=messages, memo=[None]), sending=True)
     tools = forward.body.get("tools") if dialect is Dialect.ANTHROPIC else None
     # The request's own marker and those on its tools count towards the four.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from ctxgc.engine.bisection import last_true
+from ctxgc.engine.values import Role
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
@@ -20,11 +21,11 @@ USUAL_NEW = 32
 @dataclass(frozen=True, slots=True)
 class Match:
     session: Session
-    shared: int  # messages
+    chain: str  # the last hash that both have, if any
 
     def continues(self, hashes: Sequence[str]) -> bool:
-        """Whether one of the two histories is the start of the other."""
-        return self.shared == min(self.session.message_count, len(hashes))
+        """Whether one of the two histories is the start of the other, system text aside."""
+        return self.chain in (self.session.chain, hashes[-1] if hashes else "")
 
 
 def stored_key(key: str) -> str:
@@ -46,14 +47,21 @@ def keys_in_use(owner: Owner, keys: Sequence[str]) -> set[str]:
     return {key for batch in batches(keys) for key in used.filter(key__in=batch)}
 
 
-def closest(owner: Owner, key: str, hashes: Sequence[str], *, lock: bool = False) -> Match | None:
+def closest(
+    owner: Owner,
+    key: str,
+    hashes: Sequence[str],
+    *,
+    lock: bool = False,
+    besides: Sequence[str] = (),
+) -> Match | None:
     """Of the owner's sessions with this key, the one that shares the most with this history.
 
     With `lock`, the match holds until the transaction ends.
     """
     while True:
         sessions = Session.objects.filter(**owning(owner), key__in=_forms(key))
-        match = _closest(sessions, hashes, keyed=bool(key))
+        match = _closest(sessions.exclude(id__in=besides), hashes, keyed=bool(key))
         if not (lock and match) or still_matches(match):
             return match
 
@@ -61,8 +69,19 @@ def closest(owner: Owner, key: str, hashes: Sequence[str], *, lock: bool = False
 def still_matches(match: Match) -> bool:
     """Locks the session, and says whether its history is as it was when it was matched."""
     session = match.session
-    same = Session.objects.filter(id=session.id, chain=session.chain)
+    same = Session.objects.filter(
+        id=session.id, chain=session.chain, message_count=session.message_count
+    )
     return bool(same.select_for_update(no_key=True).values_list("id"))
+
+
+def last_with(session: Session, chain: str) -> int:
+    """The message that has this hash or, if system messages follow it, the last of those."""
+    if chain:
+        return max(session.messages.filter(chain=chain).values_list("number", flat=True), default=0)
+    said = session.messages.exclude(role__in=(Role.SYSTEM, Role.DEVELOPER)).order_by("number")
+    first = said.values_list("number", flat=True).first()
+    return first - 1 if first else session.message_count
 
 
 def lock_owner(owner: Owner) -> None:
@@ -74,30 +93,29 @@ def _forms(key: str) -> list[str]:
 
 
 def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool) -> Match | None:
-    sessions = sessions.only("chain", "message_count", "task_end").order_by(
-        "-message_count", "-appended"
-    )
+    sessions = sessions.only("chain", "message_count", "task_end").order_by("-appended")
     messages = Message.objects.filter(session__in=sessions.order_by().values("id"))
+    said = list(dict.fromkeys(filter(None, hashes)))  # a system message repeats the one before
 
     def known(count: int) -> bool:
-        return messages.filter(chain=hashes[count - 1]).exists()
+        return messages.filter(chain=said[count - 1]).exists()
 
-    extended = sessions.filter(chain__in=hashes[-USUAL_NEW:]).first()
-    least = extended.message_count if extended else 0
-    if extended and (least == len(hashes) or not known(least + 1)):
-        return Match(extended, least)
+    extended = sessions.filter(chain__in=said[-USUAL_NEW:]).first()
+    least = said.index(extended.chain) + 1 if extended else 0
+    if extended and (least == len(said) or not known(least + 1)):
+        return Match(extended, extended.chain)
     # Chained hashes that match at one message match at all before it.
-    if shared := last_true(least, len(hashes), known):
-        whole = sessions.filter(chain=hashes[shared - 1]).first()
-        holders = Message.objects.filter(chain=hashes[shared - 1]).values("session")
-        session = whole or sessions.filter(id__in=holders).order_by("-appended").first()
-        # System text is no part of the hashes, so having only that in common means nothing.
-        if session and (keyed or (session.task_end > 0 and _first_said(session) <= shared)):
-            return Match(session, shared)
-    newest = sessions.order_by("-appended").first() if keyed else None
-    return Match(newest, 0) if newest else None
+    if shared := last_true(least, len(said), known):
+        chain = said[shared - 1]
+        holders = Message.objects.filter(chain=chain).values("session")
+        session = sessions.filter(chain=chain).first() or sessions.filter(id__in=holders).first()
+        # Having only an assistant's greeting in common means nothing.
+        if session and (keyed or _first_asked(session) in said[:shared]):
+            return Match(session, chain)
+    newest = sessions.first() if keyed else None
+    return Match(newest, "") if newest else None
 
 
-def _first_said(session: Session) -> int:
+def _first_asked(session: Session) -> str | None:
     tasks = session.messages.filter(number__lte=session.task_end, task=True).order_by("number")
-    return tasks.values_list("number", flat=True)[0]
+    return tasks.values_list("chain", flat=True).first()

@@ -188,3 +188,10 @@ def test_a_compaction_is_logged_once_and_shown_at_its_place(load, foreign, clien
     assert sorted(marks, key=page.index) == marks
     assert "First note" in client.get(f"/sessions/{session.id}/runs/1/").text
     assert "u-17" in client.get(f"/sessions/{session.id}/messages/1/raw/").text
+
+
+def test_a_file_that_gains_a_system_message_is_a_branch_and_each_form_finds_its_own(load):
+    forms = [{"id": "a", "messages": messages} for messages in (OKS, [system("Be kind."), *OKS])]
+    imports = [load(form)[0] for form in forms * 2]
+    assert [imported.added for imported in imports] == [3, 4, 0, 0]
+    assert export(imports[-1].session, Dialect.OPENAI)["messages"] == forms[1]["messages"]

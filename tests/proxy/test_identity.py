@@ -6,12 +6,13 @@ from ctxgc.actions.edit import edit_part
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summaries import override
 from ctxgc.engine.values import Dialect, State
-from ctxgc.models import Session
+from ctxgc.models import Exchange, Session
 from ctxgc.queries.history import export
 from tests.build import (
     OPERATOR,
     assistant,
     call,
+    chat,
     filler,
     part,
     result,
@@ -144,7 +145,7 @@ def test_pins_and_prunes_follow_their_messages_past_an_earlier_change(ask, upstr
     }[change]
     ask(*changed, assistant("ok"), user("On."), Session="k")
     assert "hunter2" not in str(upstream.requests[-1])
-    assert Session.objects.get(parent=first).parts.get(state="PINNED").text == "Which?"
+    assert Session.objects.latest("appended").parts.get(state="PINNED").text == "Which?"
 
 
 def test_a_branch_keeps_the_summary_and_does_not_make_it_again(ask, upstream):
@@ -190,4 +191,62 @@ def test_a_call_with_no_name_and_legacy_declarations_do_not_stop_collection(ask,
         upstream.requests[-1]["messages"][-2]["tool_calls"][0]["function"]["name"] == "unnamed_tool"
     )
     assert Session.objects.get().tool_tokens > 500
+    assert Session.objects.get().run_count
+
+
+@pytest.mark.parametrize("key", [{}, {"Session": "k"}])
+def test_system_messages_may_come_move_and_go_within_one_session(ask, upstream, key):
+    talk = [message for n in range(6) for message in (user(f"Ask {n}."), assistant("ok"))]
+    kind, note = system("Be kind."), system("Mind the time.")
+    requests = [
+        talk[:1],
+        [kind, *talk[:3]],
+        [kind, *talk[:5], note],
+        [kind, *talk[:7], note],
+        [kind, *talk[:7], note],  # a retry
+        [system("Recalled."), kind, *talk[:4], note, *talk[4:9]],
+        talk[:11],
+    ]
+    for messages in requests:
+        ask(*messages, **key)
+        assert upstream.requests[-1]["messages"] == messages
+    said = history(Session.objects.get())
+    assert [message["content"] for message in said if message["role"] == "system"] == [
+        "Be kind.",
+        "Mind the time.",
+        "Recalled.",
+    ]
+    assert not Exchange.objects.exclude(fault="").exists()
+
+
+def test_an_edit_to_system_text_stays_with_it_when_another_comes_before_it(ask, upstream):
+    ask(system("Be kind."), user("ok"))
+    edit_part(Session.objects.get().id, 1, "Be brief.", OPERATOR)
+    ask(system("Recalled."), system("Be kind."), *OKS)
+    assert upstream.requests[-1]["messages"] == [system("Recalled."), system("Be brief."), *OKS]
+
+
+def test_a_branch_keeps_its_pins_though_its_system_messages_differ(ask):
+    ask(*OKS, assistant("ok"), user("Left."))
+    set_state(Session.objects.get().id, State.PINNED, OPERATOR, message_ids=[3])
+    ask(system("Be kind."), *OKS, assistant("ok"), user("Right."))
+    branch = Session.objects.exclude(parent=None).get()
+    assert [pinned.message.number for pinned in branch.parts.filter(state="PINNED")] == [4]
+
+
+def test_anthropics_system_text_may_come_late(ask, upstream):
+    upstream.default = anthropic_says([{"type": "text", "text": "ok"}])
+    ask(user("ok"), to="anthropic")
+    ask(*OKS, to="anthropic", system="Be kind.")
+    assert (upstream.requests[-1]["system"], upstream.requests[-1]["messages"]) == ("Be kind.", OKS)
+    assert Session.objects.count() == 1
+
+
+def test_the_requests_own_cache_marker_counts_towards_the_four(ask, upstream):
+    upstream.default, mark = anthropic_says([]), {"cache_control": {"type": "ephemeral"}}
+    marked = [{"type": "text", "text": "Now.", **mark}]
+    tools = [{"name": "ls", "input_schema": {}, **mark}]
+    options = {"system": marked, "tools": tools, "Budget": 1500, **mark}
+    asked = ask(user("Go."), *chat(15), assistant("ok"), user(marked), to="anthropic", **options)
+    assert asked.status_code == 200
     assert Session.objects.get().run_count

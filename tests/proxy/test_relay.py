@@ -11,11 +11,11 @@ from django.apps import apps
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
 from ctxgc.models import Exchange, Session
-from tests.build import OPERATOR, assistant, rounds, user
+from tests.build import OPERATOR, assistant, chat, rounds, user
 from tests.processes import eventually
 from tests.providers import openai_tokens
 from tests.scripted import HANG_UP, error
-from tests.upstream import SSE, openai_says
+from tests.upstream import SSE, anthropic_says, openai_says
 
 PATH = "/proxy/openai/v1/chat/completions"
 LONG = [user("Go."), *rounds(25)]
@@ -172,3 +172,25 @@ def test_an_upstream_that_does_not_answer_gives_502(ask, upstream):
 def test_a_request_over_the_limit_is_refused(http, settings):
     settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 1000
     assert http.post(PATH, content=json.dumps({"messages": LONG})).status_code == 413
+
+
+@pytest.mark.parametrize(
+    "broken", ["ctxgc.actions.exchanges.catch_up", "ctxgc.proxy.requests.as_spelled"]
+)
+def test_thinking_made_while_a_fault_sent_the_whole_history_is_dropped(ask, upstream, broken):
+    def turn():
+        n = len(history)
+        thought = {"type": "thinking", "thinking": "Hmm.", "signature": f"signed-{n}"}
+        upstream.default = anthropic_says([thought, {"type": "text", "text": "Ok."}])
+        reply = ask(*history, to="anthropic", Budget=1500).json()
+        history.extend([assistant(reply["content"]), user("On.")])
+        return thought["signature"]
+
+    history = [user("Go."), *chat(15)]
+    before = turn()
+    with mock.patch(broken, side_effect=RuntimeError):
+        during = turn()
+    after = turn()
+    turn()
+    sent = str(upstream.requests[-1])
+    assert [signature in sent for signature in (before, during, after)] == [True, False, True]

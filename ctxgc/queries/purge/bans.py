@@ -91,7 +91,7 @@ def conversation_digests(session: Session, *, expired: bool, alone: bool) -> Ite
     first = replies.values_list("number", flat=True).first() or 1
     start = max(first, session.branched_after + 1, session.message_count - 1)
     last = session.messages.filter(number__gte=start).values_list("chain", flat=True)
-    yield from (_digest("start", *whose, chain) for chain in last)
+    yield from (_digest("start", *whose, chain) for chain in last if chain)
 
 
 def last_ban() -> int | None:

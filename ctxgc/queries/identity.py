@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from ctxgc.engine.bisection import last_true
 from ctxgc.engine.values import Role
@@ -93,14 +93,18 @@ def _forms(key: str) -> list[str]:
 
 
 def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool) -> Match | None:
-    sessions = sessions.only("chain", "message_count", "task_end").order_by("-appended")
+    brief = ("chain", "message_count", "task_end")
+    # Where a hash is known it has to lead, or SQLite goes through all the owner's sessions.
+    theirs = Exists(sessions.filter(id=OuterRef("id")))
+    by_hash = Session.objects.filter(theirs).only(*brief).order_by("-appended")
+    sessions = sessions.only(*brief).order_by("-appended")
     messages = Message.objects.filter(session__in=sessions.order_by().values("id"))
     said = list(dict.fromkeys(filter(None, hashes)))  # a system message repeats the one before
 
     def known(count: int) -> bool:
         return messages.filter(chain=said[count - 1]).exists()
 
-    extended = sessions.filter(chain__in=said[-USUAL_NEW:]).first()
+    extended = by_hash.filter(chain__in=said[-USUAL_NEW:]).first()
     least = said.index(extended.chain) + 1 if extended else 0
     if extended and (least == len(said) or not known(least + 1)):
         return Match(extended, extended.chain)
@@ -108,7 +112,7 @@ def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool)
     if shared := last_true(least, len(said), known):
         chain = said[shared - 1]
         holders = Message.objects.filter(chain=chain).values("session")
-        session = sessions.filter(chain=chain).first() or sessions.filter(id__in=holders).first()
+        session = by_hash.filter(chain=chain).first() or by_hash.filter(id__in=holders).first()
         # Having only an assistant's greeting in common means nothing.
         if session and (keyed or _first_asked(session) in said[:shared]):
             return Match(session, chain)

@@ -11,8 +11,8 @@ from django.db import connection
 from ctxgc.actions.collect import collect
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Kind, Role, State
-from ctxgc.models import Exchange, Part, Run, Token
-from ctxgc.queries import attention, heap, part_filter, runs, traffic
+from ctxgc.models import Exchange, Part, Run, Session, Token
+from ctxgc.queries import attention, heap, identity, part_filter, runs, traffic
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.paging import first_part, page_from
 from ctxgc.queries.part_filter import PartFilter
@@ -90,3 +90,17 @@ def test_other_sessions_are_no_more_to_read(session, new_session, new_token, mon
         "a search of a role": partial(search, "read", filters=Filters(role=Role.DEVELOPER)),
     }
     assert growth(reads, grow) == {}
+
+
+def test_a_resent_history_is_found_among_any_number_of_sessions(session, new_session, new_token):
+    new_token()
+    token, hashes = Token.objects.get(), [*session.messages.values_list("chain", flat=True), "new"]
+    Session.objects.update(token=token)
+
+    def grow():
+        for _ in range(60):
+            new_session()
+        Session.objects.update(token=token)
+
+    assert identity.closest(token, "", hashes).shared == session.message_count
+    assert growth({"the closest": partial(identity.closest, token, "", hashes)}, grow) == {}

@@ -102,5 +102,5 @@ def test_a_resent_history_is_found_among_any_number_of_sessions(session, new_ses
             new_session()
         Session.objects.update(token=token)
 
-    assert identity.closest(token, "", hashes).shared == session.message_count
+    assert identity.closest(token, "", hashes).session == session
     assert growth({"the closest": partial(identity.closest, token, "", hashes)}, grow) == {}

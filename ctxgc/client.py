@@ -191,7 +191,9 @@ class Session:
         Anthropic's `thinking` is among them if it is given, with whatever the payload needs of it.
         """
         payload = self._request("GET", "/context", format=self.format)
-        arguments: dict[str, Any] = {key: payload[key] for key in ("system", "messages", "tools") if key in payload}
+        arguments: dict[str, Any] = {
+            key: payload[key] for key in ("system", "messages", "tools") if key in payload
+        }
         if thinking is not None:
             arguments["thinking"] = dict(thinking)
             if payload["unbound_thinking"] and thinking.get("type") != "disabled":

@@ -23,7 +23,7 @@ def turns_of(sample):
 
 
 def store(sample, names_in_text):
-    from ctxgc.actions.accounts import first_admin
+    from ctxgc.actions.access.accounts import first_admin
     from ctxgc.actions.append import append
     from ctxgc.actions.sessions import Setup, create_session
     from ctxgc.engine.values import Dialect
@@ -57,7 +57,7 @@ def recalls(sample, session, within):
 def main(folder):
     from django.db import connection
 
-    from ctxgc.actions.migrating import migrate_all
+    from ctxgc.actions.database.migrating import migrate_all
     from ctxgc.models import Session
 
     if connection.introspection.table_names():

@@ -50,7 +50,7 @@ def timed(work, *arguments):
 
 
 def main(runs):
-    from ctxgc.actions.accounts import first_admin
+    from ctxgc.actions.access.accounts import first_admin
     from ctxgc.actions.append import append
     from ctxgc.actions.sessions import Setup, create_session
     from ctxgc.engine.values import Dialect

@@ -4,7 +4,7 @@ from django.apps import AppConfig
 from django.conf import settings
 from django.db.models.signals import post_migrate
 
-from ctxgc.actions.announcing import work_queued
+from ctxgc.actions.background.announcing import work_queued
 
 
 class CtxgcConfig(AppConfig):
@@ -18,8 +18,8 @@ class CtxgcConfig(AppConfig):
 
 
 def _install_defaults(**_: Any) -> None:
+    from ctxgc.actions.background.schedules import install_schedules
     from ctxgc.actions.policies import install_built_in  # models can't load before the apps have
-    from ctxgc.actions.schedules import install_schedules
 
     install_built_in()
     install_schedules()

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import append
-from ctxgc.actions.jobs import request_summary
-from ctxgc.actions.summarize import run_job
+from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.messages import read_messages
 from ctxgc.models import Part

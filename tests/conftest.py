@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from ctxgc.actions import leases
-from ctxgc.actions.accounts import first_admin
+from ctxgc.actions.access.accounts import first_admin
+from ctxgc.actions.access.tokens import create_token
+from ctxgc.actions.background import leases
 from ctxgc.actions.sessions import Setup, create_session
-from ctxgc.actions.tokens import create_token
 from tests.build import add
 from tests.scripted import Provider
 

@@ -18,14 +18,14 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from ctxgc.actions.accounts import first_admin
+from ctxgc.actions.access.accounts import first_admin
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.sessions import Setup, configure, create_session
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summaries import override, reset
-from ctxgc.actions.summarize import run_job
+from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.actions.summarizing.versions import override, reset
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.actions.undo import undo
 from ctxgc.doctor.data import check_session
 from ctxgc.engine.policy import BUILT_IN

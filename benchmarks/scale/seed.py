@@ -6,16 +6,16 @@ from django.db import transaction
 
 from benchmarks.scale.conversations import MARK, TOOLS, WORDS, Agent
 from benchmarks.scale.sizes import LONG, LONG_MESSAGES, ORIGINALS, session_id
-from ctxgc.actions.accounts import first_admin
+from ctxgc.actions.access.accounts import first_admin
+from ctxgc.actions.access.tokens import create_token
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import append
-from ctxgc.actions.experiments import queue_experiment
 from ctxgc.actions.inserting import room_for_bulk
+from ctxgc.actions.lab.experiments import queue_experiment
+from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.actions.sessions import Setup, create_session
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarize import run_job
-from ctxgc.actions.tokens import create_token
-from ctxgc.actions.trials import run_next_experiment
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import Dialect, Role, State
 from ctxgc.formats.messages import read_messages
 from ctxgc.models import Exchange, Session, Token

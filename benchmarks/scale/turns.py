@@ -18,8 +18,8 @@ EARLIER_TURNS = range(90, 90 + AGENTS)
 
 
 def make_tokens() -> None:
-    from ctxgc.actions.accounts import first_admin
-    from ctxgc.actions.tokens import create_token
+    from ctxgc.actions.access.accounts import first_admin
+    from ctxgc.actions.access.tokens import create_token
 
     for _ in range(AGENTS):
         print(create_token(first_admin(), f"agent-{secrets.token_hex(4)}", "agent")[1])

@@ -6,8 +6,8 @@ from datetime import timedelta
 from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR
-from ctxgc.actions.queueing import queue_if_allowed
 from ctxgc.actions.runs import Cause
+from ctxgc.actions.summarizing.queueing import queue_if_allowed
 from ctxgc.actions.writing import collect_if_due, run_plan, writing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import measure

@@ -7,7 +7,7 @@ from typing import Any
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.adoption import parent_with
+from ctxgc.actions.imports.adoption import parent_with
 from ctxgc.actions.recount import recount
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.writing import adopt_policy, note_size, run_plan, writing

@@ -5,9 +5,9 @@ from dataclasses import replace
 from django.db.models import F
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.coverage import make_newest, review_staleness, withdraw
 from ctxgc.actions.edit import keep_revisions, replace_text
 from ctxgc.actions.runs import Cause, record_run
+from ctxgc.actions.summarizing.coverage import make_newest, review_staleness, withdraw
 from ctxgc.actions.writing import note_size, writing
 from ctxgc.engine.heap import Notes
 from ctxgc.engine.undo import plan_undo

@@ -11,10 +11,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR, Actor
-from ctxgc.actions.coverage import no_longer_covered, withdraw
-from ctxgc.actions.former import keeping_former_values
-from ctxgc.actions.queueing import queue_compression, queue_if_allowed
+from ctxgc.actions.former_values import keeping_former_values
 from ctxgc.actions.runs import Cause, record_run
+from ctxgc.actions.summarizing.coverage import no_longer_covered, withdraw
+from ctxgc.actions.summarizing.queueing import queue_compression, queue_if_allowed
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import lay_out

@@ -2,7 +2,7 @@ from django.contrib import admin, messages
 from django.db.models import JSONField, QuerySet
 from django.http import HttpRequest
 
-from ctxgc.actions.calls import try_endpoint
+from ctxgc.actions.summarizing.calls import try_endpoint
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import Policy
 from ctxgc.llm.failures import Failure

@@ -10,9 +10,9 @@ from django.utils.safestring import SafeString
 
 from ctxgc.actions.bulk import MOST_SESSIONS
 from ctxgc.actions.collect import collect
-from ctxgc.actions.filing import read_tags, retag, set_archived
-from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.actions.tagging import read_tags, retag, set_archived
 from ctxgc.admin.base import ActionForm, act_on, actor_of, link
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.admin.purges import PurgingAdmin

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from ctxgc.actions.bulk import MOST_SESSIONS
-from ctxgc.actions.summaries import override, revert
+from ctxgc.actions.summarizing.versions import override, revert
 from ctxgc.admin.base import ActionForm, SessionRowAdmin, act_on, actor_of
 from ctxgc.models import Job, Memory, Session, Summary
 

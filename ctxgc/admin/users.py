@@ -7,7 +7,7 @@ from django.contrib.auth.forms import UserChangeForm
 from django.contrib.auth.models import Group
 from django.http import HttpRequest
 
-from ctxgc.actions.accounts import check_another_admin
+from ctxgc.actions.access.accounts import check_another_admin
 from ctxgc.errors import Refused
 from ctxgc.models import User
 

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ctxgc.actions.tokens import authenticate
+from ctxgc.actions.access.tokens import authenticate
 from ctxgc.agent.threads import in_thread
 from ctxgc.formats.limits import check_nesting
 

@@ -4,10 +4,10 @@ from django.conf import settings
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.clearing import clear_log
-from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarize import run_and_wait
+from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.actions.summarizing.work import run_and_wait
 from ctxgc.engine import briefing
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Fate, State

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.sessions import Setup, configure, create_session
-from ctxgc.actions.summaries import create_child
+from ctxgc.actions.summarizing.versions import create_child
 from ctxgc.api.paging import PAGE, Limit, page_of
 from ctxgc.api.wire import ERRORS, Body, Request, about, to_read, to_write
 from ctxgc.engine.policy import MOST_TOKENS

@@ -3,8 +3,8 @@ from datetime import datetime
 from ninja import Router, Schema
 from pydantic import Field
 
-from ctxgc.actions import jobs, summaries
-from ctxgc.actions.compression import request_compression
+from ctxgc.actions.summarizing import jobs, versions
+from ctxgc.actions.summarizing.compression import request_compression
 from ctxgc.api.collecting import Outcome, outcome
 from ctxgc.api.paging import PAGE, Cursor, Limit, in_order, newest_first
 from ctxgc.api.wire import ERRORS, Body, Number, Request, about, to_read, to_write
@@ -79,24 +79,24 @@ def summary(request: Request, id: str) -> dict[str, object]:
 def override(request: Request, id: str, body: Text) -> dict[str, object]:
     id, actor = to_write(request, id)
     with about("text"):
-        return outcome(id, summaries.override(id, body.text, actor))
+        return outcome(id, versions.override(id, body.text, actor))
 
 
 @router.delete("/sessions/{id}/summary", response={200: Outcome, **ERRORS})
 def reset(request: Request, id: str) -> dict[str, object]:
     """Clears the summary, its coverage and the counters. The history stays."""
-    return outcome(id, summaries.reset(*to_write(request, id)))
+    return outcome(id, versions.reset(*to_write(request, id)))
 
 
 @router.post("/sessions/{id}/summary/revert", response={200: Outcome, **ERRORS})
 def revert(request: Request, id: str, body: Version) -> dict[str, object]:
     id, actor = to_write(request, id)
     with about("version"):
-        return outcome(id, summaries.revert(id, body.version, actor))
+        return outcome(id, versions.revert(id, body.version, actor))
 
 
 @router.get("/sessions/{id}/summaries", response={200: Versions, **ERRORS})
-def versions(
+def summaries(
     request: Request, id: str, after: Number = 0, limit: Limit = PAGE
 ) -> dict[str, object]:
     page, more = in_order(request, to_read(request, id).summaries.all(), after, limit)

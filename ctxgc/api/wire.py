@@ -14,8 +14,8 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import ConfigDict, Field
 
+from ctxgc.actions.access.tokens import authenticate
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.tokens import authenticate
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOften, Unauthenticated
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.limits import check_nesting

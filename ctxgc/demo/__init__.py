@@ -10,7 +10,7 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import append
 from ctxgc.actions.sessions import Setup, create_session
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarize import run_job
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import Role, State
 from ctxgc.formats.conversations import read_conversations
 from ctxgc.formats.values import Conversation, Received

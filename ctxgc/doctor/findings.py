@@ -18,7 +18,7 @@ class Finding:
     text: str
     advice: str = ""
     session: str = ""
-    repairable: bool = False  # by `actions.repair`
+    repairable: bool = False  # by `actions.database.repair`
 
 
 def ok(text: str) -> Finding:

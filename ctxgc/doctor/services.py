@@ -7,8 +7,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
-from ctxgc.actions.leased import Row
-from ctxgc.actions.schedules import DEFAULTS
+from ctxgc.actions.background.attempts import Row
+from ctxgc.actions.background.schedules import DEFAULTS
 from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
 from ctxgc.models import Experiment, Heartbeat, Job, Purge, Upload
 from ctxgc.models.job import ACTIVE

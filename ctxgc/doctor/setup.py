@@ -11,7 +11,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
-from ctxgc.actions.migrating import CREATE_DATABASE
+from ctxgc.actions.database.migrating import CREATE_DATABASE
 from ctxgc.doctor.findings import Finding, fault, ok, warning
 from ctxgc.queries import schema
 

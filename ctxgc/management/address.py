@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.urls import reverse
 
-from ctxgc.actions.accounts import first_admin, issue_link
+from ctxgc.actions.access.accounts import first_admin, issue_link
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 

@@ -4,7 +4,7 @@ import sqlite3
 
 from django.db import connection
 
-from ctxgc.actions.migrating import alone, migrate_all
+from ctxgc.actions.database.migrating import alone, migrate_all
 from ctxgc.errors import Refused
 from ctxgc.queries.schema import pending_migrations
 

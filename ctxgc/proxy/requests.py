@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from django.db import DatabaseError
 from starlette.datastructures import Headers
 
-from ctxgc.actions import exchanges
-from ctxgc.actions.exchanges import Turn
+from ctxgc.actions.access.tokens import authenticate
+from ctxgc.actions.resending import exchanges
+from ctxgc.actions.resending.exchanges import Turn
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.tokens import authenticate
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound, Refused, TooBig

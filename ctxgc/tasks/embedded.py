@@ -8,9 +8,9 @@ from typing import Any
 from celery import beat
 from celery.worker import state
 
-from ctxgc.actions.announcing import work_queued
-from ctxgc.actions.leases import stop_jobs
-from ctxgc.actions.workers import note_gone
+from ctxgc.actions.background.announcing import work_queued
+from ctxgc.actions.background.leases import stop_jobs
+from ctxgc.actions.background.workers import note_gone
 from ctxgc.tasks.app import THREADS, app
 from ctxgc.tasks.sending import send_work
 from ctxgc.tasks.upkeep import heartbeat, this_worker

@@ -6,9 +6,9 @@ Each also runs on a schedule, for what a broker lost or a worker left unfinished
 import threading
 from collections.abc import Callable
 
+from ctxgc.actions.imports.uploads import import_next_upload
+from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.actions.purge.work import run_next_purge
-from ctxgc.actions.trials import run_next_experiment
-from ctxgc.actions.uploads import import_next_upload
 from ctxgc.models import Experiment, Upload
 from ctxgc.tasks.app import app
 from ctxgc.tasks.sending import TASKS

@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.models import Model
 from kombu.exceptions import OperationalError
 
-from ctxgc.actions.leases import mark_unsent, unsent_jobs
+from ctxgc.actions.background.leases import mark_unsent, unsent_jobs
 from ctxgc.models import Experiment, Job, Upload
 from ctxgc.outages import report_outage
 from ctxgc.tasks.app import app

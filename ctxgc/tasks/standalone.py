@@ -5,8 +5,8 @@ from typing import Any
 
 from celery import signals
 
-from ctxgc.actions.leases import stop_jobs
-from ctxgc.actions.workers import note_gone
+from ctxgc.actions.background.leases import stop_jobs
+from ctxgc.actions.background.workers import note_gone
 from ctxgc.tasks.app import THREADS, app
 from ctxgc.tasks.upkeep import heartbeat, this_worker
 

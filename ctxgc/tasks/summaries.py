@@ -2,8 +2,8 @@
 
 import threading
 
-from ctxgc.actions.leases import mark_unsent
-from ctxgc.actions.summarize import run_job
+from ctxgc.actions.background.leases import mark_unsent
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.models import Job
 from ctxgc.tasks.app import SUMMARIES_AT_ONCE, app
 from ctxgc.tasks.sending import TASKS, send_jobs

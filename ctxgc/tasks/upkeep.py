@@ -1,10 +1,10 @@
-"""Tasks that the scheduler sends. `actions/schedules.py` says how often."""
+"""Tasks that the scheduler sends. `actions/background/schedules.py` says how often."""
 
 import socket
 
-from ctxgc.actions import files, review, webhook
+from ctxgc.actions import review, webhook, working_dir
+from ctxgc.actions.background.workers import note_alive
 from ctxgc.actions.purge import retention
-from ctxgc.actions.workers import note_alive
 from ctxgc.tasks.app import app
 
 
@@ -35,4 +35,4 @@ def notify() -> None:
 
 @app.task(name="ctxgc.write_files")
 def write_files() -> None:
-    files.write_changed_files()
+    working_dir.write_changed_files()

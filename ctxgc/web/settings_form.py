@@ -10,8 +10,8 @@ from django.http import QueryDict
 from pydantic import ValidationError
 
 from ctxgc import models
-from ctxgc.actions.filing import read_tags
 from ctxgc.actions.sessions import Setup
+from ctxgc.actions.tagging import read_tags
 from ctxgc.engine.policy import MOST_TOKENS, Policy
 from ctxgc.errors import BadInput
 from ctxgc.llm.failures import Permanent

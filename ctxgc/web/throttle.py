@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
-from ctxgc.actions.sign_ins import Allowance
+from ctxgc.actions.access.sign_ins import Allowance
 
 MOST_FOR_A_NAME_HERE = 5
 MOST_FROM_AN_ADDRESS = 20

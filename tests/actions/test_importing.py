@@ -5,9 +5,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from ctxgc.actions import importing
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.importing import Importer, Unread, import_sources
+from ctxgc.actions.imports import importing
+from ctxgc.actions.imports.importing import Importer, Unread, import_sources
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats import conversations

@@ -3,8 +3,8 @@ import pytest
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.jobs import cancel, request_summary
 from ctxgc.actions.state import set_state
+from ctxgc.actions.summarizing.jobs import cancel, request_summary
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused

@@ -1,6 +1,6 @@
 from django_celery_beat.models import PeriodicTask
 
-from ctxgc.actions.schedules import install_schedules
+from ctxgc.actions.background.schedules import install_schedules
 from ctxgc.models import Endpoint, Policy
 from tests.scripted import error
 

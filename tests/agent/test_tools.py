@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from ctxgc.actions.compression import request_compression
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarize import run_job
+from ctxgc.actions.summarizing.compression import request_compression
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.actions.undo import undo
 from ctxgc.agent.tools import run_tool
 from ctxgc.engine.values import State

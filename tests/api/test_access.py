@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from ctxgc.actions import tokens
+from ctxgc.actions.access import tokens
 from ctxgc.models import Session, Token
 from tests.build import user
 

@@ -4,7 +4,7 @@ import httpx2
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from ctxgc.actions.workers import note_alive
+from ctxgc.actions.background.workers import note_alive
 from tests.build import rounds, system, user
 
 

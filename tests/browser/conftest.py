@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect, sync_playwright
 
-from ctxgc.actions.accounts import issue_link
+from ctxgc.actions.access.accounts import issue_link
 from tests.servers import program
 
 expect.set_options(timeout=30_000)  # as for its actions: only a broken test waits this long

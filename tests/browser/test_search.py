@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
-from ctxgc.actions.accounts import issue_link
+from ctxgc.actions.access.accounts import issue_link
 from ctxgc.demo import load_demo
 from tests.build import sent_text
 

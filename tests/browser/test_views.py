@@ -5,7 +5,7 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
-from ctxgc.actions.accounts import issue_link
+from ctxgc.actions.access.accounts import issue_link
 from ctxgc.queries.earlier import earlier_payload
 from tests.build import add, chat, fates, part, rounds, sent_text, summarize, user
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.importing import Importer, import_sources
+from ctxgc.actions.imports.importing import Importer, import_sources
 from ctxgc.actions.policies import save_policy
 from ctxgc.actions.sessions import Setup, configure, switch_policy
 from ctxgc.formats import archive

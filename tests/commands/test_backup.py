@@ -11,10 +11,10 @@ from django.apps import apps
 from django.db import connection
 from django_celery_beat.models import PeriodicTask
 
+from ctxgc.actions.access.tokens import give
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.policies import save_policy
 from ctxgc.actions.state import set_state
-from ctxgc.actions.tokens import give
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput
 from ctxgc.formats.backup import Backup, Header, Table, write_backup

@@ -12,13 +12,13 @@ from django.db.models import F
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
+from ctxgc.actions.background.workers import note_alive
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.policies import save_policy
 from ctxgc.actions.state import set_state
+from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.actions.undo import undo
-from ctxgc.actions.workers import note_alive
 from ctxgc.doctor.validity import broken_rules
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Endpoint, Heartbeat, Passage, Session, Upload

@@ -1,8 +1,8 @@
 import pytest
 
 from ctxgc.actions.collect import collect
+from ctxgc.actions.resending.calibration import calibrate
 from ctxgc.actions.state import set_state
-from ctxgc.actions.usage import calibrate
 from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine.values import State
 from ctxgc.queries.heap import limits_of

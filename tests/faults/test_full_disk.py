@@ -13,10 +13,10 @@ import pytest
 from django.db import OperationalError, connection
 from psycopg.errors import DiskFull
 
-from ctxgc.actions import importing
-from ctxgc.actions.leased import MOST_ATTEMPTS
+from ctxgc.actions.background.attempts import MOST_ATTEMPTS
+from ctxgc.actions.imports import importing
+from ctxgc.actions.imports.uploads import import_next_upload, queue_upload
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.uploads import import_next_upload, queue_upload
 from ctxgc.client import Client, Error
 from ctxgc.models import Session
 from tests.build import chat, filler, user

@@ -5,7 +5,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
-from ctxgc.actions.importing import BATCH_MESSAGES
+from ctxgc.actions.imports.importing import BATCH_MESSAGES
 from ctxgc.engine.values import Dialect
 from ctxgc.models import Part, Session
 from ctxgc.queries.history import export

@@ -6,9 +6,10 @@ import pytest
 from django.utils import timezone
 from starlette.datastructures import Headers
 
-from ctxgc.actions import exchanges, jobs
-from ctxgc.actions.compression import request_compression
-from ctxgc.actions.summarize import run_job
+from ctxgc.actions.resending import exchanges
+from ctxgc.actions.summarizing import jobs
+from ctxgc.actions.summarizing.compression import request_compression
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import Dialect
 from ctxgc.llm.overflow import read_overflow
 from ctxgc.proxy import requests

@@ -12,7 +12,7 @@ from django.db import connection
 from django.utils import timezone
 from django_celery_beat.models import IntervalSchedule
 
-from ctxgc.actions.leases import RESEND_AFTER
+from ctxgc.actions.background.leases import RESEND_AFTER
 from ctxgc.models import Heartbeat, Job
 from ctxgc.postgresql import base
 from tests.build import rounds, summarize, user

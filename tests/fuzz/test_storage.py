@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 from hypothesis import strategies as st
 
-from ctxgc.actions.importing import Importer, import_sources
+from ctxgc.actions.imports.importing import Importer, import_sources
 from ctxgc.actions.policies import save_policy
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.values import Dialect

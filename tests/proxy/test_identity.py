@@ -4,7 +4,7 @@ import pytest
 
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summaries import override
+from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Exchange, Session
 from ctxgc.queries.history import export

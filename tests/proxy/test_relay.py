@@ -175,7 +175,7 @@ def test_a_request_over_the_limit_is_refused(http, settings):
 
 
 @pytest.mark.parametrize(
-    "broken", ["ctxgc.actions.exchanges.catch_up", "ctxgc.proxy.requests.as_spelled"]
+    "broken", ["ctxgc.actions.resending.exchanges.catch_up", "ctxgc.proxy.requests.as_spelled"]
 )
 def test_thinking_made_while_a_fault_sent_the_whole_history_is_dropped(ask, upstream, broken):
     def turn():

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from ctxgc.actions import exchanges
-from ctxgc.actions.importing import Importer, import_sources
+from ctxgc.actions.access.tokens import create_token
+from ctxgc.actions.imports.importing import Importer, import_sources
+from ctxgc.actions.resending import exchanges
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.tokens import create_token
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.sources import File, sources_in

@@ -7,14 +7,14 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.files import write_changed_files
-from ctxgc.actions.filing import retag
+from ctxgc.actions.imports.uploads import import_next_upload
+from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.actions.purge import requests
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summaries import create_child, override
-from ctxgc.actions.trials import run_next_experiment
-from ctxgc.actions.uploads import import_next_upload
+from ctxgc.actions.summarizing.versions import create_child, override
+from ctxgc.actions.tagging import retag
+from ctxgc.actions.working_dir import write_changed_files
 from ctxgc.engine.values import State
 from ctxgc.models import Purge, Session
 from ctxgc.queries.search import search

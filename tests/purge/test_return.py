@@ -5,10 +5,10 @@ import json
 import pytest
 
 from ctxgc.actions.edit import edit_part
+from ctxgc.actions.imports.uploads import import_next_upload
+from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.actions.purge import requests
-from ctxgc.actions.summaries import override
-from ctxgc.actions.trials import run_next_experiment
-from ctxgc.actions.uploads import import_next_upload
+from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Purged
 from ctxgc.models import Quote, Session, Upload

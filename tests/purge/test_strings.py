@@ -7,7 +7,7 @@ from ctxgc.actions.edit import edit_part
 from ctxgc.actions.purge import requests
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summaries import create_child, override, revert
+from ctxgc.actions.summarizing.versions import create_child, override, revert
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused

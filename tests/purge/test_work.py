@@ -8,14 +8,14 @@ import pytest
 from django.db import OperationalError, connection
 from django.utils import timezone
 
-from ctxgc.actions.filing import retag
 from ctxgc.actions.purge import disk, requests, sessions, strings
 from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.purge.retention import expire_sessions
 from ctxgc.actions.purge.work import carry_out, run_next_purge
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summaries import create_child
+from ctxgc.actions.summarizing.versions import create_child
+from ctxgc.actions.tagging import retag
 from ctxgc.doctor.data import check_session
 from ctxgc.doctor.services import check_jobs
 from ctxgc.engine.values import State

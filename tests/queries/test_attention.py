@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ctxgc.actions.filing import set_archived
-from ctxgc.actions.jobs import request_summary
+from ctxgc.actions.background.workers import note_alive, note_gone
+from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.actions.tagging import set_archived
 from ctxgc.actions.undo import undo
-from ctxgc.actions.workers import note_alive, note_gone
 from ctxgc.queries.attention import Problem, alerts, problems_of
 from tests.build import OPERATOR, add, rounds, summarize, system, user
 from tests.scripted import error

@@ -3,11 +3,11 @@ from contextlib import suppress
 
 import pytest
 
-from ctxgc.actions import summaries
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
+from ctxgc.actions.summarizing import versions
 from ctxgc.actions.undo import undo
 from ctxgc.engine.difference import Shortened, Stretch, difference
 from ctxgc.engine.values import Dialect, State
@@ -54,8 +54,8 @@ def interventions(session, chance):
         lambda: undo(session.id, OPERATOR),
         lambda: collect(session.id, OPERATOR),
         lambda: summarize(session),
-        lambda: summaries.override(session.id, filler(30, part()), OPERATOR),
-        lambda: summaries.reset(session.id, OPERATOR),
+        lambda: versions.override(session.id, filler(30, part()), OPERATOR),
+        lambda: versions.reset(session.id, OPERATOR),
         lambda: configure(session.id, chance.choice(SETUPS), OPERATOR),
         lambda: configure(session.id, chance.choice(SETUPS), OPERATOR),
     ]

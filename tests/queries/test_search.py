@@ -6,7 +6,7 @@ from django.db import connection
 
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summaries import override, revert
+from ctxgc.actions.summarizing.versions import override, revert
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Fate, Kind, Role, State
 from ctxgc.errors import BadInput

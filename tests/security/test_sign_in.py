@@ -7,7 +7,7 @@ from django.contrib.sessions.models import Session as Row
 from django.db.models import F
 from django.test import Client
 
-from ctxgc.actions.accounts import issue_link
+from ctxgc.actions.access.accounts import issue_link
 from tests.security.world import CSRF
 from tests.web.pages import words
 

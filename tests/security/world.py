@@ -8,7 +8,7 @@ from django.apps import apps
 from django.db import connection, transaction
 from django.test import Client
 
-from ctxgc.actions import tokens
+from ctxgc.actions.access import tokens
 from ctxgc.actions.purge.requests import purge_string
 from ctxgc.actions.sessions import Setup, create_session
 from ctxgc.models import Token, User

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ctxgc.actions.jobs import MOST_ATTEMPTS, request_summary
-from ctxgc.actions.summarize import run_job
+from ctxgc.actions.summarizing.jobs import MOST_ATTEMPTS, request_summary
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.models import Call, Endpoint, Preset
 from ctxgc.queries.summaries import active_job
 from tests.build import (

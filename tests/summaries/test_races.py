@@ -8,10 +8,10 @@ from django.db import connection
 from django.utils import timezone
 
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.jobs import cancel, request_summary
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summaries import override
-from ctxgc.actions.summarize import run_job
+from ctxgc.actions.summarizing.jobs import cancel, request_summary
+from ctxgc.actions.summarizing.versions import override
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import State
 from tests.build import OPERATOR, add, filler, rounds, sent, sent_text, user
 from tests.processes import eventually

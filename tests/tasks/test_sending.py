@@ -7,7 +7,7 @@ from kombu import Connection
 from redis import Redis
 
 from ctxgc import apps
-from ctxgc.actions.announcing import work_queued
+from ctxgc.actions.background.announcing import work_queued
 from ctxgc.tasks.app import app
 from ctxgc.tasks.sending import send_jobs
 from tests.build import add, rounds, user

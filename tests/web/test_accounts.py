@@ -2,7 +2,7 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
-from ctxgc.actions.accounts import issue_link
+from ctxgc.actions.access.accounts import issue_link
 from ctxgc.models import LoginLink
 from tests.web.pages import HTMX, url, words
 

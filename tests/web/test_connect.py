@@ -3,7 +3,7 @@ from html import unescape
 
 import pytest
 
-from ctxgc.actions.tokens import authenticate, create_token
+from ctxgc.actions.access.tokens import authenticate, create_token
 from ctxgc.errors import NotFound, Unauthenticated
 from ctxgc.models import Exchange, Token, User
 from ctxgc.queries.access import session_for

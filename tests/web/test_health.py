@@ -1,6 +1,6 @@
 from django.db import OperationalError, connection
 
-from ctxgc.actions.workers import note_alive
+from ctxgc.actions.background.workers import note_alive
 
 
 def test_is_healthy_without_sign_in_once_a_worker_is_up(client, db):

@@ -6,10 +6,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
-from ctxgc.actions import trials
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.experiments import cancel_experiment, files_of
-from ctxgc.actions.trials import run_next_experiment
+from ctxgc.actions.lab import trials
+from ctxgc.actions.lab.experiments import cancel_experiment, files_of
+from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.models import Experiment, Part, Policy, Quote, Session, Subject, Trial, User
 from ctxgc.queries.lab import limits
 from tests.build import OPERATOR, assistant, call, result, rounds, user

@@ -1,7 +1,7 @@
 import pytest
 
-from ctxgc.actions.jobs import request_summary
-from ctxgc.actions.leases import claim
+from ctxgc.actions.background.leases import claim
+from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.queries.pulse import read_pulse
 from tests.build import OPERATOR, add, user
 from tests.web.pages import url

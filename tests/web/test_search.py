@@ -1,6 +1,6 @@
 import pytest
 
-from ctxgc.actions.summaries import override
+from ctxgc.actions.summarizing.versions import override
 from tests.build import OPERATOR, user
 from tests.web.pages import HTMX, queries, url, words
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.summaries import create_child, override
+from ctxgc.actions.summarizing.versions import create_child, override
 from ctxgc.web.comparison import compare
 from tests.build import OPERATOR, add, chat, sent_text, summarize, user, work
 from tests.scripted import error

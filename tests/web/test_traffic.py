@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ctxgc.actions.jobs import request_summary
-from ctxgc.actions.summarize import run_job
-from ctxgc.actions.tokens import create_token
+from ctxgc.actions.access.tokens import create_token
+from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.actions.summarizing.work import run_job
 from ctxgc.models import Exchange, Session
 from ctxgc.queries.pulse import read_pulse
 from tests.build import OPERATOR, call

@@ -7,8 +7,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import OperationalError
 from django.utils import timezone
 
-from ctxgc.actions import importing
-from ctxgc.actions.uploads import import_next_upload, path_of
+from ctxgc.actions.imports import importing
+from ctxgc.actions.imports.uploads import import_next_upload, path_of
 from ctxgc.models import Session, Upload
 from tests.build import assistant, user
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from ctxgc.actions.coverage import mark_stale
 from ctxgc.actions.facts import NAME_IN_NOTE
 from ctxgc.actions.indexing import reindex_summary
+from ctxgc.actions.summarizing.coverage import mark_stale
 from ctxgc.engine import heap, values
 from ctxgc.engine.hints import hint_for
 from ctxgc.engine.ledger import forget

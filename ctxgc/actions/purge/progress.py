@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from ctxgc.actions.leases import LeaseLost
+from ctxgc.actions.background.leases import LeaseLost
 from ctxgc.actions.purge.rewriting import Rewrite, rewriting
 from ctxgc.models import Purge, Run
 

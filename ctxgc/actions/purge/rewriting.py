@@ -10,11 +10,11 @@ from django.db.models import F
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.coverage import make_newest, no_longer_covered
 from ctxgc.actions.indexing import reindex_part
 from ctxgc.actions.purge.derived import erase_summaries, forget_names, restub, retitle
-from ctxgc.actions.queueing import queue_if_allowed
 from ctxgc.actions.runs import Cause
+from ctxgc.actions.summarizing.coverage import make_newest, no_longer_covered
+from ctxgc.actions.summarizing.queueing import queue_if_allowed
 from ctxgc.actions.writing import log_event, run_plan, writing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.names import names_in

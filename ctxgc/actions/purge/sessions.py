@@ -7,9 +7,9 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 
 from ctxgc import models
-from ctxgc.actions.files import delete_files
 from ctxgc.actions.purge.derived import copy_title
 from ctxgc.actions.purge.progress import Progress
+from ctxgc.actions.working_dir import delete_files
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.models import Ban, Job, Purge, Session
 from ctxgc.models.job import ACTIVE

@@ -14,16 +14,16 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ctxgc.actions.files import rewrite_files
-from ctxgc.actions.leased import attempt, claim_next, work_on_next
+from ctxgc.actions.background.attempts import attempt, claim_next, work_on_next
+from ctxgc.actions.imports.uploads import import_next_upload
+from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.actions.purge.disk import wipe
 from ctxgc.actions.purge.parts import purge_parts_in
 from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.purge.sessions import delete_session
 from ctxgc.actions.purge.strings import purge_string_elsewhere, purge_string_in
 from ctxgc.actions.sessions import inherit_bans
-from ctxgc.actions.trials import run_next_experiment
-from ctxgc.actions.uploads import import_next_upload
+from ctxgc.actions.working_dir import rewrite_files
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Experiment, Job, Purge, Run, Session, Token, Upload, User
 from ctxgc.models.job import ACTIVE

@@ -7,7 +7,7 @@ from django.core.management.base import CommandParser
 from django.db import Error, connection
 
 from ctxgc import doctor
-from ctxgc.actions.repair import repair
+from ctxgc.actions.database.repair import repair
 from ctxgc.doctor.data import check_session
 from ctxgc.doctor.findings import Finding, Level, ok
 from ctxgc.errors import Refused

@@ -10,9 +10,9 @@ from django.core.management.base import CommandParser
 from rich.console import Console
 from rich.progress import Progress
 
-from ctxgc.actions.accounts import first_admin
+from ctxgc.actions.access.accounts import first_admin
 from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.importing import Imported, Importer, Unread, import_sources
+from ctxgc.actions.imports.importing import Imported, Importer, Unread, import_sources
 from ctxgc.actions.sessions import Setup
 from ctxgc.engine.pressure import Health
 from ctxgc.errors import BadInput, Refused

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.commands import migrate
 
-from ctxgc.actions.migrating import alone
+from ctxgc.actions.database.migrating import alone
 
 
 class Command(migrate.Command):

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.calls import try_summarizer
 from ctxgc.actions.policies import save_policy
+from ctxgc.actions.summarizing.calls import try_summarizer
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.errors import BadInput
 from ctxgc.formats import policy as policy_file

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.recovery import recover
+from ctxgc.actions.database.restoring import recover
 from ctxgc.errors import Refused
 from ctxgc.formats.backup import Backup
 from ctxgc.management import base

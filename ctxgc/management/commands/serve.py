@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import connection
 
-from ctxgc.actions.accounts import LINK_LIFETIME, first_admin
+from ctxgc.actions.access.accounts import LINK_LIFETIME, first_admin
 from ctxgc.demo import load_demo
 from ctxgc.errors import Refused
 from ctxgc.management import address, base

@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.files import write_files
-from ctxgc.actions.jobs import request_summary
-from ctxgc.actions.summarize import run_and_wait
+from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.actions.summarizing.work import run_and_wait
+from ctxgc.actions.working_dir import write_files
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import printable, warnings

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions import jobs, summaries
 from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.files import write_files
+from ctxgc.actions.summarizing import jobs, versions
+from ctxgc.actions.working_dir import write_files
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import describe, printable
@@ -30,11 +30,11 @@ class Command(base.Command):
 
     def handle(self, *, session: str, **options: Any) -> None:
         if options["set"]:
-            run = summaries.override(session, base.read_text(options["set"]), COMMAND_LINE)
+            run = versions.override(session, base.read_text(options["set"]), COMMAND_LINE)
         elif options["revert"] is not None:
-            run = summaries.revert(session, options["revert"], COMMAND_LINE)
+            run = versions.revert(session, options["revert"], COMMAND_LINE)
         elif options["reset"]:
-            run = summaries.reset(session, COMMAND_LINE)
+            run = versions.reset(session, COMMAND_LINE)
         elif options["cancel"]:
             jobs.cancel(session, COMMAND_LINE)
             self.stdout.write("Cancelled.")

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions import tokens
-from ctxgc.actions.accounts import first_admin
+from ctxgc.actions.access import tokens
+from ctxgc.actions.access.accounts import first_admin
 from ctxgc.management import base
 from ctxgc.models import Token
 from ctxgc.queries.access import get_token

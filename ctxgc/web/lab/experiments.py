@@ -8,7 +8,7 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from ctxgc.actions.experiments import (
+from ctxgc.actions.lab.experiments import (
     apply_contender,
     cancel_experiment,
     delete_experiment,

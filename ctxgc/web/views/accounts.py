@@ -10,8 +10,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from ctxgc.actions.accounts import LINK_LIFETIME, redeem_link
-from ctxgc.actions.sign_ins import begin_attempt, forgive
+from ctxgc.actions.access.accounts import LINK_LIFETIME, redeem_link
+from ctxgc.actions.access.sign_ins import begin_attempt, forgive
 from ctxgc.queries.accounts import any_password_is_set
 from ctxgc.web import throttle
 from ctxgc.web.request import local_url

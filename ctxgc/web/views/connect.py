@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from ctxgc.actions import tokens
+from ctxgc.actions.access import tokens
 from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.models import Token
 from ctxgc.queries.lookups import get_session

@@ -5,8 +5,8 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from ctxgc.actions.edit import set_max_depth
-from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.state import set_state
+from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.engine.policy import UNLIMITED
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput

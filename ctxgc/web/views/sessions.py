@@ -13,9 +13,9 @@ from django.views.decorators.http import require_POST, require_safe
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.bulk import for_each
 from ctxgc.actions.collect import collect
-from ctxgc.actions.filing import read_tags, retag, set_archived
-from ctxgc.actions.jobs import request_summary
 from ctxgc.actions.sessions import switch_policy
+from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.actions.tagging import read_tags, retag, set_archived
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
 from ctxgc.queries.attention import Problem, alerts, problems_of

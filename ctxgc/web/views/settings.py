@@ -6,9 +6,9 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.calls import try_summarizer
-from ctxgc.actions.filing import retag
 from ctxgc.actions.sessions import configure
+from ctxgc.actions.summarizing.calls import try_summarizer
+from ctxgc.actions.tagging import retag
 from ctxgc.errors import BadInput
 from ctxgc.models import Run, Session
 from ctxgc.queries.heap import policy_of

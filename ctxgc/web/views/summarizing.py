@@ -4,8 +4,8 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from ctxgc.actions import jobs, summaries
-from ctxgc.actions.compression import request_compression
+from ctxgc.actions.summarizing import jobs, versions
+from ctxgc.actions.summarizing.compression import request_compression
 from ctxgc.errors import BadInput, NotFound, Refused
 from ctxgc.queries.payload import next_payload
 from ctxgc.web.answers import answer, back, operator, report
@@ -41,13 +41,13 @@ def cancel(request: Request, id: str) -> HttpResponse:
 
 @require_POST
 def revert(request: Request, id: str, version: int) -> HttpResponse:
-    run = summaries.revert(id, version, operator(request))
+    run = versions.revert(id, version, operator(request))
     return answer(request, report(f"Reverted to version {version}.", run), _tab(id))
 
 
 @require_POST
 def reset(request: Request, id: str) -> HttpResponse:
-    run = summaries.reset(id, operator(request))
+    run = versions.reset(id, operator(request))
     return answer(request, report("The summary is reset.", run), _tab(id))
 
 
@@ -58,7 +58,7 @@ def edit(request: Request, id: str) -> HttpResponse:
     text, base = request.POST.get("text"), number(request.POST, "base")
     if request.method == "POST":
         try:
-            run = summaries.override(id, text or "", actor, expected=base)
+            run = versions.override(id, text or "", actor, expected=base)
             return answer(request, report("Saved the summary.", run), _tab(id))
         except BadInput as error:
             cause, status = sentence(str(error)), 400

@@ -4,7 +4,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from ctxgc.actions.compression import obstacle
+from ctxgc.actions.summarizing.compression import obstacle
 from ctxgc.models import Summary
 from ctxgc.queries import versions
 from ctxgc.queries.payload import next_payload

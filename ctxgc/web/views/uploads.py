@@ -4,8 +4,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from ctxgc.actions.imports.uploads import cancel_upload, queue_upload
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.uploads import cancel_upload, queue_upload
 from ctxgc.errors import BadInput
 from ctxgc.models import User
 from ctxgc.queries.sessions import policy_names

@@ -3,12 +3,12 @@
 import threading
 from dataclasses import replace
 
-from ctxgc.actions import jobs
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.calls import ask
-from ctxgc.actions.leases import check_held
-from ctxgc.actions.queueing import queue_compression
+from ctxgc.actions.background.leases import check_held
 from ctxgc.actions.runs import Cause
+from ctxgc.actions.summarizing import jobs
+from ctxgc.actions.summarizing.calls import ask
+from ctxgc.actions.summarizing.queueing import queue_compression
 from ctxgc.actions.writing import log_event, run_with_withdrawal, writing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.roots import find_roots

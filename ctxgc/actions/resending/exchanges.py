@@ -6,12 +6,12 @@ from django.db import transaction
 
 from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.append import store
-from ctxgc.actions.instructions import changed_system_text
-from ctxgc.actions.resend import Resent, catch_up
+from ctxgc.actions.resending.calibration import calibrate, learn_from_overflow
+from ctxgc.actions.resending.instructions import changed_system_text
+from ctxgc.actions.resending.resend import Resent, catch_up
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.spending import charge
-from ctxgc.actions.usage import calibrate, learn_from_overflow
 from ctxgc.actions.writing import collect_if_due, rewrites, run_plan, unbind, writing
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.prose import shorten

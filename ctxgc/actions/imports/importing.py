@@ -12,13 +12,13 @@ from django.db import transaction
 from django.db.models import F, Q
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.adoption import adopt_children, parent_with
-from ctxgc.actions.founding import Founding, can_found, found_all, prepare
+from ctxgc.actions.imports.adoption import adopt_children, parent_with
+from ctxgc.actions.imports.archives import unpack
+from ctxgc.actions.imports.new_sessions import Founding, can_found, found_all, prepare
 from ctxgc.actions.inserting import room_for_bulk
-from ctxgc.actions.resend import Resent, catch_up, screened_title
+from ctxgc.actions.resending.resend import Resent, catch_up, screened_title
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.summaries import override
-from ctxgc.actions.unpacking import unpack
+from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.policy import DEFAULT_POLICY
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from django.db.models import F, Max
 
-from ctxgc.actions.coverage import cover
-from ctxgc.actions.leases import check_held, held
-from ctxgc.actions.summaries import add_version
+from ctxgc.actions.background.leases import check_held, held
+from ctxgc.actions.summarizing.coverage import cover
+from ctxgc.actions.summarizing.versions import add_version
 from ctxgc.actions.writing import writing
 from ctxgc.engine import chunks
 from ctxgc.engine.batches import Fold, Remember, Step

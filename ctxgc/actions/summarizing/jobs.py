@@ -8,10 +8,10 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.coverage import make_newest
-from ctxgc.actions.leases import check_held, held
-from ctxgc.actions.queueing import FIRST_PAUSE, queue
+from ctxgc.actions.background.leases import check_held, held
 from ctxgc.actions.runs import Cause
+from ctxgc.actions.summarizing.coverage import make_newest
+from ctxgc.actions.summarizing.queueing import FIRST_PAUSE, queue
 from ctxgc.actions.writing import collect_if_due, log_event, run_plan, writing
 from ctxgc.engine.summaries import Landing
 from ctxgc.engine.triggers import Trigger

@@ -10,9 +10,9 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ctxgc.actions.experiments import delete_files, files_of
-from ctxgc.actions.leased import attempt, work_on_next
-from ctxgc.actions.leases import LeaseLost
+from ctxgc.actions.background.attempts import attempt, work_on_next
+from ctxgc.actions.background.leases import LeaseLost
+from ctxgc.actions.lab.experiments import delete_files, files_of
 from ctxgc.engine.lab import trials
 from ctxgc.engine.lab.losses import Lost
 from ctxgc.engine.lab.reading import READABLE

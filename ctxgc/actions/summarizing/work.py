@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 
 from django.db.models import Max
 
-from ctxgc.actions import compression, jobs
-from ctxgc.actions.batches import commit
-from ctxgc.actions.calls import ask
-from ctxgc.actions.leases import LeaseLost, check_held, claim, held, keeping_lease
+from ctxgc.actions.background.leases import LeaseLost, check_held, claim, held, keeping_lease
+from ctxgc.actions.summarizing import compression, jobs
+from ctxgc.actions.summarizing.batches import commit
+from ctxgc.actions.summarizing.calls import ask
 from ctxgc.engine.batches import chunk_tokens, flushes, next_step, steps_left
 from ctxgc.engine.chunks import Chunk, cut
 from ctxgc.engine.heap import Heap

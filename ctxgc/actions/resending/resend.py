@@ -8,12 +8,12 @@ from django.db import transaction
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import store
-from ctxgc.actions.branching import create_branch, inherit
-from ctxgc.actions.echo import take_echo
-from ctxgc.actions.instructions import lined_up, revise_system_text
+from ctxgc.actions.resending.branching import create_branch, inherit
+from ctxgc.actions.resending.echo import take_echo
+from ctxgc.actions.resending.instructions import lined_up, revise_system_text
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, reconfigure
-from ctxgc.actions.summaries import create_child
+from ctxgc.actions.summarizing.versions import create_child
 from ctxgc.actions.writing import changing, collect_if_due, log_event, unbind
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Role

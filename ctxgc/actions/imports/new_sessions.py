@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ctxgc.actions.append import Arrival, insert_arrivals, take_in
 from ctxgc.actions.inserting import insert
-from ctxgc.actions.resend import Resent, screened_title
+from ctxgc.actions.resending.resend import Resent, screened_title
 from ctxgc.actions.sessions import new_session, screened_setup
 from ctxgc.actions.writing import changing, collect_if_due, note_size
 from ctxgc.engine.heap import Heap

@@ -15,7 +15,7 @@ from django.db import DataError, IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 
-from ctxgc.actions.migrating import alone, migrate_all
+from ctxgc.actions.database.migrating import alone, migrate_all
 from ctxgc.engine.policy import BUILT_IN
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.backup import Backup, Table

@@ -7,11 +7,11 @@ from django.db import transaction
 from django.db.models import Max
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.coverage import make_newest
 from ctxgc.actions.indexing import index_summary
-from ctxgc.actions.jobs import end_job
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, setup_of
+from ctxgc.actions.summarizing.coverage import make_newest
+from ctxgc.actions.summarizing.jobs import end_job
 from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.summaries import Landing, digest
 from ctxgc.errors import BadInput, Refused

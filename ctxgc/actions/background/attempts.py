@@ -8,7 +8,7 @@ from typing import TypeVar
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from ctxgc.actions.leases import LeaseLost, keeping_lease, take
+from ctxgc.actions.background.leases import LeaseLost, keeping_lease, take
 from ctxgc.errors import Refused
 from ctxgc.models import Job
 from ctxgc.models.job import Leased

@@ -7,11 +7,11 @@ from django.conf import settings
 from django.db import transaction
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.announcing import announce
+from ctxgc.actions.background.announcing import announce
+from ctxgc.actions.background.spooling import discard, spooling
 from ctxgc.actions.bulk import Tally, for_each
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.spooling import discard, spooling
 from ctxgc.actions.writing import log_event, writing
 from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.limits import checked_budget

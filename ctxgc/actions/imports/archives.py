@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from django.db import DataError, IntegrityError, transaction
 from django.db.models import CharField, DateTimeField, Field, Model, TextField
 
-from ctxgc.actions.adoption import adopt_children
+from ctxgc.actions.imports.adoption import adopt_children
 from ctxgc.actions.indexing import Searchable, index_parts, index_summary
 from ctxgc.actions.inserting import insert
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy

@@ -6,7 +6,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR, Actor
-from ctxgc.actions.announcing import announce
+from ctxgc.actions.background.announcing import announce
 from ctxgc.engine.batches import flushes
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models import Job, Session

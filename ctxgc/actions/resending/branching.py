@@ -10,11 +10,11 @@ from operator import itemgetter
 from django.db.models import F
 
 from ctxgc.actions.actor import COLLECTOR, Actor
-from ctxgc.actions.coverage import cover
 from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import create_session, setup_of
-from ctxgc.actions.summaries import add_version
+from ctxgc.actions.summarizing.coverage import cover
+from ctxgc.actions.summarizing.versions import add_version
 from ctxgc.actions.writing import rewrites, run_plan
 from ctxgc.engine.summaries import Landing
 from ctxgc.engine.values import Coverage, Kind, Reason, Role, Seal, State

@@ -11,12 +11,12 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.announcing import announce
-from ctxgc.actions.importing import Imported, Importer, Unread, import_sources
-from ctxgc.actions.leased import attempt, work_on_next
-from ctxgc.actions.leases import LeaseLost
+from ctxgc.actions.background.announcing import announce
+from ctxgc.actions.background.attempts import attempt, work_on_next
+from ctxgc.actions.background.leases import LeaseLost
+from ctxgc.actions.background.spooling import discard, spooling
+from ctxgc.actions.imports.importing import Imported, Importer, Unread, import_sources
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.spooling import discard, spooling
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.prose import shorten
 from ctxgc.formats.sources import File, sources_in

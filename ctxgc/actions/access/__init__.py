@@ -1,0 +1,1 @@
+"""Who gets in: users, sign-ins and tokens."""

@@ -1,0 +1,1 @@
+"""What all background work shares: leases, attempts, schedules and waiting files."""

@@ -1,0 +1,1 @@
+"""Importing files, at the command line and as uploads."""

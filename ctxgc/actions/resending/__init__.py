@@ -1,0 +1,1 @@
+"""Histories that arrive whole each time, through the proxy or in a file that has grown."""

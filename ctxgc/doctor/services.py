@@ -10,8 +10,8 @@ from django_celery_beat.models import PeriodicTask
 from ctxgc.actions.background.attempts import Row
 from ctxgc.actions.background.schedules import DEFAULTS
 from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
-from ctxgc.models import Experiment, Heartbeat, Job, Purge, Upload
-from ctxgc.models.job import ACTIVE
+from ctxgc.models import Experiment, Heartbeat, Purge, Upload
+from ctxgc.models.leased import ACTIVE
 from ctxgc.models.purge import key_check
 from ctxgc.queries.attention import STUCK_AFTER, Problem, alerts
 from ctxgc.queries.workers import worker_is_up
@@ -104,7 +104,7 @@ def _summary_jobs() -> Iterator[Finding]:
 
 def _unfinished_purges() -> Iterator[Finding]:
     """Until one is done, what it is to destroy may still be there."""
-    unfinished = _stuck(Purge) | Purge.objects.filter(status=Job.Status.FAILED)
+    unfinished = _stuck(Purge) | Purge.objects.filter(status=Purge.Status.FAILED)
     for purge in unfinished.order_by("id"):
         text = f"purge {purge.id} is unfinished: {purge.error or 'no worker has taken it up'}"
         yield fault(text, f"Run `ctxgc purge --resume {purge.id}`.")
@@ -129,6 +129,6 @@ def _waiting_files() -> Iterator[Finding]:
 def _stuck(model: type[Row]) -> QuerySet[Row]:
     """They go one at a time, so one that waits behind another is not stuck."""
     then, active = timezone.now() - STUCK_AFTER, model._default_manager.filter(status__in=ACTIVE)
-    if active.filter(status=Job.Status.RUNNING, lease_until__gte=then).exists():
+    if active.filter(status=model.Status.RUNNING, lease_until__gte=then).exists():
         return active.none()
     return active.filter(Q(lease_until=None, created__lt=then) | Q(lease_until__lt=then))

@@ -3,25 +3,17 @@ from django.utils import timezone
 
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models.fields import AnyTextField, choices
+from ctxgc.models.leased import ACTIVE, Leased
 from ctxgc.models.session import Session
 from ctxgc.models.standing import ActorKind
 
-ACTIVE = ("queued", "running")
 
-
-class Job(models.Model):
+class Job(Leased):
     """Work for a model. The row is the job; the broker only carries its id."""
 
     class Kind(models.TextChoices):
         SUMMARY = "summary"
         COMPRESSION = "compression", "Compression turn"
-
-    class Status(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        DONE = "done"
-        FAILED = "failed"
-        CANCELLED = "cancelled"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="jobs")
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.SUMMARY)
@@ -34,14 +26,9 @@ class Job(models.Model):
     requests = models.PositiveIntegerField(default=1)  # goes up when the scope is widened
     rebuilds = models.PositiveIntegerField(null=True, blank=True)  # the version to fall back on
 
-    status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
-    created = models.DateTimeField(default=timezone.now)
     finished = models.DateTimeField(null=True, blank=True)
     not_before = models.DateTimeField(default=timezone.now)
     sent = models.DateTimeField(null=True, blank=True)  # when the broker was last given its id
-    lease = models.CharField(max_length=32, blank=True)
-    lease_until = models.DateTimeField(null=True, blank=True)
-    attempts = models.PositiveIntegerField(default=0)  # since it last made progress
     error = AnyTextField(blank=True)
     batches_done = models.PositiveIntegerField(default=0)
     batches = models.PositiveIntegerField(default=0)
@@ -60,26 +47,6 @@ class Job(models.Model):
         return f"Job {self.id} of {self.session_id}"
 
     @property
-    def active(self) -> bool:
-        return self.status in ACTIVE
-
-    @property
     def progress(self) -> str:
         batch = self.batches_done + 1
         return f"batch {batch} of {max(batch, self.batches)}" if self.batches else ""
-
-
-class Leased(models.Model):
-    """Background work that belongs to no session. Workers take it in the order that it came."""
-
-    status = models.CharField(max_length=16, choices=Job.Status, default=Job.Status.QUEUED)
-    lease = models.CharField(max_length=32, blank=True)
-    lease_until = models.DateTimeField(null=True, blank=True)
-    attempts = models.PositiveIntegerField(default=0)  # since it last made progress
-
-    class Meta:
-        abstract = True
-
-    @property
-    def active(self) -> bool:
-        return self.status in ACTIVE

@@ -1,10 +1,9 @@
 """The policy lab's experiments and their results."""
 
 from django.db import models
-from django.utils import timezone
 
 from ctxgc.models.fields import AnyJSONField, AnyTextField
-from ctxgc.models.job import Leased
+from ctxgc.models.leased import Leased
 from ctxgc.models.session import Session
 from ctxgc.models.user import User
 
@@ -13,7 +12,6 @@ class Experiment(Leased):
     """Policies and budgets, to compare on some sessions and files."""
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="experiments")
-    created = models.DateTimeField(default=timezone.now)
     sessions = models.JSONField(default=list, blank=True)
     # Each file's name as the browser gave it, and the name that it has until the job ends.
     files = AnyJSONField(default=list, blank=True)

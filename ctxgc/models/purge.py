@@ -1,11 +1,10 @@
 """Purges, and what they keep from coming back."""
 
 from django.db import models
-from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from ctxgc.models.fields import AnyTextField, choices
-from ctxgc.models.job import Leased
+from ctxgc.models.leased import Leased
 from ctxgc.models.session import Session
 from ctxgc.models.standing import ActorKind
 
@@ -28,7 +27,6 @@ class Purge(Leased):
     actor = AnyTextField()
     actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
     note = AnyTextField(blank=True)
-    created = models.DateTimeField(default=timezone.now)
     finished = models.DateTimeField(null=True, blank=True)
     lifted = models.DateTimeField(null=True, blank=True)  # when its bans were deleted
     lifted_by = AnyTextField(blank=True)

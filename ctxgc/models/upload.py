@@ -1,10 +1,9 @@
 import secrets
 
 from django.db import models
-from django.utils import timezone
 
 from ctxgc.models.fields import AnyJSONField, AnyTextField
-from ctxgc.models.job import Leased
+from ctxgc.models.leased import Leased
 from ctxgc.models.user import User
 
 
@@ -21,7 +20,6 @@ class Upload(Leased):
     size = models.PositiveBigIntegerField()
     policy = models.CharField(max_length=64, blank=True)
     budget = models.PositiveIntegerField(null=True, blank=True)
-    created = models.DateTimeField(default=timezone.now)
     share_read = models.FloatField(default=0)
 
     session_count = models.PositiveIntegerField(default=0)

@@ -21,7 +21,7 @@ from django.utils import timezone
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.triggers import SIZE_TRIGGERS
 from ctxgc.models import Exchange, Job, Run, Session
-from ctxgc.models.job import ACTIVE
+from ctxgc.models.leased import ACTIVE
 from ctxgc.queries.workers import worker_is_up
 
 STUCK_AFTER = timedelta(minutes=5)

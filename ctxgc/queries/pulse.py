@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import FilteredRelation, OuterRef, Q, Subquery
 
 from ctxgc.models import Exchange
-from ctxgc.models.job import ACTIVE
+from ctxgc.models.leased import ACTIVE
 from ctxgc.queries.lookups import no_session, session_with
 
 

@@ -10,7 +10,7 @@ from ctxgc.engine.values import Coverage, Fate, State
 from ctxgc.engine.voices import voices
 from ctxgc.errors import NotFound
 from ctxgc.models import Job, Memory, Part, Session, Summary
-from ctxgc.models.job import ACTIVE
+from ctxgc.models.leased import ACTIVE
 from ctxgc.queries.heap import policy_of, whole_messages
 
 PAGE = 60

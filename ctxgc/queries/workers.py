@@ -7,7 +7,7 @@ from django.db.models import Count, Min, Q
 from django.utils import timezone
 
 from ctxgc.models import Heartbeat, Job
-from ctxgc.models.job import ACTIVE
+from ctxgc.models.leased import ACTIVE
 
 HEARTBEAT_EVERY = timedelta(seconds=15)
 

@@ -10,8 +10,7 @@ from django.utils import timezone
 
 from ctxgc.actions.background.leases import LeaseLost, keeping_lease, take
 from ctxgc.errors import Refused
-from ctxgc.models import Job
-from ctxgc.models.job import Leased
+from ctxgc.models.leased import Leased
 from ctxgc.outages import outage_behind, report_outage
 
 logger = logging.getLogger(__name__)
@@ -25,11 +24,11 @@ MOST_ATTEMPTS = 3
 def claim_next(model: type[Row], **which: object) -> tuple[Row, QuerySet[Row]] | None:
     """The oldest row that is due, and a query that finds it for as long as the lease is held."""
     rows = model._default_manager
-    lapsed = Q(status=Job.Status.RUNNING, lease_until__lt=timezone.now())
-    due = rows.filter(Q(status=Job.Status.QUEUED) | lapsed, **which)
+    lapsed = Q(status=Leased.Status.RUNNING, lease_until__lt=timezone.now())
+    due = rows.filter(Q(status=Leased.Status.QUEUED) | lapsed, **which)
     for id in list(due.order_by("pk").values_list("pk", flat=True)):
         if lease := take(due.filter(pk=id)):
-            held = rows.filter(pk=id, lease=lease, status=Job.Status.RUNNING)
+            held = rows.filter(pk=id, lease=lease, status=Leased.Status.RUNNING)
             if row := held.first():
                 return row, held
     return None
@@ -66,18 +65,18 @@ def attempt(
         with keeping_lease(held) as over:
             work(over)
     except LeaseLost:
-        return not held.update(status=Job.Status.QUEUED, attempts=0)
+        return not held.update(status=Leased.Status.QUEUED, attempts=0)
     except Refused as refusal:
         cause = str(refusal)
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, KeyboardInterrupt) or outage_behind(error):
-            held.update(status=Job.Status.QUEUED, attempts=0)
+            held.update(status=Leased.Status.QUEUED, attempts=0)
             raise
         name = type(error).__name__
         logged = RuntimeError(name).with_traceback(error.__traceback__) if discreet else error
         logger.error("%s broke off", row, exc_info=logged)
         if row.attempts < MOST_ATTEMPTS:
-            held.update(status=Job.Status.QUEUED)
+            held.update(status=Leased.Status.QUEUED)
             return False
         cause = f"an internal error ({name}); see the log"
     end(cause)

@@ -20,8 +20,8 @@ from ctxgc.actions.sessions import Setup
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.prose import shorten
 from ctxgc.formats.sources import File, sources_in
-from ctxgc.models import Job, Upload, User
-from ctxgc.models.job import ACTIVE
+from ctxgc.models import Upload, User
+from ctxgc.models.leased import ACTIVE
 from ctxgc.queries.lookups import get_policy
 
 MOST_LISTED = 100
@@ -51,7 +51,7 @@ def cancel_upload(id: int) -> None:
     """What has been imported stays."""
     upload = Upload.objects.filter(id=id).first()
     waiting = Upload.objects.filter(id=id, status__in=ACTIVE)
-    if upload and waiting.update(status=Job.Status.CANCELLED):
+    if upload and waiting.update(status=Upload.Status.CANCELLED):
         discard(path_of(upload))
 
 
@@ -65,7 +65,7 @@ def _attempt(upload: Upload, held: QuerySet[Upload]) -> bool:
         if error:
             _note(upload, Unread(upload.name, error))
         failed = error or not (upload.session_count or _file(upload.name).optional)
-        if _save(upload, held, status=Job.Status.FAILED if failed else Job.Status.DONE):
+        if _save(upload, held, status=Upload.Status.FAILED if failed else Upload.Status.DONE):
             discard(path_of(upload))
 
     return attempt(upload, held, partial(_import, upload, held), end)

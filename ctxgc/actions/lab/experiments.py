@@ -17,8 +17,8 @@ from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput, Refused, TooBig
-from ctxgc.models import Experiment, Job, Run, User
-from ctxgc.models.job import ACTIVE
+from ctxgc.models import Experiment, Run, User
+from ctxgc.models.leased import ACTIVE
 from ctxgc.models.upload import new_file_name
 from ctxgc.queries.lab import limits
 from ctxgc.queries.lab.comparison import Comparison
@@ -82,7 +82,7 @@ def delete_files(experiment: Experiment) -> None:
 def cancel_experiment(experiment: Experiment) -> None:
     """The conversations that are finished keep their results."""
     Experiment.objects.filter(id=experiment.id, status__in=ACTIVE).update(
-        status=Job.Status.CANCELLED
+        status=Experiment.Status.CANCELLED
     )
     delete_files(experiment)
 

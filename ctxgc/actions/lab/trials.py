@@ -28,7 +28,7 @@ from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.formats.values import Conversation
 from ctxgc.llm.catalogue import prices_of
-from ctxgc.models import Experiment, Job, Quote, Session, Subject, Trial
+from ctxgc.models import Experiment, Quote, Session, Subject, Trial
 from ctxgc.queries.lab.comparison import History, history_in, history_of
 from ctxgc.queries.lab.limits import MOST_CONVERSATIONS, Room
 from ctxgc.queries.lab.quotes import checksum
@@ -56,7 +56,9 @@ def run_next_experiment() -> bool:
 
 def _attempt(experiment: Experiment, held: QuerySet[Experiment]) -> bool:
     def end(error: str) -> None:
-        if held.update(status=Job.Status.FAILED if error else Job.Status.DONE, error=error):
+        if held.update(
+            status=Experiment.Status.FAILED if error else Experiment.Status.DONE, error=error
+        ):
             delete_files(experiment)
 
     return attempt(experiment, held, lambda over: _Work(experiment, held, over).run(), end)

@@ -12,7 +12,7 @@ from ctxgc.actions.purge.sessions import shut
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused
 from ctxgc.formats.purge.finder import Finder, trace_of
 from ctxgc.formats.purge.scrubbing import scrub_own
-from ctxgc.models import Ban, Job, Purge, Session
+from ctxgc.models import Ban, Purge, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge.bans import ban_key
@@ -80,7 +80,7 @@ def purge_sessions(
 def lift(purge_id: int, actor: Actor) -> Purge:
     """Lets what was purged be stored again, if it is sent again. Nothing comes back by itself."""
     purge = get_purge(purge_id)
-    if purge.status != Job.Status.DONE:
+    if purge.status != Purge.Status.DONE:
         raise Refused(f"purge {purge.id} has not finished")
     if not purge.lifted:
         purge.bans.all().delete()
@@ -91,8 +91,8 @@ def lift(purge_id: int, actor: Actor) -> Purge:
 
 def retry(purge_id: int) -> Purge:
     """One that failed goes on from where it was."""
-    failed = Purge.objects.filter(id=get_purge(purge_id).id, status=Job.Status.FAILED)
-    failed.update(status=Job.Status.QUEUED, attempts=0, error="", finished=None)
+    failed = Purge.objects.filter(id=get_purge(purge_id).id, status=Purge.Status.FAILED)
+    failed.update(status=Purge.Status.QUEUED, attempts=0, error="", finished=None)
     return get_purge(purge_id)
 
 

@@ -26,7 +26,7 @@ from ctxgc.formats.purge.messages import Held
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.render import count_tools
 from ctxgc.models import Job, Memory, Purge, Revision, Run, Session, Span
-from ctxgc.models.job import ACTIVE
+from ctxgc.models.leased import ACTIVE
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import heap_to_send, model_of, policy_of
 from ctxgc.queries.summaries import lineage

@@ -12,7 +12,7 @@ from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.working_dir import delete_files
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.models import Ban, Job, Purge, Session
-from ctxgc.models.job import ACTIVE
+from ctxgc.models.leased import ACTIVE
 from ctxgc.queries.purge.bans import conversation_digests
 from ctxgc.queries.purge.holdings import noun_of
 

@@ -25,8 +25,8 @@ from ctxgc.actions.purge.strings import purge_string_elsewhere, purge_string_in
 from ctxgc.actions.sessions import inherit_bans
 from ctxgc.actions.working_dir import rewrite_files
 from ctxgc.errors import NotFound, Refused
-from ctxgc.models import Experiment, Job, Purge, Run, Session, Token, Upload, User
-from ctxgc.models.job import ACTIVE
+from ctxgc.models import Experiment, Purge, Run, Session, Token, Upload, User
+from ctxgc.models.leased import ACTIVE
 from ctxgc.models.purge import key_check
 from ctxgc.models.token import Owner
 from ctxgc.outages import report_outage
@@ -76,7 +76,7 @@ def _attempt(
             progress.save(stage=purge.stage + 1, reached="")
 
     def end(error: str) -> None:
-        status = Job.Status.FAILED if error else Job.Status.DONE
+        status = Purge.Status.FAILED if error else Purge.Status.DONE
         held.update(status=status, error=error, finished=timezone.now())
 
     return attempt(purge, held, work, end, discreet=True)  # an error may quote the purged text

@@ -15,7 +15,7 @@ from ctxgc.engine.prose import shorten
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import printable
-from ctxgc.models import Job, Purge
+from ctxgc.models import Purge
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge import preview
 from ctxgc.queries.purge.retention import cutoff, expired_sessions
@@ -144,7 +144,7 @@ class Command(base.Command):
 
     def finish(self, purge: Purge, string: str = "") -> None:
         self.tell(f"{purge}: {purge.scope}. If it is stopped: ctxgc purge --resume {purge.id}")
-        if carry_out(purge, string=string).status != Job.Status.DONE:
+        if carry_out(purge, string=string).status != Purge.Status.DONE:
             raise Refused(f"purge {purge.id} failed: {purge.error}")
         self.stdout.write(f"{purge} is done: {_listed(purge.places)}.")
         if purge.remains:

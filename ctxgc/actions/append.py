@@ -40,21 +40,23 @@ def append(session_id: str, messages: Sequence[Received], idempotency_key: str =
     """
     with writing(session_id) as session:
         first = session.message_count + 1
-        if idempotency_key:
-            key, content = (
-                _digest(idempotency_key),
-                _digest([received.raw for received in messages]),
-            )
-            receipt, new = session.receipts.get_or_create(
-                key=key, defaults={"content": content, "first": first}
-            )
-            if receipt.content != content:
-                raise Refused("this idempotency key was used for other messages")
-            if not new:
-                return list(range(receipt.first, receipt.first + len(messages)))
+        if idempotency_key and (earlier := _stored_before(session, messages, idempotency_key)):
+            return list(range(earlier, earlier + len(messages)))
         charge_for_reply(session, messages)
         collect_if_due(session, store(session, messages))
     return list(range(first, session.message_count + 1))
+
+
+def _stored_before(session: Session, messages: Sequence[Received], key: str) -> int | None:
+    """The id of the first of them if the key has been used. If it has not, it is now."""
+    content = _digest([received.raw for received in messages])
+    receipt, new = session.receipts.get_or_create(
+        key_digest=_digest(key),
+        defaults={"content_digest": content, "first_message": session.message_count + 1},
+    )
+    if receipt.content_digest != content:
+        raise Refused("this idempotency key was used for other messages")
+    return None if new else receipt.first_message
 
 
 def _digest(value: object) -> str:

@@ -23,7 +23,7 @@ def clear_log(session_id: str | None, actor: Actor, chosen: RunFilter = EVERY_RU
     if by_agent and session_id is None:
         raise Refused("an agent can clear only its own session's log")
     session = None if session_id is None else get_session(session_id)
-    runs = matching_runs(session, chosen).filter(cleared=None)
+    runs = matching_runs(session, chosen).filter(clearing=None)
     if by_agent:
         runs = runs.filter(hidden_from_agent=False)
     clearing = Clearing(session=session, actor=actor.name, actor_kind=actor.kind)
@@ -32,5 +32,5 @@ def clear_log(session_id: str | None, actor: Actor, chosen: RunFilter = EVERY_RU
         clearing.record_count = runs.aggregate(n=Sum("record_count", default=0))["n"]
         clearing.run_count = runs.count()
         clearing.save()
-        runs.update(hidden_from_agent=True, cleared=None if by_agent else clearing)
+        runs.update(hidden_from_agent=True, clearing=None if by_agent else clearing)
     return clearing

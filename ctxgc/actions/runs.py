@@ -58,7 +58,6 @@ def record_run(
         facts_lost=losses.count,
         concessions=[concession.name for concession in plan.concessions],
         budget=plan.heap.limits.budget,
-        settings=session.settings,
         ledger=_ledger(session, plan),
         summary=session.summaries.get(number=version)
         if (version := notes.summary.version)

@@ -9,14 +9,13 @@ from ctxgc.models import Clearing, Run
 
 @admin.register(Run)
 class RunAdmin(SessionRowAdmin[Run]):
-    heavy = ("settings",)
     word_fields = ("actor", "note")
     list_display = ("number", "in_session", "kind", "trigger", "actor", "reclaimed", "time")
     list_filter = ["kind", "trigger", "actor_kind", "time"]
     fields = [
         *list_display,
         *("note", "tokens_before", "tokens_after", "messages_before", "messages_after", "budget"),
-        *("record_count", "facts_lost", "input_tokens", "output_tokens", "cost", "cleared"),
+        *("record_count", "facts_lost", "input_tokens", "output_tokens", "cost", "clearing"),
     ]
 
     def view_on_site(self, run: Run) -> str:

@@ -113,5 +113,7 @@ def clear(request: Request, id: str) -> Cleared:
 
 def _shown(request: Request) -> dict[str, object]:
     return (
-        {"hidden_from_agent": False} if request.auth.role == Token.Role.AGENT else {"cleared": None}
+        {"hidden_from_agent": False}
+        if request.auth.role == Token.Role.AGENT
+        else {"clearing": None}
     )

@@ -5,7 +5,6 @@ from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
 
-from ctxgc.models.fields import AnyTextField
 from ctxgc.models.job import Job
 
 _OURS = ("messages", "model", "n", "stream", "tools", "tool_choice", "functions")
@@ -76,7 +75,6 @@ class Call(models.Model):
     """One answered request to a model. A reply that was rejected has been paid for too."""
 
     endpoint = models.CharField(max_length=200)
-    model = AnyTextField()
     job = models.ForeignKey(Job, models.SET_NULL, null=True, blank=True, related_name="calls")
     time = models.DateTimeField(default=timezone.now)
     input_tokens = models.PositiveIntegerField()

@@ -33,7 +33,7 @@ class Message(models.Model):
     turn = models.PositiveIntegerField()
     task = models.BooleanField(default=False)
     tokens = models.PositiveIntegerField()
-    chain = models.CharField(max_length=32, db_index=True)
+    chain = models.CharField(max_length=32)
     dialect = models.CharField(max_length=16, choices=choices(Dialect))
     fields = AnyJSONField(default=dict)
     awaits_echo = models.BooleanField(default=False)  # a reply that its client has yet to resend
@@ -42,7 +42,10 @@ class Message(models.Model):
     reply = AnyJSONField(null=True, blank=True)  # as the provider gave it, if the client's differs
 
     class Meta:
-        indexes = [_index_of_rare("message_of_rare_role", ["role"], RARE_ROLES)]
+        indexes = [
+            models.Index(name="message_by_chain", fields=["chain"]),
+            _index_of_rare("message_of_rare_role", ["role"], RARE_ROLES),
+        ]
         constraints = [
             models.UniqueConstraint(name="message_by_number", fields=["session", "number"]),
             one_of("message", "role", Role),

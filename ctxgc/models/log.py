@@ -77,7 +77,6 @@ class Run(models.Model):
     facts_lost = models.PositiveIntegerField(default=0)  # of which `facts` has the first
     concessions = models.JSONField(default=list, blank=True)  # names of `engine.plan.Concession`
     budget = models.PositiveIntegerField()
-    settings = models.JSONField(default=dict, blank=True)
 
     # The summarizer's usage. A cost of None is one that is not known.
     input_tokens = models.PositiveBigIntegerField(default=0)
@@ -88,7 +87,7 @@ class Run(models.Model):
     event = models.BooleanField(default=False)  # it changed nothing, and has nothing to undo
 
     # An operator's clearing sets both, and an agent's only the second.
-    cleared = models.ForeignKey(
+    clearing = models.ForeignKey(
         Clearing, models.RESTRICT, null=True, blank=True, related_name="runs", db_index=False
     )
     hidden_from_agent = models.BooleanField(default=False)
@@ -110,8 +109,8 @@ class Run(models.Model):
             models.Index(name="run_by_time", fields=["time", "tokens_before", "tokens_after"]),
             models.Index(
                 name="run_by_clearing",
-                fields=["cleared", "session"],
-                condition=models.Q(cleared__isnull=False),
+                fields=["clearing", "session"],
+                condition=models.Q(clearing__isnull=False),
             ),
         ]
         constraints = [models.UniqueConstraint(name="run_by_number", fields=["session", "number"])]
@@ -145,9 +144,12 @@ class Fact(models.Model):
     """A name that was in the payload before a run, and nowhere in it afterwards."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="facts")
-    name = AnyTextField(db_index=True)
+    name = AnyTextField()
     holder = models.CharField(max_length=16, choices=choices(Holder))
     part = models.PositiveIntegerField(null=True, blank=True)  # its number, if a part held it
+
+    class Meta:
+        indexes = [models.Index(name="fact_by_name", fields=["name"])]
 
     def __str__(self) -> str:
         return self.name

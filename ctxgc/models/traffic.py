@@ -55,15 +55,17 @@ class Exchange(models.Model):
 
 
 class Receipt(models.Model):
-    """An append that came with an idempotency key. Key and content are kept as hashes."""
+    """An append that came with an idempotency key."""
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="receipts", db_index=False)
-    key = models.CharField(max_length=64)
-    content = models.CharField(max_length=64)
-    first = models.PositiveIntegerField()
+    key_digest = models.CharField(max_length=64)
+    content_digest = models.CharField(max_length=64)
+    first_message = models.PositiveIntegerField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(name="receipt_by_key", fields=["session", "key"])]
+        constraints = [
+            models.UniqueConstraint(name="receipt_by_key", fields=["session", "key_digest"])
+        ]
 
     def __str__(self) -> str:
-        return f"Receipt for message {self.first} of {self.session_id}"
+        return f"Receipt for message {self.first_message} of {self.session_id}"

@@ -20,7 +20,7 @@ class Upload(Leased):
     size = models.PositiveBigIntegerField()
     policy = models.CharField(max_length=64, blank=True)
     budget = models.PositiveIntegerField(null=True, blank=True)
-    share_read = models.FloatField(default=0)
+    share_done = models.FloatField(default=0)
 
     session_count = models.PositiveIntegerField(default=0)
     added = models.PositiveBigIntegerField(default=0)

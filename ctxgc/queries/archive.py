@@ -43,7 +43,7 @@ def archive_rows(session: models.Session) -> Iterator[Row]:
     for model, way in TABLES.items():
         own = Q(**{way: session})
         if model is models.Clearing:  # one of the whole log belongs to no session
-            own |= Q(id__in=session.runs.values("cleared"))
+            own |= Q(id__in=session.runs.values("clearing"))
         yield from _rows(model._default_manager.filter(own))
 
 

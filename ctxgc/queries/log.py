@@ -30,11 +30,11 @@ def matching_runs(session: Session | None, chosen: RunFilter) -> QuerySet[Run]:
 
 
 def shown_runs(session: Session | None, chosen: RunFilter) -> QuerySet[Run]:
-    return logged_runs(session).filter(_condition(chosen)).defer("settings")
+    return logged_runs(session).filter(_condition(chosen))
 
 
 def matching_records(session: Session | None, chosen: RunFilter) -> QuerySet[Record]:
-    runs = matching_runs(session, chosen).filter(cleared=None)
+    runs = matching_runs(session, chosen).filter(clearing=None)
     return Record.objects.filter(run__in=runs).order_by("-run_id", "-part_id")
 
 
@@ -44,7 +44,7 @@ def newest_run_row() -> int:
 
 def clearings(session: Session | None) -> QuerySet[Clearing]:
     """Newest first: the operators' and, in one session, also its agent's."""
-    hid = Run.objects.filter(cleared=OuterRef("id"))
+    hid = Run.objects.filter(clearing=OuterRef("id"))
     if session is None:
         return Clearing.objects.filter(Exists(hid)).order_by("-id")
     own = Q(session=session) | Q(Exists(hid.filter(session=session)), session=None)
@@ -52,7 +52,7 @@ def clearings(session: Session | None) -> QuerySet[Clearing]:
 
 
 def _condition(chosen: RunFilter) -> Q:
-    condition = Q() if chosen.cleared else Q(cleared=None)
+    condition = Q() if chosen.cleared else Q(clearing=None)
     if chosen.kind:
         condition &= Q(kind=chosen.kind)
     if chosen.trigger:
@@ -65,7 +65,7 @@ def _condition(chosen: RunFilter) -> Q:
         condition &= Q(session__in=Session.objects.filter(named(chosen.session)))
     if chosen.fact:
         losers = Fact.objects.filter(name=chosen.fact).values("run")
-        condition &= Q(id__in=losers, cleared=None)
+        condition &= Q(id__in=losers, clearing=None)
     if chosen.since:
         condition &= Q(time__gte=datetime.combine(chosen.since, time.min, UTC))
     if chosen.until:

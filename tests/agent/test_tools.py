@@ -75,7 +75,7 @@ def test_the_mode_can_be_switched_and_the_log_cleared_for_the_agent_alone(sessio
     assert "Latest log records" in sent_text(session)
     use(session, "clear_garbage_collector_logs")
     assert "Latest log records" not in sent_text(session)
-    assert not session.runs.exclude(cleared=None).exists()
+    assert not session.runs.exclude(clearing=None).exists()
 
 
 def test_a_summary_is_made_on_request_and_reported(session):

@@ -41,7 +41,7 @@ def test_a_dropped_file_and_folder_are_imported_with_progress_and_a_report(
     expect(page.get_by_text("Left out 1 of the files in logs")).to_be_visible()
 
     first = Upload.objects.filter(name="log.jsonl")
-    first.update(status="running", share_read=0.4)
+    first.update(status="running", share_done=0.4)
     expect(page.get_by_label("Read", exact=True)).to_have_attribute("value", "40")
     first.update(status="queued")
     while import_next_upload():

@@ -35,12 +35,13 @@ def test_an_observed_session_says_what_would_have_been_saved(console, small, exc
 
 def test_requests_show_what_was_sent_beside_what_was_reported(console, small, exchange):
     counts = {"history_tokens": 9000, "payload_tokens": 1900}
-    exchange(**counts, input_tokens=2000, cache_read_tokens=1500, output_tokens=7, retried=True)
+    cache = {"cache_read_tokens": 1500, "cache_write_tokens": 400}
+    exchange(**counts, input_tokens=2000, output_tokens=7, retried=True, **cache)
     before = read_pulse(small.id)
     exchange(**counts, status=429, fault="Sent uncollected: <x>")
     assert read_pulse(small.id) != before
     said = words(console.get(url(small, "requests/")))
-    assert "Retried after an overflow 9,000 1,900 2,000 1,500 75% 7" in said
+    assert "Retried after an overflow 9,000 1,900 2,000 1,500 75% · 400 written 7" in said
     assert "429 Fault Sent uncollected: <x> 9,000 9,000 1,900 if collected No usage" in said
     said = words(console.get(url(small)))
     assert "Proxy fault" in said

@@ -26,7 +26,7 @@ from ctxgc.queries.lookups import get_policy
 
 MOST_LISTED = 100
 KEPT_FOR = timedelta(days=30)
-_REPORT = ("share_read", "session_count", "added", "skipped_count", "sessions", "skipped")
+_REPORT = ("share_done", "session_count", "added", "skipped_count", "sessions", "skipped")
 
 
 def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) -> Upload:
@@ -78,7 +78,7 @@ def _import(upload: Upload, held: QuerySet[Upload], over: threading.Event) -> No
     upload.skipped_count, upload.skipped = 0, []
 
     def advance(share: float) -> None:
-        upload.share_read = max(upload.share_read, min(1, share))
+        upload.share_done = max(upload.share_done, min(1, share))
 
     def stored(batch: list[Imported]) -> None:
         for imported in batch:

@@ -35,7 +35,6 @@ def ask(
     )
     call = Call.objects.create(
         endpoint=endpoint.name,
-        model=target.model,
         job=job and Job.objects.filter(id=job.id).first(),  # its session may have been purged
         input_tokens=used[0],
         output_tokens=used[1],

@@ -41,7 +41,7 @@ RUN_COLUMNS = {
     **{name: name for name in ("input_tokens", "output_tokens", "cost")},
     "records": "record_count",
     "undone_by": "undone_in",
-    "cleared_by": "cleared__actor",
+    "cleared_by": "clearing__actor",
 }
 RECORD_COLUMNS = {
     "time": "run__time",
@@ -104,7 +104,7 @@ def run(request: HttpRequest, id: str, number: int) -> HttpResponse:
         "outcome": wording.outcome(run, moves_of(run)),
         "run_concessions": wording.concessions(run),
     }
-    if not run.cleared:
+    if not run.clearing:
         page = page_of(request, records_of(run), run.records.count())
         values |= {"page": page, "facts": lost_facts(run, context)}
     return render_framed(request, "log/run.html", context, values)

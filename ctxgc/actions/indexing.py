@@ -62,9 +62,9 @@ def _passage(id: int, place: int, text: str, message_number: int, **of: int) -> 
 def _free_ids(sessions: Sequence[Session]) -> dict[str, Iterator[int]]:
     """The ids that are left on each session's shelf."""
     last: dict[str, int] = {}
-    for session in sessions:
-        for shelf in _shelf(session.id):
-            last[session.id] = next((id for (id,) in _last_used(*shelf.ids)), shelf.ids[0])
+    many = len(sessions) > 1
+    for shelf in Shelf.objects.filter(session__in=sessions) if many else _shelf(sessions[0].id):
+        last[shelf.session_id] = next((id for (id,) in _last_used(*shelf.ids)), shelf.ids[0])
     # A session's lock keeps anyone else from making its shelf.
     new = [session.id for session in sessions if session.id not in last]
     shelves = insert(Shelf, [{"session_id": id} for id in new])

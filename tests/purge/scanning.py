@@ -1,5 +1,6 @@
 """Looking for text wherever it could be, with no knowledge of the models."""
 
+import subprocess
 from pathlib import Path
 
 from django.conf import settings
@@ -42,14 +43,12 @@ def files_with(*texts):
     paths = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
     if connection.vendor == "sqlite":
         database = Path(connection.settings_dict["NAME"])
-        # Not the -shm file, which holds no text: closing it would drop this process's locks.
         paths |= {database, database.with_name(f"{database.name}-wal")}
-    return {
-        path.name
-        for path in paths
-        if path.exists()
-        and any(text.lower().encode() in path.read_bytes().lower() for text in texts)
-    }
+    # In another process: closing a database's file here would drop this one's locks on it.
+    command = ["grep", "-laiF", *(f"-e{text}" for text in texts), *filter(Path.exists, paths)]
+    found = subprocess.run(command, input="", capture_output=True, text=True, env={"LC_ALL": "C"})
+    assert found.returncode in (0, 1), found.stderr
+    return {Path(line).name for line in found.stdout.splitlines()}
 
 
 def outputs(session):

@@ -105,7 +105,8 @@ def part(session, number):
 
 
 def fates(session):
-    return dict(Part.objects.filter(session=session).values_list("number", "fate"))
+    parts = Part.objects.filter(session=session).order_by("number")
+    return dict(parts.values_list("number", "fate"))
 
 
 def work(session):

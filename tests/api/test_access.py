@@ -11,8 +11,8 @@ BODIES = {
     "state": {"state": "PRUNED", "part_ids": [1]},
     "summary": {"text": "x"},
     "revert": {"version": 1},
-    "purges": {"kind": "session"},
-    "preview": {"kind": "session"},
+    "purges": {"kind": "sessions"},
+    "preview": {"kind": "sessions"},
     "tools": {"name": "clear_garbage_collector_logs"},
 }
 

@@ -79,7 +79,7 @@ def test_replay_stores_nothing_and_gives_the_payloads_that_a_live_session_would(
             ["import", "x.json", "--policy", "best"],
             "no policy is named 'best'; choose from tracing",
         ),
-        (["import", "x.json", "--budget", "lots"], "'lots' is not a whole number of tokens"),
+        (["import", "x.json", "--budget", "lots"], "'lots' is not a budget"),
         (["collect", "SESSION", "--budget", "0"], "must be between 1 and"),
         (["state", "SESSION", "PINNED"], "name at least one message or part"),
         (["state", "SESSION", "PINNED", "--messages", "99"], "no message 99"),

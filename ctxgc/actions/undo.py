@@ -13,7 +13,7 @@ from ctxgc.engine.heap import Notes
 from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
-from ctxgc.models import Run, Session
+from ctxgc.models import Revision, Run, Session
 from ctxgc.models.standing import STANDING_FIELDS, ActorKind
 from ctxgc.queries.heap import heap_to_collect, model_of, notes_of
 from ctxgc.queries.lookups import find_parts
@@ -32,7 +32,7 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         if actor.kind is ActorKind.AGENT:
             _defer_to_operators(run)
         cause = Cause(Run.Kind.UNDO, actor, undoes=run)
-        replaced = [replace_text(session, old.part, old.text) for old in run.revisions.all()]
+        replaced = [_restore_text(session, old) for old in run.revisions.all()]
         released = run.records.filter(state=State.PRUNED).exclude(new_state=State.PRUNED)
         pruned = find_parts(session, part_ids=released.values_list("part__number", flat=True))
         _restore_summary(session, run, [*pruned, *(revision.part.number for revision in replaced)])
@@ -53,9 +53,16 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         }
         note_size(session, plan.heap, plan.after)
         undone = keep_revisions(record_run(session, plan, cause, restored), replaced)
-        if run.kind == Run.Kind.STATE:
+        if run.kind == Run.Kind.STATE or replaced:
             review_staleness(session)
     return undone
+
+
+def _restore_text(session: Session, old: Revision) -> Revision:
+    """The text comes back as a new revision, so what was made from it stands for that one now."""
+    replaced = replace_text(session, old.part, old.text)
+    old.part.spans.filter(revision=old.number).update(revision=replaced.number + 1)
+    return replaced
 
 
 def _notes_before(session: Session, run: Run) -> Notes:

@@ -90,10 +90,15 @@ def test_changing_a_covered_part_withdraws_the_versions_that_quote_it(session, p
     assert not session.summary.stale
 
 
-def test_undoing_the_prune_makes_the_summary_sound_again(session):
+@pytest.mark.parametrize("change", ["prune", "edit"])
+def test_undoing_the_change_makes_the_summary_sound_again(session, change):
     before = sent(session)
-    set_state(session.id, State.PRUNED, OPERATOR, part_ids=[25])
-    undo(session.id, OPERATOR)
+    for _ in range(2):
+        if change == "prune":
+            set_state(session.id, State.PRUNED, OPERATOR, part_ids=[25])
+        else:
+            edit_part(session.id, 25, "Corrected.", OPERATOR)
+        undo(session.id, OPERATOR)
     assert sent(session) == before
     assert not session.summaries.filter(stale=True).exists()
     assert part(session, 25).coverage == "summary"

@@ -57,7 +57,7 @@ def withdraw(session: Session, changed: Iterable[int]) -> bool:
 
 
 def review_staleness(session: Session) -> None:
-    """After an undo, which may have taken back the prune that made a version stale."""
+    """After an undo, which may have taken back the prune or the edit that made a version stale."""
     spans = Span.objects.filter(summary__session=session)
     unsound = spans.filter(Q(part__state=State.PRUNED) | ~Q(revision=F("part__revision")))
     session.summaries.update(stale=False)

@@ -7,6 +7,7 @@ from ctxgc.actions.edit import edit_part
 from ctxgc.actions.imports.importing import Importer, import_sources
 from ctxgc.actions.policies import save_policy
 from ctxgc.actions.sessions import Setup, configure, switch_policy
+from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.formats import archive
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.models import Policy, Run, Session, User
@@ -66,6 +67,16 @@ def test_an_operators_archive_adds_no_policy_and_keeps_its_settings(ctxgc, worke
     configure(worked, Setup(), OPERATOR)  # any write brings its settings up to date
     assert list(Policy.objects.values()) == policies
     assert (policy_of(get_session(worked)), ctxgc("context", worked).out) == expected
+
+
+def test_an_archive_from_the_midst_of_a_rebuild_keeps_its_summary(ctxgc, worked, tmp_path):
+    summary = ctxgc("summary", worked).out
+    request_summary(worked, OPERATOR, rebuild=True)
+    (path := tmp_path / "a.json").write_text(ctxgc("export", worked, "--format", "archive").out)
+    remove(worked)
+    ctxgc("import", path)
+    assert ctxgc("summary", worked).out == summary
+    assert not get_session(worked).rebuilding
 
 
 def test_a_faulty_archive_stores_nothing(ctxgc, worked, tmp_path):

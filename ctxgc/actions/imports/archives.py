@@ -14,6 +14,7 @@ from django.db.models import CharField, DateTimeField, Field, Model, TextField
 from ctxgc.actions.imports.adoption import adopt_children
 from ctxgc.actions.indexing import Searchable, index_parts, index_summary
 from ctxgc.actions.inserting import insert
+from ctxgc.actions.summarizing.coverage import make_newest
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect
@@ -51,7 +52,10 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
         raise BadInput("the archive's rows contradict each other") from None
     for name, id in pointers.items():
         setattr(session, f"{name}_id", _local(Session._meta.get_field(name), id, ids))
-    session.save(update_fields=list(pointers))
+    if session.rebuilding:  # its job is not in the archive, so the summary in the payload stands
+        session.rebuilding = False
+        make_newest(session, session.last_run.summary if session.last_run else None)
+    session.save(update_fields=[*pointers, "rebuilding"])
     _check(session)
     for parts in batches(_parts_to_index(session)):
         index_parts([session], (Searchable.of(part, part.text) for part in parts))

@@ -23,13 +23,23 @@ def find_token(secret: str) -> Token:
     if not secret:
         raise Unauthenticated("no ctxgc token was given; `ctxgc token create` makes one")
     for token in _in_force(digest_of(secret.strip())):
+        _check_maker(token)
         return token
     raise Unauthenticated("the ctxgc token is not known, or has been revoked")
 
 
 @Prepared
 def _in_force(digest: Argument) -> QuerySet[Token]:
-    return Token.objects.filter(digest=digest, revoked=None)
+    return Token.objects.filter(digest=digest, revoked=None).select_related("user")
+
+
+def _check_maker(token: Token) -> None:
+    """An agent's token reaches only its own sessions, and must not stop when its maker leaves."""
+    maker, operates = token.user, token.role == Token.Role.OPERATOR
+    if token.role != Token.Role.AGENT and not maker.is_active:
+        raise Unauthenticated("the user who made this ctxgc token is inactive; make a new one")
+    if operates and not maker.can_operate:
+        raise Unauthenticated("the user who made this ctxgc token is now a viewer; make a new one")
 
 
 def get_token(name: str) -> Token:

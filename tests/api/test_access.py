@@ -3,7 +3,7 @@ import re
 import pytest
 
 from ctxgc.actions.access import tokens
-from ctxgc.models import Session, Token
+from ctxgc.models import Session, Token, User
 from tests.build import user
 
 BODIES = {
@@ -40,6 +40,16 @@ def test_no_route_answers_without_a_valid_token(api, routes):
     for secret in (api.secret, "", "ctxgc_guess"):
         api.secret = secret
         assert {visit(api, route, session) for route in routes} == {401}
+
+
+@pytest.mark.parametrize(
+    ("change", "statuses"),
+    [({"is_active": False}, [401, 200, 401]), ({"role": "viewer"}, [200, 200, 401])],
+)
+def test_a_token_does_not_keep_for_its_maker_what_was_taken_away(api_as, change, statuses):
+    callers = [api_as(role) for role in ("viewer", "agent", "operator")]
+    User.objects.update(**change)
+    assert [caller("GET", "/sessions").status_code for caller in callers] == statuses
 
 
 def test_a_viewer_reads_everything_and_writes_nothing(api, api_as, routes):

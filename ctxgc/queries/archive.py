@@ -37,7 +37,7 @@ def archived_fields(model: type[Model]) -> list[Field[Any, Any]]:
 
 
 def archive_rows(session: models.Session) -> Iterator[Row]:
-    """For a session that is locked."""
+    """Within a `snapshot`, or the tables may not agree."""
     yield from _rows(models.Policy.objects.filter(id=session.policy_id))
     yield from _rows(models.Session.objects.filter(id=session.id))
     for model, way in TABLES.items():

@@ -3,14 +3,13 @@
 import tempfile
 from typing import IO
 
-from django.db import transaction
-
 from ctxgc.engine.values import Dialect
 from ctxgc.formats import archive
 from ctxgc.formats.jsontext import dumps
 from ctxgc.queries.archive import archive_rows
 from ctxgc.queries.history import export, export_markdown
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.schema import snapshot
 
 # Each format, with the end of its file's name.
 FORMATS = {
@@ -22,11 +21,11 @@ FORMATS = {
 
 
 def exported(session_id: str, format: str, *, revised: bool = False) -> IO[bytes]:
-    """A temporary file, so that a slow reader holds no lock. The caller closes it."""
+    """A temporary file, so that a slow reader holds no snapshot open. The caller closes it."""
     session, file = get_session(session_id), tempfile.TemporaryFile()  # noqa: SIM115
     if format == "archive":
-        with transaction.atomic():
-            lines = archive.render(archive_rows(get_session(session_id, lock=True)))
+        with snapshot():
+            lines = archive.render(archive_rows(get_session(session_id)))
             file.writelines(line.encode() for line in lines)
     elif format == "markdown":
         text = export_markdown(session, revised=revised)

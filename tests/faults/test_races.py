@@ -1,8 +1,11 @@
 """Another request, or another job, at the worst moment."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 from starlette.datastructures import Headers
 
@@ -11,9 +14,11 @@ from ctxgc.actions.summarizing import jobs
 from ctxgc.actions.summarizing.compression import request_compression
 from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import Dialect
+from ctxgc.formats import archive
 from ctxgc.llm.overflow import read_overflow
 from ctxgc.proxy import requests
 from ctxgc.queries.access import find_token
+from ctxgc.queries.exports import exported
 from ctxgc.web.progress import progress_of
 from tests.build import OPERATOR, add, rounds, system, user
 from tests.scripted import error
@@ -80,3 +85,22 @@ def test_a_compression_turn_that_ends_badly_pauses_its_own_kind_and_no_summary(
     session.jobs.filter(id=turn.id).update(finished=timezone.now() - jobs.FIRST_PAUSE)
     add(session, *rounds(20, start=20))
     assert found.last() == ("compression", "queued")
+
+
+def test_an_archive_keeps_no_writer_waiting_and_is_of_one_moment(
+    transactional_db, new_session, monkeypatch
+):
+    session, render = new_session(user("Go.")), archive.render
+
+    def write():
+        with closing(connection):
+            add(session, user("Meanwhile."))
+
+    def after_a_write(rows):
+        with ThreadPoolExecutor() as elsewhere:
+            elsewhere.submit(write).result()
+        return render(rows)
+
+    monkeypatch.setattr(archive, "render", after_a_write)
+    with exported(session.id, "archive") as file:
+        assert (b"Meanwhile." in file.read(), session.message_count) == (False, 2)

@@ -42,7 +42,7 @@ def render(rows: Iterable[Row]) -> Iterator[str]:
 
 def parse(header: Record, records: Iterator[Record]) -> Archive:
     if header.value[_MARK] != VERSION:
-        raise BadInput(f"this ctxgc reads only archives of version {VERSION}; upgrade it")
+        raise BadInput("the archive is from a newer ctxgc; upgrade this one")
     return Archive(_rows(records))
 
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from ctxgc.errors import BadInput
 
-FORMAT = 1
+VERSION = 1
 _LONGEST_HEADER = 2**20
 
 
@@ -41,7 +41,7 @@ def write_backup(file: IO[bytes], header: Header, tables: Iterable[Table]) -> di
             packed.write(f"{encode(line)}\n".encode())
 
         migrations = sorted(header.migrations)
-        write({"ctxgc_backup": FORMAT, "created": header.created, "migrations": migrations})
+        write({"ctxgc_backup": VERSION, "created": header.created, "migrations": migrations})
         for table in tables:
             write({"table": table.name, "columns": table.columns})
             counts[table.name] = 0
@@ -65,7 +65,7 @@ class Backup:
         self.counts: dict[str, int] = {}
         try:
             first = self._read(_LONGEST_HEADER)
-            if first["ctxgc_backup"] == FORMAT:
+            if first["ctxgc_backup"] == VERSION:
                 migrations = {(app, name) for app, name in first["migrations"]}
                 self.header = Header(first["created"], migrations)
                 return

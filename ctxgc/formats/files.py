@@ -16,13 +16,8 @@ LONGEST_TEXT = 512 * 2**20
 UNDECODED = "\uffff\ufdef\ufffe\ufdee"
 NOT_TEXT = "it holds bytes that are not valid in its encoding"
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
+# A character in UTF-8, or a word of another alphabet in its own code page.
+_NOT_WESTERN = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\xc0-\xff]{5}")
 
 
 def read_file(path: Path) -> str:
@@ -52,9 +47,8 @@ def whole(texts: Iterable[str]) -> str:
 
 def decode(chunks: Iterator[bytes]) -> Iterator[str]:
     first = next(chunks, b"")
-    encoding = next((name for bom, name in _BOMS if first.startswith(bom)), None)
-    encoding = encoding or json.detect_encoding(first)
-    decoder = codecs.getincrementaldecoder(encoding)("ctxgc")
+    encoding = json.detect_encoding(first)
+    decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder(encoding)("ctxgc")
     undecided = encoding == "utf-8"
     for chunk in chain([first], chunks):
         if undecided and not chunk.isascii():
@@ -68,7 +62,7 @@ def decode(chunks: Iterator[bytes]) -> Iterator[str]:
 def _from_windows(chunk: bytes) -> bool:
     """Older editors there save in Windows-1252."""
     text, _ = codecs.utf_8_decode(chunk, "ctxgc", False)
-    return UNDECODED in text and not _UTF8_SEQUENCE.search(chunk)
+    return UNDECODED in text and not _NOT_WESTERN.search(chunk)
 
 
 def _keep_or_mark(error: UnicodeError) -> tuple[str | bytes, int]:

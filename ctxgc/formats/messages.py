@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role, Seal
 from ctxgc.errors import BadInput
 from ctxgc.formats.blocks import call_part, read_block, result_part, sealed_part
@@ -27,8 +28,12 @@ REASONING = {
     "reasoning_details": Seal.ENCRYPTED,
     "thinking_blocks": Seal.SIGNED,
 }
+# Where other formats have what these have in "content".
+_OTHER_CONTENT = ("contents", "parts", "text", "value", "message", "body", "output", "result")
 _TIMES = ("timestamp", "created_at", "create_time", "created", "time")
 _EPOCH = re.compile(r"\d{9,}(\.\d+)?")
+# A smaller number is a duration or a count, and no time of the early 1970s.
+_EARLIEST = 10**8
 
 
 def read_messages(raws: Any, dialect: Dialect) -> tuple[Received, ...]:
@@ -54,6 +59,7 @@ def read_message(
         raise BadInput(f"a message must be an object, not {kind_of(raw)}")
     fields: Json = sendable(raw)
     role = _role(fields)
+    _check_content(fields)
     author = fields["name"] if isinstance(fields.get("name"), str) else ""
     if role is Role.TOOL:
         id = fields.get("tool_call_id")
@@ -100,8 +106,6 @@ def _content(fields: Json, dialect: Dialect) -> Iterator[Part]:
                 raise error.within(f"content block {number}") from None
     elif content is not None:
         raise BadInput(f'"content" must be text, a list or null, not {kind_of(content)}')
-    elif unread := next((key for key in ("parts", "text", "value") if fields.get(key)), None):
-        raise BadInput(f'it has "{unread}" and no "content": not an OpenAI or Anthropic message')
 
 
 def _take_thoughts(fields: Json) -> Iterator[Part]:
@@ -149,6 +153,17 @@ def _check_kinds(role: Role, parts: list[Part]) -> None:
             raise BadInput(f"a tool result can't be in a message of role {role}")
 
 
+def _check_content(fields: Json) -> None:
+    """Another format's message would otherwise be taken for an empty one."""
+    calls = "content" in fields and fields.get("tool_calls")
+    if fields.get("content") is not None or fields.get("refusal") or calls:
+        return
+    for key, value in fields.items():
+        if value and key.strip().lower() in ("content", *_OTHER_CONTENT):
+            cause = f'it has "{shorten(key, 40)}" and no "content"'
+            raise BadInput(f"{cause}: not an OpenAI or Anthropic message")
+
+
 def time_of(fields: Json) -> datetime | None:
     """A time that can't be read is no reason to refuse a message; the original keeps it."""
     value = next((fields[key] for key in _TIMES if fields.get(key)), None)
@@ -158,7 +173,7 @@ def time_of(fields: Json) -> datetime | None:
         if isinstance(value, str):
             time = datetime.fromisoformat(value)
             return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-        if isinstance(value, int | float):
+        if isinstance(value, int | float) and value >= _EARLIEST:
             return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
     except (ValueError, OverflowError, OSError):
         pass

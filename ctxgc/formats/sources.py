@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, cast
 
@@ -33,6 +34,7 @@ _COMPANIONS = (
     *("*.meta.json", "sessions-index.json"),
 )
 _ZIP, _GZIP = (b"PK\x03\x04", b"PK\x05\x06"), b"\x1f\x8b"
+_TAR, _TAR_AT = (b"ustar\x0000", b"ustar  \x00"), 257
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,7 @@ def files_in(path: Path) -> list[tuple[File, Path]]:
     """The file itself, or those in the folder that are not hidden."""
     if not path.is_dir():
         return [(File(str(path), path.name), path)]
-    inside = (f for f in sorted(path.rglob("*")) if not _hidden(f.relative_to(path)))
+    inside = (f for f in sorted(path.rglob("*")) if not _hidden(f.relative_to(path).parts))
     return [(File.among_others(str(file), file), file) for file in inside if file.is_file()]
 
 
@@ -127,7 +129,7 @@ class _Unpacking:
             start = stream.read(4)
             stream.seek(0)
             if not start.startswith((*_ZIP, _GZIP)):
-                yield Source(file, self._chunks(stream))
+                yield Source(file, _unless_tar(self._chunks(stream)))
             elif depth == DEEPEST_ARCHIVE:
                 raise BadInput(f"archives are nested more than {DEEPEST_ARCHIVE} deep")
             elif start.startswith(_GZIP):
@@ -147,9 +149,7 @@ class _Unpacking:
                 raise BadInput(f"it holds more than the limit of {MOST_MEMBERS:,} files")
             members = [
                 (File.among_others(f"{outer.where}/{path}", path), member)
-                for member in archive.infolist()
-                if not member.filename.endswith("/")
-                and not _hidden(path := PurePosixPath(member.filename.replace("\\", "/")))
+                for path, member in _visible(archive.infolist())
             ]
             if not any(file.wanted for file, _ in members):
                 raise BadInput("the archive holds no JSON or Markdown file")
@@ -176,6 +176,28 @@ class _Unpacking:
                 yield chunk
 
 
+def _unless_tar(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Its logs would be read as one, with a damaged line between them."""
+    first = next(chunks, b"")
+    if first.startswith(_TAR, _TAR_AT):
+        raise BadInput("it is a tar archive; unpack it first, and import the folder")
+    yield first
+    yield from chunks
+
+
+def _visible(members: list[zipfile.ZipInfo]) -> list[tuple[PurePosixPath, zipfile.ZipInfo]]:
+    """As in a folder, a file is not hidden by what all of them lie in, such as `.claude`."""
+    files = [
+        (path, member)
+        for member in members
+        if not (name := member.filename.replace("\\", "/")).endswith("/")
+        and "__MACOSX" not in (path := PurePosixPath(name)).parts
+    ]
+    levels = zip(*(path.parent.parts for path, _ in files), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return [(path, member) for path, member in files if not _hidden(path.parts[shared:])]
+
+
 @contextmanager
 def _damage_named() -> Iterator[None]:
     try:
@@ -190,5 +212,5 @@ def _damage_named() -> Iterator[None]:
         raise unreadable(error) from None
 
 
-def _hidden(path: PurePath) -> bool:
-    return any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in path.parts)
+def _hidden(steps: tuple[str, ...]) -> bool:
+    return any(step == "__MACOSX" or (step[0] == "." and step != "..") for step in steps)

@@ -91,7 +91,7 @@ def test_a_faulty_archive_stores_nothing(ctxgc, worked, tmp_path):
     for content, cause in [
         (text[: len(text) // 2], "cut off"),
         (text.replace("zeppelin", "airship"), "changed or damaged"),
-        (text.replace(":1}", ":2}", 1), "only archives of version 1"),
+        (text.replace(":1}", ":2}", 1), "from a newer ctxgc"),
         (altered("part", fate="lost"), "fate is not valid"),
         (altered("part", number=1), "contradict"),
         (altered("record", part=10**9), "does not hold"),

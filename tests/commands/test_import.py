@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import sys
+import tarfile
 import time
 import zipfile
 
@@ -23,6 +24,15 @@ def zipped(members):
     return buffer.getvalue()
 
 
+def tarred(*names):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for member in map(tarfile.TarInfo, names):
+            member.size = len(LINES * 2)
+            archive.addfile(member, io.BytesIO(LINES * 2))
+    return buffer.getvalue()
+
+
 @pytest.mark.parametrize(
     "data",
     [
@@ -30,8 +40,9 @@ def zipped(members):
         gzip.compress(LINES),
         zipped({"../../log.jsonl": LINES, "user.json": b"{}", "photo.png": b"x"}),
         zipped({"inner.zip": zipped({"log.jsonl.gz": gzip.compress(LINES)})}),
+        zipped({".codex/log.jsonl": LINES, ".codex/.old.jsonl": LINES, "__MACOSX/._a": b"x"}),
     ],
-    ids=["plain", "gzip", "zip", "nested"],
+    ids=["plain", "gzip", "zip", "nested", "hidden folder"],
 )
 @pytest.mark.parametrize("piped", [False, True])
 def test_a_packed_file_imports_like_a_plain_one(ctxgc, tmp_path, monkeypatch, data, piped):
@@ -49,8 +60,9 @@ def test_a_packed_file_imports_like_a_plain_one(ctxgc, tmp_path, monkeypatch, da
         (gzip.compress(gzip.compress(gzip.compress(gzip.compress(LINES)))), "nested more than 3"),
         (zipped({"a.json": LINES})[:-30], "damaged or cut off"),
         (zipped({"a.png": b"x"}), "holds no JSON"),
+        (gzip.compress(tarred("a.jsonl", "b.jsonl")), "a tar archive; unpack it"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_archive_is_refused_in_one_line(ctxgc, tmp_path, monkeypatch, data, cause):
     monkeypatch.setattr(sources, "LEAST_ALLOWANCE", 1_000)

@@ -5,7 +5,7 @@ import pytest
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
 from ctxgc.formats.conversations import read_conversations
-from tests.build import assistant, user
+from tests.build import assistant, call, result, system, user
 from tests.formats.readers.reading import conversations, faults, one, outline
 
 MESSAGES = [user("Café\u2028au lait?"), assistant("Oui.")]
@@ -74,6 +74,10 @@ def test_the_format_is_told_from_the_content(read, extra, dialect):
         ('[{"role": "wizard"}]', "item 1: unknown role 'wizard'"),
         ('[{"role": "user", "content": 5}]', 'item 1: "content" must be text, a list or null'),
         ('[{"role": "user", "text": "x"}]', 'item 1: it has "text" and no "content"'),
+        ('[{"role": "user", "message": {"content": "x"}}]', 'item 1: it has "message" and no'),
+        ('[{"role": "user", "Content": "x"}]', 'item 1: it has "Content" and no "content"'),
+        ('[{"role": "tool", "output": "x"}]', 'item 1: it has "output" and no "content"'),
+        ('["Привет"]'.encode("cp1251"), "line 1, column 3: it holds bytes that are not valid"),
         (
             '[{"role": "assistant", "tool_calls": [{}]}]',
             "item 1, tool call 1: a tool call has no",
@@ -86,7 +90,7 @@ def test_the_format_is_told_from_the_content(read, extra, dialect):
         ("[" * 100_000, "line 1: nested too deeply"),
         ('["é'.encode() + b'\xff"]', "line 1, column 4: it holds bytes that are not valid"),
     ],
-    ids=range(16),
+    ids=range(20),
 )
 def test_a_fault_is_named_with_its_place(read, content, error):
     with pytest.raises(BadInput) as raised:
@@ -120,3 +124,15 @@ def test_a_text_is_read_whatever_the_case_of_its_type_or_the_fields_beside_it():
     blocks = [{"type": "TEXT ", "text": "Hi"}]
     assert outline(one({"chat_messages": [{"sender": "human", "content": blocks}]})) == ["user: Hi"]
     assert outline(one({"contents": [{"parts": [{"text": "Hi", "note": 1}]}]})) == ["user: Hi"]
+
+
+@pytest.mark.parametrize("among", [[], [system("Be kind.")]])
+def test_system_text_beside_openai_messages_is_read_once(among):
+    messages = [*among, user("Go."), assistant(None, call("a", "ls")), result("a", "Done.")]
+    conversation = one({"system": "Be kind.", "messages": messages})
+    assert outline(conversation)[:2] == ["system: Be kind.", "user: Go."]
+
+
+@pytest.mark.parametrize("time", [3.2, 1200, True])
+def test_a_duration_is_not_taken_for_a_time(time):
+    assert one(user("Hi.") | {"time": time}).time is None

@@ -9,7 +9,7 @@ from ctxgc.formats import anthropic
 from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.jsontext import sendable
 from ctxgc.formats.readers.draft import Draft
-from ctxgc.formats.readers.fields import list_in, numbered, without
+from ctxgc.formats.readers.fields import label, list_in, numbered, without
 from ctxgc.formats.values import Json, Record
 
 NAME = "OpenAI chat"
@@ -36,9 +36,9 @@ def _read(records: Sequence[Record], rest: Json) -> Draft:
     draft = Draft(NAME)
     if anthropic.detect({**rest, "messages": [record.value for record in records]}):
         draft = Draft(ANTHROPIC_NAME, Dialect.ANTHROPIC)
-        if rest.get("system"):
-            system = Record("system", {"role": "system", "content": rest.pop("system")})
-            records = [system, *records]
+    if rest.get("system") and (draft.facts.dialect is Dialect.ANTHROPIC or _lacks_system(records)):
+        system = Record("system", {"role": "system", "content": rest.pop("system")})
+        records = [system, *records]
     for record in records:
         with draft.reading(record):
             draft.add(record.value)
@@ -54,3 +54,8 @@ def _read(records: Sequence[Record], rest: Json) -> Draft:
             kept[key] = value
     draft.describe(kept, tools, envelope=kept)
     return draft
+
+
+def _lacks_system(records: Sequence[Record]) -> bool:
+    """Training sets put system text beside OpenAI's messages too, or both there and among them."""
+    return not any(label(r.value, "role").lower() in ("system", "developer") for r in records)

@@ -19,19 +19,18 @@ django_stubs_ext.monkeypatch()
 VARIABLES: set[str] = set()
 
 
-class _Env(environ.Env):  # type: ignore[misc]
-    def get_value(self, var: str, *args: Any, **options: Any) -> Any:
-        VARIABLES.add(var)
-        return super().get_value(var, *args, **options)
+def _text(name: str) -> str:
+    """Not through django-environ, which takes a secret that starts with $ for a variable's name."""
+    VARIABLES.add(name)
+    return os.environ.get(name, "").strip()
 
 
-_env = _Env()
 _package = Path(__file__).parent
 # A wheel has the templates and static files inside the package, a checkout beside it.
 _assets = _package if (_package / "templates").is_dir() else _package.parent
 
 DATA_FOLDER = data_folder()
-SECRET_KEY = _env.str("CTXGC_SECRET_KEY", default="").strip() or secret_key(DATA_FOLDER)
+SECRET_KEY = _text("CTXGC_SECRET_KEY") or secret_key(DATA_FOLDER)
 if len(SECRET_KEY) < 32:
     raise ImproperlyConfigured(
         "the secret key must have at least 32 characters: set CTXGC_SECRET_KEY to the output of"
@@ -41,7 +40,7 @@ DEBUG = False
 
 
 def _list(name: str) -> list[str]:
-    return _env.str(name, default="").replace(",", " ").split()  # type: ignore[no-any-return]
+    return _text(name).replace(",", " ").split()
 
 
 LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
@@ -123,7 +122,7 @@ SERVESTATIC_USE_MANIFEST = False
 
 
 def _number(name: str) -> float | None:
-    text = _env.str(name, default="").strip()
+    text = _text(name)
     if text and not text.replace(".", "", 1).isdecimal():
         raise ImproperlyConfigured(f"{name} must be a number, not {text!r}")
     return float(text) if text else None
@@ -133,7 +132,7 @@ def _postgresql(url: str) -> dict[str, Any]:
     if not url.startswith(("postgres://", "postgresql://")):
         raise ImproperlyConfigured("CTXGC_DATABASE_URL must start with postgresql://")
     try:
-        config: dict[str, Any] = _env.db_url_config(url)
+        config: dict[str, Any] = environ.Env.db_url_config(url)
     except ValueError:  # its text may quote the password
         config = {}
     if not config.get("NAME"):
@@ -157,7 +156,7 @@ def _postgresql(url: str) -> dict[str, Any]:
 
 
 def _database() -> dict[str, Any]:
-    if url := _env.str("CTXGC_DATABASE_URL", default="").strip():
+    if url := _text("CTXGC_DATABASE_URL"):
         return _postgresql(url)
     return {
         "ENGINE": "django.db.backends.sqlite3",
@@ -188,13 +187,13 @@ CSRF_COOKIE_NAME = "ctxgc_csrf"
 TIME_ZONE = "UTC"
 USE_I18N = False
 
-REDIS_URL = _env.str("CTXGC_REDIS_URL", default="")
+REDIS_URL = _text("CTXGC_REDIS_URL")
 if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://")):
     raise ImproperlyConfigured("CTXGC_REDIS_URL must start with redis:// or rediss://")
 
 
 def _url(name: str) -> str:
-    url: str = _env.str(name, default="").strip()
+    url = _text(name)
     if url and not url.startswith(("http://", "https://")):
         raise ImproperlyConfigured(f"{name} must start with http:// or https://")
     return url
@@ -209,14 +208,14 @@ if _rate and _rate % 1:
 RATE_LIMIT = 60_000 if _rate is None else int(_rate)
 
 SUMMARIZER_URL = _url("CTXGC_SUMMARIZER_URL")
-SUMMARIZER_MODEL = _env.str("CTXGC_SUMMARIZER_MODEL", default="").strip()
+SUMMARIZER_MODEL = _text("CTXGC_SUMMARIZER_MODEL")
 SUMMARIZER_WINDOW = int(_number("CTXGC_SUMMARIZER_WINDOW") or 0)
 SUMMARIZER_DAILY_CAP = _number("CTXGC_SUMMARIZER_DAILY_CAP")
 
 WEBHOOK_URL = _url("CTXGC_WEBHOOK_URL")
-WEBHOOK_SECRET = _env.str("CTXGC_WEBHOOK_SECRET", default="").strip()
+WEBHOOK_SECRET = _text("CTXGC_WEBHOOK_SECRET")
 
-_working = _env.str("CTXGC_WORKING_DIR", default="")
+_working = _text("CTXGC_WORKING_DIR")
 WORKING_DIR = Path(_working).expanduser().absolute() if _working else None
 
 RETENTION_DAYS = _number("CTXGC_RETENTION_DAYS") or 0
@@ -225,7 +224,7 @@ if RETENTION_DAYS and not 1 <= RETENTION_DAYS <= 36_500:
 
 
 def _choice(name: str, default: str, *choices: str) -> str:
-    chosen: str = _env.str(name, default="").strip().lower() or default
+    chosen = _text(name).lower() or default
     if chosen not in choices:
         raise ImproperlyConfigured(f"{name} must be one of {', '.join(choices)}")
     return chosen

@@ -83,6 +83,7 @@ def test_only_migrate_prepares_an_outside_database_and_two_may_at_once(postgresq
     [
         ("CTXGC_DATABASE_URL", "postgresql://me:hunter2/x@127.0.0.1/db", "percent-encoded"),
         ("CTXGC_SECRET_KEY", "hunter2", "at least 32 characters"),
+        ("CTXGC_SECRET_KEY", "$hunter2", "at least 32 characters"),  # and no variable's name
         ("CTXGC_LOG_LEVEL", "loud", "one of debug, info, warning, error"),
     ],
 )

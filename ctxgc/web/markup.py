@@ -8,6 +8,7 @@ from typing import Any
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
+from markdown_it.rules_block.table import escapedSplit
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from pygments.lexer import Lexer
@@ -90,6 +91,21 @@ class _Parser(MarkdownIt):
         return bool(_LINK.match(url))
 
 
+def _keep_spare_cells(state: StateCore) -> None:
+    """A table drops the cells that it has no column for, as after the bars in `a || b`."""
+    lines = state.src.split("\n")
+    cells: list[Token] = []
+    for token in state.tokens:
+        if token.type in ("tr_open", "th_close"):  # a heading has none to spare
+            cells = []
+        elif token.type == "inline":
+            cells.append(token)
+        elif token.type == "tr_close" and cells and (place := cells[-1].map):
+            written = escapedSplit(lines[place[0]].lstrip("> \t").rstrip().removeprefix("|"))
+            if "".join(written[len(cells) :]).strip():
+                cells[-1].content = "|".join(written[len(cells) - 1 :]).removesuffix("|").strip()
+
+
 def _fit_into_page(state: StateCore) -> None:
     for token in state.tokens:
         if token.type in ("heading_open", "heading_close"):
@@ -111,5 +127,6 @@ def _fence(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env
 _PARSER = _Parser("commonmark", {"html": False, "breaks": True})
 # Link definitions render as nothing, and nothing that was said may be hidden.
 _PARSER.enable(["table", "strikethrough"]).disable(["image", "reference"])
+_PARSER.core.ruler.before("inline", "keep_spare_cells", _keep_spare_cells)
 _PARSER.core.ruler.push("fit_into_page", _fit_into_page)
 _PARSER.add_render_rule("fence", _fence)

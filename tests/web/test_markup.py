@@ -60,6 +60,14 @@ def test_tables_are_aligned_without_inline_style():
     assert '<td class="align-right">1</td>' in markdown("| a |\n|--:|\n| 1 |")
 
 
+@pytest.mark.parametrize("margin", ["", "> "])
+def test_a_table_hides_no_cell_that_it_has_no_column_for(margin):
+    rows = ["| Step | Command |", "|---|---|", "| 1 | `make || rm -r x` |", "| 2 | ls |"]
+    html = markdown("\n".join(margin + row for row in rows))
+    assert "<td><code>make || rm -r x</code></td>" in html
+    assert "<td>ls</td>" in html
+
+
 def test_code_is_highlighted_where_its_language_is_known():
     assert '<span class="k">def</span>' in markdown("```python\ndef f(): ...\n```")
     assert code("<b>", "no-such-language") == "<pre><code>&lt;b&gt;</code></pre>"

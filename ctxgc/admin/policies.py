@@ -7,6 +7,7 @@ from django.http import HttpRequest
 
 from ctxgc.actions.policies import check_settings, save_policy
 from ctxgc.admin.fields import StorableJSON
+from ctxgc.engine.policy import BUILT_IN
 from ctxgc.errors import BadInput
 from ctxgc.models import Policy
 
@@ -31,6 +32,10 @@ class PolicyAdmin(admin.ModelAdmin[Policy]):
 
     def get_readonly_fields(self, request: HttpRequest, obj: Policy | None = None) -> list[str]:
         return ["name"] if obj else []
+
+    def has_delete_permission(self, request: HttpRequest, obj: Policy | None = None) -> bool:
+        """New sessions and policy files go by the built-in ones."""
+        return not (obj and obj.name in BUILT_IN) and super().has_delete_permission(request, obj)
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
         obj.pk = save_policy(obj.name, obj.settings, obj.description).pk

@@ -125,7 +125,12 @@ class SessionAdmin(PurgingAdmin[Session]):
 
     @admin.action(description="Take out of the archive")
     def unarchive(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
-        act_on(request, _ids(sessions), "Unarchived {}", lambda id: set_archived(id, False))
+        act_on(
+            request,
+            _ids(sessions),
+            "Took {} out of the archive",
+            lambda id: set_archived(id, False),
+        )
 
 
 def _ids(sessions: QuerySet[Session]) -> list[str]:

@@ -36,3 +36,12 @@ def test_a_schedule_is_in_the_admin_and_an_edit_to_it_survives_an_upgrade(admin)
     PeriodicTask.objects.update(enabled=False)
     install_schedules()
     assert not PeriodicTask.objects.filter(enabled=True).exists()
+
+
+def test_a_built_in_policy_cannot_be_deleted_and_ones_own_can(admin):
+    default, own = Policy.objects.get(name="tracing"), Policy.objects.create(name="mine")
+    for policy in (default, own):
+        admin.post(f"/admin/ctxgc/policy/{policy.id}/delete/", {"post": "yes"})
+    form = {"action": "delete_selected", "_selected_action": default.id, "post": "yes"}
+    admin.post("/admin/ctxgc/policy/", form)
+    assert list(Policy.objects.filter(id__in=[default.id, own.id])) == [default]

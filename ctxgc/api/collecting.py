@@ -9,6 +9,7 @@ from ctxgc.actions.undo import undo
 from ctxgc.api.log import RunOut
 from ctxgc.api.wire import ERRORS, Body, Request, about, to_read, to_write
 from ctxgc.engine.policy import MOST_TOKENS
+from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Fate, State
 from ctxgc.errors import BadInput
 from ctxgc.models import Run
@@ -42,7 +43,7 @@ class Undo(Body):
 class Outcome(Schema):
     run: RunOut | None = Field(description="Null if nothing changed.")
     tokens: int
-    health: str
+    health: Health
 
 
 class Change(Schema):

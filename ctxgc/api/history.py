@@ -8,6 +8,7 @@ from pydantic import Field
 from ctxgc.actions.append import append
 from ctxgc.api.paging import PAGE, Limit, in_order, next_url
 from ctxgc.api.wire import ERRORS, Body, Number, Request, about, respond, to_read, to_write
+from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
 from ctxgc.formats.limits import MOST_APPENDED, check_messages
 from ctxgc.formats.messages import read_messages
@@ -44,7 +45,7 @@ class Payload(Schema):
     tokens: int
     budget: int
     estimated: bool
-    health: str
+    health: Health
     unbound_thinking: bool = Field(
         description="Send it with prefix_mismatch_behavior set to drop_block."
     )

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from ctxgc.actions.clearing import clear_log
 from ctxgc.api.paging import PAGE, Cursor, Limit, in_order, newest_first
-from ctxgc.api.wire import ERRORS, Number, Request, about, respond, to_read, to_write
+from ctxgc.api.wire import ERRORS, Number, Request, about, one_of, respond, to_read, to_write
+from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Kind, State
 from ctxgc.models import Run, Token
 from ctxgc.queries.access import visible_sessions
@@ -31,8 +32,8 @@ class Hits(Schema):
 class RunOut(Schema):
     session: str = Field(validation_alias="session_id")
     number: int
-    kind: str
-    trigger: str
+    kind: str = one_of(Run.Kind)
+    trigger: str = one_of(Trigger, blank=True)
     actor: str
     note: str
     time: datetime
@@ -42,7 +43,6 @@ class RunOut(Schema):
     messages_before: int
     messages_after: int
     record_count: int
-    concessions: list[str]
     input_tokens: int
     output_tokens: int
     cost: float | None

@@ -9,9 +9,9 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.purge import requests
 from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
 from ctxgc.api.paging import PAGE, Cursor, Limit, newest_first
-from ctxgc.api.wire import ERRORS, Body, Number, Request, about, respond
+from ctxgc.api.wire import ERRORS, Body, Number, Request, about, one_of, respond
 from ctxgc.errors import BadInput, Forbidden
-from ctxgc.models import Purge, Token
+from ctxgc.models import Job, Purge, Token
 from ctxgc.queries.access import check_may_purge, session_for
 from ctxgc.queries.purge import preview
 
@@ -32,8 +32,8 @@ class Asked(Body):
 
 class Entry(Schema):
     id: int
-    kind: str
-    status: str
+    kind: str = one_of(Purge.Kind)
+    status: str = one_of(Job.Status)
     actor: str
     note: str
     created: datetime

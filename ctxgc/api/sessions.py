@@ -8,8 +8,9 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.sessions import Setup, configure, create_session
 from ctxgc.actions.summarizing.versions import create_child
 from ctxgc.api.paging import PAGE, Limit, page_of
-from ctxgc.api.wire import ERRORS, Body, Request, about, to_read, to_write
+from ctxgc.api.wire import ERRORS, Body, Request, about, one_of, to_read, to_write
 from ctxgc.engine.policy import MOST_TOKENS
+from ctxgc.engine.pressure import Health
 from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.jsontext import sendable
 from ctxgc.models import Session
@@ -56,12 +57,12 @@ class SessionOut(Schema):
     policy: str
     overrides: dict[str, Any]
     parent: str | None
-    relation: str
+    relation: str = one_of(Session.Relation, blank=True)
     window: int
     budget: int
     tokens: int = Field(description="Of the next payload.")
     estimated: bool
-    health: str
+    health: Health
     message_count: int
     messages_since_summary: int
     history_tokens: int
@@ -139,7 +140,7 @@ def _out(session: Session) -> SessionOut:
         budget=limits.budget,
         tokens=session.payload_tokens,
         estimated=not session.exact,
-        health=session.health,
+        health=Health(session.health),
         message_count=session.message_count,
         messages_since_summary=session.message_count - counted_from,
         history_tokens=session.history_tokens,

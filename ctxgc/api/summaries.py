@@ -7,9 +7,10 @@ from ctxgc.actions.summarizing import jobs, versions
 from ctxgc.actions.summarizing.compression import request_compression
 from ctxgc.api.collecting import Outcome, outcome
 from ctxgc.api.paging import PAGE, Cursor, Limit, in_order, newest_first
-from ctxgc.api.wire import ERRORS, Body, Number, Request, about, to_read, to_write
+from ctxgc.api.wire import ERRORS, Body, Number, Request, about, one_of, to_read, to_write
+from ctxgc.engine.triggers import Trigger
 from ctxgc.errors import NotFound
-from ctxgc.models import Job
+from ctxgc.models import Job, Summary
 
 router = Router(tags=["Summaries and jobs"])
 
@@ -18,7 +19,7 @@ class SummaryOut(Schema):
     version: int = Field(validation_alias="number")
     text: str
     tokens: int
-    source: str
+    source: str = one_of(Summary.Source)
     author: str
     stale: bool
     created: datetime
@@ -51,9 +52,9 @@ class Scope(Body):
 
 class JobOut(Schema):
     id: int
-    kind: str
-    status: str
-    trigger: str
+    kind: str = one_of(Job.Kind)
+    status: str = one_of(Job.Status)
+    trigger: str = one_of(Trigger)
     batches_done: int
     batches: int
     attempts: int

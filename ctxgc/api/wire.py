@@ -1,7 +1,7 @@
-"""What every route shares: reading JSON, the token, paging, and the one shape of an error."""
+"""What every route shares: reading JSON, the token, and the one shape of an error."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -75,6 +75,11 @@ class ObjectParser(Parser):
         if not isinstance(body, dict):
             raise ValueError("it must be a JSON object")
         return body
+
+
+def one_of(values: Iterable[str], *, blank: bool = False) -> Any:
+    """A field whose values the schema lists in place: by name, the enums would collide there."""
+    return Field(json_schema_extra={"enum": [*map(str, values), *[""] * blank]})
 
 
 def to_read(request: Request, id: str) -> Session:

@@ -37,7 +37,7 @@ def budget(request: Request, id: str) -> HttpResponse:
 
 
 @require_POST
-def lift_limit(request: Request, id: str) -> HttpResponse:
+def lift(request: Request, id: str) -> HttpResponse:
     run = lift_ceiling(id, operator(request))
     done = "Lifted the limit. Another overflow error will set it again."
     return answer(request, report(done, run), back(request, id))

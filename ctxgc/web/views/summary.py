@@ -1,6 +1,5 @@
 """The summary: its versions, their sources, and the jobs that make them."""
 
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
@@ -24,7 +23,7 @@ def summary(request: HttpRequest, id: str, version: int | None = None) -> HttpRe
     context = next_payload(id)
     session = context.session
     shown = session.summary if version is None else get_summary(session, version)
-    page = Paginator(versions.versions_of(session), PAGE_VERSIONS).get_page(request.GET.get("page"))
+    page = page_of(request, versions.versions_of(session), size=PAGE_VERSIONS)
     reach = versions.own_reach(page)
     values = {
         "tab": "summary",

@@ -7,11 +7,10 @@ from django.views.decorators.http import require_POST, require_safe
 from ctxgc.actions.imports.uploads import cancel_upload, queue_upload
 from ctxgc.actions.sessions import Setup
 from ctxgc.errors import BadInput
-from ctxgc.models import User
 from ctxgc.queries.sessions import policy_names
 from ctxgc.queries.uploads import recent_uploads
 from ctxgc.queries.workers import worker_is_up
-from ctxgc.web.answers import operator
+from ctxgc.web.answers import operating_user
 from ctxgc.web.request import Request, number
 
 
@@ -30,21 +29,19 @@ def uploads(request: Request) -> HttpResponse:
 
 @require_POST
 def add(request: Request) -> HttpResponse:
-    operator(request)
-    assert isinstance(request.user, User)
-    budget = number(request.POST, "budget") if request.POST.get("budget") else None
-    setup = Setup(policy=request.POST.get("policy") or None, budget=budget)
+    owner = operating_user(request)
+    setup = Setup(policy=request.POST.get("policy") or None, budget=number(request.POST, "budget"))
     if not (files := request.FILES.getlist("file")):
         raise BadInput("choose a file")
     folder = request.POST.get("folder", "")[:255]
     for file in files:
         name = "/".join(filter(None, (folder, file.name or "upload")))
-        queue_upload(request.user, name, file.chunks(), setup)
+        queue_upload(owner, name, file.chunks(), setup)
     return HttpResponse(status=204) if request.htmx else redirect("uploads")
 
 
 @require_POST
 def cancel(request: Request, id: int) -> HttpResponse:
-    operator(request)
+    operating_user(request)
     cancel_upload(id)
     return redirect("uploads")

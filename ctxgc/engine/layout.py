@@ -1,4 +1,4 @@
-"""From a heap to a valid payload, and its cost."""
+"""From a heap to a payload: its messages, in an order that providers take."""
 
 import math
 import operator
@@ -11,8 +11,9 @@ from dataclasses import replace
 from ctxgc.engine import briefing, hosted
 from ctxgc.engine.heap import Digest, Heap, Ledger
 from ctxgc.engine.payload import Entry, Payload, Piece, Share
+from ctxgc.engine.tally import Tally, joins, share_of
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
-from ctxgc.engine.values import Dialect, Fate, Kind, Message, Part, Role, State
+from ctxgc.engine.values import Dialect, Kind, Message, Part, Role
 
 NO_USER_YET = "[The conversation begins.]"
 NO_RESULT = "[No result was recorded: the call was interrupted.]"
@@ -50,7 +51,8 @@ class _Layout:
     def __init__(self, heap: Heap) -> None:
         self.heap = heap
         self.entries: list[Entry] = []
-        self.shares = Counter({Share.TOOLS: heap.tool_tokens, Share.METADATA: PRIMING_TOKENS})
+        fixed = Counter({Share.TOOLS: heap.tool_tokens, Share.METADATA: PRIMING_TOKENS})
+        self.tally = Tally(heap, fixed)
         self.waiting: dict[int, str] = {}  # the id sent for each call that has no result yet
         self.strays: list[tuple[Message, Part]] = []  # results that have no call to follow
         self.call_ids: set[str] = set()
@@ -78,7 +80,8 @@ class _Layout:
 
     def copy(self, heap: Heap) -> "_Layout":
         other = copy(self)
-        other.heap, other.entries, other.shares = heap, self.entries[:], self.shares.copy()
+        other.heap, other.entries = heap, self.entries[:]
+        other.tally = Tally(heap, self.tally.shares.copy())
         other.waiting, other.running = {**self.waiting}, {**self.running}
         other.strays, other.call_ids = self.strays[:], {*self.call_ids}
         return other
@@ -94,7 +97,7 @@ class _Layout:
                 self.previous = message.id
 
     def finish(self, sending: bool, log: Sequence[str]) -> Payload:
-        heap = self.heap
+        heap, shares = self.heap, self.tally.shares
         reserved = 0
         pending = not sending and any(id in self.waiting for id in heap.cursor.open_calls)
         if pending:
@@ -107,13 +110,11 @@ class _Layout:
         self.ensure_user()
         if heap.policy.consolidated_index:
             reserved += self.add_index(pending, log)
-        total = self.shares.total()
-        self.shares[Share.CALIBRATION] = math.ceil(total * heap.limits.calibration) - total
+        total = shares.total()
+        shares[Share.CALIBRATION] = math.ceil(total * heap.limits.calibration) - total
         # The index is gone from where it stood by the time reasoning made after it is sent back.
         moving = heap.policy.consolidated_index and any(m.signed for m in heap.messages)
-        return Payload(
-            tuple(self.entries), self.shares, total + reserved, heap.notes.unbound or moving
-        )
+        return Payload(tuple(self.entries), shares, total + reserved, heap.notes.unbound or moving)
 
     def add(self, message: Message, parts: list[Part]) -> None:
         others = [part for part in parts if part.kind is not Kind.TOOL_RESULT]
@@ -125,11 +126,11 @@ class _Layout:
         if not others:
             return
         self.make_way(message)
-        pieces = self.headers(message, others) + [self.piece(message, p) for p in others]
+        pieces = self.tally.headers(message, others) + [self.piece(message, p) for p in others]
         if message.role.instructs and self.instructions_due:
             self.instructions_due = False
-            pieces.append(self.own(briefing.instructions(self.heap.policy)))
-        self.emit(message.role, pieces, message, self.share_of(message, others[0]))
+            pieces.append(self.tally.own(briefing.instructions(self.heap.policy)))
+        self.emit(message.role, pieces, message, share_of(message, others[0]))
         for part in others:
             if hosted.is_call(part):
                 self.running[part.call_id] = len(self.entries) - 1
@@ -153,7 +154,7 @@ class _Layout:
     def end_reply(self) -> None:
         """Not while a hosted call is running: any user text would cut it off from its result."""
         if self.entries and self.entries[-1].role is Role.ASSISTANT and not self.running:
-            self.emit(Role.USER, [self.own(LEFT_OUT)])
+            self.emit(Role.USER, [self.tally.own(LEFT_OUT)])
 
     def interjects(self, at: int) -> bool:
         return self.user_seen and _is_interjection(self.entries[at].origin)
@@ -167,14 +168,14 @@ class _Layout:
     ) -> None:
         if role is Role.USER:
             if self.interjects(-1):
-                self.emit(Role.ASSISTANT, [self.own(LEFT_OUT)])
+                self.emit(Role.ASSISTANT, [self.tally.own(LEFT_OUT)])
             self.user_seen, self.running = True, {}
-        self.shares[share] += _joins(pieces)
+        self.tally.shares[share] += joins(pieces)
         if origin and role is Role.USER and self.follows_gap(origin):
             self.merge(len(self.entries) - 1, pieces, origin)
             return
         author = self.heap.meter.count(origin.author) + 1 if origin and origin.author else 0
-        self.shares[share] += MESSAGE_TOKENS + author
+        self.tally.shares[share] += MESSAGE_TOKENS + author
         self.entries.append(Entry(role, tuple(pieces), origin, self.intact))
 
     def follows_gap(self, message: Message) -> bool:
@@ -189,36 +190,16 @@ class _Layout:
 
     def merge(self, at: int, pieces: list[Piece], origin: Message | None) -> None:
         entry = self.entries[at]
-        self.shares[Share.METADATA] += 1
+        self.tally.shares[Share.METADATA] += 1
         self.entries[at] = replace(
             entry, pieces=(*entry.pieces, *pieces), origin=origin or entry.origin
         )
 
-    def piece(self, message: Message, part: Part, label: str = "") -> Piece:
-        self.shares[self.share_of(message, part)] += part.sent_tokens
-        text = part.text if part.live else part.placement.stub
-        if part.kind is Kind.TOOL_CALL:
-            call_id = self.waiting[part.id] = self.unique_id(part)
-            return Piece(part.kind, text, part, message, call_id)
-        if part.kind in (Kind.TEXT, Kind.TOOL_RESULT) and self.has_headers(message):
-            label = f"{label}{briefing.part_header(part)}\n"
-        self.shares[Share.METADATA] += self.heap.meter.count(label)
-        return Piece(part.kind, label + text, part, message)
-
-    def has_headers(self, message: Message) -> bool:
-        """A signed message has none: it must go back as it came."""
-        return self.heap.policy.inband_metadata and not message.signed
-
-    def headers(self, message: Message, parts: list[Part]) -> list[Piece]:
-        """The message's header, with those of the parts that have no text to put one before."""
-        if not self.has_headers(message):
-            return []
-        lines = [briefing.part_header(part) for part in parts if part.kind is not Kind.TEXT]
-        return [self.own("\n".join([briefing.message_header(message), *lines]))]
-
-    def own(self, text: str, share: Share = Share.METADATA, tokens: int = 0) -> Piece:
-        self.shares[share] += tokens or self.heap.meter.count(text)
-        return Piece(Kind.TEXT, text)
+    def piece(self, message: Message, part: Part) -> Piece:
+        if part.kind is not Kind.TOOL_CALL:
+            return self.tally.piece(message, part)
+        call_id = self.waiting[part.id] = self.unique_id(part)
+        return self.tally.piece(message, part, call_id=call_id)
 
     def unique_id(self, call: Part) -> str:
         """Ids repeat in real histories, and strict providers refuse that."""
@@ -233,29 +214,29 @@ class _Layout:
             self.strays.append((message, part))
             return
         inband = self.heap.policy.inband_metadata
-        piece = self.piece(message, part, f"{briefing.message_header(message)}\n" if inband else "")
-        piece = replace(piece, call_id=self.waiting.pop(part.group))
-        self.emit(Role.TOOL, [piece], message, self.share_of(message, part))
+        label = f"{briefing.message_header(message)}\n" if inband else ""
+        piece = self.tally.piece(message, part, label, self.waiting.pop(part.group))
+        self.emit(Role.TOOL, [piece], message, share_of(message, part))
 
     def close_calls(self) -> None:
         for call_id in self.waiting.values():
-            piece = replace(self.own(NO_RESULT), kind=Kind.TOOL_RESULT, call_id=call_id)
+            piece = replace(self.tally.own(NO_RESULT), kind=Kind.TOOL_RESULT, call_id=call_id)
             self.emit(Role.TOOL, [piece])
         self.waiting.clear()
         for message, part in self.strays:
             self.add_instructions()
             label = f"[A result for the earlier call {part.call_id or part.tool}:]\n"
-            self.emit(Role.USER, [self.piece(message, part, label)])
+            self.emit(Role.USER, [self.tally.piece(message, part, label)])
         self.strays.clear()
 
     def ensure_user(self) -> None:
         if not self.user_seen:
-            self.emit(Role.USER, [self.own(NO_USER_YET)])
+            self.emit(Role.USER, [self.tally.own(NO_USER_YET)])
 
     def add_instructions(self) -> None:
         if self.instructions_due:
             self.instructions_due = False
-            self.emit(Role.SYSTEM, [self.own(briefing.instructions(self.heap.policy))])
+            self.emit(Role.SYSTEM, [self.tally.own(briefing.instructions(self.heap.policy))])
 
     def add_notes(self) -> None:
         if not self.notes_due:
@@ -263,21 +244,23 @@ class _Layout:
         self.notes_due = False
         if self.entries and self.entries[-1].role is Role.USER:
             # Roles go on alternating, and the task stays the message that is in the cache.
-            self.emit(Role.ASSISTANT, [self.own(BEFORE_NOTES)])
+            self.emit(Role.ASSISTANT, [self.tally.own(BEFORE_NOTES)])
         notes = self.heap.notes
         blocks: dict[Share, Digest | Ledger] = {
             Share.SUMMARY: notes.summary,
             Share.LEDGER: notes.ledger,
         }
-        self.emit(Role.USER, [self.own(b.text, s, b.tokens) for s, b in blocks.items() if b.text])
+        self.emit(
+            Role.USER, [self.tally.own(b.text, s, b.tokens) for s, b in blocks.items() if b.text]
+        )
 
     def add_index(self, pending: bool, log: Sequence[str]) -> int:
         """Returns the room that the log was given and has not used."""
         heap = self.heap
-        used = math.ceil(self.shares.total() * heap.limits.calibration)
+        used = math.ceil(self.tally.shares.total() * heap.limits.calibration)
         records = briefing.log_block(heap, log)
         parts = [briefing.session_block(heap, used), records, "\n\n" + briefing.index(heap)]
-        piece = self.own("".join(parts), tokens=sum(map(heap.meter.count, parts)))
+        piece = self.tally.own("".join(parts), tokens=sum(map(heap.meter.count, parts)))
         at = len(self.entries)
         if pending:  # nothing may come between a call and its result
             at = max(i for i, entry in enumerate(self.entries) if entry.role is Role.ASSISTANT)
@@ -287,33 +270,11 @@ class _Layout:
         if self.entries[at - 1].role is Role.USER:
             self.merge(at - 1, [piece], None)
         else:
-            self.shares[Share.METADATA] += MESSAGE_TOKENS
+            self.tally.shares[Share.METADATA] += MESSAGE_TOKENS
             self.entries.insert(at, Entry(Role.USER, (piece,)))
         return briefing.LOG_TOKENS - heap.meter.count(records)
-
-    @staticmethod
-    def share_of(message: Message, part: Part) -> Share:
-        if part.fate is Fate.MASKED:
-            return Share.STUBS
-        if message.role.instructs:
-            return Share.SYSTEM
-        return Share.PINNED if part.state is State.PINNED else Share.LIVE
 
 
 def _is_interjection(message: Message | None) -> bool:
     """Amid a conversation, Anthropic takes system text only between a user's turn and a reply."""
     return bool(message and message.role is Role.SYSTEM and message.dialect is Dialect.ANTHROPIC)
-
-
-def _joins(pieces: list[Piece]) -> int:
-    """A token for each place where separate content is put together."""
-    if len(pieces) == 1:
-        return 0
-    count, last = -1, None
-    for piece in pieces:
-        if piece.kind is not Kind.TOOL_CALL:
-            part = piece.part
-            here = (part.block, part.id) if part and part.live else None
-            count += not (here and last and here == (last[0], last[1] + 1))
-            last = here
-    return max(count, 0)

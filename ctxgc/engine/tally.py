@@ -1,0 +1,61 @@
+"""Making the pieces of a payload, and counting each under its heading."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ctxgc.engine import briefing
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.payload import Piece, Share
+from ctxgc.engine.values import Fate, Kind, Message, Part, State
+
+
+@dataclass(slots=True)
+class Tally:
+    heap: Heap
+    shares: Counter[Share]
+
+    def piece(self, message: Message, part: Part, label: str = "", call_id: str = "") -> Piece:
+        self.shares[share_of(message, part)] += part.sent_tokens
+        text = part.text if part.live else part.placement.stub
+        if part.kind in (Kind.TEXT, Kind.TOOL_RESULT) and self.has_headers(message):
+            label = f"{label}{briefing.part_header(part)}\n"
+        if label:
+            self.shares[Share.METADATA] += self.heap.meter.count(label)
+        return Piece(part.kind, label + text, part, message, call_id)
+
+    def own(self, text: str, share: Share = Share.METADATA, tokens: int = 0) -> Piece:
+        self.shares[share] += tokens or self.heap.meter.count(text)
+        return Piece(Kind.TEXT, text)
+
+    def headers(self, message: Message, parts: list[Part]) -> list[Piece]:
+        """The message's header, with those of the parts that have no text to put one before."""
+        if not self.has_headers(message):
+            return []
+        lines = [briefing.part_header(part) for part in parts if part.kind is not Kind.TEXT]
+        return [self.own("\n".join([briefing.message_header(message), *lines]))]
+
+    def has_headers(self, message: Message) -> bool:
+        """A signed message has none: it must go back as it came."""
+        return self.heap.policy.inband_metadata and not message.signed
+
+
+def share_of(message: Message, part: Part) -> Share:
+    if part.fate is Fate.MASKED:
+        return Share.STUBS
+    if message.role.instructs:
+        return Share.SYSTEM
+    return Share.PINNED if part.state is State.PINNED else Share.LIVE
+
+
+def joins(pieces: list[Piece]) -> int:
+    """A token for each place where separate content is put together."""
+    if len(pieces) == 1:
+        return 0
+    count, last = -1, None
+    for piece in pieces:
+        if piece.kind is not Kind.TOOL_CALL:
+            part = piece.part
+            here = (part.block, part.id) if part and part.live else None
+            count += not (here and last and here == (last[0], last[1] + 1))
+            last = here
+    return max(count, 0)

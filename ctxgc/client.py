@@ -13,13 +13,14 @@ from urllib.parse import quote
 
 import httpx2
 
+from ctxgc.formats import thinking as _thinking
+
 __all__ = ["Client", "Error", "Hit", "Info", "Session"]
 
 Json = dict[str, Any]
 Format = Literal["openai", "anthropic"]
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
-_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _UNAVAILABLE = (502, 503, 504)  # the outer two are a reverse proxy's, while the server restarts
 
@@ -188,17 +189,14 @@ class Session:
     def context(self, *, thinking: Mapping[str, Any] | None = None) -> Json:
         """The next payload, as arguments for the SDK: `messages`, and any `system` and `tools`.
 
-        Anthropic's `thinking` is among them if it is given, with whatever the payload needs of it.
+        Give Anthropic's `thinking` here and not to the SDK: the payload may need it changed.
         """
         payload = self._request("GET", "/context", format=self.format)
-        arguments: dict[str, Any] = {
-            key: payload[key] for key in ("system", "messages", "tools") if key in payload
-        }
+        arguments: Json = {k: payload[k] for k in ("system", "messages", "tools") if k in payload}
         if thinking is not None:
             arguments["thinking"] = dict(thinking)
-            if payload["unbound_thinking"] and thinking.get("type") != "disabled":
-                arguments["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
-                arguments["extra_headers"] = {"anthropic-beta": _BINDING_BETA}
+        if payload["unbound_thinking"] and _thinking.unbind(arguments):
+            arguments["extra_headers"] = {"anthropic-beta": _thinking.BINDING_BETA}
         return arguments
 
     def history(self) -> Iterator[Json]:

@@ -6,8 +6,8 @@ import pytest
 
 from ctxgc.actions.collect import collect
 from ctxgc.client import Client, Error
+from ctxgc.formats.thinking import BINDING_BETA
 from ctxgc.models import Session
-from ctxgc.proxy.requests import BINDING_BETA
 from tests.build import OPERATOR, assistant, call, chat, user
 from tests.processes import ROOT
 from tests.scripted import Provider
@@ -69,7 +69,9 @@ def test_thinking_is_told_when_a_run_has_changed_what_came_before_it(ctxgc):
     collect(session.id, OPERATOR, budget=800)
     arguments = session.context(thinking=thinking)
     assert arguments["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
-    assert arguments["extra_headers"] == {"anthropic-beta": BINDING_BETA.decode()}
+    assert arguments["extra_headers"] == {"anthropic-beta": BINDING_BETA}
+    assert thought in arguments["messages"][-2]["content"]
+    assert session.context()["messages"][-2]["content"] == [use]
 
 
 def test_an_error_names_its_field(ctxgc):

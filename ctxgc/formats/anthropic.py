@@ -15,10 +15,10 @@ from ctxgc.formats import content, markers
 from ctxgc.formats.blocks import read_block, text_of
 from ctxgc.formats.media import read_media
 from ctxgc.formats.messages import read_message, read_messages
+from ctxgc.formats.thinking import EMPTY
 from ctxgc.formats.values import Json, Received
 
 DIALECT = Dialect.ANTHROPIC
-EMPTY = "[empty]"
 
 _OWN_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use"}
 _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")

@@ -81,6 +81,8 @@ def for_client(headers: Iterable[tuple[bytes, bytes]]) -> Pairs:
 
 def with_beta(pairs: Pairs, beta: bytes) -> Pairs:
     betas = [value for name, value in pairs if name == b"anthropic-beta"]
+    if any(beta in value for value in betas):
+        return pairs
     return [*_without(pairs, {b"anthropic-beta"}), (b"anthropic-beta", b",".join([*betas, beta]))]
 
 

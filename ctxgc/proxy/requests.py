@@ -16,7 +16,7 @@ from ctxgc.actions.sessions import Setup
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound, Refused, TooBig
-from ctxgc.formats import markers
+from ctxgc.formats import markers, thinking
 from ctxgc.formats.envelope import read_tools, reply_tokens_of
 from ctxgc.formats.jsontext import dumps, sendable
 from ctxgc.formats.limits import MOST_RESENT, check_messages, check_nesting
@@ -33,8 +33,6 @@ from ctxgc.queries.identity import newest_with_key, stored_key
 from ctxgc.queries.lookups import get_policy
 
 logger = logging.getLogger(__name__)
-
-BINDING_BETA = b"thinking-binding-controls-2026-08-01"
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,16 +131,9 @@ def _collected(forward: Forward, turn: Turn) -> Forward:
     body = {**forward.body, **rendered}
     if dialect is Dialect.ANTHROPIC and "system" not in rendered and body.get("system"):
         del body["system"]  # it has been pruned
-    pairs, thinking = forward.headers, body.get("thinking")
-    if (
-        dialect is Dialect.ANTHROPIC
-        and payload.unbound
-        and isinstance(thinking, dict)
-        and thinking.get("type") != "disabled"
-    ):
-        body["thinking"] = {**thinking, "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-        if not any(BINDING_BETA in value for _, value in pairs):
-            pairs = header_rules.with_beta(pairs, BINDING_BETA)
+    pairs = forward.headers
+    if dialect is Dialect.ANTHROPIC and payload.unbound and thinking.unbind(body):
+        pairs = header_rules.with_beta(pairs, thinking.BINDING_BETA.encode())
     return replace(forward, content=dumps(body).encode(), headers=pairs, turn=turn)
 
 

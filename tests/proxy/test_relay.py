@@ -194,3 +194,15 @@ def test_thinking_made_while_a_fault_sent_the_whole_history_is_dropped(ask, upst
     turn()
     sent = str(upstream.requests[-1])
     assert [signature in sent for signature in (before, during, after)] == [True, False, True]
+
+
+@pytest.mark.parametrize("options", [{}, {"thinking": {"type": "between_tools"}}])
+def test_stale_thinking_is_left_out_where_the_request_cannot_ask_for_that(ask, upstream, options):
+    upstream.default = anthropic_says([{"type": "text", "text": "Ok."}])
+    thought = {"type": "thinking", "thinking": "Hmm.", "signature": "s"}
+    use = {"type": "tool_use", "id": "t", "name": "ls", "input": {}}
+    answer = user([{"type": "tool_result", "tool_use_id": "t", "content": "a.py"}])
+    history = [user("Go."), *chat(15), assistant([thought, use]), answer]
+    assert ask(*history, to="anthropic", Budget=1500, **options).status_code == 200
+    assert upstream.requests[-1]["messages"][-2] == assistant([use])
+    assert upstream.requests[-1].get("thinking") == options.get("thinking")

@@ -9,7 +9,7 @@ from ctxgc.queries.payload import next_payload
 
 UNBOUND = (
     "The payload holds signed reasoning whose prefix has changed: send it with"
-    ' thinking.block_binding.prefix_mismatch_behavior set to "drop_block".'
+    ' thinking.block_binding.prefix_mismatch_behavior set to "drop_block", or without its thinking.'
 )
 
 

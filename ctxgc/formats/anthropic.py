@@ -33,6 +33,9 @@ _REPLY_FIELDS = {
     "usage",
     "container",
     "context_management",
+    "diagnostics",
+    "incomplete_content",
+    "input_transformations",
 }
 
 

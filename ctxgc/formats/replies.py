@@ -97,6 +97,8 @@ class StreamReader:
                 if "citation" in delta:
                     delta = {"citations": [delta["citation"]]}
                 _merge(self._blocks[event["index"]], delta)
+            case "content_block_stop" if event.get("incomplete"):
+                del self._blocks[event["index"]]  # the SDK leaves it out of the reply too
             case "message_stop":
                 self.ended = self._finished = True
 

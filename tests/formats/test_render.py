@@ -1,5 +1,10 @@
+import json
+
+from anthropic.types.beta import BetaMessage
+
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
+from ctxgc.formats.replies import StreamReader
 from ctxgc.queries.history import export
 from tests.build import OPERATOR, add, assistant, body, call, result, sent, system, user
 
@@ -51,10 +56,20 @@ def test_an_anthropic_history_goes_out_in_openais_format(new_session):
 
 def test_a_reply_appended_as_it_came_loses_the_fields_that_a_request_may_not_have(new_session):
     session, text = new_session(), [{"type": "text", "text": "Hi."}]
-    reply = {"id": "msg_1", "type": "message", **assistant(text), "usage": {"input_tokens": 3}}
+    reply = dict.fromkeys(BetaMessage.model_fields, "x") | assistant(text)
     add(session, user("Hi."), reply, dialect=ANTHROPIC)
     assert sent(session, ANTHROPIC)[1] == assistant(text)
     assert export(session, ANTHROPIC)["messages"][1] == reply
+
+
+def test_a_streamed_block_that_was_left_incomplete_is_no_part_of_the_reply():
+    reader, text = StreamReader(ANTHROPIC), {"type": "text", "text": "Hi."}
+    for index, block in enumerate([text, {"type": "tool_use", "id": "t", "name": "ls"}]):
+        start = {"type": "content_block_start", "content_block": block}
+        for event in (start, {"type": "content_block_stop", "incomplete": block is not text}):
+            reader.feed(f"data: {json.dumps(event | {'index': index})}\n\n".encode())
+    reader.feed(b'data: {"type": "message_stop"}\n\n')
+    assert reader.reply().message == assistant([text])
 
 
 def test_only_the_last_four_cache_markers_are_sent(new_session):

@@ -40,11 +40,15 @@ def check_anthropic(body):
     messages = [message for message in body["messages"] if message["role"] != "system"]
     assert messages[0]["role"] == "user"
     waiting, ids, previous = [], set(), None
+    assert all(block["type"] == "text" for block in blocks({"content": body.get("system", [])}))
+    _check_system_messages(body["messages"])
     for message in body["messages"]:
+        if message["role"] == "system":
+            assert not waiting, "system text between a call and its result"
+            previous = None
+            continue
         assert message.keys() == {"role", "content"}
         assert message["role"] != previous, "roles must alternate"
-        assert previous == "user" or message["role"] != "system", "system text must follow a user"
-        assert previous != "system" or message["role"] == "assistant", "a reply must follow it"
         previous, content = message["role"], blocks(message)
         assert content, "a message without content"
         answers = [block.get("tool_use_id") for block in content[: len(waiting)]]
@@ -64,6 +68,23 @@ def check_anthropic(body):
     assert not waiting, "a call without its result"
     assert json.dumps(body).count('"cache_control"') <= 4
     _check_hosted(flat(body))
+
+
+def _check_system_messages(messages):
+    """Neighbours count as one, and one with settings and no content may stand anywhere."""
+    turns = ""
+    for message in messages:
+        content = blocks(message)
+        if message["role"] != "system":
+            hosted = content and content[-1]["type"].endswith("_tool_result")
+            turns += "h" if hosted else message["role"][0]
+        else:
+            assert message.keys() <= {"role", "content", "clear_at", "output_config"}
+            assert content or message.get("output_config"), "a message without content"
+            assert all(block.get("text", "x").strip() for block in content), "blank text"
+            turns += "s" if content else ""
+    assert not re.search("(^|a)s", turns), "system text must follow a user or a hosted result"
+    assert "su" not in turns, "a reply must follow system text"
 
 
 def _check_hosted(said):

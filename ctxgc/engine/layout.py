@@ -127,7 +127,7 @@ class _Layout:
             return
         self.make_way(message)
         pieces = self.tally.headers(message, others) + [self.piece(message, p) for p in others]
-        if message.role.instructs and self.instructions_due:
+        if self.instructions_due and message.role.instructs and not message.silent:
             self.instructions_due = False
             pieces.append(self.tally.own(briefing.instructions(self.heap.policy)))
         self.emit(message.role, pieces, message, share_of(message, others[0]))
@@ -141,7 +141,7 @@ class _Layout:
         """Adds whatever has to come before this message."""
         if message.role.instructs:
             if _is_interjection(message):
-                self.end_reply()
+                self.make_way_for_interjection(message)
             return
         self.add_instructions()
         if message.id > self.heap.notes.anchor:
@@ -150,6 +150,14 @@ class _Layout:
             self.ensure_user()
             if message.id > self.previous + 1:
                 self.end_reply()
+
+    def make_way_for_interjection(self, message: Message) -> None:
+        if any(part.kind is Kind.OPAQUE for part in message.parts):
+            self.add_instructions()
+            self.ensure_user()  # a change of tools is refused in the leading system text
+        last = self.entries[-1].pieces[-1].part if self.entries else None
+        if not (last and hosted.is_result(last)):
+            self.end_reply()
 
     def end_reply(self) -> None:
         """Not while a hosted call is running: any user text would cut it off from its result."""
@@ -276,5 +284,7 @@ class _Layout:
 
 
 def _is_interjection(message: Message | None) -> bool:
-    """Amid a conversation, Anthropic takes system text only between a user's turn and a reply."""
-    return bool(message and message.role is Role.SYSTEM and message.dialect is Dialect.ANTHROPIC)
+    """Anthropic takes it only after a user's turn or a hosted result, and before a reply."""
+    if message is None or message.role is not Role.SYSTEM:
+        return False
+    return message.dialect is Dialect.ANTHROPIC and not message.silent

@@ -36,7 +36,7 @@ class Tally:
 
     def has_headers(self, message: Message) -> bool:
         """A signed message has none: it must go back as it came."""
-        return self.heap.policy.inband_metadata and not message.signed
+        return self.heap.policy.inband_metadata and not (message.signed or message.silent)
 
 
 def share_of(message: Message, part: Part) -> Share:

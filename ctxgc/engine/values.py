@@ -199,5 +199,10 @@ class Message:
         return all(part.kind is Kind.TOOL_RESULT for part in self.parts)
 
     @property
+    def silent(self) -> bool:
+        """A system message that says nothing: it was withdrawn, or only changes settings."""
+        return self.role.instructs and not any(part.text for part in self.parts)
+
+    @property
     def signed(self) -> bool:
         return any(part.seal is Seal.SIGNED and part.live for part in self.parts)

@@ -1,7 +1,7 @@
 """Anthropic's messages format."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -72,12 +72,17 @@ def parse(body: Json) -> tuple[tuple[Received, ...], Json]:
 def wrap(messages: list[Json]) -> Json:
     """A request body, with the leading system messages in their own field."""
     leading = list(takewhile(lambda message: message["role"] == "system", messages))
-    if not leading:
+    said = [message["content"] for message in leading if not _is_directive(message)]
+    if not said:
         return {"messages": messages}
-    system = leading[0]["content"]
-    if len(leading) > 1:
-        system = [block for message in leading for block in _as_blocks(message["content"])]
-    return {"system": system, "messages": messages[len(leading) :]}
+    system = said[0] if len(said) == 1 else [block for each in said for block in _as_blocks(each)]
+    rest = [*filter(_is_directive, leading), *messages[len(leading) :]]
+    return {"system": system, "messages": rest}
+
+
+def _is_directive(message: Mapping[str, Any]) -> bool:
+    """A system message that only changes settings. It may stand anywhere."""
+    return bool(message.get("output_config")) and not message.get("content")
 
 
 def render(entries: Iterable[Entry]) -> list[Json]:
@@ -87,7 +92,8 @@ def render(entries: Iterable[Entry]) -> list[Json]:
     for entry in entries:
         if (message := _message(entry, leading)) is None:
             continue
-        if not leading and (messages[-1]["role"], message["role"]) == ("system", "user"):
+        before = takewhile(lambda earlier: earlier["role"] == "system", reversed(messages))
+        if message["role"] == "user" and not leading and not all(map(_is_directive, before)):
             messages.append({"role": "assistant", "content": EMPTY})  # the reply had no content
         leading &= message["role"] == "system"
         own_fields = message["role"] == "system" and max(map(len, [message, *messages[-1:]])) > 2
@@ -164,7 +170,7 @@ def _message(entry: Entry, leading: bool) -> Json | None:
         role = "system" if leading or (own and entry.role is Role.SYSTEM) else "user"
         if role == "user" and blocks:
             blocks[0]["text"] = f"[{entry.role}] {blocks[0]['text']}"
-    if not blocks:
+    if not blocks and not (own and origin and role == "system" and _is_directive(origin.fields)):
         if entry.role is not Role.USER:
             return None
         blocks = [{"type": "text", "text": EMPTY}]

@@ -87,3 +87,25 @@ def test_system_text_stays_between_a_users_turn_and_a_reply(new_session, pruned,
 def test_an_empty_reply_still_parts_system_text_from_the_next_turn(new_session):
     session = extend(new_session(), user("Go."), system("Rule."), assistant([]), user("On."))
     assert [block["text"] for block in valid(session)] == ["Go.", "Rule.", "[empty]", "On."]
+
+
+EFFORT = system([]) | {"output_config": {"effort": "low"}}
+REMOVAL = system([{"type": "tool_removal", "tool": {"type": "tool_reference", "name": "ls"}}])
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        [EFFORT, user("Go."), assistant("Ok."), EFFORT, user("On."), EFFORT],
+        [user("Go."), assistant([FETCH, FETCHED]), system("Rule."), assistant("Ok."), user("On.")],
+        [user("Go."), system("Brief.") | {"clear_at": "next_user_message"}, REMOVAL],
+    ],
+    ids=["settings", "after a hosted result", "with fields and blocks"],
+)
+def test_system_messages_that_the_service_takes_go_out_as_they_came(new_session, history):
+    session = extend(new_session(), system("Be kind."), *history)
+    assert body(session, Dialect.ANTHROPIC) == {"system": "Be kind.", "messages": history}
+    told = extend(new_session(inband_metadata=True, instructions=True), *history)
+    set_state(told.id, State.PRUNED, OPERATOR, message_ids=[history.index(user("Go.")) + 1])
+    valid(told)
+    assert body(told, Dialect.ANTHROPIC)["messages"].count(EFFORT) == history.count(EFFORT)

@@ -12,16 +12,17 @@ class Instruction(NamedTuple):
     """A system or developer message."""
 
     id: int
-    role: str
+    form: str  # all that it is but for its text, which alone can be revised
     text: str
+    pruned: bool = False
 
 
 # By which two are taken for the same, given how many other messages precede each. The surest first.
 _LIKENESSES: tuple[Callable[[Instruction, int], object], ...] = (
-    lambda each, said: (each.role, each.text, said),
-    lambda each, _: (each.role, each.text),
-    lambda each, said: (each.role, said),
-    lambda each, _: each.role,
+    lambda each, said: (each.form, each.text, said),
+    lambda each, _: (each.form, each.text),
+    lambda each, said: (each.form, said),
+    lambda each, _: (each.form, each.pruned),  # so a prune does not swallow an unrelated one
 )
 
 

@@ -11,6 +11,7 @@ from typing import Any, overload
 from ctxgc.engine.values import Dialect, Kind, Message, Role
 from ctxgc.errors import BadInput
 from ctxgc.formats.alignment import Order
+from ctxgc.formats.blocks import text_of
 from ctxgc.formats.chain import fingerprint, link
 from ctxgc.formats.jsontext import kind_of
 from ctxgc.formats.markers import unmarked
@@ -19,6 +20,8 @@ from ctxgc.formats.values import Json, Received
 
 # About 15 MB when full: the histories of some hundreds of agents.
 REMEMBERED = 100_000
+
+_INSTRUCTING = (Role.SYSTEM, Role.DEVELOPER)
 
 _fingerprints: OrderedDict[bytes, str] = OrderedDict()
 _lock = threading.Lock()
@@ -85,11 +88,22 @@ class ResentMessages(Sequence[Received]):
             yield known
 
 
-def instructing(messages: Sequence[Received], count: int) -> dict[int, str]:
-    """The roles of the system and developer messages among the first `count`, by id."""
+def instructing(messages: Sequence[Received], count: int) -> dict[int, Json]:
+    """The system and developer messages among the first `count`, by id."""
     raws = messages.raws if isinstance(messages, ResentMessages) else [r.raw for r in messages]
-    roles = (str(raw.get("role")).strip().lower() for raw in raws[:count])
-    return {id: role for id, role in enumerate(roles, 1) if role in ("system", "developer")}
+    return {id: raw for id, raw in enumerate(raws[:count], 1) if role_of(raw) in _INSTRUCTING}
+
+
+def role_of(raw: Json) -> str:
+    return str(raw.get("role")).strip().lower()
+
+
+def form_of(raw: Json) -> str:
+    """What a system message tells the provider besides its text."""
+    content = raw.get("content") if isinstance(raw.get("content"), list) else None
+    blocks = [unmarked(block) for block in content or () if text_of(block) is None]
+    fields = [raw.get(key) for key in ("name", "clear_at", "output_config")]
+    return json.dumps([role_of(raw), fields, blocks], sort_keys=True)
 
 
 def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:

@@ -250,3 +250,25 @@ def test_the_requests_own_cache_marker_counts_towards_the_four(ask, upstream):
     asked = ask(user("Go."), *chat(15), assistant("ok"), user(marked), to="anthropic", **options)
     assert asked.status_code == 200
     assert Session.objects.get().run_count
+
+
+def test_a_system_message_with_other_settings_or_blocks_is_another_message(ask, upstream):
+    upstream.default, talk = anthropic_says([{"type": "text", "text": "ok"}]), [user("ok")]
+    low, high = (system([]) | {"output_config": {"effort": each}} for each in ("low", "high"))
+    removal = system([{"type": "tool_removal", "tool": {"type": "tool_reference", "name": "ls"}}])
+    for last in (low, high, removal, system("Be kind."), low):
+        assert ask(*talk, last, to="anthropic").status_code == 200
+        assert upstream.requests[-1]["messages"] == [*talk, last]
+        talk += OKS[1:]
+    said = export(Session.objects.get(), Dialect.ANTHROPIC)["messages"]
+    assert [m for m in said if m["role"] == "system"] == [low, high, removal, system("Be kind.")]
+
+
+def test_a_prune_stays_with_its_system_message_and_swallows_no_other(ask, upstream):
+    a, b, c, d = map(system, "abcd")
+    ask(a, b, user("ok"))
+    set_state(Session.objects.get().id, State.PRUNED, OPERATOR, message_ids=[2])
+    ask(b, c, *OKS)
+    assert upstream.requests[-1]["messages"] == [c, *OKS]
+    ask(c, *OKS, *OKS[1:], d)
+    assert upstream.requests[-1]["messages"] == [c, *OKS, *OKS[1:], d]

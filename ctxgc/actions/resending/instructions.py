@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
-from ctxgc.engine.values import Kind, Role
+from ctxgc.engine.values import Kind, Role, State
 from ctxgc.formats.alignment import Instruction, align
 from ctxgc.formats.purge.scrubbing import scrub_together
-from ctxgc.formats.resent import ResentMessages, instructing
-from ctxgc.formats.values import Received
+from ctxgc.formats.resent import ResentMessages, form_of, instructing, role_of
+from ctxgc.formats.values import Json, Received
 from ctxgc.models import Part, Run, Session
 from ctxgc.queries.identity import Match, last_with
 from ctxgc.queries.purge.bans import system_digest
@@ -27,31 +27,62 @@ def lined_up(match: Match, messages: Sequence[Received]) -> Sequence[Received] |
     session, rewound = match.session, match.chain != match.session.chain
     held = last_with(session, match.chain) if rewound else session.message_count
     rows = session.messages.filter(number__lte=held, role__in=(Role.SYSTEM, Role.DEVELOPER))
-    roles, ids = (
-        dict(sorted(rows.values_list("number", "role"))),
-        instructing(messages, len(messages)),
-    )
+    found = sorted(rows.values_list("number", "role", "raw"))
+    raws = {id: {**raw, "role": role} for id, role, raw in found}
     live = isinstance(messages, ResentMessages)
     shared = held if live and not rewound else min(held, len(messages))
-    ours, theirs = (
-        {id: role for id, role in each.items() if id <= shared} for each in (roles, ids)
-    )
-    if ours == theirs and not (rewound and len(messages) > held):
-        return messages
+    ours, theirs = _forms(session, raws, instructing(messages, len(messages)), shared)
+    in_place = _up_to(shared, ours) == _up_to(shared, theirs)
+    in_place &= not (rewound and len(messages) > held)
     if not isinstance(messages, ResentMessages):
-        return None
-    texts: defaultdict[int, str] = defaultdict(str)
-    parts = Part.objects.filter(message__in=rows, kind=Kind.TEXT).select_related("message")
-    for part in parts.only("revision", "text", "message__number").order_by("number"):
-        texts[part.message.number] += _sent(part)
-    stored = [Instruction(id, role, texts[id]) for id, role in roles.items()]
-    sent = [Instruction(id, role, "".join(_texts(messages[id - 1]))) for id, role in ids.items()]
+        return messages if in_place else None
+    if in_place and len(ours) < 2:  # of several, one may have taken another's place
+        return messages
+    parts = _text_parts(session, held)
+    stored = [
+        Instruction(id, form, "".join(map(_sent, parts[id])), _pruned(parts[id]))
+        for id, form in ours.items()
+    ]
+    sent = [Instruction(id, form, "".join(_texts(messages[id - 1]))) for id, form in theirs.items()]
     order = align(stored, held, sent, len(messages))
     if rewound and len(order) > held:
         return None
     while rewound and order[-1] is None:
         order.pop()
-    return messages.arranged(order, roles)
+    if order == list(range(len(messages))):
+        return messages
+    return messages.arranged(order, {id: role for id, role, _ in found})
+
+
+def _forms(
+    session: Session, stored: dict[int, Json], sent: dict[int, Json], shared: int
+) -> list[dict[int, str]]:
+    """After a purge only roles count: it may have changed a stored form, and has to hold."""
+    forms = [{id: form_of(raw) for id, raw in side.items()} for side in (stored, sent)]
+    same = _up_to(shared, forms[0]) == _up_to(shared, forms[1])
+    if same or not (banned_strings(session.id).traces or banned_parts(session)):
+        return forms
+    return [{id: role_of(raw) for id, raw in side.items()} for side in (stored, sent)]
+
+
+def _up_to(last: int, forms: dict[int, str]) -> dict[int, str]:
+    return {id: form for id, form in forms.items() if id <= last}
+
+
+def _text_parts(session: Session, last: int) -> defaultdict[int, list[Part]]:
+    """Those of each system message up to this one."""
+    rows = session.messages.filter(number__lte=last, role__in=(Role.SYSTEM, Role.DEVELOPER))
+    parts = Part.objects.filter(message__in=rows, kind=Kind.TEXT).select_related("message")
+    found = defaultdict(list)
+    for part in parts.only("number", "revision", "text", "state", "message__number"):
+        found[part.message.number].append(part)
+    for each in found.values():
+        each.sort(key=lambda part: part.number)
+    return found
+
+
+def _pruned(parts: list[Part]) -> bool:
+    return any(part.state == State.PRUNED for part in parts)
 
 
 def revise_system_text(session: Session, messages: Sequence[Received], actor: Actor) -> None:
@@ -66,10 +97,10 @@ def _texts(received: Received) -> list[str]:
 def changed_system_text(session: Session, messages: Sequence[Received]) -> dict[int, str]:
     """The parts for which the source now gives another text, each with that text."""
     texts: dict[int, str] = {}
-    for number in instructing(messages, session.message_count):
-        new = _texts(messages[number - 1])
-        rows = Part.objects.filter(message__session=session, message__number=number, kind=Kind.TEXT)
-        parts = list(rows.order_by("number").only("number", "revision", "text"))
+    numbers = instructing(messages, session.message_count)
+    stored = _text_parts(session, max(numbers)) if numbers else {}
+    for number in numbers:
+        new, parts = _texts(messages[number - 1]), stored[number]
         if len(new) != len(parts):
             new = ["\n\n".join(new), *[""] * len(parts)][: len(parts)]
         texts |= {p.number: text for p, text in zip(parts, new, strict=True) if text != _sent(p)}

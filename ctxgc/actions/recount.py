@@ -1,30 +1,38 @@
-"""Counting a history again, for a model with another tokenizer."""
+"""Counting a history again, for a model with another tokenizer. Also what an undo can put back."""
 
-from ctxgc.models import Message, Part, Session
+from ctxgc.actions.inserting import update
+from ctxgc.engine.tokens import Meter
+from ctxgc.models import Ledger, Message, Part, Record, Session
 from ctxgc.queries.heap import model_of, whole_messages
 from ctxgc.queries.lookups import batches
 
 
 def recount(session: Session) -> None:
     meter = model_of(session).meter
-    session.history_tokens = 0
-    for batch in batches(session.messages.values_list("number", "id")):
-        rows = dict(batch)
-        parts = Part.objects.filter(message_id__in=rows.values())
-        part_rows = dict(parts.values_list("number", "id"))
-        counted_parts, counted_messages = [], []
-        for message in whole_messages(parts):
-            tokens = 0
-            for part in message.parts:
-                stub = part.placement.stub
-                row = Part(id=part_rows[part.id], tokens=meter.count_part(part))
-                row.stub_tokens = meter.count_as(part, stub) if stub else 0
-                counted_parts.append(row)
-                tokens += row.tokens
-            counted_messages.append(Message(id=rows[message.id], tokens=tokens))
-            session.history_tokens += tokens
-        Part.objects.bulk_update(counted_parts, ["tokens", "stub_tokens"], batch_size=200)
-        Message.objects.bulk_update(counted_messages, ["tokens"], batch_size=200)
-    if session.last_run and (ledger := session.last_run.ledger):
-        ledger.tokens = meter.count(ledger.text)
-        ledger.save(update_fields=["tokens"])
+    session.history_tokens = sum(
+        _recount_messages(dict(batch), meter)
+        for batch in batches(session.messages.values_list("number", "id"))
+    )
+    texts = session.ledgers.values_list("id", "text").iterator(100)
+    update(Ledger, ["tokens"], [{"id": id, "tokens": meter.count(text)} for id, text in texts])
+    if session.last_run and session.last_run.ledger:
+        session.last_run.ledger.refresh_from_db(fields=["tokens"])
+
+
+def _recount_messages(rows: dict[int, int], meter: Meter) -> int:
+    """`rows` has each message's row by its id. Returns their tokens."""
+    stored = Part.objects.filter(message_id__in=rows.values())
+    part_rows, messages = dict(stored.values_list("number", "id")), whole_messages(stored)
+    parts = {part_rows[part.id]: part for message in messages for part in message.parts}
+    tokens = {part.id: meter.count_part(part) for part in parts.values()}
+    update(Part, ["tokens"], [{"id": row, "tokens": tokens[p.id]} for row, p in parts.items()])
+
+    records = Record.objects.filter(part__in=stored)
+    for holders, part_row in ((stored, "id"), (records, "part")):
+        stubs = holders.exclude(stub="").values_list("pk", part_row, "stub")
+        counts = [{"id": id, "stub_tokens": meter.count_as(parts[of], s)} for id, of, s in stubs]
+        update(holders.model, ["stub_tokens"], counts)
+
+    sums = {rows[m.id]: sum(tokens[part.id] for part in m.parts) for m in messages}
+    update(Message, ["tokens"], [{"id": id, "tokens": total} for id, total in sums.items()])
+    return sum(sums.values())

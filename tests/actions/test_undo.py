@@ -3,6 +3,7 @@ import pytest
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
+from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.jobs import cancel, request_summary
 from ctxgc.actions.undo import undo
@@ -10,6 +11,7 @@ from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.history import export
+from ctxgc.queries.payload import next_payload
 from ctxgc.queries.preview import preview
 from tests.build import (
     OPERATOR,
@@ -112,3 +114,14 @@ def test_an_agent_cannot_undo_its_pin_once_an_operator_has_confirmed_it(new_sess
     with pytest.raises(Refused, match="an operator confirmed"):
         undo(session.id, agent)
     assert part(session, 3).state == "PINNED"
+
+
+def test_what_an_undo_brings_back_is_counted_for_the_model_of_today(new_session):
+    session = new_session(user("Go."), *rounds(30), model="gpt-4o", budget=3_000)
+    set_state(session.id, State.PRUNED, OPERATOR, message_ids=range(2, 60))
+    configure(session.id, Setup(model="claude-sonnet-4-5"), OPERATOR)
+    undo(session.id, OPERATOR)
+    heap = next_payload(session.id).heap
+    stubs = [(part, part.placement) for part in heap.parts.values() if part.placement.stub]
+    assert heap.notes.ledger.tokens == heap.meter.count(heap.notes.ledger.text) > 0
+    assert {heap.meter.count_as(part, each.stub) - each.tokens for part, each in stubs} == {0}

@@ -15,7 +15,7 @@ from ctxgc.engine.values import Role, State
 from ctxgc.formats.conversations import read_conversations
 from ctxgc.formats.values import Conversation, Received
 from ctxgc.models import User
-from ctxgc.queries.endpoints import BUILT_IN
+from ctxgc.models.endpoint import BUILT_IN
 from ctxgc.queries.summaries import active_job
 
 

@@ -7,6 +7,9 @@ from django.utils import timezone
 
 from ctxgc.models.job import Job
 
+# The name under which a policy asks for the built-in summarizer although an endpoint is set.
+BUILT_IN = "extractive"
+DEFAULT_ENDPOINT = "default"
 _OURS = ("messages", "model", "n", "stream", "tools", "tool_choice", "functions")
 
 
@@ -53,6 +56,12 @@ class Endpoint(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def clean(self) -> None:
+        if self.name == BUILT_IN:
+            raise ValidationError({"name": "To a policy, this name means the built-in summarizer."})
+        if self.name == DEFAULT_ENDPOINT:
+            raise ValidationError({"name": "This is the name of CTXGC_SUMMARIZER_URL's endpoint."})
 
 
 class Preset(models.Model):

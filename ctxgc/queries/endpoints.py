@@ -12,11 +12,10 @@ from ctxgc.llm.catalogue import price
 from ctxgc.llm.client import Target
 from ctxgc.llm.failures import Permanent
 from ctxgc.models import Call, Endpoint, Preset
+from ctxgc.models.endpoint import BUILT_IN, DEFAULT_ENDPOINT
 
 DEFAULT_MODEL = "gpt-4o-mini"
 DEFAULT_KEY_VARIABLE = "CTXGC_SUMMARIZER_API_KEY"
-# The name under which a policy asks for the built-in summarizer although an endpoint is set.
-BUILT_IN = "extractive"
 
 
 def endpoint_for(policy: Policy) -> Endpoint | None:
@@ -25,7 +24,7 @@ def endpoint_for(policy: Policy) -> Endpoint | None:
         return None
     if not policy.endpoint:
         return Endpoint(
-            name="default",
+            name=DEFAULT_ENDPOINT,
             url=settings.SUMMARIZER_URL,
             model=settings.SUMMARIZER_MODEL,
             key_variable=DEFAULT_KEY_VARIABLE if os.environ.get(DEFAULT_KEY_VARIABLE) else "",

@@ -21,6 +21,13 @@ def test_a_key_is_not_accepted_in_place_of_its_variable(admin):
     assert not Endpoint.objects.exists()
 
 
+def test_a_name_that_already_means_a_summarizer_is_refused(admin):
+    for name, cause in (("extractive", "built-in summarizer"), ("default", "CTXGC_SUMMARIZER_URL")):
+        form = {"name": name, "url": "https://llm.example/v1"}
+        assert cause in admin.post("/admin/ctxgc/endpoint/add/", form).text
+    assert not Endpoint.objects.exists()
+
+
 def test_a_prompt_is_checked_when_its_policy_is_saved(admin):
     form = {"name": "mine", "settings": '{"custom_summary_prompt": "Sum up."}'}
     assert "needs {messages}" in admin.post("/admin/ctxgc/policy/add/", form).text

@@ -95,22 +95,16 @@ def take_in(
     added = heap.messages[len(before.messages) :]
     session.history_tokens += sum(part.tokens for message in added for part in message.parts)
     cursor = heap.cursor
-    session.message_count, session.part_count, session.turn = (
-        cursor.message,
-        cursor.part,
-        cursor.turn,
-    )
+    session.message_count, session.part_count = cursor.message, cursor.part
+    session.turn = cursor.turn
     session.last_assistant, session.task_end = cursor.assistant, cursor.task_end
     session.open_calls = list(cursor.open_calls)
     session.chain = hashes[-1] if hashes else session.chain
     if messages:
         session.appended, session.archived = now, False
-        idle_at = (
-            now + timedelta(minutes=heap.policy.idle_minutes) if heap.policy.idle_minutes else None
-        )
-        resumes = (
-            session.paused_until if session.paused_until and session.paused_until > now else None
-        )
+        idle = timedelta(minutes=heap.policy.idle_minutes)
+        idle_at = now + idle if idle else None
+        resumes = session.paused_until if session.paused else None
         session.review_at = min(filter(None, (idle_at, resumes)), default=None)
     return heap, [Arrival(session, *each) for each in zip(added, messages, hashes, strict=True)]
 

@@ -40,9 +40,8 @@ def set_state(
 def _defer_to_operators(session: Session, ids: set[int], state: State) -> None:
     for batch in batches(sorted(ids)):
         theirs = session.parts.filter(number__in=batch, state_by_kind=ActorKind.OPERATOR)
-        for number, held in theirs.exclude(state__in=(state, State.AUTO)).values_list(
-            "number", "state"
-        ):
+        other = theirs.exclude(state__in=(state, State.AUTO)).values_list("number", "state")
+        for number, held in other[:1]:
             raise Refused(
                 f"an operator set part {number} to {held}, and an agent can't change that"
             )

@@ -128,16 +128,10 @@ def run_plan(
     note_size(session, plan.heap, plan.after)
     moved = cause.summary_before not in (None, heap.ready.version)
     run = record_run(session, plan, cause) if moved or not plan.empty else None
-    paused = session.paused_until and session.paused_until > timezone.now()
-    if (
-        run
-        and heap.policy.compression_turn
-        and run.trigger in SIZE_TRIGGERS
-        and queue
-        and not paused
-    ):
-        queue_compression(session, Trigger(run.trigger), COLLECTOR)
     if queue:
+        allowed = heap.policy.compression_turn and not session.paused
+        if allowed and run and run.trigger in SIZE_TRIGGERS:
+            queue_compression(session, Trigger(run.trigger), COLLECTOR)
         queue_if_allowed(session, plan.summary_trigger, swept=True)
         queue_if_allowed(session, summary_trigger(plan.heap, plan.after.counted))
     return run
@@ -147,7 +141,7 @@ def run_with_withdrawal(
     session: Session, cause: Cause, changed: Iterable[int], **options: Any
 ) -> Run | None:
     """A run for parts that are pruned or edited, which no summary may go on quoting."""
-    before = session.summary.number if session.summary else 0
+    before = session.summary_number
     if not withdraw(session, changed):
         return run_plan(session, cause, **options)
     run = run_plan(session, replace(cause, summary_before=before), landing=Landing.SHOW, **options)

@@ -13,6 +13,7 @@ from ctxgc.api.wire import ERRORS, Body, Number, Request, about, one_of, respond
 from ctxgc.errors import BadInput, Forbidden
 from ctxgc.models import Job, Purge, Token
 from ctxgc.queries.access import check_may_purge, session_for
+from ctxgc.queries.lookups import get_purge
 from ctxgc.queries.purge import preview
 
 router = Router(tags=["Purging"])
@@ -112,7 +113,7 @@ def purges(request: Request, before: Cursor = 0, limit: Limit = PAGE) -> dict[st
 @router.get("/purges/{number}", response={200: Entry, **ERRORS})
 def entry(request: Request, number: int) -> Purge:
     _check_may_read(request)
-    return requests.get_purge(number)
+    return get_purge(number)
 
 
 def _check_may_read(request: Request) -> None:

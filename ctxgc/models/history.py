@@ -11,8 +11,10 @@ from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, one_of
 from ctxgc.models.session import Session
 from ctxgc.models.standing import Standing
 
+INSTRUCTING = tuple(role for role in Role if role.instructs)
+
 # Values that few rows have. Each has an index, which finds them without passing over the rest.
-RARE_ROLES = (Role.SYSTEM, Role.DEVELOPER)
+RARE_ROLES = INSTRUCTING
 RARE_KINDS = (Kind.THOUGHT, Kind.BLOB, Kind.OPAQUE)
 RARE_STATES = (State.PINNED, State.PRUNED)
 RARE_FATES = (Fate.CLIPPED, Fate.MASKED)

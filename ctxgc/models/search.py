@@ -10,6 +10,7 @@ from ctxgc.models.session import Session
 from ctxgc.models.summary import Summary
 
 SHELF_BITS = 32
+INDEXES = ("ctxgc_words", "ctxgc_trigrams")
 
 
 class Shelf(models.Model):

@@ -127,3 +127,12 @@ class Session(models.Model):
 
     def __str__(self) -> str:
         return self.title or self.id
+
+    @property
+    def paused(self) -> bool:
+        return self.paused_until is not None and self.paused_until > timezone.now()
+
+    @property
+    def summary_number(self) -> int:
+        """Of the newest version, or 0 for none."""
+        return self.summary.number if self.summary else 0

@@ -4,8 +4,7 @@ import hashlib
 
 from django.db.models import Q, QuerySet
 
-from ctxgc.engine.prose import shorten
-from ctxgc.errors import Forbidden, NotFound, Unauthenticated
+from ctxgc.errors import Forbidden, Unauthenticated
 from ctxgc.models import Session, Token, User
 from ctxgc.queries.identity import newest_with_key
 from ctxgc.queries.lookups import can_be_id, get_session, no_session, session_at
@@ -40,12 +39,6 @@ def _check_maker(token: Token) -> None:
         raise Unauthenticated("the user who made this ctxgc token is inactive; make a new one")
     if operates and not maker.can_operate:
         raise Unauthenticated("the user who made this ctxgc token is now a viewer; make a new one")
-
-
-def get_token(name: str) -> Token:
-    if name.isprintable() and (token := Token.objects.filter(name=name, revoked=None).first()):
-        return token
-    raise NotFound(f"no token is named {shorten(name, 100)!r}")
 
 
 def check_may_write(token: Token) -> None:

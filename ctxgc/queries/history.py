@@ -29,7 +29,7 @@ def heading_of(session: Session) -> markdown.Heading:
         time=session.updated,
         messages=session.message_count,
         tokens=session.history_tokens,
-        version=session.summary.number if session.summary else 0,
+        version=session.summary_number,
     )
 
 

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import NotFound
-from ctxgc.models import Part, Policy, Session
+from ctxgc.models import Part, Policy, Purge, Session
 from ctxgc.queries.prepared import Argument, Prepared
 
 T = TypeVar("T")
@@ -73,6 +73,12 @@ def get_policy(name: str) -> Policy:
             f"no policy is named {shorten(name, 64)!r}; choose from {', '.join(policies)}"
         )
     return policies[name]
+
+
+def get_purge(id: int) -> Purge:
+    if 0 < id < 2**63 and (purge := Purge.objects.filter(id=id).first()):
+        return purge
+    raise NotFound(f"there is no purge {id}")
 
 
 def find_parts(

@@ -10,6 +10,7 @@ from ctxgc.engine.values import Coverage, Fate, State
 from ctxgc.engine.voices import voices
 from ctxgc.errors import NotFound
 from ctxgc.models import Job, Memory, Part, Session, Summary
+from ctxgc.models.history import INSTRUCTING
 from ctxgc.models.leased import ACTIVE
 from ctxgc.queries.heap import policy_of, whole_messages
 
@@ -54,7 +55,7 @@ def in_scope(session: Session, job: Job) -> QuerySet[Part]:
     )
     if job.trigger != Trigger.MANUAL and not policy_of(session).replaces:
         parts = parts.filter(fate__in=(Fate.MASKED, Fate.COLLECTED))
-    return parts.exclude(message__role__in=("system", "developer")).exclude(message__task=True)
+    return parts.exclude(message__role__in=INSTRUCTING).exclude(message__task=True)
 
 
 def pending_spans(parts: QuerySet[Part], roots: frozenset[int]) -> Iterator[chunks.Span]:

@@ -1,12 +1,10 @@
-"""Tokens, and the requests that have come with them."""
+"""The requests that have come from a token, or for a session."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import Count, QuerySet, Sum
-from django.db.models.functions import Lower
 
-from ctxgc.errors import NotFound
 from ctxgc.models import Exchange, Session, Token
 
 # A fault or a retry is news until this many requests have followed it.
@@ -51,22 +49,6 @@ class Traffic:
     faulty: Exchange | None
     retried: Exchange | None
     observation: Observation | None
-
-
-def tokens_in_force() -> QuerySet[Token]:
-    return Token.objects.filter(revoked=None).order_by(Lower("name"))
-
-
-def token_in_force(id: int) -> Token:
-    if token := tokens_in_force().filter(id=id).first():
-        return token
-    raise NotFound("there is no such token, or it has been revoked")
-
-
-def agents_for(session: Session) -> tuple[list[Token], list[Token]]:
-    """The agents' tokens that were given the session, and those that it could be given to."""
-    agents = tokens_in_force().filter(role=Token.Role.AGENT).exclude(sessions=session)
-    return list(agents.filter(given=session)), list(agents.exclude(given=session))
 
 
 def arrival_of(token: Token) -> Arrival:

@@ -23,7 +23,7 @@ from ctxgc.formats.archive import Archive, Row
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Policy, Session, User
 from ctxgc.queries.archive import TABLES, archived_fields, table_name
-from ctxgc.queries.lookups import BATCH, batches, get_policy
+from ctxgc.queries.lookups import BATCH, batches, can_be_id, get_policy
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.purge.screen import screened_archive
 
@@ -68,7 +68,7 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
 def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
     """Its own id, unless that is taken by the same session in another state."""
     own = columns.get("id", "")
-    if not (own.isascii() and own.isalnum()):
+    if not can_be_id(own):
         raise BadInput("the session's id must be letters and digits")
     state = {name: columns.get(name) for name in ("chain", "message_count", "run_count")}
     id = own

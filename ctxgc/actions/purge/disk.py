@@ -8,10 +8,10 @@ from pathlib import Path
 from django.db import OperationalError, connection
 
 from ctxgc.errors import Refused
+from ctxgc.models.search import INDEXES
 
 # Rewriting the file keeps writers waiting: some seconds at this size.
 MOST_REWRITTEN_BYTES = 200 * 2**20
-_INDEXES = ("ctxgc_words", "ctxgc_trigrams")
 _PAGES_AT_ONCE = 200
 _READER_WAIT_MS = 1_000
 _TRIES = 20
@@ -60,7 +60,7 @@ def _merge_indexes(go_on: Callable[[], None]) -> None:
     """FTS5 keeps what was deleted, and a note of its deletion, until its segments are merged."""
     connection.ensure_connection()
     driver: sqlite3.Connection = connection.connection
-    for index in _INDEXES:
+    for index in INDEXES:
         pages = -_PAGES_AT_ONCE  # a negative number begins a merge of them all
         while True:
             go_on()

@@ -9,12 +9,12 @@ from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.purge.sessions import shut
-from ctxgc.errors import BadInput, Forbidden, NotFound, Refused
+from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.formats.purge.finder import Finder, trace_of
 from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.models import Ban, Purge, Session
 from ctxgc.models.standing import ActorKind
-from ctxgc.queries.lookups import get_session
+from ctxgc.queries.lookups import get_purge, get_session
 from ctxgc.queries.purge.bans import ban_key
 from ctxgc.queries.purge.family import conversation, with_descendants
 from ctxgc.queries.purge.preview import checked_string, chosen_parts, digests_of
@@ -94,12 +94,6 @@ def retry(purge_id: int) -> Purge:
     failed = Purge.objects.filter(id=get_purge(purge_id).id, status=Purge.Status.FAILED)
     failed.update(status=Purge.Status.QUEUED, attempts=0, error="", finished=None)
     return get_purge(purge_id)
-
-
-def get_purge(id: int) -> Purge:
-    if 0 < id < 2**63 and (purge := Purge.objects.filter(id=id).first()):
-        return purge
-    raise NotFound(f"there is no purge {id}")
 
 
 def _entry(kind: Purge.Kind, actor: Actor, note: str, **scope: Any) -> Purge:

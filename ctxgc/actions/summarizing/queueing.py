@@ -20,7 +20,7 @@ def queue_if_allowed(session: Session, trigger: Trigger | None, *, swept: bool =
     """For a session that is locked. `swept` says that new material has just left the payload."""
     if trigger is None:
         return
-    if session.paused_until and session.paused_until > timezone.now():
+    if session.paused:
         session.review_at = session.paused_until
     elif (job := active_job(session)) is None:
         queue(session, trigger, COLLECTOR)

@@ -115,7 +115,7 @@ def _take_over(session: Session) -> int:
     """Stops any job, which would go on from the wrong version. Returns the newest one's number."""
     if job := active_job(session):
         end_job(session, job, Job.Status.CANCELLED)
-    return session.summary.number if session.summary else 0
+    return session.summary_number
 
 
 def _show(session: Session, actor: Actor, note: str, before: int) -> Run | None:

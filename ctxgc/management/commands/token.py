@@ -6,8 +6,8 @@ from ctxgc.actions.access import tokens
 from ctxgc.actions.access.accounts import first_admin
 from ctxgc.management import base
 from ctxgc.models import Token
-from ctxgc.queries.access import get_token
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.tokens import get_token
 
 
 class Command(base.Command):

@@ -14,6 +14,7 @@ from ctxgc.engine.lab.verdict import Verdict
 from ctxgc.errors import NotFound
 from ctxgc.models import Experiment, Session, Subject, Trial
 from ctxgc.queries.lab.comparison import Comparison
+from ctxgc.queries.lookups import can_be_id
 
 SCORE = TypeAdapter(Score)
 LOSSES = TypeAdapter(tuple[Loss, ...])
@@ -65,7 +66,7 @@ def contender_at(experiment: Experiment, place: int) -> Contender:
 def sessions_to_offer(chosen: list[str]) -> list[Session]:
     """Those that are chosen, and then the newest that have a turn to replay."""
     brief = Session.objects.only("title", "model", "message_count", "history_tokens")
-    ids = [id for id in chosen if id.isascii() and id.isalnum()]
+    ids = [id for id in chosen if can_be_id(id)]
     newest = brief.filter(archived=False, last_assistant__gt=0).exclude(id__in=ids)
     return [*brief.filter(id__in=ids), *newest.order_by("-updated")[:MOST_OFFERED]]
 

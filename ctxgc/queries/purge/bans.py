@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
 from ctxgc.engine.values import Kind, Message, Part, Role
@@ -15,7 +14,6 @@ from ctxgc.formats.purge.finder import Finder, Trace, keyed_digest
 from ctxgc.models import Ban, Session
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.prepared import Argument, Prepared
 
 IMPORTED = "import:"
 # Text this long that is the same in a branch is a copy, wherever it stands. "ok" is chance.
@@ -29,18 +27,6 @@ def ban_key() -> bytes:
 def finder_of(bans: QuerySet[Ban]) -> Finder:
     rows = bans.filter(kind=Ban.Kind.STRING).values_list("size", "shape", "digest")
     return Finder((Trace(*row) for row in rows), ban_key())
-
-
-def finder_in(session_id: str | None) -> Finder:
-    """Of the strings that are banned everywhere, and in this session."""
-    return Finder((Trace(*row) for row in _traces(session_id)), ban_key())
-
-
-@Prepared
-def _traces(session_id: Argument) -> QuerySet[Ban, tuple[Any, ...]]:
-    everywhere = Q(kind=Ban.Kind.STRING, session=None)
-    bans = Ban.objects.filter(everywhere | Q(kind=Ban.Kind.STRING, session=session_id))
-    return bans.values_list("size", "shape", "digest")
 
 
 def veiled(key: str) -> str:

@@ -5,28 +5,35 @@ A history is matched by the hashes of what its client sent, so nothing here make
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
+
+from django.db.models import Q, QuerySet
 
 from ctxgc.engine.fences import split_at_fences
 from ctxgc.engine.values import Kind, Message, Role
 from ctxgc.errors import Purged
 from ctxgc.formats.archive import Row
-from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.finder import Finder, Trace
 from ctxgc.formats.purge.messages import Held, erased, is_signed, scrubbed, uncited, unsealed
 from ctxgc.formats.purge.scrubbing import holds
 from ctxgc.formats.values import Json, Received
 from ctxgc.models import Ban, Run, Session
-from ctxgc.queries.purge.bans import (
-    archive_digest,
-    check_unbanned,
-    finder_in,
-    part_digest,
-)
+from ctxgc.queries.prepared import Argument, Prepared
+from ctxgc.queries.purge.bans import archive_digest, ban_key, check_unbanned, part_digest
 
 SOURCES = (Kind.BLOB, Kind.OPAQUE, Kind.TOOL_RESULT)
 
 
 def banned_strings(session_id: str | None = None) -> Finder:
-    return finder_in(session_id)
+    """Those that are banned everywhere, and in this session."""
+    return Finder((Trace(*row) for row in _traces(session_id)), ban_key())
+
+
+@Prepared
+def _traces(session_id: Argument) -> QuerySet[Ban, tuple[Any, ...]]:
+    everywhere = Q(kind=Ban.Kind.STRING, session=None)
+    bans = Ban.objects.filter(everywhere | Q(kind=Ban.Kind.STRING, session=session_id))
+    return bans.values_list("size", "shape", "digest")
 
 
 def banned_parts(session: Session) -> set[str]:

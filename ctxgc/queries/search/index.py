@@ -12,7 +12,7 @@ from django.db.models import BooleanField, F, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from ctxgc.models import Passage
-from ctxgc.models.search import SHELF_BITS
+from ctxgc.models.search import INDEXES, SHELF_BITS
 from ctxgc.queries.search.scope import Scope
 
 # A lookup stops at this many texts, newest session first, so that a common word costs no more.
@@ -83,12 +83,11 @@ def is_indexed(passage: Passage) -> bool:
 
 def missing_from_indexes() -> list[str]:
     """What the database should have, to keep its indexes in step, and has not."""
-    names = ("ctxgc_words", "ctxgc_trigrams")
     if connection.vendor == "sqlite":
-        due = {f"trigger {n}_{event}" for n in names for event in ("insert", "delete", "update")}
+        due = {f"trigger {n}_{event}" for n in INDEXES for event in ("insert", "delete", "update")}
         query = "SELECT type || ' ' || name FROM sqlite_master"
     else:
-        due = {f"index {name}" for name in names}
+        due = {f"index {name}" for name in INDEXES}
         query = "SELECT 'index ' || indexrelid::regclass FROM pg_index WHERE indisvalid"
     with connection.cursor() as cursor:
         cursor.execute(query)

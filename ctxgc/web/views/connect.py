@@ -11,7 +11,8 @@ from ctxgc.actions.access import tokens
 from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.models import Token
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.traffic import arrival_of, token_in_force, tokens_in_force
+from ctxgc.queries.tokens import token_in_force, tokens_in_force
+from ctxgc.queries.traffic import arrival_of
 from ctxgc.web import snippets
 from ctxgc.web.answers import answer, operating_user
 from ctxgc.web.request import Request, cleaned, number

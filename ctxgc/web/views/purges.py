@@ -16,7 +16,7 @@ from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
 from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.models import Purge
 from ctxgc.queries.access import check_may_purge
-from ctxgc.queries.lookups import get_session
+from ctxgc.queries.lookups import get_purge, get_session
 from ctxgc.queries.purge import preview
 from ctxgc.queries.workers import worker_is_up
 from ctxgc.web.answers import operating_user
@@ -37,7 +37,7 @@ def purges(request: Request) -> HttpResponse:
 
 @require_safe
 def entry(request: Request, id: int) -> HttpResponse:
-    purge = requests.get_purge(id)
+    purge = get_purge(id)
     values = {
         "purge": purge,
         "places": sorted(purge.places.items()),
@@ -96,7 +96,7 @@ def string(request: Request) -> HttpResponse:
 @require_POST
 def lift(request: Request, id: int) -> HttpResponse:
     actor = _purger(request)
-    if not requests.get_purge(id).sessions and not operating_user(request).is_staff:
+    if not get_purge(id).sessions and not operating_user(request).is_staff:
         raise Forbidden("only an admin can lift a purge that holds everywhere")
     requests.lift(id, actor)
     return redirect("purge", id)

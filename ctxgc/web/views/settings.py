@@ -14,7 +14,7 @@ from ctxgc.models import Run, Session
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.traffic import agents_for
+from ctxgc.queries.tokens import agents_for
 from ctxgc.web.answers import answer, operating_user, operator, report
 from ctxgc.web.frame import render_framed
 from ctxgc.web.request import Request

@@ -7,8 +7,8 @@ import random
 import pytest
 from starlette.datastructures import Headers
 
+from ctxgc.actions.access.tokens import create_token
 from ctxgc.actions.state import set_state
-from ctxgc.actions.tokens import create_token
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.replies import Reply
 from ctxgc.models import Session

@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import ExitStack, closing
-from urllib.parse import urljoin
 
 import psycopg
 
@@ -41,7 +40,7 @@ class Installation(ExitStack):
         server = self.start("serve", "--port", port, *arguments, **settings)
         server.link = server.stdout.readline().strip()
         assert server.link, "the server did not start"
-        server.url = urljoin(server.link, "/").rstrip("/")
+        server.url = (self.home / "address").read_text()
         return server
 
     def start_worker(self):

@@ -1,4 +1,4 @@
-"""Where the server was last started, so that another process can print links to it."""
+"""Where the server is reached, so that another process can print links to it."""
 
 from django.conf import settings
 from django.urls import reverse
@@ -13,8 +13,18 @@ def remember_address(url: str) -> None:
 
 
 def sign_in_url() -> str:
+    path = reverse("login-link", args=[issue_link(first_admin())])
+    return (_behind_tls() or _last_served()) + path
+
+
+def _behind_tls() -> str | None:
+    """There the server's own address is of no use: its pages redirect to HTTPS."""
+    names = [host for host in settings.NAMED_HOSTS if not host.startswith((".", "*"))]
+    return f"https://{names[0]}" if settings.TLS_PROXY and names else None
+
+
+def _last_served() -> str:
     try:
-        address = (settings.DATA_FOLDER / "address").read_text().strip()
+        return (settings.DATA_FOLDER / "address").read_text().strip()
     except FileNotFoundError:
-        address = f"http://{DEFAULT_HOST}:{DEFAULT_PORT}"
-    return address + reverse("login-link", args=[issue_link(first_admin())])
+        return f"http://{DEFAULT_HOST}:{DEFAULT_PORT}"

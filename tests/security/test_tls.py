@@ -24,7 +24,8 @@ def test_behind_tls_django_and_the_doctor_find_nothing_to_warn_of(install):
 def test_behind_tls_pages_need_it_and_only_the_proxy_says_who_is_calling(install):
     server = install(**BEHIND).serve()
     with httpx2.Client(base_url=server.url, timeout=60) as http:
-        signed_in = http.get(server.link, headers=FORWARDED)
+        assert server.link.startswith("https://ctxgc.test/login/")
+        signed_in = http.get(server.link.removeprefix("https://ctxgc.test"), headers=FORWARDED)
         assert [cookie.secure for cookie in signed_in.cookies.jar] == [True] * 3
         assert signed_in.headers["Strict-Transport-Security"].startswith("max-age=15552000")
 

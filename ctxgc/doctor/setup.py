@@ -16,8 +16,8 @@ from ctxgc.doctor.findings import Finding, fault, ok, warning
 from ctxgc.queries import schema
 
 LEAST_FREE = 500 * 2**20
-# Those that are read where they are used, and not by the settings.
-_OTHER_VARIABLES = ("CTXGC_HOME", "CTXGC_URL", "CTXGC_TOKEN")
+# Those that are read where they are used, or by the settings only for PostgreSQL.
+_OTHER_VARIABLES = ("CTXGC_HOME", "CTXGC_URL", "CTXGC_TOKEN", "CTXGC_DATABASE_POOL_SIZE")
 
 
 def check_settings() -> Iterator[Finding]:
@@ -25,9 +25,13 @@ def check_settings() -> Iterator[Finding]:
     yield from problems or [ok(f"the data folder is {settings.DATA_FOLDER}")]
 
 
-def _unread_variables() -> Iterator[Finding]:
+def known_variables() -> set[str]:
     keys = (f"CTXGC_{name}_API_KEY" for name in ("SUMMARIZER", "OPENAI", "ANTHROPIC"))
-    known = {*settings.VARIABLES, *_OTHER_VARIABLES, *keys}
+    return {*settings.VARIABLES, *_OTHER_VARIABLES, *keys}
+
+
+def _unread_variables() -> Iterator[Finding]:
+    known = known_variables()
     for name, value in sorted(os.environ.items()):
         if name.startswith("CTXGC_") and name not in known and value:
             near = difflib.get_close_matches(name, known, 1, 0.85)

@@ -11,7 +11,7 @@ from django.test import Client
 from ctxgc.actions.access import tokens
 from ctxgc.actions.purge.requests import purge_string
 from ctxgc.actions.sessions import Setup, create_session
-from ctxgc.models import Token, User
+from ctxgc.models import Policy, Token, User
 from tests.build import OPERATOR, add, rounds, summarize, user
 from tests.security.routes import PEOPLE
 
@@ -52,6 +52,7 @@ class World:
         setup = Setup(title=PRIVATE, overrides={"keep_last_n_messages": 2})
         self.session = create_session(made["agent"], setup)
         add(self.session, user(f"Mend {PRIVATE}."), *rounds(4, 60))
+        self.policy = Policy.objects.create(name="own")  # a built-in one can't be deleted
         self.job = summarize(self.session)
         self.purge = purge_string("a-leaked-key-0042", create_session(admin, Setup()).id, OPERATOR)
 
@@ -71,6 +72,8 @@ class World:
         if model := re.match(r"admin/(\w+)/(\w+)/<", route):
             row = apps.get_model(*model.groups()).objects.order_by("pk").first()
             values["id"] = values["object_id"] = row.pk if row else 1
+        if "/policy/" in route:
+            values["object_id"] = self.policy.pk
         return "/" + re.sub(r"<(\w+)>", lambda m: str((values | given).get(m[1], 1)), route)
 
     def body(self, route):

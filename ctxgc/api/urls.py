@@ -1,4 +1,6 @@
 import logging
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
@@ -56,9 +58,25 @@ def _no_route(request: HttpRequest) -> HttpResponse:
     return wire.problem(404, "not_found", "no such route; /api/v1/docs lists them")
 
 
+def _naming_methods(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Ninja refuses a wrong method in plain text, and has no handler for that."""
+
+    @wraps(view)
+    def answer(request: HttpRequest, **path: Any) -> Any:
+        response = view(request, **path)
+        if response.status_code == 405:
+            allowed = response["Allow"]
+            response = wire.problem(405, "not_allowed", f"this route takes {allowed}")
+            response["Allow"] = allowed
+        return response
+
+    return answer
+
+
 _routes, app_name, _ = api.urls
 # Ninja's last route is its root, which it needs for reversing and answers with a page.
 urlpatterns = [*_routes[:-1], re_path("", _no_route), _routes[-1]]
 for _route in urlpatterns:
     if isinstance(_route, URLPattern):
-        login_not_required(_route.callback)  # a token stands in for the console's sign-in
+        # A token stands in for the console's sign-in.
+        _route.callback = login_not_required(_naming_methods(_route.callback))

@@ -124,8 +124,9 @@ def test_sessions_are_listed_in_pages_newest_first(api):
         ("GET", "/search", None, 422, "q"),
         ("GET", "/sessions/nope/context", None, 404, None),
         ("GET", "/nothing", None, 404, None),
+        ("DELETE", "/sessions", None, 405, None),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_an_error_has_one_shape_names_the_field_and_changes_nothing(
     api, settings, method, path, body, status, field

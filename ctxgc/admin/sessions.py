@@ -46,6 +46,8 @@ class SessionForm(ActionForm[Session]):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
+        # What the field can't hold would count as a change, and be stored.
+        self.initial["title"] = " ".join(self.instance.title.replace("\0", "␀").split())
         self.initial["tags"] = ", ".join(self.instance.tags)
 
     def apply(self, values: dict[str, Any]) -> None:

@@ -120,6 +120,15 @@ def test_a_session_is_checked_and_collected_when_it_is_saved(admin, session):
     assert session.payload_tokens <= 1_500
 
 
+def test_a_title_that_was_not_touched_keeps_its_lines(admin, new_session):
+    session = new_session(title="Two\nlines")
+    shown = admin.get(address(session)).context["adminform"].form["title"].value()
+    form = {"title": shown.replace("\n", ""), "policy": session.policy_id, "archived": "on"}
+    admin.post(address(session), form)
+    session.refresh_from_db()
+    assert (session.title, session.archived) == ("Two\nlines", True)
+
+
 def test_editing_the_newest_summary_makes_a_version(admin, session):
     summarize(session)
     first = session.summary

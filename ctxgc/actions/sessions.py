@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.imports.adoption import parent_with
 from ctxgc.actions.recount import recount
 from ctxgc.actions.runs import Cause
+from ctxgc.actions.tagging import retag
 from ctxgc.actions.writing import adopt_policy, note_size, run_plan, writing
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.limits import checked_budget
@@ -101,6 +103,16 @@ def configure(session_id: str, setup: Setup, actor: Actor) -> Run | None:
             session.ceiling = 0  # a person who sets a budget may know better
         adopted = reconfigure(session, setup, actor)
         return adopted or run_plan(session, Cause(Run.Kind.SETTINGS, actor))
+
+
+@transaction.atomic
+def configure_and_tag(
+    session_id: str, setup: Setup, tags: Sequence[str] | None, actor: Actor
+) -> Run | None:
+    """Both or neither. The `tags`, if there are any to give, replace the session's."""
+    if tags is not None:
+        retag(session_id, add=tags, remove=get_session(session_id).tags)
+    return configure(session_id, setup, actor)
 
 
 def lift_ceiling(session_id: str, actor: Actor) -> Run | None:

@@ -1,16 +1,12 @@
 """A session's title, tags, policy, model, budget and overrides."""
 
-from django.db import transaction
 from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.sessions import configure
+from ctxgc.actions.sessions import configure_and_tag
 from ctxgc.actions.summarizing.calls import try_summarizer
-from ctxgc.actions.tagging import retag
 from ctxgc.errors import BadInput
-from ctxgc.models import Run, Session
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
@@ -32,7 +28,7 @@ def settings(request: Request, id: str) -> HttpResponse:
     form = SettingsForm(context.session, request.POST if actor else None)
     if actor and form.is_valid():
         try:
-            run = _save(context.session, form, actor)
+            run = configure_and_tag(id, form.setup(), form.cleaned_data["tags"], actor)
             return answer(request, report("Saved the settings.", run), request.path)
         except BadInput as error:
             form.add_error(None, sentence(str(error)))
@@ -50,10 +46,3 @@ def test_summarizer(request: Request, id: str) -> HttpResponse:
         policy.model_copy(update={"timeout": min(policy.timeout, TEST_SECONDS)})
     )
     return answer(request, notice, reverse("session-settings", args=[id]))
-
-
-@transaction.atomic
-def _save(session: Session, form: SettingsForm, actor: Actor) -> Run | None:
-    if (tags := form.cleaned_data["tags"]) is not None:
-        retag(session.id, add=tags, remove=session.tags)
-    return configure(session.id, form.setup(), actor)

@@ -49,6 +49,14 @@ def provider(settings):
 
 
 @pytest.fixture
+def upstream(settings):
+    """A scripted provider, set as both of the proxy's upstreams."""
+    with Provider() as provider:
+        settings.UPSTREAMS = {"openai": provider.url, "anthropic": provider.url.removesuffix("/v1")}
+        yield provider
+
+
+@pytest.fixture
 def new_token(owner):
     """Makes a token, and returns its secret."""
     names = (f"bot-{number}" for number in itertools.count(1))

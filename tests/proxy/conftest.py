@@ -2,18 +2,15 @@ import httpx2
 import pytest
 
 from tests.build import assistant
-from tests.scripted import Provider
 from tests.upstream import openai_says
 
 PATHS = {"openai": "/proxy/openai/v1/chat/completions", "anthropic": "/proxy/anthropic/v1/messages"}
 
 
 @pytest.fixture
-def upstream(settings):
-    with Provider() as provider:
-        provider.default = openai_says(assistant("ok"))
-        settings.UPSTREAMS = {"openai": provider.url, "anthropic": provider.url.removesuffix("/v1")}
-        yield provider
+def upstream(upstream):
+    upstream.default = openai_says(assistant("ok"))
+    return upstream
 
 
 @pytest.fixture

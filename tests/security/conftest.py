@@ -1,6 +1,5 @@
 import pytest
 
-from tests.scripted import Provider
 from tests.security.world import World
 
 
@@ -9,10 +8,3 @@ def world(owner, settings):
     # Looking for a static file at every path would be a third of a walk's time.
     settings.MIDDLEWARE = [name for name in settings.MIDDLEWARE if "servestatic" not in name]
     return World(owner)
-
-
-@pytest.fixture
-def upstream(settings):
-    with Provider() as provider:
-        settings.UPSTREAMS = {"openai": provider.url, "anthropic": provider.url.removesuffix("/v1")}
-        yield provider

@@ -27,3 +27,8 @@ def collected(new_session):
     """Like `small`, and long enough for run 1 to have collected most of it."""
     history = (system("Be brief."), user("Fix it."), *rounds(40))
     return new_session(*history, title="Long", budget=3_000, keep_last_n_messages=2)
+
+
+@pytest.fixture
+def data_folder(settings, tmp_path):
+    settings.DATA_FOLDER = tmp_path

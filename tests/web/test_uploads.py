@@ -15,9 +15,7 @@ from tests.build import assistant, user
 LINE = json.dumps({"title": "<b>Plans</b>", "messages": [user("Hi"), assistant("Hello")]})
 
 
-@pytest.fixture(autouse=True)
-def data_folder(settings, tmp_path):
-    settings.DATA_FOLDER = tmp_path
+pytestmark = pytest.mark.usefixtures("data_folder")
 
 
 def send(client, text, **fields):

@@ -61,7 +61,10 @@ class Plan:
             and change.after.coverage is not Coverage.SUMMARY
             for change in self.changes
         )
-        return self.trigger if taken and self.heap.policy.enabled else None
+        if not (taken and self.heap.policy.enabled):
+            return None
+        # Only the collection was asked for. A summary on request would replace what it has kept.
+        return Trigger.BUDGET if self.trigger is Trigger.MANUAL else self.trigger
 
 
 def due(heap: Heap, tokens: int) -> Trigger | None:

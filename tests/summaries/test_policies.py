@@ -86,6 +86,15 @@ def test_tracing_summarizes_what_it_collected_and_lets_it_in_with_the_next_run(
     assert openai_tokens(body(session)) <= 4000
 
 
+def test_the_summary_after_a_collection_on_request_leaves_what_that_kept(new_session, provider):
+    session = new_session(user("Go."), *rounds(30), keep_last_n_messages=2)
+    collect(session.id, OPERATOR, budget=4000)
+    before = sent(session)
+    work(session)
+    assert provider.requests
+    assert sent(session) == before
+
+
 @pytest.mark.parametrize("policy", ["tracing", "expiry", "threshold", "rolling", "restart"])
 def test_a_summary_that_is_asked_for_enters_at_once_and_a_second_makes_no_call(
     new_session, provider, policy

@@ -8,11 +8,14 @@ from django.db import connection
 from django.utils import timezone
 
 from ctxgc.actions.edit import edit_part
+from ctxgc.actions.purge.requests import purge_sessions
+from ctxgc.actions.purge.work import carry_out
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.jobs import cancel, request_summary
 from ctxgc.actions.summarizing.versions import override
-from ctxgc.actions.summarizing.work import run_job
+from ctxgc.actions.summarizing.work import run_and_wait, run_job
 from ctxgc.engine.values import State
+from ctxgc.errors import NotFound
 from tests.build import OPERATOR, add, filler, rounds, sent, sent_text, user
 from tests.processes import eventually
 
@@ -91,3 +94,11 @@ def test_a_worker_whose_lease_has_passed_to_another_commits_nothing(session, pro
         run_job(job.id)
     assert job.status == "done"
     assert "Reply 2." in session.summaries.get().text
+
+
+def test_whoever_waits_for_a_summary_is_told_that_its_session_is_gone(new_session):
+    session = new_session(user("Go."), *rounds(2))
+    job = request_summary(session.id, OPERATOR)
+    carry_out(purge_sessions([session.id], OPERATOR))
+    with pytest.raises(NotFound, match="no session has the id"):
+        run_and_wait(job)

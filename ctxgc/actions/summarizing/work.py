@@ -25,7 +25,7 @@ from ctxgc.llm.summarizers import ByModel, Extractive, Summarizer
 from ctxgc.models import Job, Session
 from ctxgc.outages import outage_behind
 from ctxgc.queries.endpoints import endpoint_for, target_for
-from ctxgc.queries.lookups import get_session
+from ctxgc.queries.lookups import get_session, no_session
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.summaries import in_scope, pending_spans, waiting_memories
 from ctxgc.queries.workers import worker_is_up
@@ -87,7 +87,10 @@ def run_and_wait(job: Job, report: Report = lambda _: None, seconds: float = mat
     while job.active and time.monotonic() < deadline:
         if here:
             run_job(job.id, report, HURRY)
-        job.refresh_from_db()
+        try:
+            job.refresh_from_db()
+        except Job.DoesNotExist:  # it was purged with its session
+            raise no_session(job.session_id) from None
         if job.active:
             if said != (news := (job.error and f"Trying again: {job.error}") or job.progress):
                 report(said := news)

@@ -29,7 +29,7 @@ class Demo:
 
 DEMOS = (
     Demo("trip-planning", 3_500, ("travel",)),
-    Demo("support-chat", 6_000, ("billing", "support")),
+    Demo("support-chat", 5_000, ("billing", "support")),
     Demo(
         "coding-agent",
         12_000,

@@ -28,7 +28,7 @@ class Arrival:
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """Sums over the requests that observe mode let through."""
+    """Sums over the requests that observe mode let through, and the provider answered."""
 
     requests: int
     history: int
@@ -74,7 +74,7 @@ def traffic_of(session: Session) -> Traffic:
 
 
 def _observation(session: Session) -> Observation:
-    sums = session.exchanges.filter(observed=True).aggregate(
+    sums = session.exchanges.filter(observed=True, status=200).aggregate(
         requests=Count("id"),
         history=Sum("history_tokens", default=0),
         payload=Sum("payload_tokens", default=0),

@@ -23,10 +23,12 @@ def exchange(owner, small):
 
 def test_an_observed_session_says_what_would_have_been_saved(console, small, exchange):
     assert "Observe mode" not in words(console.get(url(small)))
-    Session.objects.filter(id=small.id).update(observed=True)
+    Session.objects.filter(id=small.id).update(observed=True, budget=None)
+    assert "To collect sooner, set a budget" in words(console.get(url(small)))
     for history in (3000, 5000):
         exchange(observed=True, history_tokens=history, payload_tokens=1000)
     exchange(history_tokens=9000, payload_tokens=1000)
+    exchange(observed=True, history_tokens=9000, payload_tokens=1000, status=502)
     said = words(console.get(url(small)))
     assert "nothing was removed" in said
     assert "saved 6,000 of 8,000 tokens (75%) over 2 requests" in said

@@ -24,7 +24,10 @@ TRIGGERS = {
     Trigger.MANUAL: "On request",
 }
 MOVES = {Fate.LIVE: "brought back"}
-NOTHING_TO_COLLECT = "Nothing to collect: the payload is down to its low-water mark, or its roots."
+NOTHING_TO_COLLECT = (
+    "Nothing to collect: the payload is as small as a collection would leave it."
+    " A smaller budget goes deeper."
+)
 
 
 def sentence(text: str) -> str:

@@ -84,7 +84,7 @@ class Verdict:
         if score.bill.dollars <= full.bill.dollars:
             cause = "its summaries cost more than it saves"
         elif _tokens(score) < _tokens(full):
-            cause = "it sends fewer tokens, but keeps breaking the prompt cache"
+            cause = "breaking the prompt cache costs more than the smaller payloads save"
         else:
             cause = "it adds more tokens than it takes out"
         return (

@@ -15,7 +15,7 @@ from ctxgc.queries.summaries import active_job
 
 
 class Command(base.Command):
-    help = "Print a session's summary, or override, revert or reset it"
+    help = "Print a session's summary, or edit, revert or reset it"
 
     def add_arguments(self, parser: CommandParser) -> None:
         base.add_session(parser)

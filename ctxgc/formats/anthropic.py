@@ -1,7 +1,7 @@
 """Anthropic's messages format."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -13,6 +13,7 @@ from ctxgc.engine.values import Dialect, Kind, Part, Role, Seal
 from ctxgc.errors import BadInput
 from ctxgc.formats import content, markers
 from ctxgc.formats.blocks import read_block, text_of
+from ctxgc.formats.interjections import is_directive, placed
 from ctxgc.formats.media import read_media
 from ctxgc.formats.messages import read_message, read_messages
 from ctxgc.formats.thinking import EMPTY
@@ -72,29 +73,19 @@ def parse(body: Json) -> tuple[tuple[Received, ...], Json]:
 def wrap(messages: list[Json]) -> Json:
     """A request body, with the leading system messages in their own field."""
     leading = list(takewhile(lambda message: message["role"] == "system", messages))
-    said = [message["content"] for message in leading if not _is_directive(message)]
+    said = [message["content"] for message in leading if not is_directive(message)]
     if not said:
         return {"messages": messages}
     system = said[0] if len(said) == 1 else [block for each in said for block in _as_blocks(each)]
-    rest = [*filter(_is_directive, leading), *messages[len(leading) :]]
+    rest = [*filter(is_directive, leading), *messages[len(leading) :]]
     return {"system": system, "messages": rest}
-
-
-def _is_directive(message: Mapping[str, Any]) -> bool:
-    """A system message that only changes settings. It may stand anywhere."""
-    return bool(message.get("output_config")) and not message.get("content")
 
 
 def render(entries: Iterable[Entry]) -> list[Json]:
     """Neighbours of one role become one message, as the service would make them."""
     messages: list[Json] = []
     leading = True
-    for entry in entries:
-        if (message := _message(entry, leading)) is None:
-            continue
-        before = takewhile(lambda earlier: earlier["role"] == "system", reversed(messages))
-        if message["role"] == "user" and not leading and not all(map(_is_directive, before)):
-            messages.append({"role": "assistant", "content": EMPTY})  # the reply had no content
+    for message in placed(_messages(entries)):
         leading &= message["role"] == "system"
         own_fields = message["role"] == "system" and max(map(len, [message, *messages[-1:]])) > 2
         if not (leading or own_fields) and messages and messages[-1]["role"] == message["role"]:
@@ -159,6 +150,14 @@ def render_tools(tools: Sequence[Json]) -> list[Json]:
     return rendered
 
 
+def _messages(entries: Iterable[Entry]) -> Iterator[Json]:
+    leading = True
+    for entry in entries:
+        if (message := _message(entry, leading)) is not None:
+            leading &= message["role"] == "system"
+            yield message
+
+
 def _message(entry: Entry, leading: bool) -> Json | None:
     origin, pieces = entry.origin, content.rejoined(entry.pieces)
     own = origin is not None and origin.dialect is DIALECT and origin.role is entry.role
@@ -170,7 +169,7 @@ def _message(entry: Entry, leading: bool) -> Json | None:
         role = "system" if leading or (own and entry.role is Role.SYSTEM) else "user"
         if role == "user" and blocks:
             blocks[0]["text"] = f"[{entry.role}] {blocks[0]['text']}"
-    if not blocks and not (own and origin and role == "system" and _is_directive(origin.fields)):
+    if not blocks and not (own and origin and role == "system" and is_directive(origin.fields)):
         if entry.role is not Role.USER:
             return None
         blocks = [{"type": "text", "text": EMPTY}]

@@ -109,3 +109,13 @@ def test_system_messages_that_the_service_takes_go_out_as_they_came(new_session,
     set_state(told.id, State.PRUNED, OPERATOR, message_ids=[history.index(user("Go.")) + 1])
     valid(told)
     assert body(told, Dialect.ANTHROPIC)["messages"].count(EFFORT) == history.count(EFFORT)
+
+
+def test_system_text_waits_while_a_marker_would_cut_a_hosted_call_off(new_session):
+    use, answer = own_round("a")
+    session = extend(new_session(), user("Go."), assistant([FETCH, use]), answer, system("Rule."))
+    extend(session, assistant("Still fetching."))
+    set_state(session.id, State.PRUNED, OPERATOR, part_ids=[3])
+    assert valid(session)[1:3] == [{"type": "text", "text": "Rule."}, FETCH]
+    extend(session, assistant([FETCHED, {"type": "text", "text": "Read."}]), user("On."))
+    assert [block["text"] for block in valid(session)[-2:]] == ["On.", "Rule."]

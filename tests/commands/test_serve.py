@@ -26,7 +26,9 @@ def listens(url):
 
 @pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="it reads /proc")
 def test_web_processes_share_a_port_are_replaced_and_end_with_their_parent(install):
-    server = install().serve("--processes", 2)
+    installation = install()
+    token = installation.run("token", "create", "prometheus", "--role", "viewer").strip()
+    server = installation.serve("--processes", 2)
     eventually(lambda: status(f"{server.url}/healthz") == 200)
     with httpx2.Client(base_url=server.url, timeout=60, headers={"Connection": "close"}) as browser:
         browser.get(server.link)
@@ -35,6 +37,8 @@ def test_web_processes_share_a_port_are_replaced_and_end_with_their_parent(insta
         for id in first:
             os.kill(id, signal.SIGKILL)
         assert browser.get("/").status_code == 200
+        metrics = browser.get("/metrics", headers={"Authorization": f"Bearer {token}"}).text
+        assert '_count{area="healthz",status="200"} 1.0' in metrics  # counted by one that is gone
     server.kill()
     eventually(lambda: not listens(server.url))
 

@@ -126,6 +126,13 @@ def test_rolling_folds_memories_in_batches(new_session, provider, pending, batch
     assert not session.memories.filter(status="waiting").exists()
 
 
+def test_the_default_prompt_keeps_finished_and_dropped_work_apart_from_open(new_session, provider):
+    summarize(new_session(user("Go."), *rounds(8)))
+    assert ", ".join(re.findall(r"^## (.+)", provider.prompts[0], re.MULTILINE)) == (
+        "Goal, Rules and preferences, Decisions, Done, Cancelled, Open, Exact values"
+    )
+
+
 def test_each_batch_is_given_the_summary_before_it(new_session, provider):
     session = new_session(
         user("Go."), *rounds(20), memory_chunk_tokens=300, loop_if_memories_exceed=5

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from django.http import HttpResponse
 from ninja import Router, Schema
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from ctxgc.actions.clearing import clear_log
 from ctxgc.api.paging import PAGE, Cursor, Limit, in_order, newest_first
@@ -14,6 +14,8 @@ from ctxgc.models import Run, Token
 from ctxgc.queries.access import visible_sessions
 from ctxgc.queries.runs import get_run, records_of
 from ctxgc.queries.search import MOST_RESULTS, TOP_K, search
+
+TopK = Annotated[int, Field(ge=1), BeforeValidator(lambda given: TOP_K if given == "" else given)]
 
 router = Router(tags=["Search and log"])
 
@@ -73,9 +75,7 @@ class Cleared(Schema):
 
 
 @router.get("/search", response={200: Hits, **ERRORS})
-def find(
-    request: Request, q: str, session: str = "", top_k: Annotated[int, Field(ge=1)] = TOP_K
-) -> HttpResponse:
+def find(request: Request, q: str, session: str = "", top_k: TopK = TOP_K) -> HttpResponse:
     """Over all history and summaries, best first."""
     everywhere = visible_sessions(request.auth) if request.auth.role == Token.Role.AGENT else None
     within = to_read(request, session) if session else everywhere

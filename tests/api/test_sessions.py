@@ -22,6 +22,13 @@ def test_append_pin_and_read_the_payload(api):
     assert [part["id"] for part in api.ok("GET", f"{path}/parts?state=PINNED")["parts"]] == [3, 4]
 
 
+def test_search_takes_its_options_blank(api):
+    id = api.session(user("Pay INV-1.")).rpartition("/")[2]
+    hit = {"session": id, "message_id": 1, "part_id": 1, "snippet": "Pay INV-1."}
+    assert api.ok("GET", "/search?q=INV-1&session=&top_k=") == {"results": [hit]}
+    assert api("GET", "/search?q=INV-1&top_k=0").status_code == 422
+
+
 def test_history_comes_in_pages_equal_to_what_was_appended(api):
     messages = [user("a\x00 \ud83d") | {"x": [None]}, *LONG]
     url, read = f"{api.session(*messages)}/history?limit=20", []

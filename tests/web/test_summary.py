@@ -48,6 +48,7 @@ def test_a_failure_shows_its_cause_and_the_retry_or_the_pause(console, talk, pro
     for address in (url(talk), url(talk, "summary/")):
         said = words(console.get(address))
         assert all(each in said for each in ("Summary failed", "bad key", "summaries resume at"))
+    assert "can be tested or changed in Settings" in said
 
 
 def test_a_job_can_be_cancelled_once(console, talk):

@@ -63,8 +63,8 @@ class Plan:
         )
         if not (taken and self.heap.policy.enabled):
             return None
-        # Only the collection was asked for. A summary on request would replace what it has kept.
-        return Trigger.BUDGET if self.trigger is Trigger.MANUAL else self.trigger
+        # A summary on request would replace what a collection on request has kept.
+        return Trigger.COLLECTION if self.trigger is Trigger.MANUAL else self.trigger
 
 
 def due(heap: Heap, tokens: int) -> Trigger | None:

@@ -19,6 +19,7 @@ class Trigger(StrEnum):
     SUMMARY = "summary"
     STATE = "state"
     MANUAL = "manual"
+    COLLECTION = "collection"  # of a summary, when only the collection was asked for
 
 
 SIZE_TRIGGERS = (Trigger.BUDGET, Trigger.FRACTION, Trigger.TOKENS, Trigger.MESSAGES)

@@ -22,6 +22,7 @@ TRIGGERS = {
     Trigger.SUMMARY: "New summary",
     Trigger.STATE: "State",
     Trigger.MANUAL: "On request",
+    Trigger.COLLECTION: "After a collection",
 }
 MOVES = {Fate.LIVE: "brought back"}
 NOTHING_TO_COLLECT = (

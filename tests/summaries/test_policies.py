@@ -92,6 +92,7 @@ def test_the_summary_after_a_collection_on_request_leaves_what_that_kept(new_ses
     before = sent(session)
     work(session)
     assert provider.requests
+    assert session.jobs.get().trigger == "collection"
     assert sent(session) == before
 
 

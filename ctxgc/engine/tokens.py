@@ -2,8 +2,8 @@
 
 import math
 import re
+import sys
 from dataclasses import dataclass
-from functools import lru_cache
 
 import toktok
 
@@ -23,15 +23,6 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else SURROGATE.sub("\ufffd", text)
 
 
-def _count(text: str, encoding: str) -> int:
-    count: int = toktok.batch_count([well_formed(text)], encoding, threads=1)[0]
-    return count
-
-
-# Headers, labels and index lines are counted again for every payload.
-_count_short = lru_cache(maxsize=16_384)(_count)
-
-
 @dataclass(frozen=True, slots=True)
 class Meter:
     """How one model's tokens are counted: a public vocabulary, scaled if it is only a stand-in."""
@@ -40,8 +31,9 @@ class Meter:
     scale: float = 1.0
 
     def count(self, text: str) -> int:
-        count = _count_short if len(text) <= 200 else _count
-        return math.ceil(count(text, self.encoding) * self.scale) if text else 0
+        # It counts the whole text too, without the 40 µs that `batch_count` takes to set up.
+        count: int = toktok.truncate(well_formed(text), sys.maxsize, self.encoding)[1]
+        return math.ceil(count * self.scale)
 
     def count_as(self, part: Part, text: str) -> int:
         """The cost of `text` when it is sent in this part's place."""

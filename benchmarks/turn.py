@@ -60,8 +60,10 @@ def main(runs):
     from ctxgc.queries.lookups import batches
     from ctxgc.queries.payload import next_payload
 
-    def take_turn(id, messages):
+    def add(id, messages):
         append(id, read_messages(messages, Dialect.OPENAI))
+
+    def send(id):
         context = next_payload(id)
         context.render()
         return context.session.run_count
@@ -78,31 +80,34 @@ def main(runs):
     theirs = [as_langchain(r.message) for r in history(opening, turns, COMPARED) if langchain]
 
     gc.freeze()  # the benchmark's own data is no part of a server's work
-    plain, collecting, trims = defaultdict(list), defaultdict(list), []
+    gc.set_threshold(20_000)  # as `ctxgc serve` has it
+    times, collecting, trims = defaultdict(list), defaultdict(list), []
     for turn in islice(cycle(turns), TURNS):
         messages = render_history(turn, {}, Dialect.OPENAI, Dialect.OPENAI)["messages"]
         for length, id in sessions.items():
-            count, elapsed = timed(take_turn, id, messages)
-            (plain if count == runs_so_far[length] else collecting)[length].append(elapsed)
+            (_, adding), (count, sending) = timed(add, id, messages), timed(send, id)
+            times[length].append(adding + sending)
+            if count != runs_so_far[length]:
+                collecting[length].append(adding)
             runs_so_far[length] = count
         if langchain:
             theirs += [as_langchain(received.message) for received in turn]
             trims.append(timed(trim, theirs, BUDGET, "approximate")[1])
 
-    medians = {length: statistics.median(plain[length]) for length in LENGTHS}
+    medians = {length: statistics.median(times[length]) for length in LENGTHS}
     rows = [
         [
             f"{length:,}",
             f"{medians[length]:.1f} ms",
             f"{medians[length] / medians[LENGTHS[0]]:.2f}",
-            f"{statistics.mean(plain[length] + collecting[length]):.1f} ms",
+            f"{statistics.mean(times[length]):.1f} ms",
             f"{statistics.median(collecting[length] or [0]):.0f} ms",
             f"{max(collecting[length], default=0):.0f} ms of {len(collecting[length])}",
         ]
         for length in LENGTHS
     ]
     heading = ["Messages", "Median turn", "Against 1,000", "Mean, with collections"]
-    print_table([*heading, "Median turn that collects", "Slowest"], rows)
+    print_table([*heading, "Median append that collects", "Slowest"], rows)
     if langchain:
         trimming = statistics.median(trims)
         print(

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
 
-from ctxgc.engine.names import NameKind, kind_of, names_in
+from ctxgc.engine.names import NameKind, kind_of
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.plan import Plan
 from ctxgc.engine.prose import SCAN_CHARS, prose, sent_prose
@@ -45,22 +45,27 @@ def facts_lost(plan: Plan, notes: Mapping[Holder, str], tools: str = "") -> Loss
     """`notes` are the ledger and the summary as the payload had them before the run."""
     if plan.empty or not (candidates := _candidates(plan, notes)):
         return Losses()
-    after = readable(plan.after, tools)
+    texts = _texts(plan.after, tools)
+    after = "\n".join(texts)
     if len(candidates) > MOST_FACTS:  # one reading is then quicker than a search for each
-        kept = names_in(after)
+        kept = set[str]().union(*map(plan.heap.names_in, texts))
         candidates = [fact for fact in candidates if fact.name not in kept]
     unchecked = iter(candidates)
     lost = tuple(islice((fact for fact in unchecked if not shows(after, fact.name)), MOST_FACTS))
     return Losses(lost, len(lost) + sum(1 for _ in unchecked))
 
 
-def readable(payload: Payload, tools: str = "") -> str:
-    """All that the model can read of a payload."""
+def readable(payload: Payload) -> str:
+    """All that the model can read of a payload's messages."""
+    return "\n".join(_texts(payload))
+
+
+def _texts(payload: Payload, tools: str = "") -> list[str]:
     pieces = (piece for entry in payload.entries for piece in entry.pieces)
     texts = (
         prose(p.part, p.text) if p.part and p.kind is Kind.TOOL_CALL else p.text for p in pieces
     )
-    return "\n".join([*texts, tools])
+    return [*texts, tools]
 
 
 def shows(text: str, name: str) -> bool:
@@ -85,16 +90,15 @@ def _candidates(plan: Plan, notes: Mapping[Holder, str]) -> list[Fact]:
     places: dict[str, int] = {}
     mentions: Counter[str] = Counter()
     for holder, part, text in _departures(plan, notes):
-        names = _facts_in(text)
+        names = _facts_among(plan.heap.names_in(text))
         mentions.update(names)
         for place, name in enumerate(name for name in names if name not in facts):
             facts[name], places[name] = Fact(name, holder, part), place
     return sorted(facts.values(), key=lambda fact: (-mentions[fact.name], places[fact.name]))
 
 
-def _facts_in(text: str) -> list[str]:
+def _facts_among(names: Set[str]) -> list[str]:
     """Without symbols, and without pieces of other names, such as the 20931 of INV-20931."""
-    names = names_in(text)
     pieces = {piece for name in names for piece in _SEPARATOR.split(name) if piece != name}
     return sorted(name for name in names - pieces if kind_of(name) is not NameKind.SYMBOL)
 

@@ -1,11 +1,12 @@
 """The part of a session that the collector works on."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from ctxgc.engine.limits import Limits, Model
+from ctxgc.engine.names import names_in
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import Coverage, Message, Part, Placement, Reason, State
@@ -73,6 +74,8 @@ class Heap:
     session: str = ""
     # Where `layout` last got to. Heaps that are made from this one share it, and check it.
     memo: list[Any] = field(default_factory=lambda: [None], compare=False, repr=False)
+    # The names in each text that has been read. They share this too.
+    read: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def meter(self) -> Meter:
@@ -91,6 +94,11 @@ class Heap:
 
     def walk(self) -> Iterator[tuple[Message, Part]]:
         return ((message, part) for message in self.messages for part in message.parts)
+
+    def names_in(self, text: str) -> Set[str]:
+        if (names := self.read.get(text)) is None:
+            names = self.read[text] = names_in(text)
+        return names
 
     def placing(self, placements: Mapping[int, Placement]) -> "Heap":
         """The heap with these fates. One that stays as it is keeps its reason, but for a prune."""

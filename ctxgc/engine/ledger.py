@@ -1,7 +1,7 @@
 """The ledger: the names that left the payload, carried forward by code."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Set
 
 from ctxgc.engine.heap import Heap, Ledger
 from ctxgc.engine.names import NameKind, kind_of, names_in
@@ -37,12 +37,12 @@ class Names:
 
     def __init__(self, heap: Heap, among: Container[int] | None = None) -> None:
         """`among` has the ids of the parts to read, if not all."""
-        self._of: dict[int, set[str]] = {}
+        self._of: dict[int, Set[str]] = {}
         self._weights = weights = defaultdict[str, float](float)
         voice, turn, old = voices(heap.messages), heap.cursor.turn, heap.notes.ledger
         for message, part in heap.walk():
             if part.state is not State.PRUNED and (among is None or part.id in among):
-                names = self._of[part.id] = names_in(redact(prose(part)))
+                names = self._of[part.id] = heap.names_in(redact(prose(part)))
                 decay = PERSON_DECAY if voice[part.id] is Voice.PERSON else DECAY
                 weight = WEIGHTS[voice[part.id]] * decay ** (turn - message.turn)
                 weight *= (len(names) + 5) ** CROWDING
@@ -65,7 +65,7 @@ class Names:
         for part in heap.parts.values():
             if part.present and part.kind is not Kind.THOUGHT:
                 whole = part.live and part.id in self._of
-                shown |= self._of[part.id] if whole else names_in(sent_prose(part))
+                shown |= self._of[part.id] if whole else heap.names_in(sent_prose(part))
         shown.update(*[_tails(name) for name in shown if "/" in name])
         return {name: weight for name, weight in self._weights.items() if name not in shown}
 

@@ -56,7 +56,8 @@ class Marks:
 
         expired = EXPIRED * np.array([_expired(heap, *each) for each in survey.parts])
         distance, talk = np.log1p(self._since / 1_000), self._from(*TALK)
-        logs = np.where(talk[survey.part], self._talk(distance), self._work(distance))
+        said = talk[survey.part]
+        logs = np.where(said, self._talk(distance, said), self._work(distance))
         self._weights = np.zeros(survey.passage_count)
         lines = np.exp(logs + expired[survey.part] + POSITION * np.log1p(survey.before() / 400))
         np.maximum.at(self._weights, survey.passage, lines[survey.words.line])
@@ -83,14 +84,14 @@ class Marks:
     def _mean(self, words: Floats) -> Floats:
         return self.survey.by_line(words) / np.maximum(self._counts, 1)
 
-    def _talk(self, distance: Floats) -> Floats:
+    def _talk(self, distance: Floats, said: Flags) -> Floats:
         survey = self.survey
         base = np.array([TALK.get(voice, 0.0) for voice in _VOICES])[self._voice]
         length = np.log1p(survey.by_part(self._counts) / 100)
         rarity = -np.log(np.bincount(self._uses[0]))[self._word]
         rarity -= rarity.sum() / max(1, len(rarity))
         parts = base + TALK_DISTANCE * distance + TALK_LENGTH * length
-        lines: Floats = parts[survey.part] + substance(survey, self._mean(rarity))
+        lines: Floats = parts[survey.part] + substance(survey, said, self._mean(rarity))
         return lines
 
     def _work(self, distance: Floats) -> Floats:

@@ -97,7 +97,9 @@ def make_plan(
     if edited:
         ids = {part.id for part in edited}
         changed_from = min(message.id for message, part in heap.walk() if part.id in ids)
-    draft = _follow_states(_without_old_text(heap, edited), new_states or {})
+    measure(heap)  # once, for the first draft and for the plan's `before`
+    draft = _without_old_text(replace(heap, memo=heap.memo[:]), edited)
+    draft = _follow_states(draft, new_states or {})
     trigger = Trigger.STATE if states.unsettled(heap) else None
     if draft.policy.expire:
         roots = find_roots(draft).all

@@ -21,7 +21,7 @@ from ctxgc.engine.values import Fate, Part, Placement, Reason, Seal, State
 # How far back a run looks, in budgets: for names that the ledger should carry, and for parts that
 # the agent has turned to again. It bounds the work of a run, however long the history is.
 REACH = 4
-# A large budget looks less far: this many tokens, or its own size and a half.
+# A large budget looks less far: this many tokens, or its own size and a third.
 LONGEST_REACH = 128_000
 # Of an import larger than this, older tool traffic is collected without being weighed.
 LARGEST_BACKLOG = 500_000
@@ -40,7 +40,7 @@ def reach(heap: Heap, sizes: Iterable[tuple[int, int]]) -> int:
     """
     looks_back = heap.policy.ledger or _revives(heap)
     budget = heap.limits.budget
-    tokens = min(REACH * budget, max(LONGEST_REACH, budget * 3 // 2))
+    tokens = min(REACH * budget, max(LONGEST_REACH, budget * 4 // 3))
     return _start(heap, sizes, tokens if looks_back else 0)
 
 

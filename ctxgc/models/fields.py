@@ -44,6 +44,8 @@ class AnyJSONField(models.Field[Any, Any]):
         return None if value is None else jsontext.dumps(value)
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        if value == "{}":  # as most are
+            return {}
         return None if value is None else json.loads(value)
 
     def value_to_string(self, obj: models.Model) -> Any:

@@ -17,7 +17,7 @@ from ctxgc.models import Record, Session
 from ctxgc.queries.heap import whole_messages
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.prepared import Argument, Prepared
-from ctxgc.queries.recent import recent_heap
+from ctxgc.queries.recent import keep_read_heap, recent_heap
 
 T = TypeVar("T")
 
@@ -46,7 +46,9 @@ def next_payload(session_id: str, *, sending: bool = False) -> Context:
     def read(session: Session) -> Context:
         return context_of(session, recent_heap(session), sending=sending)
 
-    return consistently(session_id, read)
+    context = consistently(session_id, read)
+    keep_read_heap(context.session, context.heap)
+    return context
 
 
 def context_of(session: Session, heap: Heap, *, sending: bool) -> Context:

@@ -7,8 +7,9 @@ writes are seen too.
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, replace
+from functools import partial
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from ctxgc.engine.heap import Heap
 from ctxgc.models import Session
@@ -27,6 +28,12 @@ class _Kept:
     heap: Heap
     weight: int
 
+    @classmethod
+    def of(cls, session: Session, version: int, heap: Heap) -> "_Kept":
+        media = sum(part.body_tokens for part in heap.parts.values())
+        weight = session.payload_tokens + media * MEDIA_WEIGHT + 1_000
+        return cls(version, session.run_count, heap, weight)
+
 
 _kept: OrderedDict[str, _Kept] = OrderedDict()
 _lock = threading.Lock()
@@ -43,18 +50,22 @@ def recent_heap(session: Session) -> Heap:
     return heap_to_send(session)
 
 
+def keep_read_heap(session: Session, heap: Heap) -> None:
+    """Keeps one that was read with no run in between, unless a write might still be undone."""
+    kept = _kept.get(session.id)
+    if not connection.in_atomic_block and (kept is None or kept.version < session.version):
+        _keep(session.id, _Kept.of(session, session.version, heap))
+
+
 def keep_heap(session: Session, heap: Heap) -> None:
     """Keeps it once the write that has just appended to it is committed, if that has no run."""
-    version, run_count = session.version + 1, session.run_count
-    media = sum(part.body_tokens for part in heap.parts.values())
-    kept = _Kept(version, run_count, heap, session.payload_tokens + media * MEDIA_WEIGHT + 1_000)
+    transaction.on_commit(partial(_keep, session.id, _Kept.of(session, session.version + 1, heap)))
 
-    def keep() -> None:
-        with _lock:
-            _kept[session.id] = kept
-            _kept.move_to_end(session.id)
-            total = sum(each.weight for each in _kept.values())
-            while total > MOST_TOKENS:
-                total -= _kept.popitem(last=False)[1].weight
 
-    transaction.on_commit(keep)
+def _keep(session_id: str, kept: _Kept) -> None:
+    with _lock:
+        _kept[session_id] = kept
+        _kept.move_to_end(session_id)
+        total = sum(each.weight for each in _kept.values())
+        while total > MOST_TOKENS:
+            total -= _kept.popitem(last=False)[1].weight

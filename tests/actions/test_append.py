@@ -148,3 +148,12 @@ def test_a_heap_kept_between_turns_is_read_once_and_gives_what_storage_gives(
     with mock.patch.object(heap, "_rows", side_effect=AssertionError):
         add(session, assistant("Ok."))
         assert sent(session)[-1] == assistant("Ok.")
+
+
+def test_a_heap_that_was_read_is_kept_until_the_next_write(transactional_db, new_session):
+    session = new_session(user("Go."), *rounds(20), budget=2500)
+    first = sent(session)
+    with mock.patch.object(heap, "_rows", side_effect=AssertionError):
+        assert sent(session) == first
+    edit_part(session.id, 1, "Go on.", OPERATOR)
+    assert sent(session)[0] == user("Go on.")

@@ -35,3 +35,10 @@ def test_the_json_is_the_payload(console, collected, dialect):
 
 def test_an_unknown_format_is_refused(console, small):
     assert console.get(url(small, "payload.json?format=xml")).status_code == 400
+
+
+def test_a_message_of_very_many_parts_is_paged_too(console, new_session):
+    session = new_session(user([{"type": "text", "text": f"Line {n}."} for n in range(100)]))
+    first, second = (ids(console.get(url(session, f"payload/?page={n}")), "p") for n in (1, 2))
+    assert second
+    assert [*first, *second] == list(range(1, 101))

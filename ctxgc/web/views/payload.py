@@ -1,10 +1,13 @@
 """What the model gets next, or got `?at=` an earlier turn."""
 
+from itertools import groupby
+from operator import itemgetter
+
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from ctxgc.engine.payload import Entry, Share
+from ctxgc.engine.payload import Piece, Share
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.jsontext import dumps
 from ctxgc.queries.earlier import earlier_payload
@@ -15,13 +18,13 @@ from ctxgc.web.frame import render_framed
 from ctxgc.web.request import choice, number
 from ctxgc.web.turns import pick, turn_of
 
-PAGE_ENTRIES = 50
+PAGE_PIECES = 75
 FORMATS = ((Dialect.OPENAI, "OpenAI"), (Dialect.ANTHROPIC, "Anthropic"))
 
 
 @require_safe
 def payload(request: HttpRequest, id: str) -> HttpResponse:
-    """A `?page=` of the payload's messages, or the page that has a `?part=`."""
+    """A `?page=` of the payload, or the page that has a `?part=`."""
     now = next_payload(id)
     picked = pick(request, now)
     values = {"tab": "payload", "picked": picked, "formats": FORMATS}
@@ -39,18 +42,23 @@ def payload_json(request: HttpRequest, id: str) -> HttpResponse:
 
 def _page(request: HttpRequest, context: Context) -> dict[str, object]:
     entries, notes = context.payload.entries, context.heap.notes
-    wanted = request.GET.get("page") or _page_with(entries, number(request.GET, "part"))
-    page = Paginator(entries, PAGE_ENTRIES).get_page(wanted)
+    # By pieces, because one message may be made of hundreds.
+    pieces = [(place, piece) for place, entry in enumerate(entries) for piece in entry.pieces]
+    wanted = request.GET.get("page") or _page_with(pieces, number(request.GET, "part"))
+    page = Paginator(pieces, PAGE_PIECES).get_page(wanted)
     tools = context.session.tools
     return {
         "page": page,
-        "entries": [(entry, [block_of(piece, notes) for piece in entry.pieces]) for entry in page],
+        "entries": [
+            (entries[place], [block_of(piece, notes) for _, piece in own])
+            for place, own in groupby(page, itemgetter(0))
+        ],
         "tools": block("\n".join(map(dumps, tools)), None, Share.TOOLS) if tools else None,
     }
 
 
-def _page_with(entries: tuple[Entry, ...], part: int | None) -> int:
-    for index, entry in enumerate(entries):
-        if any(piece.part and piece.part.id == part for piece in entry.pieces):
-            return index // PAGE_ENTRIES + 1
+def _page_with(pieces: list[tuple[int, Piece]], part: int | None) -> int:
+    for index, (_, piece) in enumerate(pieces):
+        if piece.part and piece.part.id == part:
+            return index // PAGE_PIECES + 1
     return 1

@@ -56,7 +56,7 @@ def take_turns(store: Store, server: Server, seconds: int, rate: int) -> None:
     with ThreadPoolExecutor(AGENTS) as pool:
         list(pool.map(work, range(AGENTS)))
     took, used = max(seconds, time.perf_counter() - start), server.processor_seconds() - used
-    runs = sum(json.loads(client.ask(path)[1])["runs"] for client, path, _ in agents)
+    runs = sum(json.loads(client.ask(path)[1])["run_count"] for client, path, _ in agents)
     print(
         f"{len(times) / took:.0f} turns a second of {rate} asked for, {len(times):,} in all,"
         f" with {runs} runs; errors: {dict(Counter(errors)) or 'none'};"

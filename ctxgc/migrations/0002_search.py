@@ -1,10 +1,9 @@
+"""The search indexes. SQLite loses the triggers if a later migration remakes `Passage`."""
+
 from collections.abc import Iterator
 from typing import Any
 
-import django.db.models.deletion
-from django.db import migrations, models
-
-from ctxgc.engine.passages import passages
+from django.db import migrations
 
 _SQLITE_INDEXES = {
     "ctxgc_words": "tokenize='porter unicode61 remove_diacritics 2'",
@@ -46,78 +45,7 @@ def create_indexes(apps: Any, editor: Any) -> None:
         editor.execute(statement, None)
 
 
-def index_history(apps: Any, editor: Any) -> None:
-    model = apps.get_app_config("ctxgc").get_model
-    for session in model("Session").objects.only("id"):
-        first = (model("Shelf").objects.create(session=session).id << 32) + 1
-        rows = (model("Passage")(id=id, **row) for id, row in enumerate(_rows(session), first))
-        model("Passage").objects.bulk_create(rows, batch_size=500)
-
-
-def _rows(session: Any) -> Iterator[dict[str, Any]]:
-    columns = ("id", "text", "kind", "tool", "message__author", "message__number")
-    for id, text, kind, tool, author, number in session.parts.order_by("number").values_list(
-        *columns
-    ):
-        for place, passage in enumerate(passages(text, kind, tool or author)):
-            yield {"part_id": id, "message_number": number, "place": place, "text": passage}
-    for id, text in session.summaries.values_list("id", "text"):
-        for place, passage in enumerate(passages(text)):
-            yield {"summary_id": id, "message_number": 0, "place": place, "text": passage}
-
-
 class Migration(migrations.Migration):
-    dependencies = [
-        ("ctxgc", "0001_initial"),
-    ]
+    dependencies = [("ctxgc", "0001_initial")]
 
-    operations = [
-        migrations.CreateModel(
-            name="Passage",
-            fields=[
-                ("id", models.BigAutoField(primary_key=True, serialize=False)),
-                ("message_number", models.PositiveIntegerField()),
-                ("place", models.PositiveIntegerField()),
-                ("text", models.TextField()),
-                (
-                    "part",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="passages",
-                        to="ctxgc.part",
-                    ),
-                ),
-                (
-                    "summary",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="passages",
-                        to="ctxgc.summary",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Shelf",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                (
-                    "session",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="shelf",
-                        to="ctxgc.session",
-                    ),
-                ),
-            ],
-        ),
-        migrations.RunPython(create_indexes),
-        migrations.RunPython(index_history),
-    ]
+    operations = [migrations.RunPython(create_indexes)]

@@ -1,0 +1,51 @@
+"""What each release stored opens whole: its database on SQLite, or its backup on PostgreSQL."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.installation import Installation
+
+FIRST = Path(__file__).parent / "0.1.0"
+RELEASES = sorted({FIRST, *(file.parent for file in FIRST.parent.glob("*/expected.json.gz"))})
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def expected(release):
+    return json.loads(gzip.decompress((release / "expected.json.gz").read_bytes()))
+
+
+@pytest.fixture
+def opened(db, release, request, settings, tmp_path):
+    if settings.TEST_DATABASE == "sqlite":
+        installation = Installation(tmp_path)
+        database = gzip.decompress((release / "ctxgc.sqlite3.gz").read_bytes())
+        (installation.home / "ctxgc.sqlite3").write_bytes(database)
+    else:
+        url = request.getfixturevalue("suite_server").new_database()
+        installation = Installation(tmp_path, CTXGC_DATABASE_URL=url)
+        installation.run("restore", release / "backup.gz")
+        installation.run("migrate")
+    return installation
+
+
+def test_it_gives_the_same_payload_and_histories_and_can_be_written_to(opened, expected):
+    for command, output in expected["outputs"]:
+        assert json.loads(opened.run(*command)) == output
+    assert expected["session"] in opened.run("search", "INV-20931")
+    opened.run("undo", expected["session"])
+    assert "2 of 2 sessions are in order" in opened.attempt("doctor").stdout
+
+
+@pytest.mark.sqlite
+def test_its_archive_gives_the_same_payload(installation, release, expected):
+    installation.run("import", release / "archive.json.gz")
+    command, payload = expected["outputs"][0]
+    assert json.loads(installation.run(*command)) == payload

@@ -15,6 +15,9 @@ for name in [name for name in os.environ if name.startswith("CTXGC_")]:
     del os.environ[name]
 os.environ["CTXGC_HOME"] = tempfile.mkdtemp(prefix="ctxgc-test-")
 atexit.register(shutil.rmtree, os.environ["CTXGC_HOME"], ignore_errors=True)
+# No test speaks TLS, and each HTTP client would read all the machine's certificates.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ["SSL_CERT_DIR"] = os.environ["CTXGC_HOME"]
 
 TEST_DATABASE = os.environ.get("TEST_DATABASE") or "sqlite"
 if TEST_DATABASE == "postgresql":
@@ -25,13 +28,14 @@ elif TEST_DATABASE != "sqlite":
     raise SystemExit("TEST_DATABASE must be sqlite or postgresql")
 
 from ctxgc.settings import *  # noqa: E402, F403
-from ctxgc.settings import DATA_FOLDER, DATABASES  # noqa: E402
+from ctxgc.settings import DATA_FOLDER, DATABASES, MIDDLEWARE  # noqa: E402
 
 os.environ.pop("CTXGC_DATABASE_URL", None)  # processes that tests start are given their own
 if TEST_DATABASE == "sqlite":
     # A file, as in use: an in-memory database has no WAL and can't be shared with other processes.
     DATABASES["default"]["TEST"] = {"NAME": str(DATA_FOLDER / "test.sqlite3")}
     DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
-# Or each test's client reads through all the static files before its first request.
-SERVESTATIC_AUTOREFRESH = True
+MIDDLEWARE[MIDDLEWARE.index("servestatic.middleware.ServeStaticMiddleware")] = (
+    "tests.static.ListedOnce"
+)
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

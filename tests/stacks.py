@@ -12,6 +12,11 @@ from tests.installation import Installation
 from tests.servers import PostgreSQL, Redis
 
 ON_POSTGRESQL = settings.TEST_DATABASE == "postgresql"
+# The database only holds what these look at, so a second kind would tell nothing new.
+ONE_DATABASE = (
+    *("tests/engine/", "tests/formats/", "tests/browser/", "tests/test_demo.py"),
+    *("tests/proxy/test_relay.py", "tests/proxy/test_resending.py"),
+)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -20,7 +25,7 @@ def pytest_collection_modifyitems(config, items):
     def belongs(item):
         if not ON_POSTGRESQL:
             return "postgresql" not in item.fixturenames
-        if item.get_closest_marker("sqlite"):
+        if item.get_closest_marker("sqlite") or item.nodeid.startswith(ONE_DATABASE):
             return False
         uses = {"db", "transactional_db", "django_db_setup", "live_server", "postgresql"}
         return item.get_closest_marker("django_db") or uses.intersection(item.fixturenames)

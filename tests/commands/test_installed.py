@@ -9,6 +9,7 @@ import zipfile
 from importlib import metadata
 from urllib.parse import urljoin
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
@@ -71,10 +72,11 @@ def test_the_wheel_serves_the_console_from_a_first_start(tmp_path):
     assert stat.S_IMODE((home / "secret").stat().st_mode) == 0o600
 
 
-def test_the_same_file_gives_the_same_payload_in_any_process_with_no_network(tmp_path):
+@pytest.mark.sqlite
+def test_the_same_file_gives_the_same_payload_in_any_process_with_no_network(install):
     recording, payloads = ROOT / "ctxgc" / "demo" / "coding-agent.json", []
     for seed in ("1", "2"):
-        home = tmp_path / seed
+        home = install().home
         how = {"program": [sys.executable, "-c", OFFLINE], "PYTHONHASHSEED": seed}
         result = json.loads(run(home, "import", recording, "--budget", 9000, "--json", **how))
         payloads.append(run(home, "context", result["sessions"][0]["id"], **how))

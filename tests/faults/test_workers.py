@@ -4,6 +4,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
@@ -13,6 +14,8 @@ from tests.faults.agents import check_data
 from tests.processes import eventually
 
 LONG_AGO = timezone.now() - timedelta(days=30)
+# Where the pairing does not matter, each database is tried with the broker that it usually has.
+USUAL = ["embedded" if connection.vendor == "sqlite" else "redis"]
 
 
 @pytest.fixture(params=["embedded", "redis"])
@@ -40,6 +43,7 @@ def load(new_session):
     return lambda **settings: new_session(*history, policy="threshold", **settings)
 
 
+@pytest.mark.parametrize("start", USUAL, indirect=True)
 def test_a_scheduled_sweep_compresses_an_idle_session(start, load):
     session = load(trigger_tokens=6000)
     assert not session.jobs.exists()
@@ -69,6 +73,7 @@ def test_a_worker_killed_mid_batch_is_replaced_and_nothing_is_skipped_or_done_tw
     check_data()
 
 
+@pytest.mark.parametrize("start", USUAL, indirect=True)
 def test_a_worker_that_is_told_to_stop_hands_its_job_back(start, load, provider):
     provider.script = [provider.hold]
     session = load(trigger_tokens=1000)

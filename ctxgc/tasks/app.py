@@ -36,7 +36,13 @@ app.conf.update(
     result_expires=None,
     # With the broker down a write must not wait: its job is a row, and is sent again later.
     task_publish_retry=False,
-    broker_transport_options={"socket_connect_timeout": 1, "socket_timeout": 5},
+    broker_transport_options={
+        "socket_connect_timeout": 1,
+        "socket_timeout": 5,
+        # With it, a worker dies if Redis goes while it holds a message (kombu 5.7). It only
+        # brings back lost messages, which the jobs' rows do already.
+        "ack_emulation": False,
+    },
     worker_hijack_root_logger=False,
     beat_scheduler="ctxgc.tasks.scheduler:Scheduler",
 )

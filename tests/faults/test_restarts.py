@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import httpx2
 import pytest
+from celery import Celery
 from django.db import connection
 from django.utils import timezone
 from django_celery_beat.models import IntervalSchedule
@@ -64,6 +65,9 @@ def wait_until_done(job):
 def test_agents_work_on_without_redis_and_their_jobs_run_once_it_is_back(
     fleet, redis, queue_a_summary
 ):
+    with Celery(broker=redis.url, set_as_current=False) as sender:  # one that the worker will hold
+        sender.send_task("ctxgc.heartbeat", queue="ctxgc", countdown=3_600)
+    wait_for_a_heartbeat()
     with fleet.working():
         redis.crash()
     refused = queue_a_summary()

@@ -15,7 +15,8 @@ ON_POSTGRESQL = settings.TEST_DATABASE == "postgresql"
 # The database only holds what these look at, so a second kind would tell nothing new.
 ONE_DATABASE = (
     *("tests/engine/", "tests/formats/", "tests/browser/", "tests/test_demo.py"),
-    *("tests/proxy/test_relay.py", "tests/proxy/test_resending.py"),
+    *(f"tests/proxy/test_{name}.py" for name in ("relay", "resending")),
+    *(f"tests/web/test_{name}.py" for name in ("connect", "large_session", "settings", "writes")),
 )
 
 

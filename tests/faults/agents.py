@@ -107,6 +107,8 @@ class Fleet:
                 begun.add(agent)
                 if last:
                     return
+                if turns >= least:
+                    over.wait(0.3)  # or a process that is starting gets little of the processor
 
         with ThreadPoolExecutor(len(agents)) as threads:
             running = [threads.submit(work, agent) for agent in agents]

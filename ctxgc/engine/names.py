@@ -40,9 +40,13 @@ _NAME_SHAPE = re.compile(r"[^\W_]_+[^\W_]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]|\d{5}
 _FRACTION = re.compile(r"(?<=\d\.)\d{7,}")
 _OF_A_TIME = re.compile(r"\d\dT\d\d|\d+Z")
 _DIGIT = re.compile(r"\d")
+_JSON = re.compile(r'[\s\[{]*"')
+_ESCAPED_BREAK = re.compile(r"\\[\\nrt]")
 
 
 def names_in(text: str) -> set[str]:
+    if _JSON.match(text):  # or the `n` of a line break would join the name after it
+        text = _ESCAPED_BREAK.sub("\n", text)
     spaced = text.encode(errors="replace").translate(_SEPARATORS).decode()
     # Very long runs are encoded data.
     runs = {run for run in spaced.split() if 5 <= len(run) <= 400}

@@ -1,3 +1,5 @@
+import json
+
 from ctxgc.engine.names import NameKind, kind_of, names_in
 
 
@@ -28,3 +30,8 @@ def test_an_amount_with_its_currency_after_it_is_a_name():
 
 def test_an_id_is_found_right_against_ideograms():
     assert "INV-20931" in names_in("发票INV-20931已付")
+
+
+def test_an_escape_in_json_is_no_part_of_a_name():
+    output = json.dumps({"out": "Done.\nTesting\nINV-20931\tround_up in C:\\new_dir"})
+    assert names_in(output) == {"INV-20931", "20931", "round_up", "new_dir"}

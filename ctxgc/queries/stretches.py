@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import F, Func, QuerySet, Subquery
+from django.db import connection
+from django.db.models import F, QuerySet
 
 from ctxgc.engine.difference import Stretch
 from ctxgc.models import Part, Session
@@ -22,19 +23,16 @@ def extents(session: Session, stretches: Sequence[Stretch]) -> dict[int, Extent]
         return {}
     ends = session.parts.filter(number__in={n for s in stretches for n in (s.first, s.last)})
     messages = dict(ends.values_list("number", "message__number"))
-    sums = {
-        f"from_{s.first}": Subquery(
-            session.parts.filter(number__range=(s.first, s.last)).values(
-                sum=Func("tokens", function="SUM")
-            )
+    # The ORM takes far longer to build a subquery for each than the database takes to answer.
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""WITH stretch(low, high) AS (VALUES {", ".join(["(%s, %s)"] * len(stretches))})
+            SELECT low, high, (SELECT SUM(tokens) FROM {Part._meta.db_table}
+                WHERE session_id = %s AND number BETWEEN low AND high) FROM stretch""",
+            [*(end for s in stretches for end in (s.first, s.last)), session.id],
         )
-        for s in stretches
-    }
-    sizes = Session.objects.annotate(**sums).values_list(*sums).get(id=session.id)
-    return {
-        s.first: Extent(messages[s.first], messages[s.last], size)
-        for s, size in zip(stretches, sizes, strict=True)
-    }
+        rows = cursor.fetchall()
+    return {low: Extent(messages[low], messages[high], size) for low, high, size in rows}
 
 
 def parts_between(session: Session, first: int, last: int) -> QuerySet[Part]:

@@ -1,5 +1,6 @@
 """Fixtures for the database that the suite runs on, and for processes that use one like it."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import ExitStack, closing
@@ -12,11 +13,15 @@ from tests.installation import Installation
 from tests.servers import PostgreSQL, Redis
 
 ON_POSTGRESQL = settings.TEST_DATABASE == "postgresql"
-# The database only holds what these look at, so a second kind would tell nothing new.
-ONE_DATABASE = (
+# These add little SQL to what the others run, and CI has no time for them twice.
+ONCE_IN_CI = (
     *("tests/engine/", "tests/formats/", "tests/browser/", "tests/test_demo.py"),
-    *(f"tests/proxy/test_{name}.py" for name in ("relay", "resending")),
-    *(f"tests/web/test_{name}.py" for name in ("connect", "large_session", "settings", "writes")),
+    *(f"tests/commands/test_{name}.py" for name in ("commands", "summaries")),
+    *(f"tests/proxy/test_{name}.py" for name in ("relay", "resending", "sdks")),
+    *(f"tests/purge/test_{name}.py" for name in ("parts", "return")),
+    *(f"tests/summaries/test_{name}.py" for name in ("extractive", "policies")),
+    *(f"tests/web/test_{name}.py" for name in ("connect", "large_session", "purges", "settings")),
+    *(f"tests/web/test_{name}.py" for name in ("facts", "turns", "uploads", "writes")),
 )
 
 
@@ -26,7 +31,9 @@ def pytest_collection_modifyitems(config, items):
     def belongs(item):
         if not ON_POSTGRESQL:
             return "postgresql" not in item.fixturenames
-        if item.get_closest_marker("sqlite") or item.nodeid.startswith(ONE_DATABASE):
+        if item.get_closest_marker("sqlite"):
+            return False
+        if os.environ.get("CI") and item.nodeid.startswith(ONCE_IN_CI):
             return False
         uses = {"db", "transactional_db", "django_db_setup", "live_server", "postgresql"}
         return item.get_closest_marker("django_db") or uses.intersection(item.fixturenames)

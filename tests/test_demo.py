@@ -6,7 +6,7 @@ from tests.build import body
 from tests.providers import check_anthropic, check_openai
 
 
-def test_each_demo_session_is_loaded_once_and_has_been_collected_several_times(owner):
+def test_each_demo_session_is_loaded_once_collected_and_summarized_with_no_model(owner, provider):
     load_demo(owner)
     load_demo(owner)
     assert owner.sessions.count() == 3
@@ -15,10 +15,6 @@ def test_each_demo_session_is_loaded_once_and_has_been_collected_several_times(o
         assert session.health == "ok"
         check_openai(body(session))
         check_anthropic(body(session, Dialect.ANTHROPIC))
-
-
-def test_the_demo_has_summaries_and_a_pin_and_calls_no_model(owner, provider):
-    load_demo(owner)
     assert all(session.last_run.summary_shown for session in owner.sessions.all())
     assert "Chicago" in Part.objects.get(state="PINNED").text
     assert not Call.objects.exists()

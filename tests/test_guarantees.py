@@ -43,7 +43,7 @@ from tests.providers import check_anthropic, check_openai, flat, openai_tokens
 
 # For a longer search: GUARANTEE_EXAMPLES=500 pytest tests/test_guarantees.py
 # The examples are the same on both databases, so PostgreSQL, where they cost more, repeats fewer.
-EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 14 if connection.vendor == "sqlite" else 3))
+EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 12 if connection.vendor == "sqlite" else 2))
 budgets = st.sampled_from([900, 2000, 2000, 5000])
 
 

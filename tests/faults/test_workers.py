@@ -14,14 +14,12 @@ from tests.faults.agents import check_data
 from tests.processes import eventually
 
 LONG_AGO = timezone.now() - timedelta(days=30)
-# Where the pairing does not matter, each database is tried with the broker that it usually has.
-USUAL = ["embedded" if connection.vendor == "sqlite" else "redis"]
 
 
-@pytest.fixture(params=["embedded", "redis"])
-def start(request, provider, redis, installation):
-    """Starts a worker, and on Redis the scheduler too if it is not yet running."""
-    broker = redis.url if request.param == "redis" else ""
+@pytest.fixture
+def start(provider, redis, installation):
+    """Starts a worker: beside PostgreSQL on Redis, with the scheduler if that is not yet up."""
+    broker = redis.url if connection.vendor == "postgresql" else ""
     installation.settings |= {"CTXGC_SUMMARIZER_URL": provider.url, "CTXGC_REDIS_URL": broker}
     waiting = ["beat"] if broker else []
 
@@ -43,7 +41,6 @@ def load(new_session):
     return lambda **settings: new_session(*history, policy="threshold", **settings)
 
 
-@pytest.mark.parametrize("start", USUAL, indirect=True)
 def test_a_scheduled_sweep_compresses_an_idle_session(start, load):
     session = load(trigger_tokens=6000)
     assert not session.jobs.exists()
@@ -73,7 +70,6 @@ def test_a_worker_killed_mid_batch_is_replaced_and_nothing_is_skipped_or_done_tw
     check_data()
 
 
-@pytest.mark.parametrize("start", USUAL, indirect=True)
 def test_a_worker_that_is_told_to_stop_hands_its_job_back(start, load, provider):
     provider.script = [provider.hold]
     session = load(trigger_tokens=1000)

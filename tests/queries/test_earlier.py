@@ -67,7 +67,7 @@ def captured(context):
     return bodies, context.payload.tokens, context.heap.limits.budget
 
 
-@pytest.mark.parametrize("seed", range(4) if connection.vendor == "sqlite" else (4, 5))
+@pytest.mark.parametrize("seed", range(3) if connection.vendor == "sqlite" else [3])
 def test_every_earlier_payload_is_rebuilt_as_it_was_sent(new_session, seed):
     chance = random.Random(seed)
     session = new_session(

@@ -16,7 +16,8 @@ ON_POSTGRESQL = settings.TEST_DATABASE == "postgresql"
 # These add little SQL to what the others run, and CI has no time for them twice.
 ONCE_IN_CI = (
     *("tests/engine/", "tests/formats/", "tests/browser/", "tests/test_demo.py"),
-    *(f"tests/commands/test_{name}.py" for name in ("commands", "summaries")),
+    *(f"tests/commands/test_{name}.py" for name in ("commands", "replay", "summaries")),
+    "tests/commands/test_backup.py::test_a_backup_from_an_earlier_version",
     *(f"tests/proxy/test_{name}.py" for name in ("relay", "resending", "sdks")),
     *(f"tests/purge/test_{name}.py" for name in ("parts", "return")),
     *(f"tests/summaries/test_{name}.py" for name in ("extractive", "policies")),

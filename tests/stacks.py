@@ -18,6 +18,7 @@ ONCE_IN_CI = (
     *("tests/engine/", "tests/formats/", "tests/browser/", "tests/test_demo.py"),
     *(f"tests/commands/test_{name}.py" for name in ("commands", "replay", "summaries")),
     "tests/commands/test_backup.py::test_a_backup_from_an_earlier_version",
+    "tests/commands/test_serve.py::test_web_processes_share_a_port",
     *(f"tests/proxy/test_{name}.py" for name in ("relay", "resending", "sdks")),
     *(f"tests/purge/test_{name}.py" for name in ("parts", "return")),
     *(f"tests/summaries/test_{name}.py" for name in ("extractive", "policies")),
@@ -108,6 +109,15 @@ def install(django_db_setup, tmp_path_factory, request):
             return stack.enter_context(installation)
 
         yield make
+
+
+@pytest.fixture
+def empty(request, tmp_path):
+    """An installation that has never been migrated."""
+    if not ON_POSTGRESQL:
+        return Installation(tmp_path / "empty")
+    url = request.getfixturevalue("suite_server").new_database()
+    return Installation(tmp_path / "empty", CTXGC_DATABASE_URL=url)
 
 
 @pytest.fixture

@@ -1,17 +1,14 @@
 """Celery's worker and scheduler as processes of their own, on Redis."""
 
 import os
-import threading
 from typing import Any
 
 from celery import signals
 
-from ctxgc.actions.background.leases import stop_jobs
+from ctxgc.actions.background.leases import stop_jobs, stopping
 from ctxgc.actions.background.workers import note_gone
 from ctxgc.tasks.app import THREADS, app
 from ctxgc.tasks.upkeep import heartbeat, this_worker
-
-_asked_to_stop = threading.Event()
 
 
 def run_worker() -> None:
@@ -22,7 +19,7 @@ def run_worker() -> None:
         app.start(["--quiet", "worker", *options, "--without-gossip", "--without-mingle"])
     finally:
         note_gone(this_worker())
-    if not _asked_to_stop.is_set():  # Celery's status is lost, and a service manager goes by it
+    if not stopping():  # Celery's status is lost, and a service manager goes by it
         raise SystemExit("ctxgc: the worker stopped on the error above")
 
 
@@ -35,5 +32,4 @@ def _announce(**_: Any) -> None:
 
 
 def _stop(**_: Any) -> None:
-    _asked_to_stop.set()
     stop_jobs()

@@ -48,15 +48,6 @@ def backup(ctxgc, session, tmp_path):
     return tmp_path / "b.gz"
 
 
-@pytest.fixture
-def empty(request, settings, tmp_path):
-    """An installation that has never been migrated."""
-    if settings.TEST_DATABASE == "sqlite":
-        return Installation(tmp_path / "empty")
-    url = request.getfixturevalue("suite_server").new_database()
-    return Installation(tmp_path / "empty", CTXGC_DATABASE_URL=url)
-
-
 def tables(content):
     read = Backup(io.BytesIO(content)).tables()
     return {t.name: [dict(zip(t.columns, row, strict=True)) for row in t.rows] for t in read}
@@ -65,7 +56,7 @@ def tables(content):
 def check_alike(installation, ctxgc, session, backup):
     installation.run("backup", "again.gz")
     assert tables((installation.folder / "again.gz").read_bytes()) == tables(backup.read_bytes())
-    for command in (["context", session.id], ["search", "tulips", "cafe"]):
+    for command in (["context", session.id], ["export", session.id], ["search", "tulips", "cafe"]):
         assert installation.run(*command) == ctxgc(*command).out != ""
 
 
@@ -125,6 +116,7 @@ def test_a_restore_replaces_only_when_asked_and_all_or_nothing(ctxgc, session, b
 def test_everything_moves_from_sqlite_to_postgresql(postgresql, ctxgc, session, backup, empty):
     laptop = Installation(backup.parent / "laptop")
     laptop.run("restore", backup)
+    check_alike(laptop, ctxgc, session, backup)
     with laptop:
         source = laptop.start("backup", "-").stdout
         destination = environment(empty.home, **empty.settings)

@@ -24,7 +24,6 @@ def listens(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
-@pytest.mark.sqlite
 @pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="it reads /proc")
 def test_web_processes_share_a_port_are_replaced_and_end_with_their_parent(install):
     installation = install()

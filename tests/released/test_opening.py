@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.installation import Installation
-
 FIRST = Path(__file__).parent / "0.1.0"
 RELEASES = sorted({FIRST, *(file.parent for file in FIRST.parent.glob("*/expected.json.gz"))})
 
@@ -23,17 +21,14 @@ def expected(release):
 
 
 @pytest.fixture
-def opened(db, release, request, settings, tmp_path):
+def opened(db, empty, release, settings):
     if settings.TEST_DATABASE == "sqlite":
-        installation = Installation(tmp_path)
         database = gzip.decompress((release / "ctxgc.sqlite3.gz").read_bytes())
-        (installation.home / "ctxgc.sqlite3").write_bytes(database)
+        (empty.home / "ctxgc.sqlite3").write_bytes(database)
     else:
-        url = request.getfixturevalue("suite_server").new_database()
-        installation = Installation(tmp_path, CTXGC_DATABASE_URL=url)
-        installation.run("restore", release / "backup.gz")
-        installation.run("migrate")
-    return installation
+        empty.run("restore", release / "backup.gz")
+        empty.run("migrate")
+    return empty
 
 
 def test_it_gives_the_same_payload_and_histories_and_can_be_written_to(opened, expected):

@@ -143,7 +143,6 @@ def test_each_batch_is_given_the_summary_before_it(new_session, provider):
     assert ["Reply 1." in provider.prompts[1], "Reply 2." in provider.prompts[2]] == [True, True]
 
 
-@pytest.mark.sqlite
 @pytest.mark.parametrize("policy", ["threshold", "rolling", "restart"])
 def test_every_replaced_word_goes_into_exactly_one_batch_that_fits_the_window(
     new_session, provider, policy

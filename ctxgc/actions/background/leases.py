@@ -90,6 +90,10 @@ def stop_jobs() -> None:
         over.set()
 
 
+def stopping() -> bool:
+    return _stopping.is_set()
+
+
 def unsent_jobs(most: int) -> list[int]:
     """Jobs that are due and that the broker is not known to hold, now marked as sent."""
     now = timezone.now()

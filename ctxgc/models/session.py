@@ -52,6 +52,7 @@ class Session(models.Model):
     reply_tokens = models.PositiveIntegerField(default=0)
     calibration = models.FloatField(default=1.0)
     ceiling = models.PositiveIntegerField(default=0)  # learnt from a provider's overflow error
+    ceiling_reserve = models.PositiveIntegerField(default=0)  # the room it left for the reply
     observed = models.BooleanField(default=False)  # the proxy forwards its requests untouched
 
     budget = models.PositiveIntegerField(null=True, blank=True)
@@ -131,6 +132,12 @@ class Session(models.Model):
     @property
     def paused(self) -> bool:
         return self.paused_until is not None and self.paused_until > timezone.now()
+
+    @property
+    def input_ceiling(self) -> int:
+        """The learnt limit, or 0 for none. Asking for a shorter reply leaves more for the input."""
+        window = self.ceiling + self.ceiling_reserve
+        return self.ceiling and max(self.ceiling, window - (self.reply_tokens or window // 8))
 
     @property
     def summary_number(self) -> int:

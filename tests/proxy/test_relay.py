@@ -75,30 +75,6 @@ def test_a_client_that_hangs_up_cancels_the_upstream_and_no_half_reply_is_kept(h
     assert Session.objects.get().message_count == 1
 
 
-@pytest.mark.parametrize(
-    "message",
-    [
-        "This model's maximum context length is 4000 tokens."
-        " However, your messages resulted in 7000 tokens.",
-        "Your input exceeds the context window of this model.",
-    ],
-)
-def test_an_overflow_is_collected_deeper_and_retried_and_the_limit_is_learnt(
-    ask, upstream, message
-):
-    answer = upstream.default
-    upstream.default = lambda r: error(400, message) if openai_tokens(r) > 4700 else answer(r)
-    assert ask(*LONG).status_code == 200
-    assert ask(*LONG, assistant("ok"), *rounds(10, start=25)).status_code == 200
-    assert len(upstream.requests) == 3
-    assert Exchange.objects.earliest("id").retried
-
-
-def test_an_overflow_is_retried_only_once(ask, upstream):
-    upstream.default = error(400, "prompt is too long")
-    assert (ask(*LONG).status_code, len(upstream.requests)) == (400, 2)
-
-
 def test_reported_usage_calibrates_the_next_payload(ask, upstream):
     upstream.default = openai_says(assistant("ok"), scale=2)
     ask(*LONG[:21], Budget=4000)

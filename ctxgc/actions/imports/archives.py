@@ -37,6 +37,8 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     """The session, and how many messages were added: none if it is here already."""
     policy = _columns(Policy, next(archive.rows, None))
     columns = _columns(Session, next(archive.rows, None))
+    if "ceiling_reserve" not in columns:  # no answered request has confirmed such a limit
+        columns.pop("ceiling", None)
     own = columns.get("id", "")
     columns["id"], present = _id_for(columns)
     if present:

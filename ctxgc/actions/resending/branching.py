@@ -44,6 +44,7 @@ def create_branch(match: Match) -> Session:
         branched_after=last_with(parent, match.chain),
         calibration=parent.calibration,
         ceiling=parent.ceiling,
+        ceiling_reserve=parent.ceiling_reserve,
     )
     branch.given_to.set(parent.given_to.all())
     return branch

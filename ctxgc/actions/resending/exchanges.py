@@ -6,8 +6,9 @@ from django.db import transaction
 
 from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.append import store
-from ctxgc.actions.resending.calibration import calibrate, learn_from_overflow
+from ctxgc.actions.resending.calibration import calibrate
 from ctxgc.actions.resending.instructions import changed_system_text
+from ctxgc.actions.resending.overflows import keep_limit, trial_payload
 from ctxgc.actions.resending.resend import Resent, catch_up
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup
@@ -19,7 +20,7 @@ from ctxgc.engine.values import Kind, Role
 from ctxgc.formats.chain import chain
 from ctxgc.formats.replies import Reply
 from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.values import Conversation
+from ctxgc.formats.values import Conversation, Json
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Run, Session, Token
 from ctxgc.queries.identity import closest
@@ -35,6 +36,7 @@ class Turn:
     messages: ResentMessages  # in the session's order
     context: Context
     observe: bool
+    trial: bool = False  # the payload is under a lower limit, which is not stored yet
 
     @property
     def rewound(self) -> bool:
@@ -66,17 +68,15 @@ def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, obs
 
 
 def collect_deeper(turn: Turn, overflow: Overflow) -> Turn | None:
-    """After the provider has refused the payload as too large. None if it can't be made smaller."""
-    id = turn.context.session.id
-    with writing(id) as session:
-        learn_from_overflow(session, turn.context, overflow)
-        run_plan(
-            session,
-            Cause(Run.Kind.COLLECTION, COLLECTOR, "The provider refused the payload as too large"),
-        )
-    context = _payload_for(id, turn.messages)
+    """A smaller payload to try after an overflow, if there is one. It stores nothing."""
+
+    def read(session: Session) -> Context:
+        texts = changed_system_text(session, turn.messages)
+        return trial_payload(session, turn.context, overflow, len(turn.messages), texts)
+
+    context = consistently(turn.context.session.id, read)
     smaller = context.payload.counted < turn.context.payload.counted
-    return replace(turn, context=context) if smaller else None
+    return replace(turn, context=context, trial=True) if smaller else None
 
 
 def _payload_for(session_id: str, messages: ResentMessages) -> Context:
@@ -93,7 +93,6 @@ def _payload_for(session_id: str, messages: ResentMessages) -> Context:
     return consistently(session_id, read)
 
 
-@transaction.atomic
 def end(exchange: Exchange, turn: Turn | None, reply: Reply | None) -> None:
     """Records the exchange and, if it was answered, the reply with its usage."""
     if turn:
@@ -103,30 +102,43 @@ def end(exchange: Exchange, turn: Turn | None, reply: Reply | None) -> None:
     if reply:
         for name, tokens in asdict(reply.usage).items():
             setattr(exchange, name, tokens)
-    if turn and reply and reply.message:
-        exchange.session = _record_reply(turn, reply)
-    elif turn and reply and reply.usage.input_tokens:
+    with transaction.atomic():
+        stored = bool(turn and reply and _record_answer(turn, reply))
+        exchange.save()
+    if turn and reply and reply.message and not stored:
+        # This locks the owner, which no transaction may do while it holds a session's lock.
+        exchange.session = _catch_up_with_reply(turn, reply.message)
+        exchange.save(update_fields=["session"])
+
+
+def _record_answer(turn: Turn, reply: Reply) -> bool:
+    """Charges for the request, and appends the reply if the history still ends where it did."""
+    if turn.trial and reply.message:
         with writing(turn.context.session.id, touch=False) as session:
-            _charge(session, turn, reply)
-    exchange.save()
-
-
-def _record_reply(turn: Turn, reply: Reply) -> Session:
-    sent, messages = turn.context, turn.messages.with_reply(reply.message or {})
-    received = messages[-1]
-    with writing(sent.session.id, touch=not turn.rewound) as session:
+            keep_limit(session, turn.context.session)
+        turn = replace(turn, context=replace(turn.context, session=session))
+    if not (reply.message or reply.usage.input_tokens):
+        return False
+    sent = turn.context
+    with writing(sent.session.id, touch=bool(reply.message) and not turn.rewound) as session:
         _charge(session, turn, reply)
-        if not turn.rewound and session.chain == turn.resent.hashes[-1]:
-            # A hosted tool makes the provider read the prompt several times over.
-            hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
-            if not (turn.observe or hosted):
-                calibrate(session, sent, reply.usage.input_tokens)
-            heap, faulted = store(session, [received]), turn.observe and not session.observed
-            if not (faulted and unbind(session, heap, session.message_count)):
-                collect_if_due(session, heap)
-            return session
-    # The same reply as before adds nothing, and another makes a branch.
-    hashes = [*turn.resent.hashes, *chain([received.message], turn.resent.hashes[-1])]
+        if not reply.message or turn.rewound or session.chain != turn.resent.hashes[-1]:
+            return False
+        received = turn.messages.with_reply(reply.message)[-1]
+        # A hosted tool makes the provider read the prompt several times over.
+        hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
+        if not (turn.observe or hosted):
+            calibrate(session, sent, reply.usage.input_tokens)
+        heap, faulted = store(session, [received]), turn.observe and not session.observed
+        if not (faulted and unbind(session, heap, session.message_count)):
+            collect_if_due(session, heap)
+    return True
+
+
+def _catch_up_with_reply(turn: Turn, message: Json) -> Session:
+    """The same reply as before adds nothing, and another makes a branch."""
+    messages = turn.messages.with_reply(message)
+    hashes = [*turn.resent.hashes, *chain([messages[-1].message], turn.resent.hashes[-1])]
     conversation = replace(turn.resent.conversation, messages=messages)
     return catch_up(replace(turn.resent, conversation=conversation, hashes=hashes)).session
 

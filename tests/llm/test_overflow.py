@@ -45,7 +45,8 @@ def read(body, status=400):
         (
             [
                 said(
-                    "The input token count (9000) exceeds the maximum number of tokens allowed (8000)."
+                    "The input token count (9000) exceeds the maximum"
+                    " number of tokens allowed (8000)."
                 )
             ],
             (0, 8000, 9000),

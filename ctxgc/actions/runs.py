@@ -67,6 +67,7 @@ def record_run(
         horizon=notes.horizon,
         counted_from=notes.counted_from,
         unbound=notes.unbound,
+        pruned=[list(entry) for entry in notes.pruned],
         summary_before=cause.summary_before,
         event=cause.event,
         **cause.usage,

@@ -16,18 +16,20 @@ from ctxgc.actions.runs import Cause, record_run
 from ctxgc.actions.summarizing.coverage import no_longer_covered, withdraw
 from ctxgc.actions.summarizing.queueing import queue_compression, queue_if_allowed
 from ctxgc.engine import briefing
-from ctxgc.engine.heap import Heap
+from ctxgc.engine.heap import Heap, Pruned
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.plan import Plan, due, make_plan
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.pressure import health
+from ctxgc.engine.states import unsettled
 from ctxgc.engine.summaries import Landing, summary_trigger
 from ctxgc.engine.triggers import SIZE_TRIGGERS, Trigger
 from ctxgc.engine.values import Part, State
 from ctxgc.models import Run, Session
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.queries.lookups import get_session
+from ctxgc.queries.pruned import newest_pruned
 from ctxgc.queries.recent import keep_heap
 
 _COLUMNS = frozenset(field.attname for field in Session._meta.fields)
@@ -124,6 +126,7 @@ def run_plan(
         force=force,
         landing=landing,
         changed_from=changed_from,
+        pruned=_pruned_for_index(session, heap, states or {}),
     )
     note_size(session, plan.heap, plan.after)
     moved = cause.summary_before not in (None, heap.ready.version)
@@ -177,6 +180,17 @@ def note_size(session: Session, heap: Heap, payload: Payload) -> None:
     session.payload_tokens = payload.tokens
     session.fullness = payload.tokens / max(1, heap.limits.budget)
     session.health = health(heap, payload.counted)
+
+
+def _pruned_for_index(
+    session: Session, heap: Heap, states: Mapping[int, State]
+) -> tuple[Pruned, ...]:
+    """Under expiry every turn is a run, so the list is read again only if it may have changed."""
+    if not heap.policy.consolidated_index:
+        return ()
+    if states or unsettled(heap) or not heap.notes.pruned:
+        return newest_pruned(session, states)
+    return heap.notes.pruned
 
 
 def _told(policy: Policy) -> tuple[bool, bool, str]:

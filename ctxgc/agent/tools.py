@@ -1,5 +1,7 @@
 """What each tool does. Results are text, because a model reads them."""
 
+from dataclasses import replace
+
 from django.conf import settings
 
 from ctxgc.actions.actor import Actor
@@ -17,6 +19,7 @@ from ctxgc.models import Job, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
+from ctxgc.queries.pruned import newest_pruned
 from ctxgc.queries.recall import recall
 from ctxgc.queries.search import search
 
@@ -35,7 +38,9 @@ def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
             set_state(session_id, State(tool.new_state), actor, part_ids=tool.part_ids)
             return f"They are now {tool.new_state}. {_size(session_id)}"
         case tools.CreateIndex():
-            return briefing.index(next_payload(session_id).heap)
+            heap = next_payload(session_id).heap
+            notes = replace(heap.notes, pruned=newest_pruned(session, {}))
+            return briefing.index(heap.noting(notes))
         case tools.SetInbandMetadata(enabled=enabled):
             mode = {"inband_metadata": enabled, "consolidated_index": not enabled}
             configure(session_id, Setup(overrides=session.overrides | mode), actor)

@@ -1,15 +1,18 @@
 """What a model is told about its own context: headers, index, session block and instructions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ctxgc.engine.depth import remaining_depth
-from ctxgc.engine.heap import Heap
+from ctxgc.engine.heap import Heap, Pruned
 from ctxgc.engine.policy import UNLIMITED, Policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Message, Part, State
 
 # The log changes with the very run that is being planned, so it gets room of a fixed size.
 LOG_TOKENS = 100
+# The index lists only the newest prunes, or it would grow with the history.
+MAX_PRUNED_LINES = 40
+BUDGET_PER_PRUNED_LINE = 400
 
 
 def message_header(message: Message) -> str:
@@ -83,15 +86,22 @@ def index(heap: Heap) -> str:
 
 
 def _index_lines(heap: Heap) -> Iterator[str]:
+    room = min(MAX_PRUNED_LINES, 1 + heap.limits.budget // BUDGET_PER_PRUNED_LINE)
+    pruned = heap.notes.pruned[-room:]
+    # Up to this message, there is more pruned than the index has room to list.
+    unlisted = heap.notes.pruned[-room - 1].last if len(heap.notes.pruned) > room else 0
     listed = 0
     for message in sorted(heap.messages, key=lambda message: message.id):
         parts = [part for part in message.parts if part.present]
         if parts:
-            yield from _gap(listed + 1, message.id - 1)
+            yield from _gap(listed + 1, message.id - 1, pruned, unlisted)
             yield f"- Message {message.id}, {_author(message)}"
             yield from (f"  - {index_line(part, message, heap)}" for part in parts)
+            for entry in pruned:
+                if entry.first == message.id and entry.part not in (0, *(p.id for p in parts)):
+                    yield f"  - Part {entry.part}, {State.PRUNED}"
             listed = message.id
-    yield from _gap(listed + 1, heap.cursor.message)
+    yield from _gap(listed + 1, heap.cursor.message, pruned, unlisted)
 
 
 def index_line(part: Part, message: Message, heap: Heap) -> str:
@@ -104,14 +114,28 @@ def index_line(part: Part, message: Message, heap: Heap) -> str:
     return ", ".join(facts) + ("" if part.state is State.PRUNED else f": {part.hint}")
 
 
-def _gap(first: int, last: int) -> Iterable[str]:
-    if first > last:
-        return ()
-    return [
-        f"- Message {first}: collected"
-        if first == last
-        else f"- Messages {first}-{last}: collected"
-    ]
+def _gap(first: int, last: int, pruned: Sequence[Pruned], unlisted: int) -> Iterator[str]:
+    """The lines for a range of messages of which nothing is in the payload."""
+
+    def collected(end: int) -> Iterator[str]:
+        return _range(first, end, "collected or pruned" if first <= unlisted else "collected")
+
+    for entry in [entry for entry in pruned if max(entry.first, first) <= min(entry.last, last)]:
+        if entry.part:
+            yield from collected(entry.last)
+            yield f"  - Part {entry.part} of message {entry.last}, {State.PRUNED}"
+        else:
+            yield from collected(entry.first - 1)
+            yield from _range(max(entry.first, first), min(entry.last, last), State.PRUNED)
+        first = entry.last + 1
+    yield from collected(last)
+
+
+def _range(first: int, last: int, status: str) -> Iterator[str]:
+    if first == last:
+        yield f"- Message {first}: {status}"
+    elif first < last:
+        yield f"- Messages {first}-{last}: {status}"
 
 
 def _author(message: Message) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxgc.engine.limits import Limits, Model
 from ctxgc.engine.names import names_in
@@ -43,6 +43,14 @@ class Digest:
     version: int = 0
 
 
+class Pruned(NamedTuple):
+    """The messages from `first` to `last`, all pruned; or, with a `part`, only that part of one."""
+
+    first: int
+    last: int
+    part: int = 0
+
+
 @dataclass(frozen=True, slots=True)
 class Notes:
     """What the last run left besides fates. Only a run changes it, so payloads stay stable."""
@@ -53,6 +61,7 @@ class Notes:
     horizon: int = 0  # the newest message at the time of the run
     counted_from: int = 0  # the message trigger counts the messages after this one
     unbound: bool = False  # the payload holds signed reasoning whose prefix has changed
+    pruned: tuple[Pruned, ...] = ()  # for the index, since the heap lacks what is collected
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ class _Layout:
         if heap.policy.consolidated_index:
             reserved += self.add_index(pending, log)
         total = shares.total()
-        shares[Share.CALIBRATION] = math.ceil(total * heap.limits.calibration) - total
+        shares[Share.CALIBRATION] = self.calibrated(total) - total
         # The index is gone from where it stood by the time reasoning made after it is sent back.
         moving = heap.policy.consolidated_index and any(m.signed for m in heap.messages)
         return Payload(tuple(self.entries), shares, total + reserved, heap.notes.unbound or moving)
@@ -180,7 +180,7 @@ class _Layout:
             self.user_seen, self.running = True, {}
         self.tally.shares[share] += joins(pieces)
         if origin and role is Role.USER and self.follows_gap(origin):
-            self.merge(len(self.entries) - 1, pieces, origin)
+            self.merge(pieces, origin)
             return
         author = self.heap.meter.count(origin.author) + 1 if origin and origin.author else 0
         self.tally.shares[share] += MESSAGE_TOKENS + author
@@ -196,12 +196,10 @@ class _Layout:
             return message.task and last is None
         return last is None or (last.id + 1 < message.id and last.author == message.author)
 
-    def merge(self, at: int, pieces: list[Piece], origin: Message | None) -> None:
-        entry = self.entries[at]
+    def merge(self, pieces: list[Piece], origin: Message) -> None:
+        entry = self.entries[-1]
         self.tally.shares[Share.METADATA] += 1
-        self.entries[at] = replace(
-            entry, pieces=(*entry.pieces, *pieces), origin=origin or entry.origin
-        )
+        self.entries[-1] = replace(entry, pieces=(*entry.pieces, *pieces), origin=origin)
 
     def piece(self, message: Message, part: Part) -> Piece:
         if part.kind is not Kind.TOOL_CALL:
@@ -265,22 +263,31 @@ class _Layout:
     def add_index(self, pending: bool, log: Sequence[str]) -> int:
         """Returns the room that the log was given and has not used."""
         heap = self.heap
-        used = math.ceil(self.tally.shares.total() * heap.limits.calibration)
-        records = briefing.log_block(heap, log)
-        parts = [briefing.session_block(heap, used), records, "\n\n" + briefing.index(heap)]
-        piece = self.tally.own("".join(parts), tokens=sum(map(heap.meter.count, parts)))
+        count, shares = heap.meter.count, self.tally.shares
+        records, index = briefing.log_block(heap, log), "\n\n" + briefing.index(heap)
         at = len(self.entries)
         if pending:  # nothing may come between a call and its result
             at = max(i for i, entry in enumerate(self.entries) if entry.role is Role.ASSISTANT)
         at = min([at, *self.running.values()])
         while self.interjects(at - 1):
             at -= 1
-        if self.entries[at - 1].role is Role.USER:
-            self.merge(at - 1, [piece], None)
+        merging = self.entries[at - 1].role is Role.USER
+        shares[Share.METADATA] += count(index) + (1 if merging else MESSAGE_TOKENS)
+        # The block gives a total that includes the block, so it is counted with a larger figure.
+        larger = shares.total() + count(briefing.session_block(heap, 0)) + 2 * briefing.LOG_TOKENS
+        block = count(briefing.session_block(heap, self.calibrated(larger)))
+        shares[Share.METADATA] += block + count(records)
+        used = self.calibrated(shares.total())
+        piece = Piece(Kind.TEXT, briefing.session_block(heap, used) + records + index)
+        if merging:
+            entry = self.entries[at - 1]
+            self.entries[at - 1] = replace(entry, pieces=(*entry.pieces, piece))
         else:
-            self.tally.shares[Share.METADATA] += MESSAGE_TOKENS
             self.entries.insert(at, Entry(Role.USER, (piece,)))
-        return briefing.LOG_TOKENS - heap.meter.count(records)
+        return briefing.LOG_TOKENS - count(records)
+
+    def calibrated(self, tokens: int) -> int:
+        return math.ceil(tokens * self.heap.limits.calibration)
 
 
 def _is_interjection(message: Message | None) -> bool:

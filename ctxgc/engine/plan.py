@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ctxgc.engine import depth, states
-from ctxgc.engine.heap import Heap, Ledger, moved
+from ctxgc.engine.heap import Heap, Ledger, Pruned, moved
 from ctxgc.engine.layout import lay_out, measure
 from ctxgc.engine.ledger import Names, forget, ledger_room
 from ctxgc.engine.payload import Payload
@@ -88,11 +88,13 @@ def make_plan(
     force: bool = False,
     landing: Landing | None = None,
     changed_from: int | None = None,
+    pruned: tuple[Pruned, ...] | None = None,
 ) -> Plan:
     """Sets the states, lets the summary in, then collects if that is due or `force` asks for it.
 
     `edited` has parts as they were before an edit that the heap already shows. `changed_from` is
-    the first message that the caller has changed in any other way.
+    the first message that the caller has changed in any other way. `pruned` is what the index is
+    to list as pruned from this run on.
     """
     if edited:
         ids = {part.id for part in edited}
@@ -100,6 +102,8 @@ def make_plan(
     measure(heap)  # once, for the first draft and for the plan's `before`
     draft = _without_old_text(replace(heap, memo=heap.memo[:]), edited)
     draft = _follow_states(draft, new_states or {})
+    if pruned is not None:
+        draft = draft.noting(replace(draft.notes, pruned=pruned))
     trigger = Trigger.STATE if states.unsettled(heap) else None
     if draft.policy.expire:
         roots = find_roots(draft).all
@@ -132,7 +136,12 @@ def conclude(
 ) -> Plan:
     """The plan that leads from one heap to the other, and keeps signed reasoning valid."""
     starts = [start for start in (first_change(before, after), changed_from) if start is not None]
-    after = drop_signed(after, min(starts)) if starts else after.noting(before.notes)
+    if starts:
+        after = drop_signed(after, min(starts))
+    else:
+        # Pruning a part that is collected already changes the index and nothing else.
+        pruned = (after if _changes(before, after) else before).notes.pruned
+        after = after.noting(replace(before.notes, pruned=pruned))
     return plan_between(before, after, trigger, rewrites=bool(starts))
 
 

@@ -127,6 +127,6 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "restart": (
         "Above 40 messages, all but the task and the newest turn is replaced by a summary.",
-        {**_BY_SUMMARY, "trigger_messages": 40, "keep_last_n_messages": 0},
+        {**_BY_SUMMARY, "trigger_messages": 41, "keep_last_n_messages": 0},
     ),
 }

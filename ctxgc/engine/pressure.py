@@ -6,7 +6,13 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.reasoning import open_signed_turn
 from ctxgc.engine.roots import find_roots
 from ctxgc.engine.squeeze import least_tokens
-from ctxgc.engine.triggers import SMALLEST_GAIN, Trigger, soft_trigger, token_triggers
+from ctxgc.engine.triggers import (
+    SMALLEST_GAIN,
+    Trigger,
+    enough_messages,
+    soft_trigger,
+    token_triggers,
+)
 
 
 class Health(StrEnum):
@@ -62,7 +68,9 @@ def pressure(heap: Heap, tokens: int) -> Trigger | None:
         return None
     roots = find_roots(heap).all
     spare = sum(part.sent_tokens for part in heap.parts.values() if part.id not in roots)
-    return trigger if spare >= SMALLEST_GAIN * tokens else None
+    if spare >= SMALLEST_GAIN * tokens:
+        return trigger
+    return Trigger.MESSAGES if spare and enough_messages(heap) else None
 
 
 def health(heap: Heap, tokens: int) -> Health:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ctxgc.engine.bisection import last_true
 from ctxgc.engine.heap import Digest, Heap, Ledger
 from ctxgc.engine.layout import measure
 from ctxgc.engine.ledger import Names, ledger_room
@@ -41,7 +42,9 @@ def reach(heap: Heap, sizes: Iterable[tuple[int, int]]) -> int:
     looks_back = heap.policy.ledger or _revives(heap)
     budget = heap.limits.budget
     tokens = min(REACH * budget, max(LONGEST_REACH, budget * 4 // 3))
-    return _start(heap, sizes, tokens if looks_back else 0)
+    # A tail that once had to shrink comes back when there is room for it.
+    tail = budget if heap.policy.keep_last_n_messages else 0
+    return _start(heap, sizes, tokens if looks_back else tail)
 
 
 def sizes_of(heap: Heap) -> Iterator[tuple[int, int]]:
@@ -96,13 +99,22 @@ def _base(heap: Heap, roots: Roots) -> int:
 def _floor(heap: Heap, limit: int, budget: int, notes_room: int) -> tuple[Roots, Heap]:
     """The roots that there is room for, and the heap with nothing else.
 
-    A tail that reaches past the mark would have the cache rewritten every few turns, so under the
-    budget's own pressure it competes for room like the rest.
+    A tail that reaches past the mark would have the cache rewritten every few turns, so where the
+    sweep answers triggers it competes for room like the rest. Under summaries and expiry, as many
+    of the last messages stay as fit the budget.
     """
     roots = find_roots(heap)
     floor = _only(heap, roots.all)
     if measure(floor) + notes_room <= low_water_mark(floor, roots, budget):
         return roots, floor
+    if heap.policy.replaces or heap.policy.expire:
+
+        def fits(count: int) -> bool:
+            return measure(_only(heap, find_roots(heap, count).all)) <= budget
+
+        count = last_true(0, min(heap.policy.keep_last_n_messages, heap.cursor.message), fits)
+        if (roots := find_roots(heap, count)).tail:
+            return roots, _only(heap, roots.all)
     roots = replace(roots, tail=frozenset())
     return roots, _fit_roots(_only(heap, roots.all), roots, budget, notes_room)
 

@@ -23,9 +23,8 @@ def collected_afresh(heap: Heap, history: tuple[Message, ...], texts: Mapping[in
         return replace(part, placement=LIVE)
 
     whole = tuple(replace(m, parts=tuple(map(restored, m.parts))) for m in history)
-    return make_plan(
-        replace(_ending(heap, whole), notes=Notes(), ready=Digest()), changed_from=0
-    ).heap
+    afresh = replace(_ending(heap, whole), notes=Notes(pruned=heap.notes.pruned), ready=Digest())
+    return make_plan(afresh, changed_from=0).heap
 
 
 def _ending(heap: Heap, messages: tuple[Message, ...]) -> Heap:

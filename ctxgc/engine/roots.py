@@ -23,13 +23,16 @@ class Roots:
         return self.fixed | self.task | self.newest | self.tail
 
 
-def find_roots(heap: Heap) -> Roots:
+def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
+    """`keep_last` is the number of messages in the tail, in place of the policy's."""
+
     def where(test: Callable[[Message, Part], bool]) -> frozenset[int]:
         groups = {part.group for message, part in heap.walk() if test(message, part)}
         return frozenset(p.id for g in groups for p in heap.groups[g] if _may_stay(p))
 
     cursor = heap.cursor
-    tail_start = cursor.message - heap.policy.keep_last_n_messages + 1
+    keep_last = heap.policy.keep_last_n_messages if keep_last is None else keep_last
+    tail_start = cursor.message - keep_last + 1
     running = {call.id for call in hosted.running(heap.messages) if call.live}
     fixed = where(lambda m, p: m.role.instructs or p.state is State.PINNED or p.id in running)
     fixed |= untouchable(heap)

@@ -8,8 +8,14 @@ from ctxgc.engine.pressure import budget_of
 from ctxgc.engine.reasoning import accompany, open_signed_turn
 from ctxgc.engine.roots import find_roots
 from ctxgc.engine.stubs import collect
-from ctxgc.engine.tokens import MESSAGE_TOKENS, Meter
-from ctxgc.engine.triggers import SMALLEST_GAIN, Trigger, soft_trigger, token_triggers
+from ctxgc.engine.tokens import Meter
+from ctxgc.engine.triggers import (
+    SMALLEST_GAIN,
+    Trigger,
+    enough_messages,
+    soft_trigger,
+    token_triggers,
+)
 from ctxgc.engine.values import Coverage, Fate, Part, Placement, Reason, Seal, State
 
 HEADING = (
@@ -46,11 +52,11 @@ def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
         return None
     waiting = uncovered(heap)
     spare = sum(part.sent_tokens for _, part in waiting)
-    if trigger is Trigger.MESSAGES and spare + MESSAGE_TOKENS * len(waiting) >= SMALLEST_MATERIAL:
-        return trigger
     # With pins above the trigger it would hold at every turn, and each would pay for a summary.
     if trigger and _pays(spare, tokens):
         return trigger
+    if waiting and enough_messages(heap):
+        return Trigger.MESSAGES
     fresh = [(id, part) for id, part in waiting if part.coverage is Coverage.NONE]
     full = 0 < policy.memory_chunk_tokens <= sum(part.tokens for _, part in fresh) or (
         0 < policy.max_messages_between_chunks <= len({id for id, _ in fresh})
@@ -108,7 +114,10 @@ def land(heap: Heap, landing: Landing | None = None) -> Heap:
         elif replacing and parts[0].id not in roots:
             placements |= {part.id: collect(Reason.SUMMARIZED) for part in parts}
     heap = accompany(heap.placing(placements)).noting(replace(heap.notes, summary=heap.ready))
-    return counting_afresh(anchored(heap))
+    # The message trigger counts again whatever the summary has stopped standing for.
+    back = (m.id for m, p in heap.walk() if p.id in placements and p.live)
+    counted_from = min(back, default=heap.cursor.message + 1) - 1 if heap.ready.version else 0
+    return anchored(heap.noting(replace(heap.notes, counted_from=counted_from)))
 
 
 def anchored(heap: Heap) -> Heap:

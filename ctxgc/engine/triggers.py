@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from ctxgc.engine.heap import Heap
 
-# A soft trigger breaks the prompt cache only for this share of the payload or more.
+# A token trigger breaks the prompt cache only for this share of the payload or more.
 SMALLEST_GAIN = 0.15
 
 
@@ -39,7 +39,12 @@ def soft_trigger(heap: Heap, tokens: int) -> Trigger | None:
     for trigger, threshold in token_triggers(heap).items():
         if tokens > threshold:
             return trigger
-    most = heap.policy.trigger_messages
-    if most and heap.cursor.message - heap.notes.counted_from > most:
-        return Trigger.MESSAGES
-    return None
+    return Trigger.MESSAGES if enough_messages(heap) else None
+
+
+def enough_messages(heap: Heap) -> bool:
+    """Whether the message trigger holds.
+
+    It is answered however little could go: the count starts again, so it can't fire at every turn.
+    """
+    return 0 < heap.policy.trigger_messages <= heap.cursor.message - heap.notes.counted_from

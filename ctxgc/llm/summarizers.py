@@ -8,6 +8,7 @@ from ctxgc.engine.batches import SMALLEST_TO_CONDENSE, Fold, Step
 from ctxgc.engine.extractive import summarizer as extractive
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.secrets import redact
+from ctxgc.engine.summaries import SMALLEST_MATERIAL
 from ctxgc.engine.tokens import Meter
 from ctxgc.llm.catalogue import find_model
 from ctxgc.llm.client import Completion, Target
@@ -88,7 +89,8 @@ class ByModel:
             material, size, source = (
                 step.text,
                 self.size,
-                step.source_tokens + self.meter.count(previous),
+                # The message trigger may bring less than a summary's headings alone would take.
+                max(step.source_tokens, SMALLEST_MATERIAL) + self.meter.count(previous),
             )
         elif step.chunk.tokens <= SMALLEST_TO_CONDENSE:
             return Written(step.chunk.text)

@@ -102,6 +102,7 @@ class Run(models.Model):
     horizon = models.PositiveIntegerField()
     counted_from = models.PositiveIntegerField()
     unbound = models.BooleanField()
+    pruned = AnyJSONField(default=list, blank=True)  # of `engine.heap.Pruned`
 
     class Meta:
         indexes = [

@@ -10,7 +10,7 @@ from django.db.models.functions import Concat, Left, Length, Right
 from django.db.models.lookups import GreaterThan
 
 from ctxgc import models
-from ctxgc.engine.heap import Cursor, Digest, Heap, Ledger, Notes
+from ctxgc.engine.heap import Cursor, Digest, Heap, Ledger, Notes, Pruned
 from ctxgc.engine.limits import Limits, Model, limits_for
 from ctxgc.engine.policy import Policy, read_policy
 from ctxgc.engine.prose import SCAN_CHARS
@@ -78,6 +78,7 @@ def notes_of(run: models.Run | None, meter: Meter, *, names: bool = True) -> Not
         horizon=run.horizon,
         counted_from=run.counted_from,
         unbound=run.unbound,
+        pruned=tuple(Pruned(*entry) for entry in run.pruned),
     )
 
 

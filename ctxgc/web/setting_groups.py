@@ -4,7 +4,7 @@ GROUPS: dict[str, dict[str, str]] = {
     "Triggers and window": {
         "trigger_fraction": "Share of the window that starts work. 0 is off",
         "trigger_tokens": "Size of the payload that starts work. 0 is off",
-        "trigger_messages": "Messages since the last summary or collection. 0 is off",
+        "trigger_messages": "This many since the last summary or collection start work. 0 is off",
         "window": "In place of the model’s window. 0 is the model’s",
         "reply_reserve": "Tokens kept free for the reply. 0 is automatic",
     },

@@ -96,3 +96,10 @@ def test_when_pins_leave_little_room_roots_go_but_for_the_first_and_last_message
     assert sent_text(session).count("First.") == sent_text(session).count("Last.") == 1
     gone = session.parts.filter(fate="collected").values_list("number", flat=True)
     assert sorted(gone) == list(range(5, 5 + len(gone)))
+
+
+def test_the_sweep_answers_the_message_trigger_at_its_number(new_session):
+    session = new_session(system(filler(9000)), user("Go."), *chat(9)[:-1], trigger_messages=20)
+    assert session.run_count == 0
+    add(session, user("Twenty."))
+    assert session.last_run.trigger == "messages"

@@ -39,6 +39,10 @@ def test_it_gives_the_same_payload_and_histories_and_can_be_written_to(opened, e
     assert "2 of 2 sessions are in order" in opened.attempt("doctor").stdout
 
 
+def test_its_restart_policy_still_waits_for_more_than_forty_messages(opened):
+    assert "trigger_messages = 41\n" in opened.run("policy", "export", "restart")
+
+
 @pytest.mark.sqlite
 def test_its_archive_gives_the_same_payload(installation, release, expected):
     installation.run("import", release / "archive.json.gz")

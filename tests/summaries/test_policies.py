@@ -5,7 +5,9 @@ import re
 import pytest
 
 from ctxgc.actions.collect import collect
+from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
+from ctxgc.actions.summarizing.versions import reset, revert
 from ctxgc.engine.values import State
 from ctxgc.queries.summaries import active_job
 from tests.build import (
@@ -205,3 +207,63 @@ def test_with_summaries_off_a_trigger_queues_nothing(new_session):
         new_session(user("Go."), *rounds(12), enabled=on, **options) for on in (True, False)
     ]
     assert [session.jobs.count() for session in sessions] == [1, 0]
+
+
+def sends_whole(session, messages):
+    text = sent_text(session)
+    return all(message["content"] in text for message in messages)
+
+
+@pytest.mark.parametrize("policy", ["threshold", "rolling"])
+def test_the_last_ten_messages_stay_whenever_they_fit(new_session, provider, policy):
+    history = [user("Go.")]
+    session = new_session(*history, policy=policy, model="gpt-4")
+    for message in chat(12, 490):
+        add(session, message)
+        history.append(message)
+        assert sends_whole(session, history[-10:])
+        if active_job(session):
+            work(session)
+        assert sends_whole(session, history[-10:])
+        assert openai_tokens(body(session)) <= 6554
+    assert session.summary
+
+
+def test_last_messages_that_do_not_all_fit_give_way_oldest_first_and_come_back(new_session):
+    history = [user("Go."), *chat(8, 490)]
+    session = new_session(*history, policy="threshold", budget=4000)
+    assert sends_whole(session, history[-7:])
+    assert "TAIL" in session.last_run.concessions
+    history += chat(2, 490, start=8)
+    configure(session.id, Setup(budget=5600), OPERATOR)
+    add(session, *history[-4:])
+    assert sends_whole(session, history[-10:])
+
+
+@pytest.mark.parametrize("words", [1, 60])
+@pytest.mark.parametrize("tokens", [0, 1000], ids=["alone", "with a token trigger that holds"])
+def test_the_message_trigger_fires_at_its_number_however_short_they_are(
+    new_session, provider, words, tokens
+):
+    options = {"policy": "threshold", "trigger_messages": 20, "trigger_tokens": tokens}
+    session = new_session(system(filler(5000)), user("Go."), *chat(9, words)[:-1], **options)
+    assert active_job(session) is None
+    add(session, user("Twenty."))
+    job = work(session)
+    assert (job.status, job.trigger) == ("done", "messages")
+    assert "Reply 1." in sent_text(session)
+    add(session, *chat(10, 1)[:-1])
+    assert active_job(session) is None
+
+
+def test_what_a_reset_or_a_revert_brings_back_is_counted_again(new_session, provider):
+    session = new_session(user("Go."), *chat(22, 20), policy="restart")
+    work(session)
+    add(session, *chat(21, 20, start=22))
+    work(session)
+    revert(session.id, 1, OPERATOR)
+    add(session, assistant("Ok."))
+    assert work(session).trigger == "messages"
+    reset(session.id, OPERATOR)
+    add(session, user("And now?"))
+    assert work(session).trigger == "messages"

@@ -1,4 +1,4 @@
-"""What the admin's pages of sessions and their contents have in common."""
+"""What the admin's pages have in common."""
 
 from collections.abc import Callable, Collection
 from functools import cached_property
@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.utils import unquote
 from django.core.paginator import Paginator
 from django.db import transaction
 from django.db.models import Model, Q, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -17,6 +18,7 @@ from django.utils.safestring import SafeString
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.bulk import for_each
 from ctxgc.errors import Refused
+from ctxgc.forms import MergingForm
 from ctxgc.models import Session
 
 Row = TypeVar("Row", bound=Model)
@@ -56,7 +58,31 @@ class ActionForm(forms.ModelForm[Row]):
             self.add_error(None, f"Nothing was saved: {refusal}.")
 
 
-class LargeAdmin(admin.ModelAdmin[Row]):
+class MergingAdmin(admin.ModelAdmin[Row]):
+    """The base of every page that edits a row: it saves only what was changed on it."""
+
+    def get_form(
+        self, request: HttpRequest, obj: Row | None = None, change: bool = False, **options: Any
+    ) -> type[forms.ModelForm[Row]]:
+        form = super().get_form(request, obj, change=change, **options)  # a new class each time
+        return type(form.__name__, (MergingForm, form), {}) if obj else form
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, *args: Any, **options: Any
+    ) -> HttpResponse:
+        if request.method != "POST":
+            return super().change_view(request, object_id, *args, **options)
+        with transaction.atomic():
+            if row := self.get_object(request, unquote(object_id)):
+                list(self.rows_to_lock(row).select_for_update(no_key=True).values("pk"))
+            return super().change_view(request, object_id, *args, **options)
+
+    def rows_to_lock(self, row: Row) -> QuerySet[Any]:
+        """Those that keep anyone else from changing the row while its form is checked and saved."""
+        return self.model._default_manager.filter(pk=row.pk)
+
+
+class LargeAdmin(MergingAdmin[Row]):
     """Rows that only `actions` writes: none is added, deleted or saved by Django."""
 
     paginator = CappedPaginator
@@ -81,7 +107,7 @@ class LargeAdmin(admin.ModelAdmin[Row]):
     def get_form(
         self, request: HttpRequest, obj: Row | None = None, change: bool = False, **options: Any
     ) -> type[forms.ModelForm[Row]]:
-        form = super().get_form(request, obj, change, **options)  # a new class each time
+        form = super().get_form(request, obj, change, **options)
         if issubclass(form, ActionForm):
             form.actor = actor_of(request)
         return form
@@ -100,6 +126,9 @@ class SessionRowAdmin(LargeAdmin[Row]):
     number_field = "number"
     word_fields: tuple[str, ...] = ()
     text_fields: tuple[str, ...] = ()  # too large to search, but within one session
+
+    def rows_to_lock(self, row: Any) -> QuerySet[Any]:
+        return Session.objects.filter(id=row.session_id)
 
     @admin.display(description="Session")
     def in_session(self, row: Any) -> SafeString:

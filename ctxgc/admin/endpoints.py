@@ -3,6 +3,7 @@ from django.db.models import JSONField, QuerySet
 from django.http import HttpRequest
 
 from ctxgc.actions.summarizing.calls import try_endpoint
+from ctxgc.admin.base import MergingAdmin
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import Policy
 from ctxgc.llm.failures import Failure
@@ -13,7 +14,7 @@ TEST_SECONDS = 30
 
 
 @admin.register(Endpoint)
-class EndpointAdmin(admin.ModelAdmin[Endpoint]):
+class EndpointAdmin(MergingAdmin[Endpoint]):
     list_display = ["name", "url", "model", "daily_cap", "spent"]
     search_fields = ["name", "url", "model"]
     actions = ["test"]
@@ -33,7 +34,7 @@ class EndpointAdmin(admin.ModelAdmin[Endpoint]):
 
 
 @admin.register(Preset)
-class PresetAdmin(admin.ModelAdmin[Preset]):
+class PresetAdmin(MergingAdmin[Preset]):
     formfield_overrides = {JSONField: {"form_class": StorableJSON}}
     list_display = ["name", "parameters"]
     search_fields = ["name"]

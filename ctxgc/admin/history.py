@@ -27,7 +27,7 @@ from ctxgc.admin.base import (
 )
 from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.values import State
-from ctxgc.errors import Refused
+from ctxgc.forms import unix_lines
 from ctxgc.models import Message, Part, Run
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.queries.search import parts_containing
@@ -129,22 +129,17 @@ class PartForm(ActionForm[Part]):
         widget=forms.Textarea({"rows": 16}),
         help_text="Payloads use the new text. The history keeps the old, and undo brings it back.",
     )
-    # With these two, a page that has been open a while changes only what was changed on it.
-    state = forms.ChoiceField(choices=choices(State), show_hidden_initial=True)
+    state = forms.ChoiceField(choices=choices(State))
     max_depth = forms.IntegerField(
-        required=False,
-        show_hidden_initial=True,
-        help_text="-1 is unlimited. If empty, it goes by the policy.",
+        required=False, help_text="-1 is unlimited. If empty, it goes by the policy."
     )
     note = forms.CharField(required=False, max_length=1_000, help_text="Why, for the log.")
-    revision = forms.IntegerField(widget=forms.HiddenInput)
 
     def apply(self, values: dict[str, Any]) -> None:
         part, note = self.instance, values["note"]
         id = part.session_id
-        if values["revision"] != part.revision:
-            raise Refused("the part has been edited since this page was opened; open it again")
-        if "text" in values and (text := _unix(values["text"])) != _unix(part.text):
+        if "text" in self.changed_data:
+            text = unix_lines(values["text"])
             windows = part.text.count("\r\n") == part.text.count("\n") > 0
             edit_part(
                 id, part.number, text.replace("\n", "\r\n") if windows else text, self.actor, note
@@ -172,7 +167,7 @@ class PartAdmin(StatesAdmin[Part]):
     def get_fieldsets(self, request: HttpRequest, obj: Part | None = None) -> Any:
         text = "text" if obj and _fits_a_form(obj) else "fixed_text"
         return [
-            (None, {"fields": [text, "state", "max_depth", "note", "revision"]}),
+            (None, {"fields": [text, "state", "max_depth", "note"]}),
             ("As it stands", {"fields": self.standing}),
         ]
 
@@ -202,11 +197,6 @@ class PartAdmin(StatesAdmin[Part]):
 
 def _fits_a_form(part: Part) -> bool:
     return len(part.text) <= MOST_CHARS and "\0" not in part.text
-
-
-def _unix(text: str) -> str:
-    """A browser sends every line end as CR LF, whatever it was."""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _start_of(text: str) -> SafeString:

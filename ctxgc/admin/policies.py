@@ -6,6 +6,7 @@ from django.db.models import JSONField
 from django.http import HttpRequest
 
 from ctxgc.actions.policies import check_settings, save_policy
+from ctxgc.admin.base import MergingAdmin
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import BUILT_IN
 from ctxgc.errors import BadInput
@@ -24,7 +25,7 @@ class PolicyForm(forms.ModelForm[Policy]):
 
 
 @admin.register(Policy)
-class PolicyAdmin(admin.ModelAdmin[Policy]):
+class PolicyAdmin(MergingAdmin[Policy]):
     form = PolicyForm
     formfield_overrides = {JSONField: {"form_class": StorableJSON}}
     list_display = ["name", "description"]

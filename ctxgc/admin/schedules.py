@@ -5,21 +5,36 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
-from django_celery_beat.admin import CrontabScheduleAdmin, PeriodicTaskAdmin
-from django_celery_beat.models import ClockedSchedule, CrontabSchedule, PeriodicTask, SolarSchedule
+from django_celery_beat.admin import CrontabScheduleAdmin, IntervalScheduleAdmin, PeriodicTaskAdmin
+from django_celery_beat.models import (
+    ClockedSchedule,
+    CrontabSchedule,
+    IntervalSchedule,
+    PeriodicTask,
+    SolarSchedule,
+)
 
-admin.site.unregister([ClockedSchedule, CrontabSchedule, PeriodicTask, SolarSchedule])
+from ctxgc.admin.base import MergingAdmin
+
+admin.site.unregister(
+    [ClockedSchedule, CrontabSchedule, IntervalSchedule, PeriodicTask, SolarSchedule]
+)
+
+
+@admin.register(IntervalSchedule)
+class IntervalAdmin(MergingAdmin[Any], IntervalScheduleAdmin):  # type: ignore[misc]
+    pass
 
 
 @admin.register(CrontabSchedule)
-class CrontabAdmin(CrontabScheduleAdmin):  # type: ignore[misc]
+class CrontabAdmin(MergingAdmin[Any], CrontabScheduleAdmin):  # type: ignore[misc]
     def formfield_for_choice_field(self, *args: Any, **options: Any) -> Any:
-        """The time zone's hidden twin would be taken for a file's name, unchecked."""
+        """A new row's hidden time zone would be taken for a file's name, unchecked."""
         return super().formfield_for_choice_field(*args, **options, show_hidden_initial=False)
 
 
 @admin.register(PeriodicTask)
-class ScheduleAdmin(PeriodicTaskAdmin):  # type: ignore[misc]
+class ScheduleAdmin(MergingAdmin[Any], PeriodicTaskAdmin):  # type: ignore[misc]
     """The tasks are ctxgc's own, so only when they run can be changed."""
 
     form = forms.ModelForm

@@ -18,6 +18,7 @@ from ctxgc.admin.fields import StorableJSON
 from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput
+from ctxgc.forms import TagsField
 from ctxgc.models import Session
 from ctxgc.queries.sessions import named, tagged
 
@@ -34,7 +35,7 @@ _CONTENTS = {
 class SessionForm(ActionForm[Session]):
     title = forms.CharField(required=False, widget=forms.TextInput({"size": 60}))
     model = forms.CharField(required=False, max_length=200)
-    tags = forms.CharField(required=False, help_text="With commas between.")
+    tags = TagsField(required=False, help_text="With commas between.")
     budget = forms.IntegerField(
         required=False, min_value=1, help_text="In tokens. If empty, it goes by the window."
     )
@@ -48,7 +49,7 @@ class SessionForm(ActionForm[Session]):
         super().__init__(*args, **options)
         # What the field can't hold would count as a change, and be stored.
         self.initial["title"] = " ".join(self.instance.title.replace("\0", "␀").split())
-        self.initial["tags"] = ", ".join(self.instance.tags)
+        self.initial["model"] = self.instance.model.replace("\0", "␀")
 
     def apply(self, values: dict[str, Any]) -> None:
         session = self.instance
@@ -65,7 +66,7 @@ class SessionForm(ActionForm[Session]):
         if changed := {name: settings[name] for name in self.changed_data if name in settings}:
             configure(session.id, Setup(**changed), self.actor)
         if "tags" in self.changed_data:
-            retag(session.id, add=read_tags(values["tags"]), remove=session.tags)
+            retag(session.id, add=read_tags(",".join(values["tags"])), remove=session.tags)
         if "archived" in self.changed_data:
             set_archived(session.id, values["archived"])
 

@@ -15,14 +15,23 @@ from ctxgc.models import Job, Memory, Session, Summary
 
 class SummaryForm(ActionForm[Summary]):
     text = forms.CharField(
+        required=False,  # a reset leaves none
         widget=forms.Textarea({"rows": 20}),
         help_text="Saving makes a new version, which enters the payload at once.",
     )
 
+    def __init__(self, data: Any = None, *args: Any, **options: Any) -> None:
+        """A posted text is an edit of this version, and is compared with the newest."""
+        edited = newest = options["instance"]
+        if data is not None:
+            data, newest = data.copy(), edited.session.summary
+            data.setdefault("initial-text", edited.text)
+        super().__init__(data, *args, **options)
+        self.initial["text"] = newest.text.replace("\0", "␀") if newest else ""
+
     def apply(self, values: dict[str, Any]) -> None:
-        summary = self.instance
-        if values["text"].replace("\r\n", "\n") != summary.text.strip():
-            override(summary.session_id, values["text"], self.actor, expected=summary.number)
+        if self.has_changed():
+            override(self.instance.session_id, values["text"], self.actor)
 
 
 @admin.register(Summary)
@@ -47,9 +56,9 @@ class SummaryAdmin(SessionRowAdmin[Summary]):
     fields = ["text", *readonly_fields]
 
     def has_change_permission(self, request: HttpRequest, obj: Summary | None = None) -> bool:
-        """Only the newest version can be edited."""
-        newest = obj is None or Session.objects.filter(id=obj.session_id, summary=obj).exists()
-        return newest and super().has_change_permission(request, obj)
+        """Only the newest version opens for editing, but it may be saved after a newer one."""
+        offered = obj is None or Session.objects.filter(id=obj.session_id, summary=obj).exists()
+        return (offered or request.method == "POST") and super().has_change_permission(request, obj)
 
     @admin.action(description="Revert to this version")
     def revert(self, request: HttpRequest, summaries: QuerySet[Summary]) -> None:

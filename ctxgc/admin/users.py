@@ -5,9 +5,11 @@ from django.contrib import admin
 from django.contrib.auth import admin as auth
 from django.contrib.auth.forms import UserChangeForm
 from django.contrib.auth.models import Group
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from ctxgc.actions.access.accounts import check_another_admin
+from ctxgc.admin.base import MergingAdmin
 from ctxgc.errors import Refused
 from ctxgc.models import User
 
@@ -17,7 +19,9 @@ admin.site.unregister(Group)
 class UserForm(UserChangeForm[User]):
     def clean(self) -> None:
         super().clean()
-        if self.cleaned_data.get("role") != User.Role.ADMIN or not self.cleaned_data["is_active"]:
+        if self.errors:
+            return
+        if self.cleaned_data["role"] != User.Role.ADMIN or not self.cleaned_data["is_active"]:
             try:
                 check_another_admin(self.instance)
             except Refused as refusal:
@@ -25,7 +29,7 @@ class UserForm(UserChangeForm[User]):
 
 
 @admin.register(User)
-class UserAdmin(auth.UserAdmin[User]):
+class UserAdmin(MergingAdmin[User], auth.UserAdmin[User]):
     form = UserForm
     list_display = ["username", "role", "is_active", "last_login"]
     list_filter = ["role", "is_active"]
@@ -36,6 +40,10 @@ class UserAdmin(auth.UserAdmin[User]):
         (None, {"fields": ["username", "role", "is_active", "password", *readonly_fields]})
     ]
     add_fieldsets = [(None, {"fields": ["username", "role", "password1", "password2"]})]
+
+    def rows_to_lock(self, row: User) -> QuerySet[User]:
+        """With the admins, and in the order in which `check_another_admin` locks them."""
+        return User.objects.admins() | User.objects.filter(id=row.id).order_by("id")
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         """Sessions and the log name their users, so a user is made inactive instead."""

@@ -14,8 +14,10 @@ from ctxgc.actions.sessions import Setup
 from ctxgc.actions.tagging import read_tags
 from ctxgc.engine.policy import MOST_TOKENS, Policy
 from ctxgc.errors import BadInput
+from ctxgc.forms import MergingForm, TagsField
 from ctxgc.llm.failures import Permanent
 from ctxgc.queries.endpoints import endpoint_for, parameters_for
+from ctxgc.queries.sessions import policy_names
 from ctxgc.web.markup import visible
 from ctxgc.web.setting_groups import GROUPS
 from ctxgc.web.wording import sentence
@@ -34,10 +36,13 @@ class Override:
         return self.field.value() not in (None, "")
 
 
-class SettingsForm(forms.Form):
+class SettingsForm(MergingForm, forms.Form):
     title = forms.CharField(required=False)
-    tags = forms.CharField(required=False, help_text="With commas between")
-    policy = forms.ChoiceField(help_text="Overrides below stay when it changes")
+    tags = TagsField(required=False, help_text="With commas between")
+    policy = forms.ChoiceField(
+        choices=lambda: [(name, name) for name in policy_names()],
+        help_text="Overrides below stay when it changes",
+    )
     model = forms.CharField(
         required=False, help_text="Decides the window and how tokens are counted"
     )
@@ -51,23 +56,23 @@ class SettingsForm(forms.Form):
     def __init__(self, session: models.Session, data: QueryDict | None = None) -> None:
         initial = {
             "title": visible(" ".join(session.title.split())),
-            "tags": ", ".join(session.tags),
+            "tags": session.tags,
             "policy": session.policy.name,
             "model": visible(session.model),
             "budget": session.budget,
             **{name: _written(value) for name, value in session.overrides.items()},
         }
-        super().__init__(data, initial=initial)
+        self.session = session
         self.policies = {policy.name: policy.settings for policy in models.Policy.objects.all()}
-        self.fields["policy"] = forms.ChoiceField(
-            choices=[(name, name) for name in self.policies],
-            help_text=self.fields["policy"].help_text,
-        )
-        for settings in GROUPS.values():
-            self.fields |= {name: _field(name, meaning) for name, meaning in settings.items()}
+        self.base_fields = self.declared_fields | {
+            name: _field(name, meaning)
+            for settings in GROUPS.values()
+            for name, meaning in settings.items()
+        }
+        super().__init__(data, initial=initial)
 
     def basics(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.base_fields]
+        return [self[name] for name in self.declared_fields]
 
     def groups(self) -> Iterator[tuple[str, list[Override], int]]:
         """Each with its name, and how many of its settings are overridden."""
@@ -79,13 +84,15 @@ class SettingsForm(forms.Form):
 
     def clean_tags(self) -> list[str] | None:
         try:
-            return read_tags(self.cleaned_data["tags"]) if "tags" in self.changed_data else None
+            return read_tags(self["tags"].value()) if "tags" in self.changed_data else None
         except BadInput as error:
             raise forms.ValidationError(sentence(str(error))) from None
 
     def clean(self) -> None:
-        self.overrides: dict[str, Any] = {}
-        for name in Policy.model_fields:
+        super().clean()
+        self.overrides = dict(self.session.overrides)
+        for name in filter(self.changed_data.__contains__, Policy.model_fields):
+            self.overrides.pop(name, None)
             if text := self.cleaned_data.get(name):
                 try:
                     self.overrides[name] = _read(name, text)
@@ -99,11 +106,11 @@ class SettingsForm(forms.Form):
                 self._reject([str(step) for step in each["loc"]], each["msg"])
 
     def setup(self) -> Setup:
-        """A title or a model that was not touched keeps any characters that a field can't hold."""
-        data = self.cleaned_data
-        touched = {name: data[name] for name in ("title", "model") if name in self.changed_data}
-        budget = data["budget"] or 0
-        return Setup(policy=data["policy"], overrides=self.overrides, budget=budget, **touched)
+        """Only what was changed on the form."""
+        values = self.cleaned_data | {"budget": self.cleaned_data["budget"] or 0}
+        changed = {name: values[name] for name in self.changed_data if name in self.declared_fields}
+        changed.pop("tags", None)
+        return Setup(overrides=self.overrides, **changed)
 
     def _check_names(self, policy: Policy) -> None:
         for name, find in (("endpoint", endpoint_for), ("preset", parameters_for)):

@@ -4,12 +4,11 @@ from ctxgc.engine.policy import Policy
 from ctxgc.web.setting_groups import GROUPS
 from tests.build import user
 from tests.scripted import error
-from tests.web.pages import HTMX, url, words
+from tests.web.pages import HTMX, form_with, url, words
 
 
 def save(client, session, **changes):
-    form = client.get(url(session, "settings/")).context["form"]
-    shown = {field.name: "" if field.value() is None else field.value() for field in form}
+    shown = form_with(client.get(url(session, "settings/")), "title")
     response = client.post(url(session, "settings/"), shown | changes)
     session.refresh_from_db()
     return response

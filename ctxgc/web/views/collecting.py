@@ -1,5 +1,6 @@
 """Collect, undo, and set the budget."""
 
+from django.db import transaction
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
@@ -7,6 +8,8 @@ from ctxgc.actions.collect import collect
 from ctxgc.actions.sessions import Setup, configure, lift_ceiling
 from ctxgc.actions.undo import undo
 from ctxgc.engine.limits import checked_budget
+from ctxgc.forms import refuse_if_stale
+from ctxgc.queries.lookups import get_session
 from ctxgc.web.answers import answer, back, operator, report
 from ctxgc.web.request import Request, number
 from ctxgc.web.wording import NOTHING_TO_COLLECT
@@ -31,7 +34,9 @@ def undo_run(request: Request, id: str) -> HttpResponse:
 def budget(request: Request, id: str) -> HttpResponse:
     actor = operator(request)
     tokens = checked_budget(number(request.POST, "budget") or 0)
-    run = configure(id, Setup(budget=tokens), actor)
+    with transaction.atomic():
+        refuse_if_stale(request.POST, "budget", get_session(id, lock=True).budget)
+        run = configure(id, Setup(budget=tokens), actor)
     done = f"The budget is now {tokens:,} tokens."
     return answer(request, report(done, run), back(request, id))
 

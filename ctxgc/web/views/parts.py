@@ -1,5 +1,6 @@
 """Writes to what is chosen in a transcript: a part, a message or a range of messages."""
 
+from django.db import transaction
 from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 from django.views.decorators.http import require_POST
@@ -10,6 +11,7 @@ from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.engine.policy import UNLIMITED
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput
+from ctxgc.forms import refuse_if_stale
 from ctxgc.models import Run
 from ctxgc.queries.lookups import find_parts, get_session
 from ctxgc.queries.part_filter import matches_between
@@ -68,7 +70,11 @@ def depth(request: Request, id: str, number: int) -> HttpResponse:
     else:
         limit = asked.number(request.POST, "max_depth")
         has = f"a max depth of {limit:,}"
-    run = set_max_depth(id, number, limit, actor)
+    with transaction.atomic():
+        find_parts(session := get_session(id, lock=True), part_ids=[number])
+        stored = session.parts.values_list("max_depth", flat=True).get(number=number)
+        refuse_if_stale(request.POST, "max_depth", stored)
+        run = set_max_depth(id, number, limit, actor)
     notice = report(f"Part {number} now has {has}.", run)
     return answer(request, notice, reverse("story", args=[id, number]))
 

@@ -1,5 +1,6 @@
 """A session's title, tags, policy, model, budget and overrides."""
 
+from django.db import transaction
 from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
@@ -23,18 +24,24 @@ TEST_SECONDS = 30.0
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def settings(request: Request, id: str) -> HttpResponse:
-    actor = operator(request) if request.method == "POST" else None
+    form = None
+    if request.method == "POST":
+        actor = operator(request)
+        with transaction.atomic():
+            form = SettingsForm(get_session(id, lock=True), request.POST)
+            try:
+                if form.is_valid() and not form.has_changed():
+                    return answer(request, "Nothing was changed.", request.path)
+                if form.is_valid():
+                    run = configure_and_tag(id, form.setup(), form.cleaned_data["tags"], actor)
+                    return answer(request, report("Saved the settings.", run), request.path)
+            except BadInput as error:
+                form.add_error(None, sentence(str(error)))
     context = next_payload(id)
-    form = SettingsForm(context.session, request.POST if actor else None)
-    if actor and form.is_valid():
-        try:
-            run = configure_and_tag(id, form.setup(), form.cleaned_data["tags"], actor)
-            return answer(request, report("Saved the settings.", run), request.path)
-        except BadInput as error:
-            form.add_error(None, sentence(str(error)))
+    form = form or SettingsForm(context.session)
     given, others = agents_for(context.session)
     values = {"tab": "settings", "form": form, "given": given, "others": others}
-    status = 400 if form.errors else 200
+    status = 409 if form.conflicts else 400 if form.errors else 200
     return render_framed(request, "session/settings.html", context, values, status)
 
 

@@ -7,9 +7,14 @@ from django.views.decorators.http import require_http_methods, require_POST
 from ctxgc.actions.summarizing import jobs, versions
 from ctxgc.actions.summarizing.compression import request_compression
 from ctxgc.errors import BadInput, NotFound, Refused
+from ctxgc.forms import unix_lines
+from ctxgc.models import Summary
+from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
+from ctxgc.queries.summaries import get_summary
 from ctxgc.web.answers import answer, back, operator, report
 from ctxgc.web.frame import render_framed
+from ctxgc.web.markup import visible
 from ctxgc.web.request import Request, number
 from ctxgc.web.wording import sentence
 
@@ -57,6 +62,8 @@ def edit(request: Request, id: str) -> HttpResponse:
     actor, cause, status = operator(request), "", 200
     text, base = request.POST.get("text"), number(request.POST, "base")
     if request.method == "POST":
+        if base and _is_untouched(text or "", get_summary(get_session(id), base)):
+            return answer(request, "Nothing was changed.", _tab(id))
         try:
             run = versions.override(id, text or "", actor, expected=base)
             return answer(request, report("Saved the summary.", run), _tab(id))
@@ -75,6 +82,10 @@ def edit(request: Request, id: str) -> HttpResponse:
         "base": (newest.number if newest else 0) if base is None else base,
     }
     return render_framed(request, "summary/edit.html", context, values, status)
+
+
+def _is_untouched(text: str, opened: Summary) -> bool:
+    return unix_lines(text).strip() == unix_lines(visible(opened.text)).strip()
 
 
 def _tab(id: str) -> str:

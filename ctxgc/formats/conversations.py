@@ -50,7 +50,7 @@ def read_source(
             elif (ready := found.so_far()).messages or ready.summary:
                 yield ready
     except BadInput as error:
-        skipped.append(Skipped(error.place, error.cause))
+        skipped.append(Skipped(error.place, error.cause, cut=True))
     if not fruitful and (faults := [each for each in skipped if not each.harmless]):
         more = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
         raise BadInput(faults[0].reason + more, faults[0].place)

@@ -53,7 +53,7 @@ class JsonStream:
             if not (cut and (growing or self._stop)):
                 yield found
         if self._stop:
-            yield Skipped(f"line {self._line}", self._stop.cause)
+            yield Skipped(f"line {self._line}", self._stop.cause, cut=True)
 
     def _records(self) -> Iterator[Record | Skipped]:
         if self._next() == "[" and not self._ahead(_LINES_OF_LISTS):
@@ -61,7 +61,7 @@ class JsonStream:
                 yield from self._items()
             except BadInput as error:
                 rest = "" if error.cause == CUT_OFF else "; nothing after it could be read"
-                yield Skipped(error.place, error.cause + rest)
+                yield Skipped(error.place, error.cause + rest, cut=True)
                 return
         yield from self._values()
 
@@ -90,8 +90,9 @@ class JsonStream:
                 if lines:
                     yield self._damaged_line()
                 else:
-                    yield Skipped(error.place, error.cause)
-                    if first or not self._skip_to("\n{"):
+                    cut = first or not self._skip_to("\n{")
+                    yield Skipped(error.place, error.cause, cut=cut)
+                    if cut:
                         return
             else:
                 lines = self._line == line
@@ -111,7 +112,7 @@ class JsonStream:
         self._skip_to("\n")
         if cause == CUT_OFF and self._next():
             cause = "the line is cut off"
-        return Skipped(place, cause)
+        return Skipped(place, cause, cut=cause == CUT_OFF or (end < 0 and not self._next()))
 
     def _record(self, place: str) -> Record | Skipped:
         value, end = self._value()

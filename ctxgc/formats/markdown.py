@@ -72,7 +72,8 @@ def parse(text: str) -> Iterator[Conversation | Skipped]:
     if not (messages or summary):
         raise BadInput(f"it holds no {'summary' if kind == 'summary' else 'messages'}")
     if kind == "history" and facts.get("Messages", str(len(found))) != str(len(found)):
-        yield Skipped("", f"its heading says {facts['Messages']} messages, and it has {len(found)}")
+        reason = f"its heading says {facts['Messages']} messages, and it has {len(found)}"
+        yield Skipped("", reason, cut=True)
     yield Conversation(
         messages[0].message.dialect if messages else Dialect.OPENAI,
         messages,
@@ -153,7 +154,7 @@ def _rebuilt(section: _Section) -> Json:
 def _read_messages(text: str) -> Iterator[Received | Skipped]:
     for line, section in _sections(text):
         if section.cut_off:
-            yield Skipped(f"line {line}", "the file is cut off inside this message")
+            yield Skipped(f"line {line}", "the file is cut off inside this message", cut=True)
             continue
         try:
             original = next((block for block in section.blocks if block[0] == "Original"), None)

@@ -25,6 +25,7 @@ class Skipped:
     place: str
     reason: str
     harmless: bool = False  # bookkeeping or an empty conversation, and not damage
+    cut: bool = False  # reading stopped here, so there is no telling how much is missing
 
 
 @dataclass(frozen=True, slots=True)

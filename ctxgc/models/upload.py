@@ -25,6 +25,7 @@ class Upload(Leased):
     session_count = models.PositiveIntegerField(default=0)
     added = models.PositiveBigIntegerField(default=0)
     skipped_count = models.PositiveIntegerField(default=0)
+    fault_count = models.PositiveIntegerField(default=0)  # of the skipped, those that lost content
     # The first of each, as `ctxgc import --json` gives them.
     sessions = AnyJSONField(default=list, blank=True)
     skipped = AnyJSONField(default=list, blank=True)

@@ -1,11 +1,20 @@
 // The import page: files are sent one at a time, as soon as they are chosen or dropped.
 
-import { causeOf, fail } from "./notices.js";
+import { causeOf } from "./notices.js";
 
 const WANTED = /\.(json|jsonl|ndjson|md|zip|gz)$/i;
 const form = document.getElementById("drop");
 const sending = document.getElementById("sending");
+const unsent = document.getElementById("unsent");
 let queue = Promise.resolve();
+
+// The server has no report on these files, so each stays listed until the page is left.
+function fail(text) {
+  const item = document.createElement("li");
+  item.textContent = text;
+  unsent.querySelector("ul").append(item);
+  unsent.hidden = false;
+}
 
 function send(file, folder) {
   const body = new FormData(form);
@@ -36,12 +45,20 @@ function enqueue(files, folder = "") {
   for (const file of files) queue = queue.then(() => send(file, folder));
 }
 
+// Asks the browser for a file or a folder's next entries. Gives nothing if that fails.
+function read(entry, ask) {
+  return new Promise(ask).catch(() => fail(`${entry.fullPath.slice(1)} was not sent. It can’t be read.`));
+}
+
 async function* filesIn(folder) {
   const reader = folder.createReader();
-  for (let entries; (entries = await new Promise((r) => reader.readEntries(r))).length; ) {
+  for (let entries; (entries = await read(folder, reader.readEntries.bind(reader)))?.length; ) {
     for (const entry of entries.filter(({ name }) => !name.startsWith("."))) {
       if (entry.isDirectory) yield* filesIn(entry);
-      else yield await new Promise((resolve, reject) => entry.file(resolve, reject));
+      else {
+        const file = await read(entry, entry.file.bind(entry));
+        if (file) yield file;
+      }
     }
   }
 }

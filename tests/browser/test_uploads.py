@@ -52,3 +52,13 @@ def test_a_dropped_file_and_folder_are_imported_with_progress_and_a_report(
     expect(page.locator(".upload", has_text="logs/user.json")).to_contain_text("Skipped")
     page.get_by_role("link", name="Nested").click()
     expect(page.locator("main")).to_contain_text("of 9,000 tokens")
+
+
+def test_every_file_that_could_not_be_sent_is_named(visit, page, tmp_path):
+    paths = [tmp_path / f"{name}.jsonl" for name in "abc"]
+    for path in paths:
+        path.write_text(line("Plans"))
+    visit("/import/")
+    page.route("**/import/add/", lambda route: route.abort())
+    drop(page, *paths)
+    expect(page.locator("#unsent li")).to_contain_text([f"{p.name} was not sent" for p in paths])

@@ -103,9 +103,55 @@ def test_a_large_watched_file_rests_between_readings_and_a_small_one_does_not(
     assert list(map(changed_at, (0, 2, 3))) == [["large", "small"], ["small"], ["large", "small"]]
 
 
-def test_a_partly_read_file_is_a_success_and_an_unread_one_is_not(ctxgc, tmp_path):
+def test_a_file_with_a_damaged_line_is_a_success_and_an_unread_one_is_not(ctxgc, tmp_path):
     (partly := tmp_path / "a.jsonl").write_bytes(LINES + b"{oops\n" + LINES)
     (unread := tmp_path / "b.jsonl").write_bytes(b"{oops")
     result = ctxgc("import", partly, "--json")
     assert (result.status, len(result.json["skipped"])) == (0, 1)
     assert ctxgc("import", partly, unread).status == 1
+
+
+CHATS = [{"messages": [user(f"Question {n}"), assistant("Héllo")]} for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        json.dumps(CHATS).encode(),
+        json.dumps(CHATS, indent=1).encode(),
+        "\n".join(map(json.dumps, CHATS)).encode(),
+        "\n".join(json.dumps(chat, indent=1) for chat in CHATS).encode(),
+        gzip.compress(json.dumps(CHATS).encode(), compresslevel=0),
+    ],
+    ids=["list", "indented list", "lines", "joined files", "gzip"],
+)
+def test_a_file_that_is_cut_off_keeps_what_was_read_and_fails(ctxgc, tmp_path, data):
+    (path := tmp_path / "log").write_bytes(data[: data.index(b"Question 5")])
+    result = ctxgc("import", path, "--json")
+    assert (result.status, len(result.json["sessions"]), Session.objects.count()) == (1, 5, 5)
+    assert "cut off (partly read)" in result.err
+
+
+def test_lines_that_end_in_half_a_character_are_cut_off_too(ctxgc, tmp_path):
+    (path := tmp_path / "log").write_bytes((LINES * 2).decode().encode("utf-16")[:-5])
+    assert (ctxgc("import", path).status, Session.objects.get().message_count) == (1, 3)
+
+
+def test_options_change_a_session_that_is_here_already_and_say_so(ctxgc, tmp_path):
+    (path := tmp_path / "log.jsonl").write_bytes(LINES)
+    told = ["settings were changed" in ctxgc("import", path, "--budget", n).err for n in "889"]
+    assert (told, Session.objects.get().budget) == ([False, False, True], 9)
+
+
+def test_watching_leaves_the_budget_that_someone_has_set_since(ctxgc, tmp_path, monkeypatch):
+    (path := tmp_path / "log.jsonl").write_bytes(LINES)
+
+    def change(_):
+        if Session.objects.get().message_count == 4:
+            raise KeyboardInterrupt
+        Session.objects.update(budget=5000)
+        path.write_bytes(LINES * 2)
+
+    monkeypatch.setattr(time, "sleep", change)
+    ctxgc("import", "--watch", path, "--budget", "9000")
+    assert Session.objects.get().budget == 5000

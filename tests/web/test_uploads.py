@@ -1,4 +1,6 @@
+import io
 import json
+import zipfile
 from datetime import timedelta
 
 import pytest
@@ -9,8 +11,9 @@ from django.utils import timezone
 
 from ctxgc.actions.imports import importing
 from ctxgc.actions.imports.uploads import import_next_upload, path_of
+from ctxgc.actions.sessions import Setup, configure
 from ctxgc.models import Session, Upload
-from tests.build import assistant, user
+from tests.build import OPERATOR, assistant, user
 
 LINE = json.dumps({"title": "<b>Plans</b>", "messages": [user("Hi"), assistant("Hello")]})
 
@@ -18,8 +21,8 @@ LINE = json.dumps({"title": "<b>Plans</b>", "messages": [user("Hi"), assistant("
 pytestmark = pytest.mark.usefixtures("data_folder")
 
 
-def send(client, text, **fields):
-    file = SimpleUploadedFile("log.jsonl", text.encode())
+def send(client, text, name="log.jsonl", **fields):
+    file = SimpleUploadedFile(name, text.encode())
     return client.post("/import/add/", {"file": file, **fields})
 
 
@@ -111,3 +114,47 @@ def test_only_a_companion_in_a_folder_may_hold_no_conversation(console, name, fo
     console.post("/import/add/", {"file": file, "folder": folder})
     import_next_upload()
     assert Upload.objects.get().status == status
+
+
+def imported(console):
+    while import_next_upload():
+        pass
+    return console.get("/import/").text
+
+
+@pytest.mark.parametrize("text", [f"{LINE}\n{LINE[:30]}", f"{LINE}\n{{oops}}\n{LINE}"])
+def test_a_file_that_lost_content_is_shown_as_partly_read(console, text):
+    send(console, text)
+    page = imported(console)
+    assert ("Partly read" in page, "Done" in page) == (True, False)
+
+
+def test_a_failed_file_stays_in_the_report_of_a_large_drop(console):
+    send(console, "name,age", name="first.json")
+    for number in range(35):
+        send(console, LINE, name=f"{number}.json")
+    page = imported(console)
+    for said in ("1 of the last 36 files", "<h2>first.json", "Not in a known format"):
+        assert said in page
+
+
+def test_a_fault_is_listed_however_many_files_beside_it_are_passed_over(console):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for number in range(120):
+            archive.writestr(f"{number}.png", "x")
+        archive.writestr("good.json", LINE)
+        archive.writestr("bad.json", "{oops")
+    console.post("/import/add/", {"file": SimpleUploadedFile("export.zip", packed.getvalue())})
+    page = imported(console)
+    assert ("Partly read" in page, "export.zip/bad.json" in page) == (True, True)
+
+
+def test_dropping_a_file_again_leaves_the_settings_of_its_session(console):
+    text = json.dumps({"model": "gpt-4o", **json.loads(LINE)})
+    send(console, text, budget="9000")
+    assert "keeps its own settings" not in imported(console)
+    configure(Session.objects.get().id, Setup(model="gpt-4"), OPERATOR)
+    send(console, text, budget="2000", policy="threshold")
+    assert "keeps its own settings" in imported(console)
+    settings = Session.objects.values_list("policy__name", "budget", "model")
+    assert settings.get() == ("tracing", 9000, "gpt-4")

@@ -52,6 +52,7 @@ class Importer:
     actor: Actor
     setup: Setup = field(default_factory=Setup)
     parent: str | None = None
+    reconfigures: bool = False  # whether the setup is also for sessions that are here already
     # Called before each commit, so that a report can be stored with what it reports.
     on_stored: Callable[[list["Imported"]], None] = lambda _: None
 
@@ -60,6 +61,7 @@ class Importer:
 class Imported:
     session: Session
     added: int
+    reconfigured: bool = False  # it was here already, with another policy, budget or model
 
     @property
     def entry(self) -> Json:
@@ -70,15 +72,16 @@ class Imported:
 class Unread:
     where: str
     reason: str
-    failed: bool = False  # nothing came of a file that should have held a conversation
+    failed: bool = False  # a file gave nothing or broke off, or a conversation was not stored
+    partial: bool = False  # some of the file's content is missing, though the rest was read
 
     @property
     def entry(self) -> Json:
         return {"where": self.where, "reason": self.reason}
 
     @classmethod
-    def of(cls, file: File, place: str, reason: str, *, failed: bool = False) -> "Unread":
-        return cls(", ".join(filter(None, (file.where, place))), reason, failed)
+    def of(cls, file: File, place: str, reason: str, **flags: bool) -> "Unread":
+        return cls(", ".join(filter(None, (file.where, place))), reason, **flags)
 
 
 def import_sources(
@@ -116,7 +119,8 @@ def _read(
     try:
         for found in read_source(source, growing=growing):
             if isinstance(found, Skipped):
-                yield Unread.of(file, found.place, found.reason)
+                partial = not found.harmless
+                yield Unread.of(file, found.place, found.reason, failed=found.cut, partial=partial)
                 continue
             if isinstance(found, Archive):
                 yield _unpack(found, importer)
@@ -128,7 +132,8 @@ def _read(
     except Purged as error:
         yield Unread.of(file, "", str(error), failed=True)
     except BadInput as error:
-        yield Unread.of(file, error.place, error.cause, failed=not (held or file.optional))
+        failed = bool(held) or not file.optional
+        yield Unread.of(file, error.place, error.cause, failed=failed, partial=bool(held))
     if held:
         resent = _resent(file, held, importer, openings, alone=alone)
         if alone and not held.id:
@@ -180,7 +185,7 @@ def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imp
         taken = keys_in_use(owner, [each.session.key for each in prepared.values()])
         new = {place: each for place, each in prepared.items() if each.session.key not in taken}
         found_all(list(new.values()))
-        results = [_store(*entry, new.get(place)) for place, entry in enumerate(batch)]
+        results = [_store(*entry, new.get(place), importer) for place, entry in enumerate(batch)]
         imported = [result for result in results if isinstance(result, Imported)]
         adopt_children(owner, [each.session for each in imported])
         importer.on_stored(imported)
@@ -209,15 +214,16 @@ def _parents_bans(resent: Resent) -> Finder | None:
     return strings if parent and (strings := banned_strings(parent)).traces else None
 
 
-def _store(file: File, resent: Resent, new: Founding | None) -> Imported | Unread:
+def _store(
+    file: File, resent: Resent, new: Founding | None, importer: Importer
+) -> Imported | Unread:
     try:
         if new:
             imported = Imported(new.session, new.session.message_count)
         else:
             if inherited := _parents_bans(resent):
                 resent = replace(resent, title=screened_title(resent, inherited))
-            caught = catch_up(resent)
-            imported = Imported(caught.session, caught.added)
+            imported = _catch_up(resent, importer)
         _inherit_summary(imported.session, resent)
     except Purged as error:
         return Unread.of(file, "", str(error))  # its title was purged with it
@@ -225,6 +231,27 @@ def _store(file: File, resent: Resent, new: Founding | None) -> Imported | Unrea
         title = screened_title(resent, banned_strings())
         return Unread.of(file, shorten(title, 60), str(error), failed=True)
     return imported
+
+
+def _catch_up(resent: Resent, importer: Importer) -> Imported:
+    """A session that is here already keeps its settings, unless the importer reconfigures it."""
+    same_key = Session.objects.filter(**owning(resent.owner), key=resent.key)
+    known = list(same_key.only("message_count", "policy", "budget", "model"))
+    if known:
+        asked = importer.setup if importer.reconfigures else Setup()
+        grown = all(len(resent.hashes) > session.message_count for session in known)
+        model = asked.model or (resent.setup.model if grown and not importer.setup.model else None)
+        setup = replace(resent.setup, policy=asked.policy, budget=asked.budget, model=model)
+        resent = replace(resent, setup=setup)
+    caught = catch_up(resent)
+    after = caught.session
+    reconfigured = importer.reconfigures and any(
+        (before.policy_id, before.budget) != (after.policy_id, after.budget)
+        or importer.setup.model not in (None, before.model)
+        for before in known
+        if before.id == after.id
+    )
+    return Imported(after, caught.added, reconfigured)
 
 
 @transaction.atomic

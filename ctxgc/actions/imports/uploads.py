@@ -26,7 +26,10 @@ from ctxgc.queries.lookups import get_policy
 
 MOST_LISTED = 100
 KEPT_FOR = timedelta(days=30)
-_REPORT = ("share_done", "session_count", "added", "skipped_count", "sessions", "skipped")
+_REPORT = (
+    *("share_done", "session_count", "added", "sessions"),
+    *("skipped_count", "fault_count", "skipped"),
+)
 
 
 def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) -> Upload:
@@ -63,7 +66,7 @@ def import_next_upload() -> bool:
 def _attempt(upload: Upload, held: QuerySet[Upload]) -> bool:
     def end(error: str) -> None:
         if error:
-            _note(upload, Unread(upload.name, error))
+            _note_skipped(upload, Unread(upload.name, error, failed=True))
         failed = error or not (upload.session_count or _file(upload.name).optional)
         if _save(upload, held, status=Upload.Status.FAILED if failed else Upload.Status.DONE):
             discard(path_of(upload))
@@ -75,7 +78,7 @@ def _import(upload: Upload, held: QuerySet[Upload], over: threading.Event) -> No
     setup = Setup(policy=upload.policy or None, budget=upload.budget)
     # After a restart the same results come again, with nothing added for the sessions.
     reported, places = upload.session_count, count(1)
-    upload.skipped_count, upload.skipped = 0, []
+    upload.skipped_count, upload.fault_count, upload.skipped = 0, 0, []
 
     def advance(share: float) -> None:
         upload.share_done = max(upload.share_done, min(1, share))
@@ -83,7 +86,7 @@ def _import(upload: Upload, held: QuerySet[Upload], over: threading.Event) -> No
     def stored(batch: list[Imported]) -> None:
         for imported in batch:
             if next(places) > reported:
-                _note(upload, imported)
+                _note_session(upload, imported)
         progress = {"attempts": 1} if upload.session_count > reported else {}
         if over.is_set() or not _save(upload, held, **progress):
             raise LeaseLost
@@ -92,26 +95,31 @@ def _import(upload: Upload, held: QuerySet[Upload], over: threading.Event) -> No
     sources = sources_in(_file(upload.name), path_of(upload), advance)
     for result in import_sources(sources, importer):
         if isinstance(result, Unread):
-            _note(upload, result)
+            _note_skipped(upload, result)
 
 
 def _file(name: str) -> File:
     return File.among_others(name, PurePosixPath(name)) if "/" in name else File(name, name)
 
 
-def _note(upload: Upload, result: Imported | Unread) -> None:
-    if isinstance(result, Unread):
-        upload.skipped_count += 1
-        listed, entry = upload.skipped, result.entry
-    else:
-        upload.session_count += 1
-        upload.added += result.added
-        listed, entry = (
-            upload.sessions,
-            result.entry | {"title": shorten(result.session.title, 200)},
-        )
-    if len(listed) < MOST_LISTED:
-        listed.append(entry)
+def _note_session(upload: Upload, imported: Imported) -> None:
+    session = imported.session
+    upload.session_count += 1
+    upload.added += imported.added
+    if len(upload.sessions) < MOST_LISTED:
+        other_policy = upload.policy and upload.policy != session.policy.name
+        kept = bool(other_policy) or upload.budget not in (None, session.budget)
+        title = shorten(session.title, 200)
+        upload.sessions.append(imported.entry | {"title": title, "kept_settings": kept})
+
+
+def _note_skipped(upload: Upload, unread: Unread) -> None:
+    """Faults are listed first, so that harmless entries can't crowd them out."""
+    fault = unread.failed or unread.partial
+    upload.skipped.insert(upload.fault_count if fault else MOST_LISTED, unread.entry)
+    del upload.skipped[MOST_LISTED:]
+    upload.skipped_count += 1
+    upload.fault_count += fault
 
 
 def _save(upload: Upload, held: QuerySet[Upload], **columns: object) -> bool:

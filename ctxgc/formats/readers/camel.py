@@ -46,7 +46,7 @@ def read(text: str) -> Draft:
         draft.skipped.append(Skipped("", reason, harmless=True))
     if (total := facts.get("Total Messages", str(len(headers)))) != str(len(headers)):
         reason = f"its heading says {total[:20]} messages, and it has {len(headers)}"
-        draft.skipped.append(Skipped("", reason))
+        draft.skipped.append(Skipped("", reason, cut=True))
     draft.describe(
         facts, id=facts.get("Session ID"), time=time_of({"time": facts.get("Save Time")})
     )

@@ -3,6 +3,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -57,7 +58,9 @@ class Command(base.Command):
             get_policy(setup.policy)
         if options["parent"]:
             get_session(options["parent"])
-        importer = Importer(first_admin(), COMMAND_LINE, setup, options["parent"])
+        importer = Importer(
+            first_admin(), COMMAND_LINE, setup, options["parent"], reconfigures=True
+        )
         gc.set_threshold(OBJECTS_PER_SWEEP)
         if watch:
             self.watch(paths, importer)
@@ -95,8 +98,9 @@ class Command(base.Command):
                 if isinstance(result, Unread) and result not in told:
                     told.add(result)
                     _report(result)
-                elif isinstance(result, Imported) and result.added:
+                elif isinstance(result, Imported) and (result.added or result.reconfigured):
                     _report(result)
+            importer = replace(importer, reconfigures=False)  # or it would undo people's changes
             sys.stdout.flush()
             time.sleep(WATCH_SECONDS)
 
@@ -104,7 +108,7 @@ class Command(base.Command):
 def _report(result: Imported | Unread, *, quiet: bool = False) -> None:
     """Uses `print`, whose lines go above the progress bar."""
     if isinstance(result, Unread):
-        outcome = " (not imported)" if result.failed else ""
+        outcome = (" (partly read)" if result.partial else " (not imported)") * result.failed
         print(printable(f"{result.where}: {result.reason}{outcome}"), file=sys.stderr)
         return
     session = result.session
@@ -113,6 +117,8 @@ def _report(result: Imported | Unread, *, quiet: bool = False) -> None:
             f"{session.id}  {printable(session.title)}: {result.added:,} messages added;"
             f" history {session.history_tokens:,} tokens, payload {session.payload_tokens:,}"
         )
+    if result.reconfigured:
+        print(f"{session.id}: its settings were changed to those given", file=sys.stderr)
     if advice := Health(session.health).advice:
         print(f"{session.id}: {advice}", file=sys.stderr)
 

@@ -8,18 +8,24 @@ from ctxgc.actions.imports.uploads import cancel_upload, queue_upload
 from ctxgc.actions.sessions import Setup
 from ctxgc.errors import BadInput
 from ctxgc.queries.sessions import policy_names
-from ctxgc.queries.uploads import recent_uploads
+from ctxgc.queries.uploads import FAULTY, any_upload_active, latest_drop, uploads_to_show
 from ctxgc.queries.workers import worker_is_up
 from ctxgc.web.answers import operating_user
-from ctxgc.web.request import Request, number
+from ctxgc.web.request import Request, number, page_of
+
+PAGE_REPORTS = 100
+MAX_NAMES = 10
 
 
 @require_safe
 def uploads(request: Request) -> HttpResponse:
-    recent = recent_uploads()
-    active = any(upload.active for upload in recent)
+    active, drop = any_upload_active(), latest_drop()
+    faulty = drop.filter(FAULTY)
     values = {
-        "uploads": recent,
+        "page": page_of(request, uploads_to_show(), size=PAGE_REPORTS),
+        "drop_count": drop.count(),
+        "faulty_count": faulty.count(),
+        "faulty_names": faulty.values_list("name", flat=True)[:MAX_NAMES],
         "active": active,
         "unattended": active and not worker_is_up(),
         "policies": policy_names(),

@@ -53,6 +53,7 @@ def test_the_host_methods(ctxgc):
     )
     session.reset()
     assert session.get_current_summary() is None
+    assert session.should_compress_context()
     assert session.context()["messages"] == list(session.history())
     assert "input_schema" in session.get_tools()[0]
     assert "PINNED" in session.get_system_instructions()

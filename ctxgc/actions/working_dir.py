@@ -1,9 +1,10 @@
-"""summary.md and history.md, in the working directory."""
+"""A session's history and summaries, as Markdown files in the working directory."""
 
 import logging
 import shutil
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from django.conf import settings
@@ -11,7 +12,7 @@ from django.db.models import F
 
 from ctxgc.errors import Refused
 from ctxgc.formats.markdown import render_summary
-from ctxgc.models import Run, Session
+from ctxgc.models import Run, Session, Summary
 from ctxgc.queries.history import export_markdown, heading_of
 from ctxgc.queries.lookups import get_session, session_with
 
@@ -27,14 +28,49 @@ def write_files(session_id: str) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _replace(folder / "history.md", export_markdown(session))
-        summary = session.summary.text if session.summary else ""
-        _replace(folder / "summary.md", render_summary(heading_of(session), summary))
+        _write_summaries(session, folder)
     except OSError as error:
         raise Refused(f"can't write to {folder}: {error.strerror}") from None
     if not session_with(session_id).update(files_version=session.version):
         delete_files(session_id)  # it was purged while they were being written
     elif session.runs.filter(number__gt=session.run_count, kind=Run.Kind.PURGE).exists():
-        write_files(session_id)
+        rewrite_files(session_id)
+
+
+def _write_summaries(session: Session, folder: Path) -> None:
+    """A version stays on disk until a summarizer has folded it into the next, or it is purged."""
+    versions = list(
+        session.summaries.filter(purged=False).defer("text", "prompt").order_by("number")
+    )
+    automatic = [each for each in versions if each.source != Summary.Source.MANUAL]
+    folded = {each.predecessor_id for each in automatic} & {each.id for each in automatic}
+    preferred = [*(v for v in automatic if v.id == session.summary_id), *automatic[::-1], *versions]
+    main = next((each for each in preferred if not each.stale), None)
+
+    def render(summary: Summary | None) -> str:
+        heading = replace(heading_of(session), version=summary.number if summary else 0)
+        return render_summary(heading, summary.text if summary else "")
+
+    others = {
+        folder / f"summary-{each.number}.md": each
+        for each in versions
+        if each != main and each.id not in folded
+    }
+    for path, summary in others.items():
+        if not path.exists():
+            _replace(path, render(summary))
+    _replace(folder / "summary.md", render(main))
+    for path in _numbered_summaries(folder) - others.keys():
+        path.unlink(missing_ok=True)
+
+
+def _numbered_summaries(folder: Path) -> set[Path]:
+    paths = folder.glob("summary-*.md")
+    return {path for path in paths if path.stem.removeprefix("summary-").isdecimal()}
+
+
+def saved_files(session_id: str) -> list[Path]:
+    return sorted((settings.WORKING_DIR / session_id).glob("*.md")) if settings.WORKING_DIR else []
 
 
 def rewrite_files(session_id: str) -> None:
@@ -42,6 +78,8 @@ def rewrite_files(session_id: str) -> None:
     if settings.WORKING_DIR and (folder := settings.WORKING_DIR / session_id).exists():
         for draft in folder.glob(".*/*.md"):
             shutil.rmtree(draft.parent, ignore_errors=True)
+        for path in _numbered_summaries(folder):
+            path.unlink(missing_ok=True)
         write_files(session_id)
 
 

@@ -1,8 +1,7 @@
 """What each tool does. Results are text, because a model reads them."""
 
+from contextlib import suppress
 from dataclasses import replace
-
-from django.conf import settings
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.clearing import clear_log
@@ -10,6 +9,7 @@ from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.actions.summarizing.work import run_and_wait
+from ctxgc.actions.working_dir import saved_files, write_files
 from ctxgc.engine import briefing
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Fate, State
@@ -17,6 +17,7 @@ from ctxgc.errors import Refused
 from ctxgc.llm import tools
 from ctxgc.models import Job, Session
 from ctxgc.models.standing import ActorKind
+from ctxgc.queries.heap import model_of, policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.pruned import newest_pruned
@@ -25,6 +26,8 @@ from ctxgc.queries.search import search
 
 # The agent's turn is held up meanwhile, so after this long the summary goes on without it.
 SUMMARY_WAIT_SECONDS = 30
+# The whole summary is in the payload already, so the tool's result quotes only its start.
+SUMMARY_START_TOKENS = 100
 
 
 def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
@@ -42,9 +45,7 @@ def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
             notes = replace(heap.notes, pruned=newest_pruned(session, {}))
             return briefing.index(heap.noting(notes))
         case tools.SetInbandMetadata(enabled=enabled):
-            mode = {"inband_metadata": enabled, "consolidated_index": not enabled}
-            configure(session_id, Setup(overrides=session.overrides | mode), actor)
-            return f"Ids are now shown {'in headers' if enabled else 'in an index'}."
+            return _set_headers(session, enabled, actor)
         case tools.ClearLogs():
             return f"Cleared {clear_log(session_id, actor).record_count} records."
         case tools.Summarize():
@@ -64,15 +65,39 @@ def _size(session_id: str) -> str:
     return f"{size} {Health(context.session.health).advice}".strip()
 
 
+def _set_headers(session: Session, enabled: bool, actor: Actor) -> str:
+    """The index takes the place of headers that are turned off, so that ids are still shown."""
+    policy = policy_of(session)
+    if not (enabled or policy.inband_metadata):
+        ids = "The index" if policy.consolidated_index else "create_consolidated_index"
+        return f"Headers were off already, and nothing changed. {ids} gives the ids."
+    mode = {"inband_metadata": enabled, "consolidated_index": not enabled}
+    configure(session.id, Setup(overrides=session.overrides | mode), actor)
+    return f"Ids are now shown {'in headers' if enabled else 'in an index'}."
+
+
 def _summarize(session: Session, actor: Actor) -> str:
     job = run_and_wait(request_summary(session.id, actor), seconds=SUMMARY_WAIT_SECONDS)
     if job.active:
         return "The summary is being made, and will replace the older messages when it is ready."
     if job.status != Job.Status.DONE:
         raise Refused(f"no summary was made, and nothing was lost: {job.error or job.status}")
-    if not job.batches_done:
-        return f"There was nothing new to summarize. {_size(session.id)}"
-    return f"A summary now stands for the older messages. {_size(session.id)}"
+    with suppress(Refused):  # the schedule tries again, and logs the cause
+        write_files(session.id)
+    outcome = (
+        "A summary now stands for the older messages."
+        if job.batches_done
+        else "There was nothing new to summarize."
+    )
+    return f"{outcome} {_size(session.id)}{_summary_start(get_session(session.id))}"
+
+
+def _summary_start(session: Session) -> str:
+    if session.summary is None:
+        return ""
+    text = session.summary.text
+    start = model_of(session).meter.head(text, SUMMARY_START_TOKENS)
+    return f"\n\nThe summary begins:\n{start}{'' if start == text else '…'}"
 
 
 def _search(session: Session, tool: tools.Search) -> str:
@@ -98,7 +123,7 @@ def _memory_info(session_id: str) -> str:
         f" {session.history_tokens} tokens",
         f"- Tokens left out: {', '.join(removed)}",
         f"- Collector runs: {session.run_count}, under the policy {session.policy.name}",
-        f"- Files: {'summary.md and history.md are kept' if settings.WORKING_DIR else 'none'}",
+        f"- Files: {', '.join(map(str, saved_files(session_id))) or 'none'}",
         f"\n## Summary, version {summary.number}\n{summary.text}" if summary else "- Summary: none",
     ]
     return "\n".join(lines)

@@ -77,8 +77,8 @@ class CreateIndex(Tool, name="create_consolidated_index"):
 
 
 class SetInbandMetadata(Tool, name="set_inject_inband_metadata", writes=True):
-    """Choose how ids are shown to you: true for a header before every message and part, false for
-    an index after the last message."""
+    """Choose how ids are shown to you: true for a header before every message and part, false to
+    replace those headers by an index after the last message."""
 
     enabled: bool
 

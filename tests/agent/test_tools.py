@@ -85,6 +85,33 @@ def test_a_summary_is_made_on_request_and_reported(session):
     assert "## Summary, version 1\nExtractive" in info
 
 
+def test_the_summarize_tool_gives_the_start_and_the_info_tool_the_files_that_exist(
+    session, settings, tmp_path
+):
+    settings.WORKING_DIR = tmp_path
+    assert "- Files: none\n" in use(session, "get_conversation_memory_info")
+    answer = use(session, "summarize_full_conversation_history")
+    session.refresh_from_db()
+    assert f"The summary begins:\n{session.summary.text[:150]}" in answer
+    files = [tmp_path / session.id / name for name in ("history.md", "summary.md")]
+    assert f"- Files: {files[0]}, {files[1]}\n" in use(session, "get_conversation_memory_info")
+    assert session.summary.text in files[1].read_text()
+
+
+@pytest.mark.parametrize("policy", ["tracing", "expiry"])
+def test_turning_off_headers_that_are_off_changes_nothing(new_session, policy):
+    session = new_session(user("Go."), *rounds(3), policy=policy)
+    before = sent(session)
+    assert "nothing changed" in use(session, "set_inject_inband_metadata", enabled=False)
+    session.refresh_from_db()
+    assert (sent(session), session.overrides) == (before, {})
+
+
+def test_the_index_tool_marks_what_is_pruned_under_any_policy(session):
+    use(session, "set_message_pruning_state", message_ids=[24], new_state="PRUNED")
+    assert "- Messages 24-25: PRUNED\n" in use(session, "create_consolidated_index")
+
+
 def state_call(name, state, **ids):
     return call(name, f"set_{name}_pruning_state", new_state=state, **ids)
 

@@ -72,6 +72,35 @@ def test_markdown_files_hold_everything_and_load_back(ctxgc, session, settings, 
     assert ctxgc("summary", started).out == ctxgc("summary", session.id).out
 
 
+def test_a_saved_summary_stays_on_disk_until_it_is_folded_into_the_next_or_purged(
+    ctxgc, session, settings, tmp_path
+):
+    def saved():
+        files = (tmp_path / session.id).glob("summary*")
+        return {path.name: path.read_text().partition("\n---\n")[2].strip() for path in files}
+
+    settings.WORKING_DIR = tmp_path
+    ctxgc("summarize", session.id)
+    first = ctxgc("summary", session.id).out.strip()
+    (tmp_path / "own.txt").write_text("By hand: tulip-7731.")
+    ctxgc("summary", session.id, "--set", tmp_path / "own.txt")
+    assert saved() == {"summary.md": first, "summary-2.md": "By hand: tulip-7731."}
+    ctxgc("summary", session.id, "--reset")
+    assert saved() == {"summary.md": first, "summary-2.md": "By hand: tulip-7731."}
+
+    for start in (20, 30):
+        add(session, *rounds(8, start=start))
+        ctxgc("summarize", session.id)
+    assert saved() == {
+        "summary.md": ctxgc("summary", session.id).out.strip(),
+        "summary-1.md": first,
+        "summary-2.md": "By hand: tulip-7731.",
+    }
+    (tmp_path / "secret").write_text("tulip-7731")
+    ctxgc("purge", "--string-file", tmp_path / "secret", "--yes")
+    assert saved()["summary-2.md"] == "By hand: [purged]."
+
+
 def test_a_history_file_that_is_cut_off_is_refused(ctxgc, session, tmp_path):
     text = ctxgc("export", session.id, "--format", "markdown").out
     (tmp_path / "cut.md").write_text(text[: text.index("## Message 20")])

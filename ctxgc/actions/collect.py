@@ -21,9 +21,10 @@ def collect(
 
     `budget` is stored on the session. `previewed` is the version that a preview was made from.
     """
-    with writing(session_id) as session:
+    with writing(session_id, touch=False) as session:
         if previewed is not None and previewed != session.version:
             raise MovedOn(session.version)
         if budget is not None:
             session.budget = checked_budget(budget)
+            session.version += 1
         return run_plan(session, Cause(Run.Kind.COLLECTION, actor), force=True)

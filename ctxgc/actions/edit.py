@@ -25,7 +25,7 @@ from ctxgc.queries.purge.screen import banned_strings
 
 
 def edit_part(session_id: str, part_id: int, text: str, actor: Actor, note: str = "") -> Run | None:
-    with writing(session_id) as session:
+    with writing(session_id, touch=False) as session:
         text = scrub_text(text, banned_strings(session.id))
         return revise(session, {part_id: text}, Cause(Run.Kind.EDIT, actor, note))
 

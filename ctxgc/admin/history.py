@@ -14,7 +14,7 @@ from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
 from ctxgc.actions.edit import edit_part, set_max_depth
-from ctxgc.actions.state import set_state
+from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.admin.base import (
     MOST_COUNTED,
     ActionForm,
@@ -75,12 +75,17 @@ class StatesAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
         for session, number in chosen:
             numbers[session].append(number)
 
+        actor, in_bulk, left = actor_of(request), len(chosen) > 1, []
+
         def act(id: str) -> Run | None:
-            if self.model is Message:
-                return set_state(id, state, actor_of(request), message_ids=numbers[id])
-            return set_state(id, state, actor_of(request), part_ids=numbers[id])
+            whole, parts = (numbers[id], []) if self.model is Message else ([], numbers[id])
+            run = set_state(id, state, actor, message_ids=whole, part_ids=parts, in_bulk=in_bulk)
+            left.append(pins_left(id, state, whole, parts))
+            return run
 
         act_on(request, numbers, f"{done} the selection in {{}}", act)
+        if any(left):
+            messages.warning(request, pins_notice(sum(left)))
 
 
 @admin.register(Message)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.clearing import clear_log
 from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.state import set_state
+from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.actions.summarizing.work import run_and_wait
 from ctxgc.actions.working_dir import saved_files, write_files
@@ -36,7 +36,9 @@ def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
     match tool:
         case tools.SetMessageState():
             set_state(session_id, State(tool.new_state), actor, message_ids=tool.message_ids)
-            return f"They are now {tool.new_state}. {_size(session_id)}"
+            left = pins_notice(pins_left(session_id, State(tool.new_state), tool.message_ids))
+            done = f"{left} Any others are" if left else "They are"
+            return f"{done} now {tool.new_state}. {_size(session_id)}"
         case tools.SetPartState():
             set_state(session_id, State(tool.new_state), actor, part_ids=tool.part_ids)
             return f"They are now {tool.new_state}. {_size(session_id)}"

@@ -4,7 +4,7 @@ from ninja import Router, Schema
 from pydantic import Field
 
 from ctxgc.actions.collect import collect
-from ctxgc.actions.state import set_state
+from ctxgc.actions.state import pins_left, set_state
 from ctxgc.actions.undo import undo
 from ctxgc.api.log import RunOut
 from ctxgc.api.wire import ERRORS, Body, Request, about, to_read, to_write
@@ -46,6 +46,10 @@ class Outcome(Schema):
     health: Health
 
 
+class StateOutcome(Outcome):
+    pins_left: int = Field(description="Pinned parts that a prune of several messages left alone.")
+
+
 class Change(Schema):
     message_id: int
     part_id: int
@@ -66,7 +70,7 @@ def outcome(id: str, run: Run | None) -> dict[str, object]:
     return {"run": run, "tokens": session.payload_tokens, "health": session.health}
 
 
-@router.post("/sessions/{id}/state", response={200: Outcome, **ERRORS})
+@router.post("/sessions/{id}/state", response={200: StateOutcome, **ERRORS})
 def state(request: Request, id: str, body: NewState) -> dict[str, object]:
     """An unknown id sets nothing. An agent's token can't change an operator's choice."""
     id, actor = to_write(request, id)
@@ -77,9 +81,8 @@ def state(request: Request, id: str, body: NewState) -> dict[str, object]:
         find_parts(session := get_session(id), message_ids=messages)
     with about("part_ids"):
         find_parts(session, part_ids=parts)
-    return outcome(
-        id, set_state(id, body.state, actor, message_ids=messages, part_ids=parts, note=body.note)
-    )
+    run = set_state(id, body.state, actor, message_ids=messages, part_ids=parts, note=body.note)
+    return outcome(id, run) | {"pins_left": pins_left(id, body.state, messages, parts)}
 
 
 @router.get("/sessions/{id}/preview", response={200: Preview, **ERRORS})

@@ -7,6 +7,7 @@ from typing import TypeVar
 from django.db.models import QuerySet
 
 from ctxgc.engine.prose import shorten
+from ctxgc.engine.values import State
 from ctxgc.errors import NotFound
 from ctxgc.models import Part, Policy, Purge, Session
 from ctxgc.queries.prepared import Argument, Prepared
@@ -98,6 +99,15 @@ def find_parts(
         number
         for batch in batches(groups)
         for number in parts.filter(group__in=batch).values_list("number", flat=True)
+    }
+
+
+def pinned_among(session_id: str, part_ids: Collection[int]) -> set[int]:
+    pinned = Part.objects.filter(session=session_id, state=State.PINNED)
+    return {
+        number
+        for batch in batches(part_ids)
+        for number in pinned.filter(number__in=batch).values_list("number", flat=True)
     }
 
 

@@ -146,6 +146,25 @@ def test_a_compression_turn_is_one_run_within_bounds_and_can_be_undone(new_sessi
     assert sent(session) == before
 
 
+def test_an_agent_that_prunes_several_messages_is_told_of_the_pins_that_stay(new_session):
+    session = new_session(user("Go."), *rounds(3))
+    use(session, "set_part_pruning_state", part_ids=[2], new_state="PINNED")
+    set_state(session.id, State.PINNED, OPERATOR, part_ids=[5])
+    said = use(session, "set_message_pruning_state", message_ids=[2, 4], new_state="PRUNED")
+    assert "Left 2 pinned parts alone." in said
+    assert [part(session, n).state for n in (2, 3, 5, 6)] == ["PINNED", "PRUNED"] * 2
+
+
+def test_a_compression_turn_that_prunes_several_messages_leaves_their_pins(new_session, provider):
+    session = new_session(user("Go."), *rounds(6))
+    use(session, "set_part_pruning_state", part_ids=[2], new_state="PINNED")
+    choice = state_call("message", "PRUNED", message_ids=[2, 4])
+    provider.script = [reply(None, "tool_calls", tool_calls=[choice])]
+    run_job(request_compression(session.id, OPERATOR).id)
+    assert [part(session, n).state for n in (2, 3, 5)] == ["PINNED", "PRUNED", "PRUNED"]
+    assert "1 of its choices" in session.runs.latest("number").note
+
+
 def test_a_compression_turn_with_a_garbled_call_changes_nothing(session, provider):
     choices = [
         state_call("message", "PRUNED", message_ids=[20]),

@@ -75,6 +75,7 @@ def _allowed(
     """The states to set, and how many choices are left out.
 
     A model can't overrule an operator, prune a root, name what it was not shown or pin too much.
+    As in `set_state`, a prune of several messages leaves their pins.
     """
     roots = find_roots(heap)
     kept = roots.task | roots.newest | {p.id for m, p in heap.walk() if m.role.instructs}
@@ -82,9 +83,8 @@ def _allowed(
         state=State.AUTO
     )
     operators = set(theirs.values_list("number", flat=True))
-    room = heap.limits.budget * PINNED_SHARE - sum(
-        p.tokens for p in heap.parts.values() if p.state is State.PINNED
-    )
+    pinned = {part.id for part in heap.parts.values() if part.state is State.PINNED}
+    room = heap.limits.budget * PINNED_SHARE - sum(heap.parts[id].tokens for id in pinned)
     in_message = {message.id: [part.id for part in message.parts] for message in heap.messages}
     states: dict[int, State] = {}
     left = 0
@@ -94,6 +94,8 @@ def _allowed(
             ids = choice.part_ids
         else:
             ids = [id for message in choice.message_ids for id in in_message.get(message, [0])]
+        in_bulk = isinstance(choice, SetMessageState) and len(set(choice.message_ids)) > 1
+        spared = kept | pinned if in_bulk else kept
         for id in ids:
             group = heap.groups[heap.parts[id].group] if id in heap.parts else []
             members = {part.id for part in group}
@@ -102,7 +104,9 @@ def _allowed(
             if not group or (
                 new
                 and (
-                    members & operators or cost > room or (state is State.PRUNED and members & kept)
+                    members & operators
+                    or cost > room
+                    or (state is State.PRUNED and members & spared)
                 )
             ):
                 left += 1

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.state import set_state
+from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.engine.values import State
 from ctxgc.management import base
 from ctxgc.management.report import describe, warnings
@@ -28,16 +28,11 @@ class Command(base.Command):
         parser.add_argument("--note", default="", metavar="TEXT", help="why, for the log")
 
     def handle(self, *, session: str, state: str, note: str, **options: Any) -> None:
-        run = set_state(
-            session,
-            State(state),
-            COMMAND_LINE,
-            message_ids=options["messages"],
-            part_ids=options["parts"],
-            note=note,
-        )
-        self.stdout.write(
-            f"Now {state}. {describe(run)}" if run else f"Already {state}: nothing changed."
-        )
+        new, messages, parts = State(state), options["messages"], options["parts"]
+        run = set_state(session, new, COMMAND_LINE, message_ids=messages, part_ids=parts, note=note)
+        left = pins_notice(pins_left(session, new, messages, parts))
+        unchanged = "Nothing changed." if left else f"Already {state}: nothing changed."
+        done = f"Now {state}. {describe(run)}" if run else unchanged
+        self.stdout.write(f"{done} {left}".strip())
         for warning in warnings(session, run):
             self.tell(warning)

@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from ctxgc.actions.edit import set_max_depth
-from ctxgc.actions.state import set_state
+from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.engine.policy import UNLIMITED
 from ctxgc.engine.values import State
@@ -33,7 +33,8 @@ def state(request: Request, id: str) -> HttpResponse:
     run = set_state(id, new, actor, message_ids=messages, part_ids=parts, note=note)
     noun, ids = ("message", messages) if messages else ("part", parts)
     named = f"{noun} {ids[0]}" if len(messages) + len(parts) == 1 else "the selection"
-    return answer(request, _notice(new, named, run), reverse(noun, args=[id, ids[0]]))
+    left = pins_left(id, new, messages, parts)
+    return answer(request, _notice(new, named, run, left), reverse(noun, args=[id, ids[0]]))
 
 
 @require_POST
@@ -45,10 +46,11 @@ def range_state(request: Request, id: str) -> HttpResponse:
     find_parts(session, message_ids=(first, last))  # refuses an end that the session lacks
     if wanted.chosen:
         named, ids = f"the matches in {named}", matches_between(session, wanted, first, last)
-        run = set_state(id, new, actor, part_ids=ids) if ids else None
     else:
-        run = set_state(id, new, actor, message_ids=range(first, last + 1))
-    return answer(request, _notice(new, named, run), reverse("message", args=[id, first]))
+        ids = sorted(find_parts(session, message_ids=range(first, last + 1)))
+    run = set_state(id, new, actor, part_ids=ids, in_bulk=True) if ids else None
+    notice = _notice(new, named, run, pins_left(id, new, part_ids=ids))
+    return answer(request, notice, reverse("message", args=[id, first]))
 
 
 @require_POST
@@ -96,5 +98,6 @@ def _named(first: int, last: int) -> str:
     return f"message {first}" if first == last else f"messages {first} to {last}"
 
 
-def _notice(state: State, named: str, run: Run | None) -> str:
-    return report(f"{DONE[state]} {named}.", run) if run else f"Nothing to change in {named}."
+def _notice(state: State, named: str, run: Run | None, pins: int) -> str:
+    done = report(f"{DONE[state]} {named}.", run) if run else f"Nothing to change in {named}."
+    return f"{done} {pins_notice(pins)}".strip()

@@ -11,7 +11,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from ctxgc import logs
-from ctxgc.home import data_folder, secret_key
+from ctxgc.home import data_folder, database_file, secret_key
 
 django_stubs_ext.monkeypatch()
 
@@ -160,7 +160,7 @@ def _database() -> dict[str, Any]:
         return _postgresql(url)
     return {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": DATA_FOLDER / "ctxgc.sqlite3",
+        "NAME": database_file(DATA_FOLDER),
         # A deferred transaction that turns into a write fails at once instead of waiting its turn.
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",

@@ -4,6 +4,7 @@ import difflib
 import os
 import shutil
 import sqlite3
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from django.db import connection
 
 from ctxgc.actions.database.migrating import CREATE_DATABASE
 from ctxgc.doctor.findings import Finding, fault, ok, warning
+from ctxgc.home import open_to_all
 from ctxgc.queries import schema
 
 LEAST_FREE = 500 * 2**20
@@ -21,7 +23,7 @@ _OTHER_VARIABLES = ("CTXGC_HOME", "CTXGC_URL", "CTXGC_TOKEN", "CTXGC_DATABASE_PO
 
 
 def check_settings() -> Iterator[Finding]:
-    problems = [*_unread_variables(), *_folders(), *_secret()]
+    problems = [*_unread_variables(), *_folders(), *_permissions(), *_secret()]
     yield from problems or [ok(f"the data folder is {settings.DATA_FOLDER}")]
 
 
@@ -59,6 +61,21 @@ def _folders() -> Iterator[Finding]:
                 f"only {free // 2**20} MB are free in {folder}",
                 "Make room: writes are refused once the disk is full.",
             )
+
+
+def _permissions() -> Iterator[Finding]:
+    folder = settings.DATA_FOLDER
+    mode = folder.stat().st_mode
+    if mode & stat.S_IWOTH:
+        yield fault(
+            f"every user of this machine can put files in {folder}",
+            f"Run `chmod o-w {folder}`, or set CTXGC_HOME to another folder.",
+        )
+    for path in open_to_all(folder) if mode & stat.S_IXOTH else ():
+        yield fault(
+            f"every user of this machine has access to {path}",
+            f"Run `chmod o= {path}` as its owner.",
+        )
 
 
 def _secret() -> Iterator[Finding]:

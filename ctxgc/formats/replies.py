@@ -9,8 +9,12 @@ from ctxgc.engine.values import Dialect
 from ctxgc.formats.values import Json
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_ERROR_EVENT = re.compile(rb"^event: ?error\s*$", re.MULTILINE)
 # In a stream these come whole, and some providers repeat them in every event.
 _WHOLE = ("role", "id", "type", "name", "format")
+# Faults. The provider's own message is left out, because it may quote the request.
+CUT = "the provider's stream broke off"
+FAILED = "the provider reported an error in it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,22 +29,35 @@ class Usage:
 class Reply:
     message: Json | None = None
     usage: Usage = Usage()
+    fault: str = ""  # why there is no message
 
 
 def read_reply(body: Json, dialect: Dialect) -> Reply:
-    usage = body.get("usage") or {}
+    usage = _read_usage(body.get("usage") or {}, dialect)
+    if _reports_error(body):
+        return Reply(None, usage, FAILED)
+    if dialect is Dialect.OPENAI:
+        return Reply({"role": "assistant", **body["choices"][0]["message"]}, usage)
+    return Reply({"role": "assistant", "content": body["content"]}, usage)
 
+
+def _reports_error(body: Json) -> bool:
+    """For a whole response, or one event. Only the first choice is recorded."""
+    first = next((c for c in body.get("choices") or () if not c.get("index")), {})
+    kinds = (body.get("type"), body.get("object"), first.get("finish_reason"))
+    return bool(body.get("error") or first.get("error")) or "error" in kinds
+
+
+def _read_usage(usage: Json, dialect: Dialect) -> Usage:
     def count(holder: Json, key: str) -> int:
         return min(max(int(holder.get(key) or 0), 0), 2**40)
 
     if dialect is Dialect.OPENAI:
         details = usage.get("prompt_tokens_details") or {}
         cached = count(details, "cached_tokens"), count(details, "cache_write_tokens")
-        used = Usage(count(usage, "prompt_tokens"), *cached, count(usage, "completion_tokens"))
-        return Reply({"role": "assistant", **body["choices"][0]["message"]}, used)
+        return Usage(count(usage, "prompt_tokens"), *cached, count(usage, "completion_tokens"))
     cached = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
-    used = Usage(count(usage, "input_tokens") + sum(cached), *cached, count(usage, "output_tokens"))
-    return Reply({"role": "assistant", "content": body["content"]}, used)
+    return Usage(count(usage, "input_tokens") + sum(cached), *cached, count(usage, "output_tokens"))
 
 
 class StreamReader:
@@ -48,7 +65,7 @@ class StreamReader:
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self.ended = False  # the last event has come
+        self.ended = False  # the last event has come, or an error
         self._finished = False  # the reply itself is complete; usage may follow
         self._failed = False
         self._buffer = b""
@@ -60,15 +77,29 @@ class StreamReader:
         *events, self._buffer = _EVENT_END.split(self._buffer + chunk)
         for event in events:
             lines = (line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
-            if (data := b"\n".join(lines)) == b"[DONE]":
-                self.ended = self._finished = True
+            if _ERROR_EVENT.search(event):
+                self.ended = self._failed = True
+            elif (data := b"\n".join(lines)) == b"[DONE]":
+                # Some servers give no finish reason, so anything that they said counts as whole.
+                self.ended = True
+                self._finished |= any(v for k, v in self._message.items() if k != "role")
             elif data:
                 self._take(json.loads(data))
 
-    def reply(self) -> Reply | None:
-        """None if the stream failed or was cut short: a client does not keep half a reply."""
+    def close(self, *, cleanly: bool) -> None:
+        """The connection has ended. The last event may lack its blank line, or be half there."""
+        self.ended = True
+        try:
+            self.feed(b"\n\n")
+        except ValueError:
+            cleanly = False
+        self._finished &= cleanly
+
+    def reply(self) -> Reply:
+        """Half a reply is no message, but the usage that came with it is paid for."""
         if self._failed or not self._finished:
-            return None
+            usage = _read_usage(self._usage, self.dialect)
+            return Reply(None, usage, FAILED if self._failed else CUT)
         if self.dialect is Dialect.OPENAI:
             message = dict(self._message)
             if calls := message.get("tool_calls"):
@@ -82,7 +113,8 @@ class StreamReader:
         return read_reply({"content": content, "usage": self._usage}, self.dialect)
 
     def _take(self, event: Json) -> None:
-        self._failed |= bool(event.get("error"))
+        if _reports_error(event):
+            self.ended = self._failed = True
         usage = event.get("usage") or (event.get("message") or {}).get("usage") or {}
         self._usage |= {key: value for key, value in usage.items() if value is not None}
         for choice in event.get("choices") or ():

@@ -22,7 +22,8 @@ class Exchange(models.Model):
     dialect = models.CharField(max_length=16, choices=choices(Dialect))
     model = AnyTextField(blank=True)
     observed = models.BooleanField(default=False)
-    status = models.PositiveIntegerField()  # the upstream's; 0 if the client left before it came
+    # The upstream's; 502 if its reply broke off or failed, and 0 if the client left before the end.
+    status = models.PositiveIntegerField()
     messages = models.PositiveIntegerField(default=0)  # in the client's request
 
     # Our counts: of the whole history, and of the payload, which observe mode does not send.

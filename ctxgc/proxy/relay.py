@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from collections.abc import Callable
+from functools import partial
 
 import httpx2
 from starlette.types import Send
@@ -54,6 +56,10 @@ class Relay:
         except Refused:
             self.forward.exchange.status = 502
             raise
+        except asyncio.CancelledError:  # the client has hung up
+            if not self.recorded:
+                self.forward.exchange.status = 0
+            raise
         finally:
             await self.record(None)
 
@@ -79,44 +85,52 @@ class Relay:
             try:
                 reply = read_reply(json.loads(content), self.dialect)
             except UNREADABLE:
-                self.forward.exchange.fault = "The reply was not recorded: it could not be read"
+                self.not_recorded("it could not be read")
         await self.record(reply)
         await _answer(self.send, response, content, self.own_headers())
 
     async def stream(self, response: httpx2.Response) -> None:
-        reader: StreamReader | None = StreamReader(self.dialect)
+        reader = StreamReader(self.dialect)
         try:
             await _start(self.send, response, self.own_headers())
             async for chunk in response.aiter_bytes():
-                reader = reader and await self.follow(reader, chunk)
+                await self.follow(reader, partial(reader.feed, chunk))
                 await self.send({"type": "http.response.body", "body": chunk, "more_body": True})
         except httpx2.HTTPError:
+            await self.follow(reader, partial(reader.close, cleanly=False))
             return  # with the response unfinished, so that the client sees it break off too
         finally:
             await response.aclose()
-        if reader:
-            await self.follow(reader, b"\n\n", last=True)
+        await self.follow(reader, partial(reader.close, cleanly=True))
         await self.send({"type": "http.response.body"})
 
-    async def follow(
-        self, reader: StreamReader, chunk: bytes, *, last: bool = False
-    ) -> StreamReader | None:
-        """The reader, or None once there is no more for it to do."""
+    async def follow(self, reader: StreamReader, read: Callable[[], None]) -> None:
+        """Reads on, and records the reply as soon as the stream has ended."""
+        if self.recorded:
+            return
         try:
-            reader.feed(chunk)
-            if not (reader.ended or last):
-                return reader
+            read()
+            if not reader.ended:
+                return
             reply = reader.reply()
         except UNREADABLE:
-            self.forward.exchange.fault = "The reply was not recorded: its stream could not be read"
-            return None
+            self.not_recorded("its stream could not be read")
+            reply = None
         await self.record(reply)
-        return None
 
     async def record(self, reply: Reply | None) -> None:
-        if not self.recorded:
-            self.recorded = True
-            await asyncio.shield(in_thread(requests.record, self.forward, reply))
+        if self.recorded:
+            return
+        self.recorded = True
+        if reply and reply.fault:
+            self.forward.exchange.status = 502
+            self.not_recorded(reply.fault)
+        await asyncio.shield(in_thread(requests.record, self.forward, reply))
+
+    def not_recorded(self, cause: str) -> None:
+        """An earlier fault stays, since it says whether the request went out uncollected."""
+        faults = (self.forward.exchange.fault, f"The reply was not recorded: {cause}")
+        self.forward.exchange.fault = ". ".join(filter(None, faults))
 
     def own_headers(self) -> headers.Pairs:
         turn = self.forward.turn

@@ -113,7 +113,7 @@ def test_replies(dialect):
                 events = (f"data: {json.dumps(event)}\n\n".encode() for event in reply)
                 reader.feed(reply if isinstance(reply, bytes) else b"".join(events))
                 found = reader.reply()
-            read_messages([found.message] if found else [], dialect)
+            read_messages([found.message] if found.message else [], dialect)
 
     says = (
         openai_says(samples.OPENAI["messages"][2])

@@ -5,6 +5,7 @@ import json
 import time
 from unittest import mock
 
+import httpx2
 import pytest
 from django.apps import apps
 
@@ -72,7 +73,55 @@ def test_a_client_that_hangs_up_cancels_the_upstream_and_no_half_reply_is_kept(h
         next(response.iter_bytes())
     assert upstream.abandoned.wait(30)
     eventually(Exchange.objects.exists)
-    assert Session.objects.get().message_count == 1
+    assert (Session.objects.get().message_count, Exchange.objects.get().status) == (1, 0)
+
+
+def events(*bodies):
+    return b"".join(f"data: {json.dumps(body)}\n\n".encode() for body in bodies)
+
+
+DONE = b"data: [DONE]\n\n"
+ERROR_CHOICE = {"index": 0, "delta": {}, "message": assistant("Hel"), "finish_reason": "error"}
+STARTED = events(
+    {"type": "message_start", "message": {"usage": {"input_tokens": 12}}},
+    {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "Hel"}},
+)
+
+
+@pytest.mark.parametrize(
+    ("to", "sent", "cause"),
+    [
+        ("openai", CHUNK, "broke off"),
+        ("openai", CHUNK + CHUNK[:30], "broke off"),
+        ("openai", DONE, "broke off"),
+        ("openai", CHUNK + events({"error": {"message": "Hi."}}) + DONE, "an error"),
+        ("openai", CHUNK + b"event: error\ndata: overloaded\n\n" + DONE, "an error"),
+        ("openai", CHUNK + events({"choices": [ERROR_CHOICE]}) + DONE, "an error"),
+        ("anthropic", STARTED, "broke off"),
+        ("anthropic", STARTED + events({"type": "error"}, {"type": "message_stop"}), "an error"),
+    ],
+    ids=range(8),
+)
+def test_a_stream_that_is_cut_or_fails_is_relayed_and_is_a_fault(ask, upstream, to, sent, cause):
+    upstream.script = [(200, iter([sent]), SSE)]
+    assert ask(user("Hi."), to=to, stream=True).content == sent
+    exchange = Exchange.objects.get()
+    assert (exchange.status, exchange.session.message_count) == (502, 1)
+    assert cause in exchange.fault
+    assert exchange.input_tokens == (12 if to == "anthropic" else 0)
+
+
+def test_a_connection_that_breaks_does_so_for_the_client_too_and_is_a_fault(ask, upstream):
+    upstream.script = [(200, iter([CHUNK]), {**SSE, "Content-Length": "9999"})]
+    with pytest.raises(httpx2.RemoteProtocolError):
+        ask(user("Hi."), stream=True)
+    assert "broke off" in Exchange.objects.get(status=502, session__message_count=1).fault
+
+
+def test_a_whole_reply_that_ends_in_an_error_is_a_fault(ask, upstream):
+    upstream.script = [(200, {"choices": [ERROR_CHOICE]})]
+    assert ask(user("Hi.")).json() == {"choices": [ERROR_CHOICE]}
+    assert "an error" in Exchange.objects.get(status=502, session__message_count=1).fault
 
 
 def test_reported_usage_calibrates_the_next_payload(ask, upstream):

@@ -8,9 +8,10 @@ REDACTED = "[redacted]"
 LONGEST_SECRET = 12_000
 
 _KEY_PREFIXES = ("sk", "rk", "pk_live", "gsk", "xai", "pplx", "hf", "npm", "glpat", "ctxgc")
+_KEY_PREFIXES += ("pypi", "shpat", "dop_v1", "lin_api", "lsv2", "tvly", "sbp", "gocspx")
 
-# A pattern is tried only on text that has one of its cues, in any case and with `-` for `_`:
-# that is far quicker.
+# Secrets that are known by their form, or by the syntax around them. A pattern is tried only on
+# text that has one of its cues, in any case and with `-` for `_`: that is far quicker.
 # Where it has a group, that alone is the secret.
 _SHAPES = {
     ("private key",): (
@@ -18,25 +19,90 @@ _SHAPES = {
         r"(?:[\s\S]{0,11000}?-----END [A-Z ]{0,50}-----|[\w+/=\s\\]{0,11000})"
     ),
     tuple(f"{prefix.replace('_', '-')}-" for prefix in _KEY_PREFIXES): (
-        rf"\b(?:{'|'.join(_KEY_PREFIXES)})[-_](?=[\w-]{{0,200}}[A-Z\d])[\w-]{{16,400}}"
+        rf"(?:\b|(?<=\\n))(?i:{'|'.join(_KEY_PREFIXES)})[-_]"
+        r"(?![A-Z_]+\b)(?=[\w-]{0,200}[A-Z\d])[\w-]{16,400}"
     ),
     (*(f"gh{kind}-" for kind in "pousr"), "github-pat-", "xox", "aiza", "ya29.", "whsec-", "sg."): (
-        r"\b(?:gh[pousr]_|github_pat_|xox[abeprs]-|AIza|ya29\.|whsec_|SG\.)[\w.-]{15,400}\w"
+        r"(?:\b|(?<=\\n))(?:gh[pousr]_|github_pat_|xox[abeprs]-|AIza|ya29\.|whsec_|SG\.)"
+        r"[\w.-]{15,400}\w"
     ),
-    ("akia", "asia"): r"\b(?:AKIA|ASIA)[A-Z\d]{16}\b",
-    ("eyj",): r"\beyJ[\w-]{8,2000}\.[\w-]{8,8000}\.[\w-]{8,1000}",
+    ("akia", "asia"): r"(?:\b|(?<=\\n))(?:AKIA|ASIA)[A-Z\d]{16}\b",
+    ("eyj",): r"(?:\b|(?<=\\n))eyJ[\w-]{8,2000}\.[\w-]{8,8000}\.[\w-]{8,1000}",
     ("bearer", "authorization"): (
-        r"(?i)\b(?:bearer|authorization\W{1,5}basic) (?=[a-z]{0,400}[\d_=-])([\w.~+/=-]{12,2000})"
+        r"(?i)\b(?:bearer|authorization\W{1,7}(?:basic|token|bot|apikey)) "
+        r"(?-i:(?=[A-Z]?[a-z]{0,400}[A-Z\d_=-]))([\w.~+/=-]{12,2000})"
     ),
-    ("://",): r"://[^\s/:@]{0,100}:([^\s/@]{3,200})@",
-    # A quoted value, or a bare one with a digit in it: `token = next_token()` is only code.
-    ("passw", "secret", "apikey", "api-key", "access-key", "token"): (
-        r"(?i)(?:password|passwd|secret|secret_?key|api[_-]?key|access_key|token)"
-        r"\\?[\"']?(?: is |\s{0,3}[:=]\s{0,3})(?:\\?[\"']([^\s\"'\\]{8,400})"
-        r"|(?=[^\s\"',;(\\]{0,100}\d)([^\s\"',;(\\]{8,400})(?![^\s\"',;\\]))"
+    ("://",): r"://(?:[^\s/:@]{0,100}:([^\s/\"']{3,200})|([\w-]{24,200}))@",
+    (":aa",): r"\d{8,10}:AA[\w-]{30,40}",  # a Telegram bot's token
+    ("auth=(",): r"auth=\([^\n,]{1,99}, ?\\?[\"']([^\n\"'\\]{3,200})",
+    ("hooks.slack.com", "/api/webhooks/"): (
+        r"(?:hooks\.slack\.com/services|/api/webhooks)/([\w/-]{20,200})"
     ),
+    ("mysql", "mariadb"): r"\b(?:mysql|mariadb)\w{0,10} [^\n|;&]{0,200}?(?<= )-p([^\s\\]{3,200})",
+    (
+        "curl ",
+    ): r"\bcurl [^\n|;&]{0,400}?(?<= )(?:-u|--user) \W{0,2}[^\s:]{1,99}:([^\s\"'\\]{3,200})",
+    ("cookie",): r"(?i)\bcookie\W[^\n]{0,400}?(?:sess(?:ion)?(?:_?id)?|sid)=([\w%.-]{12,2000})",
+    ("machine ",): r"\bmachine \S{1,200}\s{1,9}login \S{1,200}\s{1,9}password (\S{1,200})",
 }
 _PATTERNS = {cues: re.compile(shape) for cues, shape in _SHAPES.items()}
+
+# Any other secret is known by the name that it is given.
+_NAME_START = re.compile("pass|pw|psk|pin|secret|token|credential|auth|sig|key")
+_KINDS_OF_KEY = ("api", "access", "account", "private", "encryption", "signing", "master", "secret")
+_KIND = "|".join(f"(?<={kind})|(?<={kind}[ _-])" for kind in _KINDS_OF_KEY)
+_PASSWORD = r"pass(?:wor[dt]|wd|phrase|code)|pwd|(?<![a-z])(?:pass|pw|psk|(?-i:PIN))"
+_KEY = (
+    rf"secret|token|credentials?|(?:{_KIND}|(?<=[a-z] )|(?<=(?-i:[A-Z])_))key(?:_base)?"
+    r"|(?<![a-z])auth|(?<=[?&-])sig(?:nature)?"
+)
+# A quote may be escaped, as it is in the JSON of a tool call. A bare value stops at the
+# punctuation that ends it in a connection string, a query or a sentence.
+_VALUE = (
+    r"(?:(?P<quote>\\{0,3}[\"'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,400})(?P=quote)"
+    r"|[\"']?(?P<bare>(?:(?![&;,][\w ]{1,30}=|[;,.)}]{1,3}(?![^\s\"'\\]))[^\s\"'`\\]){1,400}))"
+)
+_NAME = rf"(?:(?P<password>{_PASSWORD})|{_KEY})"
+_ASSIGNED = re.compile(
+    rf"{_NAME}(?:\\{{0,3}}[\"']\]?|\*\*)?(?:: ?\w{{1,20}}(?= = ))?"
+    rf"(?P<sign>[ \t]{{0,30}}(?:=>|:=|[:=：])(?![:=])(?:\*\*(?= ))?[ \t]{{0,30}}){_VALUE}",
+    re.IGNORECASE,
+)
+_STATED = re.compile(
+    rf"{_NAME}(?P<sign>(?: (?:for|of|to|on) [\w@. -]{{1,40}}?)? (?:ist?|was|to)(?: now)?:? | )"
+    rf"{_VALUE}",
+    re.IGNORECASE,
+)
+_SYNTAX_CUES = ("pass", "redis-cli", "identified by")
+_IN_SYNTAX = re.compile(
+    r"(?:--(?:\w{1,20}-)?pass(?:word|phrase)? |sshpass -p ?|redis-cli .{0,99}?-a |requirepass "
+    r"|-pass(?:in|out)? pass:|IDENTIFIED BY |identified by (?=')|PASSWORD (?=')"
+    r"|<\w{0,20}[Pp]assword>(?=[^<\s]{1,200}<)|set_?[Pp]assword\((?=\\?[\"'])"
+    r"|_PASSWORD(?:\\?[\"'], ?(?=\\?[\"'][^\n\"']{1,200}[\"']\))|(?:\s|\\n){1,40}value: ))"
+    rf"(?!-){_VALUE}"
+)
+_NO_VALUE = re.compile(
+    r"\W*|x+|\$\{.*|\$\(.*|\$[A-Za-z_]+|[<{].*|%\(?\w+[%)]?s?|\[redacted\].*|none|null|nil|true"
+    r"|false|undefined|str|string|bytes|bool|boolean|int|any|text|required|optional",
+    re.IGNORECASE,
+)
+_CALL_OR_PATH = re.compile(
+    r"[A-Za-z_][\w.]*[(\[](?![^\s)\]]*\d[^\s)\]]*$).*|await|new"
+    r"|(~|\.{0,2})(/[\w.-]+){2,}/?|/[a-z]+"
+)
+# An attribute, or a variable that is named for a secret.
+_VARIABLE = re.compile(
+    r"[A-Za-z_]+(\.[A-Za-z_]+)+|(\w*_|[a-z]+(?=[A-Z]))?(?i:pass(word|wd)?|pwd?|secret|token|key)"
+)
+# What a sentence says of a password when it does not give it.
+_DESCRIPTION = re.compile(
+    r"\w+(ed|ing|ly|ble)|(in)?(correct|valid|secure)|wrong|right|empty|blank|weak|strong|long"
+    r"|short|set|unset|unknown|hidden|fine|okay|good|safe|here|there|below|above|different"
+    r"|secret|mandatory|present|absent|sent|shown|lost|reset|login|continue"
+)
+_AFTER_KIND = re.compile(_KIND, re.IGNORECASE)
+_LINE_END = re.compile(r"[;,.]?(?:[ \t]*(?:[\r\n#]|\\n|\Z)|\\?[\"'`])")
+_MORE_WORDS = re.compile(r"(?: [\w-]{1,30}){0,24}")
 
 
 def redact(text: str, start: int = 0, end: int | None = None) -> str:
@@ -53,8 +119,82 @@ def redact(text: str, start: int = 0, end: int | None = None) -> str:
 
 
 def _secrets(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    lowered = text[start:end].lower().replace("_", "-")
+    # Through ASCII, because lowering some other letters would move the places after them.
+    lowered = text[start:end].encode("ascii", "replace").decode().lower().replace("_", "-")
     for cues, pattern in _PATTERNS.items():
         if any(map(lowered.__contains__, cues)):
             for match in pattern.finditer(text, start, end):
                 yield match.span(match.lastindex or 0)
+    if any(map(lowered.__contains__, _SYNTAX_CUES)):
+        yield from map(_value_span, filter(_has_value, _IN_SYNTAX.finditer(text, start, end)))
+    for name in _NAME_START.finditer(lowered):
+        for pattern, is_secret in ((_ASSIGNED, _assigns), (_STATED, _states)):
+            if (found := pattern.match(text, start + name.start(), end)) and is_secret(found):
+                yield _value_span(found)
+
+
+def _value_span(match: re.Match[str]) -> tuple[int, int]:
+    if match["quoted"]:
+        return match.span("quoted")
+    first, last = match.span("bare")
+    if match[0].startswith("<"):  # an XML element
+        return first, match.string.index("<", first)
+    words = match[0].lower().startswith("passphrase") and _MORE_WORDS.match(match.string, last)
+    return first, words.end() if words else last
+
+
+def _has_value(match: re.Match[str]) -> bool:
+    """False for a placeholder, a type, or code that fetches the secret."""
+    if quoted := match["quoted"]:
+        # With a space or a bracket at its start, it lies between two strings and not in one.
+        return not (_NO_VALUE.fullmatch(quoted) or quoted[0] in " ),")
+    bare = match["bare"]
+    code = _CALL_OR_PATH.fullmatch(bare) or (_VARIABLE.fullmatch(bare) and not _in_shell(match))
+    return not (code or _NO_VALUE.fullmatch(bare))
+
+
+def _in_shell(match: re.Match[str]) -> bool:
+    return bool(re.match(r"[A-Z_]+=", match[0]))
+
+
+def _assigns(match: re.Match[str]) -> bool:
+    """`NAME=value` or `name: value`. People choose passwords, so any word may be one."""
+    if not _has_value(match):
+        return False
+    value, name = match["quoted"] or match["bare"], match["password"]
+    ends_line = bool(_LINE_END.match(match.string, match.end()))
+    if not name:
+        if match[0].lower().startswith("secret"):
+            return len(value) >= 6 and bool(match["quoted"] or ends_line or _looks_random(value))
+        # A name such as CACHE_KEY says little by itself.
+        vague = match[0].lower().startswith("key") and not _AFTER_KIND.match(
+            match.string, match.start()
+        )
+        plain = (match["quoted"] or _in_shell(match)) and not vague
+        return len(value) >= (16 if vague else 8) and bool(plain or _looks_random(value))
+    if match["quoted"] or match["sign"] == "=" or name.lower() == "passphrase":
+        return True
+    if name.lower() == "pass":  # also a test's result, and a round of work
+        return ends_line and not value.lower().startswith("test") and len(value) >= 4
+    return _looks_random(value) or (ends_line and not _DESCRIPTION.fullmatch(value))
+
+
+def _states(match: re.Match[str]) -> bool:
+    """A sentence such as "the password is Hunter2"."""
+    value, name = match["quoted"] or match["bare"], (match["password"] or "").lower()
+    if name == "pass" or not _has_value(match):
+        return False
+    if not name:
+        return len(value) >= (20 if match["sign"] == " " else 12) and _looks_random(value)
+    if _looks_random(value):
+        return True
+    if match["sign"] == " ":
+        return bool(match["quoted"]) and match["quote"] != "`"
+    if match["quoted"]:
+        return True
+    ends_sentence = _LINE_END.match(match.string, match.end())
+    return bool(ends_sentence and "is" in match["sign"] and not _DESCRIPTION.fullmatch(value))
+
+
+def _looks_random(value: str) -> bool:
+    return len(value) >= 4 and bool(re.search(r"\d|\w[!@#$%^&*+]\w|[a-z][A-Z]{2,}[a-z]", value))

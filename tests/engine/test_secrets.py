@@ -1,38 +1,23 @@
 import pytest
 
 from ctxgc.engine.secrets import redact
+from tests.engine.secret_samples import NOT_SECRETS, RANDOM, SECRETS
 
-RANDOM = "a1B2c3D4" * 4
 
-
-@pytest.mark.parametrize(
-    ("text", "secret"),
-    [
-        ("the key is {}.", "sk-proj-" + RANDOM),
-        ("{} in the config", "ghp_" + RANDOM),
-        ("id {}", "AKIA" + "Q7" * 8),
-        ("Authorization: Bearer {}", RANDOM),
-        ("postgres://app:{}@db.example.com/app", "hunter2"),
-        ('{{"password": "{}"}}', "correct-horse"),
-        ("DB_PASSWORD={}\nPORT=5432", "tr0ub4dor!"),
-        ("a\n{}\nb", "-----BEGIN " + f"PRIVATE KEY-----\n{RANDOM}\n-----END PRIVATE KEY-----"),
-    ],
-)
+@pytest.mark.parametrize(("text", "secret"), SECRETS)
 def test_a_secret_is_replaced_and_its_surroundings_stay(text, secret):
-    assert redact(text.format(secret)) == text.format("[redacted]")
+    redacted = text.replace("@@", "[redacted]", 1)
+    assert redact(text.replace("@@", secret, 1)) == redacted
+    assert redact(redacted) == redacted
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "token = next_token()",
-        "password: str",
-        "the task-list-for-this-whole-week",
-        "Bearer authentication",
-    ],
-)
+@pytest.mark.parametrize("text", NOT_SECRETS)
 def test_code_and_prose_are_left_alone(text):
     assert redact(text) == text
+
+
+def test_a_secret_is_found_after_letters_whose_lower_case_is_longer():
+    assert redact("İİİ password: Hunter2") == "İİİ password: [redacted]"
 
 
 def test_a_secret_that_a_cut_goes_through_is_redacted_on_both_sides():

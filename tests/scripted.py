@@ -5,15 +5,23 @@ import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from ctxgc.engine.tokens import Meter
+
 SECTIONS = "## Goal\n{}\n## Rules and preferences\nNone\n## Decisions\nNone\n## Done\nRead files."
 
 
-def reply(content, finish_reason="stop", **message):
+def reply(content, finish_reason="stop", prompt_tokens=None, **message):
+    """With no `prompt_tokens`, the provider fills in the size of the request that it answers."""
     choice = {
         "message": {"role": "assistant", "content": content, **message},
         "finish_reason": finish_reason,
     }
-    return 200, {"choices": [choice], "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 100}
+    return 200, {"choices": [choice], "usage": usage}
+
+
+def prompt_size(request):
+    return sum(Meter().count(str(message.get("content"))) + 4 for message in request["messages"])
 
 
 def error(status, message, **headers):
@@ -66,6 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
         if (answer := step(request) if callable(step) else step) is HANG_UP:
             return
         status, body, headers = (*answer, {})[:3]
+        if isinstance(body, dict) and (body.get("usage") or {}).get("prompt_tokens", 0) is None:
+            body = body | {"usage": body["usage"] | {"prompt_tokens": prompt_size(request)}}
         if not isinstance(body, Iterator):  # which is a stream of chunks
             body = [body.encode() if isinstance(body, str) else json.dumps(body).encode()]
         try:

@@ -41,7 +41,8 @@ def _summarizers() -> Iterator[Finding]:
         try:
             key = target_for(endpoint, policy).key
         except Permanent as error:
-            yield fault(f"{name}: {error}", "Give the key to the worker, and to this command.")
+            advice = "Put its key in a variable of its own, for the worker and for this command."
+            yield fault(f"{name}: {error}", advice)
         else:
             headers = {"Authorization": f"Bearer {key}"} if key else {}
             yield _ask(name, endpoint.url, "/models", headers, must_admit=True)

@@ -14,12 +14,24 @@ from typing import Any
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.secrets import REDACTED, redact
 from ctxgc.engine.tokens import well_formed
-from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge
+from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge, Unanswered
 from ctxgc.llm.overflow import is_overflow
 
 LONGEST_WAIT = 3_600
 
-_SUCCESSORS = {"max_tokens": "max_completion_tokens"}
+SMALLEST_REPLY_LIMIT = 64
+
+# The names of the reply's limit, in the order in which they are tried.
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+_UNSUPPORTED = re.compile(
+    r"unsupported|not supported|not support|unknown|unrecogni[sz]ed|unexpected|not permitted"
+    r"|not allowed|deprecated|instead",
+    re.IGNORECASE,
+)
+_TOO_HIGH = re.compile(
+    r"too (large|high|big)|at most|less than|greater than|above|exceed|maximum|range|between",
+    re.IGNORECASE,
+)
 # For each URL and model, the parameters that it has refused since this process started.
 _refused: dict[tuple[str, str], set[str]] = {}
 
@@ -51,6 +63,12 @@ def refused_parameters(target: Target) -> set[str]:
     return _refused.setdefault((target.url, target.model), set())
 
 
+def reply_limit(target: Target, reply_tokens: int) -> int:
+    """The most tokens that a reply may have. A preset's figure comes before the caller's."""
+    stated = (target.parameters.get(name) for name in _LIMIT_NAMES)
+    return next((n for n in stated if isinstance(n, int) and n > 0), reply_tokens)
+
+
 def complete(
     target: Target,
     messages: list[dict[str, str]],
@@ -59,29 +77,56 @@ def complete(
 ) -> Completion:
     """Sends few parameters. One that is refused by name is not sent again.
 
+    The reply's limit is renamed or lowered if it is refused, but never left out.
     Setting `abandon` hangs up on a call that is under way.
     """
     import openai  # takes a second to load, and most installations never call a model
 
-    refused = refused_parameters(target)
+    refused, limit = refused_parameters(target), reply_limit(target, reply_tokens)
+    old_name, new_name = _LIMIT_NAMES
     while True:
-        wanted = {"max_tokens": reply_tokens, **target.parameters}
-        renamed = {_SUCCESSORS.get(k, k) if k in refused else k: v for k, v in wanted.items()}
-        parameters = {name: value for name, value in renamed.items() if name not in refused}
+        limit_name = new_name if old_name in refused or new_name in target.parameters else old_name
+        left_out = {*refused, *_LIMIT_NAMES}
+        parameters = {k: v for k, v in target.parameters.items() if k not in left_out}
+        parameters[limit_name] = limit
         try:
             return _read(asyncio.run(_unless(abandon, _post(target, messages, parameters))))
         except (TimeoutError, openai.APITimeoutError):
-            raise Failure(f"no reply within {target.timeout:g} seconds") from None
+            raise Unanswered(f"no reply within {target.timeout:g} seconds") from None
         except openai.APIConnectionError as error:
-            cause = _clean(str(error.__cause__ or "") or "it broke off", target)
-            raise Failure(f"the connection to the endpoint failed: {cause}") from None
+            raise _connection_failure(error, target) from None
         except openai.APIStatusError as error:
             status, said = error.status_code, _message(error.body) or error.message
-            named = sorted((said.find(name), name) for name in parameters if name in said)
-            if status not in (400, 422) or not named or is_overflow(said):
-                wait = _wait(error.response.headers.get("retry-after", ""))
-                raise _failure(status, _clean(said, target), wait) from None
-            refused.add(named[0][1])
+            wait = _wait(error.response.headers.get("retry-after", ""))
+        failure = _failure(status, _clean(said, target), wait)
+        named = min((name for name in parameters if name in said), key=said.find, default=None)
+        if status not in (400, 422) or is_overflow(said):
+            raise failure
+        if named and named != limit_name:
+            refused.add(named)
+        elif not any(name in said for name in _LIMIT_NAMES):
+            raise failure
+        elif _TOO_HIGH.search(said) or not _UNSUPPORTED.search(said):
+            if (limit := _lowered(limit, said)) < SMALLEST_REPLY_LIMIT:
+                raise failure
+        elif limit_name == old_name:
+            refused.add(old_name)
+        else:
+            raise failure
+
+
+def _lowered(limit: int, said: str) -> int:
+    """The limit that an error names, or else half. A figure under 500 may be its status."""
+    figures = (int(n.replace(",", "")) for n in re.findall(r"\b\d{1,7}(?:,\d{3})?\b", said))
+    return max((n for n in figures if 500 <= n < limit), default=limit // 2)
+
+
+def _connection_failure(error: Exception, target: Target) -> Failure:
+    import httpx2  # as above
+
+    cause = _clean(str(error.__cause__ or "") or "it broke off", target)
+    kind = Failure if isinstance(error.__cause__, httpx2.ConnectError) else Unanswered
+    return kind(f"the connection to the endpoint failed: {cause}")
 
 
 async def _unless(abandon: threading.Event | None, request: Coroutine[Any, Any, bytes]) -> bytes:
@@ -156,17 +201,26 @@ def _read(content: bytes) -> Completion:
             text = "".join(block.get("text", "") for block in text)
         return Completion(
             text=well_formed(text),
-            finish_reason=str(choice.get("finish_reason")),
+            finish_reason=str(choice.get("finish_reason") or "").lower(),
             refusal=str(message.get("refusal") or ""),
             tool_calls=list(
                 message.get("tool_calls") or filter(None, [message.get("function_call")])
             ),
-            input_tokens=max(0, int(usage.get("prompt_tokens") or 0)),
+            input_tokens=_input_tokens(usage),
             output_tokens=max(0, int(usage.get("completion_tokens") or 0)),
         )
     except (ValueError, LookupError, TypeError, AttributeError):
         said = _message(body) or content[:300].decode(errors="replace")
         raise Failure(f"the reply is not a chat completion: {shorten(redact(said), 200)}") from None
+
+
+def _input_tokens(usage: Mapping[str, Any]) -> int:
+    """Some gateways give what Anthropic's cache held beside `prompt_tokens`, and not within it."""
+    prompt, *cached = (
+        max(0, int(usage.get(name) or 0))
+        for name in ("prompt_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    )
+    return prompt if prompt >= sum(cached) else prompt + sum(cached)
 
 
 def _message(body: Any) -> str:

@@ -1,18 +1,24 @@
 """What a model is asked in a compression turn, and what it answers."""
 
+from dataclasses import replace
+
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
+from ctxgc.engine.hints import hint_for
 from ctxgc.engine.prose import sent_prose
 from ctxgc.engine.secrets import redact
 from ctxgc.engine.tokens import Meter
-from ctxgc.engine.values import Kind
+from ctxgc.engine.values import Kind, Part
 from ctxgc.errors import Refused
 from ctxgc.llm.client import Completion
 from ctxgc.llm.failures import Failure
+from ctxgc.llm.replies import check_finished
 from ctxgc.llm.tools import SetMessageState, SetPartState, read_call
 
 STATE_TOOLS = (SetMessageState, SetPartState)
 REPLY_TOKENS = 4_000
+# A hint is made from no more than this much of its part's start.
+HINT_SOURCE_CHARS = 2_000
 
 SYSTEM = (
     "You tidy the context of another AI agent, which is in the middle of a task. You see an index"
@@ -38,19 +44,35 @@ def request_for(heap: Heap, meter: Meter, window: int) -> list[dict[str, str]]:
             if m.id >= heap.cursor.assistant and p.kind is Kind.TEXT
         ]
     )
-    whole = redact(briefing.index(heap))
+    whole = redact(briefing.index(_with_redacted_hints(heap)))
     index = meter.head(whole, window * 2 // 5)
     index = index if index == whole else index.rpartition("\n")[0]
     user = f"<task>\n{task}\n</task>\n\n<latest>\n{latest}\n</latest>\n\n{index}"
     return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": user}]
 
 
+def _with_redacted_hints(heap: Heap) -> Heap:
+    """A hint may keep a secret and cut off the name by which it would be recognised."""
+
+    def redacted(part: Part) -> Part:
+        return replace(part, text=redact(part.text, 0, HINT_SOURCE_CHARS))
+
+    def rehinted(part: Part) -> Part:
+        call = heap.parts.get(part.group) if part.group != part.id else None
+        sources = [part, *filter(None, [call])]
+        if all(redacted(each).text == each.text[:HINT_SOURCE_CHARS] for each in sources):
+            return part
+        return replace(part, hint=hint_for(*map(redacted, sources)))
+
+    messages = (replace(m, parts=tuple(map(rehinted, m.parts))) for m in heap.messages)
+    return replace(heap, messages=tuple(messages))
+
+
 def choices_in(completion: Completion) -> list[SetMessageState | SetPartState]:
     """One call that can't be read fails the turn: half of a plan may be worse than none."""
-    if completion.refusal or completion.finish_reason in ("length", "content_filter"):
-        raise Failure(
-            f"the model did not finish ({completion.refusal[:100] or completion.finish_reason})"
-        )
+    if completion.refusal:
+        raise Failure(f"the model refused: {redact(completion.refusal)[:100]}")
+    check_finished(completion)
     choices = []
     for call in completion.tool_calls:
         try:

@@ -6,12 +6,20 @@ from ctxgc.engine.prose import shorten
 from ctxgc.engine.secrets import redact
 from ctxgc.engine.tokens import Meter
 from ctxgc.llm.client import Completion
-from ctxgc.llm.failures import Failure
+from ctxgc.llm.failures import Failure, Truncated
 from ctxgc.llm.prompts import SECTIONS
 
 # A reply may be this much over the size that was asked for.
 TOLERANCE = 1.25
 LOOP_WORDS = 6
+
+# Finish reasons, with the words that compatible servers use in place of OpenAI's.
+_NORMAL_ENDS = ("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete")
+_CALL_ENDS = ("tool_calls", "function_call", "tool_use")
+CUT_BY_LIMIT = ("length", "max_tokens")
+CUT_BY_WINDOW = ("model_length", "model_context_window_exceeded")
+# No server's window is smaller, so a lower count is a placeholder, or leaves out what was cached.
+SMALLEST_WINDOW = 500
 
 _THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _REFUSAL = re.compile(
@@ -34,6 +42,25 @@ def visible_text(completion: Completion) -> str:
     return _THINKING.sub("", completion.text).strip()
 
 
+def check_finished(completion: Completion) -> None:
+    """Refuses a reply that the model did not bring to its end, whatever the reason."""
+    reason = completion.finish_reason
+    if reason not in _NORMAL_ENDS and not (reason in _CALL_ENDS and completion.tool_calls):
+        raise Failure(f"the model did not finish (finish reason: {shorten(reason, 60) or 'none'})")
+
+
+def check_read_whole(completion: Completion, sent: int) -> None:
+    """Some servers cut a prompt down to their window, and only their usage shows it.
+
+    Their vocabulary may be denser than ours, so a count that is a little short is trusted unless
+    it is as round as a window.
+    """
+    read = completion.input_tokens
+    like_a_window = -read % 1_024 <= 8 or read % 1_000 == 0
+    if SMALLEST_WINDOW <= read < sent * (0.95 if like_a_window else 2 / 3):
+        raise Truncated(sent, read)
+
+
 def accept(completion: Completion, meter: Meter, size: int, source: int, *, sectioned: bool) -> str:
     """The reply as a summary of `source` tokens, without any secret; or why it is not one."""
     text = visible_text(completion)
@@ -44,6 +71,7 @@ def accept(completion: Completion, meter: Meter, size: int, source: int, *, sect
         raise Failure(f"the model refused: {shorten(redact(said), 120)}")
     if completion.finish_reason == "error" or (len(text) < 400 and _ERROR.match(text)):
         raise Failure(f"the reply is an error message: {shorten(redact(text), 120)}")
+    check_finished(completion)
     if not any(character.isalnum() for character in text):
         raise Failure("the reply is empty")
     if loops(text):

@@ -1,5 +1,6 @@
 """The two summarizers, behind one interface."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,9 +13,11 @@ from ctxgc.engine.summaries import SMALLEST_MATERIAL
 from ctxgc.engine.tokens import Meter
 from ctxgc.llm.catalogue import find_model
 from ctxgc.llm.client import Completion, Target
-from ctxgc.llm.failures import Failure, Permanent, TooLarge
+from ctxgc.llm.failures import Failure, Permanent, TooLarge, Truncated
 from ctxgc.llm.prompts import Prompt, memory_prompt, summary_prompt
-from ctxgc.llm.replies import TooLong, accept, loops, visible_text
+from ctxgc.llm.replies import CUT_BY_LIMIT, CUT_BY_WINDOW, TooLong, accept, loops, visible_text
+
+logger = logging.getLogger(__name__)
 
 # Small, because a model that the catalogue lacks is most often a local one.
 ASSUMED_WINDOW = 8_000
@@ -23,6 +26,15 @@ LARGEST_BATCH = 48_000
 SMALLEST_BATCH = 200
 # Our count of a prompt is an estimate unless the model is OpenAI's.
 USABLE_SHARE = 0.9
+# What a test of the endpoint asks it to summarize.
+SAMPLE = """[1] user:
+Move the team lunch from Tuesday to Thursday. Keep it under $300, and no seafood.
+
+[2] assistant:
+I cancelled Tuesday and booked Olive Yard for Thursday at 12:30, for $240. The reference is OY-4417.
+
+[3] user:
+Thanks. Can you also send everyone an invitation?"""
 
 Ask = Callable[[list[dict[str, str]], int], Completion]
 
@@ -122,7 +134,16 @@ class ByModel:
             if min(tokens, self.largest) < 2 * SMALLEST_BATCH:
                 raise Failure(str(error)) from None
             self.largest = min(tokens, self.largest) // 2
+            if isinstance(error, Truncated):
+                logger.warning("Batches for %s are made smaller: %s", self.name, error)
+                self.largest = min(self.largest, error.read // 2)
             raise
+
+    def summarize_sample(self) -> str:
+        """Held to all that a summary is, but for being shorter than so short a conversation."""
+        prompt = summary_prompt(self.policy, self.size // 2)
+        completion = self.complete(prompt, "", SAMPLE, self.size)
+        return accept(completion, self.meter, self.size, self.window, sectioned=prompt.sectioned)
 
     def complete(self, prompt: Prompt, previous: str, material: str, size: int) -> Completion:
         """A reply that was not cut off. Reasoning models can spend all their room on thinking."""
@@ -131,11 +152,13 @@ class ByModel:
         most = min(int(self.window * USABLE_SHARE) - self.measure(messages), max(16_000, 2 * room))
         for tokens in (room, most) if most > room * 1.5 else (room,):
             completion = self.ask(messages, tokens)
-            if completion.finish_reason != "length":
+            if completion.finish_reason not in (*CUT_BY_LIMIT, *CUT_BY_WINDOW):
                 return completion
             if loops(visible_text(completion)):
                 raise Failure("the reply repeats itself in a loop")
-        cause = f"the reply was cut off at {tokens:,} tokens"
+            if completion.finish_reason in CUT_BY_WINDOW:
+                raise TooLarge(f"the reply was cut off by the window ({completion.finish_reason})")
+        cause = f"the reply was cut off at {completion.output_tokens or tokens:,} tokens"
         # If the window was the limit, a smaller batch leaves more of it for the reply.
         raise TooLarge(cause) if tokens < self.window // 2 and most < 16_000 else Failure(cause)
 

@@ -1,5 +1,6 @@
 """Where summaries are made, and what that has cost."""
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
@@ -11,6 +12,19 @@ from ctxgc.models.job import Job
 BUILT_IN = "extractive"
 DEFAULT_ENDPOINT = "default"
 _OURS = ("messages", "model", "n", "stream", "tools", "tool_choice", "functions")
+DEFAULT_KEY_VARIABLE = "CTXGC_SUMMARIZER_API_KEY"
+# Variables that hold ctxgc's own secrets. No endpoint is ever sent one.
+OWN_SECRETS = (
+    "CTXGC_SECRET_KEY",
+    "CTXGC_TOKEN",
+    "CTXGC_WEBHOOK_SECRET",
+    "CTXGC_WEBHOOK_URL",
+    "CTXGC_DATABASE_URL",
+    "CTXGC_REDIS_URL",
+    "POSTGRES_PASSWORD",
+    "PGPASSWORD",
+    "REDIS_PASSWORD",
+)
 
 
 class Endpoint(models.Model):
@@ -62,6 +76,24 @@ class Endpoint(models.Model):
             raise ValidationError({"name": "To a policy, this name means the built-in summarizer."})
         if self.name == DEFAULT_ENDPOINT:
             raise ValidationError({"name": "This is the name of CTXGC_SUMMARIZER_URL's endpoint."})
+        if cause := self.key_refusal():
+            raise ValidationError({"key_variable": f"{cause}."})
+
+    def key_refusal(self) -> str:
+        """Why the key's variable may not be sent to this URL, or nothing if it may."""
+        if (name := self.key_variable.upper()) in OWN_SECRETS:
+            return f"{name} is one of ctxgc's own secrets, and is never sent to an endpoint"
+        meant_for = {
+            DEFAULT_KEY_VARIABLE: settings.SUMMARIZER_URL,
+            **{f"CTXGC_{each.upper()}_API_KEY": url for each, url in settings.UPSTREAMS.items()},
+        }.get(name)
+        if meant_for and _origin(meant_for) != _origin(self.url):
+            return f"{name} is ctxgc's key for another server; give this one a variable of its own"
+        return ""
+
+
+def _origin(url: str) -> list[str]:
+    return url.lower().split("/")[:3]
 
 
 class Preset(models.Model):
@@ -81,7 +113,11 @@ class Preset(models.Model):
 
 
 class Call(models.Model):
-    """One answered request to a model. A reply that was rejected has been paid for too."""
+    """One request to a model. A reply that was rejected has been paid for too.
+
+    Under a daily cap the row is made before the request, with no job, no tokens and the most
+    that it could cost. It stays so if no answer comes.
+    """
 
     endpoint = models.CharField(max_length=200)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, blank=True, related_name="calls")

@@ -12,10 +12,9 @@ from ctxgc.llm.catalogue import price
 from ctxgc.llm.client import Target
 from ctxgc.llm.failures import Permanent
 from ctxgc.models import Call, Endpoint, Preset
-from ctxgc.models.endpoint import BUILT_IN, DEFAULT_ENDPOINT
+from ctxgc.models.endpoint import BUILT_IN, DEFAULT_ENDPOINT, DEFAULT_KEY_VARIABLE, OWN_SECRETS
 
 DEFAULT_MODEL = "gpt-4o-mini"
-DEFAULT_KEY_VARIABLE = "CTXGC_SUMMARIZER_API_KEY"
 
 
 def endpoint_for(policy: Policy) -> Endpoint | None:
@@ -37,9 +36,14 @@ def endpoint_for(policy: Policy) -> Endpoint | None:
 
 
 def target_for(endpoint: Endpoint, policy: Policy) -> Target:
+    if cause := endpoint.key_refusal():
+        raise Permanent(cause)
     key = os.environ.get(endpoint.key_variable, "").strip() if endpoint.key_variable else ""
     if endpoint.key_variable and not key:
         raise Permanent(f"{endpoint.key_variable} is not set in the worker's environment")
+    own = {settings.SECRET_KEY, *(os.environ.get(name, "").strip() for name in OWN_SECRETS)}
+    if key and key in own:
+        raise Permanent(f"{endpoint.key_variable} holds one of ctxgc's own secrets")
     if not (key.isascii() and key.isprintable()):
         raise Permanent(f"{endpoint.key_variable} has characters that no key has")
     model = model_for(endpoint, policy)
@@ -72,7 +76,8 @@ def cost_of(endpoint: Endpoint, model: str, input_tokens: int, output_tokens: in
     return price(model, input_tokens, output_tokens)
 
 
-def spent_today(endpoint: Endpoint) -> float:
+def spent_today(endpoint: Endpoint, **conditions: object) -> float:
+    """With what is set aside for calls that have had no answer."""
     midnight = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
-    calls = Call.objects.filter(endpoint=endpoint.name, time__gte=midnight)
+    calls = Call.objects.filter(endpoint=endpoint.name, time__gte=midnight, **conditions)
     return calls.aggregate(spent=Sum("cost"))["spent"] or 0.0

@@ -1,8 +1,9 @@
+import pytest
 from django_celery_beat.models import PeriodicTask
 
 from ctxgc.actions.background.schedules import install_schedules
 from ctxgc.models import Endpoint, Policy
-from tests.scripted import error
+from tests.scripted import SECTIONS, error, reply
 
 
 def test_an_endpoint_can_be_tested(admin, provider):
@@ -13,6 +14,39 @@ def test_an_endpoint_can_be_tested(admin, provider):
     )
     provider.default = error(401, "Bad key")
     assert "answered 401: Bad key" in admin.post("/admin/ctxgc/endpoint/", form, follow=True).text
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (reply("I can't help with that."), "the model refused"),
+        (reply("Das geht leider nicht."), "lacks the sections"),
+        (reply("Error: quota used up"), "an error message"),
+        (reply(SECTIONS.format("Lunch."), "abort"), "did not finish"),
+    ],
+)
+def test_an_endpoint_fails_its_test_where_a_summary_would_fail(admin, provider, answer, cause):
+    provider.default = answer
+    endpoint = Endpoint.objects.create(name="own", url=provider.url)
+    form = {"action": "test", "_selected_action": endpoint.id}
+    (message,) = admin.post("/admin/ctxgc/endpoint/", form, follow=True).context["messages"]
+    assert (message.level_tag, cause in message.message) == ("error", True)
+
+
+@pytest.mark.parametrize("variable", ["CTXGC_SECRET_KEY", "CTXGC_TOKEN"])
+def test_ctxgcs_own_secrets_are_not_accepted_as_a_keys_variable(admin, variable):
+    form = {"name": "own", "url": "https://llm.example/v1", "key_variable": variable}
+    assert "own secrets" in admin.post("/admin/ctxgc/endpoint/add/", form).text
+    assert not Endpoint.objects.exists()
+
+
+def test_the_proxys_provider_key_is_accepted_only_for_its_own_server(admin, settings):
+    settings.UPSTREAMS = {"openai": "https://llm.example/v1", "anthropic": ""}
+    form = {"name": "own", "key_variable": "CTXGC_OPENAI_API_KEY"}
+    other = admin.post("/admin/ctxgc/endpoint/add/", form | {"url": "https://other.example/v1"})
+    assert "key for another server" in other.text
+    admin.post("/admin/ctxgc/endpoint/add/", form | {"url": "https://llm.example/v2"})
+    assert Endpoint.objects.get().url == "https://llm.example/v2"
 
 
 def test_a_key_is_not_accepted_in_place_of_its_variable(admin):

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from ctxgc.actions.summarizing.compression import request_compression
 from ctxgc.actions.summarizing.jobs import MOST_ATTEMPTS, request_summary
 from ctxgc.actions.summarizing.work import run_job
 from ctxgc.models import Call, Endpoint, Preset
@@ -25,7 +26,7 @@ from tests.build import (
     work,
 )
 from tests.providers import openai_tokens
-from tests.scripted import HANG_UP, SECTIONS, error, reply
+from tests.scripted import HANG_UP, SECTIONS, error, prompt_size, reply
 
 KEY = "sk-" + "T3st" * 8
 GOOD = SECTIONS.format("Fix it.")
@@ -52,6 +53,12 @@ def session(new_session):
         (reply(None), "empty"),
         (reply("<think>Hmm.</think>\n"), "empty"),
         (reply(GOOD, "length"), "cut off"),
+        (reply(GOOD, "MAX_TOKENS"), "cut off"),
+        (reply(GOOD, "model_length"), "cut off by the window"),
+        (reply(GOOD, "insufficient_system_resource"), "reason: insufficient_system_resource"),
+        (reply(GOOD, "abort"), "did not finish"),
+        (reply(GOOD, "tool_calls"), "did not finish"),
+        (reply(GOOD, None), "finish reason: none"),
         (reply("I can't do that."), "refused"),
         (reply(None, refusal="No."), "refused: No."),
         (reply(GOOD, "content_filter"), "refused"),
@@ -71,6 +78,89 @@ def test_a_bad_reply_commits_nothing_and_its_cause_is_in_the_log(session, provid
     assert not session.parts.exclude(coverage="").exists()
     assert session.last_run.kind == "failure"
     assert cause in session.last_run.note
+
+
+@pytest.mark.parametrize("reason", ["stop", "STOP", "end_turn", "eos"])
+def test_a_normal_stop_is_known_by_its_other_names(session, provider, reason):
+    provider.default = reply(GOOD, reason)
+    assert summarize(session).status == "done"
+
+
+def compression_turn(session):
+    job = request_compression(session.id, OPERATOR)
+    run_job(job.id)
+    job.refresh_from_db()
+    return job
+
+
+def test_a_compression_turn_that_did_not_finish_changes_nothing(session, provider):
+    prune = call("a", "set_part_pruning_state", part_ids=[4], new_state="PRUNED")
+    provider.default = reply(None, "insufficient_system_resource", tool_calls=[prune])
+    assert "did not finish" in compression_turn(session).error
+    assert not session.parts.filter(state="PRUNED").exists()
+
+
+def test_a_compression_turn_is_not_shown_a_secret_in_a_hint(new_session, provider):
+    login = call("a", "login", user="bo", password="marmalade")
+    session = new_session(user("Go."), assistant(None, login), result("a", "ok"), *rounds(2))
+    compression_turn(session)
+    assert "login(bo [redacted])" in provider.prompts[0]
+    assert "marmalade" not in provider.prompts[0]
+
+
+@pytest.mark.parametrize("window", [2048, 3333, 4096])
+def test_a_server_that_truncates_the_prompt_gets_batches_that_it_reads_whole(
+    new_session, provider, window
+):
+    def truncating(request):
+        size = prompt_size(request)
+        goal = "Read whole." if size <= window else "Truncated."
+        return reply(SECTIONS.format(goal), prompt_tokens=min(size, window))
+
+    provider.default = truncating
+    session = new_session(user("Go."), *rounds(24 if window == 4096 else 35))
+    assert summarize(session).status == "done"
+    assert sum(prompt_size(request) > window for request in provider.requests) == 1
+    assert not session.summaries.filter(text__contains="Truncated.").exists()
+    assert session.parts.filter(coverage="summary").count() >= 57
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        lambda size: {},
+        lambda size: {"prompt_tokens": 10},
+        lambda size: {"prompt_tokens": size * 4 // 5},
+        lambda size: {"prompt_tokens": 600, "cache_read_input_tokens": size - 600},
+    ],
+)
+def test_a_server_that_only_counts_differently_is_believed(session, provider, usage):
+    provider.default = lambda asked: (200, reply(GOOD)[1] | {"usage": usage(prompt_size(asked))})
+    assert (summarize(session).status, len(provider.requests)) == ("done", 1)
+
+
+@pytest.mark.parametrize(
+    ("said", "limits"),
+    [
+        ("max_tokens is too large: 850. This model supports at most 700 tokens.", [850, 700]),
+        ("`max_tokens` must be less than or equal to `700`", [850, 700]),
+        ("Invalid max_tokens value", [850, 425]),
+    ],
+)
+def test_a_reply_limit_that_is_too_large_is_lowered(session, provider, said, limits):
+    provider.default = lambda r: error(400, said) if r["max_tokens"] > 700 else reply(GOOD)
+    assert summarize(session).status == "done"
+    assert [request["max_tokens"] for request in provider.requests] == limits
+
+
+@pytest.mark.parametrize("fault", ["is too large", "is not supported"])
+def test_no_request_goes_without_a_reply_limit(session, provider, fault):
+    def limit_in(request):
+        return next(iter(request.keys() & {"max_tokens", "max_completion_tokens"}), None)
+
+    provider.default = lambda request: error(400, f"{limit_in(request)} {fault}")
+    assert fault in summarize(session).error
+    assert all(map(limit_in, provider.requests))
 
 
 def test_a_call_that_hangs_times_out(new_session, provider):
@@ -224,7 +314,7 @@ def test_with_no_endpoint_an_openai_key_sends_nothing_anywhere(
 
 def test_calls_stop_at_the_daily_cap(new_session, provider):
     Endpoint.objects.create(
-        name="own", url=provider.url, model="local", input_price=1000, daily_cap=4
+        name="own", url=provider.url, model="local", input_price=1000, daily_cap=5
     )
     session = new_session(
         user("Go."),
@@ -233,11 +323,38 @@ def test_calls_stop_at_the_daily_cap(new_session, provider):
         memory_chunk_tokens=300,
         trim_tokens_to_summarize=200,
     )
-    assert "daily cap of $4 is reached" in summarize(session).error
-    assert 0 < sum(call.cost for call in Call.objects.all()) <= 4
+    assert "daily cap of $5 is reached" in summarize(session).error
+    assert 0 < sum(call.cost for call in Call.objects.all()) <= 5
     Call.objects.update(time=timezone.now() - timedelta(days=1))
     summarize(session)
     assert session.summaries.count() == len(provider.requests) == 4
+
+
+@pytest.mark.parametrize(("answer", "counts"), [(error(500, "Oops"), False), (HANG_UP, True)])
+def test_a_call_with_no_answer_counts_towards_the_cap_and_an_error_does_not(
+    session, provider, settings, answer, counts
+):
+    settings.SUMMARIZER_DAILY_CAP, provider.script = 0.0015, [answer]
+    summarize(session)
+    assert ("set aside" in work(session).error) == counts
+
+
+def test_the_cap_allows_for_a_presets_longer_reply(new_session, provider, settings):
+    settings.SUMMARIZER_DAILY_CAP = 0.005
+    Preset.objects.create(name="long", parameters={"max_tokens": 16_000})
+    assert "daily cap" in summarize(new_session(user("Go."), *rounds(12), preset="long")).error
+    assert not provider.requests
+
+
+@pytest.mark.parametrize("variable", ["CTXGC_SECRET_KEY", "CTXGC_DATABASE_URL", "COPIED_KEY"])
+def test_a_stored_endpoint_is_not_sent_a_secret_of_ctxgcs_own(
+    new_session, provider, settings, monkeypatch, variable
+):
+    monkeypatch.setenv(variable, settings.SECRET_KEY)
+    Endpoint.objects.create(name="own", url=provider.url, key_variable=variable)
+    session = new_session(user("Go."), *rounds(12), endpoint="own")
+    assert "ctxgc's own secrets" in summarize(session).error
+    assert not provider.requests
 
 
 def test_an_endpoint_that_does_not_exist_is_not_replaced_by_another(new_session, provider):

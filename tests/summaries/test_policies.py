@@ -29,6 +29,7 @@ from tests.build import (
 )
 from tests.histories import IMAGE_URL, PIXEL
 from tests.providers import check_openai, openai_tokens
+from tests.scripted import prompt_size
 
 
 def test_threshold_only_queues_and_the_payload_changes_when_the_summary_lands(
@@ -48,10 +49,10 @@ def test_threshold_only_queues_and_the_payload_changes_when_the_summary_lands(
     assert (run.kind, run.trigger, run.input_tokens, run.output_tokens) == (
         "summary",
         "fraction",
-        1000,
+        prompt_size(provider.requests[0]),
         100,
     )
-    assert run.cost == pytest.approx(0.00021)
+    assert run.cost == pytest.approx((run.input_tokens * 0.15 + 100 * 0.6) / 1e6)
 
 
 def test_at_the_budget_the_sweep_steps_in_without_waiting(new_session, provider):

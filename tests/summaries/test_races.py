@@ -1,7 +1,7 @@
 """What happens while the summarizer is at work."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from django.db import connection
@@ -16,6 +16,7 @@ from ctxgc.actions.summarizing.versions import override
 from ctxgc.actions.summarizing.work import run_and_wait, run_job
 from ctxgc.engine.values import State
 from ctxgc.errors import NotFound
+from ctxgc.models import Call, Endpoint, Job
 from tests.build import OPERATOR, add, filler, rounds, sent, sent_text, user
 from tests.processes import eventually
 
@@ -94,6 +95,28 @@ def test_a_worker_whose_lease_has_passed_to_another_commits_nothing(session, pro
         run_job(job.id)
     assert job.status == "done"
     assert "Reply 2." in session.summaries.get().text
+
+
+def test_parallel_jobs_stay_within_the_daily_cap(transactional_db, new_session, provider):
+    def work(job):
+        with closing(connection):
+            run_job(job.id)
+
+    Endpoint.objects.create(
+        name="own", url=provider.url, input_price=40, output_price=1, daily_cap=0.3
+    )
+    sessions = [new_session(user("Go."), *rounds(14), endpoint="own") for _ in range(6)]
+    jobs = [request_summary(session.id, OPERATOR) for session in sessions]
+    provider.script = [provider.hold] * 6
+    with ThreadPoolExecutor(6) as pool:
+        workers = pool.map(work, jobs)
+        try:
+            eventually(lambda: len(provider.requests) + Job.objects.exclude(error="").count() == 6)
+        finally:
+            provider.released.set()
+        list(workers)
+    assert 0 < sum(call.cost for call in Call.objects.all()) <= 0.3
+    assert Job.objects.filter(status="queued", error__contains="daily cap").count() >= 3
 
 
 def test_whoever_waits_for_a_summary_is_told_that_its_session_is_gone(new_session):

@@ -1,6 +1,7 @@
 import pytest
 
 from ctxgc.engine.policy import Policy
+from ctxgc.llm.summarizers import SAMPLE
 from ctxgc.web.setting_groups import GROUPS
 from tests.build import user
 from tests.scripted import error
@@ -77,7 +78,7 @@ def test_a_bad_value_is_explained_at_its_field_and_nothing_is_saved(
 def test_the_summarizer_is_tested_with_nothing_of_the_session(console, small, provider):
     address = url(small, "settings/test/")
     assert "answered" in console.post(address, headers=HTMX).text
-    assert provider.prompts == ["Reply with: ready"]
+    assert f"<new_material>\n{SAMPLE}\n</new_material>" in provider.prompts[0]
     provider.script = [error(401, "bad key")]
     assert "bad key" in console.post(address, headers=HTMX).text
 

@@ -6,7 +6,7 @@ from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summarizing.versions import create_child, override
 from ctxgc.web.comparison import compare
 from tests.build import OPERATOR, add, chat, sent_text, summarize, user, work
-from tests.scripted import error
+from tests.scripted import error, prompt_size
 from tests.web.pages import HTMX, queries, url, words
 
 
@@ -26,7 +26,7 @@ def test_summarize_now_shows_its_job_and_then_the_version_with_sources_and_cost(
     page = console.get(url(talk, "summary/"))
     assert "Version 1 Model In the payload" in words(page)
     assert "Reply 1." in words(page)
-    assert "1,000 in, 100 out Cost $0.0002" in words(page)
+    assert f"{prompt_size(provider.requests[0]):,} in, 100 out Cost $0.000" in words(page)
     assert url(talk, "messages/2/") in page.text
     assert url(talk, "messages/23/") in page.text
 

@@ -1,18 +1,27 @@
 """Calling a model: within the day's cap, and with what it cost on record."""
 
+import json
 import threading
+from functools import partial
 
-from django.db import connection
+from django.db import connection, transaction
 
 from ctxgc.actions.writing import writing
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.prose import shorten
+from ctxgc.engine.tokens import Meter
 from ctxgc.llm.catalogue import find_model
-from ctxgc.llm.client import Completion, Target, complete, refused_parameters
-from ctxgc.llm.failures import Failure, Permanent
-from ctxgc.llm.replies import visible_text
+from ctxgc.llm.client import Completion, Target, complete, refused_parameters, reply_limit
+from ctxgc.llm.failures import Failure, Permanent, Unanswered
+from ctxgc.llm.replies import check_read_whole
+from ctxgc.llm.summarizers import ByModel
 from ctxgc.models import Call, Endpoint, Job
 from ctxgc.queries.endpoints import cost_of, endpoint_for, spent_today, target_for
+
+# A provider may count a prompt as this much longer than we do.
+COUNTING_MARGIN = 1.2
+TEST_SUMMARY_TOKENS = 500
+_CAP_LOCK = 0x63617073  # any number that no other advisory lock of ours has
 
 
 def ask(
@@ -25,24 +34,30 @@ def ask(
 ) -> Completion:
     meter = find_model(target.model).meter
     sent = sum(meter.count(message["content"]) for message in messages)
-    _check_cap(endpoint, target, sent, reply_tokens)
+    call = _reserve(
+        endpoint,
+        target,
+        round((sent + meter.count(json.dumps(target.tools))) * COUNTING_MARGIN),
+        reply_limit(target, reply_tokens),
+    )
     if not connection.in_atomic_block:
         connection.close()  # others can use it meanwhile, and it may not outlast the call
-    completion = complete(target, messages, reply_tokens, abandon)
-    used = (
-        completion.input_tokens or sent,
-        completion.output_tokens or meter.count(completion.text),
-    )
-    call = Call.objects.create(
-        endpoint=endpoint.name,
-        job=job and Job.objects.filter(id=job.id).first(),  # its session may have been purged
-        input_tokens=used[0],
-        output_tokens=used[1],
-        cost=cost_of(endpoint, target.model, *used),
-    )
+    try:
+        completion = complete(target, messages, reply_tokens, abandon)
+    except Failure as failure:
+        if call.id and not isinstance(failure, Unanswered):
+            call.delete()
+        raise
+    call.job = job and Job.objects.filter(id=job.id).first()  # its session may have been purged
+    call.input_tokens = completion.input_tokens or sent
+    call.output_tokens = completion.output_tokens or meter.count(completion.text)
+    call.cost = cost_of(endpoint, target.model, call.input_tokens, call.output_tokens)
+    call.save()
     if job and call.cost:
         with writing(job.session_id, touch=False) as session:
             session.summary_cost += call.cost
+    # By the leanest vocabulary: the model's own meter errs on the high side.
+    check_read_whole(completion, sum(Meter().count(message["content"]) for message in messages))
     return completion
 
 
@@ -53,27 +68,33 @@ def try_summarizer(policy: Policy) -> str:
 
 
 def try_endpoint(endpoint: Endpoint, policy: Policy) -> str:
-    """Sends a question with nothing of any session in it, and says how that went."""
+    """Has it summarize an invented conversation, and fails where a job would."""
     target = target_for(endpoint, policy)
-    completion = ask(
-        endpoint, target, None, [{"role": "user", "content": "Reply with: ready"}], 1_000
-    )
-    if not (text := visible_text(completion)):
-        raise Failure(
-            f"{target.model} answered with no text (finish reason: {completion.finish_reason})"
-        )
+    call = partial(ask, endpoint, target, None)
+    text = ByModel(target, endpoint.window, policy, TEST_SUMMARY_TOKENS, call).summarize_sample()
     refused = ", ".join(sorted(refused_parameters(target)))
     adapted = f" It refuses {refused}, so calls do without." if refused else ""
-    return f"{target.model} answered {shorten(text, 60)!r}.{adapted}"
+    return f"{target.model} answered with a usable summary: {shorten(text, 60)!r}.{adapted}"
 
 
-def _check_cap(endpoint: Endpoint, target: Target, input_tokens: int, output_tokens: int) -> None:
-    if endpoint.daily_cap is None:
-        return
-    most = cost_of(endpoint, target.model, input_tokens, output_tokens)
-    if most is None:
+def _reserve(endpoint: Endpoint, target: Target, input_tokens: int, output_tokens: int) -> Call:
+    """The row for a call. Under a cap it is stored at once, so that other workers count it."""
+    call, cap = Call(endpoint=endpoint.name, input_tokens=0, output_tokens=0), endpoint.daily_cap
+    if cap is None:
+        return call
+    call.cost = cost_of(endpoint, target.model, input_tokens, output_tokens)
+    if call.cost is None:
         raise Permanent(f"the endpoint has a daily cap, and no price is known for {target.model}")
-    if (spent := spent_today(endpoint)) + most > endpoint.daily_cap:
-        raise Permanent(
-            f"the daily cap of ${endpoint.daily_cap:g} is reached (${spent:.4f} spent today)"
-        )
+    with transaction.atomic():  # on SQLite, this alone makes other writers wait
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_CAP_LOCK])
+        if (taken := spent_today(endpoint)) + call.cost <= cap:
+            call.save()
+            return call
+        spent = spent_today(endpoint, input_tokens__gt=0)
+    cause = f"the daily cap of ${cap:g} is reached (${spent:.4f} spent today"
+    if spent + call.cost > cap:
+        raise Permanent(f"{cause}, and this call could cost ${call.cost:.4f})")
+    # Calls under way mostly cost less than was set aside, so there may soon be room.
+    raise Failure(f"{cause}, and ${taken - spent:.4f} set aside for calls with no answer yet)")

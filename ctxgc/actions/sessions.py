@@ -25,6 +25,7 @@ from ctxgc.models import Ban, Policy, Run, Session
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.heap import empty_heap, model_of
 from ctxgc.queries.lookups import get_policy, get_session
+from ctxgc.queries.purge.bans import TRACE_FIELDS
 from ctxgc.queries.purge.screen import banned_strings
 
 
@@ -84,7 +85,7 @@ def inherit_bans(child: Session, parent_id: str) -> None:
     bans = Ban.objects.filter(session=parent_id).exclude(purge__bans__session=child)
     if child.relation != Session.Relation.BRANCH:
         bans = bans.filter(kind=Ban.Kind.STRING)
-    rows = bans.values("purge_id", "kind", "digest", "size", "shape")
+    rows = bans.values("purge_id", "kind", *TRACE_FIELDS)
     Ban.objects.bulk_create((Ban(session=child, **row) for row in rows), batch_size=100)
 
 

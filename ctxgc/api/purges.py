@@ -38,6 +38,7 @@ class Entry(Schema):
     actor: str
     note: str
     created: datetime
+    rows_cleared: datetime | None = Field(description="Since when it needs only a rewrite.")
     finished: datetime | None
     lifted: datetime | None
     sessions: list[str]

@@ -9,6 +9,7 @@ from django_celery_beat.models import PeriodicTask
 
 from ctxgc.actions.background.attempts import Row
 from ctxgc.actions.background.schedules import DEFAULTS
+from ctxgc.actions.purge.compaction import waiting_purges
 from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
 from ctxgc.models import Experiment, Heartbeat, Purge, Upload
 from ctxgc.models.leased import ACTIVE
@@ -104,10 +105,14 @@ def _summary_jobs() -> Iterator[Finding]:
 
 def _unfinished_purges() -> Iterator[Finding]:
     """Until one is done, what it is to destroy may still be there."""
-    unfinished = _stuck(Purge) | Purge.objects.filter(status=Purge.Status.FAILED)
+    stuck = _stuck(Purge).filter(rows_cleared=None)
+    unfinished = stuck | Purge.objects.filter(status=Purge.Status.FAILED)
     for purge in unfinished.order_by("id"):
         text = f"purge {purge.id} is unfinished: {purge.error or 'no worker has taken it up'}"
         yield fault(text, f"Run `ctxgc purge --resume {purge.id}`.")
+    for purge in waiting_purges():
+        text = f"purge {purge.id} is unfinished: it waits for the database to be rewritten"
+        yield warning(text, purge.remains)
 
 
 def _bans_under_another_key() -> Iterator[Finding]:

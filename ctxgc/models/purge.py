@@ -40,6 +40,8 @@ class Purge(Leased):
     reached = models.CharField(max_length=32, blank=True)  # the last session of this stage so far
     places = models.JSONField(default=dict, blank=True)  # rows that were changed, by their kind
     session_count = models.PositiveIntegerField(default=0)
+    # Set if the database's files have to be rewritten before it is done.
+    rows_cleared = models.DateTimeField(null=True, blank=True)
     remains = AnyTextField(blank=True)  # what could not be wiped from the disk
     error = AnyTextField(blank=True)
 
@@ -48,6 +50,11 @@ class Purge(Leased):
 
     def __str__(self) -> str:
         return f"Purge {self.id}"
+
+    @property
+    def liftable(self) -> bool:
+        """Until its rows are cleared, it needs its bans to find what it is to destroy."""
+        return self.status == self.Status.DONE or self.rows_cleared is not None
 
     @property
     def place_count(self) -> int:
@@ -78,8 +85,9 @@ class Ban(models.Model):
     session = models.ForeignKey(Session, models.CASCADE, null=True, blank=True, related_name="bans")
     kind = models.CharField(max_length=16, choices=Kind)
     digest = models.CharField(max_length=64, db_index=True)
-    size = models.PositiveIntegerField(default=0)  # of a string, as is `shape`
+    size = models.PositiveIntegerField(default=0)  # of a string, as are the next two
     shape = models.CharField(max_length=16, blank=True)
+    pieces = models.TextField(blank=True, default="")  # keyed fingerprints of a long string
 
     class Meta:
         indexes = [models.Index(name="ban_by_kind", fields=["kind", "session"])]

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 from ctxgc.agent.threads import in_thread
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound
-from ctxgc.proxy import headers, requests
+from ctxgc.proxy import requests
 from ctxgc.proxy.relay import Relay, pass_on
 
 # Path: the provider, and the path under its base URL. Only the first two are collected.
@@ -58,7 +58,9 @@ class Proxy:
             forward = await in_thread(requests.prepare, token, dialect, request.headers, content)
             await _while_connected(request, Relay(self.client, url, dialect, forward, send).run())
         else:
-            pairs = headers.for_upstream(request.headers, dialect)
+            content, pairs = await in_thread(
+                requests.passed_on, token, dialect, request.headers, content
+            )
             upstream = httpx2.Request(request.method, url, headers=pairs, content=content)
             await pass_on(self.client, upstream, send)
 

@@ -20,6 +20,8 @@ from ctxgc.formats import markers, thinking
 from ctxgc.formats.envelope import read_tools, reply_tokens_of
 from ctxgc.formats.jsontext import dumps, sendable
 from ctxgc.formats.limits import MOST_RESENT, check_messages, check_nesting
+from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.scrubbing import scrub_name, scrub_own
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.replies import Reply
 from ctxgc.formats.resent import ResentMessages, as_placed, as_spelled
@@ -28,9 +30,11 @@ from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token
 from ctxgc.models.traffic import UNCOLLECTED
 from ctxgc.proxy import headers as header_rules
+from ctxgc.proxy.screening import screened
 from ctxgc.queries.access import check_may_write
 from ctxgc.queries.identity import newest_with_key, stored_key
 from ctxgc.queries.lookups import get_policy
+from ctxgc.queries.purge.screen import banned_strings, strings_banned_for
 
 logger = logging.getLogger(__name__)
 
@@ -53,10 +57,32 @@ def admit(headers: Headers) -> Token:
 
 
 def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) -> Forward:
-    """If collecting goes wrong in any way, the request goes on as it came.
+    """If collecting goes wrong in any way, the request goes on as it came, less purged strings.
 
     One that is over a limit is refused.
     """
+    strings = strings_banned_for(token)
+    forward = _prepare(token, dialect, headers, content, strings)
+    return _screened(forward, dialect, strings) if strings.traces else forward
+
+
+def passed_on(
+    token: Token, dialect: Dialect, headers: Headers, content: bytes
+) -> tuple[bytes, header_rules.Pairs]:
+    """The body and headers for a request that is never collected."""
+    pairs = header_rules.for_upstream(headers, dialect)
+    return screened(content, pairs, dialect, strings_banned_for(token))
+
+
+def _screened(forward: Forward, dialect: Dialect, token_wide: Finder) -> Forward:
+    strings = banned_strings(forward.turn.context.session.id) if forward.turn else token_wide
+    content, pairs = screened(forward.content, forward.headers, dialect, strings)
+    return replace(forward, content=content, headers=pairs)
+
+
+def _prepare(
+    token: Token, dialect: Dialect, headers: Headers, content: bytes, strings: Finder
+) -> Forward:
     check_nesting(content)
     options = header_rules.read_options(headers)
     if options.policy:
@@ -71,7 +97,8 @@ def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) ->
         body = _object(content)
         messages = ResentMessages.of(body, dialect)
         check_messages(messages.raws, MOST_RESENT, len(content))
-        exchange.model, exchange.messages = str(body.get("model", ""))[:200], len(messages)
+        exchange.model = scrub_name(str(body.get("model", "")), strings)[:200]
+        exchange.messages = len(messages)
         setup = Setup(
             policy=options.policy,
             budget=options.budget,
@@ -97,7 +124,10 @@ def retry(forward: Forward, overflow: Overflow) -> Forward | None:
     try:
         turn = exchanges.collect_deeper(forward.turn, overflow)
         forward.exchange.retried = turn is not None
-        return _collected(forward, turn) if turn else None
+        if turn is None:
+            return None
+        strings = banned_strings(turn.context.session.id)
+        return _screened(_collected(forward, turn), turn.messages.dialect, strings)
     except Exception as error:
         forward.exchange.fault = f"Not collected after an overflow: {_cause(error)}"
         return None
@@ -106,13 +136,20 @@ def retry(forward: Forward, overflow: Overflow) -> Forward | None:
 def record(forward: Forward, reply: Reply | None) -> None:
     """A reply that can't be recorded now is recorded when the client sends it back."""
     try:
-        exchanges.end(forward.exchange, forward.turn, reply)
+        _end(forward, reply)
     except Exception as error:
         forward.exchange.fault = f"The reply was not recorded: {_cause(error)}"
         try:
-            exchanges.end(forward.exchange, forward.turn, None)
+            _end(forward, None)
         except Exception:
             logger.exception("An exchange could not be recorded")
+
+
+def _end(forward: Forward, reply: Reply | None) -> None:
+    exchange = forward.exchange
+    if exchange.fault:  # it may quote the request or the reply
+        exchange.fault = scrub_own(exchange.fault, strings_banned_for(exchange.token))
+    exchanges.end(exchange, forward.turn, reply)
 
 
 def _collected(forward: Forward, turn: Turn) -> Forward:

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from ctxgc.actions.background.workers import note_alive
+from ctxgc.actions.purge import disk
 from ctxgc.models import Purge, Session
 from tests.build import assistant, sent, sent_text, user
 from tests.purge.scanning import SECRET
@@ -63,3 +65,17 @@ def test_a_mistake_purges_nothing(ctxgc, leaky, arguments):
     refused = ctxgc("purge", *arguments, "--yes")
     assert (refused.status, refused.err.count("\n"), Purge.objects.count()) == (1, 1, 0)
     assert SECRET not in refused.err
+
+
+def test_it_says_when_a_rewrite_is_left_to_the_worker_and_can_do_that_now(
+    transactional_db, ctxgc, leaky, stdin, monkeypatch
+):
+    monkeypatch.setattr(disk, "MOST_REWRITTEN_BYTES", 0)
+    note_alive("worker")
+    stdin(SECRET)
+    asked = ctxgc("purge", "--string", "--yes")
+    assert (asked.status, "--compact" in asked.err) == (0, True)
+    assert "Sessions changed: 1." in asked.out
+    assert "waits for the database to be rewritten" in asked.out
+    ctxgc("purge", "--compact")
+    assert Purge.objects.get().status == "done"

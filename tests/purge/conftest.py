@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from django.db import connection
 
 from ctxgc.actions.access.tokens import create_token
 from ctxgc.actions.imports.importing import Importer, import_sources
@@ -10,12 +11,28 @@ from ctxgc.engine.values import Dialect
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.sources import File, sources_in
 from tests.build import OPERATOR
+from tests.purge.scanning import files_with
 
 
 @pytest.fixture(autouse=True)
 def _folders(settings, tmp_path):
     settings.DATA_FOLDER, settings.WORKING_DIR = tmp_path / "data", tmp_path / "working"
     settings.DATA_FOLDER.mkdir(exist_ok=True)
+
+
+@pytest.fixture
+def on_disk(transactional_db, request):
+    """As `files_with`, with the files of PostgreSQL's tables and indexes."""
+
+    def scan(*texts, folders=()):
+        if connection.vendor == "postgresql":
+            (server := request.getfixturevalue("suite_server")).sql("CHECKPOINT")
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT oid FROM pg_database WHERE datname = current_database()")
+                folders = [*folders, server.folder / "data" / "base" / str(cursor.fetchone()[0])]
+        return files_with(*texts, folders=folders)
+
+    return scan
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """Looking for text wherever it could be, with no knowledge of the models."""
 
+import base64
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
 
 from django.conf import settings
 from django.db import connection
@@ -21,6 +23,21 @@ from tests.providers import check_anthropic, check_openai
 # Its words are each taken for a name, and no summarizer redacts it.
 SECRET = "Zq7wombat91/Kx4ferret52+Vb8lemur63"
 PIECES = ("zq7wom", "wombat91", "ferret52", "lemur63")
+KEY = "sk-Vq3/x8Lr+T0bWm7Ze2Hc9Ky5Nd1Fg6Ju4Ps/Ao8Xi3Bt+7Cw0Ek5Rn2Ml9Yv6D"
+
+
+def runs_of(*texts):
+    """Every twenty characters in a row."""
+    return [text[at : at + 20] for text in texts for at in range(max(len(text) - 19, 1))]
+
+
+def encoded(string):
+    """Percent-encoded, and in base64 of both alphabets at each alignment."""
+    forms = [quote(string, safe="")]
+    for before in ("", "u:", "user"):
+        data = f"{before}{string}\n".encode()
+        forms += [base64.b64encode(data).decode(), base64.urlsafe_b64encode(data).decode()]
+    return forms
 
 
 def columns_with(*texts):
@@ -37,9 +54,9 @@ def columns_with(*texts):
     return found
 
 
-def files_with(*texts):
-    """Of SQLite's file and its log, and of the data and working folders."""
-    folders = filter(None, (settings.DATA_FOLDER, settings.WORKING_DIR))
+def files_with(*texts, folders=()):
+    """Of SQLite's file and its log, and of the data and working folders and these."""
+    folders = filter(None, (settings.DATA_FOLDER, settings.WORKING_DIR, *folders))
     paths = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
     if connection.vendor == "sqlite":
         database = Path(connection.settings_dict["NAME"])

@@ -16,7 +16,7 @@ from ctxgc.actions.summarizing.versions import create_child, override
 from ctxgc.actions.tagging import retag
 from ctxgc.actions.working_dir import write_changed_files
 from ctxgc.engine.values import State
-from ctxgc.models import Purge, Session
+from ctxgc.models import Purge, Run, Session
 from ctxgc.queries.search import search
 from tests.build import (
     OPERATOR,
@@ -122,7 +122,9 @@ def test_a_string_is_in_no_column_and_no_file_afterwards(planted):
     assert files_with(*PIECES) == set()
     assert search("ferret52", None).as_json() == {"results": []}
     assert bool(purge.remains) == (connection.vendor != "sqlite")
-    assert purge.session_count == 8
+    assert (
+        purge.session_count == Run.objects.filter(kind="purge").values("session").distinct().count()
+    )
     assert {"parts", "summaries", "ledgers", "admin log entries", "quotes"} <= set(purge.places)
     assert part(planted, 2).state == "PINNED"
     assert "With [purged], please." in sent_text(planted)

@@ -186,7 +186,7 @@ def test_a_childs_copy_of_that_summary_goes_whichever_is_reached_first(
     provider.script = [reply(SECTIONS.format(f"{SECRET} ends in lemur63."))]
     summarize(session)
     create_child(session.id, owner, OPERATOR, Setup(), id="a" if child_first else "z")
-    purge_string()
+    assert purge_string().session_count == 2
     assert_gone(*PIECES)
 
 
@@ -208,7 +208,7 @@ def test_the_preview_shows_where_without_showing_it_and_changes_nothing(new_sess
     collect(session.id, OPERATOR)
     (reach,) = preview_string(SECRET, None).sessions
     assert (reach.title, reach.excerpts) == ("[purged]", [(1, "Use [purged].")])
-    assert reach.places == {"messages": 1, "parts": 1, "sessions": 1}
+    assert reach.places == {"messages": 1, "parts": 1, "session details": 1}
     assert SECRET in part(session, 1).text
     assert preview_string(SECRET, None, seconds=0).unsearched == 2
 

@@ -1,14 +1,13 @@
 """Purges that are cut short, and that meet other work."""
 
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
-from django.db import OperationalError, connection
+from django.db import OperationalError
 from django.utils import timezone
 
-from ctxgc.actions.purge import disk, requests, sessions, strings
+from ctxgc.actions.purge import requests, sessions, strings
 from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.purge.retention import expire_sessions
 from ctxgc.actions.purge.work import carry_out, run_next_purge
@@ -27,7 +26,6 @@ from tests.purge.scanning import (
     SECRET,
     assert_gone,
     done,
-    files_with,
     purge_session,
     purge_string,
 )
@@ -158,34 +156,6 @@ def test_a_summary_under_way_ends_quietly_with_its_session(
         purge_session(session)
     assert caplog.text == ""
     assert_gone(*PIECES)
-
-
-def file_of_parts():
-    with connection.cursor() as cursor:
-        return cursor.execute("SELECT pg_relation_filenode('ctxgc_part')").fetchone()
-
-
-def test_a_large_database_is_rewritten_only_on_request(transactional_db, new_session, monkeypatch):
-    monkeypatch.setattr(disk, "MOST_REWRITTEN_BYTES", 0)
-    new_session(user(SECRET), *rounds(3))
-    assert "--compact" in purge_string().remains
-    before = connection.vendor == "postgresql" and file_of_parts()
-    disk.compact()
-    assert files_with(*PIECES) == set()
-    if connection.vendor == "postgresql":
-        assert file_of_parts() != before
-
-
-@pytest.mark.sqlite
-def test_a_reader_that_holds_the_log_is_reported(transactional_db, new_session, monkeypatch):
-    monkeypatch.setattr(disk, "_READER_WAIT_MS", 1)
-    new_session(user(SECRET))
-    with closing(sqlite3.connect(connection.settings_dict["NAME"])) as reader:
-        reader.executescript("BEGIN; SELECT count(*) FROM ctxgc_part")
-        assert purge_string().remains == disk.IN_USE
-        reader.rollback()
-        disk.compact()
-    assert files_with(*PIECES) == set()
 
 
 def test_a_session_with_children_goes_only_with_them(new_session, owner):

@@ -75,7 +75,7 @@ CONSOLE = {
     "purges/": READ,
     "purges/string/": {"GET": OPERATORS, "POST": ADMINS},  # with no session named
     "purges/<id>/": READ,
-    "purges/<id>/lift/": WRITE,
+    "purges/<id>/lift/": FORM,
     "purges/<id>/retry/": WRITE,
     "lab/": READ | WRITE,
     "lab/<id>/": READ,

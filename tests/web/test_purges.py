@@ -1,6 +1,6 @@
 import pytest
 
-from ctxgc.models import Purge, Session, User
+from ctxgc.models import Ban, Purge, Session, User
 from tests.build import part, sent_text, user
 from tests.purge.scanning import PIECES, SECRET, columns_with
 from tests.web.pages import words
@@ -26,7 +26,17 @@ def test_a_string_is_previewed_confirmed_and_logged(console, leaky):
     assert "Oops" in words(console.get("/purges/"))
     assert columns_with(*PIECES) <= {"words_data.block", "words_idx.term"}
     assert str(Purge.objects.get()) in words(console.get(f"/sessions/{leaky.id}/runs/1/"))
-    console.post(f"/purges/{Purge.objects.get().id}/lift/")
+
+
+def test_it_is_kept_out_until_lifting_is_confirmed(console, leaky):
+    entry = console.post(STRING, {"string": SECRET, "confirm": "purge"}, follow=True)
+    address = f"/purges/{Purge.objects.get().id}/lift/"
+    assert f'href="{address}"' in entry.text
+    assert "it will be stored" in words(console.get(address))
+    assert console.post(address).status_code == 400
+    assert Ban.objects.exists()
+    console.post(address, {"confirm": "stop"})
+    assert not Ban.objects.exists()
     assert "Lifted" in words(console.get("/purges/"))
 
 

@@ -34,9 +34,11 @@ def claim_next(model: type[Row], **which: object) -> tuple[Row, QuerySet[Row]] |
     return None
 
 
-def work_on_next(model: type[Row], work_on: Callable[[Row, QuerySet[Row]], bool]) -> bool:
+def work_on_next(
+    model: type[Row], work_on: Callable[[Row, QuerySet[Row]], bool], **which: object
+) -> bool:
     """Whether to go on to another. After an outage, the scheduler comes back to it."""
-    claimed = claim_next(model)
+    claimed = claim_next(model, **which)
     try:
         return claimed is not None and work_on(*claimed)
     except Exception as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from django.db import OperationalError, connection
 
+from ctxgc.actions.purge import postgresql
 from ctxgc.errors import Refused
 from ctxgc.models.search import INDEXES
 
@@ -16,44 +17,37 @@ _PAGES_AT_ONCE = 200
 _READER_WAIT_MS = 1_000
 _TRIES = 20
 
-LARGE = (
-    "The database was too large to rewrite now, so a stray copy may be left in an unused part of"
-    " its file. `ctxgc purge --compact` rewrites it."
-)
-IN_USE = (
-    "A long read kept SQLite's write-ahead log from being emptied, so that may still hold a copy."
-    " `ctxgc purge --compact` tries again."
-)
-DEAD_ROWS = (
-    "PostgreSQL may hold the old bytes in its files until `ctxgc purge --compact` rewrites them,"
-    " and in its write-ahead log and its replicas until it reuses those."
-)
 
-
-def wipe(go_on: Callable[[], None]) -> str:
-    """Does what keeps no writer waiting for long. Returns what may be left."""
+def wipe(go_on: Callable[[], None]) -> bool:
+    """Does what keeps no writer waiting for long, and says whether that was enough."""
     if connection.vendor != "sqlite":
-        _vacuum_tables("ANALYZE")  # its statistics hold samples of the values
-        return DEAD_ROWS
+        return False
     _merge_indexes(go_on)
-    small = Path(connection.settings_dict["NAME"]).stat().st_size <= MOST_REWRITTEN_BYTES
+    small = size() <= MOST_REWRITTEN_BYTES
     try:
         if small:
             _execute("VACUUM")
     except OperationalError:  # no room for the second copy, or no turn at the lock
         small = False
-    return IN_USE if not _empty_log(go_on) else "" if small else LARGE
+    return _empty_log(go_on) and small
 
 
-def compact() -> None:
-    """Rewrites the database, however large it is. Writers wait, and on PostgreSQL readers too."""
+def rewrite(go_on: Callable[[], None]) -> str:
+    """However large it is. Writers wait, and on PostgreSQL readers too. Returns what is left."""
     if connection.vendor != "sqlite":
-        _vacuum_tables("FULL, ANALYZE")
-        return
-    _merge_indexes(lambda: None)
+        return postgresql.rewrite(go_on)
+    _merge_indexes(go_on)
     _execute("VACUUM")
-    if not _empty_log(lambda: None):
-        raise Refused("a long read, such as a backup, is using the write-ahead log; try again")
+    if not _empty_log(go_on):
+        raise Refused("the database can't be rewritten during a long read, such as a backup")
+    return ""
+
+
+def size() -> int:
+    """In bytes."""
+    if connection.vendor != "sqlite":
+        return postgresql.size()
+    return Path(connection.settings_dict["NAME"]).stat().st_size
 
 
 def _merge_indexes(go_on: Callable[[], None]) -> None:
@@ -85,11 +79,6 @@ def _empty_log(go_on: Callable[[], None]) -> bool:
             return False
         finally:
             cursor.execute(f"PRAGMA busy_timeout={usual}")
-
-
-def _vacuum_tables(options: str) -> None:
-    for table in connection.introspection.django_table_names(only_existing=True):
-        _execute(f"VACUUM ({options}) {connection.ops.quote_name(table)}")
 
 
 def _execute(statement: str) -> None:

@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 
 from ctxgc.actions.background.leases import LeaseLost
 from ctxgc.actions.purge.rewriting import Rewrite, rewriting
-from ctxgc.models import Purge, Run
+from ctxgc.models import Purge
 
 # A writer that waits for SQLite's lock tries ten times a second, and could miss every short gap.
 WORK_SECONDS, REST_SECONDS = 1, 0.12
@@ -49,10 +49,8 @@ class Progress:
 
     @contextmanager
     def rewriting(self, session_id: str) -> Iterator[Rewrite]:
-        runs = Run.objects.filter(session=session_id, kind=Run.Kind.PURGE, note=str(self.purge))
         with transaction.atomic():
-            first = not runs.exists()
             with rewriting(session_id, self.purge) as rewrite:
                 yield rewrite
             if +rewrite.places:
-                self.add(rewrite.places, first)
+                self.add(rewrite.places, rewrite.sessions)

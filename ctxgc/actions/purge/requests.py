@@ -10,7 +10,7 @@ from django.utils import timezone
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.purge.sessions import shut
 from ctxgc.errors import BadInput, Forbidden, Refused
-from ctxgc.formats.purge.finder import Finder, trace_of
+from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.models import Ban, Purge, Session
 from ctxgc.models.standing import ActorKind
@@ -27,9 +27,9 @@ def purge_string(string: str, session_id: str | None, actor: Actor, note: str = 
     """In a session with its branches and sub-agents or, with none, everywhere."""
     string = checked_string(string)
     ids = conversation(get_session(session_id), subagents=True) if session_id else []
-    note = scrub_own(note, Finder.of(string, ban_key()))
-    purge = _entry(Purge.Kind.STRING, actor, note, sessions=ids)
-    _ban(purge, Ban.Kind.STRING, [asdict(trace_of(string, ban_key()))])
+    finder = Finder.of(string, ban_key())
+    purge = _entry(Purge.Kind.STRING, actor, scrub_own(note, finder), sessions=ids)
+    _ban(purge, Ban.Kind.STRING, map(asdict, finder.traces))
     return purge
 
 
@@ -80,7 +80,7 @@ def purge_sessions(
 def lift(purge_id: int, actor: Actor) -> Purge:
     """Lets what was purged be stored again, if it is sent again. Nothing comes back by itself."""
     purge = get_purge(purge_id)
-    if purge.status != Purge.Status.DONE:
+    if not purge.liftable:
         raise Refused(f"purge {purge.id} has not finished")
     if not purge.lifted:
         purge.bans.all().delete()

@@ -29,6 +29,7 @@ from ctxgc.models import Job, Memory, Purge, Revision, Run, Session, Span
 from ctxgc.models.leased import ACTIVE
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import heap_to_send, model_of, policy_of
+from ctxgc.queries.purge.holdings import noun_of
 from ctxgc.queries.summaries import lineage
 
 # A job that began again at once would read what the purge has yet to reach.
@@ -42,6 +43,7 @@ class Rewrite:
 
     session: Session
     places: Counter[str] = field(default_factory=Counter)
+    sessions: int = 0  # it and its children, as far as the purge had not changed them before
     names: set[str] = field(default_factory=set)  # that its parts no longer have
     erased: list[str] = field(default_factory=list)  # summaries, of which children may hold copies
 
@@ -53,6 +55,8 @@ def rewriting(session_id: str, purge: Purge) -> Iterator[Rewrite]:
         before, tools = heap_to_send(session), session.tools
         yield (rewrite := Rewrite(session))
         if +rewrite.places:
+            earlier = session.runs.filter(kind=Run.Kind.PURGE, note=str(purge))
+            rewrite.sessions += not earlier.exists()
             _conclude(session, purge, before, retooled=session.tools != tools)
             _restart_jobs(session)
         for child in session.children.filter(purging=False) if rewrite.erased else ():
@@ -61,6 +65,7 @@ def rewriting(session_id: str, purge: Purge) -> Iterator[Rewrite]:
                 with rewriting(child.id, purge) as inner:
                     _erase_summaries(inner, purge, ids)
                 rewrite.places += inner.places
+                rewrite.sessions += inner.sessions
 
 
 def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, Held]]) -> None:
@@ -125,7 +130,8 @@ def _store_message(rewrite: Rewrite, old: Held, new: Held) -> set[int]:
         if (was, earlier) != (part, later):
             changed.add(part.id)
             rewrite.names |= _names(was, earlier) - _names(part, later)
-            rewrite.places["sessions"] += retitle(session, old.original(place), new.original(place))
+            retitled = retitle(session, old.original(place), new.original(place))
+            rewrite.places[noun_of(Session)] += retitled
     session.messages.filter(id=row.id).update(
         **{name: getattr(new, name) for name in ("raw", "source", "reply")},
         author=new.message.author,

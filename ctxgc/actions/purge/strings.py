@@ -53,7 +53,7 @@ def purge_string_in(session_id: str, finder: Finder, progress: Progress) -> None
                 _scrub_in_session(rewrite, rows, finder)
             if key != session.key:
                 rewrite.session.key = key
-                rewrite.places["sessions"] += 1
+                rewrite.places[noun_of(Session)] += 1
         _scrub(session.former_values.all(), finder)  # every write keeps what it replaces
 
 

@@ -17,6 +17,7 @@ from django.utils import timezone
 from ctxgc.actions.background.attempts import attempt, claim_next, work_on_next
 from ctxgc.actions.imports.uploads import import_next_upload
 from ctxgc.actions.lab.trials import run_next_experiment
+from ctxgc.actions.purge.compaction import WAITING, compact, compact_if_due
 from ctxgc.actions.purge.disk import wipe
 from ctxgc.actions.purge.parts import purge_parts_in
 from ctxgc.actions.purge.progress import Progress
@@ -38,17 +39,23 @@ from ctxgc.queries.workers import worker_is_up
 
 # How long a request works on its purge before it leaves the rest to a worker.
 REQUEST_SECONDS = 5
+NOT_REWRITTEN = (
+    "Retention does not rewrite this database, so its files may hold old bytes until their space is"
+    " reused. `ctxgc purge --compact` rewrites it."
+)
 Stage = Callable[[], None]
 
 
 def carry_out(purge: Purge, *, seconds: float = math.inf, string: str = "") -> Purge:
     """Does the work here, for at most `seconds` if a worker is up to go on with it.
 
-    Knowing the `string` lets it find pieces of it before it has come across the whole.
+    A rewrite of the database is left to a worker, unless there is none and no limit in `seconds`.
+    Knowing the `string` lets it find what an ellipsis has left of it, however little.
     """
-    deadline = time.monotonic() + (seconds if worker_is_up() else math.inf)
-    while purge.active and time.monotonic() < deadline:
-        if claimed := claim_next(Purge, pk=purge.id):
+    attended = worker_is_up()
+    deadline = time.monotonic() + (seconds if attended else math.inf)
+    while purge.active and not purge.rows_cleared and time.monotonic() < deadline:
+        if claimed := claim_next(Purge, pk=purge.id, rows_cleared=None):
             try:
                 _attempt(*claimed, deadline, string)
             except Exception as error:
@@ -58,12 +65,18 @@ def carry_out(purge: Purge, *, seconds: float = math.inf, string: str = "") -> P
         else:
             time.sleep(0.2)
         purge.refresh_from_db()
+    if purge.active and purge.rows_cleared and not attended and seconds == math.inf:
+        compact()
+        purge.refresh_from_db()
     return purge
 
 
 def run_next_purge() -> bool:
     """Whether another may be waiting."""
-    return work_on_next(Purge, _attempt)
+    if work_on_next(Purge, _attempt, rows_cleared=None):
+        return True
+    compact_if_due()
+    return False
 
 
 def _attempt(
@@ -76,8 +89,11 @@ def _attempt(
             progress.save(stage=purge.stage + 1, reached="")
 
     def end(error: str) -> None:
-        status = Purge.Status.FAILED if error else Purge.Status.DONE
-        held.update(status=status, error=error, finished=timezone.now())
+        if purge.rows_cleared:
+            held.update(status=Purge.Status.QUEUED)
+        else:
+            status = Purge.Status.FAILED if error else Purge.Status.DONE
+            held.update(status=status, error=error, finished=timezone.now())
 
     return attempt(purge, held, work, end, discreet=True)  # an error may quote the purged text
 
@@ -172,5 +188,10 @@ def _rewrite_files(progress: Progress) -> None:
 
 
 def _wipe(progress: Progress) -> None:
-    if not connection.in_atomic_block:  # no database can do it within a transaction
-        progress.save(remains=wipe(progress.go_on))
+    # No database can do it within a transaction.
+    if connection.in_atomic_block or wipe(progress.go_on):
+        return
+    if progress.purge.kind == Purge.Kind.RETENTION:
+        progress.save(remains=NOT_REWRITTEN)
+    else:
+        progress.save(remains=WAITING, rows_cleared=timezone.now())

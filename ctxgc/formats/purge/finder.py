@@ -1,42 +1,38 @@
-"""Finding strings of which only a keyed hash is kept."""
+"""Finding strings of which only keyed hashes are kept."""
 
 import hashlib
-import json
 import re
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-Stretch = tuple[int, int]
+from ctxgc.formats.purge.encodings import ESCAPINGS, Base64Reading, Stretch
+from ctxgc.formats.purge.pieces import PIECE_CHARS, fingerprints_of, is_piece, piece_index
 
 # A shape is one keyed bit for each of a string's first bytes. `bytes.find` looks for that, so
-# only about one place in 65,536 has to be hashed.
+# few places have to be hashed.
 SHAPE_BYTES = 16
 # JSON in a tool's arguments, in a request, in a log.
 MOST_ESCAPINGS = 4
-SHORTEST_PIECE = 4
-
-_ESCAPE = re.compile(
-    r"\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2}"
-    r'|\\u[\da-fA-F]{4}|\\["\\/bfnrt]|\r\n',
-    re.ASCII,
-)
+SHORTEST_BEFORE_ELLIPSIS = 4
 
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """All that is kept of a string."""
+    """All that is kept of a string. It is found by its `pieces` or, with none, only whole."""
 
     size: int
     shape: str
     digest: str
+    pieces: str = ""
 
 
-def trace_of(string: str, key: bytes) -> Trace:
-    data = _bytes(string.replace("\r\n", "\n"))
-    shape = data[:SHAPE_BYTES].translate(_bits(key)).decode()
-    return Trace(len(data), shape, keyed_digest(data, key))
+def traces_of(string: str, key: bytes) -> set[Trace]:
+    """Of the string, of the one line that a title makes of it, and of its spelling in a form."""
+    string = string.replace("\r\n", "\n")
+    line = " ".join(string.split())
+    spellings = {string, string.replace(" ", "+"), line if is_piece(line) else string}
+    return {_trace(_bytes(spelling), key) for spelling in spellings}
 
 
 def keyed_digest(data: bytes, key: bytes) -> str:
@@ -44,52 +40,71 @@ def keyed_digest(data: bytes, key: bytes) -> str:
 
 
 class Finder:
-    """Finds them as they are, JSON-escaped, and with A to Z in either case."""
+    """Finds them with A to Z in either case: as they are, escaped, and in base64."""
 
     def __init__(self, traces: Iterable[Trace], key: bytes) -> None:
-        self.traces, self.key = set(traces), key
-        self.seen: set[str] = set()  # the strings themselves, once they have been come across
+        self.traces, self.key = frozenset(traces), key
+        self.seen: set[str] = set()  # the strings and pieces that have been come across
+        pieces = frozenset(trace.pieces for trace in self.traces if trace.pieces)
+        self._pieces = piece_index(pieces, key) if pieces else None
+        self._whole = [trace for trace in self.traces if not trace.pieces]
+        self._shortest = min([PIECE_CHARS, *(trace.size for trace in self._whole)])
 
     @classmethod
     def of(cls, string: str, key: bytes) -> "Finder":
-        finder = cls([trace_of(string, key)], key)
+        finder = cls(traces_of(string, key), key)
         finder.find(string)
         return finder
 
     def find(self, text: str) -> list[Stretch]:
         """In order, and with those that overlap joined."""
-        return _joined(self._find(text, MOST_ESCAPINGS)) if self.traces else []
+        return joined(self._find(text, MOST_ESCAPINGS, {text})) if self.traces else []
 
     def find_cut(self, text: str) -> list[Stretch]:
-        """As `find`, and what an ellipsis has left of a string that has been seen."""
+        """As `find`, and even the little that an ellipsis has left of a string that was seen."""
         found = self.find(text)
         for string in self.seen if "…" in text else ():
-            found += _pieces(text, " ".join(string.split()))
-        return _joined(found)
+            found += _beside_ellipses(text, " ".join(string.split()))
+        return joined(found)
 
-    def _find(self, text: str, escapings: int) -> list[Stretch]:
-        found = list(self._plain(text))
-        if escapings and ("\\" in text or "\r" in text):
-            plain = _ESCAPE.sub(lambda escape: _unescaped(escape[0]), text)
-            if len(plain) < len(text) and (inner := self._find(plain, escapings - 1)):
-                found += _before_unescaping(text, inner)
+    def _find(self, text: str, escapings: int, tried: set[str]) -> list[Stretch]:
+        if len(data := _bytes(text)) < self._shortest:
+            return []
+        found = list(_in_characters(data, self._search(data)))
+        encoded = Base64Reading(text)
+        if inner := self._search(encoded.data.lower()):
+            found += encoded.locate(inner)
+        for escaping in ESCAPINGS if escapings else ():
+            if (plain := escaping.undo(text)) not in tried:
+                tried.add(plain)
+                if inner := self._find(plain, escapings - 1, tried):
+                    found += escaping.locate(text, inner)
         return found
 
-    def _plain(self, text: str) -> Iterator[Stretch]:
-        data = _bytes(text)
-        shapes = data.translate(_bits(self.key))
-        for trace in self.traces:
-            shape, at, passed, chars = trace.shape.encode(), -1, 0, 0
+    def _search(self, data: bytes) -> list[Stretch]:
+        found = [*(self._pieces.find(data) if self._pieces else ()), *self._search_whole(data)]
+        self.seen.update(data[start:end].decode(errors="ignore") for start, end in found)
+        return joined(found)
+
+    def _search_whole(self, data: bytes) -> Iterator[Stretch]:
+        shapes = data.translate(_bits(self.key)) if self._whole else b""
+        for trace in self._whole:
+            shape, at = trace.shape.encode(), -1
             while (at := shapes.find(shape, at + 1)) >= 0:
-                if keyed_digest(candidate := data[at : at + trace.size], self.key) == trace.digest:
-                    passed, chars = at, chars + len(_text(data[passed:at]))
-                    self.seen.add(string := _text(candidate))
-                    yield chars, chars + len(string)
+                if keyed_digest(data[at : at + trace.size], self.key) == trace.digest:
+                    yield at, at + trace.size
 
 
 def folded(text: str) -> str:
     """As it is compared."""
     return _text(_bytes(text))
+
+
+def _trace(data: bytes, key: bytes) -> Trace:
+    digest = keyed_digest(data, key)
+    if is_piece(_text(data)):
+        return Trace(len(data), "", digest, fingerprints_of(data, key))
+    return Trace(len(data), data[:SHAPE_BYTES].translate(_bits(key)).decode(), digest)
 
 
 def _bytes(text: str) -> bytes:
@@ -105,36 +120,29 @@ def _bits(key: bytes) -> bytes:
     return bytes(b"01"[byte & 1] for byte in hashlib.shake_256(key).digest(256))
 
 
-@lru_cache(maxsize=4_096)
-def _unescaped(escape: str) -> str:
-    """Always one character."""
-    return "\n" if escape == "\r\n" else str(json.loads(f'"{escape}"'))
-
-
-def _before_unescaping(text: str, stretches: list[Stretch]) -> Iterator[Stretch]:
-    places, shifts = [], [0]
-    for escape in _ESCAPE.finditer(text):
-        places.append(escape.start() - shifts[-1])
-        shifts.append(shifts[-1] + len(escape[0]) - 1)
+def _in_characters(data: bytes, stretches: list[Stretch]) -> Iterator[Stretch]:
+    passed = chars = 0
     for start, end in stretches:
-        yield start + shifts[bisect_left(places, start)], end + shifts[bisect_left(places, end)]
+        first = chars + len(_text(data[passed:start]))
+        passed, chars = end, first + len(_text(data[start:end]))
+        yield first, chars
 
 
-def _pieces(text: str, string: str) -> Iterator[Stretch]:
+def _beside_ellipses(text: str, string: str) -> Iterator[Stretch]:
     text = folded(text)
     for cut in re.finditer("…", text):
-        for size in range(min(len(string), len(text)), SHORTEST_PIECE - 1, -1):
+        for size in range(min(len(string), len(text)), SHORTEST_BEFORE_ELLIPSIS - 1, -1):
             if text.endswith(string[:size], 0, cut.start()):
                 yield cut.start() - size, cut.start()
             if text.startswith(string[-size:], cut.end()):
                 yield cut.end(), cut.end() + size
 
 
-def _joined(stretches: list[Stretch]) -> list[Stretch]:
-    joined: list[Stretch] = []
+def joined(stretches: list[Stretch]) -> list[Stretch]:
+    merged: list[Stretch] = []
     for start, end in sorted(stretches):
-        if joined and start < joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
         else:
-            joined.append((start, end))
-    return joined
+            merged.append((start, end))
+    return merged

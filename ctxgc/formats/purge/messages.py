@@ -53,16 +53,12 @@ def scrubbed(held: Held, finder: Finder, *, newest: bool) -> Held:
         for place, texts in held.revisions.items()
     }
     written = [place for place, part in enumerate(parts) if part.kind is Kind.TEXT]
-    texts = scrub_together([parts[place].text for place in written], finder)
+    texts = scrub_together([message.parts[place].text for place in written], finder)
     originals = scrub_together([held.original(place) for place in written], finder)
     for place, text, original in zip(written, texts, originals, strict=True):
         parts[place] = replace(parts[place], text=text if place in revisions else original)
         if place in revisions:
             revisions[place][0] = original
-    raw = dict(held.raw)
-    for key, seal in REASONING.items():
-        if (seal or not isinstance(raw.get(key), str)) and holds(raw.get(key), finder):
-            del raw[key]
     after = Held(
         replace(
             message,
@@ -70,7 +66,7 @@ def scrubbed(held: Held, finder: Finder, *, newest: bool) -> Held:
             fields=scrub(dict(message.fields), finder),
             author=scrub_name(message.author, finder),
         ),
-        raw,
+        without_reasoning_that_holds(held.raw, finder),
         scrub(held.source, finder),
         scrub(held.reply, finder),
         {place: tuple(texts) for place, texts in revisions.items()},
@@ -78,6 +74,12 @@ def scrubbed(held: Held, finder: Finder, *, newest: bool) -> Held:
     if after.message != message:
         after = _unsigned(after, message, newest=newest)
     return replace(after, raw=scrub(after.raw, finder))
+
+
+def without_reasoning_that_holds(raw: Json, finder: Finder) -> Json:
+    """Sealed or structured reasoning is of no use with a piece missing."""
+    whole = [key for key, seal in REASONING.items() if seal or not isinstance(raw.get(key), str)]
+    return {key: item for key, item in raw.items() if not (key in whole and holds(item, finder))}
 
 
 def erased(held: Held, places: Collection[int], *, newest: bool) -> Held:

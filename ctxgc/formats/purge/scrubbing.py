@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxgc.formats.media import read_media
-from ctxgc.formats.purge.finder import Finder, Stretch
+from ctxgc.formats.purge.encodings import Stretch
+from ctxgc.formats.purge.finder import Finder, joined
+from ctxgc.formats.purge.vocabulary import MARK as MARK
+from ctxgc.formats.purge.vocabulary import NAME_MARK
 
-MARK = "[purged]"
-# Providers allow no brackets in a name or an id.
-NAME_MARK = "_purged_"
 _NAMES = ("name", "id", "tool_call_id", "tool_use_id")
 _SEALS = ("signature", "encrypted_content", "thoughtSignature", "thought_signature")
 
 
 def holds(value: Any, finder: Finder) -> bool:
-    return bool(value) and bool(finder.find("\0".join(texts_in(value))))
+    return bool(value and finder.traces) and bool(finder.find("\0".join(texts_in(value))))
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -54,14 +54,17 @@ def scrub_name(name: str, finder: Finder) -> str:
 
 def scrub_together(texts: Sequence[str], finder: Finder) -> list[str]:
     """For texts that are read one after the other: the string may run from one into the next."""
-    texts = [scrub_text(text, finder) for text in texts]
+    stretches: list[list[Stretch]] = [[] for _ in texts]
     for glue in ("", "\n") if len(texts) > 1 else ():
         found, at = finder.find(glue.join(texts)), 0
-        for place, text in enumerate(texts if found else ()):
-            own = [(max(start - at, 0), min(end - at, len(text))) for start, end in found]
-            texts[place] = _cut_out(text, [(a, z) for a, z in own if a < z], MARK)
+        for own, text in zip(stretches, texts, strict=True) if found else ():
+            clipped = ((max(start - at, 0), min(end - at, len(text))) for start, end in found)
+            own += [(start, end) for start, end in clipped if start < end]
             at += len(text) + len(glue)
-    return texts
+    return [
+        _cut_out(text, own, MARK) if own and own != finder.find(text) else scrub_text(text, finder)
+        for text, own in zip(texts, map(joined, stretches), strict=True)
+    ]
 
 
 def scrub(value: Any, finder: Finder) -> Any:
@@ -79,6 +82,11 @@ def scrub_own(value: Any, finder: Finder) -> Any:
     if isinstance(value, dict):
         return {key: scrub_own(item, finder) for key, item in value.items()}
     return [scrub_own(item, finder) for item in value] if isinstance(value, list) else value
+
+
+def scrub_envelope(envelope: Any, finder: Finder) -> Any:
+    """What stood beside a file's messages, which may include a title that was cut short."""
+    return scrub_own(scrub(envelope, finder), finder) if finder.traces else envelope
 
 
 def is_media(block: Any) -> bool:
@@ -108,7 +116,7 @@ def _scrub_list(values: list[Any], finder: Finder, key: str) -> list[Any]:
         else _scrub(item, finder, key)
         for item in values
     ]
-    texts = {place: text for place, item in enumerate(items) if (text := _said(item))}
+    texts = {place: text for place, item in enumerate(values) if (text := _said(item))}
     for place, text in zip(texts, scrub_together([*texts.values()], finder), strict=True):
         items[place] = text if isinstance(items[place], str) else {**items[place], "text": text}
     return items

@@ -9,7 +9,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.purge import disk, requests, retention
+from ctxgc.actions.purge import compaction, requests, retention
 from ctxgc.actions.purge.work import carry_out
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import Refused
@@ -101,7 +101,7 @@ class Command(base.Command):
 
     def do_list(self, _: bool) -> None:
         for purge in Purge.objects.order_by("id"):
-            status = "lifted" if purge.lifted else purge.status
+            status = "lifted" if purge.lifted and not purge.active else purge.status
             what = f"{purge.scope}: {purge.place_count:,} places"
             row = (purge.id, f"{purge.created:%Y-%m-%d %H:%M}", status, purge.actor, what)
             cells = (printable(str(cell)) for cell in (*row, shorten(purge.note, 200)))
@@ -114,7 +114,7 @@ class Command(base.Command):
         self.stdout.write(f"{requests.lift(id, COMMAND_LINE)} no longer keeps anything out.")
 
     def do_compact(self, _: bool) -> None:
-        disk.compact()
+        compaction.compact()
         self.stdout.write("The database has been rewritten.")
 
     def agreed(self, find: Callable[[], preview.Preview]) -> bool:
@@ -144,9 +144,11 @@ class Command(base.Command):
 
     def finish(self, purge: Purge, string: str = "") -> None:
         self.tell(f"{purge}: {purge.scope}. If it is stopped: ctxgc purge --resume {purge.id}")
-        if carry_out(purge, string=string).status != Purge.Status.DONE:
+        if carry_out(purge, string=string).status == Purge.Status.FAILED:
             raise Refused(f"purge {purge.id} failed: {purge.error}")
-        self.stdout.write(f"{purge} is done: {_listed(purge.places)}.")
+        state = "waits for the database to be rewritten" if purge.active else "is done"
+        self.stdout.write(f"Sessions changed: {purge.session_count:,}.")
+        self.stdout.write(f"{purge} {state}: {_listed(purge.places)}.")
         if purge.remains:
             self.tell(purge.remains)
 

@@ -16,6 +16,7 @@ from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
 
 IMPORTED = "import:"
+TRACE_FIELDS = ("size", "shape", "digest", "pieces")
 # Text this long that is the same in a branch is a copy, wherever it stands. "ok" is chance.
 SHORTEST_COPY = 20
 
@@ -25,7 +26,7 @@ def ban_key() -> bytes:
 
 
 def finder_of(bans: QuerySet[Ban]) -> Finder:
-    rows = bans.filter(kind=Ban.Kind.STRING).values_list("size", "shape", "digest")
+    rows = bans.filter(kind=Ban.Kind.STRING).values_list(*TRACE_FIELDS)
     return Finder((Trace(*row) for row in rows), ban_key())
 
 

@@ -11,7 +11,7 @@ from django.db.models import Field, JSONField, Model, QuerySet, TextField
 from ctxgc import models
 from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.messages import Held
-from ctxgc.formats.purge.scrubbing import holds, scrub, scrub_own, texts_in
+from ctxgc.formats.purge.scrubbing import holds, scrub, scrub_envelope, scrub_own, texts_in
 from ctxgc.models.fields import AnyJSONField
 from ctxgc.queries.heap import whole_messages
 from ctxgc.queries.lookups import batches
@@ -27,7 +27,7 @@ _INDIRECT: dict[type[Model], str] = {
 # Rewritten with their messages, or holding ids and figures alone.
 _ELSEWHERE = (
     *(models.Message, models.Revision, models.Passage, models.Ledger),
-    *(models.Trial, models.Preset),
+    *(models.Trial, models.Preset, models.Ban),
 )
 _SKIPPED = {
     models.Part: ("text", "body", "fields", "tool", "call_id", "hint", "stub"),
@@ -38,7 +38,14 @@ _SKIPPED = {
     models.Purge: ("sessions", "actor", "lifted_by"),
 }
 _SHORT = {LogEntry: ("object_repr",), models.Policy: ("description",)}
-_PROVIDERS = {models.Session: ("tools", "envelope"), models.FormerValue: ("value",)}
+# Others' data, in which keys and numbers are searched too.
+_SCRUBBERS = {
+    (models.Session, "tools"): scrub,
+    (models.Session, "envelope"): scrub_envelope,
+    (models.FormerValue, "value"): scrub_envelope,
+}
+# A session's own row has its title, key, tags and tools. "Sessions" would read as all that changed.
+_NOUNS = {LogEntry: "admin log entries", models.Session: "session details"}
 
 Changes = dict[str, Any]
 
@@ -90,13 +97,13 @@ def admin_entries(session_id: str) -> QuerySet[LogEntry]:
 
 def changes_in(rows: QuerySet[Any], finder: Finder) -> Iterator[tuple[Any, Changes]]:
     """The id of each row that holds the string, and what its columns would be without it."""
-    fields, theirs = _columns(rows.model), _PROVIDERS.get(rows.model, ())
+    fields = _columns(rows.model)
     for id, *values in rows.values_list("pk", *(f.name for f in fields)).iterator(500):
         if not finder.find_cut("\0".join(texts_in(values))):
             continue
         changes = {}
         for field, value in zip(fields, values, strict=True):
-            new = (scrub if field.name in theirs else scrub_own)(value, finder)
+            new = _SCRUBBERS.get((rows.model, field.name), scrub_own)(value, finder)
             if new != value:
                 changes[field.name] = new[: field.max_length] if field.max_length else new
         if changes:
@@ -104,7 +111,7 @@ def changes_in(rows: QuerySet[Any], finder: Finder) -> Iterator[tuple[Any, Chang
 
 
 def noun_of(model: type[Model]) -> str:
-    return "admin log entries" if model is LogEntry else str(model._meta.verbose_name_plural)
+    return _NOUNS.get(model, str(model._meta.verbose_name_plural))
 
 
 def _models() -> list[type[Model]]:

@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from ctxgc.engine.policy import Policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.tokens import well_formed
 from ctxgc.engine.values import Kind, State
 from ctxgc.errors import BadInput, TooBig
 from ctxgc.formats.purge.finder import Finder, folded
 from ctxgc.formats.purge.messages import Held, scrubbed
-from ctxgc.formats.purge.scrubbing import MARK, NAME_MARK, scrub_own
+from ctxgc.formats.purge.scrubbing import MARK, scrub_own
+from ctxgc.formats.purge.vocabulary import is_reserved
 from ctxgc.models import Session
 from ctxgc.queries.lookups import batches, find_parts, get_session
 from ctxgc.queries.purge.bans import ban_key, part_digest
@@ -32,16 +32,6 @@ from ctxgc.queries.purge.holdings import (
 SHORTEST, LONGEST = 6, 20_000
 MOST_PARTS = 1_000
 MOST_EXCERPTS = 3
-
-# Without these, a message could no longer be read or sent.
-_VOCABULARY = (
-    f"{MARK} {NAME_MARK} assistant developer system content function_call tool_calls tool_call_id"
-    " arguments custom server_tool_use tool_use_id tool_result is_error redacted_thinking"
-    " thinking_blocks reasoning_content reasoning_details signature refusal input_text output_text"
-    " image_url input_audio document source base64 media_type file_data filename citations"
-    " cache_control ephemeral messages input_schema parameters properties description required"
-    f" object string number integer boolean budget trigger {' '.join(Policy.model_fields)}"
-).split()
 
 
 @dataclass(slots=True)
@@ -74,7 +64,7 @@ def checked_string(string: str) -> str:
         raise BadInput(f"a string to purge needs at least {SHORTEST} characters")
     if "\0" in string:
         raise BadInput("a string to purge can't hold NUL; purge the text on either side of it")
-    if MARK in (plain := folded(string)) or any(plain in word for word in _VOCABULARY):
+    if MARK in (plain := folded(string)) or is_reserved(plain):
         raise BadInput("the string is a word that the message formats or ctxgc itself need")
     return string
 

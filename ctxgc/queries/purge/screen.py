@@ -17,9 +17,15 @@ from ctxgc.formats.purge.finder import Finder, Trace
 from ctxgc.formats.purge.messages import Held, erased, is_signed, scrubbed, uncited, unsealed
 from ctxgc.formats.purge.scrubbing import holds
 from ctxgc.formats.values import Json, Received
-from ctxgc.models import Ban, Run, Session
+from ctxgc.models import Ban, Run, Session, Token
 from ctxgc.queries.prepared import Argument, Prepared
-from ctxgc.queries.purge.bans import archive_digest, ban_key, check_unbanned, part_digest
+from ctxgc.queries.purge.bans import (
+    TRACE_FIELDS,
+    archive_digest,
+    ban_key,
+    check_unbanned,
+    part_digest,
+)
 
 SOURCES = (Kind.BLOB, Kind.OPAQUE, Kind.TOOL_RESULT)
 
@@ -33,7 +39,18 @@ def banned_strings(session_id: str | None = None) -> Finder:
 def _traces(session_id: Argument) -> QuerySet[Ban, tuple[Any, ...]]:
     everywhere = Q(kind=Ban.Kind.STRING, session=None)
     bans = Ban.objects.filter(everywhere | Q(kind=Ban.Kind.STRING, session=session_id))
-    return bans.values_list("size", "shape", "digest")
+    return bans.values_list(*TRACE_FIELDS)
+
+
+def strings_banned_for(token: Token) -> Finder:
+    """For a request whose session is not known: also those banned in any of the token's."""
+    return Finder((Trace(*row) for row in _traces_for(token.id)), ban_key())
+
+
+@Prepared
+def _traces_for(token_id: Argument) -> QuerySet[Ban, tuple[Any, ...]]:
+    bans = Ban.objects.filter(Q(session=None) | Q(session__token=token_id), kind=Ban.Kind.STRING)
+    return bans.values_list(*TRACE_FIELDS).distinct()
 
 
 def banned_parts(session: Session) -> set[str]:

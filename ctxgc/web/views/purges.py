@@ -93,11 +93,16 @@ def string(request: Request) -> HttpResponse:
     return render(request, "purges/string.html", values)
 
 
-@require_POST
+@_form
 def lift(request: Request, id: int) -> HttpResponse:
-    actor = _purger(request)
-    if not get_purge(id).sessions and not operating_user(request).is_staff:
+    actor, purge = _purger(request), get_purge(id)
+    if not purge.sessions and not operating_user(request).is_staff:
         raise Forbidden("only an admin can lift a purge that holds everywhere")
+    if request.method != "POST":
+        return render(request, "purges/lift.html", {"purge": purge})
+    if request.POST.get("confirm", "").strip().lower() != "stop":
+        values = {"purge": purge, "cause": "Type “stop” to confirm."}
+        return render(request, "purges/lift.html", values, status=400)
     requests.lift(id, actor)
     return redirect("purge", id)
 

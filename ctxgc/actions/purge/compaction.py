@@ -1,0 +1,86 @@
+"""The last step of a purge on PostgreSQL or a large SQLite file: rewriting the database.
+
+Others have to wait for that, so a worker does it at a quiet moment, once for all the purges whose
+rows are cleared. They are done only then.
+"""
+
+import threading
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+from django.db import Error
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from ctxgc.actions.background.attempts import claim_next
+from ctxgc.actions.background.leases import LeaseLost, keeping_lease
+from ctxgc.actions.purge import disk
+from ctxgc.errors import Refused
+from ctxgc.models import Exchange, Purge, Session, Upload
+from ctxgc.models.leased import ACTIVE
+from ctxgc.outages import report_outage
+
+# A lull has to last about as long as the rewrite will, within these bounds.
+REWRITTEN_BYTES_PER_SECOND = 20 * 2**20
+MIN_QUIET, MAX_QUIET = timedelta(seconds=15), timedelta(minutes=30)
+# If no lull comes. Purges are asked for in working hours, so this tends to end at night.
+MAX_WAIT = timedelta(hours=12)
+RETRY_AFTER = timedelta(minutes=10)
+
+WAITING = (
+    "The text is out of every row, and may still be in the database's files. Those are rewritten"
+    " at the next quiet moment, or after 12 hours. `ctxgc purge --compact` does it now."
+)
+
+
+def waiting_purges() -> QuerySet[Purge]:
+    return Purge.objects.filter(status__in=ACTIVE, rows_cleared__isnull=False).order_by("id")
+
+
+def compact(go_on: Callable[[], None] = lambda: None) -> None:
+    """Now, whoever has to wait. A purge that is still changing rows needs another rewrite."""
+    ids = list(waiting_purges().values_list("id", flat=True))
+    remains = disk.rewrite(go_on)
+    Purge.objects.filter(id__in=ids).update(
+        status=Purge.Status.DONE, finished=timezone.now(), remains=remains
+    )
+
+
+def compact_if_due() -> None:
+    """The lease on the oldest waiting purge keeps other workers from doing the same."""
+    oldest = waiting_purges().first()
+    if not (oldest and _is_due(oldest) and (claimed := claim_next(Purge, pk=oldest.id))):
+        return
+    held = claimed[1]
+    try:
+        with keeping_lease(held) as over:
+            compact(partial(_stop_if, over))
+    except LeaseLost:
+        held.update(status=Purge.Status.QUEUED)
+    except (Refused, Error) as error:
+        cause = str(error) if isinstance(error, Refused) else report_outage(error)
+        held.update(lease_until=timezone.now() + RETRY_AFTER)  # each try makes others wait
+        if not cause:
+            raise
+        waiting_purges().update(remains=f"{WAITING} The last try failed: {cause}.")
+
+
+def _is_due(oldest: Purge) -> bool:
+    now = timezone.now()
+    if oldest.rows_cleared and oldest.rows_cleared < now - MAX_WAIT:
+        return True
+    lull = timedelta(seconds=disk.size() / REWRITTEN_BYTES_PER_SECOND)
+    since = now - min(max(lull, MIN_QUIET), MAX_QUIET)
+    activity = (
+        Session.objects.filter(updated__gt=since),
+        Exchange.objects.filter(time__gt=since),
+        Upload.objects.filter(status__in=ACTIVE),
+        Purge.objects.filter(status__in=ACTIVE).exclude(rows_cleared__lte=since),
+    )
+    return not any(rows.exists() for rows in activity)
+
+
+def _stop_if(over: threading.Event) -> None:
+    if over.is_set():
+        raise LeaseLost

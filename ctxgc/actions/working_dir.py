@@ -26,7 +26,7 @@ def write_files(session_id: str) -> None:
         return
     session, folder = get_session(session_id), settings.WORKING_DIR / session_id
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o770, parents=True, exist_ok=True)
         _replace(folder / "history.md", export_markdown(session))
         _write_summaries(session, folder)
     except OSError as error:

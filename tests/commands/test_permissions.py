@@ -2,6 +2,8 @@
 
 import pytest
 
+from ctxgc.actions.working_dir import write_files
+from tests.build import user
 from tests.installation import Installation
 
 
@@ -36,3 +38,9 @@ def test_the_doctor_names_what_is_still_open_to_all(ctxgc, settings, tmp_path):
     assert done.status == 1
     assert f"has access to {database}" in done.out
     assert f"can put files in {tmp_path}" in done.out
+
+
+def test_a_sessions_markdown_files_are_not_open_to_all(new_session, settings, tmp_path):
+    settings.WORKING_DIR = tmp_path
+    write_files(id := new_session(user("Hi.")).id)
+    assert (tmp_path / id).stat().st_mode & 0o707 == 0o700

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -10,7 +11,7 @@ from django.utils import timezone
 from ctxgc.engine.policy import BUILT_IN, read_policy
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput
-from ctxgc.models import Policy
+from ctxgc.models import Policy, Session
 
 
 def install_built_in() -> None:
@@ -31,8 +32,17 @@ def save_policy(name: str, settings: Mapping[str, Any], description: str | None 
     if description is not None:
         policy.description = shorten(description.replace("\0", ""), 300)
     policy.save()
-    policy.sessions.update(review_at=timezone.now())
+    _review_sessions(policy)
     return policy
+
+
+def _review_sessions(policy: Policy) -> None:
+    """Waiting for one session while holding others could deadlock, so busy ones come later."""
+    now = timezone.now()
+    free = policy.sessions.select_for_update(no_key=True, skip_locked=True).values("id")
+    Session.objects.filter(id__in=free).update(review_at=now)
+    for id in policy.sessions.exclude(review_at=now).values_list("id", flat=True):
+        transaction.on_commit(partial(Session.objects.filter(id=id).update, review_at=now))
 
 
 def check_settings(policy: Policy, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def read_reply(body: Json, dialect: Dialect) -> Reply:
 
 def _reports_error(body: Json) -> bool:
     """For a whole response, or one event. Only the first choice is recorded."""
-    first = next((c for c in body.get("choices") or () if not c.get("index")), {})
+    first: Json = next((c for c in body.get("choices") or () if not c.get("index")), {})
     kinds = (body.get("type"), body.get("object"), first.get("finish_reason"))
     return bool(body.get("error") or first.get("error")) or "error" in kinds
 

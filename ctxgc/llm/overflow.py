@@ -98,7 +98,7 @@ def _error_in(text: str) -> dict[str, Any] | None:
         return None
     with suppress(ValueError, RecursionError):
         body, _ = json.JSONDecoder().raw_decode(brace + rest)
-        error = body["error"] if isinstance(body.get("error"), dict) else body
+        error: dict[str, Any] = body["error"] if isinstance(body.get("error"), dict) else body
         metadata = error.get("metadata")
         raw = metadata.get("raw") if isinstance(metadata, dict) else None  # OpenRouter
         texts = (raw, error.get("message"), error.get("error"), error.get("detail"))

@@ -48,3 +48,12 @@ def test_its_archive_gives_the_same_payload(installation, release, expected):
     installation.run("import", release / "archive.json.gz")
     command, payload = expected["outputs"][0]
     assert json.loads(installation.run(*command)) == payload
+
+
+@pytest.mark.sqlite
+def test_a_limit_that_the_first_release_learnt_is_dropped(db, empty):
+    database = gzip.decompress((FIRST / "ctxgc.sqlite3.gz").read_bytes())
+    (empty.home / "ctxgc.sqlite3").write_bytes(database)
+    empty.sql("UPDATE ctxgc_session SET ceiling = 735")
+    empty.run("migrate")
+    assert empty.sql("SELECT DISTINCT ceiling FROM ctxgc_session") == [(0,)]

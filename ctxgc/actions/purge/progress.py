@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from ctxgc.actions.background.leases import LeaseLost
 from ctxgc.actions.purge.rewriting import Rewrite, rewriting
 from ctxgc.models import Purge
+from ctxgc.queries.locks import lock_owners_of
 
 # A writer that waits for SQLite's lock tries ten times a second, and could miss every short gap.
 WORK_SECONDS, REST_SECONDS = 1, 0.12
@@ -50,6 +51,7 @@ class Progress:
     @contextmanager
     def rewriting(self, session_id: str) -> Iterator[Rewrite]:
         with transaction.atomic():
+            lock_owners_of([session_id])  # it may go on to the children
             with rewriting(session_id, self.purge) as rewrite:
                 yield rewrite
             if +rewrite.places:

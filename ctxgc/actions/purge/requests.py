@@ -14,6 +14,7 @@ from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.models import Ban, Purge, Session
 from ctxgc.models.standing import ActorKind
+from ctxgc.queries.locks import lock_owners_of
 from ctxgc.queries.lookups import get_purge, get_session
 from ctxgc.queries.purge.bans import ban_key
 from ctxgc.queries.purge.family import conversation, with_descendants
@@ -61,6 +62,7 @@ def purge_sessions(
     kind: Purge.Kind = Purge.Kind.SESSIONS,
 ) -> Purge:
     """Branches and sub-agents hold copies, so a session that has any goes only with them."""
+    lock_owners_of(session_ids)
     named = list(dict.fromkeys(get_session(id, lock=True).id for id in session_ids))
     if not named:
         raise BadInput("give a session to purge")

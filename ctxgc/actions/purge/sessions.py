@@ -13,6 +13,7 @@ from ctxgc.actions.working_dir import delete_files
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.models import Ban, Job, Purge, Session
 from ctxgc.models.leased import ACTIVE
+from ctxgc.queries.locks import lock_owners_of
 from ctxgc.queries.purge.bans import conversation_digests
 from ctxgc.queries.purge.holdings import noun_of
 
@@ -57,6 +58,7 @@ def delete_session(session_id: str, progress: Progress) -> None:
                     progress.add(Counter({noun_of(rows.model): deleted[rows.model._meta.label]}))
     delete_files(session_id)
     with transaction.atomic():
+        lock_owners_of([session_id])
         copy_title(session_id, MARK)
         # One that an import joined to it since has a history of its own.
         session.children.update(parent=None, relation="")

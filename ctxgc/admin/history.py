@@ -26,6 +26,7 @@ from ctxgc.admin.base import (
     verbatim,
 )
 from ctxgc.admin.purges import PurgingAdmin
+from ctxgc.engine.plan import Concession
 from ctxgc.engine.values import State
 from ctxgc.forms import unix_lines
 from ctxgc.models import Message, Part, Run
@@ -139,10 +140,11 @@ class PartForm(ActionForm[Part]):
         required=False, help_text="-1 is unlimited. If empty, it goes by the policy."
     )
     note = forms.CharField(required=False, max_length=1_000, help_text="Why, for the log.")
+    runs_before = 0
 
     def apply(self, values: dict[str, Any]) -> None:
         part, note = self.instance, values["note"]
-        id = part.session_id
+        id, self.runs_before = part.session_id, part.session.run_count
         if "text" in self.changed_data:
             text = unix_lines(values["text"])
             windows = part.text.count("\r\n") == part.text.count("\n") > 0
@@ -168,6 +170,12 @@ class PartAdmin(StatesAdmin[Part]):
         *("state_by", "state_note", "earlier_texts"),
     ]
     readonly_fields = ["fixed_text", *standing]
+
+    def save_model(self, request: HttpRequest, obj: Part, form: Any, change: bool) -> None:
+        """The form has saved. This tells of any promise that gave way in its runs."""
+        runs = Run.objects.filter(session=obj.session_id, number__gt=form.runs_before)
+        for name in dict.fromkeys(name for run in runs for name in run.concessions):
+            messages.warning(request, Concession[name].value)
 
     def get_fieldsets(self, request: HttpRequest, obj: Part | None = None) -> Any:
         text = "text" if obj and _fits_a_form(obj) else "fixed_text"

@@ -28,6 +28,10 @@ class Concession(StrEnum):
     PIN = "Pinned signed reasoning is left out: the provider would reject it after a change."
     PRUNE = "A pruned part stays until its signed turn is over: the provider would reject a change."
     UNBOUND = "The turn under way keeps signed reasoning that was made before this change."
+    HANDWRITTEN = (
+        "The summary was kept, because it has text written by hand. It may still quote what was"
+        " edited or pruned: edit the summary, or rebuild it."
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,19 @@
 """Summaries, memories, and what is yet to go into them."""
 
 from collections.abc import Iterator
+from itertools import dropwhile
 
-from django.db.models import QuerySet
+from django.db.models import F, Q, QuerySet
 
 from ctxgc.engine import batches, chunks
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, State
 from ctxgc.engine.voices import voices
 from ctxgc.errors import NotFound
-from ctxgc.models import Job, Memory, Part, Session, Summary
+from ctxgc.models import Job, Memory, Part, Session, Span, Summary
 from ctxgc.models.history import INSTRUCTING
 from ctxgc.models.leased import ACTIVE
+from ctxgc.queries import lookups
 from ctxgc.queries.heap import policy_of, whole_messages
 
 PAGE = 60
@@ -34,6 +36,46 @@ def lineage(summary: Summary | None) -> list[int]:
     while earlier := before[ids[-1]]:
         ids.append(earlier)
     return ids
+
+
+def handwritten_lineage(summary: Summary | None) -> list[int]:
+    """The end of its `lineage`, from the newest version that was written by hand."""
+    if summary is None:
+        return []
+    by_hand = Summary.objects.filter(session_id=summary.session_id, source=Summary.Source.MANUAL)
+    ids = set(by_hand.values_list("id", flat=True))
+    return list(dropwhile(lambda id: id not in ids, lineage(summary))) if ids else []
+
+
+def spans_in_force(summary: Summary | None) -> Iterator[QuerySet[Span]]:
+    """What a version stands for, in batches.
+
+    An edit makes a span void, unless a hand-written version has taken it over.
+    """
+    by_hand = set(handwritten_lineage(summary))
+    for ids in lookups.batches(reversed(lineage(summary))):
+        taken_over = Q(summary__in=by_hand.intersection(ids), last=True)
+        yield Span.objects.filter(Q(revision=F("part__revision")) | taken_over, summary__in=ids)
+
+
+def changed_since_written(summary: Summary | None) -> list[int]:
+    """The messages that its hand-written text stands for and that were edited or pruned later."""
+    if not (by_hand := handwritten_lineage(summary)):
+        return []
+    written = Summary.objects.values_list("created", flat=True).get(id=by_hand[0])
+    edited = ~Q(revision=F("part__revision")) & Q(part__revisions__replaced_by__time__gt=written)
+    pruned = Q(
+        part__state=State.PRUNED,
+        part__records__new_state=State.PRUNED,
+        part__records__state__in=(State.AUTO, State.PINNED),
+        part__records__run__time__gt=written,
+    )
+    spans = (
+        Span.objects.filter(change, summary__in=ids)
+        for ids in lookups.batches(by_hand)
+        for change in (edited, pruned)
+    )
+    return sorted({n for s in spans for n in s.values_list("part__message__number", flat=True)})
 
 
 def active_job(session: Session, kind: Job.Kind = Job.Kind.SUMMARY) -> Job | None:

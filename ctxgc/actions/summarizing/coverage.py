@@ -1,14 +1,15 @@
 """Keeping track of what the newest summary stands for. For sessions that are locked."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from django.db.models import F, Q, QuerySet
 
+from ctxgc.engine.plan import Concession
 from ctxgc.engine.values import Coverage, Reason, State
-from ctxgc.models import Memory, Part, Session, Span, Summary
+from ctxgc.models import Memory, Part, Run, Session, Span, Summary
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.summaries import lineage
+from ctxgc.queries.summaries import handwritten_lineage, lineage, spans_in_force
 
 
 def make_newest(session: Session, summary: Summary | None) -> None:
@@ -18,8 +19,8 @@ def make_newest(session: Session, summary: Summary | None) -> None:
     session.parts.exclude(coverage=Coverage.NONE, consumed=0).update(
         coverage=Coverage.NONE, consumed=0
     )
-    for ids in batches(reversed(lineage(summary))):
-        cover(Span.objects.filter(summary__in=ids, revision=F("part__revision")), Coverage.SUMMARY)
+    for spans in spans_in_force(summary):
+        cover(spans, Coverage.SUMMARY)
 
 
 def cover(spans: QuerySet[Span], coverage: Coverage) -> None:
@@ -32,20 +33,18 @@ def cover(spans: QuerySet[Span], coverage: Coverage) -> None:
     Part.objects.filter(id__in=spans.filter(last=True).values("part")).update(coverage=coverage)
 
 
-def withdraw(session: Session, changed: Iterable[int]) -> bool:
+def withdraw(session: Session, changed: Collection[int]) -> bool:
     """For parts that are edited or about to be pruned: marks what quotes them as stale.
 
     The newest version that is still sound takes over. True if that is another than before, or
-    if the one in the payload is among the stale.
+    if the one in the payload is among the stale. A hand-written version is never withdrawn,
+    because it could not be made again.
     """
-    spans = [
-        row
-        for batch in batches(changed)
-        for row in Span.objects.filter(part__session=session, part__number__in=batch).values_list(
-            "summary", "memory__status"
-        )
-    ]
-    stale = mark_stale(session, {summary for summary, _ in spans if summary})
+    spans = _holders(session, changed)
+    stale = mark_stale(session, {summary for summary, _ in spans if summary}, by_hand_too=False)
+    if spans:  # a part that was half summarized starts again
+        for batch in batches(changed):
+            session.parts.filter(number__in=batch, coverage=Coverage.NONE).update(consumed=0)
     sound = next((id for id in lineage(session.summary) if id not in stale), None)
     moved = sound != session.summary_id
     if moved or any(status == Memory.Status.WAITING for _, status in spans):
@@ -56,13 +55,27 @@ def withdraw(session: Session, changed: Iterable[int]) -> bool:
     return moved or shown in stale
 
 
+def note_kept_summary(session: Session, run: Run, changed: Collection[int]) -> None:
+    """Says so on the run that edited or pruned these parts, if hand-written text covers one."""
+    by_hand = set(handwritten_lineage(session.summary))
+    if by_hand and any(summary in by_hand for summary, _ in _holders(session, changed)):
+        run.concessions = [*run.concessions, Concession.HANDWRITTEN.name]
+        run.save(update_fields=["concessions"])
+
+
+def _holders(session: Session, parts: Collection[int]) -> list[tuple[int | None, str | None]]:
+    """For each span of these parts, its summary's id and its memory's status."""
+    spans = Span.objects.filter(part__session=session).values_list("summary", "memory__status")
+    return [row for batch in batches(parts) for row in spans.filter(part__number__in=batch)]
+
+
 def review_staleness(session: Session) -> None:
     """After an undo, which may have taken back the prune or the edit that made a version stale."""
     spans = Span.objects.filter(summary__session=session)
     unsound = spans.filter(Q(part__state=State.PRUNED) | ~Q(revision=F("part__revision")))
     session.summaries.update(stale=False)
-    purged = session.summaries.filter(purged=True).values_list("id", flat=True)
-    mark_stale(session, {*unsound.values_list("summary", flat=True), *purged})
+    mark_stale(session, set(unsound.values_list("summary", flat=True)), by_hand_too=False)
+    mark_stale(session, set(session.summaries.filter(purged=True).values_list("id", flat=True)))
 
 
 def no_longer_covered(session: Session) -> list[int]:
@@ -73,13 +86,14 @@ def no_longer_covered(session: Session) -> list[int]:
     )
 
 
-def mark_stale(session: Session, unsound: Collection[int]) -> set[int]:
+def mark_stale(session: Session, unsound: Collection[int], *, by_hand_too: bool = True) -> set[int]:
     """These versions, and those that were made from them."""
     stale: set[int] = set()
     if unsound:
-        for id, predecessor in session.summaries.order_by("number").values_list(
-            "id", "predecessor"
-        ):
+        versions = session.summaries.order_by("number")
+        if not by_hand_too:
+            versions = versions.exclude(source=Summary.Source.MANUAL)
+        for id, predecessor in versions.values_list("id", "predecessor"):
             if id in unsound or predecessor in stale:
                 stale.add(id)
     for ids in batches(stale):

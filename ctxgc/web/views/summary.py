@@ -7,7 +7,7 @@ from ctxgc.actions.summarizing.compression import obstacle
 from ctxgc.models import Summary
 from ctxgc.queries import versions
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.summaries import get_summary
+from ctxgc.queries.summaries import changed_since_written, get_summary
 from ctxgc.web import markup
 from ctxgc.web.comparison import compare
 from ctxgc.web.frame import render_framed
@@ -53,6 +53,7 @@ def _version(shown: Summary, against: int | None) -> dict[str, object]:
         "against": other,
         "lines": compare(other.text, shown.text) if other else None,
         "text": None if other else markup.markdown(shown.text),
+        "changed": changed_since_written(shown),
         "sources": versions.sources_of(shown),
         "reach": versions.whole_reach(shown),
     }

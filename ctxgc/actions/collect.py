@@ -2,6 +2,7 @@
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.runs import Cause
+from ctxgc.actions.settings_log import changes_since, settings_of
 from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.limits import checked_budget
 from ctxgc.errors import Refused
@@ -17,14 +18,16 @@ class MovedOn(Refused):
 def collect(
     session_id: str, actor: Actor, *, budget: int | None = None, previewed: int | None = None
 ) -> Run | None:
-    """Collects down to the low-water mark; None if the payload is below it already.
+    """Collects down to the low-water mark; None, and no write, if nothing changes.
 
-    `budget` is stored on the session. `previewed` is the version that a preview was made from.
+    `budget` is stored on the session, as part of the run. `previewed` is the version that a preview
+    was made from.
     """
     with writing(session_id, touch=False) as session:
         if previewed is not None and previewed != session.version:
             raise MovedOn(session.version)
+        before = settings_of(session)
         if budget is not None:
             session.budget = checked_budget(budget)
-            session.version += 1
-        return run_plan(session, Cause(Run.Kind.COLLECTION, actor), force=True)
+        cause = Cause(Run.Kind.COLLECTION, actor, settings_changed=changes_since(before, session))
+        return run_plan(session, cause, force=True)

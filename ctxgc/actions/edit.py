@@ -19,6 +19,7 @@ from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.jsontext import sendable
 from ctxgc.formats.purge.scrubbing import scrub_text
 from ctxgc.models import Message, Part, Revision, Run, Session
+from ctxgc.models.log import MAX_DEPTH
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, model_of, whole_messages
 from ctxgc.queries.lookups import find_parts
 from ctxgc.queries.purge.screen import banned_strings
@@ -34,10 +35,13 @@ def set_max_depth(session_id: str, part_id: int, max_depth: int | None, actor: A
     """Gives a part, and its group, a max depth of its own; None leaves it to the policy."""
     if max_depth is not None and not UNLIMITED <= max_depth <= 1_000_000:
         raise BadInput(f"must be 0 to 1,000,000, or {UNLIMITED} for unlimited", "max depth")
-    with writing(session_id) as session:
-        ids = find_parts(session, part_ids=[part_id])
-        session.parts.filter(number__in=ids).update(max_depth=max_depth)
-        return run_plan(session, Cause(Run.Kind.SETTINGS, actor))
+    with writing(session_id, touch=False) as session:
+        group = session.parts.filter(number__in=find_parts(session, part_ids=[part_id]))
+        if (before := group.values_list("max_depth", flat=True).get(number=part_id)) == max_depth:
+            return None
+        group.update(max_depth=max_depth)
+        changes = {f"{MAX_DEPTH}{part_id}": [before, max_depth]}
+        return run_plan(session, Cause(Run.Kind.SETTINGS, actor, settings_changed=changes))
 
 
 def revise(session: Session, texts: Mapping[int, str], cause: Cause) -> Run | None:

@@ -14,6 +14,7 @@ from ctxgc.engine.plan import Change, Plan
 from ctxgc.engine.triggers import Trigger
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Fact, Ledger, Part, Record, Run, Session
+from ctxgc.models.log import SettingsChanged
 from ctxgc.models.standing import STANDING_FIELDS
 from ctxgc.queries.lookups import batches
 
@@ -30,6 +31,7 @@ class Cause:
     usage: Mapping[str, Any] = field(default_factory=dict)
     summary_before: int | None = None
     event: bool = False
+    settings_changed: SettingsChanged = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
 
 
@@ -70,6 +72,7 @@ def record_run(
         pruned=[list(entry) for entry in notes.pruned],
         summary_before=cause.summary_before,
         event=cause.event,
+        settings_changed=cause.settings_changed,
         **cause.usage,
     )
     for changes in batches(plan.changes):

@@ -1,32 +1,35 @@
 """Creating sessions and changing their settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.imports.adoption import parent_with
 from ctxgc.actions.recount import recount
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.tagging import retag
-from ctxgc.actions.writing import adopt_policy, note_size, run_plan, writing
+from ctxgc.actions.settings_log import BY_REQUEST, changes_since, overrules_someone, settings_of
+from ctxgc.actions.writing import adopt_policy, log_event, note_size, run_plan, writing
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
+from ctxgc.errors import BadInput
 from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.scrubbing import scrub, scrub_own
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
 from ctxgc.models import Ban, Policy, Run, Session
+from ctxgc.models.log import LABELS
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.heap import empty_heap, model_of
-from ctxgc.queries.lookups import get_policy, get_session
+from ctxgc.queries.lookups import get_policy
 from ctxgc.queries.purge.bans import TRACE_FIELDS
 from ctxgc.queries.purge.screen import banned_strings
+
+MAX_TAGS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +43,15 @@ class Setup:
     model: str | None = None
     tools: Sequence[Json] | None = None
     reply_tokens: int | None = None
+    tags: Collection[str] | None = None
+    archived: bool | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {n: value for n in self.__slots__ if (value := getattr(self, n)) is not None}
 
     def over(self, other: "Setup") -> "Setup":
         """These settings, with the other's where these have none."""
-        own = {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
-        return replace(other, **own)
+        return replace(other, **self.given())
 
 
 def screened_setup(setup: Setup, strings: Finder) -> Setup:
@@ -98,41 +105,49 @@ def new_session(owner: Owner, setup: Setup, policy: Policy, **fields: Any) -> Se
     return session
 
 
-def configure(session_id: str, setup: Setup, actor: Actor) -> Run | None:
-    with writing(session_id) as session:
+def configure(session_id: str, setup: Setup, actor: Actor, note: str = "") -> Run | None:
+    """Changes the settings and collects if that is then due, as one run that can be undone.
+
+    A title, tags or the archive alone start no collection. None if nothing changed.
+    """
+    with writing(session_id, touch=False) as session:
+        before = settings_of(session)
         if setup.budget is not None and (setup.budget or None) != session.budget:
             session.ceiling = 0  # a person who sets a budget may know better
-        adopted = reconfigure(session, setup, actor)
-        return adopted or run_plan(session, Cause(Run.Kind.SETTINGS, actor))
-
-
-@transaction.atomic
-def configure_and_tag(
-    session_id: str, setup: Setup, tags: Sequence[str] | None, actor: Actor
-) -> Run | None:
-    """Both or neither. The `tags`, if there are any to give, replace the session's."""
-    if tags is not None:
-        retag(session_id, add=tags, remove=get_session(session_id).tags)
-    return configure(session_id, setup, actor)
+        new_tools = assign_settings(session, setup)
+        changes = changes_since(before, session)
+        cause = Cause(Run.Kind.SETTINGS, actor, note, settings_changed=changes)
+        if LABELS.issuperset(changes or setup.given()):
+            return log_event(session, cause) if changes else None
+        return adopt_policy(session, cause, rewritten=new_tools) or run_plan(session, cause)
 
 
 def lift_ceiling(session_id: str, actor: Actor) -> Run | None:
     """Forgets the limit that was learnt from an overflow error."""
-    with writing(session_id) as session:
-        session.ceiling = 0
-        return run_plan(session, Cause(Run.Kind.SETTINGS, actor))
+    with writing(session_id, touch=False) as session:
+        before, session.ceiling = settings_of(session), 0
+        changes = changes_since(before, session)
+        return run_plan(session, Cause(Run.Kind.SETTINGS, actor, settings_changed=changes))
 
 
-def switch_policy(session_id: str, name: str, actor: Actor) -> bool:
-    """Whether it had another."""
-    if get_session(session_id).policy.name == name:
-        return False
-    configure(session_id, Setup(policy=name), actor)
-    return True
+def reconfigure(session: Session, setup: Setup, actor: Actor, *, live: bool = True) -> None:
+    """Gives a locked session the settings of a `live` request, or of an import.
+
+    The caller still has to collect if that is due.
+    """
+    before = settings_of(session)
+    new_tools = assign_settings(session, setup)
+    changes = changes_since(before, session) if session.message_count else {}
+    if changes and live and not overrules_someone(session, changes):
+        changes = {}
+    note = BY_REQUEST if changes and live else ""
+    cause = Cause(Run.Kind.SETTINGS, actor, note, settings_changed=changes)
+    if not adopt_policy(session, cause, rewritten=new_tools) and changes:
+        log_event(session, cause)
 
 
-def reconfigure(session: Session, setup: Setup, actor: Actor) -> Run | None:
-    """Changes a session that is locked. The caller still has to collect if that is due."""
+def assign_settings(session: Session, setup: Setup) -> bool:
+    """Changes a locked session's columns, with no run. Returns whether its tools changed."""
     tools, meter = session.tools, model_of(session).meter
     if setup.title or (setup.tools and setup.tools != tools):
         setup = screened_setup(setup, banned_strings(session.id))
@@ -141,12 +156,18 @@ def reconfigure(session: Session, setup: Setup, actor: Actor) -> Run | None:
         session.review_at = timezone.now()
     if model_of(session).meter != meter:
         recount(session)
-    return adopt_policy(session, actor, rewritten=session.tools != tools)
+    return bool(session.tools != tools)
 
 
 def _assign(session: Session, setup: Setup) -> None:
     if setup.title is not None:
         session.title = setup.title
+    if setup.tags is not None:
+        if len(tags := sorted(set(setup.tags))) > max(MAX_TAGS, len(session.tags)):
+            raise BadInput(f"a session can have {MAX_TAGS} tags at most")
+        session.tags = tags
+    if setup.archived is not None:
+        session.archived = setup.archived
     if setup.policy is not None:
         session.policy = get_policy(setup.policy)
     if setup.overrides is not None:

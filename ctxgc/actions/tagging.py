@@ -1,13 +1,17 @@
-"""Tags and the archive. Neither changes a payload, so neither counts as a write."""
+"""Adding and removing tags."""
 
 import re
 from collections.abc import Iterable
 
-from ctxgc.actions.writing import writing
+from django.db import transaction
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.sessions import Setup, configure
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput
+from ctxgc.models import Run
+from ctxgc.queries.lookups import get_session
 
-MOST_TAGS = 20
 _TAG = re.compile(r"[\w.:/@+-][\w .:/@+-]{0,39}")
 
 
@@ -22,18 +26,9 @@ def read_tags(text: str) -> list[str]:
     return tags
 
 
-def retag(session_id: str, *, add: Iterable[str] = (), remove: Iterable[str] = ()) -> bool:
-    """Whether anything changed."""
-    with writing(session_id, touch=False) as session:
-        before = set(session.tags)
-        session.tags = sorted((before - set(remove)) | set(add))
-        if len(session.tags) > max(MOST_TAGS, len(before)):
-            raise BadInput(f"a session can have {MOST_TAGS} tags at most")
-    return set(session.tags) != before
-
-
-def set_archived(session_id: str, archived: bool) -> bool:
-    """Whether anything changed."""
-    with writing(session_id, touch=False) as session:
-        before, session.archived = session.archived, archived
-    return before != archived
+@transaction.atomic
+def retag(
+    session_id: str, actor: Actor, *, add: Iterable[str] = (), remove: Iterable[str] = ()
+) -> Run | None:
+    tags = set(get_session(session_id, lock=True).tags)
+    return configure(session_id, Setup(tags=(tags - set(remove)) | set(add)), actor)

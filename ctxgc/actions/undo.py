@@ -1,19 +1,25 @@
 """Undoing runs, newest first."""
 
+import json
 from dataclasses import replace
+from typing import Any
 
 from django.db.models import F
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.edit import keep_revisions, replace_text
 from ctxgc.actions.runs import Cause, record_run
+from ctxgc.actions.sessions import Setup, assign_settings
+from ctxgc.actions.settings_log import changes_since, settings_of
 from ctxgc.actions.summarizing.coverage import make_newest, review_staleness, withdraw
-from ctxgc.actions.writing import note_size, writing
+from ctxgc.actions.writing import log_event, note_size, update_settings, writing
 from ctxgc.engine.heap import Notes
 from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
-from ctxgc.models import Revision, Run, Session
+from ctxgc.formats.jsontext import dumps
+from ctxgc.models import Policy, Revision, Run, Session
+from ctxgc.models.log import MAX_DEPTH, OVERRIDE, SettingsChanged
 from ctxgc.models.standing import STANDING_FIELDS, ActorKind
 from ctxgc.queries.heap import heap_to_collect, model_of, notes_of
 from ctxgc.queries.lookups import find_parts
@@ -22,7 +28,7 @@ from ctxgc.queries.runs import in_force, undoable_run
 
 def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
     """Undoes the newest run that is still in force, if it is run `expected`. Collects nothing."""
-    with writing(session_id) as session:
+    with writing(session_id, touch=False) as session:
         run = undoable_run(session)
         if run is None:
             purged = session.runs.filter(kind=Run.Kind.PURGE).exists()
@@ -31,20 +37,26 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             raise Refused(f"run {expected} is no longer the newest; run {run.number} is")
         if actor.kind is ActorKind.AGENT:
             _defer_to_operators(run)
-        cause = Cause(Run.Kind.UNDO, actor, undoes=run)
+        changes, note = _restore_settings(session, run)
+        cause = Cause(Run.Kind.UNDO, actor, note, undoes=run, settings_changed=changes)
+        if run.only_labels:
+            return log_event(session, cause)
+        reframed = bool(changes) and (update_settings(session) or "tools" in changes)
         replaced = [_restore_text(session, old) for old in run.revisions.all()]
         released = run.records.filter(state=State.PRUNED).exclude(new_state=State.PRUNED)
         pruned = find_parts(session, part_ids=released.values_list("part__number", flat=True))
         _restore_summary(session, run, [*pruned, *(revision.part.number for revision in replaced)])
         rows = run.records.select_related("part").only("run", "part__number", *STANDING_FIELDS)
         records = {record.part.number: record for record in rows}
+        heap = heap_to_collect(session, also=find_parts(session, part_ids=records))
+        since = session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS, event=False)
         plan = plan_undo(
-            heap_to_collect(session, also=find_parts(session, part_ids=records)),
+            heap,
             {id: (State(record.state), record.placement) for id, record in records.items()},
-            _notes_before(session, run),
+            heap.notes if run.event else _notes_before(session, run),
             run.at_message,
-            edited=bool(replaced),
-            reframed=session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS).exists(),
+            edited=bool(replaced) or reframed,
+            reframed=reframed or since.exists(),
         )
         restored = {
             id: {name: getattr(record, name) for name in STANDING_FIELDS}
@@ -56,6 +68,40 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         if run.kind == Run.Kind.STATE or replaced:
             review_staleness(session)
     return undone
+
+
+def _restore_settings(session: Session, run: Run) -> tuple[SettingsChanged, str]:
+    """Returns what it changed, and a note. A value that a request has replaced since stays."""
+    if not run.settings_changed:
+        return {}, ""
+    before = settings_of(session)
+    now, note = before | {"tools": dumps(session.tools)}, ""
+    old = {name: was for name, (was, new) in run.settings_changed.items() if now.get(name) == new}
+    if "policy" in old and not Policy.objects.filter(name=old["policy"]).exists():
+        note = f"The policy {old.pop('policy')} no longer exists, so {now['policy']} stays"
+    overrides = {
+        name.removeprefix(OVERRIDE): value
+        for name, value in (now | old).items()
+        if name.startswith(OVERRIDE) and value is not None
+    }
+    values: dict[str, Any] = {name: old[name] for name in Setup.__slots__ if name in old}
+    if "budget" in old:
+        values["budget"] = old["budget"] or 0
+    if "tools" in old:
+        values["tools"] = json.loads(old["tools"])
+    assign_settings(session, Setup(overrides=overrides, **values))
+    session.ceiling = old.get("ceiling", session.ceiling)
+    return changes_since(before, session) | _restore_depths(session, run), note
+
+
+def _restore_depths(session: Session, run: Run) -> SettingsChanged:
+    changes = {}
+    for name, (was, new) in run.settings_changed.items():
+        if name.startswith(MAX_DEPTH):
+            group = find_parts(session, part_ids=[int(name.removeprefix(MAX_DEPTH))])
+            session.parts.filter(number__in=group).update(max_depth=was)
+            changes[name] = [new, was]
+    return changes
 
 
 def _restore_text(session: Session, old: Revision) -> Revision:

@@ -10,7 +10,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.actor import COLLECTOR
 from ctxgc.actions.former_values import keeping_former_values
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.actions.summarizing.coverage import no_longer_covered, withdraw
@@ -39,7 +39,8 @@ _COLUMNS = frozenset(field.attname for field in Session._meta.fields)
 def writing(session_id: str, *, touch: bool = True) -> Iterator[Session]:
     """The session, locked until the block ends. An error leaves everything as it was.
 
-    Without `touch`, it counts as written to only if there was a run.
+    Without `touch`, it counts as written to only if there was a run, and one that changed more
+    than its title, tags or archive.
     """
     with transaction.atomic(), changing(get_session(session_id, lock=True), touch=touch) as session:
         yield session
@@ -50,11 +51,13 @@ def changing(session: Session, *, touch: bool = True) -> Iterator[Session]:
     """As `writing`, within a transaction that has locked or made the session."""
     runs, before = session.run_count, _columns(session)
     with keeping_former_values(session):
-        adopt_policy(session, COLLECTOR)  # someone may have edited it since the last write
+        # Someone may have edited the policy since the last write.
+        adopt_policy(session, Cause(Run.Kind.SETTINGS, COLLECTOR))
         yield session
     if touch or session.run_count != runs:
         session.version += 1
-        session.updated = timezone.now()
+        if touch or not (session.last_run and session.last_run.only_labels):
+            session.updated = timezone.now()
     changed = [name for name, value in _columns(session).items() if before.get(name, ...) != value]
     session.save(update_fields=changed)
 
@@ -68,16 +71,25 @@ def _columns(session: Session) -> dict[str, Any]:
     }
 
 
-def adopt_policy(session: Session, actor: Actor, *, rewritten: bool = False) -> Run | None:
-    """Brings the settings up to date with the policy and the overrides."""
-    settings = {**session.policy.settings, **session.overrides}
-    if settings == session.settings and not rewritten:
+def adopt_policy(session: Session, cause: Cause, *, rewritten: bool = False) -> Run | None:
+    """Brings the settings up to date with the policy and the overrides, in a run if need be."""
+    if _current_settings(session) == session.settings and not rewritten:
         return None
-    told = _told(policy_of(session))
-    session.settings, session.paused_until = settings, None  # they may be what mends a failure
-    rewritten = rewritten or _told(policy_of(session)) != told
+    rewritten = update_settings(session) or rewritten
     changed_from = 0 if rewritten and session.message_count else None
-    return run_plan(session, Cause(Run.Kind.SETTINGS, actor), changed_from=changed_from)
+    return run_plan(session, cause, changed_from=changed_from)
+
+
+def update_settings(session: Session) -> bool:
+    """As `adopt_policy`, with no run. Returns whether the policy adds other text to the payload."""
+    told = _told(policy_of(session))
+    session.settings = _current_settings(session)
+    session.paused_until = None  # the new settings may be what mends a failure
+    return _told(policy_of(session)) != told
+
+
+def _current_settings(session: Session) -> dict[str, Any]:
+    return {**session.policy.settings, **session.overrides}
 
 
 def collect_if_due(
@@ -130,10 +142,15 @@ def run_plan(
     )
     note_size(session, plan.heap, plan.after)
     moved = cause.summary_before not in (None, heap.ready.version)
-    run = record_run(session, plan, cause) if moved or not plan.empty else None
+    if moved or not plan.empty:
+        run = record_run(session, plan, cause)
+    elif cause.settings_changed:
+        run = record_run(session, plan, replace(cause, kind=Run.Kind.SETTINGS, event=True))
+    else:
+        run = None
     if queue:
         allowed = heap.policy.compression_turn and not session.paused
-        if allowed and run and run.trigger in SIZE_TRIGGERS:
+        if allowed and run and not run.event and run.trigger in SIZE_TRIGGERS:
             queue_compression(session, Trigger(run.trigger), COLLECTOR)
         queue_if_allowed(session, plan.summary_trigger, swept=True)
         queue_if_allowed(session, summary_trigger(plan.heap, plan.after.counted))
@@ -155,7 +172,8 @@ def run_with_withdrawal(
 
 def rewrites(session: Session) -> bool:
     """Whether its payloads may differ from its history as the client has it."""
-    return bool(session.run_count or any(_told(policy_of(session))))
+    collected = session.run_count and session.runs.filter(event=False).exists()
+    return bool(collected or any(_told(policy_of(session))))
 
 
 def unbind(session: Session, heap: Heap, since: int) -> Run | None:

@@ -14,6 +14,7 @@ class RunAdmin(SessionRowAdmin[Run]):
     list_filter = ["kind", "trigger", "actor_kind", "time"]
     fields = [
         *list_display,
+        "settings_changed",
         *("note", "tokens_before", "tokens_after", "messages_before", "messages_after", "budget"),
         *("record_count", "facts_lost", "input_tokens", "output_tokens", "cost", "clearing"),
     ]

@@ -12,7 +12,7 @@ from ctxgc.actions.bulk import MOST_SESSIONS
 from ctxgc.actions.collect import collect
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.tagging import read_tags, retag, set_archived
+from ctxgc.actions.tagging import read_tags
 from ctxgc.admin.base import ActionForm, act_on, actor_of, link
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.admin.purges import PurgingAdmin
@@ -52,23 +52,18 @@ class SessionForm(ActionForm[Session]):
         self.initial["model"] = self.instance.model.replace("\0", "␀")
 
     def apply(self, values: dict[str, Any]) -> None:
-        session = self.instance
         overrides = values["overrides"] or {}
         if not isinstance(overrides, dict):
             raise BadInput("must be a JSON object", "overrides")
-        settings = {
-            "title": values["title"],
-            "model": values["model"],
+        settings: dict[str, Any] = values | {
             "policy": values["policy"].name,
             "budget": values["budget"] or 0,
             "overrides": overrides,
         }
-        if changed := {name: settings[name] for name in self.changed_data if name in settings}:
-            configure(session.id, Setup(**changed), self.actor)
         if "tags" in self.changed_data:
-            retag(session.id, add=read_tags(",".join(values["tags"])), remove=session.tags)
-        if "archived" in self.changed_data:
-            set_archived(session.id, values["archived"])
+            settings["tags"] = read_tags(self["tags"].value())
+        changed = {name: settings[name] for name in self.changed_data}
+        configure(self.instance.id, Setup(**changed), self.actor)
 
 
 @admin.register(Session)
@@ -124,16 +119,15 @@ class SessionAdmin(PurgingAdmin[Session]):
 
     @admin.action(description="Archive")
     def archive(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
-        act_on(request, _ids(sessions), "Archived {}", lambda id: set_archived(id, True))
+        _configure(request, sessions, "Archived {}", Setup(archived=True))
 
     @admin.action(description="Take out of the archive")
     def unarchive(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
-        act_on(
-            request,
-            _ids(sessions),
-            "Took {} out of the archive",
-            lambda id: set_archived(id, False),
-        )
+        _configure(request, sessions, "Took {} out of the archive", Setup(archived=False))
+
+
+def _configure(request: HttpRequest, sessions: QuerySet[Session], done: str, setup: Setup) -> None:
+    act_on(request, _ids(sessions), done, lambda id: configure(id, setup, actor_of(request)))
 
 
 def _ids(sessions: QuerySet[Session]) -> list[str]:

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from django.http import HttpResponse
 from ninja import Router, Schema
@@ -48,6 +48,7 @@ class RunOut(Schema):
     input_tokens: int
     output_tokens: int
     cost: float | None
+    settings_changed: dict[str, list[Any]] = Field(description="Each as [before, after].")
 
 
 class Runs(Schema):

@@ -23,7 +23,8 @@ def contents(rows: Mapping[str, int]) -> str:
 
 def describe(run: Run) -> str:
     fates = tally(moves_of(run))
-    return f"Run {run.number}: {run.tokens_before:,} → {run.tokens_after:,} tokens ({fates})."
+    sizes = f"Run {run.number}: {run.tokens_before:,} → {run.tokens_after:,} tokens ({fates})."
+    return printable(f"{sizes} {wording.settings_sentence(run)}".strip())
 
 
 def tally(moves: Mapping[Fate, int]) -> str:

@@ -1,5 +1,8 @@
 """The CwGC log."""
 
+from typing import Any
+
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
@@ -10,6 +13,32 @@ from ctxgc.models.fields import AnyJSONField, AnyTextField, choices
 from ctxgc.models.history import Part
 from ctxgc.models.session import Session
 from ctxgc.models.standing import ActorKind, Standing
+
+# Each setting's name, with its value before and after. None is a value that was not set.
+SettingsChanged = dict[str, list[Any]]
+OVERRIDE = "overrides."  # before the name of a policy's setting
+MAX_DEPTH = "max_depth."  # before the id of a part
+# The settings that no payload depends on.
+LABELS = frozenset({"title", "tags", "archived"})
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("title", "policy", "model", "tools"), str),
+    **dict.fromkeys(("budget", "max_depth"), int | None),
+    "tags": list,
+    "archived": bool,
+    "ceiling": int,
+    "overrides": object,
+}
+
+
+def validate_settings_changed(changes: Any) -> None:
+    """For the runs of an archive, which could hold anything."""
+    if not isinstance(changes, dict) or not all(
+        isinstance(pair, list)
+        and len(pair) == 2
+        and all(isinstance(value, _TYPES.get(name.partition(".")[0], ())) for value in pair)
+        for name, pair in changes.items()
+    ):
+        raise ValidationError("Give each setting its value before and after.")
 
 
 class Ledger(models.Model):
@@ -42,7 +71,7 @@ class Clearing(models.Model):
 
 
 class Run(models.Model):
-    """One change to the payload other than an append, with the notes that it left."""
+    """One change to the payload or the settings, other than an append, with the notes it left."""
 
     class Kind(models.TextChoices):
         COLLECTION = "collection"
@@ -84,7 +113,10 @@ class Run(models.Model):
     cost = models.FloatField(null=True, blank=True)
     # If the run made another version the newest: the number of the one that was, or 0 for none.
     summary_before = models.PositiveIntegerField(null=True, blank=True)
-    event = models.BooleanField(default=False)  # it changed nothing, and has nothing to undo
+    event = models.BooleanField(default=False)  # it left the payload as it was
+    settings_changed = AnyJSONField(
+        default=dict, blank=True, validators=[validate_settings_changed]
+    )
 
     # An operator's clearing sets both, and an agent's only the second.
     clearing = models.ForeignKey(
@@ -122,6 +154,11 @@ class Run(models.Model):
     @property
     def reclaimed(self) -> int:
         return self.tokens_before - self.tokens_after
+
+    @property
+    def only_labels(self) -> bool:
+        """Whether it changed the title, the tags or the archive, and nothing else."""
+        return bool(self.settings_changed) and LABELS.issuperset(self.settings_changed)
 
 
 class Record(Standing):

@@ -1,6 +1,6 @@
 """Reading the CwGC log."""
 
-from django.db.models import Count, F, QuerySet
+from django.db.models import Count, F, Q, QuerySet
 
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate
@@ -10,18 +10,30 @@ from ctxgc.models import Record, Run, Session
 
 def in_force(session: Session) -> QuerySet[Run]:
     """The runs that have not been undone, newest first. An event only repeats another's notes."""
+    return _not_undone(session).filter(event=False)
+
+
+def _not_undone(session: Session) -> QuerySet[Run]:
     # Asked for those that undo nothing, SQLite would go through every session's runs.
-    runs = session.runs.exclude(kind=Run.Kind.UNDO)
-    return runs.filter(undone_by=None, event=False).order_by("-number")
+    return session.runs.exclude(kind=Run.Kind.UNDO).filter(undone_by=None).order_by("-number")
+
+
+def last_payload_run(session: Session) -> Run | None:
+    """The newest run that is not an event."""
+    if session.last_run and session.last_run.event:
+        return session.runs.filter(event=False).order_by("-number").first()
+    return session.last_run
 
 
 def undoable_run(session: Session) -> Run | None:
-    """Of a settings change only what it collected is undone; a late prune goes with its cause.
+    """The newest run that changed settings or parts. A late prune goes with its cause.
 
     A purge is never undone, and so neither is anything before it.
     """
-    runs = in_force(session).exclude(kind=Run.Kind.SETTINGS, record_count=0)
-    run = runs.exclude(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE).first()
+    late_prune = Q(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE)
+    nothing_moved = Q(event=True) | Q(kind=Run.Kind.SETTINGS, record_count=0)
+    runs = _not_undone(session).exclude(nothing_moved | late_prune, settings_changed={})
+    run = runs.first()
     purges = session.runs.filter(kind=Run.Kind.PURGE)
     return None if run is None or purges.filter(number__gte=run.number).exists() else run
 

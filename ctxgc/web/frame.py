@@ -10,7 +10,7 @@ from ctxgc.queries.costs import costs_of
 from ctxgc.queries.heap_map import read_cells
 from ctxgc.queries.payload import Context
 from ctxgc.queries.relatives import relatives_of
-from ctxgc.queries.runs import undoable_run
+from ctxgc.queries.runs import last_payload_run, undoable_run
 from ctxgc.queries.timeline import read_timeline
 from ctxgc.queries.traffic import traffic_of
 from ctxgc.web import heap_map, meters, timeline, wording
@@ -29,7 +29,7 @@ def render_framed(
         "history": meters.history_by_fate(context),
         "payload_messages": len(context.payload.entries),
         "advice": Health(session.health).advice,
-        "concessions": wording.concessions(session.last_run),
+        "concessions": wording.concessions(last_payload_run(session)),
         "progress": progress_of(session),
         "relatives": relatives_of(session),
         # Read only if the template asks: some views draw a wider one of their own.

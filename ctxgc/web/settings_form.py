@@ -64,7 +64,7 @@ class SettingsForm(MergingForm, forms.Form):
         }
         self.session = session
         self.policies = {policy.name: policy.settings for policy in models.Policy.objects.all()}
-        self.base_fields = self.declared_fields | {
+        self.base_fields = self.declared_fields | {  # type: ignore[misc]
             name: _field(name, meaning)
             for settings in GROUPS.values()
             for name, meaning in settings.items()
@@ -107,10 +107,11 @@ class SettingsForm(MergingForm, forms.Form):
 
     def setup(self) -> Setup:
         """Only what was changed on the form."""
-        values = self.cleaned_data | {"budget": self.cleaned_data["budget"] or 0}
+        values: dict[str, Any] = self.cleaned_data | {"budget": self.cleaned_data["budget"] or 0}
         changed = {name: values[name] for name in self.changed_data if name in self.declared_fields}
-        changed.pop("tags", None)
-        return Setup(overrides=self.overrides, **changed)
+        if self.overrides != self.session.overrides:
+            changed["overrides"] = self.overrides
+        return Setup(**changed)
 
     def _check_names(self, policy: Policy) -> None:
         for name, find in (("endpoint", endpoint_for), ("preset", parameters_for)):

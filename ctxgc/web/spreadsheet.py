@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
+from ctxgc.formats.jsontext import dumps
 from ctxgc.queries.lookups import BATCH
 from ctxgc.web.markup import visible
 
@@ -45,6 +46,8 @@ async def _chunks(rows: QuerySet[Any], columns: Mapping[str, str]) -> AsyncItera
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds")
+    if isinstance(value, dict):
+        return dumps(value) if value else ""
     if not isinstance(value, str):
         return value
     text = visible(value)

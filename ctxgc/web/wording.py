@@ -7,9 +7,12 @@ from django.utils import timezone
 
 from ctxgc.engine.lab.verdict import dollars
 from ctxgc.engine.plan import Concession
+from ctxgc.engine.prose import shorten
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate
+from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Clearing, Run
+from ctxgc.models.log import MAX_DEPTH, OVERRIDE
 
 TRIGGERS = {
     Trigger.BUDGET: "Budget reached",
@@ -38,6 +41,45 @@ def sentence(text: str) -> str:
 
 def concessions(run: Run | None) -> list[str]:
     return [Concession[name].value for name in (run.concessions if run else ())]
+
+
+def setting_changes(run: Run) -> list[tuple[str, str, str]]:
+    """Each setting that the run changed: its name, and its value before and after."""
+    return [
+        (_setting_name(name), _setting_value(name, before), _setting_value(name, after))
+        for name, (before, after) in dict(run.settings_changed).items()
+    ]
+
+
+def settings_sentence(run: Run) -> str:
+    """Such as "Budget: default → 3,000.", or nothing."""
+    return " ".join(
+        f"{name}: {shorten(before, 60)} → {shorten(after, 60)}."
+        for name, before, after in setting_changes(run)
+    )
+
+
+def _setting_name(name: str) -> str:
+    if name.startswith(MAX_DEPTH):
+        return f"Max depth of part {name.removeprefix(MAX_DEPTH)}"
+    if name.startswith(OVERRIDE):
+        return f"Override {name.removeprefix(OVERRIDE)}"
+    return "Limit learnt from the provider" if name == "ceiling" else name.capitalize()
+
+
+def _setting_value(name: str, value: object) -> str:
+    match value:
+        case None:
+            return "default"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return "none" if name == "ceiling" and not value else f"{value:,}"
+        case str():
+            return (f"“{value}”" if name == "title" else value) if value else "none"
+        case list():
+            return ", ".join(map(str, value)) or "none"
+    return dumps(value)
 
 
 def usage(run: Run) -> str:

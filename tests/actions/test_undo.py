@@ -3,10 +3,11 @@ import pytest
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.sessions import Setup, reconfigure
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.jobs import cancel, request_summary
 from ctxgc.actions.undo import undo
+from ctxgc.actions.writing import writing
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.models.standing import ActorKind
@@ -94,7 +95,7 @@ def test_an_event_does_not_bring_back_the_ledger_of_a_run_that_was_undone(new_se
 
 
 def test_undoing_a_release_withdraws_the_summary_that_has_quoted_the_part_since(new_session):
-    secret = user("Never use the password hunter2 again.")
+    secret = user("Never use the server hunter2 again.")
     session = new_session(user("Go."), assistant("ok"), secret, *chat(12), policy="threshold")
     for state in (State.PRUNED, State.AUTO):
         set_state(session.id, state, OPERATOR, message_ids=[3])
@@ -119,7 +120,8 @@ def test_an_agent_cannot_undo_its_pin_once_an_operator_has_confirmed_it(new_sess
 def test_what_an_undo_brings_back_is_counted_for_the_model_of_today(new_session):
     session = new_session(user("Go."), *rounds(30), model="gpt-4o", budget=3_000)
     set_state(session.id, State.PRUNED, OPERATOR, message_ids=range(2, 60))
-    configure(session.id, Setup(model="claude-sonnet-4-5"), OPERATOR)
+    with writing(session.id) as locked:  # as a request does, which is no run
+        reconfigure(locked, Setup(model="claude-sonnet-4-5"), OPERATOR)
     undo(session.id, OPERATOR)
     heap = next_payload(session.id).heap
     stubs = [(part, part.placement) for part in heap.parts.values() if part.placement.stub]

@@ -6,7 +6,7 @@ import pytest
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.imports.importing import Importer, import_sources
 from ctxgc.actions.policies import save_policy
-from ctxgc.actions.sessions import Setup, configure, switch_policy
+from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.formats import archive
 from ctxgc.formats.sources import File, sources_in
@@ -55,7 +55,7 @@ def test_an_archive_gives_the_same_session_and_its_runs_undo_alike(ctxgc, worked
 @pytest.mark.parametrize("here", [{"name": "other"}, {"settings": {"idle_minutes": 7}}])
 def test_an_operators_archive_adds_no_policy_and_keeps_its_settings(ctxgc, worked, tmp_path, here):
     save_policy("mine", {"keep_last_n_messages": 9, "low_water": 0.5})
-    switch_policy(worked, "mine", OPERATOR)
+    configure(worked, Setup(policy="mine"), OPERATOR)
     (path := tmp_path / "a.json").write_text(ctxgc("export", worked, "--format", "archive").out)
     expected = policy_of(get_session(worked)), ctxgc("context", worked).out
     remove(worked)

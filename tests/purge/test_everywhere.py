@@ -73,7 +73,7 @@ def planted(client, owner, provider, resend, new_session):
     set_state(session.id, State.PINNED, OPERATOR, message_ids=[2], note=f"has {SECRET}")
     edit_part(session.id, 3, f"Looking for {SECRET}.", OPERATOR)
     edit_part(session.id, 3, "Looking again.", OPERATOR, note=f"removed {SECRET}")
-    retag(session.id, add=[SECRET])
+    retag(session.id, OPERATOR, add=[SECRET])
     provider.script = [error(400, f"refused: {SECRET}")]
     summarize(session)
     summarize(session)

@@ -4,7 +4,7 @@ import pytest
 
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.facts import restore_fact
-from ctxgc.actions.sessions import Setup
+from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.versions import create_child, override
 from ctxgc.engine.values import Dialect, State
@@ -84,6 +84,14 @@ def test_revisions_stubs_hints_the_ledger_and_the_title_go_with_it(resend):
     purge_parts(session, 1, 2)
     assert_gone(*PIECES)
     assert purge_parts(session, 2).places == {}
+
+
+def test_a_title_that_was_cut_from_it_goes_from_the_log_of_settings_too(new_session):
+    session = new_session(user(f"{SECRET} is mine"), assistant("Hm."), title=f"{SECRET} is mine")
+    configure(session.id, Setup(title="Renamed"), OPERATOR)
+    purge_parts(session, 1)
+    assert_gone(*PIECES)
+    assert session.runs.get(number=1).settings_changed == {"title": ["[purged]", "Renamed"]}
 
 
 def test_a_second_purge_finds_its_block_after_the_first_has_removed_one(new_session):

@@ -174,7 +174,7 @@ def age(*sessions):
 def test_retention_takes_only_families_that_nothing_keeps(new_session, owner, settings):
     old, pinned, tagged, parent, old_parent, fresh = (new_session(user("Go.")) for _ in range(6))
     set_state(pinned.id, State.PINNED, OPERATOR, part_ids=[1])
-    retag(tagged.id, add=["keep"])
+    retag(tagged.id, OPERATOR, add=["keep"])
     active, idle = (create_child(s.id, owner, OPERATOR, Setup()) for s in (parent, old_parent))
     age(old, pinned, tagged, parent, old_parent, idle)
     assert expire_sessions() == []

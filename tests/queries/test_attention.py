@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from ctxgc.actions.background.workers import note_alive, note_gone
+from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.tagging import set_archived
 from ctxgc.actions.undo import undo
 from ctxgc.queries.attention import Problem, alerts, problems_of
 from tests.build import OPERATOR, add, rounds, summarize, system, user
@@ -31,7 +31,7 @@ def test_sessions_that_do_not_fit_raise_alerts_until_they_are_archived(new_sessi
     big = new_session(system("word " * 500), user("Hi"), budget=100)
     undo(new_session(user("Fix it."), *rounds(20), budget=2_000).id, OPERATOR)
     assert problems() == [Problem.CANNOT_FIT, Problem.OVER_BUDGET]
-    set_archived(big.id, True)
+    configure(big.id, Setup(archived=True), OPERATOR)
     assert problems() == [Problem.OVER_BUDGET]
 
 

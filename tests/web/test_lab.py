@@ -120,7 +120,9 @@ def test_applying_sets_policy_and_budget_collects_and_is_logged(console, session
     session.refresh_from_db()
     assert (session.policy.name, session.budget) == ("tracing", 3000)
     assert session.payload_tokens <= 3000 < session.history_tokens
-    assert "Changed from threshold to tracing at 3,000" in words(console.get(url(session, "log/")))
+    page = words(console.get(url(session, f"runs/{session.run_count}/")))
+    assert "Policy threshold tracing" in page
+    assert "Applied from the lab's experiment" in page
     assert console.post(f"{address}apply/", {"contender": WINDOW}).status_code == 400
     Policy.objects.filter(name="tracing").update(settings={"low_water": 0.5})
     assert "edited since" in words(console.post(f"{address}apply/", {"contender": TRACING}))

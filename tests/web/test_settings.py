@@ -38,7 +38,7 @@ def test_settings_are_saved_and_a_collection_follows(console, collected):
 def test_a_blank_field_follows_the_policy_whose_value_is_beside_it(console, collected):
     save(console, collected, policy="restart", keep_last_n_messages="", budget="")
     assert (collected.overrides, collected.budget) == ({}, None)
-    assert "0 is off Policy: 40" in words(console.get(url(collected, "settings/")))
+    assert "0 is off Policy: 41" in words(console.get(url(collected, "settings/")))
 
 
 def test_saving_an_untouched_form_changes_nothing(console, new_session):

@@ -4,20 +4,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from django.conf import settings
-from django.db import transaction
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.background.announcing import announce
 from ctxgc.actions.background.spooling import discard, spooling
 from ctxgc.actions.bulk import Tally, for_each
-from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.writing import log_event, writing
 from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput, Refused, TooBig
-from ctxgc.models import Experiment, Run, User
+from ctxgc.models import Experiment, User
 from ctxgc.models.leased import ACTIVE
 from ctxgc.models.upload import new_file_name
 from ctxgc.queries.lab import limits
@@ -102,17 +99,6 @@ def apply_contender(experiment: Experiment, contender: Contender, actor: Actor) 
     subjects = experiment.subjects.exclude(session=None).order_by("number")
     if not (ids := [str(id) for id in subjects.values_list("session", flat=True)]):
         raise Refused("this experiment replayed no stored session")
-    return for_each(ids, lambda id: _apply(id, experiment, contender, actor))
-
-
-@transaction.atomic
-def _apply(session_id: str, experiment: Experiment, contender: Contender, actor: Actor) -> bool:
-    with writing(session_id, touch=False) as session:
-        had = Contender(Method.POLICY, session.policy.name, session.budget)
-        gets = Contender(Method.POLICY, contender.policy, contender.budget or session.budget)
-        if had == gets:
-            return False
-        note = f"Changed from {had} to {gets}, by the lab's experiment {experiment.id}"
-        log_event(session, Cause(Run.Kind.SETTINGS, actor, note))
-    configure(session_id, Setup(policy=contender.policy, budget=contender.budget), actor)
-    return True
+    setup = Setup(policy=contender.policy, budget=contender.budget)
+    note = f"Applied from the lab's experiment {experiment.id}"
+    return for_each(ids, lambda id: configure(id, setup, actor, note))

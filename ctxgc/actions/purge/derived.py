@@ -105,15 +105,27 @@ def _unname_restored(session: Session, gone: Callable[[str], bool]) -> int:
 
 
 def retitle(session: Session, old: str, new: str) -> bool:
-    """For a title that was cut from a part's text."""
-    for length in _TITLE_CHARS if old != new else ():
+    """For a title that was cut from a part's text, and its copies in the log of settings."""
+    if old == new:
+        return False
+    for id, changes in session.runs.exclude(settings_changed={}).values_list(
+        "id", "settings_changed"
+    ):
+        titles = [_retitled(title, old, new) for title in changes.get("title", ())]
+        if titles != changes.get("title", []):
+            session.runs.filter(id=id).update(settings_changed=changes | {"title": titles})
+    before, session.title = session.title, _retitled(session.title, old, new)
+    if session.title != before:
+        copy_title(session.id, session.title)
+    return session.title != before
+
+
+def _retitled(title: str, old: str, new: str) -> str:
+    for length in _TITLE_CHARS:
         opening = shorten(old, length)
-        if opening and f": {session.title}".endswith(f": {opening}"):
-            before = session.title
-            session.title = before.removesuffix(opening) + shorten(new, length)
-            copy_title(session.id, session.title)
-            return session.title != before
-    return False
+        if opening and f": {title}".endswith(f": {opening}"):
+            return title.removesuffix(opening) + shorten(new, length)
+    return title
 
 
 def copy_title(session_id: str, title: str) -> None:

@@ -25,7 +25,7 @@ class Command(base.Command):
             self.show(preview(session, budget)[0])
             return
         run = collect(session, COMMAND_LINE, budget=budget)
-        self.stdout.write(describe(run) if run else NOTHING_TO_COLLECT)
+        self.stdout.write(describe(run) if run and not run.event else NOTHING_TO_COLLECT)
         if budget:
             self.stdout.write(f"The session's budget is now {budget:,} tokens.")
         for warning in warnings(session, run):

@@ -12,7 +12,7 @@ from ctxgc.forms import refuse_if_stale
 from ctxgc.queries.lookups import get_session
 from ctxgc.web.answers import answer, back, operator, report
 from ctxgc.web.request import Request, number
-from ctxgc.web.wording import NOTHING_TO_COLLECT
+from ctxgc.web.wording import NOTHING_TO_COLLECT, sentence, settings_sentence
 
 
 @require_POST
@@ -27,6 +27,7 @@ def undo_run(request: Request, id: str) -> HttpResponse:
     """The form names the run that its page showed, so that a newer one is never undone unseen."""
     run = undo(id, operator(request), expected=number(request.POST, "run"))
     done = f"Undid run {run.undoes.number}." if run.undoes else "Undone."
+    done = " ".join(filter(None, (done, settings_sentence(run), sentence(run.note))))
     return answer(request, report(done, run), back(request, id))
 
 

@@ -42,6 +42,7 @@ RUN_COLUMNS = {
     "records": "record_count",
     "undone_by": "undone_in",
     "cleared_by": "clearing__actor",
+    "settings_changed": "settings_changed",
 }
 RECORD_COLUMNS = {
     "time": "run__time",

@@ -59,7 +59,7 @@ def apply(request: Request, id: str) -> HttpResponse:
         query = f"refused={error.version}{f'&budget={budget}' if budget else ''}"
         return redirect(f"{reverse('preview', args=[id])}?{query}")
     done = f"The budget is now {budget:,} tokens." if budget else "There was nothing to collect."
-    if run is None:
+    if run is None or run.event:
         return answer(request, done, reverse("preview", args=[id]))
     return answer(request, report("Applied.", run), reverse("run", args=[id, run.number]))
 

@@ -13,9 +13,9 @@ from django.views.decorators.http import require_POST, require_safe
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.bulk import for_each
 from ctxgc.actions.collect import collect
-from ctxgc.actions.sessions import switch_policy
+from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.tagging import read_tags, retag, set_archived
+from ctxgc.actions.tagging import read_tags, retag
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
 from ctxgc.queries.attention import Problem, alerts, problems_of
@@ -105,13 +105,15 @@ def _action(form: QueryDict, actor: Actor) -> tuple[str, Callable[[str], object]
             if not (tags := read_tags(form.get("tags", ""))):
                 raise BadInput("give a tag")
             if action == "tag":
-                return "Tagged {}", lambda id: retag(id, add=tags)
-            return "Took the tag off {}", lambda id: retag(id, remove=tags)
+                return "Tagged {}", lambda id: retag(id, actor, add=tags)
+            return "Took the tag off {}", lambda id: retag(id, actor, remove=tags)
         case "archive":
-            return "Archived {}", lambda id: set_archived(id, True)
+            return "Archived {}", lambda id: configure(id, Setup(archived=True), actor)
         case "unarchive":
-            return "Took {} out of the archive", lambda id: set_archived(id, False)
+            return "Took {} out of the archive", lambda id: configure(
+                id, Setup(archived=False), actor
+            )
         case "policy":
-            name = get_policy(form.get("policy", "")).name
-            return f"Gave {{}} the policy {name}", lambda id: switch_policy(id, name, actor)
+            setup = Setup(policy=get_policy(form.get("policy", "")).name)
+            return f"Gave {{}} the policy {setup.policy}", lambda id: configure(id, setup, actor)
     raise BadInput("choose an action")

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from ctxgc.actions.sessions import configure_and_tag
+from ctxgc.actions.sessions import configure
 from ctxgc.actions.summarizing.calls import try_summarizer
 from ctxgc.errors import BadInput
 from ctxgc.queries.heap import policy_of
@@ -30,11 +30,13 @@ def settings(request: Request, id: str) -> HttpResponse:
         with transaction.atomic():
             form = SettingsForm(get_session(id, lock=True), request.POST)
             try:
-                if form.is_valid() and not form.has_changed():
-                    return answer(request, "Nothing was changed.", request.path)
                 if form.is_valid():
-                    run = configure_and_tag(id, form.setup(), form.cleaned_data["tags"], actor)
-                    return answer(request, report("Saved the settings.", run), request.path)
+                    run = configure(id, form.setup(), actor)
+                    return answer(
+                        request,
+                        report("Saved the settings.", run) if run else "Nothing was changed.",
+                        request.path,
+                    )
             except BadInput as error:
                 form.add_error(None, sentence(str(error)))
     context = next_payload(id)

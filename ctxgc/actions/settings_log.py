@@ -1,0 +1,43 @@
+"""Working out which of a session's settings a write has changed, for `Run.settings_changed`."""
+
+from typing import Any
+
+from ctxgc.formats.jsontext import dumps
+from ctxgc.models import Session
+from ctxgc.models.log import OVERRIDE, SettingsChanged
+
+BY_REQUEST = "Set by a request to the proxy"
+# A request replaces a value at the session's next turn, so the change that set it is a recent run.
+RECENT_RUNS = 50
+
+
+def settings_of(session: Session) -> dict[str, Any]:
+    """By the names that the log gives them. Each override is a setting of its own."""
+    columns = ("title", "tags", "archived", "model", "budget", "ceiling", "tools")
+    return {
+        "policy": session.policy.name,
+        **{name: getattr(session, name) for name in columns},
+        **{OVERRIDE + name: value for name, value in session.overrides.items()},
+    }
+
+
+def changes_since(before: dict[str, Any], session: Session) -> SettingsChanged:
+    """`before` is what `settings_of` gave earlier in the same write."""
+    after = settings_of(session)
+    pairs = {name: [before.get(name), after.get(name)] for name in before | after}
+    changes = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+    if "tools" in changes:  # as text, in which a purge reaches their keys too
+        changes["tools"] = [dumps(tools) for tools in changes["tools"]]
+    return changes
+
+
+def overrules_someone(session: Session, changes: SettingsChanged) -> bool:
+    """Whether a request's changes replace a value that someone chose.
+
+    Only then are they logged: a client may send another model, budget or tools at every turn.
+    """
+    runs = session.runs.filter(number__gt=session.run_count - RECENT_RUNS).order_by("number")
+    chosen: dict[str, bool] = {}
+    for note, logged in runs.exclude(settings_changed={}).values_list("note", "settings_changed"):
+        chosen |= dict.fromkeys(logged, note != BY_REQUEST)
+    return any(chosen.get(name) for name in changes)

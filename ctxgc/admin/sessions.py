@@ -90,6 +90,11 @@ class SessionAdmin(PurgingAdmin[Session]):
     def view_on_site(self, session: Session) -> str:
         return reverse("session", args=[session.id])
 
+    def log_change(self, request: HttpRequest, obj: Session, message: Any) -> Any:
+        """Django's log keeps the title, in a column where PostgreSQL refuses NUL."""
+        shown = Session(id=obj.id, title=obj.title.replace("\0", "␀"))
+        return super().log_change(request, shown, message)
+
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Session], search_term: str
     ) -> tuple[QuerySet[Session], bool]:

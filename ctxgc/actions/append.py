@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from ctxgc.actions.indexing import Searchable, index_parts
 from ctxgc.actions.inserting import insert
+from ctxgc.actions.rehash import hash_columns
 from ctxgc.actions.spending import charge_for_reply
 from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine import values
@@ -30,7 +31,7 @@ class Arrival(NamedTuple):
     session: Session
     message: values.Message
     received: Received
-    hash: str
+    hashes: dict[str, Any]  # its columns of that kind
 
 
 def append(session_id: str, messages: Sequence[Received], idempotency_key: str = "") -> list[int]:
@@ -49,12 +50,12 @@ def append(session_id: str, messages: Sequence[Received], idempotency_key: str =
 
 def _stored_before(session: Session, messages: Sequence[Received], key: str) -> int | None:
     """The id of the first of them if the key has been used. If it has not, it is now."""
-    content = _digest([received.raw for received in messages])
+    content = _digest([received.raw for received in _screened(session, messages)])
     receipt, new = session.receipts.get_or_create(
         key_digest=_digest(key),
         defaults={"content_digest": content, "first_message": session.message_count + 1},
     )
-    if receipt.content_digest != content:
+    if receipt.content_digest not in (content, ""):  # a purge empties it
         raise Refused("this idempotency key was used for other messages")
     return None if new else receipt.first_message
 
@@ -63,14 +64,20 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def store(session: Session, messages: Sequence[Received], heap: Heap | None = None) -> Heap:
+def store(
+    session: Session,
+    messages: Sequence[Received],
+    heap: Heap | None = None,
+    hashes: Sequence[str] = (),
+) -> Heap:
     """Adds the rows to a session that is locked, and returns its heap with them.
 
-    `heap` spares reading it, for a caller that has it as it now stands.
+    `heap` spares reading it, for a caller that has it as it now stands. `hashes` are the
+    messages' in the client's whole history, for a caller that has that.
     """
-    hashes = list(chain((received.message for received in messages), session.chain))
-    messages = _screened(session, messages)
-    heap, arrivals = take_in(session, messages, heap or recent_heap(session), hashes)
+    hashes = hashes or list(chain((received.message for received in messages), session.chain))
+    heap = heap or recent_heap(session)
+    heap, arrivals = take_in(session, messages, _screened(session, messages), heap, hashes)
     insert_arrivals([session], arrivals)
     return heap
 
@@ -86,9 +93,16 @@ def _screened(session: Session, messages: Sequence[Received]) -> Sequence[Receiv
 
 
 def take_in(
-    session: Session, messages: Sequence[Received], before: Heap, hashes: Sequence[str]
+    session: Session,
+    sent: Sequence[Received],
+    messages: Sequence[Received],
+    before: Heap,
+    hashes: Sequence[str],
 ) -> tuple[Heap, list[Arrival]]:
-    """Moves the session's cursor and totals past the messages. Writes nothing."""
+    """Moves the session's cursor and totals past `messages`: those `sent`, as screened.
+
+    Writes nothing.
+    """
     now = timezone.now()
     drafts = (r.message if r.message.time else replace(r.message, time=now) for r in messages)
     heap = extend(before, drafts)
@@ -99,14 +113,14 @@ def take_in(
     session.turn = cursor.turn
     session.last_assistant, session.task_end = cursor.assistant, cursor.task_end
     session.open_calls = list(cursor.open_calls)
-    session.chain = hashes[-1] if hashes else session.chain
+    columns = list(hash_columns(session, sent, messages, hashes))
     if messages:
         session.appended, session.archived = now, False
         idle = timedelta(minutes=heap.policy.idle_minutes)
         idle_at = now + idle if idle else None
         resumes = session.paused_until if session.paused else None
         session.review_at = min(filter(None, (idle_at, resumes)), default=None)
-    return heap, [Arrival(session, *each) for each in zip(added, messages, hashes, strict=True)]
+    return heap, [Arrival(session, *each) for each in zip(added, messages, columns, strict=True)]
 
 
 def insert_arrivals(sessions: Sequence[Session], arrivals: Sequence[Arrival]) -> None:
@@ -128,7 +142,7 @@ def insert_arrivals(sessions: Sequence[Session], arrivals: Sequence[Arrival]) ->
 
 
 def _message_row(
-    session: Session, message: values.Message, received: Received, hash: str
+    session: Session, message: values.Message, received: Received, hashes: dict[str, Any]
 ) -> dict[str, Any]:
     return {
         "session_id": session.id,
@@ -139,7 +153,7 @@ def _message_row(
         "turn": message.turn,
         "task": message.task,
         "tokens": sum(part.tokens for part in message.parts),
-        "chain": hash,
+        **hashes,
         "dialect": message.dialect,
         "fields": message.fields,
         "raw": received.raw,

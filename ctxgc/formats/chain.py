@@ -1,33 +1,70 @@
-"""Chained message hashes, by which a history that is sent again is recognised."""
+"""The hashes by which a history that is sent again is recognised.
+
+Everything in a message is compared, except what clients are known to change from one request to
+the next. The proxy sends these as each request has them:
+
+- cache markers
+- system text, which is revised instead
+- fields that are null or empty, and text as a string or as one block
+- in a reply, the space around its text and the layout of its calls' arguments
+- in a reply, reasoning and other extras that the client leaves out (see `reply_extras`)
+"""
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from ctxgc.engine.values import Kind, Message, Role
+from ctxgc.engine.values import Kind, Message, Part, Role
 from ctxgc.formats.blocks import text_of
-from ctxgc.formats.markers import unmarked
+from ctxgc.formats.markers import KEYS, unmarked
+
+HASH_LENGTH = 32
+# Starts the hash of an extra that is the text of a thought.
+THOUGHT = "~"
+# A field with one of these values says no more than one that is absent.
+EMPTY: tuple[object, ...] = (None, "", [], {})
+
+# Keys whose values are in the parts, and are compared there.
+_MESSAGE_KEYS = {Role.ASSISTANT: ("tool_calls",), Role.TOOL: ("tool_call_id",)}
+_BLOCK_KEYS = {
+    Kind.TOOL_CALL: ("type", "id", "name", "input"),
+    Kind.TOOL_RESULT: ("type", "tool_use_id", "content"),
+}
+_TEXT_KEYS = ("type", "text")
+
+
+class Fingerprint(NamedTuple):
+    """A message's hashes. A system message has none."""
+
+    content: str = ""  # of its text, calls, results and media
+    details: str = ""  # of all else that has to be the same, if there is anything else
 
 
 def chain(messages: Iterable[Message], previous: str = "") -> Iterator[str]:
-    """A hash for each message, of its content and all before it. System text leaves it as it is."""
+    """A hash for each message, of it and all before it. A system message repeats the last."""
     return link(map(fingerprint, messages), previous)
 
 
-def link(fingerprints: Iterable[str], previous: str = "") -> Iterator[str]:
+def link(fingerprints: Iterable[Fingerprint], previous: str = "") -> Iterator[str]:
+    """Each hash is that of the contents so far, followed by that of the details if any."""
+    contents, details = content_hash(previous), previous[HASH_LENGTH:]
     for each in fingerprints:
-        yield (previous := _hash(previous + each) if each else previous)
+        if each.content:
+            contents = _hash(contents + each.content)
+            details = _hash(details + each.details) if details or each.details else ""
+        yield contents + details
 
 
-def fingerprint(message: Message) -> str:
-    """The same for a message however a client spells it when it sends it back.
+def content_hash(chained: str) -> str:
+    """The half of a chained hash that leaves details out. Import keys and bans are made of it."""
+    return chained[:HASH_LENGTH]
 
-    So reasoning, cache markers, unknown fields, the space around a reply and the layout of
-    arguments are all left out. A system message has none.
-    """
+
+def fingerprint(message: Message) -> Fingerprint:
     if message.role.instructs:
-        return ""
-    texts, others = [], []
+        return Fingerprint()
+    texts, others, details = [], [], []
     for part in message.parts:
         if part.kind is Kind.TEXT:
             texts.append(part.text)
@@ -35,13 +72,75 @@ def fingerprint(message: Message) -> str:
             others.append([part.call_id, part.tool, json.loads(part.text)])
         elif part.kind is Kind.OPAQUE:
             others.append([part.body.get(key) for key in ("type", "id", "tool_use_id")])
+            details.append(_without_nulls(unmarked(part.body)))
         elif part.kind is not Kind.THOUGHT:
-            blocks = part.body if isinstance(part.body, list) else [part.body]
-            media = [unmarked(block) for block in blocks if block and text_of(block) is None]
+            media = [unmarked(block) for block in _blocks(part) if text_of(block) is None]
             others.append([part.call_id, part.text, media])
-    text = "".join(texts).strip() if message.role is Role.ASSISTANT else "".join(texts)
-    return _hash(json.dumps([message.role, text, others], sort_keys=True))
+    text = "".join(texts)
+    if message.role is Role.ASSISTANT:
+        text = text.strip()
+    else:
+        kinds = list({part.block: part.kind for part in message.parts}.values())
+        details += [*extras(message), *([kinds] if others and texts else ())]
+    return Fingerprint(_digest([message.role, text, others]), _digest(details) if details else "")
+
+
+def extras(message: Message) -> Iterator[list[Any]]:
+    """Each field that a message or one of its blocks has beside its content: place, name, value."""
+    own = ("role", "content", *_MESSAGE_KEYS.get(message.role, ()))
+    yield from _fields("message", message.fields, own)
+    blocks = {part.block: part for part in message.parts if part.kind is not Kind.THOUGHT}
+    for place, part in enumerate(blocks.values()):
+        label = part.call_id if part.kind is Kind.TOOL_CALL else str(place)
+        known = _BLOCK_KEYS.get(part.kind, _TEXT_KEYS)
+        for key in ("function", "custom") if part.kind is Kind.TOOL_CALL else ():
+            if isinstance(inner := part.fields.get(key), dict):  # OpenAI's shape
+                known = ("type", "id", key)
+                yield from _fields(f"{label}.{key}", inner, ("name", "arguments", "input"))
+        yield from _fields(label, part.fields, known)
+        for number, block in enumerate(_blocks(part) if part.kind is Kind.TOOL_RESULT else ()):
+            if isinstance(block, dict) and text_of(block) is not None:
+                yield from _fields(f"{place}.{number}", block, _TEXT_KEYS)
+
+
+def reply_extras(message: Message) -> frozenset[str]:
+    """A hash for each of a reply's thoughts, signatures and extra fields.
+
+    They are compared one by one and not in the chain, because clients drop them from old replies.
+    """
+    if message.role is not Role.ASSISTANT:
+        return frozenset()
+    found = {_digest(extra)[:16] for extra in extras(message)}
+    for part in message.parts:
+        if part.kind is Kind.THOUGHT and part.text.strip():
+            found.add(THOUGHT + _hash(part.text.strip())[:16])
+        if part.kind is Kind.THOUGHT and part.body:
+            found.add(_digest(_without_nulls(part.body))[:16])
+    return frozenset(found)
+
+
+def _fields(place: str, fields: Mapping[str, Any], known: tuple[str, ...]) -> Iterator[list[Any]]:
+    for key in sorted(fields):
+        value = fields[key]
+        empty = value in EMPTY or (key == "is_error" and value is False)
+        if not (empty or key in known or key in KEYS):
+            yield [place, key, value]
+
+
+def _blocks(part: Part) -> list[Any]:
+    blocks = part.body if isinstance(part.body, list) else [part.body]
+    return [block for block in blocks if block]
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _digest(value: object) -> str:
+    return _hash(json.dumps(value, sort_keys=True))
 
 
 def _hash(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(text.encode(), digest_size=HASH_LENGTH // 2).hexdigest()

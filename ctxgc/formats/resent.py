@@ -4,26 +4,28 @@ import hashlib
 import json
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, overload
 
-from ctxgc.engine.values import Dialect, Kind, Message, Role
+from ctxgc.engine.values import Dialect, Role
 from ctxgc.errors import BadInput
 from ctxgc.formats.alignment import Order
 from ctxgc.formats.blocks import text_of
-from ctxgc.formats.chain import fingerprint, link
+from ctxgc.formats.chain import EMPTY, Fingerprint, fingerprint, link, reply_extras
 from ctxgc.formats.jsontext import kind_of
 from ctxgc.formats.markers import unmarked
-from ctxgc.formats.messages import read_message
+from ctxgc.formats.messages import read_message, read_role
 from ctxgc.formats.values import Json, Received
 
-# About 15 MB when full: the histories of some hundreds of agents.
+# About 35 MB when full: the histories of some hundreds of agents.
 REMEMBERED = 100_000
 
 _INSTRUCTING = (Role.SYSTEM, Role.DEVELOPER)
+_NO_EXTRAS = frozenset[str]()
 
-_fingerprints: OrderedDict[bytes, str] = OrderedDict()
+_known: OrderedDict[bytes, tuple[Fingerprint, frozenset[str]]] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -56,7 +58,7 @@ class ResentMessages(Sequence[Received]):
         return arranged
 
     def hashes(self) -> list[str]:
-        return list(link(self._fingerprints()))
+        return list(link(each for each, _ in self.identities))
 
     def __len__(self) -> int:
         return len(self.raws)
@@ -75,17 +77,31 @@ class ResentMessages(Sequence[Received]):
             raise error.within(f"message {at + 1}") from None
         return replace(received, raw=self.raws[at], reply=at >= len(self) - self.replies)
 
-    def _fingerprints(self) -> Iterator[str]:
-        """Hashing a message's JSON is several times quicker than reading it."""
+    @cached_property
+    def identities(self) -> list[tuple[Fingerprint, frozenset[str]]]:
+        """Each message's fingerprint and extras. Hashing its JSON is quicker than reading it."""
+        identities = []
         for at, raw in enumerate(self.raws):
             seen = hashlib.sha256(f"{self.dialect}{json.dumps(raw)}".encode()).digest()
-            if (known := _fingerprints.get(seen)) is None:
-                known = fingerprint(self[at].message)
+            if (known := _known.get(seen)) is None:
+                message = self[at].message
+                known = fingerprint(message), reply_extras(message) or _NO_EXTRAS
                 with _lock:
-                    _fingerprints[seen] = known
-                    if len(_fingerprints) > REMEMBERED:
-                        _fingerprints.popitem(last=False)
-            yield known
+                    _known[seen] = known
+                    if len(_known) > REMEMBERED:
+                        _known.popitem(last=False)
+            identities.append(known)
+        return identities
+
+
+def extras_of_replies(messages: Sequence[Received], count: int) -> dict[int, frozenset[str]]:
+    """For each reply that the client sends among its first `count` messages, by its place."""
+    if not isinstance(messages, ResentMessages):
+        said = enumerate(received.message for received in messages[:count])
+        return {at: reply_extras(each) for at, each in said if each.role is Role.ASSISTANT}
+    raws = messages.raws[: min(count, len(messages) - messages.replies)]
+    places = (at for at, raw in enumerate(raws) if read_role(raw["role"]) is Role.ASSISTANT)
+    return {at: messages.identities[at][1] for at in places}
 
 
 def instructing(messages: Sequence[Received], count: int) -> dict[int, Json]:
@@ -100,35 +116,15 @@ def role_of(raw: Json) -> str:
 
 def form_of(raw: Json) -> str:
     """What a system message tells the provider besides its text."""
-    content = raw.get("content") if isinstance(raw.get("content"), list) else None
-    blocks = [unmarked(block) for block in content or () if text_of(block) is None]
-    fields = [raw.get(key) for key in ("name", "clear_at", "output_config")]
-    return json.dumps([role_of(raw), fields, blocks], sort_keys=True)
+    content = raw.get("content") if isinstance(raw.get("content"), list) else []
+    blocks = [
+        block if text_of(block) is None else _besides(block, "type", "text")
+        for block in map(unmarked, content)
+    ]
+    fields = _besides(unmarked(raw), "role", "content")
+    return json.dumps([role_of(raw), fields, list(filter(None, blocks))], sort_keys=True)
 
 
-def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
-    """System text and a prefill in the client's own blocks and spacing, where the words are ours.
-
-    How system text is cut decides what is cached, and a prefill may not end in a space.
-    """
-    spelled = list(messages)
-    for at, ours in enumerate(messages):
-        prefill = ours.role is Role.ASSISTANT and ours.id == len(resent)
-        if (ours.role.instructs or prefill) and ours.id <= len(resent):
-            theirs = resent[ours.id - 1].message
-            plain = all(p.kind is Kind.TEXT and p.live for p in (*ours.parts, *theirs.parts))
-            texts = [[part.text for part in message.parts] for message in (ours, theirs)]
-            words = ["".join("".join(each).split()) for each in texts]
-            if plain and theirs.parts and texts[0] != texts[1] and words[0] == words[1]:
-                id = ours.parts[0].id
-                parts = tuple(replace(part, id=id, group=id) for part in theirs.parts)
-                spelled[at] = replace(ours, parts=parts, fields=theirs.fields)
-    return tuple(spelled)
-
-
-def as_placed(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
-    """System messages where the client now has them, and without those that it no longer has."""
-    if not resent.order:
-        return tuple(messages)
-    places = {id: place for id, place in enumerate(resent.order, 1) if place is not None}
-    return tuple(sorted((m for m in messages if m.id in places), key=lambda m: places[m.id]))
+def _besides(holder: Any, *keys: str) -> Json:
+    items = holder.items() if isinstance(holder, dict) else ()
+    return {key: value for key, value in items if key not in keys and value not in EMPTY}

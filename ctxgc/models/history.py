@@ -35,7 +35,12 @@ class Message(models.Model):
     turn = models.PositiveIntegerField()
     task = models.BooleanField(default=False)
     tokens = models.PositiveIntegerField()
-    chain = models.CharField(max_length=32)
+    # The hash of the history up to here, as it is stored. If that differs from what the client
+    # sends, because of a purge, the client's is kept under the secret key.
+    chain = models.CharField(max_length=64)
+    keyed_chain = models.CharField(max_length=64, blank=True, default="")
+    # A reply's `reply_extras`. Null if they can't be compared, since a purge has changed it.
+    extras = models.TextField(null=True, blank=True)  # noqa: DJ001
     dialect = models.CharField(max_length=16, choices=choices(Dialect))
     fields = AnyJSONField(default=dict)
     awaits_echo = models.BooleanField(default=False)  # a reply that its client has yet to resend
@@ -46,6 +51,9 @@ class Message(models.Model):
     class Meta:
         indexes = [
             models.Index(name="message_by_chain", fields=["chain"]),
+            models.Index(
+                name="message_by_keyed_chain", fields=["keyed_chain"], condition=~Q(keyed_chain="")
+            ),
             _index_of_rare("message_of_rare_role", ["role"], RARE_ROLES),
         ]
         constraints = [

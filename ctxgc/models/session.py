@@ -38,6 +38,7 @@ class Session(models.Model):
     # The key of an imported sub-agent's parent, until that has been imported too.
     parent_key = models.CharField(max_length=255, blank=True, db_index=True)
     branched_after = models.PositiveIntegerField(default=0)  # the last message it shares
+    opening = models.PositiveIntegerField(default=0)  # how many messages its first request had
     created = models.DateTimeField(default=timezone.now)
     updated = models.DateTimeField(default=timezone.now)
     archived = models.BooleanField(default=False)  # until its next message
@@ -75,7 +76,7 @@ class Session(models.Model):
     last_assistant = models.PositiveIntegerField(default=0)
     task_end = models.PositiveIntegerField(default=0)
     open_calls = models.JSONField(default=list, blank=True)
-    chain = models.CharField(max_length=32, blank=True)
+    chain = models.CharField(max_length=64, blank=True)
 
     # The newest summary. The one in the payload is the last run's, and may be older.
     summary = models.ForeignKey("Summary", models.SET_NULL, null=True, blank=True, related_name="+")

@@ -24,7 +24,8 @@ from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.scrubbing import scrub_name, scrub_own
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.replies import Reply
-from ctxgc.formats.resent import ResentMessages, as_placed, as_spelled
+from ctxgc.formats.resent import ResentMessages
+from ctxgc.formats.spelling import as_placed, as_spelled
 from ctxgc.formats.values import Json
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token

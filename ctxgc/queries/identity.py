@@ -11,7 +11,8 @@ from ctxgc.engine.values import Role
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.purge.bans import veiled
+from ctxgc.queries.prepared import Prepared
+from ctxgc.queries.purge.bans import ban_key, key_forms, keyed_hash
 
 LONGEST_KEY = 200
 # A client's request usually adds no more than this to what is stored.
@@ -20,12 +21,22 @@ USUAL_NEW = 32
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    session: Session
-    chain: str  # the last hash that both have, if any
+    """A session, and how much of a history it has."""
 
-    def continues(self, hashes: Sequence[str]) -> bool:
+    session: Session
+    hashes: Sequence[str]  # the history's, as the session would store them
+    shared: int  # how many of its messages
+    purged: bool = False  # something in those has been purged
+
+    @property
+    def chain(self) -> str:
+        """The last hash that both have, if any."""
+        return self.hashes[self.shared - 1] if self.shared else ""
+
+    @property
+    def continues(self) -> bool:
         """Whether one of the two histories is the start of the other, system text aside."""
-        return self.chain in (self.session.chain, hashes[-1] if hashes else "")
+        return self.chain == self.session.chain or self.shared == len(self.hashes)
 
 
 def stored_key(key: str) -> str:
@@ -38,13 +49,16 @@ def stored_key(key: str) -> str:
 def newest_with_key(key: str, token: Token | None = None) -> str | None:
     """A key follows its newest branch."""
     sessions = token.sessions.all() if token else Session.objects.all()
-    keyed = sessions.filter(key__in=_forms(stored_key(key))).exclude(key="").order_by("-appended")
+    keyed = (
+        sessions.filter(key__in=key_forms(stored_key(key))).exclude(key="").order_by("-appended")
+    )
     return keyed.values_list("id", flat=True).first()
 
 
 def keys_in_use(owner: Owner, keys: Sequence[str]) -> set[str]:
     used = Session.objects.filter(**owning(owner)).values_list("key", flat=True)
-    return {key for batch in batches(keys) for key in used.filter(key__in=batch)}
+    forms = {form: key for key in keys for form in key_forms(key)}
+    return {forms[form] for batch in batches(forms) for form in used.filter(key__in=batch)}
 
 
 def closest(
@@ -52,18 +66,21 @@ def closest(
     key: str,
     hashes: Sequence[str],
     *,
-    lock: bool = False,
     besides: Sequence[str] = (),
+    extended: bool = False,
 ) -> Match | None:
     """Of the owner's sessions with this key, the one that shares the most with this history.
 
-    With `lock`, the match holds until the transaction ends.
+    With `extended`, only one that has nothing more than what it shares.
     """
-    while True:
-        sessions = Session.objects.filter(**owning(owner), key__in=_forms(key))
-        match = _closest(sessions.exclude(id__in=besides), hashes, keyed=bool(key))
-        if not (lock and match) or still_matches(match):
-            return match
+    sessions = Session.objects.filter(**owning(owner), key__in=key_forms(key))
+    sessions = sessions.exclude(id__in=besides) if besides else sessions
+    stored = _as_stored(sessions, hashes)
+    session, chain = _closest(sessions, stored, keyed=bool(key), only_extended=extended)
+    if session is None:
+        return None
+    shared = max((n for n, hash in enumerate(stored, 1) if hash == chain), default=0)
+    return Match(session, stored, shared, list(hashes[:shared]) != list(stored[:shared]))
 
 
 def still_matches(match: Match) -> bool:
@@ -88,12 +105,32 @@ def lock_owner(owner: Owner) -> None:
     list(type(owner).objects.select_for_update(no_key=True).filter(id=owner.id).values_list("id"))
 
 
-def _forms(key: str) -> list[str]:
-    return [key, veiled(key)] if key else [key]
+@Prepared
+def _any_keyed() -> QuerySet[Message, tuple[str]]:
+    return Message.objects.exclude(keyed_chain="").values_list("keyed_chain")[:1]
 
 
-def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool) -> Match | None:
-    brief = ("chain", "message_count", "task_end")
+def _as_stored(sessions: QuerySet[Session], hashes: Sequence[str]) -> Sequence[str]:
+    """Where the history holds something that was purged, the hashes of what is left of it."""
+    if not _any_keyed():
+        return hashes
+    key = ban_key()
+    keyed = {keyed_hash(hash, key): hash for hash in hashes if hash}
+    rows = Message.objects.filter(Exists(sessions.filter(id=OuterRef("session"))))
+    found = rows.exclude(keyed_chain="").values_list("keyed_chain", "chain")
+    stored = {
+        keyed[theirs]: ours
+        for batch in batches(keyed)
+        for theirs, ours in found.filter(keyed_chain__in=batch)
+    }
+    return [stored.get(hash, hash) for hash in hashes]
+
+
+def _closest(
+    sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool, only_extended: bool
+) -> tuple[Session | None, str]:
+    """The session, and the last hash that it shares."""
+    brief = ("chain", "message_count", "opening")
     # Where a hash is known it has to lead, or SQLite goes through all the owner's sessions.
     theirs = Exists(sessions.filter(id=OuterRef("id")))
     by_hash = Session.objects.filter(theirs).only(*brief).order_by("-appended")
@@ -106,20 +143,12 @@ def _closest(sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool)
 
     extended = by_hash.filter(chain__in=said[-USUAL_NEW:]).first()
     least = said.index(extended.chain) + 1 if extended else 0
-    if extended and (least == len(said) or not known(least + 1)):
-        return Match(extended, extended.chain)
+    if only_extended or (extended and (least == len(said) or not known(least + 1))):
+        return extended, extended.chain if extended else ""
     # Chained hashes that match at one message match at all before it.
     if shared := last_true(least, len(said), known):
         chain = said[shared - 1]
         holders = Message.objects.filter(chain=chain).values("session")
-        session = by_hash.filter(chain=chain).first() or by_hash.filter(id__in=holders).first()
-        # Having only an assistant's greeting in common means nothing.
-        if session and (keyed or _first_asked(session) in said[:shared]):
-            return Match(session, chain)
-    newest = sessions.first() if keyed else None
-    return Match(newest, "") if newest else None
-
-
-def _first_asked(session: Session) -> str | None:
-    tasks = session.messages.filter(number__lte=session.task_end, task=True).order_by("number")
-    return tasks.values_list("chain", flat=True).first()
+        ended = by_hash.filter(chain=chain).first()
+        return ended or by_hash.filter(id__in=holders).first(), chain
+    return sessions.first() if keyed else None, ""

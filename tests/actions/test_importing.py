@@ -38,6 +38,16 @@ def test_importing_again_adds_only_what_is_new_and_real_repeats_survive(load):
     assert Session.objects.get().message_count == 5
 
 
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize("field", ["name", "reasoning_content", "unheard_of"])
+def test_a_file_that_differs_in_one_field_is_another_conversation(load, place, field):
+    for extra in ({field: "Alice"}, {field: "Bob"}, {}):
+        history = [message | extra if n == place else message for n, message in enumerate(OKS)]
+        first, again = load(history)[0], load(history)[0]
+        assert (first.added, again.added, again.session) == (3, 0, first.session)
+        assert export(first.session, Dialect.OPENAI)["messages"] == history
+
+
 def test_two_equal_conversations_in_one_file_stay_two(load):
     for _ in range(2):
         load([{"messages": OKS}, {"messages": OKS}])

@@ -26,13 +26,18 @@ from tests.upstream import anthropic_says, openai_says
 OKS = [user("ok"), assistant("ok"), user("ok")]
 
 
+@pytest.fixture
+def keyed(http):
+    http.headers["X-Ctxgc-Session"] = "k"
+
+
 def history(session):
     return export(session, Dialect.OPENAI)["messages"]
 
 
 @pytest.mark.parametrize("key", [{}, {"Session": "chat/7"}])
 def test_a_resent_history_adds_nothing_and_real_repeats_survive(ask, upstream, key):
-    for messages in (OKS, OKS, [*OKS, *OKS[1:]], OKS):
+    for messages in (OKS, OKS, [*OKS, *OKS[1:]], *[OKS] * len(key)):
         assert ask(*messages, **key).status_code == 200
         assert upstream.requests[-1]["messages"] == messages
     assert history(Session.objects.get())[:-1] == [*OKS, *OKS[1:]]
@@ -150,10 +155,11 @@ def test_pins_and_prunes_follow_their_messages_past_an_earlier_change(ask, upstr
 
 def test_a_branch_keeps_the_summary_and_does_not_make_it_again(ask, upstream):
     start = [user("Go."), *rounds(12)]
-    ask(*start, user("Left."), Policy="threshold")
+    ask(*start, user("Left."), Policy="threshold", Session="k")
     summarize(parent := Session.objects.get())
     override(parent.id, "By hand.", OPERATOR)
-    branch = Session.objects.get(id=ask(*start, user("Right.")).headers["X-Ctxgc-Session-Id"])
+    asked = ask(*start, user("Right."), Session="k")
+    branch = Session.objects.get(id=asked.headers["X-Ctxgc-Session-Id"])
     assert "By hand." in str(upstream.requests[-1])
     assert start[2] not in upstream.requests[-1]["messages"]
     covered = [s.parts.filter(coverage="summary").count() for s in (parent, branch)]
@@ -196,7 +202,8 @@ def test_a_call_with_no_name_and_legacy_declarations_do_not_stop_collection(ask,
 
 @pytest.mark.parametrize("key", [{}, {"Session": "k"}])
 def test_system_messages_may_come_move_and_go_within_one_session(ask, upstream, key):
-    talk = [message for n in range(6) for message in (user(f"Ask {n}."), assistant("ok"))]
+    upstream.default = openai_says(reply := assistant(filler(60)))
+    talk = [message for n in range(6) for message in (user(f"Ask {n}."), reply)]
     kind, note = system("Be kind."), system("Mind the time.")
     requests = [
         talk[:1],
@@ -219,6 +226,7 @@ def test_system_messages_may_come_move_and_go_within_one_session(ask, upstream, 
     assert not Exchange.objects.exclude(fault="").exists()
 
 
+@pytest.mark.usefixtures("keyed")
 def test_an_edit_to_system_text_stays_with_it_when_another_comes_before_it(ask, upstream):
     ask(system("Be kind."), user("ok"))
     edit_part(Session.objects.get().id, 1, "Be brief.", OPERATOR)
@@ -226,6 +234,7 @@ def test_an_edit_to_system_text_stays_with_it_when_another_comes_before_it(ask, 
     assert upstream.requests[-1]["messages"] == [system("Recalled."), system("Be brief."), *OKS]
 
 
+@pytest.mark.usefixtures("keyed")
 def test_a_branch_keeps_its_pins_though_its_system_messages_differ(ask):
     ask(*OKS, assistant("ok"), user("Left."))
     set_state(Session.objects.get().id, State.PINNED, OPERATOR, message_ids=[3])
@@ -234,6 +243,7 @@ def test_a_branch_keeps_its_pins_though_its_system_messages_differ(ask):
     assert [pinned.message.number for pinned in branch.parts.filter(state="PINNED")] == [4]
 
 
+@pytest.mark.usefixtures("keyed")
 def test_anthropics_system_text_may_come_late(ask, upstream):
     upstream.default = anthropic_says([{"type": "text", "text": "ok"}])
     ask(user("ok"), to="anthropic")
@@ -252,6 +262,7 @@ def test_the_requests_own_cache_marker_counts_towards_the_four(ask, upstream):
     assert Session.objects.get().run_count
 
 
+@pytest.mark.usefixtures("keyed")
 def test_a_system_message_with_other_settings_or_blocks_is_another_message(ask, upstream):
     upstream.default, talk = anthropic_says([{"type": "text", "text": "ok"}]), [user("ok")]
     low, high = (system([]) | {"output_config": {"effort": each}} for each in ("low", "high"))
@@ -264,6 +275,7 @@ def test_a_system_message_with_other_settings_or_blocks_is_another_message(ask, 
     assert [m for m in said if m["role"] == "system"] == [low, high, removal, system("Be kind.")]
 
 
+@pytest.mark.usefixtures("keyed")
 def test_a_prune_stays_with_its_system_message_and_swallows_no_other(ask, upstream):
     a, b, c, d = map(system, "abcd")
     ask(a, b, user("ok"))

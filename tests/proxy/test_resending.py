@@ -147,6 +147,7 @@ def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect,
             part = session.parts.filter(kind="text", message__role="assistant").latest("number")
             set_state(session.id, State.PINNED, OPERATOR, part_ids=[part.number])
             pinned.append(part.text)
+    session.refresh_from_db()
     exported = export(session, dialect)["messages"]
     assert [message for message in exported if message["role"] != "system"] == agent.talk[:-1]
     assert Session.objects.count() == 1 + branches

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.released.write import history
+
 FIRST = Path(__file__).parent / "0.1.0"
 RELEASES = sorted({FIRST, *(file.parent for file in FIRST.parent.glob("*/expected.json.gz"))})
 
@@ -41,6 +43,12 @@ def test_it_gives_the_same_payload_and_histories_and_can_be_written_to(opened, e
 
 def test_its_restart_policy_still_waits_for_more_than_forty_messages(opened):
     assert "trigger_messages = 41\n" in opened.run("policy", "export", "restart")
+
+
+def test_a_file_that_it_imported_and_then_purged_is_still_recognised(opened, expected):
+    (opened.folder / "run.json").write_text(json.dumps({"messages": list(history())}))
+    (imported,) = json.loads(opened.run("import", "run.json", "--json"))["sessions"]
+    assert (imported["id"], imported["added"]) == (expected["session"], 0)
 
 
 @pytest.mark.sqlite

@@ -7,6 +7,7 @@ from django.db.models import F
 from ctxgc.models import Session, User
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
+from ctxgc.queries.purge.bans import key_forms
 
 
 def adopt_children(owner: User, imported: Sequence[Session]) -> None:
@@ -26,7 +27,8 @@ def adopt_children(owner: User, imported: Sequence[Session]) -> None:
 
 def parent_with(owner: Owner, key: object) -> str | None:
     """The session that will adopt a sub-agent with this `parent_key`, if it is here yet."""
-    parents = Session.objects.filter(**owning(owner), key=key).order_by("-appended")
+    parents = Session.objects.filter(**owning(owner), key__in=key_forms(str(key)))
+    parents = parents.order_by("-appended")
     return parents.values_list("id", flat=True).first() if key else None
 
 

@@ -14,6 +14,7 @@ from django.db.models import CharField, DateTimeField, Field, Model, TextField
 from ctxgc.actions.imports.adoption import adopt_children
 from ctxgc.actions.indexing import Searchable, index_parts, index_summary
 from ctxgc.actions.inserting import insert
+from ctxgc.actions.rehash import rehash
 from ctxgc.actions.summarizing.coverage import make_newest
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.engine.prose import shorten
@@ -57,7 +58,8 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     if session.rebuilding:  # its job is not in the archive, so the summary in the payload stands
         session.rebuilding = False
         make_newest(session, session.last_run.summary if session.last_run else None)
-    session.save(update_fields=[*pointers, "rebuilding"])
+    rehash(session)  # the first release's hashes compare too little
+    session.save(update_fields=[*pointers, "rebuilding", "chain", "key"])
     _check(session)
     for parts in batches(_parts_to_index(session)):
         index_parts([session], (Searchable.of(part, part.text) for part in parts))
@@ -73,9 +75,9 @@ def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
     if not can_be_id(own):
         raise BadInput("the session's id must be letters and digits")
     state = {name: columns.get(name) for name in ("chain", "message_count", "run_count")}
-    id = own
+    id, compared = own, ("appended", "message_count", "run_count")
     while taken := Session.objects.filter(id=id).first():
-        if all(getattr(taken, name) == value for name, value in state.items()):
+        if all(getattr(taken, name) == columns.get(name) for name in compared):
             return id, taken
         id = "s" + _digest([id, state])[:11]
     return id, None

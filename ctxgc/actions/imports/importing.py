@@ -24,7 +24,7 @@ from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, Purged, Refused
 from ctxgc.formats.archive import Archive
-from ctxgc.formats.chain import chain
+from ctxgc.formats.chain import chain, content_hash
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.purge.finder import Finder
@@ -201,7 +201,7 @@ def _prepare_new(batch: list[Resent], owner: User) -> dict[int, Founding]:
         if resent.key not in known and can_found(resent) and not _parents_bans(resent):
             with suppress(Refused):  # it is tried again by itself, and reported then
                 if any_purged:
-                    check_not_purged(owner, resent.key, resent.hashes)
+                    check_not_purged(owner, resent.key, resent.hashes, resent.conversation.messages)
                 chosen = policy(resent.setup.policy or DEFAULT_POLICY)
                 prepared[place] = prepare(resent, chosen, strings)
         known.add(resent.key)
@@ -278,7 +278,7 @@ def _key(known_by: object) -> str:
 def _place(file: File, conversation: Conversation, openings: Counter[str]) -> list[object]:
     """Counted among those that open alike, so that mending a record does not move the others."""
     said = [r.message for r in conversation.messages if not r.message.role.instructs]
-    opening = list(chain(said[:1]))
+    opening = list(map(content_hash, chain(said[:1])))
     openings["".join(opening)] += 1
     return [file.name, openings["".join(opening)], *opening]
 

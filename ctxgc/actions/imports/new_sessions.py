@@ -50,8 +50,10 @@ def prepare(resent: Resent, policy: Policy, strings: Finder) -> Founding:
         version=1,
         **resent.columns,
     )
-    messages = screened(conversation.messages, strings)
-    heap, arrivals = take_in(session, messages, empty_heap(session), resent.hashes)
+    sent = conversation.messages
+    heap, arrivals = take_in(
+        session, sent, screened(sent, strings), empty_heap(session), resent.hashes
+    )
     payload = lay_out(heap)
     note_size(session, heap, payload)
     trigger = due(heap, payload.counted) or summary_trigger(heap, payload.counted)

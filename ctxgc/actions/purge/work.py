@@ -23,8 +23,10 @@ from ctxgc.actions.purge.parts import purge_parts_in
 from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.purge.sessions import delete_session
 from ctxgc.actions.purge.strings import purge_string_elsewhere, purge_string_in
+from ctxgc.actions.rehash import rehash
 from ctxgc.actions.sessions import inherit_bans
 from ctxgc.actions.working_dir import rewrite_files
+from ctxgc.actions.writing import writing
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Experiment, Purge, Run, Session, Token, Upload, User
 from ctxgc.models.leased import ACTIVE
@@ -184,7 +186,13 @@ def _see_files_through(progress: Progress) -> None:
 def _rewrite_files(progress: Progress) -> None:
     purge = progress.purge
     runs = Run.objects.filter(time__gte=purge.created, kind=Run.Kind.PURGE, note=str(purge))
-    _walk(progress, rewrite_files, lambda: set(runs.values_list("session", flat=True)))
+    _walk(progress, _rehash_and_rewrite_files, lambda: set(runs.values_list("session", flat=True)))
+
+
+def _rehash_and_rewrite_files(session_id: str) -> None:
+    with writing(session_id, touch=False) as session:
+        rehash(session)
+    rewrite_files(session_id)
 
 
 def _wipe(progress: Progress) -> None:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import count, groupby
 from operator import itemgetter
 
 from django.db.models import F
@@ -42,6 +42,7 @@ def create_branch(match: Match) -> Session:
         parent=parent,
         relation=Session.Relation.BRANCH,
         branched_after=last_with(parent, match.chain),
+        opening=min(parent.opening, match.shared),
         calibration=parent.calibration,
         ceiling=parent.ceiling,
         ceiling_reserve=parent.ceiling_reserve,
@@ -50,15 +51,20 @@ def create_branch(match: Match) -> Session:
     return branch
 
 
-def inherit(branch: Session, match: Match, messages: Sequence[Received], actor: Actor) -> None:
-    """What people and agents decided about the shared messages holds in the branch too."""
+def inherit(
+    branch: Session, match: Match, messages: Sequence[Received], actor: Actor, *, sure: bool
+) -> None:
+    """What people and agents decided about the shared messages holds in the branch too.
+
+    Unless it is `sure` to be the same conversation, it gets no text that may speak of the rest.
+    """
     parent, same = match.session, _same_messages(match, branch, messages)
     # Parts are matched by their place in their message, since system text may differ.
     ours = _places(branch)
     matching = {
         number: ours[place]
-        for (message, thought, count), number in _places(parent).items()
-        if (place := (same.get(message, 0), thought, count)) in ours
+        for (message, thought, nth), number in _places(parent).items()
+        if (place := (same.get(message, 0), thought, nth)) in ours
     }
     parts = Part.objects.filter(session=parent)
     edited = parts.filter(revision__gt=0).exclude(message__role__in=(Role.SYSTEM, Role.DEVELOPER))
@@ -80,17 +86,19 @@ def inherit(branch: Session, match: Match, messages: Sequence[Received], actor: 
     for (state, by, kind, note), ids in by_cause.items():
         states = dict.fromkeys(find_parts(branch, part_ids=ids), State(state))
         run_plan(branch, Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), note), states=states)
-    _inherit_summary(branch, parent, matching)
+    _inherit_summary(branch, parent, matching, sure)
 
 
-def _inherit_summary(branch: Session, parent: Session, matching: Mapping[int, int]) -> None:
+def _inherit_summary(
+    branch: Session, parent: Session, matching: Mapping[int, int], sure: bool
+) -> None:
     """The newest version that stands only for parts which the branch has too."""
     version = None
     spans: list[tuple[int, int, int, bool]] = []
     for id in reversed(lineage(parent.summary)):
         own = Span.objects.filter(summary=id, revision=F("part__revision"))
         rows = list(own.values_list("part__number", "start", "end", "last"))
-        if any(number not in matching for number, *_ in rows):
+        if any(number not in matching for number, *_ in rows) or not (rows or sure):
             break
         version, spans = id, spans + rows
     summary = parent.summaries.filter(id=version or 0, stale=False).first()
@@ -118,9 +126,9 @@ def _same_messages(match: Match, branch: Session, messages: Sequence[Received]) 
 
     A client that trims its history, or changes an early message, still sends the later ones.
     """
-    parent, shared, start = match.session, branch.branched_after, last_with(branch, match.chain)
-    ours = _by_hash(branch, start)
-    same = {id: ours[place] for place, id in _by_hash(parent, shared).items() if place in ours}
+    parent, shared, start = match.session, branch.branched_after, match.shared
+    ours = _by_place(branch, start)
+    same = {id: ours[place] for place, id in _by_place(parent, shared).items() if place in ours}
     later = parent.parts.filter(message__number__gt=shared)
     if later.exclude(state=State.AUTO, revision=0).exists():
         held = read_history(parent, ids=range(shared + 1, parent.message_count + 1))
@@ -134,13 +142,16 @@ def _same_messages(match: Match, branch: Session, messages: Sequence[Received]) 
     return same
 
 
-def _by_hash(session: Session, last: int) -> dict[tuple[str, int], int]:
+def _by_place(session: Session, last: int) -> dict[tuple[int, int], int]:
     """System messages have the hash of the message before them, and are counted from it."""
     rows = session.messages.filter(number__lte=last).order_by("number")
+    groups = groupby(rows.values_list("chain", "number"), itemgetter(0))
+    said = count(1)
     return {
-        (chain, count): id
-        for chain, alike in groupby(rows.values_list("chain", "number"), itemgetter(0))
-        for count, (_, id) in enumerate(alike)
+        (place, n): id
+        for chain, alike in groups
+        for place in [next(said) if chain else 0]
+        for n, (_, id) in enumerate(alike)
     }
 
 

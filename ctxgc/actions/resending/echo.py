@@ -2,9 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
 
+from django.db.models import F
+
+from ctxgc.actions.rehash import extras_column
+from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind
+from ctxgc.formats.jsontext import sendable
+from ctxgc.formats.messages import REASONING
 from ctxgc.formats.purge.scrubbing import holds
 from ctxgc.formats.values import Received
 from ctxgc.models import Part, Session
@@ -23,23 +32,42 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Hea
     raws = list(rows.values_list("raw", flat=True)) if held == session.last_assistant else []
     if not raws or (echo := messages[held - 1]).reply:
         return heap
-    if echo.raw == raws[0] or holds(echo.raw, banned_strings(session.id)):
+    if holds(echo.raw, banned_strings(session.id)):
+        rows.update(awaits_echo=False, extras=None)
+        return heap
+    if echo.raw == raws[0]:
         rows.update(awaits_echo=False)
         return heap
-    rows.update(awaits_echo=False, reply=raws[0], raw=echo.raw, fields=echo.message.fields)
-    parts = Part.objects.filter(message__session=session, message__number=held)
-    stored = {
-        block: (kind, fields)
-        for block, kind, fields in parts.values_list("block", "kind", "fields")
-    }
+    stored = list(Part.objects.filter(message__in=rows).order_by("number"))
+    fields = dict(echo.message.fields)
+    if not any(part.kind == Kind.THOUGHT for part in stored):  # a client's placeholder for it
+        fields |= {key: sendable(echo.raw[key]) for key in REASONING if key in echo.raw}
+    rows.update(
+        awaits_echo=False, reply=raws[0], raw=echo.raw, fields=fields, extras=extras_column(echo)
+    )
     changed = False
     for kind in (Kind.TEXT, Kind.TOOL_CALL, Kind.THOUGHT):
-        ours = [(block, fields) for block, (each, fields) in sorted(stored.items()) if each == kind]
-        theirs = [part.fields for part in echo.message.parts if part.kind is kind]
-        for (block, old), new in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
-            if old != new:
-                changed = bool(parts.filter(block=block).update(fields=new))
+        blocks = groupby((part for part in stored if part.kind == kind), attrgetter("block"))
+        ours = [list(parts) for _, parts in blocks]
+        theirs = [part for part in echo.message.parts if part.kind is kind]
+        for parts, new in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
+            for part in parts:
+                changed |= _take_form(session, part, new, heap)
     if changed or not heap.messages or heap.messages[-1].id != held:
         return heap_to_send(session)
-    last = replace(heap.messages[-1], fields=echo.message.fields)
+    last = replace(heap.messages[-1], fields=fields)
     return replace(heap, messages=(*heap.messages[:-1], last))
+
+
+def _take_form(session: Session, part: Part, new: values.Part, heap: Heap) -> bool:
+    """Whether that changes it."""
+    form: dict[str, Any] = {"fields": new.fields}
+    if part.kind == Kind.THOUGHT and part.seal == new.seal:
+        form["body"] = new.body
+    elif part.kind == Kind.TOOL_CALL and part.text != new.text and not part.revision:
+        form |= {"text": new.text, "tokens": heap.meter.count_part(new)}
+        growth = form["tokens"] - part.tokens
+        session.history_tokens += growth
+        session.messages.filter(id=part.message_id).update(tokens=F("tokens") + growth)
+    changes = {name: value for name, value in form.items() if getattr(part, name) != value}
+    return bool(changes and Part.objects.filter(id=part.id).update(**changes))

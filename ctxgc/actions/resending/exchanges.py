@@ -23,7 +23,6 @@ from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Conversation, Json
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Run, Session, Token
-from ctxgc.queries.identity import closest
 from ctxgc.queries.payload import Context, consistently, context_of, payload_after
 from ctxgc.queries.recent import recent_heap
 
@@ -36,6 +35,7 @@ class Turn:
     messages: ResentMessages  # in the session's order
     context: Context
     observe: bool
+    chain: str  # the session's, once it had the request
     trial: bool = False  # the payload is under a lower limit, which is not stored yet
 
     @property
@@ -45,16 +45,12 @@ class Turn:
 
 def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, observe: bool) -> Turn:
     """Adds what is new in the request to its session, which it creates or branches if it must."""
-    hashes = messages.hashes()
-    match = closest(token, key, hashes)
     # Of the request's other fields only these are kept: the rest may hold credentials.
-    facts = (
-        {} if match else {k: v for k, v in (("model", setup.model), ("tools", setup.tools)) if v}
-    )
+    facts = {k: v for k, v in (("model", setup.model), ("tools", setup.tools)) if v}
     conversation = Conversation(messages.dialect, messages, facts)
-    title = "" if match else key or _opening(messages)
-    resent = Resent(token, key, conversation, hashes, setup, Actor.of(token), title)
-    caught = catch_up(resent, match)
+    title = key or _opening(messages)
+    resent = Resent(token, key, conversation, messages.hashes(), setup, Actor.of(token), title)
+    caught = catch_up(resent)
     assert isinstance(caught.messages, ResentMessages)
     session, heap, messages = caught.session, caught.heap, caught.messages
     if session.observed != observe:
@@ -64,7 +60,7 @@ def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, obs
         context = Context(session, heap, lay_out(heap, sending=True))
     else:
         context = _payload_for(session.id, messages)
-    return Turn(resent, messages, context, observe)
+    return Turn(resent, messages, context, observe, session.chain)
 
 
 def collect_deeper(turn: Turn, overflow: Overflow) -> Turn | None:
@@ -122,14 +118,16 @@ def _record_answer(turn: Turn, reply: Reply) -> bool:
     sent = turn.context
     with writing(sent.session.id, touch=bool(reply.message) and not turn.rewound) as session:
         _charge(session, turn, reply)
-        if not reply.message or turn.rewound or session.chain != turn.resent.hashes[-1]:
+        if not reply.message or turn.rewound or session.chain != turn.chain:
             return False
         received = turn.messages.with_reply(reply.message)[-1]
         # A hosted tool makes the provider read the prompt several times over.
         hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
         if not (turn.observe or hosted):
             calibrate(session, sent, reply.usage.input_tokens)
-        heap, faulted = store(session, [received]), turn.observe and not session.observed
+        hashes = list(chain([received.message], turn.resent.hashes[-1]))
+        heap = store(session, [received], hashes=hashes)
+        faulted = turn.observe and not session.observed
         if not (faulted and unbind(session, heap, session.message_count)):
             collect_if_due(session, heap)
     return True

@@ -8,7 +8,7 @@ from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
 from ctxgc.engine.values import Kind, Role, State
 from ctxgc.formats.alignment import Instruction, align
-from ctxgc.formats.purge.scrubbing import scrub_together
+from ctxgc.formats.purge.scrubbing import scrub, scrub_together
 from ctxgc.formats.resent import ResentMessages, form_of, instructing, role_of
 from ctxgc.formats.values import Json, Received
 from ctxgc.models import Part, Run, Session
@@ -57,12 +57,14 @@ def lined_up(match: Match, messages: Sequence[Received]) -> Sequence[Received] |
 def _forms(
     session: Session, stored: dict[int, Json], sent: dict[int, Json], shared: int
 ) -> list[dict[int, str]]:
-    """After a purge only roles count: it may have changed a stored form, and has to hold."""
-    forms = [{id: form_of(raw) for id, raw in side.items()} for side in (stored, sent)]
-    same = _up_to(shared, forms[0]) == _up_to(shared, forms[1])
-    if same or not (banned_strings(session.id).traces or banned_parts(session)):
-        return forms
-    return [{id: role_of(raw) for id, raw in side.items()} for side in (stored, sent)]
+    """A purge may have changed a stored form, and has to hold."""
+    ours, theirs = ({id: form_of(raw) for id, raw in side.items()} for side in (stored, sent))
+    if _up_to(shared, ours) == _up_to(shared, theirs):
+        return [ours, theirs]
+    if banned_parts(session):
+        return [{id: role_of(raw) for id, raw in side.items()} for side in (stored, sent)]
+    strings = banned_strings(session.id)
+    return [ours, {id: form_of(scrub(raw, strings)) for id, raw in sent.items()}]
 
 
 def _up_to(last: int, forms: dict[int, str]) -> dict[int, str]:
@@ -79,6 +81,12 @@ def _text_parts(session: Session, last: int) -> defaultdict[int, list[Part]]:
     for each in found.values():
         each.sort(key=lambda part: part.number)
     return found
+
+
+def stored_system_text(match: Match) -> list[str]:
+    """Of each system message in the part of the session that is shared, as it was last sent."""
+    parts = _text_parts(match.session, last_with(match.session, match.chain))
+    return ["".join(map(_sent, parts[id])) for id in sorted(parts)]
 
 
 def _pruned(parts: list[Part]) -> bool:

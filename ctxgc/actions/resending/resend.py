@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 from django.db import transaction
 
@@ -11,6 +12,11 @@ from ctxgc.actions.append import store
 from ctxgc.actions.resending.branching import create_branch, inherit
 from ctxgc.actions.resending.echo import take_echo
 from ctxgc.actions.resending.instructions import lined_up, revise_system_text
+from ctxgc.actions.resending.matching import (
+    has_distinctive_reply,
+    is_probably_same,
+    up_to_other_reply,
+)
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_session, reconfigure
 from ctxgc.actions.summarizing.versions import create_child
@@ -19,6 +25,7 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Role
 from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.scrubbing import MARK, holds, scrub, scrub_own
+from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Conversation, Received
 from ctxgc.models import Run, Session
 from ctxgc.models.token import Owner
@@ -29,7 +36,7 @@ from ctxgc.queries.purge.bans import check_not_purged, screened_key
 from ctxgc.queries.purge.screen import banned_parts, banned_strings
 from ctxgc.queries.recent import recent_heap
 
-# How many of a key's branches are tried for one with the same system messages as a file.
+# How many sessions with the same hashes are tried, for one with the same system text and extras.
 MOST_TRIED = 8
 
 
@@ -57,56 +64,82 @@ class CaughtUp:
     heap: Heap | None  # as it now stands, unless a run has changed it
 
 
-@transaction.atomic
-def catch_up(resent: Resent, match: Match | None = None) -> CaughtUp:
-    """Adds what is new. A history that departs from the stored one becomes a branch.
+class _Found(NamedTuple):
+    match: Match
+    sure: bool  # it has a key, or a distinctive reply
+    messages: Sequence[Received] | None = None  # in the session's order, if it is continued
 
-    `match` is what `closest` gave a moment ago; it is checked again under the lock.
-    """
-    hashes = resent.hashes
-    if not (match and match.continues(hashes) and still_matches(match)):
+
+def catch_up(resent: Resent) -> CaughtUp:
+    """Adds what is new. A history that departs from the stored one becomes a branch."""
+    if resent.live and (found := _find(resent)) and found.messages is not None:
+        # A transaction of its own: on PostgreSQL even a failed check may keep the session's lock.
+        with transaction.atomic():
+            if still_matches(found.match):
+                return _store(resent, found)
+    with transaction.atomic():
         lock_owner(resent.owner)  # two callers must not both create the session
-        match = closest(resent.owner, resent.key, hashes, lock=True)
-    if match and (found := _continued(resent, match)):
-        session, messages = found
-        return _extend(get_session(session.id, lock=True), resent, messages)
-    check_not_purged(resent.owner, resent.key, hashes)
-    if not match:
-        return _extend(_new(resent), resent, resent.conversation.messages)
-    parent = Match(get_session(match.session.id), match.chain)
-    return _extend(create_branch(parent), resent, resent.conversation.messages, parent)
+        while (found := _find(resent)) and not still_matches(found.match):
+            pass
+        return _store(resent, found)
 
 
-def _continued(resent: Resent, match: Match | None) -> tuple[Session, Sequence[Received]] | None:
-    tried: list[str] = []
-    while match and match.continues(resent.hashes):
-        if (messages := lined_up(match, resent.conversation.messages)) is not None:
-            return match.session, messages
-        tried.append(match.session.id)
-        if resent.live or len(tried) == MOST_TRIED:
+def _store(resent: Resent, found: _Found | None) -> CaughtUp:
+    messages = resent.conversation.messages
+    if found and found.messages is not None:
+        return _extend(get_session(found.match.session.id, lock=True), resent, found.messages)
+    check_not_purged(resent.owner, resent.key, resent.hashes, messages)
+    if not found:
+        return _extend(_new(resent), resent, messages)
+    parent = replace(found.match, session=get_session(found.match.session.id))
+    return _extend(create_branch(parent), resent, messages, found._replace(match=parent))
+
+
+def _find(resent: Resent) -> _Found | None:
+    """The session that the history continues or, failing that, the one that it departs from."""
+    messages, tried = resent.conversation.messages, list[str]()
+    parent, extended = None, False
+    while len(tried) < MOST_TRIED:
+        match = closest(resent.owner, resent.key, resent.hashes, besides=tried, extended=extended)
+        if match is None:
             break
-        match = closest(resent.owner, resent.key, resent.hashes, lock=True, besides=tried)
-    return None
+        sure = bool(resent.key) or has_distinctive_reply(match, messages)
+        agreed = up_to_other_reply(match, messages, exact=not (sure and resent.live))
+        if agreed is not match:
+            sure = bool(resent.key) or has_distinctive_reply(agreed, messages)
+        if not (sure or is_probably_same(agreed, messages, resent.setup)):
+            extended = True  # among strangers, only a session that ends here can be its own
+        elif agreed.continues and (placed := lined_up(agreed, messages)) is not None:
+            return _Found(agreed, sure, placed)
+        elif not match.continues or (resent.live and agreed is match):
+            return parent or _Found(agreed, sure)
+        else:
+            parent = parent or _Found(agreed, sure)
+        tried.append(match.session.id)
+    return parent
 
 
 def _extend(
-    locked: Session, resent: Resent, messages: Sequence[Received], parent: Match | None = None
+    locked: Session, resent: Resent, messages: Sequence[Received], parent: _Found | None = None
 ) -> CaughtUp:
     with changing(locked) as session:
         held = session.message_count
         reconfigure(session, resent.setup, resent.actor)
         if len(messages) >= held:
             session.dialect = resent.conversation.dialect
-            if not held or resent.conversation.envelope:
+            if not held or (resent.conversation.envelope and not resent.live):
                 session.envelope = scrub(resent.conversation.envelope, banned_strings(session.id))
             revise_system_text(session, messages, resent.actor)
         heap = recent_heap(session)
         if len(messages) >= held > 0:
             heap = take_echo(session, heap, messages)
         heap = _store_up_to_events(session, heap, resent)
-        heap = store(session, messages[session.message_count :], heap)
+        hashes = resent.hashes
+        if isinstance(messages, ResentMessages) and messages.order:
+            hashes = messages.hashes()
+        heap = store(session, messages[(stored := session.message_count) :], heap, hashes[stored:])
         if parent:
-            inherit(session, parent, messages, resent.actor)
+            inherit(session, parent.match, messages, resent.actor, sure=parent.sure)
         # We recorded no reply for these, so they may answer a request that went uncollected.
         rerun = parent or (resent.live and unbind(session, heap, held + 1))
         run = collect_if_due(session, None if rerun else heap, keep=resent.live)
@@ -121,7 +154,8 @@ def _store_up_to_events(session: Session, heap: Heap, resent: Resent) -> Heap:
         return heap
     logged = session.runs.filter(kind=Run.Kind.COMPACTION, at_message=held).count()
     for event in events[min(logged, sum(event.after == held for event in events)) :]:
-        store(session, messages[session.message_count : event.after], heap)
+        stretch = slice(session.message_count, event.after)
+        store(session, messages[stretch], heap, resent.hashes[stretch])
         collect_if_due(session)
         # A new branch is told again of compactions, which may speak of a part purged since.
         retold = not session.version and banned_parts(session)
@@ -134,7 +168,9 @@ def _store_up_to_events(session: Session, heap: Heap, resent: Resent) -> Heap:
 def _new(resent: Resent) -> Session:
     strings = banned_strings(resent.parent)
     setup = replace(resent.setup, title=screened_title(resent, strings))
-    columns = {"key": screened_key(resent.key, strings), **resent.columns}
+    messages = resent.conversation.messages
+    opening = len(messages) - messages[-1].reply if resent.live else 0
+    columns = {"key": screened_key(resent.key, strings), "opening": opening, **resent.columns}
     if resent.parent:
         return create_child(resent.parent, resent.owner, resent.actor, setup, **columns)
     return create_session(resent.owner, setup, **columns)

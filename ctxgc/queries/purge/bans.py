@@ -9,14 +9,19 @@ from django.utils.crypto import salted_hmac
 from ctxgc.engine.values import Kind, Message, Part, Role
 from ctxgc.errors import Purged
 from ctxgc.formats.blocks import text_of
+from ctxgc.formats.chain import content_hash
 from ctxgc.formats.markers import unmarked
 from ctxgc.formats.purge.finder import Finder, Trace, keyed_digest
+from ctxgc.formats.values import Received
 from ctxgc.models import Ban, Session
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
 
 IMPORTED = "import:"
 TRACE_FIELDS = ("size", "shape", "digest", "pieces")
+VEILED = "purged:"
+# Until a person has said this much, or a number, a conversation could be anyone's.
+COMMONPLACE_CHARS = 40
 # Text this long that is the same in a branch is a copy, wherever it stands. "ok" is chance.
 SHORTEST_COPY = 20
 
@@ -32,7 +37,18 @@ def finder_of(bans: QuerySet[Ban]) -> Finder:
 
 def veiled(key: str) -> str:
     """What is stored for a session's key that held a purged string. The key still finds it."""
-    return "purged:" + _digest("key", key)
+    prefix = IMPORTED + VEILED if key.startswith(IMPORTED) else VEILED
+    return key if key.startswith(prefix) else prefix + _digest("key", key)
+
+
+def key_forms(key: str) -> list[str]:
+    """The ways in which a session's key may be stored."""
+    return [key, veiled(key)] if key else [key]
+
+
+def keyed_hash(hash: str, key: bytes = b"") -> str:
+    """What is stored for the hash of a history that holds something purged."""
+    return keyed_digest(hash.encode(), key or ban_key())
 
 
 def screened_key(key: str, strings: Finder) -> str:
@@ -68,7 +84,8 @@ def conversation_digests(session: Session, *, expired: bool, alone: bool) -> Ite
     whose = (session.owner_id, session.token_id, session.key)
     if expired:
         if session.key.startswith(IMPORTED):
-            yield _digest("whole", *whose, session.chain)
+            for hash in _hashes_from(session, session.message_count) or [""]:
+                yield _digest("whole", *whose, hash)
         return
     yield archive_digest(session.id)
     if alone and session.key.startswith(IMPORTED):
@@ -77,8 +94,12 @@ def conversation_digests(session: Session, *, expired: bool, alone: bool) -> Ite
     replies = session.messages.filter(role=Role.ASSISTANT).order_by("number")
     first = replies.values_list("number", flat=True).first() or 1
     start = max(first, session.branched_after + 1, session.message_count - 1)
-    last = session.messages.filter(number__gte=start).values_list("chain", flat=True)
-    yield from (_digest("start", *whose, chain) for chain in last if chain)
+    yield from (_digest("start", *whose, hash) for hash in _hashes_from(session, start) if hash)
+
+
+def _hashes_from(session: Session, first: int) -> list[str]:
+    rows = session.messages.filter(number__gte=first).values_list("keyed_chain", "chain")
+    return [keyed or content_hash(chain) for keyed, chain in rows]
 
 
 def last_ban() -> int | None:
@@ -89,13 +110,16 @@ def conversations_banned() -> bool:
     return Ban.objects.filter(kind=Ban.Kind.CONVERSATION).exists()
 
 
-def check_not_purged(owner: Owner, key: str, hashes: Sequence[str]) -> None:
+def check_not_purged(
+    owner: Owner, key: str, hashes: Sequence[str], messages: Sequence[Received]
+) -> None:
     """For a history that is about to become a session."""
     if conversations_banned():
         own = owning(owner)
+        hashes = hashes if key else hashes[_commonplace(messages) :]
         digests = (
             digest
-            for each in (key, veiled(key))
+            for each in key_forms(key)
             for digest in _sought((own["owner_id"], own["token"] and own["token"].id, each), hashes)
         )
         check_unbanned(digests)
@@ -110,8 +134,23 @@ def check_unbanned(digests: Iterable[str]) -> None:
 def _sought(whose: tuple[object, ...], hashes: Sequence[str]) -> Iterator[str]:
     key = ban_key()
     yield _digest("any", *whose)
-    yield _digest("whole", *whose, hashes[-1] if hashes else "")
-    yield from (_digest("start", *whose, hash, key=key) for hash in hashes)
+    for kind, some in (("whole", hashes[-1:] or [""]), ("start", hashes)):
+        for hash in some:
+            yield _digest(kind, *whose, content_hash(hash), key=key)
+            yield _digest(kind, *whose, keyed_hash(hash, key), key=key)
+
+
+def _commonplace(messages: Sequence[Received]) -> int:
+    """How many of the first messages a stranger might send too."""
+    said = ""
+    for place, received in enumerate(messages):
+        message = received.message
+        if message.role is Role.USER:
+            said += "".join(part.text for part in message.parts)
+        plain = all(part.kind in (Kind.TEXT, Kind.THOUGHT) for part in message.parts)
+        if not plain or len(said) >= COMMONPLACE_CHARS or any(map(str.isdigit, said)):
+            return place
+    return len(messages)
 
 
 def _digest(*values: object, key: bytes = b"") -> str:

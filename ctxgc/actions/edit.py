@@ -17,7 +17,7 @@ from ctxgc.engine.tokens import well_formed
 from ctxgc.engine.values import Kind
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.jsontext import sendable
-from ctxgc.formats.purge.scrubbing import scrub_text
+from ctxgc.formats.purge.scrubbing import scrub_own, scrub_text
 from ctxgc.models import Message, Part, Revision, Run, Session
 from ctxgc.models.log import MAX_DEPTH
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, model_of, whole_messages
@@ -27,7 +27,8 @@ from ctxgc.queries.purge.screen import banned_strings
 
 def edit_part(session_id: str, part_id: int, text: str, actor: Actor, note: str = "") -> Run | None:
     with writing(session_id, touch=False) as session:
-        text = scrub_text(text, banned_strings(session.id))
+        strings = banned_strings(session.id)
+        text, note = scrub_text(text, strings), scrub_own(note, strings)
         return revise(session, {part_id: text}, Cause(Run.Kind.EDIT, actor, note))
 
 

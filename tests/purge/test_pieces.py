@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxgc.actions.edit import edit_part
 from ctxgc.actions.purge import requests
 from ctxgc.actions.purge.work import run_next_purge
 from ctxgc.actions.state import set_state
@@ -73,7 +74,7 @@ def test_encoded_copies_are_purged_and_kept_out(new_session):
     assert_gone(*runs_of(KEY, data, *encoded(KEY)))
 
 
-@pytest.mark.parametrize("lead", [17, 37])
+@pytest.mark.parametrize("lead", [17, 37, 66])
 def test_a_title_that_was_cut_from_it_goes_and_does_not_come_with_a_later_log(load, lead):
     prompt = f"{'Deploy it. ' * 9}"[:lead] + f"{KEY} is the key"
     (first,) = load(claude_code_log("one", prompt), "one.jsonl")
@@ -93,10 +94,11 @@ def test_a_worker_finds_pieces_of_a_string_that_is_nowhere_whole(new_session):
     assert_gone(*runs_of(KEY))
 
 
-def test_a_note_or_a_tag_does_not_bring_it_back(new_session):
+def test_a_note_does_not_bring_it_back(new_session):
     session = new_session(user("Go."))
     purge_string(KEY)
     set_state(session.id, State.PINNED, OPERATOR, part_ids=[1], note=f"has {KEY}")
+    edit_part(session.id, 1, "Stop.", OPERATOR, note=KEY)
     assert_gone(*runs_of(KEY))
 
 

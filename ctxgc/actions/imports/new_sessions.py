@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ctxgc.actions.append import Arrival, insert_arrivals, take_in
 from ctxgc.actions.inserting import insert
-from ctxgc.actions.resending.resend import Resent, screened_title
+from ctxgc.actions.resending.resend import Resent, screened_envelope, screened_title
 from ctxgc.actions.sessions import new_session, screened_setup
 from ctxgc.actions.writing import changing, collect_if_due, note_size
 from ctxgc.engine.heap import Heap
@@ -13,7 +13,6 @@ from ctxgc.engine.layout import lay_out
 from ctxgc.engine.plan import due
 from ctxgc.engine.summaries import summary_trigger
 from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.scrubbing import scrub
 from ctxgc.models import Policy, Session
 from ctxgc.queries.heap import empty_heap
 from ctxgc.queries.purge.screen import screened
@@ -46,7 +45,7 @@ def prepare(resent: Resent, policy: Policy, strings: Finder) -> Founding:
         policy,
         key=resent.key,
         dialect=conversation.dialect,
-        envelope=scrub(conversation.envelope, strings),
+        envelope=screened_envelope(resent, strings),
         version=1,
         **resent.columns,
     )

@@ -24,9 +24,9 @@ from ctxgc.actions.writing import changing, collect_if_due, log_event, unbind
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Role
 from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.scrubbing import MARK, holds, scrub, scrub_own
+from ctxgc.formats.purge.scrubbing import MARK, holds, scrub_envelope, scrub_own
 from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.values import Conversation, Received
+from ctxgc.formats.values import Conversation, Json, Received
 from ctxgc.models import Run, Session
 from ctxgc.models.token import Owner
 from ctxgc.queries.heap import heap_to_send
@@ -128,7 +128,7 @@ def _extend(
         if len(messages) >= held:
             session.dialect = resent.conversation.dialect
             if not held or (resent.conversation.envelope and not resent.live):
-                session.envelope = scrub(resent.conversation.envelope, banned_strings(session.id))
+                session.envelope = screened_envelope(resent, banned_strings(session.id))
             revise_system_text(session, messages, resent.actor)
         heap = recent_heap(session)
         if len(messages) >= held > 0:
@@ -177,8 +177,17 @@ def _new(resent: Resent) -> Session:
 
 
 def screened_title(resent: Resent, strings: Finder) -> str:
-    """It may be an opening that was cut in the middle of a string, so that is searched first."""
+    _search_opening(resent, strings)
+    return str(scrub_own(resent.title, strings))
+
+
+def screened_envelope(resent: Resent, strings: Finder) -> Json:
+    _search_opening(resent, strings)
+    return dict(scrub_envelope(resent.conversation.envelope, strings))
+
+
+def _search_opening(resent: Resent, strings: Finder) -> None:
+    """A title may be cut from it in the middle of a string, whose start is then recognised."""
     if strings.traces and "…" in resent.title:
         asked = (r for r in resent.conversation.messages if r.message.role is Role.USER)
         holds([received.raw for received in islice(asked, 3)], strings)
-    return str(scrub_own(resent.title, strings))

@@ -90,7 +90,7 @@ def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Sessi
 def inherit_bans(child: Session, parent_id: str) -> None:
     """What was purged from a session is kept out of its branches and sub-agents too."""
     bans = Ban.objects.filter(session=parent_id).exclude(purge__bans__session=child)
-    if child.relation != Session.Relation.BRANCH:
+    if child.relation != Session.Relation.BRANCH and not child.inherited:
         bans = bans.filter(kind=Ban.Kind.STRING)
     rows = bans.values("purge_id", "kind", *TRACE_FIELDS)
     Ban.objects.bulk_create((Ban(session=child, **row) for row in rows), batch_size=100)

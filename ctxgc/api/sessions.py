@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.sessions import Setup, configure, create_session
-from ctxgc.actions.summarizing.versions import create_child
+from ctxgc.actions.subagents import create_subagent
 from ctxgc.api.paging import PAGE, Limit, page_of
 from ctxgc.api.wire import ERRORS, Body, Request, about, one_of, to_read, to_write
 from ctxgc.engine.policy import MOST_TOKENS
@@ -46,7 +46,10 @@ class Settings(Body):
 
 
 class NewSession(Settings):
-    parent: Name | None = Field(default=None, description="Makes it a sub-agent of this session.")
+    parent: Name | None = Field(
+        default=None,
+        description="Makes it a sub-agent, with this session's summarized history.",
+    )
 
 
 class SessionOut(Schema):
@@ -86,7 +89,7 @@ def create(request: Request, body: NewSession = NewSession()) -> SessionOut:  # 
     with about("parent"):
         parent = to_read(request, body.parent)
     with about("overrides"):
-        return _out(create_child(parent.id, request.auth, Actor.of(request.auth), setup))
+        return _out(create_subagent(parent.id, request.auth, Actor.of(request.auth), setup))
 
 
 @router.get("/sessions", response={200: Sessions, **ERRORS})

@@ -81,6 +81,7 @@ class Heap:
     ready: Digest = Digest()
     tool_tokens: int = 0
     session: str = ""
+    inherited: int = 0  # how many of a sub-agent's first messages are copies of its parent's
     # Where `layout` last got to. Heaps that are made from this one share it, and check it.
     memo: list[Any] = field(default_factory=lambda: [None], compare=False, repr=False)
     # The names in each text that has been read. They share this too.

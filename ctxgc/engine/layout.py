@@ -1,5 +1,6 @@
 """From a heap to a payload: its messages, in an order that providers take."""
 
+import itertools
 import math
 import operator
 import re
@@ -29,6 +30,7 @@ def lay_out(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Pa
     A call that is still open at the very end is left alone, since its result may yet arrive.
     `sending` says that it won't: the model is being asked now.
     """
+    heap = _with_system_text_first(heap)
     earlier = heap.memo[0]
     layout = earlier.copy(heap) if earlier and earlier.leads_to(heap) else _Layout(heap)
     # The last message may still be replaced, so the next turn goes on from just before it.
@@ -36,6 +38,17 @@ def lay_out(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Pa
     heap.memo[0] = layout.copy(replace(heap, memo=[None]))
     layout.advance(len(heap.messages))
     return layout.finish(sending, log)
+
+
+def _with_system_text_first(heap: Heap) -> Heap:
+    """The system text that a sub-agent is given first goes before the messages it inherited."""
+    if not heap.inherited:
+        return heap
+    instructing = {message.id for message in heap.messages if message.role.instructs}
+    leading = set(
+        itertools.takewhile(instructing.__contains__, itertools.count(heap.inherited + 1))
+    )
+    return replace(heap, messages=tuple(sorted(heap.messages, key=lambda m: m.id not in leading)))
 
 
 def plain_id(id: str) -> str:
@@ -59,7 +72,7 @@ class _Layout:
         self.running: dict[str, int] = {}  # the entry of each hosted call that has no result yet
         self.done = 0  # how many of the heap's messages
         self.previous = self.last_part = 0  # the last that were laid out
-        self.intact = True  # everything so far is live
+        self.intact = not heap.inherited  # everything so far is live
         self.user_seen = False
         self.notes_due = bool(heap.notes.ledger.text or heap.notes.summary.text)
         self.instructions_due = heap.policy.instructions

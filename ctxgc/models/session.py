@@ -38,6 +38,8 @@ class Session(models.Model):
     # The key of an imported sub-agent's parent, until that has been imported too.
     parent_key = models.CharField(max_length=255, blank=True, db_index=True)
     branched_after = models.PositiveIntegerField(default=0)  # the last message it shares
+    # For each message that a sub-agent began with, the id that it had where it was first stored.
+    inherited = models.JSONField(default=list, blank=True)
     opening = models.PositiveIntegerField(default=0)  # how many messages its first request had
     created = models.DateTimeField(default=timezone.now)
     updated = models.DateTimeField(default=timezone.now)
@@ -129,6 +131,9 @@ class Session(models.Model):
 
     def __str__(self) -> str:
         return self.title or self.id
+
+    def first_id_of(self, message: int) -> int:
+        return int(self.inherited[message - 1]) if message <= len(self.inherited) else message
 
     @property
     def paused(self) -> bool:

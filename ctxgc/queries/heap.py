@@ -114,6 +114,7 @@ def empty_heap(session: models.Session, *, names: bool = False) -> Heap:
         ready=ready,
         tool_tokens=session.tool_tokens,
         session=session.id,
+        inherited=len(session.inherited),
     )
 
 

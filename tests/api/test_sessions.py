@@ -82,7 +82,9 @@ def test_summaries_jobs_and_child_sessions(api):
         "manual",
     ]
     child = api.session(user("Help."), parent=path.split("/")[-1])
-    assert "By hand." in api.ok("GET", f"{child}/context")["messages"][0]["content"]
+    task, _, summary, *rest = api.ok("GET", f"{child}/context")["messages"]
+    assert (task, rest) == (LONG[0], [*LONG[-10:], user("Help.")])
+    assert "By hand." in summary["content"]
     api.ok("DELETE", f"{path}/summary")
     assert api.ok("GET", f"{path}/context")["messages"] == LONG
 

@@ -59,8 +59,22 @@ def inherit(
     Unless it is `sure` to be the same conversation, it gets no text that may speak of the rest.
     """
     parent, same = match.session, _same_messages(match, branch, messages)
+    if rewrites(parent) and branch.parts.filter(seal=Seal.SIGNED).exists():
+        # That reasoning was signed against the parent's payloads, which the branch does not have.
+        run_plan(branch, Cause(Run.Kind.SETTINGS, COLLECTOR, FROM_PARENT), changed_from=0)
+    matching = carry_over(branch, parent, same, actor, FROM_PARENT)
+    _inherit_summary(branch, parent, matching, sure)
+
+
+def carry_over(
+    child: Session, parent: Session, same: Mapping[int, int], actor: Actor, note: str
+) -> dict[int, int]:
+    """Repeats the parent's edits, pins and prunes in a child that has copies of its messages.
+
+    `same` has the child's id for each of those messages. Returns the like for their parts.
+    """
     # Parts are matched by their place in their message, since system text may differ.
-    ours = _places(branch)
+    ours = _places(child)
     matching = {
         number: ours[place]
         for (message, thought, nth), number in _places(parent).items()
@@ -68,14 +82,11 @@ def inherit(
     }
     parts = Part.objects.filter(session=parent)
     edited = parts.filter(revision__gt=0).exclude(message__role__in=(Role.SYSTEM, Role.DEVELOPER))
-    if rewrites(parent) and branch.parts.filter(seal=Seal.SIGNED).exists():
-        # That reasoning was signed against the parent's payloads, which the branch does not have.
-        run_plan(branch, Cause(Run.Kind.SETTINGS, COLLECTOR, FROM_PARENT), changed_from=0)
     if texts := {
         matching[n]: text for n, text in edited.values_list("number", "text") if n in matching
     }:
         with suppress(Refused):  # a signed turn that is under way again
-            revise(branch, texts, Cause(Run.Kind.EDIT, actor, FROM_PARENT))
+            revise(child, texts, Cause(Run.Kind.EDIT, actor, note))
     by_cause: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
     chosen = parts.exclude(state=State.AUTO)
     for number, *why in chosen.values_list(
@@ -83,10 +94,10 @@ def inherit(
     ):
         if number in matching:
             by_cause[tuple(why)].append(matching[number])
-    for (state, by, kind, note), ids in by_cause.items():
-        states = dict.fromkeys(find_parts(branch, part_ids=ids), State(state))
-        run_plan(branch, Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), note), states=states)
-    _inherit_summary(branch, parent, matching, sure)
+    for (state, by, kind, reason), ids in by_cause.items():
+        states = dict.fromkeys(find_parts(child, part_ids=ids), State(state))
+        run_plan(child, Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), reason), states=states)
+    return matching
 
 
 def _inherit_summary(

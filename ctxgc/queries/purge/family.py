@@ -1,14 +1,19 @@
 """The sessions that may hold copies of what one holds."""
 
+from django.db.models import Q
+
 from ctxgc.models import Session
 from ctxgc.queries.lookups import batches
 
 
 def with_descendants(ids: list[str], *, branches_only: bool = False) -> list[str]:
-    """Parents come before their children."""
+    """Parents come before their children.
+
+    With `branches_only`, a sub-agent counts only if it began with copies of its parent's messages.
+    """
     children = Session.objects.order_by("created")
     if branches_only:
-        children = children.filter(relation=Session.Relation.BRANCH)
+        children = children.filter(Q(relation=Session.Relation.BRANCH) | ~Q(inherited=[]))
     found, level = dict.fromkeys(ids), ids
     while level:
         level = [

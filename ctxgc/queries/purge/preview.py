@@ -5,11 +5,11 @@ import math
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.tokens import well_formed
-from ctxgc.engine.values import Kind, State
+from ctxgc.engine.values import Kind, Message, State
 from ctxgc.errors import BadInput, TooBig
 from ctxgc.formats.purge.finder import Finder, folded
 from ctxgc.formats.purge.messages import Held, scrubbed
@@ -100,7 +100,7 @@ def holding(session: Session, part_ids: Collection[int]) -> Iterator[Held]:
 
 def digests_of(session: Session, part_ids: Collection[int]) -> set[str]:
     return {
-        part_digest(held.message, part, held.original(place))
+        part_digest(_as_first_stored(session, held), part, held.original(place))
         for held in holding(session, part_ids)
         for place, part in enumerate(held.message.parts)
         if part.id in part_ids and not is_erased(held.original(place))
@@ -117,8 +117,14 @@ def copies_in(session: Session, numbers: range, digests: Collection[str]) -> lis
         for held in held_messages(session, numbers)
         for place, part in enumerate(held.message.parts)
         if not is_erased(part.text)
-        and part_digest(held.message, part, held.original(place)) in digests
+        and not (session.inherited and held.message.role.instructs)  # a sub-agent's is its own
+        and part_digest(_as_first_stored(session, held), part, held.original(place)) in digests
     ]
+
+
+def _as_first_stored(session: Session, held: Held) -> Message:
+    """A short part is known by its message's id, which is another in a sub-agent's copy."""
+    return replace(held.message, id=session.first_id_of(held.message.id))
 
 
 def preview_string(string: str, session_id: str | None, seconds: float = math.inf) -> Preview:

@@ -1,0 +1,93 @@
+"""Starting a sub-agent from its parent's summarized history."""
+
+from django.db import transaction
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.append import store
+from ctxgc.actions.resending.branching import carry_over
+from ctxgc.actions.runs import Cause
+from ctxgc.actions.sessions import Setup
+from ctxgc.actions.summarizing.versions import create_child
+from ctxgc.actions.writing import run_plan, writing
+from ctxgc.engine.summaries import Landing
+from ctxgc.engine.values import Coverage, Dialect, State
+from ctxgc.formats.messages import read_message
+from ctxgc.formats.values import Received
+from ctxgc.models import Run, Session
+from ctxgc.models.history import INSTRUCTING
+from ctxgc.models.token import Owner
+from ctxgc.queries.heap import PRESENT, limits_of
+from ctxgc.queries.lookups import batches, find_parts, get_session
+
+FROM_PARENT = "Carried over from the parent session"
+# Of what has left the parent's payload and is in no summary, a sub-agent gets only the part within
+# this many budgets of the end. Without summaries, that could otherwise be the whole history.
+LOOK_BACK_BUDGETS = 2
+
+
+@transaction.atomic
+def create_subagent(parent_id: str, owner: Owner, actor: Actor, setup: Setup) -> Session:
+    """A child that starts with the parent's task, pins, summary and the messages after it."""
+    parent = get_session(parent_id, lock=True)
+    numbers = _messages_to_inherit(parent)
+    inherited = [parent.first_id_of(number) for number in numbers]
+    child = create_child(parent.id, owner, actor, setup, inherited=inherited)
+    if not numbers:
+        return child
+    with writing(child.id) as child:
+        heap = store(child, _originals(parent, numbers))
+        _end_task(child, sum(number <= parent.task_end for number in numbers))
+        same = {number: id for id, number in enumerate(numbers, 1)}
+        carry_over(child, parent, same, actor, FROM_PARENT)
+        # Signed reasoning holds only after the parent's own payload.
+        start = 0 if any(message.signed for message in heap.messages) else None
+        cause = Cause(Run.Kind.SETTINGS, actor, FROM_PARENT)
+        run_plan(child, cause, landing=Landing.SHOW, changed_from=start)
+    return child
+
+
+def _messages_to_inherit(parent: Session) -> list[int]:
+    """Not the parent's system text, nor a turn that still waits for results."""
+    parts = parent.parts.exclude(state=State.PRUNED).exclude(message__role__in=INSTRUCTING)
+    if parent.open_calls:
+        parts = parts.filter(message__number__lt=parent.last_assistant)
+    uncovered = parts.exclude(coverage=Coverage.SUMMARY)
+    wanted = (
+        parts.filter(message__task=True),
+        parts.filter(state=State.PINNED),
+        uncovered.filter(fate__in=PRESENT),
+        uncovered.filter(message__number__gte=_look_back(parent)),
+    )
+    numbers: set[int] = set()
+    new = {n for rows in wanted for n in rows.values_list("message__number", flat=True)}
+    while new:  # a message comes whole, and brings the other halves of its calls
+        numbers |= new
+        related = batches(find_parts(parent, message_ids=new))
+        rows = parts.values_list("message__number", flat=True)
+        new = {n for batch in related for n in rows.filter(number__in=batch)} - numbers
+    return sorted(numbers)
+
+
+def _look_back(parent: Session) -> int:
+    room = LOOK_BACK_BUDGETS * limits_of(parent).budget
+    sizes = parent.messages.order_by("-number").values_list("number", "tokens")
+    for number, tokens in sizes.iterator(chunk_size=500):
+        if (room := room - tokens) < 0:
+            return number + 1
+    return 1
+
+
+def _originals(parent: Session, numbers: list[int]) -> list[Received]:
+    rows = parent.messages.order_by("number").values_list("raw", "dialect", "time", "author")
+    return [
+        read_message(raw, Dialect(dialect), time, author)
+        for batch in batches(numbers)
+        for raw, dialect, time, author in rows.filter(number__in=batch)
+    ]
+
+
+def _end_task(child: Session, last: int) -> None:
+    """A user message that follows the task only because the summary is between is no part of it."""
+    if child.messages.filter(number__lte=last, task=True).exists():
+        child.messages.filter(number__gt=last, task=True).update(task=False)
+        child.task_end = min(child.task_end, last)

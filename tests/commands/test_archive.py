@@ -11,6 +11,7 @@ from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.formats import archive
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.models import Policy, Run, Session, User
+from ctxgc.queries.archive import archive_rows
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
 from tests.build import OPERATOR, rounds, system, user
@@ -102,3 +103,17 @@ def test_a_faulty_archive_stores_nothing(ctxgc, worked, tmp_path):
         result = ctxgc("import", path)
         assert (result.status, result.err.count("\n"), Session.objects.count()) == (1, 1, 0)
         assert cause in result.err
+
+
+@pytest.mark.parametrize(("lacking", "limit"), [("", 735), ("ceiling_reserve", 0)])
+def test_a_learnt_limit_comes_along_only_if_it_was_confirmed(
+    ctxgc, new_session, tmp_path, lacking, limit
+):
+    session = new_session(user("Hi."))
+    Session.objects.update(ceiling=735)
+    rows = list(archive_rows(session))
+    rows[1].columns.pop(lacking, None)
+    (path := tmp_path / "a.json").write_text("".join(archive.render(rows)))
+    remove(session.id)
+    ctxgc("import", path)
+    assert Session.objects.get().ceiling == limit

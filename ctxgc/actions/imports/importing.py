@@ -256,6 +256,7 @@ def _catch_up(resent: Resent, importer: Importer) -> Imported:
 
 @transaction.atomic
 def _unpack(archive: Archive, importer: Importer) -> Imported:
+    lock_owner(importer.owner)  # it may adopt several sessions
     imported = Imported(*unpack(archive, importer.owner))
     importer.on_stored([imported])
     return imported

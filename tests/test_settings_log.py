@@ -1,6 +1,7 @@
 """A change of a session's settings is a run, which says who changed what and can be undone."""
 
 import io
+import json
 
 import pytest
 from django.core.management import call_command
@@ -169,3 +170,10 @@ def test_an_agent_cannot_undo_an_operators_setting(session):
     configure(session.id, Setup(budget=90_000), OPERATOR)
     with pytest.raises(Refused, match="an operator made run 1"):
         undo(session.id, Actor("bot", ActorKind.AGENT))
+
+
+def test_an_import_logs_the_budget_that_it_gives_a_stored_session(owner, tmp_path):
+    (path := tmp_path / "chat.json").write_text(json.dumps([user("Go."), assistant("Done.")]))
+    for budget in ("5000", "6000"):
+        call_command("import", str(path), "--budget", budget, stdout=io.StringIO())
+    assert logged(Session.objects.get()) == [("command line", {"budget": [5_000, 6_000]})]

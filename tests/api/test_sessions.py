@@ -67,7 +67,9 @@ def test_preview_collect_log_and_undo(api):
         (c["part_id"], c["fate"]) for c in plan["changes"]
     ]
     assert api("POST", f"{path}/collect", {"previewed": plan["version"]}).status_code == 409
-    assert api.ok("POST", f"{path}/undo")["health"] == "over_budget"
+    undone = api.ok("POST", f"{path}/undo")
+    assert (undone["tokens"], undone["health"]) == (plan["tokens_before"], "ok")
+    assert undone["run"]["settings_changed"] == {"budget": [3000, None]}
     assert [run["kind"] for run in api.ok("GET", "/log")["runs"]] == ["undo", "collection"]
 
 

@@ -124,7 +124,7 @@ def _extend(
 ) -> CaughtUp:
     with changing(locked) as session:
         held = session.message_count
-        reconfigure(session, resent.setup, resent.actor)
+        reconfigure(session, resent.setup, resent.actor, live=resent.live)
         if len(messages) >= held:
             session.dialect = resent.conversation.dialect
             if not held or (resent.conversation.envelope and not resent.live):

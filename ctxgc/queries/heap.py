@@ -48,7 +48,12 @@ Row = tuple[Any, ...]
 def model_of(session: models.Session) -> Model:
     meter = Meter(session.encoding, session.scale)
     return Model(
-        session.model, session.window, meter, session.exact, session.reply_tokens, session.ceiling
+        session.model,
+        session.window,
+        meter,
+        session.exact,
+        session.reply_tokens,
+        session.input_ceiling,
     )
 
 

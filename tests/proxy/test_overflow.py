@@ -74,6 +74,17 @@ def test_each_request_goes_further_than_the_trial_that_was_refused(ask, upstream
     assert 700 < budget() < 2500
 
 
+@pytest.mark.parametrize(
+    "message", ["This model's maximum context length is 12000 tokens.", "context length exceeded"]
+)
+def test_a_limit_learnt_with_a_long_reply_rises_for_a_short_one(ask, upstream, message):
+    refuse_over(upstream, 12_000, error(400, message))
+    assert ask(*LONG, max_tokens=8_000).status_code == 200
+    low = budget()
+    assert ask(*LATER, max_tokens=500).status_code == 200
+    assert (low < 6_000, budget()) == (True, low + 7_500)
+
+
 def test_a_limit_on_the_input_alone_takes_nothing_off_for_the_reply(ask, upstream):
     upstream.script = [error(400, "This model's maximum prompt length is 4000")]
     assert ask(*LONG, max_tokens=3_900).status_code == 200

@@ -13,7 +13,7 @@ from django.utils import timezone
 from ctxgc.actions.actor import COLLECTOR
 from ctxgc.actions.former_values import keeping_former_values
 from ctxgc.actions.runs import Cause, record_run
-from ctxgc.actions.summarizing.coverage import no_longer_covered, withdraw
+from ctxgc.actions.summarizing.coverage import no_longer_covered, note_kept_summary, withdraw
 from ctxgc.actions.summarizing.queueing import queue_compression, queue_if_allowed
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap, Pruned
@@ -149,7 +149,7 @@ def run_plan(
     else:
         run = None
     if queue:
-        allowed = heap.policy.compression_turn and not session.paused
+        allowed = heap.policy.compression_turn and not (session.paused or session.observed)
         if allowed and run and not run.event and run.trigger in SIZE_TRIGGERS:
             queue_compression(session, Trigger(run.trigger), COLLECTOR)
         queue_if_allowed(session, plan.summary_trigger, swept=True)
@@ -161,12 +161,16 @@ def run_with_withdrawal(
     session: Session, cause: Cause, changed: Iterable[int], **options: Any
 ) -> Run | None:
     """A run for parts that are pruned or edited, which no summary may go on quoting."""
-    before = session.summary_number
-    if not withdraw(session, changed):
-        return run_plan(session, cause, **options)
-    run = run_plan(session, replace(cause, summary_before=before), landing=Landing.SHOW, **options)
-    if policy_of(session).enabled:
-        queue_if_allowed(session, Trigger.STATE, swept=True)
+    before, changed = session.summary_number, list(changed)
+    if withdraw(session, changed):
+        cause = replace(cause, summary_before=before)
+        run = run_plan(session, cause, landing=Landing.SHOW, **options)
+        if policy_of(session).enabled:
+            queue_if_allowed(session, Trigger.STATE, swept=True)
+    else:
+        run = run_plan(session, cause, **options)
+    if run:
+        note_kept_summary(session, run, changed)
     return run
 
 

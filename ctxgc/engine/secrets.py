@@ -7,8 +7,10 @@ REDACTED = "[redacted]"
 # No pattern matches more than this, so a span need only be searched with this much around it.
 LONGEST_SECRET = 12_000
 
-_KEY_PREFIXES = ("sk", "rk", "pk_live", "gsk", "xai", "pplx", "hf", "npm", "glpat", "ctxgc")
-_KEY_PREFIXES += ("pypi", "shpat", "dop_v1", "lin_api", "lsv2", "tvly", "sbp", "gocspx")
+_KEY_PREFIXES = (
+    *("sk", "rk", "pk_live", "gsk", "xai", "pplx", "hf", "npm", "glpat", "ctxgc"),
+    *("pypi", "shpat", "dop_v1", "lin_api", "lsv2", "tvly", "sbp", "gocspx"),
+)
 
 # Secrets that are known by their form, or by the syntax around them. A pattern is tried only on
 # text that has one of its cues, in any case and with `-` for `_`: that is far quicker.

@@ -5,6 +5,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from ctxgc.actions.clearing import clear_log
+from ctxgc.actions.summarizing.versions import override
 from ctxgc.models import Policy
 from ctxgc.queries.search import index, results
 from tests.build import OPERATOR, add, assistant, part, rounds, sent_text, summarize, user
@@ -74,6 +75,14 @@ def test_an_edit_is_revisioned_and_logged_and_keeps_its_line_ends(admin, session
     run = session.runs.get()
     assert (run.kind, run.actor, run.note) == ("edit", "admin", "Typo")
     assert run.revisions.get().text == "Fix it.\nToday."
+
+
+def test_an_edit_under_a_hand_written_summary_says_that_the_summary_was_kept(admin, session):
+    summarize(session)
+    override(session.id, "Mine.", OPERATOR)
+    listing = admin.get(save(admin, part(session, 4), text="Corrected.").url)
+    assert "The summary was kept" in words(listing)
+    assert "Mine." in sent_text(session)
 
 
 def test_a_refusal_is_an_error_on_the_form_and_undoes_the_rest(admin, session):

@@ -7,8 +7,6 @@ from difflib import SequenceMatcher
 from itertools import count, groupby
 from operator import itemgetter
 
-from django.db.models import F
-
 from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.edit import revise
 from ctxgc.actions.runs import Cause
@@ -27,7 +25,7 @@ from ctxgc.queries.history import read_history
 from ctxgc.queries.identity import Match, last_with
 from ctxgc.queries.lookups import BATCH, find_parts
 from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
-from ctxgc.queries.summaries import lineage
+from ctxgc.queries.summaries import lineage, spans_in_force
 
 FROM_PARENT = "Carried over from the session that this one branched from"
 
@@ -105,17 +103,20 @@ def _inherit_summary(
 ) -> None:
     """The newest version that stands only for parts which the branch has too."""
     version = None
-    spans: list[tuple[int, int, int, bool]] = []
     for id in reversed(lineage(parent.summary)):
-        own = Span.objects.filter(summary=id, revision=F("part__revision"))
-        rows = list(own.values_list("part__number", "start", "end", "last"))
-        if any(number not in matching for number, *_ in rows) or not (rows or sure):
+        own = list(Span.objects.filter(summary=id).values_list("part__number", flat=True))
+        if any(number not in matching for number in own) or not (own or sure):
             break
-        version, spans = id, spans + rows
+        version = id
     summary = parent.summaries.filter(id=version or 0, stale=False).first()
     if summary is None:
         return
-    copy = add_version(branch, summary.text, Summary.Source.INHERITED, parent.id)
+    columns = ("part__number", "start", "end", "last")
+    spans = [row for batch in spans_in_force(summary) for row in batch.values_list(*columns)]
+    if summary.source == Summary.Source.MANUAL:  # so that the branch keeps it through edits too
+        copy = add_version(branch, summary.text, Summary.Source.MANUAL, summary.author)
+    else:
+        copy = add_version(branch, summary.text, Summary.Source.INHERITED, parent.id)
     ours = {row[0]: row[1:] for row in branch.parts.values_list("number", "id", "revision")}
     copies = []
     for number, start, end, last in spans:

@@ -22,7 +22,7 @@ from ctxgc.models.token import Owner
 from ctxgc.queries.heap import limits_of, model_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge.screen import banned_strings
-from ctxgc.queries.summaries import active_job, get_summary
+from ctxgc.queries.summaries import active_job, changed_since_written, get_summary
 
 
 def override(
@@ -61,7 +61,7 @@ def revert(session_id: str, number: int, actor: Actor) -> Run | None:
         summary, before = get_summary(session, number), _take_over(session)
         if summary.purged:
             raise Refused(f"version {number} has been purged")
-        if summary.stale and actor.kind is ActorKind.AGENT:
+        if actor.kind is ActorKind.AGENT and (summary.stale or changed_since_written(summary)):
             raise Refused(f"version {number} quotes what has been pruned or edited since")
         make_newest(session, summary)
         return _show(session, actor, f"Reverted to version {number}", before)

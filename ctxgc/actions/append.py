@@ -43,6 +43,7 @@ def append(session_id: str, messages: Sequence[Received], idempotency_key: str =
         first = session.message_count + 1
         if idempotency_key and (earlier := _stored_before(session, messages, idempotency_key)):
             return list(range(earlier, earlier + len(messages)))
+        session.live = session.live or bool(messages)
         charge_for_reply(session, messages)
         collect_if_due(session, store(session, messages))
     return list(range(first, session.message_count + 1))
@@ -117,7 +118,7 @@ def take_in(
     if messages:
         session.appended, session.archived = now, False
         idle = timedelta(minutes=heap.policy.idle_minutes)
-        idle_at = now + idle if idle else None
+        idle_at = now + idle if idle and session.scheduled else None
         resumes = session.paused_until if session.paused else None
         session.review_at = min(filter(None, (idle_at, resumes)), default=None)
     return heap, [Arrival(session, *each) for each in zip(added, messages, columns, strict=True)]

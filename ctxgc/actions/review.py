@@ -38,7 +38,10 @@ def sweep_sessions() -> None:
 
 def review(session_id: str) -> None:
     with writing(session_id, touch=False) as session:
-        session.review_at, last = None, session.runs.filter(event=False).order_by("number").last()
+        session.review_at = None
+        if not session.scheduled:
+            return  # it has taken up an edit of its policy, as on any write, and that is all
+        last = session.runs.filter(event=False).order_by("number").last()
         if last and last.kind == Run.Kind.UNDO and last.at_message == session.message_count:
             return  # an undo stands until the next write
         collect_if_due(session)

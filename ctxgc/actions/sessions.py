@@ -151,8 +151,10 @@ def assign_settings(session: Session, setup: Setup) -> bool:
     tools, meter = session.tools, model_of(session).meter
     if setup.title or (setup.tools and setup.tools != tools):
         setup = screened_setup(setup, banned_strings(session.id))
+    overrides = session.overrides
     _assign(session, setup)
-    if {**session.policy.settings, **session.overrides} != session.settings:
+    settings = {**session.policy.settings, **session.overrides}
+    if settings != session.settings or overrides != session.overrides:
         session.review_at = timezone.now()
     if model_of(session).meter != meter:
         recount(session)

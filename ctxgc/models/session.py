@@ -57,6 +57,7 @@ class Session(models.Model):
     ceiling = models.PositiveIntegerField(default=0)  # learnt from a provider's overflow error
     ceiling_reserve = models.PositiveIntegerField(default=0)  # the room it left for the reply
     observed = models.BooleanField(default=False)  # the proxy forwards its requests untouched
+    live = models.BooleanField(default=False)  # it has had messages through the proxy or the API
 
     budget = models.PositiveIntegerField(null=True, blank=True)
     policy = models.ForeignKey(Policy, models.PROTECT, related_name="sessions")
@@ -144,6 +145,11 @@ class Session(models.Model):
         """The learnt limit, or 0 for none. Asking for a shorter reply leaves more for the input."""
         window = self.ceiling + self.ceiling_reserve
         return self.ceiling and max(self.ceiling, window - (self.reply_tokens or window // 8))
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether the scheduled sweep compresses it. Its own `idle_minutes` enrols an import."""
+        return not self.observed and (self.live or "idle_minutes" in self.overrides)
 
     @property
     def summary_number(self) -> int:

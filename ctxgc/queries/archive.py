@@ -25,7 +25,10 @@ TABLES: dict[type[Model], str] = {
     models.FormerValue: "session",
 }
 # Columns that mean something only in the installation that holds them.
-_LOCAL = ("session", "owner", "token", "policy", "files_version", "version", "observed", "purging")
+_LOCAL = (
+    *("session", "owner", "token", "policy"),
+    *("files_version", "version", "observed", "live", "purging"),
+)
 
 
 def table_name(model: type[Model]) -> str:

@@ -18,7 +18,8 @@ GROUPS: dict[str, dict[str, str]] = {
     "Summaries": {
         "enabled": "Summarize without being asked",
         "trim_tokens_to_summarize": "The size of the summary. 0 is automatic",
-        "idle_minutes": "With no message for this long, the session is idle. 0 is never",
+        "idle_minutes": "With no message for this long, the session is idle. 0 is never."
+        " An import is compressed when idle only if you set this here",
         "memories": "Turn each chunk into a stored memory first",
         "min_memories_per_summary": "Fewer pending memories than this wait",
         "loop_if_memories_exceed": "The most memories in one batch",

@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import pytest
@@ -5,13 +6,23 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from ctxgc.actions import review
+from ctxgc.actions.imports.archives import unpack
+from ctxgc.actions.imports.importing import Importer, import_sources
 from ctxgc.actions.policies import save_policy
 from ctxgc.actions.review import sweep_sessions
+from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.summarizing.queueing import queue
 from ctxgc.actions.undo import undo
+from ctxgc.engine.triggers import Trigger
+from ctxgc.formats.archive import Archive
+from ctxgc.formats.sources import File, sources_in
 from ctxgc.models import Session
+from ctxgc.queries.archive import archive_rows
 from ctxgc.queries.summaries import active_job
-from tests.build import OPERATOR, rounds, sent, sent_text, user, work
+from tests.build import OPERATOR, add, rounds, sent, sent_text, user, work
 from tests.scripted import error
+
+FITS = [user("Go."), *rounds(27)]  # in a budget of 8,000, and nearly fills it
 
 
 def hours_pass():
@@ -54,6 +65,49 @@ def test_a_session_over_its_trigger_is_tried_again_after_the_pause(new_session, 
     hours_pass()
     sweep_sessions()
     assert work(session).status == "done"
+
+
+@pytest.fixture(params=["tracing", "threshold"])
+def imported(owner, provider, tmp_path, request):
+    path = tmp_path / "log.json"
+    path.write_text(json.dumps(FITS))
+    importer = Importer(owner, OPERATOR, Setup(policy=request.param, budget=8000))
+    return next(import_sources(sources_in(File("log", path.name), path), importer)).session
+
+
+def test_an_import_that_fits_stays_whole_even_after_an_edit_of_its_policy(imported):
+    save_policy(imported.policy.name, imported.policy.settings | {"idle_minutes": 30})
+    hours_pass()
+    sweep_sessions()
+    assert (sent(imported), active_job(imported)) == (FITS, None)
+
+
+def test_a_live_sessions_archive_is_an_import_like_any_other(new_session, owner, provider):
+    live = new_session(*FITS, budget=8000)
+    archive = Archive(iter(list(archive_rows(live))))
+    add(live, user("More."))
+    copy, _ = unpack(archive, owner)
+    hours_pass()
+    sweep_sessions()
+    assert (sent(copy), active_job(copy)) == (FITS, None)
+    assert active_job(live)
+
+
+def test_an_idle_job_that_is_already_queued_for_an_import_is_dropped(imported, provider):
+    queue(imported, Trigger.IDLE, OPERATOR)
+    assert work(imported).status == "cancelled"
+    assert (sent(imported), provider.requests) == (FITS, [])
+
+
+@pytest.mark.parametrize("cause", ["enrolled", "continued"])
+def test_an_import_is_compressed_when_idle_once_it_is_enrolled_or_continued(imported, cause):
+    if cause == "enrolled":
+        configure(imported.id, Setup(overrides={"idle_minutes": 60}), OPERATOR)
+    else:
+        add(imported, user("Go on."))
+    hours_pass()
+    sweep_sessions()
+    assert work(imported).trigger == "idle"
 
 
 def test_the_sweep_leaves_an_undo_standing(new_session):

@@ -49,12 +49,13 @@ def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, obs
     facts = {k: v for k, v in (("model", setup.model), ("tools", setup.tools)) if v}
     conversation = Conversation(messages.dialect, messages, facts)
     title = key or _opening(messages)
-    resent = Resent(token, key, conversation, messages.hashes(), setup, Actor.of(token), title)
+    hashes, actor = messages.hashes(), Actor.of(token)
+    resent = Resent(token, key, conversation, hashes, setup, actor, title, observed=observe)
     caught = catch_up(resent)
     assert isinstance(caught.messages, ResentMessages)
     session, heap, messages = caught.session, caught.heap, caught.messages
-    if session.observed != observe:
-        _switch_mode(session.id, observe, fresh=caught.added == len(messages))
+    if session.observed and not observe:
+        _end_observe_mode(session.id, fresh=caught.added == len(messages))
         heap = None
     if heap and session.message_count == len(messages) and not heap.policy.consolidated_index:
         context = Context(session, heap, lay_out(heap, sending=True))
@@ -147,10 +148,10 @@ def _charge(session: Session, turn: Turn, reply: Reply) -> None:
     charge(session, sent.session, sent.payload.tokens, reply.usage, untouched=untouched)
 
 
-def _switch_mode(session_id: str, observe: bool, *, fresh: bool) -> None:
+def _end_observe_mode(session_id: str, *, fresh: bool) -> None:
     with writing(session_id) as session:
-        session.observed = observe
-        if not observe and not fresh and rewrites(session):
+        session.observed = False
+        if not fresh and rewrites(session):
             # Signed reasoning was made after the whole history, and is now sent after less.
             run_plan(
                 session, Cause(Run.Kind.SETTINGS, COLLECTOR, "Observe mode ended"), changed_from=0

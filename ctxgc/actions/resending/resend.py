@@ -54,6 +54,7 @@ class Resent:
     parent: str | None = None
     columns: Mapping[str, object] = field(default_factory=dict)  # for a session that is new
     live: bool = True  # more will follow soon, so its heap is worth keeping in memory
+    observed: bool = False  # the request is forwarded untouched
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +125,9 @@ def _extend(
 ) -> CaughtUp:
     with changing(locked) as session:
         held = session.message_count
+        # Before any job is queued, since a worker goes by these.
+        session.live |= resent.live
+        session.observed |= resent.observed
         reconfigure(session, resent.setup, resent.actor, live=resent.live)
         if len(messages) >= held:
             session.dialect = resent.conversation.dialect

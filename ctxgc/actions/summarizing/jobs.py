@@ -65,6 +65,24 @@ def cancel(session_id: str, actor: Actor) -> Job:
     return job
 
 
+def may_call_model(session: Session, job: Job) -> bool:
+    """Observe mode costs nothing, unless someone asks for a summary or a compression turn."""
+    return job.trigger == Trigger.MANUAL or not session.observed
+
+
+def drop_if_unwanted(job: Job) -> bool:
+    """Ends an automatic job that its session should not have, whenever that was queued."""
+    with writing(job.session_id, touch=False) as session:
+        check_held(job)
+        current = held(job).get()
+        unwanted = (current.trigger == Trigger.IDLE and not session.scheduled) or (
+            job.kind == Job.Kind.COMPRESSION and not may_call_model(session, current)
+        )
+        if unwanted:
+            end_job(session, current, Job.Status.CANCELLED)
+    return unwanted
+
+
 def finish(job: Job) -> bool:
     """Lets the summary in if it is time. False if more has been asked of the job meanwhile."""
     with writing(job.session_id) as session:

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import cache
 
 from django.db.models import Max
 
@@ -58,6 +59,8 @@ def _attempt(job: Job, report: Report) -> Failure | None:
         return Permanent("the worker stopped in the middle of the same batch, repeatedly")
     try:
         with keeping_lease(held(job)) as over:
+            if jobs.drop_if_unwanted(job):
+                return None
             if job.kind == Job.Kind.COMPRESSION:
                 compression.take_turn(job, over)
                 return None
@@ -101,7 +104,8 @@ def run_and_wait(job: Job, report: Report = lambda _: None, seconds: float = mat
 def _work(job: Job, report: Report, over: threading.Event) -> None:
     heap = next_payload(job.session_id).heap
     policy, roots, flush = heap.policy, find_roots(heap).all, flushes(Trigger(job.trigger))
-    summarizer = _summarizer(job, heap, over)
+    free = Extractive(heap.meter, summary_size(heap))
+    chosen = cache(lambda: _by_model(job, heap, over) or free)
 
     def chunks(session: Session, room: int) -> Iterator[Chunk]:
         spans = pending_spans(in_scope(session, job), roots)
@@ -115,6 +119,8 @@ def _work(job: Job, report: Report, over: threading.Event) -> None:
             raise Abandoned
         check_held(job)
         session = get_session(job.session_id)
+        # Asked before each batch, since the mode may change while the job runs.
+        summarizer = chosen() if jobs.may_call_model(session, job) else free
         previous = session.summary
         text = previous.text if previous else ""
         room, memories = summarizer.room(text), waiting_memories(session)
@@ -141,14 +147,13 @@ def _work(job: Job, report: Report, over: threading.Event) -> None:
     raise Failure("the material kept changing while it was being summarized")
 
 
-def _summarizer(job: Job, heap: Heap, over: threading.Event) -> Summarizer:
-    size = summary_size(heap)
+def _by_model(job: Job, heap: Heap, over: threading.Event) -> Summarizer | None:
     if (endpoint := endpoint_for(heap.policy)) is None:
-        return Extractive(heap.meter, size)
+        return None
     target = target_for(endpoint, heap.policy)
 
     def call(messages: list[dict[str, str]], reply_tokens: int) -> Completion:
         check_held(job)  # a cancelled job pays for no more calls
         return ask(endpoint, target, job, messages, reply_tokens, over)
 
-    return ByModel(target, endpoint.window, heap.policy, size, call)
+    return ByModel(target, endpoint.window, heap.policy, summary_size(heap), call)

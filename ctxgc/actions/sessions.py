@@ -58,7 +58,8 @@ def screened_setup(setup: Setup, strings: Finder) -> Setup:
     """Without the strings that have been purged."""
     if not strings.traces:
         return setup
-    return replace(setup, title=scrub_own(setup.title, strings), tools=scrub(setup.tools, strings))
+    title, tags = scrub_own([setup.title, setup.tags and list(setup.tags)], strings)
+    return replace(setup, title=title, tags=tags, tools=scrub(setup.tools, strings))
 
 
 def setup_of(session: Session) -> Setup:
@@ -149,7 +150,7 @@ def reconfigure(session: Session, setup: Setup, actor: Actor, *, live: bool = Tr
 def assign_settings(session: Session, setup: Setup) -> bool:
     """Changes a locked session's columns, with no run. Returns whether its tools changed."""
     tools, meter = session.tools, model_of(session).meter
-    if setup.title or (setup.tools and setup.tools != tools):
+    if setup.title or setup.tags or (setup.tools and setup.tools != tools):
         setup = screened_setup(setup, banned_strings(session.id))
     overrides = session.overrides
     _assign(session, setup)

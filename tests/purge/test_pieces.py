@@ -13,6 +13,7 @@ from ctxgc.actions.edit import edit_part
 from ctxgc.actions.purge import requests
 from ctxgc.actions.purge.work import run_next_purge
 from ctxgc.actions.state import set_state
+from ctxgc.actions.tagging import retag
 from ctxgc.engine.values import State
 from ctxgc.formats.purge.finder import Finder, _bits, keyed_digest
 from ctxgc.formats.purge.scrubbing import scrub_text
@@ -94,11 +95,12 @@ def test_a_worker_finds_pieces_of_a_string_that_is_nowhere_whole(new_session):
     assert_gone(*runs_of(KEY))
 
 
-def test_a_note_does_not_bring_it_back(new_session):
+def test_a_note_or_a_tag_does_not_bring_it_back(new_session):
     session = new_session(user("Go."))
     purge_string(KEY)
     set_state(session.id, State.PINNED, OPERATOR, part_ids=[1], note=f"has {KEY}")
     edit_part(session.id, 1, "Stop.", OPERATOR, note=KEY)
+    retag(session.id, OPERATOR, add=[KEY[:40]])
     assert_gone(*runs_of(KEY))
 
 

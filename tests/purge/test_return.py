@@ -54,7 +54,9 @@ def test_a_client_goes_on_in_the_same_session_with_no_new_run(resend, key, every
     context = resend(*HISTORY, assistant(SECRET), user("On."), key=key, tools=TOOLS)
     assert (context.session, session.runs.count()) == (session, runs)
     assert context.render()["messages"][-2] == assistant("[purged]")
-    resend(system(f"New key: {SECRET}"), *HISTORY[1:-1], user("Other."), key=key, tools=TOOLS)
+    # With no key, other system text would make it another conversation.
+    instructions = system(f"New key: {SECRET}") if key or everywhere else HISTORY[0]
+    resend(instructions, *HISTORY[1:-1], user("Other."), key=key, tools=TOOLS)
     assert Session.objects.count() == 2
     assert_gone(*PIECES)
 

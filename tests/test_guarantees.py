@@ -28,6 +28,7 @@ from ctxgc.actions.summarizing.versions import override, reset
 from ctxgc.actions.summarizing.work import run_job
 from ctxgc.actions.undo import undo
 from ctxgc.doctor.data import check_session
+from ctxgc.engine.layout import NO_USER_YET
 from ctxgc.engine.policy import BUILT_IN
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Session, Span
@@ -88,8 +89,10 @@ class Life(RuleBasedStateMachine):
         self.write(lambda: add(self.session, *messages, dialect=self.dialect))
         self.appended += messages
         complete = not before.heap.cursor.open_calls and before.heap.cursor.task_end
+        # A placeholder that ends the payload, after a prune too, gives way to a user's message.
         if (
             complete
+            and before.render()["messages"][-1] != user(NO_USER_YET)
             and runs == self.session.run_count
             and not before.heap.policy.consolidated_index
         ):

@@ -7,15 +7,22 @@ only under the secret key, which is not in the database.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from django.db.models import Exists, OuterRef
+
+from ctxgc.engine import values
 from ctxgc.engine.values import Dialect, Role
 from ctxgc.errors import BadInput
-from ctxgc.formats.chain import HASH_LENGTH, chain, reply_extras
+from ctxgc.formats.chain import HASH_LENGTH, chain, content_hash, reply_extras
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.values import Received
-from ctxgc.queries.lookups import BATCH
-from ctxgc.queries.purge.bans import IMPORTED, keyed_hash, veiled
+from ctxgc.models import Message, Session
+from ctxgc.models.token import Owner, owning
+from ctxgc.queries.identity import any_keyed
+from ctxgc.queries.lookups import BATCH, batches
+from ctxgc.queries.purge.bans import IMPORTED, ban_key, key_forms, keyed_hash, partial_hash, veiled
+from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
 
 COLUMNS = ("chain", "keyed_chain", "extras")
 
@@ -25,12 +32,14 @@ def hash_columns(
 ) -> Iterator[dict[str, Any]]:
     """For messages that arrive with these `hashes`, and may be `stored` with something left out."""
     changed = [ours is not theirs for ours, theirs in zip(stored, sent, strict=True)]
-    first = next(chain([stored[0].message], session.chain)) if stored else ""
-    same = not any(changed) and first == "".join(hashes[:1])
-    own = hashes if same else list(chain((each.message for each in stored), session.chain))
-    for received, ours, theirs, screened in zip(stored, own, hashes, changed, strict=True):
+    kept = [
+        _as_kept(each) if lost else each.message for each, lost in zip(stored, changed, strict=True)
+    ]
+    same = not any(changed) and list(chain(kept[:1], session.chain)) == list(hashes[:1])
+    own = hashes if same else list(chain(kept, session.chain))
+    for received, ours, theirs, lost in zip(stored, own, hashes, changed, strict=True):
         _advance(session, ours, keyed := keyed_hash(theirs) if ours != theirs else "")
-        unknown = screened and received.message.role is Role.ASSISTANT
+        unknown = lost and received.message.role is Role.ASSISTANT
         extras = None if unknown else extras_column(received)
         yield {"chain": ours, "keyed_chain": keyed, "extras": extras}
 
@@ -42,15 +51,18 @@ def rehash(session: Any) -> None:
     """
     purged, session.chain = session.runs.filter(kind="purge").exists(), ""
     messages = session.messages.only("session", "raw", "dialect", *COLUMNS).order_by("number")
+    old, marked = messages.filter(extras=None).exclude(role=Role.ASSISTANT).exists(), False
     for first in range(1, session.message_count + 1, BATCH):
         changed = []
         for row in messages.filter(number__range=(first, first + BATCH - 1)):
             received = _read(row.raw, Dialect(row.dialect))
             before, (ours,) = (row.chain, row.extras), chain([received.message], session.chain)
-            # The first release's hashes have no second half.
-            theirs = row.chain if row.chain[HASH_LENGTH:] else row.chain + ours[HASH_LENGTH:]
-            if ours != theirs and not row.keyed_chain:
-                row.keyed_chain = keyed_hash(theirs)
+            if old:  # the first release's hashes have no second half
+                marked = marked or MARK.strip("[]") in dumps(row.raw)
+                if content_hash(ours) != row.chain or (marked and ours != row.chain):
+                    row.keyed_chain = partial_hash(row.chain)
+            elif ours != row.chain and not row.keyed_chain:
+                row.keyed_chain = keyed_hash(row.chain)
             extras = extras_column(received)
             if row.extras != extras:
                 known = row.extras is None and not purged and MARK not in dumps(row.raw)
@@ -63,8 +75,40 @@ def rehash(session: Any) -> None:
         session.receipts.update(content_digest="")
 
 
+def complete_old_hashes(
+    owner: Owner, key: str, messages: Sequence[Received], hashes: Sequence[str]
+) -> None:
+    """Lets a session that the first release purged be recognised by all that its client sends.
+
+    Only the content of its messages was hashed before the purge. A history with that content is
+    the session's if its details are the stored ones too, as they are or once they are screened.
+    """
+    if not any_keyed():
+        return
+    secret = ban_key()
+    places = {partial_hash(hash, secret): at for at, hash in enumerate(hashes) if hash}
+    sessions = Session.objects.filter(
+        id=OuterRef("session"), **owning(owner), key__in=key_forms(key)
+    )
+    rows = Message.objects.filter(Exists(sessions)).exclude(keyed_chain="")
+    rows = rows.only("session", "chain", "keyed_chain")
+    found = [row for batch in batches(places) for row in rows.filter(keyed_chain__in=batch)]
+    for session in Session.objects.filter(id__in={row.session_id for row in found}):
+        left = screened(messages[:], banned_strings(session.id), banned_parts(session))
+        own = list(chain(map(_as_kept, left)))
+        for row in (row for row in found if row.session_id == session.id):
+            at = places[row.keyed_chain]
+            if row.chain == own[at] or row.chain[HASH_LENGTH:] == hashes[at][HASH_LENGTH:]:
+                Message.objects.filter(id=row.id).update(keyed_chain=keyed_hash(hashes[at], secret))
+
+
 def extras_column(received: Received) -> str:
     return " ".join(sorted(reply_extras(received.message)))
+
+
+def _as_kept(received: Received) -> values.Message:
+    """A screened message as `rehash` would read it. Its own parts may have lost their bodies."""
+    return _read(received.raw, received.message.dialect).message
 
 
 def _read(raw: Any, dialect: Dialect) -> Received:

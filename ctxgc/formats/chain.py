@@ -22,6 +22,8 @@ from ctxgc.formats.markers import KEYS, unmarked
 HASH_LENGTH = 32
 # Starts the hash of an extra that is the text of a thought.
 THOUGHT = "~"
+# Starts the hash of an extra that is the signature of a thinking block.
+SIGNATURE = "!"
 # A field with one of these values says no more than one that is absent.
 EMPTY: tuple[object, ...] = (None, "", [], {})
 
@@ -72,7 +74,7 @@ def fingerprint(message: Message) -> Fingerprint:
             others.append([part.call_id, part.tool, json.loads(part.text)])
         elif part.kind is Kind.OPAQUE:
             others.append([part.body.get(key) for key in ("type", "id", "tool_use_id")])
-            details.append(_without_nulls(unmarked(part.body)))
+            details.append(without_nulls(unmarked(part.body)))
         elif part.kind is not Kind.THOUGHT:
             media = [unmarked(block) for block in _blocks(part) if text_of(block) is None]
             others.append([part.call_id, part.text, media])
@@ -115,8 +117,15 @@ def reply_extras(message: Message) -> frozenset[str]:
         if part.kind is Kind.THOUGHT and part.text.strip():
             found.add(THOUGHT + _hash(part.text.strip())[:16])
         if part.kind is Kind.THOUGHT and part.body:
-            found.add(_digest(_without_nulls(part.body))[:16])
+            found.add(_digest(without_nulls(part.body))[:16])
+        if part.kind is Kind.THOUGHT and (signature := signature_of(part.body)):
+            found.add(SIGNATURE + _digest(signature)[:16])
     return frozenset(found)
+
+
+def signature_of(body: Any) -> Any:
+    """What identifies one of Anthropic's thinking blocks. None for the body of other thoughts."""
+    return (body.get("signature") or body.get("data")) if isinstance(body, dict) else None
 
 
 def _fields(place: str, fields: Mapping[str, Any], known: tuple[str, ...]) -> Iterator[list[Any]]:
@@ -132,10 +141,10 @@ def _blocks(part: Part) -> list[Any]:
     return [block for block in blocks if block]
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _digest(value: object) -> str:

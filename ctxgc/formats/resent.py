@@ -116,7 +116,7 @@ def role_of(raw: Json) -> str:
 
 def form_of(raw: Json) -> str:
     """What a system message tells the provider besides its text."""
-    content = raw.get("content") if isinstance(raw.get("content"), list) else []
+    content = raw["content"] if isinstance(raw.get("content"), list) else []
     blocks = [
         block if text_of(block) is None else _besides(block, "type", "text")
         for block in map(unmarked, content)

@@ -9,8 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from ctxgc.engine.values import Kind, Message, Part, Role, State
+from ctxgc.formats.chain import without_nulls
 from ctxgc.formats.messages import REASONING
 from ctxgc.formats.resent import ResentMessages
+from ctxgc.formats.values import Json
 
 
 def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
@@ -18,8 +20,11 @@ def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Mes
     spelled = list(messages)
     for at, ours in enumerate(messages):
         if ours.id <= len(resent) and (ours.role.instructs or ours.role is Role.ASSISTANT):
-            theirs = resent[ours.id - 1].message
-            new = _in_their_blocks(ours, theirs) if ours.role.instructs else _reply(ours, theirs)
+            sent = resent[ours.id - 1]
+            if ours.role.instructs:
+                new = _in_their_blocks(ours, sent.message)
+            else:
+                new = _reply(ours, sent.message, sent.raw)
             spelled[at] = ours if new == ours else new
     return tuple(spelled)
 
@@ -45,42 +50,49 @@ def _in_their_blocks(ours: Message, theirs: Message) -> Message:
     return replace(ours, parts=parts, fields=theirs.fields)
 
 
-def _reply(ours: Message, theirs: Message) -> Message:
+def _reply(ours: Message, theirs: Message, raw: Json) -> Message:
     """Without the reasoning and fields that the client has dropped, and in its layout."""
     pinned = any(p.kind is Kind.THOUGHT and p.state is State.PINNED for p in ours.parts)
-    parts = [p for p in ours.parts if p.kind is not Kind.THOUGHT or pinned or _has(theirs, ours, p)]
+    parts = [p for p in ours.parts if p.kind is not Kind.THOUGHT or pinned or _has(theirs, p)]
     parts = parts or [Part(Kind.TEXT, id=ours.parts[0].id, placement=ours.parts[0].placement)]
     calls = {part.call_id: part for part in theirs.parts if part.kind is Kind.TOOL_CALL}
     texts = [part for part in theirs.parts if part.kind is Kind.TEXT]
-    text_fields = {key: value for part in texts for key, value in part.fields.items()}
     for at, part in enumerate(parts):
         if part.kind is Kind.TOOL_CALL and (call := calls.get(part.call_id)):
             same = part.live and part.text != call.text
             same = same and json.loads(part.text) == json.loads(call.text)
-            fields = _only(part.fields, call.fields)
-            parts[at] = replace(part, text=call.text if same else part.text, fields=fields)
+            text = call.text if same else part.text
+            parts[at] = replace(part, text=text, fields=_only(part.fields, call.fields))
         elif part.kind is Kind.TEXT and part.fields:
-            parts[at] = replace(part, fields=_only(part.fields, text_fields))
+            shared = (_only(part.fields, each.fields) for each in texts)
+            parts[at] = replace(part, fields=max(shared, key=len, default={}))
     _respace(parts, "".join(part.text for part in texts))
-    fields = ours.fields if pinned else _only(ours.fields, theirs.fields)
+    # Reading a message takes the reasoning out of its fields, but an echo may store it there.
+    sent = {**theirs.fields, **{key: raw[key] for key in REASONING if key in raw}}
+    fields = ours.fields if pinned else _only(ours.fields, sent)
     return replace(ours, parts=tuple(parts), fields=fields)
 
 
-def _has(theirs: Message, ours: Message, thought: Part) -> bool:
+def _has(theirs: Message, thought: Part) -> bool:
     """Whether the client still sends it. Not by its text, which may have been edited."""
-    mine, sent = ([p for p in each.parts if p.kind is Kind.THOUGHT] for each in (ours, theirs))
-    if key := thought.fields.get("key"):
-        return any(part.fields.get("key") == key for part in sent)
-    return len(sent) >= len(mine) or any(part.body == thought.body for part in sent)
+    return any(
+        part.kind is Kind.THOUGHT
+        and part.fields.get("key") == thought.fields.get("key")
+        and without_nulls(part.body) == without_nulls(thought.body)
+        for part in theirs.parts
+    )
 
 
 def _only(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    """Our fields, without those that they lack or leave empty."""
-    return {
-        key: _only(value, their) if isinstance(value, dict) and isinstance(their, dict) else value
-        for key, value in ours.items()
-        if key in theirs and ((their := theirs[key]) or not value or key in REASONING)
-    }
+    """Our fields, without those that they lack or give another value."""
+    kept = {}
+    for key, value in ours.items():
+        their = theirs.get(key)
+        if isinstance(value, dict) and isinstance(their, dict):
+            kept[key] = _only(value, their)
+        elif key in theirs and (not value or without_nulls(value) == without_nulls(their)):
+            kept[key] = value
+    return kept
 
 
 def _respace(parts: list[Part], theirs: str) -> None:

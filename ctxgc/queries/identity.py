@@ -92,6 +92,14 @@ def still_matches(match: Match) -> bool:
     return bool(same.select_for_update(no_key=True).values_list("id"))
 
 
+def has_twin(match: Match) -> bool:
+    """Whether another session with the same token and key ends in what this one has added."""
+    session = match.session
+    added = match.hashes[session.opening : match.shared][-USUAL_NEW:]
+    own = Session.objects.filter(id=session.id, token=OuterRef("token"), key=OuterRef("key"))
+    return Session.objects.filter(Exists(own), chain__in=added).exclude(id=session.id).exists()
+
+
 def last_with(session: Session, chain: str) -> int:
     """The message that has this hash or, if system messages follow it, the last of those."""
     if chain:
@@ -106,13 +114,13 @@ def lock_owner(owner: Owner) -> None:
 
 
 @Prepared
-def _any_keyed() -> QuerySet[Message, tuple[str]]:
+def any_keyed() -> QuerySet[Message, tuple[str]]:
     return Message.objects.exclude(keyed_chain="").values_list("keyed_chain")[:1]
 
 
 def _as_stored(sessions: QuerySet[Session], hashes: Sequence[str]) -> Sequence[str]:
     """Where the history holds something that was purged, the hashes of what is left of it."""
-    if not _any_keyed():
+    if not any_keyed():
         return hashes
     key = ban_key()
     keyed = {keyed_hash(hash, key): hash for hash in hashes if hash}

@@ -84,7 +84,8 @@ def send(owner):
         body = json.dumps({"model": model, "messages": messages}).encode()
         headers = Headers({f"x-ctxgc-{name}": str(value) for name, value in headers.items()})
         forward = requests.prepare(token, dialect, headers, body)
-        requests.record(forward, reply and Reply(assistant(reply)))
+        message = assistant(reply) if isinstance(reply, str) else reply
+        requests.record(forward, message and Reply(message))
         assert not forward.exchange.fault
         sent = json.loads(forward.content)["messages"]
         return sent, Session.objects.get(id=forward.exchange.session_id)
@@ -169,3 +170,75 @@ def test_arguments_go_out_in_the_layout_that_the_client_gives_them(send):
     _, first = send(start, session="k")
     start[1]["tool_calls"][0]["function"]["arguments"] = '{"path":"src/module_0.py"}'
     assert send(start, session="k") == (start, first)
+
+
+def thinking(words, signature):
+    return {"type": "thinking", "thinking": words, "signature": signature}
+
+
+def redacted(data):
+    return {"type": "redacted_thinking", "data": data}
+
+
+OK = text("ok")
+OTHER_REPLIES = [
+    (Dialect.OPENAI, {"reasoning_content": "Alice"}, {"reasoning_details": [{"data": "Bob"}]}),
+    (
+        Dialect.OPENAI,
+        {"reasoning": "Hmm.", "reasoning_details": [{"data": "Alice"}]},
+        {"reasoning_details": [{"data": "Bob"}]},
+    ),
+    (
+        Dialect.ANTHROPIC,
+        {"content": [thinking("Alice", "a"), OK]},
+        {"content": [redacted("B"), redacted("ob"), OK]},
+    ),
+    (
+        Dialect.ANTHROPIC,
+        {"content": [thinking("", "Alice"), OK]},
+        {"content": [thinking("Bob", "b"), redacted("B"), OK]},
+    ),
+    (Dialect.ANTHROPIC, {"content": [OK]}, {"content": [thinking("Bob", "b"), OK]}),
+]
+
+
+@pytest.mark.parametrize("key", ["", "shared"])
+@pytest.mark.parametrize(("dialect", "alices", "bobs"), OTHER_REPLIES)
+def test_a_reply_with_the_recorded_text_goes_out_with_its_own_reasoning(
+    send, dialect, alices, bobs, key
+):
+    send([user("hi")], dialect, assistant("ok") | alices, session=key)
+    request = [user("hi"), assistant("ok") | bobs, user("On.")]
+    assert send(request, dialect, session=key)[0] == request
+    assert send(request, dialect, session=key)[0] == request
+
+
+def test_a_reply_in_other_blocks_does_not_get_the_recorded_citations(send):
+    cited = [text("o", citations=[{"cited_text": "Alice"}]), text("k")]
+    send([user("hi")], Dialect.ANTHROPIC, assistant(cited))
+    bobs = assistant([text("ok", citations=[{"cited_text": "Bob"}])])
+    assert "Alice" not in str(send([user("hi"), bobs, user("On.")], Dialect.ANTHROPIC)[0])
+
+
+def test_a_long_canned_reply_does_not_join_two_conversations(send):
+    reply = "Welcome to the help desk, where every caller is told this. " * 5
+    openings = [[system(f"You serve {name}."), user("hi")] for name in ("Alice", "Bob")]
+    first = [send(opening, reply=reply)[1] for opening in openings]
+    assert [send([*each, assistant(reply), user("Help.")])[1] for each in openings] == first
+
+
+def test_a_chat_of_short_replies_and_changing_system_text_settles_in_one_session(send):
+    history, sessions = [user("hi")], []
+    for turn in range(14):
+        sessions.append(send([system(f"Fact {turn}."), *history])[1])
+        history += [assistant("Hello!"), user("On.")]
+    assert len(set(sessions[10:])) == 1
+
+
+def test_a_client_without_a_key_may_keep_the_reasoning_of_its_last_reply_alone(send):
+    reply, history = assistant("Yes.") | {"reasoning_content": "Hmm."}, [user("hi")]
+    send(history, reply=reply)
+    for _ in range(3):
+        send([*history, reply, user("On.")], reply=reply)
+        history += [assistant("Yes."), user("On.")]
+    assert Session.objects.count() == 1

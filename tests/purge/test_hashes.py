@@ -3,12 +3,14 @@
 import pytest
 
 from ctxgc.actions.append import append
+from ctxgc.actions.rehash import rehash
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Purged
+from ctxgc.formats.chain import content_hash
 from ctxgc.formats.messages import read_messages
 from ctxgc.models import Message, Receipt, Session
 from tests.build import assistant, user
-from tests.purge.scanning import purge_session, purge_string
+from tests.purge.scanning import purge_parts, purge_session, purge_string
 
 
 def history(pin):
@@ -70,3 +72,46 @@ def test_a_session_stays_out_after_a_string_in_it_was_purged_first(resend):
     purge_session(session)
     with pytest.raises(Purged):
         resend(*history("482913"), assistant("Welcome."), user("Bye."))
+
+
+def with_source(pin, kind="search_result"):
+    source = {"type": kind, "title": f"PIN {pin}"}
+    if kind == "image_url":
+        source = {"type": kind, kind: {"url": f"https://example.com/{pin}.png"}}
+    return [
+        user([source, {"type": "text", "text": "Use it."}]),
+        assistant("Done."),
+        user("Thanks."),
+    ]
+
+
+def test_a_branch_gets_a_purged_block_of_an_unknown_kind_purged(resend):
+    purge_parts(resend(*with_source("482913"), key="a").session, 1)
+    branch = resend(*with_source("482913")[:2], user("No."), key="a").session
+    assert branch.parent
+    assert "482913" not in str(branch.messages.values_list("raw"))
+
+
+def test_a_session_is_recognised_after_one_of_its_two_images_is_purged(resend):
+    images = [with_source(pin, "image_url")[0]["content"][0] for pin in ("482913", "other")]
+    messages = [user(images), assistant("Done."), user("Thanks.")]
+    purge_parts(session := resend(*messages).session, 1)
+    assert resend(*messages, assistant("Welcome."), user("Bye.")).session == session
+
+
+@pytest.mark.parametrize("kind", ["search_result", "image_url"])
+@pytest.mark.parametrize("whole_part", [False, True])
+def test_a_session_that_the_first_release_purged_is_recognised_by_its_own_client_alone(
+    resend, kind, whole_part
+):
+    session = resend(*with_source("482913", kind)).session
+    hashes = dict(session.messages.values_list("id", "chain"))
+    purge_parts(session, 1) if whole_part else purge_string("482913", session)
+    for id, hash in hashes.items():
+        Message.objects.filter(id=id).update(chain=content_hash(hash), keyed_chain="", extras=None)
+    session.refresh_from_db()
+    rehash(session)
+    session.save()
+    more = [assistant("Welcome."), user("Bye.")]
+    assert resend(*with_source("777777", kind), *more).session != session
+    assert resend(*with_source("482913", kind), *more).session == session

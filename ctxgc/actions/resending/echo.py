@@ -12,8 +12,8 @@ from ctxgc.actions.rehash import extras_column
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind
+from ctxgc.formats.chain import signature_of
 from ctxgc.formats.jsontext import sendable
-from ctxgc.formats.messages import REASONING
 from ctxgc.formats.purge.scrubbing import holds
 from ctxgc.formats.values import Received
 from ctxgc.models import Part, Session
@@ -39,14 +39,17 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Hea
         rows.update(awaits_echo=False)
         return heap
     stored = list(Part.objects.filter(message__in=rows).order_by("number"))
-    fields = dict(echo.message.fields)
-    if not any(part.kind == Kind.THOUGHT for part in stored):  # a client's placeholder for it
-        fields |= {key: sendable(echo.raw[key]) for key in REASONING if key in echo.raw}
+    thoughts = [part for part in stored if part.kind == Kind.THOUGHT]
+    fields, changed = dict(echo.message.fields), False
+    for new in (part for part in echo.message.parts if part.kind is Kind.THOUGHT):
+        if thought := _same_thought(thoughts, new):
+            changed |= _take_form(session, thought, new, heap)
+        elif key := new.fields.get("key"):  # the client's own, such as a placeholder
+            fields[key] = sendable(echo.raw[key])
     rows.update(
         awaits_echo=False, reply=raws[0], raw=echo.raw, fields=fields, extras=extras_column(echo)
     )
-    changed = False
-    for kind in (Kind.TEXT, Kind.TOOL_CALL, Kind.THOUGHT):
+    for kind in (Kind.TEXT, Kind.TOOL_CALL):
         blocks = groupby((part for part in stored if part.kind == kind), attrgetter("block"))
         ours = [list(parts) for _, parts in blocks]
         theirs = [part for part in echo.message.parts if part.kind is kind]
@@ -59,10 +62,20 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Hea
     return replace(heap, messages=(*heap.messages[:-1], last))
 
 
+def _same_thought(stored: Sequence[Part], new: values.Part) -> Part | None:
+    """The one under the same name or with the same signature or, failing that, with its text."""
+    alike = [part for part in stored if part.seal == new.seal]
+    if signature := signature_of(new.body):
+        return next((part for part in alike if signature_of(part.body) == signature), None)
+    named = (part for part in alike if part.fields.get("key") == new.fields.get("key"))
+    worded = (part for part in alike if new.text and part.text.strip() == new.text.strip())
+    return next(named, None) or next(worded, None)
+
+
 def _take_form(session: Session, part: Part, new: values.Part, heap: Heap) -> bool:
     """Whether that changes it."""
     form: dict[str, Any] = {"fields": new.fields}
-    if part.kind == Kind.THOUGHT and part.seal == new.seal:
+    if part.kind == Kind.THOUGHT:
         form["body"] = new.body
     elif part.kind == Kind.TOOL_CALL and part.text != new.text and not part.revision:
         form |= {"text": new.text, "tokens": heap.meter.count_part(new)}

@@ -7,11 +7,11 @@ from dataclasses import replace
 from ctxgc.actions.resending.instructions import stored_system_text
 from ctxgc.actions.sessions import Setup, screened_setup, setup_of
 from ctxgc.engine.values import Kind, Message, Role
-from ctxgc.formats.chain import THOUGHT
+from ctxgc.formats.chain import SIGNATURE, THOUGHT
 from ctxgc.formats.purge.scrubbing import MARK, scrub_text
 from ctxgc.formats.resent import extras_of_replies, instructing
 from ctxgc.formats.values import Received
-from ctxgc.queries.identity import Match, last_with
+from ctxgc.queries.identity import Match, has_twin, last_with
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge.screen import banned_strings
 
@@ -30,12 +30,16 @@ _DATE = re.compile(
 
 def has_distinctive_reply(match: Match, messages: Sequence[Received]) -> bool:
     """Whether the client resends something that the model said in this session and nowhere else."""
-    said = 0
-    for reply in _replies(messages, match.session.opening, match.shared):
-        said += sum(len(part.text) for part in reply.parts)
-        if said >= DISTINCTIVE_CHARS or _calls(reply):
-            return True
-    return False
+    replies = _replies(messages, match.session.opening, match.shared)
+    said = sum(len(part.text) for reply in replies for part in reply.parts)
+    if not replies or not (
+        said >= DISTINCTIVE_CHARS
+        or any(map(_calls, replies))
+        or len(extras_of_replies(messages, match.shared)) > MAX_EXAMPLES
+    ):
+        return False
+    # A canned reply may be long, and is then the last message of other sessions too.
+    return not has_twin(match) or _same_system_text(match, messages)
 
 
 def is_probably_same(match: Match, messages: Sequence[Received], setup: Setup) -> bool:
@@ -62,17 +66,18 @@ def is_probably_same(match: Match, messages: Sequence[Received], setup: Setup) -
     return len(later) > 1 or len(replies) > MAX_EXAMPLES or any(map(_calls, replies))
 
 
-def up_to_other_reply(match: Match, messages: Sequence[Received], *, exact: bool) -> Match:
+def up_to_other_reply(match: Match, messages: Sequence[Received], *, exact_before: int) -> Match:
     """Ends the match before the first reply whose reasoning or extra fields are not the session's.
 
-    Unless it has to be `exact`, the client may have left some out.
+    From the place `exact_before` on, the client may have left some out.
     """
     theirs = extras_of_replies(messages, match.shared)
-    if not (exact or any(theirs.values())):
+    if not (exact_before or any(theirs.values())):
         return match
     rows = match.session.messages.filter(role=Role.ASSISTANT).order_by("number")
     stored = rows.values_list("extras", "awaits_echo")[: len(theirs)]
     for (place, sent), (ours, awaits_echo) in zip(theirs.items(), stored, strict=False):
+        exact = place < exact_before
         if ours is not None and not _agree(sent, set(ours.split()), awaits_echo, exact):
             return replace(match, shared=place)
     return match
@@ -82,6 +87,8 @@ def _agree(sent: frozenset[str], ours: set[str], awaits_echo: bool, exact: bool)
     if not awaits_echo:
         return sent == ours if exact else sent <= ours
     # A client reshapes a reply when it first sends it back, but does not rewrite its thoughts.
+    if any(each.startswith(SIGNATURE) for each in sent - ours):
+        return False
     thoughts = {each for each in ours if each.startswith(THOUGHT)}
     return not thoughts or all(each in thoughts for each in sent if each.startswith(THOUGHT))
 

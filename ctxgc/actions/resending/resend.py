@@ -9,6 +9,7 @@ from django.db import transaction
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import store
+from ctxgc.actions.rehash import complete_old_hashes
 from ctxgc.actions.resending.branching import create_branch, inherit
 from ctxgc.actions.resending.echo import take_echo
 from ctxgc.actions.resending.instructions import lined_up, revise_system_text
@@ -78,6 +79,7 @@ def catch_up(resent: Resent) -> CaughtUp:
         with transaction.atomic():
             if still_matches(found.match):
                 return _store(resent, found)
+    complete_old_hashes(resent.owner, resent.key, resent.conversation.messages, resent.hashes)
     with transaction.atomic():
         lock_owner(resent.owner)  # two callers must not both create the session
         while (found := _find(resent)) and not still_matches(found.match):
@@ -105,7 +107,9 @@ def _find(resent: Resent) -> _Found | None:
         if match is None:
             break
         sure = bool(resent.key) or has_distinctive_reply(match, messages)
-        agreed = up_to_other_reply(match, messages, exact=not (sure and resent.live))
+        # A file has to export as it is, and an opening with other extras may be a stranger's.
+        exact_before = len(messages) if not resent.live else 0 if sure else match.session.opening
+        agreed = up_to_other_reply(match, messages, exact_before=exact_before)
         if agreed is not match:
             sure = bool(resent.key) or has_distinctive_reply(agreed, messages)
         if not (sure or is_probably_same(agreed, messages, resent.setup)):

@@ -51,6 +51,11 @@ def keyed_hash(hash: str, key: bytes = b"") -> str:
     return keyed_digest(hash.encode(), key or ban_key())
 
 
+def partial_hash(hash: str, key: bytes = b"") -> str:
+    """As `keyed_hash`, for a history from the first release, whose hashes left details out."""
+    return keyed_hash("partial:" + content_hash(hash), key)
+
+
 def screened_key(key: str, strings: Finder) -> str:
     """An import's is a hash already."""
     return veiled(key) if not key.startswith(IMPORTED) and strings.find(key) else key
@@ -138,6 +143,7 @@ def _sought(whose: tuple[object, ...], hashes: Sequence[str]) -> Iterator[str]:
         for hash in some:
             yield _digest(kind, *whose, content_hash(hash), key=key)
             yield _digest(kind, *whose, keyed_hash(hash, key), key=key)
+            yield _digest(kind, *whose, partial_hash(hash, key), key=key)
 
 
 def _commonplace(messages: Sequence[Received]) -> int:

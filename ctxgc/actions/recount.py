@@ -13,10 +13,13 @@ def recount(session: Session) -> None:
         _recount_messages(dict(batch), meter)
         for batch in batches(session.messages.values_list("number", "id"))
     )
-    texts = session.ledgers.values_list("id", "text").iterator(100)
-    update(Ledger, ["tokens"], [{"id": id, "tokens": meter.count(text)} for id, text in texts])
+    counts = [
+        {"id": id, "tokens": meter.count(text), "note_tokens": meter.count(note)}
+        for id, text, note in session.ledgers.values_list("id", "text", "note").iterator(100)
+    ]
+    update(Ledger, ["tokens", "note_tokens"], counts)
     if session.last_run and session.last_run.ledger:
-        session.last_run.ledger.refresh_from_db(fields=["tokens"])
+        session.last_run.ledger.refresh_from_db(fields=["tokens", "note_tokens"])
 
 
 def _recount_messages(rows: dict[int, int], meter: Meter) -> int:

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.inserting import insert, update
 from ctxgc.actions.spending import note_cache_break
-from ctxgc.engine.facts import Holder, Losses, facts_lost
-from ctxgc.engine.heap import moved
+from ctxgc.engine.facts import facts_lost
+from ctxgc.engine.heap import Notes, moved
 from ctxgc.engine.plan import Change, Plan
 from ctxgc.engine.triggers import Trigger
 from ctxgc.formats.jsontext import dumps
@@ -39,7 +39,7 @@ def record_run(
     session: Session, plan: Plan, cause: Cause, restored: Mapping[int, Values] | None = None
 ) -> Run:
     """Writes the plan's changes. A part in `restored` gets exactly that standing."""
-    notes, losses = plan.heap.notes, _losses(session, plan)
+    notes, losses = plan.heap.notes, facts_lost(plan, dumps(session.tools))
     session.run_count += 1
     run = Run.objects.create(
         session=session,
@@ -127,26 +127,28 @@ def _values(change: Change, run: Run, cause: Cause) -> Values:
     return values
 
 
-def _losses(session: Session, plan: Plan) -> Losses:
-    notes = {}
-    if (last := session.last_run) and last.ledger:
-        notes[Holder.LEDGER] = last.ledger.text
-    if last and last.summary and last.summary_shown:
-        notes[Holder.SUMMARY] = last.summary.text
-    return facts_lost(plan, notes, dumps(session.tools))
+def note_columns(notes: Notes) -> Values:
+    note, ledger = notes.note, notes.ledger
+    return {
+        "turn": ledger.turn,
+        "tokens": ledger.tokens,
+        "text": ledger.text,
+        "names": ledger.names,
+        "note": note.text,
+        "note_tokens": note.tokens,
+        "lines": note.lines and [astuple(line) for line in note.lines],
+    }
 
 
 def _ledger(session: Session, plan: Plan) -> Ledger | None:
-    ledger = plan.heap.notes.ledger
-    if not ledger.text:
-        return None
+    notes = plan.heap.notes
     current = session.last_run.ledger if session.last_run else None
-    if current and (current.text, current.turn) == (ledger.text, ledger.turn):
+    if current and (plan.earlier is None or _same_note(plan.earlier.notes, notes)):
         return current
-    return Ledger.objects.create(
-        session=session,
-        turn=ledger.turn,
-        tokens=ledger.tokens,
-        text=ledger.text,
-        names=ledger.names,
-    )
+    if not notes.ledger.text and notes.note.lines is None:
+        return None
+    return Ledger.objects.create(session=session, **note_columns(notes))
+
+
+def _same_note(one: Notes, other: Notes) -> bool:
+    return (one.note, one.ledger) == (other.note, other.ledger)

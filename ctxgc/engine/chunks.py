@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.secrets import redact
 from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import Kind, Message, Part
-from ctxgc.engine.voices import Voice
 
 
 @dataclass(frozen=True, slots=True)

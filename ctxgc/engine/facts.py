@@ -1,22 +1,26 @@
-"""Facts lost: the paths, ids and figures that a run took out of the payload altogether."""
+"""Facts lost: the instructions, actions, paths, ids and figures that a run took out altogether."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
 
+from ctxgc.engine.heap import Heap, Line, Tier
+from ctxgc.engine.keep.note import lost_lines
 from ctxgc.engine.names import NameKind, kind_of
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.plan import Plan
-from ctxgc.engine.prose import SCAN_CHARS, prose, sent_prose
-from ctxgc.engine.values import Kind
+from ctxgc.engine.prose import SCAN_CHARS, prose, sent_prose, shorten
+from ctxgc.engine.values import Fate, Kind
 
 MOST_FACTS = 200
 # A run that takes out more than this, as an import's may, is read from its newest part back.
 MOST_CHARS = 10 * SCAN_CHARS
 
+_TIME = re.compile(r"T\d\d:")  # after a date
+_CUT = re.compile(r"\S*…\S*")
 _SEPARATOR = re.compile(r"[-/.@]")
 
 
@@ -26,6 +30,13 @@ class Holder(StrEnum):
     PART = "part"
     LEDGER = "ledger"
     SUMMARY = "summary"
+    # These are whole things, named by how they start, that were in place or in the note.
+    INSTRUCTION = "instruction"
+    STANDING = "standing item"
+    ACTION = "action"
+
+
+WHOLE = {Tier.PERSON: Holder.INSTRUCTION, Tier.STANDING: Holder.STANDING, Tier.DONE: Holder.ACTION}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,31 +52,46 @@ class Losses:
     count: int = 0  # an estimate, where there are more than `facts` holds
 
 
-def facts_lost(plan: Plan, notes: Mapping[Holder, str], tools: str = "") -> Losses:
-    """`notes` are the ledger and the summary as the payload had them before the run."""
-    if plan.empty or not (candidates := _candidates(plan, notes)):
+def facts_lost(plan: Plan, tools: str = "") -> Losses:
+    if plan.empty or plan.earlier is None:
         return Losses()
-    texts = _texts(plan.after, tools)
+    whole = [_fact_for(line) for line in lost_lines(plan.earlier, plan.heap)]
+    whole.sort(key=lambda fact: (list(Holder).index(fact.holder), -(fact.part or 0)))
+    candidates = _candidates(plan, plan.earlier)
+    texts = _texts(plan.after, plan.heap, tools) if candidates else []
     after = "\n".join(texts)
     if len(candidates) > MOST_FACTS:  # one reading is then quicker than a search for each
         kept = set[str]().union(*map(plan.heap.names_in, texts))
         candidates = [fact for fact in candidates if fact.name not in kept]
     unchecked = iter(candidates)
-    lost = tuple(islice((fact for fact in unchecked if not shows(after, fact.name)), MOST_FACTS))
-    return Losses(lost, len(lost) + sum(1 for _ in unchecked))
+    names = islice((fact for fact in unchecked if not shows(after, fact.name)), MOST_FACTS)
+    lost = [*whole, *names]
+    return Losses(tuple(lost[:MOST_FACTS]), len(lost) + sum(1 for _ in unchecked))
 
 
-def readable(payload: Payload) -> str:
+def readable(payload: Payload, heap: Heap) -> str:
     """All that the model can read of a payload's messages."""
-    return "\n".join(_texts(payload))
+    return "\n".join(_texts(payload, heap))
 
 
-def _texts(payload: Payload, tools: str = "") -> list[str]:
+def _fact_for(line: Line) -> Fact:
+    text = {Tier.PERSON: line.text, Tier.DONE: line.head}.get(line.tier)
+    name = text or line.head.partition('"')[2].removesuffix('"')
+    return Fact(shorten(name, 120), WHOLE[line.tier], line.parts[-1])
+
+
+def _texts(payload: Payload, heap: Heap, tools: str = "") -> list[str]:
     pieces = (piece for entry in payload.entries for piece in entry.pieces)
     texts = (
         prose(p.part, p.text) if p.part and p.kind is Kind.TOOL_CALL else p.text for p in pieces
     )
-    return [*texts, tools]
+    return [*texts, _paths_in_full(heap), tools]
+
+
+def _paths_in_full(heap: Heap) -> str:
+    """The note and the ledger name a shared folder only once."""
+    heads = (line.head for line in heap.notes.note.lines or () if line.shown)
+    return "\n".join([*heads, *(name.text for name in heap.notes.ledger.names)])
 
 
 def shows(text: str, name: str) -> bool:
@@ -73,7 +99,8 @@ def shows(text: str, name: str) -> bool:
     at = text.find(name)
     while at >= 0:
         end = at + len(name)
-        if not (_joins(text[at - 1 : at], name[0]) or _joins(name[-1], text[end : end + 1])):
+        following = "" if _TIME.match(text, end) else text[end : end + 1]
+        if not (_joins(text[at - 1 : at], name[0]) or _joins(name[-1], following)):
             return True
         at = text.find(name, at + 1)
     return False
@@ -84,12 +111,12 @@ def _joins(left: str, right: str) -> bool:
     return all(char.isascii() and char.isalnum() for char in (left, right))
 
 
-def _candidates(plan: Plan, notes: Mapping[Holder, str]) -> list[Fact]:
+def _candidates(plan: Plan, before: Heap) -> list[Fact]:
     """Most mentioned first, then each source in turn, so that no listing crowds out the rest."""
     facts: dict[str, Fact] = {}
     places: dict[str, int] = {}
     mentions: Counter[str] = Counter()
-    for holder, part, text in _departures(plan, notes):
+    for holder, part, text in _departures(plan, before):
         names = _facts_among(plan.heap.names_in(text))
         mentions.update(names)
         for place, name in enumerate(name for name in names if name not in facts):
@@ -103,16 +130,18 @@ def _facts_among(names: Set[str]) -> list[str]:
     return sorted(name for name in names - pieces if kind_of(name) is not NameKind.SYMBOL)
 
 
-def _departures(
-    plan: Plan, notes: Mapping[Holder, str]
-) -> Iterator[tuple[Holder, int | None, str]]:
+def _departures(plan: Plan, before: Heap) -> Iterator[tuple[Holder, int | None, str]]:
+    """The texts that left. Not a stub's hint or a word that was cut, which hold pieces of names."""
     left = MOST_CHARS
     for change in reversed(plan.changes):
-        if left > 0 and change.before.present and not change.after.live:
+        if left > 0 and change.before.fate in (Fate.LIVE, Fate.CLIPPED) and not change.after.live:
             text = sent_prose(change.before)
+            if not change.before.live:
+                real = before.names_in(text) & before.names_in(prose(change.before))
+                text = "\n".join(sorted(real))
             left -= len(text)
             yield Holder.PART, change.before.id, text
-    now = {Holder.LEDGER: plan.heap.notes.ledger.text, Holder.SUMMARY: plan.heap.notes.summary.text}
-    for holder, text in notes.items():
-        if text not in now[holder]:
-            yield holder, None, text
+    if before.notes.ledger != plan.heap.notes.ledger:
+        yield Holder.LEDGER, None, "\n".join(name.text for name in before.notes.ledger.names)
+    if before.notes.summary.text not in plan.heap.notes.summary.text:
+        yield Holder.SUMMARY, None, _CUT.sub("", before.notes.summary.text)

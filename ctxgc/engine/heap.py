@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -24,13 +25,64 @@ class Cursor:
     open_calls: tuple[int, ...] = ()  # the parts that the next message may still answer
 
 
+class Tier(IntEnum):
+    """The order of keeping. When room runs out, the later tier gives way."""
+
+    FIXED = 1  # system text, tool declarations and pins
+    REQUEST = 2
+    NEWEST = 3  # the last call and its results
+    PERSON = 4  # all else that the person said
+    STANDING = 5  # to-do list, plan, skills and running work
+    DONE = 6
+    FINDINGS = 7
+    WORKING = 8  # ranked
+    LEDGER = 9
+
+
 @dataclass(frozen=True, slots=True)
-class Ledger:
-    """Names that left the payload: as the model reads them, and with their weights."""
+class Line:
+    """What the note says of something that has left the payload."""
+
+    tier: Tier
+    parts: tuple[int, ...]  # what it stands for, oldest first; the note cites the last
+    sources: tuple[int, ...]  # the parts that its text is taken from
+    head: str
+    text: str
+    short: str  # for when there is no room for the text
+    key: str = ""  # lines with the same key become one
+    rank: int = 0  # within a tier, the higher stays longer
+    subjects: tuple[str, ...] = ()  # the files or records that a call changed
+    more: int = 0  # how many it stands for besides `parts`
+    shown: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """The collector's note, as the model reads it, and the lines that the next run starts from."""
 
     text: str = ""
     tokens: int = 0
-    names: tuple[tuple[str, float], ...] = ()
+    lines: tuple[Line, ...] | None = None  # None until a collection has written one
+
+    def hidden(self) -> "Note":
+        return Note(lines=self.lines and tuple(replace(x, shown=False) for x in self.lines))
+
+
+class Name(NamedTuple):
+    text: str
+    weight: float
+    label: str = ""
+    status: str = ""
+    part: int = 0  # where the label is from
+
+
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    """The note's last section: names that left the payload, heaviest first."""
+
+    text: str = ""
+    tokens: int = 0
+    names: tuple[Name, ...] = ()
     turn: int = 0  # when the weights were taken
 
 
@@ -55,13 +107,19 @@ class Pruned(NamedTuple):
 class Notes:
     """What the last run left besides fates. Only a run changes it, so payloads stay stable."""
 
+    note: Note = Note()
     ledger: Ledger = Ledger()
     summary: Digest = Digest()
-    anchor: int = 0  # summary and ledger follow this message
+    anchor: int = 0  # note, summary and ledger follow this message
     horizon: int = 0  # the newest message at the time of the run
     counted_from: int = 0  # the message trigger counts the messages after this one
     unbound: bool = False  # the payload holds signed reasoning whose prefix has changed
     pruned: tuple[Pruned, ...] = ()  # for the index, since the heap lacks what is collected
+    gave_way: bool = field(default=False, compare=False)  # the request, a rule or a pin did
+
+    @property
+    def texts(self) -> tuple[str, str, str]:
+        return self.note.text, self.summary.text, self.ledger.text
 
 
 @dataclass(frozen=True)
@@ -82,8 +140,12 @@ class Heap:
     tool_tokens: int = 0
     session: str = ""
     inherited: int = 0  # how many of a sub-agent's first messages are copies of its parent's
+    # By tool, whether its MCP annotations say that it only reads.
+    declared_read_only: Mapping[str, bool] = field(default_factory=dict)
     # Where `layout` last got to. Heaps that are made from this one share it, and check it.
     memo: list[Any] = field(default_factory=lambda: [None], compare=False, repr=False)
+    # How the keep rules last read the messages. They share and check this too.
+    reading: list[Any] = field(default_factory=list, compare=False, repr=False)
     # The names in each text that has been read. They share this too.
     read: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
 

@@ -5,12 +5,13 @@ import math
 import operator
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 
 from ctxgc.engine import briefing, hosted
-from ctxgc.engine.heap import Digest, Heap, Ledger
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.keep.wording import LABEL, SUMMARY_HEADING, has_label
 from ctxgc.engine.payload import Entry, Payload, Piece, Share
 from ctxgc.engine.tally import Tally, joins, share_of
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
@@ -74,7 +75,8 @@ class _Layout:
         self.previous = self.last_part = 0  # the last that were laid out
         self.intact = not heap.inherited  # everything so far is live
         self.user_seen = False
-        self.notes_due = bool(heap.notes.ledger.text or heap.notes.summary.text)
+        self.notes_due = any(heap.notes.texts)
+        self.apart = False  # the last entry is the note, which no words of the person may join
         self.instructions_due = heap.policy.instructions
 
     def leads_to(self, heap: Heap) -> bool:
@@ -188,9 +190,10 @@ class _Layout:
         share: Share = Share.METADATA,
     ) -> None:
         if role is Role.USER:
-            if self.interjects(-1):
+            if self.interjects(-1) or self.apart:
                 self.emit(Role.ASSISTANT, [self.tally.own(LEFT_OUT)])
             self.user_seen, self.running = True, {}
+        self.apart = False
         self.tally.shares[share] += joins(pieces)
         if origin and role is Role.USER and self.follows_gap(origin):
             self.merge(pieces, origin)
@@ -264,14 +267,23 @@ class _Layout:
         if self.entries and self.entries[-1].role is Role.USER:
             # Roles go on alternating, and the task stays the message that is in the cache.
             self.emit(Role.ASSISTANT, [self.tally.own(BEFORE_NOTES)])
-        notes = self.heap.notes
-        blocks: dict[Share, Digest | Ledger] = {
-            Share.SUMMARY: notes.summary,
-            Share.LEDGER: notes.ledger,
-        }
-        self.emit(
-            Role.USER, [self.tally.own(b.text, s, b.tokens) for s, b in blocks.items() if b.text]
-        )
+        self.emit(Role.USER, list(self.note_pieces()))
+        self.apart = has_label(self.heap.notes)
+
+    def note_pieces(self) -> Iterator[Piece]:
+        """A summary by itself has a label of its own, as does a ledger of the first release."""
+        notes, own = self.heap.notes, self.tally.own
+        summary, tokens = notes.summary.text, notes.summary.tokens
+        if has_label(notes):
+            yield own(notes.note.text or LABEL, Share.NOTE, notes.note.tokens)
+            label, _, body = summary.partition("\n\n")
+            count = self.heap.meter.count
+            tokens += count(SUMMARY_HEADING) - count(label) + 1
+            summary = summary and f"{SUMMARY_HEADING}\n{body}"
+        if summary:
+            yield own(summary, Share.SUMMARY, tokens)
+        if notes.ledger.text:
+            yield own(notes.ledger.text, Share.LEDGER, notes.ledger.tokens)
 
     def add_index(self, pending: bool, log: Sequence[str]) -> int:
         """Returns the room that the log was given and has not used."""

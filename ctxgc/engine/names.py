@@ -20,11 +20,11 @@ LONGEST_NAME = 120
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _LINK = re.compile(r"https?://[^\s<>\"'`()\[\]{}\\]*[\w/]|[\w.+-]+@[\w-]+(?:\.[A-Za-z]{2,})+")
 _FILE = re.compile(
-    r"(?:[\w.~-]*/)+[\w.-]*\w\.[A-Za-z]\w{0,4}(?![\w/])"
+    r"(?<!/)(?!//)(?:[\w.~-]*/)+[\w.-]*\w\.[A-Za-z]\w{0,4}(?![\w/])"
     r"|[\w-]+\.(?:py|[jt]sx?|json|ya?ml|toml|md|rst|txt|csv|pdf|html|css|sql|sh|rs|go|java|log)\b"
 )
 _VALUE = re.compile(
-    r"(?=[\d$€£¥])(?:[$€£¥]\d(?:[\d,.]*\d)?|(?<![\w.,-])(?:\d{4}-\d\d-\d\d(?!\d)"
+    r"(?=[\d$€£¥])(?:[$€£¥]\d(?:[\d,.]*\d)?|(?<![\w.,-])(?:\d{4}-\d\d-\d\d(?:T\d\d:\d\d[\d:.]*Z?)?(?!\d)"
     r"|\d(?:[\d,.]{0,16}\d)? (?:USD|EUR|GBP|JPY|CHF|dollars|euros|yen)\b"
     rf"|\d\d? {_MONTH}(?: \d{{4}})?\b))"
 )

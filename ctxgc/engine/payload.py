@@ -13,6 +13,7 @@ class Share(StrEnum):
     SYSTEM = "system"
     TOOLS = "tools"
     METADATA = "metadata"
+    NOTE = "note"
     SUMMARY = "summary"
     LEDGER = "ledger"
     PINNED = "pinned"
@@ -30,6 +31,7 @@ class Piece:
     part: Part | None = None
     origin: Message | None = None
     call_id: str = ""
+    share: Share = Share.METADATA  # what text of our own is
 
 
 @dataclass(frozen=True, slots=True)

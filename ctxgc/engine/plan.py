@@ -5,26 +5,39 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ctxgc.engine import depth, states
-from ctxgc.engine.heap import Heap, Ledger, Pruned, moved
+from ctxgc.engine.heap import Heap, Ledger, Name, Pruned, Tier, moved
+from ctxgc.engine.keep.fit_roots import bare
+from ctxgc.engine.keep.ledger import Names, forget
+from ctxgc.engine.keep.note import NoteWriter, revised
+from ctxgc.engine.keep.roots import conversation_of, find_roots
+from ctxgc.engine.keep.rules import says_unchanged
+from ctxgc.engine.keep.wording import FOLDED
 from ctxgc.engine.layout import lay_out, measure
-from ctxgc.engine.ledger import Names, forget, ledger_room
 from ctxgc.engine.payload import Payload
-from ctxgc.engine.pressure import hard_limit, pressure, soft_limit
+from ctxgc.engine.pressure import hard_limit, pressure
+from ctxgc.engine.prose import prose
 from ctxgc.engine.reasoning import accompany, drop_signed, first_change
-from ctxgc.engine.reclaim import low_water_mark, reclaim
-from ctxgc.engine.roots import find_roots
-from ctxgc.engine.squeeze import bare
+from ctxgc.engine.reclaim import low_water_mark, reclaim, with_note
 from ctxgc.engine.summaries import Landing, anchored, counting_afresh, land, landing_due
-from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.triggers import Trigger, budget_of, soft_limit
 from ctxgc.engine.values import Coverage, Fate, Part, Placement, Reason, Seal, State
 
 
 class Concession(StrEnum):
     """A promise that gave way to a stronger one. Each value is what the console says."""
 
+    REQUEST = "The request did not fit whole. Raise the budget, or release some pins."
+    INSTRUCTIONS = (
+        "Some of what the person said no longer fits. Pin what must stay, or raise the budget or"
+        " person_share."
+    )
+    STANDING = (
+        "A plan, to-do list, skill or kept call did not fit whole. Pin it, or raise the budget or"
+        " standing_share."
+    )
     TAIL = "The newest messages were too big to keep whole, so the tail shrank."
-    TASK = "The task did not fit whole."
-    SUMMARY = "There was no room for the summary."
+    TASK = "The opening messages did not fit whole. Pin them, or raise the budget."
+    SUMMARY = "There was no room for the summary. Raise the budget."
     PIN = "Pinned signed reasoning is left out: the provider would reject it after a change."
     PRUNE = "A pruned part stays until its signed turn is over: the provider would reject a change."
     UNBOUND = "The turn under way keeps signed reasoning that was made before this change."
@@ -32,6 +45,10 @@ class Concession(StrEnum):
         "The summary was kept, because it has text written by hand. It may still quote what was"
         " edited or pruned: edit the summary, or rebuild it."
     )
+
+
+# A session is not healthy while its newest run has made one of these.
+SERIOUS = (Concession.REQUEST, Concession.INSTRUCTIONS, Concession.STANDING, Concession.PIN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +71,7 @@ class Plan:
     after: Payload
     concessions: tuple[Concession, ...] = ()
     empty: bool = False
+    earlier: Heap | None = None  # as it was
 
     @property
     def summary_trigger(self) -> Trigger | None:
@@ -79,6 +97,8 @@ def due(heap: Heap, tokens: int) -> Trigger | None:
         return Trigger.SUMMARY
     if states.unsettled(heap):
         return Trigger.STATE
+    if _may_lack_a_read(heap):
+        return Trigger.REREAD
     if heap.policy.expire and depth.expired(heap, find_roots(heap).all):
         return Trigger.EXPIRY
     return None
@@ -109,13 +129,17 @@ def make_plan(
     if pruned is not None:
         draft = draft.noting(replace(draft.notes, pruned=pruned))
     trigger = Trigger.STATE if states.unsettled(heap) else None
+    if _may_lack_a_read(draft):
+        reads = (id for k in find_roots(draft).others if k.tier is Tier.NEWEST for id in k.parts)
+        draft = accompany(draft.placing(dict.fromkeys(reads, Placement(Fate.LIVE, Reason.REREAD))))
+        trigger = Trigger.REREAD
     if draft.policy.expire:
         roots = find_roots(draft).all
         trigger = Trigger.EXPIRY if depth.expired(draft, roots) else trigger
         draft = accompany(depth.expire(draft, roots))
     if landing or landing_due(draft):
         trigger = Trigger.SUMMARY
-        draft = _with_ledger(land(draft, landing), draft)
+        draft = _noted_again(land(draft, landing), draft)
     # The new horizon may merge messages, so the payload is measured as it would then be.
     current = draft.noting(replace(draft.notes, horizon=draft.cursor.message))
     if first_change(heap, draft) is not None or changed_from is not None:
@@ -152,8 +176,11 @@ def conclude(
 def plan_between(before: Heap, after: Heap, trigger: Trigger | None, *, rewrites: bool) -> Plan:
     changes = _changes(before, after)
     concessions = _concessions(after)
+    after = after.noting(replace(after.notes, gave_way=any(c in SERIOUS for c in concessions)))
     empty = not (changes or rewrites)
-    return Plan(trigger, after, changes, lay_out(before), lay_out(after), concessions, empty)
+    return Plan(
+        trigger, after, changes, lay_out(before), lay_out(after), concessions, empty, before
+    )
 
 
 def _changes(before: Heap, after: Heap) -> tuple[Change, ...]:
@@ -170,37 +197,72 @@ def _worth_forcing(heap: Heap, tokens: int) -> bool:
 
 
 def _cut(heap: Heap) -> int:
-    """How many parts of the task and the newest turn are not whole, for want of room."""
+    """How many parts that a rule keeps are not whole, for want of room."""
     roots = find_roots(heap)
-    return sum(not heap.parts[id].live for id in roots.task | roots.newest)
+    return sum(not heap.parts[id].live for id in roots.all - roots.tail - roots.fixed)
+
+
+def _may_lack_a_read(heap: Heap) -> bool:
+    """Whether a new result says "unchanged", and the read that it refers to is not in sight."""
+    new = (m for m in heap.messages[-20:] if m.id > max(heap.cursor.assistant, heap.notes.horizon))
+    if not (heap.notes.horizon and any(says_unchanged(p) for m in new for p in m.parts if p.live)):
+        return False
+    reads = [
+        id for keep in conversation_of(heap).keeps if keep.tier is Tier.NEWEST for id in keep.parts
+    ]
+    return not (reads and all(heap.parts[id].live for id in reads))
 
 
 def _without_old_text(heap: Heap, edited: Sequence[Part]) -> Heap:
-    """Stubs and the ledger may quote what an edit has replaced."""
+    """Stubs and the note may quote what an edit has replaced."""
     stubbed = (member for part in edited for member in heap.groups[part.group] if member.present)
     whole = {p.id: Placement(Fate.LIVE, Reason.EDITED) for p in stubbed if p.state is State.AUTO}
-    return heap.placing(whole).noting(replace(heap.notes, ledger=forget(heap, edited)))
+    return _without_traces(heap.placing(whole), edited)
 
 
 def _follow_states(heap: Heap, new_states: Mapping[int, State]) -> Heap:
     draft = accompany(states.settle(heap.stating(new_states)))
     pruned = [draft.parts[id] for id, state in new_states.items() if state is State.PRUNED]
-    ledger = forget(draft, pruned) if draft.policy.ledger else Ledger()
-    return draft.noting(replace(draft.notes, ledger=ledger))
+    draft = _without_traces(draft, pruned, back=[id for id in new_states if draft.parts[id].live])
+    return draft if draft.policy.ledger else draft.noting(replace(draft.notes, ledger=Ledger()))
 
 
-def _with_ledger(landed: Heap, before: Heap) -> Heap:
-    """The ledger follows what a summary takes out of the payload, and what it gives back."""
+def _without_traces(heap: Heap, parts: Sequence[Part], back: Sequence[int] = ()) -> Heap:
+    """The note and ledger without what they took from these parts, or say of those now `back`."""
+    ids, texts = {part.id for part in parts}, "\n".join(map(prose, parts))
+
+    def gone(name: Name) -> bool:
+        return name.part in ids or name.text in texts
+
+    note = revised(heap, heap.notes.note, {*ids, *back})
+    ledger = forget(heap.notes.ledger, heap.meter, gone) if parts else heap.notes.ledger
+    return heap.noting(replace(heap.notes, note=note, ledger=ledger))
+
+
+def _noted_again(landed: Heap, before: Heap) -> Heap:
+    """The note follows what a summary takes out of the payload, and what it gives back."""
     changed = any(p.present != landed.parts[id].present for id, p in before.parts.items())
-    if not (changed and landed.policy.ledger):
+    if not (changed and (landed.policy.ledger or landed.policy.traces)):
         return landed
-    ledger = Names(landed).ledger(landed, ledger_room(landed, soft_limit(landed)))
-    return landed.noting(replace(landed.notes, ledger=ledger))
+    names = Names(landed) if landed.policy.ledger else None
+    return with_note(landed, NoteWriter(landed), names, budget_of(landed))
 
 
 def _concessions(after: Heap) -> tuple[Concession, ...]:
     roots, parts = find_roots(after), after.parts
+    lines = after.notes.note.lines or ()
+    standing = [
+        id
+        for keep in conversation_of(after).keeps
+        if keep.tier is Tier.STANDING
+        for id in keep.parts
+    ]
     made = {
+        Concession.REQUEST: any(not parts[id].live for id in roots.request),
+        Concession.INSTRUCTIONS: any(
+            line.tier is Tier.PERSON and (line.key == FOLDED or not line.shown) for line in lines
+        ),
+        Concession.STANDING: any(not parts[id].live for id in standing),
         Concession.TAIL: any(not parts[id].live for id in roots.tail | roots.newest),
         Concession.TASK: any(not parts[id].live for id in roots.task),
         Concession.SUMMARY: bool(after.notes.summary.version and not after.notes.summary.text),

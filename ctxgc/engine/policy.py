@@ -14,9 +14,23 @@ SMALLEST_CHUNK = 50
 MATERIAL_MARKS = ("{messages}", "[LATEST_MEMORIES]")
 SUMMARY_MARK = "[CHAT_SUMMARY]"
 
+# The tools of Claude Code, Codex, opencode, Cline, Gemini CLI and OpenHands, and common verbs.
+READ_ONLY = (
+    *("read", "read_*", "*_read", "view", "view_*", "get_*", "list", "list_*", "*_list", "ls"),
+    *("search", "search_*", "*_search", "find", "find_*", "glob", "grep", "fetch", "fetch_*"),
+    *("web_fetch", "webfetch", "websearch", "codesearch", "todoread", "lsp", "lookup_*"),
+    *("describe_*", "calculate", "think", "bash_output", "task_output", "task_get"),
+    *("enter_plan_mode", "access_mcp_resource", "recall", "ctxgc_*"),
+)
+KEEP_LATEST = (
+    *("todo_write", "todowrite", "write_todos", "update_todo_list", "update_plan", "task_tracker"),
+    *("task_create", "task_update", "exit_plan_mode", "plan_mode_respond", "skill", "*_skill"),
+)
+
 Depth = Annotated[int, Field(ge=UNLIMITED, le=1_000_000)]
 Count = Annotated[int, Field(ge=0, le=MOST_TOKENS)]
 Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+Share = Annotated[float, Field(ge=0, le=0.5)]
 Prompt = Annotated[str, Field(max_length=50_000, pattern=r"^[^\x00]*$")]
 
 
@@ -35,6 +49,14 @@ class Policy(BaseModel):
     keep_last_n_messages: Count = 10
     low_water: float = Field(default=0.7, ge=0.1, le=0.95)
     ledger: bool = True
+    person_share: Share = 0.2
+    standing_share: Share = 0.15
+    done_share: Share = 0.1
+    findings_share: Share = 0.1
+    ledger_share: Share = 0.07
+    read_only: list[Name] = list(READ_ONLY)
+    keep_latest: list[Name] = list(KEEP_LATEST)
+    keep_always: list[Name] = []
 
     expire: bool = False
     max_depth_text: Depth = 108
@@ -81,6 +103,11 @@ class Policy(BaseModel):
     def replaces(self) -> bool:
         """Whether it is the summary that answers a trigger, and not the sweep."""
         return self.sweep_at == "budget"
+
+    @property
+    def traces(self) -> bool:
+        """Whether the tiers and the note decide what stays, and not a summary or expiry."""
+        return not (self.replaces or self.expire)
 
 
 def read_policy(*layers: Mapping[str, Any]) -> Policy:

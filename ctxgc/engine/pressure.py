@@ -3,12 +3,13 @@
 from enum import StrEnum
 
 from ctxgc.engine.heap import Heap
+from ctxgc.engine.keep.fit_roots import least_tokens
+from ctxgc.engine.keep.roots import find_roots
 from ctxgc.engine.reasoning import open_signed_turn
-from ctxgc.engine.roots import find_roots
-from ctxgc.engine.squeeze import least_tokens
 from ctxgc.engine.triggers import (
     SMALLEST_GAIN,
     Trigger,
+    budget_of,
     enough_messages,
     soft_trigger,
     token_triggers,
@@ -20,6 +21,7 @@ class Health(StrEnum):
     ABOVE_TRIGGER = "above_trigger"
     OVER_BUDGET = "over_budget"
     CANNOT_FIT = "cannot_fit"
+    GAVE_WAY = "gave_way"
 
     @property
     def advice(self) -> str:
@@ -34,17 +36,9 @@ _ADVICE = {
     " will collect again. Pin what should stay, or raise the budget.",
     Health.CANNOT_FIT: "This session cannot fit: system text, tools and pins leave no room in the"
     " budget. They are all kept. Release some pins or raise the budget.",
+    Health.GAVE_WAY: "The payload lacks some of the request, the person's instructions, the plan or"
+    " a pin. The newest run in the log says which. Raise the budget, or pin what must stay.",
 }
-
-
-def budget_of(heap: Heap) -> int:
-    return heap.limits.counted(heap.limits.budget)
-
-
-def soft_limit(heap: Heap) -> int:
-    """The smallest size at which the sweep steps in."""
-    soft = () if heap.policy.replaces else token_triggers(heap).values()
-    return min([budget_of(heap), *soft])
 
 
 def hard_limit(heap: Heap, tokens: int) -> int:
@@ -76,6 +70,8 @@ def pressure(heap: Heap, tokens: int) -> Trigger | None:
 def health(heap: Heap, tokens: int) -> Health:
     if tokens > budget_of(heap):
         return Health.CANNOT_FIT if _least(heap) > budget_of(heap) else Health.OVER_BUDGET
+    if heap.notes.gave_way:
+        return Health.GAVE_WAY
     trigger = min(token_triggers(heap).values(), default=tokens)
     return Health.ABOVE_TRIGGER if tokens > trigger and _least(heap) > trigger else Health.OK
 

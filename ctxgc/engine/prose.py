@@ -1,6 +1,7 @@
 """A part's content as plain text, for reading rather than sending."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,8 @@ from ctxgc.engine.values import Kind, Part
 
 # The collector reads this much from each end of a part, so one huge part can't slow every run.
 SCAN_CHARS = 100_000
+
+_BREAK = re.compile(r"[.!?] |[\n。！？]")
 
 
 def scanned(text: str) -> str:
@@ -44,3 +47,15 @@ def shorten(text: str, length: int) -> str:
     """One line of at most `length` characters."""
     line = " ".join(text[: length * 8].split())
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
+
+
+def ends_of(text: str, length: int) -> str:
+    """Its start and its end in about `length` characters, cut between sentences or words."""
+    if len(text) <= length:
+        return text
+    head, tail = text[: length * 3 // 5], text[-(length * 2 // 5) :]
+    breaks = [match.end() for match in _BREAK.finditer(head) if match.end() > len(head) // 3]
+    head = head[: breaks[-1]] if breaks else head.rpartition(" ")[0] or head
+    start = _BREAK.search(tail[: len(tail) * 2 // 3])
+    tail = tail[start.end() :] if start else tail.partition(" ")[2] or tail
+    return f"{head.rstrip()} […] {tail.lstrip()}"

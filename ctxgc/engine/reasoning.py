@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ctxgc.engine.heap import Heap, same_place
-from ctxgc.engine.stubs import collect, mask
+from ctxgc.engine.stubs import collect, mask, without_reasoning
 from ctxgc.engine.values import Fate, Kind, Message, Placement, Reason, Role, Seal, State
 
 
@@ -49,9 +49,8 @@ def first_change(before: Heap, after: Heap) -> int | None:
         if not same_place(part.placement, before.parts[part.id].placement)
     ]
     old, new = before.notes, after.notes
-    noted = new.ledger.text or new.summary.text
-    if (old.ledger.text, old.summary) != (new.ledger.text, new.summary) or (
-        noted and old.anchor != new.anchor
+    if (old.texts, old.summary) != (new.texts, new.summary) or (
+        any(new.texts) and old.anchor != new.anchor
     ):
         changed.append(min(old.anchor or new.anchor, new.anchor) + 1)
     shown = any(m.id == old.horizon and p.present for m, p in before.walk())
@@ -73,6 +72,9 @@ def accompany(heap: Heap) -> Heap:
             if part.seal is Seal.ENCRYPTED and not pruned:
                 needed[part.id] = Placement(Fate.LIVE, Reason.COMPANION)
             elif not part.seal:
-                reason = Reason.PRUNED if pruned else Reason.COMPANION
-                needed[part.id] = mask(part, heap.meter, reason)
+                needed[part.id] = (
+                    mask(part, heap.meter, Reason.PRUNED)
+                    if pruned
+                    else without_reasoning(Reason.COMPANION)
+                )
     return heap.placing(needed)

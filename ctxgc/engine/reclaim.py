@@ -1,37 +1,39 @@
-"""One collection: keep the roots, mark, sweep, and write the ledger."""
+"""One collection: keep what the rules keep, rank the rest, and write the note on what leaves."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ctxgc.engine.bisection import last_true
-from ctxgc.engine.heap import Digest, Heap, Ledger
+from ctxgc.engine.heap import Heap, Ledger, Tier
+from ctxgc.engine.keep.fit_roots import cap_task, fit_roots
+from ctxgc.engine.keep.ledger import Names, ledger_room
+from ctxgc.engine.keep.note import NoteWriter
+from ctxgc.engine.keep.roots import Roots, conversation_of, find_roots
+from ctxgc.engine.keep.rules import says_unchanged
+from ctxgc.engine.keep.stale import mark_stale_reads
 from ctxgc.engine.layout import measure
-from ctxgc.engine.ledger import Names, ledger_room
-from ctxgc.engine.mark import Marks
-from ctxgc.engine.packing import Room
+from ctxgc.engine.rank.mark import Marks
+from ctxgc.engine.rank.survey import Survey
+from ctxgc.engine.rank.sweep import Sweep
 from ctxgc.engine.reasoning import accompany, drop_signed
-from ctxgc.engine.roots import Roots, find_roots
-from ctxgc.engine.squeeze import clip_to_fit, give_up_roots
 from ctxgc.engine.stubs import collect
-from ctxgc.engine.summaries import summary_size
-from ctxgc.engine.survey import Survey
-from ctxgc.engine.sweep import Sweep
+from ctxgc.engine.summaries import anchored, summary_size
 from ctxgc.engine.tokens import MESSAGE_TOKENS
-from ctxgc.engine.values import Fate, Part, Placement, Reason, Seal, State
+from ctxgc.engine.values import Fate, Kind, Part, Placement, Reason, Role, Seal, State
 
 # How far back a run looks, in budgets: for names that the ledger should carry, and for parts that
 # the agent has turned to again. It bounds the work of a run, however long the history is.
 REACH = 4
 # A large budget looks less far: this many tokens, or its own size and a third.
 LONGEST_REACH = 128_000
-# Of an import larger than this, older tool traffic is collected without being weighed.
+# Of an import larger than this, older tool traffic is collected without being ranked.
 LARGEST_BACKLOG = 500_000
-# A newest turn that can't stay whole gets this share of the room, so that older work survives it.
-CLIPPED_SHARE = 0.5
-# The messages that frame the ledger and the summary.
-NOTES_FRAME = 40
+# The messages that frame the note.
+NOTE_FRAME = 45
+# Findings leave at least this share of the room to the working set.
+WORKING_SHARE = 0.3
 
-_REVIVABLE = (Reason.OUTRANKED, Reason.REPEATED, Reason.NO_ROOM)
+_FINAL = (Reason.PRUNED, Reason.EXPIRED, Reason.SUMMARIZED, Reason.UNBOUND, Reason.LARGE_OPENING)
 
 
 def reach(heap: Heap, sizes: Iterable[tuple[int, int]]) -> int:
@@ -39,12 +41,13 @@ def reach(heap: Heap, sizes: Iterable[tuple[int, int]]) -> int:
 
     `sizes` has each message's id and tokens, newest first; it is read no further than needed.
     """
-    looks_back = heap.policy.ledger or _revives(heap)
     budget = heap.limits.budget
-    tokens = min(REACH * budget, max(LONGEST_REACH, budget * 4 // 3))
-    # A tail that once had to shrink comes back when there is room for it.
-    tail = budget if heap.policy.keep_last_n_messages else 0
-    return _start(heap, sizes, tokens if looks_back else tail)
+    if heap.policy.traces and heap.notes.note.lines is None:
+        return _start(heap, sizes, max(REACH * budget, LARGEST_BACKLOG))  # for its first note
+    if heap.policy.traces or heap.policy.ledger:
+        return _start(heap, sizes, min(REACH * budget, max(LONGEST_REACH, budget * 4 // 3)))
+    # The request, and a tail that once had to shrink, come back when there is room for them.
+    return _start(heap, sizes, budget)
 
 
 def sizes_of(heap: Heap) -> Iterator[tuple[int, int]]:
@@ -61,7 +64,8 @@ def _start(heap: Heap, sizes: Iterable[tuple[int, int]], tokens: int) -> int:
 
 def low_water_mark(heap: Heap, roots: Roots, limit: int) -> int:
     """The size that a run aims for: part of the way from what never goes to what triggers it."""
-    base = _base(heap, roots)
+    staying = roots.fixed | roots.request | roots.task
+    base = heap.tool_tokens + sum(heap.parts[id].sent_tokens for id in staying)
     return min(limit, base + int(heap.policy.low_water * (limit - base)))
 
 
@@ -71,32 +75,43 @@ def reclaim(heap: Heap, limit: int, budget: int, *, forced: bool = False) -> Hea
     A `forced` run never stops above the mark.
     """
     heap = drop_signed(heap, since=0)
-    notes_room = ledger_room(heap, limit) + NOTES_FRAME if heap.policy.ledger else 0
-    roots, floor = _floor(heap, limit, budget, notes_room)
-    weighed = _start(heap, sizes_of(heap), max(REACH * budget, LARGEST_BACKLOG))
-    survey = Survey(heap, backlog=range(heap.notes.horizon + 1, weighed))
+    writer = NoteWriter(heap, limit)
+    roots, floor = _floor(heap, budget, writer)
+    ranked = _start(heap, sizes_of(heap), max(REACH * budget, LARGEST_BACKLOG))
+    survey = Survey(heap, conversation_of(heap).voice, range(heap.notes.horizon + 1, ranked))
     names = Names(heap, survey.places) if heap.policy.ledger else None
-    if names:
-        notes_room = min(notes_room, names.tokens(floor) + NOTES_FRAME)
+    sweep = Sweep(heap, Marks(heap, survey), _candidates(heap, roots, survey), floor)
+
     # Room is left for the summary to enter without another sweep.
     awaited = max(0, summary_size(heap) - floor.notes.summary.tokens) if heap.policy.enabled else 0
-    mark = low_water_mark(floor, roots, limit)
-    ceiling = min(limit - awaited, mark if forced else limit) - notes_room
-    sweep = Sweep(heap, Marks(heap, survey), _candidates(heap, roots, survey), floor)
-    size = measure(floor)
-    room = Room(mark - notes_room - size, limit - mark, ceiling - size)
-    kept = _filled(heap, floor, sweep, room, min(ceiling, budget))
-    if not names:
-        return kept
-    ledger = names.ledger(kept, min(notes_room, budget - measure(kept)) - NOTES_FRAME)
-    return kept.noting(replace(kept.notes, ledger=ledger))
+    mark, size = low_water_mark(floor, roots, limit), measure(floor)
+    target = min(mark, limit - awaited)
+    spare = target - size - int(WORKING_SHARE * writer.room) - ledger_room(heap)
+    reserved = writer.write(floor, budget - size - NOTE_FRAME, spare).tokens + ledger_room(heap)
+    most = target - reserved - NOTE_FRAME * bool(reserved)
+    for _ in range(2):  # what stays in place needs no line in the note, which leaves room for more
+        kept = _filled(heap, floor, sweep, writer, roots, min(most, budget))
+        noted = with_note(kept, writer, names, budget, spare)
+        slack = target - measure(noted)
+        if not writer.room // 25 <= slack <= reserved + NOTE_FRAME:
+            break
+        most += slack * 3 // 4
+    return _explained(heap, noted)
 
 
-def _base(heap: Heap, roots: Roots) -> int:
-    return heap.tool_tokens + sum(heap.parts[id].sent_tokens for id in roots.fixed | roots.task)
+def with_note(
+    heap: Heap, writer: NoteWriter, names: Names | None, budget: int, spare: int | None = None
+) -> Heap:
+    """The heap with the note and the ledger for its fates, as far as they fit."""
+    heap = anchored(_without_note(heap))
+    left = budget - measure(heap) - NOTE_FRAME
+    note = writer.write(heap, left, spare)
+    heap = heap.noting(replace(heap.notes, note=note))
+    room = min(ledger_room(heap), left - (note.tokens or writer.label_tokens))
+    return heap.noting(replace(heap.notes, ledger=names.ledger(heap, room))) if names else heap
 
 
-def _floor(heap: Heap, limit: int, budget: int, notes_room: int) -> tuple[Roots, Heap]:
+def _floor(heap: Heap, budget: int, writer: NoteWriter) -> tuple[Roots, Heap]:
     """The roots that there is room for, and the heap with nothing else.
 
     A tail that reaches past the mark would have the cache rewritten every few turns, so where the
@@ -104,10 +119,12 @@ def _floor(heap: Heap, limit: int, budget: int, notes_room: int) -> tuple[Roots,
     of the last messages stay as fit the budget.
     """
     roots = find_roots(heap)
-    floor = _only(heap, roots.all)
-    if measure(floor) + notes_room <= low_water_mark(floor, roots, budget):
+    floor = cap_task(_only(heap, roots.all), roots)
+    note = writer.write(floor, budget, 0)
+    wanted = note.tokens + NOTE_FRAME * bool(note.text)
+    if measure(floor) + wanted + ledger_room(heap) <= low_water_mark(floor, roots, budget):
         return roots, floor
-    if heap.policy.replaces or heap.policy.expire:
+    if not heap.policy.traces:
 
         def fits(count: int) -> bool:
             return measure(_only(heap, find_roots(heap, count).all)) <= budget
@@ -116,18 +133,28 @@ def _floor(heap: Heap, limit: int, budget: int, notes_room: int) -> tuple[Roots,
         if (roots := find_roots(heap, count)).tail:
             return roots, _only(heap, roots.all)
     roots = replace(roots, tail=frozenset())
-    return roots, _fit_roots(_only(heap, roots.all), roots, budget, notes_room)
+    floor = cap_task(_only(heap, roots.all), roots)
+    note = writer.write(floor, budget, 0)
+    wanted = note.tokens + NOTE_FRAME * bool(note.text)
+    needed = writer.tokens_up_to(Tier.PERSON, note)
+    return roots, fit_roots(floor, roots, budget, wanted, needed + NOTE_FRAME * bool(needed))
 
 
-def _filled(heap: Heap, floor: Heap, sweep: Sweep, room: Room, most: int) -> Heap:
+def _filled(
+    heap: Heap, floor: Heap, sweep: Sweep, writer: NoteWriter, roots: Roots, most: int
+) -> Heap:
     """The floor, and what the sweep adds to it without passing `most` tokens."""
     settled = {id: part.placement for id, part in floor.parts.items()}
-    for _ in range(3):
+    room = most - measure(floor)
+    for _ in range(4):
+        if room <= 0:
+            break
         kept = accompany(heap.placing(settled | sweep.within(room))).noting(floor.notes)
+        kept = mark_stale_reads(kept, writer.lines, roots.all)
         if (excess := measure(kept) - most) <= 0:
             return kept
-        room = replace(room, most=room.most - 2 * excess - 10)
-    return accompany(heap.placing(settled)).noting(floor.notes)
+        room -= excess * 3 // 2 + 10
+    return floor
 
 
 def _only(heap: Heap, ids: frozenset[int]) -> Heap:
@@ -137,49 +164,43 @@ def _only(heap: Heap, ids: frozenset[int]) -> Heap:
         for part in heap.parts.values()
         if part.state is not State.PRUNED
     }
-    return accompany(heap.placing(placements)).noting(replace(heap.notes, ledger=Ledger()))
+    return _without_note(accompany(heap.placing(placements)))
 
 
-def _fit_roots(heap: Heap, roots: Roots, budget: int, notes_room: int) -> Heap:
-    """Gives up as little as it can, in the order of the guarantees."""
-    if measure(heap) + notes_room <= budget:
-        return heap
-    base = _base(heap, roots)
-    room = low_water_mark(heap, roots, budget) - notes_room - base
-    clipped = clip_to_fit(heap, roots.newest, base + int(CLIPPED_SHARE * room))
-    if measure(clipped) + notes_room <= budget:
-        return clipped
-    for trial in (
-        heap,
-        heap.noting(replace(heap.notes, summary=Digest(version=heap.notes.summary.version))),
-    ):
-        clipped = clip_to_fit(trial, roots.newest, budget)
-        if measure(clipped) <= budget:
-            return clipped
-    for limit in (int(budget * heap.policy.low_water), budget):
-        clipped = clip_to_fit(trial, roots.newest | roots.task, limit)
-        if measure(clipped) <= limit:
-            return clipped
-    return give_up_roots(clipped, roots, budget)
+def _without_note(heap: Heap) -> Heap:
+    return heap.noting(replace(heap.notes, note=heap.notes.note.hidden(), ledger=Ledger()))
+
+
+def _explained(before: Heap, after: Heap) -> Heap:
+    """A part that this run has moved to the note says so."""
+    lines = [line for line in after.notes.note.lines or () if line.shown and line.text]
+    placements = {id: part.placement for id, part in after.parts.items()}
+    for line in lines:
+        for id in (id for id in line.sources if id in placements):
+            if placements[id] == collect(Reason.OUTRANKED):
+                placements[id] = collect(Reason.LISTED if line.tier is Tier.DONE else Reason.QUOTED)
+    return before.placing(placements).noting(after.notes)
 
 
 def _candidates(heap: Heap, roots: Roots, survey: Survey) -> set[int]:
-    """The parts that the sweep decides on. A group is taken whole or not at all."""
-    revives = _revives(heap)
+    """The parts that the sweep decides on. A group is taken whole, and so is the model's text."""
 
     def open_to(part: Part) -> bool:
         if part.id not in survey.places or part.id in every_root or part.seal is Seal.SIGNED:
             return False
-        return part.present or (revives and part.placement.reason in _REVIVABLE)
+        if says_unchanged(part):  # which is of no use without the read that it refers to
+            return False
+        return part.present or (heap.policy.traces and part.placement.reason not in _FINAL)
 
     every_root = roots.all
-    return {
+    found = {
         part.id
         for group, parts in heap.groups.items()
         if group in heap.parts and all(map(open_to, parts))
         for part in parts
     }
-
-
-def _revives(heap: Heap) -> bool:
-    return not heap.policy.replaces and not heap.policy.expire
+    for message in (each for each in heap.messages if each.role is Role.ASSISTANT):
+        texts = {p.id for p in message.parts if p.kind is Kind.TEXT and p.state is State.AUTO}
+        if not texts <= found:
+            found -= texts
+    return found

@@ -15,15 +15,17 @@ from ctxgc.engine.chunks import Span, cut
 from ctxgc.engine.extractive import summarizer
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import extend
+from ctxgc.engine.keep.authorship import voices
+from ctxgc.engine.keep.note import sources_of
+from ctxgc.engine.keep.roots import find_roots
+from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
 from ctxgc.engine.layout import lay_out, measure
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.plan import Plan, due, make_plan
 from ctxgc.engine.reclaim import reach, sizes_of
-from ctxgc.engine.roots import find_roots
 from ctxgc.engine.summaries import digest, summary_size, summary_trigger
 from ctxgc.engine.triggers import Trigger
-from ctxgc.engine.values import Coverage, Fate, Message, Role
-from ctxgc.engine.voices import voices
+from ctxgc.engine.values import Coverage, Fate, Kind, Message, Role
 
 # About what a summarizer's instructions come to.
 PROMPT_TOKENS = 250
@@ -58,6 +60,7 @@ class _Session:
 
     def __init__(self, heap: Heap) -> None:
         self.heap = heap
+        self.far: dict[int, Message] = {}  # every message, as it last stood in the heap
         self.summary = ""
         self.memories: list[tuple[Memory, tuple[Span, ...]]] = []
         self.consumed: dict[int, int] = {}
@@ -85,11 +88,18 @@ class _Session:
         heap = self.heap
         start = reach(heap, sizes_of(heap))
         wanted = {p.group for p in heap.parts.values() if p.present}
+        wanted |= {heap.parts[id].group for id in sources_of(heap.notes.note, ())}
         if heap.policy.enabled:
             wanted |= {p.group for p in heap.parts.values() if p.coverage is not Coverage.SUMMARY}
+        self.far |= {message.id: message for message in heap.messages}
+        for tool, name in files_said_unchanged(heap):
+            calls = (p for m in self.far.values() for p in m.parts if p.kind is Kind.TOOL_CALL)
+            wanted.update(
+                [p.group for p in calls if p.tool == tool and name in p.text][-MAX_READS:]
+            )
         messages = (
             m
-            for m in heap.messages
+            for m in self.far.values()
             if m.id >= start or m.task or any(p.group in wanted for p in m.parts)
         )
         return replace(heap, messages=tuple(messages))

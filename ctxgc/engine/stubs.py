@@ -1,7 +1,6 @@
 """What stands in the payload for a part that is clipped or masked."""
 
 import json
-from typing import Any
 
 from ctxgc.engine.prose import scanned
 from ctxgc.engine.tokens import Meter, well_formed
@@ -24,18 +23,20 @@ def mask(part: Part, meter: Meter, reason: Reason) -> Placement:
     else:
         stub = f"[part {part.id} masked: {part.hint}]"
     if part.kind is Kind.TOOL_CALL:
-        stub = _dump({"_masked": stub})
+        stub = json.dumps({"_masked": well_formed(stub)}, ensure_ascii=False)
     return Placement(Fate.MASKED, reason, stub, meter.count_as(part, stub))
+
+
+def without_reasoning(reason: Reason) -> Placement:
+    """An empty field in a thought's place. Some providers want the field beside a call."""
+    return Placement(Fate.MASKED, reason)
 
 
 def clip(part: Part, meter: Meter, reason: Reason, tokens: int) -> Placement:
     """The part's head and tail in about `tokens`; a mask where that is all that can be done."""
-    if not part.divisible or part.kind is Kind.BLOB or tokens < SMALLEST_CLIP:
+    if not part.divisible or part.kind in (Kind.BLOB, Kind.TOOL_CALL) or tokens < SMALLEST_CLIP:
         return mask(part, meter, reason)
-    if part.kind is Kind.TOOL_CALL:
-        stub = _clip_arguments(part, meter, tokens)
-    else:
-        stub = _clip_text(part, scanned(part.text), meter, tokens)
+    stub = _clip_text(part, scanned(part.text), meter, tokens)
     size = meter.count_as(part, stub)
     if size > tokens or size >= part.tokens:
         return mask(part, meter, reason)
@@ -55,27 +56,3 @@ def _clip_text(part: Part, text: str, meter: Meter, tokens: int) -> str:
     return (
         f"{head}\n[… part {part.id} clipped here; it has {part.tokens:,} tokens in all …]\n{tail}"
     )
-
-
-def _clip_arguments(part: Part, meter: Meter, tokens: int) -> str:
-    """Shrinks the long strings inside, so that the arguments stay an object with the same keys."""
-
-    def shrink(value: Any, cap: int) -> Any:
-        if isinstance(value, dict):
-            return {key: shrink(item, cap) for key, item in value.items()}
-        if isinstance(value, list):
-            return [shrink(item, cap) for item in value]
-        if isinstance(value, str) and len(value) > cap and meter.count(scanned(value)) > cap:
-            return _clip_text(part, scanned(value), meter, cap)
-        return value
-
-    arguments, cap = json.loads(part.text), tokens
-    while True:
-        cap = cap * 2 // 3
-        stub = _dump(shrink(arguments, cap))
-        if cap < SMALLEST_CLIP or meter.count_as(part, stub) <= tokens:
-            return stub
-
-
-def _dump(arguments: Any) -> str:
-    return well_formed(json.dumps(arguments, ensure_ascii=False))

@@ -4,19 +4,19 @@ from dataclasses import replace
 from enum import Enum
 
 from ctxgc.engine.heap import Digest, Heap
-from ctxgc.engine.pressure import budget_of
+from ctxgc.engine.keep.roots import find_roots, room_of
 from ctxgc.engine.reasoning import accompany, open_signed_turn
-from ctxgc.engine.roots import find_roots
 from ctxgc.engine.stubs import collect
 from ctxgc.engine.tokens import Meter
 from ctxgc.engine.triggers import (
     SMALLEST_GAIN,
     Trigger,
+    budget_of,
     enough_messages,
     soft_trigger,
     token_triggers,
 )
-from ctxgc.engine.values import Coverage, Fate, Part, Placement, Reason, Seal, State
+from ctxgc.engine.values import Coverage, Fate, Kind, Part, Placement, Reason, Role, Seal, State
 
 HEADING = (
     "[Background, not a request: a summary of earlier messages. What it gives as done or"
@@ -39,6 +39,8 @@ def digest(text: str, version: int, meter: Meter) -> Digest:
 def summary_size(heap: Heap) -> int:
     budget = budget_of(heap)
     size = heap.policy.trim_tokens_to_summarize or min(max(budget // 20, 500), 4_000)
+    if heap.policy.traces and not heap.policy.trim_tokens_to_summarize:
+        size = min(size, int(heap.policy.findings_share * room_of(heap)))
     return max(min(size, budget // 4), 50)
 
 
@@ -101,10 +103,19 @@ def land(heap: Heap, landing: Landing | None = None) -> Heap:
     replacing = landing is Landing.REPLACE or heap.policy.replaces
     roots = find_roots(heap).all
     placements: dict[int, Placement] = {}
+    # The model's text goes whole, so it waits until the summary covers all of it.
+    partly = {
+        id
+        for message in heap.messages
+        if message.role is Role.ASSISTANT
+        for texts in [[p for p in message.parts if p.kind is Kind.TEXT and p.state is State.AUTO]]
+        if any(part.coverage is not Coverage.SUMMARY for part in texts)
+        for id in (part.id for part in texts)
+    }
     for parts in heap.groups.values():
         if any(part.state is not State.AUTO for part in parts):
             continue
-        if not all(part.coverage is Coverage.SUMMARY for part in parts):
+        if parts[0].id in partly or any(part.coverage is not Coverage.SUMMARY for part in parts):
             gone = (
                 p
                 for p in parts
@@ -121,9 +132,15 @@ def land(heap: Heap, landing: Landing | None = None) -> Heap:
 
 
 def anchored(heap: Heap) -> Heap:
-    """Notes follow the task, unless nothing else does: the model should end on the request."""
+    """Notes follow the task, unless nothing else does: the model should end on the request.
+
+    They come last where they stand for a newest turn that had no room.
+    """
     cursor = heap.cursor
     anchor = cursor.task_end if cursor.task_end < cursor.message else 0
+    last = [p for m in heap.messages[-1:] if m.id == cursor.message for p in m.parts]
+    if last and not any(part.present for part in last) and last[0].state is State.AUTO:
+        anchor = cursor.message
     return heap.noting(replace(heap.notes, anchor=anchor))
 
 

@@ -25,7 +25,7 @@ class Tally:
 
     def own(self, text: str, share: Share = Share.METADATA, tokens: int = 0) -> Piece:
         self.shares[share] += tokens or self.heap.meter.count(text)
-        return Piece(Kind.TEXT, text)
+        return Piece(Kind.TEXT, text, share=share)
 
     def headers(self, message: Message, parts: list[Part]) -> list[Piece]:
         """The message's header, with those of the parts that have no text to put one before."""

@@ -18,6 +18,7 @@ class Trigger(StrEnum):
     IDLE = "idle"
     SUMMARY = "summary"
     STATE = "state"
+    REREAD = "reread"  # a tool said that a file is as it was at a read which has left
     MANUAL = "manual"
     COLLECTION = "collection"  # of a summary, when only the collection was asked for
 
@@ -32,6 +33,16 @@ def token_triggers(heap: Heap) -> dict[Trigger, int]:
         Trigger.TOKENS: heap.policy.trigger_tokens,
     }
     return {name: heap.limits.counted(tokens) for name, tokens in thresholds.items() if tokens}
+
+
+def budget_of(heap: Heap) -> int:
+    return heap.limits.counted(heap.limits.budget)
+
+
+def soft_limit(heap: Heap) -> int:
+    """The smallest size at which the sweep steps in."""
+    soft = () if heap.policy.replaces else token_triggers(heap).values()
+    return min([budget_of(heap), *soft])
 
 
 def soft_trigger(heap: Heap, tokens: int) -> Trigger | None:

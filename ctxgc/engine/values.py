@@ -60,6 +60,11 @@ class Reason(StrEnum):
     OVERSIZED = "oversized"
     REPEATED = "repeated"
     OUTRANKED = "outranked"
+    QUOTED = "quoted"
+    LISTED = "listed"
+    STALE = "stale"
+    REREAD = "reread"
+    LARGE_OPENING = "large_opening"
     NO_ROOM = "no_room"
     SUMMARIZED = "summarized"
     UNCOVERED = "uncovered"
@@ -71,27 +76,32 @@ class Reason(StrEnum):
 
 _EXPLANATIONS = {
     Reason.NONE: "",
-    Reason.PINNED: "Pinned",
-    Reason.RELEASED: "Released to the collector",
-    Reason.EDITED: "Edited",
-    Reason.ROOT: "A root, and there is room for it again",
-    Reason.REFERENCED: "Worth its room again",
-    Reason.COMPANION: "The provider needs this reasoning beside its tool call",
-    Reason.PRUNED: "Pruned on request",
-    Reason.EXPIRED: "Older than its max depth",
-    Reason.OVERSIZED: "Too large to keep whole",
-    Reason.REPEATED: "What it says is elsewhere in the payload",
-    Reason.OUTRANKED: "Worth less per token than what was kept",
-    Reason.NO_ROOM: "The roots alone did not fit the budget",
-    Reason.SUMMARIZED: "Replaced by the summary",
-    Reason.UNCOVERED: "The summary no longer stands for it",
-    Reason.UNBOUND: "Signed reasoning is invalid once the text before it changes",
+    Reason.PINNED: "Pinned. Release it to let the collector decide",
+    Reason.RELEASED: "Released, so the collector decides again",
+    Reason.EDITED: "Edited, so the new text is sent",
+    Reason.ROOT: "A rule keeps it, and there is room for it again",
+    Reason.REFERENCED: "Back, because the agent is using it again or there is room",
+    Reason.COMPANION: "The provider needs a reasoning field beside its tool call",
+    Reason.PRUNED: "Pruned on request. Release it to bring it back",
+    Reason.EXPIRED: "Older than its max depth. Pin it, or raise that depth",
+    Reason.OVERSIZED: "Too large to send whole. Raise the budget to send more of it",
+    Reason.REPEATED: "The payload has the same text in a newer part",
+    Reason.OUTRANKED: "Older work that the agent has not used lately. Pin it to bring it back",
+    Reason.QUOTED: "Moved to the note, which quotes it while there is room. Pin it to keep it",
+    Reason.LISTED: "Replaced by a line in the note that says how it ended. Pin it to bring it back",
+    Reason.STALE: "Marked out of date, since a later change to it has left. Pin that change",
+    Reason.REREAD: "Back, because a tool said that the file has not changed since this read",
+    Reason.LARGE_OPENING: "The opening took over half the room. Pin it, or raise the budget",
+    Reason.NO_ROOM: "No room beside the request and the pins. Raise the budget, or release a pin",
+    Reason.SUMMARIZED: "Replaced by the summary. Pin it to bring it back",
+    Reason.UNCOVERED: "Back, because the summary no longer stands for it",
+    Reason.UNBOUND: "The provider rejects signed reasoning once the text before it has changed",
 }
 # Of a clipped part, these reasons hold only for some lines.
 _CLIP_EXPLANATIONS = {
-    Reason.REFERENCED: "Some lines are worth their room again",
-    Reason.REPEATED: "The lines left out are elsewhere in the payload",
-    Reason.OUTRANKED: "The lines left out were worth less than those kept",
+    Reason.REFERENCED: "Some lines are back, because the agent is using them again",
+    Reason.REPEATED: "The lines left out are in a newer part of the payload",
+    Reason.OUTRANKED: "Older output, cut to the lines most likely to be used. Pin it to send all",
 }
 
 

@@ -1,6 +1,7 @@
 """What stands beside the messages in a request."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ctxgc.engine.policy import MOST_TOKENS
@@ -22,3 +23,14 @@ def read_tools(tools: Any) -> list[Json]:
     if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
         raise BadInput(f'"tools" must be a list of objects, not {kind_of(tools)}')
     return tools
+
+
+def declared_read_only(tools: Sequence[Json]) -> dict[str, bool]:
+    """By name, whether a tool only reads, where its MCP annotations say."""
+    found = {}
+    for tool in tools:
+        inner = tool["function"] if isinstance(tool.get("function"), dict) else tool
+        hints = inner.get("annotations") or tool.get("annotations")
+        if isinstance(hints, dict) and isinstance(hints.get("readOnlyHint"), bool):
+            found[str(inner.get("name"))] = hints["readOnlyHint"]
+    return found

@@ -42,13 +42,16 @@ def validate_settings_changed(changes: Any) -> None:
 
 
 class Ledger(models.Model):
-    """Shared by the runs that leave it unchanged."""
+    """The collector's note and its ledger. Shared by the runs that leave both unchanged."""
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="ledgers")
     turn = models.PositiveIntegerField()
     tokens = models.PositiveIntegerField()
     text = AnyTextField()
     names = AnyJSONField(default=list)
+    note = AnyTextField(blank=True)
+    note_tokens = models.PositiveIntegerField(default=0)
+    lines = AnyJSONField(null=True, blank=True)  # of `engine.heap.Line`
 
     def __str__(self) -> str:
         return f"Ledger of {self.session_id} at turn {self.turn}"

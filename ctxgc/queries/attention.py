@@ -36,6 +36,7 @@ class Problem(StrEnum):
     WORKER_DOWN = "worker_down"
     CANNOT_FIT = "cannot_fit"
     OVER_BUDGET = "over_budget"
+    GAVE_WAY = "gave_way"
     PROXY_FAULT = "proxy_fault"
     SUMMARY_FAILING = "summary_failing"
     JOB_STUCK = "job_stuck"
@@ -44,6 +45,8 @@ class Problem(StrEnum):
 
     @property
     def label(self) -> str:
+        if self is Problem.GAVE_WAY:
+            return "Instructions left out"
         return self.replace("_", " ").capitalize()
 
     @property
@@ -63,6 +66,7 @@ _ADVICE = {
     " raise the budget.",
     Problem.OVER_BUDGET: "A run was undone, and the next write will collect again. Pin what should"
     " stay, or raise the budget.",
+    Problem.GAVE_WAY: Health.GAVE_WAY.advice,
     Problem.PROXY_FAULT: "In the last day, a request went through uncollected, or its reply was not"
     " recorded. The agent still got the provider’s answer.",
     Problem.SUMMARY_FAILING: "What is collected is not being summarized. Mend the cause, then"

@@ -54,7 +54,8 @@ def earlier_payload(session_id: str, message: int) -> Context:
         heap, meter = empty_heap(then), model_of(then).meter
         if meter != model_of(now).meter:
             ledger = replace(heap.notes.ledger, tokens=meter.count(heap.notes.ledger.text))
-            heap = heap.noting(replace(heap.notes, ledger=ledger))
+            note = replace(heap.notes.note, tokens=meter.count(heap.notes.note.text))
+            heap = heap.noting(replace(heap.notes, note=note, ledger=ledger))
         messages = _messages(then, recounted=meter != model_of(now).meter)
         return context_of(then, replace(heap, messages=tuple(messages)), sending=True)
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from ctxgc.engine.facts import readable, shows
-from ctxgc.engine.names import NameKind, kind_of
+from ctxgc.engine.facts import WHOLE, readable, shows
+from ctxgc.engine.heap import Tier
+from ctxgc.engine.keep.wording import FOLDED
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Fact, Part, Run
 from ctxgc.queries.payload import Context
@@ -15,22 +16,29 @@ MOST_FINDS = 50
 @dataclass(frozen=True, slots=True)
 class LostFact:
     name: str
-    kind: NameKind
     holder: str
     part: int | None
     hint: str
     back: bool  # the next payload has it again
+
+    @property
+    def whole(self) -> bool:
+        return self.holder in WHOLE.values()
 
 
 def lost_facts(run: Run, context: Context) -> list[LostFact]:
     facts = list(run.facts.order_by("id"))
     parts = context.session.parts.filter(number__in={fact.part for fact in facts})
     hints: dict[int | None, str] = dict(parts.values_list("number", "hint"))
-    now = readable(context.payload) if facts else ""
+    heap = context.heap
+    now = readable(context.payload, heap) if facts else ""
+    noted = (line for line in heap.notes.note.lines or () if line.shown and line.key != FOLDED)
+    held = {id for line in noted if line.tier is not Tier.STANDING for id in line.parts}
+    held |= {id for id, part in heap.parts.items() if part.live}
     return [
-        LostFact(
-            f.name, kind_of(f.name), f.holder, f.part, hints.get(f.part, ""), shows(now, f.name)
-        )
+        LostFact(f.name, f.holder, f.part, "", f.part in held)
+        if f.holder in WHOLE.values()
+        else LostFact(f.name, f.holder, f.part, hints.get(f.part, ""), shows(now, f.name))
         for f in facts
     ]
 
@@ -44,7 +52,8 @@ def get_fact(run: Run, name: str) -> Fact:
 def origin_of(fact: Fact) -> int:
     """The part that held it or, if that is edited or was none, the newest that had it by then."""
     parts = Part.objects.filter(session=fact.run.session_id)
-    if fact.part and parts.filter(number=fact.part, revision=0).exists():
+    whole = fact.holder in WHOLE.values()
+    if fact.part and (whole or parts.filter(number=fact.part, revision=0).exists()):
         return fact.part
     finds = parts.filter(message__number__lte=fact.run.at_message, text__contains=fact.name)
     for number, text in finds.order_by("-number").values_list("number", "text")[:MOST_FINDS]:

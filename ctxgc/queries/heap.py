@@ -10,8 +10,11 @@ from django.db.models.functions import Concat, Left, Length, Right
 from django.db.models.lookups import GreaterThan
 
 from ctxgc import models
-from ctxgc.engine.heap import Cursor, Digest, Heap, Ledger, Notes, Pruned
+from ctxgc.engine.heap import Cursor, Digest, Heap, Ledger, Line, Name, Note, Notes, Pruned, Tier
+from ctxgc.engine.keep.note import sources_of
+from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
 from ctxgc.engine.limits import Limits, Model, limits_for
+from ctxgc.engine.plan import SERIOUS
 from ctxgc.engine.policy import Policy, read_policy
 from ctxgc.engine.prose import SCAN_CHARS
 from ctxgc.engine.reclaim import reach
@@ -31,6 +34,7 @@ from ctxgc.engine.values import (
     Seal,
     State,
 )
+from ctxgc.formats.envelope import declared_read_only
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.queries.lookups import batches
 from ctxgc.queries.prepared import Argument, Prepared
@@ -69,15 +73,24 @@ def _for_payload(summary: models.Summary | None, meter: Meter, *, shown: bool = 
     return digest(summary.text if shown else "", summary.number, meter) if summary else Digest()
 
 
-def notes_of(run: models.Run | None, meter: Meter, *, names: bool = True) -> Notes:
+def note_in(row: models.Ledger, *, whole: bool = True) -> tuple[Note, Ledger]:
+    """Unless it is read `whole`, as a run needs it, only the texts."""
+    lines = None
+    if whole and row.lines is not None:
+        values: Any = ([tuple(v) if isinstance(v, list) else v for v in x] for x in row.lines)
+        lines = tuple(Line(Tier(tier), *rest) for tier, *rest in values)
+    names = tuple(Name(*name) for name in row.names) if whole else ()
+    return Note(row.note, row.note_tokens, lines), Ledger(row.text, row.tokens, names, row.turn)
+
+
+def notes_of(run: models.Run | None, meter: Meter, *, whole: bool = True) -> Notes:
     if run is None:
         return Notes()
-    ledger = Ledger()
-    if row := run.ledger:
-        weighted = tuple((name, weight) for name, weight in row.names) if names else ()
-        ledger = Ledger(row.text, row.tokens, weighted, row.turn)
+    note, ledger = note_in(run.ledger, whole=whole) if run.ledger else (Note(), Ledger())
     return Notes(
+        note=note,
         ledger=ledger,
+        gave_way=any(concession.name in run.concessions for concession in SERIOUS),
         summary=_for_payload(run.summary, meter, shown=run.summary_shown),
         anchor=run.anchor,
         horizon=run.horizon,
@@ -87,12 +100,12 @@ def notes_of(run: models.Run | None, meter: Meter, *, names: bool = True) -> Not
     )
 
 
-def empty_heap(session: models.Session, *, names: bool = False) -> Heap:
-    """All of the heap but its messages. Only a run needs the ledger's `names`."""
+def empty_heap(session: models.Session, *, for_run: bool = False) -> Heap:
+    """All of the heap but its messages. Only a run needs the note's lines and the tools' hints."""
     model = model_of(session)
     if session.last_run_id and not models.Session.last_run.is_cached(session):
         (session.last_run,) = _run_with_notes(session.last_run_id)
-    notes = notes_of(session.last_run, model.meter, names=names)
+    notes = notes_of(session.last_run, model.meter, whole=for_run)
     # The summary in the payload is usually the newest, and need not be read twice.
     shown = (
         session.last_run
@@ -119,6 +132,7 @@ def empty_heap(session: models.Session, *, names: bool = False) -> Heap:
         ready=ready,
         tool_tokens=session.tool_tokens,
         session=session.id,
+        declared_read_only=declared_read_only(session.tools) if for_run else {},
         inherited=len(session.inherited),
     )
 
@@ -126,7 +140,7 @@ def empty_heap(session: models.Session, *, names: bool = False) -> Heap:
 @Prepared
 def _run_with_notes(id: Argument) -> QuerySet[models.Run]:
     runs = models.Run.objects.filter(id=id).select_related("ledger", "summary")
-    return runs.defer("ledger__names")
+    return runs.defer("ledger__names", "ledger__lines")
 
 
 def heap_to_send(session: models.Session) -> Heap:
@@ -141,7 +155,7 @@ def heap_to_send(session: models.Session) -> Heap:
 
 def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap:
     """Enough to plan a run: the payload's parts, the recently collected, the task, and `also`."""
-    heap = empty_heap(session, names=True)
+    heap = empty_heap(session, for_run=True)
     messages = models.Message.objects.filter(session=session)
     sizes = messages.order_by("-number").values_list("number", "tokens")
     start = reach(heap, sizes.iterator(chunk_size=500))
@@ -153,6 +167,7 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
     rows = _rows(recent, text, body)
     loaded = {row[0] for row in rows}
     wanted = {*parts.filter(fate__in=PRESENT).values_list("number", flat=True), *also}
+    wanted |= sources_of(heap.notes.note, also)
     # A run gives roots their room back first, so it needs those that an earlier one gave up.
     asked = messages.filter(number__lte=session.task_end, task=True)
     task = models.Part.objects.filter(message__in=asked)
@@ -160,7 +175,14 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
         wanted.update(task.values_list("number", flat=True))
     rows += _numbered(parts, wanted - loaded, text, body)
     rows = [row for row in rows if row[0] <= session.part_count]
-    return replace(heap, messages=_messages(rows))
+    heap = replace(heap, messages=_messages(rows))
+    for tool, name in set(files_said_unchanged(heap)):
+        calls = parts.filter(kind=Kind.TOOL_CALL, tool=tool, text__contains=name).exclude(tool="")
+        groups = list(calls.order_by("-number").values_list("group", flat=True)[:MAX_READS])
+        reads = _rows(parts.filter(group__in=groups), F("text"), F("body"))
+        rows += [row for row in reads if row[0] not in heap.parts]
+        heap = replace(heap, messages=_messages(rows))
+    return heap
 
 
 def whole_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:

@@ -6,9 +6,9 @@ from itertools import dropwhile
 from django.db.models import F, Q, QuerySet
 
 from ctxgc.engine import batches, chunks
+from ctxgc.engine.keep.authorship import voices
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, State
-from ctxgc.engine.voices import voices
 from ctxgc.errors import NotFound
 from ctxgc.models import Job, Memory, Part, Session, Span, Summary
 from ctxgc.models.history import INSTRUCTING

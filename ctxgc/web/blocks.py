@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ctxgc.engine.heap import Notes
 from ctxgc.engine.payload import Piece, Share
 from ctxgc.queries.transcript import Excerpt
 from ctxgc.web.content import Fold
@@ -26,7 +25,5 @@ def block(text: str, piece: Piece | None = None, share: Share = Share.METADATA) 
     return Block(head, Excerpt.of(rest, MOST_CHARS), piece, share)
 
 
-def block_of(piece: Piece, notes: Notes) -> Block:
-    known = {notes.ledger.text: Share.LEDGER, notes.summary.text: Share.SUMMARY}
-    share = Share.METADATA if piece.part else known.get(piece.text, Share.METADATA)
-    return block(piece.text, piece, share)
+def block_of(piece: Piece) -> Block:
+    return block(piece.text, piece, piece.share)

@@ -12,6 +12,7 @@ SHARES = {
     Share.SYSTEM: "System text",
     Share.TOOLS: "Tool declarations",
     Share.METADATA: "Metadata",
+    Share.NOTE: "Note",
     Share.SUMMARY: "Summary",
     Share.LEDGER: "Ledger",
     Share.PINNED: "Pinned",

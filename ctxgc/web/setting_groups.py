@@ -11,9 +11,19 @@ GROUPS: dict[str, dict[str, str]] = {
     "Collecting": {
         "sweep_at": "With “budget”, a trigger only queues a summary",
         "keep_last_n_messages": "Kept word for word",
-        "low_water": "How far towards the trigger a run leaves the payload",
+        "low_water": "How full a collection leaves the payload",
         "ledger": "Carry forward the paths and ids that leave",
         "compression_turn": "After each triggered run, a model chooses what to pin and prune",
+    },
+    "What stays": {
+        "read_only": 'Tools that change nothing, as JSON: ["get_*", "Read"]',
+        "keep_latest": "Tools whose newest call stays, such as a to-do list",
+        "keep_always": "Tools whose every call stays",
+        "person_share": "The most of the room for the person’s earlier messages",
+        "standing_share": "For the to-do list, plan and skills",
+        "done_share": "For the list of what was done",
+        "findings_share": "For the agent’s earlier replies, and again for the summary",
+        "ledger_share": "For the paths and ids that leave",
     },
     "Summaries": {
         "enabled": "Summarize without being asked",

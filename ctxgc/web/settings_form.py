@@ -131,6 +131,7 @@ class SettingsForm(MergingForm, forms.Form):
 
 
 _EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number"}
+_EXPECTED[Policy.model_fields["read_only"].annotation] = "a JSON list of names"
 
 
 def _type(name: str) -> Any:
@@ -170,4 +171,4 @@ def _written(value: Any) -> str:
 def _said(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
-    return "none" if value in ("", {}) else _written(value)
+    return "none" if value in ("", {}, []) else _written(value)

@@ -24,6 +24,7 @@ TRIGGERS = {
     Trigger.IDLE: "Idle",
     Trigger.SUMMARY: "New summary",
     Trigger.STATE: "State",
+    Trigger.REREAD: "A read was needed again",
     Trigger.MANUAL: "On request",
     Trigger.COLLECTION: "After a collection",
 }

@@ -118,7 +118,8 @@ def test_an_agent_cannot_undo_its_pin_once_an_operator_has_confirmed_it(new_sess
 
 
 def test_what_an_undo_brings_back_is_counted_for_the_model_of_today(new_session):
-    session = new_session(user("Go."), *rounds(30), model="gpt-4o", budget=3_000)
+    long = rounds(1, 5_000, start=30)
+    session = new_session(user("Go."), *rounds(30), *long, model="gpt-4o", budget=3_000)
     set_state(session.id, State.PRUNED, OPERATOR, message_ids=range(2, 60))
     with writing(session.id) as locked:  # as a request does, which is no run
         reconfigure(locked, Setup(model="claude-sonnet-4-5"), OPERATOR)
@@ -126,4 +127,5 @@ def test_what_an_undo_brings_back_is_counted_for_the_model_of_today(new_session)
     heap = next_payload(session.id).heap
     stubs = [(part, part.placement) for part in heap.parts.values() if part.placement.stub]
     assert heap.notes.ledger.tokens == heap.meter.count(heap.notes.ledger.text) > 0
+    assert heap.notes.note.tokens == heap.meter.count(heap.notes.note.text)
     assert {heap.meter.count_as(part, each.stub) - each.tokens for part, each in stubs} == {0}

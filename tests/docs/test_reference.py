@@ -63,7 +63,10 @@ def test_each_setting_of_a_policy_is_listed_with_its_default():
     for name, text in listed.items():
         value = defaults[name]
         if text == "none":
-            assert value in ("", {}), name
+            assert value in ("", {}, []), name
+        elif text == "a list":
+            assert isinstance(value, list), name
+            assert value, name
         else:
             assert value == (text if isinstance(value, str) else json.loads(text)), name
 

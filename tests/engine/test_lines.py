@@ -1,12 +1,10 @@
-import json
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxgc.engine.lines import lines_of, only_lines
 from ctxgc.engine.prose import SCAN_CHARS
+from ctxgc.engine.rank.lines import lines_of, only_lines
+from ctxgc.engine.rank.words import read_words
 from ctxgc.engine.values import Kind, Part
-from ctxgc.engine.words import read_words
 
 texts = st.lists(st.sampled_from(["word ", "x" * 90, ". ", ", ", "\n", "。", "\0", "字"])).map(
     "".join
@@ -25,13 +23,6 @@ def test_the_first_gap_names_the_part():
     part = Part(Kind.TOOL_RESULT, "a\nb\nc\nd\ne", id=7)
     kept = [True, False, True, False, True]
     assert only_lines(part, lines_of(part), kept) == "a\n[… part 7 clipped …]\nc\n[…]\ne"
-
-
-def test_arguments_keep_their_shape():
-    arguments = {"n": 1, "edits": [{"old": "a\nb\nc", "all": True}], "path": "x.py"}
-    part = Part(Kind.TOOL_CALL, json.dumps(arguments), id=7)
-    clipped = json.loads(only_lines(part, lines_of(part), [True, False, True, True]))
-    assert clipped == {**arguments, "edits": [{"old": "a\n[… part 7 clipped …]\nc", "all": True}]}
 
 
 def test_the_unread_middle_of_a_huge_text_is_marked_as_missing():

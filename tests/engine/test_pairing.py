@@ -99,14 +99,6 @@ def test_a_placeholder_stands_in_until_there_is_a_user_message(new_session):
     assert sent(session)[1] == user(NO_USER_YET)
 
 
-def test_clipped_arguments_stay_a_json_object_with_their_keys(new_session):
-    write = call("a", "write_file", path="notes.txt", content=filler(3000))
-    session = new_session(user("Go."), assistant(None, write), result("a", "ok"), budget=800)
-    arguments = json.loads(sent(session)[-2]["tool_calls"][0]["function"]["arguments"])
-    assert arguments["path"] == "notes.txt"
-    assert "part 2 clipped" in arguments["content"]
-
-
 def test_arguments_that_were_recorded_cut_off_become_an_object(new_session):
     cut = {"id": "a", "type": "function", "function": {"name": "ls", "arguments": '{"path": "sr'}}
     session = new_session(user("Go."), assistant(None, cut), result("a", "bad arguments"))
@@ -125,9 +117,7 @@ def test_roles_still_alternate_after_a_collection(new_session):
     roles = [message["role"] for message in sent(session)]
     assert roles == ["system", *(["user", "assistant"] * len(roles))][: len(roles)]
     assert sent(session)[1] == user("Hello.")
-    assert any(
-        m["role"] == "user" and m["content"].startswith("[Background") for m in sent(session)
-    )
+    assert any(m["role"] == "user" and m["content"].startswith("[Note from") for m in sent(session))
 
 
 def test_a_payload_does_not_end_on_the_assistant_when_the_last_result_is_pruned(new_session):

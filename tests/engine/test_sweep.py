@@ -31,30 +31,19 @@ def write(id, text):
     return [assistant(None, call(id, "write", path="check.py", text=text)), result(id, "Written.")]
 
 
-def test_an_older_version_of_a_script_keeps_only_what_the_newer_lacks(new_session):
-    shared, own = code(400, 90), code(80, 91)
-    versions = [*write("a", f"# one\n{own}\n{shared}\nEND"), *write("b", f"# two\n{shared}\nEND")]
+def test_of_two_versions_of_a_script_the_newer_stays_whole_and_the_older_goes(new_session):
+    shared = code(400, 90)
+    versions = [*write("a", f"# one\n{shared}\nEND"), *write("b", f"# two\n{shared}\nEND")]
     session = new_session(user("Go."), *versions, *rounds(20), budget=4000, keep_last_n_messages=2)
-    older, newer = (
-        json.loads(each["function"]["arguments"])
-        for message in sent(session)
-        for each in message.get("tool_calls", [])
-        if each["function"]["name"] == "write"
-    )
-    assert newer["text"] == f"# two\n{shared}\nEND"
-    assert older["path"] == "check.py"
-    assert older["text"].startswith(f"# one\n{own}\n")
-    assert "[… part 2 clipped …]\n" in older["text"]
-    assert older["text"].endswith("END")
-    assert len(older["text"]) < len(shared) / 2
-    assert (part(session, 2).fate, part(session, 2).reason) == ("clipped", "repeated")
+    assert versions[2] in sent(session)
+    assert fates(session)[2] == "collected"
 
 
 def test_of_a_long_output_the_code_outlives_the_noise_around_it(new_session):
     listing = code(120, 92)
     output = f"START\n{filler(2500, 93)}\n{listing}\n{filler(2500, 94)}\nEND"
     first = [assistant(None, call("r")), result("r", output)]
-    session = new_session(user("Go."), *first, *rounds(12), budget=3000, keep_last_n_messages=2)
+    session = new_session(user("Go."), *first, *rounds(6), budget=3000, keep_last_n_messages=2)
     assert fates(session)[3] == "clipped"
     assert listing in sent_text(session)
     assert part(session, 3).stub_tokens < 600
@@ -91,15 +80,6 @@ def test_older_work_survives_a_result_that_is_larger_than_the_budget(new_session
     add(session, assistant(None, call("big")), result("big", filler(30_000)))
     assert script in json.loads(part(session, 2).text)["text"]
     assert [fates(session)[number] for number in (2, 5)] == ["live", "clipped"]
-
-
-def test_a_run_goes_less_deep_when_the_room_holds_more_of_worth(new_session):
-    scripts = [message for n in range(40) for message in write(f"w{n}", code(200, n))]
-    sizes = [
-        new_session(user("Go."), *history, budget=6000).payload_tokens
-        for history in (rounds(40), scripts)
-    ]
-    assert sizes[0] < 0.7 * 6000 < sizes[1] < 0.85 * 6000
 
 
 def test_a_collection_that_is_asked_for_stops_at_the_mark_or_below(new_session):

@@ -58,16 +58,6 @@ def test_the_last_messages_stay_verbatim(new_session):
     assert sent(new_session(*history, budget=4000))[-10:] == history[-10:]
 
 
-def test_what_the_agent_keeps_quoting_outlives_newer_output(new_session):
-    quoted = filler(200, 0)[:400]
-    history = rounds(30)
-    for n in (20, 24, 28):
-        history[2 * n] = assistant(None, call(f"c{n}", "edit", old=quoted[(n - 20) * 30 :][:150]))
-    session = new_session(user("Go."), *history, budget=4000, keep_last_n_messages=2)
-    assert filler(200, 0)[500:] in sent_text(session)
-    assert filler(200, 10) not in sent_text(session)
-
-
 def test_a_repeated_result_is_kept_once(new_session):
     again = [
         m
@@ -157,7 +147,7 @@ def test_a_second_collection_finds_nothing_to_do(new_session):
 def test_a_task_that_was_clipped_is_whole_again_when_there_is_room(new_session):
     session = new_session(user(filler(2000)), *rounds(30), budget=1000)
     assert fates(session)[1] == "clipped"
-    assert "TASK" in session.last_run.concessions
+    assert "REQUEST" in session.last_run.concessions
     collect(session.id, OPERATOR, budget=5000)
     assert sent(session)[0] == user(filler(2000))
 

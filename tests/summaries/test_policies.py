@@ -195,7 +195,8 @@ def test_the_policys_model_and_system_prompt_are_used_and_media_is_only_named(
 ):
     options = {"summarization_model": "small", "system_prompt": "Be terse. [CHAT_SUMMARY]"}
     shown = user([IMAGE_URL])
-    summarize(new_session(user("Go."), assistant("Show me."), shown, *rounds(12), **options))
+    start = [user("Go."), assistant("Show me."), shown, assistant("Seen."), user("On.")]
+    summarize(new_session(*start, *rounds(12), **options))
     (request,) = provider.requests
     assert (request["model"], request["messages"][0]["content"]) == ("small", "Be terse. None yet.")
     assert "[image: image/png, 1×1]" in provider.prompts[0]

@@ -31,7 +31,7 @@ def test_a_preview_shows_the_lines_that_would_stay(console, new_session, listing
 def test_the_reason_for_a_clip_speaks_of_its_lines(console, new_session, listing):
     session = new_session(*listing, budget=2_000)
     session.parts.filter(fate=Fate.CLIPPED).update(reason=Reason.REPEATED)
-    assert "the lines left out are elsewhere" in words(console.get(url(session)))
+    assert "the lines left out are in a newer part" in words(console.get(url(session)))
 
 
 def test_clipped_text_stays_text():

@@ -6,18 +6,22 @@ from dataclasses import replace
 
 from ctxgc.actions.facts import NAME_IN_NOTE
 from ctxgc.actions.indexing import reindex_summary
+from ctxgc.actions.runs import note_columns
 from ctxgc.actions.summarizing.coverage import mark_stale
-from ctxgc.engine import heap, values
+from ctxgc.engine import values
+from ctxgc.engine.facts import WHOLE
+from ctxgc.engine.heap import Ledger, Note, Notes
 from ctxgc.engine.hints import hint_for
-from ctxgc.engine.ledger import forget
+from ctxgc.engine.keep.ledger import forget
+from ctxgc.engine.keep.note import revised, sources_of
 from ctxgc.engine.prose import shorten
-from ctxgc.engine.stubs import clip, mask
+from ctxgc.engine.stubs import clip, collect, mask
 from ctxgc.engine.tokens import Meter
-from ctxgc.engine.values import Fate, Kind, Reason
+from ctxgc.engine.values import Fate, Reason
 from ctxgc.formats.purge.finder import folded
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.models import Fact, Part, Record, Run, Session, Summary, Upload
-from ctxgc.queries.heap import empty_heap, model_of, whole_messages
+from ctxgc.queries.heap import empty_heap, model_of, note_in, some_parts, whole_messages
 from ctxgc.queries.lookups import batches
 from ctxgc.queries.purge.holdings import admin_entries
 
@@ -48,6 +52,8 @@ def restub(session: Session, changed: Collection[int]) -> int:
 def _stub(part: values.Part, old: values.Placement, meter: Meter) -> str:
     if old.fate is not Fate.CLIPPED:
         return mask(part, meter, old.reason).stub
+    if old.reason is Reason.STALE:
+        part = replace(part, text=f"[Out of date.]\n{part.text}")
     if meter.count_as(part, part.text) <= old.tokens:
         return part.text or MARK
     return clip(part, meter, old.reason or Reason.OVERSIZED, old.tokens).stub
@@ -76,20 +82,43 @@ def forget_names(session: Session, names: set[str], strings: Collection[str]) ->
         plain = folded(name)
         return name in lost or any(plain in string or string in plain for string in strings)
 
-    empty = empty_heap(session)
+    meter = model_of(session).meter
     for id in list(session.ledgers.values_list("id", flat=True)):
-        row = session.ledgers.get(id=id)
-        if going := "\n".join(name for name, _ in row.names if gone(name)):
-            old = heap.Ledger(row.text, row.tokens, tuple(map(tuple, row.names)), row.turn)
-            new = forget(empty.noting(heap.Notes(old)), [values.Part(Kind.TEXT, going)])
-            row.text, row.tokens, row.names = new.text, new.tokens, new.names
-            row.save()
-            places["ledgers"] += 1
+        note, old = note_in(session.ledgers.get(id=id))
+        new = forget(old, meter, lambda name: gone(name.text) or _holds(name.label, strings))
+        places["ledgers"] += new is not old and _store_note(session, id, note, new)
     facts = Fact.objects.filter(run__session=session)
     for batch in batches([id for id, name in facts.values_list("id", "name") if gone(name)]):
         places["facts"] += Fact.objects.filter(id__in=batch).delete()[0]
     places["runs"] += _unname_restored(session, gone)
     return places
+
+
+def rewrite_notes(session: Session, changed: Collection[int]) -> int:
+    """Makes the lines that quote these parts again, in every note that a run has left."""
+    groups = session.parts.filter(number__in=changed).values("group")
+    changed = set(session.parts.filter(group__in=groups).values_list("number", flat=True))
+    Fact.objects.filter(run__session=session, holder__in=WHOLE.values(), part__in=changed).delete()
+    empty, count = empty_heap(session, for_run=True), 0
+    for id in list(session.ledgers.values_list("id", flat=True)):
+        note, ledger = note_in(session.ledgers.get(id=id))
+        heap = replace(
+            empty, messages=some_parts(session, sources_of(note, changed), ()), reading=[]
+        )
+        heap = heap.placing(dict.fromkeys(heap.parts, collect(Reason.QUOTED)))
+        new = revised(heap, note, changed)
+        unlabelled = forget(ledger, heap.meter, lambda name: name.part in changed)
+        if new is not note or unlabelled is not ledger:
+            count += _store_note(session, id, new, unlabelled)
+    return count
+
+
+def _store_note(session: Session, id: int, note: Note, ledger: Ledger) -> int:
+    return session.ledgers.filter(id=id).update(**note_columns(Notes(note, ledger)))
+
+
+def _holds(text: str, strings: Collection[str]) -> bool:
+    return any(string in folded(text) for string in strings)
 
 
 def _unname_restored(session: Session, gone: Callable[[str], bool]) -> int:

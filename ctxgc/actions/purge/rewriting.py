@@ -11,7 +11,13 @@ from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.indexing import reindex_part
-from ctxgc.actions.purge.derived import erase_summaries, forget_names, restub, retitle
+from ctxgc.actions.purge.derived import (
+    erase_summaries,
+    forget_names,
+    restub,
+    retitle,
+    rewrite_notes,
+)
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.summarizing.coverage import make_newest, no_longer_covered
 from ctxgc.actions.summarizing.queueing import queue_if_allowed
@@ -77,6 +83,7 @@ def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, He
     if not changed:
         return
     rewrite.places["stubs"] += restub(session, changed)
+    rewrite.places["ledgers"] += rewrite_notes(session, changed)
     parts = session.parts.filter(number__in=changed)
     memories = session.memories.filter(spans__part__in=parts).distinct()
     rewrite.places["memories"] += session.memories.filter(id__in=memories.values("id")).update(

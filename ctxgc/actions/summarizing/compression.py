@@ -11,7 +11,7 @@ from ctxgc.actions.summarizing.calls import ask
 from ctxgc.actions.summarizing.queueing import queue_compression
 from ctxgc.actions.writing import log_event, run_with_withdrawal, writing
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.roots import find_roots
+from ctxgc.engine.keep.roots import find_roots
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
@@ -78,7 +78,8 @@ def _allowed(
     As in `set_state`, a prune of several messages leaves their pins.
     """
     roots = find_roots(heap)
-    kept = roots.task | roots.newest | {p.id for m, p in heap.walk() if m.role.instructs}
+    kept = roots.request | roots.task | roots.newest
+    kept |= {part.id for message, part in heap.walk() if message.role.instructs}
     theirs = session.parts.filter(fate__in=PRESENT, state_by_kind=ActorKind.OPERATOR).exclude(
         state=State.AUTO
     )

@@ -16,7 +16,7 @@ from ctxgc.actions.summarizing.calls import ask
 from ctxgc.engine.batches import chunk_tokens, flushes, next_step, steps_left
 from ctxgc.engine.chunks import Chunk, cut
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.roots import find_roots
+from ctxgc.engine.keep.roots import find_roots
 from ctxgc.engine.summaries import summary_size
 from ctxgc.engine.triggers import Trigger
 from ctxgc.errors import NotFound

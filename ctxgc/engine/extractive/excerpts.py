@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from ctxgc.engine.chunks import Span
 from ctxgc.engine.hints import failed
+from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.prose import scanned, shorten
 from ctxgc.engine.values import Kind
-from ctxgc.engine.voices import Voice
 
 LONGEST_QUOTE = 260
 

@@ -19,10 +19,10 @@ from ctxgc.engine.extractive.excerpts import (
     excerpts,
 )
 from ctxgc.engine.extractive.worth import asks, is_rule, worth
+from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.names import NameKind, kind_of, names_in
 from ctxgc.engine.prose import prose, shorten
 from ctxgc.engine.tokens import Meter
-from ctxgc.engine.voices import Voice
 
 NAME = "extractive"
 # It has no window; this only bounds the memory that one batch takes.

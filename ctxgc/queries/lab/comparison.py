@@ -14,6 +14,7 @@ from ctxgc.engine.prices import FREE, Prices
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import LIVE, Coverage, Message, State
 from ctxgc.errors import BadInput
+from ctxgc.formats.envelope import declared_read_only
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Conversation, Json
@@ -43,7 +44,8 @@ class History:
         policy = read_policy(settings, self.overrides)
         limits = limits_for(self.model, policy, budget or self.budget)
         tools = count_tools(self.tools, self.model.meter)
-        return Heap(policy, limits, self.model, tool_tokens=tools)
+        hints = declared_read_only(self.tools)
+        return Heap(policy, limits, self.model, tool_tokens=tools, declared_read_only=hints)
 
 
 def history_in(conversation: Conversation, title: str) -> History:

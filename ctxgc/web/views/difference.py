@@ -63,7 +63,7 @@ def _page(request: Request, context: Context) -> dict[str, object]:
                 stub, run = block(part.placement.stub), stood[part.id].fate_run
                 return {"message": message, "part": part, "shown": stub, "run": run}
             case Added(entry, piece):
-                return {"role": entry.role, "shown": block_of(piece, context.heap.notes)}
+                return {"role": entry.role, "shown": block_of(piece)}
 
     fates = Counter(part.fate for part in context.heap.parts.values() if part.present)
     fates[Fate.COLLECTED] = context.heap.cursor.part - fates.total()

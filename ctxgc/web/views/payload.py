@@ -41,7 +41,7 @@ def payload_json(request: HttpRequest, id: str) -> HttpResponse:
 
 
 def _page(request: HttpRequest, context: Context) -> dict[str, object]:
-    entries, notes = context.payload.entries, context.heap.notes
+    entries = context.payload.entries
     # By pieces, because one message may be made of hundreds.
     pieces = [(place, piece) for place, entry in enumerate(entries) for piece in entry.pieces]
     wanted = request.GET.get("page") or _page_with(pieces, number(request.GET, "part"))
@@ -50,7 +50,7 @@ def _page(request: HttpRequest, context: Context) -> dict[str, object]:
     return {
         "page": page,
         "entries": [
-            (entries[place], [block_of(piece, notes) for _, piece in own])
+            (entries[place], [block_of(piece) for _, piece in own])
             for place, own in groupby(page, itemgetter(0))
         ],
         "tools": block("\n".join(map(dumps, tools)), None, Share.TOOLS) if tools else None,

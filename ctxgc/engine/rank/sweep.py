@@ -6,14 +6,14 @@ import numpy as np
 
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
+from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.layout import LEFT_OUT
-from ctxgc.engine.lines import only_lines
-from ctxgc.engine.mark import Marks
-from ctxgc.engine.packing import Offer, Packing, Room, pack
-from ctxgc.engine.stubs import collect, mask
+from ctxgc.engine.rank.lines import only_lines
+from ctxgc.engine.rank.mark import Marks
+from ctxgc.engine.rank.packing import Offer, Packing, pack
+from ctxgc.engine.stubs import collect, mask, without_reasoning
 from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Fate, Kind, Message, Part, Placement, Reason, Role
-from ctxgc.engine.voices import Voice
 
 # A part this small stays whole or not at all.
 SMALLEST_TO_CLIP = 100
@@ -24,8 +24,9 @@ REPEAT = 0.9
 class Sweep:
     """What can be kept without leaving the conversation in a state that reads wrongly.
 
-    An assistant message is kept with at least a stub for each of its outputs, and an output only
-    after the message that asked for it. What a person wrote stands alone.
+    Only output is cut. An assistant message is kept with at least a stub for each of its outputs,
+    and an output only after the message that asked for it. A request goes with its reply, or it
+    would look unanswered.
     """
 
     def __init__(self, heap: Heap, marks: Marks, candidates: set[int], floor: Heap) -> None:
@@ -42,18 +43,24 @@ class Sweep:
             whole=np.zeros(count, np.bool_),
         )
         bundles: dict[int, int] = {}  # by group
-        lead = 0
+        lead = asked = 0
         for message in heap.messages:
             parts = [part for part in message.parts if part.id in candidates]
             own = [part for part in parts if self._voice(part) is not Voice.OUTPUT]
+            first = own[0].id if own else 0
+            said = {self._voice(part) for part in message.parts if part.id in self.survey.places}
+            if Voice.PERSON in said:
+                first = asked = asked or first
+            elif Voice.REPLY in said:
+                first, asked = asked or first, 0
             for part in parts:
                 output = self._voice(part) is Voice.OUTPUT
-                bundle = bundles.setdefault(part.group, (lead or part.id) if output else own[0].id)
+                bundle = bundles.setdefault(part.group, (lead or part.id) if output else first)
                 self._offer(message, part, bundle, own)
             if own or message.role is Role.ASSISTANT:
                 lead = own[0].id if own and message.role is Role.ASSISTANT else 0
 
-    def within(self, room: Room) -> dict[int, Placement]:
+    def within(self, room: int) -> dict[int, Placement]:
         """A fate for each candidate. Sizes are estimates, so the result has to be measured."""
         survey, places = self.survey, np.flatnonzero(self.offer.bundle).tolist()
         if not places:
@@ -82,18 +89,23 @@ class Sweep:
             offer.frame[place] += MESSAGE_TOKENS
         if first and voice is Voice.REPLY:  # it may need a mark between it and the reply before
             offer.frame[place] += (MESSAGE_TOKENS + self.heap.meter.count(LEFT_OUT)) / 2
-        offer.whole[place] = (
-            not part.divisible or part.kind is Kind.BLOB or part.tokens < SMALLEST_TO_CLIP
-        )
+        cuttable = voice is Voice.OUTPUT and part.divisible and part.kind is not Kind.BLOB
+        offer.whole[place] = not cuttable or part.tokens < SMALLEST_TO_CLIP
         expired = part.placement.reason is Reason.EXPIRED and self.heap.policy.expire
-        # A thought's conclusions are in the rest of its message.
-        aside = part.kind is Kind.THOUGHT and len(own) > 1
         follows = voice is Voice.OUTPUT and bundle != part.id
-        if expired or (part.divisible and (aside or follows or part.kind is Kind.BLOB)):
-            stub = part.placement if expired else mask(part, self.heap.meter, Reason.OUTRANKED)
-            if expired or stub.tokens < part.tokens:
-                self.stubs[place], offer.stub[place] = stub, stub.tokens
-                offer.only_stub[place] = expired or aside
+        image = part.kind is Kind.BLOB and message.role is not Role.ASSISTANT
+        if expired:
+            stub, offer.only_stub[place] = part.placement, True
+        elif part.kind is Kind.THOUGHT and part.divisible and len(own) > 1:
+            # Its conclusions are in the rest of its message.
+            stub, offer.only_stub[place] = without_reasoning(Reason.OUTRANKED), True
+        elif part.divisible and (follows or image):
+            stub = mask(part, self.heap.meter, Reason.OUTRANKED)
+            if 2 * stub.tokens > part.tokens:
+                return
+        else:
+            return
+        self.stubs[place], offer.stub[place] = stub, stub.tokens
 
     def _metadata(self, message: Message, part: Part) -> int:
         policy, meter, tokens = self.heap.policy, self.heap.meter, 0

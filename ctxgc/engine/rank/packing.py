@@ -5,34 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctxgc.engine.mark import Marks
-from ctxgc.engine.survey import Survey
-from ctxgc.engine.words import Flags, Floats, Ints
+from ctxgc.engine.rank.mark import Marks
+from ctxgc.engine.rank.survey import Survey
+from ctxgc.engine.rank.words import Flags, Floats, Ints
 
 # A text is broken only to save this many tokens' worth, so that what stays reads as whole blocks.
 SMALLEST_GAP = 20
 GAP_TOKENS, FIRST_GAP_TOKENS = 4, 6
 
-# Each run costs a rewrite of the provider's cache. Where room is worth less than this for a token,
-# a run goes deeper than the mark and the next comes later; where it is worth more, less deep.
-USUAL_PRICE = 0.16
-ELASTICITY = 0.35
-SHALLOWEST, DEEPEST = 0.6, 1.25
-
+# A clipped text that would keep more than this share of its tokens stays whole.
+MAX_CLIPPED_SHARE = 0.75
 # With less of the room filled than this, a bundle that is too large is holding back all the rest.
 FILLED = 0.6
 MOST_TOO_LARGE = 8
-
-
-@dataclass(frozen=True, slots=True)
-class Room:
-    tokens: int  # up to the low-water mark
-    slack: int  # from the mark to the next run
-    most: int
-
-    def at(self, price: float) -> float:
-        depth = min(DEEPEST, max(SHALLOWEST, math.pow(USUAL_PRICE / price, ELASTICITY)))
-        return min(self.most, self.tokens + self.slack * (1 - depth))
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +39,7 @@ class Packing:
     tokens: Floats  # by part
 
 
-def pack(marks: Marks, offer: Offer, taken: Flags, room: Room) -> Packing:
+def pack(marks: Marks, offer: Offer, taken: Flags, room: int) -> Packing:
     """`taken` has the lines that are in the payload whatever is chosen."""
     packer = _Packer(marks, offer)
     offered = (offer.bundle > 0)[marks.survey.part]
@@ -68,21 +53,22 @@ class _Packer:
         self.survey: Survey = marks.survey
         self.media, self.offer = marks.media, offer
         self.body = self.survey.each_part(lambda part: part.body_tokens)
+        self.size = self.survey.by_part(self.survey.tokens)
         self.fixed = self.survey.edge | offer.whole[self.survey.part]
 
-    def fill(self, worth: Floats, room: Room) -> Packing:
+    def fill(self, worth: Floats, room: int) -> Packing:
         """At the lowest price at which it fits, which may go on falling past what is too large."""
         bundle = self.offer.bundle
         floors = np.zeros(len(bundle))
         for _ in range(MOST_TOO_LARGE):
             best, price, over = self.cheapest(worth, room, floors)
-            if over is None or best.tokens.sum() >= FILLED * room.at(price):
+            if over is None or best.tokens.sum() >= FILLED * room:
                 break
             floors[bundle == np.bincount(bundle, over.tokens - best.tokens).argmax()] = price
         return best
 
     def cheapest(
-        self, worth: Floats, room: Room, floors: Floats
+        self, worth: Floats, room: int, floors: Floats
     ) -> tuple[Packing, float, Packing | None]:
         """What fits, its price, and the next larger packing. No price goes below its floor."""
         low, high, over = -12.0, 12.0, None
@@ -90,7 +76,7 @@ class _Packer:
         for _ in range(13):
             middle = (low + high) / 2
             trial = self.at(worth, np.maximum(floors, math.exp(middle)))
-            if trial.tokens.sum() <= room.at(math.exp(middle)):
+            if trial.tokens.sum() <= room:
                 best, high = trial, middle
             else:
                 over, low = trial, middle
@@ -99,6 +85,8 @@ class _Packer:
     def at(self, worth: Floats, price: Floats) -> Packing:
         survey, offer = self.survey, self.offer
         lines = self.blocks(worth / price[survey.part] - survey.tokens)
+        nearly = survey.by_part(survey.tokens * lines) > MAX_CLIPPED_SHARE * self.size
+        lines |= nearly[survey.part]
         gaps = survey.by_part(np.diff(lines.view(np.int8), prepend=1) < 0)
         extra = np.where(gaps, gaps * GAP_TOKENS + FIRST_GAP_TOKENS, self.body)
         tokens = survey.by_part(survey.tokens * lines) + extra

@@ -1,24 +1,23 @@
 """The text that a run weighs, as arrays: its parts, their lines, and the lines' words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import chain
 
 import numpy as np
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.lines import lines_of
+from ctxgc.engine.keep.authorship import Voice
+from ctxgc.engine.rank.lines import lines_of
+from ctxgc.engine.rank.words import Flags, Floats, passages, read_words
 from ctxgc.engine.values import Fate, Kind, Part, State
-from ctxgc.engine.voices import Voice, voices
-from ctxgc.engine.words import Flags, Floats, passages, read_words
 
 # A text's last line is kept with its first if it is this short, as a closing fence or tag is.
 CLOSING_TOKENS = 8
 
 
 class Survey:
-    def __init__(self, heap: Heap, backlog: range = range(0)) -> None:
+    def __init__(self, heap: Heap, voice: Mapping[int, Voice], backlog: range) -> None:
         """Of the messages in `backlog`, only what a person wrote is read."""
-        voice = voices(heap.messages)
         self.parts = parts = [
             (message, part)
             for message, part in heap.walk()
@@ -61,11 +60,6 @@ class Survey:
 
     def span(self, place: int) -> slice:
         return slice(self._starts[place], self._starts[place + 1])
-
-    def before(self) -> Floats:
-        """For each line, the tokens that come before it in its part."""
-        running = np.cumsum(self.tokens) - self.tokens
-        return running - running[self._starts[:-1]][self.part]
 
     def passages_in(self, lines: Flags) -> Flags:
         """For each passage, whether the model could read it in these lines."""

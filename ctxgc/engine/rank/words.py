@@ -28,7 +28,6 @@ class Words:
     # For each word:
     line: Ints
     hash: NDArray[np.uint64]
-    figure: Flags
     # For each line:
     size: Floats  # roughly its tokens
     indented: Flags
@@ -60,7 +59,6 @@ def read_words(lines: list[str]) -> Words:
     return Words(
         line=line[~opens],
         hash=hashes[~opens],
-        figure=(classes[starts] == _DIGIT)[~opens],
         size=np.bincount(line, 0.7 + sizes / 12, len(lines)) + 0.5 * signs + 1.0,
         indented=np.isin(codes[line_starts], (ord(" "), ord("\t"))),
         numbered=numbered,

@@ -1,0 +1,183 @@
+"""The ledger: the names that left the payload, with their labels, carried forward by code."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence, Set
+
+from ctxgc.engine.heap import Heap, Ledger, Name
+from ctxgc.engine.keep.authorship import Voice
+from ctxgc.engine.keep.roots import conversation_of, room_of
+from ctxgc.engine.keep.wording import LEDGER_HEADING, common_root
+from ctxgc.engine.names import NameKind, kind_of, names_in
+from ctxgc.engine.prose import prose, scanned, sent_prose
+from ctxgc.engine.secrets import redact
+from ctxgc.engine.tokens import Meter
+from ctxgc.engine.values import Kind, Part, State
+
+# More names than this are no longer something that a model reads.
+MAX_TOKENS = 2_500
+# A name counts for more each time it is written, and for less with age and in a long listing.
+WEIGHTS = {**dict.fromkeys(Voice, 1.0), Voice.PERSON: 2.0, Voice.OUTPUT: 0.1}
+DECAY = 0.985
+CROWDING = -0.4
+
+_LIBRARY = re.compile(r"(?:site|dist)-packages/|node_modules/|(?:^|/)vendor/|/pkg/mod/|^/usr/")
+_KEY_BEFORE = re.compile(
+    r"\b([A-Za-z][\w-]{1,40})[\"'*]*\s*[:=][\s*]*(?:\[\s*(?:\"[^\"]*\",\s*)*)?[\"'#`]*\Z"
+)
+# Up to three words, without the short ones that lead up to the value, such as "is" or "of".
+_WORDS_BEFORE = re.compile(
+    r"\b((?:[^\W\d_]{3,20} ){0,2}[^\W\d_][\w-]{3,30})(?: [^\W\d_]{1,3}){0,2}[ #*`\"'(]{1,4}\Z"
+)
+# These mean nothing without a label. Addresses and durations in a trace mean nothing with one.
+_BARE_NUMBER = re.compile(r"\d+")
+_LITERAL = re.compile(r"0[xob][\da-fA-F]+|\d+(?:[mµn]?s|px|[kKMG]i?B)")
+_STATUS = re.compile(r'"(?:status|state)": ?"([\w ]{1,20})"')
+
+
+def ledger_room(heap: Heap) -> int:
+    most = min(int(heap.policy.ledger_share * room_of(heap)), MAX_TOKENS)
+    return most if heap.policy.ledger else 0
+
+
+class Names:
+    """The names in a heap's parts and in its ledger, with their weights."""
+
+    def __init__(self, heap: Heap, among: Container[int] | None = None) -> None:
+        """`among` has the ids of the parts to read, if not all."""
+        conversation, turn, old = conversation_of(heap), heap.cursor.turn, heap.notes.ledger
+        self._file = {
+            id: min(step.subjects)
+            for step in conversation.steps
+            if len(step.subjects) == 1 and (step.paths or step.command)
+            for id in step.ids
+        }
+        self._of: dict[int, Set[str]] = {}
+        self._weights = weights = defaultdict[str, float](float)
+        self._source: dict[str, Part] = {}
+        self._labelled = {name.text: name for name in old.names}
+        for message, part in heap.walk():
+            voice = conversation.voice[part.id]
+            if part.state is State.PRUNED or not (among is None or part.id in among):
+                continue
+            names = self._of[part.id] = heap.names_in(redact(prose(part)))
+            if voice is Voice.OUTPUT and _LIBRARY.search(self._file.get(part.id, "")):
+                continue
+            weight = WEIGHTS[voice] * DECAY ** (turn - message.turn) * (len(names) + 5) ** CROWDING
+            for name in names:
+                weights[name] += weight
+                if part.kind is not Kind.TEXT or name not in self._source:
+                    self._source[name] = part  # data labels a value better than prose does
+        for text, weight, *_ in old.names:
+            weights[text] = max(weights[text], weight * DECAY ** (turn - old.turn))
+        for name in self._source:
+            self._labelled.pop(name, None)
+
+    def ledger(self, heap: Heap, room: int) -> Ledger:
+        """The heaviest names that this heap's payload does not show."""
+        shown = names_in(heap.notes.summary.text) | names_in(heap.notes.note.text)
+        for part in heap.parts.values():
+            if part.present and part.kind is not Kind.THOUGHT:
+                whole = part.live and part.id in self._of
+                shown |= self._of[part.id] if whole else heap.names_in(sent_prose(part))
+        shown.update(*[_tails(name) for name in shown if "/" in name])
+        absent = [name for name in self._weights if name not in shown]
+        # Weight for each token spent, going by length: counting every candidate would be slow.
+        absent.sort(key=lambda name: (-self._weights[name] / (min(len(name), 30) + 12), name))
+        named = (self._name(text) for text in absent if not _is_shown_in_short(text, shown))
+        return _fit(named, heap.meter, room, heap.cursor.turn)
+
+    def _name(self, text: str) -> Name:
+        if text not in self._labelled:
+            part = self._source[text]
+            self._labelled[text] = Name(text, 0, *self._label(text, part), part.id)
+        return self._labelled[text]._replace(weight=round(self._weights[text], 6))
+
+    def _label(self, name: str, part: Part) -> tuple[str, str]:
+        """What a value is, with the status of its record, or the file that a symbol is from."""
+        kind = kind_of(name)
+        if kind is NameKind.SYMBOL:
+            return self._file.get(part.id, "").rpartition("/")[2], ""
+        text = scanned(part.text)
+        if kind not in (NameKind.ID, NameKind.VALUE) or (at := text.find(name)) < 0:
+            return "", ""
+        before = text[max(0, at - 200) : at]
+        found = _KEY_BEFORE.search(before) or _WORDS_BEFORE.search(before[-50:])
+        statuses = _STATUS.findall(text) if text.startswith("{") and at < 40 else []
+        label = found[1] if found and redact(found[1]) == found[1] else ""
+        return label, statuses[0] if len(statuses) == 1 else ""
+
+
+def forget(ledger: Ledger, meter: Meter, gone: Callable[[Name], bool]) -> Ledger:
+    kept = [name for name in ledger.names if not gone(name)]
+    return (
+        ledger if len(kept) == len(ledger.names) else _fit(kept, meter, ledger.tokens, ledger.turn)
+    )
+
+
+def _fit(ranked: Iterable[Name], meter: Meter, room: int, turn: int) -> Ledger:
+    left = room - meter.count(LEDGER_HEADING)
+    chosen: dict[str, Name] = {}
+    implied: set[str] = set()
+    for name in ranked:
+        if left < -room // 2:  # folders and labels are shared, so there is more room than it seems
+            break
+        if name.text in implied or _says_nothing(name):
+            continue
+        within = {*names_in(name.text), *_tails(name.text)} - {name.text}
+        implied |= within
+        for other in within:
+            chosen.pop(other, None)
+        chosen[name.text] = name
+        left -= meter.count(" " + "/".join(name.text.split("/")[-3:]))
+    names = list(chosen.values())
+    while names:
+        text = _text(names)
+        if (tokens := meter.count(text)) <= room:
+            return Ledger(text, tokens, tuple(names), turn)
+        del names[-max(1, len(names) * (tokens - room) // tokens) :]
+    return Ledger()
+
+
+def _says_nothing(name: Name) -> bool:
+    bare = kind_of(name.text) is NameKind.VALUE or _BARE_NUMBER.fullmatch(name.text)
+    return bool((bare and not name.label) or _LITERAL.fullmatch(name.text))
+
+
+def _text(names: Sequence[Name]) -> str:
+    root = common_root(name.text for name in names if kind_of(name.text) is NameKind.FILE)
+    labels = Counter(name.label for name in names)
+    groups: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+    for name in names:
+        kind, text = kind_of(name.text), name.text
+        heading = f"{kind}"
+        if kind is NameKind.FILE and root and text.startswith(f"{root}/"):
+            heading, text = f"{kind} in {root}/", text.removeprefix(f"{root}/")
+        elif kind is NameKind.SYMBOL and name.label and labels[name.label] > 2:
+            heading = f"{kind} in {name.label}"
+        elif kind in (NameKind.ID, NameKind.VALUE) and name.label:
+            heading = name.label
+        order = list(NameKind).index(NameKind.ID if kind is NameKind.VALUE else kind)
+        groups[order, heading].append(text + f" ({name.status})" * bool(name.status))
+    return "\n".join(
+        [
+            LEDGER_HEADING,
+            *(f"{heading}: {_joined(groups[n, heading])}" for n, heading in sorted(groups)),
+        ]
+    )
+
+
+def _joined(names: list[str]) -> str:
+    """A comma would add a fifth to a name's tokens, so only names with spaces in them get one."""
+    return (", " if any(" " in name for name in names) else " ").join(names)
+
+
+def _is_shown_in_short(name: str, shown: Set[str]) -> bool:
+    """A path whose end the payload has, as the note gives it under its root."""
+    return name.startswith("/") and any(f"ROOT/{tail}" in shown for tail in _tails(name))
+
+
+def _tails(name: str) -> list[str]:
+    """The shorter ways of writing a path."""
+    steps = name.split("/")
+    return ["/".join(steps[start:]) for start in range(1, len(steps))]

@@ -1,0 +1,303 @@
+"""The collector's note: which of the rules' lines it has room for.
+
+Each run hands its lines to the next, which adds those of the parts that it removes. So the note
+reaches back to the start of a history that no run reads whole.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from ctxgc.engine.heap import Heap, Line, Note, Tier
+from ctxgc.engine.keep.roots import conversation_of, room_of
+from ctxgc.engine.keep.rules import newest_results
+from ctxgc.engine.keep.shell import Effect
+from ctxgc.engine.keep.wording import FOLDED, LABEL, common_root, render_line, render_note
+from ctxgc.engine.prose import ends_of
+from ctxgc.engine.tokens import Meter
+from ctxgc.engine.values import Fate, State
+
+HEADING_TOKENS = 25
+# Of the person's share, the part that is held for what looks like a standing instruction.
+INSTRUCTIONS_SHARE = 0.25
+# The part that goes to the newest messages, whatever their size.
+NEWEST_SHARE = 0.85
+MAX_SHORT_CHARS = 600
+# Older test runs and scratch scripts are only counted.
+MAX_HARMLESS_LINES = 4
+# A line remembers this many of its calls that are out of a run's reach, and counts the rest.
+MAX_OLD_PARTS = 3
+
+# Their lines are made anew by each run, as long as there is room for.
+_CUT_TO_FIT = (Tier.NEWEST, Tier.STANDING)
+# These only rank. In another language, an instruction is known by being unlike the other messages.
+_RULE_WORDS = re.compile(
+    r"\b(?:never|always|must|don'?t|do not|only|from now on|remember|avoid|prefer|allergic|nunca"
+    r"|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда)\b|不要|不能|必须|只用|必ず|ないで",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[\u3040-\ud7af]|[^\W\d]{2,}")
+
+
+class NoteWriter:
+    def __init__(self, heap: Heap, limit: int = 0) -> None:
+        self.meter, self.room, policy = heap.meter, room_of(heap, limit), heap.policy
+        self.lines = _with_carried(heap, fresh_lines(heap))
+        self.root = common_root(line.head for line in self.lines if line.tier is Tier.DONE)
+        self.label_tokens = self.meter.count(LABEL)
+        self._costs: dict[tuple[object, ...], int] = {}
+        self.shares = {
+            Tier.NEWEST: 0.4,
+            Tier.PERSON: policy.person_share,
+            Tier.STANDING: policy.standing_share,
+            Tier.DONE: policy.done_share,
+            Tier.FINDINGS: policy.findings_share,
+        }
+
+    def write(self, heap: Heap, most: int, spare: int | None = None) -> Note:
+        """The note for a heap with its new fates, in at most `most` tokens.
+
+        Findings take it past `spare` tokens only to say how requests were answered.
+        """
+        lines = _merged(line for line in self.lines if is_missing(line, heap))
+        standing = [k for k in conversation_of(heap).keeps if k.tier is Tier.STANDING]
+        in_place = sum(heap.parts[id].sent_tokens for keep in standing for id in keep.parts)
+        allowances = {tier: int(share * self.room) for tier, share in self.shares.items()}
+        allowances[Tier.STANDING] -= in_place
+        kept = self._choose(lines, allowances, self.room, most if spare is None else spare)
+        # What a large newest turn crowds out is kept for the next run all the same.
+        shown, limit, step = kept, most, 20
+        while (note := written(shown, self.meter, kept)).tokens > most and limit > 0:
+            shown = self._choose(kept, allowances, limit, limit)
+            limit, step = limit - step, 2 * step
+        return note if note.tokens <= most else written([], self.meter, kept)
+
+    def tokens_up_to(self, tier: Tier, note: Note) -> int:
+        """What the note would take with no later tier."""
+        lines = [line for line in note.lines or () if line.shown and line.tier <= tier]
+        return written(lines, self.meter, ()).tokens
+
+    def _choose(
+        self, lines: Sequence[Line], allowances: dict[Tier, int], most: int, spare: int
+    ) -> list[Line]:
+        chosen: list[Line] = []
+        used = self.label_tokens
+        for tier, allowance in allowances.items():
+            own = [line for line in lines if line.tier is tier]
+            if tier is Tier.FINDINGS:
+                allowance = min(allowance, max(spare - used, allowance // 2))
+            if own and (allowance := min(allowance, most - used - HEADING_TOKENS)) > 0:
+                fitted = self._fill([line for line in own if line.key != FOLDED], allowance)
+                used += HEADING_TOKENS + sum(map(self._cost, fitted))
+                chosen += fitted
+            if tier in (Tier.PERSON, Tier.DONE):
+                have = {line.parts for line in chosen if line.tier is tier}
+                folded = _folded([line for line in own if line.parts not in have])
+                used += sum(map(self._cost, folded))
+                chosen += folded
+        return chosen
+
+    def _fill(self, lines: list[Line], allowance: int) -> list[Line]:
+        """As many lines as fit in short, and then as many of those as fit in full."""
+        if not lines:
+            return []
+        tier, left = lines[0].tier, allowance
+        lines.sort(key=lambda line: (-line.rank, -line.parts[-1]))
+        if tier in _CUT_TO_FIT:
+            return [self._cut(line, allowance // len(lines)) for line in lines]
+        if tier is Tier.PERSON:
+            lines = self._instructions_first(lines, allowance)
+        elif tier is Tier.DONE:
+            changes = sum(line.rank > Effect.HARMLESS for line in lines)
+            del lines[changes + MAX_HARMLESS_LINES :]
+        reserved = allowance // 3 if tier is Tier.FINDINGS else 0  # for the newest in full
+        chosen: dict[int, Line] = {}
+        for place, line in enumerate(lines):
+            if left - reserved < HEADING_TOKENS // 2:
+                break
+            whole = tier is Tier.PERSON and not self._is_paste(line, allowance)
+            form = line if whole else replace(line, text=line.short)
+            if (cost := self._cost(form)) <= left - reserved:
+                chosen[place], left = form, left - cost
+        for place, form in chosen.items():
+            full = lines[place] if len(lines[place].text) < 8 * allowance else form
+            if (more := self._cost(full) - self._cost(form)) <= left:
+                chosen[place], left = full, left - more
+        return list(chosen.values())
+
+    def _instructions_first(self, lines: list[Line], allowance: int) -> list[Line]:
+        """Then the newest, then the older ones that are short, and pastes last."""
+        short = [line for line in lines if len(line.text) <= MAX_SHORT_CHARS]
+        words = {line.parts: set(_WORD.findall(line.text.lower())) for line in short}
+        uses = Counter(word for each in words.values() for word in each)
+
+        def likeness(line: Line) -> float:
+            own = words[line.parts]
+            novelty = sum(uses[word] == 1 for word in own) / (len(own) + 3)
+            asks = "?" in line.text or "？" in line.text
+            return novelty + bool(_RULE_WORDS.search(line.text)) - asks / 2
+
+        first, left = [], INSTRUCTIONS_SHARE * allowance
+        for line in sorted(short, key=lambda line: (-likeness(line), line.parts)):
+            if likeness(line) < 0.3 or left < HEADING_TOKENS // 2:
+                break
+            if (cost := self._cost(line)) <= left:
+                first.append(line)
+                left -= cost
+        rest = [line for line in lines if line not in first and line.rank >= 0]
+        pastes = [line for line in rest if self._is_paste(line, allowance)]
+        rest, left = [line for line in rest if line not in pastes], NEWEST_SHARE * allowance
+        while rest and (left := left - self._cost(rest[0])) >= 0:
+            first.append(rest.pop(0))
+        return [*first, *sorted(rest, key=lambda line: len(line.text) > MAX_SHORT_CHARS), *pastes]
+
+    def _is_paste(self, line: Line, allowance: int) -> bool:
+        return len(line.text) > allowance // 2 and (
+            len(line.text) > 8 * allowance or self._cost(line) > 0.6 * allowance
+        )
+
+    def _cut(self, line: Line, tokens: int) -> Line:
+        text = ends_of(line.text, 8 * tokens)
+        while text and (cost := self._cost(replace(line, text=text))) > tokens:
+            chars = int(0.9 * len(text) * tokens / cost)
+            text = ends_of(line.text, chars) if chars > 40 else ""
+        return replace(line, text=text, short=text)
+
+    def _cost(self, line: Line) -> int:
+        if (key := (line.head, line.text, line.parts)) not in self._costs:
+            self._costs[key] = self.meter.count(render_line(line, self.root)) + 1
+        return self._costs[key]
+
+
+def fresh_lines(heap: Heap) -> list[Line]:
+    """For all in the heap, whatever its fate. Only `tracing` has more than the newest result's."""
+    conversation = conversation_of(heap)
+    if not heap.policy.traces:
+        return list(newest_results(conversation))
+    lines = list(conversation.lines)
+    for keep in conversation_of(heap).keeps:
+        if keep.tier is Tier.STANDING:
+            head = f'tool_output tool="{keep.name}"'
+            lines.append(Line(Tier.STANDING, keep.parts[:1], keep.parts, head, keep.text, ""))
+    return lines
+
+
+def is_missing(line: Line, heap: Heap) -> bool:
+    """Whether the payload lacks what the line says."""
+    fates = [heap.parts[id].fate if id in heap.parts else Fate.COLLECTED for id in line.sources]
+    if line.tier is Tier.DONE and line.rank > Effect.HARMLESS:
+        return not fates or any(fate is not Fate.LIVE for fate in fates)
+    if line.tier in (Tier.DONE, Tier.NEWEST):
+        return not fates or fates[0] is Fate.COLLECTED
+    return not fates or Fate.COLLECTED in fates or Fate.MASKED in fates
+
+
+def written(shown: Sequence[Line], meter: Meter, kept: Sequence[Line]) -> Note:
+    """A note with the lines that are `shown`, which remembers those that are `kept` too."""
+    text = render_note(shown) if shown else ""
+    forms = {(line.tier, line.parts, line.key) for line in shown}
+    lines = [replace(line, shown=(line.tier, line.parts, line.key) in forms) for line in kept]
+    return Note(text, meter.count(text), tuple(lines))
+
+
+def revised(heap: Heap, note: Note, changed: Collection[int]) -> Note:
+    """After these parts were pruned, edited, purged or pinned. The heap has `sources_of` them."""
+    lines = note.lines or ()
+    if all({*line.parts, *line.sources}.isdisjoint(changed) for line in lines):
+        return note
+    fresh, new = [line for line in fresh_lines(heap) if is_missing(line, heap)], []
+    for line in lines:
+        parts = tuple(id for id in line.parts if id not in changed)
+        if set(line.sources).isdisjoint(changed):
+            new += [replace(line, parts=parts)] if parts else []
+            continue
+        same = (f for f in fresh if f.tier is line.tier and {*f.sources} & {*line.sources})
+        if again := next(same, None):
+            text = again.text if line.text != line.short else again.short
+            text = ends_of(again.text, len(line.text)) if line.tier in _CUT_TO_FIT else text
+            head = line.head if line.head.startswith("person") else again.head
+            parts = (*line.parts[:-1], *again.parts)
+            again = replace(again, head=head, text=text, parts=parts, more=line.more)
+            new.append(replace(again, shown=line.shown))
+        elif line.tier is Tier.DONE and (parts := tuple(set(parts) - set(line.sources))):
+            new.append(replace(line, parts=tuple(sorted(parts)), sources=(), text="", short=""))
+    shown = [line for line in new if line.shown]
+    return written(shown, heap.meter, new)
+
+
+def lost_lines(before: Heap, after: Heap) -> list[Line]:
+    """The instructions, standing items and actions that one payload has, and the next does not."""
+    fresh = fresh_lines(after)
+
+    def visible(heap: Heap) -> list[Line]:
+        noted = [x for x in heap.notes.note.lines or () if x.shown and x.key != FOLDED]
+        in_place = [line for line in fresh if not is_missing(line, heap)]
+        return [line for line in noted if line.tier is not Tier.STANDING] + in_place
+
+    kept = {(line.tier, line.key or line.parts) for line in visible(after)}
+    pruned = {id for id, part in after.parts.items() if part.state is State.PRUNED}
+    listed = {(line.tier, id) for line in visible(after) for id in line.parts}
+    return [
+        line
+        for line in _merged(visible(before))
+        if (line.tier in (Tier.PERSON, Tier.STANDING) or line.rank > Effect.HARMLESS)
+        and (line.tier, line.key or line.parts) not in kept
+        and (line.tier, line.parts[-1]) not in listed
+        and pruned.isdisjoint((*line.parts, *line.sources))
+    ]
+
+
+def sources_of(note: Note, changed: Collection[int]) -> set[int]:
+    """The parts that a run needs: those of standing state, and of lines that it may revise."""
+    return {
+        id
+        for line in note.lines or ()
+        if line.tier is Tier.STANDING or not set(line.sources).isdisjoint(changed)
+        for id in line.sources
+    }
+
+
+def _with_carried(heap: Heap, fresh: list[Line]) -> list[Line]:
+    """The last note's lines stand for what the heap does not have, or has only in part."""
+    carried: list[Line] = []
+    for line in heap.notes.note.lines or () if heap.policy.traces else ():
+        parts = [id for id in line.parts if id not in heap.parts]
+        if line.tier in _CUT_TO_FIT:
+            continue
+        if not all(id in heap.parts for id in line.sources):
+            parts = sorted({*parts, line.parts[-1]})
+        elif line.tier is Tier.DONE or line.key == FOLDED:
+            line = replace(line, sources=(), text="", short="")
+        else:
+            continue
+        if parts:
+            more = line.more + len(parts[:-MAX_OLD_PARTS])
+            carried.append(
+                replace(line, parts=tuple(parts[-MAX_OLD_PARTS:]), more=more, shown=True)
+            )
+    partial = {(line.tier, id) for line in carried for id in line.sources}
+    return carried + [f for f in fresh if partial.isdisjoint((f.tier, id) for id in f.sources)]
+
+
+def _merged(lines: Iterable[Line]) -> list[Line]:
+    """Lines with one key become the newest of them, which stands for them all."""
+    merged: dict[object, Line] = {}
+    for line in sorted(lines, key=lambda line: line.parts[-1]):
+        key = (line.tier, line.key, line.rank) if line.key else (line.tier, line.parts)
+        if (earlier := merged.get(key)) and (line.tier is Tier.DONE or line.key == FOLDED):
+            parts = tuple(sorted({*earlier.parts, *line.parts}))
+            line = replace(line, parts=parts, more=earlier.more + line.more)
+        merged[key] = line
+    return list(merged.values())
+
+
+def _folded(lines: list[Line]) -> list[Line]:
+    """Counts of those that there is no room for: the harmless ones, and the others."""
+
+    def counts() -> Iterator[Line]:
+        for line in lines:
+            rank = min(max(line.rank, 0), Effect.UNKNOWN)
+            yield Line(line.tier, line.parts, (), "", "", "", FOLDED, rank, more=line.more)
+
+    return _merged(counts())

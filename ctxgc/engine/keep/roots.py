@@ -1,0 +1,102 @@
+"""The parts that a collection keeps in place without ranking them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from ctxgc.engine import hosted
+from ctxgc.engine.heap import Heap, Tier
+from ctxgc.engine.keep.rules import Conversation, Keep
+from ctxgc.engine.reasoning import untouchable
+from ctxgc.engine.triggers import soft_limit
+from ctxgc.engine.values import Message, Part, Seal, State
+
+# Shares of the room. Beyond them, what a rule keeps would leave the agent none to work in.
+MAX_REQUEST_SHARE = 0.4  # for the reply that it answers, and the messages before its newest
+MAX_ALWAYS_SHARE = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Roots:
+    """Part ids. No part is in two."""
+
+    fixed: frozenset[int]  # system text, pins, and a hosted call under way
+    request: frozenset[int]  # the person's newest messages
+    task: frozenset[int]
+    newest: frozenset[int]
+    # What other rules keep, in the order of keeping.
+    others: tuple[Keep, ...]
+    tail: frozenset[int]
+
+    @property
+    def core(self) -> frozenset[int]:
+        return self.fixed | self.request | self.task | self.newest
+
+    @property
+    def all(self) -> frozenset[int]:
+        return self.core.union(self.tail, *(keep.parts for keep in self.others))
+
+
+def conversation_of(heap: Heap) -> Conversation:
+    """It does not depend on fates, so the drafts of one plan share it."""
+    key = (heap.policy, heap.cursor, [(id, part.state) for id, part in heap.parts.items()])
+    if not heap.reading or heap.reading[0] != key:
+        heap.reading[:] = key, Conversation(heap)
+    found: Conversation = heap.reading[1]
+    return found
+
+
+def room_of(heap: Heap, limit: int = 0) -> int:
+    """What the tiers' shares are of: the budget, or a lower trigger, less what is fixed."""
+    fixed = (p for m, p in heap.walk() if m.role.instructs or p.state is State.PINNED)
+    taken = heap.tool_tokens + sum(part.tokens for part in fixed if _may_stay(part))
+    limit = limit or soft_limit(heap)
+    return max(limit - taken, limit // 10)
+
+
+def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
+    """`keep_last` is the number of messages in the tail, in place of the policy's."""
+
+    def where(test: Callable[[Message, Part], bool]) -> frozenset[int]:
+        return _with_groups(heap, (part.id for message, part in heap.walk() if test(message, part)))
+
+    cursor, keeps = heap.cursor, conversation_of(heap).keeps
+    keep_last = heap.policy.keep_last_n_messages if keep_last is None else keep_last
+    running = {call.id for call in hosted.running(heap.messages) if call.live}
+    fixed = where(lambda m, p: m.role.instructs or p.state is State.PINNED or p.id in running)
+    signed = untouchable(heap)
+    if any(heap.parts[id].state is not State.AUTO for id in signed):
+        fixed |= signed  # it can't be changed, and can't go whole either
+    asked = [k for k in keeps if k.tier is Tier.REQUEST and k.beyond_share]
+    request = _with_groups(heap, (id for keep in asked for id in keep.parts)) - fixed
+    task = where(lambda m, _: m.task) - fixed - request
+    newest = where(lambda m, _: m.id >= cursor.assistant) - fixed - request - task
+    taken = fixed | request | task | newest
+    others = _within_shares(heap, [keep for keep in keeps if keep not in asked], taken)
+    taken = taken.union(*(keep.parts for keep in others))
+    tail = where(lambda m, _: m.id > cursor.message - keep_last) - taken
+    return Roots(fixed, request, task, newest, others, tail)
+
+
+def _within_shares(heap: Heap, keeps: list[Keep], taken: frozenset[int]) -> tuple[Keep, ...]:
+    room, spent, chosen = room_of(heap) if keeps else 0, dict.fromkeys(Tier, 0), []
+    for keep in keeps:
+        ids = _with_groups(heap, keep.parts) - taken
+        share = heap.policy.standing_share if keep.tier is Tier.STANDING else MAX_REQUEST_SHARE
+        share = MAX_ALWAYS_SHARE if keep.beyond_share else share
+        tokens = sum(heap.parts[id].tokens for id in ids)
+        if ids and spent[keep.tier] + tokens <= share * room:
+            spent[keep.tier] += tokens
+            taken |= ids
+            chosen.append(Keep(keep.tier, tuple(sorted(ids)), keep.name))
+    return tuple(chosen)
+
+
+def _with_groups(heap: Heap, ids: Iterable[int]) -> frozenset[int]:
+    groups = {heap.parts[id].group for id in ids}
+    return frozenset(part.id for group in groups for part in heap.groups[group] if _may_stay(part))
+
+
+def _may_stay(part: Part) -> bool:
+    if part.state is State.PRUNED:
+        return False
+    return part.live or part.seal is not Seal.SIGNED

@@ -1,0 +1,320 @@
+"""The rules that fill the tiers, in the order of keeping. A new rule is a function, listed below.
+
+A rule reads the conversation, and gives parts that stay in place (`Keep`) or what the note says
+once they have left (`Line`).
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ctxgc.engine.heap import Heap, Line, Tier
+from ctxgc.engine.keep.authorship import TYPED_BLOCK, Voice, text_of, voices, without_harness
+from ctxgc.engine.keep.shell import Effect
+from ctxgc.engine.keep.steps import Step, matches, same_subject, steps_of
+from ctxgc.engine.prose import ends_of, shorten
+from ctxgc.engine.secrets import redact
+from ctxgc.engine.values import Kind, Message, Part, Role, State
+
+QUESTION_TOOLS = ("ask_user*", "ask_*question*", "ask_human*", "question", "request_user_input")
+SUBAGENT_TOOLS = ("task", "agent", "new_task", "*subagent*", "delegate*", "wait_agent")
+# Arguments that tell apart the things that one tool keeps, such as two skills.
+ITEM_KEYS = ("skill", "name", "command", "taskId", "task_id", "subject")
+
+# How many of the newest reads of a file are looked through for the one that was answered in full.
+MAX_READS = 8
+
+# These are harnesses' own words, which do not change with the person's language.
+_REFUSED = re.compile(
+    r"\W*(?:\w+: )?(?:the )?(?:(?:user|operator|human) (?:has )?(?:doesn't want|does not want"
+    r"|declined|denied|rejected|refused|cancell?ed|chose not|did not (?:allow|approve))"
+    r"|[\w ]{0,40}(?:rejected|denied|declined|cancell?ed|aborted) by (?:the )?user)",
+    re.IGNORECASE,
+)
+_IN_BACKGROUND = re.compile(
+    r"(?:background|still running|running with|async)[^\n]{0,60}?"
+    r"(?:\b|(?<=[a-z_])(?=(?-i:Id)))p?id\b\W{1,3}([\w-]+)",
+    re.IGNORECASE,
+)
+_ENDED = re.compile(r"\b(?:completed|exited|finished|killed|stopped|terminated|failed)\b", re.I)
+_UNCHANGED = re.compile(
+    r"unchanged|(?:not|n't) (?:been )?(?:changed|modified)|no changes? since"
+    r"|already (?:been )?read",
+    re.IGNORECASE,
+)
+_EDIT_DONE = re.compile(r"success|has been (?:updated|edited|created)|^(?:updated|applied) ", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Keep:
+    """Parts that stay in place, together. Within a tier, the first is the last to give way."""
+
+    tier: Tier
+    parts: tuple[int, ...]
+    name: str = ""
+    beyond_share: bool = False
+    text: str = ""  # what the note quotes if there is no room for the parts
+
+
+class Conversation:
+    """A heap as the rules read it. What was pruned is not in it."""
+
+    def __init__(self, heap: Heap) -> None:
+        self.heap, self.policy = heap, heap.policy
+        self.voice = voices(heap.messages)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        steps = steps_of(self.heap, self.voice)
+        return [s for s in steps if all(p.state is not State.PRUNED for p in (*s.call, *s.result))]
+
+    @cached_property
+    def talk(self) -> list[tuple[Message, list[Part]]]:
+        """The person's messages and the agent's closing replies, each with its parts."""
+        found = (
+            (message, [part for part in message.parts if self._is_talk(part)])
+            for message in self.heap.messages
+            if message.role in (Role.USER, Role.ASSISTANT)
+        )
+        return [(message, parts) for message, parts in found if parts]
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        return [line for rule in NOTE_RULES for line in rule(self)]
+
+    @cached_property
+    def keeps(self) -> list[Keep]:
+        return sorted((keep for rule in KEEP_RULES for keep in rule(self)), key=lambda k: k.tier)
+
+    def _is_talk(self, part: Part) -> bool:
+        return part.state is not State.PRUNED and self.voice[part.id] in (Voice.PERSON, Voice.REPLY)
+
+
+def the_request(conversation: Conversation) -> Iterator[Keep]:
+    """The person's newest message, those since the last reply, and that reply."""
+    asked: list[Message] = []
+    seen: set[str] = set()
+    for message, parts in reversed(conversation.talk):
+        if message.role is Role.ASSISTANT:
+            if asked:
+                yield Keep(Tier.REQUEST, _ids(parts), "the reply that the request answers")
+                return
+            continue
+        if asked and message.task and not asked[-1].task:
+            return  # the replies since may be out of reach, and the task has a tier anyway
+        together = not asked or asked[0].id - len(asked) == message.id
+        if (text := text_of(parts)) not in seen or together:
+            yield Keep(Tier.REQUEST, _ids(parts), "the request", beyond_share=together)
+        asked.append(message)
+        seen.add(text)
+
+
+def reread_files(conversation: Conversation) -> Iterator[Keep]:
+    """A recent answer such as "unchanged since your last read" needs that read."""
+    heap = conversation.heap
+    start = min(heap.cursor.assistant, heap.cursor.message - heap.policy.keep_last_n_messages)
+    if not any(says_unchanged(part) for message, part in heap.walk() if message.id >= start):
+        return
+    reads = [step for step in conversation.steps if step.effect is Effect.NONE and step.result]
+    for step in reads:
+        if step.message >= start and says_unchanged(step.result[0]):
+            same = [s for s in reads if s.id < step.id and same_subject(s.subjects, step.subjects)]
+            same = [s for s in same if s.tool == step.tool and not says_unchanged(s.result[0])]
+            if exact := [s for s in same if s.arguments == step.arguments] or same:
+                yield Keep(Tier.NEWEST, exact[-1].ids, "a read that is still current")
+
+
+def newest_results(conversation: Conversation) -> Iterator[Line]:
+    """For a newest call that can't fit at all. Its result can't stay without it."""
+    for step in conversation.steps:
+        if step.message == conversation.heap.cursor.assistant and step.result:
+            text = f"Called with: {redact(step.target)}\n{step.output}"
+            yield _quotation(Tier.NEWEST, f'tool_output tool="{step.tool}"', step.call, text)
+
+
+def what_the_person_said(conversation: Conversation) -> Iterator[Line]:
+    answer = 0
+    for message, parts in reversed(conversation.talk):
+        if message.role is Role.ASSISTANT:
+            answer = parts[0].id
+        elif text := without_harness(text_of(parts)):
+            status = f' answered="part {answer}"' if answer else ""
+            line = _quotation(Tier.PERSON, f"person{status}", parts, text)
+            # The opening has a share of its own. What it can't hold stays only if it is a rule.
+            yield replace(line, key=_key(text) * (len(text) > 80), rank=-message.task)
+
+
+def answers_and_refusals(conversation: Conversation) -> Iterator[Line]:
+    """The person speaks through tools too. It is still quoted as the tool's output."""
+    for step in conversation.steps:
+        head = f'tool_output tool="{step.tool}"'
+        if matches(step.tool, QUESTION_TOOLS) and step.result:
+            asked = shorten(" ".join(_texts(step.arguments)), 400)
+            text = f"Asked: {asked}\nAnswered: {without_harness(step.output)}"
+            yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
+        elif _refused(step) or (step.call[0].kind is Kind.TOOL_CALL and _typed(step)):
+            text = f"Called with: {redact(step.target)}\n{without_harness(step.output)}"
+            yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
+
+
+def named_tools(conversation: Conversation) -> Iterator[Keep]:
+    """All calls of a `keep_always` tool, and the newest that succeeded of a `keep_latest` one."""
+    policy, seen = conversation.policy, set[tuple[str, ...]]()
+    latest = policy.keep_latest if policy.traces else []
+    for step in reversed(conversation.steps if latest or policy.keep_always else []):
+        if matches(step.tool, policy.keep_always):
+            yield Keep(Tier.STANDING, step.ids, step.tool, beyond_share=True, text=step.output)
+        elif matches(step.tool, latest) and not (step.outcome.failed or _refused(step)):
+            item = (step.tool, *(str(step.arguments[k]) for k in ITEM_KEYS if k in step.arguments))
+            if item not in seen:
+                seen.add(item)
+                ids = (*step.ids, *(body := list(_skill_body(conversation, step))))
+                texts = ["\n".join(_texts(step.arguments)), step.output]
+                text = max(*texts, text_of([conversation.heap.parts[id] for id in body]), key=len)
+                yield Keep(Tier.STANDING, ids, shorten(" ".join(item), 80), text=text)
+
+
+def loaded_tools(conversation: Conversation) -> Iterator[Keep]:
+    """A deferred tool can be called only while the reference that loaded it is in the payload."""
+    steps = conversation.steps if conversation.policy.traces else []
+    wanted, newest = {step.tool for step in steps}, True
+    for step in reversed(steps):
+        blocks = [block for part in step.result for block in part.body or ()]
+        references = [
+            b for b in blocks if isinstance(b, dict) and b.get("type") == "tool_reference"
+        ]
+        if (names := {str(block.get("tool_name")) for block in references}) and (
+            newest or names & wanted
+        ):
+            yield Keep(Tier.STANDING, step.ids, f"the tools {', '.join(sorted(names))}")
+            wanted, newest = wanted - names, False
+
+
+def background_work(conversation: Conversation) -> Iterator[Keep]:
+    """A call that started something, until an output names its handle and says that it ended."""
+    heap, seen = conversation.heap, set[str]()
+    for step in reversed(conversation.steps if conversation.policy.traces else []):
+        started = step.effect and _IN_BACKGROUND.search(step.output[:400])
+        if not started or started[1] in seen:
+            continue
+        seen.add(handle := started[1])
+        named = re.compile(rf"(?<![\w-]){re.escape(handle)}(?![\w-])")
+        later = [s for s in conversation.steps if s.id > step.id and named.search(s.target)]
+        notices = [p.text for m, p in heap.walk() if m.role is Role.USER and p.id > step.ids[-1]]
+        ends = [s.output[:300] for s in later]
+        ends += [
+            text
+            for text in notices
+            if len(text) < 2_000 and text.lstrip().startswith("<") and named.search(text)
+        ]
+        if not any(map(_ENDED.search, ends)):
+            yield Keep(Tier.STANDING, step.ids, f"background work {handle}", text=step.output)
+
+
+def what_was_done(conversation: Conversation) -> Iterator[Line]:
+    policy = conversation.policy
+    for step in conversation.steps:
+        if not step.effect or _refused(step):
+            continue
+        if matches(step.tool, (*policy.keep_latest, *QUESTION_TOOLS)):
+            continue
+        head, (text, short) = f"{step.tool} {redact(step.target)}".strip(), _how_it_ended(step)
+        effect = Effect.UNKNOWN if matches(step.tool, SUBAGENT_TOOLS) else step.effect
+        # Two payments are two lines unless they are alike in every way.
+        key = _key(f"{head} {step.call[0].text} {text}" if effect is Effect.OUTSIDE else head)
+        subjects = tuple(sorted(step.subjects))
+        yield Line(Tier.DONE, (step.id,), step.ids, head, text, short, key, effect, subjects)
+
+
+def findings(conversation: Conversation) -> Iterator[Line]:
+    """The agent's closing replies, and its sub-agents' reports."""
+    for message, parts in conversation.talk:
+        if message.role is Role.ASSISTANT and (text := text_of(parts).strip()):
+            yield _quotation(Tier.FINDINGS, "your_reply", parts, text)
+    for step in conversation.steps:
+        if matches(step.tool, SUBAGENT_TOOLS) and step.result and not _refused(step):
+            head = f'tool_output tool="{step.tool}"'
+            yield _quotation(Tier.FINDINGS, head, step.result, without_harness(step.output))
+
+
+KEEP_RULES: Sequence[Callable[[Conversation], Iterator[Keep]]] = (
+    the_request,
+    reread_files,
+    named_tools,
+    loaded_tools,
+    background_work,
+)
+NOTE_RULES: Sequence[Callable[[Conversation], Iterator[Line]]] = (
+    newest_results,
+    what_the_person_said,
+    answers_and_refusals,
+    what_was_done,
+    findings,
+)
+
+
+def says_unchanged(part: Part) -> bool:
+    short = part.kind is Kind.TOOL_RESULT and len(part.text) < 400
+    return short and bool(_UNCHANGED.search(part.text))
+
+
+def files_said_unchanged(heap: Heap) -> Iterator[tuple[str, str]]:
+    """The tool and the file's name for each such recent result. A run needs its earlier reads."""
+    recent = replace(heap, messages=heap.messages[-20:])
+    if any(map(says_unchanged, recent.parts.values())):
+        for step in Conversation(recent).steps:
+            if step.result and says_unchanged(step.result[0]):
+                yield from ((step.tool, path.rpartition("/")[2]) for path in step.subjects)
+
+
+def _quotation(tier: Tier, head: str, parts: Sequence[Part], text: str) -> Line:
+    short = ends_of(text, 1_200 if tier is Tier.PERSON else 200)
+    return Line(tier, (parts[0].id,), _ids(parts), head, text, short)
+
+
+def _key(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def _how_it_ended(step: Step) -> tuple[str, str]:
+    """In full and in short. Only the output's own words are in quotes."""
+    if not step.result:
+        return ("no result was recorded",) * 2
+    if matches(step.tool, SUBAGENT_TOOLS):
+        return (step.outcome.status or f"its report is part {step.result[0].id}",) * 2
+    failed, status, words = step.outcome
+    if step.paths and not failed and _EDIT_DONE.search(step.output[:400]):
+        return "done", "done"
+    words = redact(words).replace('"', "'")
+    said = [f'output "{shorten(words, n)}"' if words else "no output" for n in (300, 70)]
+    return " ".join([status, said[0]]).strip(), " ".join([status, said[1]]).strip()
+
+
+def _refused(step: Step) -> bool:
+    return bool(_REFUSED.match(step.output[:200]))
+
+
+def _typed(step: Step) -> bool:
+    return not step.read_only and bool(TYPED_BLOCK.search(step.output[:2_000]))
+
+
+def _skill_body(conversation: Conversation, step: Step) -> Iterator[int]:
+    """Claude Code answers the call with a line, and sends the skill as the user's next text."""
+    if matches(step.tool, ["*skill"]) and step.result and len(step.output) < 200:
+        for message, parts in conversation.talk:
+            if message.role is Role.USER and parts[0].id == step.result[-1].id + 1:
+                yield from _ids(parts)
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def _ids(parts: Sequence[Part]) -> tuple[int, ...]:
+    return tuple(part.id for part in parts)

@@ -1,0 +1,43 @@
+"""Nothing stale passes as current: a read says so if a later change to its file has left."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable
+
+from ctxgc.engine.heap import Heap, Line, Tier
+from ctxgc.engine.keep.roots import conversation_of
+from ctxgc.engine.keep.shell import Effect
+from ctxgc.engine.keep.steps import same_subject
+from ctxgc.engine.values import Fate, Kind, Placement, Reason
+
+
+def mark_stale_reads(heap: Heap, lines: Iterable[Line], roots: Container[int]) -> Heap:
+    """`lines` has a line for each change, whether or not the heap still has its call."""
+    changes: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+    for line in lines:
+        call = heap.parts.get(line.parts[-1])
+        if line.tier is Tier.DONE and not (call and call.present):
+            for subject in line.subjects:
+                changes[_name(subject)].append((line.parts[-1], subject))
+    placements = {}
+    for step in conversation_of(heap).steps if changes else ():
+        if step.effect is not Effect.NONE or not step.result:
+            continue
+        part = heap.parts[step.result[0].id]
+        later = [
+            (id, _name(subject))
+            for subject in step.subjects
+            for id, changed in changes[_name(subject)]
+            if id > step.id and same_subject([subject], [changed])
+        ]
+        readable = part.fate in (Fate.LIVE, Fate.CLIPPED) and part.kind is not Kind.BLOB
+        if later and readable and part.divisible and part.id not in roots:
+            id, name = max(later)
+            text = part.text if part.live else part.placement.stub
+            stub = f"[Out of date: a later call (part {id}) may have changed {name}.]\n{text}"
+            tokens = heap.meter.count_as(part, stub)
+            placements[part.id] = Placement(Fate.CLIPPED, Reason.STALE, stub, tokens)
+    return heap.placing(placements)
+
+
+def _name(subject: str) -> str:
+    return subject.rpartition("/")[2]

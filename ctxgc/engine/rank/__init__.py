@@ -1,0 +1,1 @@
+"""Ranking, which fills the room that the rules leave."""

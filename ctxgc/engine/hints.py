@@ -8,6 +8,7 @@ from ctxgc.engine.values import Kind, Part
 HINT_CHARS = 64
 
 _WRAPPING = re.compile(r"</?[\w-]+>|^OBSERVATION:|^[`~]{3,}\w*", re.MULTILINE)
+_PIECE_OF_A_NAME = re.compile(r"^[^/\s]*[/\s]")
 _FAILED = re.compile(
     r"\A\W*(error|traceback|fatal|exception)\b|\b(exit|return) ?(code|status)\W{1,3}[1-9]",
     re.IGNORECASE,
@@ -40,7 +41,8 @@ def _invocation(call: Part, length: int) -> str:
     elif len(arguments) > room:
         # The target of a short command or a path is usually at its end.
         start = room // 3
-        arguments = f"{arguments[:start]}…{arguments[start + 1 - room :]}"
+        end = _PIECE_OF_A_NAME.sub("", arguments[start - room :], count=1)
+        arguments = f"{arguments[:start]}…{end or arguments[start + 1 - room :]}"
     return f"{name}({arguments})"
 
 

@@ -41,12 +41,16 @@ _FRACTION = re.compile(r"(?<=\d\.)\d{7,}")
 _OF_A_TIME = re.compile(r"\d\dT\d\d|\d+Z")
 _DIGIT = re.compile(r"\d")
 _JSON = re.compile(r'[\s\[{]*"')
+_COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033)\[[\d;]*m")
 _ESCAPED_BREAK = re.compile(r"\\[\\nrt]")
 
 
 def names_in(text: str) -> set[str]:
-    if _JSON.match(text):  # or the `n` of a line break would join the name after it
+    # Or the `n` of a line break, or the end of a colour's code, would join the name after it.
+    if _JSON.match(text) or "\\n" in text:
         text = _ESCAPED_BREAK.sub("\n", text)
+    if "[0m" in text:
+        text = _COLOUR.sub(" ", text)
     spaced = text.encode(errors="replace").translate(_SEPARATORS).decode()
     # Very long runs are encoded data.
     runs = {run for run in spaced.split() if 5 <= len(run) <= 400}

@@ -59,3 +59,11 @@ def ends_of(text: str, length: int) -> str:
     start = _BREAK.search(tail[: len(tail) * 2 // 3])
     tail = tail[start.end() :] if start else tail.partition(" ")[2] or tail
     return f"{head.rstrip()} […] {tail.lstrip()}"
+
+
+def shorten_at_word(text: str, length: int) -> str:
+    """As `shorten`, without leaving a piece of a name."""
+    line = shorten(text, length)
+    if not line.endswith("…") or " " not in line[length // 2 :]:
+        return line
+    return f"{line.rpartition(' ')[0]} …"

@@ -97,7 +97,8 @@ class Names:
         """What a value is, with the status of its record, or the file that a symbol is from."""
         kind = kind_of(name)
         if kind is NameKind.SYMBOL:
-            return self._file.get(part.id, "").rpartition("/")[2], ""
+            file = self._file.get(part.id, "").rpartition("/")[2]
+            return file * ("." in file), ""
         text = scanned(part.text)
         if kind not in (NameKind.ID, NameKind.VALUE) or (at := text.find(name)) < 0:
             return "", ""
@@ -141,7 +142,9 @@ def _fit(ranked: Iterable[Name], meter: Meter, room: int, turn: int) -> Ledger:
 
 def _says_nothing(name: Name) -> bool:
     bare = kind_of(name.text) is NameKind.VALUE or _BARE_NUMBER.fullmatch(name.text)
-    return bool((bare and not name.label) or _LITERAL.fullmatch(name.text))
+    return bool(
+        (bare and not name.label) or _LITERAL.fullmatch(name.text) or _LIBRARY.search(name.text)
+    )
 
 
 def _text(names: Sequence[Name]) -> str:

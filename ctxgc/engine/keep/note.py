@@ -216,7 +216,7 @@ def revised(heap: Heap, note: Note, changed: Collection[int]) -> Note:
         if again := next(same, None):
             text = again.text if line.text != line.short else again.short
             text = ends_of(again.text, len(line.text)) if line.tier in _CUT_TO_FIT else text
-            head = line.head if line.head.startswith("person") else again.head
+            head = line.head if line.head.startswith(("person", "your_reply")) else again.head
             parts = (*line.parts[:-1], *again.parts)
             again = replace(again, head=head, text=text, parts=parts, more=line.more)
             new.append(replace(again, shown=line.shown))

@@ -21,10 +21,14 @@ _FAILS_AT_ONCE = re.compile(r"\W*(?:error|traceback|fatal|failed|tool_use_error)
 # What a harness adds to every output, lines of a listing, and rules.
 _NOISE = re.compile(
     r"\s*(?:\d+(?:[\t→|]|$)|[\W_]*$|OBSERVATION:$|bash-\$$|\((?:Open file|Current dir)"
-    r"|\[(?:Current working|Python [Ii]nterpreter|(?:The c|C)ommand (?:finished|completed))"
+    r"|\[(?:Current working|(?:The c|C)ommand (?:finished|completed))"
     r"|Shell cwd was reset|Exit code:? \d+$)"
 )
-_TAGS = re.compile(r"<returncode>\d+</returncode>|</?(?:output\w*|tool_use_error|error|stdout)>")
+_TAGS = re.compile(
+    r"<returncode>\d+</returncode>|</?(?:output\w*|tool_use_error|error|stdout)>|\x1b\[[\d;]*m"
+    r"|\[Python [Ii]nterpreter: [^\]]*\]|^\w+@[\w.-]+:\S* ?[#$] *$|={4,}",
+    re.MULTILINE,
+)
 _TELLING_KEY = re.compile(r"(?:^|_)(?:status|state|error|errors|success|ok|result|reason|message)$")
 _ID_KEY = re.compile(r"(?:^|_)(?:id|identifier|number|url)$")
 
@@ -49,7 +53,8 @@ def outcome_of(output: str, *, is_error: bool = False) -> Outcome:
     said = f"exit {status}" if status is not None else "failed" * failed
     if sum(map(len, lines)) <= WHOLE_CHARS:
         return Outcome(failed, said, " ".join(lines))
-    errors = [line for line in lines[-LAST_LINES:] if _ERROR.search(line)]
+    # A last line that says no more than "FAIL" leaves it to one before it to say what did.
+    errors = [line for line in lines[-LAST_LINES:] if _ERROR.search(line) and " " in line]
     chosen = dict.fromkeys([*errors[-1:], lines[-1]])
     return Outcome(
         failed, said, " … ".join(_end(line, WHOLE_CHARS // len(chosen)) for line in chosen)

@@ -14,7 +14,7 @@ from ctxgc.engine.heap import Heap, Line, Tier
 from ctxgc.engine.keep.authorship import TYPED_BLOCK, Voice, text_of, voices, without_harness
 from ctxgc.engine.keep.shell import Effect
 from ctxgc.engine.keep.steps import Step, matches, same_subject, steps_of
-from ctxgc.engine.prose import ends_of, shorten
+from ctxgc.engine.prose import ends_of, shorten, shorten_at_word
 from ctxgc.engine.secrets import redact
 from ctxgc.engine.values import Kind, Message, Part, Role, State
 
@@ -25,6 +25,7 @@ ITEM_KEYS = ("skill", "name", "command", "taskId", "task_id", "subject")
 
 # How many of the newest reads of a file are looked through for the one that was answered in full.
 MAX_READS = 8
+GIST_CHARS = 140
 
 # These are harnesses' own words, which do not change with the person's language.
 _REFUSED = re.compile(
@@ -44,6 +45,8 @@ _UNCHANGED = re.compile(
     r"|already (?:been )?read",
     re.IGNORECASE,
 )
+_CLOSING_QUESTION = re.compile(r"(?:[.!?:] |[\n。])([^\n.!?。]+[?？])\W*\Z")
+_SKILL = re.compile(r"Base directory for this skill: \S*?([\w-]+)\n")
 _EDIT_DONE = re.compile(r"success|has been (?:updated|edited|created)|^(?:updated|applied) ", re.I)
 
 
@@ -139,7 +142,7 @@ def what_the_person_said(conversation: Conversation) -> Iterator[Line]:
     for message, parts in reversed(conversation.talk):
         if message.role is Role.ASSISTANT:
             answer = parts[0].id
-        elif text := without_harness(text_of(parts)):
+        elif (text := without_harness(text_of(parts))) and not _SKILL.match(text):
             status = f' answered="part {answer}"' if answer else ""
             line = _quotation(Tier.PERSON, f"person{status}", parts, text)
             # The opening has a share of its own. What it can't hold stays only if it is a rule.
@@ -170,10 +173,17 @@ def named_tools(conversation: Conversation) -> Iterator[Keep]:
             item = (step.tool, *(str(step.arguments[k]) for k in ITEM_KEYS if k in step.arguments))
             if item not in seen:
                 seen.add(item)
-                ids = (*step.ids, *(body := list(_skill_body(conversation, step))))
-                texts = ["\n".join(_texts(step.arguments)), step.output]
-                text = max(*texts, text_of([conversation.heap.parts[id] for id in body]), key=len)
-                yield Keep(Tier.STANDING, ids, shorten(" ".join(item), 80), text=text)
+                text = max("\n".join(_texts(step.arguments)), step.output, key=len)
+                yield Keep(Tier.STANDING, step.ids, shorten(" ".join(item), 80), text=text)
+
+
+def skills_sent_as_text(conversation: Conversation) -> Iterator[Keep]:
+    """Claude Code loads a skill as a user message, after a call or a slash command."""
+    seen: set[str] = set()
+    for _, parts in reversed(conversation.talk if conversation.policy.traces else []):
+        if (skill := _SKILL.match(parts[0].text)) and skill[1] not in seen:
+            seen.add(skill[1])
+            yield Keep(Tier.STANDING, _ids(parts), f"skill {skill[1]}", text=text_of(parts))
 
 
 def loaded_tools(conversation: Conversation) -> Iterator[Keep]:
@@ -230,19 +240,26 @@ def what_was_done(conversation: Conversation) -> Iterator[Line]:
 
 def findings(conversation: Conversation) -> Iterator[Line]:
     """The agent's closing replies, and its sub-agents' reports."""
+    places = {message.id: place for place, message in enumerate(conversation.heap.messages, 1)}
+    before = None
     for message, parts in conversation.talk:
         if message.role is Role.ASSISTANT and (text := text_of(parts).strip()):
-            yield _quotation(Tier.FINDINGS, "your_reply", parts, text)
+            line = replace(_quotation(Tier.FINDINGS, "your_reply", parts, text), short=_gist(text))
+            # The task stays in place, where it would look unanswered.
+            first = before and before.task and places[message.id] == message.id
+            yield replace(line, head='your_reply to="the first message"', rank=1) if first else line
+        before = message
     for step in conversation.steps:
         if matches(step.tool, SUBAGENT_TOOLS) and step.result and not _refused(step):
-            head = f'tool_output tool="{step.tool}"'
-            yield _quotation(Tier.FINDINGS, head, step.result, without_harness(step.output))
+            head, report = f'tool_output tool="{step.tool}"', without_harness(step.output)
+            yield _quotation(Tier.FINDINGS, head, step.result, report)
 
 
 KEEP_RULES: Sequence[Callable[[Conversation], Iterator[Keep]]] = (
     the_request,
     reread_files,
     named_tools,
+    skills_sent_as_text,
     loaded_tools,
     background_work,
 )
@@ -270,8 +287,16 @@ def files_said_unchanged(heap: Heap) -> Iterator[tuple[str, str]]:
 
 
 def _quotation(tier: Tier, head: str, parts: Sequence[Part], text: str) -> Line:
-    short = ends_of(text, 1_200 if tier is Tier.PERSON else 200)
+    short = ends_of(text, 1_200 if tier is Tier.PERSON else 600)
     return Line(tier, (parts[0].id,), _ids(parts), head, text, short)
+
+
+def _gist(reply: str) -> str:
+    """How it starts and, since the person's next message answers that, any closing question."""
+    if len(reply) < 2 * GIST_CHARS:
+        return reply
+    question = _CLOSING_QUESTION.search(reply[-GIST_CHARS:])
+    return f"{shorten_at_word(reply, GIST_CHARS)} {question[1] if question else ''}".strip()
 
 
 def _key(text: str) -> str:
@@ -298,14 +323,6 @@ def _refused(step: Step) -> bool:
 
 def _typed(step: Step) -> bool:
     return not step.read_only and bool(TYPED_BLOCK.search(step.output[:2_000]))
-
-
-def _skill_body(conversation: Conversation, step: Step) -> Iterator[int]:
-    """Claude Code answers the call with a line, and sends the skill as the user's next text."""
-    if matches(step.tool, ["*skill"]) and step.result and len(step.output) < 200:
-        for message, parts in conversation.talk:
-            if message.role is Role.USER and parts[0].id == step.result[-1].id + 1:
-                yield from _ids(parts)
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -48,7 +48,7 @@ _EDITS = re.compile(
 )
 _CHECKS = re.compile(
     r"(?:pytest|tox|jest|vitest|tsc|mypy|pyright|flake8|pylint|eslint|golangci-lint|ruff check"
-    r"|mkdir|chmod|git add|python[\d.]* -m (?:pytest|unittest|py_compile)"
+    r"|mkdir|chmod|git (?:add|fetch)|python[\d.]* -m (?:pytest|unittest|py_compile)"
     r"|(?:go|cargo|make|mise|just|mvn|gradle|npm|pnpm|yarn|bun)(?: run)? "
     r"(?:test|build|check|lint|vet|clippy)\S*)(?:\s|$)"
 )
@@ -82,7 +82,8 @@ def read_command(command: str) -> tuple[Effect, frozenset[str]]:
 
 def outline_of(command: str) -> str:
     """On one line, without the text of its here-documents or a leading change of folder."""
-    outline = " ".join(_HEREDOC.sub(r"<<…\2", command.strip()).split())
+    lines = _HEREDOC.sub(r"<<…\2", command).replace("\\\n", " ").splitlines()
+    outline = " ".join("; ".join(line for line in lines if line.strip()[:1] not in "#").split())
     return re.sub(r"^cd \S+ && ", "", outline)
 
 

@@ -13,7 +13,7 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice, text_of
 from ctxgc.engine.keep.outcomes import Outcome, outcome_of
 from ctxgc.engine.keep.shell import Effect, outline_of, read_command
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.prose import ends_of, shorten_at_word
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 TARGET_CHARS = 140
@@ -93,17 +93,19 @@ class Step:
         if self.paths and (self.effect is Effect.FILES or self.command):
             return ", ".join(self.paths)
         if self.command:
-            target = shorten(outline_of(self.command), TARGET_CHARS)
+            target = ends_of(outline_of(self.command), TARGET_CHARS)
             unnamed = sorted(path for path in self.subjects if path not in target)
             return target + (f" [{', '.join(unnamed[:3])}]" if unnamed else "")
         # Ids first, and then the short values, which are amounts, addresses and choices.
         values = {
-            k: shorten(_flat(v), 60) for k, v in self.arguments.items() if v not in ("", None)
+            k: shorten_at_word(_flat(v), 60)
+            for k, v in self.arguments.items()
+            if v not in ("", None)
         }
         keys = sorted(
             values, key=lambda k: (not _ID_KEY.search(snake_case(k)), len(values[k]) > 30)
         )
-        return shorten(", ".join(f"{key}={values[key]}" for key in keys), TARGET_CHARS)
+        return shorten_at_word(", ".join(f"{key}={values[key]}" for key in keys), TARGET_CHARS)
 
     def _values(self, key: re.Pattern[str]) -> list[str]:
         items = self.arguments.items()

@@ -94,8 +94,17 @@ def test_only_the_newest_to_do_list_stays_and_each_skill():
     assert "Draft it" not in sent.text
 
 
+def test_the_task_shows_that_it_was_answered():
+    sent = last_payload(*START, user("One."), *chat(60), assistant("Ok."), REQUEST, *WORK)
+    assert '<your_reply part="3" to="the first message">Hello.</your_reply>' in sent.note
+
+
 def test_a_skill_that_arrives_as_the_users_text_stays_too():
-    skill = [*step("Skill", "Launching skill: sql", skill="sql"), user("Never use SELECT *.")]
+    base = "Base directory for this skill: /home/ada/skills/sql"
+    skill = [
+        *step("Skill", "Launching skill: sql", skill="sql"),
+        user(f"{base}\n\nNever use SELECT *."),
+    ]
     sent = last_payload(*START, *skill, assistant("Ready."), REQUEST, *WORK)
     assert "Never use SELECT *." in sent.text.replace(sent.note, "")
 

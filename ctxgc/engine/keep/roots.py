@@ -11,7 +11,7 @@ from ctxgc.engine.triggers import soft_limit
 from ctxgc.engine.values import Message, Part, Seal, State
 
 # Shares of the room. Beyond them, what a rule keeps would leave the agent none to work in.
-MAX_REQUEST_SHARE = 0.4  # for the reply that it answers, and the messages before its newest
+MAX_REQUEST_SHARE = 0.5  # for the reply that it answers, and the messages before its newest
 MAX_ALWAYS_SHARE = 0.5
 
 

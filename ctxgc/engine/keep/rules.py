@@ -243,7 +243,8 @@ def findings(conversation: Conversation) -> Iterator[Line]:
     places = {message.id: place for place, message in enumerate(conversation.heap.messages, 1)}
     before = None
     for message, parts in conversation.talk:
-        if message.role is Role.ASSISTANT and (text := text_of(parts).strip()):
+        greeting = message.id < conversation.heap.cursor.task_end
+        if message.role is Role.ASSISTANT and not greeting and (text := text_of(parts).strip()):
             line = replace(_quotation(Tier.FINDINGS, "your_reply", parts, text), short=_gist(text))
             # The task stays in place, where it would look unanswered.
             first = before and before.task and places[message.id] == message.id

@@ -1,6 +1,7 @@
 """Sweeping: which of the older parts, and which of their lines, get the room that roots leave."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ctxgc.engine.layout import LEFT_OUT
 from ctxgc.engine.rank.lines import only_lines
 from ctxgc.engine.rank.mark import Marks
 from ctxgc.engine.rank.packing import Offer, Packing, pack
+from ctxgc.engine.rank.words import Flags
 from ctxgc.engine.stubs import collect, mask, without_reasoning
 from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Fate, Kind, Message, Part, Placement, Reason, Role
@@ -42,6 +44,9 @@ class Sweep:
             only_stub=np.zeros(count, np.bool_),
             whole=np.zeros(count, np.bool_),
         )
+        voices = (Voice.PERSON, Voice.REPLY) if heap.policy.traces else ()
+        self.talk = np.array([voice in voices for voice in self.survey.voices], np.bool_)
+        self.staying = self.survey.each_part(lambda part: floor.parts[part.id].present) > 0
         bundles: dict[int, int] = {}  # by group
         lead = asked = 0
         for message in heap.messages:
@@ -66,6 +71,10 @@ class Sweep:
         if not places:
             return {}
         packing = pack(self.marks, self.offer, self.taken, room)
+        if (stranded := self._stranded(packing)).any():
+            offer = replace(self.offer, bundle=self.offer.bundle * ~stranded)
+            packing = pack(self.marks, offer, self.taken, room)
+            packing = replace(packing, kept=packing.kept & ~self._stranded(packing))
         left_out = ~packing.lines[survey.words.line]
         elsewhere = left_out & survey.passages_in(self.taken | packing.lines)[survey.passage]
         gone, again = (survey.by_part(survey.by_line(words)) for words in (left_out, elsewhere))
@@ -76,6 +85,13 @@ class Sweep:
             )
             for place in places
         }
+
+    def _stranded(self, packing: Packing) -> Flags:
+        """The exchanges before one that goes. In place, they would seem to follow on each other."""
+        bundle = self.offer.bundle
+        gone = np.flatnonzero(self.talk & ~packing.kept & ~self.staying)
+        earlier = self.talk & (np.arange(len(bundle)) < gone.max(initial=0))
+        return np.isin(bundle, bundle[earlier]) & (bundle > 0)
 
     def _voice(self, part: Part) -> Voice:
         return self.survey.voices[self.survey.places[part.id]]

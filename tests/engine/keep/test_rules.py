@@ -47,6 +47,12 @@ def test_an_old_request_is_quoted_with_its_answer():
     assert '<your_reply part="8">Moved 212 invoices.</your_reply>' in sent.note
 
 
+def test_no_older_reply_stands_in_for_one_that_is_too_large_to_stay():
+    older = [user("Which hotels?"), assistant("The Aurora or the Borealis?"), user("Compare them.")]
+    sent = last_payload(*START, *older, assistant(filler(2_500)), user("The second."), *rounds(8))
+    assert "The Aurora or the Borealis?" in sent.note
+
+
 def test_what_a_harness_wraps_around_a_message_is_not_the_persons():
     wrapped = "<system-reminder>Mind the time.</system-reminder>\nKeep the <footer> as it is."
     reminder = user("<system-reminder>The list is empty.</system-reminder>")

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from ctxgc.engine import briefing, hosted
 from ctxgc.engine.heap import Heap
+from ctxgc.engine.keep.summary_section import NO_FINDINGS, summary_section
 from ctxgc.engine.keep.wording import LABEL, SUMMARY_HEADING, has_label
 from ctxgc.engine.payload import Entry, Payload, Piece, Share
 from ctxgc.engine.tally import Tally, joins, share_of
@@ -75,7 +76,7 @@ class _Layout:
         self.previous = self.last_part = 0  # the last that were laid out
         self.intact = not heap.inherited  # everything so far is live
         self.user_seen = False
-        self.notes_due = any(heap.notes.texts)
+        self.notes_due = any(text and not _no_findings(text) for text in heap.notes.texts)
         self.apart = False  # the last entry is the note, which no words of the person may join
         self.instructions_due = heap.policy.instructions
 
@@ -273,13 +274,13 @@ class _Layout:
     def note_pieces(self) -> Iterator[Piece]:
         """A summary by itself has a label of its own, as does a ledger of the first release."""
         notes, own = self.heap.notes, self.tally.own
-        summary, tokens = notes.summary.text, notes.summary.tokens
+        summary = "" if _no_findings(notes.summary.text) else notes.summary.text
+        tokens = notes.summary.tokens
         if has_label(notes):
             yield own(notes.note.text or LABEL, Share.NOTE, notes.note.tokens)
-            label, _, body = summary.partition("\n\n")
-            count = self.heap.meter.count
-            tokens += count(SUMMARY_HEADING) - count(label) + 1
-            summary = summary and f"{SUMMARY_HEADING}\n{body}"
+            body = summary_section(summary.partition("\n\n")[2], notes.note.text)
+            summary = body and f"{SUMMARY_HEADING}\n{body}"
+            tokens = self.heap.meter.count(summary) + 1
         if summary:
             yield own(summary, Share.SUMMARY, tokens)
         if notes.ledger.text:
@@ -320,3 +321,7 @@ def _is_interjection(message: Message | None) -> bool:
     if message is None or message.role is not Role.SYSTEM:
         return False
     return message.dialect is Dialect.ANTHROPIC and not message.silent
+
+
+def _no_findings(summary: str) -> bool:
+    return summary.partition("\n\n")[2] == NO_FINDINGS

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ctxgc.engine.batches import (
     SMALLEST_TO_CONDENSE,
@@ -107,6 +108,7 @@ class _Session:
     def summarize(self, trigger: Trigger) -> None:
         policy, meter, size = self.heap.policy, self.heap.meter, summary_size(self.heap)
         room = summarizer.BATCH_TOKENS
+        write = partial(summarizer.summarize, meter=meter, has_note=policy.traces)
         while True:
             chunks = cut(
                 self.pending(),
@@ -119,9 +121,9 @@ class _Session:
             if step is None:
                 return
             if isinstance(step, Fold):
-                self.fold(step, summarizer.summarize(self.summary, step, size, meter))
+                self.fold(step, write(self.summary, step, size))
             else:
-                text = summarizer.summarize("", step, step.size(size), meter)
+                text = write("", step, step.size(size))
                 memory = Memory(0, text, meter.count(text), step.chunk.tokens)
                 self.memories.append((memory, step.chunk.spans))
                 if step.chunk.tokens > SMALLEST_TO_CONDENSE:

@@ -59,15 +59,17 @@ class Summarizer(Protocol):
 class Extractive:
     name = extractive.NAME
 
-    def __init__(self, meter: Meter, size: int) -> None:
-        self.meter, self.size = meter, size
+    def __init__(self, meter: Meter, policy: Policy, size: int) -> None:
+        self.meter, self.has_note, self.size = meter, policy.traces, size
 
     def room(self, previous: str) -> int:
         return extractive.BATCH_TOKENS
 
     def write(self, previous: str, step: Step) -> Written:
         size = self.size if isinstance(step, Fold) else step.size(self.size)
-        return Written(extractive.summarize(previous, step, size, self.meter))
+        return Written(
+            extractive.summarize(previous, step, size, self.meter, has_note=self.has_note)
+        )
 
 
 def window_of(target: Target, stated: int | None, policy: Policy) -> int:

@@ -19,7 +19,10 @@ NODE = """[
 
 @pytest.fixture
 def session(new_session):
-    return new_session(user("Go."), *rounds(12), title="A `run`\n## of files")
+    found = assistant("The build fails because `handler_0` is defined twice.", call("a"))
+    return new_session(
+        user("Go."), found, result("a", "Twice."), *rounds(11), title="A `run`\n## of files"
+    )
 
 
 def test_summarize_waits_and_needs_no_server(ctxgc, session):

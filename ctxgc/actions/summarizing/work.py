@@ -104,7 +104,7 @@ def run_and_wait(job: Job, report: Report = lambda _: None, seconds: float = mat
 def _work(job: Job, report: Report, over: threading.Event) -> None:
     heap = next_payload(job.session_id).heap
     policy, roots, flush = heap.policy, find_roots(heap).all, flushes(Trigger(job.trigger))
-    free = Extractive(heap.meter, summary_size(heap))
+    free = Extractive(heap.meter, policy, summary_size(heap))
     chosen = cache(lambda: _by_model(job, heap, over) or free)
 
     def chunks(session: Session, room: int) -> Iterator[Chunk]:

@@ -28,6 +28,7 @@ _CODE = re.compile(
 )
 _MARKUP = re.compile(r"^\s*(?:[-*•>]|\d+[.)]|THOUGHT:)\s+|\*\*|</?[a-z_-]+>")
 _NOT_PROSE = re.compile(r"^(\s{4}|\t|\s*(\||#{1,6} |\d+[:\t]|[-=_*]{3,}\s*$))")
+_JSON = re.compile(r'\s*(?:[\[{\s]*"[^"]*"\s*:|".*",\s*$|[\[\]{}][\s,\[\]{}]*$)')
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)"
     r"\s+(?=[^a-z])|(?<=[。！？])"
@@ -79,16 +80,20 @@ def excerpts(span: Span, acting: bool) -> Iterator[Excerpt]:
 
 
 def sentences(text: str) -> Iterator[str]:
-    """The prose in a text: not its code, tables or headings."""
+    """The prose in a text: not its code, JSON, tables or headings."""
     lead = ""
-    for line in _CODE.sub("", text).replace("\\n", "\n").split("\n"):
-        if _NOT_PROSE.match(line) or not (line := _MARKUP.sub("", line).strip()):
+    for line in _CODE.sub("", text).split("\n"):
+        if (
+            _NOT_PROSE.match(line)
+            or _JSON.match(line)
+            or not (line := _MARKUP.sub("", line).strip())
+        ):
             continue
         if len(_LETTER.findall(line)) < len(line) * 0.45:
             continue
         for sentence in filter(None, _SENTENCE_END.split(line)):
             # A few words that only introduce what follows mean nothing without it.
-            if sentence.endswith(":") and len(sentence) < 40:
+            if sentence.endswith((":", "：")) and len(sentence) < 40:
                 lead = sentence
             else:
                 yield f"{lead} {sentence}".strip()

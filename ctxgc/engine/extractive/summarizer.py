@@ -18,8 +18,10 @@ from ctxgc.engine.extractive.excerpts import (
     Excerpt,
     excerpts,
 )
-from ctxgc.engine.extractive.worth import asks, is_rule, worth
+from ctxgc.engine.extractive.findings import list_findings
+from ctxgc.engine.extractive.worth import asks, is_filler, is_rule, worth
 from ctxgc.engine.keep.authorship import Voice
+from ctxgc.engine.keep.summary_section import FINDINGS_LABEL, NO_FINDINGS
 from ctxgc.engine.names import NameKind, kind_of, names_in
 from ctxgc.engine.prose import prose, shorten
 from ctxgc.engine.tokens import Meter
@@ -40,12 +42,17 @@ _JOINT = " … "
 _WORD = re.compile(r"\w+")
 
 
-def summarize(previous: str, step: Step, size: int, meter: Meter) -> str:
-    """The memory or the summary that this step calls for, in at most `size` tokens."""
+def summarize(previous: str, step: Step, size: int, meter: Meter, *, has_note: bool) -> str:
+    """The memory or the summary that this step calls for, in at most `size` tokens.
+
+    Where the payload `has_note`, the summary holds only what the collector's note lacks.
+    """
     chunks = [step.chunk] if isinstance(step, Remember) else step.chunks
     earlier = (
         [previous, *(memory.text for memory in step.memories)] if isinstance(step, Fold) else []
     )
+    if has_note:
+        return list_findings("\n".join(earlier), chunks, size, meter)
     quotes: list[Excerpt] = []
     values: Counter[str] = Counter()
     for text in earlier:
@@ -92,7 +99,7 @@ def _read_back(text: str, values: Counter[str]) -> Iterator[Excerpt]:
             values.update(
                 {name: 4 + 6 * (len(names) - n) // len(names) for n, name in enumerate(names)}
             )
-        elif line not in (LABEL, "Nothing of note."):
+        elif line not in (LABEL, FINDINGS_LABEL, NO_FINDINGS, "Nothing of note."):
             note = line.removeprefix("- ").removeprefix(f"{EARLIER}: ")
             topic = "" if heading in ("", STORY) else f"{heading.lstrip('# ')}: "
             yield Excerpt(0, EARLIER, shorten(topic + note, 4 * LONGEST_QUOTE))
@@ -147,7 +154,7 @@ def _outcomes(quotes: list[Excerpt], worths: list[float]) -> dict[int, int]:
     for turn, following in zip(turns, [*turns[1:], [len(quotes)]], strict=False):
         after = range(turn[-1] + 1, following[0])
         if replies := [
-            n for n in after if quotes[n].speaker == REPLY and not quotes[n].text.endswith("?")
+            n for n in after if quotes[n].speaker == REPLY and not is_filler(quotes[n].text)
         ]:
             for n in filter(lambda n: asks(quotes[n]), turn):
                 asked = {word for word in _words(quotes[n]) if len(word) > 3}

@@ -1,6 +1,6 @@
 """How much a quote matters later, judged from its speaker and its wording alone.
 
-The cue words are English. In other languages a quote is judged by its speaker, names and figures.
+Most cue words are English. In other languages a quote is judged by its speaker, names and figures.
 """
 
 import re
@@ -35,19 +35,33 @@ _OUTCOME = _cues(
     r"|(?:has|have|is|are|was|were) (?:now|been|successfully)|^(?:done|fixed|added|updated|removed)"
     r"|now (?:pass\w*|works?)|all (?:\d+ )?(?:the )?tests pass\w*"
 )
-_FINDING = _cues(
-    r"(?:issue|problem|bug|cause|reason|fix|solution) (?:is|was)|root cause|because|turns out"
-    r"|ruled? out|confirm(?:s|ed)|explains|stands out|so (?:it|the|that|this)"
-    r"|decided?|i recommend|go(?:ing)? with|which means|that['’]s why"
+_FINDING = re.compile(
+    r"\b(?:(?:issue|problem|bug|cause|reason|fix|solution|culprit)(?: here)? (?:is|was)|root cause"
+    r"|because|caused by|due to|turns out|ruled? out|not the (?:cause|problem|issue)|pre-?existing"
+    r"|unrelated|confirms|explains|decided?|i recommend|go(?:ing)? with|instead of|which means"
+    r"|that['’]s why|(?:still|remains?) (?:open|to be)|not (?:yet|allowed|possible|eligible)"
+    r"|porque|causa|parce que|weil|ursache|perché|потому что|причина)\b|因为|原因|由于|ため|때문",
+    re.IGNORECASE,
 )
 _NARRATION = _cues(
-    r"^(?:(?:now|first|next|ok|okay|good|great|actually|wait),? )*(?:let me|let['’]s|i['’]ll"
-    r"|i will|i need to|i should|we need to)|let me know|anything else|feel free|happy to"
+    r"let me|let['’]s|(?:i|we)(?:['’]ll| will| need to| should| want to| can see| am going to)"
+    r"|i['’]m going to|^now,? (?:add|update|run|check|fix)"
 )
-_HEDGE = _cues(r"might|maybe|perhaps|could be|seems|i think|probably")
-_MID_THOUGHT = _cues(r"and|but|so|wait|if|then|it|that one|this one|they|because")
+_COURTESY = _cues(
+    r"^thanks?|thank you|you['’]re (?:very )?welcome|have a \w+ day"
+    r"|(?:can|to|['’]ll|will) (?:\w+ly )?(?:help|assist) (?:you|with)"
+    r"|let me know|anything else|feel free|(?:happy|glad) to|(?:i['’]m|i am) sorry|i apologi[sz]e"
+    r"|i (?:\w+ly )?(?:understand|appreciate)|(?:good|great) (?:question|point|catch)"
+)
+_HEDGE = _cues(r"might|maybe|perhaps|could be|seems|i think|i believe|probably|likely|possible fix")
+_MID_THOUGHT = _cues(
+    r"and|but|so|or|no(?=,)|wait|actually|hmm|if|then|it|that|they|these|because|another|still|same"
+    r"|this (?:is|means|suggests|should|would|will)"
+)
 _PERSONAL = _cues(r"my|our|i|we")
 _SPECIFIC = re.compile(r"\d+|(?<=[a-z,] )[A-Z][a-z]+|`[^`]+`")
+_CODE_OR_FIGURE = re.compile(r"`[^`]+`|\d\d+")
+_STATEMENT = re.compile(r"[.!。！।…][\"'`)”]*$")
 
 
 def is_rule(excerpt: Excerpt) -> bool:
@@ -68,12 +82,33 @@ def worth(excerpt: Excerpt) -> float:
     details = min(3.0, len(names_in(text)) + 0.5 * len(_SPECIFIC.findall(text)))
     if speaker.startswith(USER):
         return _of_a_person(excerpt, details)
-    if _NARRATION.search(text) or text.endswith(("?", ":")) or len(text) < 25:
+    if is_filler(text) or len(text.encode()) < 25:
         return 0
-    final = speaker == REPLY
-    base = 4 if _OUTCOME.search(text) else 3.5 if _FINDING.search(text) else 1.4
+    base = 4 if _OUTCOME.search(text) else 3.5 if _FINDING.search(text) else 1.2
     unsure = _HEDGE.search(text) or _MID_THOUGHT.match(text)
-    return (base + 0.6 * details) * (1.1 if final else 0.9) * (0.5 if unsure else 1)
+    return (base + 0.6 * details) * (1.1 if speaker == REPLY else 0.9) * (0.5 if unsure else 1)
+
+
+def is_filler(text: str) -> bool:
+    """Whether a sentence of the agent's only asks, is polite, or announces what comes next."""
+    leads_on = text.endswith(("?", ":", "？", "："))
+    return leads_on or bool(_NARRATION.search(text) or _COURTESY.search(text))
+
+
+def gives_reason(text: str) -> bool:
+    return bool(_FINDING.search(text))
+
+
+def worth_as_finding(text: str) -> float:
+    """Nothing unless it is a whole statement that gives a reason, or is about something exact."""
+    if is_filler(text) or len(text.encode()) < 45 or not _STATEMENT.search(text):
+        return 0
+    if _HEDGE.search(text) or _MID_THOUGHT.match(text):
+        return 0
+    details = min(2, len(names_in(text)) or len(_CODE_OR_FIGURE.findall(text)))
+    if gives_reason(text):
+        return 3 + details
+    return 0 if _OUTCOME.search(text) else details
 
 
 def _of_a_person(excerpt: Excerpt, details: float) -> float:
@@ -82,6 +117,8 @@ def _of_a_person(excerpt: Excerpt, details: float) -> float:
         return 12 + details
     if _REVERSAL.search(text) and not text.endswith("?"):
         return 9 + details
+    if _COURTESY.match(text) and not (details or _REQUEST.search(text)):
+        return 0
     substance = min(1.0, len(text) / 50)  # "Yes please." has none
     if _REQUEST.search(text):
         return substance * (5.5 + details)

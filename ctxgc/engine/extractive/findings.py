@@ -1,0 +1,96 @@
+"""The built-in summary beside the collector's note: what the agent found out, and nothing else."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ctxgc.engine.chunks import Chunk
+from ctxgc.engine.extractive.excerpts import LONGEST_QUOTE, sentences
+from ctxgc.engine.extractive.worth import gives_reason, worth_as_finding
+from ctxgc.engine.keep.authorship import Voice, without_harness
+from ctxgc.engine.keep.rules import SUBAGENT_TOOLS
+from ctxgc.engine.keep.steps import matches
+from ctxgc.engine.keep.summary_section import FINDING_LINE, FINDINGS_LABEL, NO_FINDINGS, REPORTED
+from ctxgc.engine.prose import scanned
+from ctxgc.engine.tokens import Meter
+from ctxgc.engine.values import Kind, Role
+
+# Of the summary's size. What findings take comes out of the working set.
+FINDINGS_SHARE = 0.4
+MAX_PER_PART = 2
+# How much less the oldest finding counts than the newest.
+AGEING = 0.35
+
+_WORD = re.compile(r"[\u3040-\ud7af]|\w+")
+
+
+class Finding(NamedTuple):
+    part: int
+    line: str
+    worth: float
+
+
+def list_findings(previous: str, chunks: Sequence[Chunk], size: int, meter: Meter) -> str:
+    """What someone else wrote in `previous` stays above the findings, as far as it fits."""
+    written, found = previous.removesuffix(NO_FINDINGS), list[Finding]()
+    written, _, listed = written.partition(FINDINGS_LABEL)
+    for line in filter(None, listed.split("\n")):
+        if match := FINDING_LINE.fullmatch(line):
+            found.append(Finding(int(match["part"]), line, worth_as_finding(match["text"])))
+        else:
+            written += f"{line}\n"
+    # A full summary by someone else leaves the findings a quarter.
+    written = _first_lines(written.strip(), size * 3 // 4, meter)
+    found += (finding for chunk in chunks for finding in _findings(chunk))
+    room = min(int(size * FINDINGS_SHARE), size - meter.count(written) - 2)
+    lines = _choose(found, room - meter.count(FINDINGS_LABEL), meter)
+    listed = "\n".join([FINDINGS_LABEL, *lines]) if lines else ""
+    return "\n\n".join(filter(None, [written, listed])) or NO_FINDINGS
+
+
+def _findings(chunk: Chunk) -> Iterator[Finding]:
+    for _, run in groupby(chunk.spans, lambda span: (span.message.id, span.part.block)):
+        spans = list(run)
+        first = spans[0]
+        reported = first.voice is Voice.OUTPUT and matches(first.part.tool, SUBAGENT_TOOLS)
+        own = first.message.role is Role.ASSISTANT and first.part.kind is Kind.TEXT
+        if not (reported or own):
+            continue
+        said = list(sentences(without_harness(scanned("".join(span.text for span in spans)))))
+        if reported or first.voice is Voice.REPLY:
+            said = said[1:-1]  # the note quotes how it starts and ends
+        elif said and not gives_reason(said[-1]):
+            said.pop()  # in any language, a remark ends by announcing its call
+        for text in said:
+            if len(text) <= 2 * LONGEST_QUOTE and (worth := worth_as_finding(text)):
+                line = f"- {REPORTED * reported}{text} (part {first.part.id})"
+                yield Finding(first.part.id, line, worth)
+
+
+def _choose(found: list[Finding], room: int, meter: Meter) -> list[str]:
+    """The best that fit, in their order, with nothing said twice."""
+    newest = max((finding.part for finding in found), default=0) or 1
+    chosen: dict[int, set[str]] = {}
+    per_part: Counter[int] = Counter()
+
+    def rank(n: int) -> tuple[float, int]:
+        part, line, worth = found[n]
+        return -worth * (1 - AGEING * (1 - part / newest)) / (len(line) + 120) ** 0.5, -n
+
+    for n in sorted(range(len(found)), key=rank):
+        part, line, _ = found[n]
+        if room < 15 or per_part[part] >= MAX_PER_PART:
+            continue
+        words = set(_WORD.findall(line.lower()))
+        repeats = any(len(words & other) >= 0.6 * len(words | other) for other in chosen.values())
+        if not repeats and (tokens := meter.count(line) + 1) <= room:
+            chosen[n], room = words, room - tokens
+            per_part[part] += 1
+    return [found[n].line for n in sorted(chosen, key=lambda n: (found[n].part, n))]
+
+
+def _first_lines(text: str, tokens: int, meter: Meter) -> str:
+    head = meter.head(text, tokens)
+    return text if head == text else (head.rpartition("\n")[0] or head).strip()

@@ -81,4 +81,4 @@ def test_the_same_file_gives_the_same_payload_in_any_process_with_no_network(ins
         result = json.loads(run(home, "import", recording, "--budget", 9000, "--json", **how))
         payloads.append(run(home, "context", result["sessions"][0]["id"], **how))
     assert payloads[0] == payloads[1]
-    assert "[Background" in payloads[0]
+    assert "[Note from ctxgc" in payloads[0]

@@ -143,10 +143,11 @@ def test_an_absence_has_its_reason_and_a_link_to_its_run(console, collected):
     assert f'href="{url(collected, "runs/1/")}"' in response.text
 
 
-def test_a_masked_part_shows_the_stub_that_the_model_sees(console, collected):
-    part = first_with(collected, "masked")
-    response = console.get(url(collected, f"parts/{part.number}/"), follow=True)
-    assert f"The model sees {part.stub}" in words(response)
+def test_a_masked_part_shows_the_stub_that_the_model_sees(console, new_session):
+    session = new_session(user("Go"), *rounds(12), policy="expiry")
+    part = first_with(session, "masked")
+    response = console.get(url(session, f"parts/{part.number}/"), follow=True)
+    assert f"The model sees [part {part.number} masked: {part.hint}]" in words(response)
 
 
 def test_a_clipped_part_shows_its_stub_and_the_concession(console, new_session):

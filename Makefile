@@ -12,11 +12,13 @@ test: .venv/.dev
 test-postgresql: .venv/.dev
 	TEST_DATABASE=postgresql $(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
-# RUNS is a folder of recorded agent runs. CHATS, a folder of LoCoMo conversations, is optional.
+# RUNS is a folder of recorded agent runs. The others are optional: docs/benchmarks.md describes them.
 bench: .venv/.runtime
-	@test -d "$(RUNS)" || { echo "usage: make bench RUNS=folder [CHATS=folder]"; exit 2; }
+	@test -d "$(RUNS)" || { echo "usage: make bench RUNS=folder [CONVERSATIONS=folder] [SERVICE=files] [CHATS=folder]"; exit 2; }
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[bench]'
-	$(BIN)/python benchmarks/retention.py "$(RUNS)" $(PLOT)
+	$(BIN)/python benchmarks/retention.py "$(RUNS)" $(if $(PLOT),--plot "$(PLOT)")
+	$(if $(CONVERSATIONS),$(BIN)/python benchmarks/retention.py "$(CONVERSATIONS)" --budget 32000)
+	$(if $(SERVICE),$(BIN)/python benchmarks/retention.py $(SERVICE) --budget 4000)
 	$(if $(CHATS),$(BIN)/python benchmarks/chats.py "$(CHATS)")
 	$(BIN)/python benchmarks/turn.py "$(RUNS)"
 

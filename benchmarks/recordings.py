@@ -14,11 +14,13 @@ except ImportError:
     print("LangChain is left out: pip install '.[bench]' to compare with it", file=sys.stderr)
 
 
-def read_runs(folder):
-    """Each conversation in the folder's files, in the order of the files' names."""
-    files = sorted(Path(folder).glob("*.json*"))
-    if not files:
-        sys.exit(f"{folder} has no .json or .jsonl files")
+def read_runs(*paths):
+    """Each conversation in these files, and in these folders' files in the order of their names."""
+    files = []
+    for path in map(Path, paths):
+        files += (found := [path] if path.is_file() else sorted(path.glob("*.json*")))
+        if not found:
+            sys.exit(f"{path} is neither a file nor a folder with .json or .jsonl files")
     runs = []
     for file in files:
         try:

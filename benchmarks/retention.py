@@ -1,16 +1,18 @@
-"""What each policy loses and costs: `python benchmarks/retention.py FOLDER [PLOT.svg]`.
+"""What each policy loses and costs: `python benchmarks/retention.py PATH... [--budget N]`.
 
-The folder has recorded agent runs. docs/benchmarks.md gives the method.
+The files and folders have recorded agent runs. docs/benchmarks.md gives the method.
 """
 
-import sys
+import argparse
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from plot import Point, draw
 from recordings import as_langchain, langchain, print_table, read_runs, trim
 
 from ctxgc.engine.lab.baselines import sliding_window, uncollected
+from ctxgc.engine.lab.losses import Lost
 from ctxgc.engine.lab.recording import Recording
 from ctxgc.engine.lab.scoring import Score, score
 from ctxgc.engine.lab.trials import score_policy
@@ -35,10 +37,10 @@ def trimmed(recording, budget):
         yield [line for message in kept for line in lines[int(message.id)]]
 
 
-def scores(history):
+def scores(budgets, history):
     """Each policy's score at each budget, and what it costs to send everything."""
     recording, policy, found = Recording(history), Policy(), {}
-    for budget in BUDGETS:
+    for budget in budgets:
         limits = limits_for(recording.model, policy, budget)
         found[OURS, budget] = score_policy(recording, policy, limits, over_budget_only=True).score
         for name, peer in {WINDOW: sliding_window, THEIRS: langchain and trimmed}.items():
@@ -60,18 +62,31 @@ def cells(summed, cost):
     return [f"{summed.names.percent:.2f}%", f"{summed.passages.percent:.1f}%", f"{cost:.2f}"]
 
 
-def main(folder, plot=None):
-    histories = [[received.message for received in run.messages] for run in read_runs(folder)]
+def row(summed, cost):
+    faults = summed.faults
+    counts = (
+        faults.request_lost,
+        faults.altered,
+        faults.total - faults.request_lost - faults.altered,
+    )
+    essentials = [demand for kind, demand in summed.demands.items() if kind.essential]
+    return [
+        *(f"{count:,}" for count in counts),
+        *(f"{demand.percent:.1f}%" for demand in essentials),
+        *cells(summed, cost),
+    ]
+
+
+def main(paths, budgets, plot):
+    histories = [[received.message for received in run.messages] for run in read_runs(*paths)]
     with ProcessPoolExecutor() as pool:
-        results = list(pool.map(scores, histories))
+        results = list(pool.map(partial(scores, budgets), histories))
     totals = {key: total(results, key) for key in results[0][0]}
     figures = ["Names lost", "Passages lost", "Cost"]
+    faults = ["Requests lost", "Words altered", "Other faults"]
     print_table(
-        ["Budget", "Policy", *figures, "Faults"],
-        [
-            [f"{budget:,}", name, *cells(summed, cost), f"{summed.faults.total:,}"]
-            for (name, budget), (summed, cost) in totals.items()
-        ],
+        ["Budget", "Policy", *faults, *(f"{kind.title()}s lost" for kind in Lost), "Cost"],
+        [[f"{budget:,}", name, *row(*found)] for (name, budget), found in totals.items()],
     )
     halves = {"1st, 3rd, 5th…": results[::2], "2nd, 4th, 6th…": results[1::2]}
     print_table(
@@ -83,7 +98,7 @@ def main(folder, plot=None):
                 *cells(*total(half, (OURS, budget))),
                 " / ".join(cells(*total(half, (WINDOW, budget)))),
             ]
-            for budget in BUDGETS
+            for budget in budgets
             for name, half in halves.items()
             if half
         ],
@@ -100,6 +115,9 @@ def main(folder, plot=None):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3):
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="+", metavar="PATH")
+    parser.add_argument("--budget", type=int, action="append", help=f"default: {BUDGETS}")
+    parser.add_argument("--plot", metavar="FILE.svg", help="also draw the README's plot")
+    given = parser.parse_args()
+    main(given.paths, given.budget or BUDGETS, given.plot)

@@ -8,6 +8,8 @@ from ctxgc.engine.lab.trials import Contender
 from ctxgc.engine.lab.verdict import Verdict
 from ctxgc.formats.values import Json
 
+_UNMEASURED = {"request_lost": None, "altered": None}
+
 
 def render_report(
     verdict: Verdict, notes: list[str], each: Iterable[tuple[str, str, Mapping[Contender, Score]]]
@@ -37,9 +39,8 @@ def _results(verdict: Verdict) -> list[Json]:
             "runs": score.runs,
             "peak_tokens": score.peak,
             "overflows": score.overflows,
-            "names": asdict(score.names),
-            "passages": asdict(score.passages),
-            "faults": asdict(score.faults),
+            **{f"{kind}s": demand and asdict(demand) for kind, demand in score.demands.items()},
+            "faults": asdict(score.faults) | (_UNMEASURED if score.unmeasured else {}),
             "cache_read_tokens": score.bill.read,
             "cache_write_tokens": score.bill.written,
             "uncached_tokens": score.bill.plain,

@@ -1,52 +1,70 @@
 """The lab's results, in lines for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from ctxgc.engine.lab.losses import Loss
+from ctxgc.engine.lab.losses import Loss, Lost
 from ctxgc.engine.lab.recording import Recording
 from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.lab.verdict import Verdict, dollars
 from ctxgc.engine.prose import shorten
 from ctxgc.management.report import printable
 
-HEADINGS = (
-    *("Policy", "Budget", "Peak", "Runs", "Names lost", "Passages lost"),
-    *("Cache read", "Written", "Uncached", "Summaries", "Cost", "Ratio", "Faults"),
-)
+SCORE_HEADINGS = (*(f"{kind.title()}s lost" for kind in Lost), "Cost", "Ratio", "Faults")
+TOKEN_HEADINGS = ("Peak", "Runs", "Cache read", "Written", "Uncached", "Summaries", "")
 
 
-def table(verdict: Verdict) -> Iterator[str]:
-    rows = [HEADINGS, *(_row(verdict, contender) for contender in verdict.scores)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *figures, faults in rows:
-        aligned = map(str.rjust, figures, widths[1:])
-        yield "  ".join([name.ljust(widths[0]), *aligned, faults]).rstrip()
+def tables(verdict: Verdict) -> Iterator[str]:
+    """What each contender lost and cost, and then where its tokens went."""
+    yield from _table(SCORE_HEADINGS, {each: _scores(verdict, each) for each in verdict.scores})
+    yield ""
+    yield from _table(TOKEN_HEADINGS, {each: _tokens(verdict, each) for each in verdict.scores})
 
 
 def describe_loss(recording: Recording, loss: Loss) -> str:
-    quote = shorten(recording.text(loss.needed_by)[loss.start : loss.end], 80)
+    quote = shorten(recording.text(loss.quoted)[loss.start : loss.end], 80)
+    tool = recording.part(loss.source).tool if loss.kind is Lost.ACTION else ""
     removal = loss.removal
     cause = f", {removal.fate} by run {removal.run} ({removal.reason})" if removal else ""
+    if loss.last_run:
+        cause += f", last mention removed by run {loss.last_run}"
+    if loss.kind.essential and loss.count > 1:
+        cause += f", missing for {loss.count:,} turns"
     return (
-        f"turn {loss.turn}, message {loss.needed_by.message}: {loss.kind} “{printable(quote)}”,"
-        f" last in message {loss.source.message}{cause}"
+        f"turn {loss.turn}, message {loss.needed_by.message}: {loss.kind}"
+        f" {printable(f'{tool} “{quote}”'.lstrip())}, last in message {loss.source.message}{cause}"
     )
 
 
-def _row(verdict: Verdict, contender: Contender) -> tuple[str, ...]:
-    score, bill = verdict.scores[contender], verdict.scores[contender].bill
+def _table(headings: Sequence[str], cells: dict[Contender, Sequence[str]]) -> Iterator[str]:
+    """The last column is words, and is not aligned."""
+    rows = [("Policy", "Budget", *headings)]
+    for contender, own in cells.items():
+        unset = "-" if contender.method is Method.NONE else "own"
+        rows.append((contender.name, f"{contender.budget:,}" if contender.budget else unset, *own))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *figures, words in rows:
+        aligned = map(str.rjust, figures, widths[1:])
+        yield "  ".join([name.ljust(widths[0]), *aligned, words]).rstrip()
+
+
+def _scores(verdict: Verdict, contender: Contender) -> Sequence[str]:
+    score = verdict.scores[contender]
     faults = asdict(score.faults) | {"over_window": score.overflows}
-    own = "-" if contender.method is Method.NONE else "own"
     return (
-        contender.name,
-        f"{contender.budget:,}" if contender.budget else own,
-        f"{score.peak:,}",
-        f"{score.runs:,}" if contender.method is Method.POLICY else "-",
-        *(f"{demand.percent:.1f}%" for demand in (score.names, score.passages)),
-        *(f"{tokens:,}" for tokens in (bill.read, bill.written, bill.plain)),
-        dollars(score.summarizer_dollars) if score.summarizer_tokens else "-",
+        *(f"{demand.percent:.1f}%" if demand else "-" for demand in score.demands.values()),
         dollars(score.dollars),
         f"{verdict.ratio(contender):.2f}",
         ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in faults.items() if n) or "none",
+    )
+
+
+def _tokens(verdict: Verdict, contender: Contender) -> Sequence[str]:
+    score, bill = verdict.scores[contender], verdict.scores[contender].bill
+    return (
+        f"{score.peak:,}",
+        f"{score.runs:,}" if contender.method is Method.POLICY else "-",
+        *(f"{tokens:,}" for tokens in (bill.read, bill.written, bill.plain)),
+        dollars(score.summarizer_dollars) if score.summarizer_tokens else "-",
+        "",
     )

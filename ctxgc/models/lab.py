@@ -61,6 +61,9 @@ class Trial(models.Model):
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="trials", db_index=False)
     contender = models.PositiveIntegerField()  # its place among the experiment's
     score = AnyJSONField()
+    instruction_losses = models.PositiveIntegerField(default=0)
+    question_losses = models.PositiveIntegerField(default=0)
+    action_losses = models.PositiveIntegerField(default=0)
     name_losses = models.PositiveIntegerField()
     passage_losses = models.PositiveIntegerField()
     sizes = AnyJSONField()

@@ -5,7 +5,7 @@ import pytest
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
 from ctxgc.models import Part, Session
-from tests.build import OPERATOR, assistant, filler, rounds, user
+from tests.build import OPERATOR, assistant, call, filler, result, rounds, user
 
 
 def test_the_table_has_every_policy_at_every_budget_beside_the_baselines(ctxgc, recording):
@@ -49,6 +49,36 @@ def test_losses_are_listed_with_their_cause(ctxgc, tmp_path):
     out = ctxgc("replay", path, "--policy", "expiry", "--losses").out
     assert "turn 21, message 42: passage “" in out
     assert "last in message 3, " in out
+
+
+def lookups(tmp_path, **declared):
+    """A run with an instruction, and a call that its name does not show to be a read."""
+    path = tmp_path / "run.json"
+    asked = [user("Go."), assistant("Now?"), user("Yes, be brief.")]
+    history = [*asked, assistant(None, call("a", "stock", item_id="A7")), result("a", "3")]
+    tools = [{"type": "function", "function": {"name": "stock", **declared}}]
+    path.write_text(json.dumps({"messages": [*history, *rounds(20)], "tools": tools}))
+    return path
+
+
+def test_instructions_questions_and_actions_are_reported_beside_the_names(ctxgc, tmp_path):
+    path = lookups(tmp_path)
+    _, window, tracing = ctxgc("replay", path, "--budget", 2000, "--json").json["results"]
+    for figure in ("instructions", "questions", "actions"):
+        assert tracing[figure]["lost"] == 0 < window[figure]["lost"] < window[figure]["needed"]
+    assert window["faults"]["request_lost"] == window["instructions"]["lost"]
+    out = ctxgc("replay", path, "--policy", "expiry", "--losses").out
+    assert "Instructions lost  Questions lost  Actions lost  Names lost" in out
+    assert "action stock “A7”, last in message 4, collected by run " in out
+
+
+def test_a_tool_that_is_declared_to_read_is_scored_as_its_payloads_are_written(ctxgc, tmp_path):
+    path = lookups(tmp_path, annotations={"readOnlyHint": True})
+    tracing = ctxgc("replay", path, "--budget", 2000, "--json").json["results"][2]
+    assert tracing["actions"] == {"needed": 0, "lost": 0}
+    written = ctxgc("replay", path, "--budget", 2000, "--payloads", "-")
+    assert "- stock" not in written.out
+    assert f"{tracing['runs']} runs, largest payload {tracing['peak_tokens']:,}" in written.err
 
 
 @pytest.mark.parametrize(

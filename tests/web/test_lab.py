@@ -91,6 +91,71 @@ def test_a_policys_loss_says_what_the_collector_did(console, session):
     assert "Older than its max depth" in said
 
 
+ASKED = [
+    user("Go."),
+    assistant("Shall I refund it?"),
+    user("Yes, but <never> twice."),
+    assistant(None, call("r", "refund", order_id="W17")),
+    result("r", "ok"),
+    *rounds(24),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "listed", "marked"),
+    [
+        (
+            "instruction",
+            "Yes, but <never> twice. Instruction, for",
+            "Yes, but &lt;never&gt; twice.",
+        ),
+        ("question", "Shall I refund it? Question, for", "Shall I refund it?"),
+        ("action", "refund W17 Action, for", "W17"),
+    ],
+)
+def test_a_lost_essential_is_listed_and_opens_where_it_had_been(console, kind, listed, marked):
+    address = finish(console, file=file(ASKED))
+    scores = console.get(address)
+    assert f"losses/{WINDOW}/?kind={kind}" in scores.text
+    assert f"losses/{TRACING}/?kind={kind}" not in scores.text
+    assert "without the request" in words(scores)
+    losses = console.get(f"{address}losses/{WINDOW}/?kind={kind}")
+    assert listed in words(losses)
+    (only,) = losses.context["page"]
+    page = console.get(f"{address}losses/{WINDOW}/1/{only.number}/")
+    assert f"<mark>{marked}</mark>" in page.text
+    assert f"It was missing for {only.loss.count} turns" in words(page)
+
+
+def test_a_lost_action_names_the_run_that_removed_it(console, new_session):
+    address = finish(console, session=new_session(*ASKED).id, policy="expiry", budgets="")
+    (only,) = console.get(f"{address}losses/{TRACING}/?kind=action").context["page"]
+    said = words(console.get(f"{address}losses/{TRACING}/1/{only.number}/"))
+    assert f"Collected by run {only.loss.removal.run} of the replay" in said
+
+
+def test_an_experiment_of_the_first_release_says_what_it_did_not_measure(console, session):
+    address = finish(console, session=session.id)
+    for trial in Trial.objects.all():
+        for key in ("instructions", "questions", "actions", "unmeasured"):
+            del trial.score[key]
+        del trial.score["faults"]["request_lost"], trial.score["faults"]["altered"]
+        for loss in trial.losses:
+            del loss["shown_before"], loss["last_run"]
+        trial.save()
+    said = words(console.get(address))
+    assert "Sliding window 3,000" + " Not measured" * 3 in said
+    assert "loses no instruction" not in said
+    assert "did not measure" in words(console.get(f"{address}losses/{WINDOW}/?kind=action"))
+    assert "<mark>secret_total</mark>" in console.get(f"{address}losses/{WINDOW}/1/1/").text
+    window = console.get(f"{address}results.json").json()["results"][WINDOW]
+    assert (window["actions"], window["faults"]["altered"], window["names"]["lost"]) == (
+        None,
+        None,
+        1,
+    )
+
+
 def test_of_a_file_only_the_quoted_parts_are_kept_until_the_experiment_is_deleted(console):
     broken = SimpleUploadedFile("notes.json", b"{broken")
     address = finish(console, file=[file(HISTORY, [user("Hi")], HISTORY), broken], prices="gpt-4")

@@ -15,8 +15,8 @@ from ctxgc.actions.background.leases import LeaseLost
 from ctxgc.actions.lab.experiments import delete_files, files_of
 from ctxgc.engine.lab import trials
 from ctxgc.engine.lab.losses import Lost
-from ctxgc.engine.lab.reading import READABLE
-from ctxgc.engine.lab.recording import Place, Recording
+from ctxgc.engine.lab.reading import READABLE, Place
+from ctxgc.engine.lab.recording import Recording
 from ctxgc.engine.lab.scoring import Outcome
 from ctxgc.engine.policy import read_policy
 from ctxgc.engine.prose import shorten
@@ -194,10 +194,9 @@ def _store(
             subject=row,
             contender=place,
             score=SCORE.dump_python(outcome.score),
-            name_losses=sum(loss.kind is Lost.NAME for loss in outcome.losses),
-            passage_losses=sum(loss.kind is Lost.PASSAGE for loss in outcome.losses),
             sizes=outcome.sizes,
             losses=LOSSES.dump_python(outcome.losses, mode="json"),
+            **{f"{kind}_losses": sum(x.kind is kind for x in outcome.losses) for kind in Lost},
         )
         for place, outcome in enumerate(outcomes)
     )

@@ -1,11 +1,15 @@
 """What a policy has to beat: sending everything, and a sliding window."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
+from ctxgc.engine.lab.audit import Audit
 from ctxgc.engine.lab.reading import Line
 from ctxgc.engine.lab.recording import Recording
-from ctxgc.engine.lab.scoring import Demand, Outcome, Score
+from ctxgc.engine.lab.scoring import Outcome, tally
 from ctxgc.engine.layout import LEFT_OUT
 from ctxgc.engine.prices import ASSUMED, Bill, Prices
 from ctxgc.engine.values import Kind, Message, Part, Role
@@ -14,12 +18,12 @@ from ctxgc.engine.values import Kind, Message, Part, Role
 def uncollected(recording: Recording, prices: Prices = ASSUMED) -> Outcome:
     """Each request is the one before and more, so nothing is lost and the cache always holds."""
     sizes = tuple(moment.tokens for moment in recording.moments)
-    needs = [need for moment in recording.moments for need in moment.needs]
-    score = Score(
+    audit = Audit(recording, math.inf)
+    needed = Counter(kind for moment in recording.moments for kind, _ in audit.needs(moment))
+    score = replace(
+        tally(recording.moments, needed, ()),
         turns=len(sizes),
         peak=max(sizes, default=0),
-        names=Demand(sum(len(need.names) for need in needs)),
-        passages=Demand(sum(len(need.passages) for need in needs)),
         bill=sum((prices.request(size, last) for last, size in pairwise((0, *sizes))), Bill()),
     )
     return Outcome(score, sizes)

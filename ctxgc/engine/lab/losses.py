@@ -1,18 +1,26 @@
-"""What a reply drew on that its payload no longer held."""
+"""What a reply needed that its payload no longer held."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ctxgc.engine.facts import shows
-from ctxgc.engine.lab.reading import Reading
-from ctxgc.engine.lab.recording import Need, Place
+from ctxgc.engine.lab.reading import Place, Reading
+from ctxgc.engine.lab.recording import Need
 from ctxgc.engine.values import Fate, Reason
 
 
 class Lost(StrEnum):
+    INSTRUCTION = "instruction"
+    QUESTION = "question"
+    ACTION = "action"
     NAME = "name"
     PASSAGE = "passage"
+
+    @property
+    def essential(self) -> bool:
+        """Needed at every turn, whether or not the reply repeats it."""
+        return self not in (Lost.NAME, Lost.PASSAGE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +35,7 @@ class Removal:
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """It holds no text: `start` and `end` point into the part that needed it."""
+    """It holds no text: `start` and `end` point into the part that is `quoted`."""
 
     kind: Lost
     turn: int
@@ -35,8 +43,14 @@ class Loss:
     start: int
     end: int
     source: Place  # where it had last appeared
-    count: int = 1  # a long stretch is many passages
+    count: int = 1  # a long stretch is many passages, and an essential is missing for many turns
     removal: Removal | None = None  # of the source, if one of our policies made the payload
+    shown_before: bool = False  # of an essential: the payload of the turn before had it
+    last_run: int = 0  # the run that took out its last mention, if the source had left earlier
+
+    @property
+    def quoted(self) -> Place:
+        return self.source if self.kind.essential else self.needed_by
 
 
 def losses_of(need: Need, turn: int, held: Sequence[Reading]) -> list[Loss]:
@@ -47,6 +61,8 @@ def losses_of(need: Need, turn: int, held: Sequence[Reading]) -> list[Loss]:
 
 def locate(kind: Lost, quote: str, source: str) -> tuple[int, int]:
     """Where a loss stands in its source, or nowhere: (0, 0)."""
+    if kind.essential:
+        return 0, len(quote)
     if kind is Lost.NAME:
         at = source.rfind(quote)
         return (at, at + len(quote)) if at >= 0 else (0, 0)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ctxgc.engine.keep.authorship import without_harness
 from ctxgc.engine.names import names_in
 from ctxgc.engine.payload import Entry, Piece
 from ctxgc.engine.prose import prose
@@ -19,6 +20,17 @@ READABLE = (Kind.TEXT, Kind.TOOL_CALL, Kind.TOOL_RESULT)
 # line numbers has the same passages as its code.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?!\d+\b)[^\W{_UNSPACED}]+")
+# Two ways to name a folder once for many paths.
+_ROOT = re.compile(r"^(\$\w+) stands for (/\S+)$", re.MULTILINE)
+_FILES_IN = re.compile(r"^Files in (/\S*/): (.+)$", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A part, by its message and its position there."""
+
+    message: int
+    index: int
 
 
 class Reading:
@@ -46,7 +58,17 @@ def _hashes(words: list[str]) -> Iterator[int]:
     return map(hash, zip(*(words[n:] for n in range(PASSAGE_WORDS)), strict=False))
 
 
-@dataclass(frozen=True, slots=True)
+def single_spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _with_full_paths(text: str) -> str:
+    for variable, folder in _ROOT.findall(text):
+        text = text.replace(f"{variable}/", f"{folder}/")
+    return _FILES_IN.sub(lambda m: " ".join(m[1] + path for path in m[2].split()), text)
+
+
+@dataclass(frozen=True)
 class Line:
     """One message of a payload. Equal lines are the same to a provider's cache."""
 
@@ -56,6 +78,26 @@ class Line:
     calls: tuple[str, ...] = ()
     answers: str = ""  # for a result, the id of its call
     readings: tuple[Reading, ...] = field(default=(), compare=False)
+    # For an assistant's message, each call's tool and arguments, and its text under no tool.
+    written: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+
+    @cached_property
+    def text(self) -> str:
+        return " ".join(self.rows)
+
+    @cached_property
+    def lowered(self) -> str:
+        return self.text.lower()
+
+    @cached_property
+    def typed(self) -> str:
+        """The text without what a harness put in it."""
+        return single_spaced(without_harness(self.text))
+
+    @cached_property
+    def rows(self) -> list[str]:
+        rows = (row for reading in self.readings for row in reading.text.splitlines())
+        return list(filter(None, map(single_spaced, rows)))
 
 
 class Reader:
@@ -90,19 +132,36 @@ class Reader:
                 lines.append(self._line(Entry(message.role, others, message)))
         return lines
 
+    def written(self, pieces: Iterable[tuple[Part | None, str]]) -> tuple[tuple[str, str], ...]:
+        """As `Line.written`, from each part with the text that is sent for it."""
+        calls, texts = [], []
+        for part, text in pieces:
+            if part is None or part.kind is Kind.TEXT:
+                texts.append(text)
+            elif part.kind is Kind.TOOL_CALL:
+                calls.append((part.tool, self.reading(part, text).text))
+        said = single_spaced(" ".join(texts))
+        return (("", said), *calls) if said else tuple(calls)
+
     def _line(self, entry: Entry) -> Line:
         pieces = entry.pieces
+        readings = [
+            self.reading(piece.part, piece.text) if piece.part else Reading(piece.text)
+            for piece in pieces
+            if piece.kind in READABLE
+        ]
+        if entry.role is Role.USER:
+            both = ((each.text, _with_full_paths(each.text)) for each in readings)
+            readings += [Reading(full) for text, full in both if full != text]
+        own = pieces if entry.role is Role.ASSISTANT else ()
         return Line(
             role=entry.role,
             sent=tuple(piece.text for piece in pieces),
             tokens=MESSAGE_TOKENS + sum(map(self._count, pieces)),
             calls=tuple(piece.call_id for piece in pieces if piece.kind is Kind.TOOL_CALL),
             answers=pieces[0].call_id if pieces and entry.role is Role.TOOL else "",
-            readings=tuple(
-                self.reading(piece.part, piece.text) if piece.part else Reading(piece.text)
-                for piece in pieces
-                if piece.kind in READABLE
-            ),
+            readings=tuple(readings),
+            written=self.written((piece.part, piece.text) for piece in own),
         )
 
     def _count(self, piece: Piece) -> int:

@@ -1,15 +1,18 @@
 """A recorded history, and what the agent drew on at each of its turns."""
 
-from collections.abc import Iterable, Iterator
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import extend
-from ctxgc.engine.lab.reading import READABLE, Line, Reader, Reading
+from ctxgc.engine.lab.essentials import actions_in, exchanges_in
+from ctxgc.engine.lab.reading import READABLE, Line, Place, Reader, Reading
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.limits import Model, limits_for
-from ctxgc.engine.policy import Policy
+from ctxgc.engine.policy import READ_ONLY, Policy
 from ctxgc.engine.tokens import PRIMING_TOKENS
 from ctxgc.engine.values import Message, Part, Role
 
@@ -17,13 +20,8 @@ from ctxgc.engine.values import Message, Part, Role
 OPENING_CHARS = 60
 UNKNOWN_MODEL = Model()
 
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    """A part, by its message and its position there."""
-
-    message: int
-    index: int
+# A whole message of this kind stands between two of the user's, and is nobody's words.
+_FILLER = re.compile(r"\[[^][]+\]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,23 +44,40 @@ class Moment:
     needs: tuple[Need, ...]
     task: tuple[str, ...]  # the first user message, once there is one
     newest: str  # the opening of the message before
+    fixed_tokens: int  # system text and tool declarations
+    exchanges: int  # how many of the recording's came before it
+    actions: int  # likewise
 
 
 class Recording:
-    """`tools` is the text of the tool declarations, which go with every request."""
+    """`tools` is the text of the tool declarations, which go with every request.
+
+    A call is no action if its tool is declared to only read, or matches `read_only`.
+    """
 
     def __init__(
-        self, history: Iterable[Message], model: Model = UNKNOWN_MODEL, tools: str = ""
+        self,
+        history: Iterable[Message],
+        model: Model = UNKNOWN_MODEL,
+        tools: str = "",
+        declared_read_only: Mapping[str, bool] | None = None,
+        read_only: Sequence[str] = READ_ONLY,
     ) -> None:
         self.model, self.reader = model, Reader(model.meter)
         self.tool_tokens = model.meter.count(tools)
         self.overhead = self.tool_tokens + PRIMING_TOKENS
         self.history = list(history)
-        heap = extend(Heap(Policy(), limits_for(model, Policy()), model), self.history)
+        self.declared_read_only = hints = declared_read_only or {}
+        policy = Policy().model_copy(update={"read_only": list(read_only)})
+        heap = Heap(policy, limits_for(model, policy), model, declared_read_only=hints)
+        heap = extend(heap, self.history)
         self.messages = heap.messages
+        self.exchanges = exchanges_in(heap, self.reader)
+        self.actions = actions_in(heap, self.reader)
         entries = lay_out(heap, sending=True).entries
         # The whole history, repaired as any payload is.
         self.lines: list[Line] = self.reader.entries(entries)
+        self._written = {each for line in self.lines for each in line.written}
         origins = [entry.origin.id if entry.origin else 0 for entry in entries]
         self.moments = list(self._moments(origins, Reading(tools)))
 
@@ -73,12 +88,20 @@ class Recording:
         part = self.part(place)
         return self.reader.reading(part, part.text).text
 
+    def is_altered(self, line: Line) -> bool:
+        """Whether it shows the model a text or a call of its own that it never wrote just so."""
+        if self._written.issuperset(line.written):
+            return False
+        return bool(line.calls) or not _FILLER.fullmatch(line.text)
+
     def _moments(self, origins: list[int], tools: Reading) -> Iterator[Moment]:
         sizes = list(accumulate((line.tokens for line in self.lines), initial=self.overhead))
         names: dict[str, Place] = {}
         passages: dict[int, Place] = {}
         task: tuple[str, ...] | None = None
-        lines, newest = 0, ""
+        lines, newest, fixed = 0, "", self.overhead
+        asked = [exchange.instruction.source.message for exchange in self.exchanges]
+        done = [action.source.message for action in self.actions]
         for message in self.messages:
             readings = {
                 Place(message.id, index): self.reader.reading(part, part.text)
@@ -87,9 +110,20 @@ class Recording:
             }
             if message.role is Role.ASSISTANT:
                 while lines < len(origins) and origins[lines] < message.id:
+                    fixed += self.lines[lines].tokens * self.lines[lines].role.instructs
                     lines += 1
                 needs = tuple(_needs(readings, names, passages, tools))
-                yield Moment(message.id, lines, sizes[lines], needs, task or (), newest)
+                yield Moment(
+                    message.id,
+                    lines,
+                    sizes[lines],
+                    needs,
+                    task or (),
+                    newest,
+                    fixed_tokens=fixed,
+                    exchanges=bisect_left(asked, message.id),
+                    actions=bisect_left(done, message.id),
+                )
             texts = tuple(reading.text for reading in readings.values() if reading.text.strip())
             if task is None and message.task:
                 task = texts

@@ -1,18 +1,20 @@
 """Scoring the payloads that were sent for a recording's turns."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field, fields, replace
 
+from ctxgc.engine.lab.audit import Audit
 from ctxgc.engine.lab.losses import Loss, Lost, losses_of
 from ctxgc.engine.lab.reading import Line, Reading
-from ctxgc.engine.lab.recording import Moment, Need, Recording
+from ctxgc.engine.lab.recording import Moment, Recording
 from ctxgc.engine.prices import ASSUMED, Bill, Prices
 from ctxgc.engine.values import Role
 
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """Of what replies repeated from earlier messages, how much their payloads lacked."""
+    """Of what replies needed from earlier messages, how much their payloads lacked."""
 
     needed: int = 0
     lost: int = 0
@@ -33,6 +35,8 @@ class Faults:
     over_budget: int = 0
     task_lost: int = 0
     newest_lost: int = 0
+    request_lost: int = 0  # the person's newest message
+    altered: int = 0  # a text or a call of the model's is not as it wrote it
 
     def __add__(self, other: "Faults") -> "Faults":
         return Faults(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
@@ -50,12 +54,17 @@ class Score:
     runs: int = 0
     peak: int = 0
     overflows: int = 0  # payloads that are larger than the model's window
+    instructions: Demand = field(default_factory=Demand)
+    questions: Demand = field(default_factory=Demand)
+    actions: Demand = field(default_factory=Demand)
     names: Demand = field(default_factory=Demand)
     passages: Demand = field(default_factory=Demand)
     faults: Faults = field(default_factory=Faults)
     bill: Bill = field(default_factory=Bill)
     summarizer_tokens: int = 0
     summarizer_dollars: float = 0.0
+    # Recordings whose stored score has no essentials, and no count of `request_lost` or `altered`.
+    unmeasured: int = 0
 
     def __add__(self, other: "Score") -> "Score":
         sums = {f.name: getattr(self, f.name) + getattr(other, f.name) for f in fields(self)}
@@ -64,6 +73,19 @@ class Score:
     @property
     def dollars(self) -> float:
         return self.bill.dollars + self.summarizer_dollars
+
+    @property
+    def demands(self) -> dict[Lost, Demand | None]:
+        """None where it was not measured."""
+        return {
+            kind: None if kind.essential and self.unmeasured else getattr(self, f"{kind}s")
+            for kind in Lost
+        }
+
+    @property
+    def essentials_lost(self) -> float:
+        """The sum of the percentages of instructions, questions and actions that were missing."""
+        return sum(d.percent for kind, d in self.demands.items() if d and kind.essential)
 
     @property
     def retention(self) -> float:
@@ -93,8 +115,8 @@ def score(
     previous: Sequence[Line] = ()
     sizes: list[int] = []
     losses: list[Loss] = []
-    needs: list[Need] = []
-    faults, bill = Faults(), Bill()
+    counted: list[Moment] = []
+    faults, bill, audit = Faults(), Bill(), Audit(recording, budget)
     for turn, (moment, lines) in enumerate(zip(recording.moments, payloads, strict=True), 1):
         tokens = recording.overhead + sum(line.tokens for line in lines)
         unchanged = recording.overhead + _shared_tokens(previous, lines) if sizes else 0
@@ -105,19 +127,33 @@ def score(
         if over_budget_only and moment.tokens <= budget:
             continue
         held = [reading for line in lines for reading in line.readings]
-        faults += _omissions(moment, held) + Faults(over_budget=int(tokens > budget))
-        needs += moment.needs
+        faults += _omissions(moment, held) + Faults(
+            over_budget=int(tokens > budget),
+            request_lost=int(audit.lacks_request(moment, lines)),
+            altered=int(any(map(recording.is_altered, lines))),
+        )
+        counted.append(moment)
+        audit.check(turn, moment, lines)
         losses.extend(loss for need in moment.needs for loss in losses_of(need, turn, held))
-    lost = {kind: sum(loss.count for loss in losses if loss.kind is kind) for kind in Lost}
-    total = Score(
-        turns=len(sizes),
-        peak=max(sizes, default=0),
+    losses = sorted([*audit.losses, *losses], key=lambda loss: loss.turn)
+    total = tally(counted, audit.needed, losses)
+    total = replace(total, turns=len(sizes), peak=max(sizes, default=0), faults=faults, bill=bill)
+    return Outcome(total, tuple(sizes), tuple(losses))
+
+
+def tally(moments: Iterable[Moment], essentials: Counter[Lost], losses: Iterable[Loss]) -> Score:
+    """A score with only what was needed at these moments, and what was lost."""
+    needs = [need for moment in moments for need in moment.needs]
+    lost: Counter[Lost] = Counter()
+    for loss in losses:
+        lost[loss.kind] += loss.count
+    return Score(
+        instructions=Demand(essentials[Lost.INSTRUCTION], lost[Lost.INSTRUCTION]),
+        questions=Demand(essentials[Lost.QUESTION], lost[Lost.QUESTION]),
+        actions=Demand(essentials[Lost.ACTION], lost[Lost.ACTION]),
         names=Demand(sum(len(need.names) for need in needs), lost[Lost.NAME]),
         passages=Demand(sum(len(need.passages) for need in needs), lost[Lost.PASSAGE]),
-        faults=faults,
-        bill=bill,
     )
-    return Outcome(total, tuple(sizes), tuple(losses))
 
 
 def is_valid(lines: Sequence[Line]) -> bool:

@@ -98,7 +98,8 @@ def score_policy(
     over_budget_only: bool = False,
 ) -> Outcome:
     """Replays and scores, with the runs, the summarizer's cost and the cause of each loss."""
-    heap = Heap(policy, limits, recording.model, tool_tokens=recording.tool_tokens)
+    tools, hints = recording.tool_tokens, recording.declared_read_only
+    heap = Heap(policy, limits, recording.model, tool_tokens=tools, declared_read_only=hints)
     log = _Log(recording)
     payloads = _telling(map(log.note, replay(heap, recording.history)), on_turn)
     outcome = score(recording, payloads, limits.budget, prices, over_budget_only=over_budget_only)
@@ -124,6 +125,7 @@ class _Log:
         self.recording = recording
         self.turns = self.runs = 0
         self.calls: list[tuple[int, int]] = []
+        self.last_runs: dict[int, int] = {}  # by turn
         self.removals: dict[int, list[Removal]] = {}
 
     def note(self, turn: Turn) -> list[Line]:
@@ -131,6 +133,7 @@ class _Log:
         self.calls += turn.calls
         for plan in turn.runs:
             self.runs += 1
+            self.last_runs[self.turns] = self.runs
             for part in (change.after for change in plan.changes):
                 removal = Removal(part.fate, part.placement.reason, self.runs, self.turns)
                 self.removals.setdefault(part.id, []).append(removal)
@@ -138,4 +141,7 @@ class _Log:
 
     def explain(self, loss: Loss) -> Loss:
         removals = reversed(self.removals.get(self.recording.part(loss.source).id, ()))
-        return replace(loss, removal=next((r for r in removals if r.turn <= loss.turn), None))
+        removal = next((r for r in removals if r.turn <= loss.turn), None)
+        outlived = loss.shown_before and removal and removal.turn < loss.turn
+        last_run = self.last_runs.get(loss.turn, 0) if outlived else 0
+        return replace(loss, removal=removal, last_run=last_run)

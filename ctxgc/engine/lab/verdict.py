@@ -7,15 +7,17 @@ from ctxgc.engine.lab.scoring import Score
 from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.limits import ASSUMED_WINDOW
 
-# Retention this close to the best, in points, is as good as the best.
+# A figure this close to the best, in points, is as good as the best.
 TIE = 1.0
 # Costs that differ by less than this share are the same.
 SAME_COST = 0.005
 
 RULE = (
-    "A policy can win only if it costs less than no collection, or if no collection overflows the"
-    " window. Of those, the ones with the fewest faults stay; of those, the ones within one point"
-    " of the best retention; and the cheapest of them wins."
+    "Of the policies that had to collect, those with the fewest faults stay, and then those within"
+    " one point of the fewest instructions, questions and actions lost, with the three percentages"
+    " added up. One of them can win only if it costs less than no collection, or if no collection"
+    " overflows the window. Those within one point of the best retention stay, and the cheapest"
+    " wins."
 )
 
 
@@ -35,18 +37,28 @@ class Verdict:
     def loses_money(self, contender: Contender) -> bool:
         return self.ratio(contender) > 1 + SAME_COST
 
+    def _pays(self, contender: Contender) -> bool:
+        return self.ratio(contender) < 1 - SAME_COST or bool(self.everything.overflows)
+
+    def _soundest(self) -> dict[Contender, Score]:
+        """The best by faults and essentials. One that never ran had nothing to lose."""
+        left = {
+            each: score
+            for each, score in self.scores.items()
+            # A stored result without essentials keeps the winner that it had.
+            if each.method is Method.POLICY
+            and (self._pays(each) or (score.runs and not score.unmeasured))
+        }
+        fewest = min(map(_faults, left.values()), default=0)
+        left = {each: score for each, score in left.items() if _faults(score) == fewest}
+        least = min((score.essentials_lost for score in left.values()), default=0)
+        return {each: score for each, score in left.items() if score.essentials_lost <= least + TIE}
+
     @property
     def winner(self) -> Contender | None:
-        left = {
-            contender: score
-            for contender, score in self.scores.items()
-            if contender.method is Method.POLICY
-            and (self.ratio(contender) < 1 - SAME_COST or self.everything.overflows)
-        }
+        left = {each: score for each, score in self._soundest().items() if self._pays(each)}
         if not left:
             return None
-        fewest = min(map(_faults, left.values()))
-        left = {each: score for each, score in left.items() if _faults(score) == fewest}
         best = max(score.retention for score in left.values())
         tied = (each for each, score in left.items() if score.retention >= best - TIE)
         return min(tied, key=lambda each: (left[each].dollars, -left[each].retention))
@@ -54,6 +66,12 @@ class Verdict:
     @property
     def headline(self) -> str:
         if (winner := self.winner) is None:
+            if any(self._pays(each) for each in self.scores if each.method is Method.POLICY):
+                soundest = min(self._soundest(), key=self.ratio)
+                return (
+                    f"No policy wins: {soundest} best keeps what was asked and done, but costs no"
+                    " less than sending everything."
+                )
             if any(score.runs for score in self.scores.values()):
                 return "No policy wins: here, none costs less than sending everything."
             return "No policy wins: nothing had to be collected. Try a smaller budget."
@@ -63,6 +81,7 @@ class Verdict:
             f"{winner} wins: it costs {abs(1 - ratio):.0%} {'less' if ratio < 1 else 'more'} than"
             f" no collection, and loses {score.names.percent:.1f}% of the names and"
             f" {score.passages.percent:.1f}% of the passages that the agent needed."
+            + _essentials(score)
             + (f" Even so, it has {_counted(faults, 'fault')}." if faults else "")
         )
 
@@ -96,6 +115,19 @@ class Verdict:
 def dollars(amount: float) -> str:
     """With enough places to tell small amounts apart."""
     return f"{'−' * (amount < 0)}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
+
+
+def _essentials(score: Score) -> str:
+    if score.unmeasured:
+        return ""
+    lost = [
+        f"{demand.percent:.1f}% of the {kind}s"
+        for kind, demand in score.demands.items()
+        if kind.essential and demand and demand.lost
+    ]
+    if not lost:
+        return " It loses no instruction, question or action."
+    return f" It loses {' and '.join(filter(None, (', '.join(lost[:-1]), lost[-1])))}."
 
 
 def _faults(score: Score) -> int:

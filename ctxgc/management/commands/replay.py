@@ -19,7 +19,7 @@ from ctxgc.formats.render import render_payload
 from ctxgc.formats.scores import render_report
 from ctxgc.management import base
 from ctxgc.management.report import printable
-from ctxgc.management.scores import describe_loss, table
+from ctxgc.management.scores import describe_loss, tables
 from ctxgc.queries.lab.comparison import Comparison, History, comparison, history_in, history_of
 from ctxgc.queries.lookups import get_session
 
@@ -55,7 +55,7 @@ class Command(base.Command):
         output = parser.add_mutually_exclusive_group()
         output.add_argument("--json", action="store_true", help="print the results as JSON")
         output.add_argument(
-            "--losses", action="store_true", help="also list each name and passage that was lost"
+            "--losses", action="store_true", help="also list each thing that was lost"
         )
         output.add_argument(
             "--payloads",
@@ -109,7 +109,7 @@ class Command(base.Command):
             self.print_json(render_report(verdict, notes, each))
         else:
             said = [verdict.headline, *verdict.warnings]
-            self.print([*table(verdict), "", *said, "", *map(printable, notes)])
+            self.print([*tables(verdict), "", *said, "", *map(printable, notes)])
 
     def print(self, lines: Iterable[str]) -> None:
         self.stdout.write("\n".join(lines) + "\n")

@@ -9,7 +9,7 @@ from ctxgc.engine.lab.recording import Recording
 from ctxgc.engine.lab.scoring import Outcome
 from ctxgc.engine.lab.trials import Contender, Subject, contenders, run_trial
 from ctxgc.engine.limits import Model, limits_for
-from ctxgc.engine.policy import Policy, read_policy
+from ctxgc.engine.policy import READ_ONLY, Policy, read_policy
 from ctxgc.engine.prices import FREE, Prices
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import LIVE, Coverage, Message, State
@@ -80,7 +80,11 @@ class Comparison:
 
     def subject(self, history: History) -> Subject:
         tools = dumps(history.tools) if history.tools else ""
-        recording = Recording(history.messages, history.model, tools)
+        # What one policy knows about a tool holds for all, so they answer for the same actions.
+        policies = (read_policy(each, history.overrides) for each in self.policies.values())
+        read_only = sorted({*READ_ONLY, *(name for each in policies for name in each.read_only)})
+        hints = declared_read_only(history.tools)
+        recording = Recording(history.messages, history.model, tools, hints, read_only)
         prices = prices_of(self.prices or history.model.name)
         return Subject(recording, prices, history.budget, history.overrides)
 

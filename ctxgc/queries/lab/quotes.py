@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ctxgc.engine.lab.recording import Place
+from ctxgc.engine.lab.reading import Place
 from ctxgc.engine.prose import prose
 from ctxgc.engine.tokens import well_formed
 from ctxgc.models import Part, Subject

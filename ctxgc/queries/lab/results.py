@@ -1,8 +1,9 @@
 """Experiments, and what they found."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from django.db.models import Count, F, QuerySet
 from pydantic import TypeAdapter
@@ -91,8 +92,19 @@ def findings_of(experiment: Experiment) -> list[Finding]:
     scores: dict[int, dict[Contender, Score]] = {subject.id: {} for subject in subjects}
     trials = Trial.objects.filter(subject__in=scores).order_by("contender")
     for subject, place, score in trials.values_list("subject", "contender", "score"):
-        scores[subject][contenders[place]] = SCORE.validate_python(score)
+        scores[subject][contenders[place]] = _read_score(score)
     return [Finding(s, title_of(s), Verdict(scores[s.id])) for s in subjects if scores[s.id]]
+
+
+def _read_score(stored: dict[str, Any]) -> Score:
+    """The first release did not measure essentials."""
+    return replace(SCORE.validate_python(stored), unmeasured=int("actions" not in stored))
+
+
+def is_unmeasured(experiment: Experiment) -> bool:
+    """Whether a result of it lacks the essentials."""
+    scores = Trial.objects.filter(subject__experiment=experiment, contender=0)
+    return any(_read_score(score).unmeasured for score in scores.values_list("score", flat=True))
 
 
 def verdict_on(findings: list[Finding]) -> Verdict:
@@ -108,7 +120,7 @@ def verdict_on(findings: list[Finding]) -> Verdict:
 def outcomes_of(subject: Subject, places: list[int]) -> dict[int, Outcome]:
     return {
         trial.contender: Outcome(
-            SCORE.validate_python(trial.score),
+            _read_score(trial.score),
             tuple(trial.sizes),
             LOSSES.validate_python(trial.losses),
         )
@@ -127,13 +139,8 @@ class Losses:
     @cached_property
     def counts(self) -> dict[int, int]:
         trials = Trial.objects.filter(subject__in=self.subjects, contender=self.contender)
-        return {
-            subject: names * (self.kind is not Lost.PASSAGE)
-            + passages * (self.kind is not Lost.NAME)
-            for subject, names, passages in trials.values_list(
-                "subject", "name_losses", "passage_losses"
-            )
-        }
+        columns = [f"{kind}_losses" for kind in Lost if self.kind in (None, kind)]
+        return {subject: sum(each) for subject, *each in trials.values_list("subject", *columns)}
 
     def __len__(self) -> int:
         return sum(self.counts.values())

@@ -18,6 +18,7 @@ from ctxgc.queries.lab.results import (
     contender_at,
     get_experiment,
     get_subject,
+    is_unmeasured,
     outcomes_of,
     subjects_of,
     title_of,
@@ -55,6 +56,8 @@ def losses(request: Request, id: int, place: int) -> HttpResponse:
         "page": page,
         "lines": _quoting(list(page)),
         "kind": kind,
+        "kinds": list(Lost),
+        "unmeasured": is_unmeasured(experiment),
         "wanted": wanted,
         "conversations": [(subject.number, title_of(subject)) for subject in subjects],
     }
@@ -71,8 +74,7 @@ def loss(request: Request, id: int, place: int, conversation: int, number: int) 
         raise NotFound("there is no such loss")
     loss = outcome.losses[number - 1]
     quotes = read_quotes(subject, [loss.needed_by, loss.source])
-    reply, source = quotes[loss.needed_by], quotes[loss.source]
-    quote = _quote(loss, reply)
+    source, quote = quotes[loss.source], _quote(loss, quotes[loss.quoted])
     values = {
         "in_lab": True,
         "experiment": experiment,
@@ -83,12 +85,12 @@ def loss(request: Request, id: int, place: int, conversation: int, number: int) 
         "loss": loss,
         "number": number,
         "count": len(outcome.losses),
-        "quote": shorten(quote, 160),
+        "quote": shorten(_named(loss, quotes[loss.quoted]), 160),
         "size": outcome.sizes[loss.turn - 1],
         "reply": [
-            _excerpt(quoted, *((loss.start, loss.end) if quoted is reply else (0, 0)))
-            for quoted in quotes.values()
-            if quoted.message == reply.message
+            _excerpt(quoted, *((loss.start, loss.end) if at == loss.quoted else (0, 0)))
+            for at, quoted in quotes.items()
+            if at.message == loss.needed_by.message
         ],
         "source": [_excerpt(source, *locate(loss.kind, quote, source.text or ""))],
     }
@@ -100,15 +102,21 @@ def _quoting(listed: list[Listed]) -> list[tuple[Listed, str, str]]:
     lines = []
     for subject, group in groupby(listed, lambda each: each.subject):
         own = list(group)
-        quotes = read_quotes(subject, [each.loss.needed_by for each in own])
+        quotes = read_quotes(subject, [each.loss.quoted for each in own])
         for each in own:
-            quote = shorten(_quote(each.loss, quotes[each.loss.needed_by]), 200)
+            quote = shorten(_named(each.loss, quotes[each.loss.quoted]), 200)
             lines.append((each, title_of(subject), quote))
     return lines
 
 
-def _quote(loss: Loss, reply: Quoted) -> str:
-    return (reply.text or "")[loss.start : loss.end]
+def _quote(loss: Loss, quoted: Quoted) -> str:
+    return (quoted.text or "")[loss.start : loss.end]
+
+
+def _named(loss: Loss, quoted: Quoted) -> str:
+    """The quote, after the tool's name if it is an action's."""
+    named = loss.kind is Lost.ACTION and quoted.tool and quoted.text is not None
+    return f"{quoted.tool} {_quote(loss, quoted)}" if named else _quote(loss, quoted)
 
 
 def _excerpt(quoted: Quoted, start: int, end: int) -> Excerpt:

@@ -24,6 +24,8 @@ _FAULTS = {
     "over_budget": "over budget",
     "task_lost": "without the task",
     "newest_lost": "without the newest message",
+    "request_lost": "without the request",
+    "altered": "with the model’s words altered",
 }
 
 

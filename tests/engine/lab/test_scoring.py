@@ -2,7 +2,8 @@ import pytest
 
 from ctxgc.engine.lab.baselines import sliding_window, uncollected
 from ctxgc.engine.lab.losses import Lost, locate
-from ctxgc.engine.lab.recording import Place, Recording
+from ctxgc.engine.lab.reading import Place
+from ctxgc.engine.lab.recording import Recording
 from ctxgc.engine.lab.scoring import Demand, Faults, score
 from ctxgc.engine.lab.trials import Contender, Method, Subject, run_trial
 from ctxgc.engine.limits import Model
@@ -62,7 +63,7 @@ def test_a_name_is_kept_wherever_the_model_can_read_it():
         ([*HISTORY[:2], HISTORY[4]], Faults(invalid=1)),
         ([HISTORY[0], *HISTORY[2:5]], Faults(invalid=1)),
         (HISTORY[3:5], Faults(task_lost=1)),
-        (HISTORY[:4], Faults(newest_lost=1)),
+        (HISTORY[:4], Faults(newest_lost=1, request_lost=1)),
         ([*HISTORY[:5], user("more " * 1000)], Faults(over_budget=1)),
     ],
 )

@@ -27,6 +27,29 @@ def test_a_fault_outweighs_retention():
     assert "it has 1 fault." in verdict(faulty=faulty).headline
 
 
+def test_what_was_asked_and_done_outweighs_retention_and_cost():
+    careless = score(2, instructions=Demand(100, 1), actions=Demand(100, 1))
+    careful = score(8, 300, questions=Demand(1000, 5))
+    result = verdict(careless=careless, careful=careful)
+    assert result.winner.policy == "careful"
+    assert result.headline.endswith("It loses 0.5% of the questions.")
+    for fault in (Faults(request_lost=1), Faults(altered=1)):
+        assert verdict(faulty=score(1, faults=fault), careless=careless).winner.policy == "careless"
+
+
+def test_a_policy_does_not_win_by_being_cheap_where_a_dear_one_keeps_the_instructions():
+    result = verdict(cheap=score(2, instructions=Demand(10, 4)), dear=score(11))
+    assert result.winner is None
+    assert "dear best keeps what was asked and done" in result.headline
+
+
+def test_a_result_without_essentials_keeps_its_winner_and_claims_nothing_about_them():
+    cheap = score(2, faults=Faults(task_lost=1), unmeasured=1)
+    result = verdict(cheap=cheap, dear=score(11, unmeasured=1))
+    assert result.winner.policy == "cheap"
+    assert "instruction" not in result.headline
+
+
 def test_a_policy_that_loses_money_wins_only_if_no_collection_overflows():
     assert verdict(dear=score(17)).winner is None
     assert verdict(overflows=3, dear=score(17)).winner.policy == "dear"

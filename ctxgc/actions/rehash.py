@@ -7,6 +7,7 @@ only under the secret key, which is not in the database.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from django.db import connection
 from django.db.models import Exists, OuterRef
 
 from ctxgc.engine import values
@@ -25,6 +26,7 @@ from ctxgc.queries.purge.bans import IMPORTED, ban_key, key_forms, keyed_hash, p
 from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
 
 COLUMNS = ("chain", "keyed_chain", "extras")
+_UPDATE = "UPDATE ctxgc_message SET chain = %s, keyed_chain = %s, extras = %s WHERE id = %s"
 
 
 def hash_columns(
@@ -69,8 +71,10 @@ def rehash(session: Any) -> None:
                 row.extras = extras if known or received.message.role != Role.ASSISTANT else None
             row.chain = ours
             _advance(session, ours, row.keyed_chain)
-            changed += [row] * (before != (row.chain, row.extras))
-        session.messages.bulk_update(changed, COLUMNS)
+            if before != (row.chain, row.extras):
+                changed.append((row.chain, row.keyed_chain, row.extras, row.id))
+        with connection.cursor() as cursor:  # `bulk_update` would take most of the time
+            cursor.executemany(_UPDATE, changed)
     if purged:
         session.receipts.update(content_digest="")
 

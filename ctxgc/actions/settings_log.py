@@ -1,14 +1,24 @@
 """Working out which of a session's settings a write has changed, for `Run.settings_changed`."""
 
-from typing import Any
+import json
+from typing import Annotated, Any
 
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from ctxgc.engine.policy import MOST_TOKENS
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Session
-from ctxgc.models.log import OVERRIDE, SettingsChanged
+from ctxgc.models.log import MAX_DEPTH, OVERRIDE, SettingsChanged
 
 BY_REQUEST = "Set by a request to the proxy"
 # A request replaces a value at the session's next turn, so the change that set it is a recent run.
 RECENT_RUNS = 50
+_VALUES: dict[str, TypeAdapter[Any]] = {
+    "tags": TypeAdapter(list[str]),
+    "tools": TypeAdapter(Annotated[list[dict[str, Any]], BeforeValidator(json.loads)]),
+    "ceiling": TypeAdapter(Annotated[int, Field(ge=0, le=MOST_TOKENS)]),
+    "max_depth": TypeAdapter(Annotated[int, Field(ge=-1, le=1_000_000)] | None),
+}
 
 
 def settings_of(session: Session) -> dict[str, Any]:
@@ -29,6 +39,22 @@ def changes_since(before: dict[str, Any], session: Session) -> SettingsChanged:
     if "tools" in changes:  # as text, in which a purge reaches their keys too
         changes["tools"] = [dumps(tools) for tools in changes["tools"]]
     return changes
+
+
+def can_be_undone(changes: Any) -> bool:
+    """For a run from an archive. Undo itself checks a budget, a policy and the overrides."""
+    if not isinstance(changes, dict):
+        return False
+    for name, pair in changes.items():
+        setting, _, rest = name.partition(".")
+        if name.startswith(MAX_DEPTH) and not (rest.isdecimal() and len(rest) < 10):
+            return False
+        try:
+            for value in pair if setting in _VALUES else ():
+                _VALUES[setting].validate_python(value)
+        except ValidationError:
+            return False
+    return True
 
 
 def overrules_someone(session: Session, changes: SettingsChanged) -> bool:

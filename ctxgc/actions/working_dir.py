@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import stat
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
@@ -27,6 +28,9 @@ def write_files(session_id: str) -> None:
     session, folder = get_session(session_id), settings.WORKING_DIR / session_id
     try:
         folder.mkdir(mode=0o770, parents=True, exist_ok=True)
+        if (mode := folder.stat().st_mode) & stat.S_IRWXO:  # as the first release made it
+            with suppress(PermissionError):  # another user's
+                folder.chmod(mode & ~stat.S_IRWXO)
         _replace(folder / "history.md", export_markdown(session))
         _write_summaries(session, folder)
     except OSError as error:

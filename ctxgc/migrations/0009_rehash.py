@@ -14,6 +14,8 @@ def rehash_sessions(apps: Any, schema_editor: Any) -> None:
         rehash(session := sessions.get(id=id))
         session.opening = session.exchanges.aggregate(first=Min("messages"))["first"] or 0
         session.save(update_fields=["key", "chain", "opening"])
+    # Writing a session's Markdown files again closes their folder to other users.
+    sessions.update(files_version=-1)
 
 
 class Migration(migrations.Migration):

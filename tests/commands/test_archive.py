@@ -117,3 +117,58 @@ def test_a_learnt_limit_comes_along_only_if_it_was_confirmed(
     remove(session.id)
     ctxgc("import", path)
     assert Session.objects.get().ceiling == limit
+
+
+def rewritten(id, path, change):
+    """The session's archive with its rows changed, in place of the session."""
+    rows = [
+        replace(row, columns=change(row.table, dict(row.columns)))
+        for row in archive_rows(get_session(id))
+    ]
+    path.write_text("".join(archive.render(rows)))
+    remove(id)
+    return path
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"tools": ["not JSON", "[]"]},
+        {"tools": ["[1]", "[]"]},
+        {"tags": [[1, "a"], []]},
+        {"ceiling": [-1, 0]},
+        {"max_depth.x": [1, 2]},
+        {"max_depth.1": [10**30, 2]},
+        [],
+    ],
+)
+def test_a_change_of_settings_that_undo_could_not_take_back_is_refused(
+    ctxgc, new_session, tmp_path, changes
+):
+    configure(id := new_session(user("Hi.")).id, Setup(title="New"), OPERATOR)
+    path = rewritten(
+        id,
+        tmp_path / "a.json",
+        lambda table, row: row | {"settings_changed": changes} if table == "run" else row,
+    )
+    done = ctxgc("import", path)
+    assert (done.status, Session.objects.exists()) == (1, False)
+    assert "settings_changed is not valid" in done.err
+
+
+def test_a_restart_session_from_the_first_release_still_waits_for_over_forty(
+    ctxgc, new_session, tmp_path
+):
+    def as_first_release(table, row):
+        row.pop("ceiling_reserve", None)
+        return (
+            row | {"settings": row["settings"] | {"trigger_messages": 40}}
+            if "settings" in row
+            else row
+        )
+
+    configure(id := new_session(user("Hi.")).id, Setup(policy="restart"), OPERATOR)
+    ctxgc("import", rewritten(id, tmp_path / "a.json", as_first_release))
+    configure(id, Setup(budget=9_000), OPERATOR)
+    session = get_session(id)
+    assert (session.policy.name, policy_of(session).trigger_messages) == ("restart", 41)

@@ -40,7 +40,11 @@ def test_the_doctor_names_what_is_still_open_to_all(ctxgc, settings, tmp_path):
     assert f"can put files in {tmp_path}" in done.out
 
 
-def test_a_sessions_markdown_files_are_not_open_to_all(new_session, settings, tmp_path):
-    settings.WORKING_DIR = tmp_path
-    write_files(id := new_session(user("Hi.")).id)
+@pytest.mark.parametrize("was_open", [False, True])
+def test_a_sessions_markdown_files_are_not_open_to_all(new_session, settings, tmp_path, was_open):
+    settings.WORKING_DIR, id = tmp_path, new_session(user("Hi.")).id
+    if was_open:
+        (tmp_path / id).mkdir()
+        (tmp_path / id).chmod(0o755)
+    write_files(id)
     assert (tmp_path / id).stat().st_mode & 0o707 == 0o700

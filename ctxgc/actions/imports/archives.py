@@ -15,6 +15,7 @@ from ctxgc.actions.imports.adoption import adopt_children
 from ctxgc.actions.indexing import Searchable, index_parts, index_summary
 from ctxgc.actions.inserting import insert
 from ctxgc.actions.rehash import rehash
+from ctxgc.actions.settings_log import can_be_undone
 from ctxgc.actions.summarizing.coverage import make_newest
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.engine.prose import shorten
@@ -38,8 +39,8 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     """The session, and how many messages were added: none if it is here already."""
     policy = _columns(Policy, next(archive.rows, None))
     columns = _columns(Session, next(archive.rows, None))
-    if "ceiling_reserve" not in columns:  # no answered request has confirmed such a limit
-        columns.pop("ceiling", None)
+    if "ceiling_reserve" not in columns:
+        _upgrade(policy, columns)
     own = columns.get("id", "")
     columns["id"], present = _id_for(columns)
     if present:
@@ -69,17 +70,28 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     return session, session.message_count
 
 
+def _upgrade(policy: dict[str, Any], session: dict[str, Any]) -> None:
+    """Does to an archive of the first release what the migrations do to its database."""
+    session.pop("ceiling", None)  # no answered request has confirmed such a limit
+    settings = policy.get("settings") if policy.get("name") == "restart" else None
+    if isinstance(settings, dict) and settings.get("trigger_messages") == 40:
+        settings["trigger_messages"] = 41
+
+
 def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
     """Its own id, unless that is taken by the same session in another state."""
     own = columns.get("id", "")
     if not can_be_id(own):
         raise BadInput("the session's id must be letters and digits")
-    state = {name: columns.get(name) for name in ("chain", "message_count", "run_count")}
-    id, compared = own, ("appended", "message_count", "run_count")
+    # Not by the chain: an id made of that would let text be guessed after a purge.
+    id, state = (
+        own,
+        {name: columns.get(name) for name in ("appended", "message_count", "run_count")},
+    )
     while taken := Session.objects.filter(id=id).first():
-        if all(getattr(taken, name) == columns.get(name) for name in compared):
+        if all(getattr(taken, name) == value for name, value in state.items()):
             return id, taken
-        id = "s" + _digest([id, state])[:11]
+        id = "s" + _digest([id, *map(str, state.values())])[:11]
     return id, None
 
 
@@ -181,6 +193,9 @@ def _check(session: Session) -> None:
     counted = session.messages.count(), session.parts.count(), session.runs.count()
     if counted != (session.message_count, session.part_count, session.run_count):
         raise BadInput("the archive's counts do not match its rows")
+    for changes in session.runs.values_list("settings_changed", flat=True):
+        if not can_be_undone(changes):
+            raise BadInput("a run's settings_changed is not valid")
     try:
         next_payload(session.id).render(Dialect(session.dialect))
     except Exception as error:  # columns of JSON can be wrong in any way, and this reads them all

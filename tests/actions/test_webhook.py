@@ -14,6 +14,7 @@ from tests.scripted import HANG_UP, Provider
 def hook(settings):
     with Provider() as hook:
         settings.WEBHOOK_URL = f"{hook.url}/T0PSECRETPATH"
+        hook.default = (200, {})
         yield hook
 
 

@@ -32,6 +32,7 @@ def prepare(new_token):
 
     def prepare(text, **headers):
         body = json.dumps({"model": "m", "messages": [system(text), *HISTORY]}).encode()
+        headers["x-ctxgc-session"] = "shared"
         return requests.prepare(token, Dialect.OPENAI, Headers(headers), body)
 
     return prepare

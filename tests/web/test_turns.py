@@ -69,7 +69,10 @@ def test_the_timeline_has_each_turns_size_and_budget_and_every_run(played, monke
     lines = [timeline.read_timeline(played, at) for at in range(played.message_count, 0, -window)]
     turns = [turn for line in reversed(lines) for turn in line.turns]
     assert [turn.message for turn in turns] == [*range(3, 47, 2), None]
-    assert [run for turn in turns for run in turn.runs] == list(range(1, played.run_count + 1))
+    (event,) = played.runs.filter(event=True)  # the larger budget left the payload as it was
+    assert "budget" in event.settings_changed
+    runs = [number for number in range(1, played.run_count + 1) if number != event.number]
+    assert [run for turn in turns for run in turn.runs] == runs
     for turn in turns[:-1]:
         then = earlier_payload(played.id, turn.message)
         assert turn.tokens == pytest.approx(then.payload.tokens, abs=5)

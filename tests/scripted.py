@@ -32,7 +32,10 @@ HANG_UP = None
 
 
 class Provider(ThreadingHTTPServer):
-    """Each answer is the next of `script`, or `default`: a value, or a function of the request."""
+    """Each answer is the next of `script`, or `default`: a value, or a function of the request.
+
+    Requests for the person's rules are kept apart, in `rule_requests`, and answered by `rules`.
+    """
 
     daemon_threads = True
     request_queue_size = 200
@@ -42,6 +45,7 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.headers, self.paths, self.script = [], [], [], []
         self.default = lambda _: reply(SECTIONS.format(f"Reply {len(self.requests)}."))
+        self.rule_requests, self.rules = [], reply("NONE")
         self.released, self.abandoned = threading.Event(), threading.Event()
 
     def hold(self, request):
@@ -67,10 +71,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         provider = self.server
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        provider.requests.append(request)
-        provider.headers.append(self.headers)
-        provider.paths.append(self.path)
-        step = provider.script.pop(0) if provider.script else provider.default
+        if "<rules_so_far>" in str(request.get("messages")):
+            provider.rule_requests.append(request)
+            step = provider.rules
+        else:
+            provider.requests.append(request)
+            provider.headers.append(self.headers)
+            provider.paths.append(self.path)
+            step = provider.script.pop(0) if provider.script else provider.default
         if (answer := step(request) if callable(step) else step) is HANG_UP:
             return
         status, body, headers = (*answer, {})[:3]

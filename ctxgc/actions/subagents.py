@@ -1,5 +1,7 @@
 """Starting a sub-agent from its parent's summarized history."""
 
+from collections.abc import Mapping
+
 from django.db import transaction
 
 from ctxgc.actions.actor import Actor
@@ -7,16 +9,18 @@ from ctxgc.actions.append import store
 from ctxgc.actions.resending.branching import carry_over
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup
+from ctxgc.actions.summarizing.coverage import cover
 from ctxgc.actions.summarizing.versions import create_child
 from ctxgc.actions.writing import run_plan, writing
+from ctxgc.engine.keep.wording import FOLDED
 from ctxgc.engine.summaries import Landing
 from ctxgc.engine.values import Coverage, Dialect, State
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import Received
-from ctxgc.models import Run, Session
+from ctxgc.models import Run, Session, Span
 from ctxgc.models.history import INSTRUCTING
 from ctxgc.models.token import Owner
-from ctxgc.queries.heap import PRESENT, limits_of
+from ctxgc.queries.heap import PRESENT, empty_heap, limits_of
 from ctxgc.queries.lookups import batches, find_parts, get_session
 
 FROM_PARENT = "Carried over from the parent session"
@@ -29,7 +33,8 @@ LOOK_BACK_BUDGETS = 2
 def create_subagent(parent_id: str, owner: Owner, actor: Actor, setup: Setup) -> Session:
     """A child that starts with the parent's task, pins, summary and the messages after it."""
     parent = get_session(parent_id, lock=True)
-    numbers = _messages_to_inherit(parent)
+    noted = _summarized_and_noted(parent) if parent.summary else []
+    numbers = _messages_to_inherit(parent, noted)
     inherited = [parent.first_id_of(number) for number in numbers]
     child = create_child(parent.id, owner, actor, setup, inherited=inherited)
     if not numbers:
@@ -38,15 +43,50 @@ def create_subagent(parent_id: str, owner: Owner, actor: Actor, setup: Setup) ->
         heap = store(child, _originals(parent, numbers))
         _end_task(child, sum(number <= parent.task_end for number in numbers))
         same = {number: id for id, number in enumerate(numbers, 1)}
-        carry_over(child, parent, same, actor, FROM_PARENT)
+        matching = carry_over(child, parent, same, actor, FROM_PARENT)
+        if noted:
+            _cover_as_in_parent(child, parent, matching)
         # Signed reasoning holds only after the parent's own payload.
         start = 0 if any(message.signed for message in heap.messages) else None
         cause = Cause(Run.Kind.SETTINGS, actor, FROM_PARENT)
-        run_plan(child, cause, landing=Landing.SHOW, changed_from=start)
+        run_plan(
+            child, cause, landing=Landing.REPLACE if noted else Landing.SHOW, changed_from=start
+        )
     return child
 
 
-def _messages_to_inherit(parent: Session) -> list[int]:
+def _summarized_and_noted(parent: Session) -> list[int]:
+    """The covered parts that the parent's note speaks of, and so its summary does not."""
+    heap = empty_heap(parent, for_run=True)
+    lines = [line for line in heap.notes.note.lines or () if line.shown and line.key != FOLDED]
+    ids = {id for line in lines for id in (*line.sources, line.parts[-1])}
+    covered = parent.parts.filter(coverage=Coverage.SUMMARY, state=State.AUTO)
+    numbers = covered.values_list("number", flat=True)
+    return [n for batch in batches(ids) for n in numbers.filter(number__in=batch)]
+
+
+def _cover_as_in_parent(child: Session, parent: Session, matching: Mapping[int, int]) -> None:
+    """The summary then replaces those parts, and the child's own note speaks of them."""
+    covered = parent.parts.filter(coverage=Coverage.SUMMARY).values_list("number", flat=True)
+    for batch in batches(matching):
+        ours = child.parts.filter(
+            number__in=[matching[n] for n in covered.filter(number__in=batch)]
+        )
+        Span.objects.bulk_create(
+            Span(
+                summary=child.summary,
+                part=p,
+                revision=p.revision,
+                start=0,
+                end=len(p.text),
+                last=True,
+            )
+            for p in ours.filter(state=State.AUTO)
+        )
+    cover(Span.objects.filter(summary__session=child), Coverage.SUMMARY)
+
+
+def _messages_to_inherit(parent: Session, noted: list[int]) -> list[int]:
     """Not the parent's system text, nor a turn that still waits for results."""
     parts = parent.parts.exclude(state=State.PRUNED).exclude(message__role__in=INSTRUCTING)
     if parent.open_calls:
@@ -57,6 +97,7 @@ def _messages_to_inherit(parent: Session) -> list[int]:
         parts.filter(state=State.PINNED),
         uncovered.filter(fate__in=PRESENT),
         uncovered.filter(message__number__gte=_look_back(parent)),
+        *(parts.filter(number__in=batch) for batch in batches(noted)),
     )
     numbers: set[int] = set()
     new = {n for rows in wanted for n in rows.values_list("message__number", flat=True)}

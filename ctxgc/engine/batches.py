@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from ctxgc.engine.chunks import Chunk
+from ctxgc.engine.chunks import Chunk, Span
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.triggers import Trigger
 
@@ -38,6 +38,11 @@ class Fold:
 
     memories: tuple[Memory, ...] = ()
     chunks: tuple[Chunk, ...] = ()
+    remembered: tuple[Span, ...] = ()  # what the memories were made from
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return (*self.remembered, *(span for chunk in self.chunks for span in chunk.spans))
 
     @property
     def text(self) -> str:

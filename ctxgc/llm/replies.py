@@ -7,7 +7,6 @@ from ctxgc.engine.secrets import redact
 from ctxgc.engine.tokens import Meter
 from ctxgc.llm.client import Completion
 from ctxgc.llm.failures import Failure, Truncated
-from ctxgc.llm.prompts import SECTIONS
 
 # A reply may be this much over the size that was asked for.
 TOLERANCE = 1.25
@@ -31,6 +30,12 @@ _ERROR = re.compile(
     r"\W*((\w*error|exception)\"?( code)?(:| \d{3}| generating| occurred)|traceback \(|an error "
     r"|rate limit|internal server error|service unavailable|bad gateway|too many requests)",
     re.IGNORECASE,
+)
+# In any language: a Markdown heading, a start in bold, or a few words alone or before a colon.
+_HEADING = re.compile(
+    r"^[ \t]*(?:#{1,6} *\S|(?:\d+[.)] *)?[^\W\d][\w &/]{0,24}$"
+    r"|(?:[-*] |\d+[.)] *)?(?:\*\*[^*\n]{1,40}\*\*|[^\W\d][\w &/]{0,30}[:：]))",
+    re.MULTILINE,
 )
 
 
@@ -61,8 +66,8 @@ def check_read_whole(completion: Completion, sent: int) -> None:
         raise Truncated(sent, read)
 
 
-def accept(completion: Completion, meter: Meter, size: int, source: int, *, sectioned: bool) -> str:
-    """The reply as a summary of `source` tokens, without any secret; or why it is not one."""
+def usable_text(completion: Completion) -> str:
+    """The reply without any secret; or why it is no answer at all."""
     text = visible_text(completion)
     if completion.tool_calls:
         raise Failure("the model called a tool in place of summarizing")
@@ -76,14 +81,19 @@ def accept(completion: Completion, meter: Meter, size: int, source: int, *, sect
         raise Failure("the reply is empty")
     if loops(text):
         raise Failure("the reply repeats itself in a loop")
-    text = redact(text)
+    return redact(text)
+
+
+def accept(completion: Completion, meter: Meter, size: int, source: int, sections: int) -> str:
+    """The reply as a summary of `source` tokens; or why it is not one."""
+    text = usable_text(completion)
     tokens = meter.count(text)
     if tokens >= source:
         raise TooLong(f"the reply is no smaller than its input ({tokens:,} tokens for {source:,})")
     if tokens > size * TOLERANCE:
         raise TooLong(f"the reply has {tokens:,} tokens, and the summary's size is {size:,}")
-    if sectioned and len(missing := _missing(text)) > len(SECTIONS) // 2:
-        raise Failure(f"the reply lacks the sections asked for ({', '.join(missing)})")
+    if 2 * (found := len(_HEADING.findall(text))) < sections:
+        raise Failure(f"the reply lacks the sections asked for (it has {found} of {sections})")
     return text
 
 
@@ -91,15 +101,3 @@ def loops(text: str) -> bool:
     words = re.findall(r"[\u3040-\u9fff]|\w+", text)
     runs = list(zip(*(words[n:] for n in range(LOOP_WORDS)), strict=False))
     return len(runs) >= 30 and len(set(runs)) < len(runs) * 0.4
-
-
-def _missing(text: str) -> list[str]:
-    def heading(name: str) -> str:
-        first = name.split()[0].replace("ll", "ll?").removesuffix("s")
-        return rf"^[\W\d]*{first}[\w &/]{{0,20}}\W*(:|$)"
-
-    return [
-        name
-        for name in SECTIONS
-        if not re.search(heading(name), text, re.IGNORECASE | re.MULTILINE)
-    ]

@@ -1,21 +1,41 @@
 """The two summarizers, behind one interface."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from ctxgc.engine.batches import SMALLEST_TO_CONDENSE, Fold, Step
+from ctxgc.engine.chunks import Span, cut
 from ctxgc.engine.extractive import summarizer as extractive
+from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.secrets import redact
+from ctxgc.engine.standing_rules import (
+    messages_in,
+    revise_rules,
+    rules_that_fit,
+    split_rules,
+    with_rules,
+)
 from ctxgc.engine.summaries import SMALLEST_MATERIAL
 from ctxgc.engine.tokens import Meter
+from ctxgc.engine.values import Kind
 from ctxgc.llm.catalogue import find_model
 from ctxgc.llm.client import Completion, Target
 from ctxgc.llm.failures import Failure, Permanent, TooLarge, Truncated
-from ctxgc.llm.prompts import Prompt, memory_prompt, summary_prompt
-from ctxgc.llm.replies import CUT_BY_LIMIT, CUT_BY_WINDOW, TooLong, accept, loops, visible_text
+from ctxgc.llm.prompts import Prompt, memory_prompt, rules_prompt, summary_prompt
+from ctxgc.llm.replies import (
+    CUT_BY_LIMIT,
+    CUT_BY_WINDOW,
+    TooLong,
+    accept,
+    loops,
+    usable_text,
+    visible_text,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -66,10 +86,13 @@ class Extractive:
         return extractive.BATCH_TOKENS
 
     def write(self, previous: str, step: Step) -> Written:
-        size = self.size if isinstance(step, Fold) else step.size(self.size)
-        return Written(
-            extractive.summarize(previous, step, size, self.meter, has_note=self.has_note)
-        )
+        write = partial(extractive.summarize, step=step, meter=self.meter, has_note=self.has_note)
+        if not isinstance(step, Fold):
+            return Written(write(previous, size=step.size(self.size)))
+        rules, rest = split_rules(previous)  # which a model found, if it wrote an earlier version
+        rules = rules_that_fit(rules, self.size, self.meter)
+        size = self.size - self.meter.count(with_rules(rules, ""))
+        return Written(with_rules(rules, write(rest, size=size)))
 
 
 def window_of(target: Target, stated: int | None, policy: Policy) -> int:
@@ -98,39 +121,75 @@ class ByModel:
         return min(room, self.largest)
 
     def write(self, previous: str, step: Step) -> Written:
-        previous = redact(previous)
         if isinstance(step, Fold):
-            material, size, source = (
-                step.text,
-                self.size,
-                # The message trigger may bring less than a summary's headings alone would take.
-                max(step.source_tokens, SMALLEST_MATERIAL) + self.meter.count(previous),
-            )
-        elif step.chunk.tokens <= SMALLEST_TO_CONDENSE:
+            return self.fold(redact(previous), step)
+        if step.chunk.tokens <= SMALLEST_TO_CONDENSE:
             return Written(step.chunk.text)
-        else:
-            previous, material, size, source = (
-                "",
-                step.chunk.text,
-                step.size(self.size),
-                step.chunk.tokens,
+        size, source = step.size(self.size), step.chunk.tokens
+        return self.condense(memory_prompt, "", step.chunk.text, size, self.size, source)
+
+    def fold(self, previous: str, step: Fold) -> Written:
+        """With the default prompt, the person's rules are set aside and never rewritten."""
+        rules: list[str] = []
+        if not self.policy.custom_summary_prompt:
+            room = max(SMALLEST_BATCH, self.room(previous) - self.size)
+            rules, previous = split_rules(previous)
+            rules = self.update_rules(rules, step.spans, room)
+        size = self.size - self.meter.count(with_rules(rules, ""))
+        # The message trigger may bring less than a summary's headings alone would take.
+        source = max(step.source_tokens, SMALLEST_MATERIAL) + self.meter.count(previous)
+        prompt = partial(summary_prompt, self.policy)
+        written = self.condense(prompt, previous, step.text, size, size, source)
+        if self.policy.custom_summary_prompt:
+            return written
+        # The model has read tool output, so it may not write in the person's section.
+        return Written(with_rules(rules, split_rules(written.text)[1]), written.prompt)
+
+    def update_rules(self, rules: list[str], spans: Sequence[Span], room: int) -> list[str]:
+        """From calls that read only the person's messages, and none if there are none."""
+        said = (s for s in spans if s.voice is Voice.PERSON and s.part.kind is Kind.TEXT)
+        for messages in filter(None, map(messages_in, cut(said, self.meter, room))):
+            listed = "\n".join(f"R{place} {rule}" for place, rule in enumerate(rules, 1))
+            material = "\n\n".join(f"[{m.message}] {m.speaker}:\n{m.text}" for m in messages)
+            with self.shrinking_batches(material):
+                completion = self.complete(rules_prompt(), listed, material, self.size)
+            rules = revise_rules(rules, messages, usable_text(completion))
+        kept = rules_that_fit(rules, self.size, self.meter)
+        if len(kept) < len(rules):
+            logger.warning(
+                "%d standing rules do not fit in the summary; raise trim_tokens_to_summarize",
+                len(rules) - len(kept),
             )
+        return kept
+
+    def condense(
+        self,
+        prompt_for: Callable[[int], Prompt],
+        previous: str,
+        material: str,
+        size: int,
+        most: int,
+        source: int,
+    ) -> Written:
+        """Asks for `size` tokens in place of `source`, and takes up to about `most`."""
 
         def attempt(asked: int) -> Written:
-            prompt = (
-                summary_prompt(self.policy, asked)
-                if isinstance(step, Fold)
-                else memory_prompt(asked)
-            )
+            prompt = prompt_for(asked)
             completion = self.complete(prompt, previous, material, size)
-            text = accept(completion, self.meter, self.size, source, sectioned=prompt.sectioned)
+            text = accept(completion, self.meter, most, source, prompt.sections)
             return Written(text, prompt.template)
 
-        try:
+        with self.shrinking_batches(material):
             try:
                 return attempt(min(size, source * 2 // 3))
             except TooLong:
                 return attempt(min(size, source * 2 // 3) // 2)
+
+    @contextmanager
+    def shrinking_batches(self, material: str) -> Iterator[None]:
+        """If this material proves too large, `room` is less from then on."""
+        try:
+            yield
         except TooLarge as error:
             tokens = self.meter.count(material)
             if min(tokens, self.largest) < 2 * SMALLEST_BATCH:
@@ -145,7 +204,7 @@ class ByModel:
         """Held to all that a summary is, but for being shorter than so short a conversation."""
         prompt = summary_prompt(self.policy, self.size // 2)
         completion = self.complete(prompt, "", SAMPLE, self.size)
-        return accept(completion, self.meter, self.size, self.window, sectioned=prompt.sectioned)
+        return accept(completion, self.meter, self.size, self.window, prompt.sections)
 
     def complete(self, prompt: Prompt, previous: str, material: str, size: int) -> Completion:
         """A reply that was not cut off. Reasoning models can spend all their room on thinking."""

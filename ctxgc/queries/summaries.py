@@ -1,6 +1,6 @@
 """Summaries, memories, and what is yet to go into them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 
 from django.db.models import F, Q, QuerySet
@@ -88,6 +88,20 @@ def waiting_memories(session: Session, most: int | None = None) -> list[batches.
         batches.Memory(*row)
         for row in rows.values_list("number", "text", "tokens", "source_tokens")
     ]
+
+
+def remembered_spans(session: Session, memories: Sequence[batches.Memory]) -> Iterator[chunks.Span]:
+    """What these memories were made from, oldest first."""
+    spans = Span.objects.filter(
+        memory__session=session, memory__number__in=[memory.number for memory in memories]
+    )
+    messages = whole_messages(session.parts.filter(id__in=spans.values("part")))
+    parts = {part.id: (message, part) for message in messages for part in message.parts}
+    voice = voices(messages)
+    rows = spans.order_by("part__number", "start").values_list("part__number", "start", "end")
+    return (
+        chunks.Span(*parts[id], voice[id], start, end) for id, start, end in rows if id in parts
+    )
 
 
 def in_scope(session: Session, job: Job) -> QuerySet[Part]:

@@ -82,7 +82,7 @@ def test_a_summary_is_made_on_request_and_reported(session):
     assert "A summary now stands" in use(session, "summarize_full_conversation_history")
     info = use(session, "get_conversation_memory_info")
     assert "History: 27 messages" in info
-    assert "## Summary, version 1\nExtractive" in info
+    assert "## Summary, version 1\nNo findings." in info
 
 
 def test_the_summarize_tool_gives_the_start_and_the_info_tool_the_files_that_exist(

@@ -29,7 +29,7 @@ from tests.build import (
 )
 from tests.histories import IMAGE_URL, PIXEL
 from tests.providers import check_openai, openai_tokens
-from tests.scripted import prompt_size
+from tests.scripted import prompt_size, reply
 
 
 def test_threshold_only_queues_and_the_payload_changes_when_the_summary_lands(
@@ -131,10 +131,34 @@ def test_rolling_folds_memories_in_batches(new_session, provider, pending, batch
 
 
 def test_the_default_prompt_keeps_finished_and_dropped_work_apart_from_open(new_session, provider):
-    summarize(new_session(user("Go."), *rounds(8)))
+    summarize(new_session(user("Go."), *rounds(8), policy="threshold"))
     assert ", ".join(re.findall(r"^## (.+)", provider.prompts[0], re.MULTILINE)) == (
         "Goal, Rules and preferences, Decisions, Done, Cancelled, Open, Exact values"
     )
+
+
+def test_beside_the_note_the_default_prompt_asks_only_for_what_that_lacks(new_session, provider):
+    summarize(new_session(user("Go."), *rounds(8)))
+    asked = re.findall(r"^## (.+)", provider.prompts[0], re.MULTILINE)
+    assert asked == ["Findings", "Decisions", "Cancelled", "Open"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Objetivo\nLeer.\n## Decisiones\n-\n## Hecho\nLeyó los archivos.\n## Pendiente\n-",
+        "**目标**\n读取文件。\n**决定**\n-\n**已完成**\n已读取。\n**待办**\n-",
+        "Ziel\n- Lesen.\nEntscheidungen\n-\nErledigt\n- Gelesen.\nOffen\n-",
+        "目标：读取文件。\n决定：无\n已完成：已读取。\n待办：无",
+    ],
+)
+@pytest.mark.parametrize("policy", ["tracing", "threshold"])
+def test_a_summary_is_in_the_conversations_language(new_session, provider, policy, text):
+    provider.default = reply(text)
+    session = new_session(user("Lee los archivos."), *rounds(8), policy=policy)
+    assert summarize(session).status == "done"
+    assert session.summary.text == text
+    assert "in the language of the conversation" in provider.prompts[0]
 
 
 def test_each_batch_is_given_the_summary_before_it(new_session, provider):

@@ -1,5 +1,7 @@
 """What a sub-agent that is made through the API starts with."""
 
+import re
+
 import pytest
 
 from ctxgc.actions.edit import edit_part
@@ -35,6 +37,22 @@ def spawn(owner):
     return lambda parent, **setup: create_subagent(parent.id, owner, OPERATOR, Setup(**setup))
 
 
+def without_ids(messages):
+    return [re.sub(r'part[ ="]+\d+', "part", str(m["content"])) for m in messages]
+
+
+def test_it_is_told_what_the_parents_note_says(new_session, spawn):
+    paid = [assistant("", call("p", "issue_refund", order_id="A-77")), result("p", "Refunded.")]
+    found = assistant("The total is wrong because `add_tax` runs twice.", call("f"))
+    talk = [assistant("Ok."), user("Never push to main."), *paid, found, result("f", "Twice.")]
+    parent = new_session(user("Ship it."), *talk, assistant("Done."), user("Go on."), *rounds(12))
+    summarize(parent)
+    text = sent_text(spawn(parent))
+    assert ">Never push to main.</person>" in text
+    assert "- issue_refund order_id=A-77" in text
+    assert "`add_tax` runs twice.\n" in text
+
+
 @pytest.mark.parametrize("policy", ["tracing", "threshold", "restart"])
 @pytest.mark.parametrize("older", [rounds(12), chat(12)[:-1]], ids=["tools", "chat"])
 def test_it_starts_with_the_task_the_summary_and_the_messages_after_it(
@@ -45,7 +63,7 @@ def test_it_starts_with_the_task_the_summary_and_the_messages_after_it(
     summarize(parent)
     before = sent(parent)
     child = spawn(parent)
-    assert [m["content"] for m in sent(child)] == [m["content"] for m in before[1:]]
+    assert without_ids(sent(child)) == without_ids(before[1:])
     assert "Reply 1." in sent_text(child)
     assert child.messages.filter(task=True).count() == 1
     assert not [each for each in check_session(child.id) if each.level == "fault"]

@@ -26,7 +26,8 @@ def test_summarize_now_shows_its_job_and_then_the_version_with_sources_and_cost(
     page = console.get(url(talk, "summary/"))
     assert "Version 1 Model In the payload" in words(page)
     assert "Reply 1." in words(page)
-    assert f"{prompt_size(provider.requests[0]):,} in, 100 out Cost $0.000" in words(page)
+    read = sum(map(prompt_size, provider.requests + provider.rule_requests))
+    assert f"{read:,} in, 200 out Cost $0.000" in words(page)
     assert url(talk, "messages/2/") in page.text
     assert url(talk, "messages/23/") in page.text
 

@@ -1,5 +1,6 @@
 """Changing a summary by hand: override, revert and reset."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -88,7 +89,9 @@ def create_child(
     )
     if parent.summary:
         with writing(child.id) as child:
-            add_version(child, parent.summary.text, Summary.Source.INHERITED, parent.id)
+            # The parent's part ids would name other parts in the child.
+            text = re.sub(r"(?m) \(part \d+\)$", "", parent.summary.text)
+            add_version(child, text, Summary.Source.INHERITED, parent.id)
             _show(child, actor, "Version 1, from the parent session", 0)
     return child
 

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 
 from django.db.models import Max
@@ -13,7 +14,7 @@ from ctxgc.actions.background.leases import LeaseLost, check_held, claim, held, 
 from ctxgc.actions.summarizing import compression, jobs
 from ctxgc.actions.summarizing.batches import commit
 from ctxgc.actions.summarizing.calls import ask
-from ctxgc.engine.batches import chunk_tokens, flushes, next_step, steps_left
+from ctxgc.engine.batches import Fold, chunk_tokens, flushes, next_step, steps_left
 from ctxgc.engine.chunks import Chunk, cut
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.roots import find_roots
@@ -28,7 +29,7 @@ from ctxgc.outages import outage_behind
 from ctxgc.queries.endpoints import endpoint_for, target_for
 from ctxgc.queries.lookups import get_session, no_session
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.summaries import in_scope, pending_spans, waiting_memories
+from ctxgc.queries.summaries import in_scope, pending_spans, remembered_spans, waiting_memories
 from ctxgc.queries.workers import worker_is_up
 
 logger = logging.getLogger(__name__)
@@ -126,6 +127,8 @@ def _work(job: Job, report: Report, over: threading.Event) -> None:
         room, memories = summarizer.room(text), waiting_memories(session)
         if (step := next_step(chunks(session, room), memories, policy, room, flush=flush)) is None:
             return
+        if isinstance(step, Fold) and step.memories:
+            step = replace(step, remembered=tuple(remembered_spans(session, step.memories)))
         job.refresh_from_db(fields=["batches_done"])
         if not counted:
             sizes = [chunk.tokens for chunk in chunks(session, room) if chunk.full or flush]

@@ -9,7 +9,7 @@ from ctxgc.engine.chunks import Span
 from ctxgc.engine.hints import failed
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.prose import scanned, shorten
-from ctxgc.engine.values import Kind
+from ctxgc.engine.values import Kind, Message
 
 LONGEST_QUOTE = 260
 
@@ -29,7 +29,7 @@ _CODE = re.compile(
 _MARKUP = re.compile(r"^\s*(?:[-*•>]|\d+[.)]|THOUGHT:)\s+|\*\*|</?[a-z_-]+>")
 _NOT_PROSE = re.compile(r"^(\s{4}|\t|\s*(\||#{1,6} |\d+[:\t]|[-=_*]{3,}\s*$))")
 _JSON = re.compile(r'\s*(?:[\[{\s]*"[^"]*"\s*:|".*",\s*$|[\[\]{}][\s,\[\]{}]*$)')
-_SENTENCE_END = re.compile(
+SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)"
     r"\s+(?=[^a-z])|(?<=[。！？])"
 )
@@ -71,12 +71,15 @@ def excerpts(span: Span, acting: bool) -> Iterator[Excerpt]:
     elif part.kind is not Kind.TEXT:
         found = []
     elif span.voice is Voice.PERSON:
-        speaker = f"{USER} {shorten(span.message.author, 30)}".rstrip().replace(":", "")
-        found = [(speaker, sentence) for sentence in sentences(text)]
+        found = [(speaker_of(span.message), sentence) for sentence in sentences(text)]
     else:
         found = [(REMARK if acting else REPLY, sentence) for sentence in sentences(text)]
         found += [(CALL, command) for command in _CHANGING_COMMAND.findall(text) if acting]
     return (Excerpt(id, speaker, shorten(quote, LONGEST_QUOTE)) for speaker, quote in found)
+
+
+def speaker_of(message: Message) -> str:
+    return f"{USER} {shorten(message.author, 30)}".rstrip().replace(":", "")
 
 
 def sentences(text: str) -> Iterator[str]:
@@ -91,7 +94,7 @@ def sentences(text: str) -> Iterator[str]:
             continue
         if len(_LETTER.findall(line)) < len(line) * 0.45:
             continue
-        for sentence in filter(None, _SENTENCE_END.split(line)):
+        for sentence in filter(None, SENTENCE_END.split(line)):
             # A few words that only introduce what follows mean nothing without it.
             if sentence.endswith((":", "：")) and len(sentence) < 40:
                 lead = sentence

@@ -1,0 +1,107 @@
+"""The person's standing rules, which a summary carries word for word in a section of their own.
+
+A model only points at them. Their text is always taken from the person's messages.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from itertools import groupby, pairwise
+
+from ctxgc.engine.chunks import Chunk
+from ctxgc.engine.extractive.excerpts import SENTENCE_END, Excerpt, sentences, speaker_of
+from ctxgc.engine.extractive.worth import is_rule
+from ctxgc.engine.keep.authorship import without_harness
+from ctxgc.engine.keep.summary_section import RULE_LINE, RULES_HEADING
+from ctxgc.engine.tokens import Meter
+
+# The most that rules take of the summary's size.
+RULES_SHARE = 0.6
+# How alike a misquotation and a sentence must be for the sentence to be meant.
+MIN_LIKENESS = 0.85
+# A shorter piece of a sentence could match by chance.
+MIN_QUOTE_BYTES = 10
+
+_SECTION = re.compile(rf"^{re.escape(RULES_HEADING)}\n+((?:[-*] .*(?:\n|\Z))*)", re.MULTILINE)
+_ANSWER = re.compile(r"^\W*(RULE|WITHDRAWN|NONE)\b", re.MULTILINE | re.IGNORECASE)
+_WITHDRAWN = re.compile(r"\W*WITHDRAWN\b\W*(.*)", re.IGNORECASE)
+_BEFORE_QUOTE = re.compile(r"^[-*•\s]*(?:\d+[.)] )?(?:\**RULE\W*?:\**)?\s*(?:\[\d+\] (?:User:)?)?")
+
+
+def split_rules(summary: str) -> tuple[list[str], str]:
+    """A line for each rule, and the rest of the summary."""
+    rules = [line for found in _SECTION.findall(summary) for line in found.split("\n") if line]
+    return rules, _SECTION.sub("", summary).strip()
+
+
+def with_rules(rules: Sequence[str], rest: str) -> str:
+    return "\n".join([RULES_HEADING, *rules, "", rest]).strip() if rules else rest
+
+
+def messages_in(chunk: Chunk) -> list[Excerpt]:
+    """For a chunk of the person's spans: each message, less what a harness added."""
+    messages = []
+    for id, run in groupby(chunk.spans, lambda span: span.message.id):
+        spans = list(run)
+        blocks = groupby(spans, lambda span: span.part.block)
+        text = "\n".join("".join(span.text for span in block) for _, block in blocks)
+        if text := without_harness(text):
+            messages.append(Excerpt(id, speaker_of(spans[0].message), text))
+    return messages
+
+
+def revise_rules(rules: Sequence[str], messages: Sequence[Excerpt], reply: str) -> list[str]:
+    """The rules after a model has read these messages. It withdraws one by its place, as `R1`."""
+    withdrawn: set[int] = set()
+    found: list[Excerpt] = []
+    for line in reply.split("\n"):
+        if named := _WITHDRAWN.match(line):
+            withdrawn.update(map(int, re.findall(r"\bR(\d{1,4})\b", named[1])))
+        elif quote := _BEFORE_QUOTE.sub("", line).strip(' "“”「」«»'):
+            found += _as_written(" ".join(quote.split()), messages)
+    if not (found or _ANSWER.search(reply)):
+        # A model that can't follow the form must not cost the person their rules.
+        said = (Excerpt(m.message, m.speaker, s) for m in messages for s in sentences(m.text))
+        found = list(filter(is_rule, said))
+    kept = [rule for place, rule in enumerate(rules, 1) if place not in withdrawn]
+    found.sort(key=lambda rule: rule.message)
+    kept += (f"- [{rule.message}] {rule.speaker}: {rule.text}" for rule in found)
+    # A rule that is said again keeps its newest place.
+    return list({_words_of(rule): rule for rule in reversed(kept)}.values())[::-1]
+
+
+def rules_that_fit(rules: Sequence[str], size: int, meter: Meter) -> list[str]:
+    """The longest go first."""
+    kept = list(rules)
+    while kept and meter.count(with_rules(kept, "")) > RULES_SHARE * size:
+        kept.remove(max(kept, key=meter.count))
+    return kept
+
+
+def _words_of(rule: str) -> str:
+    return match["text"] if (match := RULE_LINE.fullmatch(rule)) else rule
+
+
+def _as_written(quote: str, messages: Sequence[Excerpt]) -> list[Excerpt]:
+    """The whole sentences that hold the quote: "push to main" must not lose its "never"."""
+    candidates: dict[str, Excerpt] = {}
+    for message in reversed(messages):
+        lines = [" ".join(line.split()) for line in message.text.split("\n") if line.strip()]
+        text, bounds = " ".join(lines), sorted(set(_sentence_bounds(lines)))
+        if len(quote.encode()) >= MIN_QUOTE_BYTES and (at := text.find(quote)) >= 0:
+            start = max(bound for bound in bounds if bound <= at)
+            end = min(bound for bound in bounds if bound >= at + len(quote))
+            return [Excerpt(message.message, message.speaker, text[start:end].strip())]
+        for sentence in (text[start:end].strip() for start, end in pairwise(bounds)):
+            candidates.setdefault(sentence, Excerpt(message.message, message.speaker, sentence))
+    return [candidates[each] for each in get_close_matches(quote, candidates, 1, MIN_LIKENESS)]
+
+
+def _sentence_bounds(lines: Sequence[str]) -> Iterator[int]:
+    """Places in the lines, once they are joined by spaces."""
+    start = 0
+    for line in lines:
+        yield start
+        yield from (start + end.end() for end in SENTENCE_END.finditer(line))
+        start += len(line) + 1
+    yield start

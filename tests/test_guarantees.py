@@ -233,6 +233,20 @@ class Life(RuleBasedStateMachine):
         if self.session.health == "cannot_fit":
             self.check_it_really_cannot_fit(context)
 
+    @invariant()
+    def the_request_stays_and_the_models_words_are_whole_or_absent(self):
+        parts = self.session.parts.select_related("message").order_by("number")
+        said = [
+            part
+            for part in parts.filter(message__role="user").exclude(kind="tool_result")
+            if part.text.strip()
+        ]
+        if said and said[-1].state != "PRUNED" and not self.undone:
+            assert said[-1].fate != "collected"
+            assert said[-1].fate == "live" or self.session.health != "ok"
+        written = parts.filter(message__role="assistant").exclude(stub="")
+        assert not written.exclude(reason__in=["pruned", "expired"]).exists()
+
     def check_signatures(self, request, unbound):
         sent = flat(request)
         for at, (_, block) in enumerate(sent):
@@ -255,6 +269,10 @@ class Life(RuleBasedStateMachine):
 
     @invariant()
     def nothing_is_summarized_twice_or_skipped_and_nothing_pruned_is_summarized(self):
+        shown = self.session.last_run and self.session.last_run.summary
+        versions = [*lineage(self.session.summary), *lineage(shown)]
+        if self.session.summaries.filter(id__in=versions, source="manual").exists():
+            return  # it is kept through edits and prunes
         spans = Span.objects.filter(
             summary__in=lineage(self.session.summary), revision=F("part__revision")
         )
@@ -265,7 +283,6 @@ class Life(RuleBasedStateMachine):
                 ends.append(end)
             assert len(ends) > 1
             assert ends[-1] == len(part.text)
-        shown = self.session.last_run and self.session.last_run.summary
         assert not Span.objects.filter(summary__in=lineage(shown), part__state="PRUNED").exists()
 
     @invariant()

@@ -19,7 +19,7 @@ from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap, Pruned
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.payload import Payload
-from ctxgc.engine.plan import Plan, due, make_plan
+from ctxgc.engine.plan import SERIOUS, Plan, due, make_plan
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.pressure import health
 from ctxgc.engine.states import unsettled
@@ -193,9 +193,10 @@ def log_event(session: Session, cause: Cause) -> Run:
     """An entry in the log for something that left the payload as it was."""
     heap = heap_to_send(session)
     payload = lay_out(heap)
-    return record_run(
-        session, Plan(None, heap, (), payload, payload, empty=True), replace(cause, event=True)
-    )
+    made = session.last_run.concessions if session.last_run else ()
+    lasting = tuple(each for each in SERIOUS if each.name in made)  # health goes by them
+    plan = Plan(None, heap, (), payload, payload, lasting, empty=True)
+    return record_run(session, plan, replace(cause, event=True))
 
 
 def note_size(session: Session, heap: Heap, payload: Payload) -> None:

@@ -5,7 +5,7 @@ reaches back to the start of a history that no run reads whole.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -282,14 +282,16 @@ def _with_carried(heap: Heap, fresh: list[Line]) -> list[Line]:
 
 def _merged(lines: Iterable[Line]) -> list[Line]:
     """Lines with one key become the newest of them, which stands for them all."""
-    merged: dict[object, Line] = {}
+    alike: defaultdict[object, list[Line]] = defaultdict(list)
     for line in sorted(lines, key=lambda line: line.parts[-1]):
-        key = (line.tier, line.key, line.rank) if line.key else (line.tier, line.parts)
-        if (earlier := merged.get(key)) and (line.tier is Tier.DONE or line.key == FOLDED):
-            parts = tuple(sorted({*earlier.parts, *line.parts}))
-            line = replace(line, parts=parts, more=earlier.more + line.more)
-        merged[key] = line
-    return list(merged.values())
+        alike[line.tier, line.key or line.parts, line.rank].append(line)
+    merged = []
+    for *older, newest in alike.values():
+        if older and (newest.tier is Tier.DONE or newest.key == FOLDED):
+            parts = tuple(sorted({id for line in (*older, newest) for id in line.parts}))
+            newest = replace(newest, parts=parts, more=newest.more + sum(x.more for x in older))
+        merged.append(newest)
+    return merged
 
 
 def _folded(lines: list[Line]) -> list[Line]:

@@ -81,7 +81,7 @@ class Conversation:
             for message in self.heap.messages
             if message.role in (Role.USER, Role.ASSISTANT)
         )
-        return [(message, parts) for message, parts in found if parts]
+        return [(message, parts) for message, parts in found if any(map(_says_something, parts))]
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -92,7 +92,8 @@ class Conversation:
         return sorted((keep for rule in KEEP_RULES for keep in rule(self)), key=lambda k: k.tier)
 
     def _is_talk(self, part: Part) -> bool:
-        return part.state is not State.PRUNED and self.voice[part.id] in (Voice.PERSON, Voice.REPLY)
+        said = self.voice[part.id] in (Voice.PERSON, Voice.REPLY)
+        return said and part.state is not State.PRUNED
 
 
 def the_request(conversation: Conversation) -> Iterator[Keep]:
@@ -324,6 +325,10 @@ def _refused(step: Step) -> bool:
 
 def _typed(step: Step) -> bool:
     return not step.read_only and bool(TYPED_BLOCK.search(step.output[:2_000]))
+
+
+def _says_something(part: Part) -> bool:
+    return bool(part.text.strip()) or (part.tokens > 0 and not part.live)  # or was not loaded
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -133,6 +133,8 @@ class _Layout:
         return Payload(tuple(self.entries), shares, total + reserved, heap.notes.unbound or moving)
 
     def add(self, message: Message, parts: list[Part]) -> None:
+        if 0 < self.heap.notes.horizon <= self.heap.notes.anchor < message.id:
+            self.add_notes()  # the payload ended on them, and has to go on from there
         others = [part for part in parts if part.kind is not Kind.TOOL_RESULT]
         for part in parts:
             if part.kind is Kind.TOOL_RESULT:

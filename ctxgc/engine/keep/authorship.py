@@ -26,6 +26,8 @@ _HARNESS_BLOCK = re.compile(
 )
 # Cline and its relatives wrap what the person typed, even inside a tool's result.
 TYPED_BLOCK = re.compile(r"<(user_message|feedback|answer)>(.*?)</\1>", re.DOTALL)
+# Claude Code's summary of messages that the history still has.
+_COMPACTION = "This session is being continued from a previous conversation"
 _TEXT_ACTION = re.compile(r"^\s*(```|~~~|<[\w=-]+>|Action:)", re.MULTILINE)
 _TEXT_OUTPUT = re.compile(
     r"\s*(<[\w-]+[ >].*</[\w-]+>\s*\Z|[\[{]\s*[\[{\"].*[\]}]\s*\Z|.{0,200}<output>|diff --git "
@@ -51,6 +53,7 @@ def voices(messages: Sequence[Message]) -> dict[int, Voice]:
             block = list(grouped)
             output = message.id in relayed or block[0].kind is Kind.TOOL_RESULT
             text = text_of(block)
+            output = output or (text.startswith(_COMPACTION) and not message.task)
             output = output or (bool(text.strip()) and not without_harness(text))
             found |= {part.id: Voice.OUTPUT if output else Voice.PERSON for part in block}
     return found

@@ -32,7 +32,7 @@ _WORDS_BEFORE = re.compile(
 # These mean nothing without a label. Addresses and durations in a trace mean nothing with one.
 _BARE_NUMBER = re.compile(r"\d+")
 _LITERAL = re.compile(r"0[xob][\da-fA-F]+|\d+(?:[mµn]?s|px|[kKMG]i?B)")
-_STATUS = re.compile(r'"(?:status|state)": ?"([\w ]{1,20})"')
+_STATUS = re.compile(r'"status": ?"([\w ]{1,20})"')
 
 
 def ledger_room(heap: Heap) -> int:

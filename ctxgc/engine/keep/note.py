@@ -60,7 +60,18 @@ class NoteWriter:
 
         Findings take it past `spare` tokens only to say how requests were answered.
         """
-        lines = _merged(line for line in self.lines if is_missing(line, heap))
+        # An old test run must not pass for the current one, where a later run is still shown.
+        shown_runs = {
+            line.key: line.parts[-1]
+            for line in self.lines
+            if line.rank == Effect.HARMLESS and not is_missing(line, heap)
+        }
+        lines = _merged(
+            line
+            for line in self.lines
+            if is_missing(line, heap)
+            and not (line.tier is Tier.DONE and line.parts[-1] < shown_runs.get(line.key, 0))
+        )
         standing = [k for k in conversation_of(heap).keeps if k.tier is Tier.STANDING]
         in_place = sum(heap.parts[id].sent_tokens for keep in standing for id in keep.parts)
         allowances = {tier: int(share * self.room) for tier, share in self.shares.items()}

@@ -43,6 +43,12 @@ def test_a_newest_call_that_cannot_fit_goes_and_its_result_is_quoted_last(policy
     assert user("Write it.") in sent.messages
 
 
+def test_a_payload_that_ends_on_the_note_is_extended_from_there():
+    huge, late = step("Write", "Done.", text=filler(9_000))
+    sent = payloads(user("Go."), *rounds(2), huge, late, assistant("Hm."), late, system("Hurry."))
+    assert sent[-1].messages[: len(sent[-2].messages)] == sent[-2].messages
+
+
 def test_a_result_that_can_fit_is_seen_whole_once_and_the_note_returns_afterwards():
     paid, large = step("pay", "Paid.", to="Nordvik"), step("Read", filler(3_420), path="a.txt")
     sent = payloads(user("Go."), *paid, *rounds(30), *large, *rounds(3, start=40))

@@ -198,6 +198,20 @@ def test_a_call_changes_something_unless_it_is_known_not_to(tool, options, liste
     assert (f"- {tool} id=4" in sent.note) is listed
 
 
+def test_a_failed_test_run_is_not_listed_while_a_later_one_is_shown():
+    failed, passed = (step("Bash", each, command="pytest") for each in ("1 failed", "9 passed"))
+    sent = last_payload(REQUEST, *failed, *WORK, *passed, *step("Read", filler(2_800)))
+    assert "9 passed" in sent.text
+    assert "1 failed" not in sent.text
+
+
+def test_the_harnesss_own_summary_is_not_taken_for_the_request():
+    summary = user("This session is being continued from a previous conversation. To do: all.")
+    sent = last_payload(*START, REQUEST, assistant("Half is done."), summary, *WORK)
+    assert REQUEST in sent.messages
+    assert "To do: all" not in sent.note
+
+
 def test_commands_written_as_text_are_listed_too():
     def run(command, output):
         return [assistant(f"Next.\n```bash\n{command}\n```"), user(f"<output>{output}</output>")]

@@ -1,9 +1,9 @@
 """One collection: keep what the rules keep, rank the rest, and write the note on what leaves."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ctxgc.engine.bisection import last_true
 from ctxgc.engine.heap import Heap, Ledger, Tier
 from ctxgc.engine.keep.fit_roots import cap_task, fit_roots
 from ctxgc.engine.keep.ledger import Names, ledger_room
@@ -129,7 +129,8 @@ def _floor(heap: Heap, budget: int, writer: NoteWriter) -> tuple[Roots, Heap]:
         def fits(count: int) -> bool:
             return measure(_only(heap, find_roots(heap, count).all)) <= budget
 
-        count = last_true(0, min(heap.policy.keep_last_n_messages, heap.cursor.message), fits)
+        most = min(heap.policy.keep_last_n_messages, heap.cursor.message)
+        count = most - bisect_left(range(most, 0, -1), True, key=fits)
         if (roots := find_roots(heap, count)).tail:
             return roots, _only(heap, roots.all)
     roots = replace(roots, tail=frozenset())

@@ -1,12 +1,12 @@
 """Finding the session that a resent history belongs to."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from ctxgc.engine.bisection import last_true
 from ctxgc.engine.values import Role
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, owning
@@ -154,7 +154,7 @@ def _closest(
     if only_extended or (extended and (least == len(said) or not known(least + 1))):
         return extended, extended.chain if extended else ""
     # Chained hashes that match at one message match at all before it.
-    if shared := last_true(least, len(said), known):
+    if shared := len(said) - bisect_left(range(len(said), least, -1), True, key=known):
         chain = said[shared - 1]
         holders = Message.objects.filter(chain=chain).values("session")
         ended = by_hash.filter(chain=chain).first()

@@ -1,9 +1,9 @@
 """Making the roots fit when they are too big by themselves. The later tier gives way first."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ctxgc.engine.bisection import last_true
 from ctxgc.engine.heap import Digest, Heap, Ledger, Tier
 from ctxgc.engine.keep.roots import Roots, room_of
 from ctxgc.engine.layout import measure
@@ -126,10 +126,9 @@ def clip_to_fit(
     """Clips the largest of these parts, all to one size: the largest with which the heap fits."""
     parts = [part for id in ids if (part := heap.parts[id]).present and part.divisible]
     allowed = limit - measure(heap) + sum(part.sent_tokens for part in parts)
-    cap = last_true(
-        SMALLEST_CLIP,
-        max(limit, SMALLEST_CLIP),
-        lambda c: sum(min(p.sent_tokens, c) for p in parts) <= allowed,
+    caps = range(max(limit, SMALLEST_CLIP), SMALLEST_CLIP, -1)
+    cap = caps.start - bisect_left(
+        caps, True, key=lambda c: sum(min(p.sent_tokens, c) for p in parts) <= allowed
     )
     return heap.placing(
         {p.id: clip(p, heap.meter, reason, cap) for p in parts if p.sent_tokens > cap}
@@ -149,7 +148,8 @@ def _shrink(heap: Heap, ids: Iterable[int], limit: int, reason: Reason) -> Heap:
         gone = (p.id for message in between[:count] for p in message.parts if p.id in ids)
         return heap.placing(dict.fromkeys(gone, collect(reason)))
 
-    too_few = last_true(0, len(between), lambda count: measure(without(count)) > limit)
+    counts = range(len(between), 0, -1)
+    too_few = counts.start - bisect_left(counts, True, key=lambda n: measure(without(n)) > limit)
     return clip_to_fit(without(too_few + 1), ids, limit, reason)
 
 

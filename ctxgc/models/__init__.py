@@ -16,7 +16,7 @@ from ctxgc.models.summary import Memory, Span, Summary
 from ctxgc.models.token import Token
 from ctxgc.models.traffic import Exchange, Receipt
 from ctxgc.models.upload import Upload
-from ctxgc.models.user import LoginLink, User
+from ctxgc.models.user import LoginLink, SignInFailure, User
 
 __all__ = [
     "Ban",
@@ -46,6 +46,7 @@ __all__ = [
     "Run",
     "Session",
     "Shelf",
+    "SignInFailure",
     "Span",
     "Subject",
     "Summary",

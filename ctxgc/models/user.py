@@ -72,3 +72,14 @@ class LoginLink(models.Model):
 
     def __str__(self) -> str:
         return f"Sign-in link for {self.user}"
+
+
+class SignInFailure(models.Model):
+    """A failed sign-in, counted against one of the limits that apply to it."""
+
+    # A keyed hash of what the limit is for, since people type passwords in place of their names.
+    digest = models.CharField(max_length=64, db_index=True)
+    expires = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"Failed sign-in {self.id}"

@@ -12,7 +12,7 @@ from ctxgc.formats.backup import Header, Table, write_backup
 from ctxgc.queries.schema import applied_migrations, known_migrations, snapshot, tables_after
 
 # Sign-ins would let the file's reader in, and an old heartbeat would vouch for a worker.
-LEFT_OUT = ("django_session", "ctxgc_loginlink", "ctxgc_heartbeat")
+LEFT_OUT = ("django_session", "ctxgc_loginlink", "ctxgc_signinfailure", "ctxgc_heartbeat")
 ROWS_AT_ONCE = 100
 
 

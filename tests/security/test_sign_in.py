@@ -3,11 +3,12 @@ from datetime import timedelta
 
 import httpx2
 import pytest
-from django.contrib.sessions.models import Session as Row
+from django.contrib.sessions.models import Session
 from django.db.models import F
 from django.test import Client
 
 from ctxgc.actions.access.accounts import issue_link
+from ctxgc.models import SignInFailure
 from tests.security.world import CSRF
 from tests.web.pages import words
 
@@ -34,10 +35,11 @@ def test_after_five_failures_even_the_right_password_waits_but_not_for_good():
     response = attempt(RIGHT)
     assert 890 < int(response["Retry-After"]) <= 900
     assert "try again in 15 minutes" in words(response)
-    assert Row.objects.count() == 15, "a refused attempt is not counted"
-    Row.objects.update(expire_date=F("expire_date") - timedelta(minutes=15))
+    assert SignInFailure.objects.count() == 15, "a refused attempt is not counted"
+    assert not Session.objects.exists()
+    SignInFailure.objects.update(expires=F("expires") - timedelta(minutes=15))
     assert attempt(RIGHT).status_code == 302
-    assert Row.objects.count() == 1
+    assert not SignInFailure.objects.exists()
 
 
 def test_a_sign_in_that_works_is_not_counted():

@@ -9,13 +9,18 @@ import time
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.secrets import REDACTED, redact
 from ctxgc.engine.tokens import well_formed
 from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge, Unanswered
 from ctxgc.llm.overflow import is_overflow
+
+if TYPE_CHECKING:
+    from openai import APIStatusError
+    from openai.types import CompletionUsage
+    from openai.types.chat import ChatCompletion
 
 LONGEST_WAIT = 3_600
 
@@ -54,7 +59,7 @@ class Completion:
     text: str
     finish_reason: str
     refusal: str
-    tool_calls: list[Any]
+    tool_calls: list[Any]  # the function of each, with its `name` and `arguments`
     input_tokens: int
     output_tokens: int
 
@@ -90,17 +95,20 @@ def complete(
         parameters = {k: v for k, v in target.parameters.items() if k not in left_out}
         parameters[limit_name] = limit
         try:
-            return _read(asyncio.run(_unless(abandon, _post(target, messages, parameters))))
+            return _read(asyncio.run(_unless(abandon, _post(target, messages, parameters))), target)
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            raise Failure("the reply is not a chat completion: it is not valid JSON") from None
         except (TimeoutError, openai.APITimeoutError):
             raise Unanswered(f"no reply within {target.timeout:g} seconds") from None
         except openai.APIConnectionError as error:
             raise _connection_failure(error, target) from None
         except openai.APIStatusError as error:
-            status, said = error.status_code, _message(error.body) or error.message
-            wait = _wait(error.response.headers.get("retry-after", ""))
-        failure = _failure(status, _clean(said, target), wait)
+            said = _message(error.body) or error.message
+            failure = _failure(error, _clean(said, target))
+            if not isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError):
+                raise failure from None
         named = min((name for name in parameters if name in said), key=said.find, default=None)
-        if status not in (400, 422) or is_overflow(said):
+        if is_overflow(said):
             raise failure
         if named and named != limit_name:
             refused.add(named)
@@ -129,7 +137,7 @@ def _connection_failure(error: Exception, target: Target) -> Failure:
     return kind(f"the connection to the endpoint failed: {cause}")
 
 
-async def _unless(abandon: threading.Event | None, request: Coroutine[Any, Any, bytes]) -> bytes:
+async def _unless(abandon: threading.Event | None, request: Coroutine[Any, Any, Any]) -> Any:
     task = asyncio.create_task(request)
     while not (await asyncio.wait([task], timeout=0.2))[0]:
         if abandon and abandon.is_set():
@@ -137,7 +145,9 @@ async def _unless(abandon: threading.Event | None, request: Coroutine[Any, Any, 
     return task.result()
 
 
-async def _post(target: Target, messages: list[Any], parameters: dict[str, Any]) -> bytes:
+async def _post(
+    target: Target, messages: list[Any], parameters: dict[str, Any]
+) -> "ChatCompletion":
     import openai
 
     # The SDK would add these from the environment, where they are meant for some other service.
@@ -158,13 +168,12 @@ async def _post(target: Target, messages: list[Any], parameters: dict[str, Any])
     )
     # The SDK's own timeout is for each read, which a reply that trickles in never exceeds.
     async with asyncio.timeout(target.timeout), client:
-        response = await client.chat.completions.with_raw_response.create(
+        return await client.chat.completions.create(
             model=target.model,
             messages=messages,
             extra_body={**parameters, "tools": target.tools} if target.tools else parameters,
             extra_headers=headers,
         )
-        return response.content
 
 
 def _wait(retry_after: str) -> float:
@@ -177,50 +186,53 @@ def _wait(retry_after: str) -> float:
     )
 
 
-def _failure(status: int, said: str, wait: float) -> Failure:
-    cause = f"the endpoint answered {status}: {said}"
+def _failure(error: "APIStatusError", said: str) -> Failure:
+    import openai
+
+    cause = f"the endpoint answered {error.status_code}: {said}"
+    limited = isinstance(error, openai.RateLimitError)
     # One request with more tokens than a minute's allowance gets a 429 that no waiting will mend.
-    if status == 413 or (
-        "request too large" in said.lower() if status == 429 else is_overflow(said)
-    ):
+    too_large = "request too large" in said.lower() if limited else is_overflow(said)
+    if too_large or error.status_code == 413:
         return TooLarge(cause)
-    if status in (408, 409, 429) or status >= 500:
-        return Failure(cause, wait)
+    passing = openai.RateLimitError | openai.ConflictError | openai.InternalServerError
+    if isinstance(error, passing) or error.status_code == 408:
+        return Failure(cause, _wait(error.response.headers.get("retry-after", "")))
     return Permanent(cause)
 
 
-def _read(content: bytes) -> Completion:
-    """Compatible servers stray from the schema, and some report errors with status 200."""
-    body = None
+def _read(reply: "ChatCompletion", target: Target) -> Completion:
+    """The SDK passes on what strays from the schema, such as an error with status 200."""
     try:
-        body = json.loads(content)
-        choice, usage = body["choices"][0], body.get("usage") or {}
-        message = choice["message"]
-        text = message.get("content") or ""
+        choice = reply.choices[0]
+        message = choice.message
+        text: Any = message.content or ""
         if isinstance(text, list):
             text = "".join(block.get("text", "") for block in text)
+        calls = [getattr(call, "function", None) or call for call in message.tool_calls or ()]
         return Completion(
             text=well_formed(text),
-            finish_reason=str(choice.get("finish_reason") or "").lower(),
-            refusal=str(message.get("refusal") or ""),
-            tool_calls=list(
-                message.get("tool_calls") or filter(None, [message.get("function_call")])
-            ),
-            input_tokens=_input_tokens(usage),
-            output_tokens=max(0, int(usage.get("completion_tokens") or 0)),
+            finish_reason=str(choice.finish_reason or "").lower(),
+            refusal=str(message.refusal or ""),
+            tool_calls=calls or list(filter(None, [message.function_call])),
+            input_tokens=_input_tokens(reply.usage),
+            output_tokens=_count(reply.usage, "completion_tokens"),
         )
     except (ValueError, LookupError, TypeError, AttributeError):
-        said = _message(body) or content[:300].decode(errors="replace")
-        raise Failure(f"the reply is not a chat completion: {shorten(redact(said), 200)}") from None
+        body = reply.to_dict(warnings=False) if hasattr(reply, "to_dict") else reply
+        said = _clean(_message(body) or str(body), target)
+        raise Failure(f"the reply is not a chat completion: {said}") from None
 
 
-def _input_tokens(usage: Mapping[str, Any]) -> int:
+def _input_tokens(usage: "CompletionUsage | None") -> int:
     """Some gateways give what Anthropic's cache held beside `prompt_tokens`, and not within it."""
-    prompt, *cached = (
-        max(0, int(usage.get(name) or 0))
-        for name in ("prompt_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    )
-    return prompt if prompt >= sum(cached) else prompt + sum(cached)
+    prompt = _count(usage, "prompt_tokens")
+    cached = _count(usage, "cache_read_input_tokens") + _count(usage, "cache_creation_input_tokens")
+    return prompt if prompt >= cached else prompt + cached
+
+
+def _count(usage: "CompletionUsage | None", name: str) -> int:
+    return max(0, int(getattr(usage, name, 0) or 0))
 
 
 def _message(body: Any) -> str:

@@ -76,8 +76,7 @@ def choices_in(completion: Completion) -> list[SetMessageState | SetPartState]:
     choices = []
     for call in completion.tool_calls:
         try:
-            function = call.get("function", call)
-            choice = read_call(str(function["name"]), function["arguments"])
+            choice = read_call(str(call.name), call.arguments)
         except (Refused, AttributeError, LookupError, TypeError) as error:
             raise Failure(f"the model made a call that can't be read: {error}") from None
         if not isinstance(choice, STATE_TOOLS):

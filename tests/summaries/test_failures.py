@@ -50,6 +50,8 @@ def session(new_session):
         (HANG_UP, "connection to the endpoint failed"),
         ((200, "<html>Gateway</html>"), "not a chat completion"),
         ((200, {"error": {"message": "Out of credit"}}), "Out of credit"),
+        ((200, {"choices": []}), "not a chat completion: {'choices': []}"),
+        ((200, {"choices": [{"message": "Hi"}]}), "not a chat completion"),
         (reply(None), "empty"),
         (reply("<think>Hmm.</think>\n"), "empty"),
         (reply(GOOD, "length"), "cut off"),

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
-from ctxgc.actions.background.attempts import Row
+from ctxgc.actions.background.leases import Row
 from ctxgc.actions.background.schedules import DEFAULTS
 from ctxgc.actions.purge.compaction import waiting_purges
 from ctxgc.doctor.findings import Finding, fault, ok, shown, warning

@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from ctxgc.actions.background.attempts import MOST_ATTEMPTS
 from ctxgc.actions.summarizing.compression import request_compression
-from ctxgc.actions.summarizing.jobs import MOST_ATTEMPTS, request_summary
+from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.actions.summarizing.work import run_job
 from ctxgc.models import Call, Endpoint, Preset
 from ctxgc.queries.summaries import active_job

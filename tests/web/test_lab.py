@@ -274,7 +274,7 @@ def test_an_experiment_goes_on_where_its_dead_worker_left_it(console, monkeypatc
 def test_an_experiment_that_keeps_breaking_fails(console, small, monkeypatch):
     monkeypatch.setattr(trials, "history_of", lambda session: 1 / 0)
     address = start(console, session=small.id)
-    assert [run_next_experiment() for _ in range(3)] == [False, False, True]
+    assert [run_next_experiment() for _ in range(4)] == [False, False, False, True]
     assert "an internal error (ZeroDivisionError)" in words(console.get(address))
 
 

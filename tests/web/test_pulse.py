@@ -1,7 +1,8 @@
 import pytest
 
-from ctxgc.actions.background.leases import claim
+from ctxgc.actions.background.leases import claim_next
 from ctxgc.actions.summarizing.jobs import request_summary
+from ctxgc.models import Job
 from ctxgc.queries.pulse import read_pulse
 from tests.build import OPERATOR, add, user
 from tests.web.pages import url
@@ -22,7 +23,7 @@ def test_the_pulse_takes_one_query(small, django_assert_num_queries):
 def test_a_job_that_starts_changes_the_pulse(collected):
     job = request_summary(collected.id, OPERATOR)
     queued = read_pulse(collected.id)
-    claim(job.id)
+    claim_next(Job, pk=job.id)
     assert read_pulse(collected.id) != queued
 
 

@@ -5,13 +5,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
-from typing import Any
+from typing import TypeVar
 
 from django.db import Error, connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from ctxgc.models import Job
+from ctxgc.models.leased import Leased
+
+Row = TypeVar("Row", bound=Leased)
 
 LEASE = timedelta(seconds=20)
 RENEW_SECONDS = 4
@@ -26,34 +29,38 @@ class LeaseLost(Exception):
     """The job was cancelled, or has gone to another worker."""
 
 
-def claimable() -> QuerySet[Job]:
+def claimable(model: type[Row]) -> QuerySet[Row]:
     now = timezone.now()
-    return Job.objects.filter(
-        Q(status=Job.Status.QUEUED, not_before__lte=now)
-        | Q(status=Job.Status.RUNNING, lease_until__lt=now)
-    )
+    due = Q(not_before__lte=now) if issubclass(model, Job) else Q()
+    lapsed = Q(status=Leased.Status.RUNNING, lease_until__lt=now)
+    return model._default_manager.filter(Q(due, status=Leased.Status.QUEUED) | lapsed)
 
 
-def claim(job_id: int) -> Job | None:
-    lease = take(claimable().filter(id=job_id), sent=None)
-    return Job.objects.filter(id=job_id, lease=lease).first() if lease else None
+def claim_next(model: type[Row], **which: object) -> Row | None:
+    """Takes the oldest row that is due. The update is conditional, so one worker gets it."""
+    due, lease = claimable(model).filter(**which), secrets.token_hex(16)
+    for id in list(due.order_by("pk").values_list("pk", flat=True)):
+        taken = not _stopping.is_set() and due.filter(pk=id).update(
+            status=Leased.Status.RUNNING,
+            lease=lease,
+            lease_until=timezone.now() + LEASE,
+            attempts=F("attempts") + 1,
+            **({"sent": None} if issubclass(model, Job) else {}),
+        )
+        if taken and (row := model._default_manager.filter(pk=id, lease=lease).first()):
+            return row
+    return None
 
 
-def take(row: QuerySet[Any], **columns: object) -> str | None:
-    """One conditional update, so that of several workers exactly one gets the lease."""
-    lease = secrets.token_hex(16)
-    taken = not _stopping.is_set() and row.update(
-        status=Job.Status.RUNNING,
-        lease=lease,
-        lease_until=timezone.now() + LEASE,
-        attempts=F("attempts") + 1,
-        **columns,
-    )
-    return lease if taken else None
+def held(row: Row) -> QuerySet[Row]:
+    """Finds the row for as long as this worker has its lease."""
+    rows = type(row)._default_manager
+    return rows.filter(pk=row.pk, lease=row.lease, status=Leased.Status.RUNNING)
 
 
-def held(job: Job) -> QuerySet[Job]:
-    return Job.objects.filter(id=job.id, lease=job.lease, status=Job.Status.RUNNING)
+def release(row: Leased) -> bool:
+    """Puts the row back on the queue, with all its tries. False if the lease was lost."""
+    return bool(held(row).update(status=Leased.Status.QUEUED, attempts=0))
 
 
 def check_held(job: Job) -> None:
@@ -63,7 +70,7 @@ def check_held(job: Job) -> None:
 
 
 @contextmanager
-def keeping_lease(row: QuerySet[Any]) -> Iterator[threading.Event]:
+def keeping_lease(row: Leased) -> Iterator[threading.Event]:
     """Keeps the lease through calls that outlast it. The event is set once work should stop."""
     over = threading.Event()
 
@@ -71,7 +78,7 @@ def keeping_lease(row: QuerySet[Any]) -> Iterator[threading.Event]:
         while not over.wait(RENEW_SECONDS):
             # If the lease lapses, the commit finds out. A connection that broke is not used again.
             with suppress(Error), closing(connection):
-                if not row.update(lease_until=timezone.now() + LEASE):
+                if not held(row).update(lease_until=timezone.now() + LEASE):
                     over.set()
 
     threading.Thread(target=renew, name="ctxgc-lease", daemon=True).start()
@@ -97,7 +104,7 @@ def stopping() -> bool:
 def unsent_jobs(most: int) -> list[int]:
     """Jobs that are due and that the broker is not known to hold, now marked as sent."""
     now = timezone.now()
-    waiting = claimable().filter(Q(sent=None) | Q(sent__lt=now - RESEND_AFTER))
+    waiting = claimable(Job).filter(Q(sent=None) | Q(sent__lt=now - RESEND_AFTER))
     ids = list(waiting.order_by("not_before").values_list("id", flat=True)[:most])
     if ids:
         Job.objects.filter(id__in=ids).update(sent=now)

@@ -8,12 +8,11 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from django.conf import settings
-from django.db.models import QuerySet
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.background.announcing import announce
 from ctxgc.actions.background.attempts import attempt, work_on_next
-from ctxgc.actions.background.leases import LeaseLost
+from ctxgc.actions.background.leases import LeaseLost, held
 from ctxgc.actions.background.spooling import discard, spooling
 from ctxgc.actions.imports.importing import Imported, Importer, Unread, import_sources
 from ctxgc.actions.sessions import Setup
@@ -63,18 +62,18 @@ def import_next_upload() -> bool:
     return work_on_next(Upload, _attempt)
 
 
-def _attempt(upload: Upload, held: QuerySet[Upload]) -> bool:
+def _attempt(upload: Upload) -> bool:
     def end(error: str) -> None:
         if error:
             _note_skipped(upload, Unread(upload.name, error, failed=True))
         failed = error or not (upload.session_count or _file(upload.name).optional)
-        if _save(upload, held, status=Upload.Status.FAILED if failed else Upload.Status.DONE):
+        if _save(upload, status=Upload.Status.FAILED if failed else Upload.Status.DONE):
             discard(path_of(upload))
 
-    return attempt(upload, held, partial(_import, upload, held), end)
+    return attempt(upload, partial(_import, upload), end)
 
 
-def _import(upload: Upload, held: QuerySet[Upload], over: threading.Event) -> None:
+def _import(upload: Upload, over: threading.Event) -> None:
     setup = Setup(policy=upload.policy or None, budget=upload.budget)
     # After a restart the same results come again, with nothing added for the sessions.
     reported, places = upload.session_count, count(1)
@@ -88,7 +87,7 @@ def _import(upload: Upload, held: QuerySet[Upload], over: threading.Event) -> No
             if next(places) > reported:
                 _note_session(upload, imported)
         progress = {"attempts": 1} if upload.session_count > reported else {}
-        if over.is_set() or not _save(upload, held, **progress):
+        if over.is_set() or not _save(upload, **progress):
             raise LeaseLost
 
     importer = Importer(upload.owner, Actor.of(upload.owner), setup, on_stored=stored)
@@ -122,5 +121,5 @@ def _note_skipped(upload: Upload, unread: Unread) -> None:
     upload.fault_count += fault
 
 
-def _save(upload: Upload, held: QuerySet[Upload], **columns: object) -> bool:
-    return bool(held.update(**{name: getattr(upload, name) for name in _REPORT}, **columns))
+def _save(upload: Upload, **columns: object) -> bool:
+    return bool(held(upload).update(**{name: getattr(upload, name) for name in _REPORT}, **columns))

@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from ctxgc.actions.background.attempts import attempt, work_on_next
-from ctxgc.actions.background.leases import LeaseLost
+from ctxgc.actions.background.leases import LeaseLost, held
 from ctxgc.actions.lab.experiments import delete_files, files_of
 from ctxgc.engine.lab import trials
 from ctxgc.engine.lab.losses import Lost
@@ -54,21 +53,19 @@ def run_next_experiment() -> bool:
     return work_on_next(Experiment, _attempt)
 
 
-def _attempt(experiment: Experiment, held: QuerySet[Experiment]) -> bool:
+def _attempt(experiment: Experiment) -> bool:
     def end(error: str) -> None:
-        if held.update(
+        if held(experiment).update(
             status=Experiment.Status.FAILED if error else Experiment.Status.DONE, error=error
         ):
             delete_files(experiment)
 
-    return attempt(experiment, held, lambda over: _Work(experiment, held, over).run(), end)
+    return attempt(experiment, lambda over: _Work(experiment, over).run(), end)
 
 
 class _Work:
-    def __init__(
-        self, experiment: Experiment, held: QuerySet[Experiment], over: threading.Event
-    ) -> None:
-        self.experiment, self.held, self.over = experiment, held, over
+    def __init__(self, experiment: Experiment, over: threading.Event) -> None:
+        self.experiment, self.held, self.over = experiment, held(experiment), over
         self.asked = comparison_of(experiment)
         self.room, self.banned = Room(), banned_strings()
         self.skipped: list[dict[str, str]] = []

@@ -13,8 +13,7 @@ from django.db import Error
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ctxgc.actions.background.attempts import claim_next
-from ctxgc.actions.background.leases import LeaseLost, keeping_lease
+from ctxgc.actions.background.leases import LeaseLost, claim_next, held, keeping_lease
 from ctxgc.actions.purge import disk
 from ctxgc.errors import Refused
 from ctxgc.models import Exchange, Purge, Session, Upload
@@ -52,15 +51,14 @@ def compact_if_due() -> None:
     oldest = waiting_purges().first()
     if not (oldest and _is_due(oldest) and (claimed := claim_next(Purge, pk=oldest.id))):
         return
-    held = claimed[1]
     try:
-        with keeping_lease(held) as over:
+        with keeping_lease(claimed) as over:
             compact(partial(_stop_if, over))
     except LeaseLost:
-        held.update(status=Purge.Status.QUEUED)
+        held(claimed).update(status=Purge.Status.QUEUED)
     except (Refused, Error) as error:
         cause = str(error) if isinstance(error, Refused) else report_outage(error)
-        held.update(lease_until=timezone.now() + RETRY_AFTER)  # each try makes others wait
+        held(claimed).update(lease_until=timezone.now() + RETRY_AFTER)  # each try makes others wait
         if not cause:
             raise
         waiting_purges().update(remains=f"{WAITING} The last try failed: {cause}.")

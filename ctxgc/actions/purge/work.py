@@ -14,7 +14,8 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ctxgc.actions.background.attempts import attempt, claim_next, work_on_next
+from ctxgc.actions.background.attempts import attempt, work_on_next
+from ctxgc.actions.background.leases import claim_next, held
 from ctxgc.actions.imports.uploads import import_next_upload
 from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.actions.purge.compaction import WAITING, compact, compact_if_due
@@ -59,7 +60,7 @@ def carry_out(purge: Purge, *, seconds: float = math.inf, string: str = "") -> P
     while purge.active and not purge.rows_cleared and time.monotonic() < deadline:
         if claimed := claim_next(Purge, pk=purge.id, rows_cleared=None):
             try:
-                _attempt(*claimed, deadline, string)
+                _attempt(claimed, deadline, string)
             except Exception as error:
                 if deadline == math.inf or not report_outage(error):
                     raise
@@ -81,23 +82,21 @@ def run_next_purge() -> bool:
     return False
 
 
-def _attempt(
-    purge: Purge, held: QuerySet[Purge], deadline: float = math.inf, string: str = ""
-) -> bool:
+def _attempt(purge: Purge, deadline: float = math.inf, string: str = "") -> bool:
     def work(over: threading.Event) -> None:
-        progress = Progress(purge, held, over, deadline)
+        progress = Progress(purge, held(purge), over, deadline)
         for stage in _stages(progress, string)[purge.stage :]:
             stage()
             progress.save(stage=purge.stage + 1, reached="")
 
     def end(error: str) -> None:
         if purge.rows_cleared:
-            held.update(status=Purge.Status.QUEUED)
+            held(purge).update(status=Purge.Status.QUEUED)
         else:
             status = Purge.Status.FAILED if error else Purge.Status.DONE
-            held.update(status=status, error=error, finished=timezone.now())
+            held(purge).update(status=status, error=error, finished=timezone.now())
 
-    return attempt(purge, held, work, end, discreet=True)  # an error may quote the purged text
+    return attempt(purge, work, end, discreet=True)  # an error may quote the purged text
 
 
 def _stages(progress: Progress, string: str) -> list[Stage]:

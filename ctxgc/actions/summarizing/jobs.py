@@ -16,14 +16,13 @@ from ctxgc.actions.writing import collect_if_due, log_event, run_plan, writing
 from ctxgc.engine.summaries import Landing
 from ctxgc.engine.triggers import Trigger
 from ctxgc.errors import BadInput, Refused
-from ctxgc.llm.failures import Failure, Permanent
+from ctxgc.llm.failures import Failure
 from ctxgc.models import Call, Job, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import find_parts
 from ctxgc.queries.summaries import active_job
 
-MOST_ATTEMPTS = 4
 FIRST_RETRY = timedelta(seconds=10)  # then three times as long, each time
 LONGEST_PAUSE = timedelta(hours=6)
 
@@ -132,32 +131,30 @@ def _cause(job: Job, kind: Run.Kind, note: str, usage: dict[str, Any]) -> Cause:
     return Cause(kind, actor, note, trigger=Trigger(job.trigger), usage=usage)
 
 
-def fail(job: Job, failure: Failure, pace: float) -> None:
-    """Logs the cause, and either sets the job to be tried again or ends it."""
+def fail(job: Job, cause: str) -> None:
+    """Ends the job, and keeps automatic summaries from starting for a while."""
     with writing(job.session_id) as session:
         check_held(job)
-        current, now = held(job).get(), timezone.now()
-        last = isinstance(failure, Permanent) or current.attempts >= MOST_ATTEMPTS
-        held(job).update(error=str(failure))
-        if last:
-            end_job(session, current, Job.Status.FAILED)
-            if job.kind == Job.Kind.SUMMARY:
-                pause = min(FIRST_PAUSE * 2 ** min(session.summary_failures, 10), LONGEST_PAUSE)
-                session.summary_failures += 1
-                session.paused_until = session.review_at = now + pause
-        else:
-            wait = max(
-                FIRST_RETRY * 3 ** (current.attempts - 1) * pace, timedelta(seconds=failure.wait)
-            )
-            held(job).update(status=Job.Status.QUEUED, not_before=now + wait)
-        note = _about(job, f"Attempt {current.attempts}{', the last' * last}: {failure}")
-        usage = usage_of(job.calls.all()) if last else {}
-        log_event(session, _cause(current, Run.Kind.FAILURE, note, usage))
+        current = held(job).get()
+        held(job).update(error=cause)
+        end_job(session, current, Job.Status.FAILED)
+        if job.kind == Job.Kind.SUMMARY:
+            pause = min(FIRST_PAUSE * 2 ** min(session.summary_failures, 10), LONGEST_PAUSE)
+            session.summary_failures += 1
+            session.paused_until = session.review_at = timezone.now() + pause
+        note = _about(job, f"Attempt {current.attempts}, the last: {cause}")
+        log_event(session, _cause(current, Run.Kind.FAILURE, note, usage_of(job.calls.all())))
 
 
-def release(job: Job) -> None:
-    """Hands the job back untried, when its worker is told to stop."""
-    held(job).update(status=Job.Status.QUEUED, attempts=0)
+def retry_later(job: Job, pace: float, failure: Failure) -> None:
+    with writing(job.session_id) as session:
+        check_held(job)
+        current = held(job).get()
+        backoff = FIRST_RETRY * 3 ** (current.attempts - 1) * pace
+        due = timezone.now() + max(backoff, timedelta(seconds=failure.wait))
+        held(job).update(status=Job.Status.QUEUED, not_before=due, error=str(failure))
+        note = _about(job, f"Attempt {current.attempts}: {failure}")
+        log_event(session, _cause(current, Run.Kind.FAILURE, note, {}))
 
 
 def usage_of(calls: QuerySet[Call]) -> dict[str, Any]:

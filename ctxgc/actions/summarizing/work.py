@@ -1,16 +1,18 @@
 """Working through a job, batch by batch. No model is called inside a transaction."""
 
-import logging
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
+from django.db import Error
 from django.db.models import Max
 
-from ctxgc.actions.background.leases import LeaseLost, check_held, claim, held, keeping_lease
+from ctxgc.actions.background.attempts import attempt
+from ctxgc.actions.background.leases import LeaseLost, check_held, claim_next, held
 from ctxgc.actions.summarizing import compression, jobs
 from ctxgc.actions.summarizing.batches import commit
 from ctxgc.actions.summarizing.calls import ask
@@ -22,7 +24,7 @@ from ctxgc.engine.summaries import summary_size
 from ctxgc.engine.triggers import Trigger
 from ctxgc.errors import NotFound
 from ctxgc.llm.client import Completion
-from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge
+from ctxgc.llm.failures import Abandoned, Failure, TooLarge
 from ctxgc.llm.summarizers import ByModel, Extractive, Summarizer
 from ctxgc.models import Job, Session
 from ctxgc.outages import outage_behind
@@ -31,8 +33,6 @@ from ctxgc.queries.lookups import get_session, no_session
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.summaries import in_scope, pending_spans, remembered_spans, waiting_memories
 from ctxgc.queries.workers import worker_is_up
-
-logger = logging.getLogger(__name__)
 
 Report = Callable[[str], None]
 # Batches in a row that may be thrown away because their material changed under them.
@@ -43,42 +43,38 @@ HURRY = 0.02
 
 def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> None:
     """Does nothing if the job is not there for the taking, so a repeated message is harmless."""
-    if (job := claim(job_id)) is None:
+    if (job := claim_next(Job, pk=job_id)) is None:
         return
-    try:
-        if failure := _attempt(job, report):
-            jobs.fail(job, failure, pace)
-    except (LeaseLost, Abandoned, NotFound):  # the last if its session has been purged
-        jobs.release(job)
-    except KeyboardInterrupt:
-        jobs.release(job)
-        raise
+
+    def work(over: threading.Event) -> None:
+        try:
+            _carry_out(job, report, over)
+        except Exception as error:
+            # Each batch that was committed gave the job its tries back.
+            with suppress(Error, Job.DoesNotExist):
+                job.refresh_from_db(fields=["attempts"])
+            if cause := outage_behind(error):  # it counts as a try, since a call may be paid for
+                raise Failure(cause) from None
+            raise
+
+    def end(cause: str) -> None:
+        if cause:
+            jobs.fail(job, cause)
+
+    with suppress(LeaseLost, NotFound):  # it was cancelled, or purged with its session
+        attempt(job, work, end, requeue=partial(jobs.retry_later, job, pace))
 
 
-def _attempt(job: Job, report: Report) -> Failure | None:
-    if job.attempts > jobs.MOST_ATTEMPTS:
-        return Permanent("the worker stopped in the middle of the same batch, repeatedly")
-    try:
-        with keeping_lease(held(job)) as over:
-            if jobs.drop_if_unwanted(job):
-                return None
-            if job.kind == Job.Kind.COMPRESSION:
-                compression.take_turn(job, over)
-                return None
-            _work(job, report, over)
-            while not jobs.finish(job):
-                job.refresh_from_db(fields=["trigger", "first_part", "last_part", "requests"])
-                _work(job, report, over)
-    except Failure as failure:
-        return failure
-    except (LeaseLost, Abandoned, NotFound):
-        raise
-    except Exception as error:
-        if cause := outage_behind(error):
-            return Failure(cause)
-        logger.exception("Job %s failed", job.id)
-        return Failure(f"an internal error ({type(error).__name__}); see the worker's log")
-    return None
+def _carry_out(job: Job, report: Report, over: threading.Event) -> None:
+    if jobs.drop_if_unwanted(job):
+        return
+    if job.kind == Job.Kind.COMPRESSION:
+        compression.take_turn(job, over)
+        return
+    _work(job, report, over)
+    while not jobs.finish(job):
+        job.refresh_from_db(fields=["trigger", "first_part", "last_part", "requests"])
+        _work(job, report, over)
 
 
 def run_and_wait(job: Job, report: Report = lambda _: None, seconds: float = math.inf) -> Job:

@@ -7,7 +7,7 @@ from ctxgc.engine.plan import Plan
 from ctxgc.engine.spending import Size
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
 from ctxgc.engine.values import Role
-from ctxgc.formats.replies import Usage
+from ctxgc.formats.dialects.replies import Usage
 from ctxgc.formats.values import Received
 from ctxgc.llm.catalogue import prices_of
 from ctxgc.models import Session

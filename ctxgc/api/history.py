@@ -10,6 +10,7 @@ from ctxgc.api.paging import PAGE, Limit, in_order, next_url
 from ctxgc.api.wire import ERRORS, Body, Number, Request, about, respond, to_read, to_write
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.limits import MOST_APPENDED, check_messages
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_history
@@ -99,7 +100,7 @@ def context(request: Request, id: str, format: Dialect = Dialect.OPENAI) -> Http
         "budget": found.heap.limits.budget,
         "estimated": not found.session.exact,
         "health": found.session.health,
-        "unbound_thinking": found.payload.unbound and format is Dialect.ANTHROPIC,
+        "unbound_thinking": found.payload.unbound and DIALECTS[format].BINDS_REASONING,
     }
     return respond(found.render(format) | facts)
 

@@ -8,7 +8,7 @@ from ctxgc.api.wire import ERRORS, Body, Request, to_read
 from ctxgc.engine import briefing
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Refused
-from ctxgc.formats import anthropic
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.llm.tools import TOOLS, read_call
 from ctxgc.queries.access import check_may_write, session_named
 from ctxgc.queries.heap import policy_of
@@ -39,9 +39,7 @@ class Instructions(Schema):
 @router.get("/tools", response={200: Definitions, **ERRORS})
 def definitions(request: Request, format: Dialect = Dialect.OPENAI) -> Definitions:
     tools = [tool.definition() for tool in TOOLS.values()]
-    return Definitions(
-        tools=anthropic.render_tools(tools) if format is Dialect.ANTHROPIC else tools
-    )
+    return Definitions(tools=DIALECTS[format].render_tools(tools))
 
 
 @router.post("/sessions/{id}/tools", response={200: Result, **ERRORS})

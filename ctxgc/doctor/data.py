@@ -7,10 +7,10 @@ from django.db import Error, connection
 from django.db.models import Count, Max, Min, Sum
 
 from ctxgc.doctor.findings import Finding, fault, ok, warning
-from ctxgc.doctor.validity import broken_rules
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect, Seal, State
 from ctxgc.errors import NotFound
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.models import Passage, Session
 from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.lookups import get_session
@@ -112,7 +112,7 @@ def _payload(session: Session) -> Iterator[Finding]:
             session.id,
         )
     for dialect in Dialect:
-        if rule := next(broken_rules(context.render(dialect), dialect), None):
+        if rule := next(DIALECTS[dialect].broken_rules(context.render(dialect)), None):
             advice = "Prune or edit the part in the console, and report this as a bug."
             yield fault(f"its {dialect} payload is not valid: {rule}", advice, session.id)
             break

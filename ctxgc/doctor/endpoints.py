@@ -8,6 +8,7 @@ from django.conf import settings
 from ctxgc.doctor.findings import Finding, fault, ok, shown
 from ctxgc.engine.policy import read_policy
 from ctxgc.errors import BadInput
+from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.llm.failures import Permanent
 from ctxgc.models import Endpoint, Policy, Session
 from ctxgc.queries.endpoints import endpoint_for, parameters_for, target_for
@@ -49,16 +50,13 @@ def _summarizers() -> Iterator[Finding]:
 
 
 def _upstreams() -> Iterator[Finding]:
-    for provider, url in settings.UPSTREAMS.items():
+    for name, url in settings.UPSTREAMS.items():
         if not url:
             continue
-        key = os.environ.get(f"CTXGC_{provider.upper()}_API_KEY", "").strip()
-        path, headers = {
-            "openai": ("/models", {"Authorization": f"Bearer {key}"}),
-            "anthropic": ("/v1/models", {"x-api-key": key, "anthropic-version": "2023-06-01"}),
-        }[provider]
+        provider, key = PROVIDERS[name], os.environ.get(f"CTXGC_{name.upper()}_API_KEY", "").strip()
         # With no key of the server's own, each caller brings one, and a refusal is in order.
-        yield _ask(f"{provider} upstream", url, path, headers if key else {}, must_admit=bool(key))
+        headers = dict([provider.key_header(key)]) | provider.required_headers if key else {}
+        yield _ask(f"{name} upstream", url, provider.models_path, headers, must_admit=bool(key))
 
 
 def _ask(name: str, url: str, path: str, headers: dict[str, str], *, must_admit: bool) -> Finding:

@@ -16,7 +16,7 @@ from ctxgc.engine.keep.wording import LABEL, SUMMARY_HEADING, has_label
 from ctxgc.engine.payload import Entry, Payload, Piece, Share
 from ctxgc.engine.tally import Tally, joins, share_of
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
-from ctxgc.engine.values import Dialect, Kind, Message, Part, Role
+from ctxgc.engine.values import Kind, Message, Part, Role
 
 NO_USER_YET = "[The conversation begins.]"
 NO_RESULT = "[No result was recorded: the call was interrupted.]"
@@ -322,7 +322,7 @@ def _is_interjection(message: Message | None) -> bool:
     """Anthropic takes it only after a user's turn or a hosted result, and before a reply."""
     if message is None or message.role is not Role.SYSTEM:
         return False
-    return message.dialect is Dialect.ANTHROPIC and not message.silent
+    return message.dialect.restricts_system_messages and not message.silent
 
 
 def _no_findings(summary: str) -> bool:

@@ -127,6 +127,11 @@ class Dialect(StrEnum):
     OPENAI = "openai"
     ANTHROPIC = "anthropic"
 
+    @property
+    def restricts_system_messages(self) -> bool:
+        """Whether one may stand only between a user's turn and a reply. The layout has to know."""
+        return {Dialect.OPENAI: False, Dialect.ANTHROPIC: True}[self]
+
 
 @dataclass(frozen=True, slots=True)
 class Placement:

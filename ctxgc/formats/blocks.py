@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ctxgc.engine.values import Dialect, Kind, Part, Seal
+from ctxgc.engine.values import Kind, Part, Seal
 from ctxgc.errors import BadInput
 from ctxgc.formats.jsontext import kind_of, sendable
-from ctxgc.formats.media import assess, read_media
+from ctxgc.formats.media import ImageTokens, assess, patch_tokens, read_media
 from ctxgc.formats.values import Json
 
 # Encrypted content is base64 of text, at about four bytes a token.
@@ -19,14 +19,14 @@ _TEXT_TYPES = ("text", "input_text", "output_text", None)
 _ENCRYPTED_KEYS = ("encrypted_content", "encrypted_stdout", "encrypted_index", "signature", "data")
 
 
-def read_block(block: Any, dialect: Dialect) -> Part:
+def read_block(block: Any, image_tokens: ImageTokens) -> Part:
     if (text := text_of(block)) is not None:
         fields = {**block, "type": "text", "text": ""} if isinstance(block, dict) else {}
         return Part(Kind.TEXT, text, fields=fields)
     if not isinstance(block, dict):
         raise BadInput(f"a content block must be an object, not {kind_of(block)}")
     if media := read_media(block):
-        description, tokens = assess(media, dialect)
+        description, tokens = assess(media, image_tokens)
         return Part(Kind.BLOB, description, body=block, body_tokens=tokens)
     match block.get("type"):
         case "text":
@@ -36,7 +36,8 @@ def read_block(block: Any, dialect: Dialect) -> Part:
             return call_part(block.get("name"), block.get("id"), block.get("input"), fields)
         case "tool_result":
             fields = {key: "" if key == "content" else value for key, value in block.items()}
-            return result_part(block.get("content"), block.get("tool_use_id"), "", fields, dialect)
+            id = block.get("tool_use_id")
+            return result_part(block.get("content"), id, "", fields, image_tokens)
         case "thinking" if not block.get("signature"):
             return Part(Kind.THOUGHT, str(block.get("thinking") or ""))
         case "thinking" | "redacted_thinking":
@@ -62,11 +63,11 @@ def call_part(name: Any, id: Any, arguments: Any, fields: Json) -> Part:
     return Part(Kind.TOOL_CALL, _object_text(arguments), tool=name, call_id=_id(id), fields=fields)
 
 
-def result_part(content: Any, id: Any, tool: str, fields: Json, dialect: Dialect) -> Part:
+def result_part(content: Any, id: Any, tool: str, fields: Json, image_tokens: ImageTokens) -> Part:
     body, tokens = None, 0
     if isinstance(content, list) and all(map(_is_block, content)):
         body = content
-        parts = [read_block(block, dialect) for block in content]
+        parts = [read_block(block, image_tokens) for block in content]
         text = result_text(content)
         extras = [part for part in parts if part.kind is not Kind.TEXT]
         tokens = len(parts) - 1 if parts else 0
@@ -141,7 +142,7 @@ def _readable(value: Any) -> tuple[str, int]:
     def lines(value: Any, key: str) -> Iterator[str]:
         nonlocal hidden
         if isinstance(value, dict) and (media := read_media(value)) and media.data:
-            description, tokens = assess(media, Dialect.ANTHROPIC)
+            description, tokens = assess(media, patch_tokens)
             hidden += tokens
             yield description
         elif isinstance(value, dict):

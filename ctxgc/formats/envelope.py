@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxgc.engine.policy import MOST_TOKENS
 from ctxgc.errors import BadInput
-from ctxgc.formats.jsontext import kind_of
+from ctxgc.formats.jsontext import kind_of, sendable
 from ctxgc.formats.values import Json
 
 
@@ -15,6 +15,21 @@ def reply_tokens_of(request: Json) -> int:
     if isinstance(reply, str) and re.fullmatch(r"[0-9]{1,12}", reply):
         reply = int(reply)
     return int(reply) if isinstance(reply, int | float) and 0 < reply <= MOST_TOKENS else 0
+
+
+def messages_of(body: Json) -> list[Any]:
+    raws = body.get("messages")
+    if not isinstance(raws, list) or not raws:
+        raise BadInput(f'"messages" must be a list with a message in it, not {kind_of(raws)}')
+    return raws
+
+
+def declared_tools(body: Json) -> list[Json]:
+    functions = read_tools(sendable(body.get("functions")))  # OpenAI's older form
+    return [
+        *read_tools(sendable(body.get("tools"))),
+        *({"type": "function", "function": f} for f in functions),
+    ]
 
 
 def read_tools(tools: Any) -> list[Json]:

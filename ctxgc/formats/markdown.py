@@ -10,8 +10,8 @@ from itertools import groupby
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect, Kind, Part
 from ctxgc.errors import BadInput
-from ctxgc.formats import anthropic, openai
-from ctxgc.formats.content import entries_of
+from ctxgc.formats.dialects.content import entries_of
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import Conversation, Json, Received, Skipped
@@ -104,10 +104,10 @@ def _message(received: Received) -> str:
     section = _Section(message.role, list(_blocks(message.parts)))
     raw = received.raw
     if not raw:  # edited, so there is no original to keep
-        format = anthropic if message.dialect is Dialect.ANTHROPIC else openai
-        raw = next(iter(format.render(entries_of(message))), {"role": message.role, "content": ""})
+        rendered = DIALECTS[message.dialect].render_messages(entries_of(message))
+        raw = next(iter(rendered), {"role": message.role, "content": ""})
     # What the readable blocks can't give back (media, signatures, unknown fields) goes along whole.
-    if message.dialect is not Dialect.OPENAI or _rebuilt(section) != raw:
+    if (message.dialect, raw) != (Dialect.OPENAI, _rebuilt(section)):
         section.blocks.append(("Original", [message.dialect], dumps(raw)))
     time = f" ({message.time:%Y-%m-%d %H:%M:%S} UTC)" if message.time else ""
     lines = [f"## Message {message.id}: {message.role}{time}", ""]

@@ -4,13 +4,13 @@ import base64
 import io
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import imagesize
 
 from ctxgc.engine.tokens import Meter
-from ctxgc.engine.values import Dialect
 from ctxgc.formats.values import Json
 
 # A PDF page goes to the model as its text and as an image; providers quote 1,500 to 3,000.
@@ -19,6 +19,8 @@ BYTES_PER_PAGE = 50_000  # assumed, when the pages can't be counted
 UNSEEN_DOCUMENT_PAGES = 4
 UNSEEN_IMAGE = (2048, 1024)
 AUDIO_BYTES_PER_TOKEN = 500  # 128 kbit/s at 32 tokens a second
+
+ImageTokens = Callable[[float, float, bool], int]  # from width, height and low detail
 
 _KINDS = {
     "image": "image",
@@ -83,13 +85,13 @@ def read_media(block: Json) -> Media | None:
     return Media(kind, mime, data, url, name=name, low_detail=facts.get("detail") == "low")
 
 
-def assess(media: Media, dialect: Dialect) -> tuple[str, int]:
+def assess(media: Media, image_tokens: ImageTokens) -> tuple[str, int]:
     """A description, and an estimate of the tokens by the provider's published rules."""
     detail, content = "", media.decoded()
     if media.kind == "image":
         size = _pixels(content)
         detail = "{}×{}".format(*size) if size else ""
-        tokens = _image_tokens(*(size or UNSEEN_IMAGE), media.low_detail, dialect)
+        tokens = image_tokens(*(size or UNSEEN_IMAGE), media.low_detail)
     elif media.kind == "audio":
         tokens = max(100, len(content) // AUDIO_BYTES_PER_TOKEN)
     elif media.text or media.mime.startswith("text/"):
@@ -103,11 +105,14 @@ def assess(media: Media, dialect: Dialect) -> tuple[str, int]:
     return f"[{media.kind}: {', '.join(filter(None, facts)) or 'not included'}]", tokens
 
 
-def _image_tokens(width: float, height: float, low_detail: bool, dialect: Dialect) -> int:
-    if dialect is Dialect.ANTHROPIC:
-        # As the models from Opus 4.7 on see it. Earlier ones shrink it to about 1,600 tokens.
-        scale = min(1.0, 2576 / max(width, height))
-        return min(4_784, math.ceil(width * scale / 28) * math.ceil(height * scale / 28))
+def patch_tokens(width: float, height: float, low_detail: bool) -> int:
+    """Anthropic's rule from Opus 4.7 on. Earlier models shrink an image to about 1,600 tokens."""
+    scale = min(1.0, 2576 / max(width, height))
+    return min(4_784, math.ceil(width * scale / 28) * math.ceil(height * scale / 28))
+
+
+def tile_tokens(width: float, height: float, low_detail: bool) -> int:
+    """OpenAI's rule."""
     if low_detail:
         return 85
     scale = min(1.0, 2048 / max(width, height), 768 / min(width, height))

@@ -1,4 +1,4 @@
-"""Payloads and whole histories, in either provider's format."""
+"""Payloads and whole histories, in any dialect."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -6,24 +6,15 @@ from itertools import groupby
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import Dialect
-from ctxgc.formats import anthropic, openai
-from ctxgc.formats.content import entries_of
+from ctxgc.formats.dialects.content import entries_of
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.values import Json, Received
 
 
-def render_payload(
-    payload: Payload, tools: Sequence[Json], dialect: Dialect, *, automatic_cache: bool = False
-) -> Json:
+def render_payload(payload: Payload, tools: Sequence[Json], dialect: Dialect) -> Json:
     """The fields of a request that ctxgc is responsible for."""
-    format = anthropic if dialect is Dialect.ANTHROPIC else openai
-    entries = anthropic.paired(payload.entries) if format is anthropic else payload.entries
-    body: Json = format.wrap(format.render(entries))
-    if declared := format.render_tools(tools):
-        body["tools"] = declared
-    if dialect is Dialect.ANTHROPIC:
-        anthropic.make_sendable(body, automatic_cache=automatic_cache)
-    return body
+    return DIALECTS[dialect].render_payload(payload, tools)
 
 
 def count_tools(tools: Sequence[Json], meter: Meter) -> int:
@@ -35,15 +26,15 @@ def render_history(
     history: Iterable[Received], envelope: Json, source: Dialect, dialect: Dialect
 ) -> Json:
     """Originals where they are in this format already, and conversions of the rest."""
-    format = anthropic if dialect is Dialect.ANTHROPIC else openai
+    format = DIALECTS[dialect]
     messages: list[Json] = []
     for original, run in groupby(history, lambda r: bool(r.raw) and r.message.dialect is dialect):
         if original:
             messages.extend(received.raw for received in run)
         else:
-            messages.extend(format.render(e for r in run for e in entries_of(r.message)))
+            messages.extend(format.render_messages(e for r in run for e in entries_of(r.message)))
     if source is not dialect:
         shared: Json = {key: envelope[key] for key in ("title", "model") if key in envelope}
         tools = format.render_tools(envelope.get("tools") or [])
         envelope = {**shared, "tools": tools} if tools else shared
-    return {**envelope, **format.wrap(messages)}
+    return {**envelope, **format.request_body(messages)}

@@ -14,9 +14,9 @@ from ctxgc.errors import BadInput
 from ctxgc.formats.alignment import Order
 from ctxgc.formats.blocks import text_of
 from ctxgc.formats.chain import EMPTY, Fingerprint, fingerprint, link, reply_extras
-from ctxgc.formats.jsontext import kind_of
+from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.markers import unmarked
-from ctxgc.formats.messages import read_message, read_role
+from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import Json, Received
 
 # About 35 MB when full: the histories of some hundreds of agents.
@@ -35,14 +35,6 @@ class ResentMessages(Sequence[Received]):
         self.raws, self.dialect, self.replies = raws, dialect, replies
         self.order: Order = []  # if they have been rearranged
         self._as_sent = raws
-
-    @classmethod
-    def of(cls, body: Json, dialect: Dialect) -> "ResentMessages":
-        raws = body.get("messages")
-        if not isinstance(raws, list) or not raws:
-            raise BadInput(f'"messages" must be a list with a message in it, not {kind_of(raws)}')
-        system = body.get("system") if dialect is Dialect.ANTHROPIC else None
-        return cls([{"role": "system", "content": system}, *raws] if system else raws, dialect)
 
     def with_reply(self, reply: Json) -> "ResentMessages":
         return ResentMessages([*self._as_sent, reply], self.dialect, replies=1)

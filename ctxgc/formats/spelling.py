@@ -10,7 +10,7 @@ from typing import Any
 
 from ctxgc.engine.values import Kind, Message, Part, Role, State
 from ctxgc.formats.chain import without_nulls
-from ctxgc.formats.messages import REASONING
+from ctxgc.formats.dialects.chat_messages import REASONING
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Json
 

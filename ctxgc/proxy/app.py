@@ -10,23 +10,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from ctxgc.agent.threads import in_thread
-from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.proxy import requests
 from ctxgc.proxy.relay import Relay, pass_on
 
-# Path: the provider, and the path under its base URL. Only the first two are collected.
-COLLECTED = {
-    "/proxy/openai/v1/chat/completions": (Dialect.OPENAI, "/chat/completions"),
-    "/proxy/anthropic/v1/messages": (Dialect.ANTHROPIC, "/v1/messages"),
-}
+# Each route's dialect.
+COLLECTED = {m.PROVIDER.proxy_path + m.COLLECTED_PATH: dialect for dialect, m in DIALECTS.items()}
 PASSED_ON = {
-    ("GET", "/proxy/openai/v1/models"): (Dialect.OPENAI, "/models"),
-    ("GET", "/proxy/anthropic/v1/models"): (Dialect.ANTHROPIC, "/v1/models"),
-    ("POST", "/proxy/anthropic/v1/messages/count_tokens"): (
-        Dialect.ANTHROPIC,
-        "/v1/messages/count_tokens",
-    ),
+    (method, module.PROVIDER.proxy_path + path): dialect
+    for dialect, module in DIALECTS.items()
+    for method, path in module.UNCOLLECTED_ROUTES
 }
 
 
@@ -47,11 +41,12 @@ class Proxy:
         path = request.scope["path"]
         collected = COLLECTED.get(path) if request.method == "POST" else None
         token = await in_thread(requests.admit, request.headers)
-        if (route := collected or PASSED_ON.get((request.method, path))) is None:
+        if (dialect := collected or PASSED_ON.get((request.method, path))) is None:
             raise NotFound(f"the proxy's routes are POST {' and POST '.join(COLLECTED)}")
-        dialect, suffix = route
-        if not (base := settings.UPSTREAMS[dialect]):
-            raise NotFound(f"this route is off: CTXGC_{dialect.upper()}_UPSTREAM is not set")
+        provider = DIALECTS[dialect].PROVIDER
+        if not (base := settings.UPSTREAMS[provider.name]):
+            raise NotFound(f"this route is off: CTXGC_{provider.name.upper()}_UPSTREAM is not set")
+        suffix = path.removeprefix(provider.proxy_path)
         url = httpx2.URL(base.rstrip("/") + suffix).copy_merge_params(request.url.query)
         content = await _body(request)
         if collected:

@@ -10,9 +10,9 @@ from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
+from ctxgc.formats.dialects.interface import Pairs
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.queries.access import PREFIX
-
-Pairs = list[tuple[bytes, bytes]]
 
 _HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),
@@ -63,27 +63,16 @@ def for_upstream(headers: Headers, dialect: Dialect) -> Pairs:
         (k, v) for k, v in _without(headers.raw, _NOT_UP | ours) if not k.startswith(b"x-ctxgc-")
     ]
     keyed = any(name.decode() in _KEY_HEADERS for name, _ in pairs)
-    if not keyed and (
-        key := os.environ.get(f"CTXGC_{dialect.upper()}_API_KEY", "").strip().encode()
-    ):
-        pairs.append(
-            (b"authorization", b"Bearer " + key)
-            if dialect is Dialect.OPENAI
-            else (b"x-api-key", key)
-        )
+    provider = DIALECTS[dialect].PROVIDER
+    if not keyed and (key := os.environ.get(f"CTXGC_{provider.name.upper()}_API_KEY", "").strip()):
+        name, value = provider.key_header(key)
+        pairs.append((name.encode(), value.encode()))
     # A compressed stream is often held back until a whole block of it is ready.
     return [*pairs, (b"accept-encoding", b"identity")]
 
 
 def for_client(headers: Iterable[tuple[bytes, bytes]]) -> Pairs:
     return _without(headers, _NOT_DOWN)
-
-
-def with_beta(pairs: Pairs, beta: bytes) -> Pairs:
-    betas = [value for name, value in pairs if name == b"anthropic-beta"]
-    if any(beta in value for value in betas):
-        return pairs
-    return [*_without(pairs, {b"anthropic-beta"}), (b"anthropic-beta", b",".join([*betas, beta]))]
 
 
 def _without(pairs: Iterable[tuple[bytes, bytes]], names: set[bytes]) -> Pairs:

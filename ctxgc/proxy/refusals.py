@@ -1,7 +1,5 @@
 """The proxy's own errors, in the shape that the provider's SDK reads."""
 
-from typing import Any
-
 from starlette.responses import Response
 
 from ctxgc.errors import (
@@ -14,6 +12,7 @@ from ctxgc.errors import (
     TooOften,
     Unauthenticated,
 )
+from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.formats.jsontext import dumps
 
 # The status, the error's type, and the code that OpenAI adds.
@@ -31,11 +30,8 @@ _ANSWERS: dict[type[Refused], tuple[int, str, str | None]] = {
 
 def refusal_for(path: str, error: Refused) -> Response:
     status, type, code = next(each for kind, each in _ANSWERS.items() if isinstance(error, kind))
-    told = {"type": type, "message": f"ctxgc: {error}"}
-    body: dict[str, Any] = (
-        {"type": "error", "error": told}
-        if path.startswith("/proxy/anthropic/")
-        else {"error": {**told, "param": None, "code": code}}
-    )
+    named = (each for name, each in PROVIDERS.items() if path.startswith(f"/proxy/{name}/"))
+    provider = next(named, PROVIDERS["openai"])  # for a path that names none
+    body = provider.error_body({"type": type, "message": f"ctxgc: {error}"}, code)
     headers = {"Retry-After": str(error.seconds)} if isinstance(error, TooOften) else None
     return Response(dumps(body), status, headers, "application/json")

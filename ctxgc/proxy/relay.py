@@ -11,7 +11,9 @@ from starlette.types import Send
 from ctxgc.agent.threads import in_thread
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Refused
-from ctxgc.formats.replies import Reply, StreamReader, read_reply
+from ctxgc.formats.dialects.interface import Pairs
+from ctxgc.formats.dialects.registry import DIALECTS
+from ctxgc.formats.dialects.replies import Reply
 from ctxgc.llm.overflow import read_overflow
 from ctxgc.proxy import headers, requests
 from ctxgc.proxy.requests import Forward
@@ -33,13 +35,8 @@ class Relay:
         forward: Forward,
         send: Send,
     ) -> None:
-        self.client, self.url, self.dialect, self.forward, self.send = (
-            client,
-            url,
-            dialect,
-            forward,
-            send,
-        )
+        self.client, self.url, self.forward, self.send = client, url, forward, send
+        self.reader = DIALECTS[dialect].reply_reader()
         self.recorded = False
 
     async def run(self) -> None:
@@ -83,36 +80,35 @@ class Relay:
         content, reply = await _read(response), None
         if response.is_success:
             try:
-                reply = read_reply(json.loads(content), self.dialect)
+                reply = self.reader.read_whole(json.loads(content))
             except UNREADABLE:
                 self.not_recorded("it could not be read")
         await self.record(reply)
         await _answer(self.send, response, content, self.own_headers())
 
     async def stream(self, response: httpx2.Response) -> None:
-        reader = StreamReader(self.dialect)
         try:
             await _start(self.send, response, self.own_headers())
             async for chunk in response.aiter_bytes():
-                await self.follow(reader, partial(reader.feed, chunk))
+                await self.follow(partial(self.reader.feed, chunk))
                 await self.send({"type": "http.response.body", "body": chunk, "more_body": True})
         except httpx2.HTTPError:
-            await self.follow(reader, partial(reader.close, cleanly=False))
+            await self.follow(partial(self.reader.close, cleanly=False))
             return  # with the response unfinished, so that the client sees it break off too
         finally:
             await response.aclose()
-        await self.follow(reader, partial(reader.close, cleanly=True))
+        await self.follow(partial(self.reader.close, cleanly=True))
         await self.send({"type": "http.response.body"})
 
-    async def follow(self, reader: StreamReader, read: Callable[[], None]) -> None:
+    async def follow(self, read: Callable[[], None]) -> None:
         """Reads on, and records the reply as soon as the stream has ended."""
         if self.recorded:
             return
         try:
             read()
-            if not reader.ended:
+            if not self.reader.ended:
                 return
-            reply = reader.reply()
+            reply = self.reader.reply()
         except UNREADABLE:
             self.not_recorded("its stream could not be read")
             reply = None
@@ -132,7 +128,7 @@ class Relay:
         faults = (self.forward.exchange.fault, f"The reply was not recorded: {cause}")
         self.forward.exchange.fault = ". ".join(filter(None, faults))
 
-    def own_headers(self) -> headers.Pairs:
+    def own_headers(self) -> Pairs:
         turn = self.forward.turn
         id = self.forward.exchange.session_id or (turn and turn.context.session.id)
         return [(b"x-ctxgc-session-id", id.encode())] if id else []
@@ -161,13 +157,11 @@ async def _read(response: httpx2.Response) -> bytes:
         await response.aclose()
 
 
-async def _start(send: Send, response: httpx2.Response, own: headers.Pairs) -> None:
+async def _start(send: Send, response: httpx2.Response, own: Pairs) -> None:
     pairs = [*headers.for_client(response.headers.raw), *own]
     await send({"type": "http.response.start", "status": response.status_code, "headers": pairs})
 
 
-async def _answer(
-    send: Send, response: httpx2.Response, content: bytes, own: headers.Pairs
-) -> None:
+async def _answer(send: Send, response: httpx2.Response, content: bytes, own: Pairs) -> None:
     await _start(send, response, [*own, (b"content-length", str(len(content)).encode())])
     await send({"type": "http.response.body", "body": content})

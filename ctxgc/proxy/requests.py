@@ -16,14 +16,14 @@ from ctxgc.actions.sessions import Setup
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound, Refused, TooBig
-from ctxgc.formats import markers, thinking
-from ctxgc.formats.envelope import read_tools, reply_tokens_of
+from ctxgc.formats import markers
+from ctxgc.formats.dialects.interface import Pairs
+from ctxgc.formats.dialects.registry import DIALECTS
+from ctxgc.formats.dialects.replies import Reply
 from ctxgc.formats.jsontext import dumps, sendable
 from ctxgc.formats.limits import MOST_RESENT, check_messages, check_nesting
 from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.scrubbing import scrub_name, scrub_own
-from ctxgc.formats.render import render_payload
-from ctxgc.formats.replies import Reply
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.spelling import as_placed, as_spelled
 from ctxgc.formats.values import Json
@@ -45,7 +45,7 @@ class Forward:
     """What to send upstream, and what is needed to record how that went."""
 
     content: bytes
-    headers: header_rules.Pairs
+    headers: Pairs
     exchange: Exchange
     body: Json
     turn: Turn | None = None
@@ -69,7 +69,7 @@ def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) ->
 
 def passed_on(
     token: Token, dialect: Dialect, headers: Headers, content: bytes
-) -> tuple[bytes, header_rules.Pairs]:
+) -> tuple[bytes, Pairs]:
     """The body and headers for a request that is never collected."""
     pairs = header_rules.for_upstream(headers, dialect)
     return screened(content, pairs, dialect, strings_banned_for(token))
@@ -95,8 +95,8 @@ def _prepare(
     exchange = Exchange(token=token, dialect=dialect, observed=observe, status=0)
     forward = Forward(content, header_rules.for_upstream(headers, dialect), exchange, {})
     try:
-        body = _object(content)
-        messages = ResentMessages.of(body, dialect)
+        module, body = DIALECTS[dialect], _object(content)
+        messages = ResentMessages(module.request_messages(body), dialect)
         check_messages(messages.raws, MOST_RESENT, len(content))
         exchange.model = scrub_name(str(body.get("model", "")), strings)[:200]
         exchange.messages = len(messages)
@@ -104,8 +104,8 @@ def _prepare(
             policy=options.policy,
             budget=options.budget,
             model=sendable(exchange.model),
-            tools=[markers.unmarked(tool) for tool in _declared(body)],
-            reply_tokens=reply_tokens_of(body),
+            tools=[markers.unmarked(tool) for tool in module.declared_tools(body)],
+            reply_tokens=module.reply_tokens_of(body),
         )
         turn = exchanges.begin(token, stored_key(options.key), messages, setup, observe=observe)
         forward = replace(forward, body=body, turn=turn)
@@ -154,7 +154,7 @@ def _end(forward: Forward, reply: Reply | None) -> None:
 
 
 def _collected(forward: Forward, turn: Turn) -> Forward:
-    dialect, heap, payload = turn.messages.dialect, turn.context.heap, turn.context.payload
+    module, heap, payload = DIALECTS[turn.messages.dialect], turn.context.heap, turn.context.payload
     messages = as_spelled(heap.messages, turn.messages)
     if any(markers.markers_in(turn.messages.raws)):
         collected = bool(heap.notes.horizon)
@@ -162,25 +162,10 @@ def _collected(forward: Forward, turn: Turn) -> Forward:
     messages = as_placed(messages, turn.messages)
     if turn.messages.order or any(map(operator.is_not, messages, heap.messages)):
         payload = lay_out(replace(heap, messages=messages, memo=[None]), sending=True)
-    tools = forward.body.get("tools") if dialect is Dialect.ANTHROPIC else None
-    # The request's own marker and those on its tools count towards the four.
-    automatic = bool(forward.body.get("cache_control"))
-    rendered = render_payload(payload, tools or (), dialect, automatic_cache=automatic)
-    body = {**forward.body, **rendered}
-    if dialect is Dialect.ANTHROPIC and "system" not in rendered and body.get("system"):
-        del body["system"]  # it has been pruned
-    pairs = forward.headers
-    if dialect is Dialect.ANTHROPIC and payload.unbound and thinking.unbind(body):
-        pairs = header_rules.with_beta(pairs, thinking.BINDING_BETA.encode())
+    body, pairs = module.with_payload(forward.body, payload), forward.headers
+    if payload.unbound:
+        pairs = module.unbind_reasoning(body, pairs)
     return replace(forward, content=dumps(body).encode(), headers=pairs, turn=turn)
-
-
-def _declared(body: Json) -> list[Json]:
-    functions = read_tools(sendable(body.get("functions")))  # OpenAI's older form
-    return [
-        *read_tools(sendable(body.get("tools"))),
-        *({"type": "function", "function": f} for f in functions),
-    ]
 
 
 def _object(content: bytes) -> Json:

@@ -3,13 +3,13 @@
 import json
 
 from ctxgc.engine.values import Dialect
-from ctxgc.formats import thinking
+from ctxgc.formats.dialects.interface import Pairs
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.limits import check_nesting
 from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.requests import has_signed_thinking, scrubbed_request
 from ctxgc.formats.purge.scrubbing import scrub_text
-from ctxgc.proxy.headers import Pairs, with_beta
 
 
 def screened(
@@ -29,7 +29,6 @@ def screened(
     if (scrubbed := scrubbed_request(body, strings)) is body:
         return content, headers
     # Signed thinking is bound to all that came before it, which has just been changed.
-    signed = dialect is Dialect.ANTHROPIC and has_signed_thinking(scrubbed)
-    if signed and thinking.unbind(scrubbed):
-        headers = with_beta(headers, thinking.BINDING_BETA.encode())
+    if DIALECTS[dialect].BINDS_REASONING and has_signed_thinking(scrubbed):
+        headers = DIALECTS[dialect].unbind_reasoning(scrubbed, headers)
     return dumps(scrubbed).encode(), headers

@@ -13,8 +13,7 @@ from ctxgc.queries.schema import snapshot
 
 # Each format, with the end of its file's name.
 FORMATS = {
-    "openai": "-openai.json",
-    "anthropic": "-anthropic.json",
+    **{dialect.value: f"-{dialect}.json" for dialect in Dialect},
     "markdown": "-history.md",
     "archive": "-archive.json",
 }

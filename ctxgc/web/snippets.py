@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.template.loader import render_to_string
 
-from ctxgc.engine.values import Dialect
+from ctxgc.formats.dialects.registry import PROVIDERS
 
 PLACEHOLDER = "YOUR_CTXGC_TOKEN"
 
@@ -32,10 +32,6 @@ class Snippet:
     text: str
 
 
-_UPSTREAMS = {
-    Dialect.OPENAI: ("OpenAI", "https://api.openai.com/v1"),
-    Dialect.ANTHROPIC: ("Anthropic", "https://api.anthropic.com"),
-}
 _WAYS = (
     ("openai", "OpenAI SDK", "Through the proxy", "python"),
     ("anthropic", "Anthropic SDK", "Through the proxy", "python"),
@@ -49,14 +45,14 @@ _WAYS = (
 def upstreams() -> list[Upstream]:
     return [
         Upstream(
-            dialect,
-            label,
-            prefix := f"CTXGC_{dialect.upper()}",
-            usual,
-            on=bool(settings.UPSTREAMS[dialect]),
+            name,
+            provider.label,
+            prefix := f"CTXGC_{name.upper()}",
+            provider.usual_url,
+            on=bool(settings.UPSTREAMS[name]),
             keyed=bool(os.environ.get(f"{prefix}_API_KEY", "").strip()),
         )
-        for dialect, (label, usual) in _UPSTREAMS.items()
+        for name, provider in PROVIDERS.items()
     ]
 
 

@@ -19,8 +19,8 @@ from ctxgc.actions.policies import save_policy
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.actions.undo import undo
-from ctxgc.doctor.validity import broken_rules
 from ctxgc.engine.values import Dialect, State
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.models import Endpoint, Heartbeat, Passage, Session, Upload
 from ctxgc.queries.search import search
 from tests.build import OPERATOR, assistant, call, result, rounds, summarize, user
@@ -173,7 +173,7 @@ _USE = {"type": "tool_use", "id": "a", "name": "ls", "input": {}}
     ],
 )
 def test_a_payload_that_a_provider_would_reject_is_known(dialect, messages, rule):
-    assert list(broken_rules({"messages": messages}, Dialect(dialect))) == [rule]
+    assert list(DIALECTS[Dialect(dialect)].broken_rules({"messages": messages})) == [rule]
 
 
 def test_a_missing_index_or_trigger_is_found(doctor):

@@ -4,7 +4,7 @@ from anthropic.types.beta import BetaMessage
 
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
-from ctxgc.formats.replies import StreamReader
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.queries.history import export
 from tests.build import OPERATOR, add, assistant, body, call, result, sent, system, user
 
@@ -63,7 +63,7 @@ def test_a_reply_appended_as_it_came_loses_the_fields_that_a_request_may_not_hav
 
 
 def test_a_streamed_block_that_was_left_incomplete_is_no_part_of_the_reply():
-    reader, text = StreamReader(ANTHROPIC), {"type": "text", "text": "Hi."}
+    reader, text = DIALECTS[ANTHROPIC].reply_reader(), {"type": "text", "text": "Hi."}
     for index, block in enumerate([text, {"type": "tool_use", "id": "t", "name": "ls"}]):
         start = {"type": "content_block_start", "content_block": block}
         for event in (start, {"type": "content_block_stop", "incomplete": block is not text}):

@@ -16,11 +16,11 @@ from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
 from ctxgc.formats import markdown, policy
 from ctxgc.formats.conversations import read_conversations
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsonstream import JsonStream
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.registry import read_records, read_text
 from ctxgc.formats.render import render_history
-from ctxgc.formats.replies import StreamReader, read_reply
 from ctxgc.formats.values import Conversation, Record
 from ctxgc.proxy.relay import UNREADABLE
 from ctxgc.queries.search import terms
@@ -107,9 +107,9 @@ def test_replies(dialect):
     def read(reply):
         with suppress(*UNREADABLE, BadInput):
             if isinstance(reply, dict):
-                found = read_reply(reply, dialect)
+                found = DIALECTS[dialect].reply_reader().read_whole(reply)
             else:
-                reader = StreamReader(dialect)
+                reader = DIALECTS[dialect].reply_reader()
                 events = (f"data: {json.dumps(event)}\n\n".encode() for event in reply)
                 reader.feed(reply if isinstance(reply, bytes) else b"".join(events))
                 found = reader.reply()

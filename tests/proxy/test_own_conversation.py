@@ -13,7 +13,7 @@ from ctxgc.actions.access.tokens import create_token
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect
-from ctxgc.formats.replies import Reply
+from ctxgc.formats.dialects.replies import Reply
 from ctxgc.models import Session
 from ctxgc.proxy import requests
 from tests.build import OPERATOR, assistant, call, chat, result, rounds, system, user

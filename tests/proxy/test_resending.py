@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from ctxgc.actions.access.tokens import create_token
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
-from ctxgc.formats.replies import Reply
+from ctxgc.formats.dialects.replies import Reply
 from ctxgc.models import Session
 from ctxgc.proxy import requests
 from ctxgc.queries.history import export

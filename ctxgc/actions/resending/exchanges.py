@@ -18,7 +18,7 @@ from ctxgc.engine.layout import lay_out
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Kind, Role
 from ctxgc.formats.chain import chain
-from ctxgc.formats.replies import Reply
+from ctxgc.formats.dialects.replies import Reply
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Conversation, Json
 from ctxgc.llm.overflow import Overflow

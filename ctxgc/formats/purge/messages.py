@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxgc.engine.values import Kind, Message, Part, Seal
 from ctxgc.formats.blocks import result_text, text_of
-from ctxgc.formats.messages import REASONING
+from ctxgc.formats.dialects.chat_messages import REASONING
 from ctxgc.formats.purge.finder import Finder
 from ctxgc.formats.purge.originals import blocks_of, without_blocks, without_signed
 from ctxgc.formats.purge.scrubbing import (

@@ -7,7 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 from ctxgc.engine.values import Kind, Part, Role, Seal
-from ctxgc.formats.messages import REASONING
+from ctxgc.formats.dialects.chat_messages import REASONING
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.values import Json
 

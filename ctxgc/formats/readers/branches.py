@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ctxgc.formats.messages import time_of
+from ctxgc.formats.dialects.chat_messages import time_of
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.values import Skipped
 

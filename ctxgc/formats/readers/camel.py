@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from ctxgc.errors import BadInput
-from ctxgc.formats.messages import read_role, time_of
+from ctxgc.formats.dialects.chat_messages import read_role, time_of
 from ctxgc.formats.readers.contents import written
 from ctxgc.formats.readers.draft import Draft
 from ctxgc.formats.values import Record, Skipped

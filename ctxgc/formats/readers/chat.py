@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect
-from ctxgc.formats import anthropic
+from ctxgc.formats.dialects import anthropic
 from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.jsontext import sendable
 from ctxgc.formats.readers.draft import Draft
@@ -33,10 +33,9 @@ def read_log(records: Sequence[Record]) -> Iterator[Draft]:
 
 
 def _read(records: Sequence[Record], rest: Json) -> Draft:
-    draft = Draft(NAME)
-    if anthropic.detect({**rest, "messages": [record.value for record in records]}):
-        draft = Draft(ANTHROPIC_NAME, Dialect.ANTHROPIC)
-    if rest.get("system") and (draft.facts.dialect is Dialect.ANTHROPIC or _lacks_system(records)):
+    is_anthropic = anthropic.detect({**rest, "messages": [record.value for record in records]})
+    draft = Draft(ANTHROPIC_NAME, Dialect.ANTHROPIC) if is_anthropic else Draft(NAME)
+    if rest.get("system") and (is_anthropic or _lacks_system(records)):
         system = Record("system", {"role": "system", "content": rest.pop("system")})
         records = [system, *records]
     for record in records:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from ctxgc.engine.values import Role
-from ctxgc.formats.messages import read_role
+from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.readers.branches import active_branch
 from ctxgc.formats.readers.contents import attached, written
 from ctxgc.formats.readers.draft import Draft, Omission

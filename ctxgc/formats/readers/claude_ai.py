@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 
 from ctxgc.engine.values import Role
-from ctxgc.formats.messages import read_role, time_of
+from ctxgc.formats.dialects.chat_messages import read_role, time_of
 from ctxgc.formats.readers.branches import active_branch
 from ctxgc.formats.readers.contents import attached, blocks_of, output_of, written
 from ctxgc.formats.readers.draft import Draft, Omission

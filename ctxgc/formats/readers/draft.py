@@ -12,9 +12,10 @@ from typing import Any, Self
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect, Kind, Role
 from ctxgc.errors import BadInput
+from ctxgc.formats.dialects.chat_messages import time_of
 from ctxgc.formats.envelope import reply_tokens_of
 from ctxgc.formats.jsontext import dumps, sendable
-from ctxgc.formats.messages import read_message, time_of
+from ctxgc.formats.messages import read_message
 from ctxgc.formats.readers.fields import as_object, label
 from ctxgc.formats.values import Conversation, Event, Json, Received, Record, Skipped
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxgc.engine.values import Role
+from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.jsontext import sendable
-from ctxgc.formats.messages import read_role
 from ctxgc.formats.readers.contents import declared, linked, output_of, written
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import (

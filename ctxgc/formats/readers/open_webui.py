@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ctxgc.engine.values import Role
-from ctxgc.formats.messages import read_role
+from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.readers.branches import active_branch
 from ctxgc.formats.readers.contents import attached, blocks_of, linked, output_of, written
 from ctxgc.formats.readers.draft import Draft, Omission

@@ -1,7 +1,7 @@
 """opencode's export: messages made of parts, where a tool's part holds its call and its result."""
 
 from ctxgc.engine.values import Role
-from ctxgc.formats.messages import read_role, time_of
+from ctxgc.formats.dialects.chat_messages import read_role, time_of
 from ctxgc.formats.readers.contents import linked, output_of, written
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import (

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxgc.engine.values import Role
-from ctxgc.formats.messages import read_role
+from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.readers.contents import blocks_of, declared, output_of
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import (

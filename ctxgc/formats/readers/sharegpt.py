@@ -6,8 +6,8 @@ from typing import Any
 
 from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput
+from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.envelope import read_tools
-from ctxgc.formats.messages import read_role
 from ctxgc.formats.readers.contents import blocks_of, declared, output_of, written
 from ctxgc.formats.readers.draft import Draft
 from ctxgc.formats.readers.fields import (

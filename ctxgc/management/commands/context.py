@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ctxgc.engine.values import Dialect
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.management import base
 from ctxgc.management.report import warnings
 from ctxgc.queries.payload import next_payload
@@ -23,7 +24,7 @@ class Command(base.Command):
     def handle(self, *, session: str, format: str, **_: Any) -> None:
         context = next_payload(session)
         self.print_json(context.render(Dialect(format)))
-        if context.payload.unbound and format == Dialect.ANTHROPIC:
+        if context.payload.unbound and DIALECTS[Dialect(format)].BINDS_REASONING:
             self.tell(UNBOUND)
         for warning in warnings(session):
             self.tell(warning)

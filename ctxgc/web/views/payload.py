@@ -9,6 +9,7 @@ from django.views.decorators.http import require_safe
 
 from ctxgc.engine.payload import Piece, Share
 from ctxgc.engine.values import Dialect
+from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
 from ctxgc.queries.earlier import earlier_payload
 from ctxgc.queries.lookups import get_session
@@ -19,7 +20,7 @@ from ctxgc.web.request import choice, number
 from ctxgc.web.turns import pick, turn_of
 
 PAGE_PIECES = 75
-FORMATS = ((Dialect.OPENAI, "OpenAI"), (Dialect.ANTHROPIC, "Anthropic"))
+FORMATS = [(dialect, module.LABEL) for dialect, module in DIALECTS.items()]
 
 
 @require_safe

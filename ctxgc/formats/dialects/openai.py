@@ -4,30 +4,63 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ctxgc.engine.payload import Entry, Piece
-from ctxgc.engine.values import Dialect, Kind, Part, Role
-from ctxgc.formats import content, markers
+from ctxgc.engine.payload import Entry, Payload, Piece
+from ctxgc.engine.values import Dialect, Kind, Message, Part, Role
+from ctxgc.formats import envelope, markers
 from ctxgc.formats.blocks import read_block, text_of
-from ctxgc.formats.media import read_media
-from ctxgc.formats.messages import read_messages
-from ctxgc.formats.values import Json, Received
+from ctxgc.formats.dialects import content, validity
+from ctxgc.formats.dialects.chat_messages import read_chat_message
+from ctxgc.formats.dialects.interface import Pairs, Provider
+from ctxgc.formats.dialects.replies import ReplyReader, Usage, merge_delta, token_count
+from ctxgc.formats.media import read_media, tile_tokens
+from ctxgc.formats.values import Json
 
 DIALECT = Dialect.OPENAI
+LABEL = "OpenAI"
+PROVIDER = Provider(
+    name="openai",
+    label=LABEL,
+    usual_url="https://api.openai.com/v1",
+    proxy_path="/proxy/openai/v1",
+    models_path="/models",
+    key_header=lambda key: ("authorization", f"Bearer {key}"),
+    required_headers={},
+    error_body=lambda error, code: {"error": {**error, "param": None, "code": code}},
+)
+COLLECTED_PATH = "/chat/completions"
+UNCOLLECTED_ROUTES = [("GET", PROVIDER.models_path)]
+BINDS_REASONING = False
+
 LONGEST_CALL_ID = 40
 MEDIA_FROM_RESULTS = "[Returned by the tool calls above:]"
 
-
-def parse(body: Json) -> tuple[tuple[Received, ...], Json]:
-    """The messages of a request, and the rest of it."""
-    rest = {key: value for key, value in body.items() if key != "messages"}
-    return read_messages(body["messages"], DIALECT), rest
+request_messages = envelope.messages_of
+declared_tools = envelope.declared_tools
+reply_tokens_of = envelope.reply_tokens_of
 
 
-def wrap(messages: list[Json]) -> Json:
+def read_message(raw: Any) -> Message:
+    return read_chat_message(raw, DIALECT, tile_tokens)
+
+
+def render_payload(payload: Payload, tools: Sequence[Json]) -> Json:
+    body = request_body(render_messages(payload.entries))
+    return {**body, "tools": declared} if (declared := render_tools(tools)) else body
+
+
+def with_payload(request: Json, payload: Payload) -> Json:
+    return {**request, **render_payload(payload, ())}
+
+
+def unbind_reasoning(request: Json, headers: Pairs) -> Pairs:
+    return headers
+
+
+def request_body(messages: list[Json]) -> Json:
     return {"messages": messages}
 
 
-def render(entries: Iterable[Entry]) -> list[Json]:
+def render_messages(entries: Iterable[Entry]) -> list[Json]:
     messages: list[Json] = []
     media: list[Json] = []  # a tool message takes text only, so its media follows the batch
     ids: dict[str, str] = {}
@@ -121,7 +154,7 @@ def _block(block: Json) -> Json:
     if media and media.data and media.mime == "application/pdf":
         file = {"filename": media.name or "document.pdf", "file_data": media.link}
         return {"type": "file", "file": file}
-    return {"type": "text", "text": (media and media.text) or read_block(block, DIALECT).text}
+    return {"type": "text", "text": (media and media.text) or read_block(block, tile_tokens).text}
 
 
 def _call(piece: Piece, part: Part, ids: dict[str, str]) -> Json:
@@ -162,3 +195,54 @@ def _media_message(media: list[Json]) -> Json:
     message = {"role": "user", "content": [{"type": "text", "text": MEDIA_FROM_RESULTS}, *media]}
     media.clear()
     return message
+
+
+def broken_rules(body: Json) -> Iterator[str]:
+    return validity.broken_rules(body["messages"], _calls_and_results)
+
+
+def _calls_and_results(message: Json) -> validity.CallsAndResults:
+    calls = [(call["id"], _arguments(call)) for call in message.get("tool_calls") or []]
+    return calls, [message["tool_call_id"]] if message["role"] == "tool" else []
+
+
+def _arguments(call: Json) -> object:
+    try:
+        return json.loads(call["function"]["arguments"]) if "function" in call else call["custom"]
+    except ValueError:
+        return None
+
+
+class _Reader(ReplyReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._message: Json = {"content": None}
+
+    def _read_message(self, body: Json) -> Json:
+        return {**body["choices"][0]["message"]}
+
+    def _read_usage(self, usage: Json) -> Usage:
+        details = usage.get("prompt_tokens_details") or {}
+        cached = token_count(details, "cached_tokens"), token_count(details, "cache_write_tokens")
+        output = token_count(usage, "completion_tokens")
+        return Usage(token_count(usage, "prompt_tokens"), *cached, output)
+
+    def _add_event(self, event: Json) -> None:
+        for choice in event.get("choices") or ():
+            if not choice.get("index"):
+                merge_delta(self._message, choice.get("delta") or {})
+                self._finished |= bool(choice.get("finish_reason"))
+
+    def _done(self) -> None:
+        # Some servers give no finish reason, so anything that they said counts as whole.
+        self.ended = True
+        self._finished |= any(v for k, v in self._message.items() if k != "role")
+
+    def _streamed_body(self) -> Json:
+        message = dict(self._message)
+        if calls := message.get("tool_calls"):
+            message["tool_calls"] = [{k: v for k, v in c.items() if k != "index"} for c in calls]
+        return {"choices": [{"message": message}]}
+
+
+reply_reader = _Reader

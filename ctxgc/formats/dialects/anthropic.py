@@ -8,18 +8,34 @@ from typing import Any
 
 from ctxgc.engine import hosted
 from ctxgc.engine.layout import plain_id
-from ctxgc.engine.payload import Entry, Piece
-from ctxgc.engine.values import Dialect, Kind, Part, Role, Seal
-from ctxgc.errors import BadInput
-from ctxgc.formats import content, markers
+from ctxgc.engine.payload import Entry, Payload, Piece
+from ctxgc.engine.values import Dialect, Kind, Message, Part, Role, Seal
+from ctxgc.formats import envelope, markers
 from ctxgc.formats.blocks import read_block, text_of
-from ctxgc.formats.interjections import is_directive, placed
-from ctxgc.formats.media import read_media
-from ctxgc.formats.messages import read_message, read_messages
-from ctxgc.formats.thinking import EMPTY
-from ctxgc.formats.values import Json, Received
+from ctxgc.formats.dialects import content, validity
+from ctxgc.formats.dialects.chat_messages import read_chat_message
+from ctxgc.formats.dialects.interface import Pairs, Provider
+from ctxgc.formats.dialects.interjections import is_directive, placed
+from ctxgc.formats.dialects.replies import ReplyReader, Usage, merge_delta, token_count
+from ctxgc.formats.media import patch_tokens, read_media
+from ctxgc.formats.thinking import BINDING_BETA, EMPTY, unbind
+from ctxgc.formats.values import Json
 
 DIALECT = Dialect.ANTHROPIC
+LABEL = "Anthropic"
+PROVIDER = Provider(
+    name="anthropic",
+    label=LABEL,
+    usual_url="https://api.anthropic.com",
+    proxy_path="/proxy/anthropic",
+    models_path="/v1/models",
+    key_header=lambda key: ("x-api-key", key),
+    required_headers={"anthropic-version": "2023-06-01"},
+    error_body=lambda error, code: {"type": "error", "error": error},
+)
+COLLECTED_PATH = "/v1/messages"
+UNCOLLECTED_ROUTES = [("GET", PROVIDER.models_path), ("POST", "/v1/messages/count_tokens")]
+BINDS_REASONING = True
 
 _OWN_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use"}
 _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
@@ -57,20 +73,46 @@ def detect(body: Json) -> bool:
     )
 
 
-def parse(body: Json) -> tuple[tuple[Received, ...], Json]:
-    """The messages of a request, its system text first, and the rest of it."""
-    rest = {key: value for key, value in body.items() if key != "messages"}
-    messages = read_messages(body["messages"], DIALECT)
-    if not rest.get("system"):
-        return messages, rest
-    try:
-        system = read_message({"role": "system", "content": rest.pop("system")}, DIALECT)
-    except BadInput as error:
-        raise error.within("system") from None
-    return (system, *messages), rest
+def request_messages(body: Json) -> list[Any]:
+    raws, system = envelope.messages_of(body), body.get("system")
+    return [{"role": "system", "content": system}, *raws] if system else raws
 
 
-def wrap(messages: list[Json]) -> Json:
+declared_tools = envelope.declared_tools
+reply_tokens_of = envelope.reply_tokens_of
+
+
+def read_message(raw: Any) -> Message:
+    return read_chat_message(raw, DIALECT, patch_tokens)
+
+
+def render_payload(payload: Payload, tools: Sequence[Json], automatic_cache: bool = False) -> Json:
+    body = request_body(render_messages(_paired(payload.entries)))
+    if declared := render_tools(tools):
+        body["tools"] = declared
+    _make_sendable(body, automatic_cache)
+    return body
+
+
+def with_payload(request: Json, payload: Payload) -> Json:
+    # The request's own marker and those on its tools count towards the four.
+    automatic_cache = bool(request.get("cache_control"))
+    rendered = render_payload(payload, request.get("tools") or (), automatic_cache)
+    body = {**request, **rendered}
+    if "system" not in rendered and body.get("system"):
+        del body["system"]  # it has been pruned
+    return body
+
+
+def unbind_reasoning(request: Json, headers: Pairs) -> Pairs:
+    name, beta = b"anthropic-beta", BINDING_BETA.encode()
+    betas = [value for key, value in headers if key == name]
+    if not unbind(request) or any(beta in value for value in betas):
+        return headers
+    return [*(pair for pair in headers if pair[0] != name), (name, b",".join([*betas, beta]))]
+
+
+def request_body(messages: list[Json]) -> Json:
     """A request body, with the leading system messages in their own field."""
     leading = list(takewhile(lambda message: message["role"] == "system", messages))
     said = [message["content"] for message in leading if not is_directive(message)]
@@ -81,7 +123,7 @@ def wrap(messages: list[Json]) -> Json:
     return {"system": system, "messages": rest}
 
 
-def render(entries: Iterable[Entry]) -> list[Json]:
+def render_messages(entries: Iterable[Entry]) -> list[Json]:
     """Neighbours of one role become one message, as the service would make them."""
     messages: list[Json] = []
     leading = True
@@ -96,7 +138,7 @@ def render(entries: Iterable[Entry]) -> list[Json]:
     return messages
 
 
-def paired(entries: Sequence[Entry]) -> Iterator[Entry]:
+def _paired(entries: Sequence[Entry]) -> Iterator[Entry]:
     """Without the hosted calls that a user's turn cut off, and the results that have no call."""
     running: set[str] = set()
     whole = {""}  # a block with no id is neither
@@ -118,7 +160,7 @@ def paired(entries: Sequence[Entry]) -> Iterator[Entry]:
         yield entry if len(kept) == len(entry.pieces) else replace(entry, pieces=kept)
 
 
-def make_sendable(body: Json, *, automatic_cache: bool = False) -> None:
+def _make_sendable(body: Json, automatic_cache: bool) -> None:
     """Applies the rules that concern the request as a whole."""
     holders = [*_listed(body.get("tools")), *_listed(body.get("system"))]
     for message in body["messages"]:
@@ -219,7 +261,7 @@ def _converted(blocks: list[Json]) -> Iterator[Json]:
         elif media.url and media.kind != "audio":
             yield {"type": media.kind, "source": {"type": "url", "url": media.url}}
         else:
-            yield {"type": "text", "text": read_block(block, DIALECT).text}
+            yield {"type": "text", "text": read_block(block, patch_tokens).text}
 
 
 def _call(piece: Piece, part: Part) -> Json:
@@ -244,3 +286,60 @@ def _as_blocks(value: str | list[Json]) -> list[Json]:
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def broken_rules(body: Json) -> Iterator[str]:
+    return validity.broken_rules(body["messages"], _calls_and_results)
+
+
+def _calls_and_results(message: Json) -> validity.CallsAndResults:
+    blocks = message["content"] if isinstance(message["content"], list) else []
+    return (
+        [(block["id"], block["input"]) for block in blocks if block["type"] == "tool_use"],
+        [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"],
+    )
+
+
+class _Reader(ReplyReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, Json] = {}
+
+    def _read_message(self, body: Json) -> Json:
+        return {"content": body["content"]}
+
+    def _read_usage(self, usage: Json) -> Usage:
+        read = token_count(usage, "cache_read_input_tokens")
+        written = token_count(usage, "cache_creation_input_tokens")
+        sent = token_count(usage, "input_tokens") + read + written
+        return Usage(sent, read, written, token_count(usage, "output_tokens"))
+
+    def _add_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+            case "content_block_delta":
+                delta = {key: value for key, value in event["delta"].items() if key != "type"}
+                if "citation" in delta:
+                    delta = {"citations": [delta["citation"]]}
+                merge_delta(self._blocks[event["index"]], delta)
+            case "content_block_stop" if event.get("incomplete"):
+                del self._blocks[event["index"]]  # the SDK leaves it out of the reply too
+            case "message_stop":
+                self.ended = self._finished = True
+
+    def _streamed_body(self) -> Json:
+        return {"content": [_closed(block) for _, block in sorted(self._blocks.items())]}
+
+
+reply_reader = _Reader
+
+
+def _closed(block: Json) -> Json:
+    closed = {key: value for key, value in block.items() if key != "partial_json"}
+    if arguments := block.get("partial_json"):
+        try:
+            closed["input"] = json.loads(arguments)
+        except ValueError:  # cut off by max_tokens
+            closed["input"] = {"_raw": arguments}
+    return closed

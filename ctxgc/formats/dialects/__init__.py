@@ -1,0 +1,1 @@
+"""The wire protocols: a module for each, behind `interface.py`, and what they share."""

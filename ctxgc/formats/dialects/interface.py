@@ -1,0 +1,50 @@
+"""What the module of every dialect defines."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ctxgc.engine.payload import Entry, Payload
+from ctxgc.engine.values import Message
+from ctxgc.formats.dialects.replies import ReplyReader
+from ctxgc.formats.values import Json
+
+Pairs = list[tuple[bytes, bytes]]  # HTTP headers, with their names in lower case
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    """An upstream. Dialects that are served at one base URL share it."""
+
+    name: str  # as in /proxy/NAME/, and in the variables for its upstream and key
+    label: str
+    usual_url: str
+    proxy_path: str  # stands for the base URL, which the other paths are under
+    models_path: str
+    key_header: Callable[[str], tuple[str, str]]
+    required_headers: dict[str, str]  # for a request that ctxgc makes itself
+    error_body: Callable[[Json, str | None], Json]  # from a type and message, and a code
+
+
+class DialectModule(Protocol):
+    LABEL: str
+    PROVIDER: Provider
+    COLLECTED_PATH: str
+    UNCOLLECTED_ROUTES: list[tuple[str, str]]  # method and path
+    BINDS_REASONING: bool  # signed reasoning is refused once what came before it has changed
+
+    def request_messages(self, body: Json) -> list[Any]: ...
+    def declared_tools(self, body: Json) -> list[Json]: ...
+    def reply_tokens_of(self, request: Json) -> int: ...
+    def read_message(self, raw: Any) -> Message: ...
+
+    def render_messages(self, entries: Iterable[Entry]) -> list[Json]: ...
+    def render_tools(self, tools: Sequence[Json]) -> list[Json]: ...
+    def request_body(self, messages: list[Json]) -> Json: ...
+    def render_payload(self, payload: Payload, tools: Sequence[Json]) -> Json: ...
+    def with_payload(self, request: Json, payload: Payload) -> Json: ...
+    def unbind_reasoning(self, request: Json, headers: Pairs) -> Pairs:
+        """Changes the request in place so that stale reasoning is accepted. Gives its headers."""
+
+    def broken_rules(self, body: Json) -> Iterator[str]: ...
+    def reply_reader(self) -> ReplyReader: ...

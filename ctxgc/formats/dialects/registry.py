@@ -1,0 +1,8 @@
+"""The module of each dialect. Other code looks it up here, and never asks which one it has."""
+
+from ctxgc.engine.values import Dialect
+from ctxgc.formats.dialects import anthropic, openai
+from ctxgc.formats.dialects.interface import DialectModule
+
+DIALECTS: dict[Dialect, DialectModule] = {Dialect.OPENAI: openai, Dialect.ANTHROPIC: anthropic}
+PROVIDERS = {module.PROVIDER.name: module.PROVIDER for module in DIALECTS.values()}

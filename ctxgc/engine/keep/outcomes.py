@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ctxgc.engine.keep.authorship import without_harness
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.prose import shorten, shorten_at_word
 
 # Output this short is its own outcome, whatever its language.
 WHOLE_CHARS = 240
@@ -30,7 +30,6 @@ _TAGS = re.compile(
     re.MULTILINE,
 )
 _TELLING_KEY = re.compile(r"(?:^|_)(?:status|state|error|errors|success|ok|result|reason|message)$")
-_ID_KEY = re.compile(r"(?:^|_)(?:id|identifier|number|url)$")
 
 
 class Outcome(NamedTuple):
@@ -39,9 +38,9 @@ class Outcome(NamedTuple):
     text: str  # words of the output
 
 
-def outcome_of(output: str, *, is_error: bool = False) -> Outcome:
+def outcome_of(output: str, arguments: str = "", *, is_error: bool = False) -> Outcome:
     output = without_harness(output if len(output) < 20_000 else output[:500] + output[-9_000:])
-    if (fields := _fields(output)) is not None:
+    if (fields := _fields(output, arguments)) is not None:
         return Outcome(is_error, "failed" * is_error, fields)
     statuses = _STATUS.findall(output[:60]) or _STATUS.findall(output[-300:])
     status = int(statuses[-1]) if statuses else None
@@ -61,15 +60,16 @@ def outcome_of(output: str, *, is_error: bool = False) -> Outcome:
     )
 
 
-def _fields(output: str) -> str | None:
-    """Of a JSON object, the fields that say how it went and what it is about."""
-    if output.startswith("{") and len(output) > WHOLE_CHARS:
+def _fields(output: str, arguments: str) -> str | None:
+    """Of a JSON object, the fields that say how it went, then those that are not the call's."""
+    if output.startswith("{"):
         with suppress(ValueError, RecursionError):
             items = [(k, v) for k, v in json.loads(output).items() if v not in (None, "", [], {})]
             telling = [item for item in items if _TELLING_KEY.search(item[0].lower())]
-            ids = [item for item in items if _ID_KEY.search(item[0].lower())]
-            fields = ", ".join(f"{key}: {value}" for key, value in [*telling, *ids[:2]])
-            return shorten(fields, WHOLE_CHARS) or None
+            plain = [i for i in items if i not in telling and not isinstance(i[1], dict | list)]
+            new = [(key, value) for key, value in plain if f'"{value}"' not in arguments]
+            fields = ", ".join(f"{key}: {value}" for key, value in [*telling, *new])
+            return shorten_at_word(fields, WHOLE_CHARS) or None
     return None
 
 

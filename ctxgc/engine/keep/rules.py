@@ -315,7 +315,7 @@ def _how_it_ended(step: Step) -> tuple[str, str]:
     if step.paths and not failed and _EDIT_DONE.search(step.output[:400]):
         return "done", "done"
     words = redact(words).replace('"', "'")
-    said = [f'output "{shorten(words, n)}"' if words else "no output" for n in (300, 70)]
+    said = [f'output "{shorten_at_word(words, n)}"' if words else "no output" for n in (300, 70)]
     return " ".join([status, said[0]]).strip(), " ".join([status, said[1]]).strip()
 
 

@@ -54,7 +54,7 @@ class Step:
     @cached_property
     def outcome(self) -> Outcome:
         is_error = any(part.fields.get("is_error") for part in self.result)
-        return outcome_of(self.output, is_error=is_error)
+        return outcome_of(self.output, self.call[0].text, is_error=is_error)
 
     @cached_property
     def command(self) -> str:

@@ -38,6 +38,9 @@ def test_an_outcome_is_the_exit_status_and_the_last_error_and_line():
     assert outcome_of(output) == (True, "exit 2", "KeyError: 'rate' … Gave up.")
 
 
-def test_the_outcome_of_a_record_is_its_status_and_its_id():
-    record = {"booking_id": "QX81", "legs": [filler(100)], "status": "cancelled"}
-    assert outcome_of(json.dumps(record)).text == "status: cancelled, booking_id: QX81"
+def test_the_outcome_of_a_record_is_its_status_and_what_is_new():
+    record = {"user": "ada", "booking_id": "QX81", "legs": [filler(100)], "status": "cancelled"}
+    assert (
+        outcome_of(json.dumps(record), '{"user": "ada"}').text
+        == "status: cancelled, booking_id: QX81"
+    )

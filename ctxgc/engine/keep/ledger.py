@@ -32,6 +32,7 @@ _WORDS_BEFORE = re.compile(
 # These mean nothing without a label. Addresses and durations in a trace mean nothing with one.
 _BARE_NUMBER = re.compile(r"\d+")
 _LITERAL = re.compile(r"0[xob][\da-fA-F]+|\d+(?:[mµn]?s|px|[kKMG]i?B)")
+_JSON_KEY = re.compile(r'"([a-z][A-Za-z_]*\d?)": ?')
 _STATUS = re.compile(r'"status": ?"([\w ]{1,20})"')
 
 
@@ -63,6 +64,8 @@ class Names:
             names = self._of[part.id] = heap.names_in(redact(prose(part)))
             if voice is Voice.OUTPUT and _LIBRARY.search(self._file.get(part.id, "")):
                 continue
+            if voice is Voice.OUTPUT and part.text.startswith(("{", "[")):
+                names = names - set(_JSON_KEY.findall(part.text))  # they label values, and are none
             weight = WEIGHTS[voice] * DECAY ** (turn - message.turn) * (len(names) + 5) ** CROWDING
             for name in names:
                 weights[name] += weight

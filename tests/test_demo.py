@@ -1,8 +1,13 @@
+import json
+
 from ctxgc.demo import load_demo
 from ctxgc.engine.values import Dialect
 from ctxgc.models import Call, Part
 from ctxgc.queries.attention import alerts
 from tests.build import body
+from tests.docs.manual import examples
+from tests.engine.replaying import payloads
+from tests.processes import ROOT
 from tests.providers import check_anthropic, check_openai
 
 
@@ -19,3 +24,10 @@ def test_each_demo_session_is_loaded_once_collected_and_summarized_with_no_model
     assert "Chicago" in Part.objects.get(state="PINNED").text
     assert not Call.objects.exists()
     assert not any(alert.cases for alert in alerts())
+
+
+def test_the_manuals_worked_example_is_what_the_collector_writes():
+    history = json.loads((ROOT / "ctxgc" / "demo" / "support-chat.json").read_text())["messages"]
+    first = next(sent for sent in payloads(*history, budget=3_000) if sent.turn.runs)
+    (shown,) = (text for place, text in examples("text").items() if "collector" in place)
+    assert (first.note, first.turn.runs[0].before.tokens) == (shown.strip(), 4_375)

@@ -25,10 +25,11 @@ class Demo:
     budget: int  # small, so that a conversation of a readable length is collected several times
     tags: tuple[str, ...]
     pins: Mapping[int, str] = field(default_factory=dict)  # a message, and the note on its pin
+    overrides: Mapping[str, float] = field(default_factory=dict)
 
 
 DEMOS = (
-    Demo("trip-planning", 3_500, ("travel",)),
+    Demo("trip-planning", 4_000, ("travel",), overrides={"person_share": 0.5}),
     Demo("support-chat", 5_000, ("billing", "support")),
     Demo(
         "coding-agent",
@@ -52,7 +53,7 @@ def load_demo(owner: User) -> None:
 def _play(owner: User, key: str, demo: Demo, conversation: Conversation) -> None:
     setup = Setup(
         conversation.title,
-        overrides={"endpoint": BUILT_IN},  # a demo must not run up a bill
+        overrides={**demo.overrides, "endpoint": BUILT_IN},  # a demo must not run up a bill
         budget=demo.budget,
         model=conversation.model,
         tools=conversation.tools,

@@ -33,7 +33,8 @@ def web_server(listener: socket.socket, processes: int) -> Callable[[], None]:
             f"{__name__}:child_application",
             factory=True,
             workers=processes,
-            timeout_worker_healthcheck=60,  # on a busy machine, slow is not hung
+            # On a busy machine, slow is not hung. But one that dies as it is asked takes this long.
+            timeout_worker_healthcheck=30,
             **_OPTIONS,
         )
         return Multiprocess(config, [listener]).run

@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-postgresql bench bench-scale lint fuzz constraints
+.PHONY: run check test test-postgresql bench bench-scale lint fuzz constraints
 
 run: .venv/.runtime
 	$(BIN)/ctxgc serve --demo $(ARGS)
+
+check: .venv/.dev
+	$(MAKE) --jobs=2 --output-sync=target lint test ARGS='-m "not (browser or fault or process)" $(ARGS)'
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 test-postgresql: .venv/.dev
-	TEST_DATABASE=postgresql $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	TEST_DATABASE=postgresql $(BIN)/pytest -n auto --dist worksteal -m "not browser" $(ARGS)
 
 # RUNS is a folder of recorded agent runs. The others are optional: docs/benchmarks.md describes them.
 bench: .venv/.runtime

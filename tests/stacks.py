@@ -1,6 +1,5 @@
 """Fixtures for the database that the suite runs on, and for processes that use one like it."""
 
-import os
 import shutil
 import sqlite3
 from contextlib import ExitStack, closing
@@ -13,28 +12,27 @@ from tests.installation import Installation
 from tests.servers import PostgreSQL, Redis
 
 ON_POSTGRESQL = settings.TEST_DATABASE == "postgresql"
-# These add little SQL to what the others run, and CI has no time for them twice.
-ONCE_IN_CI = (
-    *("tests/engine/", "tests/formats/", "tests/browser/", "tests/test_demo.py"),
-    *(f"tests/commands/test_{name}.py" for name in ("commands", "replay", "summaries")),
-    "tests/commands/test_backup.py::test_a_backup_from_an_earlier_version",
-    "tests/commands/test_serve.py::test_web_processes_share_a_port",
-    *(f"tests/proxy/test_{name}.py" for name in ("own_conversation", "relay", "resending", "sdks")),
-    *(f"tests/summaries/test_{name}.py" for name in ("extractive", "policies")),
-    *(f"tests/web/test_{name}.py" for name in ("connect", "large_session", "purges", "settings")),
-    *(f"tests/web/test_{name}.py" for name in ("facts", "turns", "uploads", "writes")),
-)
+# A test that uses one of these fixtures, itself or through another, gets the marker.
+MARKED_BY_FIXTURE = {
+    "browser": {"chromium"},
+    "process": {"installation", "install", "empty", "redis", "postgresql"},
+}
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
 def pytest_collection_modifyitems(config, items):
     """SQLite's run has every test but PostgreSQL's own, which has those that use a database."""
+    for item in items:
+        for marker, fixtures in MARKED_BY_FIXTURE.items():
+            if fixtures.intersection(item.fixturenames):
+                item.add_marker(marker)
+        if item.path.parent.name == "faults":
+            item.add_marker("fault")
 
     def belongs(item):
         if not ON_POSTGRESQL:
             return "postgresql" not in item.fixturenames
         if item.get_closest_marker("sqlite"):
-            return False
-        if os.environ.get("CI") and item.nodeid.startswith(ONCE_IN_CI):
             return False
         uses = {"db", "transactional_db", "django_db_setup", "live_server", "postgresql"}
         return item.get_closest_marker("django_db") or uses.intersection(item.fixturenames)

@@ -57,14 +57,12 @@ def share(counts, name, *roles):
 
 
 def main(files):
-    tallies = [tally(json.loads(file.read_text(encoding="utf-8"))) for file in files]
-    groups = {"All": tallies, "2nd, 4th, 6th…": tallies[1::2]}
+    counts = sum((tally(json.loads(file.read_text(encoding="utf-8"))) for file in files), Counter())
     speakers = [(Role.USER,), (Role.ASSISTANT,), (Role.USER, Role.ASSISTANT)]
     print_table(
-        ["Chats", "Policy", "The user's evidence kept", "The assistant's", "Both"],
+        ["Policy", "The user's evidence kept", "The assistant's", "Both"],
         [
-            [group, name, *(share(sum(own, Counter()), name, *roles) for roles in speakers)]
-            for group, own in groups.items()
+            [name, *(share(counts, name, *roles) for roles in speakers)]
             for name in ("`tracing`", "Sliding window")
         ],
     )

@@ -58,10 +58,6 @@ def total(results, key):
     return summed, summed.dollars / sum(full for _, full in results)
 
 
-def cells(summed, cost):
-    return [f"{summed.names.percent:.2f}%", f"{summed.passages.percent:.1f}%", f"{cost:.2f}"]
-
-
 def row(summed, cost):
     faults = summed.faults
     counts = (
@@ -73,7 +69,9 @@ def row(summed, cost):
     return [
         *(f"{count:,}" for count in counts),
         *(f"{demand.percent:.1f}%" for demand in essentials),
-        *cells(summed, cost),
+        f"{summed.names.percent:.2f}%",
+        f"{summed.passages.percent:.1f}%",
+        f"{cost:.2f}",
     ]
 
 
@@ -82,26 +80,10 @@ def main(paths, budgets, plot):
     with ProcessPoolExecutor() as pool:
         results = list(pool.map(partial(scores, budgets), histories))
     totals = {key: total(results, key) for key in results[0][0]}
-    figures = ["Names lost", "Passages lost", "Cost"]
     faults = ["Requests lost", "Words altered", "Other faults"]
     print_table(
         ["Budget", "Policy", *faults, *(f"{kind.title()}s lost" for kind in Lost), "Cost"],
         [[f"{budget:,}", name, *row(*found)] for (name, budget), found in totals.items()],
-    )
-    halves = {"1st, 3rd, 5th…": results[::2], "2nd, 4th, 6th…": results[1::2]}
-    print_table(
-        ["Budget", "Runs", *figures, "Sliding window's"],
-        [
-            [
-                f"{budget:,}",
-                name,
-                *cells(*total(half, (OURS, budget))),
-                " / ".join(cells(*total(half, (WINDOW, budget)))),
-            ]
-            for budget in budgets
-            for name, half in halves.items()
-            if half
-        ],
     )
     if plot:
         points = [

@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
-from typing import Any, NamedTuple
+from datetime import datetime, timedelta
+from typing import Any
 
 from django.utils import timezone
 
@@ -23,15 +23,6 @@ from ctxgc.formats.values import Received
 from ctxgc.models import Message, Part, Session
 from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
 from ctxgc.queries.recent import recent_heap
-
-
-class Arrival(NamedTuple):
-    """A message that its session has counted, and that has no row yet."""
-
-    session: Session
-    message: values.Message
-    received: Received
-    hashes: dict[str, Any]  # its columns of that kind
 
 
 def append(session_id: str, messages: Sequence[Received], idempotency_key: str = "") -> list[int]:
@@ -77,9 +68,16 @@ def store(
     messages' in the client's whole history, for a caller that has that.
     """
     hashes = hashes or list(chain((received.message for received in messages), session.chain))
-    heap = heap or recent_heap(session)
-    heap, arrivals = take_in(session, messages, _screened(session, messages), heap, hashes)
-    insert_arrivals([session], arrivals)
+    before, kept = heap or recent_heap(session), _screened(session, messages)
+    now = timezone.now()
+    drafts = (r.message if r.message.time else replace(r.message, time=now) for r in kept)
+    heap = extend(before, drafts)
+    added = heap.messages[len(before.messages) :]
+    _move_cursor(session, heap, added, now)
+    columns = hash_columns(session, messages, kept, hashes)
+    rows = [_message_row(session, *each) for each in zip(added, kept, columns, strict=True)]
+    if rows:
+        _store_parts(session, added, insert(Message, rows))
     return heap
 
 
@@ -93,53 +91,36 @@ def _screened(session: Session, messages: Sequence[Received]) -> Sequence[Receiv
     return screened(messages, strings, parts, after=session.message_count, rebound=copying)
 
 
-def take_in(
-    session: Session,
-    sent: Sequence[Received],
-    messages: Sequence[Received],
-    before: Heap,
-    hashes: Sequence[str],
-) -> tuple[Heap, list[Arrival]]:
-    """Moves the session's cursor and totals past `messages`: those `sent`, as screened.
-
-    Writes nothing.
-    """
-    now = timezone.now()
-    drafts = (r.message if r.message.time else replace(r.message, time=now) for r in messages)
-    heap = extend(before, drafts)
-    added = heap.messages[len(before.messages) :]
+def _move_cursor(
+    session: Session, heap: Heap, added: Sequence[values.Message], now: datetime
+) -> None:
+    """Moves the session's cursor and totals past the messages that were added to its heap."""
     session.history_tokens += sum(part.tokens for message in added for part in message.parts)
     cursor = heap.cursor
     session.message_count, session.part_count = cursor.message, cursor.part
     session.turn = cursor.turn
     session.last_assistant, session.task_end = cursor.assistant, cursor.task_end
     session.open_calls = list(cursor.open_calls)
-    columns = list(hash_columns(session, sent, messages, hashes))
-    if messages:
+    if added:
         session.appended, session.archived = now, False
         idle = timedelta(minutes=heap.policy.idle_minutes)
         idle_at = now + idle if idle and session.scheduled else None
         resumes = session.paused_until if session.paused else None
         session.review_at = min(filter(None, (idle_at, resumes)), default=None)
-    return heap, [Arrival(session, *each) for each in zip(added, messages, columns, strict=True)]
 
 
-def insert_arrivals(sessions: Sequence[Session], arrivals: Sequence[Arrival]) -> None:
-    """The rows of messages that these sessions have taken in, with their parts and passages."""
-    if not arrivals:
-        return
-    message_ids = insert(Message, (_message_row(*arrival) for arrival in arrivals))
+def _store_parts(session: Session, messages: Sequence[values.Message], row_ids: list[int]) -> None:
     parts = [
-        (arrival.session, arrival.message, id, part)
-        for arrival, id in zip(arrivals, message_ids, strict=True)
-        for part in arrival.message.parts
+        (message, id, part)
+        for message, id in zip(messages, row_ids, strict=True)
+        for part in message.parts
     ]
-    part_ids = insert(Part, (_part_row(session, id, part) for session, _, id, part in parts))
+    part_ids = insert(Part, (_part_row(session, id, part) for _, id, part in parts))
     searchables = (
-        Searchable(session.id, id, message.id, part.kind, part.tool or message.author, part.text)
-        for (session, message, _, part), id in zip(parts, part_ids, strict=True)
+        Searchable(id, message.id, part.kind, part.tool or message.author, part.text)
+        for (message, _, part), id in zip(parts, part_ids, strict=True)
     )
-    index_parts(sessions, searchables)
+    index_parts(session, searchables)
 
 
 def _message_row(

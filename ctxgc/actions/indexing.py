@@ -1,6 +1,6 @@
 """Keeping search in step with a session that is locked."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -15,7 +15,6 @@ from ctxgc.queries.prepared import Argument, Prepared
 class Searchable(NamedTuple):
     """What search reads of a part."""
 
-    session_id: str
     part_id: int
     message_number: int
     kind: str
@@ -26,14 +25,14 @@ class Searchable(NamedTuple):
     def of(cls, part: Part, text: str) -> "Searchable":
         message = part.message
         name = part.tool or message.author
-        return cls(part.session_id, part.id, message.number, part.kind, name, text)
+        return cls(part.id, message.number, part.kind, name, text)
 
 
-def index_parts(sessions: Sequence[Session], parts: Iterable[Searchable]) -> None:
+def index_parts(session: Session, parts: Iterable[Searchable]) -> None:
     """Many at once cost less: SQLite writes, and later merges, a piece of index per statement."""
-    ids = _free_ids(sessions)
+    ids = _free_ids(session)
     rows = (
-        _passage(next(ids[part.session_id]), place, text, part.message_number, part_id=part.part_id)
+        _passage(next(ids), place, text, part.message_number, part_id=part.part_id)
         for part in parts
         for place, text in enumerate(passages(part.text, part.kind, part.name))
     )
@@ -42,11 +41,11 @@ def index_parts(sessions: Sequence[Session], parts: Iterable[Searchable]) -> Non
 
 def reindex_part(session: Session, part: Part, text: str) -> None:
     part.passages.all().delete()
-    index_parts([session], [Searchable.of(part, text)])
+    index_parts(session, [Searchable.of(part, text)])
 
 
 def index_summary(session: Session, summary: Summary) -> None:
-    ids, texts = _free_ids([session])[session.id], enumerate(passages(summary.text))
+    ids, texts = _free_ids(session), enumerate(passages(summary.text))
     insert(Passage, [_passage(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts])
 
 
@@ -59,17 +58,11 @@ def _passage(id: int, place: int, text: str, message_number: int, **of: int) -> 
     return {"id": id, "place": place, "text": text, "message_number": message_number, **of}
 
 
-def _free_ids(sessions: Sequence[Session]) -> dict[str, Iterator[int]]:
-    """The ids that are left on each session's shelf."""
-    last: dict[str, int] = {}
-    many = len(sessions) > 1
-    for shelf in Shelf.objects.filter(session__in=sessions) if many else _shelf(sessions[0].id):
-        last[shelf.session_id] = next((id for (id,) in _last_used(*shelf.ids)), shelf.ids[0])
-    # A session's lock keeps anyone else from making its shelf.
-    new = [session.id for session in sessions if session.id not in last]
-    shelves = insert(Shelf, [{"session_id": id} for id in new])
-    last |= {id: Shelf(shelf).ids[0] for id, shelf in zip(new, shelves, strict=True)}
-    return {id: count(used + 1) for id, used in last.items()}
+def _free_ids(session: Session) -> Iterator[int]:
+    """The ids that are left on the session's shelf. Its lock keeps others from making one."""
+    for shelf in _shelf(session.id):
+        return count(next((id for (id,) in _last_used(*shelf.ids)), shelf.ids[0]) + 1)
+    return count(Shelf.objects.create(session_id=session.id).ids[0] + 1)
 
 
 @Prepared

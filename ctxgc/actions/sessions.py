@@ -21,7 +21,7 @@ from ctxgc.formats.purge.scrubbing import scrub, scrub_own
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
-from ctxgc.models import Ban, Policy, Run, Session
+from ctxgc.models import Ban, Run, Session
 from ctxgc.models.log import LABELS
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.heap import empty_heap, model_of
@@ -79,7 +79,11 @@ def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Sessi
     parent = fields.get("parent")
     parent_id = parent.id if parent else parent_with(owner, fields.get("parent_key"))
     setup = screened_setup(setup, banned_strings(parent_id))
-    session = new_session(owner, setup, get_policy(setup.policy or DEFAULT_POLICY), **fields)
+    policy = get_policy(setup.policy or DEFAULT_POLICY)
+    session = Session(**owning(owner), policy=policy, **fields)
+    _set_model(session, "")
+    _assign(session, replace(setup, policy=None))
+    session.settings = {**policy.settings, **session.overrides}
     heap = empty_heap(session)
     note_size(session, heap, lay_out(heap))
     session.save(force_insert=True)
@@ -95,15 +99,6 @@ def inherit_bans(child: Session, parent_id: str) -> None:
         bans = bans.filter(kind=Ban.Kind.STRING)
     rows = bans.values("purge_id", "kind", *TRACE_FIELDS)
     Ban.objects.bulk_create((Ban(session=child, **row) for row in rows), batch_size=100)
-
-
-def new_session(owner: Owner, setup: Setup, policy: Policy, **fields: Any) -> Session:
-    """One that is not stored yet. `policy` is the one that the setup names."""
-    session = Session(**owning(owner), policy=policy, **fields)
-    _set_model(session, "")
-    _assign(session, replace(setup, policy=None))
-    session.settings = {**policy.settings, **session.overrides}
-    return session
 
 
 def configure(session_id: str, setup: Setup, actor: Actor, note: str = "") -> Run | None:

@@ -55,12 +55,6 @@ def newest_with_key(key: str, token: Token | None = None) -> str | None:
     return keyed.values_list("id", flat=True).first()
 
 
-def keys_in_use(owner: Owner, keys: Sequence[str]) -> set[str]:
-    used = Session.objects.filter(**owning(owner)).values_list("key", flat=True)
-    forms = {form: key for key in keys for form in key_forms(key)}
-    return {forms[form] for batch in batches(forms) for form in used.filter(key__in=batch)}
-
-
 def closest(
     owner: Owner,
     key: str,
@@ -75,6 +69,8 @@ def closest(
     """
     sessions = Session.objects.filter(**owning(owner), key__in=key_forms(key))
     sessions = sessions.exclude(id__in=besides) if besides else sessions
+    if key and not sessions.exists():
+        return None
     stored = _as_stored(sessions, hashes)
     session, chain = _closest(sessions, stored, keyed=bool(key), only_extended=extended)
     if session is None:

@@ -2,20 +2,17 @@ import json
 from dataclasses import replace
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.imports import importing
 from ctxgc.actions.imports.importing import Importer, Unread, import_sources
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats import conversations
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.formats.values import Event
-from ctxgc.models import Passage, Session
+from ctxgc.models import Session
 from ctxgc.queries.history import export
-from tests.build import OPERATOR, assistant, part, rounds, sent, system, user
+from tests.build import OPERATOR, assistant, part, sent, system, user
 
 OKS = [user("ok"), assistant("ok"), user("ok")]
 
@@ -71,44 +68,6 @@ def test_one_id_twice_in_a_file_is_one_session(load):
     imports = load([{"id": "a", "messages": OKS[:1]}, {"id": "a", "messages": OKS}])
     assert [each.added for each in imports] == [1, 2]
     assert Session.objects.get().message_count == 3
-
-
-def test_many_new_conversations_take_no_more_queries_than_one(load):
-    def queries(word, count):
-        with CaptureQueriesContext(connection) as captured:
-            load([{"messages": [user(f"{word} {n}"), *OKS[1:]]} for n in range(count)])
-        return len(captured)
-
-    assert queries("Many", 30) == queries("One", 1)
-
-
-@pytest.mark.parametrize("turns", [2, 30])
-def test_a_session_made_with_others_equals_one_made_alone(load, monkeypatch, turns):
-    def made(id):
-        messages = [system("Be kind."), user("Run\n```\nls\n```\nnow"), *rounds(turns)]
-        body = {"id": id, "title": "T", "model": "gpt-4", "max_tokens": 4000, "messages": messages}
-        session = Session.objects.get(id=load(body)[0].session.id)
-        own = {"id", "key", "envelope", "created", "updated", "appended", "review_at", "_state"}
-        columns = {
-            k: v for k, v in vars(session).items() if k not in {*own, "last_run_id", "version"}
-        }
-        passages = Passage.objects.filter(id__range=session.shelf.ids).order_by("id")
-        return columns, sent(session), list(passages.values_list("part__number", "text"))
-
-    together = made("a")
-    assert together[0]["run_count"] == (turns > 2)
-    monkeypatch.setattr(importing, "can_found", lambda _: False)
-    assert made("b") == together
-
-
-def test_a_conversation_that_another_import_stores_meanwhile_is_not_made_twice(load, monkeypatch):
-    def prepare_and_be_overtaken(*arguments):
-        monkeypatch.undo()
-        load(OKS)
-        return importing.prepare(*arguments)
-
-    monkeypatch.setattr(importing, "prepare", prepare_and_be_overtaken)
-    assert (load(OKS)[0].added, Session.objects.count()) == (0, 1)
 
 
 def test_a_history_that_departs_becomes_a_branch_with_its_pins(load):

@@ -128,7 +128,7 @@ def test_an_upload_waits_for_room_however_long_that_takes(owner, tmp_path, setti
     settings.DATA_FOLDER = tmp_path
     upload = queue_upload(owner, "chat.json", [json.dumps([user("Go.")]).encode()], Setup())
     with monkeypatch.context() as patch:
-        patch.setattr(importing, "found_all", no_room)  # PostgreSQL can still update the lease
+        patch.setattr(importing, "catch_up", no_room)  # PostgreSQL can still update the lease
         for _ in range(MOST_ATTEMPTS + 1):
             import_next_upload()
     import_next_upload()

@@ -27,9 +27,11 @@ def adopt_children(owner: User, imported: Sequence[Session]) -> None:
 
 def parent_with(owner: Owner, key: object) -> str | None:
     """The session that will adopt a sub-agent with this `parent_key`, if it is here yet."""
+    if not key:
+        return None
     parents = Session.objects.filter(**owning(owner), key__in=key_forms(str(key)))
     parents = parents.order_by("-appended")
-    return parents.values_list("id", flat=True).first() if key else None
+    return parents.values_list("id", flat=True).first()
 
 
 def _descends(id: str | None, ancestor: str) -> bool:

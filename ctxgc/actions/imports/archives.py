@@ -63,7 +63,7 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     session.save(update_fields=[*pointers, "rebuilding", "chain", "key"])
     _check(session)
     for parts in batches(_parts_to_index(session)):
-        index_parts([session], (Searchable.of(part, part.text) for part in parts))
+        index_parts(session, (Searchable.of(part, part.text) for part in parts))
     for summary in session.summaries.all():
         index_summary(session, summary)
     adopt_children(owner, [session])

@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import PurePath
@@ -14,12 +13,10 @@ from django.db.models import F, Q
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.imports.adoption import adopt_children, parent_with
 from ctxgc.actions.imports.archives import unpack
-from ctxgc.actions.imports.new_sessions import Founding, can_found, found_all, prepare
 from ctxgc.actions.inserting import room_for_bulk
 from ctxgc.actions.resending.resend import Resent, catch_up, screened_title
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summarizing.versions import override
-from ctxgc.engine.policy import DEFAULT_POLICY
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, Purged, Refused
@@ -33,15 +30,14 @@ from ctxgc.formats.sources import File, Source
 from ctxgc.formats.values import Conversation, Json, Skipped
 from ctxgc.models import Session, Summary, User
 from ctxgc.models.token import owning
-from ctxgc.queries.identity import keys_in_use, lock_owner
-from ctxgc.queries.lookups import get_policy
-from ctxgc.queries.purge.bans import IMPORTED, check_not_purged, conversations_banned, last_ban
+from ctxgc.queries.identity import lock_owner
+from ctxgc.queries.purge.bans import IMPORTED
 from ctxgc.queries.purge.screen import banned_strings
 
 # A transaction ends at either. It spares small conversations a commit each, and keeps other
 # writers waiting for about half a second.
-BATCH_MESSAGES = 2_000
-BATCH_CHARS = 2_000_000
+BATCH_MESSAGES = 1_000
+BATCH_CHARS = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,37 +171,13 @@ def _resent(
 
 
 def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imported | Unread]:
-    owner, resents = importer.owner, [resent for _, resent in batch]
-    newest_ban = last_ban()
-    prepared = _prepare_new(resents, owner)
     with room_for_bulk(), transaction.atomic():
-        lock_owner(owner)
-        if last_ban() != newest_ban:  # a purge has come since they were screened
-            prepared = {}
-        taken = keys_in_use(owner, [each.session.key for each in prepared.values()])
-        new = {place: each for place, each in prepared.items() if each.session.key not in taken}
-        found_all(list(new.values()))
-        results = [_store(*entry, new.get(place), importer) for place, entry in enumerate(batch)]
+        lock_owner(importer.owner)
+        results = [_store(file, resent, importer) for file, resent in batch]
         imported = [result for result in results if isinstance(result, Imported)]
-        adopt_children(owner, [each.session for each in imported])
+        adopt_children(importer.owner, [each.session for each in imported])
         importer.on_stored(imported)
     return results
-
-
-def _prepare_new(batch: list[Resent], owner: User) -> dict[int, Founding]:
-    """Those that can be made together, by their places. Counting them keeps no writer waiting."""
-    known = keys_in_use(owner, [resent.key for resent in batch])
-    policy, strings, any_purged = cache(get_policy), banned_strings(), conversations_banned()
-    prepared: dict[int, Founding] = {}
-    for place, resent in enumerate(batch):
-        if resent.key not in known and can_found(resent) and not _parents_bans(resent):
-            with suppress(Refused):  # it is tried again by itself, and reported then
-                if any_purged:
-                    check_not_purged(owner, resent.key, resent.hashes, resent.conversation.messages)
-                chosen = policy(resent.setup.policy or DEFAULT_POLICY)
-                prepared[place] = prepare(resent, chosen, strings)
-        known.add(resent.key)
-    return prepared
 
 
 def _parents_bans(resent: Resent) -> Finder | None:
@@ -214,16 +186,11 @@ def _parents_bans(resent: Resent) -> Finder | None:
     return strings if parent and (strings := banned_strings(parent)).traces else None
 
 
-def _store(
-    file: File, resent: Resent, new: Founding | None, importer: Importer
-) -> Imported | Unread:
+def _store(file: File, resent: Resent, importer: Importer) -> Imported | Unread:
     try:
-        if new:
-            imported = Imported(new.session, new.session.message_count)
-        else:
-            if inherited := _parents_bans(resent):
-                resent = replace(resent, title=screened_title(resent, inherited))
-            imported = _catch_up(resent, importer)
+        if inherited := _parents_bans(resent):
+            resent = replace(resent, title=screened_title(resent, inherited))
+        imported = _catch_up(resent, importer)
         _inherit_summary(imported.session, resent)
     except Purged as error:
         return Unread.of(file, "", str(error))  # its title was purged with it

@@ -107,19 +107,11 @@ def _hashes_from(session: Session, first: int) -> list[str]:
     return [keyed or content_hash(chain) for keyed, chain in rows]
 
 
-def last_ban() -> int | None:
-    return Ban.objects.order_by("-id").values_list("id", flat=True).first()
-
-
-def conversations_banned() -> bool:
-    return Ban.objects.filter(kind=Ban.Kind.CONVERSATION).exists()
-
-
 def check_not_purged(
     owner: Owner, key: str, hashes: Sequence[str], messages: Sequence[Received]
 ) -> None:
     """For a history that is about to become a session."""
-    if conversations_banned():
+    if Ban.objects.filter(kind=Ban.Kind.CONVERSATION).exists():
         own = owning(owner)
         hashes = hashes if key else hashes[_commonplace(messages) :]
         digests = (

@@ -10,7 +10,7 @@ from typing import Any
 from django.utils import timezone
 
 from ctxgc.actions.indexing import Searchable, index_parts
-from ctxgc.actions.inserting import insert
+from ctxgc.actions.inserting import Insert, insert_with_orm
 from ctxgc.actions.rehash import hash_columns
 from ctxgc.actions.spending import charge_for_reply
 from ctxgc.actions.writing import collect_if_due, writing
@@ -61,6 +61,7 @@ def store(
     messages: Sequence[Received],
     heap: Heap | None = None,
     hashes: Sequence[str] = (),
+    insert: Insert = insert_with_orm,
 ) -> Heap:
     """Adds the rows to a session that is locked, and returns its heap with them.
 
@@ -77,7 +78,7 @@ def store(
     columns = hash_columns(session, messages, kept, hashes)
     rows = [_message_row(session, *each) for each in zip(added, kept, columns, strict=True)]
     if rows:
-        _store_parts(session, added, insert(Message, rows))
+        _store_parts(session, added, insert(Message, rows), insert)
     return heap
 
 
@@ -109,7 +110,9 @@ def _move_cursor(
         session.review_at = min(filter(None, (idle_at, resumes)), default=None)
 
 
-def _store_parts(session: Session, messages: Sequence[values.Message], row_ids: list[int]) -> None:
+def _store_parts(
+    session: Session, messages: Sequence[values.Message], row_ids: list[int], insert: Insert
+) -> None:
     parts = [
         (message, id, part)
         for message, id in zip(messages, row_ids, strict=True)
@@ -120,7 +123,7 @@ def _store_parts(session: Session, messages: Sequence[values.Message], row_ids: 
         Searchable(id, message.id, part.kind, part.tool or message.author, part.text)
         for (message, _, part), id in zip(parts, part_ids, strict=True)
     )
-    index_parts(session, searchables)
+    index_parts(session, searchables, insert)
 
 
 def _message_row(

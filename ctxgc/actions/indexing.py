@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from ctxgc.actions.inserting import insert
+from ctxgc.actions.inserting import Insert, insert_with_orm
 from ctxgc.engine.passages import passages
 from ctxgc.models import Part, Passage, Session, Shelf, Summary
 from ctxgc.queries.prepared import Argument, Prepared
@@ -28,7 +28,9 @@ class Searchable(NamedTuple):
         return cls(part.id, message.number, part.kind, name, text)
 
 
-def index_parts(session: Session, parts: Iterable[Searchable]) -> None:
+def index_parts(
+    session: Session, parts: Iterable[Searchable], insert: Insert = insert_with_orm
+) -> None:
     """Many at once cost less: SQLite writes, and later merges, a piece of index per statement."""
     ids = _free_ids(session)
     rows = (
@@ -46,7 +48,8 @@ def reindex_part(session: Session, part: Part, text: str) -> None:
 
 def index_summary(session: Session, summary: Summary) -> None:
     ids, texts = _free_ids(session), enumerate(passages(summary.text))
-    insert(Passage, [_passage(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts])
+    rows = [_passage(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts]
+    insert_with_orm(Passage, rows)
 
 
 def reindex_summary(session: Session, summary: Summary) -> None:

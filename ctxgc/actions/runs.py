@@ -1,12 +1,12 @@
 """Applying a plan, and logging it."""
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.inserting import insert, update
 from ctxgc.actions.spending import note_cache_break
 from ctxgc.engine.facts import facts_lost
 from ctxgc.engine.heap import Notes, moved
@@ -77,8 +77,9 @@ def record_run(
     )
     for changes in batches(plan.changes):
         _apply(session, run, changes, cause, restored or {})
-    facts = ({"name": f.name, "holder": f.holder, "part": f.part} for f in losses.facts)
-    insert(Fact, ({"run_id": run.id, **fact} for fact in facts))
+    Fact.objects.bulk_create(
+        Fact(run=run, name=fact.name, holder=fact.holder, part=fact.part) for fact in losses.facts
+    )
     session.last_run = run
     session.reclaimed_tokens += run.reclaimed
     note_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
@@ -94,26 +95,28 @@ def _apply(
 ) -> None:
     parts = Part.objects.filter(session=session, number__in=[change.after.id for change in changes])
     standings = {row.pop("number"): row for row in parts.values("number", "id", *STANDING_FIELDS)}
-    records, updated = [], []
+    records = []
+    # Many parts get the same values, and `bulk_update` would add half to a collection's time.
+    alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
     for change in changes:
         part, before = change.after, standings[change.after.id]
         row = before.pop("id")
         records.append(
-            {
-                "run_id": run.id,
-                "part_id": row,
-                "new_state": part.state,
-                "new_fate": part.fate,
-                "new_reason": part.placement.reason,
-                "reclaimed": change.reclaimed,
+            Record(
+                run_id=run.id,
+                part_id=row,
+                new_state=part.state,
+                new_fate=part.fate,
+                new_reason=part.placement.reason,
+                reclaimed=change.reclaimed,
                 **before,
-            }
+            )
         )
-        updated.append(
-            {**before, **(restored.get(part.id) or _values(change, run, cause)), "id": row}
-        )
-    insert(Record, records)
-    update(Part, STANDING_FIELDS, updated)
+        after = before | (restored.get(part.id) or _values(change, run, cause))
+        alike[tuple(after[name] for name in STANDING_FIELDS)].append(row)
+    Record.objects.bulk_create(records)
+    for values, rows in alike.items():
+        Part.objects.filter(id__in=rows).update(**dict(zip(STANDING_FIELDS, values, strict=True)))
 
 
 def _values(change: Change, run: Run, cause: Cause) -> Values:

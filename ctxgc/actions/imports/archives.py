@@ -13,7 +13,7 @@ from django.db.models import CharField, DateTimeField, Field, Model, TextField
 
 from ctxgc.actions.imports.adoption import adopt_children
 from ctxgc.actions.indexing import Searchable, index_parts, index_summary
-from ctxgc.actions.inserting import insert
+from ctxgc.actions.inserting import insert_with_sql
 from ctxgc.actions.rehash import rehash
 from ctxgc.actions.settings_log import can_be_undone
 from ctxgc.actions.summarizing.coverage import make_newest
@@ -63,7 +63,7 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     session.save(update_fields=[*pointers, "rebuilding", "chain", "key"])
     _check(session)
     for parts in batches(_parts_to_index(session)):
-        index_parts(session, (Searchable.of(part, part.text) for part in parts))
+        index_parts(session, (Searchable.of(part, part.text) for part in parts), insert_with_sql)
     for summary in session.summaries.all():
         index_summary(session, summary)
     adopt_children(owner, [session])
@@ -146,7 +146,7 @@ def _insert(session: Session, table: str, rows: Iterable[Row], ids: Ids) -> None
             for field in links:
                 columns[field.attname] = _local(field, columns.pop(field.name, None), ids)
             made.append((columns.pop("id", None), columns | own))
-        new = insert(model, [columns for _, columns in made])
+        new = insert_with_sql(model, [columns for _, columns in made])
         ids[model].update(zip((id for id, _ in made), new, strict=True))
 
 

@@ -9,6 +9,7 @@ from django.db import transaction
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import store
+from ctxgc.actions.inserting import Insert, insert_with_orm, insert_with_sql
 from ctxgc.actions.rehash import complete_old_hashes
 from ctxgc.actions.resending.branching import create_branch, inherit
 from ctxgc.actions.resending.echo import take_echo
@@ -56,6 +57,10 @@ class Resent:
     columns: Mapping[str, object] = field(default_factory=dict)  # for a session that is new
     live: bool = True  # more will follow soon, so its heap is worth keeping in memory
     observed: bool = False  # the request is forwarded untouched
+
+    @property
+    def insert(self) -> Insert:
+        return insert_with_orm if self.live else insert_with_sql
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +150,8 @@ def _extend(
         hashes = resent.hashes
         if isinstance(messages, ResentMessages) and messages.order:
             hashes = messages.hashes()
-        heap = store(session, messages[(stored := session.message_count) :], heap, hashes[stored:])
+        stored = session.message_count
+        heap = store(session, messages[stored:], heap, hashes[stored:], resent.insert)
         if parent:
             inherit(session, parent.match, messages, resent.actor, sure=parent.sure)
         # We recorded no reply for these, so they may answer a request that went uncollected.
@@ -163,7 +169,7 @@ def _store_up_to_events(session: Session, heap: Heap, resent: Resent) -> Heap:
     logged = session.runs.filter(kind=Run.Kind.COMPACTION, at_message=held).count()
     for event in events[min(logged, sum(event.after == held for event in events)) :]:
         stretch = slice(session.message_count, event.after)
-        store(session, messages[stretch], heap, resent.hashes[stretch])
+        store(session, messages[stretch], heap, resent.hashes[stretch], resent.insert)
         collect_if_due(session)
         # A new branch is told again of compactions, which may speak of a part purged since.
         retold = not session.version and banned_parts(session)

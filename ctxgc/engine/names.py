@@ -42,6 +42,7 @@ _OF_A_TIME = re.compile(r"\d\dT\d\d|\d+Z")
 _DIGIT = re.compile(r"\d")
 _JSON = re.compile(r'[\s\[{]*"')
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033)\[[\d;]*m")
+_GLOB_END = re.compile(r"\*[_/][\w./-]*\.\w+\b(?!\*)")  # not the start of **bold** text
 _ESCAPED_BREAK = re.compile(r"\\[\\nrt]")
 
 
@@ -51,6 +52,8 @@ def names_in(text: str) -> set[str]:
         text = _ESCAPED_BREAK.sub("\n", text)
     if "[0m" in text:
         text = _COLOUR.sub(" ", text)
+    if "*" in text:
+        text = _GLOB_END.sub(" ", text)
     spaced = text.encode(errors="replace").translate(_SEPARATORS).decode()
     # Very long runs are encoded data.
     runs = {run for run in spaced.split() if 5 <= len(run) <= 400}

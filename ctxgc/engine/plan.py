@@ -35,7 +35,7 @@ class Concession(StrEnum):
         "A plan, to-do list, skill or kept call did not fit whole. Pin it, or raise the budget or"
         " standing_share."
     )
-    TAIL = "The newest messages were too big to keep whole, so the tail shrank."
+    TAIL = "Not all of the newest messages fit whole. Raise the budget if the agent needs them."
     TASK = "The opening messages did not fit whole. Pin them, or raise the budget."
     SUMMARY = "There was no room for the summary. Raise the budget."
     PIN = "Pinned signed reasoning is left out: the provider would reject it after a change."

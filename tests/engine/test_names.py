@@ -35,3 +35,9 @@ def test_an_id_is_found_right_against_ideograms():
 def test_an_escape_in_json_is_no_part_of_a_name():
     output = json.dumps({"out": "Done.\nTesting\nINV-20931\tround_up in C:\\new_dir"})
     assert names_in(output) == {"INV-20931", "20931", "round_up", "new_dir"}
+
+
+def test_the_end_of_a_glob_is_no_file():
+    assert names_in("Run pkg/*_test.go and **/setup.py, then read **/etc/app.ini**.") == {
+        "/etc/app.ini"
+    }

@@ -154,7 +154,18 @@ def test_a_clipped_part_shows_its_stub_and_the_concession(console, new_session):
     session = new_session(user("Go"), *rounds(1, 5_000), budget=1_000)
     said = words(console.get(url(session)))
     assert "part 4 clipped here" in said
-    assert "the tail shrank" in said
+    assert "Not all of the newest messages fit whole" in said
+
+
+def test_a_session_that_left_out_an_instruction_says_so_once(console, new_session):
+    said = [
+        message
+        for n in range(30)
+        for message in (user(f"Rule {n}: {filler(30)}"), assistant("Ok."))
+    ]
+    page = words(console.get(url(new_session(*said, user("Go on."), budget=600))))
+    assert "Some of what the person said no longer fits" in page
+    assert "The payload lacks some" not in page
 
 
 def test_the_breakdown_has_the_payload_and_what_is_withheld(console, collected):

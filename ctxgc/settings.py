@@ -152,7 +152,7 @@ def _postgresql(url: str) -> dict[str, Any]:
         **config.get("OPTIONS", {}),
         "pool": {"min_size": 0, "max_size": int(size or 20), "timeout": 1, "reconnect_timeout": 0},
     }
-    return config | {"ENGINE": "ctxgc.postgresql", "OPTIONS": options}
+    return config | {"ENGINE": "ctxgc.django_internals.postgresql", "OPTIONS": options}
 
 
 def _database() -> dict[str, Any]:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 
 from ctxgc.actions.inserting import Insert, insert_with_orm
+from ctxgc.django_internals.prepared import Argument, Prepared
 from ctxgc.engine.passages import passages
 from ctxgc.models import Part, Passage, Session, Shelf, Summary
-from ctxgc.queries.prepared import Argument, Prepared
 
 
 class Searchable(NamedTuple):

@@ -4,11 +4,11 @@ import hashlib
 
 from django.db.models import Q, QuerySet
 
+from ctxgc.django_internals.prepared import Argument, Prepared
 from ctxgc.errors import Forbidden, Unauthenticated
 from ctxgc.models import Session, Token, User
 from ctxgc.queries.identity import newest_with_key
 from ctxgc.queries.lookups import can_be_id, get_session, no_session, session_at
-from ctxgc.queries.prepared import Argument, Prepared
 
 PREFIX = "ctxgc_"
 

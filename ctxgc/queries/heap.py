@@ -10,6 +10,7 @@ from django.db.models.functions import Concat, Left, Length, Right
 from django.db.models.lookups import GreaterThan
 
 from ctxgc import models
+from ctxgc.django_internals.prepared import Argument, Prepared
 from ctxgc.engine.heap import Cursor, Digest, Heap, Ledger, Line, Name, Note, Notes, Pruned, Tier
 from ctxgc.engine.keep.note import sources_of
 from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
@@ -37,7 +38,6 @@ from ctxgc.engine.values import (
 from ctxgc.formats.envelope import declared_read_only
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.prepared import Argument, Prepared
 
 PRESENT = (Fate.LIVE, Fate.CLIPPED, Fate.MASKED)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, QuerySet
 
+from ctxgc.django_internals.prepared import Prepared
 from ctxgc.engine.values import Role
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.prepared import Prepared
 from ctxgc.queries.purge.bans import ban_key, key_forms, keyed_hash
 
 LONGEST_KEY = 200

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from django.db.models import QuerySet
 
+from ctxgc.django_internals.prepared import Argument, Prepared
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import State
 from ctxgc.errors import NotFound
 from ctxgc.models import Part, Policy, Purge, Session
-from ctxgc.queries.prepared import Argument, Prepared
 
 T = TypeVar("T")
 

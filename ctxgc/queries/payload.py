@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from django.db.models import QuerySet
 
+from ctxgc.django_internals.prepared import Argument, Prepared
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.payload import Payload
@@ -16,7 +17,6 @@ from ctxgc.formats.values import Json
 from ctxgc.models import Record, Session
 from ctxgc.queries.heap import whole_messages
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.prepared import Argument, Prepared
 from ctxgc.queries.recent import keep_read_heap, recent_heap
 
 T = TypeVar("T")

@@ -26,7 +26,8 @@ main()
 WITHOUT = """
 import sys
 sys.modules.update(dict.fromkeys(sys.argv[1:]))
-import ctxgc.asgi, ctxgc.urls, ctxgc.agent.mcp, ctxgc.postgresql.base, ctxgc.tasks.standalone
+import ctxgc.asgi, ctxgc.urls, ctxgc.agent.mcp, ctxgc.tasks.standalone
+import ctxgc.django_internals.postgresql.base
 import kombu.transport.redis, openai
 """
 

@@ -14,8 +14,8 @@ from django.utils import timezone
 from django_celery_beat.models import IntervalSchedule
 
 from ctxgc.actions.background.leases import RESEND_AFTER
+from ctxgc.django_internals.postgresql import base
 from ctxgc.models import Heartbeat, Job
-from ctxgc.postgresql import base
 from tests.build import rounds, summarize, user
 from tests.faults.agents import PROXY, check_data
 from tests.processes import eventually

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from ctxgc.django_internals.prepared import Argument, Prepared
 from ctxgc.engine.fences import split_at_fences
 from ctxgc.engine.values import Kind, Message, Role
 from ctxgc.errors import Purged
@@ -18,7 +19,6 @@ from ctxgc.formats.purge.messages import Held, erased, is_signed, scrubbed, unci
 from ctxgc.formats.purge.scrubbing import holds
 from ctxgc.formats.values import Json, Received
 from ctxgc.models import Ban, Run, Session, Token
-from ctxgc.queries.prepared import Argument, Prepared
 from ctxgc.queries.purge.bans import (
     TRACE_FIELDS,
     archive_digest,

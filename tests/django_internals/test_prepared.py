@@ -1,6 +1,6 @@
+from ctxgc.django_internals.prepared import Prepared
 from ctxgc.models import Part, Session
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.prepared import Prepared
 from tests.build import rounds, user
 
 

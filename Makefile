@@ -7,7 +7,7 @@ run: .venv/.runtime
 	$(BIN)/ctxgc serve --demo $(ARGS)
 
 check: .venv/.dev
-	$(MAKE) --jobs=2 --output-sync=target lint test ARGS='-m "not (browser or fault or process)" $(ARGS)'
+	$(MAKE) --jobs=2 --output-sync=target lint test ARGS='-m "not (browser or fault or process or slow)" $(ARGS)'
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)

@@ -44,7 +44,7 @@ from tests.providers import check_anthropic, check_openai, flat, openai_tokens
 
 # For a longer search: GUARANTEE_EXAMPLES=500 pytest tests/test_guarantees.py
 # The examples are the same on both databases, so PostgreSQL, where they cost more, repeats fewer.
-EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 12 if connection.vendor == "sqlite" else 2))
+EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 30 if connection.vendor == "sqlite" else 12))
 budgets = st.sampled_from([900, 2000, 2000, 5000])
 
 
@@ -291,6 +291,7 @@ class Life(RuleBasedStateMachine):
         assert self.session.history_tokens == tokens
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", Dialect)
 def test_the_guarantees_hold(db, dialect):
     run_state_machine_as_test(

@@ -42,6 +42,7 @@ def needed(requirements, extras=(), seen=None):
             yield from needed(distribution.requires or (), each.extras, seen)
 
 
+@pytest.mark.process
 def test_the_full_stack_needs_nothing_that_only_developers_install(tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     ours = {"ctxgc", *needed(project["dependencies"])}
@@ -51,6 +52,7 @@ def test_the_full_stack_needs_nothing_that_only_developers_install(tmp_path):
     run(tmp_path / "data", *others, PYTHONPATH=str(ROOT), **how)
 
 
+@pytest.mark.process
 def test_the_wheel_serves_the_console_from_a_first_start(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     site, home = tmp_path / "site", tmp_path / "data"

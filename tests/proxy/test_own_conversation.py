@@ -93,6 +93,7 @@ def send(owner):
     return send
 
 
+@pytest.mark.slow
 @settings(
     max_examples=150,
     derandomize=True,

@@ -17,7 +17,7 @@ from ctxgc.queries.history import export
 from tests.build import OPERATOR, assistant, call, filler, result, strings, system, user
 from tests.providers import check_anthropic, check_openai, flat, openai_tokens
 
-SEEDS = int(os.environ.get("GUARANTEE_EXAMPLES", "2"))
+SEEDS = int(os.environ.get("GUARANTEE_EXAMPLES", "4"))
 BUDGET = 1500
 
 
@@ -99,6 +99,7 @@ def system_text(body):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", Dialect)
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect, seed):

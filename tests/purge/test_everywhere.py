@@ -105,6 +105,7 @@ def planted(client, owner, provider, resend, new_session):
     return session
 
 
+@pytest.mark.slow
 def test_a_string_is_in_no_column_and_no_file_afterwards(planted):
     assert columns_with(*PIECES) >= {
         *("message.raw", "message.source", "part.text", "part.body", "part.stub", "part.hint"),

@@ -68,6 +68,7 @@ def captured(context):
 
 
 @pytest.mark.parametrize("seed", range(3) if connection.vendor == "sqlite" else [3])
+@pytest.mark.slow
 def test_every_earlier_payload_is_rebuilt_as_it_was_sent(new_session, seed):
     chance = random.Random(seed)
     session = new_session(

@@ -15,7 +15,7 @@ from tests.security import routes
 from tests.security.routes import ANYONE, METHODS
 from tests.security.world import PRIVATE
 
-pytestmark = pytest.mark.sqlite  # who may does not depend on the database
+pytestmark = [pytest.mark.slow, pytest.mark.sqlite]  # who may does not depend on the database
 
 # An admin is in the same place as anyone at the API, and a token is at the console.
 CALLERS = {

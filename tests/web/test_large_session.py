@@ -1,5 +1,6 @@
 import operator
 
+import pytest
 from django.db.models import F
 
 from ctxgc.models import Message, Part, Session
@@ -27,6 +28,7 @@ def lengthen(session, count):
     )
 
 
+@pytest.mark.slow
 def test_ten_thousand_messages_and_a_huge_part_make_a_small_page(console, new_session):
     session = new_session(user("Go"), *rounds(40), budget=3_000, keep_last_n_messages=2)
     views = ("", "?from=70", "?fate=collected&size=100", "parts/4/story/")

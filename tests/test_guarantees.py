@@ -200,7 +200,7 @@ class Life(RuleBasedStateMachine):
     @rule()
     def fail_while_collecting(self):
         before = (self.parts(), Session.objects.values().get(id=self.session.id))
-        with mock.patch("ctxgc.actions.runs.update", side_effect=OSError("disk full")):
+        with mock.patch("ctxgc.actions.runs.note_cache_break", side_effect=OSError("disk full")):
             try:
                 add(self.session, assistant(filler(6000)), user("More."), dialect=self.dialect)
             except OSError:

@@ -63,7 +63,9 @@ class Agent:
 
     def turn(self):
         """A reply, and what the agent says to it."""
-        said, answer, id = self.text(20), self.text(250), f"c{self.count}"
+        # With no key and other system text, only a distinctive reply tells that it is no stranger.
+        words = 60 if len(self.talk) == 1 else 20
+        said, answer, id = self.text(words), self.text(250), f"c{self.count}"
         if not self.anthropic:
             calls = self.random.random() < 0.6
             return (

@@ -30,7 +30,7 @@ _DATE = re.compile(
 
 def has_distinctive_reply(match: Match, messages: Sequence[Received]) -> bool:
     """Whether the client resends something that the model said in this session and nowhere else."""
-    replies = _replies(messages, match.session.opening, match.shared)
+    replies = _replies(messages, _examples(match), match.shared)
     said = sum(len(part.text) for reply in replies for part in reply.parts)
     if not replies or not (
         said >= DISTINCTIVE_CHARS
@@ -62,7 +62,7 @@ def is_probably_same(match: Match, messages: Sequence[Received], setup: Setup) -
         return True
     # It repeats or departs from the session's opening, which is what a stranger would do too.
     replies = _replies(messages, 0, match.shared)
-    later = _replies(messages, session.opening, match.shared)
+    later = _replies(messages, _examples(match), match.shared)
     return len(later) > 1 or len(replies) > MAX_EXAMPLES or any(map(_calls, replies))
 
 
@@ -112,9 +112,15 @@ def _undated(text: str) -> str:
     return "".join(_DATE.sub("", text).split())
 
 
-def _replies(messages: Sequence[Received], start: int, end: int) -> list[Message]:
+def _examples(match: Match) -> int:
+    """How many replies the session opened with. Their places shift as system messages change."""
+    session = match.session
+    return session.messages.filter(role=Role.ASSISTANT, number__lte=session.opening).count()
+
+
+def _replies(messages: Sequence[Received], skipped: int, end: int) -> list[Message]:
     """No more than any rule here needs, since reading a message takes time."""
-    places = [place for place in extras_of_replies(messages, end) if place >= start]
+    places = list(extras_of_replies(messages, end))[skipped:]
     return [messages[place].message for place in places[: MAX_EXAMPLES + 1]]
 
 

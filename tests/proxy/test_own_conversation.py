@@ -243,3 +243,10 @@ def test_a_client_without_a_key_may_keep_the_reasoning_of_its_last_reply_alone(s
         send([*history, reply, user("On.")], reply=reply)
         history += [assistant("Yes."), user("On.")]
     assert Session.objects.count() == 1
+
+
+def test_a_worked_example_is_no_proof_however_many_system_messages_come_before_it(send):
+    opening = [user("Translate: one"), assistant("Uno. " * 100), user("Translate: two")]
+    _, alices = send([system("You serve Alice."), *opening])
+    _, bobs = send([system("You serve Bob."), system("Be brief."), system("Be kind."), *opening])
+    assert (bobs != alices, bobs.parent) == (True, None)

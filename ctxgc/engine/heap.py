@@ -172,6 +172,16 @@ class Heap:
             names = self.read[text] = names_in(text)
         return names
 
+    def restoring(self, placements: Mapping[int, Placement]) -> "Heap":
+        """The heap with these earlier fates, also where a run changed only the reason."""
+        return self._with_parts(
+            {
+                id: replace(part, placement=old)
+                for id, old in placements.items()
+                if moved((part := self.parts[id]).placement, old)
+            }
+        )
+
     def placing(self, placements: Mapping[int, Placement]) -> "Heap":
         """The heap with these fates. One that stays as it is keeps its reason, but for a prune."""
         return self._with_parts(

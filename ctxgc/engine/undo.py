@@ -27,7 +27,7 @@ def plan_undo(
     """
     restored = (
         heap.stating({id: state for id, (state, _) in earlier.items()})
-        .placing({id: placement for id, (_, placement) in earlier.items()})
+        .restoring({id: placement for id, (_, placement) in earlier.items()})
         .noting(notes)
     )
     followers = {

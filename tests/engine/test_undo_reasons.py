@@ -1,4 +1,3 @@
-
 from ctxgc.engine.stubs import collect
 from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import Reason, State

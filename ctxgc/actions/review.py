@@ -17,6 +17,7 @@ from ctxgc.engine.values import Coverage, Fate, State
 from ctxgc.models import Run, Session
 from ctxgc.outages import outage_behind
 from ctxgc.queries.heap import heap_to_send
+from ctxgc.queries.runs import last_payload_run
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def review(session_id: str) -> None:
         session.review_at = None
         if not session.scheduled:
             return  # it has taken up an edit of its policy, as on any write, and that is all
-        last = session.runs.filter(event=False).order_by("number").last()
+        last = last_payload_run(session)
         if last and last.kind == Run.Kind.UNDO and last.at_message == session.message_count:
             return  # an undo stands until the next write
         collect_if_due(session)

@@ -11,7 +11,14 @@ from ctxgc.actions.imports.adoption import parent_with
 from ctxgc.actions.recount import recount
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.settings_log import BY_REQUEST, changes_since, overrules_someone, settings_of
-from ctxgc.actions.writing import adopt_policy, log_event, note_size, run_plan, writing
+from ctxgc.actions.writing import (
+    adopt_policy,
+    current_settings,
+    log_event,
+    note_size,
+    run_plan,
+    writing,
+)
 from ctxgc.engine.layout import lay_out
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
@@ -83,7 +90,7 @@ def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Sessi
     session = Session(**owning(owner), policy=policy, **fields)
     _set_model(session, "")
     _assign(session, replace(setup, policy=None))
-    session.settings = {**policy.settings, **session.overrides}
+    session.settings = current_settings(session)
     heap = empty_heap(session)
     note_size(session, heap, lay_out(heap))
     session.save(force_insert=True)
@@ -149,8 +156,7 @@ def assign_settings(session: Session, setup: Setup) -> bool:
         setup = screened_setup(setup, banned_strings(session.id))
     overrides = session.overrides
     _assign(session, setup)
-    settings = {**session.policy.settings, **session.overrides}
-    if settings != session.settings or overrides != session.overrides:
+    if current_settings(session) != session.settings or overrides != session.overrides:
         session.review_at = timezone.now()
     if model_of(session).meter != meter:
         recount(session)

@@ -12,7 +12,7 @@ from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summarizing.coverage import cover
 from ctxgc.actions.summarizing.versions import create_child
 from ctxgc.actions.writing import run_plan, writing
-from ctxgc.engine.keep.wording import FOLDED
+from ctxgc.engine.keep.note import shown_lines
 from ctxgc.engine.summaries import Landing
 from ctxgc.engine.values import Coverage, Dialect, State
 from ctxgc.formats.messages import read_message
@@ -58,7 +58,7 @@ def create_subagent(parent_id: str, owner: Owner, actor: Actor, setup: Setup) ->
 def _summarized_and_noted(parent: Session) -> list[int]:
     """The covered parts that the parent's note speaks of, and so its summary does not."""
     heap = empty_heap(parent, for_run=True)
-    lines = [line for line in heap.notes.note.lines or () if line.shown and line.key != FOLDED]
+    lines = shown_lines(heap.notes.note)
     ids = {id for line in lines for id in (*line.sources, line.parts[-1])}
     covered = parent.parts.filter(coverage=Coverage.SUMMARY, state=State.AUTO)
     numbers = covered.values_list("number", flat=True)

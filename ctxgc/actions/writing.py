@@ -73,7 +73,7 @@ def _columns(session: Session) -> dict[str, Any]:
 
 def adopt_policy(session: Session, cause: Cause, *, rewritten: bool = False) -> Run | None:
     """Brings the settings up to date with the policy and the overrides, in a run if need be."""
-    if _current_settings(session) == session.settings and not rewritten:
+    if current_settings(session) == session.settings and not rewritten:
         return None
     rewritten = update_settings(session) or rewritten
     changed_from = 0 if rewritten and session.message_count else None
@@ -83,12 +83,12 @@ def adopt_policy(session: Session, cause: Cause, *, rewritten: bool = False) -> 
 def update_settings(session: Session) -> bool:
     """As `adopt_policy`, with no run. Returns whether the policy adds other text to the payload."""
     told = _told(policy_of(session))
-    session.settings = _current_settings(session)
+    session.settings = current_settings(session)
     session.paused_until = None  # the new settings may be what mends a failure
     return _told(policy_of(session)) != told
 
 
-def _current_settings(session: Session) -> dict[str, Any]:
+def current_settings(session: Session) -> dict[str, Any]:
     return {**session.policy.settings, **session.overrides}
 
 

@@ -53,7 +53,8 @@ def _upstreams() -> Iterator[Finding]:
     for name, url in settings.UPSTREAMS.items():
         if not url:
             continue
-        provider, key = PROVIDERS[name], os.environ.get(f"CTXGC_{name.upper()}_API_KEY", "").strip()
+        provider = PROVIDERS[name]
+        key = os.environ.get(provider.key_variable, "").strip()
         # With no key of the server's own, each caller brings one, and a refusal is in order.
         headers = dict([provider.key_header(key)]) | provider.required_headers if key else {}
         yield _ask(f"{name} upstream", url, provider.models_path, headers, must_admit=bool(key))

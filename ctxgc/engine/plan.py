@@ -207,9 +207,7 @@ def _may_lack_a_read(heap: Heap) -> bool:
     new = (m for m in heap.messages[-20:] if m.id > max(heap.cursor.assistant, heap.notes.horizon))
     if not (heap.notes.horizon and any(says_unchanged(p) for m in new for p in m.parts if p.live)):
         return False
-    reads = [
-        id for keep in conversation_of(heap).keeps if keep.tier is Tier.NEWEST for id in keep.parts
-    ]
+    reads = conversation_of(heap).parts_kept(Tier.NEWEST)
     return not (reads and all(heap.parts[id].live for id in reads))
 
 
@@ -251,12 +249,7 @@ def _noted_again(landed: Heap, before: Heap) -> Heap:
 def _concessions(after: Heap) -> tuple[Concession, ...]:
     roots, parts = find_roots(after), after.parts
     lines = after.notes.note.lines or ()
-    standing = [
-        id
-        for keep in conversation_of(after).keeps
-        if keep.tier is Tier.STANDING
-        for id in keep.parts
-    ]
+    standing = conversation_of(after).parts_kept(Tier.STANDING)
     made = {
         Concession.REQUEST: any(not parts[id].live for id in roots.request),
         Concession.INSTRUCTIONS: any(

@@ -6,6 +6,7 @@ from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
 
+from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.models.job import Job
 
 # The name under which a policy asks for the built-in summarizer although an endpoint is set.
@@ -85,7 +86,7 @@ class Endpoint(models.Model):
             return f"{name} is one of ctxgc's own secrets, and is never sent to an endpoint"
         meant_for = {
             DEFAULT_KEY_VARIABLE: settings.SUMMARIZER_URL,
-            **{f"CTXGC_{each.upper()}_API_KEY": url for each, url in settings.UPSTREAMS.items()},
+            **{PROVIDERS[each].key_variable: url for each, url in settings.UPSTREAMS.items()},
         }.get(name)
         if meant_for and _origin(meant_for) != _origin(self.url):
             return f"{name} is ctxgc's key for another server; give this one a variable of its own"

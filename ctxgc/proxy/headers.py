@@ -64,7 +64,7 @@ def for_upstream(headers: Headers, dialect: Dialect) -> Pairs:
     ]
     keyed = any(name.decode() in _KEY_HEADERS for name, _ in pairs)
     provider = DIALECTS[dialect].PROVIDER
-    if not keyed and (key := os.environ.get(f"CTXGC_{provider.name.upper()}_API_KEY", "").strip()):
+    if not keyed and (key := os.environ.get(provider.key_variable, "").strip()):
         name, value = provider.key_header(key)
         pairs.append((name.encode(), value.encode()))
     # A compressed stream is often held back until a whole block of it is ready.

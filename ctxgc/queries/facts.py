@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ctxgc.engine.facts import WHOLE, readable, shows
 from ctxgc.engine.heap import Tier
-from ctxgc.engine.keep.wording import FOLDED
+from ctxgc.engine.keep.note import shown_lines
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Fact, Part, Run
 from ctxgc.queries.payload import Context
@@ -32,7 +32,7 @@ def lost_facts(run: Run, context: Context) -> list[LostFact]:
     hints: dict[int | None, str] = dict(parts.values_list("number", "hint"))
     heap = context.heap
     now = readable(context.payload, heap) if facts else ""
-    noted = (line for line in heap.notes.note.lines or () if line.shown and line.key != FOLDED)
+    noted = shown_lines(heap.notes.note)
     held = {id for line in noted if line.tier is not Tier.STANDING for id in line.parts}
     held |= {id for id, part in heap.parts.items() if part.live}
     return [

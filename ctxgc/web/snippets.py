@@ -47,10 +47,10 @@ def upstreams() -> list[Upstream]:
         Upstream(
             name,
             provider.label,
-            prefix := f"CTXGC_{name.upper()}",
+            f"CTXGC_{name.upper()}",
             provider.usual_url,
             on=bool(settings.UPSTREAMS[name]),
-            keyed=bool(os.environ.get(f"{prefix}_API_KEY", "").strip()),
+            keyed=bool(os.environ.get(provider.key_variable, "").strip()),
         )
         for name, provider in PROVIDERS.items()
     ]

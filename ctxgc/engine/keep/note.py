@@ -72,8 +72,8 @@ class NoteWriter:
             if is_missing(line, heap)
             and not (line.tier is Tier.DONE and line.parts[-1] < shown_runs.get(line.key, 0))
         )
-        standing = [k for k in conversation_of(heap).keeps if k.tier is Tier.STANDING]
-        in_place = sum(heap.parts[id].sent_tokens for keep in standing for id in keep.parts)
+        standing = conversation_of(heap).parts_kept(Tier.STANDING)
+        in_place = sum(heap.parts[id].sent_tokens for id in standing)
         allowances = {tier: int(share * self.room) for tier, share in self.shares.items()}
         allowances[Tier.STANDING] -= in_place
         kept = self._choose(lines, allowances, self.room, most if spare is None else spare)
@@ -187,7 +187,7 @@ def fresh_lines(heap: Heap) -> list[Line]:
     if not heap.policy.traces:
         return list(newest_results(conversation))
     lines = list(conversation.lines)
-    for keep in conversation_of(heap).keeps:
+    for keep in conversation.keeps:
         if keep.tier is Tier.STANDING:
             head = f'tool_output tool="{keep.name}"'
             lines.append(Line(Tier.STANDING, keep.parts[:1], keep.parts, head, keep.text, ""))
@@ -237,18 +237,24 @@ def revised(heap: Heap, note: Note, changed: Collection[int]) -> Note:
     return written(shown, heap.meter, new)
 
 
+def shown_lines(note: Note) -> list[Line]:
+    """Those that the model reads, without the counts of what there was no room for."""
+    return [line for line in note.lines or () if line.shown and line.key != FOLDED]
+
+
 def lost_lines(before: Heap, after: Heap) -> list[Line]:
     """The instructions, standing items and actions that one payload has, and the next does not."""
     fresh = fresh_lines(after)
 
     def visible(heap: Heap) -> list[Line]:
-        noted = [x for x in heap.notes.note.lines or () if x.shown and x.key != FOLDED]
+        noted = shown_lines(heap.notes.note)
         in_place = [line for line in fresh if not is_missing(line, heap)]
         return [line for line in noted if line.tier is not Tier.STANDING] + in_place
 
-    kept = {(line.tier, line.key or line.parts) for line in visible(after)}
+    remaining = visible(after)
+    kept = {(line.tier, line.key or line.parts) for line in remaining}
     pruned = {id for id, part in after.parts.items() if part.state is State.PRUNED}
-    listed = {(line.tier, id) for line in visible(after) for id in line.parts}
+    listed = {(line.tier, id) for line in remaining for id in line.parts}
     return [
         line
         for line in _merged(visible(before))

@@ -91,6 +91,9 @@ class Conversation:
     def keeps(self) -> list[Keep]:
         return sorted((keep for rule in KEEP_RULES for keep in rule(self)), key=lambda k: k.tier)
 
+    def parts_kept(self, tier: Tier) -> list[int]:
+        return [id for keep in self.keeps if keep.tier is tier for id in keep.parts]
+
     def _is_talk(self, part: Part) -> bool:
         said = self.voice[part.id] in (Voice.PERSON, Voice.REPLY)
         return said and part.state is not State.PRUNED

@@ -25,6 +25,10 @@ class Provider:
     required_headers: dict[str, str]  # for a request that ctxgc makes itself
     error_body: Callable[[Json, str | None], Json]  # from a type and message, and a code
 
+    @property
+    def key_variable(self) -> str:
+        return f"CTXGC_{self.name.upper()}_API_KEY"
+
 
 class DialectModule(Protocol):
     LABEL: str

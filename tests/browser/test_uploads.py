@@ -59,6 +59,7 @@ def test_every_file_that_could_not_be_sent_is_named(visit, page, tmp_path):
     for path in paths:
         path.write_text(line("Plans"))
     visit("/import/")
+    expect(page.locator("#unsent")).to_be_hidden()
     # A status that the page takes for a failure, and the browser does not log as an error.
     page.route("**/import/add/", lambda route: route.fulfill(status=202))
     drop(page, *paths)

@@ -91,3 +91,8 @@ def preview(part: ShownPart) -> Content:
 def _time(time: datetime, text: str) -> SafeString:
     full = f"{time:%Y-%m-%d %H:%M:%S} UTC"
     return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), full, text)
+
+
+@register.filter
+def lower_first(text: str) -> str:
+    return text[:1].lower() + text[1:]

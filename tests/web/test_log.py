@@ -108,7 +108,8 @@ def test_clearing_hides_records_and_keeps_totals_reasons_and_undo(console, colle
     assert table(console, "/log/records.csv?cleared=1") == []
     assert f"{reclaimed:,}" in words(console.get("/log/?cleared=1"))
     assert "admin cleared this run’s" in words(console.get(url(collected, "runs/1/")))
-    assert "Run 1: older work that the agent has not used" in words(console.get(url(collected)))
+    said = words(console.get(url(collected)))
+    assert "Run 1: older work that the agent has not used lately. Pin it" in said
     undo(collected.id, OPERATOR)
     assert set(fates(collected).values()) == {"live"}
 

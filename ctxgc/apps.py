@@ -12,14 +12,34 @@ class CtxgcConfig(AppConfig):
     verbose_name = "ctxgc"
 
     def ready(self) -> None:
+        _fill_hooks()
         post_migrate.connect(_install_defaults, sender=self)
         if settings.REDIS_URL:
             work_queued.connect(_send_soon)
 
 
+def _fill_hooks() -> None:
+    from ctxgc.actions.hooks import hooks  # models can't load before the apps have
+    from ctxgc.actions.indexing import index_parts, reindex_part
+    from ctxgc.actions.summarizing.queueing import queue_compression, queue_if_allowed
+    from ctxgc.actions.summarizing.versions import give_summary_to_branch, give_summary_to_child
+    from ctxgc.queries.purge.bans import check_not_purged
+    from ctxgc.queries.purge.screen import BanScreen, screen_archive
+
+    hooks.screen = BanScreen
+    hooks.check_not_purged = check_not_purged
+    hooks.screen_archive = screen_archive
+    hooks.index_parts = index_parts
+    hooks.reindex_part = reindex_part
+    hooks.queue_summary = queue_if_allowed
+    hooks.queue_compression = queue_compression
+    hooks.give_summary_to_branch = give_summary_to_branch
+    hooks.give_summary_to_child = give_summary_to_child
+
+
 def _install_defaults(**_: Any) -> None:
     from ctxgc.actions.background.schedules import install_schedules
-    from ctxgc.actions.policies import install_built_in  # models can't load before the apps have
+    from ctxgc.actions.policies import install_built_in
 
     install_built_in()
     install_schedules()

@@ -9,7 +9,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from ctxgc.actions.indexing import Searchable, index_parts
+from ctxgc.actions.hooks import hooks
+from ctxgc.actions.indexing import Searchable
 from ctxgc.actions.inserting import Insert, insert_with_orm
 from ctxgc.actions.rehash import hash_columns
 from ctxgc.actions.spending import charge_for_reply
@@ -21,7 +22,6 @@ from ctxgc.errors import Refused
 from ctxgc.formats.chain import chain
 from ctxgc.formats.values import Received
 from ctxgc.models import Message, Part, Session
-from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
 from ctxgc.queries.recent import recent_heap
 
 
@@ -87,9 +87,8 @@ def _screened(session: Session, messages: Sequence[Received]) -> Sequence[Receiv
     if not messages:
         return messages
     copying = session.relation == Session.Relation.BRANCH and not session.version
-    parts = banned_parts(session) if copying else ()
-    strings = banned_strings(session.id)
-    return screened(messages, strings, parts, after=session.message_count, rebound=copying)
+    screen = hooks.screen(session.id)
+    return screen.scrub_messages(messages, session.message_count, parts=copying, rebound=copying)
 
 
 def _move_cursor(
@@ -123,7 +122,7 @@ def _store_parts(
         Searchable(id, message.id, part.kind, part.tool or message.author, part.text)
         for (message, _, part), id in zip(parts, part_ids, strict=True)
     )
-    index_parts(session, searchables, insert)
+    hooks.index_parts(session, searchables, insert)
 
 
 def _message_row(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from django.db.models import F
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.indexing import reindex_part
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.writing import run_plan, run_with_withdrawal, writing
 from ctxgc.engine.hints import hint_for
@@ -17,18 +17,16 @@ from ctxgc.engine.tokens import well_formed
 from ctxgc.engine.values import Kind
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.jsontext import sendable
-from ctxgc.formats.purge.scrubbing import scrub_own, scrub_text
 from ctxgc.models import Message, Part, Revision, Run, Session
 from ctxgc.models.log import MAX_DEPTH
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, model_of, whole_messages
 from ctxgc.queries.lookups import find_parts
-from ctxgc.queries.purge.screen import banned_strings
 
 
 def edit_part(session_id: str, part_id: int, text: str, actor: Actor, note: str = "") -> Run | None:
     with writing(session_id, touch=False) as session:
-        strings = banned_strings(session.id)
-        text, note = scrub_text(text, strings), scrub_own(note, strings)
+        screen = hooks.screen(session.id)
+        (text,), note = screen.scrub_texts([text]), screen.scrub_label(note)
         return revise(session, {part_id: text}, Cause(Run.Kind.EDIT, actor, note))
 
 
@@ -70,7 +68,7 @@ def replace_text(session: Session, part: Part, text: str) -> Revision:
     tokens = model_of(session).meter.count_part(edited)
     growth = tokens - part.tokens
     group.filter(id=part.id).update(text=text, tokens=tokens, revision=part.revision + 1)
-    reindex_part(session, part, text)
+    hooks.reindex_part(session, part, text)
     for value in values.values():
         call = values[value.group] if value.group != value.id else None
         group.filter(number=value.id).update(hint=hint_for(value, call))

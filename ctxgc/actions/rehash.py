@@ -10,6 +10,7 @@ from typing import Any
 from django.db import connection
 from django.db.models import Exists, OuterRef
 
+from ctxgc.actions.hooks import hooks
 from ctxgc.engine import values
 from ctxgc.engine.values import Dialect, Role
 from ctxgc.errors import BadInput
@@ -23,7 +24,6 @@ from ctxgc.models.token import Owner, owning
 from ctxgc.queries.identity import any_keyed
 from ctxgc.queries.lookups import BATCH, batches
 from ctxgc.queries.purge.bans import IMPORTED, ban_key, key_forms, keyed_hash, partial_hash, veiled
-from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
 
 COLUMNS = ("chain", "keyed_chain", "extras")
 _UPDATE = "UPDATE ctxgc_message SET chain = %s, keyed_chain = %s, extras = %s WHERE id = %s"
@@ -98,7 +98,7 @@ def complete_old_hashes(
     rows = rows.only("session", "chain", "keyed_chain")
     found = [row for batch in batches(places) for row in rows.filter(keyed_chain__in=batch)]
     for session in Session.objects.filter(id__in={row.session_id for row in found}):
-        left = screened(messages[:], banned_strings(session.id), banned_parts(session))
+        left = hooks.screen(session.id).scrub_messages(messages[:], parts=True)
         own = list(chain(map(_as_kept, left)))
         for row in (row for row in found if row.session_id == session.id):
             at = places[row.keyed_chain]

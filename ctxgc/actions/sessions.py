@@ -4,9 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.hooks import Screen, hooks
 from ctxgc.actions.imports.adoption import parent_with
 from ctxgc.actions.recount import recount
 from ctxgc.actions.runs import Cause
@@ -23,18 +25,14 @@ from ctxgc.engine.layout import lay_out
 from ctxgc.engine.limits import checked_budget
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.errors import BadInput
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.scrubbing import scrub, scrub_own
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
-from ctxgc.models import Ban, Run, Session
+from ctxgc.models import Run, Session
 from ctxgc.models.log import LABELS
 from ctxgc.models.token import Owner, owning
 from ctxgc.queries.heap import empty_heap, model_of
-from ctxgc.queries.lookups import get_policy
-from ctxgc.queries.purge.bans import TRACE_FIELDS
-from ctxgc.queries.purge.screen import banned_strings
+from ctxgc.queries.lookups import get_policy, get_session
 
 MAX_TAGS = 20
 
@@ -61,12 +59,12 @@ class Setup:
         return replace(other, **self.given())
 
 
-def screened_setup(setup: Setup, strings: Finder) -> Setup:
+def screened_setup(setup: Setup, screen: Screen) -> Setup:
     """Without the strings that have been purged."""
-    if not strings.traces:
+    if not screen.bans_strings:
         return setup
-    title, tags = scrub_own([setup.title, setup.tags and list(setup.tags)], strings)
-    return replace(setup, title=title, tags=tags, tools=scrub(setup.tools, strings))
+    title, tags = screen.scrub_label([setup.title, setup.tags and list(setup.tags)])
+    return replace(setup, title=title, tags=tags, tools=screen.scrub_data(setup.tools))
 
 
 def setup_of(session: Session) -> Setup:
@@ -85,7 +83,8 @@ def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Sessi
     """`fields` are the columns that only a session's maker sets, such as its key and parent."""
     parent = fields.get("parent")
     parent_id = parent.id if parent else parent_with(owner, fields.get("parent_key"))
-    setup = screened_setup(setup, banned_strings(parent_id))
+    screen = hooks.screen(parent_id)
+    setup = screened_setup(setup, screen)
     policy = get_policy(setup.policy or DEFAULT_POLICY)
     session = Session(**owning(owner), policy=policy, **fields)
     _set_model(session, "")
@@ -95,17 +94,21 @@ def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Sessi
     note_size(session, heap, lay_out(heap))
     session.save(force_insert=True)
     if parent_id:
-        inherit_bans(session, parent_id)
+        screen.copy_to(session)
     return session
 
 
-def inherit_bans(child: Session, parent_id: str) -> None:
-    """What was purged from a session is kept out of its branches and sub-agents too."""
-    bans = Ban.objects.filter(session=parent_id).exclude(purge__bans__session=child)
-    if child.relation != Session.Relation.BRANCH and not child.inherited:
-        bans = bans.filter(kind=Ban.Kind.STRING)
-    rows = bans.values("purge_id", "kind", *TRACE_FIELDS)
-    Ban.objects.bulk_create((Ban(session=child, **row) for row in rows), batch_size=100)
+@transaction.atomic
+def create_child(
+    parent_id: str, owner: Owner, actor: Actor, setup: Setup, **fields: Any
+) -> Session:
+    """A sub-agent's session: its parent's settings where `setup` has none, and its summary."""
+    parent = get_session(parent_id)
+    inherited = setup.over(replace(setup_of(parent), title=None, tools=None))
+    child = create_session(
+        owner, inherited, parent=parent, relation=Session.Relation.SUBAGENT, **fields
+    )
+    return hooks.give_summary_to_child(child, parent, actor)
 
 
 def configure(session_id: str, setup: Setup, actor: Actor, note: str = "") -> Run | None:
@@ -153,7 +156,7 @@ def assign_settings(session: Session, setup: Setup) -> bool:
     """Changes a locked session's columns, with no run. Returns whether its tools changed."""
     tools, meter = session.tools, model_of(session).meter
     if setup.title or setup.tags or (setup.tools and setup.tools != tools):
-        setup = screened_setup(setup, banned_strings(session.id))
+        setup = screened_setup(setup, hooks.screen(session.id))
     overrides = session.overrides
     _assign(session, setup)
     if current_settings(session) != session.settings or overrides != session.overrides:

@@ -3,15 +3,14 @@
 from collections.abc import Collection
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.runs import Cause, authorship
 from ctxgc.actions.writing import run_with_withdrawal, writing
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput, Refused
-from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.models import Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.lookups import batches, find_parts, get_session, pinned_among
-from ctxgc.queries.purge.screen import banned_strings
 
 
 def set_state(
@@ -32,7 +31,7 @@ def set_state(
     if not message_ids and not part_ids:
         raise BadInput("name at least one message or part")
     with writing(session_id, touch=False) as session:
-        note = note and scrub_own(note, banned_strings(session.id))
+        note = hooks.screen(session.id).scrub_label(note)
         ids = find_parts(session, message_ids, part_ids)
         if state is State.PRUNED and (in_bulk or len(set(message_ids)) > 1):
             named = set() if in_bulk else find_parts(session, part_ids=part_ids)

@@ -8,9 +8,8 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import store
 from ctxgc.actions.resending.branching import carry_over
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.sessions import Setup
+from ctxgc.actions.sessions import Setup, create_child
 from ctxgc.actions.summarizing.coverage import cover
-from ctxgc.actions.summarizing.versions import create_child
 from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.keep.note import shown_lines
 from ctxgc.engine.summaries import Landing

@@ -12,9 +12,9 @@ from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR
 from ctxgc.actions.former_values import keeping_former_values
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.actions.summarizing.coverage import no_longer_covered, note_kept_summary, withdraw
-from ctxgc.actions.summarizing.queueing import queue_compression, queue_if_allowed
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap, Pruned
 from ctxgc.engine.layout import lay_out
@@ -110,7 +110,7 @@ def collect_if_due(
     if appended and keep:
         keep_heap(session, heap)
     if queue:
-        queue_if_allowed(session, summary_trigger(heap, payload.counted))
+        hooks.queue_summary(session, summary_trigger(heap, payload.counted))
     return None
 
 
@@ -151,9 +151,9 @@ def run_plan(
     if queue:
         allowed = heap.policy.compression_turn and not (session.paused or session.observed)
         if allowed and run and not run.event and run.trigger in SIZE_TRIGGERS:
-            queue_compression(session, Trigger(run.trigger), COLLECTOR)
-        queue_if_allowed(session, plan.summary_trigger, swept=True)
-        queue_if_allowed(session, summary_trigger(plan.heap, plan.after.counted))
+            hooks.queue_compression(session, Trigger(run.trigger), COLLECTOR)
+        hooks.queue_summary(session, plan.summary_trigger, swept=True)
+        hooks.queue_summary(session, summary_trigger(plan.heap, plan.after.counted))
     return run
 
 
@@ -166,7 +166,7 @@ def run_with_withdrawal(
         cause = replace(cause, summary_before=before)
         run = run_plan(session, cause, landing=Landing.SHOW, **options)
         if policy_of(session).enabled:
-            queue_if_allowed(session, Trigger.STATE, swept=True)
+            hooks.queue_summary(session, Trigger.STATE, swept=True)
     else:
         run = run_plan(session, cause, **options)
     if run:

@@ -10,9 +10,9 @@ from ctxgc.actions.edit import edit_part
 from ctxgc.actions.imports.uploads import import_next_upload
 from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.actions.purge import requests
-from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.sessions import Setup, configure, create_child
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import create_child, override
+from ctxgc.actions.summarizing.versions import override
 from ctxgc.actions.tagging import retag
 from ctxgc.actions.working_dir import write_changed_files
 from ctxgc.engine.values import State

@@ -4,9 +4,9 @@ import pytest
 
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.facts import restore_fact
-from ctxgc.actions.sessions import Setup, configure
+from ctxgc.actions.sessions import Setup, configure, create_child
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import create_child, override
+from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.messages import read_messages
 from ctxgc.queries.history import export

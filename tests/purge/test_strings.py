@@ -5,9 +5,9 @@ import pytest
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.purge import requests
-from ctxgc.actions.sessions import Setup
+from ctxgc.actions.sessions import Setup, create_child
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import create_child, override, revert
+from ctxgc.actions.summarizing.versions import override, revert
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused

@@ -11,9 +11,8 @@ from ctxgc.actions.purge import requests, sessions, strings
 from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.purge.retention import expire_sessions
 from ctxgc.actions.purge.work import carry_out, run_next_purge
-from ctxgc.actions.sessions import Setup
+from ctxgc.actions.sessions import Setup, create_child
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import create_child
 from ctxgc.actions.tagging import retag
 from ctxgc.doctor.data import check_session
 from ctxgc.doctor.services import check_jobs

@@ -2,9 +2,9 @@ import pytest
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.sessions import Setup
+from ctxgc.actions.sessions import Setup, create_child
 from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import create_child, override, reset, revert
+from ctxgc.actions.summarizing.versions import override, reset, revert
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput, NotFound, Refused

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from ctxgc.actions.sessions import Setup
-from ctxgc.actions.summarizing.versions import create_child, override
+from ctxgc.actions.sessions import Setup, create_child
+from ctxgc.actions.summarizing.versions import override
 from ctxgc.web.comparison import compare
 from tests.build import OPERATOR, add, chat, sent_text, summarize, user, work
 from tests.scripted import error, prompt_size

@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.db import DataError, IntegrityError, transaction
 from django.db.models import CharField, DateTimeField, Field, Model, TextField
 
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.imports.adoption import adopt_children
 from ctxgc.actions.indexing import Searchable, index_parts, index_summary
 from ctxgc.actions.inserting import insert_with_sql
@@ -27,7 +28,6 @@ from ctxgc.models import Policy, Session, User
 from ctxgc.queries.archive import TABLES, archived_fields, table_name
 from ctxgc.queries.lookups import BATCH, batches, can_be_id, get_policy
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.purge.screen import screened_archive
 
 _MODELS = {table_name(model): model for model in TABLES}
 # For each table, the id here of each id in the archive.
@@ -45,7 +45,7 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     columns["id"], present = _id_for(columns)
     if present:
         return present, 0
-    rows = screened_archive(own, columns, archive.rows)
+    rows = hooks.screen_archive(own, columns, archive.rows)
     pointers = {name: columns.pop(name, None) for name in ("summary", "last_run")}
     ids: Ids = defaultdict(dict)
     try:

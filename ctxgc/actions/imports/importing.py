@@ -4,13 +4,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import PurePath
 
 from django.db import transaction
 from django.db.models import F, Q
 
 from ctxgc.actions.actor import Actor
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.imports.adoption import adopt_children, parent_with
 from ctxgc.actions.imports.archives import unpack
 from ctxgc.actions.inserting import room_for_bulk
@@ -24,15 +24,12 @@ from ctxgc.formats.archive import Archive
 from ctxgc.formats.chain import chain, content_hash
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.formats.sources import File, Source
 from ctxgc.formats.values import Conversation, Json, Skipped
 from ctxgc.models import Session, Summary, User
 from ctxgc.models.token import owning
 from ctxgc.queries.identity import lock_owner
 from ctxgc.queries.purge.bans import IMPORTED
-from ctxgc.queries.purge.screen import banned_strings
 
 # A transaction ends at either. It spares small conversations a commit each, and keeps other
 # writers waiting for about half a second.
@@ -86,11 +83,11 @@ def import_sources(
     """Each result comes once it is stored. Files that are `growing` may end in half a line."""
     batch: list[tuple[File, Resent]] = []
     messages = chars = 0
-    banned = cache(banned_strings)
+    screen = hooks.screen(None)
     for source in sources:
         for found in _read(source, importer, growing):
             if isinstance(found, Unread):  # its reason may quote the file
-                where, reason = scrub_own([found.where, found.reason], banned())
+                where, reason = screen.scrub_label([found.where, found.reason])
                 found = replace(found, where=where, reason=reason)
             if not isinstance(found, Resent):
                 yield found
@@ -180,22 +177,16 @@ def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imp
     return results
 
 
-def _parents_bans(resent: Resent) -> Finder | None:
-    """For a sub-agent whose parent is here already, the strings that it has to keep out."""
-    parent = parent_with(resent.owner, resent.columns.get("parent_key"))
-    return strings if parent and (strings := banned_strings(parent)).traces else None
-
-
 def _store(file: File, resent: Resent, importer: Importer) -> Imported | Unread:
     try:
-        if inherited := _parents_bans(resent):
-            resent = replace(resent, title=screened_title(resent, inherited))
+        if parent := parent_with(resent.owner, resent.columns.get("parent_key")):
+            resent = replace(resent, title=screened_title(resent, hooks.screen(parent)))
         imported = _catch_up(resent, importer)
         _inherit_summary(imported.session, resent)
     except Purged as error:
         return Unread.of(file, "", str(error))  # its title was purged with it
     except Refused as error:
-        title = screened_title(resent, banned_strings())
+        title = screened_title(resent, hooks.screen(None))
         return Unread.of(file, shorten(title, 60), str(error), failed=True)
     return imported
 
@@ -232,7 +223,7 @@ def _unpack(archive: Archive, importer: Importer) -> Imported:
 def _inherit_summary(session: Session, resent: Resent) -> None:
     if not resent.conversation.summary:
         return
-    summary = scrub_own(resent.conversation.summary, banned_strings(session.id))
+    summary = hooks.screen(session.id).scrub_label(resent.conversation.summary)
     known = Q(text=summary) | Q(source=Summary.Source.INHERITED, purged=True)
     if not session.summaries.filter(known).exists():
         override(session.id, summary, resent.actor, Summary.Source.INHERITED)

@@ -11,6 +11,7 @@ from django.db import transaction
 
 from ctxgc.actions.background.attempts import attempt, work_on_next
 from ctxgc.actions.background.leases import LeaseLost, held
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.lab.experiments import delete_files, files_of
 from ctxgc.engine.lab import trials
 from ctxgc.engine.lab.losses import Lost
@@ -23,7 +24,6 @@ from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, NotFound, Refused
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.conversations import read_source
-from ctxgc.formats.purge.scrubbing import scrub_own
 from ctxgc.formats.sources import File, sources_in
 from ctxgc.formats.values import Conversation
 from ctxgc.llm.catalogue import prices_of
@@ -33,7 +33,6 @@ from ctxgc.queries.lab.limits import MOST_CONVERSATIONS, Room
 from ctxgc.queries.lab.quotes import checksum
 from ctxgc.queries.lab.results import LOSSES, SCORE, comparison_of
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.purge.screen import banned_strings, screened
 
 MOST_SKIPPED = 100
 REPORT_SECONDS = 1
@@ -67,7 +66,7 @@ class _Work:
     def __init__(self, experiment: Experiment, over: threading.Event) -> None:
         self.experiment, self.held, self.over = experiment, held(experiment), over
         self.asked = comparison_of(experiment)
-        self.room, self.banned = Room(), banned_strings()
+        self.room, self.screen = Room(), hooks.screen(None)
         self.skipped: list[dict[str, str]] = []
         self.done = self.step = 0.0  # shares of the whole: so far, and of one turn
         self.reported = time.monotonic()
@@ -130,10 +129,10 @@ class _Work:
 
     def history(self, file: File, found: Conversation) -> History:
         """Its title and some of its text are kept with the results, so purges hold here too."""
-        found = replace(found, messages=screened(found.messages, self.banned))
-        title = shorten(scrub_own(found.title, self.banned), 120)
+        found = replace(found, messages=self.screen.scrub_messages(found.messages))
+        title = shorten(self.screen.scrub_label(found.title), 120)
         named = f"{file.name}: {title}" if title else file.name
-        return history_in(found, scrub_own(named, self.banned))
+        return history_in(found, self.screen.scrub_label(named))
 
     def admit(self, where: str, has_turns: bool, messages: int, tokens: int) -> bool:
         cause = self.room.take(messages, tokens) if has_turns else "it has no assistant message"
@@ -143,7 +142,7 @@ class _Work:
 
     def skip(self, where: str, reason: str) -> None:
         if len(self.skipped) < MOST_SKIPPED:
-            where, reason = scrub_own([where, reason], self.banned)
+            where, reason = self.screen.scrub_label([where, reason])
             self.skipped.append({"where": shorten(where, 200), "reason": shorten(reason, 300)})
 
     def replay(self, each: _Input, share: float) -> None:

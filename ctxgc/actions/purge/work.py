@@ -25,7 +25,6 @@ from ctxgc.actions.purge.progress import Progress
 from ctxgc.actions.purge.sessions import delete_session
 from ctxgc.actions.purge.strings import purge_string_elsewhere, purge_string_in
 from ctxgc.actions.rehash import rehash
-from ctxgc.actions.sessions import inherit_bans
 from ctxgc.actions.working_dir import rewrite_files
 from ctxgc.actions.writing import writing
 from ctxgc.errors import NotFound, Refused
@@ -38,6 +37,7 @@ from ctxgc.queries.identity import lock_owner
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge.bans import finder_of
 from ctxgc.queries.purge.family import with_descendants
+from ctxgc.queries.purge.screen import BanScreen
 from ctxgc.queries.workers import worker_is_up
 
 # How long a request works on its purge before it leaves the rest to a worker.
@@ -125,11 +125,11 @@ def _stages(progress: Progress, string: str) -> list[Stage]:
     late = Session.objects.filter(updated__gte=purge.created).exclude(parent=None)
     elsewhere = partial(purge_string_elsewhere, finder, progress)
     return [
-        _let_founders_finish,
+        _wait_for_new_sessions,
         elsewhere,  # first too, since a session takes its policy's text again with each write
         partial(_walk, progress, act, lambda: _ids(Session.objects.all())),
         partial(_walk, progress, act, lambda: _ids(late)),
-        partial(_see_files_through, progress),
+        partial(_wait_for_queued_files, progress),
         elsewhere,
         *last,
     ]
@@ -140,7 +140,7 @@ def _latecomers(purge: Purge) -> list[str]:
     for id in (late := family[len(purge.sessions) :]):
         with suppress(NotFound):
             if (child := get_session(id)).parent_id:
-                inherit_bans(child, child.parent_id)
+                BanScreen(child.parent_id).copy_to(child)
     return late
 
 
@@ -161,7 +161,7 @@ def _delete_sessions(progress: Progress) -> None:
         delete_session(id, progress)
 
 
-def _let_founders_finish() -> None:
+def _wait_for_new_sessions() -> None:
     """A session that was being made when the ban came can't be seen until it is committed."""
     owners: list[Owner] = [*User.objects.only("id"), *Token.objects.filter(revoked=None)]
     for owner in owners:
@@ -169,7 +169,7 @@ def _let_founders_finish() -> None:
             lock_owner(owner)
 
 
-def _see_files_through(progress: Progress) -> None:
+def _wait_for_queued_files(progress: Progress) -> None:
     """A file that waits for an import or the lab may hold the string, and is deleted after it."""
     waiting = {"status__in": ACTIVE, "created__lte": progress.purge.created}
     for rows, run_next in (

@@ -9,23 +9,19 @@ from operator import itemgetter
 
 from ctxgc.actions.actor import COLLECTOR, Actor
 from ctxgc.actions.edit import revise
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import create_session, setup_of
-from ctxgc.actions.summarizing.coverage import cover
-from ctxgc.actions.summarizing.versions import add_version
 from ctxgc.actions.writing import rewrites, run_plan
-from ctxgc.engine.summaries import Landing
-from ctxgc.engine.values import Coverage, Kind, Reason, Role, Seal, State
+from ctxgc.engine.values import Kind, Role, Seal, State
 from ctxgc.errors import Refused
 from ctxgc.formats.chain import fingerprint
 from ctxgc.formats.values import Received
-from ctxgc.models import Part, Run, Session, Span, Summary
+from ctxgc.models import Part, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.history import read_history
 from ctxgc.queries.identity import Match, last_with
-from ctxgc.queries.lookups import BATCH, find_parts
-from ctxgc.queries.purge.screen import banned_parts, banned_strings, screened
-from ctxgc.queries.summaries import lineage, spans_in_force
+from ctxgc.queries.lookups import find_parts
 
 FROM_PARENT = "Carried over from the session that this one branched from"
 
@@ -61,7 +57,7 @@ def inherit(
         # That reasoning was signed against the parent's payloads, which the branch does not have.
         run_plan(branch, Cause(Run.Kind.SETTINGS, COLLECTOR, FROM_PARENT), changed_from=0)
     matching = carry_over(branch, parent, same, actor, FROM_PARENT)
-    _inherit_summary(branch, parent, matching, sure)
+    hooks.give_summary_to_branch(branch, parent, matching, sure)
 
 
 def carry_over(
@@ -98,41 +94,6 @@ def carry_over(
     return matching
 
 
-def _inherit_summary(
-    branch: Session, parent: Session, matching: Mapping[int, int], sure: bool
-) -> None:
-    """The newest version that stands only for parts which the branch has too."""
-    version = None
-    for id in reversed(lineage(parent.summary)):
-        own = list(Span.objects.filter(summary=id).values_list("part__number", flat=True))
-        if any(number not in matching for number in own) or not (own or sure):
-            break
-        version = id
-    summary = parent.summaries.filter(id=version or 0, stale=False).first()
-    if summary is None:
-        return
-    columns = ("part__number", "start", "end", "last")
-    spans = [row for batch in spans_in_force(summary) for row in batch.values_list(*columns)]
-    if summary.source == Summary.Source.MANUAL:  # so that the branch keeps it through edits too
-        copy = add_version(branch, summary.text, Summary.Source.MANUAL, summary.author)
-    else:
-        copy = add_version(branch, summary.text, Summary.Source.INHERITED, parent.id)
-    ours = {row[0]: row[1:] for row in branch.parts.values_list("number", "id", "revision")}
-    copies = []
-    for number, start, end, last in spans:
-        part, revision = ours[matching[number]]
-        copies.append(
-            Span(summary=copy, part_id=part, revision=revision, start=start, end=end, last=last)
-        )
-    Span.objects.bulk_create(copies, batch_size=BATCH)
-    cover(copy.spans.all(), Coverage.SUMMARY)
-    replaced = parent.parts.filter(reason=Reason.SUMMARIZED).exists()
-    landing = Landing.REPLACE if replaced else Landing.SHOW
-    run_plan(
-        branch, Cause(Run.Kind.SUMMARY, COLLECTOR, FROM_PARENT, summary_before=0), landing=landing
-    )
-
-
 def _same_messages(match: Match, branch: Session, messages: Sequence[Received]) -> dict[int, int]:
     """The branch's id for each message of the parent's that it has too.
 
@@ -145,8 +106,9 @@ def _same_messages(match: Match, branch: Session, messages: Sequence[Received]) 
     if later.exclude(state=State.AUTO, revision=0).exists():
         held = read_history(parent, ids=range(shared + 1, parent.message_count + 1))
         old = [fingerprint(received.message) for received in held]
-        bans = banned_strings(branch.id), banned_parts(branch)
-        sent = screened(messages[start:], *bans, after=start, rebound=True)
+        sent = hooks.screen(branch.id).scrub_messages(
+            messages[start:], start, parts=True, rebound=True
+        )
         new = [fingerprint(received.message) for received in sent]
         for at, to, size in SequenceMatcher(None, old, new).get_matching_blocks():
             if size > 1:  # a lone "ok" in both is chance

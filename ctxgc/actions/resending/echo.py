@@ -8,17 +8,16 @@ from typing import Any
 
 from django.db.models import F
 
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.rehash import extras_column
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind
 from ctxgc.formats.chain import signature_of
 from ctxgc.formats.jsontext import sendable
-from ctxgc.formats.purge.scrubbing import holds
 from ctxgc.formats.values import Received
 from ctxgc.models import Part, Session
 from ctxgc.queries.heap import heap_to_send
-from ctxgc.queries.purge.screen import banned_strings
 
 
 def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Heap:
@@ -32,7 +31,7 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Hea
     raws = list(rows.values_list("raw", flat=True)) if held == session.last_assistant else []
     if not raws or (echo := messages[held - 1]).reply:
         return heap
-    if holds(echo.raw, banned_strings(session.id)):
+    if hooks.screen(session.id).holds(echo.raw):
         rows.update(awaits_echo=False, extras=None)
         return heap
     if echo.raw == raws[0]:

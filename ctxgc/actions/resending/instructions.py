@@ -5,16 +5,14 @@ from collections.abc import Sequence
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.edit import revise
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.runs import Cause
 from ctxgc.engine.values import Kind, Role, State
 from ctxgc.formats.alignment import Instruction, align
-from ctxgc.formats.purge.scrubbing import scrub, scrub_together
 from ctxgc.formats.resent import ResentMessages, form_of, instructing, role_of
 from ctxgc.formats.values import Json, Received
 from ctxgc.models import Part, Run, Session
 from ctxgc.queries.identity import Match, last_with
-from ctxgc.queries.purge.bans import system_digest
-from ctxgc.queries.purge.screen import banned_parts, banned_strings
 
 RESENT = "The source changed its system text"
 
@@ -61,10 +59,10 @@ def _forms(
     ours, theirs = ({id: form_of(raw) for id, raw in side.items()} for side in (stored, sent))
     if _up_to(shared, ours) == _up_to(shared, theirs):
         return [ours, theirs]
-    if banned_parts(session):
+    screen = hooks.screen(session.id)
+    if screen.bans_parts:
         return [{id: role_of(raw) for id, raw in side.items()} for side in (stored, sent)]
-    strings = banned_strings(session.id)
-    return [ours, {id: form_of(scrub(raw, strings)) for id, raw in sent.items()}]
+    return [ours, {id: form_of(screen.scrub_data(raw)) for id, raw in sent.items()}]
 
 
 def _up_to(last: int, forms: dict[int, str]) -> dict[int, str]:
@@ -117,14 +115,14 @@ def changed_system_text(session: Session, messages: Sequence[Received]) -> dict[
 
 def _screened_system_text(session: Session, texts: dict[int, str]) -> dict[int, str]:
     """A purged part stays so whatever its source now says, and a purged string is no change."""
-    strings, banned = banned_strings(session.id), banned_parts(session)
-    if not (strings.traces or banned):
+    screen = hooks.screen(session.id)
+    if not (screen.bans_strings or screen.bans_parts):
         return texts
     parts = session.parts.filter(number__in=texts).select_related("message").order_by("number")
     return {
         part.number: text
-        for part, text in zip(parts, scrub_together([*texts.values()], strings), strict=True)
-        if text != _sent(part) and system_digest(part.message.number, part.block) not in banned
+        for part, text in zip(parts, screen.scrub_texts([*texts.values()]), strict=True)
+        if text != _sent(part) and not screen.bans_system_text(part.message.number, part.block)
     }
 
 

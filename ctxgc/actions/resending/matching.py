@@ -4,16 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.resending.instructions import stored_system_text
 from ctxgc.actions.sessions import Setup, screened_setup, setup_of
 from ctxgc.engine.values import Kind, Message, Role
 from ctxgc.formats.chain import SIGNATURE, THOUGHT
-from ctxgc.formats.purge.scrubbing import MARK, scrub_text
+from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.resent import extras_of_replies, instructing
 from ctxgc.formats.values import Received
 from ctxgc.queries.identity import Match, has_twin, last_with
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.purge.screen import banned_strings
 
 # A model does not say this much twice by chance, as it may a greeting.
 DISTINCTIVE_CHARS = 200
@@ -53,7 +53,7 @@ def is_probably_same(match: Match, messages: Sequence[Received], setup: Setup) -
     if match.purged and has_bans:
         return True
     own = setup_of(session := get_session(session.id))
-    same_setup = screened_setup(setup, banned_strings(session.id)).over(own) == own
+    same_setup = screened_setup(setup, hooks.screen(session.id)).over(own) == own
     if match.chain == session.chain:
         return same_setup
     after = last_with(session, match.chain) + 1
@@ -101,9 +101,9 @@ def _same_system_text(match: Match, messages: Sequence[Received]) -> bool:
         for id in instructing(messages, match.shared)
         if (text := "".join(p.text for p in messages[id - 1].message.parts if p.kind is Kind.TEXT))
     ]
-    strings = banned_strings(match.session.id)
+    screen = hooks.screen(match.session.id)
     return len(ours) == len(theirs) and all(
-        stored == MARK or _undated(stored) == _undated(scrub_text(sent, strings))
+        stored == MARK or _undated(stored) == _undated(*screen.scrub_texts([sent]))
         for stored, sent in zip(ours, theirs, strict=True)
     )
 

@@ -9,6 +9,7 @@ from django.db import transaction
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import store
+from ctxgc.actions.hooks import Screen, hooks
 from ctxgc.actions.inserting import Insert, insert_with_orm, insert_with_sql
 from ctxgc.actions.rehash import complete_old_hashes
 from ctxgc.actions.resending.branching import create_branch, inherit
@@ -20,13 +21,11 @@ from ctxgc.actions.resending.matching import (
     up_to_other_reply,
 )
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.sessions import Setup, create_session, reconfigure
-from ctxgc.actions.summarizing.versions import create_child
+from ctxgc.actions.sessions import Setup, create_child, create_session, reconfigure
 from ctxgc.actions.writing import changing, collect_if_due, log_event, unbind
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Role
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.scrubbing import MARK, holds, scrub_envelope, scrub_own
+from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Conversation, Json, Received
 from ctxgc.models import Run, Session
@@ -34,8 +33,6 @@ from ctxgc.models.token import Owner
 from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.purge.bans import check_not_purged, screened_key
-from ctxgc.queries.purge.screen import banned_parts, banned_strings
 from ctxgc.queries.recent import recent_heap
 
 # How many sessions with the same hashes are tried, for one with the same system text and extras.
@@ -96,7 +93,7 @@ def _store(resent: Resent, found: _Found | None) -> CaughtUp:
     messages = resent.conversation.messages
     if found and found.messages is not None:
         return _extend(get_session(found.match.session.id, lock=True), resent, found.messages)
-    check_not_purged(resent.owner, resent.key, resent.hashes, messages)
+    hooks.check_not_purged(resent.owner, resent.key, resent.hashes, messages)
     if not found:
         return _extend(_new(resent), resent, messages)
     parent = replace(found.match, session=get_session(found.match.session.id))
@@ -141,7 +138,7 @@ def _extend(
         if len(messages) >= held:
             session.dialect = resent.conversation.dialect
             if not held or (resent.conversation.envelope and not resent.live):
-                session.envelope = screened_envelope(resent, banned_strings(session.id))
+                session.envelope = _screened_envelope(resent, hooks.screen(session.id))
             revise_system_text(session, messages, resent.actor)
         heap = recent_heap(session)
         if len(messages) >= held > 0:
@@ -172,36 +169,37 @@ def _store_up_to_events(session: Session, heap: Heap, resent: Resent) -> Heap:
         store(session, messages[stretch], heap, resent.hashes[stretch], resent.insert)
         collect_if_due(session)
         # A new branch is told again of compactions, which may speak of a part purged since.
-        retold = not session.version and banned_parts(session)
-        note = MARK if retold else scrub_own(event.text, banned_strings(session.id))
+        screen = hooks.screen(session.id)
+        retold = not session.version and screen.bans_parts
+        note = MARK if retold else screen.scrub_label(event.text)
         log_event(session, Cause(Run.Kind.COMPACTION, resent.actor, note))
         heap = heap_to_send(session)
     return heap
 
 
 def _new(resent: Resent) -> Session:
-    strings = banned_strings(resent.parent)
-    setup = replace(resent.setup, title=screened_title(resent, strings))
+    screen = hooks.screen(resent.parent)
+    setup = replace(resent.setup, title=screened_title(resent, screen))
     messages = resent.conversation.messages
     opening = len(messages) - messages[-1].reply if resent.live else 0
-    columns = {"key": screened_key(resent.key, strings), "opening": opening, **resent.columns}
+    columns = {"key": screen.scrub_key(resent.key), "opening": opening, **resent.columns}
     if resent.parent:
         return create_child(resent.parent, resent.owner, resent.actor, setup, **columns)
     return create_session(resent.owner, setup, **columns)
 
 
-def screened_title(resent: Resent, strings: Finder) -> str:
-    _search_opening(resent, strings)
-    return str(scrub_own(resent.title, strings))
+def screened_title(resent: Resent, screen: Screen) -> str:
+    _search_opening(resent, screen)
+    return str(screen.scrub_label(resent.title))
 
 
-def screened_envelope(resent: Resent, strings: Finder) -> Json:
-    _search_opening(resent, strings)
-    return dict(scrub_envelope(resent.conversation.envelope, strings))
+def _screened_envelope(resent: Resent, screen: Screen) -> Json:
+    _search_opening(resent, screen)
+    return dict(screen.scrub_label(screen.scrub_data(resent.conversation.envelope)))
 
 
-def _search_opening(resent: Resent, strings: Finder) -> None:
+def _search_opening(resent: Resent, screen: Screen) -> None:
     """A title may be cut from it in the middle of a string, whose start is then recognised."""
-    if strings.traces and "…" in resent.title:
+    if screen.bans_strings and "…" in resent.title:
         asked = (r for r in resent.conversation.messages if r.message.role is Role.USER)
-        holds([received.raw for received in islice(asked, 3)], strings)
+        screen.holds([received.raw for received in islice(asked, 3)])

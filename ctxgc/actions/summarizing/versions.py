@@ -1,29 +1,33 @@
-"""Changing a summary by hand: override, revert and reset."""
+"""Changing a summary by hand: override, revert and reset. Also copies one to a new session."""
 
 import re
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Max
 
-from ctxgc.actions.actor import Actor
+from ctxgc.actions.actor import COLLECTOR, Actor
+from ctxgc.actions.hooks import hooks
 from ctxgc.actions.indexing import index_summary
+from ctxgc.actions.resending.branching import FROM_PARENT
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.sessions import Setup, create_session, setup_of
-from ctxgc.actions.summarizing.coverage import make_newest
+from ctxgc.actions.summarizing.coverage import cover, make_newest
 from ctxgc.actions.summarizing.jobs import end_job
 from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.summaries import Landing, digest
+from ctxgc.engine.values import Coverage, Reason
 from ctxgc.errors import BadInput, Refused
-from ctxgc.formats.purge.scrubbing import scrub_own
-from ctxgc.models import Job, Run, Session, Summary
+from ctxgc.models import Job, Run, Session, Span, Summary
 from ctxgc.models.standing import ActorKind
-from ctxgc.models.token import Owner
 from ctxgc.queries.heap import limits_of, model_of
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.purge.screen import banned_strings
-from ctxgc.queries.summaries import active_job, changed_since_written, get_summary
+from ctxgc.queries.lookups import BATCH
+from ctxgc.queries.summaries import (
+    active_job,
+    changed_since_written,
+    get_summary,
+    lineage,
+    spans_in_force,
+)
 
 
 def override(
@@ -42,7 +46,7 @@ def override(
     with writing(session_id) as session:
         if not text:
             raise BadInput("a summary can't be empty; reset it instead")
-        text = scrub_own(text, banned_strings(session.id))
+        text = hooks.screen(session.id).scrub_label(text)
         tokens, budget = digest(text, 0, model_of(session).meter).tokens, limits_of(session).budget
         if tokens > budget // 2:
             raise BadInput(
@@ -77,16 +81,7 @@ def reset(session_id: str, actor: Actor) -> Run | None:
         return _show(session, actor, "Reset", before)
 
 
-@transaction.atomic
-def create_child(
-    parent_id: str, owner: Owner, actor: Actor, setup: Setup, **fields: Any
-) -> Session:
-    """A sub-agent's session: its parent's settings where `setup` has none, and its summary."""
-    parent = get_session(parent_id)
-    inherited = setup.over(replace(setup_of(parent), title=None, tools=None))
-    child = create_session(
-        owner, inherited, parent=parent, relation=Session.Relation.SUBAGENT, **fields
-    )
+def give_summary_to_child(child: Session, parent: Session, actor: Actor) -> Session:
     if parent.summary:
         with writing(child.id) as child:
             # The parent's part ids would name other parts in the child.
@@ -94,6 +89,44 @@ def create_child(
             add_version(child, text, Summary.Source.INHERITED, parent.id)
             _show(child, actor, "Version 1, from the parent session", 0)
     return child
+
+
+def give_summary_to_branch(
+    branch: Session, parent: Session, matching: Mapping[int, int], sure: bool
+) -> None:
+    """Copies the newest version that covers only parts which the branch has too.
+
+    `matching` has the branch's id for each of those parts.
+    """
+    version = None
+    for id in reversed(lineage(parent.summary)):
+        own = list(Span.objects.filter(summary=id).values_list("part__number", flat=True))
+        if any(number not in matching for number in own) or not (own or sure):
+            break
+        version = id
+    summary = parent.summaries.filter(id=version or 0, stale=False).first()
+    if summary is None:
+        return
+    columns = ("part__number", "start", "end", "last")
+    spans = [row for batch in spans_in_force(summary) for row in batch.values_list(*columns)]
+    if summary.source == Summary.Source.MANUAL:  # so that the branch keeps it through edits too
+        copy = add_version(branch, summary.text, Summary.Source.MANUAL, summary.author)
+    else:
+        copy = add_version(branch, summary.text, Summary.Source.INHERITED, parent.id)
+    ours = {row[0]: row[1:] for row in branch.parts.values_list("number", "id", "revision")}
+    copies = []
+    for number, start, end, last in spans:
+        part, revision = ours[matching[number]]
+        copies.append(
+            Span(summary=copy, part_id=part, revision=revision, start=start, end=end, last=last)
+        )
+    Span.objects.bulk_create(copies, batch_size=BATCH)
+    cover(copy.spans.all(), Coverage.SUMMARY)
+    replaced = parent.parts.filter(reason=Reason.SUMMARIZED).exists()
+    landing = Landing.REPLACE if replaced else Landing.SHOW
+    run_plan(
+        branch, Cause(Run.Kind.SUMMARY, COLLECTOR, FROM_PARENT, summary_before=0), landing=landing
+    )
 
 
 def add_version(

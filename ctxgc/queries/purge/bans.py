@@ -57,7 +57,7 @@ def partial_hash(hash: str, key: bytes = b"") -> str:
 
 
 def screened_key(key: str, strings: Finder) -> str:
-    """An import's is a hash already."""
+    """The key, or its hash if it holds a banned string. An import's key is a hash already."""
     return veiled(key) if not key.startswith(IMPORTED) and strings.find(key) else key
 
 

@@ -5,6 +5,7 @@ A history is matched by the hashes of what its client sent, so nothing here make
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -16,7 +17,7 @@ from ctxgc.errors import Purged
 from ctxgc.formats.archive import Row
 from ctxgc.formats.purge.finder import Finder, Trace
 from ctxgc.formats.purge.messages import Held, erased, is_signed, scrubbed, uncited, unsealed
-from ctxgc.formats.purge.scrubbing import holds
+from ctxgc.formats.purge.scrubbing import holds, scrub, scrub_own, scrub_together
 from ctxgc.formats.values import Json, Received
 from ctxgc.models import Ban, Run, Session, Token
 from ctxgc.queries.purge.bans import (
@@ -25,9 +26,77 @@ from ctxgc.queries.purge.bans import (
     ban_key,
     check_unbanned,
     part_digest,
+    screened_key,
+    system_digest,
 )
 
 SOURCES = (Kind.BLOB, Kind.OPAQUE, Kind.TOOL_RESULT)
+
+
+class BanScreen:
+    """The bans of one session and the global ones. Each kind is read when it is first used."""
+
+    def __init__(self, session_id: str | None) -> None:
+        self.session_id = session_id
+
+    @cached_property
+    def strings(self) -> Finder:
+        return banned_strings(self.session_id)
+
+    @cached_property
+    def parts(self) -> set[str]:
+        bans = Ban.objects.filter(session=self.session_id, kind=Ban.Kind.PART)
+        return set(bans.values_list("digest", flat=True))
+
+    @property
+    def bans_strings(self) -> bool:
+        return bool(self.strings.traces)
+
+    @property
+    def bans_parts(self) -> bool:
+        return bool(self.parts)
+
+    def bans_system_text(self, message_id: int, block: int) -> bool:
+        return system_digest(message_id, block) in self.parts
+
+    def holds(self, value: Any) -> bool:
+        return holds(value, self.strings)
+
+    def scrub_texts(self, texts: Sequence[str]) -> list[str]:
+        return scrub_together(texts, self.strings)
+
+    def scrub_data(self, value: Any) -> Any:
+        """For a provider's or a file's JSON."""
+        return scrub(value, self.strings)
+
+    def scrub_label(self, value: Any) -> Any:
+        """For titles, tags and notes, which may have been shortened in the middle of a string."""
+        return scrub_own(value, self.strings) if value and self.bans_strings else value
+
+    def scrub_key(self, key: str) -> str:
+        return screened_key(key, self.strings)
+
+    def scrub_messages(
+        self,
+        messages: Sequence[Received],
+        after: int = 0,
+        *,
+        parts: bool = False,
+        rebound: bool = False,
+    ) -> Sequence[Received]:
+        """The messages that follow message `after`, without banned strings and, if asked, `parts`.
+
+        With `rebound`, the caller deals with the signed reasoning that follows a change.
+        """
+        return _screened(messages, self.strings, self.parts if parts else (), after, rebound)
+
+    def copy_to(self, child: Session) -> None:
+        """What was purged from a session is kept out of its branches and sub-agents too."""
+        bans = Ban.objects.filter(session=self.session_id).exclude(purge__bans__session=child)
+        if child.relation != Session.Relation.BRANCH and not child.inherited:
+            bans = bans.filter(kind=Ban.Kind.STRING)
+        rows = bans.values("purge_id", "kind", *TRACE_FIELDS)
+        Ban.objects.bulk_create((Ban(session=child, **row) for row in rows), batch_size=100)
 
 
 def banned_strings(session_id: str | None = None) -> Finder:
@@ -53,28 +122,15 @@ def _traces_for(token_id: Argument) -> QuerySet[Ban, tuple[Any, ...]]:
     return bans.values_list(*TRACE_FIELDS).distinct()
 
 
-def banned_parts(session: Session) -> set[str]:
-    return set(session.bans.filter(kind=Ban.Kind.PART).values_list("digest", flat=True))
-
-
-def screened(
-    messages: Sequence[Received],
-    strings: Finder,
-    parts: Collection[str] = (),
-    *,
-    after: int = 0,
-    rebound: bool = False,
+def _screened(
+    messages: Sequence[Received], strings: Finder, parts: Collection[str], after: int, rebound: bool
 ) -> Sequence[Received]:
-    """The messages that follow message `after`, as they may be stored.
-
-    With `rebound`, the caller sees to the signed reasoning that follows a change.
-    """
     if not (strings.traces or parts):
         return messages
     replies = [at for at, each in enumerate(messages) if each.message.role is Role.ASSISTANT]
     passed, changed, lost_source = [], False, False
     for at, received in enumerate(messages):
-        message, newest = _in_parts(received.message, after + at + 1), [at] == replies[-1:]
+        message, newest = _split_into_parts(received.message, after + at + 1), [at] == replies[-1:]
         held = before = Held(message, received.raw, received.source)
         found = enumerate(message.parts if parts else ())
         if places := [n for n, part in found if part_digest(message, part, part.text) in parts]:
@@ -93,7 +149,7 @@ def screened(
     return passed
 
 
-def screened_archive(session_id: str, session: Json, rows: Iterator[Row]) -> Iterator[Row]:
+def screen_archive(session_id: str, session: Json, rows: Iterator[Row]) -> Iterator[Row]:
     """An archive is stored exactly or not at all, so one that would undo a purge is refused."""
     check_unbanned([archive_digest(session_id)])
     purges = Run.objects.filter(
@@ -112,8 +168,8 @@ def screened_archive(session_id: str, session: Json, rows: Iterator[Row]) -> Ite
     return map(checked, rows)
 
 
-def _in_parts(message: Message, id: int) -> Message:
-    """Cut as it will be stored, so that it has as many parts as it would have had."""
+def _split_into_parts(message: Message, id: int) -> Message:
+    """Split as it will be stored, so that scrubbing does not change the number of its parts."""
     written = message.role in (Role.USER, Role.ASSISTANT)
     parts = (
         replace(part, text=text)

@@ -1,0 +1,62 @@
+"""What a write needs from purge, search and summaries.
+
+Those features import this package, so it can't import them. `apps.py` fills `hooks` at start-up.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from ctxgc.actions.actor import Actor
+from ctxgc.actions.indexing import Searchable
+from ctxgc.actions.inserting import Insert
+from ctxgc.engine.triggers import Trigger
+from ctxgc.formats.archive import Row
+from ctxgc.formats.values import Json, Received
+from ctxgc.models import Job, Part, Session
+from ctxgc.models.token import Owner
+
+
+class Screen(Protocol):
+    """Keeps what has been purged from a session, or from all of them, out of what is stored."""
+
+    @property
+    def bans_strings(self) -> bool: ...
+    @property
+    def bans_parts(self) -> bool: ...
+    def bans_system_text(self, message_id: int, block: int) -> bool: ...
+    def holds(self, value: Any) -> bool: ...
+    def scrub_texts(self, texts: Sequence[str]) -> list[str]: ...
+    def scrub_data(self, value: Any) -> Any: ...
+    def scrub_label(self, value: Any) -> Any: ...
+    def scrub_key(self, key: str) -> str: ...
+    def scrub_messages(
+        self,
+        messages: Sequence[Received],
+        after: int = 0,
+        *,
+        parts: bool = ...,
+        rebound: bool = ...,
+    ) -> Sequence[Received]: ...
+    def copy_to(self, child: Session) -> None: ...
+
+
+class QueueSummary(Protocol):
+    def __call__(self, session: Session, trigger: Trigger | None, *, swept: bool = ...) -> None: ...
+
+
+class Hooks:
+    # Purge
+    screen: Callable[[str | None], Screen]
+    check_not_purged: Callable[[Owner, str, Sequence[str], Sequence[Received]], None]
+    screen_archive: Callable[[str, Json, Iterator[Row]], Iterator[Row]]
+    # Search
+    index_parts: Callable[[Session, Iterable[Searchable], Insert], None]
+    reindex_part: Callable[[Session, Part, str], None]
+    # Summaries
+    queue_summary: QueueSummary
+    queue_compression: Callable[[Session, Trigger, Actor], Job]
+    give_summary_to_branch: Callable[[Session, Session, Mapping[int, int], bool], None]
+    give_summary_to_child: Callable[[Session, Session, Actor], Session]
+
+
+hooks = Hooks()

@@ -12,8 +12,8 @@ from ctxgc.engine.values import Fate, Kind, Message, Part, Role
 class Voice(Enum):
     PERSON = "person"
     ACTION = "action"  # the agent's calls, native or written as text
-    REMARK = "remark"  # its prose beside those, and its thoughts
-    REPLY = "reply"  # a message of its that does nothing else, and so ends a turn
+    REMARK = "remark"  # the agent's text beside its calls, and its thoughts
+    REPLY = "reply"  # an agent's message with no call, which ends a turn
     OUTPUT = "output"  # of a tool, or of the harness that runs the agent
 
 
@@ -38,20 +38,24 @@ _TEXT_OUTPUT = re.compile(
 
 
 def voices(messages: Sequence[Message]) -> dict[int, Voice]:
-    """Each part's voice. An agent without native calls acts in text, answered as the user."""
+    """Who wrote each part, by part id.
+
+    An agent without native tool calls writes them as text, and gets the output as user messages.
+    """
     native = any(part.kind is Kind.TOOL_CALL for message in messages for part in message.parts)
     pairs = () if native else pairwise(messages)
-    relayed = {later.id for earlier, later in pairs if _is_output(earlier, later)}
+    output_ids = {later.id for earlier, later in pairs if _is_output(earlier, later)}
     found: dict[int, Voice] = {}
     for message in messages:
         if message.role is Role.ASSISTANT:
-            # Where other actions were answered, one whose answer is unclear is an action too.
-            in_text = message.id + 1 in relayed or (len(relayed) > 2 and _acts_in_text(message))
-            found |= _agents_voices(message, in_text)
+            # Once several text actions got output, assume that others like them are actions too.
+            likely = len(output_ids) > 2 and _acts_in_text(message)
+            in_text = message.id + 1 in output_ids or likely
+            found |= _assistant_speakers(message, in_text)
             continue
         for _, grouped in groupby(message.parts, lambda part: part.block):
             block = list(grouped)
-            output = message.id in relayed or block[0].kind is Kind.TOOL_RESULT
+            output = message.id in output_ids or block[0].kind is Kind.TOOL_RESULT
             text = text_of(block)
             output = output or (text.startswith(_COMPACTION) and not message.task)
             output = output or (bool(text.strip()) and not without_harness(text))
@@ -61,27 +65,25 @@ def voices(messages: Sequence[Message]) -> dict[int, Voice]:
 
 @lru_cache(maxsize=256)
 def without_harness(text: str) -> str:
+    """Remove the blocks that an agent harness injects, such as <system-reminder>."""
     return (_HARNESS_BLOCK.sub("", text) if "</" in text else text).strip()
 
 
 def text_of(parts: Sequence[Part]) -> str:
-    """As it was written. Of a part that was loaded without its text, the stub."""
+    """Join the parts into their original text. A part loaded without text gives its stub."""
     blocks = groupby(parts, lambda part: part.block)
     return "\n".join("".join(p.text or p.placement.stub for p in block) for _, block in blocks)
 
 
-def _agents_voices(message: Message, in_text: bool) -> dict[int, Voice]:
+def _assistant_speakers(message: Message, in_text: bool) -> dict[int, Voice]:
     actions = {
         part.id
         for part in message.parts
         if part.kind is Kind.TOOL_CALL or (in_text and _TEXT_ACTION.search(part.text[:20_000]))
     }
-    return {
-        part.id: Voice.ACTION
-        if part.id in actions
-        else (Voice.REMARK if actions or part.kind is Kind.THOUGHT else Voice.REPLY)
-        for part in message.parts
-    }
+    other = Voice.REMARK if actions else Voice.REPLY
+    found = {p.id: Voice.REMARK if p.kind is Kind.THOUGHT else other for p in message.parts}
+    return found | dict.fromkeys(actions, Voice.ACTION)
 
 
 def _acts_in_text(message: Message) -> bool:

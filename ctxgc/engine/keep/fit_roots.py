@@ -1,4 +1,4 @@
-"""Making the roots fit when they are too big by themselves. The later tier gives way first."""
+"""Shrinking the roots when they alone exceed the budget. The lowest priority goes first."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -9,35 +9,36 @@ from ctxgc.engine.keep.roots import Roots, room_of
 from ctxgc.engine.layout import measure
 from ctxgc.engine.reasoning import accompany
 from ctxgc.engine.stubs import SMALLEST_CLIP, clip, collect, mask
+from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Kind, Placement, Reason, Role, State
 
-# What has to be clipped gets this share of the room that is left, so that other work survives it.
+# Clipped output gets this share of the remaining room, which leaves some for other work.
 CLIPPED_SHARE = 0.5
-# An opening that is no longer the request keeps at most this share of the room.
+# Once there is a newer request, the opening messages keep at most this share of the room.
 MAX_TASK_SHARE = 0.5
-# The least that says how the newest call ended.
+# The fewest tokens that can show how the newest call ended.
 MIN_TURN_TOKENS = 200
 
 
 def cap_task(heap: Heap, roots: Roots) -> Heap:
-    """Leaves room for the conversation beside a large opening, once the person has moved on."""
-    most = int(MAX_TASK_SHARE * room_of(heap))
-    size = _size(heap, roots.task)
-    if not heap.policy.traces or size <= most:
+    """Shrink large opening messages, once the person has made a newer request."""
+    max_tokens = int(MAX_TASK_SHARE * room_of(heap))
+    size = _tokens(heap, roots.task)
+    if not heap.policy.traces or size <= max_tokens:
         return heap
-    return _shrink(heap, roots.task, measure(heap) - size + most, Reason.LARGE_OPENING)
+    return _shrink(heap, roots.task, measure(heap) - size + max_tokens, Reason.LARGE_OPENING)
 
 
 def fit_roots(heap: Heap, roots: Roots, budget: int, wanted: int, needed: int) -> Heap:
-    """The first of ever smaller heaps that fits.
+    """Try smaller and smaller heaps, and return the first that fits.
 
-    The note would like `wanted` tokens, of which `needed` are for what the person said.
+    The whole note takes `wanted` tokens, of which `needed` are for what the person said.
     """
     fixed = measure(_without(heap, roots.all - roots.fixed, summary=False))
-    asked = _size(heap, roots.request)
+    asked = _tokens(heap, roots.request)
     if fixed + asked + MIN_TURN_TOKENS * bool(roots.newest) > budget:
-        most = int(heap.policy.low_water * (budget - fixed))
-        heap = _shrink(heap, roots.request, measure(heap) - asked + most, Reason.OVERSIZED)
+        max_tokens = int(heap.policy.low_water * (budget - fixed))
+        heap = _shrink(heap, roots.request, measure(heap) - asked + max_tokens, Reason.OVERSIZED)
     for trial, spare in _attempts(heap, roots, budget, wanted, needed):
         if measure(trial) + spare <= budget:
             return trial
@@ -45,33 +46,28 @@ def fit_roots(heap: Heap, roots: Roots, budget: int, wanted: int, needed: int) -
 
 
 def bare(heap: Heap, roots: Roots) -> Heap:
-    """The least that can be sent: what is fixed, and stubs for the request and the last message."""
-    held = _held(heap, roots)
+    """The smallest valid heap: fixed parts, and stubs for the request and the last message."""
+    required = _required_ids(heap, roots)
     placements: dict[int, Placement] = {}
     for message, part in heap.walk():
         if part.id in roots.fixed or part.state is State.PRUNED or not part.present:
             continue
-        if part.id not in held or message.role is Role.ASSISTANT:
+        if part.id not in required or message.role is Role.ASSISTANT:
             placements[part.id] = collect(Reason.NO_ROOM)
         elif (stub := mask(part, heap.meter, Reason.NO_ROOM)).tokens < part.sent_tokens:
             placements[part.id] = stub
-    notes = heap.notes
-    blank = replace(
-        notes,
-        note=notes.note.hidden(),
-        ledger=Ledger(),
-        summary=Digest(version=notes.summary.version),
-    )
+    summary = Digest(version=heap.notes.summary.version)
+    blank = replace(heap.notes, note=heap.notes.note.hidden(), ledger=Ledger(), summary=summary)
     return accompany(heap.placing(placements).noting(blank))
 
 
 def least_tokens(heap: Heap, roots: Roots) -> int:
-    """The size of `bare`, without the work of collecting all that is spare."""
-    held = roots.fixed | _held(heap, roots)
+    """The size of the smallest valid payload, without the work of collecting every other part."""
+    required = roots.fixed | _required_ids(heap, roots)
     messages = (
         message
         for message in heap.messages
-        if any(p.present and (p.id in held or p.state is State.PRUNED) for p in message.parts)
+        if any(p.present and (p.id in required or p.state is State.PRUNED) for p in message.parts)
     )
     return measure(bare(replace(heap, messages=tuple(messages), memo=[None]), roots))
 
@@ -79,7 +75,7 @@ def least_tokens(heap: Heap, roots: Roots) -> int:
 def _attempts(
     heap: Heap, roots: Roots, budget: int, wanted: int, needed: int
 ) -> Iterator[tuple[Heap, int]]:
-    """Each heap with the tokens that it has to leave for the note."""
+    """Yield ever smaller heaps, each with the tokens that it must leave for the note."""
     yield heap, wanted
     whole = heap
     later = [keep for keep in roots.others if keep.tier > Tier.NEWEST]
@@ -93,21 +89,19 @@ def _attempts(
     own = {part.id for message, part in said if message.role is Role.ASSISTANT}
     outputs = roots.newest - own
     for trial, spare in ((whole, wanted), (heap, needed)):
-        rest = measure(trial) - _size(trial, outputs)
-        yield (
-            clip_to_fit(trial, outputs, rest + int(CLIPPED_SHARE * (budget - spare - rest))),
-            spare,
-        )
+        rest = measure(trial) - _tokens(trial, outputs)
+        limit = rest + int(CLIPPED_SHARE * (budget - spare - rest))
+        yield clip_to_fit(trial, outputs, limit), spare
     yield clip_to_fit(heap, outputs, budget), 0
     heap = _without(heap, (id for keep in roots.others for id in keep.parts))
     yield clip_to_fit(heap, outputs, budget), 0
-    size = _size(heap, roots.task)
-    most = measure(heap) - _size(heap, outputs) + MIN_TURN_TOKENS
-    if size > most - budget > 0:
-        smaller = measure(heap) - (most - budget) - (size - (most - budget)) // 2
+    size = _tokens(heap, roots.task)
+    excess = measure(heap) - _tokens(heap, outputs) + MIN_TURN_TOKENS - budget
+    if size > excess > 0:
+        smaller = measure(heap) - excess - (size - excess) // 2
         yield clip_to_fit(_shrink(heap, roots.task, smaller, Reason.OVERSIZED), outputs, budget), 0
 
-    # Neither can the model's own message, which is never cut. The note quotes its results.
+    # Drop the model's newest message too, since it is never clipped. The note quotes its results.
     gone = {part.id for id in own for part in heap.groups[heap.parts[id].group]}
     for trial, spare in ((whole, wanted), (heap, 0)):
         trial = _without(trial, gone)
@@ -123,7 +117,7 @@ def _attempts(
 def clip_to_fit(
     heap: Heap, ids: Iterable[int], limit: int, reason: Reason = Reason.OVERSIZED
 ) -> Heap:
-    """Clips the largest of these parts, all to one size: the largest with which the heap fits."""
+    """Clip these parts to a common maximum size: the largest at which the heap fits `limit`."""
     parts = [part for id in ids if (part := heap.parts[id]).present and part.divisible]
     allowed = limit - measure(heap) + sum(part.sent_tokens for part in parts)
     caps = range(max(limit, SMALLEST_CLIP), SMALLEST_CLIP, -1)
@@ -136,13 +130,11 @@ def clip_to_fit(
 
 
 def _shrink(heap: Heap, ids: Iterable[int], limit: int, reason: Reason) -> Heap:
-    """Clips large messages. Of many small ones, those after the first go, oldest first."""
+    """Clip these parts and, if need be, drop their middle messages, oldest first."""
     ids = frozenset(ids)
     if measure(clipped := clip_to_fit(heap, ids, limit, reason)) <= limit:
         return clipped
-    between = [message for message in heap.messages if any(p.id in ids for p in message.parts)][
-        1:-1
-    ]
+    between = [m for m in heap.messages if any(p.id in ids for p in m.parts)][1:-1]
 
     def without(count: int) -> Heap:
         gone = (p.id for message in between[:count] for p in message.parts if p.id in ids)
@@ -159,12 +151,11 @@ def _without(heap: Heap, ids: Iterable[int], *, summary: bool = True) -> Heap:
     return heap if summary else heap.noting(replace(heap.notes, summary=blank))
 
 
-def _size(heap: Heap, ids: Iterable[int]) -> int:
-    """With a message's framing for each part."""
-    return sum(part.sent_tokens + 4 for id in ids if (part := heap.parts[id]).present)
+def _tokens(heap: Heap, ids: Iterable[int]) -> int:
+    return sum(part.sent_tokens + MESSAGE_TOKENS for id in ids if (part := heap.parts[id]).present)
 
 
-def _held(heap: Heap, roots: Roots) -> set[int]:
+def _required_ids(heap: Heap, roots: Roots) -> set[int]:
     """The newest message of the request, and the last message unless it needs a call."""
     asked = [m for m in heap.messages if any(part.id in roots.request for part in m.parts)]
     last = [m for m in heap.messages[-1:] if m.role is Role.USER]

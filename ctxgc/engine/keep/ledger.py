@@ -1,4 +1,4 @@
-"""The ledger: the names that left the payload, with their labels, carried forward by code."""
+"""The ledger: a labelled list of the names that left the payload, updated by each run."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,12 +14,12 @@ from ctxgc.engine.secrets import redact
 from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import Kind, Part, State
 
-# More names than this are no longer something that a model reads.
-MAX_TOKENS = 2_500
+# A model makes no use of a longer list.
+MAX_LEDGER_TOKENS = 2_500
 # A name counts for more each time it is written, and for less with age and in a long listing.
 WEIGHTS = {**dict.fromkeys(Voice, 1.0), Voice.PERSON: 2.0, Voice.OUTPUT: 0.1}
 DECAY = 0.985
-CROWDING = -0.4
+LISTING_EXPONENT = -0.4
 
 _LIBRARY = re.compile(r"(?:site|dist)-packages/|node_modules/|(?:^|/)vendor/|/pkg/mod/|^/usr/")
 _KEY_BEFORE = re.compile(
@@ -37,8 +37,8 @@ _STATUS = re.compile(r'"status": ?"([\w ]{1,20})"')
 
 
 def ledger_room(heap: Heap) -> int:
-    most = min(int(heap.policy.ledger_share * room_of(heap)), MAX_TOKENS)
-    return most if heap.policy.ledger else 0
+    max_tokens = min(int(heap.policy.ledger_share * room_of(heap)), MAX_LEDGER_TOKENS)
+    return max_tokens if heap.policy.ledger else 0
 
 
 class Names:
@@ -47,13 +47,13 @@ class Names:
     def __init__(self, heap: Heap, among: Container[int] | None = None) -> None:
         """`among` has the ids of the parts to read, if not all."""
         conversation, turn, old = conversation_of(heap), heap.cursor.turn, heap.notes.ledger
-        self._file = {
+        self._files = {
             id: min(step.subjects)
             for step in conversation.steps
             if len(step.subjects) == 1 and (step.paths or step.command)
             for id in step.ids
         }
-        self._of: dict[int, Set[str]] = {}
+        self._names: dict[int, Set[str]] = {}
         self._weights = weights = defaultdict[str, float](float)
         self._source: dict[str, Part] = {}
         self._labelled = {name.text: name for name in old.names}
@@ -61,12 +61,13 @@ class Names:
             voice = conversation.voice[part.id]
             if part.state is State.PRUNED or not (among is None or part.id in among):
                 continue
-            names = self._of[part.id] = heap.names_in(redact(prose(part)))
-            if voice is Voice.OUTPUT and _LIBRARY.search(self._file.get(part.id, "")):
+            names = self._names[part.id] = heap.names_in(redact(prose(part)))
+            if voice is Voice.OUTPUT and _LIBRARY.search(self._files.get(part.id, "")):
                 continue
             if voice is Voice.OUTPUT and part.text.startswith(("{", "[")):
-                names = names - set(_JSON_KEY.findall(part.text))  # they label values, and are none
-            weight = WEIGHTS[voice] * DECAY ** (turn - message.turn) * (len(names) + 5) ** CROWDING
+                names = names - set(_JSON_KEY.findall(part.text))  # JSON keys are not names
+            decay = DECAY ** (turn - message.turn)
+            weight = WEIGHTS[voice] * decay * (len(names) + 5) ** LISTING_EXPONENT
             for name in names:
                 weights[name] += weight
                 if part.kind is not Kind.TEXT or name not in self._source:
@@ -81,13 +82,13 @@ class Names:
         shown = names_in(heap.notes.summary.text) | names_in(heap.notes.note.text)
         for part in heap.parts.values():
             if part.present and part.kind is not Kind.THOUGHT:
-                whole = part.live and part.id in self._of
-                shown |= self._of[part.id] if whole else heap.names_in(sent_prose(part))
-        shown.update(*[_tails(name) for name in shown if "/" in name])
+                whole = part.live and part.id in self._names
+                shown |= self._names[part.id] if whole else heap.names_in(sent_prose(part))
+        shown.update(*[_path_suffixes(name) for name in shown if "/" in name])
         absent = [name for name in self._weights if name not in shown]
         # Weight for each token spent, going by length: counting every candidate would be slow.
         absent.sort(key=lambda name: (-self._weights[name] / (min(len(name), 30) + 12), name))
-        named = (self._name(text) for text in absent if not _is_shown_in_short(text, shown))
+        named = (self._name(text) for text in absent if not _is_shown_abbreviated(text, shown))
         return _fit(named, heap.meter, room, heap.cursor.turn)
 
     def _name(self, text: str) -> Name:
@@ -97,10 +98,10 @@ class Names:
         return self._labelled[text]._replace(weight=round(self._weights[text], 6))
 
     def _label(self, name: str, part: Part) -> tuple[str, str]:
-        """What a value is, with the status of its record, or the file that a symbol is from."""
+        """The name's label and status: a value's key and record status, or a symbol's file."""
         kind = kind_of(name)
         if kind is NameKind.SYMBOL:
-            file = self._file.get(part.id, "").rpartition("/")[2]
+            file = self._files.get(part.id, "").rpartition("/")[2]
             return file * ("." in file), ""
         text = scanned(part.text)
         if kind not in (NameKind.ID, NameKind.VALUE) or (at := text.find(name)) < 0:
@@ -112,11 +113,11 @@ class Names:
         return label, statuses[0] if len(statuses) == 1 else ""
 
 
-def forget(ledger: Ledger, meter: Meter, gone: Callable[[Name], bool]) -> Ledger:
-    kept = [name for name in ledger.names if not gone(name)]
-    return (
-        ledger if len(kept) == len(ledger.names) else _fit(kept, meter, ledger.tokens, ledger.turn)
-    )
+def forget(ledger: Ledger, meter: Meter, should_remove: Callable[[Name], bool]) -> Ledger:
+    kept = [name for name in ledger.names if not should_remove(name)]
+    if len(kept) == len(ledger.names):
+        return ledger
+    return _fit(kept, meter, ledger.tokens, ledger.turn)
 
 
 def _fit(ranked: Iterable[Name], meter: Meter, room: int, turn: int) -> Ledger:
@@ -126,9 +127,9 @@ def _fit(ranked: Iterable[Name], meter: Meter, room: int, turn: int) -> Ledger:
     for name in ranked:
         if left < -room // 2:  # folders and labels are shared, so there is more room than it seems
             break
-        if name.text in implied or _says_nothing(name):
+        if name.text in implied or _is_uninformative(name):
             continue
-        within = {*names_in(name.text), *_tails(name.text)} - {name.text}
+        within = {*names_in(name.text), *_path_suffixes(name.text)} - {name.text}
         implied |= within
         for other in within:
             chosen.pop(other, None)
@@ -136,21 +137,21 @@ def _fit(ranked: Iterable[Name], meter: Meter, room: int, turn: int) -> Ledger:
         left -= meter.count(" " + "/".join(name.text.split("/")[-3:]))
     names = list(chosen.values())
     while names:
-        text = _text(names)
+        text = _render(names)
         if (tokens := meter.count(text)) <= room:
             return Ledger(text, tokens, tuple(names), turn)
         del names[-max(1, len(names) * (tokens - room) // tokens) :]
     return Ledger()
 
 
-def _says_nothing(name: Name) -> bool:
+def _is_uninformative(name: Name) -> bool:
     bare = kind_of(name.text) is NameKind.VALUE or _BARE_NUMBER.fullmatch(name.text)
     return bool(
         (bare and not name.label) or _LITERAL.fullmatch(name.text) or _LIBRARY.search(name.text)
     )
 
 
-def _text(names: Sequence[Name]) -> str:
+def _render(names: Sequence[Name]) -> str:
     root = common_root(name.text for name in names if kind_of(name.text) is NameKind.FILE)
     labels = Counter(name.label for name in names)
     groups: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
@@ -165,12 +166,8 @@ def _text(names: Sequence[Name]) -> str:
             heading = name.label
         order = list(NameKind).index(NameKind.ID if kind is NameKind.VALUE else kind)
         groups[order, heading].append(text + f" ({name.status})" * bool(name.status))
-    return "\n".join(
-        [
-            LEDGER_HEADING,
-            *(f"{heading}: {_joined(groups[n, heading])}" for n, heading in sorted(groups)),
-        ]
-    )
+    lines = (f"{heading}: {_joined(groups[n, heading])}" for n, heading in sorted(groups))
+    return "\n".join([LEDGER_HEADING, *lines])
 
 
 def _joined(names: list[str]) -> str:
@@ -178,12 +175,12 @@ def _joined(names: list[str]) -> str:
     return (", " if any(" " in name for name in names) else " ").join(names)
 
 
-def _is_shown_in_short(name: str, shown: Set[str]) -> bool:
-    """A path whose end the payload has, as the note gives it under its root."""
-    return name.startswith("/") and any(f"ROOT/{tail}" in shown for tail in _tails(name))
+def _is_shown_abbreviated(name: str, shown: Set[str]) -> bool:
+    """Whether the payload has this path in the note's short form, under $ROOT."""
+    return name.startswith("/") and any(f"ROOT/{tail}" in shown for tail in _path_suffixes(name))
 
 
-def _tails(name: str) -> list[str]:
+def _path_suffixes(name: str) -> list[str]:
     """The shorter ways of writing a path."""
     steps = name.split("/")
     return ["/".join(steps[start:]) for start in range(1, len(steps))]

@@ -1,12 +1,12 @@
-"""The collector's note: which of the rules' lines it has room for.
+"""The collector's note: choosing which of the rules' lines fit in it.
 
-Each run hands its lines to the next, which adds those of the parts that it removes. So the note
-reaches back to the start of a history that no run reads whole.
+Each run starts from the previous run's lines and adds lines for the parts that it removes. So the
+note covers the whole history, although no run reads all of it.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ctxgc.engine.heap import Heap, Line, Note, Tier
@@ -19,19 +19,20 @@ from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import Fate, State
 
 HEADING_TOKENS = 25
-# Of the person's share, the part that is held for what looks like a standing instruction.
+# The fraction of the person's share that is reserved for likely standing instructions.
 INSTRUCTIONS_SHARE = 0.25
-# The part that goes to the newest messages, whatever their size.
+# The fraction that goes to the newest messages, whatever their size.
 NEWEST_SHARE = 0.85
 MAX_SHORT_CHARS = 600
 # Older test runs and scratch scripts are only counted.
 MAX_HARMLESS_LINES = 4
-# A line remembers this many of its calls that are out of a run's reach, and counts the rest.
+# A line keeps the ids of this many calls that are no longer in the heap, and counts the rest.
 MAX_OLD_PARTS = 3
 
-# Their lines are made anew by each run, as long as there is room for.
+# Each run rebuilds the lines of these tiers, and cuts them to the room available.
 _CUT_TO_FIT = (Tier.NEWEST, Tier.STANDING)
-# These only rank. In another language, an instruction is known by being unlike the other messages.
+# These words only raise a message's rank. In other languages, instructions are found by their
+# unusual vocabulary.
 _RULE_WORDS = re.compile(
     r"\b(?:never|always|must|don'?t|do not|only|from now on|remember|avoid|prefer|allergic|nunca"
     r"|siempre|sempre|jamais|toujours|niemals|immer|никогда|всегда)\b|不要|不能|必须|只用|必ず|ないで",
@@ -43,7 +44,7 @@ _WORD = re.compile(r"[\u3040-\ud7af]|[^\W\d]{2,}")
 class NoteWriter:
     def __init__(self, heap: Heap, limit: int = 0) -> None:
         self.meter, self.room, policy = heap.meter, room_of(heap, limit), heap.policy
-        self.lines = _with_carried(heap, fresh_lines(heap))
+        self.lines = _add_previous_lines(heap, lines_for_heap(heap))
         self.root = common_root(line.head for line in self.lines if line.tier is Tier.DONE)
         self.label_tokens = self.meter.count(LABEL)
         self._costs: dict[tuple[object, ...], int] = {}
@@ -55,18 +56,18 @@ class NoteWriter:
             Tier.FINDINGS: policy.findings_share,
         }
 
-    def write(self, heap: Heap, most: int, spare: int | None = None) -> Note:
-        """The note for a heap with its new fates, in at most `most` tokens.
+    def write(self, heap: Heap, max_tokens: int, spare: int | None = None) -> Note:
+        """Write the note for a heap with its new fates, in at most `max_tokens`.
 
-        Findings take it past `spare` tokens only to say how requests were answered.
+        Findings may take it past `spare` tokens only to say how requests were answered.
         """
-        # An old test run must not pass for the current one, where a later run is still shown.
+        # Skip an old test run if a later one is still in the payload: it could be taken as current.
         shown_runs = {
             line.key: line.parts[-1]
             for line in self.lines
             if line.rank == Effect.HARMLESS and not is_missing(line, heap)
         }
-        lines = _merged(
+        lines = _merge(
             line
             for line in self.lines
             if is_missing(line, heap)
@@ -76,21 +77,21 @@ class NoteWriter:
         in_place = sum(heap.parts[id].sent_tokens for id in standing)
         allowances = {tier: int(share * self.room) for tier, share in self.shares.items()}
         allowances[Tier.STANDING] -= in_place
-        kept = self._choose(lines, allowances, self.room, most if spare is None else spare)
-        # What a large newest turn crowds out is kept for the next run all the same.
-        shown, limit, step = kept, most, 20
-        while (note := written(shown, self.meter, kept)).tokens > most and limit > 0:
+        kept = self._choose(lines, allowances, self.room, max_tokens if spare is None else spare)
+        # Lines that don't fit now are hidden, and still stored for the next run.
+        shown, limit, step = kept, max_tokens, 20
+        while (note := build_note(shown, self.meter, kept)).tokens > max_tokens and limit > 0:
             shown = self._choose(kept, allowances, limit, limit)
             limit, step = limit - step, 2 * step
-        return note if note.tokens <= most else written([], self.meter, kept)
+        return note if note.tokens <= max_tokens else build_note([], self.meter, kept)
 
     def tokens_up_to(self, tier: Tier, note: Note) -> int:
-        """What the note would take with no later tier."""
+        """The note's size without the tiers after `tier`."""
         lines = [line for line in note.lines or () if line.shown and line.tier <= tier]
-        return written(lines, self.meter, ()).tokens
+        return build_note(lines, self.meter, ()).tokens
 
     def _choose(
-        self, lines: Sequence[Line], allowances: dict[Tier, int], most: int, spare: int
+        self, lines: Sequence[Line], allowances: dict[Tier, int], max_tokens: int, spare: int
     ) -> list[Line]:
         chosen: list[Line] = []
         used = self.label_tokens
@@ -98,19 +99,19 @@ class NoteWriter:
             own = [line for line in lines if line.tier is tier]
             if tier is Tier.FINDINGS:
                 allowance = min(allowance, max(spare - used, allowance // 2))
-            if own and (allowance := min(allowance, most - used - HEADING_TOKENS)) > 0:
+            if own and (allowance := min(allowance, max_tokens - used - HEADING_TOKENS)) > 0:
                 fitted = self._fill([line for line in own if line.key != FOLDED], allowance)
                 used += HEADING_TOKENS + sum(map(self._cost, fitted))
                 chosen += fitted
             if tier in (Tier.PERSON, Tier.DONE):
                 have = {line.parts for line in chosen if line.tier is tier}
-                folded = _folded([line for line in own if line.parts not in have])
+                folded = _count_lines([line for line in own if line.parts not in have])
                 used += sum(map(self._cost, folded))
                 chosen += folded
         return chosen
 
     def _fill(self, lines: list[Line], allowance: int) -> list[Line]:
-        """As many lines as fit in short, and then as many of those as fit in full."""
+        """Take as many lines as fit in short form, then expand as many of them as fit in full."""
         if not lines:
             return []
         tier, left = lines[0].tier, allowance
@@ -124,34 +125,34 @@ class NoteWriter:
             del lines[changes + MAX_HARMLESS_LINES :]
         reserved = allowance // 3 if tier is Tier.FINDINGS else 0  # for the newest in full
         chosen: dict[int, Line] = {}
-        for place, line in enumerate(lines):
+        for index, line in enumerate(lines):
             if left - reserved < HEADING_TOKENS // 2:
                 break
             whole = tier is Tier.PERSON and not self._is_paste(line, allowance)
             form = line if whole else replace(line, text=line.short)
             if (cost := self._cost(form)) <= left - reserved:
-                chosen[place], left = form, left - cost
-        for place, form in chosen.items():
-            full = lines[place] if len(lines[place].text) < 8 * allowance else form
+                chosen[index], left = form, left - cost
+        for index, form in chosen.items():
+            full = lines[index] if len(lines[index].text) < 8 * allowance else form
             if (more := self._cost(full) - self._cost(form)) <= left:
-                chosen[place], left = full, left - more
+                chosen[index], left = full, left - more
         return list(chosen.values())
 
     def _instructions_first(self, lines: list[Line], allowance: int) -> list[Line]:
-        """Then the newest, then the older ones that are short, and pastes last."""
+        """Order the lines: likely instructions, the newest, older short ones, then long pastes."""
         short = [line for line in lines if len(line.text) <= MAX_SHORT_CHARS]
         words = {line.parts: set(_WORD.findall(line.text.lower())) for line in short}
         uses = Counter(word for each in words.values() for word in each)
 
-        def likeness(line: Line) -> float:
+        def instruction_score(line: Line) -> float:
             own = words[line.parts]
             novelty = sum(uses[word] == 1 for word in own) / (len(own) + 3)
             asks = "?" in line.text or "？" in line.text
             return novelty + bool(_RULE_WORDS.search(line.text)) - asks / 2
 
         first, left = [], INSTRUCTIONS_SHARE * allowance
-        for line in sorted(short, key=lambda line: (-likeness(line), line.parts)):
-            if likeness(line) < 0.3 or left < HEADING_TOKENS // 2:
+        for line in sorted(short, key=lambda line: (-instruction_score(line), line.parts)):
+            if instruction_score(line) < 0.3 or left < HEADING_TOKENS // 2:
                 break
             if (cost := self._cost(line)) <= left:
                 first.append(line)
@@ -181,8 +182,8 @@ class NoteWriter:
         return self._costs[key]
 
 
-def fresh_lines(heap: Heap) -> list[Line]:
-    """For all in the heap, whatever its fate. Only `tracing` has more than the newest result's."""
+def lines_for_heap(heap: Heap) -> list[Line]:
+    """Lines for all parts, whatever their fate. Without tracing, only the newest results'."""
     conversation = conversation_of(heap)
     if not heap.policy.traces:
         return list(newest_results(conversation))
@@ -204,8 +205,8 @@ def is_missing(line: Line, heap: Heap) -> bool:
     return not fates or Fate.COLLECTED in fates or Fate.MASKED in fates
 
 
-def written(shown: Sequence[Line], meter: Meter, kept: Sequence[Line]) -> Note:
-    """A note with the lines that are `shown`, which remembers those that are `kept` too."""
+def build_note(shown: Sequence[Line], meter: Meter, kept: Sequence[Line]) -> Note:
+    """Render the `shown` lines, and store all the `kept` lines for the next run."""
     text = render_note(shown) if shown else ""
     forms = {(line.tier, line.parts, line.key) for line in shown}
     lines = [replace(line, shown=(line.tier, line.parts, line.key) in forms) for line in kept]
@@ -213,11 +214,14 @@ def written(shown: Sequence[Line], meter: Meter, kept: Sequence[Line]) -> Note:
 
 
 def revised(heap: Heap, note: Note, changed: Collection[int]) -> Note:
-    """After these parts were pruned, edited, purged or pinned. The heap has `sources_of` them."""
+    """Update the note after the `changed` parts were pruned, edited, purged or pinned.
+
+    The heap must hold the parts that the affected lines were made from.
+    """
     lines = note.lines or ()
     if all({*line.parts, *line.sources}.isdisjoint(changed) for line in lines):
         return note
-    fresh, new = [line for line in fresh_lines(heap) if is_missing(line, heap)], []
+    fresh, new = [line for line in lines_for_heap(heap) if is_missing(line, heap)], []
     for line in lines:
         parts = tuple(id for id in line.parts if id not in changed)
         if set(line.sources).isdisjoint(changed):
@@ -234,17 +238,17 @@ def revised(heap: Heap, note: Note, changed: Collection[int]) -> Note:
         elif line.tier is Tier.DONE and (parts := tuple(set(parts) - set(line.sources))):
             new.append(replace(line, parts=tuple(sorted(parts)), sources=(), text="", short=""))
     shown = [line for line in new if line.shown]
-    return written(shown, heap.meter, new)
+    return build_note(shown, heap.meter, new)
 
 
 def shown_lines(note: Note) -> list[Line]:
-    """Those that the model reads, without the counts of what there was no room for."""
+    """The visible lines, except those that only count omitted items."""
     return [line for line in note.lines or () if line.shown and line.key != FOLDED]
 
 
 def lost_lines(before: Heap, after: Heap) -> list[Line]:
     """The instructions, standing items and actions that one payload has, and the next does not."""
-    fresh = fresh_lines(after)
+    fresh = lines_for_heap(after)
 
     def visible(heap: Heap) -> list[Line]:
         noted = shown_lines(heap.notes.note)
@@ -257,7 +261,7 @@ def lost_lines(before: Heap, after: Heap) -> list[Line]:
     listed = {(line.tier, id) for line in remaining for id in line.parts}
     return [
         line
-        for line in _merged(visible(before))
+        for line in _merge(visible(before))
         if (line.tier in (Tier.PERSON, Tier.STANDING) or line.rank > Effect.HARMLESS)
         and (line.tier, line.key or line.parts) not in kept
         and (line.tier, line.parts[-1]) not in listed
@@ -266,7 +270,7 @@ def lost_lines(before: Heap, after: Heap) -> list[Line]:
 
 
 def sources_of(note: Note, changed: Collection[int]) -> set[int]:
-    """The parts that a run needs: those of standing state, and of lines that it may revise."""
+    """The ids of the parts to load for a run: sources of standing lines and of changed lines."""
     return {
         id
         for line in note.lines or ()
@@ -275,8 +279,8 @@ def sources_of(note: Note, changed: Collection[int]) -> set[int]:
     }
 
 
-def _with_carried(heap: Heap, fresh: list[Line]) -> list[Line]:
-    """The last note's lines stand for what the heap does not have, or has only in part."""
+def _add_previous_lines(heap: Heap, fresh: list[Line]) -> list[Line]:
+    """Add the previous note's lines about parts that are wholly or partly missing from the heap."""
     carried: list[Line] = []
     for line in heap.notes.note.lines or () if heap.policy.traces else ():
         parts = [id for id in line.parts if id not in heap.parts]
@@ -290,15 +294,14 @@ def _with_carried(heap: Heap, fresh: list[Line]) -> list[Line]:
             continue
         if parts:
             more = line.more + len(parts[:-MAX_OLD_PARTS])
-            carried.append(
-                replace(line, parts=tuple(parts[-MAX_OLD_PARTS:]), more=more, shown=True)
-            )
+            kept = tuple(parts[-MAX_OLD_PARTS:])
+            carried.append(replace(line, parts=kept, more=more, shown=True))
     partial = {(line.tier, id) for line in carried for id in line.sources}
     return carried + [f for f in fresh if partial.isdisjoint((f.tier, id) for id in f.sources)]
 
 
-def _merged(lines: Iterable[Line]) -> list[Line]:
-    """Lines with one key become the newest of them, which stands for them all."""
+def _merge(lines: Iterable[Line]) -> list[Line]:
+    """Merge lines with the same key into the newest of them."""
     alike: defaultdict[object, list[Line]] = defaultdict(list)
     for line in sorted(lines, key=lambda line: line.parts[-1]):
         alike[line.tier, line.key or line.parts, line.rank].append(line)
@@ -311,12 +314,10 @@ def _merged(lines: Iterable[Line]) -> list[Line]:
     return merged
 
 
-def _folded(lines: list[Line]) -> list[Line]:
-    """Counts of those that there is no room for: the harmless ones, and the others."""
-
-    def counts() -> Iterator[Line]:
-        for line in lines:
-            rank = min(max(line.rank, 0), Effect.UNKNOWN)
-            yield Line(line.tier, line.parts, (), "", "", "", FOLDED, rank, more=line.more)
-
-    return _merged(counts())
+def _count_lines(lines: list[Line]) -> list[Line]:
+    """Replace lines that don't fit by counts: one for harmless calls, and one for the others."""
+    counts = []
+    for line in lines:
+        rank = min(max(line.rank, 0), Effect.UNKNOWN)
+        counts.append(Line(line.tier, line.parts, (), "", "", "", FOLDED, rank, more=line.more))
+    return _merge(counts)

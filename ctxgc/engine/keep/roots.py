@@ -1,4 +1,4 @@
-"""The parts that a collection keeps in place without ranking them."""
+"""Roots: the parts that a collection keeps in place without ranking them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,34 +10,31 @@ from ctxgc.engine.reasoning import untouchable
 from ctxgc.engine.triggers import soft_limit
 from ctxgc.engine.values import Message, Part, Seal, State
 
-# Shares of the room. Beyond them, what a rule keeps would leave the agent none to work in.
+# Limits on what rules keep, as shares of the room, so that the agent has some left to work in.
 MAX_REQUEST_SHARE = 0.5  # for the reply that it answers, and the messages before its newest
 MAX_ALWAYS_SHARE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
 class Roots:
-    """Part ids. No part is in two."""
+    """Sets of part ids, which don't overlap."""
 
     fixed: frozenset[int]  # system text, pins, and a hosted call under way
     request: frozenset[int]  # the person's newest messages
     task: frozenset[int]
     newest: frozenset[int]
-    # What other rules keep, in the order of keeping.
+    # What other rules keep, highest priority first.
     others: tuple[Keep, ...]
     tail: frozenset[int]
 
     @property
-    def core(self) -> frozenset[int]:
-        return self.fixed | self.request | self.task | self.newest
-
-    @property
     def all(self) -> frozenset[int]:
-        return self.core.union(self.tail, *(keep.parts for keep in self.others))
+        others = (keep.parts for keep in self.others)
+        return self.fixed.union(self.request, self.task, self.newest, self.tail, *others)
 
 
 def conversation_of(heap: Heap) -> Conversation:
-    """It does not depend on fates, so the drafts of one plan share it."""
+    """The heap's Conversation, cached. It ignores fates, so all drafts of one plan share it."""
     key = (heap.policy, heap.cursor, [(id, part.state) for id, part in heap.parts.items()])
     if not heap.reading or heap.reading[0] != key:
         heap.reading[:] = key, Conversation(heap)
@@ -46,7 +43,7 @@ def conversation_of(heap: Heap) -> Conversation:
 
 
 def room_of(heap: Heap, limit: int = 0) -> int:
-    """What the tiers' shares are of: the budget, or a lower trigger, less what is fixed."""
+    """The tokens that the tiers share: the budget, or a lower trigger, minus the fixed parts."""
     fixed = (p for m, p in heap.walk() if m.role.instructs or p.state is State.PINNED)
     taken = heap.tool_tokens + sum(part.tokens for part in fixed if _may_stay(part))
     limit = limit or soft_limit(heap)
@@ -54,7 +51,7 @@ def room_of(heap: Heap, limit: int = 0) -> int:
 
 
 def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
-    """`keep_last` is the number of messages in the tail, in place of the policy's."""
+    """Find the roots. `keep_last` overrides the policy's `keep_last_n_messages`."""
 
     def where(test: Callable[[Message, Part], bool]) -> frozenset[int]:
         return _with_groups(heap, (part.id for message, part in heap.walk() if test(message, part)))

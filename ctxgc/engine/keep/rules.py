@@ -1,7 +1,7 @@
-"""The rules that fill the tiers, in the order of keeping. A new rule is a function, listed below.
+"""The keep rules and note rules. To add one, write a function and list it below.
 
-A rule reads the conversation, and gives parts that stay in place (`Keep`) or what the note says
-once they have left (`Line`).
+A keep rule yields parts that stay in place. A note rule yields what the note says about parts once
+they have left the payload.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ SUBAGENT_TOOLS = ("task", "agent", "new_task", "*subagent*", "delegate*", "wait_
 # Arguments that tell apart the things that one tool keeps, such as two skills.
 ITEM_KEYS = ("skill", "name", "command", "taskId", "task_id", "subject")
 
-# How many of the newest reads of a file are looked through for the one that was answered in full.
+# How many recent reads of a file to search for the last one that returned its content.
 MAX_READS = 8
 GIST_CHARS = 140
 
@@ -52,7 +52,7 @@ _EDIT_DONE = re.compile(r"success|has been (?:updated|edited|created)|^(?:update
 
 @dataclass(frozen=True, slots=True)
 class Keep:
-    """Parts that stay in place, together. Within a tier, the first is the last to give way."""
+    """Parts that stay in place together. Within a tier, those yielded first are dropped last."""
 
     tier: Tier
     parts: tuple[int, ...]
@@ -74,14 +74,14 @@ class Conversation:
         return [s for s in steps if all(p.state is not State.PRUNED for p in (*s.call, *s.result))]
 
     @cached_property
-    def talk(self) -> list[tuple[Message, list[Part]]]:
+    def dialogue(self) -> list[tuple[Message, list[Part]]]:
         """The person's messages and the agent's closing replies, each with its parts."""
         found = (
-            (message, [part for part in message.parts if self._is_talk(part)])
+            (message, [part for part in message.parts if self._is_dialogue(part)])
             for message in self.heap.messages
             if message.role in (Role.USER, Role.ASSISTANT)
         )
-        return [(message, parts) for message, parts in found if any(map(_says_something, parts))]
+        return [(message, parts) for message, parts in found if any(map(_has_text, parts))]
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -94,16 +94,16 @@ class Conversation:
     def parts_kept(self, tier: Tier) -> list[int]:
         return [id for keep in self.keeps if keep.tier is tier for id in keep.parts]
 
-    def _is_talk(self, part: Part) -> bool:
+    def _is_dialogue(self, part: Part) -> bool:
         said = self.voice[part.id] in (Voice.PERSON, Voice.REPLY)
         return said and part.state is not State.PRUNED
 
 
-def the_request(conversation: Conversation) -> Iterator[Keep]:
+def current_request(conversation: Conversation) -> Iterator[Keep]:
     """The person's newest message, those since the last reply, and that reply."""
     asked: list[Message] = []
     seen: set[str] = set()
-    for message, parts in reversed(conversation.talk):
+    for message, parts in reversed(conversation.dialogue):
         if message.role is Role.ASSISTANT:
             if asked:
                 yield Keep(Tier.REQUEST, _ids(parts), "the reply that the request answers")
@@ -134,34 +134,34 @@ def reread_files(conversation: Conversation) -> Iterator[Keep]:
 
 
 def newest_results(conversation: Conversation) -> Iterator[Line]:
-    """For a newest call that can't fit at all. Its result can't stay without it."""
+    """Quote the newest results, in case their call does not fit and takes them with it."""
     for step in conversation.steps:
         if step.message == conversation.heap.cursor.assistant and step.result:
             text = f"Called with: {redact(step.target)}\n{step.output}"
             yield _quotation(Tier.NEWEST, f'tool_output tool="{step.tool}"', step.call, text)
 
 
-def what_the_person_said(conversation: Conversation) -> Iterator[Line]:
+def person_messages(conversation: Conversation) -> Iterator[Line]:
     answer = 0
-    for message, parts in reversed(conversation.talk):
+    for message, parts in reversed(conversation.dialogue):
         if message.role is Role.ASSISTANT:
             answer = parts[0].id
         elif (text := without_harness(text_of(parts))) and not _SKILL.match(text):
             status = f' answered="part {answer}"' if answer else ""
             line = _quotation(Tier.PERSON, f"person{status}", parts, text)
-            # The opening has a share of its own. What it can't hold stays only if it is a rule.
-            yield replace(line, key=_key(text) * (len(text) > 80), rank=-message.task)
+            # The opening has its own share, so what overflows is quoted only if it is a rule.
+            yield replace(line, key=_hash(text) * (len(text) > 80), rank=-message.task)
 
 
 def answers_and_refusals(conversation: Conversation) -> Iterator[Line]:
-    """The person speaks through tools too. It is still quoted as the tool's output."""
+    """Quote what the person said through a tool, labelled as that tool's output."""
     for step in conversation.steps:
         head = f'tool_output tool="{step.tool}"'
         if matches(step.tool, QUESTION_TOOLS) and step.result:
             asked = shorten(" ".join(_texts(step.arguments)), 400)
             text = f"Asked: {asked}\nAnswered: {without_harness(step.output)}"
             yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
-        elif _refused(step) or (step.call[0].kind is Kind.TOOL_CALL and _typed(step)):
+        elif _was_refused(step) or (step.call[0].kind is Kind.TOOL_CALL and _has_typed_input(step)):
             text = f"Called with: {redact(step.target)}\n{without_harness(step.output)}"
             yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
 
@@ -173,7 +173,7 @@ def named_tools(conversation: Conversation) -> Iterator[Keep]:
     for step in reversed(conversation.steps if latest or policy.keep_always else []):
         if matches(step.tool, policy.keep_always):
             yield Keep(Tier.STANDING, step.ids, step.tool, beyond_share=True, text=step.output)
-        elif matches(step.tool, latest) and not (step.outcome.failed or _refused(step)):
+        elif matches(step.tool, latest) and not (step.outcome.failed or _was_refused(step)):
             item = (step.tool, *(str(step.arguments[k]) for k in ITEM_KEYS if k in step.arguments))
             if item not in seen:
                 seen.add(item)
@@ -184,7 +184,7 @@ def named_tools(conversation: Conversation) -> Iterator[Keep]:
 def skills_sent_as_text(conversation: Conversation) -> Iterator[Keep]:
     """Claude Code loads a skill as a user message, after a call or a slash command."""
     seen: set[str] = set()
-    for _, parts in reversed(conversation.talk if conversation.policy.traces else []):
+    for _, parts in reversed(conversation.dialogue if conversation.policy.traces else []):
         if (skill := _SKILL.match(parts[0].text)) and skill[1] not in seen:
             seen.add(skill[1])
             yield Keep(Tier.STANDING, _ids(parts), f"skill {skill[1]}", text=text_of(parts))
@@ -196,18 +196,15 @@ def loaded_tools(conversation: Conversation) -> Iterator[Keep]:
     wanted, newest = {step.tool for step in steps}, True
     for step in reversed(steps):
         blocks = [block for part in step.result for block in part.body or ()]
-        references = [
-            b for b in blocks if isinstance(b, dict) and b.get("type") == "tool_reference"
-        ]
-        if (names := {str(block.get("tool_name")) for block in references}) and (
-            newest or names & wanted
-        ):
+        loads = (b for b in blocks if isinstance(b, dict) and b.get("type") == "tool_reference")
+        names = {str(block.get("tool_name")) for block in loads}
+        if names and (newest or names & wanted):
             yield Keep(Tier.STANDING, step.ids, f"the tools {', '.join(sorted(names))}")
             wanted, newest = wanted - names, False
 
 
 def background_work(conversation: Conversation) -> Iterator[Keep]:
-    """A call that started something, until an output names its handle and says that it ended."""
+    """Keep a call that started background work, until an output says that the work has ended."""
     heap, seen = conversation.heap, set[str]()
     for step in reversed(conversation.steps if conversation.policy.traces else []):
         started = step.effect and _IN_BACKGROUND.search(step.output[:400])
@@ -218,26 +215,23 @@ def background_work(conversation: Conversation) -> Iterator[Keep]:
         later = [s for s in conversation.steps if s.id > step.id and named.search(s.target)]
         notices = [p.text for m, p in heap.walk() if m.role is Role.USER and p.id > step.ids[-1]]
         ends = [s.output[:300] for s in later]
-        ends += [
-            text
-            for text in notices
-            if len(text) < 2_000 and text.lstrip().startswith("<") and named.search(text)
-        ]
+        tagged = (text for text in notices if len(text) < 2_000 and text.lstrip().startswith("<"))
+        ends += filter(named.search, tagged)
         if not any(map(_ENDED.search, ends)):
             yield Keep(Tier.STANDING, step.ids, f"background work {handle}", text=step.output)
 
 
-def what_was_done(conversation: Conversation) -> Iterator[Line]:
+def completed_actions(conversation: Conversation) -> Iterator[Line]:
     policy = conversation.policy
     for step in conversation.steps:
-        if not step.effect or _refused(step):
+        if not step.effect or _was_refused(step):
             continue
         if matches(step.tool, (*policy.keep_latest, *QUESTION_TOOLS)):
             continue
-        head, (text, short) = f"{step.tool} {redact(step.target)}".strip(), _how_it_ended(step)
+        head, (text, short) = f"{step.tool} {redact(step.target)}".strip(), _describe_outcome(step)
         effect = Effect.UNKNOWN if matches(step.tool, SUBAGENT_TOOLS) else step.effect
-        # Two payments are two lines unless they are alike in every way.
-        key = _key(f"{head} {step.call[0].text} {text}" if effect is Effect.OUTSIDE else head)
+        # Outside effects, such as payments, are merged only if call and result are identical.
+        key = _hash(f"{head} {step.call[0].text} {text}" if effect is Effect.OUTSIDE else head)
         subjects = tuple(sorted(step.subjects))
         yield Line(Tier.DONE, (step.id,), step.ids, head, text, short, key, effect, subjects)
 
@@ -246,7 +240,7 @@ def findings(conversation: Conversation) -> Iterator[Line]:
     """The agent's closing replies, and its sub-agents' reports."""
     places = {message.id: place for place, message in enumerate(conversation.heap.messages, 1)}
     before = None
-    for message, parts in conversation.talk:
+    for message, parts in conversation.dialogue:
         greeting = message.id < conversation.heap.cursor.task_end
         if message.role is Role.ASSISTANT and not greeting and (text := text_of(parts).strip()):
             line = replace(_quotation(Tier.FINDINGS, "your_reply", parts, text), short=_gist(text))
@@ -255,13 +249,13 @@ def findings(conversation: Conversation) -> Iterator[Line]:
             yield replace(line, head='your_reply to="the first message"', rank=1) if first else line
         before = message
     for step in conversation.steps:
-        if matches(step.tool, SUBAGENT_TOOLS) and step.result and not _refused(step):
+        if matches(step.tool, SUBAGENT_TOOLS) and step.result and not _was_refused(step):
             head, report = f'tool_output tool="{step.tool}"', without_harness(step.output)
             yield _quotation(Tier.FINDINGS, head, step.result, report)
 
 
 KEEP_RULES: Sequence[Callable[[Conversation], Iterator[Keep]]] = (
-    the_request,
+    current_request,
     reread_files,
     named_tools,
     skills_sent_as_text,
@@ -270,9 +264,9 @@ KEEP_RULES: Sequence[Callable[[Conversation], Iterator[Keep]]] = (
 )
 NOTE_RULES: Sequence[Callable[[Conversation], Iterator[Line]]] = (
     newest_results,
-    what_the_person_said,
+    person_messages,
     answers_and_refusals,
-    what_was_done,
+    completed_actions,
     findings,
 )
 
@@ -283,7 +277,7 @@ def says_unchanged(part: Part) -> bool:
 
 
 def files_said_unchanged(heap: Heap) -> Iterator[tuple[str, str]]:
-    """The tool and the file's name for each such recent result. A run needs its earlier reads."""
+    """Yield (tool, file name) for recent "unchanged" results, so their reads can be loaded."""
     recent = replace(heap, messages=heap.messages[-20:])
     if any(map(says_unchanged, recent.parts.values())):
         for step in Conversation(recent).steps:
@@ -297,19 +291,19 @@ def _quotation(tier: Tier, head: str, parts: Sequence[Part], text: str) -> Line:
 
 
 def _gist(reply: str) -> str:
-    """How it starts and, since the person's next message answers that, any closing question."""
+    """The reply's start, and any closing question, which the person's next message answers."""
     if len(reply) < 2 * GIST_CHARS:
         return reply
     question = _CLOSING_QUESTION.search(reply[-GIST_CHARS:])
     return f"{shorten_at_word(reply, GIST_CHARS)} {question[1] if question else ''}".strip()
 
 
-def _key(text: str) -> str:
+def _hash(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
-def _how_it_ended(step: Step) -> tuple[str, str]:
-    """In full and in short. Only the output's own words are in quotes."""
+def _describe_outcome(step: Step) -> tuple[str, str]:
+    """The call's outcome, in long and short form. Only the output's own words are in quotes."""
     if not step.result:
         return ("no result was recorded",) * 2
     if matches(step.tool, SUBAGENT_TOOLS):
@@ -322,15 +316,15 @@ def _how_it_ended(step: Step) -> tuple[str, str]:
     return " ".join([status, said[0]]).strip(), " ".join([status, said[1]]).strip()
 
 
-def _refused(step: Step) -> bool:
+def _was_refused(step: Step) -> bool:
     return bool(_REFUSED.match(step.output[:200]))
 
 
-def _typed(step: Step) -> bool:
+def _has_typed_input(step: Step) -> bool:
     return not step.read_only and bool(TYPED_BLOCK.search(step.output[:2_000]))
 
 
-def _says_something(part: Part) -> bool:
+def _has_text(part: Part) -> bool:
     return bool(part.text.strip()) or (part.tokens > 0 and not part.live)  # or was not loaded
 
 

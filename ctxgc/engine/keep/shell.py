@@ -1,4 +1,4 @@
-"""What a shell command does, as far as its words tell. One that is not known changes something."""
+"""Guessing a shell command's effect from its text. An unknown command counts as a change."""
 
 import re
 from enum import IntEnum
@@ -9,7 +9,7 @@ class Effect(IntEnum):
     """What a call may have changed. The higher it is, the longer the note remembers it."""
 
     NONE = 0
-    HARMLESS = 1  # to repeat: a test run, a build, a scratch script
+    HARMLESS = 1  # safe to repeat: a test run, a build, a scratch script
     UNKNOWN = 2
     FILES = 3
     OUTSIDE = 4  # a payment, a message, a deployment, a push
@@ -61,9 +61,9 @@ _PATH = re.compile(r"[\w./~-]*[\w-]\.[A-Za-z]\w{0,4}(?![\w(/.])")
 
 @lru_cache(maxsize=1_024)
 def read_command(command: str) -> tuple[Effect, frozenset[str]]:
-    """Its effect, and the files that it changes or, if it changes nothing, reads."""
+    """The command's effect, and the files that it changes or, if it changes nothing, reads."""
     outline = _HEREDOC.sub(r"\2", command)
-    bare = _COMMENT.sub("", _QUOTED.sub(_without_syntax, outline))
+    bare = _COMMENT.sub("", _QUOTED.sub(_mask_quoted, outline))
     effect, read, changed = Effect.NONE, set[str](), set[str]()
     for piece in _SEPARATOR.split(bare.replace("\\\n", " ")):
         written = _REDIRECT.findall(piece)
@@ -81,7 +81,7 @@ def read_command(command: str) -> tuple[Effect, frozenset[str]]:
 
 
 def outline_of(command: str) -> str:
-    """On one line, without the text of its here-documents or a leading change of folder."""
+    """The command on one line, without here-document bodies or a leading `cd`."""
     lines = _HEREDOC.sub(r"<<…\2", command).replace("\\\n", " ").splitlines()
     outline = " ".join("; ".join(line for line in lines if line.strip()[:1] not in "#").split())
     return re.sub(r"^cd \S+ && ", "", outline)
@@ -104,6 +104,6 @@ def _effect(piece: str, command: str) -> Effect:
     return Effect.OUTSIDE if _OUTSIDE.match(piece) else Effect.UNKNOWN
 
 
-def _without_syntax(quoted: re.Match[str]) -> str:
-    """A quoted path is still a path. Any other quoted text is no part of the command."""
+def _mask_quoted(quoted: re.Match[str]) -> str:
+    """Unquote a path. Replace other quoted text, so that it is not read as shell syntax."""
     return quoted[0][1:-1] if _PATH.fullmatch(quoted[0][1:-1]) else "TEXT"

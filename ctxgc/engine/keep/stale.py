@@ -1,4 +1,4 @@
-"""Nothing stale passes as current: a read says so if a later change to its file has left."""
+"""Marking a file read as out of date when a later change to the file has left the payload."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable
@@ -17,16 +17,16 @@ def mark_stale_reads(heap: Heap, lines: Iterable[Line], roots: Container[int]) -
         call = heap.parts.get(line.parts[-1])
         if line.tier is Tier.DONE and not (call and call.present):
             for subject in line.subjects:
-                changes[_name(subject)].append((line.parts[-1], subject))
+                changes[_basename(subject)].append((line.parts[-1], subject))
     placements = {}
     for step in conversation_of(heap).steps if changes else ():
         if step.effect is not Effect.NONE or not step.result:
             continue
         part = heap.parts[step.result[0].id]
         later = [
-            (id, _name(subject))
+            (id, _basename(subject))
             for subject in step.subjects
-            for id, changed in changes[_name(subject)]
+            for id, changed in changes[_basename(subject)]
             if id > step.id and same_subject([subject], [changed])
         ]
         readable = part.fate in (Fate.LIVE, Fate.CLIPPED) and part.kind is not Kind.BLOB
@@ -39,5 +39,5 @@ def mark_stale_reads(heap: Heap, lines: Iterable[Line], roots: Container[int]) -
     return heap.placing(placements)
 
 
-def _name(subject: str) -> str:
+def _basename(subject: str) -> str:
     return subject.rpartition("/")[2]

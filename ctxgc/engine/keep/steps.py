@@ -22,7 +22,7 @@ _PATH_KEY = re.compile(r"(?:^|_)(?:path|file|filename)$")
 _ID_KEY = re.compile(r"(?:^|_)id$")
 _EDITOR = re.compile(r"write|edit|replace|patch|insert|(?:create|delete|move)_(?:file|dir)")
 _SHELL = re.compile(r"bash|shell|terminal|command|cmd|exec|^run$|^sh$")
-# A name such as `get_or_create_user` matches a pattern for reading, and is none.
+# `get_or_create_user` matches the read-only pattern `get_*`, but writes.
 _CHANGING_WORD = re.compile(r"_(?:and|or|then)_")
 _PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
 _FENCED = re.compile(r"^\s*(```|~~~)[\w-]*\n(.*?)\n\s*\1\s*$", re.MULTILINE | re.DOTALL)
@@ -89,7 +89,7 @@ class Step:
 
     @cached_property
     def target(self) -> str:
-        """What it was aimed at, in a line."""
+        """A one-line description of its target: the paths, the command or the arguments."""
         if self.paths and (self.effect is Effect.FILES or self.command):
             return ", ".join(self.paths)
         if self.command:
@@ -97,14 +97,9 @@ class Step:
             unnamed = sorted(path for path in self.subjects if path not in target)
             return target + (f" [{', '.join(unnamed[:3])}]" if unnamed else "")
         # Ids first, and then the short values, which are amounts, addresses and choices.
-        values = {
-            k: shorten_at_word(_flat(v), 60)
-            for k, v in self.arguments.items()
-            if v not in ("", None)
-        }
-        keys = sorted(
-            values, key=lambda k: (not _ID_KEY.search(snake_case(k)), len(values[k]) > 30)
-        )
+        given = {k: v for k, v in self.arguments.items() if v not in ("", None)}
+        values = {k: shorten_at_word(_flatten(v), 60) for k, v in given.items()}
+        keys = sorted(given, key=lambda k: (not _ID_KEY.search(snake_case(k)), len(values[k]) > 30))
         return shorten_at_word(", ".join(f"{key}={values[key]}" for key in keys), TARGET_CHARS)
 
     def _values(self, key: re.Pattern[str]) -> list[str]:
@@ -118,13 +113,14 @@ def steps_of(heap: Heap, voice: Mapping[int, Voice]) -> Iterator[Step]:
         for call in (part for part in actions if part.kind is Kind.TOOL_CALL):
             arguments = json.loads(call.text) if call.text else {}
             result = tuple(part for part in heap.groups[call.group] if part is not call)
-            yield Step(call.tool, arguments, (call,), result, message.id, _reads(heap, call.tool))
+            read_only = _is_read_only(heap, call.tool)
+            yield Step(call.tool, arguments, (call,), result, message.id, read_only)
         if actions and actions[0].kind is Kind.TEXT:
-            yield _written_as_text(heap, message, following)
+            yield _parse_text_call(heap, message, following)
 
 
 def matches(tool: str, patterns: Iterable[str]) -> bool:
-    """In either spelling (`TodoWrite`, `todo_write`), with or without an MCP server's prefix."""
+    """Whether the tool matches a pattern, as `TodoWrite` or `todo_write`, with any MCP prefix."""
     return _matches(tool, tuple(patterns))
 
 
@@ -134,7 +130,7 @@ def snake_case(name: str) -> str:
 
 
 def same_subject(one: Iterable[str], other: Iterable[str]) -> bool:
-    """A path may be given in full in one call, and from the working folder in another."""
+    """Whether they share a file or record. A relative path matches an absolute one ending in it."""
     ours, theirs = ([f"/{s.removeprefix('./').lstrip('/')}" for s in each] for each in (one, other))
     return any(a.endswith(b) or b.endswith(a) for a in ours for b in theirs)
 
@@ -146,7 +142,7 @@ def _matches(tool: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(name, spelling) for spelling in spellings for name in names)
 
 
-def _reads(heap: Heap, tool: str) -> bool:
+def _is_read_only(heap: Heap, tool: str) -> bool:
     patterns = heap.policy.read_only
     if tool in patterns:
         return True
@@ -154,7 +150,7 @@ def _reads(heap: Heap, tool: str) -> bool:
     return heap.declared_read_only.get(tool, by_name)
 
 
-def _written_as_text(heap: Heap, message: Message, following: Message | None) -> Step:
+def _parse_text_call(heap: Heap, message: Message, following: Message | None) -> Step:
     call = tuple(part for part in message.parts if part.kind is Kind.TEXT)
     answered = following and following.id == message.id + 1 and following.role is Role.USER
     result = following.parts if following and answered else ()
@@ -164,12 +160,12 @@ def _written_as_text(heap: Heap, message: Message, following: Message | None) ->
         tool, arguments = tag[1], {key: value.strip() for key, value in found}
     elif fenced := _FENCED.findall(text):
         arguments = {"command": fenced[-1][1]}
-    return Step(tool, arguments, call, result, message.id, _reads(heap, tool))
+    return Step(tool, arguments, call, result, message.id, _is_read_only(heap, tool))
 
 
-def _flat(value: Any) -> str:
+def _flatten(value: Any) -> str:
     """The values in a list or an object, without their keys."""
     if isinstance(value, dict | list):
         items: Sequence[Any] = [*value.values()] if isinstance(value, dict) else value
-        return " ".join(map(_flat, items[:20]))
+        return " ".join(map(_flatten, items[:20]))
     return str(value)

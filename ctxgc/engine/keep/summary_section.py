@@ -1,4 +1,4 @@
-"""How a summary reads inside the collector's note, and the forms of the lines that it quotes."""
+"""Formatting a summary as a section of the collector's note."""
 
 import re
 from functools import lru_cache
@@ -20,7 +20,7 @@ _EMPTY_LIST = re.compile(
 
 @lru_cache(maxsize=64)
 def summary_section(summary: str, note: str) -> str:
-    """Without the findings and rules that the note quotes, and with headings below the note's."""
+    """Drop the findings and rules that the note already quotes, and demote the headings to ###."""
     quoted, by_person = _plain(note), _plain(" ".join(_PERSON.findall(note)))
 
     def repeats(line: str) -> bool:

@@ -1,4 +1,4 @@
-"""The collector's note, as the model reads it."""
+"""Rendering the collector's note as the text that the model reads."""
 
 import re
 from collections import Counter
@@ -56,18 +56,17 @@ def render_line(line: Line, root: str = "") -> str:
     if line.tier is Tier.DONE:
         said = f"- {line.head}" + f" ({times} times)" * (times > 1)
         said += f"{', last' * (times > 1)} → {line.text}" if line.text else ""
-        return (
-            said.replace(f"{root}/", f"{ROOT}/") if root else said
-        ) + f" (part {line.parts[-1]})"
+        said = said.replace(f"{root}/", f"{ROOT}/") if root else said
+        return f"{said} (part {line.parts[-1]})"
     tag, _, attributes = line.head.partition(" ")
-    # Nobody else's text can close its quotation, and go on as if it were the person's.
+    # Escape our tags, so that output can't close its quotation and pose as the person.
     text = line.text if tag == "person" else _OUR_TAG.sub("&lt;", line.text)
     opening = " ".join(filter(None, (tag, f'part="{line.parts[-1]}"', attributes)))
     return f"<{opening}>{text}</{tag}>"
 
 
 def common_root(texts: Iterable[str]) -> str:
-    """The folder that saves the most by being named once. It leaves each path its own folder."""
+    """The folder whose abbreviation saves the most text. Each path keeps its own last folder."""
     folders = Counter(
         path[:end]
         for text in texts

@@ -13,15 +13,13 @@ from ctxgc.engine.values import Kind, Message
 
 LONGEST_QUOTE = 260
 
-# A quote's speaker is its label in the summary: all that the next batch gets of its voice.
-USER, REPLY, REMARK, CALL, RESULT, EARLIER = (
-    "User",
-    "Assistant",
-    "Assistant, working",
-    "Called",
-    "Result",
-    "Earlier",
-)
+# Speaker labels, as written in the summary. The next batch reads them back from there.
+USER = "User"
+REPLY = "Assistant"
+REMARK = "Assistant, working"
+CALL = "Called"
+RESULT = "Result"
+EARLIER = "Earlier"
 
 _CODE = re.compile(
     r"^\s*(```|~~~).*?(^\s*\1|\Z)|<function=.*?(</function>|\Z)", re.DOTALL | re.MULTILINE
@@ -37,12 +35,12 @@ _LETTER = re.compile(r"[^\W\d_]")
 _ERROR = re.compile(
     r"^\W*(?:E\s+)?((?:[\w.]*(?:Error|Exception)\b|FAILED |fatal:|error\b).*)", re.MULTILINE
 )
-_TALLY = re.compile(
+_TEST_TOTALS = re.compile(
     r"^\W*(\d+ (?:passed|failed|passing|failing)\b[^=\n]*|FAILED \(.*\)"
     r"|Tests?:.*\d+ (?:passed|failed).*)",
     re.MULTILINE,
 )
-_CHANGES = re.compile(
+_CHANGING_TOOL = re.compile(
     r"write|edit|create|update|delete|remove|replace|insert|patch|book|cancel|send|issue|modify|set_"
     r"|add_|exchange|return_|refund|transfer|deploy|commit",
     re.IGNORECASE,
@@ -62,12 +60,12 @@ class Excerpt:
 
 
 def excerpts(span: Span, acting: bool) -> Iterator[Excerpt]:
-    """`acting` says that the span's message goes on to use a tool."""
+    """The span's quotable sentences and events. `acting` means that its message calls a tool."""
     part, text, id = span.part, scanned(span.text), span.message.id
     if part.kind is Kind.TOOL_CALL:
-        found = [(CALL, change) for change in _changes(part.tool, text)]
+        found = [(CALL, change) for change in _describe_change(part.tool, text)]
     elif span.voice is Voice.OUTPUT:
-        found = [(RESULT, outcome) for outcome in _outcomes(span, text)]
+        found = [(RESULT, outcome) for outcome in _describe_result(span, text)]
     elif part.kind is not Kind.TEXT:
         found = []
     elif span.voice is Voice.PERSON:
@@ -86,12 +84,9 @@ def sentences(text: str) -> Iterator[str]:
     """The prose in a text: not its code, JSON, tables or headings."""
     lead = ""
     for line in _CODE.sub("", text).split("\n"):
-        if (
-            _NOT_PROSE.match(line)
-            or _JSON.match(line)
-            or not (line := _MARKUP.sub("", line).strip())
-        ):
+        if _NOT_PROSE.match(line) or _JSON.match(line):
             continue
+        line = _MARKUP.sub("", line).strip()
         if len(_LETTER.findall(line)) < len(line) * 0.45:
             continue
         for sentence in filter(None, SENTENCE_END.split(line)):
@@ -103,27 +98,27 @@ def sentences(text: str) -> Iterator[str]:
                 lead = ""
 
 
-def _changes(tool: str, text: str) -> Iterator[str]:
-    """A call is worth recalling if it changed something."""
+def _describe_change(tool: str, text: str) -> Iterator[str]:
+    """Describe the call, if it changed something. Other calls are not worth quoting."""
     try:
         arguments = json.loads(text)
-    except ValueError:  # a span of the arguments only
+    except ValueError:  # the span has only a piece of the JSON
         return
-    values = arguments.values() if isinstance(arguments, dict) else ()
-    short = [
-        str(v) for v in values if isinstance(v, str | int | float) and len(str(v).split()) == 1
-    ]
+    if not isinstance(arguments, dict):
+        arguments = {}
+    values = [str(value) for value in arguments.values() if isinstance(value, str | int | float)]
+    short = [value for value in values if len(value.split()) == 1]
     reads = any(value in ("view", "read", "list") for value in short)
-    if _CHANGES.search(tool) and not reads and "todo" not in tool.lower():
+    if _CHANGING_TOOL.search(tool) and not reads and "todo" not in tool.lower():
         yield f"{tool}({', '.join([value for value in short if len(value) <= 90][:3])})"
-    elif isinstance(command := isinstance(arguments, dict) and arguments.get("command"), str):
+    elif isinstance(command := arguments.get("command"), str):
         yield from (shorten(found, 100) for found in _CHANGING_COMMAND.findall(command)[:1])
 
 
-def _outcomes(span: Span, text: str) -> Iterator[str]:
+def _describe_result(span: Span, text: str) -> Iterator[str]:
     source = f"{span.part.tool}: " if span.part.tool else ""
     errors = _ERROR.findall(text) if failed(span.part) or "Traceback (" in text else []
-    if tallies := _TALLY.findall(text):
-        yield source + tallies[-1].strip()
+    if totals := _TEST_TOTALS.findall(text):
+        yield source + totals[-1].strip()
     elif errors or failed(span.part):
         yield source + shorten(errors[-1] if errors else _MARKUP.sub(" ", text[:400]), 160)

@@ -1,4 +1,4 @@
-"""The built-in summary beside the collector's note: what the agent found out, and nothing else."""
+"""The built-in summary when the payload also has a note: only what the agent found out."""
 
 import re
 from collections import Counter
@@ -17,40 +17,40 @@ from ctxgc.engine.prose import scanned
 from ctxgc.engine.tokens import Meter
 from ctxgc.engine.values import Kind, Role
 
-# Of the summary's size. What findings take comes out of the working set.
+# The share of the summary's size that findings may take. It leaves less room for ranked parts.
 FINDINGS_SHARE = 0.4
 MAX_PER_PART = 2
 # How much less the oldest finding counts than the newest.
-AGEING = 0.35
+AGE_PENALTY = 0.35
 
 _WORD = re.compile(r"[\u3040-\ud7af]|\w+")
 
 
-class Finding(NamedTuple):
+class AgentFinding(NamedTuple):
     part: int
     line: str
     worth: float
 
 
 def list_findings(previous: str, chunks: Sequence[Chunk], size: int, meter: Meter) -> str:
-    """What someone else wrote in `previous` stays above the findings, as far as it fits."""
-    written, found = previous.removesuffix(NO_FINDINGS), list[Finding]()
-    written, _, listed = written.partition(FINDINGS_LABEL)
+    """List the best findings, below as much of `previous`'s other text as fits."""
+    other_text, found = previous.removesuffix(NO_FINDINGS), list[AgentFinding]()
+    other_text, _, listed = other_text.partition(FINDINGS_LABEL)
     for line in filter(None, listed.split("\n")):
         if match := FINDING_LINE.fullmatch(line):
-            found.append(Finding(int(match["part"]), line, worth_as_finding(match["text"])))
+            found.append(AgentFinding(int(match["part"]), line, worth_as_finding(match["text"])))
         else:
-            written += f"{line}\n"
-    # A full summary by someone else leaves the findings a quarter.
-    written = _first_lines(written.strip(), size * 3 // 4, meter)
+            other_text += f"{line}\n"
+    # Text by a model or a person must leave a quarter of the room for findings.
+    other_text = _first_lines(other_text.strip(), size * 3 // 4, meter)
     found += (finding for chunk in chunks for finding in _findings(chunk))
-    room = min(int(size * FINDINGS_SHARE), size - meter.count(written) - 2)
+    room = min(int(size * FINDINGS_SHARE), size - meter.count(other_text) - 2)
     lines = _choose(found, room - meter.count(FINDINGS_LABEL), meter)
     listed = "\n".join([FINDINGS_LABEL, *lines]) if lines else ""
-    return "\n\n".join(filter(None, [written, listed])) or NO_FINDINGS
+    return "\n\n".join(filter(None, [other_text, listed])) or NO_FINDINGS
 
 
-def _findings(chunk: Chunk) -> Iterator[Finding]:
+def _findings(chunk: Chunk) -> Iterator[AgentFinding]:
     for _, run in groupby(chunk.spans, lambda span: (span.message.id, span.part.block)):
         spans = list(run)
         first = spans[0]
@@ -66,18 +66,18 @@ def _findings(chunk: Chunk) -> Iterator[Finding]:
         for text in said:
             if len(text) <= 2 * LONGEST_QUOTE and (worth := worth_as_finding(text)):
                 line = f"- {REPORTED * reported}{text} (part {first.part.id})"
-                yield Finding(first.part.id, line, worth)
+                yield AgentFinding(first.part.id, line, worth)
 
 
-def _choose(found: list[Finding], room: int, meter: Meter) -> list[str]:
-    """The best that fit, in their order, with nothing said twice."""
+def _choose(found: list[AgentFinding], room: int, meter: Meter) -> list[str]:
+    """The best findings that fit, in their original order, without near-duplicates."""
     newest = max((finding.part for finding in found), default=0) or 1
     chosen: dict[int, set[str]] = {}
     per_part: Counter[int] = Counter()
 
     def rank(n: int) -> tuple[float, int]:
         part, line, worth = found[n]
-        return -worth * (1 - AGEING * (1 - part / newest)) / (len(line) + 120) ** 0.5, -n
+        return -worth * (1 - AGE_PENALTY * (1 - part / newest)) / (len(line) + 120) ** 0.5, -n
 
     for n in sorted(range(len(found)), key=rank):
         part, line, _ = found[n]

@@ -1,11 +1,11 @@
-"""Choosing quotes, and setting them out so that the next batch can read them back."""
+"""Choosing the quotes, and formatting them so that the next batch can parse them again."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ctxgc.engine.batches import Fold, Remember, Step
+from ctxgc.engine.batches import Fold, Step
 from ctxgc.engine.chunks import Chunk
 from ctxgc.engine.extractive.excerpts import (
     CALL,
@@ -27,51 +27,50 @@ from ctxgc.engine.prose import prose, shorten
 from ctxgc.engine.tokens import Meter
 
 NAME = "extractive"
-# It has no window; this only bounds the memory that one batch takes.
+# No model window applies here. This only limits the RAM that one batch uses.
 BATCH_TOKENS = 48_000
 
 LABEL = "Extractive summary: quotes from the messages, each with its message's number."
-RULES, STORY, VALUES = "## Rules and preferences", "## What happened, in order", "## Exact values"
+RULES_TITLE = "## Rules and preferences"
+EVENTS_TITLE = "## What happened, in order"
+VALUES_TITLE = "## Exact values"
 VALUES_SHARE = 0.15
-LEAST_WORTH = 1.5
+MIN_SCORE = 1.5
 # How much less the oldest quote counts than the newest, rules aside.
-AGEING = 0.35
+AGE_PENALTY = 0.35
 
 _LINE = re.compile(rf"- \[(\d+)\] ({USER}[^:]*|{REMARK}|{REPLY}|{CALL}|{RESULT}): (.*)")
-_JOINT = " … "
+_SEPARATOR = " … "
 _WORD = re.compile(r"\w+")
 
 
 def summarize(previous: str, step: Step, size: int, meter: Meter, *, has_note: bool) -> str:
-    """The memory or the summary that this step calls for, in at most `size` tokens.
+    """Write this step's memory or summary, in at most `size` tokens.
 
-    Where the payload `has_note`, the summary holds only what the collector's note lacks.
+    If the payload `has_note`, the summary holds only what the collector's note lacks.
     """
-    chunks = [step.chunk] if isinstance(step, Remember) else step.chunks
-    earlier = (
-        [previous, *(memory.text for memory in step.memories)] if isinstance(step, Fold) else []
-    )
+    if isinstance(step, Fold):
+        chunks, source_tokens, label = step.chunks, step.source_tokens, [LABEL]
+        earlier = [previous, *(memory.text for memory in step.memories)]
+    else:
+        chunks, source_tokens, label, earlier = (step.chunk,), step.chunk.tokens, [], []
     if has_note:
         return list_findings("\n".join(earlier), chunks, size, meter)
     quotes: list[Excerpt] = []
     values: Counter[str] = Counter()
     for text in earlier:
-        quotes += _read_back(text, values)
+        quotes += _parse_summary(text, values)
     for chunk in chunks:
         quotes += _quotes(chunk, values)
-    # It is to be shorter than what it stands for, however much room there is.
-    source = (
-        sum(chunk.tokens for chunk in chunks) if isinstance(step, Remember) else step.source_tokens
-    )
-    size = min(size, max(60, meter.count(previous) + source * 3 // 5))
-    label = [LABEL] if isinstance(step, Fold) else []
-    room = size - meter.count("\n\n".join([*label, RULES, STORY, VALUES]))
+    # Always be shorter than the source, however much room there is.
+    size = min(size, max(60, meter.count(previous) + source_tokens * 3 // 5))
+    room = size - meter.count("\n\n".join([*label, RULES_TITLE, EVENTS_TITLE, VALUES_TITLE]))
     chosen = _choose(quotes, int(room * (1 - VALUES_SHARE * bool(values))), meter)
     text = "\n\n".join([*label, *_sections(chosen)])
-    listed = _values(
-        values, text, min(size - meter.count(f"{text}\n\n{VALUES}\n"), size // 4), meter
-    )
-    return "\n\n".join(filter(None, [text, listed and f"{VALUES}\n{listed}"])) or "Nothing of note."
+    room = min(size - meter.count(f"{text}\n\n{VALUES_TITLE}\n"), size // 4)
+    listed = _list_values(values, text, room, meter)
+    sections = [text, listed and f"{VALUES_TITLE}\n{listed}"]
+    return "\n\n".join(filter(None, sections)) or "Nothing of note."
 
 
 def _quotes(chunk: Chunk, values: Counter[str]) -> Iterator[Excerpt]:
@@ -86,45 +85,45 @@ def _quotes(chunk: Chunk, values: Counter[str]) -> Iterator[Excerpt]:
                 values[name] += weight * (3 if span.voice is Voice.PERSON else 1)
 
 
-def _read_back(text: str, values: Counter[str]) -> Iterator[Excerpt]:
-    """The quotes of an earlier summary. Lines that a model or a person wrote are kept as notes."""
+def _parse_summary(text: str, values: Counter[str]) -> Iterator[Excerpt]:
+    """Parse an earlier summary's quotes. Lines by a model or a person become "Earlier" quotes."""
     heading = ""
     for line in filter(None, map(str.strip, text.split("\n"))):
         if line.startswith("#"):
             heading = line
         elif match := _LINE.fullmatch(line):
-            yield from (Excerpt(int(match[1]), match[2], q) for q in match[3].split(_JOINT))
-        elif heading == VALUES and not line.startswith("- "):
+            yield from (Excerpt(int(match[1]), match[2], q) for q in match[3].split(_SEPARATOR))
+        elif heading == VALUES_TITLE and not line.startswith("- "):
             names = line.split(", ")
             values.update(
                 {name: 4 + 6 * (len(names) - n) // len(names) for n, name in enumerate(names)}
             )
         elif line not in (LABEL, FINDINGS_LABEL, NO_FINDINGS, "Nothing of note."):
             note = line.removeprefix("- ").removeprefix(f"{EARLIER}: ")
-            topic = "" if heading in ("", STORY) else f"{heading.lstrip('# ')}: "
+            topic = "" if heading in ("", EVENTS_TITLE) else f"{heading.lstrip('# ')}: "
             yield Excerpt(0, EARLIER, shorten(topic + note, 4 * LONGEST_QUOTE))
 
 
 def _choose(quotes: list[Excerpt], room: int, meter: Meter) -> list[Excerpt]:
-    """The best that fit, in their order, with nothing said twice."""
+    """The best quotes that fit, in their original order, without near-duplicates."""
     newest = max((quote.message for quote in quotes), default=0) or 1
-    worths = [worth(quote) for quote in quotes]
-    outcomes = _outcomes(quotes, worths)
+    scores = [worth(quote) for quote in quotes]
+    outcomes = _replies_to_requests(quotes, scores)
     chosen: dict[int, set[str]] = {}
     lines: Counter[tuple[int, str, bool]] = Counter()
 
     def rank(n: int) -> tuple[float, int]:
         age = 0 if is_rule(quotes[n]) or not quotes[n].message else 1 - quotes[n].message / newest
-        return -worths[n] * (1 - AGEING * age) / (len(quotes[n].text) + 120) ** 0.5, -n
+        return -scores[n] * (1 - AGE_PENALTY * age) / (len(quotes[n].text) + 120) ** 0.5, -n
 
     def cost(quote: Excerpt) -> int:
-        opening = "" if lines[_line(quote)] else f"- [{quote.message}] {quote.speaker}: "
+        opening = "" if lines[_line_key(quote)] else f"- [{quote.message}] {quote.speaker}: "
         return meter.count(opening + quote.text) + 2
 
-    for n in sorted((n for n, value in enumerate(worths) if value >= LEAST_WORTH), key=rank):
+    for n in sorted((n for n, value in enumerate(scores) if value >= MIN_SCORE), key=rank):
         quote = quotes[n]
         # One long message must not crowd out the rest.
-        crowded = lines[_line(quote)] >= (3 if quote.speaker.startswith(USER) else 2)
+        crowded = lines[_line_key(quote)] >= (3 if quote.speaker.startswith(USER) else 2)
         if room < 10 or (crowded and quote.message and not is_rule(quote)):
             continue
         words = _words(quote)
@@ -134,11 +133,11 @@ def _choose(quotes: list[Excerpt], room: int, meter: Meter) -> list[Excerpt]:
         if (tokens := sum(cost(quotes[each]) for each in together)) <= room:
             room -= tokens
             chosen |= {each: _words(quotes[each]) for each in together}
-            lines.update(_line(quotes[each]) for each in together)
+            lines.update(_line_key(quotes[each]) for each in together)
     return [quotes[n] for n in sorted(chosen, key=lambda n: (quotes[n].message, n))]
 
 
-def _line(quote: Excerpt) -> tuple[int, str, bool]:
+def _line_key(quote: Excerpt) -> tuple[int, str, bool]:
     return quote.message, quote.speaker, is_rule(quote)
 
 
@@ -146,24 +145,23 @@ def _words(quote: Excerpt) -> set[str]:
     return set(_WORD.findall(quote.text.lower()))
 
 
-def _outcomes(quotes: list[Excerpt], worths: list[float]) -> dict[int, int]:
+def _replies_to_requests(quotes: list[Excerpt], scores: list[float]) -> dict[int, int]:
     """For each request, the reply to quote with it: alone, it would read as still open."""
     said = [n for n, quote in enumerate(quotes) if quote.speaker.startswith(USER)]
     turns = [list(run) for _, run in groupby(said, lambda n: quotes[n].message)]
     outcomes = {}
     for turn, following in zip(turns, [*turns[1:], [len(quotes)]], strict=False):
         after = range(turn[-1] + 1, following[0])
-        if replies := [
-            n for n in after if quotes[n].speaker == REPLY and not is_filler(quotes[n].text)
-        ]:
+        replies = [n for n in after if quotes[n].speaker == REPLY and not is_filler(quotes[n].text)]
+        if replies:
             for n in filter(lambda n: asks(quotes[n]), turn):
                 asked = {word for word in _words(quotes[n]) if len(word) > 3}
-                outcomes[n] = max(replies, key=lambda r: worths[r] + len(asked & _words(quotes[r])))
+                outcomes[n] = max(replies, key=lambda r: scores[r] + len(asked & _words(quotes[r])))
     return outcomes
 
 
 def _sections(quotes: list[Excerpt]) -> Iterator[str]:
-    for heading, rules in ((RULES, True), (STORY, False)):
+    for heading, rules in ((RULES_TITLE, True), (EVENTS_TITLE, False)):
         if lines := list(_lines(quote for quote in quotes if is_rule(quote) is rules)):
             yield "\n".join([heading, *lines])
 
@@ -173,10 +171,10 @@ def _lines(quotes: Iterable[Excerpt]) -> Iterator[str]:
         if speaker == EARLIER:
             yield from (f"- {EARLIER}: {quote.text}" for quote in run)
         else:
-            yield f"- [{message}] {speaker}: {_JOINT.join(quote.text for quote in run)}"
+            yield f"- [{message}] {speaker}: {_SEPARATOR.join(quote.text for quote in run)}"
 
 
-def _values(values: Counter[str], quoted: str, room: int, meter: Meter) -> str:
+def _list_values(values: Counter[str], quoted: str, room: int, meter: Meter) -> str:
     listed: list[str] = []
     for name in sorted(values, key=lambda name: (-values[name], -len(name), name)):
         cost = meter.count(name) + 1

@@ -9,27 +9,27 @@ from ctxgc.engine.extractive.excerpts import CALL, EARLIER, REPLY, RESULT, USER,
 from ctxgc.engine.names import names_in
 
 
-def _cues(pattern: str) -> re.Pattern[str]:
+def _phrases(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
 
 
-_RULE = _cues(
+_RULE = _phrases(
     r"(?:^|[,;:] |please |and |but |you )(?:do not|don['’]?t|never|always)"
     r"(?! (?:know|think|see|mind|worry|forget|give up|bother)\b)"
     r"|must(?! (?:be|have|feel)\b)|make sure|from now on|at all times|no more than|rules?:"
     r"|(?:i|we)(?:['’]d| would)? prefer|allerg(?:y|ic)|vegetarian|vegan|(?:our|my) budget"
     r"|(?:has|have) to (?:keep|stay)|keep .{1,50} as (?:it is|is|they are)"
 )
-_REVERSAL = _cues(
+_REVERSAL = _phrases(
     r"cancel|never ?mind|forget (?:about|that|the|it)|scrap|skip|drop (?:the|that|it)|instead"
     r"|changed? (?:of plan|my mind|our minds?)|no longer|don['’]t bother|revert|undo"
 )
-_REQUEST = _cues(
+_REQUEST = _phrases(
     r"please|can you|could you|would you|i need|i want|i['’]d like|we need|we want|let['’]s|should"
     r"|^(?:now |also |then |ok,? )?(?:add|fix|make|write|change|update|remove|run|create|implement"
     r"|check|find|show|use|move|rename|book|send|read|explain|do)"
 )
-_OUTCOME = _cues(
+_OUTCOME = _phrases(
     r"(?:i|we)(?:['’]ve| have)? (?:now |also |just )?(?:\w+ed|sent|made|set|put|ran|wrote|built"
     r"|left)"
     r"|(?:has|have|is|are|was|were) (?:now|been|successfully)|^(?:done|fixed|added|updated|removed)"
@@ -43,22 +43,24 @@ _FINDING = re.compile(
     r"|porque|causa|parce que|weil|ursache|perché|потому что|причина)\b|因为|原因|由于|ため|때문",
     re.IGNORECASE,
 )
-_NARRATION = _cues(
+_NARRATION = _phrases(
     r"let me|let['’]s|(?:i|we)(?:['’]ll| will| need to| should| want to| can see| am going to)"
     r"|i['’]m going to|^now,? (?:add|update|run|check|fix)"
 )
-_COURTESY = _cues(
+_COURTESY = _phrases(
     r"^thanks?|thank you|you['’]re (?:very )?welcome|have a \w+ day"
     r"|(?:can|to|['’]ll|will) (?:\w+ly )?(?:help|assist) (?:you|with)"
     r"|let me know|anything else|feel free|(?:happy|glad) to|(?:i['’]m|i am) sorry|i apologi[sz]e"
     r"|i (?:\w+ly )?(?:understand|appreciate)|(?:good|great) (?:question|point|catch)"
 )
-_HEDGE = _cues(r"might|maybe|perhaps|could be|seems|i think|i believe|probably|likely|possible fix")
-_MID_THOUGHT = _cues(
+_HEDGE = _phrases(
+    r"might|maybe|perhaps|could be|seems|i think|i believe|probably|likely|possible fix"
+)
+_MID_THOUGHT = _phrases(
     r"and|but|so|or|no(?=,)|wait|actually|hmm|if|then|it|that|they|these|because|another|still|same"
     r"|this (?:is|means|suggests|should|would|will)"
 )
-_PERSONAL = _cues(r"my|our|i|we")
+_PERSONAL = _phrases(r"my|our|i|we")
 _SPECIFIC = re.compile(r"\d+|(?<=[a-z,] )[A-Z][a-z]+|`[^`]+`")
 _CODE_OR_FIGURE = re.compile(r"`[^`]+`|\d\d+")
 _STATEMENT = re.compile(r"[.!。！।…][\"'`)”]*$")
@@ -70,9 +72,8 @@ def is_rule(excerpt: Excerpt) -> bool:
 
 
 def asks(excerpt: Excerpt) -> bool:
-    return not is_rule(excerpt) and bool(
-        _REQUEST.search(excerpt.text) or excerpt.text.endswith("?")
-    )
+    asking = _REQUEST.search(excerpt.text) or excerpt.text.endswith("?")
+    return bool(asking) and not is_rule(excerpt)
 
 
 def worth(excerpt: Excerpt) -> float:
@@ -81,7 +82,7 @@ def worth(excerpt: Excerpt) -> float:
         return {CALL: 3.0, RESULT: 2.0, EARLIER: 8.0}[speaker]
     details = min(3.0, len(names_in(text)) + 0.5 * len(_SPECIFIC.findall(text)))
     if speaker.startswith(USER):
-        return _of_a_person(excerpt, details)
+        return _user_quote_score(excerpt, details)
     if is_filler(text) or len(text.encode()) < 25:
         return 0
     base = 4 if _OUTCOME.search(text) else 3.5 if _FINDING.search(text) else 1.2
@@ -91,8 +92,8 @@ def worth(excerpt: Excerpt) -> float:
 
 def is_filler(text: str) -> bool:
     """Whether a sentence of the agent's only asks, is polite, or announces what comes next."""
-    leads_on = text.endswith(("?", ":", "？", "："))
-    return leads_on or bool(_NARRATION.search(text) or _COURTESY.search(text))
+    is_lead_in = text.endswith(("?", ":", "？", "："))
+    return is_lead_in or bool(_NARRATION.search(text) or _COURTESY.search(text))
 
 
 def gives_reason(text: str) -> bool:
@@ -100,7 +101,7 @@ def gives_reason(text: str) -> bool:
 
 
 def worth_as_finding(text: str) -> float:
-    """Nothing unless it is a whole statement that gives a reason, or is about something exact."""
+    """0 unless the text is a whole statement that gives a reason or names something exact."""
     if is_filler(text) or len(text.encode()) < 45 or not _STATEMENT.search(text):
         return 0
     if _HEDGE.search(text) or _MID_THOUGHT.match(text):
@@ -111,7 +112,7 @@ def worth_as_finding(text: str) -> float:
     return 0 if _OUTCOME.search(text) else details
 
 
-def _of_a_person(excerpt: Excerpt, details: float) -> float:
+def _user_quote_score(excerpt: Excerpt, details: float) -> float:
     text = excerpt.text
     if is_rule(excerpt):
         return 12 + details

@@ -1,4 +1,4 @@
-"""Following a recording's instructions, questions and actions through its payloads."""
+"""Checking that each payload still has the recording's instructions, questions and actions."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,12 +13,12 @@ from ctxgc.engine.lab.recording import OPENING_CHARS, Moment, Recording
 # that was said in a long chat, so only the newest instructions are asked for, and no long paste.
 INSTRUCTIONS_SHARE = 0.15
 MAX_MESSAGE_SHARE = 0.1
-# Of a request that is larger than this, the start is enough.
+# For a request larger than this, its start is enough.
 MAX_REQUEST_SHARE = 0.5
 
 
 class Audit:
-    """Takes the turns in order. What is missing for several turns on end is one loss."""
+    """Call `check` for each turn in order. An item missing for consecutive turns is one loss."""
 
     def __init__(self, recording: Recording, budget: float) -> None:
         self.recording, self.budget = recording, budget
@@ -26,62 +26,63 @@ class Audit:
         self.losses: list[Loss] = []
         self._exchanges: list[Exchange] = []
         self._actions: dict[tuple[str, tuple[str, ...]], Action] = {}
-        self._steps = 0  # how many of the recording's actions have been taken
-        # Of the last turn: its lines, a line that showed each thing, and the loss of each other.
-        self._lines: set[Line] = set()
+        self._action_count = 0  # how many of the recording's actions have been taken
+        # From the previous turn: its messages, the message that showed each item, and the index in
+        # `losses` of each missing item.
+        self._previous: set[Line] = set()
         self._shown: dict[Said | Action, Line] = {}
         self._missing: dict[Said | Action, int] = {}
 
-    def needs(self, moment: Moment) -> Iterator[tuple[Lost, Said | Action]]:
-        self._advance(moment)
-        room = self.budget - moment.fixed_tokens
-        left, longest, seen = INSTRUCTIONS_SHARE * room, MAX_MESSAGE_SHARE * room, set[str]()
+    def needs(self, recorded: Moment) -> Iterator[tuple[Lost, Said | Action]]:
+        self._advance(recorded)
+        room = self.budget - recorded.fixed_tokens
+        left, max_tokens, seen = INSTRUCTIONS_SHARE * room, MAX_MESSAGE_SHARE * room, set[str]()
         for said in (exchange.instruction for exchange in reversed(self._exchanges)):
-            if said.tokens <= longest and said.text not in seen:
+            if said.tokens <= max_tokens and said.text not in seen:
                 if (left := left - said.tokens) < 0:
                     break
                 seen.add(said.text)
                 yield Lost.INSTRUCTION, said
         question = self._exchanges[-1].question if self._exchanges else None
-        if question and question.tokens <= longest:
+        if question and question.tokens <= max_tokens:
             yield Lost.QUESTION, question
         for action in self._actions.values():
             yield Lost.ACTION, action
 
-    def check(self, turn: int, moment: Moment, lines: Sequence[Line]) -> None:
-        current = set(lines)
-        new = current - self._lines
+    def check(self, turn: int, recorded: Moment, payload: Sequence[Line]) -> None:
+        current = set(payload)
+        new = current - self._previous
         shown: dict[Said | Action, Line] = {}
         missing: dict[Said | Action, int] = {}
-        for kind, need in self.needs(moment):
+        for kind, need in self.needs(recorded):
             self.needed[kind] += 1
-            line = self._shown.get(need)
-            if line not in current:
-                unread = new if need in self._missing else reversed(lines)
-                line = next(filter(need.is_in, unread), None)
-            if line:
-                shown[need] = line
+            sent = self._shown.get(need)
+            if sent not in current:
+                unread = new if need in self._missing else reversed(payload)
+                sent = next(filter(need.is_in, unread), None)
+            if sent:
+                shown[need] = sent
             elif need in self._missing:
                 at = missing[need] = self._missing[need]
                 self.losses[at] = replace(self.losses[at], count=self.losses[at].count + 1)
             else:
                 missing[need] = len(self.losses)
-                end, reply = len(self.recording.text(need.source)), Place(moment.message, 0)
+                end, reply = len(self.recording.text(need.source)), Place(recorded.message, 0)
                 had = need in self._shown
                 self.losses.append(Loss(kind, turn, reply, 0, end, need.source, shown_before=had))
-        self._lines, self._shown, self._missing = current, shown, missing
+        self._previous, self._shown, self._missing = current, shown, missing
 
-    def lacks_request(self, moment: Moment, lines: Sequence[Line]) -> bool:
-        self._advance(moment)
+    def lacks_request(self, recorded: Moment, payload: Sequence[Line]) -> bool:
+        self._advance(recorded)
         if not self._exchanges:
             return False
         request = self._exchanges[-1].instruction
-        if request.tokens > MAX_REQUEST_SHARE * (self.budget - moment.fixed_tokens):
-            return not any(request.text[:OPENING_CHARS] in line.typed for line in reversed(lines))
-        return not any(map(request.is_in, reversed(lines)))
+        if request.tokens > MAX_REQUEST_SHARE * (self.budget - recorded.fixed_tokens):
+            return not any(request.text[:OPENING_CHARS] in sent.typed for sent in reversed(payload))
+        return not any(map(request.is_in, reversed(payload)))
 
-    def _advance(self, moment: Moment) -> None:
-        self._exchanges += self.recording.exchanges[len(self._exchanges) : moment.exchanges]
-        for action in self.recording.actions[self._steps : moment.actions]:
+    def _advance(self, recorded: Moment) -> None:
+        self._exchanges += self.recording.exchanges[len(self._exchanges) : recorded.exchanges]
+        for action in self.recording.actions[self._action_count : recorded.actions]:
             self._actions[action.verb, action.targets] = action
-        self._steps = moment.actions
+        self._action_count = recorded.actions

@@ -16,10 +16,10 @@ from ctxgc.engine.values import Kind, Message, Part, Role
 
 
 def uncollected(recording: Recording, prices: Prices = ASSUMED) -> Outcome:
-    """Each request is the one before and more, so nothing is lost and the cache always holds."""
-    sizes = tuple(moment.tokens for moment in recording.moments)
+    """Score sending the whole history. Nothing is lost, and the prompt cache always hits."""
+    sizes = tuple(recorded.tokens for recorded in recording.moments)
     audit = Audit(recording, math.inf)
-    needed = Counter(kind for moment in recording.moments for kind, _ in audit.needs(moment))
+    needed = Counter(kind for recorded in recording.moments for kind, _ in audit.needs(recorded))
     score = replace(
         tally(recording.moments, needed, ()),
         turns=len(sizes),
@@ -36,21 +36,21 @@ def sliding_window(recording: Recording, budget: int) -> Iterator[list[Line]]:
     """
     lines = recording.lines
     (opener,) = recording.reader.messages([Message(Role.USER, (Part(Kind.TEXT, LEFT_OUT),))])
-    instructions: list[Line] = []  # those that the window has passed
+    instructions: list[Line] = []  # system messages from before the window
     start = dropped = 0
-    for moment in recording.moments:
+    for recorded in recording.moments:
         while True:
             # Providers want a user's message first.
             opening = [opener] if dropped and lines[start].role is not Role.USER else []
             following = start + 1
-            while following < moment.lines and lines[following].role is Role.TOOL:
+            while following < recorded.lines and lines[following].role is Role.TOOL:
                 following += 1
-            tokens = moment.tokens - dropped + opener.tokens * len(opening)
-            if tokens <= budget or following >= moment.lines:
+            tokens = recorded.tokens - dropped + opener.tokens * len(opening)
+            if tokens <= budget or following >= recorded.lines:
                 break
             if lines[start].role.instructs:
                 instructions.append(lines[start])
             else:
-                dropped += sum(line.tokens for line in lines[start:following])
+                dropped += sum(sent.tokens for sent in lines[start:following])
             start = following
-        yield [*instructions, *opening, *lines[start : moment.lines]]
+        yield [*instructions, *opening, *lines[start : recorded.lines]]

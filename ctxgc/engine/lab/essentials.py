@@ -18,7 +18,7 @@ from ctxgc.engine.keep.steps import Step, matches, steps_of
 from ctxgc.engine.lab.reading import Line, Place, Reader, single_spaced
 from ctxgc.engine.values import Kind, Message, Part, Role
 
-# A command or a value is known by this much of its start.
+# A command or a value is identified by this many of its first characters.
 START_CHARS = 40
 
 
@@ -31,12 +31,12 @@ class Said:
     source: Place
     by_person: bool
 
-    def is_in(self, line: Line) -> bool:
+    def is_in(self, sent: Line) -> bool:
         if not self.by_person:
-            return shows(line.text, self.text)
+            return shows(sent.text, self.text)
         # A tool's output or a reply that happens to say "yes" is not the person saying it.
-        spoken = line.role not in (Role.TOOL, Role.ASSISTANT)
-        return spoken and (shows(line.text, self.text) or shows(line.typed, self.text))
+        spoken = sent.role not in (Role.TOOL, Role.ASSISTANT)
+        return spoken and (shows(sent.text, self.text) or shows(sent.typed, self.text))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,19 +45,19 @@ class Action:
 
     verb: str  # the tool, or the start of a shell command, in lower case
     targets: tuple[str, ...]  # any one of them identifies it
-    calls: frozenset[tuple[str, str]]  # as `Line.written` has them
+    calls: frozenset[tuple[str, str]]  # (tool, arguments) for each call
     source: Place  # the newest call
 
-    def is_in(self, line: Line) -> bool:
-        if not self.calls.isdisjoint(line.written):
+    def is_in(self, sent: Line) -> bool:
+        if not self.calls.isdisjoint(sent.written):
             return True
-        return self.verb in line.lowered and any(map(self._is_named_in, line.rows))
+        return self.verb in sent.lowered and any(map(self._is_named_in, sent.rows))
 
     def _is_named_in(self, row: str) -> bool:
         if not self.targets:
-            return _names(row.lower(), self.verb)
+            return _mentions(row.lower(), self.verb)
         # Beside its target, "edited" names the tool `edit`.
-        return self.verb in row.lower() and any(_names(row, target) for target in self.targets)
+        return self.verb in row.lower() and any(_mentions(row, target) for target in self.targets)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,14 +87,14 @@ def exchanges_in(heap: Heap, reader: Reader) -> list[Exchange]:
 
 
 def actions_in(heap: Heap, reader: Reader) -> list[Action]:
-    """One for each call and target, oldest first. It has the earlier calls of the same change."""
+    """An Action for each call and target, oldest first. Each includes earlier calls like it."""
     bookkeeping = (*heap.policy.keep_latest, *QUESTION_TOOLS, *SUBAGENT_TOOLS)
     steps = [
         step
         for step in steps_of(heap, voices(heap.messages))
         if step.effect >= Effect.FILES and not matches(step.tool, bookkeeping)
     ]
-    files = Counter(map(_last_steps, {path for step in steps for path in step.paths}))
+    files = Counter(map(_path_suffix, {path for step in steps for path in step.paths}))
     calls: dict[tuple[str, tuple[str, ...]], frozenset[tuple[str, str]]] = {}
     found = []
     for step in steps:
@@ -112,10 +112,10 @@ def _changes(step: Step, files: Mapping[str, int]) -> Iterator[tuple[str, tuple[
     if step.paths and step.effect is Effect.FILES:
         # A file is known by its name, and by its folder too if another has that name.
         for path in step.paths:
-            yield tool, (_last_steps(path, 1 if files[_last_steps(path)] == 1 else 2),)
+            yield tool, (_path_suffix(path, 1 if files[_path_suffix(path)] == 1 else 2),)
     elif step.command:
         start = outline_of(step.command).partition("<<")[0][:START_CHARS]
-        yield start.strip().lower(), tuple(sorted(map(_last_steps, step.subjects)))
+        yield start.strip().lower(), tuple(sorted(map(_path_suffix, step.subjects)))
     else:
         plain = [v for v in step.arguments.values() if type(v) in (str, int, float) and v != ""]
         values = sorted(step.subjects) or [single_spaced(str(value)) for value in plain]
@@ -123,12 +123,12 @@ def _changes(step: Step, files: Mapping[str, int]) -> Iterator[tuple[str, tuple[
         yield tool, tuple(value[:START_CHARS] for value in values[:1])
 
 
-def _names(row: str, words: str) -> bool:
-    """As whole words, unless they are the start of something longer."""
+def _mentions(row: str, words: str) -> bool:
+    """Whether the row has these whole words. Words cut at START_CHARS may match as a prefix."""
     return words in row if len(words) == START_CHARS else bool(words) and shows(row, words)
 
 
-def _last_steps(path: str, count: int = 1) -> str:
+def _path_suffix(path: str, count: int = 1) -> str:
     return "/".join(path.rstrip("/").split("/")[-count:])
 
 

@@ -35,7 +35,7 @@ class Removal:
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """It holds no text: `start` and `end` point into the part that is `quoted`."""
+    """Something that a payload lacked. `start` and `end` are offsets into the `quoted` part."""
 
     kind: Lost
     turn: int
@@ -43,9 +43,9 @@ class Loss:
     start: int
     end: int
     source: Place  # where it had last appeared
-    count: int = 1  # a long stretch is many passages, and an essential is missing for many turns
+    count: int = 1  # passages in the range or, for an essential, turns that lacked it
     removal: Removal | None = None  # of the source, if one of our policies made the payload
-    shown_before: bool = False  # of an essential: the payload of the turn before had it
+    shown_before: bool = False  # for an essential: the previous turn's payload had it
     last_run: int = 0  # the run that took out its last mention, if the source had left earlier
 
     @property
@@ -54,13 +54,13 @@ class Loss:
 
 
 def losses_of(need: Need, turn: int, held: Sequence[Reading]) -> list[Loss]:
-    """`held` is all that the payload lets a model read."""
-    found = [*_names(need, turn, held), *_stretches(need, turn, held)]
+    """The names and passages that a reply needed and its payload's texts, `held`, lack."""
+    found = [*_lost_names(need, turn, held), *_lost_passages(need, turn, held)]
     return sorted(found, key=lambda loss: (loss.start, loss.end))
 
 
 def locate(kind: Lost, quote: str, source: str) -> tuple[int, int]:
-    """Where a loss stands in its source, or nowhere: (0, 0)."""
+    """The start and end of the lost text in its source, or (0, 0) if it is not found."""
     if kind.essential:
         return 0, len(quote)
     if kind is Lost.NAME:
@@ -75,7 +75,7 @@ def locate(kind: Lost, quote: str, source: str) -> tuple[int, int]:
     return span
 
 
-def _names(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss]:
+def _lost_names(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss]:
     missing = set(need.names)
     for reading in reversed(held):
         if not missing:
@@ -88,7 +88,7 @@ def _names(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss]:
             yield Loss(Lost.NAME, turn, need.place, start, start + len(name), need.names[name])
 
 
-def _stretches(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss]:
+def _lost_passages(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss]:
     """Lost passages that overlap, and come from one part, are one loss."""
     missing = set(need.passages)
     for reading in reversed(held):
@@ -96,17 +96,17 @@ def _stretches(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss]
             break
         if not missing.isdisjoint(reading.passages):
             missing = missing - reading.passages
-    stretch = None
+    current = None
     for passage, start, end in need.reading.located_passages() if missing else ():
         if passage not in missing:
             continue
         missing.remove(passage)
         source = need.passages[passage]
-        if stretch and start < stretch.end and source == stretch.source:
-            stretch = replace(stretch, end=end, count=stretch.count + 1)
+        if current and start < current.end and source == current.source:
+            current = replace(current, end=end, count=current.count + 1)
             continue
-        if stretch:
-            yield stretch
-        stretch = Loss(Lost.PASSAGE, turn, need.place, start, end, source)
-    if stretch:
-        yield stretch
+        if current:
+            yield current
+        current = Loss(Lost.PASSAGE, turn, need.place, start, end, source)
+    if current:
+        yield current

@@ -13,14 +13,14 @@ from ctxgc.engine.tokens import MESSAGE_TOKENS, Meter
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 PASSAGE_WORDS = 8
-# Providers differ in whether they show a model its earlier reasoning, so that counts for nothing.
+# Reasoning is left out, because providers differ in whether the model sees it again.
 READABLE = (Kind.TEXT, Kind.TOOL_CALL, Kind.TOOL_RESULT)
 
-# In scripts without spaces a character is a word. A bare number is none, so that a listing with
-# line numbers has the same passages as its code.
+# In scripts without spaces, each character is a word. Bare numbers are skipped, so that a listing
+# with line numbers has the same passages as its code.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?!\d+\b)[^\W{_UNSPACED}]+")
-# Two ways to name a folder once for many paths.
+# The two ways in which the note abbreviates a folder that many paths share.
 _ROOT = re.compile(r"^(\$\w+) stands for (/\S+)$", re.MULTILINE)
 _FILES_IN = re.compile(r"^Files in (/\S*/): (.+)$", re.MULTILINE)
 
@@ -70,7 +70,7 @@ def _with_full_paths(text: str) -> str:
 
 @dataclass(frozen=True)
 class Line:
-    """One message of a payload. Equal lines are the same to a provider's cache."""
+    """One message of a payload. Equal ones are identical to a provider's cache."""
 
     role: Role
     sent: tuple[str, ...]
@@ -101,7 +101,7 @@ class Line:
 
 
 class Reader:
-    """Makes lines, and reads a text only once however many payloads hold it."""
+    """Converts payloads for scoring. Each text is analysed once, however many payloads hold it."""
 
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
@@ -115,25 +115,25 @@ class Reader:
         return self._readings[key]
 
     def entries(self, entries: Sequence[Entry]) -> list[Line]:
-        """One of our own payloads. Between runs, most entries are those of the last."""
+        """Convert one of our own payloads, reusing the entries that the previous one also had."""
         last = self._last
-        self._last = {id(e): last.get(id(e)) or (e, self._line(e)) for e in entries}
+        self._last = {id(e): last.get(id(e)) or (e, self._convert(e)) for e in entries}
         return [self._last[id(entry)][1] for entry in entries]
 
     def messages(self, messages: Iterable[Message]) -> list[Line]:
-        """Another tool's payload, as it is: nothing is repaired."""
-        lines: list[Line] = []
+        """Convert another tool's payload as it is, without repairing it."""
+        payload: list[Line] = []
         for message in messages:
             pieces = [Piece(p.kind, p.text, p, message, p.call_id) for p in message.parts]
             results = [Entry(Role.TOOL, (p,)) for p in pieces if p.kind is Kind.TOOL_RESULT]
-            lines.extend(map(self._line, results))
+            payload.extend(map(self._convert, results))
             others = tuple(piece for piece in pieces if piece.kind is not Kind.TOOL_RESULT)
             if others or not results:
-                lines.append(self._line(Entry(message.role, others, message)))
-        return lines
+                payload.append(self._convert(Entry(message.role, others, message)))
+        return payload
 
     def written(self, pieces: Iterable[tuple[Part | None, str]]) -> tuple[tuple[str, str], ...]:
-        """As `Line.written`, from each part with the text that is sent for it."""
+        """(tool, arguments) for each call and ("", text) for the text, as they are sent."""
         calls, texts = [], []
         for part, text in pieces:
             if part is None or part.kind is Kind.TEXT:
@@ -143,7 +143,7 @@ class Reader:
         said = single_spaced(" ".join(texts))
         return (("", said), *calls) if said else tuple(calls)
 
-    def _line(self, entry: Entry) -> Line:
+    def _convert(self, entry: Entry) -> Line:
         pieces = entry.pieces
         readings = [
             self.reading(piece.part, piece.text) if piece.part else Reading(piece.text)

@@ -20,7 +20,7 @@ from ctxgc.engine.values import Message, Part, Role
 OPENING_CHARS = 60
 UNKNOWN_MODEL = Model()
 
-# A whole message of this kind stands between two of the user's, and is nobody's words.
+# A filler message in brackets, which a collector puts between two user messages.
 _FILLER = re.compile(r"\[[^][]+\]")
 
 
@@ -39,20 +39,21 @@ class Moment:
     """The request for one assistant message."""
 
     message: int
-    lines: int  # how many of the recording's came before it
-    tokens: int  # with all of them sent
+    lines: int  # how many of the recording's sent messages came before it
+    tokens: int  # the request's size if nothing is collected
     needs: tuple[Need, ...]
     task: tuple[str, ...]  # the first user message, once there is one
     newest: str  # the opening of the message before
     fixed_tokens: int  # system text and tool declarations
-    exchanges: int  # how many of the recording's came before it
-    actions: int  # likewise
+    exchanges: int  # how many of the person's turns came before it
+    actions: int  # how many actions came before it
 
 
 class Recording:
-    """`tools` is the text of the tool declarations, which go with every request.
+    """A history that is prepared for scoring.
 
-    A call is no action if its tool is declared to only read, or matches `read_only`.
+    `tools` is the text of the tool declarations, which go with every request. A call does not count
+    as an action if its tool is declared read-only, or matches `read_only`.
     """
 
     def __init__(
@@ -77,9 +78,9 @@ class Recording:
         entries = lay_out(heap, sending=True).entries
         # The whole history, repaired as any payload is.
         self.lines: list[Line] = self.reader.entries(entries)
-        self._written = {each for line in self.lines for each in line.written}
+        self._written = {each for sent in self.lines for each in sent.written}
         origins = [entry.origin.id if entry.origin else 0 for entry in entries]
-        self.moments = list(self._moments(origins, Reading(tools)))
+        self.moments = list(self._turns(origins, Reading(tools)))
 
     def part(self, place: Place) -> Part:
         return self.messages[place.message - 1].parts[place.index]
@@ -88,14 +89,14 @@ class Recording:
         part = self.part(place)
         return self.reader.reading(part, part.text).text
 
-    def is_altered(self, line: Line) -> bool:
-        """Whether it shows the model a text or a call of its own that it never wrote just so."""
-        if self._written.issuperset(line.written):
+    def is_altered(self, sent: Line) -> bool:
+        """Whether it has assistant text or a call that differs from what the model really wrote."""
+        if self._written.issuperset(sent.written):
             return False
-        return bool(line.calls) or not _FILLER.fullmatch(line.text)
+        return bool(sent.calls) or not _FILLER.fullmatch(sent.text)
 
-    def _moments(self, origins: list[int], tools: Reading) -> Iterator[Moment]:
-        sizes = list(accumulate((line.tokens for line in self.lines), initial=self.overhead))
+    def _turns(self, origins: list[int], tools: Reading) -> Iterator[Moment]:
+        sizes = list(accumulate((sent.tokens for sent in self.lines), initial=self.overhead))
         names: dict[str, Place] = {}
         passages: dict[int, Place] = {}
         task: tuple[str, ...] | None = None
@@ -139,7 +140,7 @@ def _needs(
     passages: dict[int, Place],
     tools: Reading,
 ) -> Iterator[Need]:
-    """A reply needs a thing once, however often it says it, and never what the tools declare."""
+    """What a reply repeats. Each item counts once, and not at all if the tools declare it."""
     counted_names, counted_passages = tools.names, tools.passages
     for place, reading in readings.items():
         need = Need(

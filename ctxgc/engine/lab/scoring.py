@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, field, fields, replace
 
 from ctxgc.engine.lab.audit import Audit
 from ctxgc.engine.lab.losses import Loss, Lost, losses_of
-from ctxgc.engine.lab.reading import Line, Reading
+from ctxgc.engine.lab.reading import Line
 from ctxgc.engine.lab.recording import Moment, Recording
 from ctxgc.engine.prices import ASSUMED, Bill, Prices
 from ctxgc.engine.values import Role
@@ -14,7 +14,7 @@ from ctxgc.engine.values import Role
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """Of what replies needed from earlier messages, how much their payloads lacked."""
+    """How many items replies needed from earlier messages, and how many their payloads lacked."""
 
     needed: int = 0
     lost: int = 0
@@ -29,7 +29,7 @@ class Demand:
 
 @dataclass(frozen=True, slots=True)
 class Faults:
-    """How many payloads had each."""
+    """How many payloads had each kind of fault."""
 
     invalid: int = 0  # a call without its result, the reverse, or no user message
     over_budget: int = 0
@@ -63,7 +63,7 @@ class Score:
     bill: Bill = field(default_factory=Bill)
     summarizer_tokens: int = 0
     summarizer_dollars: float = 0.0
-    # Recordings whose stored score has no essentials, and no count of `request_lost` or `altered`.
+    # How many stored scores predate the counts of essentials, `request_lost` and `altered`.
     unmeasured: int = 0
 
     def __add__(self, other: "Score") -> "Score":
@@ -108,7 +108,7 @@ def score(
     *,
     over_budget_only: bool = False,
 ) -> Outcome:
-    """`payloads` has one for each assistant message, as `recording.reader` reads it.
+    """Score the payloads: one for each assistant message, converted by `recording.reader`.
 
     With `over_budget_only`, a turn whose whole history fits counts only for cost and validity.
     """
@@ -117,33 +117,40 @@ def score(
     losses: list[Loss] = []
     counted: list[Moment] = []
     faults, bill, audit = Faults(), Bill(), Audit(recording, budget)
-    for turn, (moment, lines) in enumerate(zip(recording.moments, payloads, strict=True), 1):
-        tokens = recording.overhead + sum(line.tokens for line in lines)
-        unchanged = recording.overhead + _shared_tokens(previous, lines) if sizes else 0
+    for turn, (recorded, payload) in enumerate(zip(recording.moments, payloads, strict=True), 1):
+        tokens = recording.overhead + sum(sent.tokens for sent in payload)
+        unchanged = recording.overhead + _common_prefix_tokens(previous, payload) if sizes else 0
         bill += prices.request(tokens, unchanged)
         sizes.append(tokens)
-        previous = lines
-        faults += Faults(invalid=int(not is_valid(lines)))
-        if over_budget_only and moment.tokens <= budget:
+        previous = payload
+        faults += Faults(invalid=int(not is_valid(payload)))
+        if over_budget_only and recorded.tokens <= budget:
             continue
-        held = [reading for line in lines for reading in line.readings]
-        faults += _omissions(moment, held) + Faults(
-            over_budget=int(tokens > budget),
-            request_lost=int(audit.lacks_request(moment, lines)),
-            altered=int(any(map(recording.is_altered, lines))),
+        held = [reading for sent in payload for reading in sent.readings]
+        has_newest = not recorded.newest or any(
+            recorded.newest in each.text for each in reversed(held)
         )
-        counted.append(moment)
-        audit.check(turn, moment, lines)
-        losses.extend(loss for need in moment.needs for loss in losses_of(need, turn, held))
+        faults += Faults(
+            task_lost=int(
+                not all(any(text in each.text for each in held) for text in recorded.task)
+            ),
+            newest_lost=int(not has_newest),
+            over_budget=int(tokens > budget),
+            request_lost=int(audit.lacks_request(recorded, payload)),
+            altered=int(any(map(recording.is_altered, payload))),
+        )
+        counted.append(recorded)
+        audit.check(turn, recorded, payload)
+        losses.extend(loss for need in recorded.needs for loss in losses_of(need, turn, held))
     losses = sorted([*audit.losses, *losses], key=lambda loss: loss.turn)
     total = tally(counted, audit.needed, losses)
     total = replace(total, turns=len(sizes), peak=max(sizes, default=0), faults=faults, bill=bill)
     return Outcome(total, tuple(sizes), tuple(losses))
 
 
-def tally(moments: Iterable[Moment], essentials: Counter[Lost], losses: Iterable[Loss]) -> Score:
-    """A score with only what was needed at these moments, and what was lost."""
-    needs = [need for moment in moments for need in moment.needs]
+def tally(turns: Iterable[Moment], essentials: Counter[Lost], losses: Iterable[Loss]) -> Score:
+    """A score with only the counts of needed and lost items."""
+    needs = [need for recorded in turns for need in recorded.needs]
     lost: Counter[Lost] = Counter()
     for loss in losses:
         lost[loss.kind] += loss.count
@@ -156,30 +163,24 @@ def tally(moments: Iterable[Moment], essentials: Counter[Lost], losses: Iterable
     )
 
 
-def is_valid(lines: Sequence[Line]) -> bool:
+def is_valid(payload: Sequence[Line]) -> bool:
     unanswered: list[str] = []
-    for line in lines:
-        if line.role is not Role.TOOL:
+    for sent in payload:
+        if sent.role is not Role.TOOL:
             if unanswered:
                 return False
-            unanswered = [*line.calls]
-        elif line.answers in unanswered:
-            unanswered.remove(line.answers)
+            unanswered = [*sent.calls]
+        elif sent.answers in unanswered:
+            unanswered.remove(sent.answers)
         else:
             return False
-    return not unanswered and any(line.role is Role.USER for line in lines)
+    return not unanswered and any(sent.role is Role.USER for sent in payload)
 
 
-def _shared_tokens(one: Sequence[Line], other: Sequence[Line]) -> int:
+def _common_prefix_tokens(one: Sequence[Line], other: Sequence[Line]) -> int:
     tokens = 0
     for mine, theirs in zip(one, other, strict=False):
         if mine is not theirs and mine != theirs:
             break
         tokens += mine.tokens
     return tokens
-
-
-def _omissions(moment: Moment, held: Sequence[Reading]) -> Faults:
-    task = all(any(text in reading.text for reading in held) for text in moment.task)
-    newest = not moment.newest or any(moment.newest in each.text for each in reversed(held))
-    return Faults(task_lost=int(not task), newest_lost=int(not newest))

@@ -1,4 +1,4 @@
-"""One contender on one recording."""
+"""A trial: running one policy or baseline on one recording, and scoring it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -40,7 +40,7 @@ class Contender:
 
 @dataclass(frozen=True, slots=True)
 class Subject:
-    """A recording, with what its session would keep under any policy."""
+    """A recording, with its session's prices, budget and overrides, which apply to every policy."""
 
     recording: Recording
     prices: Prices = ASSUMED
@@ -78,7 +78,7 @@ def run_trial(
     if contender.method is Method.NONE:
         outcome = uncollected(recording, subject.prices)
     elif contender.method is Method.WINDOW:
-        payloads = _telling(sliding_window(recording, limits.budget), on_turn)
+        payloads = _notifying(sliding_window(recording, limits.budget), on_turn)
         outcome = score(recording, payloads, limits.budget, subject.prices)
     else:
         outcome = score_policy(recording, policy, limits, subject.prices, summarizer, on_turn)
@@ -100,8 +100,8 @@ def score_policy(
     """Replays and scores, with the runs, the summarizer's cost and the cause of each loss."""
     tools, hints = recording.tool_tokens, recording.declared_read_only
     heap = Heap(policy, limits, recording.model, tool_tokens=tools, declared_read_only=hints)
-    log = _Log(recording)
-    payloads = _telling(map(log.note, replay(heap, recording.history)), on_turn)
+    log = _ReplayLog(recording)
+    payloads = _notifying(map(log.record, replay(heap, recording.history)), on_turn)
     outcome = score(recording, payloads, limits.budget, prices, over_budget_only=over_budget_only)
     total = replace(
         outcome.score,
@@ -112,13 +112,13 @@ def score_policy(
     return Outcome(total, outcome.sizes, tuple(map(log.explain, outcome.losses)))
 
 
-def _telling(payloads: Iterable[list[Line]], on_turn: Callable[[], None]) -> Iterator[list[Line]]:
+def _notifying(payloads: Iterable[list[Line]], on_turn: Callable[[], None]) -> Iterator[list[Line]]:
     for payload in payloads:
         on_turn()
         yield payload
 
 
-class _Log:
+class _ReplayLog:
     """What a replay's runs did. The turns are not kept, since each run holds a heap."""
 
     def __init__(self, recording: Recording) -> None:
@@ -128,7 +128,7 @@ class _Log:
         self.last_runs: dict[int, int] = {}  # by turn
         self.removals: dict[int, list[Removal]] = {}
 
-    def note(self, turn: Turn) -> list[Line]:
+    def record(self, turn: Turn) -> list[Line]:
         self.turns += 1
         self.calls += turn.calls
         for plan in turn.runs:

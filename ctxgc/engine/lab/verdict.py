@@ -1,4 +1,4 @@
-"""Who won, and what to say about money."""
+"""Picking an experiment's winner, and wording its headline and cost warnings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.limits import ASSUMED_WINDOW
 
 # A figure this close to the best, in points, is as good as the best.
-TIE = 1.0
+TIE_POINTS = 1.0
 # Costs that differ by less than this share are the same.
 SAME_COST = 0.005
 
@@ -37,39 +37,43 @@ class Verdict:
     def loses_money(self, contender: Contender) -> bool:
         return self.ratio(contender) > 1 + SAME_COST
 
-    def _pays(self, contender: Contender) -> bool:
+    def _pays_off(self, contender: Contender) -> bool:
         return self.ratio(contender) < 1 - SAME_COST or bool(self.everything.overflows)
 
-    def _soundest(self) -> dict[Contender, Score]:
-        """The best by faults and essentials. One that never ran had nothing to lose."""
+    def _shortlist(self) -> dict[Contender, Score]:
+        """The policies with the fewest faults and lost essentials.
+
+        One that neither ran nor saves money is excluded, since it had no chance to lose anything.
+        """
         left = {
             each: score
             for each, score in self.scores.items()
             # A stored result without essentials keeps the winner that it had.
             if each.method is Method.POLICY
-            and (self._pays(each) or (score.runs and not score.unmeasured))
+            and (self._pays_off(each) or (score.runs and not score.unmeasured))
         }
         fewest = min(map(_faults, left.values()), default=0)
         left = {each: score for each, score in left.items() if _faults(score) == fewest}
         least = min((score.essentials_lost for score in left.values()), default=0)
-        return {each: score for each, score in left.items() if score.essentials_lost <= least + TIE}
+        limit = least + TIE_POINTS
+        return {each: score for each, score in left.items() if score.essentials_lost <= limit}
 
     @property
     def winner(self) -> Contender | None:
-        left = {each: score for each, score in self._soundest().items() if self._pays(each)}
+        left = {each: score for each, score in self._shortlist().items() if self._pays_off(each)}
         if not left:
             return None
         best = max(score.retention for score in left.values())
-        tied = (each for each, score in left.items() if score.retention >= best - TIE)
+        tied = (each for each, score in left.items() if score.retention >= best - TIE_POINTS)
         return min(tied, key=lambda each: (left[each].dollars, -left[each].retention))
 
     @property
     def headline(self) -> str:
         if (winner := self.winner) is None:
-            if any(self._pays(each) for each in self.scores if each.method is Method.POLICY):
-                soundest = min(self._soundest(), key=self.ratio)
+            if any(self._pays_off(each) for each in self.scores if each.method is Method.POLICY):
+                best = min(self._shortlist(), key=self.ratio)
                 return (
-                    f"No policy wins: {soundest} best keeps what was asked and done, but costs no"
+                    f"No policy wins: {best} best keeps what was asked and done, but costs no"
                     " less than sending everything."
                 )
             if any(score.runs for score in self.scores.values()):
@@ -81,23 +85,23 @@ class Verdict:
             f"{winner} wins: it costs {abs(1 - ratio):.0%} {'less' if ratio < 1 else 'more'} than"
             f" no collection, and loses {score.names.percent:.1f}% of the names and"
             f" {score.passages.percent:.1f}% of the passages that the agent needed."
-            + _essentials(score)
-            + (f" Even so, it has {_counted(faults, 'fault')}." if faults else "")
+            + _describe_essentials(score)
+            + (f" Even so, it has {_pluralize(faults, 'fault')}." if faults else "")
         )
 
     @property
     def warnings(self) -> list[str]:
-        said = [self._loss(contender) for contender in self.scores if self.loses_money(contender)]
+        warnings = [self._cost_warning(each) for each in self.scores if self.loses_money(each)]
         if overflows := self.everything.overflows:
-            said.insert(
+            warnings.insert(
                 0,
-                f"No collection overflows the model's window at {_counted(overflows, 'turn')}. The"
-                " provider would refuse those requests, so its cost is only for comparison. A"
+                f"No collection overflows the model's window at {_pluralize(overflows, 'turn')}."
+                " The provider would refuse those requests, so its cost is only for comparison. A"
                 f" window that is unknown is taken as {ASSUMED_WINDOW:,} tokens.",
             )
-        return said
+        return warnings
 
-    def _loss(self, contender: Contender) -> str:
+    def _cost_warning(self, contender: Contender) -> str:
         score, full = self.scores[contender], self.everything
         more = score.dollars - full.dollars
         if score.bill.dollars <= full.bill.dollars:
@@ -117,7 +121,7 @@ def dollars(amount: float) -> str:
     return f"{'−' * (amount < 0)}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
 
 
-def _essentials(score: Score) -> str:
+def _describe_essentials(score: Score) -> str:
     if score.unmeasured:
         return ""
     lost = [
@@ -138,5 +142,5 @@ def _tokens(score: Score) -> int:
     return score.bill.read + score.bill.written + score.bill.plain
 
 
-def _counted(count: int, noun: str) -> str:
+def _pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,16 +1,19 @@
-"""The batch loop: which step a summary takes next."""
+"""Choosing a summary job's next step: condense a chunk, or update the summary."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 
 from ctxgc.engine.chunks import Chunk, Span
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.triggers import Trigger
 
-# A chunk this small is its own memory: no model could shorten it by enough to pay for the call.
+# A chunk up to this size is stored as a memory unchanged: a model call would cost more than it
+# saves.
 SMALLEST_TO_CONDENSE = 120
-# A memory is asked to be this share of its chunk.
+# A memory's target size, as a share of its chunk.
 MEMORY_SHARE = 0.25
 
 
@@ -38,7 +41,7 @@ class Fold:
 
     memories: tuple[Memory, ...] = ()
     chunks: tuple[Chunk, ...] = ()
-    remembered: tuple[Span, ...] = ()  # what the memories were made from
+    remembered: tuple[Span, ...] = ()  # the source text of the memories
 
     @property
     def spans(self) -> tuple[Span, ...]:
@@ -57,7 +60,7 @@ Step = Remember | Fold
 
 
 def flushes(trigger: Trigger) -> bool:
-    """Whether the remainder is summarized too, in place of waiting for more."""
+    """Whether to summarize a last, partly filled chunk now instead of waiting for more messages."""
     return trigger not in (Trigger.CHUNK, Trigger.EXPIRY)
 
 
@@ -68,45 +71,46 @@ def chunk_tokens(policy: Policy, room: int) -> int:
 def next_step(
     chunks: Iterator[Chunk], memories: Sequence[Memory], policy: Policy, room: int, *, flush: bool
 ) -> Step | None:
-    """`memories` are those not yet folded, oldest first; `room` is what one call can take."""
-    most = policy.loop_if_memories_exceed
-    least = 1 if flush else policy.min_memories_per_summary
+    """The next step, or None if there is too little to summarize.
+
+    `memories` are those not yet in the summary, oldest first. `room` is the most tokens that one
+    summarizer call can read.
+    """
+    max_batch = policy.loop_if_memories_exceed
+    min_batch = 1 if flush else policy.min_memories_per_summary
     ready = (chunk for chunk in chunks if chunk.full or flush)
-    if policy.memories and len(memories) < max(most, least) and (chunk := next(ready, None)):
+    wants_memory = policy.memories and len(memories) < max(max_batch, min_batch)
+    if wants_memory and (chunk := next(ready, None)):
         return Remember(chunk)
     if memories:
-        count = _fitting([memory.tokens for memory in memories[:most]], room)
-        waits = len(memories) < least and policy.memories
+        count = _count_fitting([memory.tokens for memory in memories[:max_batch]], room)
+        waits = len(memories) < min_batch and policy.memories
         return None if waits else Fold(memories=tuple(memories[:count]))
     pending: list[Chunk] = []
-    for chunk in islice(ready, max(most, least)):
+    for chunk in islice(ready, max(max_batch, min_batch)):
         pending.append(chunk)
-        if len(pending) >= least and sum(chunk.tokens for chunk in pending) > room:
+        if len(pending) >= min_batch and sum(chunk.tokens for chunk in pending) > room:
             break
-    count = _fitting([chunk.tokens for chunk in pending[:most]], room)
-    return Fold(chunks=tuple(pending[:count])) if len(pending) >= least else None
+    count = _count_fitting([chunk.tokens for chunk in pending[:max_batch]], room)
+    return Fold(chunks=tuple(pending[:count])) if len(pending) >= min_batch else None
 
 
 def steps_left(
     sizes: Sequence[int], memories: int, policy: Policy, room: int, *, flush: bool
 ) -> int:
-    """For showing progress, from the sizes of the chunks that are ready."""
-    most = policy.loop_if_memories_exceed
-    least = 1 if flush else policy.min_memories_per_summary
+    """Estimate the remaining steps, for a progress bar. `sizes` has each ready chunk's tokens."""
+    max_batch = policy.loop_if_memories_exceed
+    min_batch = 1 if flush else policy.min_memories_per_summary
     if policy.memories:
-        whole, rest = divmod(len(sizes) + memories, most)
-        return len(sizes) + whole + (rest >= least)
+        whole, rest = divmod(len(sizes) + memories, max_batch)
+        return len(sizes) + whole + (rest >= min_batch)
     steps = start = 0
-    while len(sizes) - start >= least:
-        steps, start = steps + 1, start + _fitting(sizes[start : start + most], room)
-    return steps + -(-memories // most)
+    while len(sizes) - start >= min_batch:
+        steps += 1
+        start += _count_fitting(sizes[start : start + max_batch], room)
+    return steps + math.ceil(memories / max_batch)
 
 
-def _fitting(sizes: Sequence[int], room: int) -> int:
-    """How many fit, and at least one."""
-    total = 0
-    for count, size in enumerate(sizes):
-        total += size
-        if count and total > room:
-            return count
-    return len(sizes)
+def _count_fitting(sizes: Sequence[int], room: int) -> int:
+    """How many of the first items fit in `room`. The first one always counts."""
+    return max(1, bisect_right(list(accumulate(sizes)), room))

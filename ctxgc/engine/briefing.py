@@ -8,7 +8,7 @@ from ctxgc.engine.policy import UNLIMITED, Policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Message, Part, State
 
-# The log changes with the very run that is being planned, so it gets room of a fixed size.
+# Fixed room for log records, because the run that is being planned will add one.
 LOG_TOKENS = 100
 # The index lists only the newest prunes, or it would grow with the history.
 MAX_PRUNED_LINES = 40
@@ -45,7 +45,7 @@ def instructions(policy: Policy) -> str:
     if policy.expire:
         lines.append(
             "A part's depth is the number of messages after it, tool results not counted."
-            f" An AUTO part is replaced by a stub at its max depth: {_depths(policy)}."
+            f" An AUTO part is replaced by a stub at its max depth: {_describe_depths(policy)}."
         )
     lines.append(
         "If you have these tools, pin what you will need later and prune what you are done with,"
@@ -62,7 +62,7 @@ def session_block(heap: Heap, used: int) -> str:
         f"- Id: {heap.session or 'none'}",
         f"- Model: {shorten(heap.model.name, 80) or 'unknown'}",
         f"- In use: {used} tokens of a budget of {limits.budget}; window {limits.window}",
-        f"- Max depths: {_depths(heap.policy)}",
+        f"- Max depths: {_describe_depths(heap.policy)}",
     ]
     running = [heap.parts[id] for id in heap.cursor.open_calls if id in heap.parts]
     if calls := [f"part {p.id} {p.tool}" for p in running if p.state is not State.PRUNED]:
@@ -71,7 +71,7 @@ def session_block(heap: Heap, used: int) -> str:
 
 
 def log_block(heap: Heap, records: Sequence[str]) -> str:
-    """As many of the newest log records as fit their room."""
+    """The newest log records that fit in LOG_TOKENS."""
     lines = list(records)
     while lines:
         text = "\n".join(["", "- Latest log records:", *(f"  - {line}" for line in lines)])
@@ -86,39 +86,39 @@ def index(heap: Heap) -> str:
 
 
 def _index_lines(heap: Heap) -> Iterator[str]:
-    room = min(MAX_PRUNED_LINES, 1 + heap.limits.budget // BUDGET_PER_PRUNED_LINE)
-    pruned = heap.notes.pruned[-room:]
-    # Up to this message, there is more pruned than the index has room to list.
-    unlisted = heap.notes.pruned[-room - 1].last if len(heap.notes.pruned) > room else 0
+    max_lines = min(MAX_PRUNED_LINES, 1 + heap.limits.budget // BUDGET_PER_PRUNED_LINE)
+    pruned = heap.notes.pruned[-max_lines:]
+    # Prunes up to this message id are too old to be listed one by one.
+    unlisted = heap.notes.pruned[-max_lines - 1].last if len(heap.notes.pruned) > max_lines else 0
     listed = 0
     for message in sorted(heap.messages, key=lambda message: message.id):
         parts = [part for part in message.parts if part.present]
         if parts:
-            yield from _gap(listed + 1, message.id - 1, pruned, unlisted)
+            yield from _gap_lines(listed + 1, message.id - 1, pruned, unlisted)
             yield f"- Message {message.id}, {_author(message)}"
             yield from (f"  - {index_line(part, message, heap)}" for part in parts)
             for entry in pruned:
                 if entry.first == message.id and entry.part not in (0, *(p.id for p in parts)):
                     yield f"  - Part {entry.part}, {State.PRUNED}"
             listed = message.id
-    yield from _gap(listed + 1, heap.cursor.message, pruned, unlisted)
+    yield from _gap_lines(listed + 1, heap.cursor.message, pruned, unlisted)
 
 
 def index_line(part: Part, message: Message, heap: Heap) -> str:
-    facts = [f"Part {part.id}", part.kind, f"{part.tokens} tokens", part.state]
+    details = [f"Part {part.id}", part.kind, f"{part.tokens} tokens", part.state]
     left = remaining_depth(part, message, heap.cursor.turn, heap.policy)
     if not part.live:
-        facts.append(part.fate)
+        details.append(part.fate)
     elif part.state is State.AUTO and left is not None:
-        facts.append(f"depth left {max(left, 0)}")
-    return ", ".join(facts) + ("" if part.state is State.PRUNED else f": {part.hint}")
+        details.append(f"depth left {max(left, 0)}")
+    return ", ".join(details) + ("" if part.state is State.PRUNED else f": {part.hint}")
 
 
-def _gap(first: int, last: int, pruned: Sequence[Pruned], unlisted: int) -> Iterator[str]:
+def _gap_lines(first: int, last: int, pruned: Sequence[Pruned], unlisted: int) -> Iterator[str]:
     """The lines for a range of messages of which nothing is in the payload."""
 
     def collected(end: int) -> Iterator[str]:
-        return _range(first, end, "collected or pruned" if first <= unlisted else "collected")
+        return _range_line(first, end, "collected or pruned" if first <= unlisted else "collected")
 
     for entry in [entry for entry in pruned if max(entry.first, first) <= min(entry.last, last)]:
         if entry.part:
@@ -126,12 +126,12 @@ def _gap(first: int, last: int, pruned: Sequence[Pruned], unlisted: int) -> Iter
             yield f"  - Part {entry.part} of message {entry.last}, {State.PRUNED}"
         else:
             yield from collected(entry.first - 1)
-            yield from _range(max(entry.first, first), min(entry.last, last), State.PRUNED)
+            yield from _range_line(max(entry.first, first), min(entry.last, last), State.PRUNED)
         first = entry.last + 1
     yield from collected(last)
 
 
-def _range(first: int, last: int, status: str) -> Iterator[str]:
+def _range_line(first: int, last: int, status: str) -> Iterator[str]:
     if first == last:
         yield f"- Message {first}: {status}"
     elif first < last:
@@ -142,7 +142,7 @@ def _author(message: Message) -> str:
     return f"{message.role} {shorten(message.author, 40)}".rstrip()
 
 
-def _depths(policy: Policy) -> str:
+def _describe_depths(policy: Policy) -> str:
     depths = {
         "text": policy.max_depth_text,
         "tool call": policy.max_depth_tool_call,

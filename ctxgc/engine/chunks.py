@@ -13,7 +13,7 @@ from ctxgc.engine.values import Kind, Message, Part
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """A stretch of one part's text, by characters."""
+    """A range of characters in one part's text."""
 
     message: Message
     part: Part
@@ -42,11 +42,11 @@ class Span:
 class Chunk:
     spans: tuple[Span, ...]
     tokens: int
-    full: bool = True  # false for the remainder, which more messages may yet join
+    full: bool = True  # false for a last chunk that still has room for more messages
 
     @property
     def text(self) -> str:
-        """As a summarizer reads it: plain text, with no secrets."""
+        """The text that the summarizer gets: a heading for each block, and secrets redacted."""
         pieces: list[str] = []
         for _, run in groupby(self.spans, lambda span: (span.message.id, span.part.block)):
             spans = list(run)
@@ -55,45 +55,45 @@ class Chunk:
 
 
 def cut(spans: Iterable[Span], meter: Meter, tokens: int, messages: int = 0) -> Iterator[Chunk]:
-    """Chunks of at most `tokens`, and of `messages` if that is set. Reads no further than it must.
+    """Lazily group spans into chunks of at most `tokens`, and at most `messages` if that is set.
 
     A chunk ends between messages, unless one message is too large for any chunk.
     """
-    held: list[Span] = []
+    current: list[Span] = []
     size = count = 0
     for _, run in groupby(spans, lambda span: span.message.id):
-        message = [(span, _cost(span, meter, tokens)) for span in run]
-        if held and size + sum(cost for _, cost in message) > tokens:
-            yield Chunk(tuple(held), size)
-            held, size, count = [], 0, 0
+        message = [(span, _span_tokens(span, meter, tokens)) for span in run]
+        if current and size + sum(cost for _, cost in message) > tokens:
+            yield Chunk(tuple(current), size)
+            current, size, count = [], 0, 0
         for span, cost in message:
             while size + cost > tokens:
-                if not held:
-                    head = _head(span, meter, tokens)
-                    held, size = [head], _cost(head, meter, tokens)
+                if not current:
+                    head = _head_that_fits(span, meter, tokens)
+                    current, size = [head], _span_tokens(head, meter, tokens)
                     span = replace(span, start=head.end)
-                    cost = _cost(span, meter, tokens)
-                yield Chunk(tuple(held), size)
-                held, size = [], 0
+                    cost = _span_tokens(span, meter, tokens)
+                yield Chunk(tuple(current), size)
+                current, size = [], 0
             if span.start < span.end or not span.part.text:
-                held.append(span)
+                current.append(span)
                 size += cost
         count += 1
-        if count == messages and held:
-            yield Chunk(tuple(held), size)
-            held, size, count = [], 0, 0
-    if held:
-        yield Chunk(tuple(held), size, full=size >= tokens)
+        if count == messages and current:
+            yield Chunk(tuple(current), size)
+            current, size, count = [], 0, 0
+    if current:
+        yield Chunk(tuple(current), size, full=size >= tokens)
 
 
-def _cost(span: Span, meter: Meter, most: int) -> int:
-    """Exact up to `most`, beyond which it only matters that the span is too large."""
-    if span.end - span.start > most * 16:
-        return most + 1
+def _span_tokens(span: Span, meter: Meter, limit: int) -> int:
+    """The span's tokens with its heading. For one far above `limit`, just `limit + 1`."""
+    if span.end - span.start > limit * 16:
+        return limit + 1
     return meter.count(span.part.text[span.start : span.end]) + meter.count(span.heading) + 2
 
 
-def _head(span: Span, meter: Meter, tokens: int) -> Span:
+def _head_that_fits(span: Span, meter: Meter, tokens: int) -> Span:
     """As much of the span as fits, ending at a line or a word if one is near."""
     room = max(1, tokens - meter.count(span.heading) - 3)
     text = span.part.text[span.start : min(span.end, span.start + room * 16)]

@@ -1,4 +1,4 @@
-"""Depth, and expiry by depth."""
+"""Expiry by depth. A part's depth is the number of messages after it, not counting tool results."""
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.policy import UNLIMITED, Policy
@@ -21,7 +21,7 @@ def max_depth(part: Part, policy: Policy) -> int:
 
 
 def remaining_depth(part: Part, message: Message, turn: int, policy: Policy) -> int | None:
-    """How many more messages the part has to live, or None if it has no limit."""
+    """How many more messages until the part expires, or None if it never does."""
     limit = max_depth(part, policy)
     if limit == UNLIMITED or message.role.instructs or message.task:
         return None
@@ -35,7 +35,7 @@ def expired(heap: Heap, roots: frozenset[int]) -> list[Part]:
         if part.group != part.id or part.state is not State.AUTO or part.id in roots:
             continue  # a group expires with its first part
         left = remaining_depth(part, message, heap.cursor.turn, heap.policy)
-        if left is not None and left <= 0 and not _serves_live_call(part, message):
+        if left is not None and left <= 0 and not _required_by_call(part, message):
             found |= {member.id: member for member in heap.groups[part.group]}
     return [part for part in found.values() if part.fate in (Fate.LIVE, Fate.CLIPPED)]
 
@@ -43,19 +43,19 @@ def expired(heap: Heap, roots: frozenset[int]) -> list[Part]:
 def expire(heap: Heap, roots: frozenset[int]) -> Heap:
     """Masks what has expired, then collects the messages of which only stubs are left."""
     heap = heap.placing({p.id: mask(p, heap.meter, Reason.EXPIRED) for p in expired(heap, roots)})
-    gone: dict[int, Placement] = {}
+    collected: dict[int, Placement] = {}
     for message in heap.messages:
         stubs = [part for part in message.parts if part.present]
         # A result's stub has to stay while its call does, and goes when the call goes.
-        own = [part for part in stubs if part.group == part.id]
-        whole = [member for part in own for member in heap.groups[part.group]]
-        if all(part.fate is Fate.MASKED and part.id not in roots for part in stubs + whole):
-            gone |= {part.id: collect(part.placement.reason) for part in whole if part.present}
-    return heap.placing(gone)
+        leaders = [part for part in stubs if part.group == part.id]
+        members = [member for part in leaders for member in heap.groups[part.group]]
+        if all(part.fate is Fate.MASKED and part.id not in roots for part in stubs + members):
+            collected |= {p.id: collect(p.placement.reason) for p in members if p.present}
+    return heap.placing(collected)
 
 
-def _serves_live_call(part: Part, message: Message) -> bool:
-    """Encrypted reasoning has no stub, and the provider wants it for as long as its calls stay."""
+def _required_by_call(part: Part, message: Message) -> bool:
+    """The provider requires encrypted reasoning, which has no stub, while its calls stay."""
     return part.seal is Seal.ENCRYPTED and any(
         other.kind is Kind.TOOL_CALL and other.present for other in message.parts
     )

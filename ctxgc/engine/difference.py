@@ -11,7 +11,7 @@ from ctxgc.engine.values import Fate, Message, Part
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
-    """Neighbouring parts that are all sent whole, or all left out."""
+    """Consecutive parts that are all sent whole, or all left out."""
 
     fate: Fate
     first: int
@@ -38,27 +38,27 @@ Step = Stretch | Shortened | Added
 
 
 def difference(heap: Heap, payload: Payload) -> list[Step]:
-    """Every part of the history is in exactly one step, and the steps are in its order."""
-    steps: list[Step] = []
-    for step in _steps(heap, payload):
-        last = steps[-1] if steps else None
-        if isinstance(step, Stretch) and isinstance(last, Stretch) and step.fate is last.fate:
-            steps[-1] = replace(last, last=step.last)
+    """List the differences in history order. Every part is in exactly one item."""
+    items: list[Step] = []
+    for item in _unmerged_items(heap, payload):
+        last = items[-1] if items else None
+        if isinstance(item, Stretch) and isinstance(last, Stretch) and item.fate is last.fate:
+            items[-1] = replace(last, last=item.last)
         else:
-            steps.append(step)
-    return steps
+            items.append(item)
+    return items
 
 
-def _steps(heap: Heap, payload: Payload) -> Iterator[Step]:
-    added, reached = _added_after(heap, payload), 0
+def _unmerged_items(heap: Heap, payload: Payload) -> Iterator[Step]:
+    added, last_id = _added_after(heap, payload), 0
     for message, part in heap.walk():
         if part.present:
-            yield from _left_out(reached, part.id)
-            yield from added[reached]
+            yield from _left_out(last_id, part.id)
+            yield from added[last_id]
             yield Stretch(Fate.LIVE, part.id, part.id) if part.live else Shortened(message, part)
-            reached = part.id
-    yield from _left_out(reached, heap.cursor.part + 1)
-    yield from added[reached]
+            last_id = part.id
+    yield from _left_out(last_id, heap.cursor.part + 1)
+    yield from added[last_id]
 
 
 def _left_out(after: int, before: int) -> list[Stretch]:
@@ -66,13 +66,13 @@ def _left_out(after: int, before: int) -> list[Stretch]:
 
 
 def _added_after(heap: Heap, payload: Payload) -> defaultdict[int, list[Added]]:
-    """Text of our own, by the part that it follows. Headers are on every message: not news."""
+    """The text that ctxgc added, by the id of the part before it. Message headers are skipped."""
     added: defaultdict[int, list[Added]] = defaultdict(list)
-    reached = 0
+    last_id = 0
     for entry in payload.entries:
         for piece in entry.pieces:
             if piece.part:
-                reached = piece.part.id
+                last_id = piece.part.id
             elif not (heap.policy.inband_metadata and piece.text.startswith("[message ")):
-                added[reached].append(Added(entry, piece))
+                added[last_id].append(Added(entry, piece))
     return added

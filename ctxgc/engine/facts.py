@@ -1,4 +1,4 @@
-"""Facts lost: the instructions, actions, paths, ids and figures that a run took out altogether."""
+"""Finding the instructions, actions, paths, ids and figures that a run removed completely."""
 
 import re
 from collections import Counter
@@ -16,11 +16,11 @@ from ctxgc.engine.prose import SCAN_CHARS, prose, sent_prose, shorten
 from ctxgc.engine.values import Fate, Kind
 
 MOST_FACTS = 200
-# A run that takes out more than this, as an import's may, is read from its newest part back.
-MOST_CHARS = 10 * SCAN_CHARS
+# The most removed text that is scanned, newest part first. An import's run may remove more.
+MAX_SCANNED_CHARS = 10 * SCAN_CHARS
 
 _TIME = re.compile(r"T\d\d:")  # after a date
-_CUT = re.compile(r"\S*…\S*")
+_CUT_WORD = re.compile(r"\S*…\S*")
 _SEPARATOR = re.compile(r"[-/.@]")
 
 
@@ -30,7 +30,7 @@ class Holder(StrEnum):
     PART = "part"
     LEDGER = "ledger"
     SUMMARY = "summary"
-    # These are whole things, named by how they start, that were in place or in the note.
+    # These three are whole items, from the messages or the note, named by their first words.
     INSTRUCTION = "instruction"
     STANDING = "standing item"
     ACTION = "action"
@@ -40,44 +40,44 @@ WHOLE = {Tier.PERSON: Holder.INSTRUCTION, Tier.STANDING: Holder.STANDING, Tier.D
 
 
 @dataclass(frozen=True, slots=True)
-class Fact:
+class RemovedFact:
     name: str
     holder: Holder
     part: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Losses:
-    facts: tuple[Fact, ...] = ()
-    count: int = 0  # an estimate, where there are more than `facts` holds
+class RemovedFacts:
+    facts: tuple[RemovedFact, ...] = ()
+    count: int = 0  # the total; an estimate if `facts` was cut off at its maximum
 
 
-def facts_lost(plan: Plan, tools: str = "") -> Losses:
+def facts_lost(plan: Plan, tools: str = "") -> RemovedFacts:
     if plan.empty or plan.earlier is None:
-        return Losses()
+        return RemovedFacts()
     whole = [_fact_for(line) for line in lost_lines(plan.earlier, plan.heap)]
     whole.sort(key=lambda fact: (list(Holder).index(fact.holder), -(fact.part or 0)))
     candidates = _candidates(plan, plan.earlier)
     texts = _texts(plan.after, plan.heap, tools) if candidates else []
     after = "\n".join(texts)
-    if len(candidates) > MOST_FACTS:  # one reading is then quicker than a search for each
+    if len(candidates) > MOST_FACTS:  # one scan is then quicker than a search for each
         kept = set[str]().union(*map(plan.heap.names_in, texts))
         candidates = [fact for fact in candidates if fact.name not in kept]
     unchecked = iter(candidates)
     names = islice((fact for fact in unchecked if not shows(after, fact.name)), MOST_FACTS)
     lost = [*whole, *names]
-    return Losses(tuple(lost[:MOST_FACTS]), len(lost) + sum(1 for _ in unchecked))
+    return RemovedFacts(tuple(lost[:MOST_FACTS]), len(lost) + sum(1 for _ in unchecked))
 
 
 def readable(payload: Payload, heap: Heap) -> str:
-    """All that the model can read of a payload's messages."""
+    """All the text that the model can read in a payload's messages."""
     return "\n".join(_texts(payload, heap))
 
 
-def _fact_for(line: Line) -> Fact:
+def _fact_for(line: Line) -> RemovedFact:
     text = {Tier.PERSON: line.text, Tier.DONE: line.head}.get(line.tier)
     name = text or line.head.partition('"')[2].removesuffix('"')
-    return Fact(shorten(name, 120), WHOLE[line.tier], line.parts[-1])
+    return RemovedFact(shorten(name, 120), WHOLE[line.tier], line.parts[-1])
 
 
 def _texts(payload: Payload, heap: Heap, tools: str = "") -> list[str]:
@@ -89,50 +89,50 @@ def _texts(payload: Payload, heap: Heap, tools: str = "") -> list[str]:
 
 
 def _paths_in_full(heap: Heap) -> str:
-    """The note and the ledger name a shared folder only once."""
+    """The full paths behind the note and the ledger, which abbreviate a shared folder."""
     heads = (line.head for line in heap.notes.note.lines or () if line.shown)
     return "\n".join([*heads, *(name.text for name in heap.notes.ledger.names)])
 
 
 def shows(text: str, name: str) -> bool:
-    """Whether the name is there as itself: INV-1 is not in INV-12, but a.py is in src/a.py."""
+    """Whether the text has the whole name: INV-1 is not in INV-12, but a.py is in src/a.py."""
     at = text.find(name)
     while at >= 0:
         end = at + len(name)
         following = "" if _TIME.match(text, end) else text[end : end + 1]
-        if not (_joins(text[at - 1 : at], name[0]) or _joins(name[-1], following)):
+        if not (_same_word(text[at - 1 : at], name[0]) or _same_word(name[-1], following)):
             return True
         at = text.find(name, at + 1)
     return False
 
 
-def _joins(left: str, right: str) -> bool:
-    """Scripts that are written without spaces put their letters right against a name."""
+def _same_word(left: str, right: str) -> bool:
+    """Whether two characters are in one word. ASCII only: Chinese puts no space around a name."""
     return all(char.isascii() and char.isalnum() for char in (left, right))
 
 
-def _candidates(plan: Plan, before: Heap) -> list[Fact]:
-    """Most mentioned first, then each source in turn, so that no listing crowds out the rest."""
-    facts: dict[str, Fact] = {}
-    places: dict[str, int] = {}
+def _candidates(plan: Plan, before: Heap) -> list[RemovedFact]:
+    """The removed names, most mentioned first. Ties take one from each text in turn."""
+    facts: dict[str, RemovedFact] = {}
+    positions: dict[str, int] = {}
     mentions: Counter[str] = Counter()
-    for holder, part, text in _departures(plan, before):
-        names = _facts_among(plan.heap.names_in(text))
+    for holder, part, text in _removed_texts(plan, before):
+        names = _fact_names(plan.heap.names_in(text))
         mentions.update(names)
-        for place, name in enumerate(name for name in names if name not in facts):
-            facts[name], places[name] = Fact(name, holder, part), place
-    return sorted(facts.values(), key=lambda fact: (-mentions[fact.name], places[fact.name]))
+        for position, name in enumerate(name for name in names if name not in facts):
+            facts[name], positions[name] = RemovedFact(name, holder, part), position
+    return sorted(facts.values(), key=lambda fact: (-mentions[fact.name], positions[fact.name]))
 
 
-def _facts_among(names: Set[str]) -> list[str]:
-    """Without symbols, and without pieces of other names, such as the 20931 of INV-20931."""
+def _fact_names(names: Set[str]) -> list[str]:
+    """Drop code symbols, and pieces of other names, such as the 20931 of INV-20931."""
     pieces = {piece for name in names for piece in _SEPARATOR.split(name) if piece != name}
     return sorted(name for name in names - pieces if kind_of(name) is not NameKind.SYMBOL)
 
 
-def _departures(plan: Plan, before: Heap) -> Iterator[tuple[Holder, int | None, str]]:
-    """The texts that left. Not a stub's hint or a word that was cut, which hold pieces of names."""
-    left = MOST_CHARS
+def _removed_texts(plan: Plan, before: Heap) -> Iterator[tuple[Holder, int | None, str]]:
+    """The texts that the run removed. Stubs and cut words are skipped: they hold partial names."""
+    left = MAX_SCANNED_CHARS
     for change in reversed(plan.changes):
         if left > 0 and change.before.fate in (Fate.LIVE, Fate.CLIPPED) and not change.after.live:
             text = sent_prose(change.before)
@@ -144,4 +144,4 @@ def _departures(plan: Plan, before: Heap) -> Iterator[tuple[Holder, int | None, 
     if before.notes.ledger != plan.heap.notes.ledger:
         yield Holder.LEDGER, None, "\n".join(name.text for name in before.notes.ledger.names)
     if before.notes.summary.text not in plan.heap.notes.summary.text:
-        yield Holder.SUMMARY, None, _CUT.sub("", before.notes.summary.text)
+        yield Holder.SUMMARY, None, _CUT_WORD.sub("", before.notes.summary.text)

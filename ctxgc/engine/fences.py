@@ -4,12 +4,12 @@ import re
 
 _FENCE = re.compile(r"^[ \t]*(`{3,}(?=[^`\n]*$)|~{3,})([^\n]*)$", re.MULTILINE)
 _BLANK_LINES = re.compile(r"\s*\n")
-# A message of nothing but fences would otherwise become as many rows.
-MOST_PIECES = 200
+# Each piece becomes a database row, so a message full of fences needs a limit.
+MAX_PIECES = 200
 
 
 def split_at_fences(text: str) -> list[str]:
-    """Pieces that join back exactly, each closed code block alone, and none of them blank."""
+    """Split so that each closed code block is one piece. None is blank, and they join exactly."""
     if "```" not in text and "~~~" not in text:
         return [text]
     cuts = [0]
@@ -24,7 +24,7 @@ def split_at_fences(text: str) -> list[str]:
             blank = _BLANK_LINES.match(text, fence.end())
             cuts.append(blank.end() if blank else fence.end())
             opening = None
-            if len(cuts) >= MOST_PIECES - 1:
+            if len(cuts) >= MAX_PIECES - 1:
                 break
     if len(cuts) > 1 and not text[cuts[-1] :].strip():
         cuts.pop()

@@ -1,4 +1,4 @@
-"""The part of a session that the collector works on."""
+"""The heap: the messages and settings of a session that the collector works on."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ class Cursor:
 
 
 class Tier(IntEnum):
-    """The order of keeping. When room runs out, the later tier gives way."""
+    """Priorities for keeping content. When room runs out, the highest number is dropped first."""
 
     FIXED = 1  # system text, tool declarations and pins
     REQUEST = 2
@@ -35,30 +35,30 @@ class Tier(IntEnum):
     STANDING = 5  # to-do list, plan, skills and running work
     DONE = 6
     FINDINGS = 7
-    WORKING = 8  # ranked
+    WORKING = 8  # older parts, chosen by ranking
     LEDGER = 9
 
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """What the note says of something that has left the payload."""
+    """An item of the collector's note, about something that has left the payload."""
 
     tier: Tier
-    parts: tuple[int, ...]  # what it stands for, oldest first; the note cites the last
+    parts: tuple[int, ...]  # the parts that it describes, oldest first; the note cites the last
     sources: tuple[int, ...]  # the parts that its text is taken from
     head: str
     text: str
-    short: str  # for when there is no room for the text
-    key: str = ""  # lines with the same key become one
+    short: str  # used when there is no room for `text`
+    key: str = ""  # lines with the same key are merged
     rank: int = 0  # within a tier, the higher stays longer
     subjects: tuple[str, ...] = ()  # the files or records that a call changed
-    more: int = 0  # how many it stands for besides `parts`
+    more: int = 0  # how many more parts it describes, besides `parts`
     shown: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    """The collector's note, as the model reads it, and the lines that the next run starts from."""
+    """The collector's note: its text for the model, and its lines for the next run to build on."""
 
     text: str = ""
     tokens: int = 0
@@ -73,7 +73,7 @@ class Name(NamedTuple):
     weight: float
     label: str = ""
     status: str = ""
-    part: int = 0  # where the label is from
+    part: int = 0  # the id of the part that the label was found in
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +83,12 @@ class Ledger:
     text: str = ""
     tokens: int = 0
     names: tuple[Name, ...] = ()
-    turn: int = 0  # when the weights were taken
+    turn: int = 0  # the turn at which the weights were computed
 
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """A summary as the model reads it. With a version and no text, it found no room."""
+    """A summary with its heading. A version with no text means that it did not fit."""
 
     text: str = ""
     tokens: int = 0
@@ -105,7 +105,7 @@ class Pruned(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Notes:
-    """What the last run left besides fates. Only a run changes it, so payloads stay stable."""
+    """A run's results other than fates. Only a run changes them, so payloads stay stable."""
 
     note: Note = Note()
     ledger: Ledger = Ledger()
@@ -115,7 +115,7 @@ class Notes:
     counted_from: int = 0  # the message trigger counts the messages after this one
     unbound: bool = False  # the payload holds signed reasoning whose prefix has changed
     pruned: tuple[Pruned, ...] = ()  # for the index, since the heap lacks what is collected
-    gave_way: bool = field(default=False, compare=False)  # the request, a rule or a pin did
+    gave_way: bool = field(default=False, compare=False)  # a serious concession was made
 
     @property
     def texts(self) -> tuple[str, str, str]:
@@ -142,12 +142,12 @@ class Heap:
     inherited: int = 0  # how many of a sub-agent's first messages are copies of its parent's
     # By tool, whether its MCP annotations say that it only reads.
     declared_read_only: Mapping[str, bool] = field(default_factory=dict)
-    # Where `layout` last got to. Heaps that are made from this one share it, and check it.
+    # Three caches, shared with every heap that is derived from this one. The first two are checked
+    # before use. This one has the unfinished layout of the last payload.
     memo: list[Any] = field(default_factory=lambda: [None], compare=False, repr=False)
-    # How the keep rules last read the messages. They share and check this too.
+    # The keep rules' view of the messages, and the key that it is valid for.
     reading: list[Any] = field(default_factory=list, compare=False, repr=False)
-    # The names in each text that has been read. They share this too.
-    read: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
+    names_cache: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def meter(self) -> Meter:
@@ -168,12 +168,12 @@ class Heap:
         return ((message, part) for message in self.messages for part in message.parts)
 
     def names_in(self, text: str) -> Set[str]:
-        if (names := self.read.get(text)) is None:
-            names = self.read[text] = names_in(text)
+        if (names := self.names_cache.get(text)) is None:
+            names = self.names_cache[text] = names_in(text)
         return names
 
-    def restoring(self, placements: Mapping[int, Placement]) -> "Heap":
-        """The heap with these earlier fates, also where a run changed only the reason."""
+    def with_restored_fates(self, placements: Mapping[int, Placement]) -> "Heap":
+        """A copy with these earlier placements, for undo. It also restores a changed reason."""
         return self._with_parts(
             {
                 id: replace(part, placement=old)
@@ -183,13 +183,13 @@ class Heap:
         )
 
     def placing(self, placements: Mapping[int, Placement]) -> "Heap":
-        """The heap with these fates. One that stays as it is keeps its reason, but for a prune."""
+        """A copy with these fates. If a fate is the same, so is its reason, except for PRUNED."""
         return self._with_parts(
             {
                 id: replace(part, placement=new)
                 for id, new in placements.items()
                 if not same_place((part := self.parts[id]).placement, new)
-                or _turns(Reason.PRUNED, part.placement, new)
+                or _toggled(Reason.PRUNED, part.placement, new)
             }
         )
 
@@ -205,24 +205,22 @@ class Heap:
     def _with_parts(self, changed: Mapping[int, Part]) -> "Heap":
         if not changed:
             return self
-        return replace(
-            self,
-            messages=tuple(
-                replace(message, parts=tuple(changed.get(p.id, p) for p in message.parts))
-                if any(p.id in changed for p in message.parts)
-                else message
-                for message in self.messages
-            ),
+        messages = tuple(
+            replace(message, parts=tuple(changed.get(p.id, p) for p in message.parts))
+            if any(p.id in changed for p in message.parts)
+            else message
+            for message in self.messages
         )
+        return replace(self, messages=messages)
 
 
 def moved(old: Placement, new: Placement) -> bool:
-    """Whether a run has to record it. A part must not claim a summary that has let go of it."""
-    turned = _turns(Reason.SUMMARIZED, old, new) or _turns(Reason.PRUNED, old, new)
-    return turned or not same_place(old, new)
+    """Whether a run must record it: a new fate or stub, or SUMMARIZED or PRUNED toggled."""
+    toggled = _toggled(Reason.SUMMARIZED, old, new) or _toggled(Reason.PRUNED, old, new)
+    return toggled or not same_place(old, new)
 
 
-def _turns(reason: Reason, old: Placement, new: Placement) -> bool:
+def _toggled(reason: Reason, old: Placement, new: Placement) -> bool:
     return (old.reason is reason) != (new.reason is reason)
 
 

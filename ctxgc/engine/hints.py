@@ -1,4 +1,4 @@
-"""The few words that tell a model, or an operator, what a part was."""
+"""Hints: a few words that describe a part, for stubs, the index and the console."""
 
 import re
 
@@ -8,7 +8,7 @@ from ctxgc.engine.values import Kind, Part
 HINT_CHARS = 64
 
 _WRAPPING = re.compile(r"</?[\w-]+>|^OBSERVATION:|^[`~]{3,}\w*", re.MULTILINE)
-_PIECE_OF_A_NAME = re.compile(r"^[^/\s]*[/\s]")
+_PARTIAL_NAME = re.compile(r"^[^/\s]*[/\s]")
 _FAILED = re.compile(
     r"\A\W*(error|traceback|fatal|exception)\b|\b(exit|return) ?(code|status)\W{1,3}[1-9]",
     re.IGNORECASE,
@@ -16,12 +16,13 @@ _FAILED = re.compile(
 
 
 def hint_for(part: Part, call: Part | None = None) -> str:
-    """For a tool result: the tool, its arguments and the outcome."""
+    """The part's first words or, for a tool result, the tool, its arguments and the outcome."""
     if part.kind is Kind.TOOL_CALL:
-        return _invocation(part, HINT_CHARS)
+        return _describe_call(part, HINT_CHARS)
     if part.kind is Kind.TOOL_RESULT:
-        outcome = _outcome(part)
-        source = _invocation(call, HINT_CHARS - len(outcome) - 3) if call else part.tool or "tool"
+        outcome = _describe_result(part)
+        room = HINT_CHARS - len(outcome) - 3
+        source = _describe_call(call, room) if call else part.tool or "tool"
         return f"{source} → {outcome}"
     if part.seal and not part.text:
         return "encrypted reasoning"
@@ -32,7 +33,7 @@ def failed(result: Part) -> bool:
     return bool(result.fields.get("is_error") or _FAILED.search(result.text[:200]))
 
 
-def _invocation(call: Part, length: int) -> str:
+def _describe_call(call: Part, length: int) -> str:
     name = shorten(call.tool, 32)
     arguments = " ".join(prose(call)[:400].split())
     room = max(16, length - len(name) - 2)
@@ -41,12 +42,12 @@ def _invocation(call: Part, length: int) -> str:
     elif len(arguments) > room:
         # The target of a short command or a path is usually at its end.
         start = room // 3
-        end = _PIECE_OF_A_NAME.sub("", arguments[start - room :], count=1)
+        end = _PARTIAL_NAME.sub("", arguments[start - room :], count=1)
         arguments = f"{arguments[:start]}…{end or arguments[start + 1 - room :]}"
     return f"{name}({arguments})"
 
 
-def _outcome(result: Part) -> str:
+def _describe_result(result: Part) -> str:
     text = result.text.strip()
     if failed(result):
         return "failed"

@@ -1,4 +1,4 @@
-"""Tools that the provider runs itself. A result may come replies later than its call."""
+"""Tools that the provider runs itself. A result may arrive several replies after its call."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,7 @@ def is_result(part: Part) -> bool:
 
 
 def running(messages: Sequence[Message]) -> list[Part]:
-    """The calls that have no result yet, in the turn under way."""
+    """The hosted calls of the current turn that have no result yet."""
     calls: list[Part] = []
     answered: set[str] = set()
     for message in reversed(messages):

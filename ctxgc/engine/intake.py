@@ -13,14 +13,15 @@ from ctxgc.engine.values import Kind, Message, Part, Role
 
 
 def extend(heap: Heap, drafts: Iterable[Message]) -> Heap:
-    """The heap with these messages at its end. It must hold the cursor's open calls."""
+    """A copy of the heap with these messages appended. It must hold the cursor's open calls."""
     cursor = heap.cursor
     waiting = [heap.parts[id] for id in cursor.open_calls]
     added: list[Message] = []
     for draft in drafts:
         parts: list[Part] = []
-        for piece in _pieces(draft):
-            parts.append(_link(piece, cursor.part + len(parts) + 1, parts, waiting, heap.meter))
+        for piece in _split_parts(draft):
+            id = cursor.part + len(parts) + 1
+            parts.append(_link(piece, id, parts, waiting, heap.meter))
         if call := hosted.answered_in(parts, chain(heap.messages, added)):
             parts = [
                 replace(p, group=call.group, state=call.state) if p.kind is Kind.OPAQUE else p
@@ -50,21 +51,20 @@ def extend(heap: Heap, drafts: Iterable[Message]) -> Heap:
     return replace(heap, messages=(*heap.messages, *added), cursor=cursor)
 
 
-def _pieces(draft: Message) -> Iterator[Part]:
-    written = draft.role in (Role.USER, Role.ASSISTANT)
+def _split_parts(draft: Message) -> Iterator[Part]:
+    splittable = draft.role in (Role.USER, Role.ASSISTANT)
     for part in draft.parts or (Part(Kind.TEXT),):
-        texts = split_at_fences(part.text) if written and part.kind is Kind.TEXT else ()
-        if len(texts) > 1:
-            yield from (replace(part, text=text) for text in texts)
+        if splittable and part.kind is Kind.TEXT:
+            yield from (replace(part, text=text) for text in split_at_fences(part.text))
         else:
             yield part
 
 
 def _link(piece: Part, id: int, siblings: list[Part], waiting: list[Part], meter: Meter) -> Part:
-    """Joins the piece to its group, and takes a call that it answers off the waiting list."""
+    """Give the part its id, group, tokens and hint. Removes the call it answers from `waiting`."""
     call, group = None, id
     if piece.kind is Kind.TOOL_RESULT:
-        if call := _answered_by(piece, waiting):
+        if call := _matching_call(piece, waiting):
             waiting.remove(call)
             piece, group = replace(piece, tool=call.tool, state=call.state), call.id
     elif piece.kind is Kind.OPAQUE:
@@ -74,7 +74,7 @@ def _link(piece: Part, id: int, siblings: list[Part], waiting: list[Part], meter
     return replace(piece, id=id, group=group, tokens=tokens, hint=hint)
 
 
-def _answered_by(result: Part, waiting: list[Part]) -> Part | None:
+def _matching_call(result: Part, waiting: list[Part]) -> Part | None:
     if result.call_id:
         return next((call for call in waiting if call.call_id == result.call_id), None)
     return next((call for call in waiting if result.tool in ("", call.tool)), None)

@@ -1,4 +1,4 @@
-"""From a heap to a payload: its messages, in an order that providers take."""
+"""Building the payload from a heap: its messages, in an order that providers accept."""
 
 import itertools
 import math
@@ -21,21 +21,21 @@ from ctxgc.engine.values import Kind, Message, Part, Role
 NO_USER_YET = "[The conversation begins.]"
 NO_RESULT = "[No result was recorded: the call was interrupted.]"
 LEFT_OUT = "[Some messages are left out here.]"
-BEFORE_NOTES = "[Earlier work is left out here. Notes on it follow.]"
+NOTE_FILLER = "[Earlier work is left out here. Notes on it follow.]"
 
 _UNSAFE_IN_ID = re.compile(r"[^\w-]", re.ASCII)
 
 
 def lay_out(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Payload:
-    """The next payload.
+    """Build the next payload.
 
-    A call that is still open at the very end is left alone, since its result may yet arrive.
-    `sending` says that it won't: the model is being asked now.
+    A last call with no result is left open, since the result may still arrive. With `sending`, the
+    model is being called now, so that call gets a placeholder result.
     """
     heap = _with_system_text_first(heap)
-    earlier = heap.memo[0]
-    layout = earlier.copy(heap) if earlier and earlier.leads_to(heap) else _Layout(heap)
-    # The last message may still be replaced, so the next turn goes on from just before it.
+    cached = heap.memo[0]
+    layout = cached.copy(heap) if cached and cached.is_prefix_of(heap) else _Layout(heap)
+    # Cache the state before the last message, which may still be replaced.
     layout.advance(len(heap.messages) - 1)
     heap.memo[0] = layout.copy(replace(heap, memo=[None]))
     layout.advance(len(heap.messages))
@@ -43,74 +43,69 @@ def lay_out(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Pa
 
 
 def _with_system_text_first(heap: Heap) -> Heap:
-    """The system text that a sub-agent is given first goes before the messages it inherited."""
+    """Move a sub-agent's own first system messages before the messages that it inherited."""
     if not heap.inherited:
         return heap
     instructing = {message.id for message in heap.messages if message.role.instructs}
-    leading = set(
-        itertools.takewhile(instructing.__contains__, itertools.count(heap.inherited + 1))
-    )
+    following = itertools.count(heap.inherited + 1)
+    leading = set(itertools.takewhile(instructing.__contains__, following))
     return replace(heap, messages=tuple(sorted(heap.messages, key=lambda m: m.id not in leading)))
 
 
 def plain_id(id: str) -> str:
-    """A call id in the characters that every provider takes. Ids are unique in this form too."""
+    """The call id in characters that every provider accepts. Ids are unique in this form too."""
     return _UNSAFE_IN_ID.sub("_", id)
 
 
 def measure(heap: Heap) -> int:
+    """The payload's size in counted tokens, including reserved room."""
     return lay_out(heap).counted
 
 
 class _Layout:
+    """Builds a payload message by message. A copy can resume later, after an append."""
+
     def __init__(self, heap: Heap) -> None:
         self.heap = heap
         self.entries: list[Entry] = []
         fixed = Counter({Share.TOOLS: heap.tool_tokens, Share.METADATA: PRIMING_TOKENS})
         self.tally = Tally(heap, fixed)
         self.waiting: dict[int, str] = {}  # the id sent for each call that has no result yet
-        self.strays: list[tuple[Message, Part]] = []  # results that have no call to follow
+        self.orphan_results: list[tuple[Message, Part]] = []  # results that have no call to follow
         self.call_ids: set[str] = set()
         self.running: dict[str, int] = {}  # the entry of each hosted call that has no result yet
-        self.done = 0  # how many of the heap's messages
-        self.previous = self.last_part = 0  # the last that were laid out
+        self.position = 0  # how many of the heap's messages are laid out
+        self.last_message = self.last_part = 0  # the ids last laid out
         self.intact = not heap.inherited  # everything so far is live
         self.user_seen = False
         self.notes_due = any(text and not _no_findings(text) for text in heap.notes.texts)
-        self.apart = False  # the last entry is the note, which no words of the person may join
+        self.ends_with_note = False  # the last entry is the note: never merge user text into it
         self.instructions_due = heap.policy.instructions
 
-    def leads_to(self, heap: Heap) -> bool:
-        """Whether what is laid out so far is also the start of this other heap's payload."""
-        own = self.heap
-        if (own.policy, own.notes, own.meter, own.tool_tokens) != (
-            heap.policy,
-            heap.notes,
-            heap.meter,
-            heap.tool_tokens,
-        ):
+    def is_prefix_of(self, heap: Heap) -> bool:
+        """Whether the entries so far are also the start of that heap's payload."""
+        settings = operator.attrgetter("policy", "notes", "meter", "tool_tokens")
+        if settings(self.heap) != settings(heap) or self.position >= len(heap.messages):
             return False
-        return self.done < len(heap.messages) and all(
-            map(operator.is_, own.messages[: self.done], heap.messages)
-        )
+        return all(map(operator.is_, self.heap.messages[: self.position], heap.messages))
 
     def copy(self, heap: Heap) -> "_Layout":
         other = copy(self)
         other.heap, other.entries = heap, self.entries[:]
         other.tally = Tally(heap, self.tally.shares.copy())
         other.waiting, other.running = {**self.waiting}, {**self.running}
-        other.strays, other.call_ids = self.strays[:], {*self.call_ids}
+        other.orphan_results, other.call_ids = self.orphan_results[:], {*self.call_ids}
         return other
 
-    def advance(self, count: int) -> None:
-        for message in self.heap.messages[self.done : max(count, 0)]:
-            self.done += 1
+    def advance(self, end: int) -> None:
+        for message in self.heap.messages[self.position : max(end, 0)]:
+            self.position += 1
             if parts := [part for part in message.parts if part.present]:
                 for part in parts:
                     self.intact &= part.live and part.id == self.last_part + 1
                     self.last_part = part.id
                 self.add(message, parts)
-                self.previous = message.id
+                self.last_message = message.id
 
     def finish(self, sending: bool, log: Sequence[str]) -> Payload:
         heap, shares = self.heap, self.tally.shares
@@ -128,13 +123,14 @@ class _Layout:
             reserved += self.add_index(pending, log)
         total = shares.total()
         shares[Share.CALIBRATION] = self.calibrated(total) - total
-        # The index is gone from where it stood by the time reasoning made after it is sent back.
-        moving = heap.policy.consolidated_index and any(m.signed for m in heap.messages)
-        return Payload(tuple(self.entries), shares, total + reserved, heap.notes.unbound or moving)
+        # The index moves at every turn, which changes the text before any signed reasoning.
+        index_moves = heap.policy.consolidated_index and any(m.signed for m in heap.messages)
+        unbound = heap.notes.unbound or index_moves
+        return Payload(tuple(self.entries), shares, total + reserved, unbound)
 
     def add(self, message: Message, parts: list[Part]) -> None:
         if 0 < self.heap.notes.horizon <= self.heap.notes.anchor < message.id:
-            self.add_notes()  # the payload ended on them, and has to go on from there
+            self.add_notes()  # they ended the last payload, so they must stay here
         others = [part for part in parts if part.kind is not Kind.TOOL_RESULT]
         for part in parts:
             if part.kind is Kind.TOOL_RESULT:
@@ -143,11 +139,11 @@ class _Layout:
             self.close_calls()
         if not others:
             return
-        self.make_way(message)
+        self.prepare_for(message)
         pieces = self.tally.headers(message, others) + [self.piece(message, p) for p in others]
         if self.instructions_due and message.role.instructs and not message.silent:
             self.instructions_due = False
-            pieces.append(self.tally.own(briefing.instructions(self.heap.policy)))
+            pieces.append(self.tally.added_text(briefing.instructions(self.heap.policy)))
         self.emit(message.role, pieces, message, share_of(message, others[0]))
         for part in others:
             if hosted.is_call(part):
@@ -155,21 +151,21 @@ class _Layout:
             elif hosted.is_result(part):
                 self.running.pop(part.call_id, None)
 
-    def make_way(self, message: Message) -> None:
-        """Adds whatever has to come before this message."""
+    def prepare_for(self, message: Message) -> None:
+        """Add the instructions, notes and filler messages that must precede this message."""
         if message.role.instructs:
-            if _is_interjection(message):
-                self.make_way_for_interjection(message)
+            if _is_restricted_system_message(message):
+                self.prepare_for_system_message(message)
             return
         self.add_instructions()
         if message.id > self.heap.notes.anchor:
             self.add_notes()
         if message.role is Role.ASSISTANT:
             self.ensure_user()
-            if message.id > self.previous + 1:
+            if message.id > self.last_message + 1:
                 self.end_reply()
 
-    def make_way_for_interjection(self, message: Message) -> None:
+    def prepare_for_system_message(self, message: Message) -> None:
         if any(part.kind is Kind.OPAQUE for part in message.parts):
             self.add_instructions()
             self.ensure_user()  # a change of tools is refused in the leading system text
@@ -178,12 +174,12 @@ class _Layout:
             self.end_reply()
 
     def end_reply(self) -> None:
-        """Not while a hosted call is running: any user text would cut it off from its result."""
+        """Add a filler user message after a reply, unless a hosted call still awaits its result."""
         if self.entries and self.entries[-1].role is Role.ASSISTANT and not self.running:
-            self.emit(Role.USER, [self.tally.own(LEFT_OUT)])
+            self.emit(Role.USER, [self.tally.added_text(LEFT_OUT)])
 
-    def interjects(self, at: int) -> bool:
-        return self.user_seen and _is_interjection(self.entries[at].origin)
+    def is_restricted_at(self, at: int) -> bool:
+        return self.user_seen and _is_restricted_system_message(self.entries[at].origin)
 
     def emit(
         self,
@@ -193,10 +189,10 @@ class _Layout:
         share: Share = Share.METADATA,
     ) -> None:
         if role is Role.USER:
-            if self.interjects(-1) or self.apart:
-                self.emit(Role.ASSISTANT, [self.tally.own(LEFT_OUT)])
+            if self.is_restricted_at(-1) or self.ends_with_note:
+                self.emit(Role.ASSISTANT, [self.tally.added_text(LEFT_OUT)])
             self.user_seen, self.running = True, {}
-        self.apart = False
+        self.ends_with_note = False
         self.tally.shares[share] += joins(pieces)
         if origin and role is Role.USER and self.follows_gap(origin):
             self.merge(pieces, origin)
@@ -206,7 +202,7 @@ class _Layout:
         self.entries.append(Entry(role, tuple(pieces), origin, self.intact))
 
     def follows_gap(self, message: Message) -> bool:
-        """Whether it is we who put this user message after another. Strict templates forbid it."""
+        """Whether we put this user message right after another, which strict templates forbid."""
         if not self.entries or self.entries[-1].role is not Role.USER:
             return False
         last = self.entries[-1].origin
@@ -236,7 +232,7 @@ class _Layout:
 
     def add_result(self, message: Message, part: Part) -> None:
         if part.group not in self.waiting:
-            self.strays.append((message, part))
+            self.orphan_results.append((message, part))
             return
         inband = self.heap.policy.inband_metadata
         label = f"{briefing.message_header(message)}\n" if inband else ""
@@ -245,51 +241,54 @@ class _Layout:
 
     def close_calls(self) -> None:
         for call_id in self.waiting.values():
-            piece = replace(self.tally.own(NO_RESULT), kind=Kind.TOOL_RESULT, call_id=call_id)
-            self.emit(Role.TOOL, [piece])
+            piece = self.tally.added_text(NO_RESULT)
+            self.emit(Role.TOOL, [replace(piece, kind=Kind.TOOL_RESULT, call_id=call_id)])
         self.waiting.clear()
-        for message, part in self.strays:
+        for message, part in self.orphan_results:
             self.add_instructions()
             label = f"[A result for the earlier call {part.call_id or part.tool}:]\n"
             self.emit(Role.USER, [self.tally.piece(message, part, label)])
-        self.strays.clear()
+        self.orphan_results.clear()
 
     def ensure_user(self) -> None:
         if not self.user_seen:
-            self.emit(Role.USER, [self.tally.own(NO_USER_YET)])
+            self.emit(Role.USER, [self.tally.added_text(NO_USER_YET)])
 
     def add_instructions(self) -> None:
         if self.instructions_due:
             self.instructions_due = False
-            self.emit(Role.SYSTEM, [self.tally.own(briefing.instructions(self.heap.policy))])
+            self.emit(Role.SYSTEM, [self.tally.added_text(briefing.instructions(self.heap.policy))])
 
     def add_notes(self) -> None:
         if not self.notes_due:
             return
         self.notes_due = False
         if self.entries and self.entries[-1].role is Role.USER:
-            # Roles go on alternating, and the task stays the message that is in the cache.
-            self.emit(Role.ASSISTANT, [self.tally.own(BEFORE_NOTES)])
+            # A filler keeps roles alternating, and leaves the cached task message unchanged.
+            self.emit(Role.ASSISTANT, [self.tally.added_text(NOTE_FILLER)])
         self.emit(Role.USER, list(self.note_pieces()))
-        self.apart = has_label(self.heap.notes)
+        self.ends_with_note = has_label(self.heap.notes)
 
     def note_pieces(self) -> Iterator[Piece]:
-        """A summary by itself has a label of its own, as does a ledger of the first release."""
-        notes, own = self.heap.notes, self.tally.own
+        """The note, the summary and the ledger, under the note's label.
+
+        A summary with no note has its own label, and so has a ledger that the first release stored.
+        """
+        notes, added_text = self.heap.notes, self.tally.added_text
         summary = "" if _no_findings(notes.summary.text) else notes.summary.text
         tokens = notes.summary.tokens
         if has_label(notes):
-            yield own(notes.note.text or LABEL, Share.NOTE, notes.note.tokens)
+            yield added_text(notes.note.text or LABEL, Share.NOTE, notes.note.tokens)
             body = summary_section(summary.partition("\n\n")[2], notes.note.text)
             summary = body and f"{SUMMARY_HEADING}\n{body}"
             tokens = self.heap.meter.count(summary) + 1
         if summary:
-            yield own(summary, Share.SUMMARY, tokens)
+            yield added_text(summary, Share.SUMMARY, tokens)
         if notes.ledger.text:
-            yield own(notes.ledger.text, Share.LEDGER, notes.ledger.tokens)
+            yield added_text(notes.ledger.text, Share.LEDGER, notes.ledger.tokens)
 
     def add_index(self, pending: bool, log: Sequence[str]) -> int:
-        """Returns the room that the log was given and has not used."""
+        """Add the session block, log and index. Returns the unused tokens reserved for the log."""
         heap = self.heap
         count, shares = heap.meter.count, self.tally.shares
         records, index = briefing.log_block(heap, log), "\n\n" + briefing.index(heap)
@@ -297,7 +296,7 @@ class _Layout:
         if pending:  # nothing may come between a call and its result
             at = max(i for i, entry in enumerate(self.entries) if entry.role is Role.ASSISTANT)
         at = min([at, *self.running.values()])
-        while self.interjects(at - 1):
+        while self.is_restricted_at(at - 1):
             at -= 1
         merging = self.entries[at - 1].role is Role.USER
         shares[Share.METADATA] += count(index) + (1 if merging else MESSAGE_TOKENS)
@@ -318,8 +317,8 @@ class _Layout:
         return math.ceil(tokens * self.heap.limits.calibration)
 
 
-def _is_interjection(message: Message | None) -> bool:
-    """Anthropic takes it only after a user's turn or a hosted result, and before a reply."""
+def _is_restricted_system_message(message: Message | None) -> bool:
+    """Anthropic accepts one only after a user's turn or hosted result, and before a reply."""
     if message is None or message.role is not Role.SYSTEM:
         return False
     return message.dialect.restricts_system_messages and not message.silent

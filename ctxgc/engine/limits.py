@@ -10,7 +10,7 @@ from ctxgc.errors import BadInput
 
 ASSUMED_WINDOW = 128_000
 _BUDGET = re.compile(r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(k?)", re.IGNORECASE | re.ASCII)
-LARGEST_DEFAULT_RESERVE = 8_192
+MAX_DEFAULT_RESERVE = 8_192
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +22,12 @@ class Model:
     meter: Meter = Meter()  # noqa: RUF009 - immutable
     exact: bool = False
     reply_tokens: int = 0  # the longest reply that the agent asks for, if it said
-    ceiling: int = 0  # the most that the provider has been found to take, if it has refused more
+    ceiling: int = 0  # the largest size known to be accepted, after an overflow; else 0
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """Limits in the provider's tokens. `counted` turns one into the meter's."""
+    """Limits in the provider's tokens. `counted` converts such a figure to our own count."""
 
     window: int
     budget: int
@@ -46,7 +46,7 @@ def checked_budget(budget: int) -> int:
 
 
 def read_budget(text: str) -> int:
-    """As a person writes it: 16000, 16,000 or 16k."""
+    """Parse a budget written as 16000, 16,000 or 16k."""
     if not (match := _BUDGET.fullmatch(text)):
         raise BadInput(f"{shorten(text, 20)!r} is not a budget; write 16000 or 16k")
     return int(match[1].replace(",", "")) * (1000 if match[2] else 1)
@@ -57,9 +57,9 @@ def limits_for(
 ) -> Limits:
     known = policy.window or model.window
     window = known or ASSUMED_WINDOW
-    # Agents ask for the longest reply there is, which against an assumed window leaves nothing.
+    # Agents often ask for the model's maximum reply, which could use up an assumed window.
     asked = model.reply_tokens if known else min(model.reply_tokens, window // 4)
-    reserve = policy.reply_reserve or asked or min(LARGEST_DEFAULT_RESERVE, window // 5)
+    reserve = policy.reply_reserve or asked or min(MAX_DEFAULT_RESERVE, window // 5)
     fraction_tokens = int(window * policy.trigger_fraction)
     if budget and not known and budget > ASSUMED_WINDOW * Policy().trigger_fraction:
         # A guess about the window must not overrule the budget that someone set.

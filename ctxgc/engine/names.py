@@ -1,4 +1,4 @@
-"""The things in a text that have to be remembered exactly: paths, symbols, ids and values."""
+"""Finding names: the paths, symbols, ids and values that must be remembered exactly."""
 
 import re
 from enum import StrEnum
@@ -15,7 +15,7 @@ class NameKind(StrEnum):
     LINK = "Links and addresses"
 
 
-LONGEST_NAME = 120
+MAX_NAME_CHARS = 120
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _LINK = re.compile(r"https?://[^\s<>\"'`()\[\]{}\\]*[\w/]|[\w.+-]+@[\w-]+(?:\.[A-Za-z]{2,})+")
@@ -28,17 +28,17 @@ _VALUE = re.compile(
     r"|\d(?:[\d,.]{0,16}\d)? (?:USD|EUR|GBP|JPY|CHF|dollars|euros|yen)\b"
     rf"|\d\d? {_MONTH}(?: \d{{4}})?\b))"
 )
-# Far quicker to search for than the value itself.
+# Where a value may start. Searching for this is far quicker than for _VALUE.
 _VALUE_START = re.compile(r"[$€£¥0-9](?:(?<![0-9])|[0-9,.]{0,17}+(?: [A-Zdey]|-\d\d-))")
 _CODED_ID = re.compile(
     r"\b[A-Z][A-Z\d]*(?:-[A-Z\d]+)+\b|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.ASCII
 )
-_BETWEEN = b"<>\"'`()[]{}\\,;|*="
-_SEPARATORS = bytes.maketrans(_BETWEEN, b" " * len(_BETWEEN))
+_PUNCTUATION = b"<>\"'`()[]{}\\,;|*="
+_SEPARATORS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 _WORD = re.compile(r"\w{5,}", re.ASCII)
 _NAME_SHAPE = re.compile(r"[^\W_]_+[^\W_]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]|\d{5}")
 _FRACTION = re.compile(r"(?<=\d\.)\d{7,}")
-_OF_A_TIME = re.compile(r"\d\dT\d\d|\d+Z")
+_TIMESTAMP_PIECE = re.compile(r"\d\dT\d\d|\d+Z")
 _DIGIT = re.compile(r"\d")
 _JSON = re.compile(r'[\s\[{]*"')
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\u001b|\\033)\[[\d;]*m")
@@ -47,7 +47,8 @@ _ESCAPED_BREAK = re.compile(r"\\[\\nrt]")
 
 
 def names_in(text: str) -> set[str]:
-    # Or the `n` of a line break, or the end of a colour's code, would join the name after it.
+    # Remove escapes first: the `n` of an escaped newline or the `m` of a colour code would stick to
+    # the next name.
     if _JSON.match(text) or "\\n" in text:
         text = _ESCAPED_BREAK.sub("\n", text)
     if "[0m" in text:
@@ -56,28 +57,28 @@ def names_in(text: str) -> set[str]:
         text = _GLOB_END.sub(" ", text)
     spaced = text.encode(errors="replace").translate(_SEPARATORS).decode()
     # Very long runs are encoded data.
-    runs = {run for run in spaced.split() if 5 <= len(run) <= 400}
+    words = {word for word in spaced.split() if 5 <= len(word) <= 400}
     values = (_VALUE.match(text, start.start()) for start in _VALUE_START.finditer(text))
-    found = {value[0] for value in values if value and len(value[0]) <= LONGEST_NAME}
-    return found.union(*map(_names_in_run, runs))
+    found = {value[0] for value in values if value and len(value[0]) <= MAX_NAME_CHARS}
+    return found.union(*map(_names_in_word, words))
 
 
 @lru_cache(maxsize=32_768)
-def _names_in_run(run: str) -> tuple[str, ...]:
-    if run.isalpha() and run[1:].islower():
+def _names_in_word(word: str) -> tuple[str, ...]:
+    if word.isalpha() and word[1:].islower():
         return ()
     found = [
-        word
-        for word in _WORD.findall(_FRACTION.sub("", run) if "." in run else run)
-        if _NAME_SHAPE.search(word) and not _OF_A_TIME.fullmatch(word)
+        match
+        for match in _WORD.findall(_FRACTION.sub("", word) if "." in word else word)
+        if _NAME_SHAPE.search(match) and not _TIMESTAMP_PIECE.fullmatch(match)
     ]
-    if "@" in run or "://" in run:
-        found += _LINK.findall(run)
-    elif "." in run:
-        found += (path.removeprefix("./") for path in _FILE.findall(run))
-    if "-" in run:
-        found += (id for id in _CODED_ID.findall(run) if _DIGIT.search(id))
-    return tuple(name for name in found if len(name) <= LONGEST_NAME)
+    if "@" in word or "://" in word:
+        found += _LINK.findall(word)
+    elif "." in word:
+        found += (path.removeprefix("./") for path in _FILE.findall(word))
+    if "-" in word:
+        found += (id for id in _CODED_ID.findall(word) if _DIGIT.search(id))
+    return tuple(name for name in found if len(name) <= MAX_NAME_CHARS)
 
 
 @lru_cache(maxsize=8_192)
@@ -88,8 +89,5 @@ def kind_of(name: str) -> NameKind:
         return NameKind.VALUE
     if "." in name:
         return NameKind.FILE
-    return (
-        NameKind.ID
-        if len(_DIGIT.findall(name)) >= 3 or (name.isupper() and "_" not in name)
-        else NameKind.SYMBOL
-    )
+    is_id = len(_DIGIT.findall(name)) >= 3 or (name.isupper() and "_" not in name)
+    return NameKind.ID if is_id else NameKind.SYMBOL

@@ -8,7 +8,7 @@ from ctxgc.engine.values import Kind, Message, Part, Role
 
 
 class Share(StrEnum):
-    """The headings under which a payload's tokens are counted."""
+    """The categories in which a payload's tokens are counted."""
 
     SYSTEM = "system"
     TOOLS = "tools"
@@ -24,14 +24,14 @@ class Share(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Piece:
-    """Content to send: a part or its stub or, with no part, text of our own."""
+    """Content to send: a part, its stub or, if `part` is None, text that ctxgc adds."""
 
     kind: Kind
     text: str
     part: Part | None = None
     origin: Message | None = None
     call_id: str = ""
-    share: Share = Share.METADATA  # what text of our own is
+    share: Share = Share.METADATA  # the category of added text
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Entry:
 class Payload:
     entries: tuple[Entry, ...]
     shares: Counter[Share]
-    counted: int  # by the meter, with all room that is reserved: what the collector plans with
+    counted: int  # our own count plus reserved room: the size that the collector plans with
     unbound: bool = False
 
     @property

@@ -1,4 +1,4 @@
-"""The one plan behind preview, apply and replay: what changes, and why."""
+"""Planning a run: which fates change, and why. Preview, apply and replay all use this plan."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from ctxgc.engine.values import Coverage, Fate, Part, Placement, Reason, Seal, S
 
 
 class Concession(StrEnum):
-    """A promise that gave way to a stronger one. Each value is what the console says."""
+    """A guarantee that a run could not keep. Each value is the warning shown in the console."""
 
     REQUEST = "The request did not fit whole. Raise the budget, or release some pins."
     INSTRUCTIONS = (
@@ -65,13 +65,13 @@ class Change:
 @dataclass(frozen=True, slots=True)
 class Plan:
     trigger: Trigger | None
-    heap: Heap  # as it will be
+    heap: Heap  # after the run
     changes: tuple[Change, ...]
     before: Payload
     after: Payload
     concessions: tuple[Concession, ...] = ()
     empty: bool = False
-    earlier: Heap | None = None  # as it was
+    earlier: Heap | None = None  # before the run
 
     @property
     def summary_trigger(self) -> Trigger | None:
@@ -85,19 +85,19 @@ class Plan:
         )
         if not (taken and self.heap.policy.enabled):
             return None
-        # A summary on request would replace what a collection on request has kept.
+        # Not MANUAL: a manual summary would replace the parts that this run has just kept.
         return Trigger.COLLECTION if self.trigger is Trigger.MANUAL else self.trigger
 
 
 def due(heap: Heap, tokens: int) -> Trigger | None:
-    """What calls for a run on a heap that measures `tokens`. It needs no text of absent parts."""
+    """The trigger for a run on a payload of `tokens`, if any. Needs no collected part's text."""
     if trigger := pressure(heap, tokens):
         return trigger
     if landing_due(heap):
         return Trigger.SUMMARY
     if states.unsettled(heap):
         return Trigger.STATE
-    if _may_lack_a_read(heap):
+    if _may_need_earlier_read(heap):
         return Trigger.REREAD
     if heap.policy.expire and depth.expired(heap, find_roots(heap).all):
         return Trigger.EXPIRY
@@ -114,22 +114,22 @@ def make_plan(
     changed_from: int | None = None,
     pruned: tuple[Pruned, ...] | None = None,
 ) -> Plan:
-    """Sets the states, lets the summary in, then collects if that is due or `force` asks for it.
+    """Apply the new states, add a finished summary, then collect if that is due or forced.
 
     `edited` has parts as they were before an edit that the heap already shows. `changed_from` is
-    the first message that the caller has changed in any other way. `pruned` is what the index is
-    to list as pruned from this run on.
+    the first message that the caller has changed in any other way. `pruned` is what the index is to
+    list as pruned from this run on.
     """
     if edited:
         ids = {part.id for part in edited}
         changed_from = min(message.id for message, part in heap.walk() if part.id in ids)
-    measure(heap)  # once, for the first draft and for the plan's `before`
+    measure(heap)  # fills the layout cache, for the first draft and the plan's `before`
     draft = _without_old_text(replace(heap, memo=heap.memo[:]), edited)
-    draft = _follow_states(draft, new_states or {})
+    draft = _apply_states(draft, new_states or {})
     if pruned is not None:
         draft = draft.noting(replace(draft.notes, pruned=pruned))
     trigger = Trigger.STATE if states.unsettled(heap) else None
-    if _may_lack_a_read(draft):
+    if _may_need_earlier_read(draft):
         reads = (id for k in find_roots(draft).others if k.tier is Tier.NEWEST for id in k.parts)
         draft = accompany(draft.placing(dict.fromkeys(reads, Placement(Fate.LIVE, Reason.REREAD))))
         trigger = Trigger.REREAD
@@ -139,7 +139,7 @@ def make_plan(
         draft = accompany(depth.expire(draft, roots))
     if landing or landing_due(draft):
         trigger = Trigger.SUMMARY
-        draft = _noted_again(land(draft, landing), draft)
+        draft = _refresh_note(land(draft, landing), draft)
     # The new horizon may merge messages, so the payload is measured as it would then be.
     current = draft.noting(replace(draft.notes, horizon=draft.cursor.message))
     if first_change(heap, draft) is not None or changed_from is not None:
@@ -150,19 +150,23 @@ def make_plan(
         trigger = Trigger.MANUAL if force else cause
         limit = min(soft_limit(draft), tokens) if cause is Trigger.MESSAGES else soft_limit(draft)
         if current.ready.version != current.notes.summary.version:
-            current = land(current)  # with this run, so that the cache breaks once and not twice
-        swept = reclaim(anchored(current), limit, hard_limit(draft, tokens), forced=force)
+            current = land(current)  # add the summary now, so the cache breaks only once
+        swept = reclaim(anchored(current), limit, hard_limit(draft, tokens))
         if (size := measure(swept)) > hard_limit(swept, size):
-            swept = bare(swept, find_roots(swept))  # clipped, it turns out to fit after all
-        if cause is Trigger.BUDGET or measure(swept) < tokens or _cut(swept) < _cut(draft):
+            swept = bare(swept, find_roots(swept))  # once clipped, it can fit after all
+        if (
+            cause is Trigger.BUDGET
+            or measure(swept) < tokens
+            or _roots_cut(swept) < _roots_cut(draft)
+        ):
             draft = swept if swept.policy.replaces else counting_afresh(swept)
-    return conclude(heap, draft, trigger, changed_from)
+    return finish_plan(heap, draft, trigger, changed_from)
 
 
-def conclude(
+def finish_plan(
     before: Heap, after: Heap, trigger: Trigger | None, changed_from: int | None = None
 ) -> Plan:
-    """The plan that leads from one heap to the other, and keeps signed reasoning valid."""
+    """Build the plan from one heap to the other, dropping signed reasoning that it invalidates."""
     starts = [start for start in (first_change(before, after), changed_from) if start is not None]
     if starts:
         after = drop_signed(after, min(starts))
@@ -178,9 +182,8 @@ def plan_between(before: Heap, after: Heap, trigger: Trigger | None, *, rewrites
     concessions = _concessions(after)
     after = after.noting(replace(after.notes, gave_way=any(c in SERIOUS for c in concessions)))
     empty = not (changes or rewrites)
-    return Plan(
-        trigger, after, changes, lay_out(before), lay_out(after), concessions, empty, before
-    )
+    old, new = lay_out(before), lay_out(after)
+    return Plan(trigger, after, changes, old, new, concessions, empty, before)
 
 
 def _changes(before: Heap, after: Heap) -> tuple[Change, ...]:
@@ -193,17 +196,17 @@ def _changes(before: Heap, after: Heap) -> tuple[Change, ...]:
 
 
 def _worth_forcing(heap: Heap, tokens: int) -> bool:
-    return tokens > low_water_mark(heap, find_roots(heap), soft_limit(heap)) or _cut(heap) > 0
+    return tokens > low_water_mark(heap, find_roots(heap), soft_limit(heap)) or _roots_cut(heap) > 0
 
 
-def _cut(heap: Heap) -> int:
-    """How many parts that a rule keeps are not whole, for want of room."""
+def _roots_cut(heap: Heap) -> int:
+    """How many parts that a rule keeps were cut or collected for lack of room."""
     roots = find_roots(heap)
     return sum(not heap.parts[id].live for id in roots.all - roots.tail - roots.fixed)
 
 
-def _may_lack_a_read(heap: Heap) -> bool:
-    """Whether a new result says "unchanged", and the read that it refers to is not in sight."""
+def _may_need_earlier_read(heap: Heap) -> bool:
+    """Whether a new result says "unchanged" about a read that may have left the payload."""
     new = (m for m in heap.messages[-20:] if m.id > max(heap.cursor.assistant, heap.notes.horizon))
     if not (heap.notes.horizon and any(says_unchanged(p) for m in new for p in m.parts if p.live)):
         return False
@@ -212,38 +215,39 @@ def _may_lack_a_read(heap: Heap) -> bool:
 
 
 def _without_old_text(heap: Heap, edited: Sequence[Part]) -> Heap:
-    """Stubs and the note may quote what an edit has replaced."""
+    """Remove an edit's old text from the stubs and the note, which may quote it."""
     stubbed = (member for part in edited for member in heap.groups[part.group] if member.present)
     whole = {p.id: Placement(Fate.LIVE, Reason.EDITED) for p in stubbed if p.state is State.AUTO}
-    return _without_traces(heap.placing(whole), edited)
+    return _without_mentions(heap.placing(whole), edited)
 
 
-def _follow_states(heap: Heap, new_states: Mapping[int, State]) -> Heap:
+def _apply_states(heap: Heap, new_states: Mapping[int, State]) -> Heap:
     draft = accompany(states.settle(heap.stating(new_states)))
     pruned = [draft.parts[id] for id, state in new_states.items() if state is State.PRUNED]
-    draft = _without_traces(draft, pruned, back=[id for id in new_states if draft.parts[id].live])
+    restored = [id for id in new_states if draft.parts[id].live]
+    draft = _without_mentions(draft, pruned, restored)
     return draft if draft.policy.ledger else draft.noting(replace(draft.notes, ledger=Ledger()))
 
 
-def _without_traces(heap: Heap, parts: Sequence[Part], back: Sequence[int] = ()) -> Heap:
-    """The note and ledger without what they took from these parts, or say of those now `back`."""
+def _without_mentions(heap: Heap, parts: Sequence[Part], restored: Sequence[int] = ()) -> Heap:
+    """Remove these parts' text from the note and ledger, and the lines on `restored` parts."""
     ids, texts = {part.id for part in parts}, "\n".join(map(prose, parts))
 
     def gone(name: Name) -> bool:
         return name.part in ids or name.text in texts
 
-    note = revised(heap, heap.notes.note, {*ids, *back})
+    note = revised(heap, heap.notes.note, {*ids, *restored})
     ledger = forget(heap.notes.ledger, heap.meter, gone) if parts else heap.notes.ledger
     return heap.noting(replace(heap.notes, note=note, ledger=ledger))
 
 
-def _noted_again(landed: Heap, before: Heap) -> Heap:
-    """The note follows what a summary takes out of the payload, and what it gives back."""
-    changed = any(p.present != landed.parts[id].present for id, p in before.parts.items())
-    if not (changed and (landed.policy.ledger or landed.policy.traces)):
-        return landed
-    names = Names(landed) if landed.policy.ledger else None
-    return with_note(landed, NoteWriter(landed), names, budget_of(landed))
+def _refresh_note(after: Heap, before: Heap) -> Heap:
+    """Rewrite the note if adding the summary removed or restored any parts."""
+    changed = any(p.present != after.parts[id].present for id, p in before.parts.items())
+    if not (changed and (after.policy.ledger or after.policy.traces)):
+        return after
+    names = Names(after) if after.policy.ledger else None
+    return with_note(after, NoteWriter(after), names, budget_of(after))
 
 
 def _concessions(after: Heap) -> tuple[Concession, ...]:

@@ -9,7 +9,7 @@ from ctxgc.errors import BadInput
 
 UNLIMITED = -1
 MOST_TOKENS = 100_000_000
-SMALLEST_CHUNK = 50
+MIN_CHUNK_TOKENS = 50
 
 MATERIAL_MARKS = ("{messages}", "[LATEST_MEMORIES]")
 SUMMARY_MARK = "[CHAT_SUMMARY]"
@@ -22,7 +22,7 @@ READ_ONLY = (
     *("describe_*", "calculate", "think", "bash_output", "task_output", "task_get"),
     *("enter_plan_mode", "access_mcp_resource", "recall", "ctxgc_*"),
 )
-KEEP_LATEST = (
+KEEP_LATEST_TOOLS = (
     *("todo_write", "todowrite", "write_todos", "update_todo_list", "update_plan", "task_tracker"),
     *("task_create", "task_update", "exit_plan_mode", "plan_mode_respond", "skill", "*_skill"),
 )
@@ -55,7 +55,7 @@ class Policy(BaseModel):
     findings_share: Share = 0.1
     ledger_share: Share = 0.07
     read_only: list[Name] = list(READ_ONLY)
-    keep_latest: list[Name] = list(KEEP_LATEST)
+    keep_latest: list[Name] = list(KEEP_LATEST_TOOLS)
     keep_always: list[Name] = []
 
     expire: bool = False
@@ -95,18 +95,18 @@ class Policy(BaseModel):
                 "custom_summary_prompt: needs {messages} or [LATEST_MEMORIES] where the new"
                 " material goes"
             )
-        if 0 < self.memory_chunk_tokens < SMALLEST_CHUNK:
-            raise ValueError(f"memory_chunk_tokens: must be 0, or at least {SMALLEST_CHUNK}")
+        if 0 < self.memory_chunk_tokens < MIN_CHUNK_TOKENS:
+            raise ValueError(f"memory_chunk_tokens: must be 0, or at least {MIN_CHUNK_TOKENS}")
         return self
 
     @property
     def replaces(self) -> bool:
-        """Whether it is the summary that answers a trigger, and not the sweep."""
+        """Whether a trigger starts a summary that replaces old messages, not a collection."""
         return self.sweep_at == "budget"
 
     @property
     def traces(self) -> bool:
-        """Whether the tiers and the note decide what stays, and not a summary or expiry."""
+        """Whether keep rules, ranking and the note decide what stays, as under `tracing`."""
         return not (self.replaces or self.expire)
 
 

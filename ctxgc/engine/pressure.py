@@ -42,39 +42,39 @@ _ADVICE = {
 
 
 def hard_limit(heap: Heap, tokens: int) -> int:
-    """The budget or, when nothing could meet it, a limit that leaves the agent room to work.
+    """The budget or, if even the smallest payload exceeds it, that size plus room to work.
 
     Without that room a session that cannot fit would be collected again at every turn.
     """
     budget = budget_of(heap)
-    if tokens <= budget or (least := _least(heap)) <= budget:
+    if tokens <= budget or (minimum := _min_tokens(heap)) <= budget:
         return budget
-    return least + max(budget // 2, 1_000)
+    return minimum + max(budget // 2, 1_000)
 
 
 def pressure(heap: Heap, tokens: int) -> Trigger | None:
-    """The trigger that a sweep should answer now. Every automatic collection passes this gate."""
+    """The size trigger that calls for a collection now. Every automatic one is decided here."""
     trigger = None if heap.policy.replaces else soft_trigger(heap, tokens)
     if tokens > hard_limit(heap, tokens):
         return Trigger.BUDGET
-    # Mid-turn, a run would leave signed reasoning after a changed prefix: wait while there is room.
+    # A run in mid-turn would invalidate signed reasoning, so wait while there is room.
     if trigger is None or open_signed_turn(heap):
         return None
     roots = find_roots(heap).all
-    spare = sum(part.sent_tokens for part in heap.parts.values() if part.id not in roots)
-    if spare >= SMALLEST_GAIN * tokens:
+    collectable = sum(part.sent_tokens for part in heap.parts.values() if part.id not in roots)
+    if collectable >= SMALLEST_GAIN * tokens:
         return trigger
-    return Trigger.MESSAGES if spare and enough_messages(heap) else None
+    return Trigger.MESSAGES if collectable and enough_messages(heap) else None
 
 
 def health(heap: Heap, tokens: int) -> Health:
     if tokens > budget_of(heap):
-        return Health.CANNOT_FIT if _least(heap) > budget_of(heap) else Health.OVER_BUDGET
+        return Health.CANNOT_FIT if _min_tokens(heap) > budget_of(heap) else Health.OVER_BUDGET
     if heap.notes.gave_way:
         return Health.GAVE_WAY
     trigger = min(token_triggers(heap).values(), default=tokens)
-    return Health.ABOVE_TRIGGER if tokens > trigger and _least(heap) > trigger else Health.OK
+    return Health.ABOVE_TRIGGER if tokens > trigger and _min_tokens(heap) > trigger else Health.OK
 
 
-def _least(heap: Heap) -> int:
+def _min_tokens(heap: Heap) -> int:
     return least_tokens(heap, find_roots(heap))

@@ -26,18 +26,15 @@ class Bill:
     dollars: float = 0.0
 
     def __add__(self, other: "Bill") -> "Bill":
-        return Bill(
-            self.read + other.read,
-            self.written + other.written,
-            self.plain + other.plain,
-            self.dollars + other.dollars,
-        )
+        return Bill(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
 
 @dataclass(frozen=True, slots=True)
 class Prices:
+    """One model's prices."""
+
     model: str
-    tiers: tuple[Rates, ...]  # by `above`, from 0
+    tiers: tuple[Rates, ...]  # sorted by `above`, starting at 0
     smallest_cached: int = 0  # a shorter prefix is neither written nor read
     assumed: bool = False
 
@@ -46,7 +43,7 @@ class Prices:
         return next((tier for tier in reversed(self.tiers) if tokens > tier.above), self.tiers[0])
 
     def request(self, tokens: int, unchanged: int) -> Bill:
-        """For a request whose first `unchanged` tokens also began the one before it."""
+        """Estimate the bill, given that the first `unchanged` tokens match the previous request."""
         rates = self.rates(tokens)
         if rates.read is None or tokens < self.smallest_cached:
             return self.reported(tokens, 0, 0)
@@ -54,7 +51,7 @@ class Prices:
         return self.reported(tokens, read, 0 if rates.write is None else tokens - read)
 
     def reported(self, tokens: int, read: int, written: int) -> Bill:
-        """`tokens` includes those that were read from the cache and written to it."""
+        """The bill for known usage. `tokens` includes those read from and written to the cache."""
         rates, plain = self.rates(tokens), max(0, tokens - read - written)
         dollars = (
             plain * rates.input
@@ -64,7 +61,7 @@ class Prices:
         return Bill(read, written, plain, dollars / MILLION)
 
     def call(self, input_tokens: int, output_tokens: int) -> float:
-        """For a call that shares no prefix with another, such as a summarizer's."""
+        """The dollars for an uncached call, such as a summarizer's."""
         rates = self.rates(input_tokens)
         return (input_tokens * rates.input + output_tokens * rates.output) / MILLION
 

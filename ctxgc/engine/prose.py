@@ -16,6 +16,7 @@ _BREAK = re.compile(r"[.!?] |[\n。！？]")
 
 
 def scanned(text: str) -> str:
+    """The text or, if it is huge, its first and last SCAN_CHARS characters."""
     if len(text) <= 2 * SCAN_CHARS:
         return text
     return text[:SCAN_CHARS] + text[-SCAN_CHARS:]
@@ -50,7 +51,7 @@ def shorten(text: str, length: int) -> str:
 
 
 def ends_of(text: str, length: int) -> str:
-    """Its start and its end in about `length` characters, cut between sentences or words."""
+    """Cut out the middle to leave about `length` characters, between sentences or words."""
     if len(text) <= length:
         return text
     head, tail = text[: length * 3 // 5], text[-(length * 2 // 5) :]
@@ -62,7 +63,7 @@ def ends_of(text: str, length: int) -> str:
 
 
 def shorten_at_word(text: str, length: int) -> str:
-    """As `shorten`, without leaving a piece of a name."""
+    """Like `shorten`, but cut between words, so that no partial name is left."""
     line = shorten(text, length)
     if not line.endswith("…") or " " not in line[length // 2 :]:
         return line

@@ -18,26 +18,25 @@ def open_signed_turn(heap: Heap) -> Message | None:
 
 
 def untouchable(heap: Heap) -> frozenset[int]:
-    """The parts of a signed turn under way: the provider rejects any change to them."""
+    """The part ids of an unfinished signed turn. The provider rejects any change to them."""
     turn = open_signed_turn(heap)
     return frozenset(part.id for part in turn.parts) if turn else frozenset()
 
 
 def drop_signed(heap: Heap, since: int) -> Heap:
-    """Omits the signed reasoning that a change to message `since` has invalidated.
+    """Collect the signed reasoning that a change to message `since` has invalidated.
 
-    The turn under way has to keep its own, so the payload is marked instead.
+    An unfinished turn has to keep its reasoning, so the payload is marked `unbound` instead.
     """
-    kept = untouchable(heap)
+    locked = untouchable(heap)
     stale = [
         part.id
         for message, part in heap.walk()
         if message.id >= since and part.seal is Seal.SIGNED and part.live
     ]
-    heap = heap.placing({id: collect(Reason.UNBOUND) for id in stale if id not in kept})
-    unbound = any(id in kept for id in stale) or (
-        heap.notes.unbound and any(message.signed for message in heap.messages)
-    )
+    heap = heap.placing({id: collect(Reason.UNBOUND) for id in stale if id not in locked})
+    still_unbound = heap.notes.unbound and any(message.signed for message in heap.messages)
+    unbound = still_unbound or any(id in locked for id in stale)
     return heap.noting(replace(heap.notes, unbound=unbound))
 
 
@@ -60,7 +59,7 @@ def first_change(before: Heap, after: Heap) -> int | None:
 
 
 def accompany(heap: Heap) -> Heap:
-    """Keeps reasoning beside the calls of its message, as the providers that return it demand."""
+    """Bring back reasoning, or a stub of it, beside each kept call. Some providers require it."""
     needed: dict[int, Placement] = {}
     for message in heap.messages:
         if not any(part.kind is Kind.TOOL_CALL and part.present for part in message.parts):
@@ -71,10 +70,8 @@ def accompany(heap: Heap) -> Heap:
             pruned = part.state is State.PRUNED
             if part.seal is Seal.ENCRYPTED and not pruned:
                 needed[part.id] = Placement(Fate.LIVE, Reason.COMPANION)
+            elif not part.seal and pruned:
+                needed[part.id] = mask(part, heap.meter, Reason.PRUNED)
             elif not part.seal:
-                needed[part.id] = (
-                    mask(part, heap.meter, Reason.PRUNED)
-                    if pruned
-                    else without_reasoning(Reason.COMPANION)
-                )
+                needed[part.id] = without_reasoning(Reason.COMPANION)
     return heap.placing(needed)

@@ -23,38 +23,40 @@ from ctxgc.engine.values import Fate, Kind, Part, Placement, Reason, Role, Seal,
 
 # How far back a run looks, in budgets: for names that the ledger should carry, and for parts that
 # the agent has turned to again. It bounds the work of a run, however long the history is.
-REACH = 4
-# A large budget looks less far: this many tokens, or its own size and a third.
-LONGEST_REACH = 128_000
-# Of an import larger than this, older tool traffic is collected without being ranked.
-LARGEST_BACKLOG = 500_000
-# The messages that frame the note.
-NOTE_FRAME = 45
-# Findings leave at least this share of the room to the working set.
+LOOKBACK_BUDGETS = 4
+# For a large budget, the lookback is this many tokens or 4/3 of the budget, if that is more.
+MAX_LOOKBACK_TOKENS = 128_000
+# In an import of more tokens than this, older calls and results are collected unranked.
+MAX_RANKED_TOKENS = 500_000
+# Tokens for the filler messages around the note.
+FRAME_TOKENS = 45
+# Findings in the note leave at least this share of the room for ranked parts.
 WORKING_SHARE = 0.3
 
+# A part that was collected for one of these reasons is not ranked again.
 _FINAL = (Reason.PRUNED, Reason.EXPIRED, Reason.SUMMARIZED, Reason.UNBOUND, Reason.LARGE_OPENING)
 
 
 def reach(heap: Heap, sizes: Iterable[tuple[int, int]]) -> int:
-    """The first message whose collected parts a run should be given.
+    """The id of the oldest message whose collected parts should be loaded for a run.
 
     `sizes` has each message's id and tokens, newest first; it is read no further than needed.
     """
     budget = heap.limits.budget
-    if heap.policy.traces and heap.notes.note.lines is None:
-        return _start(heap, sizes, max(REACH * budget, LARGEST_BACKLOG))  # for its first note
-    if heap.policy.traces or heap.policy.ledger:
-        return _start(heap, sizes, min(REACH * budget, max(LONGEST_REACH, budget * 4 // 3)))
-    # The request, and a tail that once had to shrink, come back when there is room for them.
-    return _start(heap, sizes, budget)
+    if heap.policy.traces and heap.notes.note.lines is None:  # the first note covers all it can
+        tokens = max(LOOKBACK_BUDGETS * budget, MAX_RANKED_TOKENS)
+    elif heap.policy.traces or heap.policy.ledger:
+        tokens = min(LOOKBACK_BUDGETS * budget, max(MAX_LOOKBACK_TOKENS, budget * 4 // 3))
+    else:  # the request, and a tail that once had to shrink, come back when there is room
+        tokens = budget
+    return _first_id(heap, sizes, tokens)
 
 
 def sizes_of(heap: Heap) -> Iterator[tuple[int, int]]:
     return ((m.id, sum(part.tokens for part in m.parts)) for m in reversed(heap.messages))
 
 
-def _start(heap: Heap, sizes: Iterable[tuple[int, int]], tokens: int) -> int:
+def _first_id(heap: Heap, sizes: Iterable[tuple[int, int]], tokens: int) -> int:
     for id, size in sizes:
         if tokens <= 0 and id < heap.cursor.assistant:
             return id + 1
@@ -63,48 +65,48 @@ def _start(heap: Heap, sizes: Iterable[tuple[int, int]], tokens: int) -> int:
 
 
 def low_water_mark(heap: Heap, roots: Roots, limit: int) -> int:
-    """The size that a run aims for: part of the way from what never goes to what triggers it."""
+    """The payload size that a run aims for.
+
+    With `low_water` at 0.7, 2,000 tokens that always stay and a `limit` of 12,000, it is 9,000.
+    """
     staying = roots.fixed | roots.request | roots.task
     base = heap.tool_tokens + sum(heap.parts[id].sent_tokens for id in staying)
     return min(limit, base + int(heap.policy.low_water * (limit - base)))
 
 
-def reclaim(heap: Heap, limit: int, budget: int, *, forced: bool = False) -> Heap:
-    """Collects to about the low-water mark under `limit`, and within `budget` whatever it takes.
-
-    A `forced` run never stops above the mark.
-    """
+def reclaim(heap: Heap, limit: int, budget: int) -> Heap:
+    """Collect down to about the low-water mark for `limit`, and always to within `budget`."""
     heap = drop_signed(heap, since=0)
     writer = NoteWriter(heap, limit)
     roots, floor = _floor(heap, budget, writer)
-    ranked = _start(heap, sizes_of(heap), max(REACH * budget, LARGEST_BACKLOG))
-    survey = Survey(heap, conversation_of(heap).voice, range(heap.notes.horizon + 1, ranked))
-    names = Names(heap, survey.places) if heap.policy.ledger else None
-    sweep = Sweep(heap, Marks(heap, survey), _candidates(heap, roots, survey), floor)
+    ranked = _first_id(heap, sizes_of(heap), max(LOOKBACK_BUDGETS * budget, MAX_RANKED_TOKENS))
+    features = Survey(heap, conversation_of(heap).voice, range(heap.notes.horizon + 1, ranked))
+    names = Names(heap, features.index_of) if heap.policy.ledger else None
+    sweep = Sweep(heap, Marks(heap, features), _candidates(heap, roots, features), floor)
 
-    # Room is left for the summary to enter without another sweep.
-    awaited = max(0, summary_size(heap) - floor.notes.summary.tokens) if heap.policy.enabled else 0
+    # Leave room for the coming summary, so that adding it needs no second run.
+    summary_growth = max(0, summary_size(heap) - floor.notes.summary.tokens)
     mark, size = low_water_mark(floor, roots, limit), measure(floor)
-    target = min(mark, limit - awaited)
+    target = min(mark, limit - summary_growth if heap.policy.enabled else limit)
     spare = target - size - int(WORKING_SHARE * writer.room) - ledger_room(heap)
-    reserved = writer.write(floor, budget - size - NOTE_FRAME, spare).tokens + ledger_room(heap)
-    most = target - reserved - NOTE_FRAME * bool(reserved)
+    reserved = writer.write(floor, budget - size - FRAME_TOKENS, spare).tokens + ledger_room(heap)
+    max_tokens = target - reserved - FRAME_TOKENS * bool(reserved)
     for _ in range(2):  # what stays in place needs no line in the note, which leaves room for more
-        kept = _filled(heap, floor, sweep, writer, roots, min(most, budget))
+        kept = _fill(heap, floor, sweep, writer, roots, min(max_tokens, budget))
         noted = with_note(kept, writer, names, budget, spare)
         slack = target - measure(noted)
-        if not writer.room // 25 <= slack <= reserved + NOTE_FRAME:
+        if not writer.room // 25 <= slack <= reserved + FRAME_TOKENS:
             break
-        most += slack * 3 // 4
-    return _explained(heap, noted)
+        max_tokens += slack * 3 // 4
+    return _with_note_reasons(heap, noted)
 
 
 def with_note(
     heap: Heap, writer: NoteWriter, names: Names | None, budget: int, spare: int | None = None
 ) -> Heap:
-    """The heap with the note and the ledger for its fates, as far as they fit."""
+    """Write the note and the ledger for the heap's fates, as far as they fit in `budget`."""
     heap = anchored(_without_note(heap))
-    left = budget - measure(heap) - NOTE_FRAME
+    left = budget - measure(heap) - FRAME_TOKENS
     note = writer.write(heap, left, spare)
     heap = heap.noting(replace(heap.notes, note=note))
     room = min(ledger_room(heap), left - (note.tokens or writer.label_tokens))
@@ -112,54 +114,54 @@ def with_note(
 
 
 def _floor(heap: Heap, budget: int, writer: NoteWriter) -> tuple[Roots, Heap]:
-    """The roots that there is room for, and the heap with nothing else.
+    """The roots that fit, and the heap with only those roots (the floor).
 
-    A tail that reaches past the mark would have the cache rewritten every few turns, so where the
-    sweep answers triggers it competes for room like the rest. Under summaries and expiry, as many
-    of the last messages stay as fit the budget.
+    The tail is the last `keep_last_n_messages`. If it reaches past the low-water mark, the cache
+    would be rewritten every few turns, so under tracing it is then ranked like the rest. Under
+    summaries and expiry, as much of the tail stays as fits the budget.
     """
     roots = find_roots(heap)
-    floor = cap_task(_only(heap, roots.all), roots)
+    floor = cap_task(_keep_only(heap, roots.all), roots)
     note = writer.write(floor, budget, 0)
-    wanted = note.tokens + NOTE_FRAME * bool(note.text)
+    wanted = note.tokens + FRAME_TOKENS * bool(note.text)
     if measure(floor) + wanted + ledger_room(heap) <= low_water_mark(floor, roots, budget):
         return roots, floor
     if not heap.policy.traces:
 
         def fits(count: int) -> bool:
-            return measure(_only(heap, find_roots(heap, count).all)) <= budget
+            return measure(_keep_only(heap, find_roots(heap, count).all)) <= budget
 
-        most = min(heap.policy.keep_last_n_messages, heap.cursor.message)
-        count = most - bisect_left(range(most, 0, -1), True, key=fits)
+        max_count = min(heap.policy.keep_last_n_messages, heap.cursor.message)
+        count = max_count - bisect_left(range(max_count, 0, -1), True, key=fits)
         if (roots := find_roots(heap, count)).tail:
-            return roots, _only(heap, roots.all)
+            return roots, _keep_only(heap, roots.all)
     roots = replace(roots, tail=frozenset())
-    floor = cap_task(_only(heap, roots.all), roots)
+    floor = cap_task(_keep_only(heap, roots.all), roots)
     note = writer.write(floor, budget, 0)
-    wanted = note.tokens + NOTE_FRAME * bool(note.text)
+    wanted = note.tokens + FRAME_TOKENS * bool(note.text)
     needed = writer.tokens_up_to(Tier.PERSON, note)
-    return roots, fit_roots(floor, roots, budget, wanted, needed + NOTE_FRAME * bool(needed))
+    return roots, fit_roots(floor, roots, budget, wanted, needed + FRAME_TOKENS * bool(needed))
 
 
-def _filled(
-    heap: Heap, floor: Heap, sweep: Sweep, writer: NoteWriter, roots: Roots, most: int
+def _fill(
+    heap: Heap, floor: Heap, sweep: Sweep, writer: NoteWriter, roots: Roots, max_tokens: int
 ) -> Heap:
-    """The floor, and what the sweep adds to it without passing `most` tokens."""
+    """The floor, plus the best-ranked parts that fit in `max_tokens`."""
     settled = {id: part.placement for id, part in floor.parts.items()}
-    room = most - measure(floor)
+    room = max_tokens - measure(floor)
     for _ in range(4):
         if room <= 0:
             break
         kept = accompany(heap.placing(settled | sweep.within(room))).noting(floor.notes)
         kept = mark_stale_reads(kept, writer.lines, roots.all)
-        if (excess := measure(kept) - most) <= 0:
+        if (excess := measure(kept) - max_tokens) <= 0:
             return kept
         room -= excess * 3 // 2 + 10
     return floor
 
 
-def _only(heap: Heap, ids: frozenset[int]) -> Heap:
-    """The heap with these parts whole and, pruned stubs aside, nothing else."""
+def _keep_only(heap: Heap, ids: frozenset[int]) -> Heap:
+    """Make these parts live and collect all others. Stubs of pruned parts stay."""
     placements = {
         part.id: Placement(Fate.LIVE, Reason.ROOT) if part.id in ids else collect(Reason.OUTRANKED)
         for part in heap.parts.values()
@@ -172,8 +174,8 @@ def _without_note(heap: Heap) -> Heap:
     return heap.noting(replace(heap.notes, note=heap.notes.note.hidden(), ledger=Ledger()))
 
 
-def _explained(before: Heap, after: Heap) -> Heap:
-    """A part that this run has moved to the note says so."""
+def _with_note_reasons(before: Heap, after: Heap) -> Heap:
+    """Give the reason QUOTED or LISTED to each part that this run has moved to the note."""
     lines = [line for line in after.notes.note.lines or () if line.shown and line.text]
     placements = {id: part.placement for id, part in after.parts.items()}
     for line in lines:
@@ -183,21 +185,21 @@ def _explained(before: Heap, after: Heap) -> Heap:
     return before.placing(placements).noting(after.notes)
 
 
-def _candidates(heap: Heap, roots: Roots, survey: Survey) -> set[int]:
-    """The parts that the sweep decides on. A group is taken whole, and so is the model's text."""
+def _candidates(heap: Heap, roots: Roots, features: Survey) -> set[int]:
+    """The ids of the parts to rank. A group, or a reply's text, is in whole or not at all."""
 
-    def open_to(part: Part) -> bool:
-        if part.id not in survey.places or part.id in every_root or part.seal is Seal.SIGNED:
+    def is_candidate(part: Part) -> bool:
+        if part.id not in features.index_of or part.id in root_ids or part.seal is Seal.SIGNED:
             return False
-        if says_unchanged(part):  # which is of no use without the read that it refers to
+        if says_unchanged(part):  # useless without the read that it refers to
             return False
         return part.present or (heap.policy.traces and part.placement.reason not in _FINAL)
 
-    every_root = roots.all
+    root_ids = roots.all
     found = {
         part.id
         for group, parts in heap.groups.items()
-        if group in heap.parts and all(map(open_to, parts))
+        if group in heap.parts and all(map(is_candidate, parts))
         for part in parts
     }
     for message in (each for each in heap.messages if each.role is Role.ASSISTANT):

@@ -28,7 +28,7 @@ from ctxgc.engine.summaries import digest, summary_size, summary_trigger
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, Kind, Message, Role
 
-# About what a summarizer's instructions come to.
+# The approximate size of a summarizer's instructions.
 PROMPT_TOKENS = 250
 
 
@@ -43,11 +43,11 @@ class Turn:
 
 
 def replay(heap: Heap, history: Iterable[Message]) -> Iterator[Turn]:
-    """Appends all that precedes each assistant message at once, as a client's request would.
+    """Yield a turn for each assistant message, after appending all that precedes it.
 
-    Summaries are the built-in summarizer's, and are ready before the next request.
+    The built-in summarizer writes the summaries, and each is ready before the next request.
     """
-    session = _Session(heap)
+    session = _ReplaySession(heap)
     unsent: list[Message] = []
     for message in history:
         if message.role is Role.ASSISTANT:
@@ -56,12 +56,12 @@ def replay(heap: Heap, history: Iterable[Message]) -> Iterator[Turn]:
         unsent.append(message)
 
 
-class _Session:
-    """What storage and the worker do for a live session."""
+class _ReplaySession:
+    """An in-memory stand-in for a live session's database rows and summary worker."""
 
     def __init__(self, heap: Heap) -> None:
         self.heap = heap
-        self.far: dict[int, Message] = {}  # every message, as it last stood in the heap
+        self.seen: dict[int, Message] = {}  # every message, as it last stood in the heap
         self.summary = ""
         self.memories: list[tuple[Memory, tuple[Span, ...]]] = []
         self.consumed: dict[int, int] = {}
@@ -80,11 +80,11 @@ class _Session:
     def run(self) -> Plan | None:
         if not due(self.heap, measure(self.heap)):
             return None
-        plan = make_plan(self.in_reach())
+        plan = make_plan(self.load_for_run())
         self.heap = plan.heap
         return None if plan.empty else plan
 
-    def in_reach(self) -> Heap:
+    def load_for_run(self) -> Heap:
         """The heap as storage would load it for a run."""
         heap = self.heap
         start = reach(heap, sizes_of(heap))
@@ -92,15 +92,14 @@ class _Session:
         wanted |= {heap.parts[id].group for id in sources_of(heap.notes.note, ())}
         if heap.policy.enabled:
             wanted |= {p.group for p in heap.parts.values() if p.coverage is not Coverage.SUMMARY}
-        self.far |= {message.id: message for message in heap.messages}
+        self.seen |= {message.id: message for message in heap.messages}
         for tool, name in files_said_unchanged(heap):
-            calls = (p for m in self.far.values() for p in m.parts if p.kind is Kind.TOOL_CALL)
-            wanted.update(
-                [p.group for p in calls if p.tool == tool and name in p.text][-MAX_READS:]
-            )
+            calls = (p for m in self.seen.values() for p in m.parts if p.kind is Kind.TOOL_CALL)
+            reads = [call.group for call in calls if call.tool == tool and name in call.text]
+            wanted.update(reads[-MAX_READS:])
         messages = (
             m
-            for m in self.far.values()
+            for m in self.seen.values()
             if m.id >= start or m.task or any(p.group in wanted for p in m.parts)
         )
         return replace(heap, messages=tuple(messages))
@@ -110,43 +109,34 @@ class _Session:
         room = summarizer.BATCH_TOKENS
         write = partial(summarizer.summarize, meter=meter, has_note=policy.traces)
         while True:
-            chunks = cut(
-                self.pending(),
-                meter,
-                chunk_tokens(policy, room),
-                policy.max_messages_between_chunks,
-            )
-            held = [memory for memory, _ in self.memories]
-            step = next_step(chunks, held, policy, room, flush=flushes(trigger))
+            limit = chunk_tokens(policy, room)
+            chunks = cut(self.pending_spans(), meter, limit, policy.max_messages_between_chunks)
+            memories = [memory for memory, _ in self.memories]
+            step = next_step(chunks, memories, policy, room, flush=flushes(trigger))
             if step is None:
                 return
             if isinstance(step, Fold):
-                self.fold(step, write(self.summary, step, size))
+                self.save_summary(step, write(self.summary, step, size))
             else:
                 text = write("", step, step.size(size))
                 memory = Memory(0, text, meter.count(text), step.chunk.tokens)
                 self.memories.append((memory, step.chunk.spans))
                 if step.chunk.tokens > SMALLEST_TO_CONDENSE:
                     self.calls.append((PROMPT_TOKENS + step.chunk.tokens, memory.tokens))
-                self.cover(step.chunk.spans, Coverage.MEMORY)
+                self.mark_covered(step.chunk.spans, Coverage.MEMORY)
 
-    def fold(self, step: Fold, text: str) -> None:
-        folded, self.memories = (
-            self.memories[: len(step.memories)],
-            self.memories[len(step.memories) :],
-        )
-        spans = [span for _, spans in folded for span in spans]
-        self.cover(
-            [*spans, *(span for chunk in step.chunks for span in chunk.spans)], Coverage.SUMMARY
-        )
+    def save_summary(self, step: Fold, text: str) -> None:
+        count = len(step.memories)
+        remembered = [span for _, spans in self.memories[:count] for span in spans]
+        del self.memories[:count]
+        self.mark_covered([*remembered, *step.spans], Coverage.SUMMARY)
         self.summary, earlier = text, self.heap.ready.tokens
-        self.heap = replace(
-            self.heap, ready=digest(text, self.heap.ready.version + 1, self.heap.meter)
-        )
+        ready = digest(text, self.heap.ready.version + 1, self.heap.meter)
+        self.heap = replace(self.heap, ready=ready)
         material = sum(m.tokens for m in step.memories) + sum(c.tokens for c in step.chunks)
         self.calls.append((PROMPT_TOKENS + earlier + material, self.heap.ready.tokens))
 
-    def cover(self, spans: Iterable[Span], coverage: Coverage) -> None:
+    def mark_covered(self, spans: Iterable[Span], coverage: Coverage) -> None:
         whole = []
         for span in spans:
             self.consumed[span.part.id] = max(span.end, self.consumed.get(span.part.id, 0))
@@ -154,12 +144,11 @@ class _Session:
                 whole.append(span.part.id)
         self.heap = self.heap.covering(whole, coverage)
 
-    def pending(self) -> Iterator[Span]:
+    def pending_spans(self) -> Iterator[Span]:
         heap = self.heap
         roots, voice = find_roots(heap).all, voices(heap.messages)
         for message, part in heap.walk():
             wanted = heap.policy.replaces or part.fate in (Fate.MASKED, Fate.COLLECTED)
             if wanted and part.coverage is Coverage.NONE and part.id not in roots:
-                yield Span(
-                    message, part, voice[part.id], self.consumed.get(part.id, 0), len(part.text)
-                )
+                start = self.consumed.get(part.id, 0)
+                yield Span(message, part, voice[part.id], start, len(part.text))

@@ -9,12 +9,12 @@ from ctxgc.engine.values import LIVE, Message, Part, Role
 
 
 def rewound(heap: Heap, last: int) -> Heap:
-    """Without the messages after `last`. No run may have seen those, so the fates still hold."""
-    return _ending(heap, tuple(message for message in heap.messages if message.id <= last))
+    """Drop the messages after `last`. Fates are kept, so no run may have seen those."""
+    return _with_messages(heap, tuple(message for message in heap.messages if message.id <= last))
 
 
 def collected_afresh(heap: Heap, history: tuple[Message, ...], texts: Mapping[int, str]) -> Heap:
-    """This whole history with its states, and with nothing that later messages brought about."""
+    """Collect `history` from scratch, keeping its states but no earlier fate, note or summary."""
 
     def restored(part: Part) -> Part:
         if part.id in texts:
@@ -23,11 +23,12 @@ def collected_afresh(heap: Heap, history: tuple[Message, ...], texts: Mapping[in
         return replace(part, placement=LIVE)
 
     whole = tuple(replace(m, parts=tuple(map(restored, m.parts))) for m in history)
-    afresh = replace(_ending(heap, whole), notes=Notes(pruned=heap.notes.pruned), ready=Digest())
-    return make_plan(afresh, changed_from=0).heap
+    notes = Notes(pruned=heap.notes.pruned)
+    fresh = replace(_with_messages(heap, whole), notes=notes, ready=Digest())
+    return make_plan(fresh, changed_from=0).heap
 
 
-def _ending(heap: Heap, messages: tuple[Message, ...]) -> Heap:
+def _with_messages(heap: Heap, messages: tuple[Message, ...]) -> Heap:
     last = messages[-1]
     cursor = Cursor(
         message=last.id,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 REDACTED = "[redacted]"
 # No pattern matches more than this, so a span need only be searched with this much around it.
-LONGEST_SECRET = 12_000
+MAX_SECRET_CHARS = 12_000
 
 _KEY_PREFIXES = (
     *("sk", "rk", "pk_live", "gsk", "xai", "pplx", "hf", "npm", "glpat", "ctxgc"),
@@ -49,7 +49,7 @@ _SHAPES = {
 }
 _PATTERNS = {cues: re.compile(shape) for cues, shape in _SHAPES.items()}
 
-# Any other secret is known by the name that it is given.
+# Other secrets are recognised by their label, as in `password=...`.
 _NAME_START = re.compile("pass|pw|psk|pin|secret|token|credential|auth|sig|key")
 _KINDS_OF_KEY = ("api", "access", "account", "private", "encryption", "signing", "master", "secret")
 _KIND = "|".join(f"(?<={kind})|(?<={kind}[ _-])" for kind in _KINDS_OF_KEY)
@@ -83,7 +83,7 @@ _IN_SYNTAX = re.compile(
     r"|_PASSWORD(?:\\?[\"'], ?(?=\\?[\"'][^\n\"']{1,200}[\"']\))|(?:\s|\\n){1,40}value: ))"
     rf"(?!-){_VALUE}"
 )
-_NO_VALUE = re.compile(
+_PLACEHOLDER = re.compile(
     r"\W*|x+|\$\{.*|\$\(.*|\$[A-Za-z_]+|[<{].*|%\(?\w+[%)]?s?|\[redacted\].*|none|null|nil|true"
     r"|false|undefined|str|string|bytes|bool|boolean|int|any|text|required|optional",
     re.IGNORECASE,
@@ -96,7 +96,7 @@ _CALL_OR_PATH = re.compile(
 _VARIABLE = re.compile(
     r"[A-Za-z_]+(\.[A-Za-z_]+)+|(\w*_|[a-z]+(?=[A-Z]))?(?i:pass(word|wd)?|pwd?|secret|token|key)"
 )
-# What a sentence says of a password when it does not give it.
+# Words that describe a password without giving it, as in "the password is wrong".
 _DESCRIPTION = re.compile(
     r"\w+(ed|ing|ly|ble)|(in)?(correct|valid|secure)|wrong|right|empty|blank|weak|strong|long"
     r"|short|set|unset|unknown|hidden|fine|okay|good|safe|here|there|below|above|different"
@@ -112,7 +112,8 @@ def redact(text: str, start: int = 0, end: int | None = None) -> str:
     end = len(text) if end is None else end
     pieces: list[str] = []
     position = start
-    for first, last in sorted(_secrets(text, max(0, start - LONGEST_SECRET), end + LONGEST_SECRET)):
+    spans = _secret_spans(text, max(0, start - MAX_SECRET_CHARS), end + MAX_SECRET_CHARS)
+    for first, last in sorted(spans):
         if last > position and first < end:
             if first >= position or not pieces:
                 pieces += [text[position:first], REDACTED]
@@ -120,8 +121,8 @@ def redact(text: str, start: int = 0, end: int | None = None) -> str:
     return "".join([*pieces, text[position:end]])
 
 
-def _secrets(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    # Through ASCII, because lowering some other letters would move the places after them.
+def _secret_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    # Convert to ASCII first: lowercasing some other letters changes the text's length.
     lowered = text[start:end].encode("ascii", "replace").decode().lower().replace("_", "-")
     for cues, pattern in _PATTERNS.items():
         if any(map(lowered.__contains__, cues)):
@@ -130,7 +131,7 @@ def _secrets(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     if any(map(lowered.__contains__, _SYNTAX_CUES)):
         yield from map(_value_span, filter(_has_value, _IN_SYNTAX.finditer(text, start, end)))
     for name in _NAME_START.finditer(lowered):
-        for pattern, is_secret in ((_ASSIGNED, _assigns), (_STATED, _states)):
+        for pattern, is_secret in ((_ASSIGNED, _assigns_secret), (_STATED, _states_secret)):
             if (found := pattern.match(text, start + name.start(), end)) and is_secret(found):
                 yield _value_span(found)
 
@@ -149,18 +150,18 @@ def _has_value(match: re.Match[str]) -> bool:
     """False for a placeholder, a type, or code that fetches the secret."""
     if quoted := match["quoted"]:
         # With a space or a bracket at its start, it lies between two strings and not in one.
-        return not (_NO_VALUE.fullmatch(quoted) or quoted[0] in " ),")
+        return not (_PLACEHOLDER.fullmatch(quoted) or quoted[0] in " ),")
     bare = match["bare"]
-    code = _CALL_OR_PATH.fullmatch(bare) or (_VARIABLE.fullmatch(bare) and not _in_shell(match))
-    return not (code or _NO_VALUE.fullmatch(bare))
+    variable = _VARIABLE.fullmatch(bare) and not _is_shell_assignment(match)
+    return not (variable or _CALL_OR_PATH.fullmatch(bare) or _PLACEHOLDER.fullmatch(bare))
 
 
-def _in_shell(match: re.Match[str]) -> bool:
+def _is_shell_assignment(match: re.Match[str]) -> bool:
     return bool(re.match(r"[A-Z_]+=", match[0]))
 
 
-def _assigns(match: re.Match[str]) -> bool:
-    """`NAME=value` or `name: value`. People choose passwords, so any word may be one."""
+def _assigns_secret(match: re.Match[str]) -> bool:
+    """Whether `NAME=value` or `name: value` gives a secret. Any word may be a password."""
     if not _has_value(match):
         return False
     value, name = match["quoted"] or match["bare"], match["password"]
@@ -169,10 +170,9 @@ def _assigns(match: re.Match[str]) -> bool:
         if match[0].lower().startswith("secret"):
             return len(value) >= 6 and bool(match["quoted"] or ends_line or _looks_random(value))
         # A name such as CACHE_KEY says little by itself.
-        vague = match[0].lower().startswith("key") and not _AFTER_KIND.match(
-            match.string, match.start()
-        )
-        plain = (match["quoted"] or _in_shell(match)) and not vague
+        has_kind = _AFTER_KIND.match(match.string, match.start())
+        vague = match[0].lower().startswith("key") and not has_kind
+        plain = (match["quoted"] or _is_shell_assignment(match)) and not vague
         return len(value) >= (16 if vague else 8) and bool(plain or _looks_random(value))
     if match["quoted"] or match["sign"] == "=" or name.lower() == "passphrase":
         return True
@@ -181,8 +181,8 @@ def _assigns(match: re.Match[str]) -> bool:
     return _looks_random(value) or (ends_line and not _DESCRIPTION.fullmatch(value))
 
 
-def _states(match: re.Match[str]) -> bool:
-    """A sentence such as "the password is Hunter2"."""
+def _states_secret(match: re.Match[str]) -> bool:
+    """Whether a sentence gives a secret, as "the password is Hunter2" does."""
     value, name = match["quoted"] or match["bare"], (match["password"] or "").lower()
     if name == "pass" or not _has_value(match):
         return False

@@ -9,14 +9,14 @@ from ctxgc.engine.tokens import MESSAGE_TOKENS, Meter
 
 @dataclass(frozen=True, slots=True)
 class Size:
-    """A request by our count, and how much of its start the request before it had too."""
+    """A request's tokens by our count, and how many at its start match the previous request."""
 
     tokens: int
     unchanged: int
 
 
 def estimated(prices: Prices, sent: Size, whole: Size) -> tuple[float, float]:
-    """The cost of each, if the provider's cache is in use and has not lapsed."""
+    """The dollars for the payload and for the whole history, assuming a warm prompt cache."""
     return (
         prices.request(sent.tokens, sent.unchanged).dollars,
         prices.request(whole.tokens, whole.unchanged).dollars,
@@ -26,20 +26,20 @@ def estimated(prices: Prices, sent: Size, whole: Size) -> tuple[float, float]:
 def reported(
     prices: Prices, sent: Size, whole: Size, tokens: int, read: int, written: int
 ) -> tuple[float, float]:
-    """The cost of each, given the provider's usage for what was sent.
+    """The dollars for the payload and for the whole history, given the provider's reported usage.
 
-    The whole history gets the luck that the payload had: a cache that had lapsed, or that the
-    client does not ask for, would have failed it too.
+    The whole history is given the payload's cache hit rate: an expired or unused cache would have
+    missed for it too.
     """
     scale = tokens / max(1, sent.tokens)
     whole_tokens, expected = round(whole.tokens * scale), sent.unchanged * scale
     if expected >= max(1, prices.smallest_cached):
-        warmth = min(1, read / expected)
-    else:  # a miss proves nothing here
-        warmth = bool(read or written or prices.rates(tokens).write is None)
+        hit_rate = min(1, read / expected)
+    else:  # too short to be cached, so a miss tells us nothing
+        hit_rate = bool(read or written or prices.rates(tokens).write is None)
     if whole.unchanged:
-        whole_read = read + round(warmth * max(0, whole.unchanged - sent.unchanged) * scale)
-    else:  # the first that we see of it
+        whole_read = read + round(hit_rate * max(0, whole.unchanged - sent.unchanged) * scale)
+    else:  # the session's first request through us
         whole_read = whole_tokens * read // tokens
     whole_read = min(whole_read, whole_tokens)
     whole_written = (whole_tokens - whole_read) * written // max(1, written, tokens - read)
@@ -50,15 +50,13 @@ def reported(
 
 
 def unchanged_tokens(before: Payload, after: Payload, meter: Meter) -> int | None:
-    """How much of the payload's start a run left as it was. None if it left all of it."""
+    """The tokens at the payload's start that a run left unchanged. None if it changed none."""
     tokens = before.shares[Share.TOOLS]
-    for place, old in enumerate(before.entries):
-        if place == len(after.entries) or _content(old) != _content(after.entries[place]):
+    for index, old in enumerate(before.entries):
+        if index == len(after.entries) or _content(old) != _content(after.entries[index]):
             return tokens
-        tokens += MESSAGE_TOKENS + sum(
-            piece.part.sent_tokens if piece.part else meter.count(piece.text)
-            for piece in old.pieces
-        )
+        sizes = (p.part.sent_tokens if p.part else meter.count(p.text) for p in old.pieces)
+        tokens += MESSAGE_TOKENS + sum(sizes)
     return None
 
 

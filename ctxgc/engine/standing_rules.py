@@ -15,10 +15,10 @@ from ctxgc.engine.keep.authorship import without_harness
 from ctxgc.engine.keep.summary_section import RULE_LINE, RULES_HEADING
 from ctxgc.engine.tokens import Meter
 
-# The most that rules take of the summary's size.
+# The largest share of a summary that rules may take.
 RULES_SHARE = 0.6
-# How alike a misquotation and a sentence must be for the sentence to be meant.
-MIN_LIKENESS = 0.85
+# How similar an inexact quote must be to a sentence to count as quoting it.
+MIN_SIMILARITY = 0.85
 # A shorter piece of a sentence could match by chance.
 MIN_QUOTE_BYTES = 10
 
@@ -29,7 +29,7 @@ _BEFORE_QUOTE = re.compile(r"^[-*•\s]*(?:\d+[.)] )?(?:\**RULE\W*?:\**)?\s*(?:\
 
 
 def split_rules(summary: str) -> tuple[list[str], str]:
-    """A line for each rule, and the rest of the summary."""
+    """Split a summary into its rule lines and the remaining text."""
     rules = [line for found in _SECTION.findall(summary) for line in found.split("\n") if line]
     return rules, _SECTION.sub("", summary).strip()
 
@@ -39,7 +39,7 @@ def with_rules(rules: Sequence[str], rest: str) -> str:
 
 
 def messages_in(chunk: Chunk) -> list[Excerpt]:
-    """For a chunk of the person's spans: each message, less what a harness added."""
+    """The person's messages in a chunk, without the text that an agent harness added."""
     messages = []
     for id, run in groupby(chunk.spans, lambda span: span.message.id):
         spans = list(run)
@@ -51,38 +51,38 @@ def messages_in(chunk: Chunk) -> list[Excerpt]:
 
 
 def revise_rules(rules: Sequence[str], messages: Sequence[Excerpt], reply: str) -> list[str]:
-    """The rules after a model has read these messages. It withdraws one by its place, as `R1`."""
+    """Apply a model's reply, which quotes new rules and withdraws old ones by number (`R1`)."""
     withdrawn: set[int] = set()
     found: list[Excerpt] = []
     for line in reply.split("\n"):
         if named := _WITHDRAWN.match(line):
             withdrawn.update(map(int, re.findall(r"\bR(\d{1,4})\b", named[1])))
         elif quote := _BEFORE_QUOTE.sub("", line).strip(' "“”「」«»'):
-            found += _as_written(" ".join(quote.split()), messages)
+            found += _find_quoted_sentences(" ".join(quote.split()), messages)
     if not (found or _ANSWER.search(reply)):
-        # A model that can't follow the form must not cost the person their rules.
+        # The reply ignored the format. Find the rules by their wording, so that none is lost.
         said = (Excerpt(m.message, m.speaker, s) for m in messages for s in sentences(m.text))
         found = list(filter(is_rule, said))
-    kept = [rule for place, rule in enumerate(rules, 1) if place not in withdrawn]
+    kept = [rule for number, rule in enumerate(rules, 1) if number not in withdrawn]
     found.sort(key=lambda rule: rule.message)
     kept += (f"- [{rule.message}] {rule.speaker}: {rule.text}" for rule in found)
     # A rule that is said again keeps its newest place.
-    return list({_words_of(rule): rule for rule in reversed(kept)}.values())[::-1]
+    return list({_rule_text(rule): rule for rule in reversed(kept)}.values())[::-1]
 
 
 def rules_that_fit(rules: Sequence[str], size: int, meter: Meter) -> list[str]:
-    """The longest go first."""
+    """Drop the longest rules until the rest fit their share of `size`."""
     kept = list(rules)
     while kept and meter.count(with_rules(kept, "")) > RULES_SHARE * size:
         kept.remove(max(kept, key=meter.count))
     return kept
 
 
-def _words_of(rule: str) -> str:
+def _rule_text(rule: str) -> str:
     return match["text"] if (match := RULE_LINE.fullmatch(rule)) else rule
 
 
-def _as_written(quote: str, messages: Sequence[Excerpt]) -> list[Excerpt]:
+def _find_quoted_sentences(quote: str, messages: Sequence[Excerpt]) -> list[Excerpt]:
     """The whole sentences that hold the quote: "push to main" must not lose its "never"."""
     candidates: dict[str, Excerpt] = {}
     for message in reversed(messages):
@@ -94,11 +94,11 @@ def _as_written(quote: str, messages: Sequence[Excerpt]) -> list[Excerpt]:
             return [Excerpt(message.message, message.speaker, text[start:end].strip())]
         for sentence in (text[start:end].strip() for start, end in pairwise(bounds)):
             candidates.setdefault(sentence, Excerpt(message.message, message.speaker, sentence))
-    return [candidates[each] for each in get_close_matches(quote, candidates, 1, MIN_LIKENESS)]
+    return [candidates[each] for each in get_close_matches(quote, candidates, 1, MIN_SIMILARITY)]
 
 
 def _sentence_bounds(lines: Sequence[str]) -> Iterator[int]:
-    """Places in the lines, once they are joined by spaces."""
+    """The offsets of sentence boundaries in the lines, once they are joined by spaces."""
     start = 0
     for line in lines:
         yield start

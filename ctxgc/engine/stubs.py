@@ -1,4 +1,4 @@
-"""What stands in the payload for a part that is clipped or masked."""
+"""Stubs: the text that is sent instead of a clipped or masked part."""
 
 import json
 
@@ -15,7 +15,7 @@ def collect(reason: Reason) -> Placement:
 
 
 def mask(part: Part, meter: Meter, reason: Reason) -> Placement:
-    """A stub with the part's id and hint, or its absence if it can't be stood in for."""
+    """A stub with the part's id and hint. A part that can't have a stub is collected instead."""
     if not part.divisible:
         return collect(reason)
     if reason is Reason.PRUNED:
@@ -28,12 +28,12 @@ def mask(part: Part, meter: Meter, reason: Reason) -> Placement:
 
 
 def without_reasoning(reason: Reason) -> Placement:
-    """An empty field in a thought's place. Some providers want the field beside a call."""
+    """Send a thought as an empty field, which some providers require beside a call."""
     return Placement(Fate.MASKED, reason)
 
 
 def clip(part: Part, meter: Meter, reason: Reason, tokens: int) -> Placement:
-    """The part's head and tail in about `tokens`; a mask where that is all that can be done."""
+    """Keep the part's head and tail, in about `tokens`. Masks it if it can't be clipped."""
     if not part.divisible or part.kind in (Kind.BLOB, Kind.TOOL_CALL) or tokens < SMALLEST_CLIP:
         return mask(part, meter, reason)
     stub = _clip_text(part, scanned(part.text), meter, tokens)
@@ -53,6 +53,5 @@ def _clip_text(part: Part, text: str, meter: Meter, tokens: int) -> str:
             head = head[:end]
         if 0 <= (start := tail.find("\n")) < len(tail) // 4:
             tail = tail[start + 1 :]
-    return (
-        f"{head}\n[… part {part.id} clipped here; it has {part.tokens:,} tokens in all …]\n{tail}"
-    )
+    marker = f"[… part {part.id} clipped here; it has {part.tokens:,} tokens in all …]"
+    return f"{head}\n{marker}\n{tail}"

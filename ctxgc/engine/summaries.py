@@ -18,7 +18,7 @@ from ctxgc.engine.triggers import (
 )
 from ctxgc.engine.values import Coverage, Fate, Kind, Part, Placement, Reason, Role, Seal, State
 
-HEADING = (
+SUMMARY_LABEL = (
     "[Background, not a request: a summary of earlier messages. What it gives as done or"
     " cancelled is not to be done again.]"
 )
@@ -32,7 +32,7 @@ class Landing(Enum):
 
 
 def digest(text: str, version: int, meter: Meter) -> Digest:
-    framed = f"{HEADING}\n\n{text}" if text else ""
+    framed = f"{SUMMARY_LABEL}\n\n{text}" if text else ""
     return Digest(framed, meter.count(framed), version)
 
 
@@ -45,17 +45,17 @@ def summary_size(heap: Heap) -> int:
 
 
 def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
-    """What calls for a summary under a policy that answers its triggers with one."""
+    """The trigger for a new summary, if any, under a policy where summaries replace messages."""
     policy = heap.policy
     if not (policy.enabled and policy.replaces):
         return None
     trigger = soft_trigger(heap, tokens)
     if not (trigger or policy.memories):
         return None
-    waiting = uncovered(heap)
-    spare = sum(part.sent_tokens for _, part in waiting)
-    # With pins above the trigger it would hold at every turn, and each would pay for a summary.
-    if trigger and _pays(spare, tokens):
+    waiting = unsummarized_parts(heap)
+    replaceable = sum(part.sent_tokens for _, part in waiting)
+    # If pins alone exceed the trigger, it fires at every turn. Summarize only for a real gain.
+    if trigger and _worth_summarizing(replaceable, tokens):
         return trigger
     if waiting and enough_messages(heap):
         return Trigger.MESSAGES
@@ -67,19 +67,19 @@ def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
 
 
 def worth_compressing(heap: Heap, tokens: int) -> bool:
-    """For an idle session: whether it is so near a trigger that it had better be done now."""
-    most = heap.policy.trigger_messages
+    """Whether an idle session is close enough to a trigger to be summarized now."""
+    count = heap.cursor.message - heap.notes.counted_from
     limit = min([budget_of(heap), *token_triggers(heap).values()])
-    near = 2 * tokens > limit or 0 < most < 2 * (heap.cursor.message - heap.notes.counted_from)
-    spare = sum(part.sent_tokens for _, part in uncovered(heap))
-    return (near or heap.policy.memories) and _pays(spare, tokens)
+    near = 2 * tokens > limit or 0 < heap.policy.trigger_messages < 2 * count
+    replaceable = sum(part.sent_tokens for _, part in unsummarized_parts(heap))
+    return (near or heap.policy.memories) and _worth_summarizing(replaceable, tokens)
 
 
-def _pays(spare: int, tokens: int) -> bool:
-    return spare >= max(SMALLEST_GAIN * tokens, SMALLEST_MATERIAL)
+def _worth_summarizing(replaceable: int, tokens: int) -> bool:
+    return replaceable >= max(SMALLEST_GAIN * tokens, SMALLEST_MATERIAL)
 
 
-def uncovered(heap: Heap) -> list[tuple[int, Part]]:
+def unsummarized_parts(heap: Heap) -> list[tuple[int, Part]]:
     """The parts in the payload that a summary could replace, each with its message's id."""
     roots = find_roots(heap).all
     return [
@@ -93,48 +93,47 @@ def uncovered(heap: Heap) -> list[tuple[int, Part]]:
 
 
 def landing_due(heap: Heap) -> bool:
-    """A summary policy lets a new summary in at once, except in the midst of a signed turn."""
+    """Whether a finished summary should enter now. It waits for a signed turn to end."""
     waiting = heap.ready.version != heap.notes.summary.version
     return waiting and heap.policy.replaces and not open_signed_turn(heap)
 
 
 def land(heap: Heap, landing: Landing | None = None) -> Heap:
-    """Puts the newest summary into the payload, and brings back what it does not stand for."""
+    """Put the newest summary into the payload, and restore the parts that it no longer covers."""
     replacing = landing is Landing.REPLACE or heap.policy.replaces
     roots = find_roots(heap).all
     placements: dict[int, Placement] = {}
-    # The model's text goes whole, so it waits until the summary covers all of it.
-    partly = {
-        id
-        for message in heap.messages
-        if message.role is Role.ASSISTANT
-        for texts in [[p for p in message.parts if p.kind is Kind.TEXT and p.state is State.AUTO]]
-        if any(part.coverage is not Coverage.SUMMARY for part in texts)
-        for id in (part.id for part in texts)
-    }
+    # A reply's text is never split, so it stays until the summary covers all of it.
+    partly_covered: set[int] = set()
+    for message in (each for each in heap.messages if each.role is Role.ASSISTANT):
+        texts = [p for p in message.parts if p.kind is Kind.TEXT and p.state is State.AUTO]
+        if not _all_summarized(texts):
+            partly_covered.update(part.id for part in texts)
     for parts in heap.groups.values():
         if any(part.state is not State.AUTO for part in parts):
             continue
-        if parts[0].id in partly or any(part.coverage is not Coverage.SUMMARY for part in parts):
-            gone = (
-                p
-                for p in parts
-                if p.placement.reason is Reason.SUMMARIZED and p.seal is not Seal.SIGNED
-            )
-            placements |= {part.id: Placement(Fate.LIVE, Reason.UNCOVERED) for part in gone}
+        if parts[0].id in partly_covered or not _all_summarized(parts):
+            for part in parts:
+                if part.placement.reason is Reason.SUMMARIZED and part.seal is not Seal.SIGNED:
+                    placements[part.id] = Placement(Fate.LIVE, Reason.UNCOVERED)
         elif replacing and parts[0].id not in roots:
             placements |= {part.id: collect(Reason.SUMMARIZED) for part in parts}
     heap = accompany(heap.placing(placements)).noting(replace(heap.notes, summary=heap.ready))
-    # The message trigger counts again whatever the summary has stopped standing for.
-    back = (m.id for m, p in heap.walk() if p.id in placements and p.live)
-    counted_from = min(back, default=heap.cursor.message + 1) - 1 if heap.ready.version else 0
+    # Restored messages count towards the message trigger again.
+    restored = (m.id for m, p in heap.walk() if p.id in placements and p.live)
+    counted_from = min(restored, default=heap.cursor.message + 1) - 1 if heap.ready.version else 0
     return anchored(heap.noting(replace(heap.notes, counted_from=counted_from)))
 
 
-def anchored(heap: Heap) -> Heap:
-    """Notes follow the task, unless nothing else does: the model should end on the request.
+def _all_summarized(parts: list[Part]) -> bool:
+    return all(part.coverage is Coverage.SUMMARY for part in parts)
 
-    They come last where they stand for a newest turn that had no room.
+
+def anchored(heap: Heap) -> Heap:
+    """Set where the note, summary and ledger go: normally right after the task.
+
+    If the task is the last message they go before it, so that the payload ends on the request. If
+    the newest message did not fit they go last, in its place.
     """
     cursor = heap.cursor
     anchor = cursor.task_end if cursor.task_end < cursor.message else 0

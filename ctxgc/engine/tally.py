@@ -1,4 +1,4 @@
-"""Making the pieces of a payload, and counting each under its heading."""
+"""Building the pieces of a payload, and counting their tokens by category."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Tally:
             self.shares[Share.METADATA] += self.heap.meter.count(label)
         return Piece(part.kind, label + text, part, message, call_id)
 
-    def own(self, text: str, share: Share = Share.METADATA, tokens: int = 0) -> Piece:
+    def added_text(self, text: str, share: Share = Share.METADATA, tokens: int = 0) -> Piece:
         self.shares[share] += tokens or self.heap.meter.count(text)
         return Piece(Kind.TEXT, text, share=share)
 
@@ -32,10 +32,10 @@ class Tally:
         if not self.has_headers(message):
             return []
         lines = [briefing.part_header(part) for part in parts if part.kind is not Kind.TEXT]
-        return [self.own("\n".join([briefing.message_header(message), *lines]))]
+        return [self.added_text("\n".join([briefing.message_header(message), *lines]))]
 
     def has_headers(self, message: Message) -> bool:
-        """A signed message has none: it must go back as it came."""
+        """A signed message gets no headers, because it must be sent back unchanged."""
         return self.heap.policy.inband_metadata and not (message.signed or message.silent)
 
 
@@ -48,7 +48,7 @@ def share_of(message: Message, part: Part) -> Share:
 
 
 def joins(pieces: list[Piece]) -> int:
-    """A token for each place where separate content is put together."""
+    """One token for each boundary between pieces that did not come from one content block."""
     if len(pieces) == 1:
         return 0
     count, last = -1, None

@@ -19,19 +19,19 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def well_formed(text: str) -> str:
-    """The text with half characters replaced, so that it can be encoded and sent."""
+    """Replace lone surrogates, so that the text can be encoded and sent."""
     return text if text.isascii() else SURROGATE.sub("\ufffd", text)
 
 
 @dataclass(frozen=True, slots=True)
 class Meter:
-    """How one model's tokens are counted: a public vocabulary, scaled if it is only a stand-in."""
+    """Counts tokens with a public vocabulary. `scale` corrects for a model that uses another."""
 
     encoding: str = "o200k_base"
     scale: float = 1.0
 
     def count(self, text: str) -> int:
-        # It counts the whole text too, without the 40 µs that `batch_count` takes to set up.
+        # `truncate` also returns the count, without the 40 µs that `batch_count` takes to set up.
         count: int = toktok.truncate(well_formed(text), sys.maxsize, self.encoding)[1]
         return math.ceil(count * self.scale)
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from ctxgc.engine.heap import Heap
 
-# A token trigger breaks the prompt cache only for this share of the payload or more.
+# A run breaks the prompt cache, so a token trigger must free at least this share of the payload.
 SMALLEST_GAIN = 0.15
 
 
@@ -18,9 +18,9 @@ class Trigger(StrEnum):
     IDLE = "idle"
     SUMMARY = "summary"
     STATE = "state"
-    REREAD = "reread"  # a tool said that a file is as it was at a read which has left
+    REREAD = "reread"  # a tool said "unchanged" about a read that has left the payload
     MANUAL = "manual"
-    COLLECTION = "collection"  # of a summary, when only the collection was asked for
+    COLLECTION = "collection"  # starts a summary job after a manual collection
 
 
 SIZE_TRIGGERS = (Trigger.BUDGET, Trigger.FRACTION, Trigger.TOKENS, Trigger.MESSAGES)
@@ -40,7 +40,7 @@ def budget_of(heap: Heap) -> int:
 
 
 def soft_limit(heap: Heap) -> int:
-    """The smallest size at which the sweep steps in."""
+    """The payload size above which a collection starts: the budget, or a lower trigger."""
     soft = () if heap.policy.replaces else token_triggers(heap).values()
     return min([budget_of(heap), *soft])
 
@@ -54,8 +54,8 @@ def soft_trigger(heap: Heap, tokens: int) -> Trigger | None:
 
 
 def enough_messages(heap: Heap) -> bool:
-    """Whether the message trigger holds.
+    """Whether the message trigger fires.
 
-    It is answered however little could go: the count starts again, so it can't fire at every turn.
+    It needs no minimum gain: the count restarts afterwards, so it can't fire at every turn.
     """
     return 0 < heap.policy.trigger_messages <= heap.cursor.message - heap.notes.counted_from

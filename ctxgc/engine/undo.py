@@ -19,28 +19,28 @@ def plan_undo(
     edited: bool,
     reframed: bool,
 ) -> Plan:
-    """Restores what stood before a run that took place after message `at_message`.
+    """Plan the undo of a run that took place after message `at_message`.
 
-    Of what was appended since, a result follows its call's state, and signed reasoning goes.
-    `edited` says that the run was an edit, whose text the heap already has back.
-    If settings have `reframed` the payload since, no signed reasoning is valid in it any more.
+    In later messages, a result takes its call's restored state, and signed reasoning is dropped.
+    `edited` means that the run was an edit, whose old text the heap already has back. `reframed`
+    means that settings have changed the payload since, which invalidates all signed reasoning.
     """
     restored = (
         heap.stating({id: state for id, (state, _) in earlier.items()})
-        .restoring({id: placement for id, (_, placement) in earlier.items()})
+        .with_restored_fates({id: placement for id, (_, placement) in earlier.items()})
         .noting(notes)
     )
-    followers = {
+    later_results = {
         part.id: restored.parts[part.group].state
         for message, part in restored.walk()
         if message.id > at_message and part.group in earlier and part.id not in earlier
     }
-    restored = restored.stating(followers)
+    restored = restored.stating(later_results)
     settled = settle(restored).parts
     # A prune that is still in force stays so, even if it was this run that carried it out.
     groups = {part.group for part in unsettled(restored) if part.state is State.PRUNED}
     pruned = (part.id for group in groups for part in restored.groups[group])
-    restored = restored.placing({id: settled[id].placement for id in (*followers, *pruned)})
+    restored = restored.placing({id: settled[id].placement for id in (*later_results, *pruned)})
     if edited or first_change(heap, restored) is not None:
         restored = drop_signed(restored, since=0 if reframed else at_message + 1)
     return plan_between(heap, restored, Trigger.MANUAL, rewrites=True)

@@ -97,7 +97,7 @@ _EXPLANATIONS = {
     Reason.UNCOVERED: "Back, because the summary no longer stands for it",
     Reason.UNBOUND: "The provider rejects signed reasoning once the text before it has changed",
 }
-# Of a clipped part, these reasons hold only for some lines.
+# For a clipped part, these reasons apply to only some of its lines.
 _CLIP_EXPLANATIONS = {
     Reason.REFERENCED: "Some lines are back, because the agent is using them again",
     Reason.REPEATED: "The lines left out are in a newer part of the payload",
@@ -106,7 +106,7 @@ _CLIP_EXPLANATIONS = {
 
 
 class Coverage(StrEnum):
-    """How far the whole of a part has come on its way into the summary."""
+    """Whether all of a part's text is in a memory, or in the summary."""
 
     NONE = ""
     MEMORY = "memory"
@@ -117,8 +117,8 @@ class Seal(StrEnum):
     """How a provider protects a thought. A sealed thought is sent whole or not at all."""
 
     NONE = ""
-    ENCRYPTED = "encrypted"  # must travel with the calls of its message
-    SIGNED = "signed"  # valid only after the very messages that it was made from
+    ENCRYPTED = "encrypted"  # must be sent with the calls of its message
+    SIGNED = "signed"  # valid only while everything before it is unchanged
 
 
 class Dialect(StrEnum):
@@ -129,7 +129,7 @@ class Dialect(StrEnum):
 
     @property
     def restricts_system_messages(self) -> bool:
-        """Whether one may stand only between a user's turn and a reply. The layout has to know."""
+        """Whether a later system message is allowed only between a user's turn and a reply."""
         return {Dialect.OPENAI: False, Dialect.ANTHROPIC: True}[self]
 
 
@@ -164,7 +164,7 @@ class Part:
     body: Any = None
     body_tokens: int = 0
     id: int = 0
-    group: int = 0  # parts that stand or fall together, such as a call and its result, share this
+    group: int = 0  # shared by parts that stay or go together, such as a call and its result
     tokens: int = 0
     hint: str = ""
     max_depth: int | None = None
@@ -186,15 +186,11 @@ class Part:
 
     @property
     def divisible(self) -> bool:
-        """Whether a stub can stand for it."""
         return self.kind is not Kind.OPAQUE and not self.seal
-
-    def tokens_as(self, placement: Placement) -> int:
-        return self.tokens if placement.fate is Fate.LIVE else placement.tokens
 
     @property
     def sent_tokens(self) -> int:
-        return self.tokens_as(self.placement)
+        return self.tokens if self.placement.fate is Fate.LIVE else self.placement.tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,7 +211,7 @@ class Message:
 
     @property
     def silent(self) -> bool:
-        """A system message that says nothing: it was withdrawn, or only changes settings."""
+        """Whether it is a system message with no text: withdrawn, or only changing settings."""
         return self.role.instructs and not any(part.text for part in self.parts)
 
     @property

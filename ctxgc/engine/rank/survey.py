@@ -1,4 +1,4 @@
-"""The text that a run weighs, as arrays: its parts, their lines, and the lines' words."""
+"""The text to rank, as NumPy arrays over its parts, their lines, and the lines' words."""
 
 from collections.abc import Callable, Mapping
 from itertools import chain
@@ -25,14 +25,14 @@ class Survey:
             and (message.id not in backlog or voice[part.id] is Voice.PERSON)
         ]
         self.voices = [voice[part.id] for _, part in parts]
-        self.places = {part.id: place for place, (_, part) in enumerate(parts)}
+        self.index_of = {part.id: index for index, (_, part) in enumerate(parts)}
         self.texts = [lines_of(part) for _, part in parts]
         self.lines = [line for texts in self.texts for lines in texts for line in lines]
         self.words = read_words(self.lines)
         counts = np.array([sum(map(len, texts)) for texts in self.texts], np.int64)
         self._starts: list[int] = [0, *np.cumsum(counts).tolist()]
 
-        # For each line: its part's place, its tokens, and whether it opens or closes a text.
+        # For each line: its part's index, its tokens, and whether it opens or closes a text.
         self.part = np.repeat(np.arange(len(parts)), counts)
         tokens = self.each_part(lambda part: part.tokens - part.body_tokens)
         self.tokens = self.words.size * (tokens / self.by_part(self.words.size))[self.part]
@@ -44,7 +44,7 @@ class Survey:
         # Providers differ in whether they show a model its earlier reasoning.
         self.readable = self.each_part(lambda part: part.kind is not Kind.THOUGHT)[self.part] > 0
 
-        # For each word: its part's place, and the passage around it.
+        # For each word: its part's index, and the number of the passage around it.
         self.word_part = self.part[self.words.line]
         self.passage = passages(self.words.hash, self.word_part)
         self.passage_count = int(self.passage.max(initial=-1)) + 1
@@ -53,13 +53,15 @@ class Survey:
         return np.array([value(part) for _, part in self.parts], np.float64)
 
     def by_part(self, lines: Floats | Flags) -> Floats:
+        """Sum a value for each line into a total for each part."""
         return np.bincount(self.part, lines, len(self.parts)).astype(np.float64)
 
     def by_line(self, words: Floats | Flags) -> Floats:
+        """Sum a value for each word into a total for each line."""
         return np.bincount(self.words.line, words, len(self.lines)).astype(np.float64)
 
-    def span(self, place: int) -> slice:
-        return slice(self._starts[place], self._starts[place + 1])
+    def span(self, index: int) -> slice:
+        return slice(self._starts[index], self._starts[index + 1])
 
     def passages_in(self, lines: Flags) -> Flags:
         """For each passage, whether the model could read it in these lines."""
@@ -68,13 +70,13 @@ class Survey:
         return found
 
     def shown(self, heap: Heap) -> Flags:
-        """The lines that this heap's payload has."""
+        """A mask of the lines that are in this heap's payload."""
         shown = np.zeros(len(self.lines), np.bool_)
-        for id, place in self.places.items():
+        for id, index in self.index_of.items():
             part = heap.parts[id]
             if part.live:
-                shown[self.span(place)] = True
+                shown[self.span(index)] = True
             elif part.fate is Fate.CLIPPED:
                 left = set(chain.from_iterable(lines_of(part, part.placement.stub)))
-                shown[self.span(place)] = [line in left for line in self.lines[self.span(place)]]
+                shown[self.span(index)] = [line in left for line in self.lines[self.span(index)]]
         return shown

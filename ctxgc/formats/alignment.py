@@ -1,10 +1,10 @@
-"""Lining a resent history up with the stored one, when system messages have come, gone or moved."""
+"""Match a resent history to the stored one after system messages were added, removed or moved."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-# For each stored message and then each new one, its place in what the client sent.
-# None is a system message that the client no longer sends.
+# For each stored message and then each new one, its index in the client's request. None stands for
+# a system message that the client no longer sends.
 Order = list[int | None]
 
 
@@ -12,46 +12,52 @@ class Instruction(NamedTuple):
     """A system or developer message."""
 
     id: int
-    form: str  # all that it is but for its text, which alone can be revised
+    form: str  # everything except the text, which is the only thing that can be revised
     text: str
     pruned: bool = False
 
 
-# By which two are taken for the same, given how many other messages precede each. The surest first.
-_LIKENESSES: tuple[Callable[[Instruction, int], object], ...] = (
-    lambda each, said: (each.form, each.text, said),
+# Keys that pair a stored instruction with a sent one, most reliable first. `position` is the number
+# of non-system messages before the instruction.
+_MATCH_KEYS: tuple[Callable[[Instruction, int], object], ...] = (
+    lambda each, position: (each.form, each.text, position),
     lambda each, _: (each.form, each.text),
-    lambda each, said: (each.form, said),
-    lambda each, _: (each.form, each.pruned),  # so a prune does not swallow an unrelated one
+    lambda each, position: (each.form, position),
+    lambda each, _: (each.form, each.pruned),  # so a pruned one can't hide an unrelated new one
 )
 
 
 def align(
-    stored: Sequence[Instruction], held: int, sent: Sequence[Instruction], length: int
+    stored: Sequence[Instruction], stored_count: int, sent: Sequence[Instruction], sent_count: int
 ) -> Order:
-    """For `held` stored messages and `length` sent ones, which but for these begin alike."""
-    partners = _partners(stored, sent)
-    instructing, slots = {each.id - 1 for each in sent}, {each.id for each in stored}
-    said = (place for place in range(length) if place not in instructing)
-    order = [partners.get(id) if id in slots else next(said) for id in range(1, held + 1)]
-    placed = {place for place in order if place is not None}
-    end = max(placed - instructing, default=-1)
-    new = [place for place in range(length) if place not in placed]
-    # History only grows at its end, so that is where one goes that has appeared further back.
-    return [*order, *sorted(new, key=lambda place: place < end)]
+    """Order the sent messages like the stored ones. Their non-system messages must start alike."""
+    matches = _match_instructions(stored, sent)
+    sent_indexes, stored_ids = {each.id - 1 for each in sent}, {each.id for each in stored}
+    other_indexes = (index for index in range(sent_count) if index not in sent_indexes)
+    order = [
+        matches.get(id) if id in stored_ids else next(other_indexes)
+        for id in range(1, stored_count + 1)
+    ]
+    placed = {index for index in order if index is not None}
+    end = max(placed - sent_indexes, default=-1)
+    new = [index for index in range(sent_count) if index not in placed]
+    # History is append-only, so a system message that was inserted earlier goes to the end.
+    return [*order, *sorted(new, key=lambda index: index < end)]
 
 
-def _partners(stored: Sequence[Instruction], sent: Sequence[Instruction]) -> dict[int, int]:
-    ours, theirs = (
-        {each: each.id - n for n, each in enumerate(side, 1)} for side in (stored, sent)
-    )
-    partners = {}
-    for likeness in _LIKENESSES:
-        free: dict[object, list[Instruction]] = {}
-        for each, said in reversed(ours.items()):
-            free.setdefault(likeness(each, said), []).append(each)
-        for each, said in list(theirs.items()):
-            if alike := free.get(likeness(each, said)):
-                partners[alike[-1].id] = each.id - 1
-                del ours[alike.pop()], theirs[each]
-    return partners
+def _match_instructions(
+    stored: Sequence[Instruction], sent: Sequence[Instruction]
+) -> dict[int, int]:
+    """Map the id of each stored instruction to the index of the sent one that matches it."""
+    ours = {each: each.id - n for n, each in enumerate(stored, 1)}
+    theirs = {each: each.id - n for n, each in enumerate(sent, 1)}
+    matches = {}
+    for match_key in _MATCH_KEYS:
+        unmatched: dict[object, list[Instruction]] = {}
+        for each, position in reversed(ours.items()):
+            unmatched.setdefault(match_key(each, position), []).append(each)
+        for each, position in list(theirs.items()):
+            if candidates := unmatched.get(match_key(each, position)):
+                matches[candidates[-1].id] = each.id - 1
+                del ours[candidates.pop()], theirs[each]
+    return matches

@@ -10,7 +10,7 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.values import Json, Record
 
 VERSION = 1
-_MARK = "ctxgc_archive"
+_VERSION_KEY = "ctxgc_archive"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,18 +22,18 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class Archive:
-    """Its rows are good only if all of them are read without an error."""
+    """A lazily read archive. The checksum comes last, so trust no row until all have been read."""
 
     rows: Iterator[Row]
 
 
 def detect(value: Any) -> bool:
-    return isinstance(value, dict) and _MARK in value
+    return isinstance(value, dict) and _VERSION_KEY in value
 
 
 def render(rows: Iterable[Row]) -> Iterator[str]:
     checksum = hashlib.sha256()
-    yield f"[{dumps({_MARK: VERSION})},\n"
+    yield f"[{dumps({_VERSION_KEY: VERSION})},\n"
     for row in rows:
         checksum.update((line := dumps({row.table: row.columns})).encode())
         yield f"{line},\n"
@@ -41,7 +41,7 @@ def render(rows: Iterable[Row]) -> Iterator[str]:
 
 
 def parse(header: Record, records: Iterator[Record]) -> Archive:
-    if header.value[_MARK] != VERSION:
+    if header.value[_VERSION_KEY] != VERSION:
         raise BadInput("the archive is from a newer ctxgc; upgrade this one")
     return Archive(_rows(records))
 

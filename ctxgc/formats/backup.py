@@ -1,7 +1,7 @@
 """A backup file: gzipped JSON lines, the same for every database.
 
 A header comes first. Each table is then an object that names its columns, and an array for each
-row. The last line counts the rows, so that a file that was cut short is never taken for whole.
+row. The last line counts the rows, so that a truncated file is detected.
 """
 
 import base64
@@ -15,7 +15,7 @@ from typing import IO, Any
 from ctxgc.errors import BadInput
 
 VERSION = 1
-_LONGEST_HEADER = 2**20
+_MAX_HEADER_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,13 +32,13 @@ class Table:
 
 
 def write_backup(file: IO[bytes], header: Header, tables: Iterable[Table]) -> dict[str, int]:
-    """The number of rows in each table."""
+    """Write the file, and return the number of rows in each table."""
     encode = json.JSONEncoder(separators=(",", ":"), default=_as_text).encode
     counts = {}
-    with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as packed:
+    with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as compressed:
 
         def write(line: object) -> None:
-            packed.write(f"{encode(line)}\n".encode())
+            compressed.write(f"{encode(line)}\n".encode())
 
         migrations = sorted(header.migrations)
         write({"ctxgc_backup": VERSION, "created": header.created, "migrations": migrations})
@@ -53,18 +53,18 @@ def write_backup(file: IO[bytes], header: Header, tables: Iterable[Table]) -> di
 
 
 def _as_text(value: object) -> str:
-    """In the forms that Django's fields read."""
+    """Encode a non-JSON value as a string that Django's fields can parse."""
     return base64.b64encode(value).decode() if isinstance(value, bytes | memoryview) else str(value)
 
 
 class Backup:
-    """A file that is being read. Each table's rows have to be taken before the next table."""
+    """Reads a backup file. Consume each table's rows before asking for the next table."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._packed = gzip.GzipFile(mode="rb", fileobj=file)
+        self._gzip = gzip.GzipFile(mode="rb", fileobj=file)
         self.counts: dict[str, int] = {}
         try:
-            first = self._read(_LONGEST_HEADER)
+            first = self._read(_MAX_HEADER_BYTES)
             if first["ctxgc_backup"] == VERSION:
                 migrations = {(app, name) for app, name in first["migrations"]}
                 self.header = Header(first["created"], migrations)
@@ -78,7 +78,7 @@ class Backup:
         while isinstance(self._line, dict) and self._line.keys() == {"table", "columns"}:
             name, columns = self._line["table"], self._line["columns"]
             yield Table(name, columns, self._rows(name, len(columns)))
-        # Reading on to the end is what has gzip compare its checksum.
+        # gzip verifies its checksum only when it is read to the end.
         if self._line != {"rows": self.counts} or self._read() is not None:
             raise BadInput("the backup is damaged: it is not complete")
 
@@ -89,8 +89,8 @@ class Backup:
             yield line
         self._line = line
 
-    def _read(self, most: int = -1) -> Any:
+    def _read(self, max_bytes: int = -1) -> Any:
         try:
-            return json.loads(self._packed.readline(most) or "null")
+            return json.loads(self._gzip.readline(max_bytes) or "null")
         except (EOFError, gzip.BadGzipFile, zlib.error, ValueError, RecursionError):
             raise BadInput("the backup is damaged or cut short") from None

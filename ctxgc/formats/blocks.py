@@ -1,4 +1,4 @@
-"""Content blocks to parts. Both providers' blocks are read anywhere, because logs mix them."""
+"""Parse content blocks into parts. Logs mix both providers' blocks, so both are accepted."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from ctxgc.formats.values import Json
 # Encrypted content is base64 of text, at about four bytes a token.
 ENCRYPTED_CHARS_PER_TOKEN = 5
 
-NO_NAME = "unnamed_tool"
+UNNAMED_TOOL = "unnamed_tool"
 
 _TEXT_TYPES = ("text", "input_text", "output_text", None)
 _ENCRYPTED_KEYS = ("encrypted_content", "encrypted_stdout", "encrypted_index", "signature", "data")
@@ -42,11 +42,11 @@ def read_block(block: Any, image_tokens: ImageTokens) -> Part:
             return Part(Kind.THOUGHT, str(block.get("thinking") or ""))
         case "thinking" | "redacted_thinking":
             return sealed_part(block, Seal.SIGNED, {})
-    text, hidden = _readable(block)
-    tool = block.get("name") if isinstance(block.get("name"), str) else ""
-    calls = str(block.get("type")).endswith("_tool_use")
-    id = _id(block.get("id" if calls else "tool_use_id"))
-    return Part(Kind.OPAQUE, text, tool=tool or "", call_id=id, body=block, body_tokens=hidden)
+    text, hidden_tokens = _flatten(block)
+    tool = block["name"] if isinstance(block.get("name"), str) else ""
+    is_call = str(block.get("type")).endswith("_tool_use")
+    id = _id(block.get("id" if is_call else "tool_use_id"))
+    return Part(Kind.OPAQUE, text, tool=tool, call_id=id, body=block, body_tokens=hidden_tokens)
 
 
 def text_of(block: Any) -> str | None:
@@ -59,8 +59,9 @@ def call_part(name: Any, id: Any, arguments: Any, fields: Json) -> Part:
     if not isinstance(name, str) or not name:
         if not id:
             raise BadInput("a tool call has no name")
-        name = NO_NAME  # models do this, and the call is then in the history for good
-    return Part(Kind.TOOL_CALL, _object_text(arguments), tool=name, call_id=_id(id), fields=fields)
+        name = UNNAMED_TOOL  # models do omit it, and the call then stays in the history
+    text = _arguments_json(arguments)
+    return Part(Kind.TOOL_CALL, text, tool=name, call_id=_id(id), fields=fields)
 
 
 def result_part(content: Any, id: Any, tool: str, fields: Json, image_tokens: ImageTokens) -> Part:
@@ -92,18 +93,18 @@ def result_text(blocks: list[Any]) -> str:
 
 
 def sealed_part(body: Any, seal: Seal, fields: Json) -> Part:
-    blocks = [
-        block for block in (body if isinstance(body, list) else [body]) if isinstance(block, dict)
-    ]
+    """A thought part for reasoning that the provider has signed or encrypted."""
+    items = body if isinstance(body, list) else [body]
+    blocks = [item for item in items if isinstance(item, dict)]
     texts = (block.get(key) for block in blocks for key in ("thinking", "text", "summary"))
     text = "\n".join(text for text in texts if isinstance(text, str))
-    # The seal holds the whole reasoning, of which the readable text may be only a summary.
-    hidden = max(0, _readable(body)[1] - len(text) // 4)
-    return Part(Kind.THOUGHT, text, seal=seal, fields=fields, body=body, body_tokens=hidden)
+    # The encrypted data holds the full reasoning; the readable text may be only a summary.
+    hidden_tokens = max(0, _flatten(body)[1] - len(text) // 4)
+    return Part(Kind.THOUGHT, text, seal=seal, fields=fields, body=body, body_tokens=hidden_tokens)
 
 
 def _is_block(value: Any) -> bool:
-    """Tools also return plain JSON lists, whose items may happen to have a type."""
+    """Tell a content block from an item of a plain JSON list that happens to have a "type"."""
     if not isinstance(value, dict):
         return False
     if value.get("type") in ("search_result", "tool_reference", "browser_state"):
@@ -118,8 +119,8 @@ def _id(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _object_text(arguments: Any) -> str:
-    """The arguments as a JSON object. Models cut theirs short, and providers then refuse them."""
+def _arguments_json(arguments: Any) -> str:
+    """The arguments as a valid JSON object. Providers reject the cut-off ones that models write."""
     value = arguments
     if isinstance(arguments, str) and arguments.strip():
         try:
@@ -135,15 +136,15 @@ def _object_text(arguments: Any) -> str:
     return json.dumps(value if isinstance(value, dict) else {"_raw": value}, ensure_ascii=False)
 
 
-def _readable(value: Any) -> tuple[str, int]:
-    """A block that we don't know, as text, and the tokens of what is encrypted or media in it."""
-    hidden = 0
+def _flatten(value: Any) -> tuple[str, int]:
+    """Flatten an unknown block to text, and count the tokens of its encrypted data and media."""
+    hidden_tokens = 0
 
     def lines(value: Any, key: str) -> Iterator[str]:
-        nonlocal hidden
+        nonlocal hidden_tokens
         if isinstance(value, dict) and (media := read_media(value)) and media.data:
             description, tokens = assess(media, patch_tokens)
-            hidden += tokens
+            hidden_tokens += tokens
             yield description
         elif isinstance(value, dict):
             for name, item in value.items():
@@ -152,9 +153,9 @@ def _readable(value: Any) -> tuple[str, int]:
             for item in value:
                 yield from lines(item, key)
         elif isinstance(value, str) and key in _ENCRYPTED_KEYS and " " not in value:
-            hidden += len(value) // ENCRYPTED_CHARS_PER_TOKEN
+            hidden_tokens += len(value) // ENCRYPTED_CHARS_PER_TOKEN
         elif value is not None and key not in ("id", "tool_use_id"):
             yield f"{key}: {value}"
 
     text = "\n".join(lines(value, ""))
-    return text, hidden
+    return text, hidden_tokens

@@ -1,7 +1,7 @@
-"""The hashes by which a history that is sent again is recognised.
+"""Chained hashes that recognise a history when a client sends it again.
 
 Everything in a message is compared, except what clients are known to change from one request to
-the next. The proxy sends these as each request has them:
+the next. The proxy forwards these as the current request has them:
 
 - cache markers
 - system text, which is revised instead
@@ -20,11 +20,10 @@ from ctxgc.formats.blocks import text_of
 from ctxgc.formats.markers import KEYS, unmarked
 
 HASH_LENGTH = 32
-# Starts the hash of an extra that is the text of a thought.
+# Prefixes in `reply_extras`: for the hash of a thought's text, and of a thinking block's signature.
 THOUGHT = "~"
-# Starts the hash of an extra that is the signature of a thinking block.
 SIGNATURE = "!"
-# A field with one of these values says no more than one that is absent.
+# A field with one of these values counts as absent.
 EMPTY: tuple[object, ...] = (None, "", [], {})
 
 # Keys whose values are in the parts, and are compared there.
@@ -44,12 +43,12 @@ class Fingerprint(NamedTuple):
 
 
 def chain(messages: Iterable[Message], previous: str = "") -> Iterator[str]:
-    """A hash for each message, of it and all before it. A system message repeats the last."""
+    """For each message, a hash of the history up to it. A system message repeats the last hash."""
     return link(map(fingerprint, messages), previous)
 
 
 def link(fingerprints: Iterable[Fingerprint], previous: str = "") -> Iterator[str]:
-    """Each hash is that of the contents so far, followed by that of the details if any."""
+    """Chain fingerprints. Each result is the running content hash plus the details hash, if any."""
     contents, details = content_hash(previous), previous[HASH_LENGTH:]
     for each in fingerprints:
         if each.content:
@@ -59,7 +58,7 @@ def link(fingerprints: Iterable[Fingerprint], previous: str = "") -> Iterator[st
 
 
 def content_hash(chained: str) -> str:
-    """The half of a chained hash that leaves details out. Import keys and bans are made of it."""
+    """The first half of a chained hash, which ignores details. Import keys and bans use it."""
     return chained[:HASH_LENGTH]
 
 
@@ -88,21 +87,21 @@ def fingerprint(message: Message) -> Fingerprint:
 
 
 def extras(message: Message) -> Iterator[list[Any]]:
-    """Each field that a message or one of its blocks has beside its content: place, name, value."""
-    own = ("role", "content", *_MESSAGE_KEYS.get(message.role, ()))
-    yield from _fields("message", message.fields, own)
+    """Yield [location, name, value] for each non-content field of a message or its blocks."""
+    content_keys = ("role", "content", *_MESSAGE_KEYS.get(message.role, ()))
+    yield from _extra_fields("message", message.fields, content_keys)
     blocks = {part.block: part for part in message.parts if part.kind is not Kind.THOUGHT}
     for place, part in enumerate(blocks.values()):
         label = part.call_id if part.kind is Kind.TOOL_CALL else str(place)
-        known = _BLOCK_KEYS.get(part.kind, _TEXT_KEYS)
+        ignored = _BLOCK_KEYS.get(part.kind, _TEXT_KEYS)
         for key in ("function", "custom") if part.kind is Kind.TOOL_CALL else ():
             if isinstance(inner := part.fields.get(key), dict):  # OpenAI's shape
-                known = ("type", "id", key)
-                yield from _fields(f"{label}.{key}", inner, ("name", "arguments", "input"))
-        yield from _fields(label, part.fields, known)
+                ignored = ("type", "id", key)
+                yield from _extra_fields(f"{label}.{key}", inner, ("name", "arguments", "input"))
+        yield from _extra_fields(label, part.fields, ignored)
         for number, block in enumerate(_blocks(part) if part.kind is Kind.TOOL_RESULT else ()):
             if isinstance(block, dict) and text_of(block) is not None:
-                yield from _fields(f"{place}.{number}", block, _TEXT_KEYS)
+                yield from _extra_fields(f"{place}.{number}", block, _TEXT_KEYS)
 
 
 def reply_extras(message: Message) -> frozenset[str]:
@@ -124,15 +123,17 @@ def reply_extras(message: Message) -> frozenset[str]:
 
 
 def signature_of(body: Any) -> Any:
-    """What identifies one of Anthropic's thinking blocks. None for the body of other thoughts."""
+    """The signature of an Anthropic thinking block, or None for any other thought."""
     return (body.get("signature") or body.get("data")) if isinstance(body, dict) else None
 
 
-def _fields(place: str, fields: Mapping[str, Any], known: tuple[str, ...]) -> Iterator[list[Any]]:
+def _extra_fields(
+    place: str, fields: Mapping[str, Any], ignored: tuple[str, ...]
+) -> Iterator[list[Any]]:
     for key in sorted(fields):
         value = fields[key]
         empty = value in EMPTY or (key == "is_error" and value is False)
-        if not (empty or key in known or key in KEYS):
+        if not (empty or key in ignored or key in KEYS):
             yield [place, key, value]
 
 

@@ -1,4 +1,4 @@
-"""Finding the conversations in a file, by its content."""
+"""Read the conversations in a file, detecting its format from its content."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -15,7 +15,7 @@ from ctxgc.formats.values import Conversation, Record, Skipped
 
 
 def read_conversations(path: Path) -> list[Conversation]:
-    """Every conversation in the file, or an error that names the place of the first fault."""
+    """Return every conversation in the file. Raises BadInput at the first damaged record."""
     conversations = []
     for source in sources_in(File(str(path), path.name), path):
         for found in () if source.file.optional else read_source(source):
@@ -33,16 +33,16 @@ def read_conversations(path: Path) -> list[Conversation]:
 def read_source(
     source: Source, *, growing: bool = False
 ) -> Iterator[Conversation | Archive | Skipped]:
-    """Raises BadInput, having given nothing, for a file with faults and no conversation."""
+    """Yield what the file holds. If that is only errors, yield nothing and raise BadInput."""
     skipped: list[Skipped] = []
-    fruitful = False
+    found_any = False
     try:
         for found in _read(JsonStream(decode(source.chunks)), skipped, growing):
             if isinstance(found, Skipped):
-                if not (found.harmless and source.file.busy):  # its counts are still rising
+                if not (found.harmless and source.file.busy):  # a busy file's counts aren't final
                     skipped.append(found)
                 continue
-            fruitful = True
+            found_any = True
             yield from skipped
             skipped.clear()
             if not (source.file.busy and isinstance(found, Conversation)):
@@ -51,9 +51,9 @@ def read_source(
                 yield ready
     except BadInput as error:
         skipped.append(Skipped(error.place, error.cause, cut=True))
-    if not fruitful and (faults := [each for each in skipped if not each.harmless]):
-        more = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
-        raise BadInput(faults[0].reason + more, faults[0].place)
+    if not found_any and (errors := [each for each in skipped if not each.harmless]):
+        more = f" (and {len(errors) - 1:,} more)" if len(errors) > 1 else ""
+        raise BadInput(errors[0].reason + more, errors[0].place)
     yield from skipped
 
 
@@ -69,7 +69,7 @@ def _read(
             raise BadInput(UNKNOWN)
         yield from found
         return
-    records = _intact(stream.records(growing=growing), skipped)
+    records = _good_records(stream.records(growing=growing), skipped)
     first = next(records, None)
     if first and archive.detect(first.value):
         yield archive.parse(first, records)
@@ -79,7 +79,8 @@ def _read(
         raise BadInput("it holds no messages")
 
 
-def _intact(records: Iterator[Record | Skipped], skipped: list[Skipped]) -> Iterator[Record]:
+def _good_records(records: Iterator[Record | Skipped], skipped: list[Skipped]) -> Iterator[Record]:
+    """Yield the good records, and append the damaged ones to `skipped`."""
     for record in records:
         if isinstance(record, Record):
             yield record

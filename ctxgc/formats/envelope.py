@@ -1,4 +1,4 @@
-"""What stands beside the messages in a request."""
+"""Read the top-level fields of a request: its messages, tools and reply limit."""
 
 import re
 from collections.abc import Sequence
@@ -18,10 +18,10 @@ def reply_tokens_of(request: Json) -> int:
 
 
 def messages_of(body: Json) -> list[Any]:
-    raws = body.get("messages")
-    if not isinstance(raws, list) or not raws:
-        raise BadInput(f'"messages" must be a list with a message in it, not {kind_of(raws)}')
-    return raws
+    messages = body.get("messages")
+    if not isinstance(messages, list) or not messages:
+        raise BadInput(f'"messages" must be a list with a message in it, not {kind_of(messages)}')
+    return messages
 
 
 def declared_tools(body: Json) -> list[Json]:
@@ -41,7 +41,7 @@ def read_tools(tools: Any) -> list[Json]:
 
 
 def declared_read_only(tools: Sequence[Json]) -> dict[str, bool]:
-    """By name, whether a tool only reads, where its MCP annotations say."""
+    """Map tool names to their MCP `readOnlyHint`, for the tools that have one."""
     found = {}
     for tool in tools:
         inner = tool["function"] if isinstance(tool.get("function"), dict) else tool

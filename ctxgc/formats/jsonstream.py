@@ -1,4 +1,4 @@
-"""The top-level values of JSON or JSON Lines text, holding little more than one at a time."""
+"""Stream the top-level values of JSON or JSON Lines, keeping about one in memory at a time."""
 
 import json
 import re
@@ -12,51 +12,52 @@ from ctxgc.formats.values import Record, Skipped
 
 CUT_OFF = "the JSON is cut off"
 # How far to look ahead to tell JSON Lines from one value on many lines.
-GLANCE_CHARS = 4 * 2**20
+LOOKAHEAD_CHARS = 4 * 2**20
 
 # Files that were joined keep their byte-order marks, and old tools end a file with Ctrl-Z.
 # JSON that was copied from a chat or an editor brings a fence or a comment.
 _GAP = re.compile(r"(?:[\s\ufeff\x1a\x00]+|```\w*|// [^\n]*\n)*+")
 _LINES_OF_LISTS = re.compile(r"\[[^\n]*\][ \t\r]*\n\s*\[")
 _LINES_OF_OBJECTS = re.compile(r"[^\n]*\n\s*\{[^\n]*\}[ \t\r]*(?:\n\s*\{|\s*\Z)")
-# A value that stops this near the end of the text may only be incomplete, as in "tru" or "\u00".
-_LONGEST_TOKEN = 12
+# A parse error this close to the end of the buffer may only mean that more text is needed, as in
+# "tru" or "\u00".
+_MAX_TOKEN_CHARS = 12
 _DECODER = json.JSONDecoder(strict=False)
 
 
 class JsonStream:
     def __init__(self, texts: Iterator[str]) -> None:
         self._texts = texts
-        self._text, self._at = "", 0
+        self._buffer, self._offset = "", 0
         self._line, self._column = 1, 1
-        self._stop: BadInput | None = None
+        self._fatal_error: BadInput | None = None
 
     def holds_json(self) -> bool:
-        """Judged by its start. A log that was cut at its head starts in the middle of a line."""
-        self._read(GLANCE_CHARS)
-        first = self._text[self._after_gap() :][:1]
+        """Guess from the start of the text. A log whose head was cut off may start mid-line."""
+        self._read(LOOKAHEAD_CHARS)
+        first = self._buffer[self._after_gap() :][:1]
         if not first and not self._read(1):
-            raise self._stop or BadInput("the file is empty")
-        return first in "[{" or (first != "#" and self._ahead(_LINES_OF_OBJECTS))
+            raise self._fatal_error or BadInput("the file is empty")
+        return first in "[{" or (first != "#" and self._matches_ahead(_LINES_OF_OBJECTS))
 
     def texts(self) -> Iterator[str]:
-        """All of it, for text that is not JSON."""
-        yield self._text
+        """Yield the whole text unparsed, for a file that is not JSON."""
+        yield self._buffer
         yield from self._texts
-        if self._stop:
-            raise self._stop
+        if self._fatal_error:
+            raise self._fatal_error
 
     def records(self, *, growing: bool = False) -> Iterator[Record | Skipped]:
         """A file that is `growing` may end in the middle of a value."""
         for found in self._records():
             cut = isinstance(found, Skipped) and found.reason == CUT_OFF
-            if not (cut and (growing or self._stop)):
+            if not (cut and (growing or self._fatal_error)):
                 yield found
-        if self._stop:
-            yield Skipped(f"line {self._line}", self._stop.cause, cut=True)
+        if self._fatal_error:
+            yield Skipped(f"line {self._line}", self._fatal_error.cause, cut=True)
 
     def _records(self) -> Iterator[Record | Skipped]:
-        if self._next() == "[" and not self._ahead(_LINES_OF_LISTS):
+        if self._peek() == "[" and not self._matches_ahead(_LINES_OF_LISTS):
             try:
                 yield from self._items()
             except BadInput as error:
@@ -66,27 +67,27 @@ class JsonStream:
         yield from self._values()
 
     def _items(self) -> Iterator[Record | Skipped]:
-        self._advance(self._at + 1)
+        self._advance(self._offset + 1)
         for number in count(1):
-            if self._next() == "]":
+            if self._peek() == "]":
                 break
             yield self._record(f"item {number}")
-            if self._next() == "]":
+            if self._peek() == "]":
                 break
-            if self._next() != ",":
-                cause = "not valid JSON (expecting ',' delimiter)" if self._next() else CUT_OFF
-                raise BadInput(cause, self._place(self._at))
-            self._advance(self._at + 1)
-        self._advance(self._at + 1)
+            if self._peek() != ",":
+                cause = "not valid JSON (expecting ',' delimiter)" if self._peek() else CUT_OFF
+                raise BadInput(cause, self._place(self._offset))
+            self._advance(self._offset + 1)
+        self._advance(self._offset + 1)
 
     def _values(self) -> Iterator[Record | Skipped]:
         first, lines = True, False
-        while self._next():
+        while self._peek():
             line = self._line
             try:
                 found = self._record(f"line {line}")
             except BadInput as error:
-                lines = lines or self._ahead(_LINES_OF_OBJECTS)
+                lines = lines or self._matches_ahead(_LINES_OF_OBJECTS)
                 if lines:
                     yield self._damaged_line()
                 else:
@@ -96,106 +97,106 @@ class JsonStream:
                         return
             else:
                 lines = self._line == line
-                alone = first and not self._next()
+                alone = first and not self._peek()
                 yield Record("", found.value) if alone and isinstance(found, Record) else found
             first = False
 
     def _damaged_line(self) -> Skipped:
-        """Read by itself, so that the fault is not laid on the line that it ran into."""
-        end = self._text.find("\n", self._at)
-        line = self._text[self._at : end if end >= 0 else None]
+        """Skip a bad line. It is parsed alone, so that the error isn't blamed on the next line."""
+        end = self._buffer.find("\n", self._offset)
+        line = self._buffer[self._offset : end if end >= 0 else None]
         place, cause = f"line {self._line}", "not valid JSON"
         try:
             _DECODER.decode(line)
         except (ValueError, RecursionError) as error:
-            cause = _cause(error)
+            cause = _describe_error(error)
         self._skip_to("\n")
-        if cause == CUT_OFF and self._next():
+        if cause == CUT_OFF and self._peek():
             cause = "the line is cut off"
-        return Skipped(place, cause, cut=cause == CUT_OFF or (end < 0 and not self._next()))
+        return Skipped(place, cause, cut=cause == CUT_OFF or (end < 0 and not self._peek()))
 
     def _record(self, place: str) -> Record | Skipped:
         value, end = self._value()
-        marked = self._text.find(UNDECODED, self._at, end)
-        found = Record(place, value) if marked < 0 else Skipped(self._place(marked), NOT_TEXT)
+        bad_byte = self._buffer.find(UNDECODED, self._offset, end)
+        found = Record(place, value) if bad_byte < 0 else Skipped(self._place(bad_byte), NOT_TEXT)
         self._advance(end)
         return found
 
     def _value(self) -> tuple[Any, int]:
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
+                value, end = _DECODER.raw_decode(self._buffer, self._offset)
             except json.JSONDecodeError as error:
-                near = len(self._text) - error.pos < _LONGEST_TOKEN
-                if not ((near or _cause(error) == CUT_OFF) and self._double()):
-                    raise BadInput(_cause(error), self._place(error.pos)) from None
+                near_end = len(self._buffer) - error.pos < _MAX_TOKEN_CHARS
+                if not ((near_end or _describe_error(error) == CUT_OFF) and self._grow_buffer()):
+                    raise BadInput(_describe_error(error), self._place(error.pos)) from None
             except (ValueError, RecursionError) as error:
-                raise BadInput(_cause(error), f"line {self._line}") from None
+                raise BadInput(_describe_error(error), f"line {self._line}") from None
             else:
-                if end < len(self._text) or not self._double():  # a number may go on
+                if end < len(self._buffer) or not self._grow_buffer():  # a number may go on
                     return value, end
 
-    def _double(self) -> bool:
-        """Reading as much again keeps the time spent on one large value linear."""
-        held = len(self._text) - self._at
-        if held > LONGEST_TEXT:
+    def _grow_buffer(self) -> bool:
+        """Double the buffer, which keeps the time to parse one large value linear."""
+        buffered = len(self._buffer) - self._offset
+        if buffered > LONGEST_TEXT:
             self._texts = iter(())
             cause = f"a record is larger than the limit of {LONGEST_TEXT // 2**20} MB"
-            self._stop = BadInput(cause)
+            self._fatal_error = BadInput(cause)
             return False
-        return self._read(max(1, min(held, LONGEST_TEXT - held)))
+        return self._read(max(1, min(buffered, LONGEST_TEXT - buffered)))
 
     def _read(self, chars: int) -> bool:
-        """Whether there was any more. Only then do positions in the text change."""
+        """Buffer more text. Returns whether there was any; only then do offsets change."""
         more: list[str] = []
         try:
             while chars > 0 and (text := next(self._texts, None)) is not None:
                 more.append(text)
                 chars -= len(text)
         except BadInput as error:  # what was read up to here is still good
-            self._stop = error
+            self._fatal_error = error
         if any(more):
-            self._text, self._at = "".join([self._text[self._at :], *more]), 0
+            self._buffer, self._offset = "".join([self._buffer[self._offset :], *more]), 0
         return any(more)
 
-    def _next(self) -> str:
-        """Moves to the next character that counts, and gives it; nothing at the end."""
+    def _peek(self) -> str:
+        """Skip whitespace and return the next character without consuming it, or "" at the end."""
         while True:
             self._advance(self._after_gap())
-            if self._at < len(self._text) or not self._read(1):
-                return self._text[self._at : self._at + 1]
+            if self._offset < len(self._buffer) or not self._read(1):
+                return self._buffer[self._offset : self._offset + 1]
 
     def _after_gap(self) -> int:
-        gap = _GAP.match(self._text, self._at)
-        return gap.end() if gap else self._at
+        gap = _GAP.match(self._buffer, self._offset)
+        return gap.end() if gap else self._offset
 
-    def _ahead(self, pattern: re.Pattern[str]) -> bool:
-        self._read(GLANCE_CHARS - (len(self._text) - self._at))
-        return bool(pattern.match(self._text, self._after_gap()))
+    def _matches_ahead(self, pattern: re.Pattern[str]) -> bool:
+        self._read(LOOKAHEAD_CHARS - (len(self._buffer) - self._offset))
+        return bool(pattern.match(self._buffer, self._after_gap()))
 
     def _skip_to(self, mark: str) -> bool:
-        while (found := self._text.find(mark, self._at)) < 0:
-            self._advance(max(self._at, len(self._text) - len(mark)))
+        while (found := self._buffer.find(mark, self._offset)) < 0:
+            self._advance(max(self._offset, len(self._buffer) - len(mark)))
             if not self._read(1):
-                self._advance(len(self._text))
+                self._advance(len(self._buffer))
                 return False
         self._advance(found)
         return True
 
     def _advance(self, to: int) -> None:
         self._line, self._column = self._position(to)
-        self._at = to
+        self._offset = to
 
     def _position(self, at: int) -> tuple[int, int]:
-        if lines := self._text.count("\n", self._at, at):
-            return self._line + lines, at - self._text.rfind("\n", self._at, at)
-        return self._line, self._column + at - self._at
+        if lines := self._buffer.count("\n", self._offset, at):
+            return self._line + lines, at - self._buffer.rfind("\n", self._offset, at)
+        return self._line, self._column + at - self._offset
 
     def _place(self, at: int) -> str:
         return "line {}, column {}".format(*self._position(at))
 
 
-def _cause(error: ValueError | RecursionError) -> str:
+def _describe_error(error: ValueError | RecursionError) -> str:
     if isinstance(error, RecursionError):
         return "nested too deeply"
     if not isinstance(error, json.JSONDecodeError):

@@ -1,4 +1,4 @@
-"""JSON that survives what real transcripts hold: NUL, and halves of characters."""
+"""JSON encoding that copes with NUL and lone surrogates, which real transcripts contain."""
 
 import json
 import math
@@ -19,7 +19,7 @@ def dumps(value: Any, indent: int | None = None) -> str:
 
 
 def sendable(value: Any, depth: int = 0) -> Any:
-    """A copy that any provider can parse. Refuses what JSON has no way to say."""
+    """A copy with lone surrogates replaced. Rejects NaN, infinity and deep nesting."""
     if isinstance(value, str):
         return well_formed(value)
     if isinstance(value, dict | list):

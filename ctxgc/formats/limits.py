@@ -1,4 +1,4 @@
-"""What the JSON of one request may hold. docs/security.md states these limits."""
+"""Size and nesting limits on a request's JSON. docs/security.md lists them."""
 
 import re
 from collections.abc import Sequence
@@ -13,24 +13,24 @@ MOST_APPENDED = 10_000
 # The proxy is sent the whole history each time.
 MOST_RESENT = 100_000
 
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _STRING = re.compile(rb'"[^"]*"?')
 
 
 def check_nesting(content: bytes) -> None:
-    """Goes by the brackets outside strings, so that nothing has to be parsed first."""
+    """Raise TooDeep before parsing, by counting the brackets outside strings."""
     unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = unescaped.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    structure = unescaped.translate(_DEPTH_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
     steps = memoryview(_STRING.sub(b"", structure)).cast("b")
     if DEEPEST_NESTING + 1 in accumulate(steps):
         raise TooDeep(f"nested more than {DEEPEST_NESTING} levels deep", "body")
 
 
-def check_messages(messages: Sequence[Any], most: int, request_size: int) -> None:
-    if len(messages) > most:
-        raise TooBig(f"a request can have {most:,} messages, and this has {len(messages):,}")
-    if request_size > LARGEST_MESSAGE:  # or none of them can be
+def check_messages(messages: Sequence[Any], max_count: int, request_size: int) -> None:
+    if len(messages) > max_count:
+        raise TooBig(f"a request can have {max_count:,} messages, and this has {len(messages):,}")
+    if request_size > LARGEST_MESSAGE:  # otherwise no single message can be too large
         for number, message in enumerate(messages, 1):
             if len(dumps(message).encode()) > LARGEST_MESSAGE:
                 raise TooBig(f"message {number} is over the limit of {LARGEST_MESSAGE // 2**20} MB")

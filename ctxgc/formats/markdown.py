@@ -19,11 +19,11 @@ from ctxgc.formats.values import Conversation, Json, Received, Skipped
 NAME = "ctxgc Markdown"
 
 _TITLE = re.compile(r"\s*# ctxgc (history|summary)[ \t]*\r?\n")
-_FACT = re.compile(r"^- (\w[\w ]*): (`+) ?(.*?) ?\2[ \t]*$", re.MULTILINE)
+_HEADER_FIELD = re.compile(r"^- (\w[\w ]*): (`+) ?(.*?) ?\2[ \t]*$", re.MULTILINE)
 _MESSAGE = re.compile(r"## Message \d+: (\w+)")
 _LABEL = re.compile(r"\*\*([\w ]+)\*\*(.*)")
 _QUOTED = re.compile(r"`([^`]*)`")
-_RULE = "\n---\n"
+_HORIZONTAL_RULE = "\n---\n"
 _UNWRITABLE = re.compile("[\x00\r\ud800-\udfff]")
 
 
@@ -40,7 +40,7 @@ class Heading:
 
 @dataclass(slots=True)
 class _Section:
-    """A message as it is written down: labelled blocks of text."""
+    """One message in the Markdown file: its role and its (label, attributes, text) blocks."""
 
     role: str
     blocks: list[tuple[str, list[str], str]] = field(default_factory=list)
@@ -48,12 +48,12 @@ class _Section:
 
 
 def render_summary(heading: Heading, text: str) -> str:
-    """The text comes last, so nothing in it can be taken for structure."""
-    return f"{_head('summary', heading)}{_RULE}\n{text}\n"
+    """The text comes last, so nothing in it can be mistaken for the file's structure."""
+    return f"{_render_header('summary', heading)}{_HORIZONTAL_RULE}\n{text}\n"
 
 
 def render_history(heading: Heading, history: Iterable[Received]) -> str:
-    return "\n".join([_head("history", heading), *map(_message, history)])
+    return "\n".join([_render_header("history", heading), *map(_render_message, history)])
 
 
 def detect(text: str) -> bool:
@@ -63,30 +63,30 @@ def detect(text: str) -> bool:
 def parse(text: str) -> Iterator[Conversation | Skipped]:
     text = text.replace("\r\n", "\n")
     kind = "summary" if text.lstrip().startswith("# ctxgc summary") else "history"
-    head, _, rest = text.partition(_RULE if kind == "summary" else "\n## ")
-    facts = {name: value for name, _, value in _FACT.findall(head)}
+    head, _, rest = text.partition(_HORIZONTAL_RULE if kind == "summary" else "\n## ")
+    attributes = {name: value for name, _, value in _HEADER_FIELD.findall(head)}
     found = [] if kind == "summary" else list(_read_messages(text))
     messages = tuple(each for each in found if isinstance(each, Received))
     yield from (each for each in found if isinstance(each, Skipped))
     summary = rest.strip() if kind == "summary" else ""
     if not (messages or summary):
         raise BadInput(f"it holds no {'summary' if kind == 'summary' else 'messages'}")
-    if kind == "history" and facts.get("Messages", str(len(found))) != str(len(found)):
-        reason = f"its heading says {facts['Messages']} messages, and it has {len(found)}"
+    if kind == "history" and attributes.get("Messages", str(len(found))) != str(len(found)):
+        reason = f"its heading says {attributes['Messages']} messages, and it has {len(found)}"
         yield Skipped("", reason, cut=True)
     yield Conversation(
         messages[0].message.dialect if messages else Dialect.OPENAI,
         messages,
-        id=f"{kind}:{facts['Session']}" if "Session" in facts else "",
-        title=facts.get("Title", ""),
-        model=facts.get("Model", ""),
+        id=f"{kind}:{attributes['Session']}" if "Session" in attributes else "",
+        title=attributes.get("Title", ""),
+        model=attributes.get("Model", ""),
         summary=summary,
         format=NAME,
     )
 
 
-def _head(kind: str, heading: Heading) -> str:
-    facts = {
+def _render_header(kind: str, heading: Heading) -> str:
+    attributes = {
         "Session": heading.id,
         "Title": heading.title,
         "Model": heading.model,
@@ -95,32 +95,26 @@ def _head(kind: str, heading: Heading) -> str:
         "Tokens": heading.tokens,
         "Summary version": heading.version,
     }
-    lines = (f"- {name}: {_code(str(value))}" for name, value in facts.items() if value)
+    lines = (f"- {name}: {_inline_code(str(value))}" for name, value in attributes.items() if value)
     return "\n".join([f"# ctxgc {kind}", "", *lines, ""])
 
 
-def _message(received: Received) -> str:
+def _render_message(received: Received) -> str:
     message = received.message
     section = _Section(message.role, list(_blocks(message.parts)))
     raw = received.raw
     if not raw:  # edited, so there is no original to keep
         rendered = DIALECTS[message.dialect].render_messages(entries_of(message))
         raw = next(iter(rendered), {"role": message.role, "content": ""})
-    # What the readable blocks can't give back (media, signatures, unknown fields) goes along whole.
-    if (message.dialect, raw) != (Dialect.OPENAI, _rebuilt(section)):
+    # If the readable blocks lose something (media, signatures, unknown fields), add the JSON too.
+    if (message.dialect, raw) != (Dialect.OPENAI, _section_to_message(section)):
         section.blocks.append(("Original", [message.dialect], dumps(raw)))
     time = f" ({message.time:%Y-%m-%d %H:%M:%S} UTC)" if message.time else ""
     lines = [f"## Message {message.id}: {message.role}{time}", ""]
-    for label, facts, text in section.blocks:
-        fence = "`" * max(3, _longest_run(text) + 1)
-        lines += [
-            " ".join([f"**{label}**", *(f"`{fact}`" for fact in facts)]),
-            "",
-            fence,
-            text,
-            fence,
-            "",
-        ]
+    for label, attributes, text in section.blocks:
+        fence = "`" * max(3, _longest_backtick_run(text) + 1)
+        caption = " ".join([f"**{label}**", *(f"`{attribute}`" for attribute in attributes)])
+        lines.append(f"{caption}\n\n{fence}\n{text}\n{fence}\n")
     return "\n".join(lines)
 
 
@@ -128,20 +122,20 @@ def _blocks(parts: Iterable[Part]) -> Iterator[tuple[str, list[str], str]]:
     for _, run in groupby(parts, lambda part: part.block):
         pieces = list(run)
         part, text = pieces[0], _UNWRITABLE.sub("", "".join(piece.text for piece in pieces))
-        tooling = part.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)
-        facts = [shorten(fact, 200).replace("`", "'") or "-" for fact in (part.tool, part.call_id)]
-        yield part.kind.replace("_", " ").capitalize(), facts if tooling else [], text
+        is_tool = part.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT)
+        names = (part.tool, part.call_id) if is_tool else ()
+        attributes = [shorten(name, 200).replace("`", "'") or "-" for name in names]
+        yield part.kind.replace("_", " ").capitalize(), attributes, text
 
 
-def _rebuilt(section: _Section) -> Json:
+def _section_to_message(section: _Section) -> Json:
+    """Build an OpenAI message from a section's readable blocks."""
     raw: Json = {"role": section.role, "content": None}
-    for label, facts, text in section.blocks:
-        name, id = [*facts, "", ""][:2]
+    for label, attributes, text in section.blocks:
+        name, id = [*attributes, "", ""][:2]
         if label == "Tool call":
-            function = {"name": name, "arguments": text}
-            raw.setdefault("tool_calls", []).append(
-                {"id": id, "type": "function", "function": function}
-            )
+            call = {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
+            raw.setdefault("tool_calls", []).append(call)
         elif label == "Thought":
             raw["reasoning_content"] = text
         else:
@@ -152,14 +146,14 @@ def _rebuilt(section: _Section) -> Json:
 
 
 def _read_messages(text: str) -> Iterator[Received | Skipped]:
-    for line, section in _sections(text):
+    for line, section in _parse_sections(text):
         if section.cut_off:
             yield Skipped(f"line {line}", "the file is cut off inside this message", cut=True)
             continue
         try:
             original = next((block for block in section.blocks if block[0] == "Original"), None)
             if original is None:
-                yield read_message(_rebuilt(section), Dialect.OPENAI)
+                yield read_message(_section_to_message(section), Dialect.OPENAI)
             else:
                 yield read_message(json.loads(original[2]), Dialect(original[1][0]))
         except (ValueError, IndexError, RecursionError):
@@ -168,15 +162,15 @@ def _read_messages(text: str) -> Iterator[Received | Skipped]:
             yield Skipped(error.within(f"line {line}").place, error.cause)
 
 
-def _sections(text: str) -> list[tuple[int, _Section]]:
+def _parse_sections(text: str) -> list[tuple[int, _Section]]:
     sections: list[tuple[int, _Section]] = []
     lines = enumerate(text.split("\n"), 1)
-    label, facts = "Text", []
+    label, attributes = "Text", []
     for number, line in lines:
         if match := _MESSAGE.match(line):
             sections.append((number, _Section(match[1])))
         elif match := _LABEL.match(line):
-            label, facts = match[1], _QUOTED.findall(match[2])
+            label, attributes = match[1], _QUOTED.findall(match[2])
         elif line.startswith("```") and sections:
             fence, inside = line.strip(), []
             for _, line in lines:
@@ -185,15 +179,15 @@ def _sections(text: str) -> list[tuple[int, _Section]]:
                 inside.append(line)
             else:
                 sections[-1][1].cut_off = True
-            sections[-1][1].blocks.append((label, facts, "\n".join(inside)))
+            sections[-1][1].blocks.append((label, attributes, "\n".join(inside)))
     return sections
 
 
-def _code(text: str) -> str:
-    ticks = "`" * (_longest_run(text) + 1)
+def _inline_code(text: str) -> str:
+    ticks = "`" * (_longest_backtick_run(text) + 1)
     gap = " " * (len(ticks) > 1)
     return f"{ticks}{gap}{shorten(_UNWRITABLE.sub(' ', text), 300)}{gap}{ticks}"
 
 
-def _longest_run(text: str) -> int:
+def _longest_backtick_run(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)

@@ -1,4 +1,4 @@
-"""Images, documents and audio: their many block shapes, and what they cost."""
+"""Read image, document and audio blocks in any provider's shape, and estimate their tokens."""
 
 import base64
 import io
@@ -16,8 +16,8 @@ from ctxgc.formats.values import Json
 # A PDF page goes to the model as its text and as an image; providers quote 1,500 to 3,000.
 PAGE_TOKENS = 2_500
 BYTES_PER_PAGE = 50_000  # assumed, when the pages can't be counted
-UNSEEN_DOCUMENT_PAGES = 4
-UNSEEN_IMAGE = (2048, 1024)
+ASSUMED_DOCUMENT_PAGES = 4
+ASSUMED_IMAGE_SIZE = (2048, 1024)
 AUDIO_BYTES_PER_TOKEN = 500  # 128 kbit/s at 32 tokens a second
 
 ImageTokens = Callable[[float, float, bool], int]  # from width, height and low detail
@@ -56,70 +56,69 @@ class Media:
 
 
 def read_media(block: Json) -> Media | None:
-    """The media in a block of OpenAI's, Anthropic's, Gemini's or MCP's, if it is one."""
+    """Parse an OpenAI, Anthropic, Gemini or MCP media block. Returns None for any other block."""
     type = str(block.get("type"))
     inline = block.get("inline_data") or block.get("inlineData")
     if type not in _KINDS and not isinstance(inline, dict):
         return None
     inner = inline or block.get("source") or block.get(type) or block.get("image_url")
-    facts: Json = {**block, **(inner if isinstance(inner, dict) else {"url": inner})}
+    fields: Json = {**block, **(inner if isinstance(inner, dict) else {"url": inner})}
 
-    def fact(*keys: str) -> str:
-        return next((facts[k] for k in keys if facts.get(k) and isinstance(facts[k], str)), "")
+    def first_text(*keys: str) -> str:
+        return next((fields[k] for k in keys if fields.get(k) and isinstance(fields[k], str)), "")
 
-    mime = fact("media_type", "mime_type", "mimeType", "mediaType")
-    data, url, name = (
-        fact("data", "file_data", "base64"),
-        fact("url", "file_url"),
-        fact("filename", "title"),
-    )
-    if facts.get("type") in ("text", "content"):
-        return Media("document", "text/plain", text=data or _texts(facts.get("content")), name=name)
+    mime = first_text("media_type", "mime_type", "mimeType", "mediaType")
+    data = first_text("data", "file_data", "base64")
+    url = first_text("url", "file_url")
+    name = first_text("filename", "title")
+    if fields.get("type") in ("text", "content"):
+        text = data or _joined_text(fields.get("content"))
+        return Media("document", "text/plain", text=text, name=name)
     if (data or url).startswith("data:"):
         head, _, data = (data or url).partition(",")
         mime, url = head[5:].partition(";")[0], ""
     by_mime = next((kind for kind in ("image", "audio") if mime.startswith(kind)), None)
     kind = by_mime or _KINDS.get(type, "document")
     if kind == "audio" and not mime:
-        mime = f"audio/{fact('format') or 'wav'}"
-    return Media(kind, mime, data, url, name=name, low_detail=facts.get("detail") == "low")
+        mime = f"audio/{first_text('format') or 'wav'}"
+    return Media(kind, mime, data, url, name=name, low_detail=fields.get("detail") == "low")
 
 
 def assess(media: Media, image_tokens: ImageTokens) -> tuple[str, int]:
     """A description, and an estimate of the tokens by the provider's published rules."""
     detail, content = "", media.decoded()
     if media.kind == "image":
-        size = _pixels(content)
+        size = _image_size(content)
         detail = "{}×{}".format(*size) if size else ""
-        tokens = image_tokens(*(size or UNSEEN_IMAGE), media.low_detail)
+        tokens = image_tokens(*(size or ASSUMED_IMAGE_SIZE), media.low_detail)
     elif media.kind == "audio":
         tokens = max(100, len(content) // AUDIO_BYTES_PER_TOKEN)
     elif media.text or media.mime.startswith("text/"):
         tokens = Meter().count(media.text or content.decode(errors="replace"))
     else:
-        pages = _pages(content)
+        pages = _count_pdf_pages(content)
         detail = f"{pages} page{'s' * (pages > 1)}" if pages else ""
-        guess = math.ceil(len(content) / BYTES_PER_PAGE) or UNSEEN_DOCUMENT_PAGES
+        guess = math.ceil(len(content) / BYTES_PER_PAGE) or ASSUMED_DOCUMENT_PAGES
         tokens = (pages or guess) * PAGE_TOKENS
-    facts = (media.name[:100], media.mime[:40], detail, media.url[:200])
-    return f"[{media.kind}: {', '.join(filter(None, facts)) or 'not included'}]", tokens
+    details = (media.name[:100], media.mime[:40], detail, media.url[:200])
+    return f"[{media.kind}: {', '.join(filter(None, details)) or 'not included'}]", tokens
 
 
 def patch_tokens(width: float, height: float, low_detail: bool) -> int:
-    """Anthropic's rule from Opus 4.7 on. Earlier models shrink an image to about 1,600 tokens."""
+    """Anthropic's image cost from Opus 4.7 on. Earlier models cap it at about 1,600 tokens."""
     scale = min(1.0, 2576 / max(width, height))
     return min(4_784, math.ceil(width * scale / 28) * math.ceil(height * scale / 28))
 
 
 def tile_tokens(width: float, height: float, low_detail: bool) -> int:
-    """OpenAI's rule."""
+    """OpenAI's image cost."""
     if low_detail:
         return 85
     scale = min(1.0, 2048 / max(width, height), 768 / min(width, height))
     return 85 + 170 * math.ceil(width * scale / 512) * math.ceil(height * scale / 512)
 
 
-def _pixels(content: bytes) -> tuple[int, int] | None:
+def _image_size(content: bytes) -> tuple[int, int] | None:
     try:
         width, height = imagesize.get(io.BytesIO(content))
     except Exception:  # a damaged image is still a message to keep
@@ -127,7 +126,7 @@ def _pixels(content: bytes) -> tuple[int, int] | None:
     return (int(width), int(height)) if width >= 1 and height >= 1 else None
 
 
-def _pages(content: bytes) -> int:
+def _count_pdf_pages(content: bytes) -> int:
     if not content.startswith(b"%PDF"):
         return 0
     import pypdf  # slow to import, and seldom needed
@@ -135,11 +134,11 @@ def _pages(content: bytes) -> int:
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)
     try:
         return len(pypdf.PdfReader(io.BytesIO(content)).pages)
-    except Exception:  # as for images
+    except Exception:  # a damaged PDF is still a message to keep
         return 0
 
 
-def _texts(content: Any) -> str:
+def _joined_text(content: Any) -> str:
     if not isinstance(content, list):
         return str(content or "")
     return "\n".join(str(block.get("text", "")) for block in content if isinstance(block, dict))

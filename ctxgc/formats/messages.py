@@ -26,7 +26,7 @@ def read_messages(raws: Any, dialect: Dialect) -> tuple[Received, ...]:
 def read_message(
     raw: Any, dialect: Dialect, time: datetime | None = None, by: str = ""
 ) -> Received:
-    """`time` and `by` stand in for a time and an author that the message does not give."""
+    """`time` and `by` are the defaults for a message that gives no time or author."""
     message = DIALECTS[dialect].read_message(raw)
     if time or by:
         message = replace(message, author=message.author or by, time=message.time or time)

@@ -45,7 +45,7 @@ class Log(Protocol):
     def read_log(self, records: Sequence[Record]) -> Iterator[Draft]: ...
 
 
-# The most particular come first.
+# Tried in order, so the most specific formats come first.
 DOCUMENTS: tuple[Document, ...] = (
     chatgpt,
     claude_ai,
@@ -64,10 +64,10 @@ NAMES = sorted(
     key=str.lower,
 )
 UNKNOWN = f"not in a known format ({', '.join(NAMES)})"
-RECORDS_TO_DETECT = 200
-TYPES_TO_NAME = 20
+MAX_RECORDS_TO_DETECT = 200
+MAX_TYPES_LISTED = 20
 
-_OMISSIONS = {
+_OMISSION_MESSAGES = {
     Omission.UNKNOWN: "left out records of unknown types",
     Omission.BOOKKEEPING: "left out the tool's bookkeeping records",
     Omission.BRANCH: "left out messages replaced by an edit or a retry",
@@ -78,12 +78,12 @@ _OMISSIONS = {
 def read_records(records: Iterator[Record]) -> Iterator[Conversation | Skipped]:
     """The conversations in a file's records. Raises BadInput if their format is unknown."""
     head = []
-    for record in islice(records, RECORDS_TO_DETECT):
+    for record in islice(records, MAX_RECORDS_TO_DETECT):
         head.append(record)
         if _is_conversation(record.value):
             yield from _finish(_conversations(chain(head, records)))
             return
-        if _log_of([record.value]):
+        if _log_reader([record.value]):
             yield from _finish(("", draft) for draft in _read_log([*head, *records]))
             return
     raise BadInput(UNKNOWN if head else "it holds no messages")
@@ -98,24 +98,24 @@ def read_text(text: str) -> Iterator[Conversation | Skipped] | None:
     return _finish([("", camel.read(text))]) if camel.detect(text) else None
 
 
-def _document_of(value: Any) -> Document | None:
+def _document_reader(value: Any) -> Document | None:
     if not isinstance(value, dict) or "role" in value:
         return None
     return next((reader for reader in DOCUMENTS if reader.detect(value)), None)
 
 
-def _log_of(values: Any) -> Log | None:
+def _log_reader(values: Any) -> Log | None:
     if not isinstance(values, list):
         return None
     return next((reader for reader in LOGS if reader.claims(values)), None)
 
 
 def _is_conversation(value: Any) -> bool:
-    return bool(_document_of(value) or _log_of(value))
+    return bool(_document_reader(value) or _log_reader(value))
 
 
 def _read_log(records: list[Record]) -> Iterator[Draft]:
-    return (_log_of([record.value for record in records]) or chat).read_log(records)
+    return (_log_reader([record.value for record in records]) or chat).read_log(records)
 
 
 def _conversations(records: Iterable[Record]) -> Iterator[tuple[str, Draft | BadInput]]:
@@ -127,24 +127,24 @@ def _conversations(records: Iterable[Record]) -> Iterator[tuple[str, Draft | Bad
 
 
 def _read_conversation(value: Any) -> Iterator[Draft]:
-    reader = _document_of(value)
-    if reader is chat and _log_of(value["messages"]) not in (chat, None):
+    reader = _document_reader(value)
+    if reader is chat and _log_reader(value["messages"]) not in (chat, None):
         for draft in _read_log(numbered(value["messages"])):  # such as a LangGraph state
             if not draft.facts.id:
                 draft.describe(without(value, "messages"), model=draft.facts.model)
             yield draft
     elif reader:
         yield reader.read(value)
-    elif _log_of(value):
+    elif _log_reader(value):
         yield from _read_log(numbered(value))
     else:
         raise BadInput("not a conversation in a known format")
 
 
 def _finish(drafts: Iterable[tuple[str, Draft | BadInput]]) -> Iterator[Conversation | Skipped]:
-    """Damage is reported where it is. What else was left out is summed up at the end."""
+    """Yield each conversation with its errors, and finally the totals of what else was left out."""
     omitted: Counter[tuple[Omission, str]] = Counter()
-    blank = 0
+    empty_count = 0
     for place, draft in drafts:
         if isinstance(draft, BadInput):
             yield Skipped(draft.within(place).place, draft.cause)
@@ -156,13 +156,13 @@ def _finish(drafts: Iterable[tuple[str, Draft | BadInput]]) -> Iterator[Conversa
         if conversation.messages:
             yield conversation
         elif not draft.skipped:
-            blank += 1
-    if blank:
-        yield Skipped("", f"left out conversations that hold no messages: {blank:,}", harmless=True)
-    for why, noun in _OMISSIONS.items():
+            empty_count += 1
+    if empty_count:
+        reason = f"left out conversations that hold no messages: {empty_count:,}"
+        yield Skipped("", reason, harmless=True)
+    for why, message in _OMISSION_MESSAGES.items():
         if counts := Counter({what: n for (kind, what), n in omitted.items() if kind is why}):
-            named = ", ".join(
-                f"{n:,} {what}" for what, n in counts.most_common(TYPES_TO_NAME) if what
-            )
-            reason = f"{noun}: {counts.total():,}" + (f" ({named})" if named else "")
+            commonest = counts.most_common(MAX_TYPES_LISTED)
+            named = ", ".join(f"{n:,} {what}" for what, n in commonest if what)
+            reason = f"{message}: {counts.total():,}" + (f" ({named})" if named else "")
             yield Skipped("", reason, harmless=why is not Omission.UNKNOWN)

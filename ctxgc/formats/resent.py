@@ -1,4 +1,4 @@
-"""A history that a client sends again with every request, read only where it is new."""
+"""The history that a client resends with each request. Only its new messages get parsed."""
 
 import hashlib
 import json
@@ -22,10 +22,10 @@ from ctxgc.formats.values import Json, Received
 # About 35 MB when full: the histories of some hundreds of agents.
 REMEMBERED = 100_000
 
-_INSTRUCTING = (Role.SYSTEM, Role.DEVELOPER)
+_SYSTEM_ROLES = (Role.SYSTEM, Role.DEVELOPER)
 _NO_EXTRAS = frozenset[str]()
 
-_known: OrderedDict[bytes, tuple[Fingerprint, frozenset[str]]] = OrderedDict()
+_cache: OrderedDict[bytes, tuple[Fingerprint, frozenset[str]]] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -33,14 +33,14 @@ class ResentMessages(Sequence[Received]):
     def __init__(self, raws: list[Any], dialect: Dialect, replies: int = 0) -> None:
         """The last `replies` of the messages come from the provider."""
         self.raws, self.dialect, self.replies = raws, dialect, replies
-        self.order: Order = []  # if they have been rearranged
+        self.order: Order = []  # empty unless the messages have been reordered
         self._as_sent = raws
 
     def with_reply(self, reply: Json) -> "ResentMessages":
         return ResentMessages([*self._as_sent, reply], self.dialect, replies=1)
 
     def arranged(self, order: Order, roles: Mapping[int, str]) -> "ResentMessages":
-        """A system message that is no longer sent has its role in `roles`, and no text."""
+        """A reordered copy. `roles` gives the role of each system message no longer sent."""
         raws = [
             {"role": roles[id], "content": ""} if place is None else self.raws[place]
             for id, place in enumerate(order, 1)
@@ -61,45 +61,45 @@ class ResentMessages(Sequence[Received]):
     def __getitem__(self, index: slice) -> list[Received]: ...
     def __getitem__(self, index: int | slice) -> Received | list[Received]:
         if isinstance(index, slice):
-            return [self[at] for at in range(len(self))[index]]
-        at = range(len(self))[index]
+            return [self[i] for i in range(len(self))[index]]
+        index = range(len(self))[index]  # resolves a negative index
         try:
-            received = read_message(unmarked(self.raws[at]), self.dialect)
+            received = read_message(unmarked(self.raws[index]), self.dialect)
         except BadInput as error:
-            raise error.within(f"message {at + 1}") from None
-        return replace(received, raw=self.raws[at], reply=at >= len(self) - self.replies)
+            raise error.within(f"message {index + 1}") from None
+        return replace(received, raw=self.raws[index], reply=index >= len(self) - self.replies)
 
     @cached_property
     def identities(self) -> list[tuple[Fingerprint, frozenset[str]]]:
-        """Each message's fingerprint and extras. Hashing its JSON is quicker than reading it."""
+        """Each message's fingerprint and extras, cached by a hash of its JSON to avoid parsing."""
         identities = []
-        for at, raw in enumerate(self.raws):
-            seen = hashlib.sha256(f"{self.dialect}{json.dumps(raw)}".encode()).digest()
-            if (known := _known.get(seen)) is None:
-                message = self[at].message
-                known = fingerprint(message), reply_extras(message) or _NO_EXTRAS
+        for index, raw in enumerate(self.raws):
+            cache_key = hashlib.sha256(f"{self.dialect}{json.dumps(raw)}".encode()).digest()
+            if (cached := _cache.get(cache_key)) is None:
+                message = self[index].message
+                cached = fingerprint(message), reply_extras(message) or _NO_EXTRAS
                 with _lock:
-                    _known[seen] = known
-                    if len(_known) > REMEMBERED:
-                        _known.popitem(last=False)
-            identities.append(known)
+                    _cache[cache_key] = cached
+                    if len(_cache) > REMEMBERED:
+                        _cache.popitem(last=False)
+            identities.append(cached)
         return identities
 
 
 def extras_of_replies(messages: Sequence[Received], count: int) -> dict[int, frozenset[str]]:
-    """For each reply that the client sends among its first `count` messages, by its place."""
+    """By index, the `reply_extras` of the replies that the client sent in its first `count`."""
     if not isinstance(messages, ResentMessages):
-        said = enumerate(received.message for received in messages[:count])
-        return {at: reply_extras(each) for at, each in said if each.role is Role.ASSISTANT}
+        parsed = enumerate(received.message for received in messages[:count])
+        return {index: reply_extras(each) for index, each in parsed if each.role is Role.ASSISTANT}
     raws = messages.raws[: min(count, len(messages) - messages.replies)]
-    places = (at for at, raw in enumerate(raws) if read_role(raw["role"]) is Role.ASSISTANT)
-    return {at: messages.identities[at][1] for at in places}
+    indexes = (index for index, raw in enumerate(raws) if read_role(raw["role"]) is Role.ASSISTANT)
+    return {index: messages.identities[index][1] for index in indexes}
 
 
 def instructing(messages: Sequence[Received], count: int) -> dict[int, Json]:
     """The system and developer messages among the first `count`, by id."""
     raws = messages.raws if isinstance(messages, ResentMessages) else [r.raw for r in messages]
-    return {id: raw for id, raw in enumerate(raws[:count], 1) if role_of(raw) in _INSTRUCTING}
+    return {id: raw for id, raw in enumerate(raws[:count], 1) if role_of(raw) in _SYSTEM_ROLES}
 
 
 def role_of(raw: Json) -> str:
@@ -107,16 +107,16 @@ def role_of(raw: Json) -> str:
 
 
 def form_of(raw: Json) -> str:
-    """What a system message tells the provider besides its text."""
+    """Everything in a system message except its text, as a string to compare."""
     content = raw["content"] if isinstance(raw.get("content"), list) else []
     blocks = [
-        block if text_of(block) is None else _besides(block, "type", "text")
+        block if text_of(block) is None else _other_fields(block, "type", "text")
         for block in map(unmarked, content)
     ]
-    fields = _besides(unmarked(raw), "role", "content")
+    fields = _other_fields(unmarked(raw), "role", "content")
     return json.dumps([role_of(raw), fields, list(filter(None, blocks))], sort_keys=True)
 
 
-def _besides(holder: Any, *keys: str) -> Json:
+def _other_fields(holder: Any, *keys: str) -> Json:
     items = holder.items() if isinstance(holder, dict) else ()
     return {key: value for key, value in items if key not in keys and value not in EMPTY}

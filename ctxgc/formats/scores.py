@@ -14,7 +14,7 @@ _UNMEASURED = {"request_lost": None, "altered": None}
 def render_report(
     verdict: Verdict, notes: list[str], each: Iterable[tuple[str, str, Mapping[Contender, Score]]]
 ) -> Json:
-    """`each` has every conversation's title, its session's id if it has one, and its scores."""
+    """`each` gives every conversation's title, session id (or "") and scores."""
     winner = verdict.winner
     return {
         "winner": {"policy": winner.policy, "budget": winner.budget} if winner else None,

@@ -1,4 +1,4 @@
-"""The files to read, in folders, zip archives and gzip. No name in an archive becomes a path."""
+"""Find files in folders, zip archives and gzip. No name from an archive is used as a path."""
 
 import gzip
 import lzma
@@ -19,7 +19,7 @@ from ctxgc.formats.files import CHUNK_BYTES, unreadable
 
 LARGEST_FILE = 64 * 2**30
 MOST_EXPANSION = 500
-# However small an archive is, it may hold this much.
+# Any archive may unpack to this much, however small it is.
 LEAST_ALLOWANCE = 128 * 2**20
 MOST_MEMBERS = 200_000
 DEEPEST_ARCHIVE = 3
@@ -27,33 +27,33 @@ DEEPEST_ARCHIVE = 3
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".md", ".zip", ".gz")
 UNWANTED = f"not a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file"
 # What the exports of ChatGPT and Claude.ai, and Claude Code, keep beside their conversations.
-_COMPANIONS = (
+_METADATA_FILES = (
     *("user.json", "users.json", "user_settings.json", "projects.json", "memories.json"),
     *("message_feedback.json", "model_comparisons.json", "shared_conversations.json"),
     *("export_manifest.json", "group_chats.json", "shopping.json", "sora.json"),
     *("*.meta.json", "sessions-index.json"),
 )
-_ZIP, _GZIP = (b"PK\x03\x04", b"PK\x05\x06"), b"\x1f\x8b"
-_TAR, _TAR_AT = (b"ustar\x0000", b"ustar  \x00"), 257
+_ZIP_MAGIC, _GZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06"), b"\x1f\x8b"
+_TAR_MAGIC, _TAR_MAGIC_OFFSET = (b"ustar\x0000", b"ustar  \x00"), 257
 
 
 @dataclass(frozen=True, slots=True)
 class File:
     """A file on disk, or in an archive."""
 
-    where: str  # for people to find it by
+    where: str  # the path to show in reports
     name: str
     wanted: bool = True
-    optional: bool = False  # it lay among others, and it is no fault if it holds no conversation
+    optional: bool = False  # it is no error if this file holds no conversation
     busy: bool = False  # an agent may be in the middle of writing a reply to it
 
     @classmethod
     def among_others(cls, where: str, path: PurePath) -> "File":
+        """A file that was found in a folder or an archive, and not named by the user."""
         wanted = path.suffix.lower() in SUFFIXES
         notes = path.suffix.lower() == ".md" and path.name not in ("history.md", "summary.md")
-        return cls(
-            where, path.name, wanted, not wanted or notes or any(map(path.match, _COMPANIONS))
-        )
+        optional = not wanted or notes or any(map(path.match, _METADATA_FILES))
+        return cls(where, path.name, wanted, optional)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +65,8 @@ class Source:
 
     @classmethod
     def failing(cls, file: File, error: BadInput) -> "Source":
+        """A source that raises `error` when it is read."""
+
         def read() -> bytes:
             raise error
 
@@ -75,23 +77,23 @@ def files_in(path: Path) -> list[tuple[File, Path]]:
     """The file itself, or those in the folder that are not hidden."""
     if not path.is_dir():
         return [(File(str(path), path.name), path)]
-    inside = (f for f in sorted(path.rglob("*")) if not _hidden(f.relative_to(path).parts))
+    inside = (f for f in sorted(path.rglob("*")) if not _is_hidden(f.relative_to(path).parts))
     return [(File.among_others(str(file), file), file) for file in inside if file.is_file()]
 
 
 def sources_in(
     file: File, origin: Path | IO[bytes], on_progress: Callable[[float], None] = lambda _: None
 ) -> Iterator[Source]:
-    """`on_progress` is told the share of the file that has been read."""
+    """Yield the file, or each file packed in it. `on_progress` gets the fraction read so far."""
     if not file.wanted:
         yield Source.failing(file, BadInput(UNWANTED))
         return
     try:
-        with _opened(origin) as stream:
+        with _open_seekable(origin) as stream:
             size = os.fstat(stream.fileno()).st_size
-            unpacking = _Unpacking(size, lambda: on_progress(stream.tell() / max(1, size)))
-            unpacking.check(size)
-            yield from unpacking.sources(file, stream)
+            unpacker = _Unpacker(size, lambda: on_progress(stream.tell() / max(1, size)))
+            unpacker.check(size)
+            yield from unpacker.sources(file, stream)
     except OSError as error:
         yield Source.failing(file, unreadable(error))
     except BadInput as error:
@@ -99,7 +101,7 @@ def sources_in(
 
 
 @contextmanager
-def _opened(origin: Path | IO[bytes]) -> Iterator[IO[bytes]]:
+def _open_seekable(origin: Path | IO[bytes]) -> Iterator[IO[bytes]]:
     """A pipe is copied first, because a zip archive is read from its end."""
     with origin.open("rb") if isinstance(origin, Path) else origin as stream:
         if isinstance(origin, Path) and stream.seekable():
@@ -111,28 +113,28 @@ def _opened(origin: Path | IO[bytes]) -> Iterator[IO[bytes]]:
             yield copy
 
 
-class _Unpacking:
-    """One file on disk, and how much all that is packed in it may come to."""
+class _Unpacker:
+    """Unpacks one file on disk, and limits the total size of what comes out of it."""
 
     def __init__(self, size: int, on_read: Callable[[], None]) -> None:
-        self._left = min(LARGEST_FILE, max(LEAST_ALLOWANCE, size * MOST_EXPANSION))
+        self._bytes_left = min(LARGEST_FILE, max(LEAST_ALLOWANCE, size * MOST_EXPANSION))
         self._on_read = on_read
 
     def check(self, size: int) -> None:
         if size > LARGEST_FILE:
             raise BadInput(f"larger than the limit of {LARGEST_FILE // 2**30} GB")
-        if size > self._left:
+        if size > self._bytes_left:
             raise BadInput(f"it unpacks to over {MOST_EXPANSION} times its size, the limit")
 
     def sources(self, file: File, stream: IO[bytes], depth: int = 0) -> Iterator[Source]:
-        with _damage_named():
+        with _archive_errors_as_bad_input():
             start = stream.read(4)
             stream.seek(0)
-            if not start.startswith((*_ZIP, _GZIP)):
-                yield Source(file, _unless_tar(self._chunks(stream)))
+            if not start.startswith((*_ZIP_MAGIC, _GZIP_MAGIC)):
+                yield Source(file, _reject_tar(self._chunks(stream)))
             elif depth == DEEPEST_ARCHIVE:
                 raise BadInput(f"archives are nested more than {DEEPEST_ARCHIVE} deep")
-            elif start.startswith(_GZIP):
+            elif start.startswith(_GZIP_MAGIC):
                 with gzip.GzipFile(fileobj=stream, mode="rb") as inner:
                     plain = replace(file, name=file.name.removesuffix(".gz"))
                     yield from self.sources(plain, cast(IO[bytes], inner), depth + 1)
@@ -149,7 +151,7 @@ class _Unpacking:
                 raise BadInput(f"it holds more than the limit of {MOST_MEMBERS:,} files")
             members = [
                 (File.among_others(f"{outer.where}/{path}", path), member)
-                for path, member in _visible(archive.infolist())
+                for path, member in _visible_members(archive.infolist())
             ]
             if not any(file.wanted for file, _ in members):
                 raise BadInput("the archive holds no JSON or Markdown file")
@@ -160,33 +162,33 @@ class _Unpacking:
                         raise BadInput(UNWANTED)
                     if member.flag_bits & 1:
                         raise BadInput("it is protected by a password; unpack it first")
-                    with _damage_named(), archive.open(member) as inner:
+                    with _archive_errors_as_bad_input(), archive.open(member) as inner:
                         yield from self.sources(file, inner, depth)
                 except BadInput as error:
                     yield Source.failing(file, error)
 
     def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:
-        # Unlike `read`, this gives up what came before the cut in a packed file.
+        # Unlike `read`, `read1` returns the data before the cut in a truncated archive.
         read = getattr(stream, "read1", stream.read)
-        with _damage_named():
+        with _archive_errors_as_bad_input():
             while chunk := read(CHUNK_BYTES):
                 self.check(len(chunk))
-                self._left -= len(chunk)
+                self._bytes_left -= len(chunk)
                 self._on_read()
                 yield chunk
 
 
-def _unless_tar(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Its logs would be read as one, with a damaged line between them."""
+def _reject_tar(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Refuse a tar archive, whose logs would be read as one log with damaged lines in it."""
     first = next(chunks, b"")
-    if first.startswith(_TAR, _TAR_AT):
+    if first.startswith(_TAR_MAGIC, _TAR_MAGIC_OFFSET):
         raise BadInput("it is a tar archive; unpack it first, and import the folder")
     yield first
     yield from chunks
 
 
-def _visible(members: list[zipfile.ZipInfo]) -> list[tuple[PurePosixPath, zipfile.ZipInfo]]:
-    """As in a folder, a file is not hidden by what all of them lie in, such as `.claude`."""
+def _visible_members(members: list[zipfile.ZipInfo]) -> list[tuple[PurePosixPath, zipfile.ZipInfo]]:
+    """The members that aren't hidden. A folder that holds them all, like `.claude`, hides none."""
     files = [
         (path, member)
         for member in members
@@ -195,11 +197,11 @@ def _visible(members: list[zipfile.ZipInfo]) -> list[tuple[PurePosixPath, zipfil
     ]
     levels = zip(*(path.parent.parts for path, _ in files), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    return [(path, member) for path, member in files if not _hidden(path.parts[shared:])]
+    return [(path, member) for path, member in files if not _is_hidden(path.parts[shared:])]
 
 
 @contextmanager
-def _damage_named() -> Iterator[None]:
+def _archive_errors_as_bad_input() -> Iterator[None]:
     try:
         yield
     except EOFError:
@@ -212,5 +214,5 @@ def _damage_named() -> Iterator[None]:
         raise unreadable(error) from None
 
 
-def _hidden(steps: tuple[str, ...]) -> bool:
-    return any(step == "__MACOSX" or (step[0] == "." and step != "..") for step in steps)
+def _is_hidden(names: tuple[str, ...]) -> bool:
+    return any(name == "__MACOSX" or (name[0] == "." and name != "..") for name in names)

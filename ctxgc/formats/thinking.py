@@ -1,4 +1,4 @@
-"""Making a request valid whose signed thinking no longer follows what it was made from."""
+"""Keep a request valid after a change to the messages that its signed thinking is bound to."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ _SIGNED = ("thinking", "redacted_thinking")
 
 
 def unbind(request: dict[str, Any]) -> bool:
-    """Changes the request in place, and says whether it now needs the beta header.
+    """Change the request in place, and return whether it now needs the beta header.
 
-    Only two kinds of `thinking` can ask the service to drop what is stale. With any other, or with
-    none, under which the newer models think all the same, the blocks have to go.
+    With `thinking` enabled or adaptive, the provider can be asked to drop stale blocks. Otherwise
+    they are removed here, even with no `thinking` at all, since newer models think regardless.
     """
     thinking = request.get("thinking")
     if isinstance(thinking, dict) and thinking.get("type") in ("enabled", "adaptive"):

@@ -1,4 +1,4 @@
-"""Conversations as they are read from outside."""
+"""Value types for conversations that are read from files and requests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ class Skipped:
     place: str
     reason: str
     harmless: bool = False  # bookkeeping or an empty conversation, and not damage
-    cut: bool = False  # reading stopped here, so there is no telling how much is missing
+    cut: bool = False  # reading stopped here, so an unknown amount is missing
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Received:
 class Conversation:
     dialect: Dialect
     messages: Sequence[Received]
-    envelope: Json = field(default_factory=dict)  # all that stood beside the messages
+    envelope: Json = field(default_factory=dict)  # the top-level fields other than the messages
     id: str = ""
     title: str = ""
     model: str = ""
@@ -61,10 +61,10 @@ class Conversation:
     time: datetime | None = None  # when it began
     parent_id: str = ""  # the `id` of the conversation that it is a sub-agent of
     events: tuple[Event, ...] = ()
-    settled: int | None = None  # how many messages no later line of its file can change, if not all
+    settled: int | None = None  # messages that later lines of the file can't change; None for all
 
     def so_far(self) -> "Conversation":
-        """Without a reply that may be half written, which would later be taken for a branch."""
+        """Drop a reply that may be half written. Once finished, it would look like a branch."""
         messages = self.messages[: self.settled]
         events = tuple(event for event in self.events if event.after <= len(messages))
         return replace(self, messages=messages, events=events)

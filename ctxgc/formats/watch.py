@@ -9,24 +9,24 @@ from pathlib import Path
 from ctxgc.formats.sources import File, files_in
 
 QUIET_SECONDS = 120
-# A changed file is read whole, as a new line may move the active branch. It then rests a second for
-# each of these, so that a large log neither keeps a processor busy nor holds up the others.
+# A changed file is reread in full, because a new line may change the active branch. It is then
+# skipped for one second per this many bytes, so a large log can't hog the processor.
 BYTES_PER_REST = 2**20
 LONGEST_REST_SECONDS = 60
 
 
 class Watch:
-    """Looks, rather than asks to be told: that also works on network and container mounts."""
+    """Polls for changes, because file system events don't work on network and container mounts."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
         self._seen: dict[Path, tuple[int, int, bool]] = {}
-        self._rests_until: dict[Path, float] = {}
+        self._skip_until: dict[Path, float] = {}
 
     def changed(self) -> Iterator[tuple[File, Path]]:
-        """Since the last call; on the first, all of them. One that falls quiet comes once more."""
+        """Yield new and changed files. A file is yielded once more when it stops being busy."""
         for file, path in (found for given in self._paths for found in files_in(given)):
-            if path in self._rests_until and time.monotonic() < self._rests_until[path]:
+            if path in self._skip_until and time.monotonic() < self._skip_until[path]:
                 continue
             with suppress(FileNotFoundError):
                 stat = path.stat()
@@ -35,5 +35,5 @@ class Watch:
                 if file.wanted and stat.st_size and self._seen.get(path) != stamp:
                     self._seen[path] = stamp
                     yield replace(file, busy=busy), path
-                    rest = min(LONGEST_REST_SECONDS, stat.st_size // BYTES_PER_REST)
-                    self._rests_until[path] = time.monotonic() + rest
+                    cooldown = min(LONGEST_REST_SECONDS, stat.st_size // BYTES_PER_REST)
+                    self._skip_until[path] = time.monotonic() + cooldown

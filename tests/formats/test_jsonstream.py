@@ -21,7 +21,7 @@ def read(data, size=2**20, **options):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("escaped", [True, False])
 def test_values_are_the_same_wherever_the_chunks_end(monkeypatch, size, encoding, escaped):
-    monkeypatch.setattr(jsonstream, "GLANCE_CHARS", 1)
+    monkeypatch.setattr(jsonstream, "LOOKAHEAD_CHARS", 1)
     lines = "\n".join(json.dumps(value, ensure_ascii=escaped) for value in VALUES)
     for text in (lines, json.dumps(VALUES, ensure_ascii=escaped, indent=1)):
         assert read(text.encode(encoding, "surrogatepass"), size) == VALUES
@@ -55,7 +55,7 @@ def test_each_line_may_be_a_list():
 
 
 def test_a_long_list_is_not_held_whole(monkeypatch):
-    monkeypatch.setattr(jsonstream, "GLANCE_CHARS", 1_000)
+    monkeypatch.setattr(jsonstream, "LOOKAHEAD_CHARS", 1_000)
     item = json.dumps({"text": "x" * 10_000}) + ","
     tracemalloc.start()
     count = sum(1 for _ in JsonStream(iter(["[", *[item] * 2_000, "1]"])).records())
@@ -65,7 +65,7 @@ def test_a_long_list_is_not_held_whole(monkeypatch):
 
 
 def test_a_record_over_the_limit_is_named_as_such(monkeypatch):
-    monkeypatch.setattr(jsonstream, "GLANCE_CHARS", 1)
+    monkeypatch.setattr(jsonstream, "LOOKAHEAD_CHARS", 1)
     monkeypatch.setattr(jsonstream, "LONGEST_TEXT", 100)
     first, fault = read(b'{"n": 1}\n{"n": "' + b"x" * 500 + b'"}\n', size=16)
     assert first == {"n": 1}

@@ -15,7 +15,7 @@ from ctxgc.actions.purge.work import run_next_purge
 from ctxgc.actions.state import set_state
 from ctxgc.actions.tagging import retag
 from ctxgc.engine.values import State
-from ctxgc.formats.purge.finder import Finder, _bits, keyed_digest
+from ctxgc.formats.purge.finder import Finder, _shape_table, keyed_digest
 from ctxgc.formats.purge.scrubbing import scrub_text
 from ctxgc.models import Ban, Purge, Session
 from ctxgc.queries.purge.bans import ban_key
@@ -106,7 +106,7 @@ def test_a_note_or_a_tag_does_not_bring_it_back(new_session):
 
 def test_a_ban_of_the_first_release_keeps_the_whole_string_out(new_session):
     data, key = KEY.lower().encode(), ban_key()
-    shape, digest = data[:16].translate(_bits(key)).decode(), keyed_digest(data, key)
+    shape, digest = data[:16].translate(_shape_table(key)).decode(), keyed_digest(data, key)
     purge = Purge.objects.create(kind="string", status="done", actor="dana")
     Ban.objects.create(purge=purge, kind="string", size=len(data), shape=shape, digest=digest)
     session = new_session(user(KEY))

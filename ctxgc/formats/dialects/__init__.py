@@ -1,1 +1,1 @@
-"""The wire protocols: a module for each, behind `interface.py`, and what they share."""
+"""One module for each provider's wire protocol, with their interface and shared code."""

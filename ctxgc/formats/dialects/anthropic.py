@@ -37,9 +37,15 @@ COLLECTED_PATH = "/v1/messages"
 UNCOLLECTED_ROUTES = [("GET", PROVIDER.models_path), ("POST", "/v1/messages/count_tokens")]
 BINDS_REASONING = True
 
-_OWN_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use"}
-_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-# A reply that is appended as it came has these, and a request may not.
+_OWN_BLOCK_TYPES = {
+    "tool_use",
+    "tool_result",
+    "thinking",
+    "redacted_thinking",
+    "server_tool_use",
+}
+_IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+# Fields of a response that the provider rejects in a request's message.
 _REPLY_FIELDS = {
     "id",
     "type",
@@ -57,14 +63,14 @@ _REPLY_FIELDS = {
 
 
 def detect(body: Json) -> bool:
-    messages = [m for m in _listed(body["messages"]) if isinstance(m, dict)]
+    messages = [m for m in _list_or_empty(body["messages"]) if isinstance(m, dict)]
     if any(m.get("role") in ("tool", "developer") or m.get("tool_calls") for m in messages):
         return False
-    tools = [tool for tool in _listed(body.get("tools")) if isinstance(tool, dict)]
-    blocks = [b for m in messages for b in _listed(m.get("content")) if isinstance(b, dict)]
+    tools = [tool for tool in _list_or_empty(body.get("tools")) if isinstance(tool, dict)]
+    blocks = [b for m in messages for b in _list_or_empty(m.get("content")) if isinstance(b, dict)]
     if body.get("system") or any("input_schema" in tool for tool in tools):
         return True
-    if any(str(block.get("type")) in _OWN_BLOCKS or "source" in block for block in blocks):
+    if any(str(block.get("type")) in _OWN_BLOCK_TYPES or "source" in block for block in blocks):
         return True
     return (
         str(body.get("model")).startswith("claude")
@@ -87,10 +93,10 @@ def read_message(raw: Any) -> Message:
 
 
 def render_payload(payload: Payload, tools: Sequence[Json], automatic_cache: bool = False) -> Json:
-    body = request_body(render_messages(_paired(payload.entries)))
+    body = request_body(render_messages(_without_unpaired_hosted(payload.entries)))
     if declared := render_tools(tools):
         body["tools"] = declared
-    _make_sendable(body, automatic_cache)
+    _fix_markers_and_callers(body, automatic_cache)
     return body
 
 
@@ -115,19 +121,20 @@ def unbind_reasoning(request: Json, headers: Pairs) -> Pairs:
 def request_body(messages: list[Json]) -> Json:
     """A request body, with the leading system messages in their own field."""
     leading = list(takewhile(lambda message: message["role"] == "system", messages))
-    said = [message["content"] for message in leading if not is_directive(message)]
-    if not said:
+    contents = [message["content"] for message in leading if not is_directive(message)]
+    if not contents:
         return {"messages": messages}
-    system = said[0] if len(said) == 1 else [block for each in said for block in _as_blocks(each)]
+    blocks = (block for each in contents for block in _as_blocks(each))
+    system = contents[0] if len(contents) == 1 else list(blocks)
     rest = [*filter(is_directive, leading), *messages[len(leading) :]]
     return {"system": system, "messages": rest}
 
 
 def render_messages(entries: Iterable[Entry]) -> list[Json]:
-    """Neighbours of one role become one message, as the service would make them."""
+    """Render entries, merging adjacent messages of the same role as the provider would."""
     messages: list[Json] = []
     leading = True
-    for message in placed(_messages(entries)):
+    for message in placed(_render_entries(entries)):
         leading &= message["role"] == "system"
         own_fields = message["role"] == "system" and max(map(len, [message, *messages[-1:]])) > 2
         if not (leading or own_fields) and messages and messages[-1]["role"] == message["role"]:
@@ -138,10 +145,10 @@ def render_messages(entries: Iterable[Entry]) -> list[Json]:
     return messages
 
 
-def _paired(entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Without the hosted calls that a user's turn cut off, and the results that have no call."""
+def _without_unpaired_hosted(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Drop hosted calls that a user message interrupted, and hosted results that have no call."""
     running: set[str] = set()
-    whole = {""}  # a block with no id is neither
+    kept_ids = {""}  # a block with no id is neither a call nor a result
     for entry in entries:
         if entry.role is Role.USER:
             running.clear()
@@ -149,27 +156,27 @@ def _paired(entries: Sequence[Entry]) -> Iterator[Entry]:
             if hosted.is_call(part):
                 running.add(part.call_id)
             elif hosted.is_result(part) and part.call_id in running:
-                whole.add(part.call_id)
-    whole |= running
+                kept_ids.add(part.call_id)
+    kept_ids |= running
     for entry in entries:
         kept = tuple(
             piece
             for piece in entry.pieces
-            if piece.kind is not Kind.OPAQUE or not piece.part or piece.part.call_id in whole
+            if piece.kind is not Kind.OPAQUE or not piece.part or piece.part.call_id in kept_ids
         )
         yield entry if len(kept) == len(entry.pieces) else replace(entry, pieces=kept)
 
 
-def _make_sendable(body: Json, automatic_cache: bool) -> None:
-    """Applies the rules that concern the request as a whole."""
-    holders = [*_listed(body.get("tools")), *_listed(body.get("system"))]
+def _fix_markers_and_callers(body: Json, automatic_cache: bool) -> None:
+    """Remove cache markers over the limit, and references to callers that are no longer sent."""
+    holders = [*_list_or_empty(body.get("tools")), *_list_or_empty(body.get("system"))]
     for message in body["messages"]:
-        for block in _listed(message["content"]):
+        for block in _list_or_empty(message["content"]):
             if block.get("type") == "tool_result":
-                holders.extend(_listed(block.get("content")))
+                holders.extend(_list_or_empty(block.get("content")))
             holders.append(block)
     marked = [holder for holder in holders if holder.get("cache_control")]
-    for holder in marked[: automatic_cache - markers.MOST]:  # which takes one of the places
+    for holder in marked[: automatic_cache - markers.MOST]:  # automatic caching uses one marker
         del holder["cache_control"]
     callers = [holder.get("id") for holder in holders if holder.get("type") == "server_tool_use"]
     for holder in holders:
@@ -192,51 +199,49 @@ def render_tools(tools: Sequence[Json]) -> list[Json]:
     return rendered
 
 
-def _messages(entries: Iterable[Entry]) -> Iterator[Json]:
+def _render_entries(entries: Iterable[Entry]) -> Iterator[Json]:
     leading = True
     for entry in entries:
-        if (message := _message(entry, leading)) is not None:
+        if (message := _render_entry(entry, leading)) is not None:
             leading &= message["role"] == "system"
             yield message
 
 
-def _message(entry: Entry, leading: bool) -> Json | None:
+def _render_entry(entry: Entry, leading: bool) -> Json | None:
     origin, pieces = entry.origin, content.rejoined(entry.pieces)
-    own = origin is not None and origin.dialect is DIALECT and origin.role is entry.role
+    is_native = origin is not None and origin.dialect is DIALECT and origin.role is entry.role
     # Signed reasoning has to open its message.
     pieces.sort(key=lambda piece: not (piece.part and piece.part.fields.get("key")))
-    blocks = [block for piece in pieces for block in _blocks(piece, entry)]
+    blocks = [block for piece in pieces for block in _render_piece(piece, entry)]
     role = "user" if entry.role is Role.TOOL else entry.role.value
     if entry.role.instructs:
-        role = "system" if leading or (own and entry.role is Role.SYSTEM) else "user"
+        role = "system" if leading or (is_native and entry.role is Role.SYSTEM) else "user"
         if role == "user" and blocks:
             blocks[0]["text"] = f"[{entry.role}] {blocks[0]['text']}"
-    if not blocks and not (own and origin and role == "system" and is_directive(origin.fields)):
+    original = origin.fields if origin and is_native else {}
+    if not blocks and not (role == "system" and is_directive(original)):
         if entry.role is not Role.USER:
             return None
         blocks = [{"type": "text", "text": EMPTY}]
-    fields = (
-        {k: v for k, v in origin.fields.items() if k not in _REPLY_FIELDS} if origin and own else {}
-    )
-    plain = (
-        len(blocks) == 1 and blocks[0].keys() == {"type", "text"} and not content.was_list(entry)
-    )
+    fields = {key: value for key, value in original.items() if key not in _REPLY_FIELDS}
+    only_text = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
+    plain = only_text and not content.was_list(entry)
     return {**fields, "role": role, "content": blocks[0]["text"] if plain else blocks}
 
 
-def _blocks(piece: Piece, entry: Entry) -> Iterator[Json]:
+def _render_piece(piece: Piece, entry: Entry) -> Iterator[Json]:
     part, body = piece.part, content.body_of(piece)
     if part and piece.kind is Kind.TOOL_CALL:
-        yield _call(piece, part)
+        yield _render_call(piece, part)
     elif entry.role is Role.TOOL:
-        yield _result(piece)
+        yield _render_result(piece)
     elif piece.kind is Kind.TOOL_RESULT:
-        yield from _converted(content.result_blocks(piece) or _as_blocks(piece.text))
+        yield from _convert_blocks(content.result_blocks(piece) or _as_blocks(piece.text))
     elif part and piece.kind is Kind.THOUGHT:
         if part.seal is Seal.SIGNED:  # the service takes no reasoning that it has not signed
             yield from body if isinstance(body, list) else [body]
     elif body and piece.kind is Kind.BLOB and entry.role is Role.USER:
-        yield from _converted([body])
+        yield from _convert_blocks([body])
     elif body and piece.kind is Kind.OPAQUE and content.native(piece, DIALECT):
         yield dict(body)
     elif piece.text.strip():
@@ -246,8 +251,8 @@ def _blocks(piece: Piece, entry: Entry) -> Iterator[Json]:
         yield block
 
 
-def _converted(blocks: list[Json]) -> Iterator[Json]:
-    """Blocks of any provider's, as the nearest that this one takes. Blank text is refused."""
+def _convert_blocks(blocks: list[Json]) -> Iterator[Json]:
+    """Convert any provider's blocks to Anthropic's. Blank text, which it rejects, is dropped."""
     for block in blocks:
         media = read_media(block)
         if (text := text_of(block)) is not None:
@@ -255,7 +260,7 @@ def _converted(blocks: list[Json]) -> Iterator[Json]:
                 yield {**block, "type": "text"}
         elif media is None or isinstance(block.get("source"), dict):
             yield dict(block)
-        elif media.data and media.mime in (*_IMAGES, "application/pdf"):
+        elif media.data and media.mime in (*_IMAGE_TYPES, "application/pdf"):
             source = {"type": "base64", "media_type": media.mime, "data": media.data}
             yield {"type": media.kind, "source": source}
         elif media.url and media.kind != "audio":
@@ -264,16 +269,16 @@ def _converted(blocks: list[Json]) -> Iterator[Json]:
             yield {"type": "text", "text": read_block(block, patch_tokens).text}
 
 
-def _call(piece: Piece, part: Part) -> Json:
+def _render_call(piece: Piece, part: Part) -> Json:
     own = part.fields if part.fields.get("type") == "tool_use" else {"type": "tool_use"}
     id = plain_id(piece.call_id)
     return {**own, "id": id, "name": part.tool, "input": json.loads(piece.text)}
 
 
-def _result(piece: Piece) -> Json:
+def _render_result(piece: Piece) -> Json:
     block = {"type": "tool_result", **(piece.part.fields if piece.part else {})}
     block["tool_use_id"] = plain_id(piece.call_id)
-    if listed := list(_converted(content.result_blocks(piece) or [])):
+    if listed := list(_convert_blocks(content.result_blocks(piece) or [])):
         return {**block, "content": listed}
     if piece.text or "content" in block or block.get("is_error"):
         block["content"] = piece.text or (EMPTY if block.get("is_error") else "")
@@ -284,7 +289,7 @@ def _as_blocks(value: str | list[Json]) -> list[Json]:
     return [{"type": "text", "text": value}] if isinstance(value, str) else value
 
 
-def _listed(value: Any) -> list[Any]:
+def _list_or_empty(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
@@ -293,14 +298,14 @@ def broken_rules(body: Json) -> Iterator[str]:
 
 
 def _calls_and_results(message: Json) -> validity.CallsAndResults:
-    blocks = message["content"] if isinstance(message["content"], list) else []
+    blocks = _list_or_empty(message["content"])
     return (
         [(block["id"], block["input"]) for block in blocks if block["type"] == "tool_use"],
         [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"],
     )
 
 
-class _Reader(ReplyReader):
+class _AnthropicReplyReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, Json] = {}
@@ -329,17 +334,17 @@ class _Reader(ReplyReader):
                 self.ended = self._finished = True
 
     def _streamed_body(self) -> Json:
-        return {"content": [_closed(block) for _, block in sorted(self._blocks.items())]}
+        return {"content": [_finish_block(block) for _, block in sorted(self._blocks.items())]}
 
 
-reply_reader = _Reader
+reply_reader = _AnthropicReplyReader
 
 
-def _closed(block: Json) -> Json:
-    closed = {key: value for key, value in block.items() if key != "partial_json"}
+def _finish_block(block: Json) -> Json:
+    finished = {key: value for key, value in block.items() if key != "partial_json"}
     if arguments := block.get("partial_json"):
         try:
-            closed["input"] = json.loads(arguments)
+            finished["input"] = json.loads(arguments)
         except ValueError:  # cut off by max_tokens
-            closed["input"] = {"_raw": arguments}
-    return closed
+            finished["input"] = {"_raw": arguments}
+    return finished

@@ -1,4 +1,4 @@
-"""Reading a message that has a role and content, as OpenAI's chat and Anthropic's both do."""
+"""Parse a message with a role and content: the shape that OpenAI and Anthropic share."""
 
 import re
 from collections.abc import Iterator
@@ -29,33 +29,35 @@ REASONING = {
     "reasoning_details": Seal.ENCRYPTED,
     "thinking_blocks": Seal.SIGNED,
 }
-# Where other formats have what these have in "content".
-_OTHER_CONTENT = ("contents", "parts", "text", "value", "message", "body", "output", "result")
-_TIMES = ("timestamp", "created_at", "create_time", "created", "time")
+# Keys that other formats use in place of "content".
+_OTHER_CONTENT_KEYS = ("contents", "parts", "text", "value", "message", "body", "output", "result")
+_TIME_KEYS = ("timestamp", "created_at", "create_time", "created", "time")
 _EPOCH = re.compile(r"\d{9,}(\.\d+)?")
-# A smaller number is a duration or a count, and no time of the early 1970s.
-_EARLIEST = 10**8
+# A smaller number is a duration or a count, not a timestamp from the early 1970s.
+_MIN_TIMESTAMP = 10**8
 
 
 def read_chat_message(raw: Any, dialect: Dialect, image_tokens: ImageTokens) -> Message:
-    """The message's content becomes parts. What is left of it keeps its shape in `fields`."""
+    """Split the content into parts. The rest of the message keeps its shape in `fields`."""
     if not isinstance(raw, dict):
         raise BadInput(f"a message must be an object, not {kind_of(raw)}")
     fields: Json = sendable(raw)
-    role = _role(fields)
+    if "role" not in fields:
+        raise BadInput('it has no "role"')
+    role = read_role(fields["role"])
     _check_content(fields)
     author = fields["name"] if isinstance(fields.get("name"), str) else ""
     if role is Role.TOOL:
         id = fields.get("tool_call_id")
         parts, author = [result_part(fields.get("content"), id, author, {}, image_tokens)], ""
     elif role is Role.ASSISTANT:
-        thoughts, calls = list(_take_thoughts(fields)), list(_take_calls(fields))
+        thoughts, calls = list(_pop_thoughts(fields)), list(_pop_calls(fields))
         # Some frameworks give each call twice, in both providers' shapes.
-        blocks = _content(fields, image_tokens)
+        blocks = _read_content(fields, image_tokens)
         content = [p for p in blocks if not (calls and p.kind is Kind.TOOL_CALL)]
         parts = [*thoughts, *content, *calls]
     else:
-        parts = list(_content(fields, image_tokens))
+        parts = list(_read_content(fields, image_tokens))
     _check_kinds(role, parts)
     if fields.get("content"):
         fields["content"] = [] if isinstance(fields["content"], list) else ""
@@ -63,19 +65,13 @@ def read_chat_message(raw: Any, dialect: Dialect, image_tokens: ImageTokens) -> 
     return Message(role, numbered, dialect, fields, author, time_of(fields))
 
 
-def _role(fields: Json) -> Role:
-    if "role" not in fields:
-        raise BadInput('it has no "role"')
-    return read_role(fields["role"])
-
-
-def read_role(spelling: Any) -> Role:
-    if role := _ROLES.get(str(spelling).strip().lower()):
+def read_role(name: Any) -> Role:
+    if role := _ROLES.get(str(name).strip().lower()):
         return role
-    raise BadInput(f"unknown role {str(spelling)[:40]!r}; expected one of {', '.join(Role)}")
+    raise BadInput(f"unknown role {str(name)[:40]!r}; expected one of {', '.join(Role)}")
 
 
-def _content(fields: Json, image_tokens: ImageTokens) -> Iterator[Part]:
+def _read_content(fields: Json, image_tokens: ImageTokens) -> Iterator[Part]:
     content = fields.get("content")
     if not content and fields.get("refusal"):
         content = str(fields.pop("refusal"))
@@ -92,7 +88,7 @@ def _content(fields: Json, image_tokens: ImageTokens) -> Iterator[Part]:
         raise BadInput(f'"content" must be text, a list or null, not {kind_of(content)}')
 
 
-def _take_thoughts(fields: Json) -> Iterator[Part]:
+def _pop_thoughts(fields: Json) -> Iterator[Part]:
     for key, seal in REASONING.items():
         if value := fields.get(key):
             fields[key] = None
@@ -102,7 +98,7 @@ def _take_thoughts(fields: Json) -> Iterator[Part]:
                 yield sealed_part(value, seal or Seal.ENCRYPTED, {"key": key})
 
 
-def _take_calls(fields: Json) -> Iterator[Part]:
+def _pop_calls(fields: Json) -> Iterator[Part]:
     calls = fields.get("tool_calls") or []
     if not isinstance(calls, list):
         raise BadInput(f'"tool_calls" must be a list, not {kind_of(calls)}')
@@ -112,12 +108,12 @@ def _take_calls(fields: Json) -> Iterator[Part]:
         fields["tool_calls"] = []
     for number, call in enumerate(calls, 1):
         try:
-            yield _call(call)
+            yield _read_call(call)
         except BadInput as error:
             raise error.within(f"tool call {number}") from None
 
 
-def _call(call: Any) -> Part:
+def _read_call(call: Any) -> Part:
     if not isinstance(call, dict):
         raise BadInput(f"a tool call must be an object, not {kind_of(call)}")
     if isinstance(custom := call.get("custom"), dict):
@@ -138,26 +134,26 @@ def _check_kinds(role: Role, parts: list[Part]) -> None:
 
 
 def _check_content(fields: Json) -> None:
-    """Another format's message would otherwise be taken for an empty one."""
+    """Reject a message in another format, which would otherwise look like an empty one."""
     calls = "content" in fields and fields.get("tool_calls")
     if fields.get("content") is not None or fields.get("refusal") or calls:
         return
     for key, value in fields.items():
-        if value and key.strip().lower() in ("content", *_OTHER_CONTENT):
+        if value and key.strip().lower() in ("content", *_OTHER_CONTENT_KEYS):
             cause = f'it has "{shorten(key, 40)}" and no "content"'
             raise BadInput(f"{cause}: not an OpenAI or Anthropic message")
 
 
 def time_of(fields: Json) -> datetime | None:
-    """A time that can't be read is no reason to refuse a message; the original keeps it."""
-    value = next((fields[key] for key in _TIMES if fields.get(key)), None)
+    """The message's timestamp, or None if it is missing or can't be parsed."""
+    value = next((fields[key] for key in _TIME_KEYS if fields.get(key)), None)
     try:
         if isinstance(value, str) and _EPOCH.fullmatch(value):
             value = float(value)
         if isinstance(value, str):
             time = datetime.fromisoformat(value)
             return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-        if isinstance(value, int | float) and value >= _EARLIEST:
+        if isinstance(value, int | float) and value >= _MIN_TIMESTAMP:
             return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
     except (ValueError, OverflowError, OSError):
         pass

@@ -1,4 +1,4 @@
-"""What both renderers need: pieces put back together into content blocks."""
+"""Turn a payload's pieces back into content blocks. Shared by both dialects."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -11,7 +11,7 @@ from ctxgc.formats.values import Json
 
 
 def rejoined(pieces: Iterable[Piece]) -> list[Piece]:
-    """Joins text that was cut from one block: exactly, or on a new line where some is missing."""
+    """Rejoin the text that was split from one block, with a newline wherever a part is missing."""
     joined: list[Piece] = []
     previous = None
     for piece in pieces:
@@ -19,8 +19,8 @@ def rejoined(pieces: Iterable[Piece]) -> list[Piece]:
         if part and previous and joined[-1].origin is piece.origin and previous.block == part.block:
             text = joined[-1].text
             exact = previous.live and previous.id + 1 == part.id
-            glue = "" if exact or text.endswith("\n") else "\n"
-            joined[-1] = replace(joined[-1], text=text + glue + piece.text)
+            separator = "" if exact or text.endswith("\n") else "\n"
+            joined[-1] = replace(joined[-1], text=text + separator + piece.text)
         else:
             joined.append(piece)
         previous = part if piece.kind is Kind.TEXT else None
@@ -32,21 +32,18 @@ def native(piece: Piece, dialect: Dialect) -> bool:
 
 
 def body_of(piece: Piece) -> Any:
-    """The provider's data for a part that goes out whole."""
+    """The provider's original data for a live part, or None."""
     return piece.part.body if piece.part and piece.part.live else None
 
 
 def text_block(piece: Piece, dialect: Dialect) -> Json:
-    own = (
-        piece.part.fields
-        if piece.part and piece.kind is Kind.TEXT and native(piece, dialect)
-        else {}
-    )
-    return {**own, "type": "text", "text": piece.text}
+    keeps_fields = piece.kind is Kind.TEXT and native(piece, dialect)
+    fields = piece.part.fields if piece.part and keeps_fields else {}
+    return {**fields, "type": "text", "text": piece.text}
 
 
 def result_blocks(piece: Piece) -> list[Json] | None:
-    """A result's content, if it was a list and still is: with its text as it now goes out."""
+    """A live result's content blocks, with its current text. None if its content was no list."""
     blocks: list[Json] | None = body_of(piece)
     if not blocks:
         return None

@@ -14,12 +14,12 @@ Pairs = list[tuple[bytes, bytes]]  # HTTP headers, with their names in lower cas
 
 @dataclass(frozen=True, slots=True)
 class Provider:
-    """An upstream. Dialects that are served at one base URL share it."""
+    """An upstream API. Dialects that are served at one base URL share a provider."""
 
     name: str  # as in /proxy/NAME/, and in the variables for its upstream and key
     label: str
     usual_url: str
-    proxy_path: str  # stands for the base URL, which the other paths are under
+    proxy_path: str  # our path for the provider's base URL; other paths are relative to it
     models_path: str
     key_header: Callable[[str], tuple[str, str]]
     required_headers: dict[str, str]  # for a request that ctxgc makes itself
@@ -48,7 +48,7 @@ class DialectModule(Protocol):
     def render_payload(self, payload: Payload, tools: Sequence[Json]) -> Json: ...
     def with_payload(self, request: Json, payload: Payload) -> Json: ...
     def unbind_reasoning(self, request: Json, headers: Pairs) -> Pairs:
-        """Changes the request in place so that stale reasoning is accepted. Gives its headers."""
+        """Edit the request in place so that stale reasoning is accepted. Returns its headers."""
 
     def broken_rules(self, body: Json) -> Iterator[str]: ...
     def reply_reader(self) -> ReplyReader: ...

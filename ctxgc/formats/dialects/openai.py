@@ -63,14 +63,15 @@ def request_body(messages: list[Json]) -> Json:
 def render_messages(entries: Iterable[Entry]) -> list[Json]:
     messages: list[Json] = []
     media: list[Json] = []  # a tool message takes text only, so its media follows the batch
-    ids: dict[str, str] = {}
+    short_ids: dict[str, str] = {}
     for entry in entries:
-        if media and entry.role is not Role.TOOL:
-            messages.append(_media_message(media))
-        messages.append(
-            _result(entry, ids, media) if entry.role is Role.TOOL else _message(entry, ids)
-        )
-    return [*messages, _media_message(media)] if media else messages
+        if entry.role is Role.TOOL:
+            messages.append(_render_result(entry, short_ids, media))
+            continue
+        if media:
+            messages.append(_flush_media(media))
+        messages.append(_render_entry(entry, short_ids))
+    return [*messages, _flush_media(media)] if media else messages
 
 
 def render_tools(tools: Sequence[Json]) -> list[Json]:
@@ -86,30 +87,30 @@ def render_tools(tools: Sequence[Json]) -> list[Json]:
     return rendered
 
 
-def _envelope(entry: Entry) -> Json:
+def _base_message(entry: Entry) -> Json:
     origin = entry.origin
-    own = origin.fields if origin and origin.dialect is DIALECT else {}
-    # A result that came inside a user message shares nothing with that message.
-    return {**(own if origin and origin.role is entry.role else {}), "role": entry.role.value}
+    # A result that arrived inside a user message inherits none of that message's fields.
+    inherits = origin and origin.dialect is DIALECT and origin.role is entry.role
+    return {**(origin.fields if origin and inherits else {}), "role": entry.role.value}
 
 
-def _message(entry: Entry, ids: dict[str, str]) -> Json:
-    message = _envelope(entry)
+def _render_entry(entry: Entry, short_ids: dict[str, str]) -> Json:
+    message = _base_message(entry)
     blocks: list[Json] = []
     calls: list[Json] = []
     for piece in content.rejoined(entry.pieces):
         part = piece.part
         if part and piece.kind is Kind.TOOL_CALL:
-            calls.append(_call(piece, part, ids))
+            calls.append(_render_call(piece, part, short_ids))
         elif part and piece.kind is Kind.THOUGHT:
             # A client that sends a reply back without its reasoning has taken the field away.
             if (key := part.fields.get("key")) and key in message:
                 message[key] = part.body if part.seal else piece.text
         else:
-            blocks.extend(_blocks(piece, entry.role))
+            blocks.extend(_render_piece(piece, entry.role))
     blocks = [block for block in blocks if block.get("text") != ""] or blocks[:1]
     plain = all(block.keys() == {"type", "text"} and block["type"] == "text" for block in blocks)
-    if blocks and not (plain and not _keeps_list(entry)):
+    if blocks and (not plain or (_is_native(entry) and content.was_list(entry))):
         message["content"] = blocks
     elif blocks or not calls:
         message["content"] = "\n\n".join(block["text"] for block in blocks)
@@ -126,25 +127,21 @@ def _is_native(entry: Entry) -> bool:
     return entry.origin is not None and entry.origin.dialect is DIALECT
 
 
-def _keeps_list(entry: Entry) -> bool:
-    return _is_native(entry) and content.was_list(entry)
-
-
-def _blocks(piece: Piece, role: Role) -> Iterator[Json]:
+def _render_piece(piece: Piece, role: Role) -> Iterator[Json]:
     body = content.body_of(piece)
     if piece.kind is Kind.TOOL_RESULT:
         listed = content.result_blocks(piece) or [{"type": "text", "text": piece.text}]
-        yield from map(_block, listed)
+        yield from map(_convert_block, listed)
     elif body and piece.kind is Kind.BLOB and role is Role.USER:
-        yield _block(body)
+        yield _convert_block(body)
     elif body and piece.kind is Kind.OPAQUE and content.native(piece, DIALECT):
         yield body
     else:
         yield content.text_block(piece, DIALECT)
 
 
-def _block(block: Json) -> Json:
-    """A block of any provider's, as the nearest that this one takes."""
+def _convert_block(block: Json) -> Json:
+    """Convert any provider's block to the closest that OpenAI accepts."""
     type = block.get("type")
     if type in ("image_url", "file", "input_audio") and isinstance(block.get(type), dict):
         return block
@@ -157,31 +154,28 @@ def _block(block: Json) -> Json:
     return {"type": "text", "text": (media and media.text) or read_block(block, tile_tokens).text}
 
 
-def _call(piece: Piece, part: Part, ids: dict[str, str]) -> Json:
+def _render_call(piece: Piece, part: Part, short_ids: dict[str, str]) -> Json:
     fields: dict[str, Any] = dict(part.fields)
     if "function" not in fields and "custom" not in fields:
         fields = {"id": "", "type": "function", "function": {"name": part.tool}}
         if len(piece.call_id) > LONGEST_CALL_ID:
-            ids[piece.call_id] = f"{piece.call_id[:28]}_{part.id}"
-    fields["id"] = ids.get(piece.call_id, piece.call_id)
+            short_ids[piece.call_id] = f"{piece.call_id[:28]}_{part.id}"
+    fields["id"] = short_ids.get(piece.call_id, piece.call_id)
     if "custom" in fields:
         (text,) = json.loads(piece.text).values()
         return {**fields, "type": "custom", "custom": {**fields["custom"], "input": text or ""}}
-    return {
-        **fields,
-        "type": "function",
-        "function": {**fields["function"], "name": part.tool, "arguments": piece.text},
-    }
+    function = {**fields["function"], "name": part.tool, "arguments": piece.text}
+    return {**fields, "type": "function", "function": function}
 
 
-def _result(entry: Entry, ids: dict[str, str], media: list[Json]) -> Json:
+def _render_result(entry: Entry, short_ids: dict[str, str], media: list[Json]) -> Json:
     (piece,) = entry.pieces
-    message = _envelope(entry)
-    message["tool_call_id"] = ids.get(piece.call_id, piece.call_id)
+    message = _base_message(entry)
+    message["tool_call_id"] = short_ids.get(piece.call_id, piece.call_id)
     message["content"] = piece.text
     if blocks := content.result_blocks(piece):
         texts = [block for block in blocks if text_of(block) is not None]
-        others = [_block(block) for block in blocks if text_of(block) is None]
+        others = [_convert_block(block) for block in blocks if text_of(block) is None]
         media.extend(block for block in others if block["type"] != "text")
         extra = [block for block in others if block["type"] == "text"]
         if texts and (_is_native(entry) or any(key in texts[-1] for key in markers.KEYS)):
@@ -191,7 +185,7 @@ def _result(entry: Entry, ids: dict[str, str], media: list[Json]) -> Json:
     return message
 
 
-def _media_message(media: list[Json]) -> Json:
+def _flush_media(media: list[Json]) -> Json:
     message = {"role": "user", "content": [{"type": "text", "text": MEDIA_FROM_RESULTS}, *media]}
     media.clear()
     return message
@@ -213,7 +207,7 @@ def _arguments(call: Json) -> object:
         return None
 
 
-class _Reader(ReplyReader):
+class _OpenAIReplyReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {"content": None}
@@ -234,7 +228,7 @@ class _Reader(ReplyReader):
                 self._finished |= bool(choice.get("finish_reason"))
 
     def _done(self) -> None:
-        # Some servers give no finish reason, so anything that they said counts as whole.
+        # Some servers give no finish reason, so any content before [DONE] counts as complete.
         self.ended = True
         self._finished |= any(v for k, v in self._message.items() if k != "role")
 
@@ -245,4 +239,4 @@ class _Reader(ReplyReader):
         return {"choices": [{"message": message}]}
 
 
-reply_reader = _Reader
+reply_reader = _OpenAIReplyReader

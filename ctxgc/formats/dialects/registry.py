@@ -1,4 +1,4 @@
-"""The module of each dialect. Other code looks it up here, and never asks which one it has."""
+"""Look up a dialect's module here, so that no other code has to branch on the dialect."""
 
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects import anthropic, openai

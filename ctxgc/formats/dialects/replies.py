@@ -10,9 +10,9 @@ from ctxgc.formats.values import Json
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _ERROR_EVENT = re.compile(rb"^event: ?error\s*$", re.MULTILINE)
-# In a stream these come whole, and some providers repeat them in every event.
-_WHOLE = ("role", "id", "type", "name", "format")
-# Faults. The provider's own message is left out, because it may quote the request.
+# Keys that aren't streamed in pieces. Some providers repeat them in every event.
+_UNSPLIT_KEYS = ("role", "id", "type", "name", "format")
+# Values of `Reply.fault`. The provider's message is left out, because it may quote the request.
 CUT = "the provider's stream broke off"
 FAILED = "the provider reported an error in it"
 
@@ -33,7 +33,7 @@ class Reply:
 
 
 def _reports_error(body: Json) -> bool:
-    """For a whole response, or one event. Only the first choice is recorded."""
+    """Check a whole response or one event. Only the first choice counts, as only it is recorded."""
     first: Json = next((c for c in body.get("choices") or () if not c.get("index")), {})
     kinds = (body.get("type"), body.get("object"), first.get("finish_reason"))
     return bool(body.get("error") or first.get("error")) or "error" in kinds
@@ -44,7 +44,7 @@ def token_count(usage: Json, key: str) -> int:
 
 
 class ReplyReader(ABC):
-    """Reads one reply: whole, or from server-sent events however their bytes are cut."""
+    """Reads one reply, from a whole response or from server-sent events in arbitrary chunks."""
 
     def __init__(self) -> None:
         self.ended = False  # the last event has come, or an error
@@ -81,7 +81,7 @@ class ReplyReader(ABC):
             elif (data := b"\n".join(lines)) == b"[DONE]":
                 self._done()
             elif data:
-                self._take(json.loads(data))
+                self._handle_event(json.loads(data))
 
     def close(self, *, cleanly: bool) -> None:
         """The connection has ended. The last event may lack its blank line, or be half there."""
@@ -93,12 +93,12 @@ class ReplyReader(ABC):
         self._finished &= cleanly
 
     def reply(self) -> Reply:
-        """Half a reply is no message, but the usage that came with it is paid for."""
+        """An incomplete reply has no message, but keeps its usage, because that is still billed."""
         if self._failed or not self._finished:
             return Reply(None, self._read_usage(self._usage), FAILED if self._failed else CUT)
         return self.read_whole({**self._streamed_body(), "usage": self._usage})
 
-    def _take(self, event: Json) -> None:
+    def _handle_event(self, event: Json) -> None:
         if _reports_error(event):
             self.ended = self._failed = True
         usage = event.get("usage") or (event.get("message") or {}).get("usage") or {}
@@ -106,23 +106,23 @@ class ReplyReader(ABC):
         self._add_event(event)
 
 
-def merge_delta(whole: Json, delta: Json) -> None:
+def merge_delta(target: Json, delta: Json) -> None:
     for key, value in delta.items():
-        held = whole.get(key)
+        existing = target.get(key)
         if isinstance(value, list):
-            whole[key] = held or []
+            target[key] = existing or []
             for item in value:
-                _merge_item(whole[key], item)
-        elif isinstance(value, dict) and isinstance(held, dict):
-            merge_delta(held, value)
-        elif isinstance(value, str) and isinstance(held, str):
-            whole[key] = (held or value) if key in _WHOLE else held + value
+                _merge_item(target[key], item)
+        elif isinstance(value, dict) and isinstance(existing, dict):
+            merge_delta(existing, value)
+        elif isinstance(value, str) and isinstance(existing, str):
+            target[key] = (existing or value) if key in _UNSPLIT_KEYS else existing + value
         elif value is not None:
-            whole[key] = value
+            target[key] = value
 
 
 def _merge_item(items: list[Any], item: Any) -> None:
-    """An item continues the last with its index, unless it has an id or a type of its own."""
+    """Merge into the last item with the same index, unless the id or type differs; else append."""
     if isinstance(item, dict) and "index" in item:
         for earlier in reversed(items):
             same = all(

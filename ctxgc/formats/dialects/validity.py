@@ -1,4 +1,4 @@
-"""The rules by which a provider rejects a request, checked apart from the code that keeps them."""
+"""Find what a provider would reject in a request, independently of the code that renders it."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,1 +1,1 @@
-"""Taking a string or a part out of text and out of messages."""
+"""Remove a purged string or part from text and from messages."""

@@ -1,4 +1,4 @@
-"""Finding strings of which only keyed hashes are kept."""
+"""Search text for purged strings, given only their keyed hashes."""
 
 import hashlib
 import re
@@ -19,7 +19,7 @@ SHORTEST_BEFORE_ELLIPSIS = 4
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """All that is kept of a string. It is found by its `pieces` or, with none, only whole."""
+    """The stored hashes of a purged string. With no `pieces`, only the whole string is found."""
 
     size: int
     shape: str
@@ -28,11 +28,11 @@ class Trace:
 
 
 def traces_of(string: str, key: bytes) -> set[Trace]:
-    """Of the string, of the one line that a title makes of it, and of its spelling in a form."""
+    """Hash the string as it is, collapsed to one line as in a title, and with "+" for spaces."""
     string = string.replace("\r\n", "\n")
     line = " ".join(string.split())
-    spellings = {string, string.replace(" ", "+"), line if is_piece(line) else string}
-    return {_trace(_bytes(spelling), key) for spelling in spellings}
+    variants = {string, string.replace(" ", "+"), line if is_piece(line) else string}
+    return {_trace(_lower_bytes(variant), key) for variant in variants}
 
 
 def keyed_digest(data: bytes, key: bytes) -> str:
@@ -40,15 +40,15 @@ def keyed_digest(data: bytes, key: bytes) -> str:
 
 
 class Finder:
-    """Finds them with A to Z in either case: as they are, escaped, and in base64."""
+    """Finds purged strings, ignoring ASCII case, whether plain, escaped or in base64."""
 
     def __init__(self, traces: Iterable[Trace], key: bytes) -> None:
         self.traces, self.key = frozenset(traces), key
-        self.seen: set[str] = set()  # the strings and pieces that have been come across
+        self.seen: set[str] = set()  # the matches found so far
         pieces = frozenset(trace.pieces for trace in self.traces if trace.pieces)
         self._pieces = piece_index(pieces, key) if pieces else None
         self._whole = [trace for trace in self.traces if not trace.pieces]
-        self._shortest = min([PIECE_CHARS, *(trace.size for trace in self._whole)])
+        self._min_size = min([PIECE_CHARS, *(trace.size for trace in self._whole)])
 
     @classmethod
     def of(cls, string: str, key: bytes) -> "Finder":
@@ -57,20 +57,20 @@ class Finder:
         return finder
 
     def find(self, text: str) -> list[Stretch]:
-        """In order, and with those that overlap joined."""
+        """Return the ranges that match, sorted and with overlaps merged."""
         return joined(self._find(text, MOST_ESCAPINGS, {text})) if self.traces else []
 
     def find_cut(self, text: str) -> list[Stretch]:
-        """As `find`, and even the little that an ellipsis has left of a string that was seen."""
+        """Like `find`, but also match the start or end of a `seen` string next to an ellipsis."""
         found = self.find(text)
         for string in self.seen if "…" in text else ():
-            found += _beside_ellipses(text, " ".join(string.split()))
+            found += _matches_at_ellipses(text, " ".join(string.split()))
         return joined(found)
 
     def _find(self, text: str, escapings: int, tried: set[str]) -> list[Stretch]:
-        if len(data := _bytes(text)) < self._shortest:
+        if len(data := _lower_bytes(text)) < self._min_size:
             return []
-        found = list(_in_characters(data, self._search(data)))
+        found = list(_to_char_ranges(data, self._search(data)))
         encoded = Base64Reading(text)
         if inner := self._search(encoded.data.lower()):
             found += encoded.locate(inner)
@@ -87,7 +87,7 @@ class Finder:
         return joined(found)
 
     def _search_whole(self, data: bytes) -> Iterator[Stretch]:
-        shapes = data.translate(_bits(self.key)) if self._whole else b""
+        shapes = data.translate(_shape_table(self.key)) if self._whole else b""
         for trace in self._whole:
             shape, at = trace.shape.encode(), -1
             while (at := shapes.find(shape, at + 1)) >= 0:
@@ -96,39 +96,40 @@ class Finder:
 
 
 def folded(text: str) -> str:
-    """As it is compared."""
-    return _text(_bytes(text))
+    """Lower-case A to Z, as the search does."""
+    return _decode(_lower_bytes(text))
 
 
 def _trace(data: bytes, key: bytes) -> Trace:
     digest = keyed_digest(data, key)
-    if is_piece(_text(data)):
+    if is_piece(_decode(data)):
         return Trace(len(data), "", digest, fingerprints_of(data, key))
-    return Trace(len(data), data[:SHAPE_BYTES].translate(_bits(key)).decode(), digest)
+    return Trace(len(data), data[:SHAPE_BYTES].translate(_shape_table(key)).decode(), digest)
 
 
-def _bytes(text: str) -> bytes:
+def _lower_bytes(text: str) -> bytes:
     return text.encode(errors="surrogatepass").lower()
 
 
-def _text(data: bytes) -> str:
+def _decode(data: bytes) -> str:
     return data.decode(errors="surrogatepass")
 
 
 @lru_cache(maxsize=4)
-def _bits(key: bytes) -> bytes:
+def _shape_table(key: bytes) -> bytes:
     return bytes(b"01"[byte & 1] for byte in hashlib.shake_256(key).digest(256))
 
 
-def _in_characters(data: bytes, stretches: list[Stretch]) -> Iterator[Stretch]:
+def _to_char_ranges(data: bytes, ranges: list[Stretch]) -> Iterator[Stretch]:
+    """Convert sorted byte ranges to character ranges."""
     passed = chars = 0
-    for start, end in stretches:
-        first = chars + len(_text(data[passed:start]))
-        passed, chars = end, first + len(_text(data[start:end]))
+    for start, end in ranges:
+        first = chars + len(_decode(data[passed:start]))
+        passed, chars = end, first + len(_decode(data[start:end]))
         yield first, chars
 
 
-def _beside_ellipses(text: str, string: str) -> Iterator[Stretch]:
+def _matches_at_ellipses(text: str, string: str) -> Iterator[Stretch]:
     text = folded(text)
     for cut in re.finditer("…", text):
         for size in range(min(len(string), len(text)), SHORTEST_BEFORE_ELLIPSIS - 1, -1):
@@ -138,9 +139,9 @@ def _beside_ellipses(text: str, string: str) -> Iterator[Stretch]:
                 yield cut.end(), cut.end() + size
 
 
-def joined(stretches: list[Stretch]) -> list[Stretch]:
+def joined(ranges: list[Stretch]) -> list[Stretch]:
     merged: list[Stretch] = []
-    for start, end in sorted(stretches):
+    for start, end in sorted(ranges):
         if merged and start < merged[-1][1]:
             merged[-1] = merged[-1][0], max(end, merged[-1][1])
         else:

@@ -1,4 +1,4 @@
-"""A message without a string, or without some of its parts."""
+"""Remove a purged string, or whole parts, from a stored message."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -24,7 +24,7 @@ from ctxgc.formats.values import Json
 
 @dataclass(frozen=True, slots=True)
 class Held:
-    """All that is stored of a message. Its parts are named by their places in it."""
+    """Everything that is stored for a message. `revisions` is keyed by a part's index in it."""
 
     message: Message
     raw: Json
@@ -32,8 +32,8 @@ class Held:
     reply: Any = None
     revisions: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # oldest first
 
-    def original(self, place: int) -> str:
-        return self.revisions.get(place, (self.message.parts[place].text,))[0]
+    def original(self, index: int) -> str:
+        return self.revisions.get(index, (self.message.parts[index].text,))[0]
 
     def contents(self) -> list[Any]:
         parts = self.message.parts
@@ -44,21 +44,21 @@ class Held:
         ]
 
 
-def scrubbed(held: Held, finder: Finder, *, newest: bool) -> Held:
-    """`newest` says that no assistant message follows it."""
-    message = held.message
+def scrubbed(stored: Held, finder: Finder, *, newest: bool) -> Held:
+    """Remove the finder's strings. `newest` means that no assistant message follows this one."""
+    message = stored.message
     parts = [_scrubbed_part(part, finder) for part in message.parts]
     revisions = {
-        place: [scrub_text(text, finder) for text in texts]
-        for place, texts in held.revisions.items()
+        index: [scrub_text(text, finder) for text in texts]
+        for index, texts in stored.revisions.items()
     }
-    written = [place for place, part in enumerate(parts) if part.kind is Kind.TEXT]
-    texts = scrub_together([message.parts[place].text for place in written], finder)
-    originals = scrub_together([held.original(place) for place in written], finder)
-    for place, text, original in zip(written, texts, originals, strict=True):
-        parts[place] = replace(parts[place], text=text if place in revisions else original)
-        if place in revisions:
-            revisions[place][0] = original
+    text_indexes = [index for index, part in enumerate(parts) if part.kind is Kind.TEXT]
+    texts = scrub_together([message.parts[index].text for index in text_indexes], finder)
+    originals = scrub_together([stored.original(index) for index in text_indexes], finder)
+    for index, text, original in zip(text_indexes, texts, originals, strict=True):
+        parts[index] = replace(parts[index], text=text if index in revisions else original)
+        if index in revisions:
+            revisions[index][0] = original
     after = Held(
         replace(
             message,
@@ -66,79 +66,80 @@ def scrubbed(held: Held, finder: Finder, *, newest: bool) -> Held:
             fields=scrub(dict(message.fields), finder),
             author=scrub_name(message.author, finder),
         ),
-        without_reasoning_that_holds(held.raw, finder),
-        scrub(held.source, finder),
-        scrub(held.reply, finder),
-        {place: tuple(texts) for place, texts in revisions.items()},
+        without_reasoning_that_holds(stored.raw, finder),
+        scrub(stored.source, finder),
+        scrub(stored.reply, finder),
+        {index: tuple(texts) for index, texts in revisions.items()},
     )
     if after.message != message:
-        after = _unsigned(after, message, newest=newest)
+        after = _drop_signatures(after, message, newest=newest)
     return replace(after, raw=scrub(after.raw, finder))
 
 
 def without_reasoning_that_holds(raw: Json, finder: Finder) -> Json:
-    """Sealed or structured reasoning is of no use with a piece missing."""
-    whole = [key for key, seal in REASONING.items() if seal or not isinstance(raw.get(key), str)]
-    return {key: item for key, item in raw.items() if not (key in whole and holds(item, finder))}
+    """Drop signed, encrypted or structured reasoning that has a match: it can't be edited."""
+    opaque = (key for key, seal in REASONING.items() if seal or not isinstance(raw.get(key), str))
+    matching = {key for key in opaque if holds(raw.get(key), finder)}
+    return {key: item for key, item in raw.items() if key not in matching}
 
 
-def erased(held: Held, places: Collection[int], *, newest: bool) -> Held:
-    """These parts keep their places and their calls' ids, and lose all that they said."""
-    message = held.message
-    parts = tuple(_erased_part(p) if at in places else p for at, p in enumerate(message.parts))
-    if parts == message.parts and not any(place in held.revisions for place in places):
-        return held
+def erased(stored: Held, indexes: Collection[int], *, newest: bool) -> Held:
+    """Erase the content of the parts at these indexes. They keep their positions and call ids."""
+    message = stored.message
+    parts = tuple(_erased_part(p) if at in indexes else p for at, p in enumerate(message.parts))
+    if parts == message.parts and not any(index in stored.revisions for index in indexes):
+        return stored
     revisions = {
-        place: (parts[place].text,) * len(texts) if place in places else texts
-        for place, texts in held.revisions.items()
+        index: (parts[index].text,) * len(texts) if index in indexes else texts
+        for index, texts in stored.revisions.items()
     }
-    after = Held(replace(message, parts=parts), held.raw, revisions=revisions)
+    after = Held(replace(message, parts=parts), stored.raw, revisions=revisions)
     originals = [replace(part, text=after.original(at)) for at, part in enumerate(parts)]
-    raw = without_blocks(held.raw, message.role, originals, {parts[at].block for at in places})
-    return _unsigned(replace(after, raw=raw), message, newest=newest)
+    raw = without_blocks(stored.raw, message.role, originals, {parts[at].block for at in indexes})
+    return _drop_signatures(replace(after, raw=raw), message, newest=newest)
 
 
 def unsealed(message: Message, *, newest: bool) -> Message:
-    """The message with no signed reasoning, which is valid only while nothing has changed.
+    """Remove the signatures from reasoning, since any change to the message invalidates them.
 
-    The provider demands that reasoning before calls whose results the model has yet to see, so
-    those calls are told as text.
+    The provider requires signed reasoning before calls whose results the model hasn't seen yet, so
+    the calls of the `newest` reply become text.
     """
-    parts = [_plain(part) if part.seal is Seal.SIGNED else part for part in message.parts]
-    return replace(message, parts=tuple(_told(part) if newest else part for part in parts))
+    parts = [_plain_thought(part) if part.seal is Seal.SIGNED else part for part in message.parts]
+    return replace(message, parts=tuple(_call_as_text(part) if newest else part for part in parts))
 
 
 def is_signed(message: Message) -> bool:
     return any(part.seal is Seal.SIGNED for part in message.parts)
 
 
-def uncited(held: Held) -> Held:
-    """Citations quote their sources, and the provider checks that those are there."""
+def uncited(stored: Held) -> Held:
+    """Remove citations: they quote their sources, and the provider checks that those exist."""
 
     def without(block: Any) -> Any:
         cites = isinstance(block, dict) and text_of(block) is not None
         return {key: item for key, item in block.items() if key != "citations"} if cites else block
 
-    parts = tuple(replace(part, fields=without(part.fields)) for part in held.message.parts)
-    if parts == held.message.parts:
-        return held
-    raw = {**held.raw, "content": [without(block) for block in blocks_of(held.raw)]}
-    return Held(replace(held.message, parts=parts), raw, revisions=held.revisions)
+    parts = tuple(replace(part, fields=without(part.fields)) for part in stored.message.parts)
+    if parts == stored.message.parts:
+        return stored
+    raw = {**stored.raw, "content": [without(block) for block in blocks_of(stored.raw)]}
+    return Held(replace(stored.message, parts=parts), raw, revisions=stored.revisions)
 
 
-def _unsigned(held: Held, before: Message, *, newest: bool) -> Held:
-    """A signature holds the whole reasoning, which may say what was taken out beside it."""
+def _drop_signatures(stored: Held, before: Message, *, newest: bool) -> Held:
+    """Drop signed reasoning from a changed message: the signature may encode the purged text."""
     if not is_signed(before):
-        return held
-    raw = without_signed(held.raw)
-    return Held(unsealed(held.message, newest=newest), raw, revisions=held.revisions)
+        return stored
+    raw = without_signed(stored.raw)
+    return Held(unsealed(stored.message, newest=newest), raw, revisions=stored.revisions)
 
 
 def _scrubbed_part(part: Part, finder: Finder) -> Part:
     if is_media(part.body) and holds(part.body, finder):
         return _erased_part(part)
     if part.seal and holds([part.text, part.body], finder):
-        part = _plain(part)
+        part = _plain_thought(part)
     body, text = scrub(part.body, finder), scrub_text(part.text, finder)
     if part.kind is Kind.TOOL_RESULT and body != part.body and result_text(part.body) == part.text:
         text = result_text(body)
@@ -156,18 +157,18 @@ def _erased_part(part: Part) -> Part:
     if part.kind is Kind.TOOL_CALL:
         return replace(part, text=json.dumps({"input" if "custom" in part.fields else "_": MARK}))
     if part.seal:
-        return replace(_plain(part), text=MARK)
+        return replace(_plain_thought(part), text=MARK)
     fields = part.fields if part.kind in (Kind.TOOL_RESULT, Kind.THOUGHT) else {}
     text = MARK + "\n" * (part.kind is Kind.TEXT and part.text.endswith("\n"))
     return replace(part, text=text, fields=fields, body=None, body_tokens=0)
 
 
-def _plain(thought: Part) -> Part:
-    """It can still be read in the console, and no provider is sent it."""
+def _plain_thought(thought: Part) -> Part:
+    """Make a thought plain text, which the console shows and no provider is sent."""
     return replace(thought, seal=Seal.NONE, fields={}, body=None, body_tokens=0)
 
 
-def _told(part: Part) -> Part:
+def _call_as_text(part: Part) -> Part:
     if part.kind is not Kind.TOOL_CALL:
         return part
     return replace(part, kind=Kind.TEXT, text=f"[Called {part.tool}: {part.text}]", fields={})

@@ -1,4 +1,4 @@
-"""Erasing blocks from a message as it was received, and leaving the rest as it came."""
+"""Erase blocks from a message's original JSON, and leave the rest as it was received."""
 
 import json
 from collections import defaultdict
@@ -12,53 +12,53 @@ from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.values import Json
 
 _THINKING = ("thinking", "redacted_thinking")
-# What holds a block, and its key or index there.
+# The dict or list that holds a block, and the block's key or index in it.
 Slot = tuple[Any, Any]
 
 
 def without_blocks(raw: Json, role: Role, parts: Sequence[Part], erased: Collection[int]) -> Json:
-    """`parts` are all the message's, with the texts that they are left with.
+    """Erase the blocks numbered `erased`. `parts` are all the message's, with their final texts.
 
-    Thoughts, calls and content are each matched by their order. A client's echo or an earlier
-    purge may have dropped or joined some, and then all of that sort are written afresh.
+    Thoughts, calls and content are each matched to `raw` by order. If a client or an earlier purge
+    has dropped or merged some, the counts differ, and all blocks of that kind are rewritten.
     """
     raw = deepcopy(raw)
     texts: defaultdict[Kind, dict[int, str]] = defaultdict(dict)
     for part in parts:
-        own = texts[_sort_of(part)]
-        own[part.block] = own.get(part.block, "") + part.text
+        by_block = texts[_slot_kind(part)]
+        by_block[part.block] = by_block.get(part.block, "") + part.text
     slots = list(_slots(raw, role))
-    for sort, blocks in texts.items():
-        own_slots = [slot for each, slot in slots if each is sort]
-        if len(own_slots) == len(blocks):
-            for slot, (block, text) in zip(own_slots, blocks.items(), strict=True):
+    for kind, blocks in texts.items():
+        kind_slots = [slot for each, slot in slots if each is kind]
+        if len(kind_slots) == len(blocks):
+            for slot, (block, text) in zip(kind_slots, blocks.items(), strict=True):
                 if block in erased:
-                    _erase(*slot, sort, text)
+                    _erase(*slot, kind, text)
         elif blocks.keys() & set(erased):
-            for at, slot in enumerate(own_slots):
-                _erase(*slot, sort, MARK if at else "".join(blocks.values()))
+            for at, slot in enumerate(kind_slots):
+                _erase(*slot, kind, MARK if at else "".join(blocks.values()))
     calls = {part.call_id for part in parts if part.block in erased and part.tool}
     for block in blocks_of(raw):  # some frameworks give each call twice
         if _type(block) == "tool_use" and str(block.get("id") or "") in calls:
             block["input"] = {"_": MARK}
-    return _keeping(raw, [block for block in blocks_of(raw) if block is not None])
+    return _with_blocks(raw, [block for block in blocks_of(raw) if block is not None])
 
 
 def without_signed(raw: Json) -> Json:
     raw = {key: value for key, value in raw.items() if REASONING.get(key) is not Seal.SIGNED}
-    return _keeping(raw, [block for block in blocks_of(raw) if _type(block) not in _THINKING])
+    return _with_blocks(raw, [block for block in blocks_of(raw) if _type(block) not in _THINKING])
 
 
 def blocks_of(raw: Json) -> list[Any]:
     return content if isinstance(content := raw.get("content"), list) else []
 
 
-def _keeping(raw: Json, blocks: list[Any]) -> Json:
+def _with_blocks(raw: Json, blocks: list[Any]) -> Json:
     return raw if len(blocks) == len(blocks_of(raw)) else {**raw, "content": blocks or MARK}
 
 
-def _sort_of(part: Part) -> Kind:
-    if part.kind is Kind.TEXT and part.tool:  # a call that is told as text
+def _slot_kind(part: Part) -> Kind:
+    if part.kind is Kind.TEXT and part.tool:  # a call that was turned into text
         return Kind.TOOL_CALL
     return part.kind if part.kind in (Kind.THOUGHT, Kind.TOOL_CALL) else Kind.TEXT
 
@@ -77,21 +77,21 @@ def _slots(raw: Json, role: Role) -> Iterator[tuple[Kind, Slot]]:
                 yield Kind.TOOL_CALL, (blocks, at)
     elif role is Role.TOOL or raw.get("content"):
         type = role is Role.ASSISTANT and _type(raw["content"])
-        sort = Kind.TOOL_CALL if type == "tool_use" else Kind.TEXT
-        yield Kind.THOUGHT if type in _THINKING else sort, (raw, "content")
+        kind = Kind.TOOL_CALL if type == "tool_use" else Kind.TEXT
+        yield Kind.THOUGHT if type in _THINKING else kind, (raw, "content")
     elif raw.get("refusal"):
         yield Kind.TEXT, (raw, "refusal")
     yield from ((Kind.TOOL_CALL, slot) for slot in calls)
 
 
-def _erase(holder: Any, key: Any, sort: Kind, text: str) -> None:
+def _erase(holder: Any, key: Any, kind: Kind, text: str) -> None:
     old: Any = holder.get(key) if isinstance(holder, dict) else holder[key]
-    if sort is Kind.TOOL_CALL:
+    if kind is Kind.TOOL_CALL:
         call = next((old[k] for k in ("custom", "function") if isinstance(old.get(k), dict)), old)
         encoded = MARK if call is old.get("custom") else json.dumps({"_": MARK})
         for name in call.keys() & {"arguments", "args", "input"}:
             call[name] = encoded if isinstance(call[name], str) else {"_": MARK}
-    elif sort is Kind.THOUGHT:
+    elif kind is Kind.THOUGHT:
         holder[key] = MARK if isinstance(old, str) else None
     elif _type(old) == "tool_result":
         old["content"] = MARK

@@ -1,4 +1,4 @@
-"""Finding any twenty characters of a string, without keeping the string.
+"""Find any 20 consecutive characters of a purged string, without storing the string.
 
 What is kept is a fingerprint of every 16 bytes in a row: half of their AES block, under the secret
 key. Without the key, fingerprints say nothing but how many there are. AES serves as the keyed hash
@@ -17,16 +17,16 @@ from numpy.typing import NDArray
 from ctxgc.formats.purge.vocabulary import is_reserved
 
 PIECE_CHARS = 20
-_BLOCK = 16
+_BLOCK_BYTES = 16
 # Every piece holds a whole block that starts at a multiple of this, so only those are tried first.
-_STEP = PIECE_CHARS - _BLOCK + 1
+_STEP = PIECE_CHARS - _BLOCK_BYTES + 1
 _FILTER_SIZE = 2**20
-_BLOCKS_AT_ONCE = 2**14
+_BATCH_BLOCKS = 2**14
 _WITHOUT_LAYOUT = str.maketrans("", "", " \t\r\n-=_*#~")
 
 
 def is_piece(text: str) -> bool:
-    """Indentation and ruled lines are in all sorts of text, so those don't make a piece."""
+    """Whether text is distinctive enough to match. Whitespace and ruled lines count for little."""
     return (
         len(text) >= PIECE_CHARS
         and len(text.translate(_WITHOUT_LAYOUT)) >= PIECE_CHARS // 2
@@ -35,7 +35,7 @@ def is_piece(text: str) -> bool:
 
 
 def fingerprints_of(data: bytes, key: bytes) -> str:
-    """Sorted, so that their order says nothing."""
+    """The fingerprints in base64, sorted so that their order reveals nothing."""
     return base64.b64encode(np.unique(_fingerprints(_blocks(data), _cipher(key))).data).decode()
 
 
@@ -47,23 +47,23 @@ class PieceIndex:
         self.filter[self.known & (_FILTER_SIZE - 1)] = True
 
     def find(self, data: bytes) -> Iterator[tuple[int, int]]:
-        """The byte ranges of the pieces, each as long as it goes on."""
+        """Yield the byte range of each match, extended as far as it goes."""
         if len(data) < PIECE_CHARS:
             return
         blocks = _blocks(data)
-        if not len(hits := self._known_among(blocks[::_STEP]) * _STEP):
+        if not len(hits := self._matching_indexes(blocks[::_STEP]) * _STEP):
             return
         near = np.unique((hits[:, None] + np.arange(1 - _STEP, _STEP)).clip(0, len(blocks) - 1))
-        starts = near[self._known_among(blocks[near])]
+        starts = near[self._matching_indexes(blocks[near])]
         for run in np.split(starts, np.flatnonzero(np.diff(starts) > 1) + 1):
-            start, end = _whole_characters(data, int(run[0]), int(run[-1]) + _BLOCK)
+            start, end = _whole_characters(data, int(run[0]), int(run[-1]) + _BLOCK_BYTES)
             if is_piece(data[start:end].decode(errors="ignore")):
                 yield start, end
 
-    def _known_among(self, blocks: NDArray[np.void]) -> NDArray[np.intp]:
+    def _matching_indexes(self, blocks: NDArray[np.void]) -> NDArray[np.intp]:
         found = []
-        for at in range(0, len(blocks), _BLOCKS_AT_ONCE):
-            values = _fingerprints(blocks[at : at + _BLOCKS_AT_ONCE], self.cipher)
+        for at in range(0, len(blocks), _BATCH_BLOCKS):
+            values = _fingerprints(blocks[at : at + _BATCH_BLOCKS], self.cipher)
             likely = np.flatnonzero(self.filter[values.view("<i8") & (_FILTER_SIZE - 1)])
             nearest = self.known.take(self.known.searchsorted(values[likely]), mode="clip")
             found.append(at + likely[nearest == values[likely]])
@@ -82,7 +82,7 @@ def _cipher(key: bytes) -> Cipher[modes.ECB]:
 
 def _blocks(data: bytes) -> NDArray[np.void]:
     """The block that starts at each byte. Nothing is copied."""
-    return np.ndarray((len(data) - _BLOCK + 1,), f"V{_BLOCK}", data, strides=(1,))
+    return np.ndarray((len(data) - _BLOCK_BYTES + 1,), f"V{_BLOCK_BYTES}", data, strides=(1,))
 
 
 def _fingerprints(blocks: NDArray[np.void], cipher: Cipher[modes.ECB]) -> NDArray[np.uint64]:
@@ -90,7 +90,7 @@ def _fingerprints(blocks: NDArray[np.void], cipher: Cipher[modes.ECB]) -> NDArra
 
 
 def _whole_characters(data: bytes, start: int, end: int) -> tuple[int, int]:
-    """Leaves out a character at either end of which only some bytes matched."""
+    """Shrink a byte range so that it splits no UTF-8 character."""
     while start < end and data[start] & 0xC0 == 0x80:
         start += 1
     last = end - 1

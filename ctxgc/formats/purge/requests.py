@@ -1,4 +1,4 @@
-"""A provider's request without the strings that were purged, and still one that it accepts."""
+"""Remove purged strings from a request, keeping it valid for the provider."""
 
 from typing import Any
 
@@ -12,15 +12,15 @@ from ctxgc.formats.values import Json
 
 # A client resends its history with each turn, so what has been found clean is remembered by hash.
 MAX_REMEMBERED = 200_000
-_clean: set[int] = set()
+_clean_hashes: set[int] = set()
 
 
 def scrubbed_request(body: Json, finder: Finder) -> Json:
-    """The same object if it holds none of them."""
+    """Returns `body` itself if it contains no purged string."""
     messages = body["messages"] if isinstance(body.get("messages"), list) else []
     rest = {**body, "messages": []} if messages else body
-    changed = [at for at, message in enumerate(messages) if _holds(message, finder)]
-    if not changed and not _holds(rest, finder):
+    changed = [index for index, message in enumerate(messages) if _contains_cached(message, finder)]
+    if not changed and not _contains_cached(rest, finder):
         return body
     scrubbed: Json = scrub(rest, finder)
     if messages:
@@ -29,40 +29,37 @@ def scrubbed_request(body: Json, finder: Finder) -> Json:
 
 
 def has_signed_thinking(body: Json) -> bool:
-    """Whether it is a list of Anthropic's messages, of which some hold signed thinking."""
+    """Whether the body has Anthropic messages with signed thinking in them."""
     messages = body.get("messages")
     if not isinstance(messages, list) or not all(map(_is_message, messages)):
         return False
     return any(blocks_of(message) != blocks_of(without_signed(message)) for message in messages)
 
 
-def _holds(value: Any, finder: Finder) -> bool:
-    if (known_by := hash((finder.traces, dumps(value)))) in _clean:
+def _contains_cached(value: Any, finder: Finder) -> bool:
+    if (cache_key := hash((finder.traces, dumps(value)))) in _clean_hashes:
         return False
     if holds(value, finder):
         return True
-    if len(_clean) >= MAX_REMEMBERED:
-        _clean.clear()
-    _clean.add(known_by)
+    if len(_clean_hashes) >= MAX_REMEMBERED:
+        _clean_hashes.clear()
+    _clean_hashes.add(cache_key)
     return False
 
 
 def _scrubbed_messages(sent: list[Any], changed: list[int], finder: Finder) -> list[Any]:
     messages = list(sent)
     replies = [
-        at for at, m in enumerate(sent) if isinstance(m, dict) and m.get("role") == "assistant"
+        i for i, m in enumerate(sent) if isinstance(m, dict) and m.get("role") == "assistant"
     ]
-    for at in changed:
-        if at in replies:  # a signature holds the whole reasoning, which may repeat the string
-            messages[at] = without_signed(without_reasoning_that_holds(sent[at], finder))
-        messages[at] = scrub(messages[at], finder)
-    if (
-        replies
-        and replies[-1] in changed
-        and has_signed_thinking({"messages": [sent[replies[-1]]]})
-    ):
-        # The provider demands that reasoning before the newest calls, so they are told as text.
-        messages[replies[-1] :] = map(_with_calls_as_text, messages[replies[-1] :])
+    for index in changed:
+        if index in replies:  # a signature holds the whole reasoning, which may repeat the string
+            messages[index] = without_signed(without_reasoning_that_holds(sent[index], finder))
+        messages[index] = scrub(messages[index], finder)
+    newest = replies[-1] if replies else -1
+    if newest in changed and has_signed_thinking({"messages": [sent[newest]]}):
+        # The provider requires signed reasoning before the newest calls, so they become text.
+        messages[newest:] = map(_with_calls_as_text, messages[newest:])
     return messages
 
 

@@ -1,4 +1,4 @@
-"""Replacing a string in text and in JSON, so that what was valid stays so."""
+"""Replace purged strings in text and JSON, keeping valid JSON valid."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,8 @@ from ctxgc.formats.purge.finder import Finder, joined
 from ctxgc.formats.purge.vocabulary import MARK as MARK
 from ctxgc.formats.purge.vocabulary import NAME_MARK
 
-_NAMES = ("name", "id", "tool_call_id", "tool_use_id")
-_SEALS = ("signature", "encrypted_content", "thoughtSignature", "thought_signature")
+_NAME_KEYS = ("name", "id", "tool_call_id", "tool_use_id")
+_SIGNATURE_KEYS = ("signature", "encrypted_content", "thoughtSignature", "thought_signature")
 
 
 def holds(value: Any, finder: Finder) -> bool:
@@ -19,32 +19,33 @@ def holds(value: Any, finder: Finder) -> bool:
 
 
 def texts_in(value: Any) -> Iterator[str]:
-    """Its keys, strings and numbers, and the text of blocks that follow each other."""
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
+    """Yield every key, string and number in a value, and the joined text of adjacent blocks."""
+    stack = [value]
+    while stack:
+        value = stack.pop()
         if isinstance(value, str):
             yield value
         elif isinstance(value, dict):
-            waiting += (*value, *value.values())
+            stack += (*value, *value.values())
         elif isinstance(value, list | tuple):
-            waiting += value
-            if len(texts := [text for text in map(_said, value) if text]) > 1:
+            stack += value
+            if len(texts := [text for text in map(_block_text, value) if text]) > 1:
                 yield from ("".join(texts), "\n".join(texts))
         elif isinstance(value, int | float):
             yield str(value)
 
 
 def scrub_text(text: str, finder: Finder, mark: str = MARK) -> str:
-    """Text that was JSON stays JSON."""
+    """Replace each match with `mark`. Text that was valid JSON stays valid."""
     if not (found := finder.find(text)):
         return text
-    scrubbed = _cut_out(text, found, mark)
-    if (value := _parsed(text)) is None or _parsed(scrubbed) is not None:
+    scrubbed = _replace_ranges(text, found, mark)
+    if (value := _parse_json(text)) is None or _parse_json(scrubbed) is not None:
         return scrubbed
     scrubbed = json.dumps(scrub(value, finder), ensure_ascii=False)
     if finder.find(scrubbed):  # it spans the JSON's own punctuation
-        return json.dumps(dict.fromkeys(map(str, value), MARK) if _keeps(value, finder) else {})
+        keep_keys = isinstance(value, dict) and not holds(list(value), finder)
+        return json.dumps(dict.fromkeys(map(str, value), MARK) if keep_keys else {})
     return scrubbed
 
 
@@ -53,22 +54,24 @@ def scrub_name(name: str, finder: Finder) -> str:
 
 
 def scrub_together(texts: Sequence[str], finder: Finder) -> list[str]:
-    """For texts that are read one after the other: the string may run from one into the next."""
-    stretches: list[list[Stretch]] = [[] for _ in texts]
-    for glue in ("", "\n") if len(texts) > 1 else ():
-        found, at = finder.find(glue.join(texts)), 0
-        for own, text in zip(stretches, texts, strict=True) if found else ():
+    """Scrub consecutive texts, where a match may start in one and end in the next."""
+    ranges: list[list[Stretch]] = [[] for _ in texts]
+    for separator in ("", "\n") if len(texts) > 1 else ():
+        found, at = finder.find(separator.join(texts)), 0
+        for text_ranges, text in zip(ranges, texts, strict=True) if found else ():
             clipped = ((max(start - at, 0), min(end - at, len(text))) for start, end in found)
-            own += [(start, end) for start, end in clipped if start < end]
-            at += len(text) + len(glue)
+            text_ranges += [(start, end) for start, end in clipped if start < end]
+            at += len(text) + len(separator)
     return [
-        _cut_out(text, own, MARK) if own and own != finder.find(text) else scrub_text(text, finder)
-        for text, own in zip(texts, map(joined, stretches), strict=True)
+        _replace_ranges(text, text_ranges, MARK)
+        if text_ranges and text_ranges != finder.find(text)
+        else scrub_text(text, finder)
+        for text, text_ranges in zip(texts, map(joined, ranges), strict=True)
     ]
 
 
 def scrub(value: Any, finder: Finder) -> Any:
-    """A provider's data, or that of an imported file."""
+    """Scrub JSON from a provider or an imported file, including its keys and numbers."""
     try:
         return _scrub(value, finder, "") if holds(value, finder) else value
     except RecursionError:
@@ -76,36 +79,36 @@ def scrub(value: Any, finder: Finder) -> Any:
 
 
 def scrub_own(value: Any, finder: Finder) -> Any:
-    """Data that ctxgc wrote, whose keys and numbers are its own and whose text may be shortened."""
+    """Scrub JSON that ctxgc wrote. Keys and numbers are left alone; text may end in an ellipsis."""
     if isinstance(value, str):
-        return _cut_out(value, finder.find_cut(value), MARK)
+        return _replace_ranges(value, finder.find_cut(value), MARK)
     if isinstance(value, dict):
         return {key: scrub_own(item, finder) for key, item in value.items()}
     return [scrub_own(item, finder) for item in value] if isinstance(value, list) else value
 
 
 def scrub_envelope(envelope: Any, finder: Finder) -> Any:
-    """What stood beside a file's messages, which may include a title that was cut short."""
+    """Scrub a file's top-level fields, which may include a shortened title."""
     return scrub_own(scrub(envelope, finder), finder) if finder.traces else envelope
 
 
 def is_media(block: Any) -> bool:
-    """Whether it is a link or bytes, which would be of no use with a piece missing."""
+    """Whether a block is a URL or binary data, which must be removed whole or not at all."""
     media = read_media(block) if isinstance(block, dict) else None
     return bool(media and media.link)
 
 
 def _scrub(value: Any, finder: Finder, key: str) -> Any:
     if isinstance(value, str):
-        return scrub_text(value, finder, NAME_MARK if key in _NAMES else MARK)
+        return scrub_text(value, finder, NAME_MARK if key in _NAME_KEYS else MARK)
     if isinstance(value, list):
         return _scrub_list(value, finder, key)
     if not isinstance(value, dict):
         return MARK if value and finder.find(str(value)) else value
     scrubbed = {scrub_name(k, finder): _scrub(item, finder, k) for k, item in value.items()}
-    reasons = value.get("thought") or str(value.get("type")).startswith(("think", "reason"))
-    if reasons and scrubbed != value:  # a seal holds the same words, encrypted
-        return {name: item for name, item in scrubbed.items() if name not in _SEALS}
+    is_reasoning = value.get("thought") or str(value.get("type")).startswith(("think", "reason"))
+    if is_reasoning and scrubbed != value:  # the signature has the same words, encrypted
+        return {name: item for name, item in scrubbed.items() if name not in _SIGNATURE_KEYS}
     return scrubbed
 
 
@@ -116,29 +119,25 @@ def _scrub_list(values: list[Any], finder: Finder, key: str) -> list[Any]:
         else _scrub(item, finder, key)
         for item in values
     ]
-    texts = {place: text for place, item in enumerate(values) if (text := _said(item))}
-    for place, text in zip(texts, scrub_together([*texts.values()], finder), strict=True):
-        items[place] = text if isinstance(items[place], str) else {**items[place], "text": text}
+    texts = {index: text for index, item in enumerate(values) if (text := _block_text(item))}
+    for index, text in zip(texts, scrub_together([*texts.values()], finder), strict=True):
+        items[index] = text if isinstance(items[index], str) else {**items[index], "text": text}
     return items
 
 
-def _said(block: Any) -> str | None:
-    said = block.get("text") if isinstance(block, dict) else block
-    return said if isinstance(said, str) else None
+def _block_text(block: Any) -> str | None:
+    text = block.get("text") if isinstance(block, dict) else block
+    return text if isinstance(text, str) else None
 
 
-def _keeps(value: Any, finder: Finder) -> bool:
-    return isinstance(value, dict) and not holds(list(value), finder)
-
-
-def _parsed(text: str) -> Any:
+def _parse_json(text: str) -> Any:
     try:
         return json.loads(text) if text.lstrip().startswith(("{", "[")) else None
     except (ValueError, RecursionError):
         return None
 
 
-def _cut_out(text: str, stretches: list[Stretch], mark: str) -> str:
-    starts = [0, *(end for _, end in stretches)]
-    ends = [*(start for start, _ in stretches), len(text)]
+def _replace_ranges(text: str, ranges: list[Stretch], mark: str) -> str:
+    starts = [0, *(end for _, end in ranges)]
+    ends = [*(start for start, _ in ranges), len(text)]
     return mark.join(text[start:end] for start, end in zip(starts, ends, strict=True))

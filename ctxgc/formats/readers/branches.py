@@ -20,11 +20,11 @@ def ancestry(parents: Mapping[str, str], leaf: str) -> list[str]:
 def active_branch(
     parents: Mapping[str, str], messages: Mapping[str, Any], leaf: str, draft: Draft
 ) -> list[str]:
-    """The ids of the messages that lead to `leaf` or, if it is missing, to the newest one."""
+    """The ids of the messages that lead to `leaf`, or to the newest leaf if that one is missing."""
     if leaf not in parents:
         inner = set(parents.values())
         leaves = [id for id in parents if id not in inner] or list(parents)
-        leaf = max(reversed(leaves), key=lambda id: _seconds(messages.get(id)), default="")
+        leaf = max(reversed(leaves), key=lambda id: _timestamp(messages.get(id)), default="")
     path = ancestry(parents, leaf)
     kept = [id for id in path if id in messages]
     others = len(messages) - len(kept)
@@ -36,6 +36,6 @@ def active_branch(
     return kept
 
 
-def _seconds(message: Any) -> float:
+def _timestamp(message: Any) -> float:
     time = time_of(message) if isinstance(message, dict) else None
     return time.timestamp() if time else 0

@@ -12,7 +12,7 @@ from ctxgc.formats.values import Record, Skipped
 NAME = "CAMEL Markdown"
 
 _TITLE = re.compile(r"\s*# Conversation History:[ \t]*(.*)")
-_FACT = re.compile(r"^- ([\w ]+): (.*)$", re.MULTILINE)
+_HEADER_FIELD = re.compile(r"^- ([\w ]+): (.*)$", re.MULTILINE)
 # The fence around the content is not escaped, so only a whole header can end a message.
 _HEADER = re.compile(
     r"^### Message (\d{1,9}) - .*\n"
@@ -40,28 +40,27 @@ def read(text: str) -> Draft:
                 draft.say(read_role(role[1]), blocks)
             else:
                 empty += 1
-    facts = {name: value.strip() for name, value in _FACT.findall(text[: starts[0]])}
+    metadata = {name: value.strip() for name, value in _HEADER_FIELD.findall(text[: starts[0]])}
     if empty:
         reason = f"{empty} empty: CAMEL writes tool calls and results without their content"
         draft.skipped.append(Skipped("", reason, harmless=True))
-    if (total := facts.get("Total Messages", str(len(headers)))) != str(len(headers)):
+    if (total := metadata.get("Total Messages", str(len(headers)))) != str(len(headers)):
         reason = f"its heading says {total[:20]} messages, and it has {len(headers)}"
         draft.skipped.append(Skipped("", reason, cut=True))
-    draft.describe(
-        facts, id=facts.get("Session ID"), time=time_of({"time": facts.get("Save Time")})
-    )
+    time = time_of({"time": metadata.get("Save Time")})
+    draft.describe(metadata, id=metadata.get("Session ID"), time=time)
     return draft
 
 
 def _headers(text: str) -> list[re.Match[str]]:
-    """Without those that are out of sequence, which belong to a history quoted in a message."""
+    """The message headers, except those out of sequence, which are quoted inside a message."""
     found = list(_HEADER.finditer(text))
-    ahead = Counter(int(header[1]) for header in found)
+    remaining = Counter(int(header[1]) for header in found)
     headers, last = [], 0
     for header in found:
         number = int(header[1])
-        ahead[number] -= 1
-        if number == last + 1 or (number > last and not ahead[last + 1]):
+        remaining[number] -= 1
+        if number == last + 1 or (number > last and not remaining[last + 1]):
             headers.append(header)
             last = number
     return headers

@@ -56,5 +56,5 @@ def _read(records: Sequence[Record], rest: Json) -> Draft:
 
 
 def _lacks_system(records: Sequence[Record]) -> bool:
-    """Training sets put system text beside OpenAI's messages too, or both there and among them."""
+    """Training sets may give OpenAI messages a top-level "system" that repeats one of them."""
     return not any(label(r.value, "role").lower() in ("system", "developer") for r in records)

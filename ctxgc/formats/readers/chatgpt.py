@@ -23,10 +23,10 @@ from ctxgc.formats.values import Json, Record
 
 NAME = "ChatGPT"
 
-_REASONING = ("thoughts", "reasoning_recap")
-_CONTEXT = ("user_editable_context", "model_editable_context")
+_REASONING_TYPES = ("thoughts", "reasoning_recap")
+_CONTEXT_TYPES = ("user_editable_context", "model_editable_context")
 # Each type of content has its own field for its text.
-_TEXTS = (
+_TEXT_KEYS = (
     "text",
     "result",
     "content",
@@ -87,7 +87,7 @@ def _read_message(message: Json, draft: Draft) -> None:
     blocks = _blocks(content, draft)
     if metadata.get("is_visually_hidden_from_conversation"):
         draft.origin.author = NAME
-    if type in _CONTEXT:
+    if type in _CONTEXT_TYPES:
         draft.say(Role.SYSTEM, blocks)
     elif role is not Role.ASSISTANT:
         files = objects_in(metadata, "attachments")  # images are among the parts as well
@@ -99,7 +99,7 @@ def _read_message(message: Json, draft: Draft) -> None:
         if draft.calling:  # some tools, such as the memory, leave no result
             draft.close()
         draft.move_on()
-        if type in _REASONING:
+        if type in _REASONING_TYPES:
             draft.think("\n\n".join(block["text"] for block in blocks))
         else:
             draft.write(blocks)
@@ -115,15 +115,14 @@ def _blocks(content: Json, draft: Draft) -> list[Json]:
         elif "text" in as_object(part, "a part"):  # what was said in a voice chat
             blocks += written(text_in(part, "text"))
         elif "asset_pointer" in (type := label(part, "content_type")):
-            blocks += attached(
-                label(part, "asset_pointer"), kind="image" if "image" in type else "file"
-            )
+            kind = "image" if "image" in type else "file"
+            blocks += attached(label(part, "asset_pointer"), kind=kind)
         else:
             draft.omit(Omission.UNKNOWN, f"{type} part")
     for thought in objects_in(content, "thoughts"):
         blocks += written(f"{text_in(thought, 'summary')}\n{text_in(thought, 'content')}".strip())
-    blocks += [block for key in _TEXTS for block in written(text_in(content, key))]
-    if not content.keys() & {"parts", "thoughts", *_TEXTS}:
+    blocks += [block for key in _TEXT_KEYS for block in written(text_in(content, key))]
+    if not content.keys() & {"parts", "thoughts", *_TEXT_KEYS}:
         draft.omit(Omission.UNKNOWN, f"{label(content, 'content_type') or 'missing'} content")
     return blocks
 

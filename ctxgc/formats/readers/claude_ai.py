@@ -34,7 +34,7 @@ def detect(body: Json) -> bool:
 
 def read(body: Json) -> Draft:
     draft = Draft(NAME)
-    records = _in_order(numbered(list_in(body, "chat_messages")))
+    records = _sort_by_time(numbered(list_in(body, "chat_messages")))
     if any(dig(record.value, "parent_message_uuid") for record in records):
         records = _on_branch(records, label(body, "current_leaf_message_uuid"), draft)
     for record in records:
@@ -45,17 +45,17 @@ def read(body: Json) -> Draft:
     return draft
 
 
-def _in_order(records: list[Record]) -> list[Record]:
-    """A reply may have the very time of its question. One without a time stays where it is."""
+def _sort_by_time(records: list[Record]) -> list[Record]:
+    """Sort by time, with a question before a reply of the same time. Undated ones stay in place."""
     keys, time = [], datetime.min.replace(tzinfo=UTC)
     rounds: dict[tuple[datetime, bool], int] = {}
     for record in records:
-        own = time_of(record.value) if isinstance(record.value, dict) else None
-        time = own or time
-        replies = label(record.value, "sender").lower() not in ("human", "user")
+        own_time = time_of(record.value) if isinstance(record.value, dict) else None
+        time = own_time or time
+        is_reply = label(record.value, "sender").lower() not in ("human", "user")
         # Where times are coarse, several exchanges share one, and must still alternate.
-        round = rounds[time, replies] = rounds.get((time, replies), 0) + 1
-        keys.append((time, round, replies) if own else (time, len(records), True))
+        round = rounds[time, is_reply] = rounds.get((time, is_reply), 0) + 1
+        keys.append((time, round, is_reply) if own_time else (time, len(records), True))
     return [records[index] for index in sorted(range(len(records)), key=keys.__getitem__)]
 
 
@@ -110,11 +110,11 @@ def _read_text(text: str, draft: Draft) -> None:
     draft.write(written(text[at:].lstrip("\n") if at else text))
 
 
-def _artifact(code: str, about: dict[str, str]) -> str:
-    """As a code block, which keeps its layout and can be pinned alone."""
+def _artifact(code: str, attributes: dict[str, str]) -> str:
+    """Render an artifact as a code block, which keeps its layout and can be pinned alone."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    language = about.get("language") or re.split("[/.]", about.get("type", ""))[-1]
-    return f"[artifact: {about.get('title', 'untitled')}]\n{fence}{language}\n{code}\n{fence}"
+    language = attributes.get("language") or re.split("[/.]", attributes.get("type", ""))[-1]
+    return f"[artifact: {attributes.get('title', 'untitled')}]\n{fence}{language}\n{code}\n{fence}"
 
 
 def _files(message: Json) -> list[Json]:

@@ -67,24 +67,24 @@ def claims(values: Sequence[Any]) -> bool:
 
 def read_log(records: Sequence[Record]) -> Iterator[Draft]:
     linked = [record for record in records if label(record.value, "uuid")]
-    loose = [record for record in records if not label(record.value, "uuid")]
+    unlinked = [record for record in records if not label(record.value, "uuid")]
     threads = sorted(_threads(linked), key=lambda thread: bool(thread.parent_id))
     for number, thread in enumerate(threads or [_Thread("", "")]):
         draft = Draft(NAME, Dialect.ANTHROPIC)
-        lines = _active(thread, draft)
-        under_way = _under_way(lines)
-        for group in _messages([*lines, *([] if number else loose)]):
-            if under_way and _reply_id(group[0]) == under_way:
+        lines = _active_lines(thread, draft)
+        unfinished_id = _unfinished_reply_id(lines)
+        for group in _group_by_message([*lines, *([] if number else unlinked)]):
+            if unfinished_id and _reply_id(group[0]) == unfinished_id:
                 draft.settle()
             with draft.reading(group[0]):
-                _read(group, draft)
+                _read_group(group, draft)
         models = (label(dig(line.value, "message"), "model") for line in reversed(lines))
         first = lines[0].value if lines else {}
         draft.describe(
             {key: first[key] for key in _SESSION_FIELDS if key in first},
             id=thread.id,
             parent_id=thread.parent_id,
-            title=_title(thread, loose) or draft.opening(),
+            title=_title(thread, unlinked) or draft.opening(),
             model=next((model for model in models if model not in ("", _NO_MODEL)), ""),
         )
         yield draft
@@ -92,58 +92,57 @@ def read_log(records: Sequence[Record]) -> Iterator[Draft]:
 
 def _threads(records: list[Record]) -> list[_Thread]:
     threads: dict[str, _Thread] = {}
-    homes: dict[tuple[bool, str], _Thread] = {}
+    thread_of_line: dict[tuple[bool, str], _Thread] = {}
     latest: dict[bool, _Thread] = {}
     for record in records:
         line = record.value
-        id, session, aside = (
-            label(line, "uuid"),
-            label(line, "sessionId"),
-            bool(line.get("isSidechain")),
-        )
+        id, session = label(line, "uuid"), label(line, "sessionId")
+        sidechain = bool(line.get("isSidechain"))
         parent, agent = label(line, "parentUuid", "logicalParentUuid"), label(line, "agentId")
-        thread = homes.get((aside, parent))
-        if thread is None and aside and parent and not agent and (False, parent) not in homes:
-            thread = latest.get(aside)
+        thread = thread_of_line.get((sidechain, parent))
+        parent_is_lost = parent and thread is None and (False, parent) not in thread_of_line
+        if parent_is_lost and sidechain and not agent:
+            thread = latest.get(sidechain)
         if thread is None:
-            key = f"{session}/{agent or id}" if aside else session
-            thread = threads.setdefault(key, _Thread(key, session if aside else ""))
+            key = f"{session}/{agent or id}" if sidechain else session
+            thread = threads.setdefault(key, _Thread(key, session if sidechain else ""))
         # A lost line or a compaction breaks the links, and must not cut off what came before.
         restarts = line.get("isCompactSummary") or line.get("subtype") == "compact_boundary"
         if parent not in thread.lines and (parent or restarts or line.get("type") != "user"):
             parent = next(reversed(thread.lines), "")
         if id not in thread.lines:  # a resumed session writes some lines again
             thread.lines[id], thread.parents[id] = record, parent
-        homes[aside, id] = latest[aside] = thread
+        thread_of_line[sidechain, id] = latest[sidechain] = thread
     return list(threads.values())
 
 
-def _active(thread: _Thread, draft: Draft) -> list[Record]:
-    """The newest line's ancestors, and the parallel calls and results that hang beside them."""
-    said = [id for id, line in thread.lines.items() if _role(line)]
-    path = set(ancestry(thread.parents, said[-1] if said else ""))
+def _active_lines(thread: _Thread, draft: Draft) -> list[Record]:
+    """The newest message's ancestors, plus the parallel calls and results that branch off them."""
+    message_ids = [id for id, line in thread.lines.items() if _role(line)]
+    path = set(ancestry(thread.parents, message_ids[-1] if message_ids else ""))
     replies = {_reply_id(thread.lines[id]) for id in path} - {""}
     calls: set[str] = set()
-    lines, ended = [], not said
+    lines, ended = [], not message_ids
     for id, line in thread.lines.items():
-        beside = _reply_id(line) in replies or calls & _ids(line, "tool_result", "tool_use_id")
-        if id in path or beside or ended:
+        parallel = _reply_id(line) in replies or calls & _result_ids(line)
+        if id in path or parallel or ended:
             lines.append(line)
-            calls |= _ids(line, "tool_use", "id")
+            calls |= _block_values(line, "tool_use", "id")
         elif _role(line):
             draft.omit(Omission.BRANCH)
         else:
             _omit(line.value, draft)
-        ended = ended or id == said[-1]
+        ended = ended or id == message_ids[-1]
     return lines
 
 
-def _under_way(lines: list[Record]) -> str:
-    """The id of a reply that may get more lines. Its tools may start before it is complete."""
+def _unfinished_reply_id(lines: list[Record]) -> str:
+    """The id of a reply that may get more lines, or "". Its tools can start before it ends."""
     for line in reversed(lines):
         message = dig(line.value, "message")
         if _role(line) == "assistant":
-            ended = dig(message, "stop_reason") == "end_turn" and _ids(line, "text", "text")
+            has_text = _block_values(line, "text", "text")
+            ended = has_text and dig(message, "stop_reason") == "end_turn"
             return "" if ended else _reply_id(line)
         prompt = isinstance(dig(message, "content"), str) and not line.value.get("isMeta")
         if prompt or line.value.get("subtype") in ("turn_duration", "stop_hook_summary"):
@@ -151,8 +150,8 @@ def _under_way(lines: list[Record]) -> str:
     return ""
 
 
-def _messages(lines: list[Record]) -> Iterator[list[Record]]:
-    """The lines of each message. Results go before whatever was put in between them."""
+def _group_by_message(lines: list[Record]) -> Iterator[list[Record]]:
+    """Group lines by message. Tool results move up to directly after the reply that called them."""
     reply: list[Record] = []
     after: list[Record] = []
     for line in [*lines, None]:
@@ -161,12 +160,12 @@ def _messages(lines: list[Record]) -> Iterator[list[Record]]:
         elif line and reply and _reply_id(line) and _reply_id(line) == _reply_id(reply[0]):
             reply.append(line)
         else:
-            after.sort(key=lambda line: not _ids(line, "tool_result", "tool_use_id"))
+            after.sort(key=lambda line: not _result_ids(line))
             yield from filter(None, [reply, *([line] for line in after)])
             reply, after = [line] if line else [], []
 
 
-def _read(group: list[Record], draft: Draft) -> None:
+def _read_group(group: list[Record], draft: Draft) -> None:
     line, role = as_object(group[0].value, "a line"), _role(group[0])
     if line.get("subtype") == "compact_boundary":
         draft.compacted()
@@ -212,9 +211,8 @@ def _read_attachment(line: Json, draft: Draft) -> None:
 
 def _omit(line: Json, draft: Draft) -> None:
     type = label(line, "type")
-    draft.omit(
-        Omission.BOOKKEEPING if type in _BOOKKEEPING else Omission.UNKNOWN, type or "untyped"
-    )
+    why = Omission.BOOKKEEPING if type in _BOOKKEEPING else Omission.UNKNOWN
+    draft.omit(why, type or "untyped")
 
 
 def _blocks(line: Json) -> list[Any]:
@@ -224,11 +222,11 @@ def _blocks(line: Json) -> list[Any]:
     return list_in(message, "content")
 
 
-def _title(thread: _Thread, loose: list[Record]) -> str:
+def _title(thread: _Thread, unlinked: list[Record]) -> str:
     """A file may also hold the titles of other sessions."""
     own = [
         record.value
-        for record in reversed(loose)
+        for record in reversed(unlinked)
         if label(record.value, "leafUuid") in thread.lines
         or label(record.value, "sessionId") == thread.id
     ]
@@ -250,6 +248,10 @@ def _reply_id(line: Record) -> str:
     return label(dig(line.value, "message"), "id") if _role(line) == "assistant" else ""
 
 
-def _ids(line: Record, type: str, key: str) -> set[str]:
+def _result_ids(line: Record) -> set[str]:
+    return _block_values(line, "tool_result", "tool_use_id")
+
+
+def _block_values(line: Record, type: str, key: str) -> set[str]:
     blocks = listed(dig(line.value, "message", "content"))
     return {label(block, key) for block in blocks if dig(block, "type") == type}

@@ -1,4 +1,4 @@
-"""Codex CLI's rollouts: Responses items, among lines that repeat them for its interface."""
+"""Codex CLI's rollout files: Responses items, mixed with events that repeat them for its UI."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -85,7 +85,7 @@ class _Rollout:
             self.read_item(line)
 
     def begin(self, meta: Json) -> None:
-        """A forked rollout goes on with the headers of those that it inherits from."""
+        """Read the first header only. A forked rollout also has its ancestors' headers."""
         if self.meta is not None:
             self.draft.omit(Omission.BOOKKEEPING, "session_meta")
             return
@@ -124,7 +124,7 @@ class _Rollout:
         self.draft.omit(Omission.BOOKKEEPING, "event_msg")
 
     def compact(self, payload: Json) -> None:
-        """The replacement repeats earlier messages, so it is read only if the file lacks them."""
+        """`replacement_history` repeats earlier messages. Read it only if they are missing."""
         self.draft.compacted(text_in(payload, "message"))
         if not self.turns:
             for item in objects_in(payload, "replacement_history"):

@@ -11,7 +11,7 @@ from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import as_object, label, listed, text_in
 from ctxgc.formats.values import Json
 
-_WRITTEN = ("text", "input_text", "output_text", "refusal")
+_TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
 
 
 def written(text: str) -> list[Json]:
@@ -19,13 +19,13 @@ def written(text: str) -> list[Json]:
 
 
 def attached(name: str, text: str = "", kind: str = "file") -> list[Json]:
-    """A file by its text or, as exports seldom hold the file itself, by its name."""
+    """A text block with a file's text, or only its name: exports seldom include the file."""
     heading = f"{kind}: {name}" if name else kind
     return written(f"[{heading}]\n{text}" if text else f"[{heading}, not included]")
 
 
 def embedded(media: Media) -> list[Json]:
-    """As media only if a provider could open it."""
+    """A media block if a provider could open the media, and otherwise a text block."""
     if media.kind == "image" and (media.data or media.url.startswith(("http://", "https://"))):
         return [{"type": "image_url", "image_url": {"url": media.link}}]
     if media.text or (media.data and media.mime.startswith("text/")):
@@ -40,13 +40,13 @@ def embedded(media: Media) -> list[Json]:
 
 
 def linked(url: str, mime: str = "", name: str = "") -> list[Json]:
-    """A file that is given by its address, which may be a data URL."""
+    """Blocks for a file that is given by URL, which may be a data URL."""
     media = read_media({"type": "file", "file": {"url": url, "mime_type": mime, "filename": name}})
     return embedded(media) if media else []
 
 
 def blocks_of(content: Any, draft: Draft) -> list[Json]:
-    """Text, or a list of the text and media blocks that most formats share."""
+    """Convert a string, or a list of the text and media blocks that most formats share."""
     if not isinstance(content, str | list | dict | None):
         raise BadInput(f"content must be text or a list, not {kind_of(content)}")
     blocks: list[Json] = []
@@ -55,7 +55,7 @@ def blocks_of(content: Any, draft: Draft) -> list[Json]:
             blocks += written(text)
         elif media := read_media(as_object(block, "a content block")):
             blocks += embedded(replace(media, url=media.url or label(block, "url")))
-        elif label(block, "type").strip().lower() in _WRITTEN:
+        elif label(block, "type").strip().lower() in _TEXT_TYPES:
             blocks += written(text_in(block, "text") or text_in(block, "refusal"))
         else:
             draft.omit(Omission.UNKNOWN, f"{label(block, 'type') or 'untyped'} block")
@@ -63,7 +63,7 @@ def blocks_of(content: Any, draft: Draft) -> list[Json]:
 
 
 def output_of(value: Any) -> str | list[Json]:
-    """What a tool returned: text and media as they are, and anything else as JSON."""
+    """Convert a tool's output. Text and media stay as they are, and anything else becomes JSON."""
     if isinstance(value, str | None):
         return value or ""
     blocks: list[Json] = []
@@ -81,7 +81,7 @@ def output_of(value: Any) -> str | list[Json]:
 
 
 def declared(tool: Json, parameters: Any) -> Json:
-    """A function's declaration."""
+    """An OpenAI function declaration."""
     function = {key: tool[key] for key in ("name", "description", "strict") if key in tool}
     schema = {"parameters": parameters} if parameters else {}
     return {"type": "function", "function": {**function, **schema}}

@@ -1,4 +1,4 @@
-"""A conversation being put together from another format's records, as OpenAI chat messages."""
+"""Builds a conversation of OpenAI chat messages from another format's records."""
 
 import re
 from collections import Counter
@@ -52,8 +52,10 @@ class _Reply:
 
 
 class Draft:
-    """An assistant's reply stays open, and gathers reasoning, text and calls, until it is closed
-    or something else is said. A record is kept with the first message that is made from it.
+    """A conversation that a reader is building.
+
+    An assistant's reply stays open and gathers reasoning, text and calls, until `close` or the next
+    message. Each source record is stored with the first message that is made from it.
     """
 
     def __init__(self, format: str, dialect: Dialect = Dialect.OPENAI) -> None:
@@ -65,12 +67,12 @@ class Draft:
         self.settled: int | None = None
         self._events: dict[int, str] = {}
         self._reply: _Reply | None = None
-        self._waiting: list[tuple[str, str]] = []  # the id and tool of each unanswered call
-        self._calls = 0
+        self._unanswered_calls: list[tuple[str, str]] = []  # (id, tool)
+        self._call_count = 0
 
     def describe(self, rest: Json, tools: Sequence[Json] = (), **facts: Any) -> None:
-        """`rest` is what stood beside the messages. It is kept, and gives the usual facts."""
-        usual: Json = {
+        """Set the metadata from `rest`, the other top-level fields. `facts` override it."""
+        metadata: Json = {
             "id": label(rest, "id", "conversation_id", "uuid"),
             "title": label(rest, "title", "name"),
             "model": label(rest, "model"),
@@ -78,21 +80,23 @@ class Draft:
             "reply_tokens": reply_tokens_of(rest),
             "tools": sendable(list(tools)),
         }
-        usual |= {key: value for key, value in facts.items() if value}
-        envelope = {key: usual[key] for key in ("title", "model", "tools") if usual[key]}
-        usual.setdefault("envelope", {**envelope, "source": rest} if rest else envelope)
-        self.facts = replace(self.facts, **usual)
+        metadata |= {key: value for key, value in facts.items() if value}
+        envelope = {key: metadata[key] for key in ("title", "model", "tools") if metadata[key]}
+        metadata.setdefault("envelope", {**envelope, "source": rest} if rest else envelope)
+        self.facts = replace(self.facts, **metadata)
 
-    def read_each(self, records: Iterable[Record], read: Callable[[Json, Self], None]) -> Self:
-        """For a format in which a record is one turn."""
+    def read_each(
+        self, records: Iterable[Record], read: Callable[[Json, Self], None], what: str = "a message"
+    ) -> Self:
+        """Call `read` on each record. `what` names a record in error messages."""
         for record in records:
             with self.reading(record):
-                read(as_object(record.value), self)
+                read(as_object(record.value, what), self)
         return self
 
     @contextmanager
     def reading(self, record: Record, dated: Any = None) -> Iterator[None]:
-        """Messages made inside come from this record. If it is damaged, that is noted."""
+        """Attribute the messages added in this block to `record`. BadInput skips the record."""
         dated = record.value if dated is None else dated
         time = time_of(dated) if isinstance(dated, dict) else None
         self.origin = Origin(record.place, [record.value], time)
@@ -101,6 +105,7 @@ class Draft:
 
     @contextmanager
     def guarding(self, place: str) -> Iterator[None]:
+        """Record a BadInput in `skipped` and carry on."""
         try:
             yield
         except BadInput as error:
@@ -111,61 +116,62 @@ class Draft:
             self.omitted[why, shorten(what, 60)] += count
 
     def add(self, raw: Any) -> None:
-        """A message that is in the conversation's dialect already."""
+        """Add a message that is already in the conversation's dialect."""
         self.close()
         self._add(raw, self._take_origin())
 
     def say(self, role: Role, blocks: Sequence[Json]) -> None:
-        """A whole message, or nothing if it is empty."""
+        """Add a whole message, unless it is empty."""
         if not blocks:
             self.omit(Omission.EMPTY)
         elif role is Role.TOOL:
             self.answer(_content(blocks))
         else:
-            self._waiting.clear()
+            self._unanswered_calls.clear()
             self.add({"role": role.value, "content": _content(blocks)})
 
     def write(self, blocks: Sequence[Json]) -> None:
+        """Add content to the open reply."""
         if blocks:
-            self._open().blocks.extend(blocks)
+            self._open_reply().blocks.extend(blocks)
 
     def think(self, text: str, *, signature: str = "", encrypted: Json | None = None) -> None:
-        """Sealed reasoning takes the fields that OpenAI-compatible gateways use for it."""
+        """Add reasoning to the open reply. Sealed reasoning goes where OpenAI gateways put it."""
         if signature:
             block = {"type": "thinking", "thinking": text, "signature": signature}
-            self._open().seals.setdefault("thinking_blocks", []).append(block)
+            self._open_reply().seals.setdefault("thinking_blocks", []).append(block)
         elif encrypted:
             summary = [{"type": "reasoning.summary", "summary": text}] if text else []
-            details = self._open().seals.setdefault("reasoning_details", [])
+            details = self._open_reply().seals.setdefault("reasoning_details", [])
             details += [*summary, {"type": "reasoning.encrypted", **encrypted}]
         elif text.strip():
-            self._open().thoughts.append(text)
+            self._open_reply().thoughts.append(text)
 
     def call(self, tool: str, arguments: Any, id: str = "", **fields: Any) -> str:
-        """Returns the call's id. One that has none is numbered by its place."""
+        """Add a tool call to the open reply, and return its id, which is generated if missing."""
         if not tool:
             raise BadInput("a tool call has no name")
-        reply = self._open()
+        reply = self._open_reply()
         if not reply.calls:
-            self._waiting.clear()
-        self._calls += 1
-        id = id or f"call_{self._calls}"
+            self._unanswered_calls.clear()
+        self._call_count += 1
+        id = id or f"call_{self._call_count}"
         text = arguments if isinstance(arguments, str) else dumps(arguments or {})
         shape: Json = {"type": "function", "function": {"name": tool, "arguments": text}}
         if fields.pop("free_text", False):
             shape = {"type": "custom", "custom": {"name": tool, "input": text}}
         reply.calls.append({"id": id, **shape, **fields})
-        self._waiting.append((id, tool))
+        self._unanswered_calls.append((id, tool))
         return id
 
     def answer(self, content: Any, id: str = "", tool: str = "", *, later: bool = False) -> None:
-        """A result. Without an id, it is for the first unanswered call of that tool.
+        """Add a tool result. Without an id, it answers the first unanswered call of that tool.
 
         `later` leaves the reply open, and puts the result after it.
         """
-        matches = (c for c in self._waiting if (c[0] == id if id else tool in ("", c[1])))
+        matches = (c for c in self._unanswered_calls if (c[0] == id if id else tool in ("", c[1])))
         if call := next(matches, None):
-            self._waiting.remove(call)
+            self._unanswered_calls.remove(call)
         result = {"role": "tool", "tool_call_id": call[0] if call else id, "content": content}
         if tool and not call:
             result["name"] = tool
@@ -176,19 +182,19 @@ class Draft:
 
     @property
     def unanswered(self) -> int:
-        return len(self._waiting)
+        return len(self._unanswered_calls)
 
     @property
     def calling(self) -> bool:
         """Whether the open reply has a call that is not answered yet."""
-        return bool(self._reply and self._reply.calls and self._waiting)
+        return bool(self._reply and self._reply.calls and self._unanswered_calls)
 
     def settle(self) -> None:
-        """Notes that more lines in the file could change what comes after this point."""
+        """Mark the messages so far as final. Later ones may change as the file grows."""
         self.settled = len(self.messages)
 
     def move_on(self) -> None:
-        """Closes a reply that has had its say. Reasoning alone belongs with what follows it."""
+        """Close the open reply, unless it has only reasoning so far or is waiting for a result."""
         if self._reply and (self._reply.blocks or self._reply.calls) and not self.calling:
             self.close()
 
@@ -212,7 +218,7 @@ class Draft:
         self._events[len(self.messages)] = f"{what}\n\n{summary}".strip()
 
     def rewind(self, length: int) -> None:
-        """Takes back the messages after the first `length`."""
+        """Remove the messages after the first `length`."""
         self.close()
         self.omit(Omission.BRANCH, count=len(self.messages) - length)
         del self.messages[length:]
@@ -220,8 +226,8 @@ class Draft:
 
     def opening(self) -> str:
         """The first thing that a person wrote, as a title."""
-        asked = (r.message for r in self.messages if r.message.role is Role.USER)
-        parts = (part for message in asked if not message.author for part in message.parts)
+        prompts = (r.message for r in self.messages if r.message.role is Role.USER)
+        parts = (part for message in prompts if not message.author for part in message.parts)
         texts = (part.text for part in parts if part.kind is Kind.TEXT)
         return next((shorten(text, 80) for text in texts if not _TAG.match(text)), "")
 
@@ -234,7 +240,7 @@ class Draft:
             self.facts, messages=messages, events=events, time=time, settled=self.settled
         )
 
-    def _open(self) -> _Reply:
+    def _open_reply(self) -> _Reply:
         origin = self._take_origin()
         if self._reply is None:
             self._reply = _Reply(origin)

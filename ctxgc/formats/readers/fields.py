@@ -1,4 +1,4 @@
-"""Taking values out of foreign records, with an error that names the field if one is damaged."""
+"""Read typed fields from imported records. A wrong type raises BadInput that names the field."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,7 +31,7 @@ def objects_in(record: Json, key: str) -> list[Json]:
 
 
 def listed(value: Any) -> list[Any]:
-    """For a field that holds either a list or one item."""
+    """Wrap a single item in a list. None gives an empty list."""
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
@@ -43,14 +43,14 @@ def text_in(record: Json, key: str) -> str:
 
 
 def dig(value: Any, *path: str) -> Any:
-    """What is at the path, or None: for facts that a message can do without."""
+    """The value at a path of keys, or None if any step is missing."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def label(value: Any, *keys: str) -> str:
-    """The first of these fields that can serve as a name or an id."""
+    """The first of these fields that is a non-empty string or an integer, as a string."""
     for key in keys if isinstance(value, dict) else ():
         if isinstance(found := value.get(key), str | int) and found != "":
             return well_formed(str(found))
@@ -66,6 +66,6 @@ def numbered(values: Sequence[Any], noun: str = "message") -> list[Record]:
 
 
 def mostly(values: Sequence[Any], test: Callable[[Json], bool]) -> bool:
-    """So that a few damaged or stray records don't decide a file's format."""
+    """Whether at least half of the objects pass, so stray records can't decide a format."""
     passed = [test(value) for value in values if isinstance(value, dict)]
     return any(passed) and 2 * sum(passed) >= len(passed)

@@ -38,8 +38,8 @@ def claims(values: Sequence[Any]) -> bool:
 
 
 def read(body: Json) -> Draft:
-    draft, request = Draft(NAME), _respelt(body)
-    request = {**_respelt(object_in(request, "config")), **request}
+    draft, request = Draft(NAME), _camel_case_keys(body)
+    request = {**_camel_case_keys(object_in(request, "config")), **request}
     if system := request.get("systemInstruction"):
         with draft.reading(Record("systemInstruction", system)):
             parts = _parts(system if isinstance(system, dict) else {"parts": system})
@@ -48,9 +48,9 @@ def read(body: Json) -> Draft:
     tools = []
     with draft.guarding(""):
         tools = [
-            _declaration(_respelt(function))
+            _declaration(_camel_case_keys(function))
             for tool in objects_in(request, "tools")
-            for function in objects_in(_respelt(tool), "functionDeclarations")
+            for function in objects_in(_camel_case_keys(tool), "functionDeclarations")
         ]
     model = label(body, "model").removeprefix("models/")
     draft.describe(without(body, "contents"), tools, model=model)
@@ -101,7 +101,7 @@ def _read_reply(part: Json, draft: Draft) -> None:
 
 
 def _blocks(part: Json, draft: Draft) -> list[Json]:
-    if file := _respelt(object_in(part, "inlineData") or object_in(part, "fileData")):
+    if file := _camel_case_keys(object_in(part, "inlineData") or object_in(part, "fileData")):
         mime = label(file, "mimeType")
         # The Python library writes base64 in its URL-safe alphabet.
         data = text_in(file, "data").replace("-", "+").replace("_", "/")
@@ -114,11 +114,14 @@ def _blocks(part: Json, draft: Draft) -> list[Json]:
 
 def _parts(turn: Json) -> list[Json]:
     parts = listed(turn.get("parts"))
-    return [{"text": p} if isinstance(p, str) else _respelt(as_object(p, "a part")) for p in parts]
+    return [
+        {"text": p} if isinstance(p, str) else _camel_case_keys(as_object(p, "a part"))
+        for p in parts
+    ]
 
 
-def _respelt(fields: Json) -> Json:
-    """In the API's spelling, and without the nulls that Python's dumps have for unset fields."""
+def _camel_case_keys(fields: Json) -> Json:
+    """Convert keys to camelCase, and drop the Python library's nulls for unset fields."""
     return {
         _UNDERSCORED.sub(lambda match: match[1].upper(), key): value
         for key, value in fields.items()
@@ -127,10 +130,8 @@ def _respelt(fields: Json) -> Json:
 
 
 def _declaration(function: Json) -> Json:
-    schema = function.get("parametersJsonSchema") or _json_schema(
-        sendable(function.get("parameters"))
-    )
-    return declared(function, schema)
+    schema = function.get("parametersJsonSchema")
+    return declared(function, schema or _json_schema(sendable(function.get("parameters"))))
 
 
 def _json_schema(value: Any) -> Any:

@@ -52,7 +52,7 @@ def _fields(message: Json) -> Any:
 
 
 def _type(message: Json) -> str:
-    """`dumpd` gives it as the path of a class, such as AIMessageChunk."""
+    """The message's type. `dumpd` gives it as a class path that ends in, say, AIMessageChunk."""
     path = message.get("id") if "lc" in message else None
     name = str(path[-1]) if path and isinstance(path, list) else label(message, "type")
     return name.lower().removesuffix("chunk").removesuffix("message")
@@ -98,9 +98,7 @@ def _read_reply(fields: Json, draft: Draft) -> None:
     )
     for call in calls:
         function = dig(call, "function") or call
-        arguments: Any = next(
-            filter(None, (dig(function, key) for key in ("args", "arguments", "input"))), {}
-        )
-        draft.call(label(function, "name"), arguments, label(call, "call_id", "id"))
+        arguments = dig(function, "args") or dig(function, "arguments") or dig(function, "input")
+        draft.call(label(function, "name"), arguments or {}, label(call, "call_id", "id"))
     if not (content or calls or extras.get("reasoning_content")):
         draft.omit(Omission.EMPTY)

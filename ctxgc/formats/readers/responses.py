@@ -7,24 +7,15 @@ from ctxgc.engine.values import Role
 from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.readers.contents import blocks_of, declared, output_of
 from ctxgc.formats.readers.draft import Draft, Omission
-from ctxgc.formats.readers.fields import (
-    as_object,
-    dig,
-    label,
-    list_in,
-    numbered,
-    objects_in,
-    text_in,
-    without,
-)
+from ctxgc.formats.readers.fields import dig, label, list_in, numbered, objects_in, text_in, without
 from ctxgc.formats.values import Json, Record, Skipped
 
 NAME = "OpenAI Responses"
 RUN_BY_PROVIDER = "[The provider ran this tool, and its result was not recorded.]"
 
-_OUTPUTS = ("_call_output", "tool_search_output")
+_OUTPUT_SUFFIXES = ("_call_output", "tool_search_output")
 _NOT_ARGUMENTS = ("type", "id", "call_id", "status", "name", "metadata")
-_HOSTED_OUTPUTS = ("output", "outputs", "results", "result", "error")
+_HOSTED_OUTPUT_KEYS = ("output", "outputs", "results", "result", "error")
 
 
 def detect(body: Json) -> bool:
@@ -40,7 +31,7 @@ def detect(body: Json) -> bool:
 def claims(values: Sequence[Any]) -> bool:
     if any(dig(value, "tool_calls") or dig(value, "tool_call_id") for value in values):
         return False
-    return any(map(_is_distinctive, values))
+    return any(map(_is_responses_item, values))
 
 
 def read(body: Json) -> Draft:
@@ -54,7 +45,7 @@ def read(body: Json) -> Draft:
             items.append({"role": role, "content": body[key]})
         else:
             items += list_in(body, key)
-    _read_items(numbered(items, "item"), draft)
+    draft.read_each(numbered(items, "item"), read_item, "an item")
     tools = []
     with draft.guarding(""):
         tools = [tool for each in objects_in(body, "tools") for tool in _declaration(each)]
@@ -63,8 +54,7 @@ def read(body: Json) -> Draft:
 
 
 def read_log(records: Sequence[Record]) -> Iterator[Draft]:
-    draft = Draft(NAME)
-    _read_items(records, draft)
+    draft = Draft(NAME).read_each(records, read_item, "an item")
     draft.settle()
     yield draft
 
@@ -75,7 +65,7 @@ def read_item(item: Json, draft: Draft) -> None:
         _read_message(item, draft)
     elif type == "reasoning":
         read_reasoning(item, draft)
-    elif type.endswith(_OUTPUTS):
+    elif type.endswith(_OUTPUT_SUFFIXES):
         output = item.get("output", item.get("tools"))
         draft.answer(output_of(output), label(item, "call_id", "id"))
     elif type.endswith("_call"):
@@ -102,12 +92,6 @@ def sealed(data: str, id: str) -> Json | None:
     return {"data": data, "format": "openai-responses-v1", **named} if data else None
 
 
-def _read_items(records: Sequence[Record], draft: Draft) -> None:
-    for record in records:
-        with draft.reading(record):
-            read_item(as_object(record.value, "an item"), draft)
-
-
 def _read_message(item: Json, draft: Draft) -> None:
     role, blocks = read_role(item.get("role")), blocks_of(item.get("content"), draft)
     if role is Role.ASSISTANT and blocks:
@@ -124,7 +108,7 @@ def _read_call(item: Json, type: str, draft: Draft) -> None:
     elif type == "custom_tool_call":
         draft.call(label(item, "name"), text_in(item, "input"), id, free_text=True)
     else:
-        rest = without(item, *_NOT_ARGUMENTS, *_HOSTED_OUTPUTS)
+        rest = without(item, *_NOT_ARGUMENTS, *_HOSTED_OUTPUT_KEYS)
         arguments = item.get("arguments") or item.get("action") or rest
         if item.get("call_id"):
             draft.call(tool, arguments, id)
@@ -133,7 +117,7 @@ def _read_call(item: Json, type: str, draft: Draft) -> None:
 
 
 def _hosted_output(item: Json, type: str) -> str | list[Json]:
-    output = next((item[key] for key in _HOSTED_OUTPUTS if item.get(key)), RUN_BY_PROVIDER)
+    output = next((item[key] for key in _HOSTED_OUTPUT_KEYS if item.get(key)), RUN_BY_PROVIDER)
     if type == "image_generation_call" and item.get("result"):
         mime = f"image/{label(item, 'output_format') or 'png'}"
         output = {"type": "image", "mime_type": mime, "data": output}
@@ -141,7 +125,7 @@ def _hosted_output(item: Json, type: str) -> str | list[Json]:
 
 
 def _declaration(tool: Json) -> Iterator[Json]:
-    """Hosted tools have no equivalent in a chat request. The envelope keeps them."""
+    """Convert a tool definition. Hosted tools have no chat equivalent, so stay in the envelope."""
     if tool.get("type") == "function":
         yield declared(tool, tool.get("parameters"))
     elif tool.get("type") == "custom":
@@ -149,15 +133,15 @@ def _declaration(tool: Json) -> Iterator[Json]:
 
 
 def _is_item(value: Any) -> bool:
-    return bool(dig(value, "role")) or _is_distinctive(value)
+    return bool(dig(value, "role")) or _is_responses_item(value)
 
 
-def _is_distinctive(value: Any) -> bool:
-    """An Anthropic reply has the type "message" too."""
+def _is_responses_item(value: Any) -> bool:
+    """Whether this can only be a Responses item. Anthropic also uses the type "message"."""
     type, content = label(value, "type"), dig(value, "content")
     if type == "message" and isinstance(content, list):
         return any(label(block, "type").startswith(("input_", "output_")) for block in content)
     if type == "reasoning":
         return "summary" in value or "encrypted_content" in value
-    identified = type.endswith(("_call", *_OUTPUTS)) and label(value, "call_id", "id")
+    identified = type.endswith(("_call", *_OUTPUT_SUFFIXES)) and label(value, "call_id", "id")
     return bool(identified) or (type == "message" and isinstance(content, str) and "role" in value)

@@ -10,20 +10,12 @@ from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.readers.contents import blocks_of, declared, output_of, written
 from ctxgc.formats.readers.draft import Draft
-from ctxgc.formats.readers.fields import (
-    dig,
-    label,
-    listed,
-    mostly,
-    numbered,
-    text_in,
-    without,
-)
+from ctxgc.formats.readers.fields import dig, label, listed, mostly, numbered, text_in, without
 from ctxgc.formats.values import Json, Record
 
 NAME = "ShareGPT"
 
-_CALLERS = ("function_call", "function-call", "tool_call", "tool_calls")
+_TOOL_CALL_ROLES = ("function_call", "function-call", "tool_call", "tool_calls")
 
 
 def detect(body: Json) -> bool:
@@ -42,7 +34,7 @@ def read(body: Json) -> Draft:
             draft.say(Role.SYSTEM, written(text_in(body, "system")))
     draft.read_each(numbered(body["conversations"]), _read_turn)
     with draft.guarding(""):
-        tools = read_tools(_parsed(body.get("tools") or None, '"tools"'))
+        tools = read_tools(_parse_json(body.get("tools") or None, '"tools"'))
     tools = [t if "function" in t else declared(t, t.get("parameters")) for t in tools]
     draft.describe(without(body, "conversations", "system"), tools)
     return draft
@@ -57,8 +49,8 @@ def _read_turn(turn: Json, draft: Draft) -> None:
     if not turn.keys() & {"value", "content"}:
         raise BadInput('it has no "value"')
     value = turn.get("value", turn.get("content"))
-    if speaker in _CALLERS:
-        for call in listed(_parsed(value, "a tool call")):
+    if speaker in _TOOL_CALL_ROLES:
+        for call in listed(_parse_json(value, "a tool call")):
             draft.call(label(call, "name"), dig(call, "arguments") or dig(call, "parameters"))
     elif (role := read_role(speaker)) is Role.TOOL:
         for output in _outputs(value, draft.unanswered):
@@ -70,13 +62,13 @@ def _read_turn(turn: Json, draft: Draft) -> None:
 def _outputs(value: Any, calls: int) -> list[Any]:
     """Parallel calls may be answered by one turn, with a list of their results."""
     try:
-        outputs = _parsed(value, "") if calls > 1 else None
+        outputs = _parse_json(value, "") if calls > 1 else None
     except BadInput:
         outputs = None
     return outputs if isinstance(outputs, list) and len(outputs) == calls else [value]
 
 
-def _parsed(value: Any, what: str) -> Any:
+def _parse_json(value: Any, what: str) -> Any:
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):

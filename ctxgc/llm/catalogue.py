@@ -3,14 +3,17 @@
 import re
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctxgc.engine.limits import Model
 from ctxgc.engine.prices import ASSUMED, Prices, Rates
 from ctxgc.engine.tokens import Meter
 
-# Pattern, meter, and whether the meter is the model's own. Anthropic publishes no vocabulary:
-# cl100k is as dear as Claude's on scripts other than Latin, and the scale errs on the high side.
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+# Name pattern, meter, and whether the meter is exact. Anthropic publishes no tokenizer. cl100k
+# counts non-Latin scripts about as high as Claude does, and the scale errs on the high side.
 _FAMILIES = (
     (r"gpt-4(?![o.])|gpt-3\.5|gpt-35", Meter("cl100k_base"), True),
     (r"(chat)?gpt-|o\d|codex-", Meter("o200k_base"), True),
@@ -19,22 +22,22 @@ _FAMILIES = (
     (r"gemini|gemma|deepseek|mistral|codestral|grok", Meter("o200k_base", 1.15), False),
 )
 # The shortest prefix that a provider caches, which genai-prices does not list.
-_SMALLEST_CACHED = (
+_MIN_CACHED_TOKENS = (
     (r"claude-(opus-4-[56]|haiku-4)", 4_096),
     (r"claude-(opus-4-7|3.*haiku)", 2_048),
     (r"claude-(?!sonnet-5$)[a-z]+-[5-9]", 512),
     (r"deepseek", 64),
     (r"", 1_024),
 )
-_SUGGESTED = ("anthropic", "openai", "google", "deepseek")
+_SUGGESTED_PROVIDERS = ("anthropic", "openai", "google", "deepseek")
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
-_ROUTING = re.compile(r"^ft:|^.*/|^(\w+\.)?anthropic\.|(-v\d+)?[:@].*$")
+_GATEWAY_AFFIXES = re.compile(r"^ft:|^.*/|^(\w+\.)?anthropic\.|(-v\d+)?[:@].*$")
 
 
 @lru_cache(maxsize=256)
 def find_model(name: str) -> Model:
     """Gateways' prefixes and suffixes are ignored. An unknown model has no window."""
-    bare = _bare(name)
+    bare = _bare_name(name)
     window = _window(bare) if bare else None
     for pattern, meter, exact in _FAMILIES:
         if re.match(pattern, bare):
@@ -42,50 +45,49 @@ def find_model(name: str) -> Model:
     return Model(name, window)
 
 
-def _window(name: str) -> int | None:
+def _lookup(name: str) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot  # takes most of a second to load
 
     try:
-        _, model = get_snapshot().find_provider_model(name, None, None, None)
+        return get_snapshot().find_provider_model(name, None, None, None)[1]
     except LookupError:
         return None
-    window = model.context_window
-    # Of these models' tokens, 128,000 can only be the reply's.
-    split = name.startswith("gpt-") and window in (400_000, 1_050_000)
-    return window - 128_000 if window and split else window
+
+
+def _window(name: str) -> int | None:
+    window = model.context_window if (model := _lookup(name)) else None
+    # These models reserve 128,000 tokens of their window for the reply.
+    reserves_reply = name.startswith("gpt-") and window in (400_000, 1_050_000)
+    return window - 128_000 if window and reserves_reply else window
 
 
 def price(name: str, input_tokens: int, output_tokens: int) -> float | None:
-    """In US dollars, at the maker's list price; None for a model that has none."""
-    from genai_prices import Usage, calc_price  # as above
+    """A call's cost in US dollars at list price, or None if the model has no price."""
+    from genai_prices import Usage, calc_price  # slow to import
 
     usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
     try:
-        return float(calc_price(usage, _bare(name)).total_price)
+        return float(calc_price(usage, _bare_name(name)).total_price)
     except LookupError:
         return None
 
 
 def prices_of(name: str) -> Prices:
     """Today's list prices or, for a model that has none, the assumed ones."""
-    return _prices(_bare(name), datetime.now(UTC).date()) if name.strip() else ASSUMED
+    return _prices(_bare_name(name), datetime.now(UTC).date()) if name.strip() else ASSUMED
 
 
 def priced_models() -> list[str]:
-    """The large providers' chat models, to suggest. `prices_of` knows many more."""
-    from genai_prices.data_snapshot import get_snapshot  # as above
+    """The major providers' chat models, to offer as suggestions. Many more have prices."""
+    from genai_prices.data_snapshot import get_snapshot  # slow to import
 
-    models = (m for p in get_snapshot().providers if p.id in _SUGGESTED for m in p.models)
+    models = (m for p in get_snapshot().providers if p.id in _SUGGESTED_PROVIDERS for m in p.models)
     return sorted({m.id for m in models if m.context_window and m.is_match(m.id)})
 
 
 @lru_cache(maxsize=256)
 def _prices(name: str, day: date) -> Prices:
-    from genai_prices.data_snapshot import get_snapshot  # as above
-
-    try:
-        _, model = get_snapshot().find_provider_model(name, None, None, None)
-    except LookupError:
+    if (model := _lookup(name)) is None:
         return ASSUMED
     listed = model.get_prices(datetime.combine(day, time(12), UTC))
     columns = [getattr(listed, key) for key in _RATES]
@@ -96,16 +98,16 @@ def _prices(name: str, day: date) -> Prices:
     for start in sorted(starts):
         input, output, read, write = (_rate(column, start) for column in columns)
         tiers.append(Rates(input or 0.0, output or 0.0, read, write, start))
-    smallest = next(size for pattern, size in _SMALLEST_CACHED if re.match(pattern, model.id))
-    return Prices(model.id, tuple(tiers), smallest)
+    min_cached = next(size for pattern, size in _MIN_CACHED_TOKENS if re.match(pattern, model.id))
+    return Prices(model.id, tuple(tiers), min_cached)
 
 
 def _rate(column: Any, above: int) -> float | None:
-    """`column` is a price, tiers of prices, or None."""
+    """The price for input above `above` tokens. `column` is a price, tiered prices, or None."""
     if not hasattr(column, "tiers"):
         return None if column is None else float(column)
     return float(next((t.price for t in reversed(column.tiers) if t.start <= above), column.base))
 
 
-def _bare(name: str) -> str:
-    return _ROUTING.sub("", name.strip().lower())
+def _bare_name(name: str) -> str:
+    return _GATEWAY_AFFIXES.sub("", name.strip().lower())

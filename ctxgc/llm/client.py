@@ -26,7 +26,7 @@ LONGEST_WAIT = 3_600
 
 SMALLEST_REPLY_LIMIT = 64
 
-# The names of the reply's limit, in the order in which they are tried.
+# The parameters that limit a reply's length, in the order in which they are tried.
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 _UNSUPPORTED = re.compile(
     r"unsupported|not supported|not support|unknown|unrecogni[sz]ed|unexpected|not permitted"
@@ -43,7 +43,7 @@ _refused: dict[tuple[str, str], set[str]] = {}
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """An endpoint, with all that a call to it needs."""
+    """An endpoint's URL, model, key and parameters."""
 
     name: str
     url: str
@@ -69,9 +69,9 @@ def refused_parameters(target: Target) -> set[str]:
 
 
 def reply_limit(target: Target, reply_tokens: int) -> int:
-    """The most tokens that a reply may have. A preset's figure comes before the caller's."""
-    stated = (target.parameters.get(name) for name in _LIMIT_NAMES)
-    return next((n for n in stated if isinstance(n, int) and n > 0), reply_tokens)
+    """The most tokens that a reply may have. A preset's limit overrides the caller's."""
+    limits = (target.parameters.get(name) for name in _LIMIT_NAMES)
+    return next((n for n in limits if isinstance(n, int) and n > 0), reply_tokens)
 
 
 def complete(
@@ -80,10 +80,10 @@ def complete(
     reply_tokens: int,
     abandon: threading.Event | None = None,
 ) -> Completion:
-    """Sends few parameters. One that is refused by name is not sent again.
+    """Call the model, retrying without any parameter that the endpoint rejects by name.
 
-    The reply's limit is renamed or lowered if it is refused, but never left out.
-    Setting `abandon` hangs up on a call that is under way.
+    A rejected reply limit is renamed or lowered, but never left out. Setting `abandon` cancels a
+    call in progress.
     """
     import openai  # takes a second to load, and most installations never call a model
 
@@ -95,7 +95,8 @@ def complete(
         parameters = {k: v for k, v in target.parameters.items() if k not in left_out}
         parameters[limit_name] = limit
         try:
-            return _read(asyncio.run(_unless(abandon, _post(target, messages, parameters))), target)
+            request = _await_unless_abandoned(abandon, _post(target, messages, parameters))
+            return _read_completion(asyncio.run(request), target)
         except (json.JSONDecodeError, UnicodeDecodeError):
             raise Failure("the reply is not a chat completion: it is not valid JSON") from None
         except (TimeoutError, openai.APITimeoutError):
@@ -103,19 +104,19 @@ def complete(
         except openai.APIConnectionError as error:
             raise _connection_failure(error, target) from None
         except openai.APIStatusError as error:
-            said = _message(error.body) or error.message
-            failure = _failure(error, _clean(said, target))
+            detail = _error_message(error.body) or error.message
+            failure = _status_failure(error, _redact_error(detail, target))
             if not isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError):
                 raise failure from None
-        named = min((name for name in parameters if name in said), key=said.find, default=None)
-        if is_overflow(said):
+        named = min((name for name in parameters if name in detail), key=detail.find, default=None)
+        if is_overflow(detail):
             raise failure
         if named and named != limit_name:
             refused.add(named)
-        elif not any(name in said for name in _LIMIT_NAMES):
+        elif not any(name in detail for name in _LIMIT_NAMES):
             raise failure
-        elif _TOO_HIGH.search(said) or not _UNSUPPORTED.search(said):
-            if (limit := _lowered(limit, said)) < SMALLEST_REPLY_LIMIT:
+        elif _TOO_HIGH.search(detail) or not _UNSUPPORTED.search(detail):
+            if (limit := _lowered_limit(limit, detail)) < SMALLEST_REPLY_LIMIT:
                 raise failure
         elif limit_name == old_name:
             refused.add(old_name)
@@ -123,21 +124,23 @@ def complete(
             raise failure
 
 
-def _lowered(limit: int, said: str) -> int:
-    """The limit that an error names, or else half. A figure under 500 may be its status."""
-    figures = (int(n.replace(",", "")) for n in re.findall(r"\b\d{1,7}(?:,\d{3})?\b", said))
-    return max((n for n in figures if 500 <= n < limit), default=limit // 2)
+def _lowered_limit(limit: int, detail: str) -> int:
+    """The limit named in an error, or else half. Numbers under 500 may be HTTP statuses."""
+    numbers = (int(n.replace(",", "")) for n in re.findall(r"\b\d{1,7}(?:,\d{3})?\b", detail))
+    return max((n for n in numbers if 500 <= n < limit), default=limit // 2)
 
 
 def _connection_failure(error: Exception, target: Target) -> Failure:
-    import httpx2  # as above
+    import httpx2  # slow to import
 
-    cause = _clean(str(error.__cause__ or "") or "it broke off", target)
+    cause = _redact_error(str(error.__cause__ or "") or "it broke off", target)
     kind = Failure if isinstance(error.__cause__, httpx2.ConnectError) else Unanswered
     return kind(f"the connection to the endpoint failed: {cause}")
 
 
-async def _unless(abandon: threading.Event | None, request: Coroutine[Any, Any, Any]) -> Any:
+async def _await_unless_abandoned(
+    abandon: threading.Event | None, request: Coroutine[Any, Any, Any]
+) -> Any:
     task = asyncio.create_task(request)
     while not (await asyncio.wait([task], timeout=0.2))[0]:
         if abandon and abandon.is_set():
@@ -152,11 +155,8 @@ async def _post(
 
     # The SDK would add these from the environment, where they are meant for some other service.
     inherited = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
-    names = [
-        "OpenAI-Organization",
-        "OpenAI-Project",
-        *(h.partition(":")[0].strip() for h in inherited),
-    ]
+    names = ["OpenAI-Organization", "OpenAI-Project"]
+    names += [header.partition(":")[0].strip() for header in inherited]
     headers: dict[str, Any] = dict.fromkeys(filter(None, names), openai.omit)
     headers["Authorization"] = f"Bearer {target.key}" if target.key else openai.omit
     client = openai.AsyncOpenAI(
@@ -176,33 +176,32 @@ async def _post(
         )
 
 
-def _wait(retry_after: str) -> float:
-    """The header has seconds, which some servers give with a fraction, or a date."""
+def _parse_retry_after(retry_after: str) -> float:
+    """Parse Retry-After, which is a date or a number of seconds, possibly with a fraction."""
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
         return min(float(retry_after), LONGEST_WAIT)
     date = parsedate_tz(retry_after)
-    return (
-        min(max(mktime_tz(date) - time.time(), 0), LONGEST_WAIT) if date and date[0] < 9_999 else 0
-    )
+    seconds = mktime_tz(date) - time.time() if date and date[0] < 9_999 else 0
+    return min(max(seconds, 0), LONGEST_WAIT)
 
 
-def _failure(error: "APIStatusError", said: str) -> Failure:
+def _status_failure(error: "APIStatusError", detail: str) -> Failure:
     import openai
 
-    cause = f"the endpoint answered {error.status_code}: {said}"
+    cause = f"the endpoint answered {error.status_code}: {detail}"
     limited = isinstance(error, openai.RateLimitError)
-    # One request with more tokens than a minute's allowance gets a 429 that no waiting will mend.
-    too_large = "request too large" in said.lower() if limited else is_overflow(said)
+    # A request that exceeds the per-minute token limit by itself gets a 429 however long we wait.
+    too_large = "request too large" in detail.lower() if limited else is_overflow(detail)
     if too_large or error.status_code == 413:
         return TooLarge(cause)
-    passing = openai.RateLimitError | openai.ConflictError | openai.InternalServerError
-    if isinstance(error, passing) or error.status_code == 408:
-        return Failure(cause, _wait(error.response.headers.get("retry-after", "")))
+    transient = openai.RateLimitError | openai.ConflictError | openai.InternalServerError
+    if isinstance(error, transient) or error.status_code == 408:
+        return Failure(cause, _parse_retry_after(error.response.headers.get("retry-after", "")))
     return Permanent(cause)
 
 
-def _read(reply: "ChatCompletion", target: Target) -> Completion:
-    """The SDK passes on what strays from the schema, such as an error with status 200."""
+def _read_completion(reply: "ChatCompletion", target: Target) -> Completion:
+    """The SDK doesn't validate responses, so this may get an error body with status 200."""
     try:
         choice = reply.choices[0]
         message = choice.message
@@ -220,12 +219,12 @@ def _read(reply: "ChatCompletion", target: Target) -> Completion:
         )
     except (ValueError, LookupError, TypeError, AttributeError):
         body = reply.to_dict(warnings=False) if hasattr(reply, "to_dict") else reply
-        said = _clean(_message(body) or str(body), target)
-        raise Failure(f"the reply is not a chat completion: {said}") from None
+        detail = _redact_error(_error_message(body) or str(body), target)
+        raise Failure(f"the reply is not a chat completion: {detail}") from None
 
 
 def _input_tokens(usage: "CompletionUsage | None") -> int:
-    """Some gateways give what Anthropic's cache held beside `prompt_tokens`, and not within it."""
+    """Some gateways report Anthropic's cached tokens separately from `prompt_tokens`."""
     prompt = _count(usage, "prompt_tokens")
     cached = _count(usage, "cache_read_input_tokens") + _count(usage, "cache_creation_input_tokens")
     return prompt if prompt >= cached else prompt + cached
@@ -235,12 +234,12 @@ def _count(usage: "CompletionUsage | None", name: str) -> int:
     return max(0, int(getattr(usage, name, 0) or 0))
 
 
-def _message(body: Any) -> str:
+def _error_message(body: Any) -> str:
     inner = body.get("error", body) if isinstance(body, dict) else body
-    said = inner.get("message") if isinstance(inner, dict) else inner
-    return said if isinstance(said, str) else ""
+    detail = inner.get("message") if isinstance(inner, dict) else inner
+    return detail if isinstance(detail, str) else ""
 
 
-def _clean(text: str, target: Target) -> str:
-    """Providers quote the key in their errors."""
+def _redact_error(text: str, target: Target) -> str:
+    """Redact and shorten an error message. Providers quote the API key in them."""
     return shorten(redact(text.replace(target.key, REDACTED) if target.key else text), 300)

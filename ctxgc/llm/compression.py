@@ -1,4 +1,4 @@
-"""What a model is asked in a compression turn, and what it answers."""
+"""The prompt for a compression turn, in which a model pins and prunes, and its parsed reply."""
 
 from dataclasses import replace
 
@@ -31,45 +31,40 @@ SYSTEM = (
 
 
 def request_for(heap: Heap, meter: Meter, window: int) -> list[dict[str, str]]:
-    """An index too long for the window loses its end, where there is least to decide."""
+    """Build the prompt. An index that is too long loses its end, where there is least to decide."""
 
     def excerpt(texts: list[str]) -> str:
         return meter.head(redact("\n".join(texts)), min(window // 12, 1_500))
 
     task = excerpt([sent_prose(part) for message, part in heap.walk() if message.task])
-    latest = excerpt(
-        [
-            sent_prose(p)
-            for m, p in heap.walk()
-            if m.id >= heap.cursor.assistant and p.kind is Kind.TEXT
-        ]
-    )
-    whole = redact(briefing.index(_with_redacted_hints(heap)))
-    index = meter.head(whole, window * 2 // 5)
-    index = index if index == whole else index.rpartition("\n")[0]
+    recent = (part for message, part in heap.walk() if message.id >= heap.cursor.assistant)
+    latest = excerpt([sent_prose(part) for part in recent if part.kind is Kind.TEXT])
+    full_index = redact(briefing.index(_with_redacted_hints(heap)))
+    index = meter.head(full_index, window * 2 // 5)
+    index = index if index == full_index else index.rpartition("\n")[0]
     user = f"<task>\n{task}\n</task>\n\n<latest>\n{latest}\n</latest>\n\n{index}"
     return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": user}]
 
 
 def _with_redacted_hints(heap: Heap) -> Heap:
-    """A hint may keep a secret and cut off the name by which it would be recognised."""
+    """Rebuild hints from redacted text: a cut-off secret would no longer be recognised."""
 
     def redacted(part: Part) -> Part:
         return replace(part, text=redact(part.text, 0, HINT_SOURCE_CHARS))
 
-    def rehinted(part: Part) -> Part:
+    def with_safe_hint(part: Part) -> Part:
         call = heap.parts.get(part.group) if part.group != part.id else None
         sources = [part, *filter(None, [call])]
         if all(redacted(each).text == each.text[:HINT_SOURCE_CHARS] for each in sources):
             return part
         return replace(part, hint=hint_for(*map(redacted, sources)))
 
-    messages = (replace(m, parts=tuple(map(rehinted, m.parts))) for m in heap.messages)
+    messages = (replace(m, parts=tuple(map(with_safe_hint, m.parts))) for m in heap.messages)
     return replace(heap, messages=tuple(messages))
 
 
 def choices_in(completion: Completion) -> list[SetMessageState | SetPartState]:
-    """One call that can't be read fails the turn: half of a plan may be worse than none."""
+    """Parse the tool calls. One bad call fails them all: half a plan may be worse than none."""
     if completion.refusal:
         raise Failure(f"the model refused: {redact(completion.refusal)[:100]}")
     check_finished(completion)

@@ -1,10 +1,10 @@
-"""The ways in which asking a model goes wrong. Each says its cause in words for the log."""
+"""Errors from calling a model. Their messages are shown in the log."""
 
 from ctxgc.errors import Refused
 
 
 class Failure(Refused):
-    """It may work if it is tried again, though not before `wait` seconds."""
+    """A failed call that can be retried after `wait` seconds."""
 
     def __init__(self, cause: str, wait: float = 0) -> None:
         super().__init__(cause)
@@ -12,11 +12,11 @@ class Failure(Refused):
 
 
 class Permanent(Failure):
-    """Trying again is pointless until someone has changed something."""
+    """Retrying won't help until someone changes the configuration."""
 
 
 class TooLarge(Failure):
-    """A smaller batch may succeed."""
+    """The request was too large for the model. A smaller batch may succeed."""
 
 
 class Truncated(TooLarge):
@@ -34,4 +34,4 @@ class Unanswered(Failure):
 
 
 class Abandoned(Exception):
-    """The caller stopped waiting. That is no fault of the endpoint's."""
+    """The caller cancelled the call. This doesn't count against the endpoint."""

@@ -1,4 +1,4 @@
-"""Recognising a provider's error which says that a request was too large for the model.
+"""Recognise a provider's error that says the request was too large for the model.
 
 An error may quote the request, so only the provider's own words are read.
 """
@@ -32,25 +32,25 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 # Validation errors give the offending value after one of these, cut anywhere.
-_ECHO = re.compile(r"""input_value=|['"](?:input|messages|content|text|body)['"]: """)
+_ECHOED_INPUT = re.compile(r"""input_value=|['"](?:input|messages|content|text|body)['"]: """)
 _QUOTED = re.compile(r"""(?<!\w)'[^\n]*?'(?!\w)|"(?:\\.|[^"\\])*"|`[^`]*`|“[^”]*”""")
-_FIGURE = r"(\d{1,3}(?:,\d{3}){1,2}|\d{3,9})\b"
+_NUMBER = r"(\d{1,3}(?:,\d{3}){1,2}|\d{3,9})\b"
 _WINDOW = re.compile(
     r"(?:context (?:length|size|window) (?:is |of |\()(?:only )?|model token limit: "
-    rf"|model length of |\d \+ \d+ > ){_FIGURE}"
+    rf"|model length of |\d \+ \d+ > ){_NUMBER}"
 )
 _INPUT_LIMIT = re.compile(
-    rf"(?:prompt length is |limit of |tokens > |allowed \(|length should be \[\d+, ?){_FIGURE}"
+    rf"(?:prompt length is |limit of |tokens > |allowed \(|length should be \[\d+, ?){_NUMBER}"
 )
 _SENT = re.compile(
     r"(?:resulted in |too long: |token count (?:\(|of )|context limit: |contains )"
-    rf"{_FIGURE}|{_FIGURE} (?:in the messages|input tokens|of text input)"
+    rf"{_NUMBER}|{_NUMBER} (?:in the messages|input tokens|of text input)"
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Overflow:
-    """The figures that the provider gave; 0 for one that it did not."""
+    """The token counts in the provider's error. A count that it didn't give is 0."""
 
     window: int = 0  # for the input and the reply together
     input_limit: int = 0
@@ -58,28 +58,29 @@ class Overflow:
 
 
 def is_overflow(message: str) -> bool:
-    return bool(_OVERFLOW.search(_own_words(message)))
+    return bool(_OVERFLOW.search(_without_quotes(message)))
 
 
 def read_overflow(status: int, body: bytes) -> Overflow | None:
     if status not in STATUSES:
         return None
     error = _innermost_error(body.decode(errors="replace"))
-    words = _own_words(error["message"])
-    coded = error.get("code") in _CODES or error.get("type") in _CODES
-    if not (status == 413 or coded or _OVERFLOW.search(words)):
+    message_text = _without_quotes(error["message"])
+    has_overflow_code = error.get("code") in _CODES or error.get("type") in _CODES
+    if not (status == 413 or has_overflow_code or _OVERFLOW.search(message_text)):
         return None
     # llama.cpp gives its figures as fields.
     return Overflow(
-        window=_count(error.get("n_ctx")) or _figure(_WINDOW, words),
-        input_limit=_figure(_INPUT_LIMIT, words),
-        input_tokens=_count(error.get("n_prompt_tokens")) or _figure(_SENT, words),
+        window=_count(error.get("n_ctx")) or _find_number(_WINDOW, message_text),
+        input_limit=_find_number(_INPUT_LIMIT, message_text),
+        input_tokens=_count(error.get("n_prompt_tokens")) or _find_number(_SENT, message_text),
     )
 
 
-def _own_words(message: str) -> str:
+def _without_quotes(message: str) -> str:
+    """The error message without anything that it quotes from the request."""
     message = _innermost_error(message)["message"][:MAX_MESSAGE_CHARS]
-    return _QUOTED.sub("", _ECHO.split(message, maxsplit=1)[0])
+    return _QUOTED.sub("", _ECHOED_INPUT.split(message, maxsplit=1)[0])
 
 
 def _innermost_error(text: str) -> dict[str, Any]:
@@ -94,7 +95,8 @@ def _innermost_error(text: str) -> dict[str, Any]:
 
 def _error_in(text: str) -> dict[str, Any] | None:
     before, brace, rest = text.partition("{")
-    if _ECHO.search(before) or _OVERFLOW.search(before.replace("ContextWindowExceeded", "")):
+    says_overflow = _OVERFLOW.search(before.replace("ContextWindowExceeded", ""))
+    if says_overflow or _ECHOED_INPUT.search(before):
         return None
     with suppress(ValueError, RecursionError):
         body, _ = json.JSONDecoder().raw_decode(brace + rest)
@@ -106,8 +108,8 @@ def _error_in(text: str) -> dict[str, Any] | None:
     return None
 
 
-def _figure(pattern: re.Pattern[str], words: str) -> int:
-    found = pattern.search(words)
+def _find_number(pattern: re.Pattern[str], message_text: str) -> int:
+    found = pattern.search(message_text)
     return int(next(filter(None, found.groups())).replace(",", "")) if found else 0
 
 

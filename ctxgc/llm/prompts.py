@@ -1,4 +1,4 @@
-"""What a summarizer is asked."""
+"""The summarizer's prompts."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ SECTIONS = {
     "Open": "only what is still to do or unanswered at the end of the material",
     "Exact values": "the paths, ids, names, amounts and dates that will be needed, copied exactly",
 }
-# The collector's note has the user's words, what was done and the names.
+# Used with the collector's note, which already has the user's words, the changes and the names.
 SECTIONS_BESIDE_NOTE = {
     "Findings": "what the assistant learnt, such as causes and how things work",
     **{name: SECTIONS[name] for name in ("Decisions", "Cancelled", "Open")},
@@ -68,7 +68,7 @@ WITHDRAWN: the label, such as R1, of a rule so far that a later message takes ba
 
 If there is nothing to list, reply NONE."""
 
-_MARK = re.compile("|".join(map(re.escape, (*MATERIAL_MARKS, SUMMARY_MARK))))
+_PLACEHOLDER = re.compile("|".join(map(re.escape, (*MATERIAL_MARKS, SUMMARY_MARK))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,18 +82,16 @@ class Prompt:
         return f"{self.system}\n\n{self.user}"
 
     def messages(self, previous: str, material: str) -> list[dict[str, str]]:
-        """Substitutes in one pass, so that a mark inside the material stays as it is."""
+        """Fill in the placeholders in one pass, so that any inside the material are left alone."""
         if previous and SUMMARY_MARK not in self.template:
             material = f"Summary so far:\n{previous}\n\nSince then:\n{material}"
 
-        def fill(text: str) -> str:
-            return _MARK.sub(
-                lambda m: (previous or "None yet.") if m[0] == SUMMARY_MARK else material, text
-            )
+        def fill(match: re.Match[str]) -> str:
+            return (previous or "None yet.") if match[0] == SUMMARY_MARK else material
 
         return [
-            {"role": "system", "content": fill(self.system)},
-            {"role": "user", "content": fill(self.user)},
+            {"role": "system", "content": _PLACEHOLDER.sub(fill, self.system)},
+            {"role": "user", "content": _PLACEHOLDER.sub(fill, self.user)},
         ]
 
 
@@ -101,24 +99,23 @@ def summary_prompt(policy: Policy, size: int) -> Prompt:
     system = policy.system_prompt or SYSTEM
     if policy.custom_summary_prompt:
         # A custom prompt can't know the size, and a reply far over it would be rejected.
-        limit = "" if policy.system_prompt else f" Write at most {_words(size)} words."
+        limit = "" if policy.system_prompt else f" Write at most {_word_limit(size)} words."
         return Prompt(system + limit, policy.custom_summary_prompt)
     sections = SECTIONS_BESIDE_NOTE if policy.traces else SECTIONS
     outline = "".join(f"\n## {name}\n({meaning})" for name, meaning in sections.items())
-    user = SUMMARY.replace("[WORDS]", _words(size)) + LEFT_TO_NOTE * policy.traces + outline
+    user = SUMMARY.replace("[WORDS]", _word_limit(size)) + LEFT_TO_NOTE * policy.traces + outline
     if any(mark in system for mark in MATERIAL_MARKS):
         user = user.replace("{messages}", "(given above)")
     return Prompt(system, user, len(sections))
 
 
-def rules_prompt() -> Prompt:
-    return Prompt(SYSTEM, RULES)
+RULES_PROMPT = Prompt(SYSTEM, RULES)
 
 
 def memory_prompt(size: int) -> Prompt:
-    return Prompt(SYSTEM, MEMORY.replace("[WORDS]", _words(size)))
+    return Prompt(SYSTEM, MEMORY.replace("[WORDS]", _word_limit(size)))
 
 
-def _words(tokens: int) -> str:
-    """Notes are dense with paths and figures, which take two tokens a word."""
+def _word_limit(tokens: int) -> str:
+    """Convert tokens to words. Paths and numbers make a word about two tokens."""
     return str(tokens // 2)

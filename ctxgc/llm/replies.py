@@ -1,4 +1,4 @@
-"""Telling a summary from what a model sends in its place."""
+"""Check that a model's reply is a usable summary, and not a refusal, an error or a loop."""
 
 import re
 
@@ -8,7 +8,7 @@ from ctxgc.engine.tokens import Meter
 from ctxgc.llm.client import Completion
 from ctxgc.llm.failures import Failure, Truncated
 
-# A reply may be this much over the size that was asked for.
+# A reply may be up to this multiple of the requested size.
 TOLERANCE = 1.25
 LOOP_WORDS = 6
 
@@ -48,17 +48,17 @@ def visible_text(completion: Completion) -> str:
 
 
 def check_finished(completion: Completion) -> None:
-    """Refuses a reply that the model did not bring to its end, whatever the reason."""
+    """Raise Failure unless the model ended its reply normally."""
     reason = completion.finish_reason
     if reason not in _NORMAL_ENDS and not (reason in _CALL_ENDS and completion.tool_calls):
         raise Failure(f"the model did not finish (finish reason: {shorten(reason, 60) or 'none'})")
 
 
 def check_read_whole(completion: Completion, sent: int) -> None:
-    """Some servers cut a prompt down to their window, and only their usage shows it.
+    """Raise Truncated if the usage shows that the server silently cut the prompt to its window.
 
-    Their vocabulary may be denser than ours, so a count that is a little short is trusted unless
-    it is as round as a window.
+    Its tokenizer may need fewer tokens than ours, so a slightly low count is accepted, unless it is
+    a round number like a window's size.
     """
     read = completion.input_tokens
     like_a_window = -read % 1_024 <= 8 or read % 1_000 == 0
@@ -67,13 +67,13 @@ def check_read_whole(completion: Completion, sent: int) -> None:
 
 
 def usable_text(completion: Completion) -> str:
-    """The reply without any secret; or why it is no answer at all."""
+    """The reply with secrets redacted. Raises for a refusal, an error or an empty reply."""
     text = visible_text(completion)
     if completion.tool_calls:
         raise Failure("the model called a tool in place of summarizing")
     if completion.refusal or completion.finish_reason == "content_filter" or _REFUSAL.match(text):
-        said = completion.refusal or text or "its content filter stepped in"
-        raise Failure(f"the model refused: {shorten(redact(said), 120)}")
+        reason = completion.refusal or text or "its content filter stepped in"
+        raise Failure(f"the model refused: {shorten(redact(reason), 120)}")
     if completion.finish_reason == "error" or (len(text) < 400 and _ERROR.match(text)):
         raise Failure(f"the reply is an error message: {shorten(redact(text), 120)}")
     check_finished(completion)
@@ -85,7 +85,7 @@ def usable_text(completion: Completion) -> str:
 
 
 def accept(completion: Completion, meter: Meter, size: int, source: int, sections: int) -> str:
-    """The reply as a summary of `source` tokens; or why it is not one."""
+    """Return the reply if it is a valid summary of `source` tokens, or raise Failure."""
     text = usable_text(completion)
     tokens = meter.count(text)
     if tokens >= source:

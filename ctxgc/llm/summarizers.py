@@ -1,4 +1,4 @@
-"""The two summarizers, behind one interface."""
+"""The extractive summarizer and the model summarizer, and their shared interface."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +26,7 @@ from ctxgc.engine.values import Kind
 from ctxgc.llm.catalogue import find_model
 from ctxgc.llm.client import Completion, Target
 from ctxgc.llm.failures import Failure, Permanent, TooLarge, Truncated
-from ctxgc.llm.prompts import Prompt, memory_prompt, rules_prompt, summary_prompt
+from ctxgc.llm.prompts import RULES_PROMPT, Prompt, memory_prompt, summary_prompt
 from ctxgc.llm.replies import (
     CUT_BY_LIMIT,
     CUT_BY_WINDOW,
@@ -46,7 +46,7 @@ LARGEST_BATCH = 48_000
 SMALLEST_BATCH = 200
 # Our count of a prompt is an estimate unless the model is OpenAI's.
 USABLE_SHARE = 0.9
-# What a test of the endpoint asks it to summarize.
+# The conversation that is summarized to test an endpoint.
 SAMPLE = """[1] user:
 Move the team lunch from Tuesday to Thursday. Keep it under $300, and no seafood.
 
@@ -73,7 +73,7 @@ class Summarizer(Protocol):
         """How many tokens of material one step can take."""
 
     def write(self, previous: str, step: Step) -> Written:
-        """The memory or the next summary. Raises `Failure`, and `TooLarge` once `room` is less."""
+        """Write a memory or the next summary. After a too-large failure, `room` is smaller."""
 
 
 class Extractive:
@@ -89,7 +89,7 @@ class Extractive:
         write = partial(extractive.summarize, step=step, meter=self.meter, has_note=self.has_note)
         if not isinstance(step, Fold):
             return Written(write(previous, size=step.size(self.size)))
-        rules, rest = split_rules(previous)  # which a model found, if it wrote an earlier version
+        rules, rest = split_rules(previous)  # rules from an earlier version that a model wrote
         rules = rules_that_fit(rules, self.size, self.meter)
         size = self.size - self.meter.count(with_rules(rules, ""))
         return Written(with_rules(rules, write(rest, size=size)))
@@ -107,7 +107,7 @@ class ByModel:
         self.name, self.meter, self.policy, self.ask = target.model, model.meter, policy, ask
         self.window = window_of(target, window, policy)
         self.size = min(size, self.window // 6)
-        self.largest = LARGEST_BATCH
+        self.max_batch = LARGEST_BATCH
 
     def room(self, previous: str) -> int:
         prompt = summary_prompt(self.policy, self.size)
@@ -118,7 +118,7 @@ class ByModel:
             raise Permanent(
                 f"the summarizer's window of {self.window:,} tokens leaves no room for material"
             )
-        return min(room, self.largest)
+        return min(room, self.max_batch)
 
     def write(self, previous: str, step: Step) -> Written:
         if isinstance(step, Fold):
@@ -129,7 +129,7 @@ class ByModel:
         return self.condense(memory_prompt, "", step.chunk.text, size, self.size, source)
 
     def fold(self, previous: str, step: Fold) -> Written:
-        """With the default prompt, the person's rules are set aside and never rewritten."""
+        """Write the next summary. The default prompt keeps the user's rules apart and verbatim."""
         rules: list[str] = []
         if not self.policy.custom_summary_prompt:
             room = max(SMALLEST_BATCH, self.room(previous) - self.size)
@@ -142,17 +142,17 @@ class ByModel:
         written = self.condense(prompt, previous, step.text, size, size, source)
         if self.policy.custom_summary_prompt:
             return written
-        # The model has read tool output, so it may not write in the person's section.
+        # The model has read untrusted tool output, so drop any rules section that it wrote.
         return Written(with_rules(rules, split_rules(written.text)[1]), written.prompt)
 
     def update_rules(self, rules: list[str], spans: Sequence[Span], room: int) -> list[str]:
-        """From calls that read only the person's messages, and none if there are none."""
-        said = (s for s in spans if s.voice is Voice.PERSON and s.part.kind is Kind.TEXT)
-        for messages in filter(None, map(messages_in, cut(said, self.meter, room))):
+        """Ask the model to revise the rules, showing it only the user's own messages, if any."""
+        user_spans = (s for s in spans if s.voice is Voice.PERSON and s.part.kind is Kind.TEXT)
+        for messages in filter(None, map(messages_in, cut(user_spans, self.meter, room))):
             listed = "\n".join(f"R{place} {rule}" for place, rule in enumerate(rules, 1))
             material = "\n\n".join(f"[{m.message}] {m.speaker}:\n{m.text}" for m in messages)
             with self.shrinking_batches(material):
-                completion = self.complete(rules_prompt(), listed, material, self.size)
+                completion = self.complete(RULES_PROMPT, listed, material, self.size)
             rules = revise_rules(rules, messages, usable_text(completion))
         kept = rules_that_fit(rules, self.size, self.meter)
         if len(kept) < len(rules):
@@ -168,15 +168,15 @@ class ByModel:
         previous: str,
         material: str,
         size: int,
-        most: int,
+        max_size: int,
         source: int,
     ) -> Written:
-        """Asks for `size` tokens in place of `source`, and takes up to about `most`."""
+        """Summarize `source` tokens in `size`. Retry once if the reply is too long."""
 
         def attempt(asked: int) -> Written:
             prompt = prompt_for(asked)
             completion = self.complete(prompt, previous, material, size)
-            text = accept(completion, self.meter, most, source, prompt.sections)
+            text = accept(completion, self.meter, max_size, source, prompt.sections)
             return Written(text, prompt.template)
 
         with self.shrinking_batches(material):
@@ -187,31 +187,32 @@ class ByModel:
 
     @contextmanager
     def shrinking_batches(self, material: str) -> Iterator[None]:
-        """If this material proves too large, `room` is less from then on."""
+        """If the material is too large for the model, lower `room` for later batches."""
         try:
             yield
         except TooLarge as error:
             tokens = self.meter.count(material)
-            if min(tokens, self.largest) < 2 * SMALLEST_BATCH:
+            if min(tokens, self.max_batch) < 2 * SMALLEST_BATCH:
                 raise Failure(str(error)) from None
-            self.largest = min(tokens, self.largest) // 2
+            self.max_batch = min(tokens, self.max_batch) // 2
             if isinstance(error, Truncated):
                 logger.warning("Batches for %s are made smaller: %s", self.name, error)
-                self.largest = min(self.largest, error.read // 2)
+                self.max_batch = min(self.max_batch, error.read // 2)
             raise
 
     def summarize_sample(self) -> str:
-        """Held to all that a summary is, but for being shorter than so short a conversation."""
+        """Summarize SAMPLE with the usual checks, except that the result may be longer than it."""
         prompt = summary_prompt(self.policy, self.size // 2)
         completion = self.complete(prompt, "", SAMPLE, self.size)
         return accept(completion, self.meter, self.size, self.window, prompt.sections)
 
     def complete(self, prompt: Prompt, previous: str, material: str, size: int) -> Completion:
-        """A reply that was not cut off. Reasoning models can spend all their room on thinking."""
+        """Get a reply that isn't cut off, retrying with more room: reasoning can use it all up."""
         messages = prompt.messages(previous, material)
         room = _reply_room(size)
-        most = min(int(self.window * USABLE_SHARE) - self.measure(messages), max(16_000, 2 * room))
-        for tokens in (room, most) if most > room * 1.5 else (room,):
+        free = int(self.window * USABLE_SHARE) - self.measure(messages)
+        max_room = min(free, max(16_000, 2 * room))
+        for tokens in (room, max_room) if max_room > room * 1.5 else (room,):
             completion = self.ask(messages, tokens)
             if completion.finish_reason not in (*CUT_BY_LIMIT, *CUT_BY_WINDOW):
                 return completion
@@ -221,7 +222,7 @@ class ByModel:
                 raise TooLarge(f"the reply was cut off by the window ({completion.finish_reason})")
         cause = f"the reply was cut off at {completion.output_tokens or tokens:,} tokens"
         # If the window was the limit, a smaller batch leaves more of it for the reply.
-        raise TooLarge(cause) if tokens < self.window // 2 and most < 16_000 else Failure(cause)
+        raise TooLarge(cause) if tokens < self.window // 2 and max_room < 16_000 else Failure(cause)
 
     def measure(self, messages: list[dict[str, str]]) -> int:
         return sum(self.meter.count(message["content"]) + 8 for message in messages)

@@ -1,4 +1,4 @@
-"""The one registry of an agent's tools. A class gives a tool's arguments and description."""
+"""The tools that an agent can call. Each class's fields and docstring are sent to the model."""
 
 import inspect
 from typing import Annotated, Any, ClassVar, Literal
@@ -36,11 +36,11 @@ class Tool(BaseModel):
 
     @classmethod
     def parameters(cls) -> Json:
-        """Without what pydantic adds for people: an agent pays for these tokens at every turn."""
+        """The JSON schema without titles and bounds, which would cost tokens on every turn."""
         schema = cls.model_json_schema()
-        noise = ("title", "maxItems", "minItems", "maxLength", "maximum")
+        omitted = ("title", "maxItems", "minItems", "maxLength", "maximum")
         properties = {
-            name: {key: value for key, value in spec.items() if key not in noise}
+            name: {key: value for key, value in spec.items() if key not in omitted}
             for name, spec in schema["properties"].items()
         }
         return {"type": "object", "properties": properties, "required": schema.get("required", [])}

@@ -1,4 +1,4 @@
-"""Where summaries are made, and what that has cost."""
+"""Summarizer endpoints, their sampling presets, and the calls made to them."""
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -9,10 +9,10 @@ from django.utils import timezone
 from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.models.job import Job
 
-# The name under which a policy asks for the built-in summarizer although an endpoint is set.
+# A policy names this endpoint to use the built-in summarizer even when a default one is set.
 BUILT_IN = "extractive"
 DEFAULT_ENDPOINT = "default"
-_OURS = ("messages", "model", "n", "stream", "tools", "tool_choice", "functions")
+_RESERVED_PARAMETERS = ("messages", "model", "n", "stream", "tools", "tool_choice", "functions")
 DEFAULT_KEY_VARIABLE = "CTXGC_SUMMARIZER_API_KEY"
 # Variables that hold ctxgc's own secrets. No endpoint is ever sent one.
 OWN_SECRETS = (
@@ -81,14 +81,14 @@ class Endpoint(models.Model):
             raise ValidationError({"key_variable": f"{cause}."})
 
     def key_refusal(self) -> str:
-        """Why the key's variable may not be sent to this URL, or nothing if it may."""
+        """Why the key must not be sent to this URL, or "" if it may be."""
         if (name := self.key_variable.upper()) in OWN_SECRETS:
             return f"{name} is one of ctxgc's own secrets, and is never sent to an endpoint"
-        meant_for = {
+        intended_url = {
             DEFAULT_KEY_VARIABLE: settings.SUMMARIZER_URL,
             **{PROVIDERS[each].key_variable: url for each, url in settings.UPSTREAMS.items()},
         }.get(name)
-        if meant_for and _origin(meant_for) != _origin(self.url):
+        if intended_url and _origin(intended_url) != _origin(self.url):
             return f"{name} is ctxgc's key for another server; give this one a variable of its own"
         return ""
 
@@ -109,15 +109,15 @@ class Preset(models.Model):
     def clean(self) -> None:
         if not isinstance(self.parameters, dict):
             raise ValidationError({"parameters": "Give a JSON object."})
-        if taken := [name for name in _OURS if name in self.parameters]:
-            raise ValidationError({"parameters": f"ctxgc itself decides on {', '.join(taken)}."})
+        if reserved := [name for name in _RESERVED_PARAMETERS if name in self.parameters]:
+            raise ValidationError({"parameters": f"ctxgc itself decides on {', '.join(reserved)}."})
 
 
 class Call(models.Model):
-    """One request to a model. A reply that was rejected has been paid for too.
+    """One request to a model. Rejected replies are recorded too, since they are billed.
 
-    Under a daily cap the row is made before the request, with no job, no tokens and the most
-    that it could cost. It stays so if no answer comes.
+    Under a daily cap, the row is created before the request, with no job, no tokens and the maximum
+    possible cost. It stays that way if no answer comes.
     """
 
     endpoint = models.CharField(max_length=200)

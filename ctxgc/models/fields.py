@@ -1,4 +1,4 @@
-"""Columns that hold any text on any database."""
+"""Model fields that can store any text, including NUL, on both databases."""
 
 import json
 import re
@@ -44,7 +44,7 @@ class AnyJSONField(models.Field[Any, Any]):
         return None if value is None else jsontext.dumps(value)
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
-        if value == "{}":  # as most are
+        if value == "{}":  # the common case, so skip parsing
             return {}
         return None if value is None else json.loads(value)
 
@@ -57,6 +57,7 @@ def choices(values: type[StrEnum]) -> list[tuple[str, str]]:
 
 
 def one_of(table: str, field: str, values: type[StrEnum]) -> models.CheckConstraint:
+    """A constraint that the field holds one of the enum's values."""
     return models.CheckConstraint(
         name=f"{table}_{field}_is_known",
         condition=models.Q(**{f"{field}__in": [value.value for value in values]}),

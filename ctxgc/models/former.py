@@ -12,7 +12,7 @@ PAYLOAD_COLUMNS = (
 
 
 class FormerValue(models.Model):
-    """What a column of a session held until it was changed, for rebuilding earlier payloads."""
+    """A session column's value before a change, kept so that earlier payloads can be rebuilt."""
 
     session = models.ForeignKey(
         Session, models.CASCADE, related_name="former_values", db_index=False

@@ -1,4 +1,4 @@
-"""The history: appended to, and rewritten only by a purge. A `number` is an id as users see it."""
+"""Messages and parts: append-only, except for purges. `number` is the id that users see."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -13,15 +13,15 @@ from ctxgc.models.standing import Standing
 
 INSTRUCTING = tuple(role for role in Role if role.instructs)
 
-# Values that few rows have. Each has an index, which finds them without passing over the rest.
+# Values that few rows have. Each group has a partial index.
 RARE_ROLES = INSTRUCTING
 RARE_KINDS = (Kind.THOUGHT, Kind.BLOB, Kind.OPAQUE)
 RARE_STATES = (State.PINNED, State.PRUNED)
 RARE_FATES = (Fate.CLIPPED, Fate.MASKED)
 
 
-def _index_of_rare(name: str, fields: list[str], values: Iterable[StrEnum]) -> models.Index:
-    """With OR, because SQLite does not see that one value is IN an index's list."""
+def _partial_index(name: str, fields: list[str], values: Iterable[StrEnum]) -> models.Index:
+    """A partial index. It uses OR, because SQLite won't match `= x` to an index's `IN (...)`."""
     condition = Q(*((fields[0], value.value) for value in values), _connector=Q.OR)
     return models.Index(name=name, fields=fields, condition=condition)
 
@@ -35,8 +35,8 @@ class Message(models.Model):
     turn = models.PositiveIntegerField()
     task = models.BooleanField(default=False)
     tokens = models.PositiveIntegerField()
-    # The hash of the history up to here, as it is stored. If that differs from what the client
-    # sends, because of a purge, the client's is kept under the secret key.
+    # `chain` hashes the stored history up to this message. If a purge has made that differ from
+    # what the client sends, `keyed_chain` is the client's hash, keyed with the secret key.
     chain = models.CharField(max_length=64)
     keyed_chain = models.CharField(max_length=64, blank=True, default="")
     # A reply's `reply_extras`. Null if they can't be compared, since a purge has changed it.
@@ -54,7 +54,7 @@ class Message(models.Model):
             models.Index(
                 name="message_by_keyed_chain", fields=["keyed_chain"], condition=~Q(keyed_chain="")
             ),
-            _index_of_rare("message_of_rare_role", ["role"], RARE_ROLES),
+            _partial_index("message_of_rare_role", ["role"], RARE_ROLES),
         ]
         constraints = [
             models.UniqueConstraint(name="message_by_number", fields=["session", "number"]),
@@ -92,11 +92,11 @@ class Part(Standing):
             models.Index(name="part_by_fate", fields=["session", "fate"]),
             models.Index(name="part_by_coverage", fields=["session", "coverage", "number"]),
             models.Index(name="part_by_group", fields=["session", "group"]),
-            # A query that is to use it has to exclude the empty name too.
+            # To use this index, a query must also exclude tool="".
             models.Index(name="part_by_tool", fields=["session", "tool"], condition=~Q(tool="")),
-            _index_of_rare("part_of_rare_kind", ["kind"], RARE_KINDS),
-            _index_of_rare("part_of_rare_state", ["state", "session"], RARE_STATES),
-            _index_of_rare("part_of_rare_fate", ["fate"], RARE_FATES),
+            _partial_index("part_of_rare_kind", ["kind"], RARE_KINDS),
+            _partial_index("part_of_rare_state", ["state", "session"], RARE_STATES),
+            _partial_index("part_of_rare_fate", ["fate"], RARE_FATES),
         ]
         constraints = [
             models.UniqueConstraint(name="part_by_number", fields=["session", "number"]),

@@ -9,7 +9,7 @@ from ctxgc.models.standing import ActorKind
 
 
 class Job(Leased):
-    """Work for a model. The row is the job; the broker only carries its id."""
+    """Background work that calls a model. The row holds its state; the broker gets the id."""
 
     class Kind(models.TextChoices):
         SUMMARY = "summary"
@@ -20,7 +20,7 @@ class Job(Leased):
     trigger = models.CharField(max_length=16, choices=choices(Trigger))
     actor = AnyTextField()
     actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
-    # Its scope is fixed, so that a busy session can't keep it going.
+    # The range of parts is fixed, so that a busy session can't keep the job running forever.
     first_part = models.PositiveIntegerField(default=1)
     last_part = models.PositiveIntegerField()
     requests = models.PositiveIntegerField(default=1)  # goes up when the scope is widened

@@ -13,7 +13,7 @@ class Experiment(Leased):
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="experiments")
     sessions = models.JSONField(default=list, blank=True)
-    # Each file's name as the browser gave it, and the name that it has until the job ends.
+    # For each file, its uploaded name and the name that it is stored under until the job ends.
     files = AnyJSONField(default=list, blank=True)
     policies = AnyJSONField()  # each name, with its settings at the time
     budgets = models.JSONField(default=list, blank=True)
@@ -33,7 +33,7 @@ class Experiment(Leased):
 
 
 class Subject(models.Model):
-    """One conversation of an experiment. Its results go when its session does."""
+    """One conversation in an experiment. Deleting its session deletes its results."""
 
     experiment = models.ForeignKey(
         Experiment, models.CASCADE, related_name="subjects", db_index=False
@@ -44,7 +44,7 @@ class Subject(models.Model):
     )
     title = AnyTextField(blank=True)  # only for a file's conversation
     window = models.PositiveIntegerField()
-    budget = models.PositiveIntegerField()  # its own
+    budget = models.PositiveIntegerField()  # the conversation's own budget
 
     class Meta:
         constraints = [
@@ -59,7 +59,7 @@ class Trial(models.Model):
     """How one contender did on one subject. It holds no text."""
 
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="trials", db_index=False)
-    contender = models.PositiveIntegerField()  # its place among the experiment's
+    contender = models.PositiveIntegerField()  # its index in the experiment's contenders
     score = AnyJSONField()
     instruction_losses = models.PositiveIntegerField(default=0)
     question_losses = models.PositiveIntegerField(default=0)
@@ -79,7 +79,7 @@ class Trial(models.Model):
 
 
 class Quote(models.Model):
-    """A part that a loss shows. Only a file's has its tool and text here: a session has its own."""
+    """A part that a loss refers to. Tool and text are copied here only if it comes from a file."""
 
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="quotes", db_index=False)
     message = models.PositiveIntegerField()

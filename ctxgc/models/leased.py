@@ -5,7 +5,7 @@ ACTIVE = ("queued", "running")
 
 
 class Leased(models.Model):
-    """Background work as a row. A worker holds it for as long as it renews the lease."""
+    """Base for background work. A worker owns the row for as long as it renews the lease."""
 
     class Status(models.TextChoices):
         QUEUED = "queued"

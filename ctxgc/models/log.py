@@ -1,4 +1,4 @@
-"""The CwGC log."""
+"""The garbage collector's log: runs, and what each one changed."""
 
 from typing import Any
 
@@ -16,11 +16,11 @@ from ctxgc.models.standing import ActorKind, Standing
 
 # Each setting's name, with its value before and after. None is a value that was not set.
 SettingsChanged = dict[str, list[Any]]
-OVERRIDE = "overrides."  # before the name of a policy's setting
-MAX_DEPTH = "max_depth."  # before the id of a part
+OVERRIDE = "overrides."  # prefix of a policy setting's name
+MAX_DEPTH = "max_depth."  # prefix of a part's id
 # The settings that no payload depends on.
 LABELS = frozenset({"title", "tags", "archived"})
-_TYPES: dict[str, Any] = {
+_SETTING_TYPES: dict[str, Any] = {
     **dict.fromkeys(("title", "policy", "model", "tools"), str),
     **dict.fromkeys(("budget", "max_depth"), int | None),
     "tags": list,
@@ -31,11 +31,11 @@ _TYPES: dict[str, Any] = {
 
 
 def validate_settings_changed(changes: Any) -> None:
-    """For the runs of an archive, which could hold anything."""
+    """Check the shape of `Run.settings_changed`, since an imported archive could hold anything."""
     if not isinstance(changes, dict) or not all(
         isinstance(pair, list)
         and len(pair) == 2
-        and all(isinstance(value, _TYPES.get(name.partition(".")[0], ())) for value in pair)
+        and all(isinstance(value, _SETTING_TYPES.get(name.partition(".")[0], ())) for value in pair)
         for name, pair in changes.items()
     ):
         raise ValidationError("Give each setting its value before and after.")
@@ -58,7 +58,7 @@ class Ledger(models.Model):
 
 
 class Clearing(models.Model):
-    """Who cleared the log, and how much. With no session, it was the log of them all."""
+    """Who cleared the log, and how much. A null session means the log of all sessions."""
 
     session = models.ForeignKey(
         Session, models.CASCADE, null=True, blank=True, related_name="clearings"
@@ -74,7 +74,7 @@ class Clearing(models.Model):
 
 
 class Run(models.Model):
-    """One change to the payload or the settings, other than an append, with the notes it left."""
+    """One change to the payload or the settings, other than an append."""
 
     class Kind(models.TextChoices):
         COLLECTION = "collection"
@@ -106,7 +106,7 @@ class Run(models.Model):
     messages_before = models.PositiveIntegerField()
     messages_after = models.PositiveIntegerField()
     record_count = models.PositiveIntegerField()
-    facts_lost = models.PositiveIntegerField(default=0)  # of which `facts` has the first
+    facts_lost = models.PositiveIntegerField(default=0)  # the total; `facts` keeps the first ones
     concessions = models.JSONField(default=list, blank=True)  # names of `engine.plan.Concession`
     budget = models.PositiveIntegerField()
 
@@ -114,20 +114,20 @@ class Run(models.Model):
     input_tokens = models.PositiveBigIntegerField(default=0)
     output_tokens = models.PositiveBigIntegerField(default=0)
     cost = models.FloatField(null=True, blank=True)
-    # If the run made another version the newest: the number of the one that was, or 0 for none.
+    # If the run changed the newest summary: the previous one's number, or 0 if there was none.
     summary_before = models.PositiveIntegerField(null=True, blank=True)
     event = models.BooleanField(default=False)  # it left the payload as it was
     settings_changed = AnyJSONField(
         default=dict, blank=True, validators=[validate_settings_changed]
     )
 
-    # An operator's clearing sets both, and an agent's only the second.
+    # When an operator clears the log, both of these are set. An agent sets only the second.
     clearing = models.ForeignKey(
         Clearing, models.RESTRICT, null=True, blank=True, related_name="runs", db_index=False
     )
     hidden_from_agent = models.BooleanField(default=False)
 
-    # The engine's notes.
+    # The engine's state after this run.
     summary = models.ForeignKey(
         "Summary", models.RESTRICT, null=True, blank=True, related_name="runs"
     )
@@ -165,7 +165,7 @@ class Run(models.Model):
 
 
 class Record(Standing):
-    """What a run did to one part. The inherited fields hold how the part stood *before* it."""
+    """What a run did to one part. The inherited fields hold the part's status *before* the run."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="records", db_index=False)
     part = models.ForeignKey(Part, models.CASCADE, related_name="records")

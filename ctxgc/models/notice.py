@@ -2,9 +2,9 @@ from django.db import models
 
 
 class Notice(models.Model):
-    """A problem that the webhook has been told of, and not yet of its end."""
+    """An open problem that was reported to the webhook. Deleted once its end is reported."""
 
-    # Not a reference: the end of a purged session's problem is still to be told.
+    # Not a foreign key: the end of the problem must still be reported after its session is purged.
     session_id = models.CharField(max_length=32)
     problem = models.CharField(max_length=32)
 

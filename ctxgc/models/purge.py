@@ -1,4 +1,4 @@
-"""Purges, and what they keep from coming back."""
+"""Purges, and the bans that stop purged content from being stored again."""
 
 from django.db import models
 from django.utils.crypto import salted_hmac
@@ -10,12 +10,12 @@ from ctxgc.models.standing import ActorKind
 
 
 def key_check() -> str:
-    """Tells secret keys apart. A ban matches only under the key that it was made with."""
+    """A fingerprint of the secret key. A ban matches only under the key that it was made with."""
     return salted_hmac("ctxgc.purge.check", "", algorithm="sha256").hexdigest()[:16]
 
 
 class Purge(Leased):
-    """The work, and afterwards its audit entry. It names sessions by id, and outlives them."""
+    """A purge job, which stays as its audit entry. It lists sessions by id, so it outlives them."""
 
     class Kind(models.TextChoices):
         STRING = "string"
@@ -32,7 +32,7 @@ class Purge(Leased):
     lifted_by = AnyTextField(blank=True)
     key_check = models.CharField(max_length=16, default=key_check)
 
-    # The one that was named comes first. With none, a string is purged everywhere.
+    # The session that the user named comes first. If empty, a string is purged everywhere.
     sessions = models.JSONField(default=list, blank=True)
     parts = models.JSONField(default=list, blank=True)  # their numbers in the first session
 
@@ -53,7 +53,7 @@ class Purge(Leased):
 
     @property
     def liftable(self) -> bool:
-        """Until its rows are cleared, it needs its bans to find what it is to destroy."""
+        """Whether its bans can go. It needs them to find the text until its rows are cleared."""
         return self.status == self.Status.DONE or self.rows_cleared is not None
 
     @property
@@ -73,7 +73,7 @@ class Purge(Leased):
 
 
 class Ban(models.Model):
-    """A keyed hash of something that was purged, by which it is known if it is sent again."""
+    """A keyed hash of purged content, to recognise it if it is sent again."""
 
     class Kind(models.TextChoices):
         STRING = "string"
@@ -81,7 +81,7 @@ class Ban(models.Model):
         CONVERSATION = "conversation"
 
     purge = models.ForeignKey(Purge, models.CASCADE, related_name="bans")
-    # With none, it holds everywhere.
+    # Null means that the ban applies to all sessions.
     session = models.ForeignKey(Session, models.CASCADE, null=True, blank=True, related_name="bans")
     kind = models.CharField(max_length=16, choices=Kind)
     digest = models.CharField(max_length=64, db_index=True)

@@ -1,4 +1,4 @@
-"""What search reads. The database keeps its own indexes in step with these rows.
+"""The rows that search reads. The database keeps its full-text indexes in step with them.
 
 On SQLite that is done by triggers, which a migration that alters `Passage` has to make again.
 """
@@ -14,7 +14,7 @@ INDEXES = ("ctxgc_words", "ctxgc_trigrams")
 
 
 class Shelf(models.Model):
-    """A session's own range of passage ids, in which an index can seek as if it held no others."""
+    """Reserves a range of search entry ids for a session, so an index can scan just that range."""
 
     session = models.OneToOneField(Session, models.CASCADE, related_name="shelf")
 
@@ -23,14 +23,14 @@ class Shelf(models.Model):
 
     @property
     def ids(self) -> tuple[int, int]:
-        """The first and the last."""
+        """The first and last id of the range."""
         return self.id << SHELF_BITS, ((self.id + 1) << SHELF_BITS) - 1
 
 
 class Passage(models.Model):
-    """A stretch of a part or a summary. Those of one text have consecutive ids."""
+    """A search entry: a piece of a part or summary. One text's entries have consecutive ids."""
 
-    id = models.BigAutoField(primary_key=True)  # always given, from its shelf
+    id = models.BigAutoField(primary_key=True)  # set explicitly, within its session's range
     part = models.ForeignKey(Part, models.CASCADE, null=True, related_name="passages")
     summary = models.ForeignKey(Summary, models.CASCADE, null=True, related_name="passages")
     message_number = models.PositiveIntegerField()  # 0 for a summary

@@ -46,7 +46,7 @@ class Session(models.Model):
     archived = models.BooleanField(default=False)  # until its next message
     purging = models.BooleanField(default=False)  # its rows are being deleted
 
-    # The catalogue's facts are copied here, so that no upgrade can change a payload between runs.
+    # Copied from the model catalogue, so that an upgrade can't change a payload between runs.
     model = AnyTextField(blank=True)
     window = models.PositiveIntegerField(null=True, blank=True)
     encoding = models.CharField(max_length=32)
@@ -70,7 +70,7 @@ class Session(models.Model):
     )
     tools = AnyJSONField(default=list, blank=True)
     tool_tokens = models.PositiveIntegerField(default=0)
-    envelope = AnyJSONField(default=dict, blank=True)  # what stood beside the imported messages
+    envelope = AnyJSONField(default=dict, blank=True)  # the imported file's other top-level fields
 
     # The engine's cursor.
     message_count = models.PositiveIntegerField(default=0)
@@ -85,10 +85,10 @@ class Session(models.Model):
     summary = models.ForeignKey("Summary", models.SET_NULL, null=True, blank=True, related_name="+")
     rebuilding = models.BooleanField(default=False)  # the payload keeps its summary meanwhile
     summary_failures = models.PositiveIntegerField(default=0)  # jobs in a row
-    paused_until = models.DateTimeField(null=True, blank=True)  # no job starts by itself before
+    paused_until = models.DateTimeField(null=True, blank=True)  # no automatic job before this
     appended = models.DateTimeField(default=timezone.now)
-    review_at = models.DateTimeField(null=True, blank=True, db_index=True)  # by the scheduled sweep
-    files_version = models.BigIntegerField(default=-1)  # as of which the Markdown files are
+    review_at = models.DateTimeField(null=True, blank=True, db_index=True)  # next scheduled check
+    files_version = models.BigIntegerField(default=-1)  # `version` at the last Markdown export
 
     version = models.PositiveBigIntegerField(default=0)  # goes up with every write
     last_run = models.ForeignKey("Run", models.SET_NULL, null=True, blank=True, related_name="+")
@@ -107,7 +107,8 @@ class Session(models.Model):
     request_count = models.PositiveIntegerField(default=0)
     reported_count = models.PositiveIntegerField(default=0)  # came with the provider's usage
     unpriced_count = models.PositiveIntegerField(default=0)  # counted at the assumed prices
-    # Of the last request: what no run has changed since, and its size with the whole history.
+    # For the last request: its prefix that no run has changed since, and its size with the whole
+    # history.
     cached_tokens = models.PositiveBigIntegerField(default=0)
     whole_tokens = models.PositiveBigIntegerField(default=0)
 
@@ -134,6 +135,7 @@ class Session(models.Model):
         return self.title or self.id
 
     def first_id_of(self, message: int) -> int:
+        """A message's id in the session that first stored it. It differs for inherited messages."""
         return int(self.inherited[message - 1]) if message <= len(self.inherited) else message
 
     @property
@@ -142,16 +144,16 @@ class Session(models.Model):
 
     @property
     def input_ceiling(self) -> int:
-        """The learnt limit, or 0 for none. Asking for a shorter reply leaves more for the input."""
+        """The input limit learnt from an overflow, or 0. It rises with a shorter reply."""
         window = self.ceiling + self.ceiling_reserve
         return self.ceiling and max(self.ceiling, window - (self.reply_tokens or window // 8))
 
     @property
     def scheduled(self) -> bool:
-        """Whether the scheduled sweep compresses it. Its own `idle_minutes` enrols an import."""
+        """Whether the sweep compresses it. An import opts in by overriding `idle_minutes`."""
         return not self.observed and (self.live or "idle_minutes" in self.overrides)
 
     @property
     def summary_number(self) -> int:
-        """Of the newest version, or 0 for none."""
+        """The newest summary's number, or 0 if there is none."""
         return self.summary.number if self.summary else 0

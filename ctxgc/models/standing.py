@@ -13,7 +13,7 @@ class ActorKind(StrEnum):
 
 
 class Standing(models.Model):
-    """A part's state and fate, with who decided them and why: all that an undo puts back."""
+    """A part's state and fate, with who set them and why. An undo restores these fields."""
 
     state = models.CharField(max_length=8, choices=choices(State), default=State.AUTO.value)
     state_by = AnyTextField(blank=True)

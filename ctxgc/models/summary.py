@@ -1,4 +1,4 @@
-"""Summaries, and exactly what they stand for."""
+"""Summaries, memories, and the exact text that each one covers."""
 
 from django.db import models
 from django.utils import timezone
@@ -9,7 +9,7 @@ from ctxgc.models.session import Session
 
 
 class Summary(models.Model):
-    """One version. It covers its own spans and all that its predecessor covers."""
+    """One version of a summary. It covers its own spans and all that its predecessor covers."""
 
     class Source(models.TextChoices):
         MODEL = "model"
@@ -45,7 +45,7 @@ class Summary(models.Model):
 
 
 class Memory(models.Model):
-    """A chunk of messages, condensed, on its way into the summary."""
+    """A condensed chunk of messages, to be merged into the summary later."""
 
     class Status(models.TextChoices):
         WAITING = "waiting"

@@ -7,7 +7,7 @@ from ctxgc.models.user import User
 
 
 class Token(models.Model):
-    """A program's way in. Only a hash of its secret is kept."""
+    """An API token. Only a hash of its secret is stored."""
 
     class Role(models.TextChoices):
         VIEWER = "viewer"  # reads every session
@@ -18,8 +18,8 @@ class Token(models.Model):
     role = models.CharField(max_length=16, choices=Role)
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")  # who made it
     digest = models.CharField(max_length=64, unique=True)
-    ending = models.CharField(max_length=4)  # of the secret, to tell tokens apart by
-    observe = models.BooleanField(default=False)  # the proxy's mode, where no header says
+    ending = models.CharField(max_length=4)  # the secret's last characters, for display
+    observe = models.BooleanField(default=False)  # the proxy's default mode for this token
     created = models.DateTimeField(default=timezone.now)
     last_used = models.DateTimeField(null=True, blank=True)
     revoked = models.DateTimeField(null=True, blank=True)
@@ -39,7 +39,7 @@ Owner = User | Token
 
 
 def owning(owner: Owner) -> dict[str, Any]:
-    """The columns of the sessions that belong to this owner."""
+    """The field values that filter or create this owner's sessions."""
     if isinstance(owner, Token):
         return {"owner_id": owner.user_id, "token": owner}
     return {"owner_id": owner.id, "token": None}

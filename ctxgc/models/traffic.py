@@ -1,4 +1,4 @@
-"""What is remembered of agents' requests."""
+"""Records of agents' requests: proxy exchanges and idempotency receipts."""
 
 from django.db import models
 from django.utils import timezone
@@ -22,14 +22,14 @@ class Exchange(models.Model):
     dialect = models.CharField(max_length=16, choices=choices(Dialect))
     model = AnyTextField(blank=True)
     observed = models.BooleanField(default=False)
-    # The upstream's; 502 if its reply broke off or failed, and 0 if the client left before the end.
+    # The upstream's HTTP status; 502 if its reply broke off or failed, 0 if the client left early.
     status = models.PositiveIntegerField()
     messages = models.PositiveIntegerField(default=0)  # in the client's request
 
     # Our counts: of the whole history, and of the payload, which observe mode does not send.
     history_tokens = models.PositiveBigIntegerField(default=0)
     payload_tokens = models.PositiveBigIntegerField(default=0)
-    # The provider's. The input includes what was read from its cache and written to it.
+    # The provider's counts. The input includes cache reads and writes.
     input_tokens = models.PositiveBigIntegerField(default=0)
     cache_read_tokens = models.PositiveBigIntegerField(default=0)
     cache_write_tokens = models.PositiveBigIntegerField(default=0)

@@ -12,10 +12,10 @@ def new_file_name() -> str:
 
 
 class Upload(Leased):
-    """A file that was given to the console, its import, and the report."""
+    """A file uploaded to the console, with its import's progress and report."""
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="uploads")
-    name = AnyTextField()  # as the browser gave it, after its folder's; never part of a path
+    name = AnyTextField()  # the browser's folder and file name; never used as a path
     stored_as = models.CharField(max_length=32, default=new_file_name)
     size = models.PositiveBigIntegerField()
     policy = models.CharField(max_length=64, blank=True)
@@ -26,7 +26,7 @@ class Upload(Leased):
     added = models.PositiveBigIntegerField(default=0)
     skipped_count = models.PositiveIntegerField(default=0)
     fault_count = models.PositiveIntegerField(default=0)  # of the skipped, those that lost content
-    # The first of each, as `ctxgc import --json` gives them.
+    # The first few sessions and skipped items, in the format of `ctxgc import --json`.
     sessions = AnyJSONField(default=list, blank=True)
     skipped = AnyJSONField(default=list, blank=True)
 

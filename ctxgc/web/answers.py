@@ -1,4 +1,4 @@
-"""What every write view does before and after its action.
+"""Permission checks and responses for the views that change data.
 
 A write answers htmx with a notice and an event, on which each view fetches what it shows.
 A plain form gets a redirect.
@@ -21,6 +21,7 @@ from ctxgc.web.wording import outcome
 
 
 def operating_user(request: Request) -> User:
+    """The signed-in user. Raises PermissionDenied for a viewer."""
     if not (isinstance(request.user, User) and request.user.can_operate):
         raise PermissionDenied("a viewer can read sessions but not change them")
     return request.user
@@ -38,11 +39,11 @@ def back(request: Request, id: str) -> str:
     return local_url(request, request.headers.get("Referer"), reverse("session", args=[id]))
 
 
-def answer(request: Request, notice: str, onward: str) -> HttpResponse:
+def answer(request: Request, notice: str, next_url: str) -> HttpResponse:
     if request.htmx:
         return trigger_client_event(render(request, "_notice.html", {"notice": notice}), CHANGED)
     messages.success(request, notice)
-    return HttpResponseRedirect(onward)
+    return HttpResponseRedirect(next_url)
 
 
 def announce(request: Request, tally: Tally, done: str) -> None:

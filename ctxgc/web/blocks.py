@@ -1,4 +1,4 @@
-"""Text exactly as it is sent: its head, and the rest behind a fold."""
+"""A piece of the payload for display: its first lines, and the rest collapsed."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ from ctxgc.engine.payload import Piece, Share
 from ctxgc.queries.transcript import Excerpt
 from ctxgc.web.content import Fold
 
-# A page holds this much of a piece, and the JSON has the rest.
-MOST_CHARS = 20_000
+# The page shows this much of a piece. The JSON download has all of it.
+MAX_BLOCK_CHARS = 20_000
 FOLD = Fold(lines=8, chars=900)
 
 
@@ -21,8 +21,8 @@ class Block:
 
 def block(text: str, piece: Piece | None = None, share: Share = Share.METADATA) -> Block:
     head = FOLD.apply(text)
-    rest = text[len(head) : len(head) + MOST_CHARS + 2].removeprefix("\n")
-    return Block(head, Excerpt.of(rest, MOST_CHARS), piece, share)
+    rest = text[len(head) : len(head) + MAX_BLOCK_CHARS + 2].removeprefix("\n")
+    return Block(head, Excerpt.of(rest, MAX_BLOCK_CHARS), piece, share)
 
 
 def block_of(piece: Piece) -> Block:

@@ -1,4 +1,4 @@
-"""Two texts, line by line, with the words that differ marked."""
+"""A line diff of two texts, with the changed words marked."""
 
 import re
 from collections.abc import Iterator
@@ -7,54 +7,54 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 CONTEXT_LINES = 2
-# Matching takes quadratic time, so a longer stretch is compared by its lines alone.
-MOST_WORDS = 2_000
+# Matching takes quadratic time, so longer lines are not compared word by word.
+MAX_WORDS_COMPARED = 2_000
 # Lines with less in common than this are different lines, and not one that was changed.
-ALIKE = 0.6
+MIN_SIMILARITY = 0.6
 
 Tone = Literal["same", "added", "removed", "folded"]
 _WORD = re.compile(r"\w+|\W")
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class DiffLine:
     tone: Tone
-    words: tuple[tuple[str, bool], ...] = ()  # each stretch, and whether it is what differs
+    words: tuple[tuple[str, bool], ...] = ()  # (text, whether it changed)
     count: int = 1
 
 
-def compare(before: str, after: str) -> list[Line]:
+def compare(before: str, after: str) -> list[DiffLine]:
     """Empty if they are the same."""
     old, new = before.splitlines(), after.splitlines()
-    lines: list[Line] = []
+    lines: list[DiffLine] = []
     reached = 0
     for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT_LINES):
         if skipped := hunk[0][1] - reached:
-            lines.append(Line("folded", count=skipped))
+            lines.append(DiffLine("folded", count=skipped))
         for tag, i, reached, j, end in hunk:
             if tag == "equal":
-                lines += _plain("same", old[i:reached])
+                lines += _unmarked_lines("same", old[i:reached])
             else:
-                lines += _replaced(old[i:reached], new[j:end])
+                lines += _changed_lines(old[i:reached], new[j:end])
     if lines and reached < len(old):
-        lines.append(Line("folded", count=len(old) - reached))
+        lines.append(DiffLine("folded", count=len(old) - reached))
     return lines
 
 
-def _plain(tone: Tone, texts: list[str]) -> Iterator[Line]:
-    return (Line(tone, ((text, False),)) for text in texts)
+def _unmarked_lines(tone: Tone, texts: list[str]) -> Iterator[DiffLine]:
+    return (DiffLine(tone, ((text, False),)) for text in texts)
 
 
-def _replaced(old: list[str], new: list[str]) -> list[Line]:
-    removed, added = list(_plain("removed", old)), list(_plain("added", new))
+def _changed_lines(old: list[str], new: list[str]) -> list[DiffLine]:
+    removed, added = list(_unmarked_lines("removed", old)), list(_unmarked_lines("added", new))
     for at, (before, after) in enumerate(zip(old, new, strict=False)):
         a, b = _WORD.findall(before), _WORD.findall(after)
-        if len(a) + len(b) > MOST_WORDS:
+        if len(a) + len(b) > MAX_WORDS_COMPARED:
             continue
         matcher = SequenceMatcher(str.isspace, a, b, autojunk=False)
-        if matcher.ratio() >= ALIKE:
+        if matcher.ratio() >= MIN_SIMILARITY:
             steps = matcher.get_opcodes()
-            gone = tuple(("".join(a[i:j]), tag != "equal") for tag, i, j, _, _ in steps if i < j)
-            come = tuple(("".join(b[i:j]), tag != "equal") for tag, _, _, i, j in steps if i < j)
-            removed[at], added[at] = Line("removed", gone), Line("added", come)
+            left = tuple(("".join(a[i:j]), op != "equal") for op, i, j, _, _ in steps if i < j)
+            right = tuple(("".join(b[i:j]), op != "equal") for op, _, _, i, j in steps if i < j)
+            removed[at], added[at] = DiffLine("removed", left), DiffLine("added", right)
     return removed + added

@@ -20,7 +20,7 @@ class Fold:
     chars: int
 
     def apply(self, text: str) -> str:
-        """Its start, unless folding would hide next to nothing."""
+        """The start of the text, or all of it if little would be hidden."""
         if text.count("\n") <= self.lines + 2 and len(text) <= self.chars * 1.25:
             return text
         head = "\n".join(text[: self.chars].split("\n")[: self.lines])
@@ -29,14 +29,14 @@ class Fold:
         return head[: last_gap + 1] if mid_word else head
 
 
-PROSE = Fold(lines=24, chars=2_000)
-OUTPUT = Fold(lines=6, chars=480)
-MOST_FOLDED_ARGUMENTS = 8
+PROSE_FOLD = Fold(lines=24, chars=2_000)
+OUTPUT_FOLD = Fold(lines=6, chars=480)
+MAX_FOLDED_ARGUMENTS = 8
 
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # Agents without tool calls put output in user messages, and Markdown would garble it.
-_OUTPUT = re.compile(r"\s*(OBSERVATION:|<(returncode|output|tool_response|tool_result)>)")
-_JSON = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
+_TOOL_OUTPUT = re.compile(r"\s*(OBSERVATION:|<(returncode|output|tool_response|tool_result)>)")
+_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
 _FILE_READ = re.compile(r"(?:read|view|cat|open)\w*\(.*?\.(\w+)[ )]", re.IGNORECASE)
 _ARGUMENT_LANGUAGES = {"command": "bash", "cmd": "bash", "sql": "sql", "patch": "diff"}
 
@@ -44,40 +44,37 @@ _ARGUMENT_LANGUAGES = {"command": "bash", "cmd": "bash", "sql": "sql", "patch": 
 @dataclass(frozen=True, slots=True)
 class Content:
     html: SafeString
-    partial: bool  # there is more than it shows
+    partial: bool  # some of the text is not shown
 
 
 def content_of(part: ShownPart, *, folded: bool) -> Content:
     excerpt = part.excerpt
     text = _TERMINAL_COLOURS.sub("", excerpt.text)
     if excerpt.start or (excerpt.more and not folded):
-        return Content(markup.code(text), excerpt.more)  # a stretch has no structure of its own
-    if part.kind is Kind.TOOL_CALL and (arguments := _read_arguments(text)) is not None:
-        html, partial = _arguments(arguments, folded)
+        return Content(markup.code(text), excerpt.more)  # a slice from a long text can't be parsed
+    if part.kind is Kind.TOOL_CALL and (arguments := _parse_arguments(text)) is not None:
+        html, partial = _render_arguments(arguments, folded)
         return Content(html, partial or excerpt.more)
     text = text.rstrip()
     prose = _is_prose(part, text)
     role = part.message.role
-    fold = PROSE if role is Role.ASSISTANT or (prose and role is Role.USER) else OUTPUT
+    fold = PROSE_FOLD if role is Role.ASSISTANT or (prose and role is Role.USER) else OUTPUT_FOLD
     shown = fold.apply(text) if folded else text
     if not shown:
-        html = format_html('<p class="nothing">{}</p>', _nothing(part))
+        label = part.hint.capitalize() if part.kind is Kind.THOUGHT and part.hint else "No text"
+        html = format_html('<p class="nothing">{}</p>', label)
     else:
-        html = markup.markdown(shown) if prose else markup.code(shown, _language(part, text))
+        html = markup.markdown(shown) if prose else markup.code(shown, _guess_language(part, text))
     return Content(html, excerpt.more or shown != text)
 
 
-def _nothing(part: ShownPart) -> str:
-    return part.hint.capitalize() if part.kind is Kind.THOUGHT and part.hint else "No text"
-
-
 def _is_prose(part: ShownPart, text: str) -> bool:
-    output = part.message.role is Role.USER and _OUTPUT.match(text)
-    return part.kind in (Kind.TEXT, Kind.THOUGHT) and not output and not _JSON.match(text)
+    output = part.message.role is Role.USER and _TOOL_OUTPUT.match(text)
+    return part.kind in (Kind.TEXT, Kind.THOUGHT) and not output and not _JSON_START.match(text)
 
 
-def _language(part: ShownPart, text: str) -> str:
-    if _JSON.match(text):
+def _guess_language(part: ShownPart, text: str) -> str:
+    if _JSON_START.match(text):
         return "json"
     if text.startswith(("diff --git", "--- ")):
         return "diff"
@@ -85,8 +82,8 @@ def _language(part: ShownPart, text: str) -> str:
     return read[1] if read else ""
 
 
-def _read_arguments(text: str) -> dict[str, Any] | None:
-    """As many as there are in a text that may be cut short."""
+def _parse_arguments(text: str) -> dict[str, Any] | None:
+    """Parse a call's JSON arguments. The text may be truncated."""
     try:
         arguments = from_json(text, allow_partial="trailing-strings")
     except ValueError:
@@ -94,15 +91,15 @@ def _read_arguments(text: str) -> dict[str, Any] | None:
     return arguments if isinstance(arguments, dict) else None
 
 
-def _arguments(arguments: dict[str, Any], folded: bool) -> tuple[SafeString, bool]:
+def _render_arguments(arguments: dict[str, Any], folded: bool) -> tuple[SafeString, bool]:
     if not arguments:
         return SafeString('<p class="nothing">No arguments</p>'), False
-    items = list(arguments.items())[: MOST_FOLDED_ARGUMENTS if folded else None]
+    items = list(arguments.items())[: MAX_FOLDED_ARGUMENTS if folded else None]
     rows, partial = [], len(items) < len(arguments)
     for name, value in items:
         plain = isinstance(value, str) and value
         text = value if plain else json.dumps(value, ensure_ascii=False)
-        shown = OUTPUT.apply(text) if folded else text
+        shown = OUTPUT_FOLD.apply(text) if folded else text
         partial |= shown != text
         language = _ARGUMENT_LANGUAGES.get(name, "") if plain else "json"
         rows.append((markup.visible(name), markup.code(shown, language)))

@@ -1,4 +1,4 @@
-"""The filters above the lists. Each is all in its page's address."""
+"""Parses the filters of the session list and the log from the query string."""
 
 from typing import Any
 
@@ -18,35 +18,35 @@ KINDS = Run.Kind.choices
 TRIGGER_CHOICES = [(trigger.value, TRIGGERS[trigger]) for trigger in Trigger]
 
 
-def _text() -> forms.CharField:
+def _text_field() -> forms.CharField:
     return forms.CharField(max_length=200)
 
 
-class _Sessions(forms.Form):
-    q, tag, policy = _text(), _text(), _text()
+class _SessionFilterForm(forms.Form):
+    q, tag, policy = _text_field(), _text_field(), _text_field()
     health = forms.ChoiceField(choices=HEALTHS)
     archived = forms.BooleanField()
     sort = forms.ChoiceField(choices=[(way + name, name) for name in ORDERS for way in ("", "-")])
 
 
-class _Runs(forms.Form):
+class _RunFilterForm(forms.Form):
     kind = forms.ChoiceField(choices=KINDS)
     trigger = forms.ChoiceField(choices=TRIGGER_CHOICES)
-    actor, session, fact = _text(), _text(), _text()
+    actor, session, fact = _text_field(), _text_field(), _text_field()
     since, until = forms.DateField(), forms.DateField()
     cleared = forms.BooleanField()
     through = forms.IntegerField(min_value=0, max_value=2**63 - 1)
 
 
 def session_filter(values: QueryDict) -> SessionFilter:
-    return SessionFilter(**_read(_Sessions(values)))
+    return SessionFilter(**_clean_optional(_SessionFilterForm(values)))
 
 
 def run_filter(values: QueryDict) -> RunFilter:
-    return RunFilter(**_read(_Runs(values)))
+    return RunFilter(**_clean_optional(_RunFilterForm(values)))
 
 
-def _read(form: forms.Form) -> dict[str, Any]:
+def _clean_optional(form: forms.Form) -> dict[str, Any]:
     for field in form.fields.values():
         field.required = False
     return cleaned(form, 'the filter "{}"')

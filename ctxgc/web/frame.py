@@ -1,4 +1,4 @@
-"""What surrounds every view of a session: its head, its tabs and its budget."""
+"""The layout shared by all pages of a session: header, tabs and budget sidebar."""
 
 from typing import Any
 
@@ -25,14 +25,14 @@ def render_framed(
         "session": session,
         "limits": limits,
         "heap_map": heap_map.draw(read_cells(session, context.heap)),
-        "breakdown": meters.breakdown(context),
+        "breakdown": meters.shares(context.payload, limits.budget),
         "history": meters.history_by_fate(context),
         "payload_messages": len(context.payload.entries),
         "advice": Health(session.health).advice,
         "concessions": wording.concessions(last_payload_run(session)),
         "progress": progress_of(session),
         "relatives": relatives_of(session),
-        # Read only if the template asks: some views draw a wider one of their own.
+        # Lazy, because some pages draw a wider timeline instead.
         "timeline": lambda: timeline.draw(read_timeline(session), timeline.NARROW),
         "costs": costs_of(session),
         "traffic": traffic_of(session),

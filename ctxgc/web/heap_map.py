@@ -8,8 +8,8 @@ from ctxgc.engine.values import Fate
 from ctxgc.queries.heap_map import Cell
 
 WIDTH = 1_000
-# In a long history the whole payload is less than a pixel, and has to be seen all the same.
-THINNEST = 1.5
+# In a long history the whole payload may be under a pixel wide, but must still be visible.
+MIN_SEGMENT_WIDTH = 1.5
 PIN_WIDTH = 8
 
 
@@ -31,10 +31,11 @@ def draw(cells: Sequence[Cell]) -> HeapMap:
     edges = [WIDTH * tokens / max(1, sums[-1]) for tokens in sums]
     placed = list(zip(cells, edges, edges[1:], strict=False))
     paths = dict.fromkeys(reversed(Fate), "")
-    for fate, alike in groupby(placed, lambda entry: entry[0].fate):
-        stretch = list(alike)
-        start = min(stretch[0][1], WIDTH - THINNEST)
-        paths[fate] += f"M{start:.1f} 0H{max(stretch[-1][2], start + THINNEST):.1f}V1H{start:.1f}z"
+    for fate, group in groupby(placed, lambda entry: entry[0].fate):
+        segment = list(group)
+        start = min(segment[0][1], WIDTH - MIN_SEGMENT_WIDTH)
+        end = max(segment[-1][2], start + MIN_SEGMENT_WIDTH)
+        paths[fate] += f"M{start:.1f} 0H{end:.1f}V1H{start:.1f}z"
     pins: dict[int, Pin] = {}
     for cell, start, end in placed:
         if cell.pin:

@@ -24,14 +24,14 @@ from pygments.token import (
     is_token_subtype,
 )
 
-# Beyond this, text is shown as it is: lexers and parsers are slow on what they can't make out.
-MOST_MARKED_UP = 30_000
+# Longer text is shown without markup: lexers and parsers are slow on malformed input.
+MAX_MARKUP_CHARS = 30_000
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_GAP = re.compile(r"\[…( part \d+ clipped [^…\n]{0,60}…)?\]")
-_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
-# The first that a token belongs to gives its class in content.css.
-_CLASSES = (
+_CLIP_MARKER = re.compile(r"\[…( part \d+ clipped [^…\n]{0,60}…)?\]")
+_SAFE_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
+# Pygments token types and their classes in content.css. The first match wins.
+_CSS_CLASSES = (
     (Comment, "c"),
     (Keyword, "k"),
     (Operator.Word, "k"),
@@ -55,23 +55,23 @@ def visible(text: str) -> str:
 
 def code(text: str, language: str = "") -> SafeString:
     text, language = visible(text), language.lower()
-    if len(text) > MOST_MARKED_UP or language not in _languages():
+    if len(text) > MAX_MARKUP_CHARS or language not in _languages():
         return format_html("<pre><code>{}</code></pre>", text)
     spans = []
     for type, value in _lexer(language).get_tokens(text):
-        name = next((name for parent, name in _CLASSES if is_token_subtype(type, parent)), None)
+        name = next((name for parent, name in _CSS_CLASSES if is_token_subtype(type, parent)), None)
         spans.append(f'<span class="{name}">{escape(value)}</span>' if name else escape(value))
     return mark_safe(f"<pre><code>{''.join(spans)}</code></pre>")
 
 
 def clipped(stub: str) -> SafeString:
-    """What is sent of a clipped part, with the places where lines are missing set apart."""
-    marked = _GAP.sub(r'<span class="gap">\g<0></span>', escape(visible(stub)))
+    """Render the text that is sent for a clipped part, with its […] markers highlighted."""
+    marked = _CLIP_MARKER.sub(r'<span class="gap">\g<0></span>', escape(visible(stub)))
     return mark_safe(f"<pre><code>{marked}</code></pre>")
 
 
 def markdown(text: str) -> SafeString:
-    if len(text) > MOST_MARKED_UP:
+    if len(text) > MAX_MARKUP_CHARS:
         return code(text)
     return mark_safe(f'<div class="prose">{_PARSER.render(visible(text))}</div>')
 
@@ -86,17 +86,17 @@ def _lexer(language: str) -> Lexer:
     return get_lexer_by_name(language, stripnl=False)
 
 
-class _Parser(MarkdownIt):
+class _SafeLinkParser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        return bool(_LINK.match(url))
+        return bool(_SAFE_LINK.match(url))
 
 
-def _keep_spare_cells(state: StateCore) -> None:
-    """A table drops the cells that it has no column for, as after the bars in `a || b`."""
+def _keep_extra_cells(state: StateCore) -> None:
+    """Markdown drops cells beyond the last column, as in `a || b`. Join them to the last cell."""
     lines = state.src.split("\n")
     cells: list[Token] = []
     for token in state.tokens:
-        if token.type in ("tr_open", "th_close"):  # a heading has none to spare
+        if token.type in ("tr_open", "th_close"):  # a header row has no extra cells
             cells = []
         elif token.type == "inline":
             cells.append(token)
@@ -124,9 +124,9 @@ def _fence(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env
     return code(token.content, next(iter(token.info.split()), ""))
 
 
-_PARSER = _Parser("commonmark", {"html": False, "breaks": True})
+_PARSER = _SafeLinkParser("commonmark", {"html": False, "breaks": True})
 # Link definitions render as nothing, and nothing that was said may be hidden.
 _PARSER.enable(["table", "strikethrough"]).disable(["image", "reference"])
-_PARSER.core.ruler.before("inline", "keep_spare_cells", _keep_spare_cells)
+_PARSER.core.ruler.before("inline", "keep_extra_cells", _keep_extra_cells)
 _PARSER.core.ruler.push("fit_into_page", _fit_into_page)
 _PARSER.add_render_rule("fence", _fence)

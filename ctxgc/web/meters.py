@@ -8,7 +8,7 @@ from ctxgc.engine.payload import Payload, Share
 from ctxgc.engine.values import Fate
 from ctxgc.queries.payload import Context
 
-SHARES = {
+SHARE_LABELS = {
     Share.SYSTEM: "System text",
     Share.TOOLS: "Tool declarations",
     Share.METADATA: "Metadata",
@@ -20,7 +20,7 @@ SHARES = {
     Share.STUBS: "Stubs",
     Share.CALIBRATION: "Calibration",
 }
-WITHHELD = (Fate.CLIPPED, Fate.MASKED, Fate.COLLECTED)
+WITHHELD_FATES = (Fate.CLIPPED, Fate.MASKED, Fate.COLLECTED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Segment:
     tone: str  # names its colour in tokens.css
     label: str
     tokens: int
-    x: float  # these two in percent of the bar
+    x: float  # x and width are percentages of the bar
     width: float
 
 
@@ -44,12 +44,12 @@ class Bar:
 
     @property
     def spare(self) -> int:
-        """What is left of the limit, or how far it is exceeded."""
+        """Tokens left under the limit, or tokens over it. Never negative."""
         return abs(self.limit - self.tokens)
 
     @property
     def roomy_limit(self) -> int:
-        """A round limit that would hold it all, with room to go on."""
+        """A round limit with at least 25% to spare."""
         return math.ceil(self.tokens * 1.25 / 1_000) * 1_000
 
     @property
@@ -62,7 +62,7 @@ class Bar:
 
 
 def bar(amounts: Iterable[tuple[str, str, int]], limit: int) -> Bar:
-    """Stacks (tone, label, tokens). The bar is as long as the limit, or as their sum if larger."""
+    """Stack (tone, label, tokens). Full width is the limit, or their sum if that is larger."""
     amounts = list(amounts)
     total = sum(tokens for _, _, tokens in amounts)
     scale = 100 / max(1, limit, total)
@@ -74,21 +74,13 @@ def bar(amounts: Iterable[tuple[str, str, int]], limit: int) -> Bar:
     return Bar(tuple(segments), total, limit)
 
 
-def gauge(tokens: int, budget: int) -> Bar:
-    return bar([("over" if tokens > budget else "used", "Payload", tokens)], budget)
-
-
-def breakdown(context: Context) -> Bar:
-    return shares(context.payload, context.heap.limits.budget)
-
-
 def shares(payload: Payload, limit: int) -> Bar:
-    amounts = ((share.value, label, payload.shares[share]) for share, label in SHARES.items())
+    amounts = ((share.value, label, payload.shares[share]) for share, label in SHARE_LABELS.items())
     return bar((amount for amount in amounts if amount[2]), limit)
 
 
 def history_by_fate(context: Context) -> Bar:
-    withheld = [(fate.value, fate.title(), context.withheld(fate)) for fate in WITHHELD]
+    withheld = [(fate.value, fate.title(), context.withheld(fate)) for fate in WITHHELD_FATES]
     history = context.session.history_tokens
     sent = history - sum(tokens for _, _, tokens in withheld)
     return bar([(Fate.LIVE.value, "Live", sent), *withheld], history)

@@ -1,4 +1,4 @@
-"""What holds for every page: its headers, and how a refusal or a lapsed sign-in is answered."""
+"""Middleware for all pages: security headers, error pages and expired sign-ins."""
 
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
@@ -17,12 +17,12 @@ CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
     " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
-# The event on which a session's page fetches what has changed.
+# The htmx event that makes a session's page refresh itself.
 CHANGED = "session-changed"
 
 
 class TextMiddleware(MiddlewareMixin):
-    """Keeps text that PostgreSQL refuses from the parts of Django that would pass it on."""
+    """Stops NUL and odd encodings before Django's own code sends them to PostgreSQL."""
 
     def process_request(self, request: HttpRequest) -> None:
         request.encoding = "utf-8"  # and not any codec that the request may name
@@ -46,7 +46,7 @@ class ConsoleMiddleware(MiddlewareMixin):
     def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
         if not isinstance(error, Refused | PermissionDenied):
             return None
-        status, template = _answer_to(error)
+        status, template = _status_and_template(error)
         cause = sentence(str(error))
         if request.htmx:
             response = HttpResponse(cause, content_type="text/plain; charset=utf-8", status=status)
@@ -54,9 +54,8 @@ class ConsoleMiddleware(MiddlewareMixin):
             response = render(request, template, {"cause": cause}, status=status)
         if isinstance(error, TooOften):
             response["Retry-After"] = error.seconds
-        # A conflict means that the page is behind the session.
-        behind = request.htmx and status == 409
-        return trigger_client_event(response, CHANGED) if behind else response
+        page_is_stale = request.htmx and status == 409
+        return trigger_client_event(response, CHANGED) if page_is_stale else response
 
     def process_response(self, request: Request, response: HttpResponseBase) -> HttpResponseBase:
         if request.htmx and response.get("Location", "").startswith(f"{settings.LOGIN_URL}?"):
@@ -69,7 +68,7 @@ class ConsoleMiddleware(MiddlewareMixin):
         return response
 
 
-def _answer_to(error: Exception) -> tuple[int, str]:
+def _status_and_template(error: Exception) -> tuple[int, str]:
     if isinstance(error, Forbidden | PermissionDenied):
         return 403, "403.html"
     if isinstance(error, NotFound):

@@ -1,4 +1,4 @@
-"""A transcript's filter, in a URL and as a form."""
+"""Parses a transcript's filter from the URL, and builds its menus."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -29,16 +29,16 @@ def read_filter(values: QueryDict) -> PartFilter:
     )
 
 
-def menus(wanted: PartFilter, tools: list[str]) -> list[Menu]:
-    """Whatever the URL asks for is among the options, so that the form never hides a filter."""
-    names = sorted({*tools, *filter(None, [wanted.tool])})
-    sizes = sorted({*SIZES, *filter(None, [wanted.size])})
+def menus(part_filter: PartFilter, tools: list[str]) -> list[Menu]:
+    """The menus always include the URL's values, so that every active filter is visible."""
+    names = sorted({*tools, *filter(None, [part_filter.tool])})
+    sizes = sorted({*SIZES, *filter(None, [part_filter.size])})
     return [
-        Menu("role", wanted.role, _options(Role)),
-        Menu("tool", wanted.tool, [(name, name) for name in names]),
-        Menu("state", wanted.state, _options(State)),
-        Menu("fate", wanted.fate, _options(Fate)),
-        Menu("size", wanted.size, [(size, f"{size:,}+ tokens") for size in sizes]),
+        Menu("role", part_filter.role, _options(Role)),
+        Menu("tool", part_filter.tool, [(name, name) for name in names]),
+        Menu("state", part_filter.state, _options(State)),
+        Menu("fate", part_filter.fate, _options(Fate)),
+        Menu("size", part_filter.size, [(size, f"{size:,}+ tokens") for size in sizes]),
     ]
 
 

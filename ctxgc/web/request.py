@@ -1,4 +1,4 @@
-"""Reading a request."""
+"""Parses and validates a request's parameters."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -21,11 +21,11 @@ Row = TypeVar("Row")
 
 PAGE_ROWS = 50
 # Nine digits fit every database's integers.
-MOST_DIGITS = 9
+MAX_DIGITS = 9
 
 
 class Request(HttpRequest):
-    """A request as the middleware leaves it."""
+    """For type checking: a request with the attribute that django-htmx adds."""
 
     htmx: HtmxDetails
 
@@ -33,7 +33,7 @@ class Request(HttpRequest):
 def numbers(values: QueryDict, name: str) -> Sequence[int]:
     texts = values.getlist(name)
     for text in texts:
-        if not (text.isascii() and text.isdigit() and len(text) <= MOST_DIGITS):
+        if not (text.isascii() and text.isdigit() and len(text) <= MAX_DIGITS):
             raise BadInput(f'"{name}" must be a whole number, not {shorten(text, 20)!r}')
     return [int(text) for text in texts]
 
@@ -52,7 +52,7 @@ def choice(values: QueryDict, name: str, choices: type[Choice]) -> Choice | None
 
 
 def cleaned(form: Form, place: str = "{}") -> dict[str, Any]:
-    """Its values. The first error is raised, with its field's name in `place`."""
+    """The form's cleaned data. Raises its first error, with the field's name put into `place`."""
     for name, errors in form.errors.items():
         raise BadInput(str(errors[0])[:200], place.format(name))
     return form.cleaned_data
@@ -65,14 +65,14 @@ def page_of(
     *,
     size: int = PAGE_ROWS,
 ) -> Page[Row]:
-    """`count` is for a caller with a cheaper way to it: counting the rows makes all their joins."""
+    """The page that `?page=` names. Pass `count` to avoid a COUNT query with all the joins."""
     paginator = Paginator(rows, size)
     if count is not None:
         paginator.count = count
     return paginator.get_page(request.GET.get("page"))
 
 
-def local_url(request: HttpRequest, url: str | None, otherwise: str) -> str:
-    """The URL if it leads to this site."""
+def local_url(request: HttpRequest, url: str | None, default: str) -> str:
+    """The URL if it is on this site, otherwise `default`."""
     safe = url_has_allowed_host_and_scheme(url, request.get_host(), request.is_secure())
-    return url if url and safe else otherwise
+    return url if url and safe else default

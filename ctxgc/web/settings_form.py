@@ -22,7 +22,7 @@ from ctxgc.web.markup import visible
 from ctxgc.web.setting_groups import GROUPS
 from ctxgc.web.wording import sentence
 
-# A blank field leaves a setting to the policy, so empty text needs a spelling.
+# A blank field means "use the policy's value", so an empty string is typed as two quotes.
 EMPTY = '""'
 
 
@@ -60,14 +60,14 @@ class SettingsForm(MergingForm, forms.Form):
             "policy": session.policy.name,
             "model": visible(session.model),
             "budget": session.budget,
-            **{name: _written(value) for name, value in session.overrides.items()},
+            **{name: _to_text(value) for name, value in session.overrides.items()},
         }
         self.session = session
         self.policies = {policy.name: policy.settings for policy in models.Policy.objects.all()}
         self.base_fields = self.declared_fields | {  # type: ignore[misc]
-            name: _field(name, meaning)
+            name: _form_field(name, help_text)
             for settings in GROUPS.values()
-            for name, meaning in settings.items()
+            for name, help_text in settings.items()
         }
         super().__init__(data, initial=initial)
 
@@ -75,11 +75,11 @@ class SettingsForm(MergingForm, forms.Form):
         return [self[name] for name in self.declared_fields]
 
     def groups(self) -> Iterator[tuple[str, list[Override], int]]:
-        """Each with its name, and how many of its settings are overridden."""
-        own = self.policies.get(self["policy"].value(), {})
-        values = Policy().model_dump() | own
+        """Yield each group's name, its fields, and how many of them are overridden."""
+        policy_settings = self.policies.get(self["policy"].value(), {})
+        values = Policy().model_dump() | policy_settings
         for group, names in GROUPS.items():
-            overrides = [Override(self[name], _said(values[name])) for name in names]
+            overrides = [Override(self[name], _to_label(values[name])) for name in names]
             yield group, overrides, sum(override.given for override in overrides)
 
     def clean_tags(self) -> list[str] | None:
@@ -95,15 +95,17 @@ class SettingsForm(MergingForm, forms.Form):
             self.overrides.pop(name, None)
             if text := self.cleaned_data.get(name):
                 try:
-                    self.overrides[name] = _read(name, text)
+                    self.overrides[name] = _parse_setting(name, text)
                 except (ValueError, RecursionError):
-                    self.add_error(name, f"Enter {_EXPECTED.get(_type(name), 'a JSON object')}.")
-        under = self.policies.get(self.cleaned_data.get("policy", ""), {})
+                    self.add_error(
+                        name, f"Enter {_TYPE_NAMES.get(_type_of(name), 'a JSON object')}."
+                    )
+        policy_settings = self.policies.get(self.cleaned_data.get("policy", ""), {})
         try:
-            self._check_names(Policy.model_validate(under | self.overrides))
+            self._check_endpoint_and_preset(Policy.model_validate(policy_settings | self.overrides))
         except ValidationError as error:
             for each in error.errors():
-                self._reject([str(step) for step in each["loc"]], each["msg"])
+                self._add_policy_error([str(step) for step in each["loc"]], each["msg"])
 
     def setup(self) -> Setup:
         """Only what was changed on the form."""
@@ -113,7 +115,7 @@ class SettingsForm(MergingForm, forms.Form):
             changed["overrides"] = self.overrides
         return Setup(**changed)
 
-    def _check_names(self, policy: Policy) -> None:
+    def _check_endpoint_and_preset(self, policy: Policy) -> None:
         for name, find in (("endpoint", endpoint_for), ("preset", parameters_for)):
             try:
                 if name in self.changed_data:
@@ -121,7 +123,7 @@ class SettingsForm(MergingForm, forms.Form):
             except Permanent as error:
                 self.add_error(name, sentence(str(error)))
 
-    def _reject(self, place: list[str], cause: str) -> None:
+    def _add_policy_error(self, place: list[str], cause: str) -> None:
         if not place:  # a rule over several settings names the one to change
             name, _, cause = cause.removeprefix("Value error, ").partition(": ")
             place = [name]
@@ -130,45 +132,41 @@ class SettingsForm(MergingForm, forms.Form):
         self.add_error(place[0] if place[0] in self.fields else None, sentence(cause))
 
 
-_EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number"}
-_EXPECTED[Policy.model_fields["read_only"].annotation] = "a JSON list of names"
+_TYPE_NAMES: dict[Any, str] = {int: "a whole number", float: "a number"}
+_TYPE_NAMES[Policy.model_fields["read_only"].annotation] = "a JSON list of names"
 
 
-def _type(name: str) -> Any:
+def _type_of(name: str) -> Any:
     return Policy.model_fields[name].annotation
 
 
-def _field(name: str, meaning: str) -> forms.Field:
-    kind = _type(name)
+def _form_field(name: str, help_text: str) -> forms.Field:
+    kind = _type_of(name)
     options = (True, False) if kind is bool else [a for a in get_args(kind) if isinstance(a, str)]
     if options:
-        choices = [("", "As the policy"), *((_written(each), _said(each)) for each in options)]
-        return forms.ChoiceField(choices=choices, required=False, label=name, help_text=meaning)
+        choices = [("", "As the policy"), *((_to_text(each), _to_label(each)) for each in options)]
+        return forms.ChoiceField(choices=choices, required=False, label=name, help_text=help_text)
     prompt = name.endswith("prompt")
     widget = forms.Textarea({"rows": 3}) if prompt else forms.TextInput()
     widget.attrs |= {"placeholder": "As the policy", "autocomplete": "off"}
     return forms.CharField(
-        widget=widget, required=False, strip=not prompt, label=name, help_text=meaning
+        widget=widget, required=False, strip=not prompt, label=name, help_text=help_text
     )
 
 
-def _is_text(name: str) -> bool:
-    return isinstance(Policy.model_fields[name].default, str)
-
-
-def _read(name: str, text: str) -> Any:
-    if _is_text(name):
+def _parse_setting(name: str, text: str) -> Any:
+    if isinstance(Policy.model_fields[name].default, str):
         return "" if text == EMPTY else text.replace("\r\n", "\n")
-    if _type(name) in (int, float):
-        return _type(name)(text.replace("−", "-"))
+    if _type_of(name) in (int, float):
+        return _type_of(name)(text.replace("−", "-"))
     return json.loads(text)
 
 
-def _written(value: Any) -> str:
+def _to_text(value: Any) -> str:
     return (value or EMPTY) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _said(value: Any) -> str:
+def _to_label(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
-    return "none" if value in ("", {}, []) else _written(value)
+    return "none" if value in ("", {}, []) else _to_text(value)

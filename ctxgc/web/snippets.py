@@ -13,18 +13,18 @@ PLACEHOLDER = "YOUR_CTXGC_TOKEN"
 
 @dataclass(frozen=True, slots=True)
 class Upstream:
-    """A route of the proxy. Neither its address nor its key is shown: both may be secret."""
+    """A provider that the proxy forwards to. Its URL and key are left out: both may be secret."""
 
     name: str
     label: str
-    prefix: str  # of its settings' names
-    usual: str
-    on: bool
-    keyed: bool
+    prefix: str  # of its environment variables
+    usual: str  # the provider's public URL
+    on: bool  # its upstream URL is set
+    keyed: bool  # the server has an API key for it
 
 
 @dataclass(frozen=True, slots=True)
-class Snippet:
+class SetupSnippet:
     name: str
     title: str
     use: str
@@ -32,7 +32,7 @@ class Snippet:
     text: str
 
 
-_WAYS = (
+_SNIPPETS = (
     ("openai", "OpenAI SDK", "Through the proxy", "python"),
     ("anthropic", "Anthropic SDK", "Through the proxy", "python"),
     ("environment", "Environment only", "For a client that can’t add headers", "bash"),
@@ -56,9 +56,9 @@ def upstreams() -> list[Upstream]:
     ]
 
 
-def snippets(address: str, secret: str) -> list[Snippet]:
+def snippets(address: str, secret: str) -> list[SetupSnippet]:
     values = {"address": address, "secret": secret or PLACEHOLDER}
     return [
-        Snippet(name, title, use, language, render_to_string(f"connect/{name}.txt", values).strip())
-        for name, title, use, language in _WAYS
+        SetupSnippet(id, title, use, lexer, render_to_string(f"connect/{id}.txt", values).strip())
+        for id, title, use, lexer in _SNIPPETS
     ]

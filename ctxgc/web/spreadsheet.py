@@ -14,12 +14,12 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.queries.lookups import BATCH
 from ctxgc.web.markup import visible
 
-_FORMULA_MARKS = tuple("=+-@＝＋－＠")
+_FORMULA_PREFIXES = tuple("=+-@＝＋－＠")
 _CHUNK_CHARS = 65_536
 
 
 def download(name: str, rows: QuerySet[Any], columns: Mapping[str, str]) -> StreamingHttpResponse:
-    """`columns` has each heading with its field."""
+    """Stream the rows as CSV. `columns` maps each heading to a field's name."""
     return StreamingHttpResponse(
         _chunks(rows, columns),
         content_type="text/csv; charset=utf-8",
@@ -31,7 +31,7 @@ async def _chunks(rows: QuerySet[Any], columns: Mapping[str, str]) -> AsyncItera
     """Async, because under ASGI Django reads a plain iterator to its end before sending any."""
     buffer = io.StringIO()
     buffer.write("\ufeff")  # without it, Excel does not read UTF-8
-    # With all text quoted, a spreadsheet that splits at semicolons finds no cell inside a cell.
+    # Quote all text, so that a spreadsheet that splits at semicolons can't find a formula in it.
     writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(columns)
     async for row in rows.values(*columns.values()).aiterator(BATCH):
@@ -51,4 +51,4 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     text = visible(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_MARKS) else text
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_PREFIXES) else text

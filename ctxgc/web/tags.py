@@ -70,17 +70,18 @@ def explanation(reason: str, fate: str) -> str:
 
 @register.filter
 def ago(time: datetime) -> SafeString:
-    return _time(time, wording.ago(time))
+    return _time_element(time, wording.ago(time))
 
 
 @register.filter
 def moment(time: datetime) -> SafeString:
-    return _time(time, f"{time.day} {time:%b, %H:%M:%S}")
+    return _time_element(time, f"{time.day} {time:%b, %H:%M:%S}")
 
 
 @register.filter
 def gauge(session: Session) -> meters.Bar:
-    return meters.gauge(session.payload_tokens, limits_of(session).budget)
+    tokens, budget = session.payload_tokens, limits_of(session).budget
+    return meters.bar([("over" if tokens > budget else "used", "Payload", tokens)], budget)
 
 
 @register.filter
@@ -88,7 +89,7 @@ def preview(part: ShownPart) -> Content:
     return content_of(part, folded=True)
 
 
-def _time(time: datetime, text: str) -> SafeString:
+def _time_element(time: datetime, text: str) -> SafeString:
     full = f"{time:%Y-%m-%d %H:%M:%S} UTC"
     return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), full, text)
 

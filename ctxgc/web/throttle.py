@@ -1,4 +1,4 @@
-"""Whose failures a sign-in is counted with."""
+"""Limits on failed sign-ins, by user name, address and browser."""
 
 import ipaddress
 import secrets
@@ -9,29 +9,29 @@ from django.http import HttpRequest, HttpResponse
 
 from ctxgc.actions.access.sign_ins import Allowance
 
-MOST_FOR_A_NAME_HERE = 5
-MOST_FROM_AN_ADDRESS = 20
-MOST_FOR_A_NAME = 50
+MAX_FAILURES_PER_NAME_AND_CLIENT = 5
+MAX_FAILURES_PER_ADDRESS = 20
+MAX_FAILURES_PER_NAME = 50
 
 BROWSER_COOKIE = "ctxgc_browser"
-BROWSER_KNOWN_FOR = timedelta(days=365)
+BROWSER_COOKIE_AGE = timedelta(days=365)
 
 
 def for_password(request: HttpRequest, name: str) -> list[Allowance]:
-    """A browser that has signed in by this name is counted alone, so no one can lock it out."""
-    browser = request.get_signed_cookie(BROWSER_COOKIE, "", ascii(name), BROWSER_KNOWN_FOR)
+    """A browser that signed in with this name before has its own limit, to prevent lock-outs."""
+    browser = request.get_signed_cookie(BROWSER_COOKIE, "", ascii(name), BROWSER_COOKIE_AGE)
     if browser:
-        return [Allowance(MOST_FOR_A_NAME_HERE, ("browser", browser))]
-    address = _address(request)
+        return [Allowance(MAX_FAILURES_PER_NAME_AND_CLIENT, ("browser", browser))]
+    address = _client_address(request)
     return [
-        Allowance(MOST_FOR_A_NAME_HERE, ("name at address", name, address)),
-        Allowance(MOST_FROM_AN_ADDRESS, ("address", address)),
-        Allowance(MOST_FOR_A_NAME, ("name", name)),
+        Allowance(MAX_FAILURES_PER_NAME_AND_CLIENT, ("name at address", name, address)),
+        Allowance(MAX_FAILURES_PER_ADDRESS, ("address", address)),
+        Allowance(MAX_FAILURES_PER_NAME, ("name", name)),
     ]
 
 
 def for_link(request: HttpRequest) -> list[Allowance]:
-    return [Allowance(MOST_FROM_AN_ADDRESS, ("link", _address(request)))]
+    return [Allowance(MAX_FAILURES_PER_ADDRESS, ("link", _client_address(request)))]
 
 
 def remember_browser(response: HttpResponse, name: str) -> HttpResponse:
@@ -39,7 +39,7 @@ def remember_browser(response: HttpResponse, name: str) -> HttpResponse:
         BROWSER_COOKIE,
         secrets.token_hex(16),
         ascii(name),
-        max_age=BROWSER_KNOWN_FOR,
+        max_age=BROWSER_COOKIE_AGE,
         path=settings.LOGIN_URL,
         secure=settings.SESSION_COOKIE_SECURE,
         httponly=True,
@@ -48,8 +48,8 @@ def remember_browser(response: HttpResponse, name: str) -> HttpResponse:
     return response
 
 
-def _address(request: HttpRequest) -> str:
-    """The peer's, unless that is the TLS proxy. One subscriber has a whole /64 of IPv6."""
+def _client_address(request: HttpRequest) -> str:
+    """The client's IP address, or its /64 for IPv6, since one subscriber has a whole /64."""
     try:
         address = ipaddress.ip_address(request.META.get("REMOTE_ADDR", ""))
     except ValueError:

@@ -17,7 +17,7 @@ class Sparkline:
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class ReclaimedColumn:
     x: float
     width: float
     when: str
@@ -26,12 +26,12 @@ class Column:
 
 
 @dataclass(frozen=True, slots=True)
-class Climb:
-    """Tokens reclaimed, adding up over time."""
+class ReclaimedChart:
+    """The chart of cumulative tokens reclaimed."""
 
     line: str
     area: str
-    columns: tuple[Column, ...]
+    columns: tuple[ReclaimedColumn, ...]
     levels: tuple[int, int, int]  # top, middle and bottom
     times: tuple[str, str, str]
     total: int
@@ -44,10 +44,10 @@ def sparkline(points: Sequence[tuple[int, int]], budget: int) -> Sparkline:
     line = [
         (100 * (at - first) / width, 100 - 100 * min(tokens, top) / top) for at, tokens in points
     ]
-    return Sparkline(_path(line), round(100 - 100 * budget / top, 1), peak)
+    return Sparkline(_svg_points(line), round(100 - 100 * budget / top, 1), peak)
 
 
-def climb(slices: Sequence[Slice]) -> Climb | None:
+def climb(slices: Sequence[Slice]) -> ReclaimedChart | None:
     if not slices:
         return None
     sums = list(accumulate(slice.reclaimed for slice in slices))
@@ -55,36 +55,36 @@ def climb(slices: Sequence[Slice]) -> Climb | None:
     heights = [100 * (top - tokens) / (top - bottom) for tokens in (0, *sums)]
     width, span = 100 / len(slices), slices[-1].end - slices[0].start
     line = [(n * width, y) for n, y in enumerate(heights)]
-    return Climb(
-        line=_path(line),
-        area=_path([*line, (100, heights[0])]),
+    return ReclaimedChart(
+        line=_svg_points(line),
+        area=_svg_points([*line, (100, heights[0])]),
         columns=tuple(
-            Column(n * width, width, _time(slice.start, span), slice, so_far)
+            ReclaimedColumn(n * width, width, _format_time(slice.start, span), slice, so_far)
             for n, (slice, so_far) in enumerate(zip(slices, sums, strict=True))
             if slice.runs
         ),
         levels=(top, (top + bottom) // 2, bottom),
         times=(
-            _time(slices[0].start, span),
-            _time(slices[0].start + span / 2, span),
-            _time(slices[-1].end, span),
+            _format_time(slices[0].start, span),
+            _format_time(slices[0].start + span / 2, span),
+            _format_time(slices[-1].end, span),
         ),
         total=sums[-1],
     )
 
 
 def _round_up(tokens: int) -> int:
-    """To a figure that is round, and whose half is."""
+    """Round up to a number whose half is also round, for the axis labels."""
     if tokens <= 0:
         return 0
     unit: int = 10 ** max(0, int(math.log10(tokens)) - 1)
     return next(n * unit for n in (10, 12, 16, 20, 30, 40, 50, 60, 80, 100) if n * unit >= tokens)
 
 
-def _time(time: datetime, span: timedelta) -> str:
+def _format_time(time: datetime, span: timedelta) -> str:
     seconds = f":{time:%S}" if span < timedelta(minutes=10) else ""
     return f"{time.day} {time:%b, %H:%M}{seconds}"
 
 
-def _path(points: Sequence[tuple[float, float]]) -> str:
+def _svg_points(points: Sequence[tuple[float, float]]) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)

@@ -1,4 +1,4 @@
-"""The turn that a request names with `?at=`, and the way to its neighbours."""
+"""The turn picker: the turn that `?at=` selects, its payload, and links to other turns."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from ctxgc.web.wording import sentence
 
 
 @dataclass(frozen=True, slots=True)
-class Picked:
+class SelectedTurn:
     at: int | None  # the assistant message; None for the next payload
     earlier: int | None
     later: int | None
@@ -29,15 +29,15 @@ def turn_of(request: HttpRequest, session: Session) -> int | None:
     return None if message is None else turn_from(session, message)
 
 
-def pick(request: HttpRequest, now: Context) -> Picked:
-    session, cause = now.session, ""
+def pick(request: HttpRequest, context_now: Context) -> SelectedTurn:
+    session, cause = context_now.session, ""
     at = turn_of(request, session)
     try:
-        context = earlier_payload(session.id, at) if at else now
+        context = earlier_payload(session.id, at) if at else context_now
     except TooLarge as error:
         context, cause = None, sentence(str(error))
     window = read_timeline(session, at)
-    return Picked(
+    return SelectedTurn(
         at=at,
         earlier=turn_before(session, at or session.message_count + 1),
         later=turn_from(session, at + 1) if at else None,

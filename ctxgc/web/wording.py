@@ -1,4 +1,4 @@
-"""Words for runs, figures and times."""
+"""Formats runs, numbers and times for people to read."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -28,7 +28,7 @@ TRIGGERS = {
     Trigger.MANUAL: "On request",
     Trigger.COLLECTION: "After a collection",
 }
-MOVES = {Fate.LIVE: "brought back"}
+
 NOTHING_TO_COLLECT = (
     "Nothing to collect: the payload is as small as a collection would leave it."
     " A smaller budget goes deeper."
@@ -36,7 +36,7 @@ NOTHING_TO_COLLECT = (
 
 
 def sentence(text: str) -> str:
-    """An error's text, which is written to follow "ctxgc:", made to stand alone."""
+    """Capitalize an error message and end it with a full stop."""
     return text and f"{text[0].upper()}{text[1:].removesuffix('.')}."
 
 
@@ -84,7 +84,7 @@ def _setting_value(name: str, value: object) -> str:
 
 
 def usage(run: Run) -> str:
-    """What the summarizer was sent, what it wrote and what that cost."""
+    """The summarizer's input and output tokens, and their cost."""
     if not (run.input_tokens or run.output_tokens):
         return ""
     cost = "price unknown" if run.cost is None else money(run.cost)
@@ -97,7 +97,7 @@ def cleared(clearing: Clearing) -> str:
 
 
 def rounded(number: int) -> str:
-    """A figure short enough for an axis or a headline."""
+    """Abbreviate a number: 12,345 becomes "12.3k"."""
     for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
         if abs(number) >= 0.9995 * size:
             return f"{number / size:.3g}{unit}".replace("-", "−")
@@ -105,7 +105,8 @@ def rounded(number: int) -> str:
 
 
 def moved(moves: Mapping[Fate, int]) -> str:
-    return ", ".join(f"{moves[fate]:,} {MOVES.get(fate, fate)}" for fate in Fate if fate in moves)
+    verbs = {Fate.LIVE: "brought back"}
+    return ", ".join(f"{moves[fate]:,} {verbs.get(fate, fate)}" for fate in Fate if fate in moves)
 
 
 def outcome(run: Run, moves: dict[Fate, int]) -> str:
@@ -128,7 +129,7 @@ def ago(time: datetime) -> str:
 
 
 def ahead(time: datetime) -> str:
-    """A time of day, which stays true however long the page is left open."""
+    """A future time as a clock time, which unlike "in 5 min" stays true on an open page."""
     now = timezone.now()
     day = "" if time.date() == now.date() else f" on {time.day} {time:%b}"
     return f"at {time:%H:%M:%S} UTC{day}" if time > now else "now"

@@ -1,4 +1,4 @@
-"""The lab's first page, and the writes on an experiment."""
+"""The lab's main page, and starting, cancelling, deleting and applying an experiment."""
 
 import re
 from typing import Any
@@ -26,24 +26,24 @@ from ctxgc.web.request import Request, number, page_of
 from ctxgc.web.wording import sentence
 
 DEFAULT_BUDGETS = "8000 16000 32000"
-DEFAULT_POLICIES = 3
+PRESELECTED = 3  # how many policies a new form has ticked
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def lab(request: Request) -> HttpResponse:
-    """A form that is refused comes back as it was filled in."""
+    """List the experiments or start one. A rejected form is shown again with its values."""
     if request.method != "POST":
-        return render(request, "lab/lab.html", _values(request, request.GET))
+        return render(request, "lab/lab.html", _page_values(request, request.GET))
     try:
-        return redirect("experiment", _start(request).id)
+        return redirect("experiment", _queue_from_form(request).id)
     except Refused as refusal:
-        values = _values(request, request.POST) | {"cause": sentence(str(refusal))}
+        values = _page_values(request, request.POST) | {"cause": sentence(str(refusal))}
         return render(request, "lab/lab.html", values, status=400)
 
 
-def _values(request: Request, form: QueryDict) -> dict[str, Any]:
+def _page_values(request: Request, form: QueryDict) -> dict[str, Any]:
     policies = list(Policy.objects.all())
-    usual = [] if request.method == "POST" else [p.name for p in policies[:DEFAULT_POLICIES]]
+    defaults = [] if request.method == "POST" else [p.name for p in policies[:PRESELECTED]]
     chosen = form.getlist("session")[: 2 * limits.MOST_CONVERSATIONS]
     return {
         "in_lab": True,
@@ -51,7 +51,7 @@ def _values(request: Request, form: QueryDict) -> dict[str, Any]:
         "sessions": sessions_to_offer(chosen),
         "chosen": chosen,
         "policies": policies,
-        "chosen_policies": form.getlist("policy") or usual,
+        "chosen_policies": form.getlist("policy") or defaults,
         "budgets": form.get("budgets", DEFAULT_BUDGETS),
         "form": form,
         "models": priced_models,
@@ -59,15 +59,15 @@ def _values(request: Request, form: QueryDict) -> dict[str, Any]:
     }
 
 
-def _start(request: Request) -> Experiment:
+def _queue_from_form(request: Request) -> Experiment:
     owner, form = operating_user(request), request.POST
     models = (form.get(name, "").strip() for name in ("prices", "summarizer_prices"))
-    asked = comparison(form.getlist("policy"), _budgets(form.get("budgets", "")), *models)
+    plan = comparison(form.getlist("policy"), _parse_budgets(form.get("budgets", "")), *models)
     files = [(file.name or "upload", file.chunks()) for file in request.FILES.getlist("file")]
-    return queue_experiment(owner, asked, form.getlist("session"), files)
+    return queue_experiment(owner, plan, form.getlist("session"), files)
 
 
-def _budgets(text: str) -> list[int]:
+def _parse_budgets(text: str) -> list[int]:
     words = re.split(r"[\s;]+|,(?!\d{3}(?![\dkK]))", text)
     return [read_budget(word) for word in words if word]
 

@@ -1,4 +1,4 @@
-"""A contender's losses, and one of them at its turn."""
+"""What a policy lost in an experiment: the list, and one loss in detail."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -25,13 +25,13 @@ from ctxgc.queries.lab.results import (
 )
 from ctxgc.web.request import Request, choice, number, page_of
 
-AROUND_CHARS = 700
-MOST_MARKED_CHARS = 6_000
+CONTEXT_CHARS = 700
+MAX_MARKED_CHARS = 6_000
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
-    """A part, around what is marked in it."""
+class MarkedExcerpt:
+    """A highlighted span of a part, with the text before and after it."""
 
     quoted: Quoted
     before: str
@@ -54,15 +54,15 @@ def losses(request: Request, id: int, place: int) -> HttpResponse:
         "contender": contender,
         "place": place,
         "page": page,
-        "lines": _quoting(list(page)),
+        "lines": _with_titles_and_quotes(list(page)),
         "kind": kind,
         "kinds": list(Lost),
         "unmeasured": is_unmeasured(experiment),
         "wanted": wanted,
         "conversations": [(subject.number, title_of(subject)) for subject in subjects],
     }
-    part = "#results" if request.htmx.target == "results" else ""
-    return render(request, f"lab/losses.html{part}", values)
+    fragment = "#results" if request.htmx.target == "results" else ""
+    return render(request, f"lab/losses.html{fragment}", values)
 
 
 @require_safe
@@ -74,7 +74,7 @@ def loss(request: Request, id: int, place: int, conversation: int, number: int) 
         raise NotFound("there is no such loss")
     loss = outcome.losses[number - 1]
     quotes = read_quotes(subject, [loss.needed_by, loss.source])
-    source, quote = quotes[loss.source], _quote(loss, quotes[loss.quoted])
+    source, quote = quotes[loss.source], _lost_text(loss, quotes[loss.quoted])
     values = {
         "in_lab": True,
         "experiment": experiment,
@@ -85,7 +85,7 @@ def loss(request: Request, id: int, place: int, conversation: int, number: int) 
         "loss": loss,
         "number": number,
         "count": len(outcome.losses),
-        "quote": shorten(_named(loss, quotes[loss.quoted]), 160),
+        "quote": shorten(_quote_with_tool(loss, quotes[loss.quoted]), 160),
         "size": outcome.sizes[loss.turn - 1],
         "reply": [
             _excerpt(quoted, *((loss.start, loss.end) if at == loss.quoted else (0, 0)))
@@ -97,30 +97,29 @@ def loss(request: Request, id: int, place: int, conversation: int, number: int) 
     return render(request, "lab/loss.html", values)
 
 
-def _quoting(listed: list[Listed]) -> list[tuple[Listed, str, str]]:
-    """Each with its conversation's title and what was lost."""
+def _with_titles_and_quotes(listed: list[Listed]) -> list[tuple[Listed, str, str]]:
     lines = []
     for subject, group in groupby(listed, lambda each: each.subject):
-        own = list(group)
-        quotes = read_quotes(subject, [each.loss.quoted for each in own])
-        for each in own:
-            quote = shorten(_named(each.loss, quotes[each.loss.quoted]), 200)
+        entries = list(group)
+        quotes = read_quotes(subject, [each.loss.quoted for each in entries])
+        for each in entries:
+            quote = shorten(_quote_with_tool(each.loss, quotes[each.loss.quoted]), 200)
             lines.append((each, title_of(subject), quote))
     return lines
 
 
-def _quote(loss: Loss, quoted: Quoted) -> str:
+def _lost_text(loss: Loss, quoted: Quoted) -> str:
     return (quoted.text or "")[loss.start : loss.end]
 
 
-def _named(loss: Loss, quoted: Quoted) -> str:
-    """The quote, after the tool's name if it is an action's."""
+def _quote_with_tool(loss: Loss, quoted: Quoted) -> str:
+    """The lost text, prefixed with the tool's name if the loss is an action."""
     named = loss.kind is Lost.ACTION and quoted.tool and quoted.text is not None
-    return f"{quoted.tool} {_quote(loss, quoted)}" if named else _quote(loss, quoted)
+    return f"{quoted.tool} {_lost_text(loss, quoted)}" if named else _lost_text(loss, quoted)
 
 
-def _excerpt(quoted: Quoted, start: int, end: int) -> Excerpt:
-    text, end = quoted.text or "", min(end, start + MOST_MARKED_CHARS)
-    first, last = max(0, start - AROUND_CHARS), end + AROUND_CHARS
+def _excerpt(quoted: Quoted, start: int, end: int) -> MarkedExcerpt:
+    text, end = quoted.text or "", min(end, start + MAX_MARKED_CHARS)
+    first, last = max(0, start - CONTEXT_CHARS), end + CONTEXT_CHARS
     before = "…" * (first > 0) + text[first:start]
-    return Excerpt(quoted, before, text[start:end], text[end:last] + "…" * (last < len(text)))
+    return MarkedExcerpt(quoted, before, text[start:end], text[end:last] + "…" * (last < len(text)))

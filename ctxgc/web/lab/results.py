@@ -25,7 +25,7 @@ from ctxgc.web.request import Request, number
 @require_safe
 def experiment(request: Request, id: int) -> HttpResponse:
     experiment = get_experiment(id)
-    values: dict[str, Any] = {"experiment": experiment, "in_lab": True, "again": _again(experiment)}
+    values: dict[str, Any] = {"experiment": experiment, "in_lab": True, "again": _query(experiment)}
     polling = request.htmx.target == "progress"
     if experiment.active:
         values |= {"unattended": not worker_is_up(), "done": experiment.subjects.count()}
@@ -34,8 +34,8 @@ def experiment(request: Request, id: int) -> HttpResponse:
         return HttpResponseClientRefresh()
     if findings := findings_of(experiment):
         values |= _results(request, experiment, findings)
-    part = "#growth" if findings and request.htmx.target == "growth" else ""
-    return render(request, f"lab/experiment.html{part}", values)
+    fragment = "#growth" if findings and request.htmx.target == "growth" else ""
+    return render(request, f"lab/experiment.html{fragment}", values)
 
 
 @require_safe
@@ -43,13 +43,13 @@ def results_json(request: Request, id: int) -> HttpResponse:
     experiment = get_experiment(id)
     if not (findings := findings_of(experiment)):
         raise NotFound("the experiment has no results")
-    each = ((f.title, f.subject.session_id or "", f.verdict.scores) for f in findings)
-    report = render_report(verdict_on(findings), experiment.notes, each)
+    conversations = ((f.title, f.subject.session_id or "", f.verdict.scores) for f in findings)
+    report = render_report(verdict_on(findings), experiment.notes, conversations)
     return HttpResponse(dumps(report, indent=2), content_type="application/json")
 
 
-def _again(experiment: Experiment) -> str:
-    """The query that fills in the form with the same choices."""
+def _query(experiment: Experiment) -> str:
+    """The query string for "run again", which fills in the form with the same choices."""
     fields = {
         "session": experiment.sessions,
         "policy": list(experiment.policies),
@@ -65,28 +65,25 @@ def _results(request: Request, experiment: Experiment, findings: list[Finding]) 
     rows = rows_of(verdict)
     winner = next((row for row in rows if row.wins), None)
     lead = winner or next(row for row in rows if row.contender.method is Method.POLICY)
+    groups = groupby(rows, lambda row: (row.contender.method is Method.NONE, row.contender.budget))
     return {
         "verdict": verdict,
         "rule": RULE,
-        "groups": [list(group) for _, group in groupby(rows, _group)],
+        "groups": [list(group) for _, group in groups],
         "legend": {row.series: row for row in rows}.values(),
         "winner": winner,
         "lead": lead,
         "frontier": plots.frontier(rows),
         "findings": [(finding, rows_of(finding.verdict)[lead.place]) for finding in findings],
         "session_count": sum(bool(finding.subject.session_id) for finding in findings),
-        **_growth(request, experiment, findings, rows, lead),
+        **_growth_values(request, experiment, findings, rows, lead),
     }
 
 
-def _group(row: Row) -> tuple[bool, int | None]:
-    return row.contender.method is Method.NONE, row.contender.budget
-
-
-def _growth(
+def _growth_values(
     request: Request, experiment: Experiment, findings: list[Finding], rows: list[Row], lead: Row
 ) -> dict[str, Any]:
-    """Of one conversation at one budget: by default the longest, at the winner's."""
+    """The size chart for one conversation and budget: by default the longest, and the winner's."""
     wanted, budget = number(request.GET, "conversation"), number(request.GET, "budget")
     shown = max(findings, key=lambda f: (f.subject.number == wanted, f.verdict.everything.turns))
     budget = budget if budget in experiment.budgets else lead.contender.budget

@@ -1,4 +1,4 @@
-"""A contender as the table and the plots show it."""
+"""One row of the lab's results: a policy or baseline at one budget, with its plot style."""
 
 from dataclasses import asdict, dataclass
 
@@ -6,12 +6,12 @@ from ctxgc.engine.lab.scoring import Score
 from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.lab.verdict import Verdict
 
-# Each series has a shape as well as a colour. These are paths around a point.
-_BASELINES = {
+# Each series has a marker shape as well as a colour. These are SVG paths centred on the point.
+_BASELINE_SHAPES = {
     Method.NONE: "M-5 -1.5h3.5V-5h3v3.5H5v3H1.5V5h-3V1.5H-5z",
     Method.WINDOW: "M-4 -4H4V4H-4z",
 }
-_SHAPES = (
+_POLICY_SHAPES = (
     "M-5 0a5 5 0 1 0 10 0a5 5 0 1 0 -10 0",
     "M0 -5.5L5.5 4.5H-5.5z",
     "M0 -6L6 0L0 6L-6 0z",
@@ -19,7 +19,7 @@ _SHAPES = (
     "M5.5 0L-4.5 5.5V-5.5z",
     "M-5.5 0L4.5 5.5V-5.5z",
 )
-_FAULTS = {
+_FAULT_LABELS = {
     "invalid": "invalid",
     "over_budget": "over budget",
     "task_lost": "without the task",
@@ -42,7 +42,7 @@ class Row:
 
     @property
     def faults(self) -> list[str]:
-        counts = {_FAULTS[name]: count for name, count in asdict(self.score.faults).items()}
+        counts = {_FAULT_LABELS[name]: count for name, count in asdict(self.score.faults).items()}
         counts["over the window"] = self.score.overflows
         return [f"{count:,} {label}" for label, count in counts.items() if count]
 
@@ -52,10 +52,10 @@ def rows_of(verdict: Verdict) -> list[Row]:
     winner, rows = verdict.winner, []
     for place, (contender, score) in enumerate(verdict.scores.items()):
         if contender.method is Method.POLICY:
-            index = names.index(contender.policy) % len(_SHAPES)
-            look = f"series-{index}", _SHAPES[index]
+            index = names.index(contender.policy) % len(_POLICY_SHAPES)
+            style = f"series-{index}", _POLICY_SHAPES[index]
         else:
-            look = f"series-{contender.method}", _BASELINES[contender.method]
+            style = f"series-{contender.method}", _BASELINE_SHAPES[contender.method]
         money = verdict.ratio(contender), verdict.loses_money(contender)
-        rows.append(Row(place, contender, score, *money, contender == winner, *look))
+        rows.append(Row(place, contender, score, *money, contender == winner, *style))
     return rows

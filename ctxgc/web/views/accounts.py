@@ -23,16 +23,16 @@ from ctxgc.web.request import local_url
 @require_http_methods(["GET", "HEAD", "POST"])
 def sign_in(request: HttpRequest) -> HttpResponse:
     form = AuthenticationForm(request, request.POST if request.method == "POST" else None)
-    onward = local_url(request, request.GET.get("next"), settings.LOGIN_REDIRECT_URL)
+    next_url = local_url(request, request.GET.get("next"), settings.LOGIN_REDIRECT_URL)
     if form.is_bound:
         name = form.fields["username"].to_python(request.POST.get("username")) or ""
         attempt = begin_attempt(throttle.for_password(request, name))
         if form.is_valid():
             forgive(attempt)
             auth.login(request, form.get_user())
-            return throttle.remember_browser(HttpResponseRedirect(onward), name)
+            return throttle.remember_browser(HttpResponseRedirect(next_url), name)
     if request.user.is_authenticated:
-        return HttpResponseRedirect(onward)
+        return HttpResponseRedirect(next_url)
     values = {"form": form, "passwords": any_password_is_set()}
     return render(request, "accounts/sign_in.html", values)
 
@@ -46,7 +46,7 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
     if user := redeem_link(secret):
         auth.login(request, user)
         return throttle.remember_browser(redirect(settings.LOGIN_REDIRECT_URL), user.username)
-    # A good link is never refused: it can't be guessed, and is the way in during an attack.
+    # Only bad links are throttled. A good one can't be guessed, and must work during an attack.
     begin_attempt(throttle.for_link(request))
     minutes = LINK_LIFETIME.seconds // 60
     return render(request, "accounts/spent_link.html", {"minutes": minutes}, status=410)

@@ -24,7 +24,7 @@ def collect_now(request: Request, id: str) -> HttpResponse:
 
 @require_POST
 def undo_run(request: Request, id: str) -> HttpResponse:
-    """The form names the run that its page showed, so that a newer one is never undone unseen."""
+    """The form names the run to undo, so that a newer one is never undone by accident."""
     run = undo(id, operator(request), expected=number(request.POST, "run"))
     done = f"Undid run {run.undoes.number}." if run.undoes else "Undone."
     done = " ".join(filter(None, (done, settings_sentence(run), sentence(run.note))))

@@ -1,4 +1,4 @@
-"""Tokens, what to paste into an agent, and its first request."""
+"""The Connect page: API tokens, setup snippets, and whether an agent has connected yet."""
 
 from django import forms
 from django.http import HttpResponse
@@ -25,7 +25,7 @@ ROLES = [
 ]
 
 
-class _NewToken(forms.Form):
+class _NewTokenForm(forms.Form):
     name = forms.CharField(max_length=100)
     role = forms.ChoiceField(choices=ROLES)
     observe = forms.BooleanField(required=False)
@@ -34,7 +34,7 @@ class _NewToken(forms.Form):
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def connect(request: Request) -> HttpResponse:
-    """A secret is only ever in the answer to the POST that made it, so there is no redirect."""
+    """A new secret is shown only in the response to its POST, so that POST does not redirect."""
     token, secret, cause = None, "", ""
     if request.method == "POST":
         try:
@@ -53,7 +53,7 @@ def connect(request: Request) -> HttpResponse:
         "arrival": token and arrival_of(token),
         "tokens": tokens_in_force(),
         "upstreams": upstreams,
-        "first": next((each.name for each in upstreams if each.on), "client"),  # one that works
+        "first": next((each.name for each in upstreams if each.on), "client"),  # the tab to open
         "snippets": snippets.snippets(request.build_absolute_uri("/").rstrip("/"), secret),
         "placeholder": snippets.PLACEHOLDER,
     }
@@ -62,7 +62,7 @@ def connect(request: Request) -> HttpResponse:
 
 @require_safe
 def arrival(request: Request) -> HttpResponse:
-    """Nothing while the page is up to date, so that a screen reader is told only of news."""
+    """Polled for a token's first request. 204 if unchanged, so screen readers don't repeat it."""
     operating_user(request)
     token = tokens_in_force().filter(id=number(request.GET, "token") or 0).first()
     found = token and arrival_of(token)
@@ -73,14 +73,14 @@ def arrival(request: Request) -> HttpResponse:
 
 @require_POST
 def revoke(request: Request) -> HttpResponse:
-    token = _chosen(request)
+    token = _posted_token(request)
     tokens.revoke(token)
     return answer(request, f"Revoked {token.name}. Its sessions stay.", reverse("connect"))
 
 
 @require_POST
 def mode(request: Request) -> HttpResponse:
-    token, observe = _chosen(request), "observe" in request.POST
+    token, observe = _posted_token(request), "observe" in request.POST
     tokens.set_observe(token, observe)
     notice = (
         f"From its next request, {token.name} is {'only observed' if observe else 'collected'}."
@@ -90,25 +90,25 @@ def mode(request: Request) -> HttpResponse:
 
 @require_POST
 def give(request: Request, id: str) -> HttpResponse:
-    token = _chosen(request)
+    token = _posted_token(request)
     tokens.give(token, get_session(id))
-    return answer(request, f"{token.name} can now work on this session.", _access(id))
+    return answer(request, f"{token.name} can now work on this session.", _access_url(id))
 
 
 @require_POST
 def take_back(request: Request, id: str) -> HttpResponse:
-    token = _chosen(request)
+    token = _posted_token(request)
     tokens.take_back(token, get_session(id))
-    return answer(request, f"Took this session back from {token.name}.", _access(id))
+    return answer(request, f"Took this session back from {token.name}.", _access_url(id))
 
 
 def _create(request: Request) -> tuple[Token, str]:
-    return tokens.create_token(operating_user(request), **cleaned(_NewToken(request.POST)))
+    return tokens.create_token(operating_user(request), **cleaned(_NewTokenForm(request.POST)))
 
 
 def _rotate(request: Request) -> tuple[Token, str]:
-    """The form names the secret that it replaces, or a reload would replace the new one too."""
-    token = _chosen(request)
+    """The form posts the old secret's ending, so that a reload can't rotate the token twice."""
+    token = _posted_token(request)
     # Whoever has the secret of such a token can purge everywhere.
     if token.role == Token.Role.OPERATOR and token.user.is_staff and not request.user.is_staff:
         raise Forbidden("only an admin can rotate an operator's token that an admin made")
@@ -117,10 +117,10 @@ def _rotate(request: Request) -> tuple[Token, str]:
     return token, tokens.rotate(token)
 
 
-def _chosen(request: Request) -> Token:
+def _posted_token(request: Request) -> Token:
     operating_user(request)
     return token_in_force(number(request.POST, "token") or 0)
 
 
-def _access(id: str) -> str:
+def _access_url(id: str) -> str:
     return f"{reverse('session-settings', args=[id])}#access"

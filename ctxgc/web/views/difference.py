@@ -1,4 +1,4 @@
-"""The history against a payload: the next, or the one `?at=` an earlier turn."""
+"""Compares the history with the next payload, or with an earlier turn's (`?at=`)."""
 
 from collections import Counter
 
@@ -21,46 +21,46 @@ from ctxgc.web.turns import pick, turn_of
 
 @require_safe
 def difference(request: Request, id: str) -> HttpResponse:
-    now = next_payload(id)
-    picked = pick(request, now)
-    shown = _page(request, picked.context) if picked.context else {}
+    context_now = next_payload(id)
+    picked = pick(request, context_now)
+    shown = _page_values(request, picked.context) if picked.context else {}
     values = {"tab": "difference", "picked": picked, **shown}
-    return render_framed(request, "session/difference.html", now, values)
+    return render_framed(request, "session/difference.html", context_now, values)
 
 
 @require_safe
 def stretch(request: Request, id: str, first: int, last: int) -> HttpResponse:
-    """The parts of a folded stretch: in its fold for htmx, and otherwise as a page."""
+    """The parts in a collapsed range: a fragment for htmx, otherwise a whole page."""
     session = get_session(id)
     at = turn_of(request, session)
-    then = session_before(session, at) if at else session
-    count = len(range(max(1, first), min(last, then.part_count) + 1))
-    page = page_of(request, parts_between(then, first, last), count)
-    stood = standings(then, [part.number for part in page])
+    session_at_turn = session_before(session, at) if at else session
+    count = len(range(max(1, first), min(last, session_at_turn.part_count) + 1))
+    page = page_of(request, parts_between(session_at_turn, first, last), count)
+    statuses = standings(session_at_turn, [part.number for part in page])
     values = {
         "tab": "difference",
         "session": session,
         "at": at,
         "page": page,
-        "parts": [(part, stood[part.number]) for part in page],
+        "parts": [(part, statuses[part.number]) for part in page],
     }
     if request.htmx and request.htmx.trigger != "refresh":
         return render(request, "session/stretch.html#parts", values)
     return render_framed(request, "session/stretch.html", next_payload(id), values)
 
 
-def _page(request: Request, context: Context) -> dict[str, object]:
+def _page_values(request: Request, context: Context) -> dict[str, object]:
     steps = steps_of(context.heap, context.payload)
     page = page_of(request, steps, size=2 * PAGE_ROWS)
     sizes = extents(context.session, [step for step in page if isinstance(step, Stretch)])
-    stood = standings(context.session, [s.part.id for s in page if isinstance(s, Shortened)])
+    statuses = standings(context.session, [s.part.id for s in page if isinstance(s, Shortened)])
 
     def row(step: Step) -> dict[str, object]:
         match step:
             case Stretch():
                 return {"stretch": step, "extent": sizes[step.first]}
             case Shortened(message, part):
-                stub, run = block(part.placement.stub), stood[part.id].fate_run
+                stub, run = block(part.placement.stub), statuses[part.id].fate_run
                 return {"message": message, "part": part, "shown": stub, "run": run}
             case Added(entry, piece):
                 return {"role": entry.role, "shown": block_of(piece)}

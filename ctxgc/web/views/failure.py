@@ -14,7 +14,7 @@ def failure(request: HttpRequest) -> HttpResponse:
     if not (cause := outage_behind(sys.exception())):
         return server_error(request)
     if request.headers.get("HX-Request"):
-        text, kind = sentence(advice(cause)), "text/plain"
+        text, mime = sentence(advice(cause)), "text/plain"
     else:
-        text, kind = render_to_string("503.html", {"cause": sentence(cause)}), "text/html"
-    return HttpResponse(text, f"{kind}; charset=utf-8", 503, headers={"Retry-After": RETRY_AFTER})
+        text, mime = render_to_string("503.html", {"cause": sentence(cause)}), "text/html"
+    return HttpResponse(text, f"{mime}; charset=utf-8", 503, headers={"Retry-After": RETRY_AFTER})

@@ -1,4 +1,4 @@
-"""Whether the service can do its work."""
+"""The health check."""
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error
@@ -14,5 +14,5 @@ def healthz(request: HttpRequest) -> JsonResponse:
     try:
         down = [] if worker_is_up() else ["worker"]
     except Error:
-        down = ["database"]  # the worker is known only through it
+        down = ["database"]  # the worker's heartbeat is stored there
     return JsonResponse({"ok": not down, "down": down}, status=503 if down else 200)

@@ -1,4 +1,4 @@
-"""A session's transcript, and the addresses of places in it."""
+"""A session's transcript, and permanent links to its messages and parts."""
 
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
@@ -24,75 +24,76 @@ from ctxgc.web.frame import render_framed
 from ctxgc.web.part_filter import menus, read_filter
 from ctxgc.web.request import Request, number, numbers
 
-MOST_CHECKED = 100
-# The elements that ask for more of a transcript, and the end at which it then grows.
-GROWING = {"earlier": "earlier", "later": "later", "end": "later"}
+MAX_ROWS_CHECKED = 100
+# Maps the id of the element that loads more messages to the end at which they are added.
+SCROLL_DIRECTIONS = {"earlier": "earlier", "later": "later", "end": "later"}
 
 
 @require_safe
 def transcript(request: Request, id: str) -> HttpResponse:
-    """A page of the history. Scrolling asks for its messages alone."""
-    wanted = read_filter(request.GET)
-    if growing := GROWING.get(request.htmx.trigger or ""):
+    """A page of the history. Infinite scroll gets only the messages."""
+    part_filter = read_filter(request.GET)
+    if growing := SCROLL_DIRECTIONS.get(request.htmx.trigger or ""):
         session = get_session(id)
-        page = _page(session, request.GET, wanted)
-        values = {"session": session, "page": page, "wanted": wanted, "growing": growing}
+        page = _read_page(session, request.GET, part_filter)
+        values = {"session": session, "page": page, "wanted": part_filter, "growing": growing}
         return render(request, "session/_page.html", values)
     context = next_payload(id)
     session = context.session
     values = {
         "tab": "history",
-        "page": _page(session, request.GET, wanted),
-        "wanted": wanted,
-        "menus": menus(wanted, tools_called(session)),
-        "matches": _matches(session, wanted),
+        "page": _read_page(session, request.GET, part_filter),
+        "wanted": part_filter,
+        "menus": menus(part_filter, tools_called(session)),
+        "matches": _match_count(session, part_filter),
     }
     return render_framed(request, "session/history.html", context, values)
 
 
 @require_safe
 def changes(request: HttpRequest, id: str) -> HttpResponse:
-    """The frame, and each `row` that no longer has the `stamp` that the page sends with it."""
-    shown = dict(zip(numbers(request.GET, "row"), request.GET.getlist("stamp"), strict=False))
-    if len(shown) > MOST_CHECKED:
-        raise BadInput(f"ask for at most {MOST_CHECKED} rows at a time")
-    context, wanted = next_payload(id), read_filter(request.GET)
-    rows = read_rows(context.session, shown)
+    """Render the frame, and each `?row=` that has changed since its `?stamp=` was rendered."""
+    stamps = dict(zip(numbers(request.GET, "row"), request.GET.getlist("stamp"), strict=False))
+    if len(stamps) > MAX_ROWS_CHECKED:
+        raise BadInput(f"ask for at most {MAX_ROWS_CHECKED} rows at a time")
+    context, part_filter = next_payload(id), read_filter(request.GET)
+    rows = read_rows(context.session, stamps)
     values = {
         "tab": "history",
-        "changed": [row for row in rows if row.stamp != shown[row.lead.number]],
-        "matches": _matches(context.session, wanted),
+        "changed": [row for row in rows if row.stamp != stamps[row.lead.number]],
+        "matches": _match_count(context.session, part_filter),
     }
     return render_framed(request, "session/changes.html", context, values)
 
 
 @require_safe
 def message(request: HttpRequest, id: str, number: int) -> HttpResponse:
-    return _to_spot(request, id, locate_message(get_session(id), number), f"m{number}")
+    return _redirect_to_spot(request, id, locate_message(get_session(id), number), f"m{number}")
 
 
 @require_safe
 def part(request: HttpRequest, id: str, number: int) -> HttpResponse:
-    return _to_spot(request, id, locate_part(get_session(id), number), f"p{number}")
+    return _redirect_to_spot(request, id, locate_part(get_session(id), number), f"p{number}")
 
 
-def _page(session: Session, asked: QueryDict, wanted: PartFilter) -> Page:
-    if "newest" in asked:
-        return page_before(session, session.part_count + 1, wanted)
-    if before := number(asked, "before"):
-        return page_before(session, first_part(session, before), wanted)
-    if before := number(asked, "before_part"):
-        return page_before(session, before, wanted)
-    if first := min(number(asked, "from") or 0, session.message_count):
-        return page_from(session, locate_message(session, first).lead, wanted)
-    return page_from(session, min(number(asked, "from_part") or 1, session.part_count + 1), wanted)
+def _read_page(session: Session, query: QueryDict, part_filter: PartFilter) -> Page:
+    if "newest" in query:
+        return page_before(session, session.part_count + 1, part_filter)
+    if before := number(query, "before"):
+        return page_before(session, first_part(session, before), part_filter)
+    if before := number(query, "before_part"):
+        return page_before(session, before, part_filter)
+    if first := min(number(query, "from") or 0, session.message_count):
+        return page_from(session, locate_message(session, first).lead, part_filter)
+    first = min(number(query, "from_part") or 1, session.part_count + 1)
+    return page_from(session, first, part_filter)
 
 
-def _matches(session: Session, wanted: PartFilter) -> int | None:
-    return count_matches(session, wanted) if wanted.chosen else None
+def _match_count(session: Session, part_filter: PartFilter) -> int | None:
+    return count_matches(session, part_filter) if part_filter.chosen else None
 
 
-def _to_spot(request: HttpRequest, id: str, spot: Spot, anchor: str) -> HttpResponse:
+def _redirect_to_spot(request: HttpRequest, id: str, spot: Spot, anchor: str) -> HttpResponse:
     start = f"from_part={spot.lead}" if spot.deep else f"from={spot.message}"
     query = read_filter(request.GET).prefix + start
     return redirect(f"{reverse('session', args=[id])}?{query}#{anchor}")

@@ -1,4 +1,4 @@
-"""The CwGC log."""
+"""The log of runs (the CwGC log): lists, one run's page, CSV downloads and clearing."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ from ctxgc.web.frame import render_framed
 from ctxgc.web.request import Request, page_of
 from ctxgc.web.spreadsheet import download
 
-CLEARINGS_SHOWN = 3
+MAX_CLEARINGS_SHOWN = 3
 RUN_COLUMNS = {
     "time": "time",
     "session": "session",
@@ -64,31 +64,31 @@ RECORD_COLUMNS = {
 
 @require_safe
 def log(request: HttpRequest) -> HttpResponse:
-    return render(request, "log/all.html", _listing(request, None))
+    return render(request, "log/all.html", _list_values(request, None))
 
 
 @require_safe
 def session_log(request: HttpRequest, id: str) -> HttpResponse:
     context = next_payload(id)
-    values = {"tab": "log", **_listing(request, context.session)}
+    values = {"tab": "log", **_list_values(request, context.session)}
     return render_framed(request, "log/session.html", context, values)
 
 
 @require_safe
 def runs_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpResponse:
-    runs = shown_runs(_scope(id), filters.run_filter(request.GET))
+    runs = shown_runs(_session_or_none(id), filters.run_filter(request.GET))
     return download(f"{id or 'ctxgc'}-runs.csv", runs, RUN_COLUMNS)
 
 
 @require_safe
 def records_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpResponse:
-    records = matching_records(_scope(id), filters.run_filter(request.GET))
+    records = matching_records(_session_or_none(id), filters.run_filter(request.GET))
     return download(f"{id or 'ctxgc'}-records.csv", records, RECORD_COLUMNS)
 
 
 @require_POST
 def clear(request: Request, id: str | None = None) -> HttpResponse:
-    """The address has the page's filters, so that what was shown is what is cleared."""
+    """The URL carries the page's filters, so only the runs that were shown are cleared."""
     clearing = clear_log(id, operator(request), filters.run_filter(request.GET))
     cleared = f"Cleared {wording.cleared(clearing)}." if clearing.id else "Nothing to clear."
     messages.success(request, cleared)
@@ -121,11 +121,11 @@ def restore(request: Request, id: str, number: int) -> HttpResponse:
     return answer(request, notice, reverse("run", args=[id, number]))
 
 
-def _scope(id: str | None) -> Session | None:
+def _session_or_none(id: str | None) -> Session | None:
     return get_session(id) if id else None
 
 
-def _listing(request: HttpRequest, session: Session | None) -> dict[str, Any]:
+def _list_values(request: HttpRequest, session: Session | None) -> dict[str, Any]:
     chosen = filters.run_filter(request.GET)
     count = matching_runs(session, chosen).count()
     return {
@@ -133,7 +133,7 @@ def _listing(request: HttpRequest, session: Session | None) -> dict[str, Any]:
         "page": page_of(request, shown_runs(session, chosen), count),
         "chosen": chosen,
         "filtered": chosen != RunFilter(cleared=chosen.cleared),
-        "clearings": clearings(session)[:CLEARINGS_SHOWN],
+        "clearings": clearings(session)[:MAX_CLEARINGS_SHOWN],
         "kinds": filters.KINDS,
         "triggers": filters.TRIGGER_CHOICES,
         "log_url": reverse("session-log", args=[session.id]) if session else reverse("log"),

@@ -1,4 +1,4 @@
-"""What a transcript leaves for a click: a part's story and whole text, and a message's JSON."""
+"""Details opened from a transcript: a part's history and full text, and a message's JSON."""
 
 import json
 
@@ -12,12 +12,12 @@ from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.story import read_story
 from ctxgc.queries.transcript import PREVIEW_CHARS, Excerpt, read_part, read_raw
-from ctxgc.web import request as asked
+from ctxgc.web import request as params
 from ctxgc.web.content import content_of
 from ctxgc.web.request import Request
 
 STRETCH_CHARS = 100_000
-INSPECTED_CHARS = 12_000
+MAX_INSPECTOR_CHARS = 12_000
 
 
 @require_safe
@@ -30,16 +30,16 @@ def story(request: Request, id: str, number: int) -> HttpResponse:
         "part": part,
         "story": read_story(session, number),
         "expiring": policy_of(session).expire,
-        **_json(session, part.message.number, INSPECTED_CHARS),
+        **_raw_json(session, part.message.number, MAX_INSPECTOR_CHARS),
     }
     return render(request, f"session/story.html{'#part' if request.htmx else ''}", values)
 
 
 @require_safe
 def text(request: Request, id: str, number: int) -> HttpResponse:
-    """A stretch of the text from `?start=`, or its `?folded` preview."""
+    """A slice of the part's text from `?start=`, or its short preview with `?folded`."""
     session, folded = get_session(id), "folded" in request.GET
-    start = asked.number(request.GET, "start") or 0
+    start = params.number(request.GET, "start") or 0
     part = read_part(session, number, start, PREVIEW_CHARS if folded else STRETCH_CHARS)
     content = content_of(part, folded=folded)
     values = {"session": session, "part": part, "content": content, "folded": folded}
@@ -50,7 +50,7 @@ def text(request: Request, id: str, number: int) -> HttpResponse:
 @require_safe
 def raw(request: Request, id: str, number: int) -> HttpResponse:
     session = get_session(id)
-    values = {"session": session, "number": number, **_json(session, number, STRETCH_CHARS)}
+    values = {"session": session, "number": number, **_raw_json(session, number, STRETCH_CHARS)}
     return render(request, "session/raw.html#raw" if request.htmx else "session/raw.html", values)
 
 
@@ -59,19 +59,19 @@ def raw_json(request: HttpRequest, id: str, number: int) -> HttpResponse:
     return HttpResponse(read_raw(get_session(id), number).text, content_type="application/json")
 
 
-def _json(session: Session, message: int, length: int) -> dict[str, object]:
+def _raw_json(session: Session, message: int, length: int) -> dict[str, object]:
     excerpt, source, reply = (
         read_raw(session, message, length, column) for column in ("raw", "source", "reply")
     )
     return {
-        "json": _laid_out(excerpt),
+        "json": _pretty_json(excerpt),
         "cut": excerpt.more,
-        "source": source.text and _laid_out(source),
+        "source": source.text and _pretty_json(source),
         "source_cut": source.more,
-        "reply": reply.text and _laid_out(reply),
+        "reply": reply.text and _pretty_json(reply),
         "reply_cut": reply.more,
     }
 
 
-def _laid_out(excerpt: Excerpt) -> str:
+def _pretty_json(excerpt: Excerpt) -> str:
     return excerpt.text if excerpt.more else dumps(json.loads(excerpt.text), indent=2)

@@ -1,4 +1,4 @@
-"""Writes to what is chosen in a transcript: a part, a message or a range of messages."""
+"""Pin, prune, release, summarize or set the max depth of what is selected in a transcript."""
 
 from django.db import transaction
 from django.http import HttpResponse, QueryDict
@@ -15,50 +15,51 @@ from ctxgc.forms import refuse_if_stale
 from ctxgc.models import Run
 from ctxgc.queries.lookups import find_parts, get_session
 from ctxgc.queries.part_filter import matches_between
-from ctxgc.web import request as asked
+from ctxgc.web import request as params
 from ctxgc.web.answers import answer, operator, report
 from ctxgc.web.part_filter import read_filter
 from ctxgc.web.request import Request
 
-DONE = {State.PINNED: "Pinned", State.PRUNED: "Pruned", State.AUTO: "Released"}
-LONGEST_NOTE = 1_000
+VERBS = {State.PINNED: "Pinned", State.PRUNED: "Pruned", State.AUTO: "Released"}
+MAX_NOTE_CHARS = 1_000
 
 
 @require_POST
 def state(request: Request, id: str) -> HttpResponse:
-    actor, new, note = operator(request), _state(request.POST), request.POST.get("note", "").strip()
-    if len(note) > LONGEST_NOTE:
-        raise BadInput(f"a note can have at most {LONGEST_NOTE:,} characters")
-    messages, parts = asked.numbers(request.POST, "message"), asked.numbers(request.POST, "part")
+    actor, new = operator(request), _read_state(request.POST)
+    note = request.POST.get("note", "").strip()
+    if len(note) > MAX_NOTE_CHARS:
+        raise BadInput(f"a note can have at most {MAX_NOTE_CHARS:,} characters")
+    messages, parts = params.numbers(request.POST, "message"), params.numbers(request.POST, "part")
     run = set_state(id, new, actor, message_ids=messages, part_ids=parts, note=note)
     noun, ids = ("message", messages) if messages else ("part", parts)
-    named = f"{noun} {ids[0]}" if len(messages) + len(parts) == 1 else "the selection"
+    target = f"{noun} {ids[0]}" if len(messages) + len(parts) == 1 else "the selection"
     left = pins_left(id, new, messages, parts)
-    return answer(request, _notice(new, named, run, left), reverse(noun, args=[id, ids[0]]))
+    return answer(request, _state_notice(new, target, run, left), reverse(noun, args=[id, ids[0]]))
 
 
 @require_POST
 def range_state(request: Request, id: str) -> HttpResponse:
-    """With a filter in the URL, it leaves alone the parts that the filter hides."""
-    actor, new, wanted = operator(request), _state(request.POST), read_filter(request.GET)
-    first, last = _ends(request.POST)
-    session, named = get_session(id), _named(first, last)
-    find_parts(session, message_ids=(first, last))  # refuses an end that the session lacks
-    if wanted.chosen:
-        named, ids = f"the matches in {named}", matches_between(session, wanted, first, last)
+    """Set the state of a range of messages. Parts that the URL's filter hides are skipped."""
+    actor, new, part_filter = operator(request), _read_state(request.POST), read_filter(request.GET)
+    first, last = _read_range(request.POST)
+    session, target = get_session(id), _describe_range(first, last)
+    find_parts(session, message_ids=(first, last))  # raises if either message is missing
+    if part_filter.chosen:
+        target, ids = f"the matches in {target}", matches_between(session, part_filter, first, last)
     else:
         ids = sorted(find_parts(session, message_ids=range(first, last + 1)))
     run = set_state(id, new, actor, part_ids=ids, in_bulk=True) if ids else None
-    notice = _notice(new, named, run, pins_left(id, new, part_ids=ids))
+    notice = _state_notice(new, target, run, pins_left(id, new, part_ids=ids))
     return answer(request, notice, reverse("message", args=[id, first]))
 
 
 @require_POST
 def range_summary(request: Request, id: str) -> HttpResponse:
     actor = operator(request)
-    first, last = _ends(request.POST)
+    first, last = _read_range(request.POST)
     request_summary(id, actor, messages=(first, last))
-    notice = f"Summarizing {_named(first, last)}, but for pins and other roots."
+    notice = f"Summarizing {_describe_range(first, last)}, but for pins and other roots."
     return answer(request, notice, reverse("message", args=[id, first]))
 
 
@@ -66,38 +67,38 @@ def range_summary(request: Request, id: str) -> HttpResponse:
 def depth(request: Request, id: str, number: int) -> HttpResponse:
     actor, text = operator(request), request.POST.get("max_depth")
     if not text:
-        limit, has = None, "the policy’s max depth"
+        limit, description = None, "the policy’s max depth"
     elif text == str(UNLIMITED):
-        limit, has = UNLIMITED, "no max depth"
+        limit, description = UNLIMITED, "no max depth"
     else:
-        limit = asked.number(request.POST, "max_depth")
-        has = f"a max depth of {limit:,}"
+        limit = params.number(request.POST, "max_depth")
+        description = f"a max depth of {limit:,}"
     with transaction.atomic():
         find_parts(session := get_session(id, lock=True), part_ids=[number])
         stored = session.parts.values_list("max_depth", flat=True).get(number=number)
         refuse_if_stale(request.POST, "max_depth", stored)
         run = set_max_depth(id, number, limit, actor)
-    notice = report(f"Part {number} now has {has}.", run)
+    notice = report(f"Part {number} now has {description}.", run)
     return answer(request, notice, reverse("story", args=[id, number]))
 
 
-def _state(values: QueryDict) -> State:
-    if not (state := asked.choice(values, "state", State)):
+def _read_state(values: QueryDict) -> State:
+    if not (state := params.choice(values, "state", State)):
         raise BadInput("choose a state")
     return state
 
 
-def _ends(values: QueryDict) -> tuple[int, int]:
-    first, last = asked.number(values, "first"), asked.number(values, "last")
+def _read_range(values: QueryDict) -> tuple[int, int]:
+    first, last = params.number(values, "first"), params.number(values, "last")
     if first is None or last is None:
         raise BadInput("a range needs a first and a last message")
     return min(first, last), max(first, last)
 
 
-def _named(first: int, last: int) -> str:
+def _describe_range(first: int, last: int) -> str:
     return f"message {first}" if first == last else f"messages {first} to {last}"
 
 
-def _notice(state: State, named: str, run: Run | None, pins: int) -> str:
-    done = report(f"{DONE[state]} {named}.", run) if run else f"Nothing to change in {named}."
+def _state_notice(state: State, target: str, run: Run | None, pins: int) -> str:
+    done = report(f"{VERBS[state]} {target}.", run) if run else f"Nothing to change in {target}."
     return f"{done} {pins_notice(pins)}".strip()

@@ -1,4 +1,4 @@
-"""What the model gets next, or got `?at=` an earlier turn."""
+"""The payload that the model gets next, or got at an earlier turn (`?at=`)."""
 
 from itertools import groupby
 from operator import itemgetter
@@ -19,18 +19,18 @@ from ctxgc.web.frame import render_framed
 from ctxgc.web.request import choice, number
 from ctxgc.web.turns import pick, turn_of
 
-PAGE_PIECES = 75
+PIECES_PER_PAGE = 75
 FORMATS = [(dialect, module.LABEL) for dialect, module in DIALECTS.items()]
 
 
 @require_safe
 def payload(request: HttpRequest, id: str) -> HttpResponse:
     """A `?page=` of the payload, or the page that has a `?part=`."""
-    now = next_payload(id)
-    picked = pick(request, now)
+    context_now = next_payload(id)
+    picked = pick(request, context_now)
     values = {"tab": "payload", "picked": picked, "formats": FORMATS}
-    shown = _page(request, picked.context) if picked.context else {}
-    return render_framed(request, "session/payload.html", now, values | shown)
+    shown = _page_values(request, picked.context) if picked.context else {}
+    return render_framed(request, "session/payload.html", context_now, values | shown)
 
 
 @require_safe
@@ -41,25 +41,25 @@ def payload_json(request: HttpRequest, id: str) -> HttpResponse:
     return HttpResponse(dumps(body, indent=2), content_type="application/json")
 
 
-def _page(request: HttpRequest, context: Context) -> dict[str, object]:
+def _page_values(request: HttpRequest, context: Context) -> dict[str, object]:
     entries = context.payload.entries
-    # By pieces, because one message may be made of hundreds.
-    pieces = [(place, piece) for place, entry in enumerate(entries) for piece in entry.pieces]
-    wanted = request.GET.get("page") or _page_with(pieces, number(request.GET, "part"))
-    page = Paginator(pieces, PAGE_PIECES).get_page(wanted)
+    # Paginate by piece, because one message may have hundreds.
+    pieces = [(index, piece) for index, entry in enumerate(entries) for piece in entry.pieces]
+    page_number = request.GET.get("page") or _page_number_of(pieces, number(request.GET, "part"))
+    page = Paginator(pieces, PIECES_PER_PAGE).get_page(page_number)
     tools = context.session.tools
     return {
         "page": page,
         "entries": [
-            (entries[place], [block_of(piece) for _, piece in own])
-            for place, own in groupby(page, itemgetter(0))
+            (entries[index], [block_of(piece) for _, piece in group])
+            for index, group in groupby(page, itemgetter(0))
         ],
         "tools": block("\n".join(map(dumps, tools)), None, Share.TOOLS) if tools else None,
     }
 
 
-def _page_with(pieces: list[tuple[int, Piece]], part: int | None) -> int:
+def _page_number_of(pieces: list[tuple[int, Piece]], part: int | None) -> int:
     for index, (_, piece) in enumerate(pieces):
         if piece.part and piece.part.id == part:
-            return index // PAGE_PIECES + 1
+            return index // PIECES_PER_PAGE + 1
     return 1

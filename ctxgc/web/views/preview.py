@@ -1,4 +1,4 @@
-"""What a collection would do, and doing exactly that."""
+"""Preview a collection, and apply exactly what was previewed."""
 
 from collections import Counter
 
@@ -21,8 +21,8 @@ from ctxgc.web.request import Request, number, page_of
 
 @require_safe
 def preview(request: HttpRequest, id: str) -> HttpResponse:
-    """At the session's budget or another `?budget=`; all changes, or those to one `?fate=`."""
-    budget, fate = _budget(request.GET), request.GET.get("fate")
+    """`?budget=` previews another budget, and `?fate=` lists only the changes to that fate."""
+    budget, fate = _read_budget(request.GET), request.GET.get("fate")
     plan, version = preview_of(id, budget)
     context = next_payload(id)
     counts = Counter(change.after.fate for change in plan.changes)
@@ -50,7 +50,7 @@ def preview(request: HttpRequest, id: str) -> HttpResponse:
 
 @require_POST
 def apply(request: Request, id: str) -> HttpResponse:
-    actor, budget = operator(request), _budget(request.POST)
+    actor, budget = operator(request), _read_budget(request.POST)
     if (version := number(request.POST, "version")) is None:
         raise BadInput("name the version of the session that was previewed")
     try:
@@ -64,5 +64,5 @@ def apply(request: Request, id: str) -> HttpResponse:
     return answer(request, report("Applied.", run), reverse("run", args=[id, run.number]))
 
 
-def _budget(values: QueryDict) -> int | None:
+def _read_budget(values: QueryDict) -> int | None:
     return None if (budget := number(values, "budget")) is None else checked_budget(budget)

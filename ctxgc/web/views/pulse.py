@@ -1,4 +1,4 @@
-"""What an open page of a session polls."""
+"""The endpoint that a session's page polls to learn whether the session has changed."""
 
 from dataclasses import asdict
 

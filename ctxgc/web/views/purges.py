@@ -1,4 +1,4 @@
-"""Purging, and its audit entries. A string is only ever in the body of a POST."""
+"""Purge pages and the audit log. The string to purge goes in a POST body, never in a URL."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,9 +24,9 @@ from ctxgc.web.request import Request, page_of
 from ctxgc.web.wording import sentence
 
 PREVIEW_SECONDS = 10
-MOST_LISTED = 100
+MAX_LISTED = 100
 
-_form = require_http_methods(["GET", "HEAD", "POST"])
+_require_get_or_post = require_http_methods(["GET", "HEAD", "POST"])
 
 
 @require_safe
@@ -41,51 +41,53 @@ def entry(request: Request, id: int) -> HttpResponse:
     values = {
         "purge": purge,
         "places": sorted(purge.places.items()),
-        "listed": purge.sessions[:MOST_LISTED],
+        "listed": purge.sessions[:MAX_LISTED],
         "unattended": purge.active and not worker_is_up(),
     }
     return render(request, f"purges/entry.html{'#entry' if request.htmx else ''}", values)
 
 
-@_form
+@_require_get_or_post
 def session(request: Request, id: str) -> HttpResponse:
-    actor, found = _purger(request), preview.preview_sessions([id])
+    actor, found = _authorize(request), preview.preview_sessions([id])
 
-    def ask(note: str) -> Purge:
+    def create(note: str) -> Purge:
         if request.POST.get("sessions") != str(len(found.sessions)):
             raise BadInput("its branches or sub-agents have changed since you looked")
         return requests.purge_sessions([id], actor, with_children=True, note=note)
 
-    return _confirm(request, "purges/session.html", {"session": get_session(id)}, found, ask)
+    return _confirm(request, "purges/session.html", {"session": get_session(id)}, found, create)
 
 
-@_form
+@_require_get_or_post
 def part(request: Request, id: str, number: int) -> HttpResponse:
-    actor, session = _purger(request), get_session(id)
+    actor, session = _authorize(request), get_session(id)
     found = preview.preview_parts(session, preview.chosen_parts(session, [], [number]))
 
-    def ask(note: str) -> Purge:
+    def create(note: str) -> Purge:
         return requests.purge_parts(id, actor, part_ids=[number], note=note)
 
-    return _confirm(request, "purges/part.html", {"session": session, "number": number}, found, ask)
+    return _confirm(
+        request, "purges/part.html", {"session": session, "number": number}, found, create
+    )
 
 
-@_form
+@_require_get_or_post
 @never_cache
 @sensitive_post_parameters()
 def string(request: Request) -> HttpResponse:
     id = (request.POST if request.method == "POST" else request.GET).get("session", "").strip()
-    _purger(request)
+    _authorize(request)
     text = request.POST.get("string", "")
     values: dict[str, Any] = {"string": text, "within": id}
     if request.method != "POST":
         return render(request, "purges/string.html", values)
     try:
-        actor, text = _purger(request, everywhere=not id), preview.checked_string(text)
+        actor, text = _authorize(request, everywhere=not id), preview.checked_string(text)
         if "confirm" in request.POST:
-            note = _confirmed(request)
-            return _start(requests.purge_string(text, id, actor, note), text)
-        values |= _shown(preview.preview_string(text, id, PREVIEW_SECONDS))
+            note = _confirmed_note(request)
+            return _run_and_redirect(requests.purge_string(text, id, actor, note), text)
+        values |= _preview_values(preview.preview_string(text, id, PREVIEW_SECONDS))
     except Refused as refusal:
         values["cause"] = sentence(str(refusal))
         status = 403 if isinstance(refusal, Forbidden) else 400
@@ -93,9 +95,9 @@ def string(request: Request) -> HttpResponse:
     return render(request, "purges/string.html", values)
 
 
-@_form
+@_require_get_or_post
 def lift(request: Request, id: int) -> HttpResponse:
-    actor, purge = _purger(request), get_purge(id)
+    actor, purge = _authorize(request), get_purge(id)
     if not purge.sessions and not operating_user(request).is_staff:
         raise Forbidden("only an admin can lift a purge that holds everywhere")
     if request.method != "POST":
@@ -109,11 +111,11 @@ def lift(request: Request, id: int) -> HttpResponse:
 
 @require_POST
 def retry(request: Request, id: int) -> HttpResponse:
-    _purger(request)
-    return _start(requests.retry(id))
+    _authorize(request)
+    return _run_and_redirect(requests.retry(id))
 
 
-def _purger(request: Request, *, everywhere: bool = False) -> Actor:
+def _authorize(request: Request, *, everywhere: bool = False) -> Actor:
     check_may_purge(user := operating_user(request), everywhere=everywhere)
     return Actor.of(user)
 
@@ -123,34 +125,34 @@ def _confirm(
     template: str,
     values: dict[str, Any],
     found: preview.Preview,
-    ask: Callable[[str], Purge],
+    create: Callable[[str], Purge],
 ) -> HttpResponse:
     if request.method == "POST":
         try:
-            return _start(ask(_confirmed(request)))
+            return _run_and_redirect(create(_confirmed_note(request)))
         except BadInput as refusal:
             values["cause"] = sentence(str(refusal))
     return render(
-        request, template, values | _shown(found), status=400 if "cause" in values else 200
+        request, template, values | _preview_values(found), status=400 if "cause" in values else 200
     )
 
 
-def _confirmed(request: Request) -> str:
-    """The note."""
+def _confirmed_note(request: Request) -> str:
+    """Check that the user typed the confirmation, and return their note."""
     if request.POST.get("confirm", "").strip().lower() != "purge":
         raise BadInput("type “purge” to confirm")
     return request.POST.get("note", "")
 
 
-def _shown(found: preview.Preview) -> dict[str, Any]:
+def _preview_values(found: preview.Preview) -> dict[str, Any]:
     return {
         "found": found,
-        "reached": [(each, each.places.most_common()) for each in found.sessions[:MOST_LISTED]],
-        "unlisted": len(found.sessions[MOST_LISTED:]),
+        "reached": [(each, each.places.most_common()) for each in found.sessions[:MAX_LISTED]],
+        "unlisted": len(found.sessions[MAX_LISTED:]),
         "elsewhere": found.elsewhere.most_common(),
     }
 
 
-def _start(purge: Purge, text: str = "") -> HttpResponse:
+def _run_and_redirect(purge: Purge, text: str = "") -> HttpResponse:
     carry_out(purge, seconds=REQUEST_SECONDS, string=text)
     return redirect("purge", purge.id)

@@ -11,30 +11,30 @@ from ctxgc.queries import search as searching
 from ctxgc.queries.lookups import get_session
 from ctxgc.web.request import Request, choice, number, page_of
 
-PAGE_HITS = 20
+HITS_PER_PAGE = 20
 
 
-class Source(StrEnum):
+class SearchTarget(StrEnum):
     HISTORY = "history"
     SUMMARIES = "summaries"
 
 
 @require_safe
 def search(request: Request) -> HttpResponse:
-    asked = request.GET
-    session_id = asked.get("session")
+    params = request.GET
+    session_id = params.get("session")
     within = get_session(session_id) if session_id else None
-    source = choice(asked, "in", Source)
+    source = choice(params, "in", SearchTarget)
     filters = searching.Filters(
-        role=choice(asked, "role", Role),
-        kind=choice(asked, "kind", Kind),
-        fate=choice(asked, "fate", Fate),
-        tool=asked.get("tool", "").strip(),
-        summaries=source is Source.SUMMARIES if source else None,
+        role=choice(params, "role", Role),
+        kind=choice(params, "kind", Kind),
+        fate=choice(params, "fate", Fate),
+        tool=params.get("tool", "").strip(),
+        summaries=source is SearchTarget.SUMMARIES if source else None,
     )
-    query = asked.get("q", "")
-    offset = max(0, (number(asked, "page") or 1) - 1) * PAGE_HITS
-    results = searching.search(query, within, filters, top_k=PAGE_HITS, offset=offset)
+    query = params.get("q", "")
+    offset = max(0, (number(params, "page") or 1) - 1) * HITS_PER_PAGE
+    results = searching.search(query, within, filters, top_k=HITS_PER_PAGE, offset=offset)
     values = {
         "query": query,
         "within": within,
@@ -44,11 +44,11 @@ def search(request: Request) -> HttpResponse:
             ("fate", "Any fate", list(Fate), filters.fate),
             ("role", "Any role", list(Role), filters.role),
             ("kind", "Any kind", list(Kind), filters.kind),
-            ("in", "History and summaries", list(Source), source),
+            ("in", "History and summaries", list(SearchTarget), source),
         ],
         "results": results,
         "capped": results.total == searching.MOST_RESULTS,
-        "page": page_of(request, range(results.total), size=PAGE_HITS),
+        "page": page_of(request, range(results.total), size=HITS_PER_PAGE),
     }
     fragment = request.htmx.target == "results"
     return render(request, "search/search.html" + ("#results" if fragment else ""), values)

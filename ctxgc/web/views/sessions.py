@@ -41,7 +41,7 @@ DEFAULT_DAYS = 7
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class SessionListRow:
     session: Session
     sparkline: Sparkline
     problems: list[Problem]
@@ -63,7 +63,7 @@ def sessions(request: Request) -> HttpResponse:
     values = {
         "page": page,
         "lines": [
-            Line(s, sparkline(points[s.id], limits_of(s).budget), problems.get(s.id, []))
+            SessionListRow(s, sparkline(points[s.id], limits_of(s).budget), problems.get(s.id, []))
             for s in shown
         ],
         "chosen": chosen,
@@ -90,12 +90,12 @@ def bulk(request: Request) -> HttpResponse:
     if request.POST.get("action") == "lab":
         chosen = urlencode({"session": request.POST.getlist("session")}, doseq=True)
         return HttpResponseRedirect(f"{reverse('lab')}?{chosen}")
-    done, act = _action(request.POST, operator(request))
-    announce(request, for_each(request.POST.getlist("session"), act), done)
+    done, action = _bulk_action(request.POST, operator(request))
+    announce(request, for_each(request.POST.getlist("session"), action), done)
     return HttpResponseRedirect(local_url(request, request.POST.get("next"), reverse("sessions")))
 
 
-def _action(form: QueryDict, actor: Actor) -> tuple[str, Callable[[str], object]]:
+def _bulk_action(form: QueryDict, actor: Actor) -> tuple[str, Callable[[str], object]]:
     match form.get("action"):
         case "collect":
             return "Collected {}", lambda id: collect(id, actor)
@@ -110,9 +110,8 @@ def _action(form: QueryDict, actor: Actor) -> tuple[str, Callable[[str], object]
         case "archive":
             return "Archived {}", lambda id: configure(id, Setup(archived=True), actor)
         case "unarchive":
-            return "Took {} out of the archive", lambda id: configure(
-                id, Setup(archived=False), actor
-            )
+            setup = Setup(archived=False)
+            return "Took {} out of the archive", lambda id: configure(id, setup, actor)
         case "policy":
             setup = Setup(policy=get_policy(form.get("policy", "")).name)
             return f"Gave {{}} the policy {setup.policy}", lambda id: configure(id, setup, actor)

@@ -18,8 +18,8 @@ from ctxgc.web.request import Request
 from ctxgc.web.settings_form import SettingsForm
 from ctxgc.web.wording import sentence
 
-# Someone is waiting for the page.
-TEST_SECONDS = 30.0
+# Short, because the user waits for the page while the summarizer is tested.
+MAX_TEST_SECONDS = 30.0
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -32,11 +32,8 @@ def settings(request: Request, id: str) -> HttpResponse:
             try:
                 if form.is_valid():
                     run = configure(id, form.setup(), actor)
-                    return answer(
-                        request,
-                        report("Saved the settings.", run) if run else "Nothing was changed.",
-                        request.path,
-                    )
+                    notice = report("Saved the settings.", run) if run else "Nothing was changed."
+                    return answer(request, notice, request.path)
             except BadInput as error:
                 form.add_error(None, sentence(str(error)))
     context = next_payload(id)
@@ -52,6 +49,6 @@ def test_summarizer(request: Request, id: str) -> HttpResponse:
     operating_user(request)
     policy = policy_of(get_session(id))
     notice = try_summarizer(
-        policy.model_copy(update={"timeout": min(policy.timeout, TEST_SECONDS)})
+        policy.model_copy(update={"timeout": min(policy.timeout, MAX_TEST_SECONDS)})
     )
     return answer(request, notice, reverse("session-settings", args=[id]))

@@ -8,7 +8,6 @@ from ctxgc.actions.summarizing import jobs, versions
 from ctxgc.actions.summarizing.compression import request_compression
 from ctxgc.errors import BadInput, NotFound, Refused
 from ctxgc.forms import unix_lines
-from ctxgc.models import Summary
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.summaries import get_summary
@@ -22,20 +21,20 @@ from ctxgc.web.wording import sentence
 @require_POST
 def start(request: Request, id: str) -> HttpResponse:
     jobs.request_summary(id, operator(request))
-    return answer(request, "A summary of all but the roots is queued.", _tab(id))
+    return answer(request, "A summary of all but the roots is queued.", _tab_url(id))
 
 
 @require_POST
 def rebuild(request: Request, id: str) -> HttpResponse:
     jobs.request_summary(id, operator(request), rebuild=True)
     notice = "Rebuilding from the originals. The payload keeps its summary until that is done."
-    return answer(request, notice, _tab(id))
+    return answer(request, notice, _tab_url(id))
 
 
 @require_POST
 def compress(request: Request, id: str) -> HttpResponse:
     request_compression(id, operator(request))
-    return answer(request, "A compression turn is queued. One undo takes it back.", _tab(id))
+    return answer(request, "A compression turn is queued. One undo takes it back.", _tab_url(id))
 
 
 @require_POST
@@ -47,26 +46,27 @@ def cancel(request: Request, id: str) -> HttpResponse:
 @require_POST
 def revert(request: Request, id: str, version: int) -> HttpResponse:
     run = versions.revert(id, version, operator(request))
-    return answer(request, report(f"Reverted to version {version}.", run), _tab(id))
+    return answer(request, report(f"Reverted to version {version}.", run), _tab_url(id))
 
 
 @require_POST
 def reset(request: Request, id: str) -> HttpResponse:
     run = versions.reset(id, operator(request))
-    return answer(request, report("The summary is reset.", run), _tab(id))
+    return answer(request, report("The summary is reset.", run), _tab_url(id))
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: Request, id: str) -> HttpResponse:
-    """A text that is refused comes back in the form, so that no typing is lost."""
+    """Edit the summary. Rejected text is shown again in the form, so that no typing is lost."""
     actor, cause, status = operator(request), "", 200
     text, base = request.POST.get("text"), number(request.POST, "base")
     if request.method == "POST":
-        if base and _is_untouched(text or "", get_summary(get_session(id), base)):
-            return answer(request, "Nothing was changed.", _tab(id))
+        opened = visible(get_summary(get_session(id), base).text) if base else ""
+        if base and unix_lines(text or "").strip() == unix_lines(opened).strip():
+            return answer(request, "Nothing was changed.", _tab_url(id))
         try:
             run = versions.override(id, text or "", actor, expected=base)
-            return answer(request, report("Saved the summary.", run), _tab(id))
+            return answer(request, report("Saved the summary.", run), _tab_url(id))
         except BadInput as error:
             cause, status = sentence(str(error)), 400
         except NotFound:
@@ -84,9 +84,5 @@ def edit(request: Request, id: str) -> HttpResponse:
     return render_framed(request, "summary/edit.html", context, values, status)
 
 
-def _is_untouched(text: str, opened: Summary) -> bool:
-    return unix_lines(text).strip() == unix_lines(visible(opened.text)).strip()
-
-
-def _tab(id: str) -> str:
+def _tab_url(id: str) -> str:
     return reverse("summary", args=[id])

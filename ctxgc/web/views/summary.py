@@ -14,16 +14,16 @@ from ctxgc.web.frame import render_framed
 from ctxgc.web.request import number, page_of
 from ctxgc.web.wording import sentence
 
-PAGE_VERSIONS = 10
+VERSIONS_PER_PAGE = 10
 
 
 @require_safe
 def summary(request: HttpRequest, id: str, version: int | None = None) -> HttpResponse:
-    """A version, by default the newest: its text, or how it differs `?against=` another."""
+    """Show a version, by default the newest, or its diff with another (`?against=`)."""
     context = next_payload(id)
     session = context.session
     shown = session.summary if version is None else get_summary(session, version)
-    page = page_of(request, versions.versions_of(session), size=PAGE_VERSIONS)
+    page = page_of(request, versions.versions_of(session), size=VERSIONS_PER_PAGE)
     reach = versions.own_reach(page)
     values = {
         "tab": "summary",
@@ -34,7 +34,7 @@ def summary(request: HttpRequest, id: str, version: int | None = None) -> HttpRe
         "obstacle": (cause := obstacle(session)),
         "no_compression": sentence(cause),
         "usage": versions.summarizer_usage(session),
-        **(_version(shown, number(request.GET, "against")) if shown else {}),
+        **(_version_values(shown, number(request.GET, "against")) if shown else {}),
     }
     return render_framed(request, "summary/summary.html", context, values)
 
@@ -46,7 +46,7 @@ def memories(request: HttpRequest, id: str) -> HttpResponse:
     return render_framed(request, "summary/memories.html", context, values)
 
 
-def _version(shown: Summary, against: int | None) -> dict[str, object]:
+def _version_values(shown: Summary, against: int | None) -> dict[str, object]:
     other = get_summary(shown.session, against) if against else None
     return {
         "shown": shown,

@@ -13,8 +13,8 @@ from ctxgc.queries.workers import worker_is_up
 from ctxgc.web.answers import operating_user
 from ctxgc.web.request import Request, number, page_of
 
-PAGE_REPORTS = 100
-MAX_NAMES = 10
+UPLOADS_PER_PAGE = 100
+MAX_FAULTY_NAMES = 10
 
 
 @require_safe
@@ -22,10 +22,10 @@ def uploads(request: Request) -> HttpResponse:
     active, drop = any_upload_active(), latest_drop()
     faulty = drop.filter(FAULTY)
     values = {
-        "page": page_of(request, uploads_to_show(), size=PAGE_REPORTS),
+        "page": page_of(request, uploads_to_show(), size=UPLOADS_PER_PAGE),
         "drop_count": drop.count(),
         "faulty_count": faulty.count(),
-        "faulty_names": faulty.values_list("name", flat=True)[:MAX_NAMES],
+        "faulty_names": faulty.values_list("name", flat=True)[:MAX_FAULTY_NAMES],
         "active": active,
         "unattended": active and not worker_is_up(),
         "policies": policy_names(),

@@ -1,6 +1,6 @@
 """Django's admin. Importing a module registers its models."""
 
-from ctxgc.admin import (
+from ctxgc.admin import (  # noqa: F401
     endpoints,
     history,
     log,
@@ -12,16 +12,3 @@ from ctxgc.admin import (
     summaries,
     users,
 )
-
-__all__ = [
-    "endpoints",
-    "history",
-    "log",
-    "policies",
-    "purges",
-    "schedules",
-    "sessions",
-    "site",
-    "summaries",
-    "users",
-]

@@ -24,11 +24,11 @@ from ctxgc.models import Session
 Row = TypeVar("Row", bound=Model)
 
 MOST_COUNTED = 10_000
-MOST_DIGITS = 9
+MAX_DIGITS = 9
 
 
 class CappedPaginator(Paginator[Any]):
-    """Counting a million rows takes longer than all the rest of the page."""
+    """Stops counting at a limit: counting a million rows is slower than the rest of the page."""
 
     @cached_property
     def count(self) -> int:
@@ -78,19 +78,19 @@ class MergingAdmin(admin.ModelAdmin[Row]):
             return super().change_view(request, object_id, *args, **options)
 
     def rows_to_lock(self, row: Row) -> QuerySet[Any]:
-        """Those that keep anyone else from changing the row while its form is checked and saved."""
+        """The rows to lock while the form is validated and saved."""
         return self.model._default_manager.filter(pk=row.pk)
 
 
 class LargeAdmin(MergingAdmin[Row]):
-    """Rows that only `actions` writes: none is added, deleted or saved by Django."""
+    """For big tables that only `actions` may write: Django adds, deletes and saves nothing."""
 
     paginator = CappedPaginator
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     list_per_page = list_max_show_all = 50
     change_list_template = "admin/large_list.html"
-    heavy: tuple[str, ...] = ()  # columns that are read only by a page that shows them
+    heavy: tuple[str, ...] = ()  # large columns, deferred until a page shows them
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Row]:
         return super().get_queryset(request).defer(*self.heavy)
@@ -113,7 +113,7 @@ class LargeAdmin(MergingAdmin[Row]):
         return form
 
     def save_model(self, request: HttpRequest, obj: Row, form: Any, change: bool) -> None:
-        """The form has done it."""
+        """`ActionForm` has already saved, during validation."""
 
 
 class SessionRowAdmin(LargeAdmin[Row]):
@@ -125,7 +125,7 @@ class SessionRowAdmin(LargeAdmin[Row]):
     search_help_text = "A session’s id, a number, or words."
     number_field = "number"
     word_fields: tuple[str, ...] = ()
-    text_fields: tuple[str, ...] = ()  # too large to search, but within one session
+    text_fields: tuple[str, ...] = ()  # large, so searched only within named sessions
 
     def rows_to_lock(self, row: Any) -> QuerySet[Any]:
         return Session.objects.filter(id=row.session_id)
@@ -143,22 +143,22 @@ class SessionRowAdmin(LargeAdmin[Row]):
             queryset = queryset.filter(session__in=sessions)
         if len(sessions) == 1:  # the same order, and one that an index has
             queryset = queryset.order_by(f"-{self.number_field}")
-        numbers = {w for w in words if w.isascii() and w.isdigit() and len(w) <= MOST_DIGITS}
+        numbers = {w for w in words if w.isascii() and w.isdigit() and len(w) <= MAX_DIGITS}
         for number in numbers.difference(sessions):
             queryset = queryset.filter(**{self.number_field: number})
         if not (rest := set(words).difference(sessions, numbers)):
             return queryset, False
         if sessions:
-            return _having(queryset, rest, self.word_fields + self.text_fields), False
+            return _match_words(queryset, rest, self.word_fields + self.text_fields), False
         return self.in_any_session(request, queryset, rest), False
 
     def in_any_session(
         self, request: HttpRequest, rows: QuerySet[Row], words: set[str]
     ) -> QuerySet[Row]:
-        return _having(rows, words, self.word_fields)
+        return _match_words(rows, words, self.word_fields)
 
 
-def _having(rows: QuerySet[Row], words: set[str], fields: tuple[str, ...]) -> QuerySet[Row]:
+def _match_words(rows: QuerySet[Row], words: set[str], fields: tuple[str, ...]) -> QuerySet[Row]:
     for word in words:
         found = [Q(**{f"{field}__icontains": word}) for field in fields]
         rows = rows.filter(Q(*found, Q(pk__in=[]), _connector=Q.OR))

@@ -1,4 +1,4 @@
-"""A field for JSON that refuses what no database or page could then hold."""
+"""A JSON form field that rejects values that the database can't store or a page can't show."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from ctxgc.errors import BadInput
 from ctxgc.formats.jsontext import dumps, sendable
 
 
-class _Decoder(json.JSONDecoder):
+class _StorableDecoder(json.JSONDecoder):
     def decode(self, text: str, *_: Any) -> Any:
         try:
             value = super().decode(text)
@@ -17,7 +17,7 @@ class _Decoder(json.JSONDecoder):
                 return value
         except (BadInput, RecursionError, ValueError):
             pass
-        raise json.JSONDecodeError("not storable", text, 0)  # which the field answers for
+        raise json.JSONDecodeError("not storable", text, 0)  # JSONField makes this a form error
 
 
 class StorableJSON(forms.JSONField):
@@ -26,5 +26,5 @@ class StorableJSON(forms.JSONField):
     }
 
     def __init__(self, **options: Any) -> None:
-        options["decoder"] = _Decoder
+        options["decoder"] = _StorableDecoder
         super().__init__(**options)

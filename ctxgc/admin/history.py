@@ -33,12 +33,12 @@ from ctxgc.models import Message, Part, Run
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.queries.search import parts_containing
 
-# Longer text is shown by its start, and can't be edited: it might not fit a request.
-MOST_CHARS = 200_000
-MOST_LISTED = 50
+# Longer text is truncated and read-only, because posting it might exceed the request size limit.
+MAX_TEXT_CHARS = 200_000
+MAX_LISTED = 50
 
 
-class StatesAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
+class StateActionsAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
     actions = ["pin", "prune", "release"]
 
     def view_on_site(self, row: Any) -> str:
@@ -47,7 +47,7 @@ class StatesAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
     def in_any_session(
         self, request: HttpRequest, rows: QuerySet[Row], words: set[str]
     ) -> QuerySet[Row]:
-        """Through the search index: there are too many rows to read."""
+        """Use the search index, since there are too many rows to scan."""
         parts, complete = parts_containing(words)
         if not complete and request.method == "GET":
             advice = "Only the newest are listed: add a word, or a session’s id."
@@ -56,17 +56,17 @@ class StatesAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
 
     @admin.action(description="Pin")
     def pin(self, request: HttpRequest, rows: QuerySet[Any]) -> None:
-        self._set(request, rows, State.PINNED, "Pinned")
+        self._apply(request, rows, State.PINNED, "Pinned")
 
     @admin.action(description="Prune")
     def prune(self, request: HttpRequest, rows: QuerySet[Any]) -> None:
-        self._set(request, rows, State.PRUNED, "Pruned")
+        self._apply(request, rows, State.PRUNED, "Pruned")
 
     @admin.action(description="Release")
     def release(self, request: HttpRequest, rows: QuerySet[Any]) -> None:
-        self._set(request, rows, State.AUTO, "Released")
+        self._apply(request, rows, State.AUTO, "Released")
 
-    def _set(self, request: HttpRequest, rows: QuerySet[Any], state: State, done: str) -> None:
+    def _apply(self, request: HttpRequest, rows: QuerySet[Any], state: State, done: str) -> None:
         """One run for each session."""
         chosen = list(rows.values_list("session", "number")[:MOST_COUNTED])
         if len(chosen) == MOST_COUNTED:
@@ -76,21 +76,22 @@ class StatesAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
         for session, number in chosen:
             numbers[session].append(number)
 
-        actor, in_bulk, left = actor_of(request), len(chosen) > 1, []
+        actor, in_bulk, pins_kept = actor_of(request), len(chosen) > 1, []
+        field = "message_ids" if self.model is Message else "part_ids"
 
         def act(id: str) -> Run | None:
-            whole, parts = (numbers[id], []) if self.model is Message else ([], numbers[id])
-            run = set_state(id, state, actor, message_ids=whole, part_ids=parts, in_bulk=in_bulk)
-            left.append(pins_left(id, state, whole, parts))
+            selection: dict[str, Any] = {field: numbers[id]}
+            run = set_state(id, state, actor, in_bulk=in_bulk, **selection)
+            pins_kept.append(pins_left(id, state, **selection))
             return run
 
         act_on(request, numbers, f"{done} the selection in {{}}", act)
-        if any(left):
-            messages.warning(request, pins_notice(sum(left)))
+        if any(pins_kept):
+            messages.warning(request, pins_notice(sum(pins_kept)))
 
 
 @admin.register(Message)
-class MessageAdmin(StatesAdmin[Message]):
+class MessageAdmin(StateActionsAdmin[Message]):
     heavy = ("raw", "fields")
     word_fields = ("author", "opening")
     list_display = ["number", "in_session", "role", "opening", "tokens", "time"]
@@ -120,12 +121,12 @@ class MessageAdmin(StatesAdmin[Message]):
         )
         rows = (
             (link(reverse("admin:ctxgc_part_change", args=[id]), f"Part {number}"), *rest)
-            for id, number, *rest in parts[:MOST_LISTED]
+            for id, number, *rest in parts[:MAX_LISTED]
         )
         return format_html_join("", "<div>{} ({}, {}) {}</div>", rows)
 
     def as_received(self, message: Message) -> SafeString:
-        return _start_of(json.dumps(message.raw, indent=2, ensure_ascii=False))
+        return _truncated_pre(json.dumps(message.raw, indent=2, ensure_ascii=False))
 
 
 class PartForm(ActionForm[Part]):
@@ -147,9 +148,9 @@ class PartForm(ActionForm[Part]):
         id, self.runs_before = part.session_id, part.session.run_count
         if "text" in self.changed_data:
             text = unix_lines(values["text"])
-            windows = part.text.count("\r\n") == part.text.count("\n") > 0
+            uses_crlf = part.text.count("\r\n") == part.text.count("\n") > 0
             edit_part(
-                id, part.number, text.replace("\n", "\r\n") if windows else text, self.actor, note
+                id, part.number, text.replace("\n", "\r\n") if uses_crlf else text, self.actor, note
             )
         if "max_depth" in self.changed_data:
             set_max_depth(id, part.number, values["max_depth"], self.actor)
@@ -158,43 +159,43 @@ class PartForm(ActionForm[Part]):
 
 
 @admin.register(Part)
-class PartAdmin(StatesAdmin[Part]):
+class PartAdmin(StateActionsAdmin[Part]):
     form = PartForm
     heavy = ("text", "body", "stub", "fields")
     word_fields = ("hint", "tool")
     text_fields = ("text",)
     list_display = ["number", "in_session", "kind", "hint", "tokens", "state", "fate", "reason"]
     list_filter = ["kind", "state", "fate"]
-    standing = [
+    status_fields = [
         *("in_session", "in_message", "kind", "tool", "tokens", "fate", "reason", "fate_run"),
         *("state_by", "state_note", "earlier_texts"),
     ]
-    readonly_fields = ["fixed_text", *standing]
+    readonly_fields = ["fixed_text", *status_fields]
 
     def save_model(self, request: HttpRequest, obj: Part, form: Any, change: bool) -> None:
-        """The form has saved. This tells of any promise that gave way in its runs."""
+        """The form has already saved. Warn of any concession that its runs made to fit."""
         runs = Run.objects.filter(session=obj.session_id, number__gt=form.runs_before)
         for name in dict.fromkeys(name for run in runs for name in run.concessions):
             messages.warning(request, Concession[name].value)
 
     def get_fieldsets(self, request: HttpRequest, obj: Part | None = None) -> Any:
-        text = "text" if obj and _fits_a_form(obj) else "fixed_text"
+        text = "text" if obj and _is_editable(obj) else "fixed_text"
         return [
             (None, {"fields": [text, "state", "max_depth", "note"]}),
-            ("As it stands", {"fields": self.standing}),
+            ("As it stands", {"fields": self.status_fields}),
         ]
 
     def get_form(
         self, request: HttpRequest, obj: Part | None = None, change: bool = False, **options: Any
     ) -> type[forms.ModelForm[Part]]:
         form = super().get_form(request, obj, change, **options)
-        if not (obj and _fits_a_form(obj)):
+        if not (obj and _is_editable(obj)):
             del form.base_fields["text"]
         return form
 
     @admin.display(description="Text (too long to edit here, or with NUL)")
     def fixed_text(self, part: Part) -> SafeString:
-        return _start_of(part.text)
+        return _truncated_pre(part.text)
 
     @admin.display(description="Message")
     def in_message(self, part: Part) -> SafeString:
@@ -203,15 +204,15 @@ class PartAdmin(StatesAdmin[Part]):
 
     def earlier_texts(self, part: Part) -> str:
         starts = part.revisions.annotate(start=Left("text", 2_000, output_field=AnyTextField()))
-        rows = starts.order_by("-number").values_list("replaced_by__number", "start")[:MOST_LISTED]
+        rows = starts.order_by("-number").values_list("replaced_by__number", "start")[:MAX_LISTED]
         texts = ((run, verbatim(start)) for run, start in rows)
         return format_html_join("", "<div>Until run {}:</div>{}", texts) or "None"
 
 
-def _fits_a_form(part: Part) -> bool:
-    return len(part.text) <= MOST_CHARS and "\0" not in part.text
+def _is_editable(part: Part) -> bool:
+    return len(part.text) <= MAX_TEXT_CHARS and "\0" not in part.text
 
 
-def _start_of(text: str) -> SafeString:
-    start = text[:MOST_CHARS].encode(errors="replace").decode().replace("\0", "␀")
-    return verbatim(start + "…" * (len(text) > MOST_CHARS))
+def _truncated_pre(text: str) -> SafeString:
+    start = text[:MAX_TEXT_CHARS].encode(errors="replace").decode().replace("\0", "␀")
+    return verbatim(start + "…" * (len(text) > MAX_TEXT_CHARS))

@@ -1,4 +1,4 @@
-"""The CwGC log, which can't be changed."""
+"""The log of runs, read-only."""
 
 from django.contrib import admin
 from django.urls import reverse

@@ -35,7 +35,7 @@ class PolicyAdmin(MergingAdmin[Policy]):
         return ["name"] if obj else []
 
     def has_delete_permission(self, request: HttpRequest, obj: Policy | None = None) -> bool:
-        """New sessions and policy files go by the built-in ones."""
+        """Built-in policies can't be deleted: new sessions and policy files depend on them."""
         return not (obj and obj.name in BUILT_IN) and super().has_delete_permission(request, obj)
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:

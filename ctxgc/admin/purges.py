@@ -1,4 +1,4 @@
-"""Deleting is purging, and the entries that it leaves can't be changed."""
+"""Deleting in the admin starts a purge. The purges' audit entries are read-only."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -28,20 +28,20 @@ class PurgingAdmin(LargeAdmin[Row]):
         return request.user.is_staff
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Django's own would load every row that goes with them."""
+        """List what will be purged. Django's version would load every related row."""
         rows = list(objs[: MOST_SESSIONS + 1])
         if len(rows) > MOST_SESSIONS:
             return [], {}, set(), [f"More than {MOST_SESSIONS} at a time: select fewer."]
         if self.model is not Session:
-            said = "is purged for good, with its copies and the summaries made from it"
+            consequence = "is purged for good, with its copies and the summaries made from it"
             counts = {self.opts.verbose_name_plural: len(rows)}
-            return [f"{row} {said}" for row in rows], counts, set(), []
+            return [f"{row} {consequence}" for row in rows], counts, set(), []
         found = preview_sessions([row.pk for row in rows])
         lines = [f"Session {each.id} is purged for good: {each.title}" for each in found.sessions]
         return lines, dict(found.places), set(), []
 
     def log_deletions(self, request: HttpRequest, queryset: Any) -> list[Any]:
-        """The purge is the entry. Django's would keep the title."""
+        """The purge has its own audit entry. Django's log entry would keep the purged title."""
         return []
 
     def delete_model(self, request: HttpRequest, obj: Row) -> None:
@@ -59,15 +59,15 @@ class PurgingAdmin(LargeAdmin[Row]):
             numbers: defaultdict[str, list[int]] = defaultdict(list)
             for row in rows:
                 numbers[row.session_id].append(row.number)
-            for id, own in numbers.items():
-                whole, parts = (own, []) if self.model is Message else ([], own)
-                purges.append(purge_parts(id, actor, message_ids=whole, part_ids=parts, note=NOTE))
+            for id, selected in numbers.items():
+                selection = {"message_ids" if self.model is Message else "part_ids": selected}
+                purges.append(purge_parts(id, actor, note=NOTE, **selection))
         for purge in purges:
             seconds = REQUEST_SECONDS / len(purges)
-            transaction.on_commit(partial(_carry_out, request, purge, seconds))
+            transaction.on_commit(partial(_run_and_report, request, purge, seconds))
 
 
-def _carry_out(request: HttpRequest, purge: Purge, seconds: float) -> None:
+def _run_and_report(request: HttpRequest, purge: Purge, seconds: float) -> None:
     if carry_out(purge, seconds=seconds).error:
         messages.error(request, f"{purge} failed: {purge.error}.")
     elif purge.active:

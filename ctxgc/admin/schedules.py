@@ -29,7 +29,7 @@ class IntervalAdmin(MergingAdmin[Any], IntervalScheduleAdmin):  # type: ignore[m
 @admin.register(CrontabSchedule)
 class CrontabAdmin(MergingAdmin[Any], CrontabScheduleAdmin):  # type: ignore[misc]
     def formfield_for_choice_field(self, *args: Any, **options: Any) -> Any:
-        """A new row's hidden time zone would be taken for a file's name, unchecked."""
+        """Without this, the hidden initial time zone would be opened as a file, unvalidated."""
         return super().formfield_for_choice_field(*args, **options, show_hidden_initial=False)
 
 

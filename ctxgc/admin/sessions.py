@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
@@ -22,7 +23,7 @@ from ctxgc.forms import TagsField
 from ctxgc.models import Session
 from ctxgc.queries.sessions import named, tagged
 
-_CONTENTS = {
+_RELATED_LISTS = {
     "message": "Messages",
     "part": "Parts",
     "summary": "Summaries",
@@ -47,7 +48,7 @@ class SessionForm(ActionForm[Session]):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        # What the field can't hold would count as a change, and be stored.
+        # Normalize as the form field will, or an untouched field would be saved as a change.
         self.initial["title"] = " ".join(self.instance.title.replace("\0", "␀").split())
         self.initial["model"] = self.instance.model.replace("\0", "␀")
 
@@ -107,34 +108,34 @@ class SessionAdmin(PurgingAdmin[Session]):
 
     @admin.display(description="Contents")
     def contents(self, session: Session) -> SafeString:
-        lists = {reverse(f"admin:ctxgc_{name}_changelist"): s for name, s in _CONTENTS.items()}
+        lists = {reverse(f"admin:ctxgc_{name}_changelist"): s for name, s in _RELATED_LISTS.items()}
         links = ([link(f"{url}?q={session.id}", label)] for url, label in lists.items())
         return format_html_join(" · ", "{}", links)
 
     @admin.action(description="Collect")
     def collect(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
-        act_on(request, _ids(sessions), "Collected {}", lambda id: collect(id, actor_of(request)))
+        _act(request, sessions, "Collected {}", collect)
 
     @admin.action(description="Summarize")
     def summarize(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
-        actor = actor_of(request)
-        act_on(
-            request, _ids(sessions), "Queued a summary of {}", lambda id: request_summary(id, actor)
-        )
+        _act(request, sessions, "Queued a summary of {}", request_summary)
 
     @admin.action(description="Archive")
     def archive(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
-        _configure(request, sessions, "Archived {}", Setup(archived=True))
+        _act(request, sessions, "Archived {}", configure, Setup(archived=True))
 
     @admin.action(description="Take out of the archive")
     def unarchive(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
-        _configure(request, sessions, "Took {} out of the archive", Setup(archived=False))
+        _act(request, sessions, "Took {} out of the archive", configure, Setup(archived=False))
 
 
-def _configure(request: HttpRequest, sessions: QuerySet[Session], done: str, setup: Setup) -> None:
-    act_on(request, _ids(sessions), done, lambda id: configure(id, setup, actor_of(request)))
-
-
-def _ids(sessions: QuerySet[Session]) -> list[str]:
-    """One more than can be acted on is enough to be refused."""
-    return list(sessions.values_list("id", flat=True)[: MOST_SESSIONS + 1])
+def _act(
+    request: HttpRequest,
+    rows: QuerySet[Session],
+    done: str,
+    action: Callable[..., object],
+    *args: object,
+) -> None:
+    """Call `action(id, *args, actor)` for each selected session."""
+    ids = list(rows.values_list("id", flat=True)[: MOST_SESSIONS + 1])  # one too many is refused
+    act_on(request, ids, done, lambda id: action(id, *args, actor_of(request)))

@@ -1,4 +1,4 @@
-"""The admin's name, and its way in."""
+"""The admin site's titles and its sign-in redirect."""
 
 from django.conf import settings
 from django.contrib import admin
@@ -13,7 +13,7 @@ admin.site.enable_nav_sidebar = False  # the lists need the room
 
 @login_not_required
 def sign_in(request: HttpRequest) -> HttpResponse:
-    """Stands in for the admin's own sign-in page, which is where it sends all but admins."""
+    """Replaces the admin's sign-in page, to which Django sends everyone who is not an admin."""
     if request.user.is_authenticated and not request.user.is_staff:
         raise PermissionDenied("the admin is for admins only")
     return HttpResponseRedirect(f"{settings.LOGIN_URL}?{request.GET.urlencode()}")

@@ -21,7 +21,7 @@ class SummaryForm(ActionForm[Summary]):
     )
 
     def __init__(self, data: Any = None, *args: Any, **options: Any) -> None:
-        """A posted text is an edit of this version, and is compared with the newest."""
+        """A posted text edits this version, but conflicts are checked against the newest."""
         edited = newest = options["instance"]
         if data is not None:
             data, newest = data.copy(), edited.session.summary
@@ -56,9 +56,9 @@ class SummaryAdmin(SessionRowAdmin[Summary]):
     fields = ["text", *readonly_fields]
 
     def has_change_permission(self, request: HttpRequest, obj: Summary | None = None) -> bool:
-        """Only the newest version opens for editing, but it may be saved after a newer one."""
-        offered = obj is None or Session.objects.filter(id=obj.session_id, summary=obj).exists()
-        return (offered or request.method == "POST") and super().has_change_permission(request, obj)
+        """Only the newest version is editable. A POST is allowed if a newer one came meanwhile."""
+        newest = obj is None or Session.objects.filter(id=obj.session_id, summary=obj).exists()
+        return (newest or request.method == "POST") and super().has_change_permission(request, obj)
 
     @admin.action(description="Revert to this version")
     def revert(self, request: HttpRequest, summaries: QuerySet[Summary]) -> None:

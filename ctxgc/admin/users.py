@@ -42,7 +42,7 @@ class UserAdmin(MergingAdmin[User], auth.UserAdmin[User]):
     add_fieldsets = [(None, {"fields": ["username", "role", "password1", "password2"]})]
 
     def rows_to_lock(self, row: User) -> QuerySet[User]:
-        """With the admins, and in the order in which `check_another_admin` locks them."""
+        """Lock the admins too, in the same order as `check_another_admin`, to avoid deadlock."""
         return User.objects.admins() | User.objects.filter(id=row.id).order_by("id")
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:

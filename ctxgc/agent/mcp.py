@@ -21,25 +21,13 @@ from ctxgc.models import Token
 from ctxgc.queries.access import check_may_write, session_named
 
 Context = ServerRequestContext[Any, Any]
-# Given a request and a tool: the session to work on, and the name of the agent.
-Resolve = Callable[[Context, Tool], tuple[str, str]]
+# Maps a request and a tool to (session id, agent name).
+SessionResolver = Callable[[Context, Tool], tuple[str, str]]
 
 
-def make_server(resolve: Resolve) -> Server[Any]:
+def _make_server(resolve: SessionResolver) -> Server[Any]:
     async def list_tools(context: Context, params: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(
-            tools=[
-                types.Tool(
-                    name=tool.name,
-                    description=tool.description(),
-                    input_schema=tool.parameters(),
-                    annotations=types.ToolAnnotations(
-                        read_only_hint=not tool.writes, destructive_hint=False
-                    ),
-                )
-                for tool in TOOLS.values()
-            ]
-        )
+        return types.ListToolsResult(tools=[_describe(tool) for tool in TOOLS.values()])
 
     async def call_tool(
         context: Context, params: types.CallToolRequestParams
@@ -61,8 +49,17 @@ def make_server(resolve: Resolve) -> Server[Any]:
     )
 
 
-async def serve_stdio(resolve: Resolve) -> None:
-    server = make_server(resolve)
+def _describe(tool: type[Tool]) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description(),
+        input_schema=tool.parameters(),
+        annotations=types.ToolAnnotations(read_only_hint=not tool.writes, destructive_hint=False),
+    )
+
+
+async def serve_stdio(resolve: SessionResolver) -> None:
+    server = _make_server(resolve)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
@@ -73,7 +70,7 @@ class OverHttp:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self.manager = StreamableHTTPSessionManager(
-            make_server(_from_request), json_response=True, stateless=True
+            _make_server(_resolve_from_http), json_response=True, stateless=True
         )
         async with self.manager.run():
             yield
@@ -82,7 +79,7 @@ class OverHttp:
         await self.manager.handle_request(scope, receive, send)
 
 
-def _from_request(context: Context, tool: Tool) -> tuple[str, str]:
+def _resolve_from_http(context: Context, tool: Tool) -> tuple[str, str]:
     request: Request = context.request  # type: ignore[assignment]
     token: Token = request.scope["ctxgc.token"]
     if tool.writes:

@@ -20,24 +20,24 @@ def token_in(headers: Headers) -> str:
 
 
 class McpOnDemand:
-    """An ASGI application. The gate answers what it refuses."""
+    """An ASGI application. It raises `Refused` for the request limits layer to answer."""
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self._wanted, stopping = asyncio.Event(), asyncio.Event()
+        self._requested, stopping = asyncio.Event(), asyncio.Event()
         self._loaded: asyncio.Future[ASGIApp] = asyncio.Future()
         serving = asyncio.create_task(self._serve(stopping))
         try:
             yield
         finally:
             stopping.set()
-            if not self._wanted.is_set():
+            if not self._requested.is_set():
                 serving.cancel()
             await asyncio.wait([serving])
 
     async def _serve(self, stopping: asyncio.Event) -> None:
         """The SDK has to be started and stopped by one task, which outlives any request."""
-        await self._wanted.wait()
+        await self._requested.wait()
         try:
             application = (await asyncio.to_thread(import_module, "ctxgc.agent.mcp")).OverHttp()
         except Exception as error:
@@ -60,9 +60,9 @@ class McpOnDemand:
         check_nesting(content)
         unread: list[Message] = [{"type": "http.request", "body": content}]
 
-        async def again() -> Message:
+        async def replay_body() -> Message:
             return unread.pop() if unread else await receive()
 
-        self._wanted.set()
+        self._requested.set()
         application = await asyncio.shield(self._loaded)
-        await application(scope, again, send)
+        await application(scope, replay_body, send)

@@ -1,4 +1,4 @@
-"""Database work for the asynchronous entry points, MCP, the proxy and turns."""
+"""Runs blocking database work in a thread pool, for async code such as MCP and the proxy."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from django.db import connection
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# These threads keep a sound connection to SQLite, which Django's own, made for each request, can't.
-# One to PostgreSQL goes back to the pool, which checks it before its next use.
+# Unlike Django's per-request threads, these keep their SQLite connection open until it fails. A
+# PostgreSQL connection goes back to its pool after each call, to be checked before its next use.
 _pool = ThreadPoolExecutor(8, thread_name_prefix="ctxgc-agents")
 
 

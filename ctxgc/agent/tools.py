@@ -24,24 +24,24 @@ from ctxgc.queries.pruned import newest_pruned
 from ctxgc.queries.recall import recall
 from ctxgc.queries.search import search
 
-# The agent's turn is held up meanwhile, so after this long the summary goes on without it.
+# The agent is blocked while it waits. After this long, the summary continues in the background.
 SUMMARY_WAIT_SECONDS = 30
 # The whole summary is in the payload already, so the tool's result quotes only its start.
 SUMMARY_START_TOKENS = 100
 
 
 def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
-    """It is a model that calls a tool, so it acts as an agent whatever its token may do."""
+    """Run a tool call. A model made it, so it has an agent's rights whatever the token's role."""
     actor, session = Actor(agent, ActorKind.AGENT), get_session(session_id)
     match tool:
         case tools.SetMessageState():
             set_state(session_id, State(tool.new_state), actor, message_ids=tool.message_ids)
-            left = pins_notice(pins_left(session_id, State(tool.new_state), tool.message_ids))
-            done = f"{left} Any others are" if left else "They are"
-            return f"{done} now {tool.new_state}. {_size(session_id)}"
+            pins_kept = pins_notice(pins_left(session_id, State(tool.new_state), tool.message_ids))
+            done = f"{pins_kept} Any others are" if pins_kept else "They are"
+            return f"{done} now {tool.new_state}. {_describe_size(session_id)}"
         case tools.SetPartState():
             set_state(session_id, State(tool.new_state), actor, part_ids=tool.part_ids)
-            return f"They are now {tool.new_state}. {_size(session_id)}"
+            return f"They are now {tool.new_state}. {_describe_size(session_id)}"
         case tools.CreateIndex():
             heap = next_payload(session_id).heap
             notes = replace(heap.notes, pruned=newest_pruned(session, {}))
@@ -61,7 +61,7 @@ def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
     raise NotImplementedError(tool.name)
 
 
-def _size(session_id: str) -> str:
+def _describe_size(session_id: str) -> str:
     context = next_payload(session_id)
     size = f"The context has {context.payload.tokens} of {context.heap.limits.budget} tokens."
     return f"{size} {Health(context.session.health).advice}".strip()
@@ -91,10 +91,10 @@ def _summarize(session: Session, actor: Actor) -> str:
         if job.batches_done
         else "There was nothing new to summarize."
     )
-    return f"{outcome} {_size(session.id)}{_summary_start(get_session(session.id))}"
+    return f"{outcome} {_describe_size(session.id)}{_quote_summary_start(get_session(session.id))}"
 
 
-def _summary_start(session: Session) -> str:
+def _quote_summary_start(session: Session) -> str:
     if session.summary is None:
         return ""
     text = session.summary.text
@@ -103,7 +103,7 @@ def _summary_start(session: Session) -> str:
 
 
 def _search(session: Session, tool: tools.Search) -> str:
-    """The request for this search is itself in the history, and is no answer to it."""
+    """Skips calls to ctxgc's own tools and their results, or a search would find itself."""
     lines = []
     for hit in search(tool.keywords, session, top_k=3 * tool.top_k + 10).hits:
         if not (part := hit.part):

@@ -72,7 +72,7 @@ def outcome(id: str, run: Run | None) -> dict[str, object]:
 
 @router.post("/sessions/{id}/state", response={200: StateOutcome, **ERRORS})
 def state(request: Request, id: str, body: NewState) -> dict[str, object]:
-    """An unknown id sets nothing. An agent's token can't change an operator's choice."""
+    """If any id is unknown, nothing changes. An agent's token can't undo an operator's choice."""
     id, actor = to_write(request, id)
     messages, parts = body.message_ids or [], body.part_ids or []
     if not (messages or parts):
@@ -108,9 +108,8 @@ def preview_collection(request: Request, id: str, budget: Budget | None = None) 
 
 @router.post("/sessions/{id}/collect", response={200: Outcome, **ERRORS})
 def collect_now(request: Request, id: str, body: Collection = Collection()) -> dict[str, object]:  # noqa: B008
-    return outcome(
-        id, collect(*to_write(request, id), budget=body.budget, previewed=body.previewed)
-    )
+    run = collect(*to_write(request, id), budget=body.budget, previewed=body.previewed)
+    return outcome(id, run)
 
 
 @router.post("/sessions/{id}/undo", response={200: Outcome, **ERRORS})

@@ -78,11 +78,11 @@ def append_messages(
     body: NewMessages,
     key: Annotated[str, Field(max_length=1_000)] = Header("", alias="Idempotency-Key"),  # type: ignore[type-arg]
 ) -> Ids:
-    """Stores all of them or none. With a key that was used before, it stores nothing more."""
+    """Stores all the messages or none. Repeating an Idempotency-Key stores nothing more."""
     id, _ = to_write(request, id)
     instructions = [{"role": "system", "content": body.system}] if body.system else []
-    for raws in (instructions, body.messages):
-        check_messages(raws, MOST_APPENDED, len(request.body))
+    for batch in (instructions, body.messages):
+        check_messages(batch, MOST_APPENDED, len(request.body))
     with about("system"):
         system = read_messages(instructions, body.format)
     with about("messages"):
@@ -94,15 +94,15 @@ def append_messages(
 def context(request: Request, id: str, format: Dialect = Dialect.OPENAI) -> HttpResponse:
     """The next payload. Reading it changes nothing."""
     check_access(request.auth, id)
-    found = next_payload(id)
-    facts = {
-        "tokens": found.payload.tokens,
-        "budget": found.heap.limits.budget,
-        "estimated": not found.session.exact,
-        "health": found.session.health,
-        "unbound_thinking": found.payload.unbound and DIALECTS[format].BINDS_REASONING,
+    current = next_payload(id)
+    metadata = {
+        "tokens": current.payload.tokens,
+        "budget": current.heap.limits.budget,
+        "estimated": not current.session.exact,
+        "health": current.session.health,
+        "unbound_thinking": current.payload.unbound and DIALECTS[format].BINDS_REASONING,
     }
-    return respond(found.render(format) | facts)
+    return respond(current.render(format) | metadata)
 
 
 @router.get("/sessions/{id}/history", response={200: History, **ERRORS})
@@ -114,10 +114,10 @@ def history(
     limit: Limit = PAGE,
 ) -> HttpResponse:
     """The messages after the one with this id, as they were appended."""
-    session = to_read(request, id)
-    page = read_history(session, ids=range(after + 1, after + limit + 1))
-    more = next_url(request, after=after + limit) if after + limit < session.message_count else None
-    return respond(render_history(page, {}, format, format) | {"next": more})
+    session, last = to_read(request, id), after + limit
+    page = read_history(session, ids=range(after + 1, last + 1))
+    next_page = next_url(request, after=last) if last < session.message_count else None
+    return respond(render_history(page, {}, format, format) | {"next": next_page})
 
 
 @router.get("/sessions/{id}/parts", response={200: Parts, **ERRORS})
@@ -133,5 +133,5 @@ def parts(
     chosen = {name: value for name, value in (("state", state), ("fate", fate)) if value}
     parts = to_read(request, id).parts.filter(**chosen)
     rows = parts.annotate(message_number=F("message__number"), role=F("message__role"))
-    page, more = in_order(request, rows.defer("text", "body", "stub", "fields"), after, limit)
-    return {"parts": page, "next": more}
+    page, next_page = in_order(request, rows.defer("text", "body", "stub", "fields"), after, limit)
+    return {"parts": page, "next": next_page}

@@ -77,9 +77,9 @@ class Cleared(Schema):
 
 @router.get("/search", response={200: Hits, **ERRORS})
 def find(request: Request, q: str, session: str = "", top_k: TopK = TOP_K) -> HttpResponse:
-    """Over all history and summaries, best first."""
-    everywhere = visible_sessions(request.auth) if request.auth.role == Token.Role.AGENT else None
-    within = to_read(request, session) if session else everywhere
+    """Searches all history and summaries. The best match comes first."""
+    visible = visible_sessions(request.auth) if request.auth.role == Token.Role.AGENT else None
+    within = to_read(request, session) if session else visible
     with about("q"):
         return respond(search(q, within, top_k=min(top_k, MOST_RESULTS)).as_json())
 
@@ -90,20 +90,21 @@ def log(
 ) -> dict[str, object]:
     """Runs, newest first. `before` is a cursor that `next` gives."""
     sessions = [to_read(request, session)] if session else visible_sessions(request.auth)
-    runs = Run.objects.filter(session__in=sessions, **_shown(request))
-    page, more = newest_first(request, runs, before, limit)
-    return {"runs": page, "next": more}
+    runs = Run.objects.filter(session__in=sessions, **_visible_run_filter(request))
+    page, next_page = newest_first(request, runs, before, limit)
+    return {"runs": page, "next": next_page}
 
 
 @router.get("/sessions/{id}/runs/{number}/records", response={200: Records, **ERRORS})
 def records(
     request: Request, id: str, number: int, after: Number = 0, limit: Limit = PAGE
 ) -> dict[str, object]:
-    """What a run did to each part after the one with this id."""
+    """What a run did to each part. `after` is a part's id."""
     run = get_run(to_read(request, id), number)
-    shown = {f"run__{name}": value for name, value in _shown(request).items()}
-    page, more = in_order(request, records_of(run).filter(**shown), after, limit, "part_number")
-    return {"records": page, "next": more}
+    shown = {f"run__{name}": value for name, value in _visible_run_filter(request).items()}
+    rows = records_of(run).filter(**shown)
+    page, next_page = in_order(request, rows, after, limit, "part_number")
+    return {"records": page, "next": next_page}
 
 
 @router.delete("/sessions/{id}/log", response={200: Cleared, **ERRORS})
@@ -112,9 +113,6 @@ def clear(request: Request, id: str) -> Cleared:
     return Cleared(record_count=clear_log(*to_write(request, id)).record_count)
 
 
-def _shown(request: Request) -> dict[str, object]:
-    return (
-        {"hidden_from_agent": False}
-        if request.auth.role == Token.Role.AGENT
-        else {"clearing": None}
-    )
+def _visible_run_filter(request: Request) -> dict[str, object]:
+    is_agent = request.auth.role == Token.Role.AGENT
+    return {"hidden_from_agent": False} if is_agent else {"clearing": None}

@@ -19,11 +19,11 @@ from ctxgc.queries.attention import Problem, alerts
 from ctxgc.queries.totals import totals
 from ctxgc.queries.workers import backlog
 
-# A path has ids and whatever a caller made up, so only its start becomes a label.
+# Only these first path segments become labels, since a caller can make up any number of paths.
 _AREAS = ("api", "proxy", "mcp", "admin", "static", "healthz", "metrics")
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
-_requests = Histogram(
+_request_duration = Histogram(
     "ctxgc_request_duration_seconds",
     "Time until the last byte of the answer. The proxy's includes the provider's.",
     ["area", "status"],
@@ -34,7 +34,7 @@ _requests = Histogram(
 
 def note_request(path: str, status: int, seconds: float) -> None:
     start = path.split("/")[1] if path.startswith("/") else ""
-    _requests.labels(start if start in _AREAS else "console", status).observe(seconds)
+    _request_duration.labels(start if start in _AREAS else "console", status).observe(seconds)
 
 
 @login_not_required
@@ -49,13 +49,13 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     else:
-        registry.register(_requests)
-    registry.register(_Stored())
+        registry.register(_request_duration)
+    registry.register(_DatabaseCollector())
     return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-class _Stored(Collector):
-    """What the database says. All are gauges, since a purge lowers them."""
+class _DatabaseCollector(Collector):
+    """Metrics read from the database. All are gauges, not counters, since a purge lowers them."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         sums, jobs, found = totals(), backlog(), {alert.problem: alert for alert in alerts()}
@@ -83,12 +83,12 @@ class _Stored(Collector):
         yield _gauge("job_wait_seconds", "Since the oldest queued job fell due.", jobs.wait)
 
 
-def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"ctxgc_{name}", meaning, value)
+def _gauge(name: str, help: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"ctxgc_{name}", help, value)
 
 
-def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(f"ctxgc_{name}", meaning, labels=[label])
+def _gauges(name: str, help: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"ctxgc_{name}", help, labels=[label])
     for key, value in values.items():
         family.add_metric([str(key)], value)
     return family

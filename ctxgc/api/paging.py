@@ -29,7 +29,7 @@ def newest_first(request: HttpRequest, rows: QuerySet[Any], before: int, limit: 
 def page_of(
     request: HttpRequest, rows: QuerySet[Any], limit: int, cursor: Callable[[Any], dict[str, Any]]
 ) -> Page:
-    """`cursor` gives the query that goes on from a row."""
+    """Return a page and the next page's URL. `cursor` makes that URL's query from the last row."""
     page = list(rows[: limit + 1])
     return page[:limit], next_url(request, **cursor(page[-2])) if len(page) > limit else None
 

@@ -69,26 +69,26 @@ class Previewed(Schema):
 @router.post("/purges", response={200: Entry, **ERRORS})
 def purge(request: Request, body: Asked) -> Purge:
     """Destroys for good. A purge that takes over a few seconds goes on in the background."""
-    id, actor = _checked(request, body), Actor.of(request.auth)
+    id, actor = _validate(request, body), Actor.of(request.auth)
     if body.kind == "string":
         with about("string"):
-            asked = requests.purge_string(body.string or "", id, actor, body.note)
+            created = requests.purge_string(body.string or "", id, actor, body.note)
     elif body.kind == "parts":
         with about("part_ids" if body.part_ids else "message_ids"):
-            asked = requests.purge_parts(
+            created = requests.purge_parts(
                 id, actor, message_ids=body.message_ids, part_ids=body.part_ids, note=body.note
             )
     else:
-        asked = requests.purge_sessions(
+        created = requests.purge_sessions(
             [id], actor, with_children=body.with_children, note=body.note
         )
-    return carry_out(asked, seconds=REQUEST_SECONDS, string=(body.string or "").strip())
+    return carry_out(created, seconds=REQUEST_SECONDS, string=(body.string or "").strip())
 
 
 @router.post("/purges/preview", response={200: Previewed, **ERRORS})
 def preview_purge(request: Request, body: Asked) -> HttpResponse:
     """What the same body would purge. It changes nothing."""
-    id = _checked(request, body)
+    id = _validate(request, body)
     if body.kind == "string":
         with about("string"):
             found = preview.preview_string(body.string or "", id, PREVIEW_SECONDS)
@@ -107,8 +107,8 @@ def preview_purge(request: Request, body: Asked) -> HttpResponse:
 def purges(request: Request, before: Cursor = 0, limit: Limit = PAGE) -> dict[str, object]:
     """The audit entries, newest first. `before` is a cursor that `next` gives."""
     _check_may_read(request)
-    page, more = newest_first(request, Purge.objects.all(), before, limit)
-    return {"purges": page, "next": more}
+    page, next_page = newest_first(request, Purge.objects.all(), before, limit)
+    return {"purges": page, "next": next_page}
 
 
 @router.get("/purges/{number}", response={200: Entry, **ERRORS})
@@ -122,8 +122,8 @@ def _check_may_read(request: Request) -> None:
         raise Forbidden("an agent's token can't read the purges")
 
 
-def _checked(request: Request, body: Asked) -> str:
-    """The session's id, or nothing for everywhere. A field that would be ignored is an error."""
+def _validate(request: Request, body: Asked) -> str:
+    """Check permission and reject unused fields. Return the session's id, or "" for all."""
     check_may_purge(request.auth, everywhere=body.kind == "string" and body.session is None)
     for name, kind in (
         ("string", "string"),

@@ -20,14 +20,14 @@ from ctxgc.queries.lookups import get_policy, get_session
 
 router = Router(tags=["Sessions"])
 
-Name = Annotated[str, Field(max_length=200)]
+ShortText = Annotated[str, Field(max_length=200)]
 
 
 class Settings(Body):
     title: Annotated[str, Field(max_length=1_000)] | None = None
-    policy: Name | None = None
+    policy: ShortText | None = None
     budget: Annotated[int, Field(ge=1, le=MOST_TOKENS, strict=True)] | None = None
-    model: Name | None = None
+    model: ShortText | None = None
     tools: list[Any] | None = Field(
         default=None,
         description="Declarations in either format. They count against the budget.",
@@ -46,7 +46,7 @@ class Settings(Body):
 
 
 class NewSession(Settings):
-    parent: Name | None = Field(
+    parent: ShortText | None = Field(
         default=None,
         description="Makes it a sub-agent, with this session's summarized history.",
     )
@@ -85,11 +85,11 @@ def create(request: Request, body: NewSession = NewSession()) -> SessionOut:  # 
     setup = body.setup()
     if body.parent is None:
         with about("overrides"):
-            return _out(create_session(request.auth, setup))
+            return _serialize(create_session(request.auth, setup))
     with about("parent"):
         parent = to_read(request, body.parent)
     with about("overrides"):
-        return _out(create_subagent(parent.id, request.auth, Actor.of(request.auth), setup))
+        return _serialize(create_subagent(parent.id, request.auth, Actor.of(request.auth), setup))
 
 
 @router.get("/sessions", response={200: Sessions, **ERRORS})
@@ -97,24 +97,20 @@ def list_sessions(
     request: Request, parent: str | None = None, before: str | None = None, limit: Limit = PAGE
 ) -> Sessions:
     """Newest first. `before` is a cursor that `next` gives."""
-    rows = (
-        visible_sessions(request.auth)
-        .select_related("policy", "last_run")
-        .defer("envelope", "tools")
-    )
+    rows = visible_sessions(request.auth).select_related("policy", "last_run")
     if parent is not None:
         rows = rows.filter(parent=to_read(request, parent))
     if before is not None:
         last = to_read(request, before)
         rows = rows.filter(created__lte=last.created).exclude(created=last.created, id__gte=last.id)
-    rows = rows.order_by("-created", "-id")
-    page, more = page_of(request, rows, limit, lambda last: {"before": last.id})
-    return Sessions(sessions=[_out(session) for session in page], next=more)
+    rows = rows.defer("envelope", "tools").order_by("-created", "-id")
+    page, next_page = page_of(request, rows, limit, lambda last: {"before": last.id})
+    return Sessions(sessions=[_serialize(session) for session in page], next=next_page)
 
 
 @router.get("/sessions/{id}", response={200: SessionOut, **ERRORS})
 def read(request: Request, id: str) -> SessionOut:
-    return _out(to_read(request, id))
+    return _serialize(to_read(request, id))
 
 
 @router.patch("/sessions/{id}", response={200: SessionOut, **ERRORS})
@@ -124,10 +120,10 @@ def change(request: Request, id: str, body: Settings) -> SessionOut:
     setup = body.setup()
     with about("overrides"):
         configure(id, setup, actor)
-    return _out(get_session(id))
+    return _serialize(get_session(id))
 
 
-def _out(session: Session) -> SessionOut:
+def _serialize(session: Session) -> SessionOut:
     limits = limits_of(session)
     counted_from = session.last_run.counted_from if session.last_run else 0
     return SessionOut(

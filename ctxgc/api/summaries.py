@@ -100,8 +100,8 @@ def revert(request: Request, id: str, body: Version) -> dict[str, object]:
 def summaries(
     request: Request, id: str, after: Number = 0, limit: Limit = PAGE
 ) -> dict[str, object]:
-    page, more = in_order(request, to_read(request, id).summaries.all(), after, limit)
-    return {"summaries": page, "next": more}
+    page, next_page = in_order(request, to_read(request, id).summaries.all(), after, limit)
+    return {"summaries": page, "next": next_page}
 
 
 @router.post("/sessions/{id}/summarize", response={200: JobOut, **ERRORS})
@@ -123,8 +123,8 @@ def list_jobs(
     request: Request, id: str, before: Cursor = 0, limit: Limit = PAGE
 ) -> dict[str, object]:
     """Newest first. `before` is a cursor that `next` gives."""
-    page, more = newest_first(request, to_read(request, id).jobs.all(), before, limit)
-    return {"jobs": page, "next": more}
+    page, next_page = newest_first(request, to_read(request, id).jobs.all(), before, limit)
+    return {"jobs": page, "next": next_page}
 
 
 @router.post("/sessions/{id}/jobs/cancel", response={200: JobOut, **ERRORS})

@@ -44,7 +44,7 @@ def definitions(request: Request, format: Dialect = Dialect.OPENAI) -> Definitio
 
 @router.post("/sessions/{id}/tools", response={200: Result, **ERRORS})
 def call(request: Request, id: str, body: Call) -> Result:
-    """Runs a model's call. Its mistakes come back as a result for it to read, with status 200.
+    """Runs a model's tool call. A bad call returns status 200, with an error for it to read.
 
     Here the session may also be named by its key in the proxy.
     """

@@ -24,7 +24,7 @@ DOCS_POLICY = (
 )
 
 
-class _Docs(Swagger):
+class _SwaggerWithPolicy(Swagger):
     def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
         response = super().render_page(request, api, **kwargs)
         response["Content-Security-Policy"] = DOCS_POLICY
@@ -37,7 +37,7 @@ api = NinjaAPI(
     urls_namespace="api",
     auth=wire.Bearer(),
     parser=wire.ObjectParser(),
-    docs=_Docs(settings={"validatorUrl": None}),
+    docs=_SwaggerWithPolicy(settings={"validatorUrl": None}),
 )
 for _module in (sessions, history, collecting, summaries, log, purges, tools):
     api.add_router("", _module.router)
@@ -54,15 +54,15 @@ def _internal_error(request: HttpRequest, error: Any) -> HttpResponse:
 
 
 @csrf_exempt
-def _no_route(request: HttpRequest) -> HttpResponse:
+def _not_found(request: HttpRequest) -> HttpResponse:
     return wire.problem(404, "not_found", "no such route; /api/v1/docs lists them")
 
 
-def _naming_methods(view: Callable[..., Any]) -> Callable[..., Any]:
+def _with_json_405(view: Callable[..., Any]) -> Callable[..., Any]:
     """Ninja refuses a wrong method in plain text, and has no handler for that."""
 
     @wraps(view)
-    def answer(request: HttpRequest, **path: Any) -> Any:
+    def wrapper(request: HttpRequest, **path: Any) -> Any:
         response = view(request, **path)
         if response.status_code == 405:
             allowed = response["Allow"]
@@ -70,13 +70,13 @@ def _naming_methods(view: Callable[..., Any]) -> Callable[..., Any]:
             response["Allow"] = allowed
         return response
 
-    return answer
+    return wrapper
 
 
 _routes, app_name, _ = api.urls
 # Ninja's last route is its root, which it needs for reversing and answers with a page.
-urlpatterns = [*_routes[:-1], re_path("", _no_route), _routes[-1]]
+urlpatterns = [*_routes[:-1], re_path("", _not_found), _routes[-1]]
 for _route in urlpatterns:
     if isinstance(_route, URLPattern):
-        # A token stands in for the console's sign-in.
-        _route.callback = login_not_required(_naming_methods(_route.callback))
+        # API routes authenticate by token, not by the console's sign-in.
+        _route.callback = login_not_required(_with_json_405(_route.callback))

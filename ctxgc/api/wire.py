@@ -1,4 +1,4 @@
-"""What every route shares: reading JSON, the token, and the one shape of an error."""
+"""Shared by all API routes: JSON parsing, token authentication and error responses."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ from ctxgc.queries.access import check_access, session_for
 
 Number = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
-_ANSWERS: dict[type[Exception], tuple[int, str]] = {
+_ERROR_CODES: dict[type[Exception], tuple[int, str]] = {
     Unauthenticated: (401, "unauthenticated"),
     Forbidden: (403, "forbidden"),
     NotFound: (404, "not_found"),
@@ -56,7 +56,7 @@ class Error(Schema):
     error: Problem
 
 
-ERRORS = dict.fromkeys((400, *(status for status, _ in _ANSWERS.values()), 503), Error)
+ERRORS = dict.fromkeys((400, *(status for status, _ in _ERROR_CODES.values()), 503), Error)
 
 
 class Bearer(HttpBearer):
@@ -78,7 +78,7 @@ class ObjectParser(Parser):
 
 
 def one_of(values: Iterable[str], *, blank: bool = False) -> Any:
-    """A field whose values the schema lists in place: by name, the enums would collide there."""
+    """A field with an inline enum. Named enums would collide in the OpenAPI schema."""
     return Field(json_schema_extra={"enum": [*map(str, values), *[""] * blank]})
 
 
@@ -93,7 +93,7 @@ def to_write(request: Request, id: str) -> tuple[str, Actor]:
 
 @contextmanager
 def about(field: str) -> Iterator[None]:
-    """Within the block, what is bad or missing is this field's fault and not the URL's."""
+    """Report BadInput or NotFound in the block as a 422 error on this field."""
     try:
         yield
     except (BadInput, NotFound) as error:
@@ -101,14 +101,14 @@ def about(field: str) -> Iterator[None]:
 
 
 def respond(value: Any, status: int = 200) -> HttpResponse:
-    """For provider data, which may hold half characters and is too large to validate again."""
+    """A JSON response that skips the schema: provider data is large and may have surrogates."""
     return HttpResponse(dumps(value), status=status, content_type="application/json; charset=utf-8")
 
 
 def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
     if isinstance(error, RequestDataTooBig) or isinstance(error.__cause__, RequestDataTooBig):
-        most = (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) // 2**20
-        error = TooBig(f"the request is over the limit of {most} MB")
+        max_mb = (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) // 2**20
+        error = TooBig(f"the request is over the limit of {max_mb} MB")
     if isinstance(error.__cause__, Refused):  # from the parser
         error = error.__cause__
     if isinstance(error, ValidationError):
@@ -121,7 +121,7 @@ def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
 
 
 def answer_refusal(error: Refused) -> HttpResponse:
-    status, code = next(answer for kind, answer in _ANSWERS.items() if isinstance(error, kind))
+    status, code = next(answer for kind, answer in _ERROR_CODES.items() if isinstance(error, kind))
     if isinstance(error, BadInput):
         return problem(status, code, error.cause, error.place or None)
     response = problem(status, code, str(error))

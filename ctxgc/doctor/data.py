@@ -1,4 +1,4 @@
-"""Whether what is stored still keeps the guarantees. Each session is read as of one moment."""
+"""Checks the stored data for consistency. Each session is read from one snapshot."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -37,13 +37,13 @@ def check_storage() -> Iterator[Finding]:
 
 
 def check_sessions() -> Iterator[Finding]:
-    ids, sound = list(Session.objects.order_by("id").values_list("id", flat=True)), 0
+    ids, healthy = list(Session.objects.order_by("id").values_list("id", flat=True)), 0
     for id in ids:
         findings = check_session(id)
-        sound += not findings
+        healthy += not findings
         yield from findings
-    if sound or not ids:
-        yield ok(f"{sound:,} of {len(ids):,} sessions are in order")
+    if healthy or not ids:
+        yield ok(f"{healthy:,} of {len(ids):,} sessions are in order")
 
 
 def check_session(id: str) -> list[Finding]:
@@ -51,18 +51,18 @@ def check_session(id: str) -> list[Finding]:
     with snapshot():
         try:
             session = get_session(id)
-            for check in (_ids, _totals, _search, _payload):
+            for check in (_check_ids, _check_totals, _check_search, _check_payload):
                 findings += check(session)
         except NotFound:  # it has been purged meanwhile
             pass
         except Error:
             raise
-        except Exception as error:  # damage can take any form, and the other sessions are still due
+        except Exception as error:  # damage can raise anything; go on to the other sessions
             findings.append(fault(f"it can't be read: {error!r}", RESTORE, id))
     return findings
 
 
-def _ids(session: Session) -> Iterator[Finding]:
+def _check_ids(session: Session) -> Iterator[Finding]:
     for noun, rows, last in (
         ("messages", session.messages, session.message_count),
         ("parts", session.parts, session.part_count),
@@ -74,12 +74,12 @@ def _ids(session: Session) -> Iterator[Finding]:
         if found != {"n": last, "a": 1, "z": last}:
             text = "it should have {} 1 to {}, and has {n} from {a} to {z}"
             yield fault(text.format(noun, last, **found), RESTORE, session.id)
-    owners = session.parts.order_by("number").values_list("message__number", flat=True)
-    if any(first > second for first, second in pairwise(owners)):
+    message_numbers = session.parts.order_by("number").values_list("message__number", flat=True)
+    if any(first > second for first, second in pairwise(message_numbers)):
         yield fault("its parts are not in the order of their messages", RESTORE, session.id)
 
 
-def _totals(session: Session) -> Iterator[Finding]:
+def _check_totals(session: Session) -> Iterator[Finding]:
     parts, messages = (
         rows.aggregate(sum=Sum("tokens", default=0))["sum"]
         for rows in (session.parts, session.messages)
@@ -92,17 +92,17 @@ def _totals(session: Session) -> Iterator[Finding]:
         yield fault(text, REPAIR, session.id, repairable=True)
 
 
-def _search(session: Session) -> Iterator[Finding]:
+def _check_search(session: Session) -> Iterator[Finding]:
     ids = session.shelf.ids if hasattr(session, "shelf") else (0, 0)
-    shelved = Passage.objects.filter(id__range=ids)
+    search_entries = Passage.objects.filter(id__range=ids)
     if any(stale_parts(session)) or any(stale_summaries(session)):
         yield fault("search is out of step with its text", REPAIR, session.id, repairable=True)
-    # Checking every entry would hold SQLite's lock for writing, so the two ends stand for them.
-    elif not all(map(is_indexed, filter(None, (shelved.first(), shelved.last())))):
+    # Check only the first and last entries: checking all would hold SQLite's write lock.
+    elif not all(map(is_indexed, filter(None, (search_entries.first(), search_entries.last())))):
         yield fault("the search index lacks some of its text", REBUILD, session.id)
 
 
-def _payload(session: Session) -> Iterator[Finding]:
+def _check_payload(session: Session) -> Iterator[Finding]:
     context = context_of(session, heap_to_send(session), sending=True)
     if lost := _lost_pins(context):
         listed = " ".join(map(str, lost[:20]))
@@ -126,7 +126,7 @@ def _payload(session: Session) -> Iterator[Finding]:
 
 
 def _lost_pins(context: Context) -> list[int]:
-    """A pin also keeps the rest of its group. Signed reasoning can't always be sent back."""
+    """Pinned groups' parts that the payload lacks. Signed reasoning can't always be sent."""
     parts = context.session.parts.exclude(seal=Seal.SIGNED)
     kept = parts.filter(group__in=parts.filter(state=State.PINNED).values("group"))
     pieces = (piece for entry in context.payload.entries for piece in entry.pieces)

@@ -1,4 +1,4 @@
-"""The endpoints that the operator set. Each is asked for its list of models, which is free."""
+"""Checks the configured LLM endpoints by asking each for its model list, which is free."""
 
 import os
 from collections.abc import Iterator
@@ -13,21 +13,21 @@ from ctxgc.llm.failures import Permanent
 from ctxgc.models import Endpoint, Policy, Session
 from ctxgc.queries.endpoints import endpoint_for, parameters_for, target_for
 
-WAIT_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 def check_endpoints() -> Iterator[Finding]:
-    findings = [*_policies(), *_summarizers(), *_upstreams()]
+    findings = [*_check_policies(), *_check_summarizers(), *_check_upstreams()]
     yield from findings or [ok("none is set, so nothing leaves this machine")]
 
 
-def _policies() -> Iterator[Finding]:
-    naming = Session.objects.filter(overrides__has_any_keys=["endpoint", "preset"], archived=False)
-    chosen = [
+def _check_policies() -> Iterator[Finding]:
+    custom = Session.objects.filter(overrides__has_any_keys=["endpoint", "preset"], archived=False)
+    to_check = [
         *((f"policy {policy.name}", "", policy.settings) for policy in Policy.objects.all()),
-        *(("its settings", id, values) for id, values in naming.values_list("id", "settings")),
+        *(("its settings", id, values) for id, values in custom.values_list("id", "settings")),
     ]
-    for name, session, values in chosen:
+    for name, session, values in to_check:
         try:
             endpoint_for(policy := read_policy(values))
             parameters_for(policy)
@@ -35,7 +35,7 @@ def _policies() -> Iterator[Finding]:
             yield fault(f"{name}: {error}", "Mend it in the admin.", session)
 
 
-def _summarizers() -> Iterator[Finding]:
+def _check_summarizers() -> Iterator[Finding]:
     policy = read_policy()
     for endpoint in filter(None, (endpoint_for(policy), *Endpoint.objects.order_by("name"))):
         name = f"summarizer {endpoint.name}"
@@ -46,33 +46,33 @@ def _summarizers() -> Iterator[Finding]:
             yield fault(f"{name}: {error}", advice)
         else:
             headers = {"Authorization": f"Bearer {key}"} if key else {}
-            yield _ask(name, endpoint.url, "/models", headers, must_admit=True)
+            yield _probe(name, endpoint.url, "/models", headers, needs_key=True)
 
 
-def _upstreams() -> Iterator[Finding]:
+def _check_upstreams() -> Iterator[Finding]:
     for name, url in settings.UPSTREAMS.items():
         if not url:
             continue
         provider = PROVIDERS[name]
         key = os.environ.get(provider.key_variable, "").strip()
-        # With no key of the server's own, each caller brings one, and a refusal is in order.
+        # If the server has no key, callers bring their own, so a 401 is expected here.
         headers = dict([provider.key_header(key)]) | provider.required_headers if key else {}
-        yield _ask(f"{name} upstream", url, provider.models_path, headers, must_admit=bool(key))
+        yield _probe(f"{name} upstream", url, provider.models_path, headers, needs_key=bool(key))
 
 
-def _ask(name: str, url: str, path: str, headers: dict[str, str], *, must_admit: bool) -> Finding:
+def _probe(name: str, url: str, path: str, headers: dict[str, str], *, needs_key: bool) -> Finding:
     import httpx2  # slow to import, and `ctxgc --help` loads every command
 
     name = f"{name} at {shown(url)}"
     try:
         status = httpx2.get(
-            url.rstrip("/") + path, headers=headers, timeout=WAIT_SECONDS
+            url.rstrip("/") + path, headers=headers, timeout=TIMEOUT_SECONDS
         ).status_code
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         cause = str(error) or type(error).__name__
         return fault(f"{name} can't be reached: {cause}", "Check its URL, and that it is running.")
     # Not 403 or 404: a key may be barred from the list alone, and not every server has one.
-    if status == 401 and must_admit:
+    if status == 401 and needs_key:
         return fault(f"{name} refuses the key", "Set a key that it accepts.")
     if status >= 500 and status != 501:
         return fault(f"{name} answers {status}", "See that service's own log or status page.")

@@ -8,7 +8,7 @@ from ctxgc.logs import without_secrets
 
 class Level(StrEnum):
     OK = "ok"
-    WARNING = "warning"  # it works as it is meant to, and someone should know
+    WARNING = "warning"  # nothing is broken, but the operator should know
     FAULT = "fault"
 
 
@@ -22,23 +22,23 @@ class Finding:
 
 
 def ok(text: str) -> Finding:
-    return Finding(Level.OK, _line(text))
+    return Finding(Level.OK, _sanitize(text))
 
 
 def warning(text: str, advice: str, session: str = "") -> Finding:
-    return Finding(Level.WARNING, _line(text), advice, session)
+    return Finding(Level.WARNING, _sanitize(text), advice, session)
 
 
 def fault(text: str, advice: str, session: str = "", *, repairable: bool = False) -> Finding:
-    return Finding(Level.FAULT, _line(text), advice, session, repairable)
+    return Finding(Level.FAULT, _sanitize(text), advice, session, repairable)
 
 
 def shown(url: str) -> str:
-    """Without the places in which a URL can hold a password."""
+    """The URL without its credentials and query, which can hold a password."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def _line(text: str) -> str:
-    """Reports get pasted into tickets, and errors quote what they were given."""
+def _sanitize(text: str) -> str:
+    """One short line without secrets: errors can quote them, and reports get shared."""
     return shorten(" ".join(without_secrets(text).split()), 400)

@@ -23,7 +23,7 @@ PING_SECONDS = 3
 def check_broker() -> Iterator[Finding]:
     if not settings.REDIS_URL:
         yield ok("none is needed: the worker runs inside `ctxgc serve`")
-    elif cause := _broker_failure():
+    elif cause := _broker_error():
         yield fault(
             f"Redis at {shown(settings.REDIS_URL)} fails: {cause}",
             "Start Redis, or mend CTXGC_REDIS_URL. Appends and payloads work meanwhile.",
@@ -32,8 +32,8 @@ def check_broker() -> Iterator[Finding]:
         yield ok(f"Redis at {shown(settings.REDIS_URL)}")
 
 
-def _broker_failure() -> str:
-    """It tries a write, which a replica or a full server refuses though it answers."""
+def _broker_error() -> str:
+    """Redis's error, or "". Tries a write, since a replica or a full server still answers pings."""
     import redis  # slow to import, and most installations have none
 
     try:
@@ -48,9 +48,9 @@ def check_workers() -> Iterator[Finding]:
     """A heartbeat goes from the scheduler through the broker to a worker, and so tests them all."""
     if not settings.REDIS_URL:
         yield _embedded_worker()
-    elif _broker_failure():
+    elif _broker_error():
         yield warning("not checked", "Mend the broker first.")
-    elif not _a_worker_answers():
+    elif not _ping_workers():
         yield fault("no worker answers", "Start `ctxgc worker`, with the same CTXGC_REDIS_URL.")
     elif not worker_is_up():
         yield fault(
@@ -72,8 +72,8 @@ def _embedded_worker() -> Finding:
     return warning("ctxgc is not running, so no summaries are being made", "Start `ctxgc serve`.")
 
 
-def _a_worker_answers() -> bool:
-    from ctxgc.tasks.app import app
+def _ping_workers() -> bool:
+    from ctxgc.tasks.app import app  # Celery is slow to import
 
     return bool(app.control.ping(timeout=PING_SECONDS, limit=1))
 
@@ -90,7 +90,7 @@ def check_schedules() -> Iterator[Finding]:
 
 
 def check_jobs() -> Iterator[Finding]:
-    problems = [*_summary_jobs(), *_waiting_files()]
+    problems = [*_summary_jobs(), *_stuck_uploads_and_experiments()]
     problems += [*_unfinished_purges(), *_bans_under_another_key()]
     yield from problems or [ok("none is stuck or failing")]
 
@@ -104,8 +104,8 @@ def _summary_jobs() -> Iterator[Finding]:
 
 
 def _unfinished_purges() -> Iterator[Finding]:
-    """Until one is done, what it is to destroy may still be there."""
-    stuck = _stuck(Purge).filter(rows_cleared=None)
+    """Until a purge finishes, the text that it should destroy may still be stored."""
+    stuck = _stuck_rows(Purge).filter(rows_cleared=None)
     unfinished = stuck | Purge.objects.filter(status=Purge.Status.FAILED)
     for purge in unfinished.order_by("id"):
         text = f"purge {purge.id} is unfinished: {purge.error or 'no worker has taken it up'}"
@@ -124,16 +124,16 @@ def _bans_under_another_key() -> Iterator[Finding]:
         )
 
 
-def _waiting_files() -> Iterator[Finding]:
+def _stuck_uploads_and_experiments() -> Iterator[Finding]:
     advice = "Check the workers' log and the broker, or cancel them in the console."
-    for name, stuck in (("uploads", _stuck(Upload)), ("experiments", _stuck(Experiment))):
+    for name, stuck in (("uploads", _stuck_rows(Upload)), ("experiments", _stuck_rows(Experiment))):
         if count := stuck.count():
             yield fault(f"{name} that no worker has taken up: {count}", advice)
 
 
-def _stuck(model: type[Row]) -> QuerySet[Row]:
-    """They go one at a time, so one that waits behind another is not stuck."""
-    then, active = timezone.now() - STUCK_AFTER, model._default_manager.filter(status__in=ACTIVE)
-    if active.filter(status=model.Status.RUNNING, lease_until__gte=then).exists():
+def _stuck_rows(model: type[Row]) -> QuerySet[Row]:
+    """These jobs run one at a time, so one that is queued behind a running one is not stuck."""
+    cutoff, active = timezone.now() - STUCK_AFTER, model._default_manager.filter(status__in=ACTIVE)
+    if active.filter(status=model.Status.RUNNING, lease_until__gte=cutoff).exists():
         return active.none()
-    return active.filter(Q(lease_until=None, created__lt=then) | Q(lease_until__lt=then))
+    return active.filter(Q(lease_until=None, created__lt=cutoff) | Q(lease_until__lt=cutoff))

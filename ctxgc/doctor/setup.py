@@ -14,35 +14,37 @@ from django.db import connection
 
 from ctxgc.actions.database.migrating import CREATE_DATABASE
 from ctxgc.doctor.findings import Finding, fault, ok, warning
+from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.home import open_to_all
+from ctxgc.models.endpoint import DEFAULT_KEY_VARIABLE
 from ctxgc.queries import schema
 
-LEAST_FREE = 500 * 2**20
-# Those that are read where they are used, or by the settings only for PostgreSQL.
+MIN_FREE_BYTES = 500 * 2**20
+# Variables that settings.py does not read, or reads only for PostgreSQL.
 _OTHER_VARIABLES = ("CTXGC_HOME", "CTXGC_URL", "CTXGC_TOKEN", "CTXGC_DATABASE_POOL_SIZE")
 
 
 def check_settings() -> Iterator[Finding]:
-    problems = [*_unread_variables(), *_folders(), *_permissions(), *_secret()]
+    problems = [*_check_variables(), *_check_folders(), *_check_permissions(), *_check_key()]
     yield from problems or [ok(f"the data folder is {settings.DATA_FOLDER}")]
 
 
 def known_variables() -> set[str]:
-    keys = (f"CTXGC_{name}_API_KEY" for name in ("SUMMARIZER", "OPENAI", "ANTHROPIC"))
-    return {*settings.VARIABLES, *_OTHER_VARIABLES, *keys}
+    keys = (provider.key_variable for provider in PROVIDERS.values())
+    return {*settings.VARIABLES, *_OTHER_VARIABLES, DEFAULT_KEY_VARIABLE, *keys}
 
 
-def _unread_variables() -> Iterator[Finding]:
+def _check_variables() -> Iterator[Finding]:
     known = known_variables()
     for name, value in sorted(os.environ.items()):
         if name.startswith("CTXGC_") and name not in known and value:
-            near = difflib.get_close_matches(name, known, 1, 0.85)
-            if near or not ("KEY" in name or "TOKEN" in name):  # an endpoint may name such a one
-                advice = f"Did you mean {near[0]}?" if near else "Unset it."
+            similar = difflib.get_close_matches(name, known, 1, 0.85)
+            if similar or not ("KEY" in name or "TOKEN" in name):  # it may hold an endpoint's key
+                advice = f"Did you mean {similar[0]}?" if similar else "Unset it."
                 yield warning(f"{name} is set, and has no effect", advice)
 
 
-def _folders() -> Iterator[Finding]:
+def _check_folders() -> Iterator[Finding]:
     folders = {"CTXGC_HOME": settings.DATA_FOLDER, "CTXGC_WORKING_DIR": settings.WORKING_DIR}
     for name, folder in folders.items():
         if folder is None:
@@ -56,14 +58,14 @@ def _folders() -> Iterator[Finding]:
                 f"Let this user write there, or set {name} to another folder.",
             )
             continue
-        if (free := shutil.disk_usage(nearest).free) < LEAST_FREE:
+        if (free := shutil.disk_usage(nearest).free) < MIN_FREE_BYTES:
             yield warning(
                 f"only {free // 2**20} MB are free in {folder}",
                 "Make room: writes are refused once the disk is full.",
             )
 
 
-def _permissions() -> Iterator[Finding]:
+def _check_permissions() -> Iterator[Finding]:
     folder = settings.DATA_FOLDER
     mode = folder.stat().st_mode
     if mode & stat.S_IWOTH:
@@ -78,7 +80,7 @@ def _permissions() -> Iterator[Finding]:
         )
 
 
-def _secret() -> Iterator[Finding]:
+def _check_key() -> Iterator[Finding]:
     if connection.vendor != "sqlite" and not os.environ.get("CTXGC_SECRET_KEY", "").strip():
         yield warning(
             "the secret key is this data folder's own, so a sign-in holds only on servers that"

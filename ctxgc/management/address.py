@@ -14,16 +14,16 @@ def remember_address(url: str) -> None:
 
 def sign_in_url() -> str:
     path = reverse("login-link", args=[issue_link(first_admin())])
-    return (_behind_tls() or _last_served()) + path
+    return (_public_url() or _last_served_url()) + path
 
 
-def _behind_tls() -> str | None:
-    """There the server's own address is of no use: its pages redirect to HTTPS."""
+def _public_url() -> str | None:
+    """The HTTPS URL if there is a TLS proxy. The server's own address would only redirect."""
     names = [host for host in settings.NAMED_HOSTS if not host.startswith((".", "*"))]
     return f"https://{names[0]}" if settings.TLS_PROXY and names else None
 
 
-def _last_served() -> str:
+def _last_served_url() -> str:
     try:
         return (settings.DATA_FOLDER / "address").read_text().strip()
     except FileNotFoundError:

@@ -10,11 +10,15 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
 from ctxgc.engine.limits import checked_budget, read_budget
+from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.files import read_file
 from ctxgc.formats.jsontext import dumps
 from ctxgc.management.prepare import prepare
+from ctxgc.models import Run
+from ctxgc.queries.lookups import get_session
+from ctxgc.web.wording import concessions
 
 
 class Command(BaseCommand):
@@ -49,7 +53,14 @@ class Command(BaseCommand):
         self.stdout.write(dumps(value, indent=2))
 
     def tell(self, text: str) -> None:
+        """Print progress or a warning on standard error."""
         self.stderr.write(text, style_func=str)
+
+    def print_warnings(self, session_id: str, run: Run | None = None) -> None:
+        for concession in concessions(run):
+            self.tell(concession)
+        if advice := Health(get_session(session_id).health).advice:
+            self.tell(advice)
 
 
 def add_session(parser: CommandParser) -> None:
@@ -57,7 +68,7 @@ def add_session(parser: CommandParser) -> None:
 
 
 def add_budget(parser: CommandParser, help: str, action: str = "store") -> None:
-    parser.add_argument("--budget", type=_budget, action=action, metavar="N", help=help)
+    parser.add_argument("--budget", type=_parse_budget, action=action, metavar="N", help=help)
 
 
 def add_format(parser: CommandParser, *others: str) -> None:
@@ -67,7 +78,7 @@ def add_format(parser: CommandParser, *others: str) -> None:
     )
 
 
-def _budget(text: str) -> int:
+def _parse_budget(text: str) -> int:
     try:
         return checked_budget(read_budget(text))
     except BadInput as error:

@@ -22,8 +22,8 @@ from ctxgc.outages import outage_behind
 
 
 def main() -> None:
-    # Loading makes many objects and little garbage. Searching them for cycles again and again,
-    # and once more on leaving, would only slow every command down.
+    # Start-up makes many objects and little garbage, so cycle collection, then and at exit, only
+    # slows every command down.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     os.environ["DJANGO_SETTINGS_MODULE"] = "ctxgc.settings"
@@ -35,13 +35,13 @@ def main() -> None:
     except DatabaseError as error:
         cause = outage_behind(error) or "database error"
         sys.exit(f"ctxgc: {cause}: {' '.join(str(error).split())}")
-    except BrokenPipeError:  # the reader has had enough, as `head` does
+    except BrokenPipeError:  # the reader closed the pipe, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
         if not (cause := outage_behind(error)):
             raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # it may be what is full
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # stdout may be full too
         sys.exit(f"ctxgc: {cause}: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
@@ -53,7 +53,7 @@ def _run(arguments: list[str]) -> None:
         return
     django.setup()
     if arguments in ([], ["-h"], ["--help"], ["help"]):
-        print(_overview())
+        print(_help_text())
         return
     if arguments[0] == "help":
         arguments = [arguments[1], "--help"]
@@ -67,7 +67,7 @@ def _run(arguments: list[str]) -> None:
     execute_from_command_line(["ctxgc", name, *arguments[1:]])
 
 
-def _overview() -> str:
+def _help_text() -> str:
     lines = ["usage: ctxgc COMMAND [options]", "", "commands:"]
     for name in sorted(find_commands(str(Path(__file__).parent))):
         lines.append(f"  {name.replace('_', '-'):<12}{load_command_class('ctxgc', name).help}")

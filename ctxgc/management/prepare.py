@@ -8,13 +8,13 @@ from ctxgc.actions.database.migrating import alone, migrate_all
 from ctxgc.errors import Refused
 from ctxgc.queries.schema import pending_migrations
 
-OLDEST_SQLITE = (3, 35)  # for RETURNING; Django itself takes older ones
+MIN_SQLITE_VERSION = (3, 35)  # for RETURNING; Django itself takes older ones
 
 
 def prepare() -> None:
-    """Migrates the embedded database. An outside one is shared, so that is left to its operator."""
+    """Migrate SQLite. PostgreSQL may be shared, so there the operator must run the migration."""
     if connection.vendor == "sqlite":
-        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
             raise Refused(
                 f"this Python has SQLite {sqlite3.sqlite_version}, and 3.35 or later is needed:"
                 " use a newer Python, or set CTXGC_DATABASE_URL"

@@ -1,4 +1,4 @@
-"""The web server, in this process or in several that this one looks after."""
+"""Runs uvicorn, in this process or in several supervised child processes."""
 
 import atexit
 import gc
@@ -15,7 +15,7 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-_OPTIONS: dict[str, Any] = {
+_UVICORN_OPTIONS: dict[str, Any] = {
     "lifespan": "on",
     "log_config": None,
     "access_log": False,
@@ -26,30 +26,30 @@ _OPTIONS: dict[str, Any] = {
 
 
 def web_server(listener: socket.socket, processes: int) -> Callable[[], None]:
-    """What serves until it is told to stop. From now on, SIGTERM tells it."""
+    """Return a function that serves until SIGTERM. The signal is handled from this call on."""
     if processes > 1:
         _share_metrics()
         config = uvicorn.Config(
             f"{__name__}:child_application",
             factory=True,
             workers=processes,
-            # On a busy machine, slow is not hung. But one that dies as it is asked takes this long.
+            # Long, so that a slow child isn't killed. One that dies mid-check is noticed late.
             timeout_worker_healthcheck=30,
-            **_OPTIONS,
+            **_UVICORN_OPTIONS,
         )
         return Multiprocess(config, [listener]).run
-    from ctxgc.asgi import application  # which a process that only looks after others can spare
+    from ctxgc.asgi import application  # a supervisor does not need to import it
 
-    _shorten_pauses()
-    server = uvicorn.Server(uvicorn.Config(application, **_OPTIONS))
-    # For a signal that comes before uvicorn listens for it, and for the one that uvicorn
-    # raises again once it has stopped: the worker has yet to stop then.
+    _tune_python_gc()
+    server = uvicorn.Server(uvicorn.Config(application, **_UVICORN_OPTIONS))
+    # Handles a SIGTERM that comes before uvicorn's handler is installed, and the one that uvicorn
+    # raises again after it stops, when the Celery worker still has to shut down.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     return lambda: server.run([listener])
 
 
 def _share_metrics() -> None:
-    """Gives the children a folder in which to add up their requests.
+    """Create the folder through which the child processes share Prometheus metrics.
 
     In memory if it can be: a process that writes to a mapped file on a full disk is killed.
     """
@@ -61,19 +61,19 @@ def _share_metrics() -> None:
 def child_application() -> Any:
     from ctxgc.asgi import application
 
-    _shorten_pauses()
-    threading.Thread(target=_end_with_parent, name="ctxgc-parent", daemon=True).start()
+    _tune_python_gc()
+    threading.Thread(target=_exit_with_parent, name="ctxgc-parent", daemon=True).start()
     return application
 
 
-def _shorten_pauses() -> None:
-    """Python's own collector stops every request. This has it run seldom, and skip the modules."""
+def _tune_python_gc() -> None:
+    """Python's GC pauses all requests, so run it rarely and skip the objects loaded so far."""
     gc.freeze()
     gc.set_threshold(20_000)
 
 
-def _end_with_parent() -> None:
-    """Or the children of one that was killed would keep its port from its successor."""
+def _exit_with_parent() -> None:
+    """Otherwise a killed supervisor's children would keep the port, and block a restart."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os.kill(os.getpid(), signal.SIGTERM)

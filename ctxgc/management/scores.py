@@ -1,6 +1,6 @@
 """The lab's results, in lines for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 
 from ctxgc.engine.lab.losses import Loss, Lost
@@ -16,9 +16,9 @@ TOKEN_HEADINGS = ("Peak", "Runs", "Cache read", "Written", "Uncached", "Summarie
 
 def tables(verdict: Verdict) -> Iterator[str]:
     """What each contender lost and cost, and then where its tokens went."""
-    yield from _table(SCORE_HEADINGS, {each: _scores(verdict, each) for each in verdict.scores})
+    yield from _table(verdict, SCORE_HEADINGS, _score_cells)
     yield ""
-    yield from _table(TOKEN_HEADINGS, {each: _tokens(verdict, each) for each in verdict.scores})
+    yield from _table(verdict, TOKEN_HEADINGS, _token_cells)
 
 
 def describe_loss(recording: Recording, loss: Loss) -> str:
@@ -36,19 +36,22 @@ def describe_loss(recording: Recording, loss: Loss) -> str:
     )
 
 
-def _table(headings: Sequence[str], cells: dict[Contender, Sequence[str]]) -> Iterator[str]:
+def _table(
+    verdict: Verdict, headings: Sequence[str], cells: Callable[..., Sequence[str]]
+) -> Iterator[str]:
     """The last column is words, and is not aligned."""
     rows = [("Policy", "Budget", *headings)]
-    for contender, own in cells.items():
+    for contender in verdict.scores:
         unset = "-" if contender.method is Method.NONE else "own"
-        rows.append((contender.name, f"{contender.budget:,}" if contender.budget else unset, *own))
+        budget = f"{contender.budget:,}" if contender.budget else unset
+        rows.append((contender.name, budget, *cells(verdict, contender)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *figures, words in rows:
         aligned = map(str.rjust, figures, widths[1:])
         yield "  ".join([name.ljust(widths[0]), *aligned, words]).rstrip()
 
 
-def _scores(verdict: Verdict, contender: Contender) -> Sequence[str]:
+def _score_cells(verdict: Verdict, contender: Contender) -> Sequence[str]:
     score = verdict.scores[contender]
     faults = asdict(score.faults) | {"over_window": score.overflows}
     return (
@@ -59,7 +62,7 @@ def _scores(verdict: Verdict, contender: Contender) -> Sequence[str]:
     )
 
 
-def _tokens(verdict: Verdict, contender: Contender) -> Sequence[str]:
+def _token_cells(verdict: Verdict, contender: Contender) -> Sequence[str]:
     score, bill = verdict.scores[contender], verdict.scores[contender].bill
     return (
         f"{score.peak:,}",

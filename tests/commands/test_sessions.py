@@ -9,6 +9,6 @@ def test_sessions_are_listed_newest_first_and_found_by_their_words(ctxgc, new_se
         return [line.split()[0] for line in ctxgc("sessions", *words).out.splitlines()]
 
     assert (ids(), ids("fee", "late")) == ([new.id, old.id], [old.id])
-    monkeypatch.setattr(sessions, "MOST", 1)
+    monkeypatch.setattr(sessions, "MAX_LISTED", 1)
     assert ids() == [new.id]
     assert "the newest 1" in ctxgc("sessions").err

@@ -21,13 +21,13 @@ class Command(base.Command):
         parser.add_argument("--replace", action="store_true", help="overwrite the file")
 
     def prepare(self) -> None:
-        """A backup from just before an upgrade must not itself upgrade."""
+        """Don't migrate an existing database: a backup before an upgrade must not upgrade it."""
         if not applied_migrations():
             super().prepare()
 
     def handle(self, *, file: str, replace: bool, **_: Any) -> None:
         try:
-            counts = _to_output() if file == "-" else _to_file(Path(file), replace)
+            counts = _back_up_to_stdout() if file == "-" else _back_up_to_file(Path(file), replace)
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -35,7 +35,7 @@ class Command(base.Command):
         self.tell(f"Backed up {contents(counts)}.")
 
 
-def _to_output() -> dict[str, int]:
+def _back_up_to_stdout() -> dict[str, int]:
     if sys.stdout.isatty():
         raise Refused("a backup is not text; send standard output to a file or a pipe")
     counts = back_up(sys.stdout.buffer)
@@ -43,24 +43,24 @@ def _to_output() -> dict[str, int]:
     return counts
 
 
-def _to_file(path: Path, replace: bool) -> dict[str, int]:
-    """The name appears only once the file is whole and on the disk. Only its owner can read it."""
+def _back_up_to_file(path: Path, replace: bool) -> dict[str, int]:
+    """Write a private temporary file, sync it and rename it, so no partial backup is left."""
 
-    def check_free() -> None:
+    def check_target() -> None:
         if path.exists() and not path.is_file():
             raise Refused(f"{path} is not a file; give a file's name, or - for standard output")
         if path.exists() and not replace:
             raise Refused(f"{path} exists; add --replace to overwrite it")
 
-    check_free()
-    descriptor, draft = tempfile.mkstemp(".partial", f".{path.name}.", path.parent)
+    check_target()
+    descriptor, temporary = tempfile.mkstemp(".partial", f".{path.name}.", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
             counts = back_up(file)
             file.flush()
             os.fsync(descriptor)
-        check_free()
-        Path(draft).replace(path)
+        check_target()
+        Path(temporary).replace(path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
     return counts

@@ -7,7 +7,7 @@ from ctxgc.actions.actor import COMMAND_LINE
 from ctxgc.actions.collect import collect
 from ctxgc.engine.plan import Plan
 from ctxgc.management import base
-from ctxgc.management.report import describe, printable, tally, warnings
+from ctxgc.management.report import describe, printable, tally
 from ctxgc.queries.preview import preview
 from ctxgc.web.wording import NOTHING_TO_COLLECT
 
@@ -22,22 +22,19 @@ class Command(base.Command):
 
     def handle(self, *, session: str, budget: int | None, dry_run: bool, **_: Any) -> None:
         if dry_run:
-            self.show(preview(session, budget)[0])
+            self.print_plan(preview(session, budget)[0])
             return
         run = collect(session, COMMAND_LINE, budget=budget)
         self.stdout.write(describe(run) if run and not run.event else NOTHING_TO_COLLECT)
         if budget:
             self.stdout.write(f"The session's budget is now {budget:,} tokens.")
-        for warning in warnings(session, run):
-            self.tell(warning)
+        self.print_warnings(session, run)
 
-    def show(self, plan: Plan) -> None:
+    def print_plan(self, plan: Plan) -> None:
         if plan.empty:
             self.stdout.write(NOTHING_TO_COLLECT)
             return
-        self.stdout.write(
-            f"{'message':>7} {'part':>6}  {'fate':<9} {'tokens':>7}  {'reason':<10}  hint"
-        )
+        self.stdout.write("message   part  fate       tokens  reason      hint")
         for change in plan.changes:
             part = change.after
             self.stdout.write(

@@ -5,10 +5,9 @@ from django.core.management.base import CommandParser
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.management import base
-from ctxgc.management.report import warnings
 from ctxgc.queries.payload import next_payload
 
-UNBOUND = (
+UNBOUND_THINKING_WARNING = (
     "The payload holds signed reasoning whose prefix has changed: send it with"
     ' thinking.block_binding.prefix_mismatch_behavior set to "drop_block", or without its thinking.'
 )
@@ -25,6 +24,5 @@ class Command(base.Command):
         context = next_payload(session)
         self.print_json(context.render(Dialect(format)))
         if context.payload.unbound and DIALECTS[Dialect(format)].BINDS_REASONING:
-            self.tell(UNBOUND)
-        for warning in warnings(session):
-            self.tell(warning)
+            self.tell(UNBOUND_THINKING_WARNING)
+        self.print_warnings(session)

@@ -16,8 +16,8 @@ from ctxgc.management.report import printable
 
 Findings = Iterable[tuple[str, Finding]]
 
-# Of one check's findings. The JSON has them all.
-MOST_SHOWN = 20
+# For each check and level. --json lists them all.
+MAX_FINDINGS_SHOWN = 20
 
 
 class Command(base.Command):
@@ -39,7 +39,7 @@ class Command(base.Command):
     def handle(self, *, quick: bool, repair: bool, json: bool, **_: Any) -> None:
         findings: Findings = doctor.examine(with_data=not quick)
         if repair:
-            findings = _repaired(list(findings))
+            findings = _repair_and_recheck(list(findings))
         levels = self.as_json(list(findings)) if json else self.as_text(findings)
         if faults := levels.count(Level.FAULT):
             raise Refused(f"{faults:,} {'fault' if faults == 1 else 'faults'} found")
@@ -62,14 +62,14 @@ class Command(base.Command):
         seen: Counter[tuple[str, Level]] = Counter()
         for check, finding in findings:
             seen[check, finding.level] += 1
-            if seen[check, finding.level] <= MOST_SHOWN:
+            if seen[check, finding.level] <= MAX_FINDINGS_SHOWN:
                 where = f"session {finding.session}: " if finding.session else ""
                 self.line(finding.level, check, where + finding.text)
                 if finding.advice:
                     self.line("", "", f"→ {finding.advice}")
         for (check, level), count in seen.items():
-            if count > MOST_SHOWN:
-                self.line(level, check, f"and {count - MOST_SHOWN:,} more, which --json lists")
+            if (hidden := count - MAX_FINDINGS_SHOWN) > 0:
+                self.line(level, check, f"and {hidden:,} more, which --json lists")
         return [level for _, level in seen.elements()]
 
     def line(self, level: str, check: str, text: str) -> None:
@@ -77,8 +77,8 @@ class Command(base.Command):
         self.stdout.flush()
 
 
-def _repaired(findings: list[tuple[str, Finding]]) -> Iterator[tuple[str, Finding]]:
-    """The findings, with those on the repaired sessions as they are afterwards."""
+def _repair_and_recheck(findings: list[tuple[str, Finding]]) -> Iterator[tuple[str, Finding]]:
+    """Repair the sessions that can be, and replace their findings with fresh ones."""
     ids = {finding.session for _, finding in findings if finding.repairable}
     yield from ((check, f) for check, f in findings if check != "data" or f.session not in ids)
     for id in sorted(ids):

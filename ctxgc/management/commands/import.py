@@ -25,8 +25,8 @@ from ctxgc.queries.lookups import get_policy, get_session
 
 STANDARD_INPUT = Path("-")
 WATCH_SECONDS = 1
-# Objects made between Python's searches for cycles. At its usual 700 they take a tenth of the time.
-OBJECTS_PER_SWEEP = 50_000
+# At Python's default of 700, cycle collection takes a tenth of an import's time.
+PYTHON_GC_THRESHOLD = 50_000
 
 
 class Command(base.Command):
@@ -61,7 +61,7 @@ class Command(base.Command):
         importer = Importer(
             first_admin(), COMMAND_LINE, setup, options["parent"], reconfigures=True
         )
-        gc.set_threshold(OBJECTS_PER_SWEEP)
+        gc.set_threshold(PYTHON_GC_THRESHOLD)
         if watch:
             self.watch(paths, importer)
         sessions: list[dict[str, Any]] = []
@@ -91,16 +91,16 @@ class Command(base.Command):
                 raise Refused(f"{printable(str(path))}: no such folder to watch")
         self.tell("Watching for new messages; Ctrl-C stops.")
         watch = Watch(paths)
-        told: set[Unread] = set()
+        reported: set[Unread] = set()
         while True:
             sources = (source for found in watch.changed() for source in sources_in(*found))
             for result in import_sources(sources, importer, growing=True):
-                if isinstance(result, Unread) and result not in told:
-                    told.add(result)
+                if isinstance(result, Unread) and result not in reported:
+                    reported.add(result)
                     _report(result)
                 elif isinstance(result, Imported) and (result.added or result.reconfigured):
                     _report(result)
-            importer = replace(importer, reconfigures=False)  # or it would undo people's changes
+            importer = replace(importer, reconfigures=False)  # keep later edits to the settings
             sys.stdout.flush()
             time.sleep(WATCH_SECONDS)
 

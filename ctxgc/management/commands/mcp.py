@@ -17,9 +17,9 @@ class Command(base.Command):
         )
 
     def handle(self, *, session: str, **_: Any) -> None:
-        from ctxgc.agent.mcp import serve_stdio  # as in `serve`
+        from ctxgc.agent.mcp import serve_stdio  # the MCP SDK is slow to import
 
-        # Looked up at each call: a key's session may not exist yet, and moves on to its branches.
+        # Look the key up at each call: its session may not exist yet, or may branch later.
         asyncio.run(
             serve_stdio(lambda *_: (get_session(newest_with_key(session) or session).id, "mcp"))
         )

@@ -9,7 +9,7 @@ class Command(migrate.Command):
     help = "Create or update the database's tables (needed with CTXGC_DATABASE_URL)"
 
     def check(self, *_: Any, **__: Any) -> None:
-        """Django's checks are of the code, and would load all of it."""
+        """Skip Django's system checks, which would import all the code."""
 
     def handle(self, *args: Any, **options: Any) -> None:
         with alone():

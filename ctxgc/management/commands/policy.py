@@ -52,17 +52,14 @@ class Command(base.Command):
         try:
             file = policy_file.parse(text)
             name = name or file.name or re.sub(r"[^\w-]+", "-", path.stem, flags=re.ASCII)
-            under = get_policy(file.base) if file.base else Policy.objects.filter(name=name).first()
-            settings = {**(under.settings if under else {}), **file.settings}
+            prior = get_policy(file.base) if file.base else Policy.objects.filter(name=name).first()
+            settings = {**(prior.settings if prior else {}), **file.settings}
             policy = save_policy(name, settings, file.description or None)
         except BadInput as error:
             raise error.within(str(path)) from None
         if file.ignored:
-            self.tell(
-                printable(
-                    f"These have no meaning here, and are left out: {', '.join(file.ignored)}"
-                )
-            )
+            ignored = printable(", ".join(file.ignored))
+            self.tell(f"These have no meaning here, and are left out: {ignored}")
         for look_up in (endpoint_for, parameters_for):
             try:
                 look_up(read_policy(policy.settings))

@@ -64,7 +64,7 @@ class Command(base.Command):
         )
 
     def handle(self, *, files: list[Path], payloads: str | None, **options: Any) -> None:
-        asked = comparison(
+        plan = comparison(
             options["policy"] or [DEFAULT_POLICY],
             options["budget"] or [],
             options["prices"],
@@ -72,50 +72,50 @@ class Command(base.Command):
         )
         if not (files or options["session"]):
             raise Refused("name a FILE, or a session with --session ID")
-        if payloads is not None and max(len(asked.policies), len(asked.budgets)) > 1:
+        if payloads is not None and max(len(plan.policies), len(plan.budgets)) > 1:
             raise Refused("--payloads takes one policy and one budget")
         sessions = [get_session(id) for id in dict.fromkeys(options["session"] or ())]
-        histories = [*(each for file in files for each in _read(file)), *map(history_of, sessions)]
+        histories = [*(each for file in files for each in _load(file)), *map(history_of, sessions)]
         if payloads is None:
-            self.compare(asked, histories, json=options["json"], losses=options["losses"])
+            self.compare(plan, histories, json=options["json"], losses=options["losses"])
             return
         report = self.tell if payloads == "-" else self.stdout.write
-        with _output(payloads, files) as output:
+        with _open_output(payloads, files) as output:
             for history in histories:
-                report(_write_payloads(asked, history, output))
+                report(_write_payloads(plan, history, output))
 
     def compare(
-        self, asked: Comparison, histories: list[History], *, json: bool, losses: bool
+        self, plan: Comparison, histories: list[History], *, json: bool, losses: bool
     ) -> None:
-        totals = dict.fromkeys(asked.contenders, Score())
-        prices, each = [], []
+        totals = dict.fromkeys(plan.contenders, Score())
+        prices, conversations = [], []
         for number, history in enumerate(histories, 1):
-            subject, title = asked.subject(history), printable(history.title)
+            subject, title = plan.subject(history), printable(history.title)
             turns = len(subject.recording.moments)
             self.tell(f"[{number}/{len(histories)}] {title}: {turns:,} turns")
             scores: dict[Contender, Score] = {}
-            for contender, outcome in asked.trials(subject):
+            for contender, outcome in plan.trials(subject):
                 scores[contender] = outcome.score
                 totals[contender] += outcome.score
                 if losses and contender.method is Method.POLICY and outcome.losses:
                     lines = (f"  {describe_loss(subject.recording, x)}" for x in outcome.losses)
                     self.print([f"{title}, {contender}:", *lines, ""])
             prices.append(subject.prices)
-            each.append((history.title, history.session, scores))
-        verdict, notes = Verdict(totals), asked.notes(prices)
+            conversations.append((history.title, history.session, scores))
+        verdict, notes = Verdict(totals), plan.notes(prices)
         if not verdict.everything.turns:
             raise Refused("there is no assistant message, so no turn to replay")
         if json:
-            self.print_json(render_report(verdict, notes, each))
+            self.print_json(render_report(verdict, notes, conversations))
         else:
-            said = [verdict.headline, *verdict.warnings]
-            self.print([*tables(verdict), "", *said, "", *map(printable, notes)])
+            conclusions = [verdict.headline, *verdict.warnings]
+            self.print([*tables(verdict), "", *conclusions, "", *map(printable, notes)])
 
     def print(self, lines: Iterable[str]) -> None:
         self.stdout.write("\n".join(lines) + "\n")
 
 
-def _read(file: Path) -> Iterator[History]:
+def _load(file: Path) -> Iterator[History]:
     try:
         conversations = read_conversations(file)
     except BadInput as error:
@@ -125,10 +125,10 @@ def _read(file: Path) -> Iterator[History]:
         yield history_in(conversation, file.name + place)
 
 
-def _write_payloads(asked: Comparison, history: History, output: TextIO) -> str:
-    (settings,) = asked.policies.values()
+def _write_payloads(plan: Comparison, history: History, output: TextIO) -> str:
+    (settings,) = plan.policies.values()
     turns = runs = peak = 0
-    for turn in replay(history.heap(settings, next(iter(asked.budgets), None)), history.messages):
+    for turn in replay(history.heap(settings, next(iter(plan.budgets), None)), history.messages):
         turns, runs = turns + 1, runs + len(turn.runs)
         peak = max(peak, turn.payload.tokens)
         body = render_payload(turn.payload, history.tools, Dialect.OPENAI)
@@ -137,7 +137,7 @@ def _write_payloads(asked: Comparison, history: History, output: TextIO) -> str:
     return f"{title}: {turns:,} turns, {runs:,} runs, largest payload {peak:,} tokens"
 
 
-def _output(path: str, inputs: list[Path]) -> AbstractContextManager[TextIO]:
+def _open_output(path: str, inputs: list[Path]) -> AbstractContextManager[TextIO]:
     if path == "-":
         return nullcontext(sys.stdout)
     try:

@@ -23,7 +23,7 @@ class Command(base.Command):
         )
 
     def prepare(self) -> None:
-        """The backup says which tables there should be."""
+        """Don't migrate: the backup decides which tables there should be."""
 
     def handle(self, *, file: str, replace: bool, **_: Any) -> None:
         try:

@@ -27,12 +27,12 @@ class Command(base.Command):
             return
         for hit in results.hits:
             snippet = printable(str(hit.snippet))
-            self.stdout.write(f"{hit.session_id}  {_place(hit)}\n    {snippet}")
+            self.stdout.write(f"{hit.session_id}  {_describe_location(hit)}\n    {snippet}")
         if not results.hits:
             self.tell("Nothing matches.")
 
 
-def _place(hit: Hit) -> str:
+def _describe_location(hit: Hit) -> str:
     if not (part := hit.part):
         return f"summary, version {hit.summary}"
     place = f"message {part.message.number}, part {part.number}  {part.message.role}  {part.fate}"

@@ -16,7 +16,7 @@ from ctxgc.queries.schema import database_name
 
 logger = logging.getLogger(__name__)
 
-MOST_PROCESSES = 64
+MAX_PROCESSES = 64
 
 
 class Command(base.Command):
@@ -47,16 +47,12 @@ class Command(base.Command):
         # The server and Celery are slow to import, and `ctxgc --help` loads every command.
         from ctxgc.management.processes import web_server
 
-        if not 1 <= processes <= MOST_PROCESSES:
-            raise Refused(f"--processes must be 1 to {MOST_PROCESSES}")
+        if not 1 <= processes <= MAX_PROCESSES:
+            raise Refused(f"--processes must be 1 to {MAX_PROCESSES}")
         listener = _listen(host, port)
-        name = (
-            address.DEFAULT_HOST
-            if host in ("0.0.0.0", "::")
-            else f"[{host}]"
-            if ":" in host
-            else host
-        )
+        name = f"[{host}]" if ":" in host else host
+        if host in ("0.0.0.0", "::"):
+            name = address.DEFAULT_HOST
         settings.ALLOWED_HOSTS.append(name)
         os.environ["CTXGC_ALLOWED_HOSTS"] = ",".join(settings.ALLOWED_HOSTS)  # for its children
         url = f"http://{name}:{listener.getsockname()[1]}"
@@ -72,7 +68,7 @@ class Command(base.Command):
                 self.tell(f"Sign in with this link, once and within {minutes} minutes:")
                 self.stdout.write(address.sign_in_url())
                 self.stdout.flush()
-            # Left open, it keeps SQLite's log files, without which a full disk can't be read.
+            # An open connection keeps SQLite's WAL files, which it needs to read on a full disk.
             if connection.vendor != "sqlite":
                 connection.close()
             serve()

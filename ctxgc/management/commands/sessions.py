@@ -6,7 +6,7 @@ from ctxgc.management import base
 from ctxgc.management.report import printable
 from ctxgc.queries.sessions import SessionFilter, matching_sessions
 
-MOST = 100
+MAX_LISTED = 100
 
 
 class Command(base.Command):
@@ -18,13 +18,13 @@ class Command(base.Command):
         )
 
     def handle(self, *, words: list[str], **_: Any) -> None:
-        sessions = list(matching_sessions(SessionFilter(q=" ".join(words)))[: MOST + 1])
-        for session in sessions[:MOST]:
+        sessions = list(matching_sessions(SessionFilter(q=" ".join(words)))[: MAX_LISTED + 1])
+        for session in sessions[:MAX_LISTED]:
             self.stdout.write(
                 f"{session.id}  {session.updated:%Y-%m-%d %H:%M}"
                 f"  {session.message_count:>6,} messages  {printable(session.title)}"
             )
-        if len(sessions) > MOST:
-            self.tell(f"These are the newest {MOST}. Add words to find others.")
+        if len(sessions) > MAX_LISTED:
+            self.tell(f"These are the newest {MAX_LISTED}. Add words to find others.")
         elif not sessions:
             self.tell("Nothing matches." if words else "No sessions yet: see `ctxgc import`.")

@@ -6,7 +6,7 @@ from ctxgc.actions.actor import COMMAND_LINE
 from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.engine.values import State
 from ctxgc.management import base
-from ctxgc.management.report import describe, warnings
+from ctxgc.management.report import describe
 
 
 class Command(base.Command):
@@ -30,9 +30,8 @@ class Command(base.Command):
     def handle(self, *, session: str, state: str, note: str, **options: Any) -> None:
         new, messages, parts = State(state), options["messages"], options["parts"]
         run = set_state(session, new, COMMAND_LINE, message_ids=messages, part_ids=parts, note=note)
-        left = pins_notice(pins_left(session, new, messages, parts))
-        unchanged = "Nothing changed." if left else f"Already {state}: nothing changed."
+        pins_kept = pins_notice(pins_left(session, new, messages, parts))
+        unchanged = "Nothing changed." if pins_kept else f"Already {state}: nothing changed."
         done = f"Now {state}. {describe(run)}" if run else unchanged
-        self.stdout.write(f"{done} {left}".strip())
-        for warning in warnings(session, run):
-            self.tell(warning)
+        self.stdout.write(f"{done} {pins_kept}".strip())
+        self.print_warnings(session, run)

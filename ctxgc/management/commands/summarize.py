@@ -9,7 +9,7 @@ from ctxgc.actions.summarizing.work import run_and_wait
 from ctxgc.actions.working_dir import write_files
 from ctxgc.errors import Refused
 from ctxgc.management import base
-from ctxgc.management.report import printable, warnings
+from ctxgc.management.report import printable
 from ctxgc.models import Job
 from ctxgc.queries.lookups import get_session
 
@@ -25,22 +25,21 @@ class Command(base.Command):
         before = get_session(session)
         job = request_summary(session, COMMAND_LINE, rebuild=rebuild)
         job = run_and_wait(
-            job, lambda news: self.tell(printable(news)) if sys.stderr.isatty() else None
+            job, lambda progress: self.tell(printable(progress)) if sys.stderr.isatty() else None
         )
         if job.status != Job.Status.DONE:
             cause = printable(job.error) if job.status == Job.Status.FAILED else "it was cancelled"
             raise Refused(f"the summary failed, and no history was lost: {cause}")
         write_files(session)
         after = get_session(session)
-        if not after.summary or (after.summary, after.payload_tokens) == (
-            before.summary,
-            before.payload_tokens,
-        ):
+        unchanged = (
+            after.summary == before.summary and after.payload_tokens == before.payload_tokens
+        )
+        if not after.summary or unchanged:
             self.stdout.write("Nothing new to summarize.")
             return
         self.stdout.write(
             f"Summary version {after.summary.number} ({printable(after.summary.author)}):"
             f" payload {before.payload_tokens:,} → {after.payload_tokens:,} tokens."
         )
-        for warning in warnings(session, after.last_run):
-            self.tell(warning)
+        self.print_warnings(session, after.last_run)

@@ -58,17 +58,11 @@ class Command(base.Command):
                 "in the payload": version.id == shown,
                 "stale": version.stale,
             }
-            facts = [
-                f"{version.tokens:,} tokens",
-                printable(version.author),
-                *filter(marks.get, marks),
-            ]
+            facts = [f"{version.tokens:,} tokens", printable(version.author)]
+            facts += [mark for mark, applies in marks.items() if applies]
             self.stdout.write(
                 f"{version.number:>4}  {version.created:%Y-%m-%d %H:%M}  {', '.join(facts)}"
             )
         if job := active_job(session):
-            self.stdout.write(
-                printable(
-                    ", ".join(filter(None, [f"A job is {job.status}", job.progress, job.error]))
-                )
-            )
+            facts = [f"A job is {job.status}", job.progress, job.error]
+            self.stdout.write(printable(", ".join(filter(None, facts))))

@@ -16,7 +16,7 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         verbs = parser.add_subparsers(dest="verb", required=True)
         verbs.add_parser("list", help="list those in force")
-        named = {
+        subparsers = {
             verb: verbs.add_parser(verb, help=help)
             for verb, help in {
                 "create": "print a new token",
@@ -26,32 +26,28 @@ class Command(base.Command):
                 "give": "let an agent's token work on a session",
             }.items()
         }
-        for each in named.values():
+        for each in subparsers.values():
             each.add_argument("name", metavar="NAME")
-        named["create"].add_argument(
+        subparsers["create"].add_argument(
             "--role", choices=Token.Role.values, default="agent", help="default: agent"
         )
-        named["create"].add_argument(
+        subparsers["create"].add_argument(
             "--observe", action="store_true", help="the proxy only observes its requests"
         )
-        named["mode"].add_argument("mode", choices=["observe", "collect"])
-        base.add_session(named["give"])
+        subparsers["mode"].add_argument("mode", choices=["observe", "collect"])
+        base.add_session(subparsers["give"])
 
     def handle(self, *, verb: str, name: str = "", **options: Any) -> None:
         if verb == "list":
             for token in Token.objects.filter(revoked=None).order_by("name"):
-                used = (
-                    f"last used {token.last_used:%Y-%m-%d %H:%M}"
-                    if token.last_used
-                    else "never used"
-                )
+                time = token.last_used
+                used = f"last used {time:%Y-%m-%d %H:%M}" if time else "never used"
                 mode = "  observes" if token.observe else ""
                 self.stdout.write(f"{token.name}  {token.role}  …{token.ending}  {used}{mode}")
         elif verb == "create":
             role = Token.Role(options["role"])
-            self.stdout.write(
-                tokens.create_token(first_admin(), name, role, observe=options["observe"])[1]
-            )
+            _, secret = tokens.create_token(first_admin(), name, role, observe=options["observe"])
+            self.stdout.write(secret)
         elif verb == "rotate":
             self.stdout.write(tokens.rotate(get_token(name)))
         elif verb == "revoke":

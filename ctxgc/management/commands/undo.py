@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from ctxgc.actions.actor import COMMAND_LINE
 from ctxgc.actions.undo import undo
 from ctxgc.management import base
-from ctxgc.management.report import describe, warnings
+from ctxgc.management.report import describe
 
 
 class Command(base.Command):
@@ -17,5 +17,4 @@ class Command(base.Command):
     def handle(self, *, session: str, **_: Any) -> None:
         run = undo(session, COMMAND_LINE)
         self.stdout.write(f"Undid run {run.undoes and run.undoes.number}. {describe(run)}")
-        for warning in warnings(session):
-            self.tell(warning)
+        self.print_warnings(session)

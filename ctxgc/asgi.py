@@ -1,6 +1,6 @@
-"""The application, for an ASGI server.
+"""The ASGI application.
 
-The proxy and MCP stand beside Django and not inside it: they need none of its middleware, and a
+The proxy and MCP are mounted next to Django, not inside it: they need none of its middleware, and a
 stream must not hold one of its threads.
 """
 
@@ -25,7 +25,7 @@ from ctxgc.shortcut import Shortcut  # noqa: E402
 
 _proxy, _mcp, _shortcut = Proxy(), McpOnDemand(), Shortcut(_django)
 
-# A request goes to the first whose pattern its path starts with.
+# A request goes to the first application whose pattern matches the start of its path.
 MOUNTS = {
     "/proxy/": Gate(_proxy, ProxyEntry),
     r"/mcp/*\Z": Gate(_mcp, McpEntry),

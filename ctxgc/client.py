@@ -20,9 +20,9 @@ __all__ = ["Client", "Error", "Hit", "Info", "Session"]
 Json = dict[str, Any]
 Format = Literal["openai", "anthropic"]
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
+_MIN_RETRY_PAUSE, _MAX_RETRY_PAUSE = 0.1, 1.0
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
-_UNAVAILABLE = (502, 503, 504)  # the outer two are a reverse proxy's, while the server restarts
+_UNAVAILABLE = (502, 503, 504)  # 502 and 504 come from a reverse proxy during a restart
 
 
 class Error(Exception):
@@ -52,7 +52,7 @@ class Hit:
 
 
 class Client:
-    """With no arguments it goes by CTXGC_URL, or else the local server, and CTXGC_TOKEN."""
+    """`url` defaults to CTXGC_URL or else the local server, and `token` to CTXGC_TOKEN."""
 
     def __init__(
         self,
@@ -62,8 +62,8 @@ class Client:
         *,
         retry_for: float = 30,
     ) -> None:
-        """`retry_for` is the seconds for which a request waits out a restart or an outage."""
-        self._retry_for, self._answered = retry_for, False
+        """`retry_for` is how many seconds to keep retrying during a restart or an outage."""
+        self._retry_for, self._has_connected = retry_for, False
         url = url or os.environ.get("CTXGC_URL", "http://127.0.0.1:8000")
         if not (token := (token or os.environ.get("CTXGC_TOKEN", "")).strip()):
             raise Error("give a token, or set CTXGC_TOKEN; `ctxgc token create NAME` makes one")
@@ -94,18 +94,15 @@ class Client:
             "tools": tools and list(tools),
             "overrides": overrides and dict(overrides),
         }
-        created = self._request(
-            "POST", "/sessions", {k: v for k, v in body.items() if v is not None}
-        )
-        return Session(self, created["id"], format)
+        given = {name: value for name, value in body.items() if value is not None}
+        return Session(self, self._request("POST", "/sessions", given)["id"], format)
 
     def session(self, id: str, format: Format = "openai") -> "Session":
         return Session(self, id, format)
 
     def get_tools(self, format: Format = "openai") -> list[Json]:
         """The declarations of the tools with which a model manages its own context."""
-        tools: list[Json] = self._request("GET", "/tools", format=format)["tools"]
-        return tools
+        return list(self._request("GET", "/tools", format=format)["tools"])
 
     def close(self) -> None:
         self._http.close()
@@ -128,7 +125,7 @@ class Client:
         request = self._http.build_request(
             method,
             path,
-            content=None if body is None else json.dumps(body, default=_plain),
+            content=None if body is None else json.dumps(body, default=_to_json),
             params=query,
             headers={"Idempotency-Key": key} if key else None,
         )
@@ -145,31 +142,31 @@ class Client:
             ) from None
 
     def _send(self, request: httpx2.Request, repeatable: bool) -> httpx2.Response:
-        """What may have been carried out is sent again only if it is `repeatable`."""
-        pause, deadline = _FIRST_PAUSE, math.inf
+        """Send with retries. If the server may have acted on it, retry only if `repeatable`."""
+        pause, deadline = _MIN_RETRY_PAUSE, math.inf
         while True:
             failure: Exception | None = None
             try:
                 response = self._http.send(request)
             except httpx2.TransportError as error:
-                again = repeatable or isinstance(error, _NOT_SENT)
-                failure, asked = error, 0
+                can_retry = repeatable or isinstance(error, _NOT_SENT)
+                failure, retry_after = error, 0
             else:
-                self._answered = True
+                self._has_connected = True
                 status, header = response.status_code, response.headers.get("Retry-After", "")
-                again = status == 429 or (repeatable and status in _UNAVAILABLE)
-                asked = int(header) if header.isdecimal() else 0
+                can_retry = status == 429 or (repeatable and status in _UNAVAILABLE)
+                retry_after = int(header) if header.isdecimal() else 0
             # A server that has never answered is more likely a wrong address than a restart.
-            patience = self._retry_for if self._answered else min(self._retry_for, 1)
-            deadline = min(deadline, time.monotonic() + patience)
-            wait = asked + pause * random.uniform(0.5, 1)  # so that a fleet does not return as one
-            if not again or time.monotonic() + wait > deadline:
+            retry_for = self._retry_for if self._has_connected else min(self._retry_for, 1)
+            deadline = min(deadline, time.monotonic() + retry_for)
+            wait = retry_after + pause * random.uniform(0.5, 1)  # jitter
+            if not can_retry or time.monotonic() + wait > deadline:
                 if failure is None:
                     return response
                 url = self._http.base_url
                 raise Error(f"ctxgc at {url} can't be reached: {failure}") from failure
             time.sleep(wait)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, _MAX_RETRY_PAUSE)
 
 
 class Session:
@@ -181,10 +178,8 @@ class Session:
         if not messages:
             return []
         body = {"messages": messages, "format": self.format}
-        ids: list[int] = self._request(
-            "POST", "/messages", body, key=idempotency_key or uuid.uuid4().hex
-        )["ids"]
-        return ids
+        key = idempotency_key or uuid.uuid4().hex
+        return list(self._request("POST", "/messages", body, key=key)["ids"])
 
     def context(self, *, thinking: Mapping[str, Any] | None = None) -> Json:
         """The next payload, as arguments for the SDK: `messages`, and any `system` and `tools`.
@@ -224,14 +219,12 @@ class Session:
         return [Hit(hit["message_id"], hit["part_id"], hit["snippet"]) for hit in found["results"]]
 
     def call_tool(self, name: str, arguments: Mapping[str, Any] | str = "{}") -> str:
-        """Runs a model's call to one of `get_tools()`. Its mistakes are told in the text."""
-        content: str = self._request("POST", "/tools", {"name": name, "arguments": arguments})[
-            "content"
-        ]
-        return content
+        """Run a model's call to one of `get_tools()`. A bad call returns its error as the text."""
+        result = self._request("POST", "/tools", {"name": name, "arguments": arguments})
+        return str(result["content"])
 
     def summarize(self, timeout: float = 600) -> str | None:
-        """Summarizes all but the roots now, waits, and returns the summary."""
+        """Summarize all that the collector need not keep, wait, and return the summary."""
         job, deadline = self._request("POST", "/summarize", {}), time.monotonic() + timeout
         while job["status"] in ("queued", "running"):
             if time.monotonic() > deadline:
@@ -243,8 +236,8 @@ class Session:
         return self.get_current_summary()
 
     def info(self) -> Info:
-        facts = self._request("GET", "")
-        return Info(**{name: facts[name] for name in Info.__slots__})
+        fields = self._request("GET", "")
+        return Info(**{name: fields[name] for name in Info.__slots__})
 
     def should_compress_context(
         self, message_limit: int | None = 40, token_limit: int | None = None
@@ -272,12 +265,8 @@ class Session:
         return str(self._request("GET", "/instructions")["text"])
 
     def _set_state(self, state: str, message_ids: Iterable[int], part_ids: Iterable[int]) -> None:
-        self._request(
-            "POST",
-            "/state",
-            {"state": state, "message_ids": [*message_ids], "part_ids": [*part_ids]},
-            repeatable=True,
-        )
+        body = {"state": state, "message_ids": [*message_ids], "part_ids": [*part_ids]}
+        self._request("POST", "/state", body, repeatable=True)
 
     def _request(self, method: str, path: str, body: Json | None = None, **options: Any) -> Json:
         return self._client._request(
@@ -285,8 +274,8 @@ class Session:
         )
 
 
-def _plain(value: Any) -> Any:
-    """The SDKs' objects are pydantic models."""
+def _to_json(value: Any) -> Any:
+    """Serialize the SDKs' message objects, which are pydantic models."""
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True, exclude_none=True)
     raise TypeError(f"{type(value).__name__} can't be sent as JSON")

@@ -6,7 +6,7 @@ class Refused(Exception):
 
 
 class BadInput(Refused):
-    """Input that can't be used, with the place in it where that showed."""
+    """Invalid input. `place` says where the fault is, such as a field's name."""
 
     def __init__(self, cause: str, place: str = "") -> None:
         super().__init__(f"{place}: {cause}" if place else cause)
@@ -14,7 +14,7 @@ class BadInput(Refused):
         self.place = place
 
     def within(self, outer: str) -> "BadInput":
-        """The same error, seen from the structure that holds its place."""
+        """The same error with `outer`, such as a file's name, put before its place."""
         return BadInput(self.cause, ", ".join(filter(None, (outer, self.place))))
 
 
@@ -31,7 +31,7 @@ class NotFound(Refused):
 
 
 class Purged(Refused):
-    """What was sent has been purged, and is kept from coming back."""
+    """The input was purged earlier, and may not be stored again."""
 
 
 class TooBig(Refused):
@@ -43,7 +43,7 @@ class TooDeep(BadInput):
 
 
 class TooOften(Refused):
-    """The caller is over a stated rate, and may try again in so many seconds."""
+    """The caller is over a rate limit, and may try again after `seconds`."""
 
     def __init__(self, cause: str, seconds: int) -> None:
         super().__init__(cause)

@@ -40,21 +40,21 @@ class MergingForm(forms.BaseForm):
 
     def _merge(self, name: str, field: forms.Field, posted: dict[str, Any]) -> None:
         key, opened_key = self.add_prefix(name), self.add_initial_prefix(name)
-        stored_text = _text(field.prepare_value(self.get_initial_for_field(field, name)))
-        typed_text = _text(field.widget.value_from_datadict(posted, self.files, key))
-        opened_text = _text(posted.get(opened_key, stored_text))
-        stored, typed, opened = (_read(field, t) for t in (stored_text, typed_text, opened_text))
+        stored_text = _as_text(field.prepare_value(self.get_initial_for_field(field, name)))
+        typed_text = _as_text(field.widget.value_from_datadict(posted, self.files, key))
+        opened_text = _as_text(posted.get(opened_key, stored_text))
+        stored, typed, opened = (_parse(field, t) for t in (stored_text, typed_text, opened_text))
         if typed in (opened, stored):
             posted[key] = stored_text
-        elif isinstance(typed, _Invalid):
+        elif isinstance(typed, _InvalidText):
             posted[opened_key] = opened_text  # it is merged once it has been corrected
             return
         elif stored != opened:
-            merged, theirs = _combine(opened, typed, stored)
+            merged, theirs = _three_way_merge(opened, typed, stored)
             if merged != typed:
                 posted[key] = field.prepare_value(merged)
             if theirs is not _MISSING:
-                shown = _listed(theirs) if isinstance(typed, dict) else _shown(field, theirs)
+                shown = _show_keys(theirs) if isinstance(typed, dict) else _show(field, theirs)
                 self.conflicts[name] = (
                     f"Someone else changed this while the page was open. It is now {shown}."
                     " Save again to replace that with yours."
@@ -63,7 +63,7 @@ class MergingForm(forms.BaseForm):
 
 
 class TagsField(forms.Field):
-    """A set of tags with commas between, so that two people's additions and removals merge."""
+    """Comma-separated tags. The value is a set, so that two people's changes can merge."""
 
     def prepare_value(self, value: Any) -> str:
         return value if isinstance(value, str) else ", ".join(sorted(value or ()))
@@ -73,8 +73,8 @@ class TagsField(forms.Field):
 
 
 def refuse_if_stale(posted: QueryDict, name: str, stored: int | None) -> None:
-    """The check of `MergingForm`, for a control that sets one number."""
-    typed, now = posted.get(name, ""), _text(stored)
+    """Refuse to overwrite a number that someone else has changed since the page was opened."""
+    typed, now = posted.get(name, ""), _as_text(stored)
     if now not in (typed, posted.get(f"initial-{name}", now)):
         raise Refused(
             f"someone else set the {name.replace('_', ' ')} to {now or 'its default'} while the"
@@ -83,30 +83,30 @@ def refuse_if_stale(posted: QueryDict, name: str, stored: int | None) -> None:
 
 
 def unix_lines(text: str) -> str:
-    """A browser sends every line end as CR LF, whatever it was."""
+    """Convert line ends to LF. Browsers submit them all as CR LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-class _Invalid(str):
-    """Text that its field can't read."""
+class _InvalidText(str):
+    """Text that its field could not parse."""
 
 
-def _text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return "" if value is None else unix_lines(str(value))
 
 
-def _read(field: forms.Field, text: str) -> Any:
+def _parse(field: forms.Field, text: str) -> Any:
     if isinstance(field.widget, forms.TextInput):  # a browser drops its line ends
         text = text.replace("\n", "")
     try:
         value = field.to_python(text)
     except forms.ValidationError:
-        return _Invalid(text)
+        return _InvalidText(text)
     return {} if value is None and isinstance(field, forms.JSONField) else value
 
 
-def _combine(opened: Any, typed: Any, stored: Any) -> tuple[Any, Any]:
-    """Both sides' changes, and what of the stored value that replaces (`_MISSING` for nothing).
+def _three_way_merge(opened: Any, typed: Any, stored: Any) -> tuple[Any, Any]:
+    """Return the merged value, and the stored value that it overwrites (or `_MISSING`).
 
     Sets merge by member, and JSON objects by key.
     """
@@ -125,7 +125,7 @@ def _combine(opened: Any, typed: Any, stored: Any) -> tuple[Any, Any]:
     return kept, replaced or _MISSING
 
 
-def _listed(values: Any) -> str:
+def _show_keys(values: Any) -> str:
     if not isinstance(values, dict):
         return "empty"
     return ", ".join(
@@ -134,9 +134,9 @@ def _listed(values: Any) -> str:
     )[:MAX_QUOTED_CHARS]
 
 
-def _shown(field: forms.Field, value: Any) -> str:
+def _show(field: forms.Field, value: Any) -> str:
     if isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField):
         value = value and dict(field.widget.choices).get(value, value)
-    if not (text := _text(value)):
+    if not (text := _as_text(value)):
         return "empty"
     return f"“{text[:MAX_QUOTED_CHARS]}{'…' * (len(text) > MAX_QUOTED_CHARS)}”"

@@ -11,16 +11,14 @@ import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
 DATABASE = "ctxgc.sqlite3"
-# What holds conversations or the key. The folder itself may be one that others use too.
-_PRIVATE = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", "secret", "uploads", "lab")
+# These hold conversations or the secret key. The folder itself may be shared with other users.
+_PRIVATE_FILES = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", "secret", "uploads", "lab")
 
 
 def data_folder() -> Path:
-    """The folder, made private to this user if it is new. What ctxgc keeps in it always is."""
-    chosen = os.environ.get("CTXGC_HOME")
-    folder = (
-        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("ctxgc")
-    )
+    """Create the folder if it is missing, and make ctxgc's files in it private to this user."""
+    home = os.environ.get("CTXGC_HOME")
+    folder = Path(home).expanduser().absolute() if home else platformdirs.user_data_path("ctxgc")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -36,7 +34,7 @@ def data_folder() -> Path:
 def open_to_all(folder: Path) -> list[Path]:
     """The private files in the data folder that every user of the machine has access to."""
     found = []
-    for name in _PRIVATE:
+    for name in _PRIVATE_FILES:
         with contextlib.suppress(OSError):  # SQLite's side files come and go
             if (folder / name).stat().st_mode & stat.S_IRWXO:
                 found.append(folder / name)
@@ -44,7 +42,7 @@ def open_to_all(folder: Path) -> list[Path]:
 
 
 def database_file(folder: Path) -> Path:
-    """SQLite would create it for all to read. It gives its side files the mode of this one."""
+    """Create the file with mode 600, as SQLite would not. Its WAL files inherit the mode."""
     path = folder / DATABASE
     with contextlib.suppress(OSError):  # it is there already, or connecting will name the cause
         path.touch(mode=0o600, exist_ok=False)
@@ -52,15 +50,15 @@ def database_file(folder: Path) -> Path:
 
 
 def secret_key(folder: Path) -> str:
-    """The installation's secret. Processes that start together agree on one."""
+    """Read or create the secret key. Processes that start at once all get the same one."""
     path = folder / "secret"
     try:
         if not path.exists():
-            with tempfile.NamedTemporaryFile("w", dir=folder) as draft:
-                draft.write(secrets.token_urlsafe(48))
-                draft.flush()
+            with tempfile.NamedTemporaryFile("w", dir=folder) as temporary:
+                temporary.write(secrets.token_urlsafe(48))
+                temporary.flush()
                 with contextlib.suppress(FileExistsError):
-                    os.link(draft.name, path)
+                    os.link(temporary.name, path)
         return path.read_text().strip()
     except OSError as error:
         raise ImproperlyConfigured(f"can't use {path}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""What goes to standard error while ctxgc runs: text or JSON lines, with no secret in either."""
+"""Logging to standard error, as text or JSON lines, with secrets redacted."""
 
 import json
 import logging
@@ -18,21 +18,20 @@ if TYPE_CHECKING:
 
 _SIGN_IN_LINK = re.compile(r"(?<=/login/)[\w-]{16,}")
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|PASSWORD|SECRET|WEBHOOK")
-_SHORTEST_SECRET = 8
+_MIN_SECRET_CHARS = 8
 
-_requests = logging.getLogger("ctxgc.requests")
+_request_logger = logging.getLogger("ctxgc.requests")
 
 
 def configuration(format: str, level: str) -> dict[str, Any]:
-    """Libraries never go below warnings, where they would log URLs and requests' bodies."""
+    """Django's LOGGING. Libraries stay at WARNING or above: below it they log URLs and bodies."""
     libraries = "ERROR" if level == "error" else "WARNING"
+    handler = {"class": "logging.StreamHandler", "formatter": "chosen", "filters": [shorten_outage]}
     return {
         "version": 1,
         "disable_existing_loggers": False,
         "formatters": {"chosen": {"()": JsonLines if format == "json" else Text}},
-        "handlers": {
-            "stderr": {"class": "logging.StreamHandler", "formatter": "chosen", "filters": [brief]}
-        },
+        "handlers": {"stderr": handler},
         "root": {"handlers": ["stderr"], "level": libraries},
         "loggers": {
             "ctxgc": {"level": level.upper()},
@@ -43,17 +42,17 @@ def configuration(format: str, level: str) -> dict[str, Any]:
     }
 
 
-def brief(record: logging.LogRecord) -> bool:
-    """An outage fails everything alike, and tracebacks would only fill the disk further."""
+def shorten_outage(record: logging.LogRecord) -> bool:
+    """A filter. In an outage every request fails, and tracebacks would only fill the disk."""
     if record.exc_info and (cause := outage_behind(record.exc_info[1])):
         record.msg, record.args, record.exc_info = f"{record.getMessage()} ({cause})", (), None
     return True
 
 
 def without_secrets(text: str) -> str:
-    """Takes out what looks like a secret, and those in the environment whatever they look like."""
+    """Redact anything that looks like a secret, and the values of secret environment variables."""
     for name, value in os.environ.items():
-        if _SECRET_VARIABLE.search(name) and len(value := value.strip()) >= _SHORTEST_SECRET:
+        if _SECRET_VARIABLE.search(name) and len(value := value.strip()) >= _MIN_SECRET_CHARS:
             text = text.replace(value, REDACTED)
     return redact(_SIGN_IN_LINK.sub(REDACTED, text))
 
@@ -67,7 +66,7 @@ class Text(logging.Formatter):
 
 
 class JsonLines(logging.Formatter):
-    """What a record has in `extra={"fields": {...}}` becomes keys of its line."""
+    """One JSON object per record. `extra={"fields": {...}}` adds keys to it."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -86,32 +85,32 @@ class JsonLines(logging.Formatter):
 
 
 class RequestLog:
-    """A line for each request, once it is over. It has no query, header or body.
+    """ASGI middleware that logs each finished request, without its query, headers or body.
 
-    `note` is told each one's path, status and seconds.
+    `observe` is called with the request's path, status and duration in seconds.
     """
 
-    def __init__(self, application: "ASGIApp", note: Callable[[str, int, float], None]) -> None:
-        self.application, self.note = application, note
+    def __init__(self, application: "ASGIApp", observe: Callable[[str, int, float], None]) -> None:
+        self.application, self.observe = application, observe
 
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
         if scope["type"] != "http":
             return await self.application(scope, receive, send)
         started, status = time.monotonic(), 0
 
-        async def noting(message: "Message") -> None:
+        async def send_and_record(message: "Message") -> None:
             nonlocal status
             status = status or message.get("status", 0)
             await send(message)
 
         try:
-            await self.application(scope, receive, noting)
+            await self.application(scope, receive, send_and_record)
         except Exception:
             status = status or 500
             raise
         finally:
             seconds = time.monotonic() - started
-            self.note(scope["path"], status, seconds)
+            self.observe(scope["path"], status, seconds)
             fields = {
                 "method": scope["method"],
                 "path": quote(scope["path"], errors="replace"),
@@ -119,7 +118,7 @@ class RequestLog:
                 "duration_ms": round(seconds * 1000, 1),
                 "client": (scope.get("client") or [""])[0],
             }
-            # A health check comes every few seconds, and is news only when it fails.
+            # Health checks come every few seconds, so only failures are logged at INFO.
             level = logging.DEBUG if (scope["path"], status) == ("/healthz", 200) else logging.INFO
             text = "%(method)s %(path)s %(status)s %(duration_ms)s ms %(client)s"
-            _requests.log(level, text, fields, extra={"fields": fields})
+            _request_logger.log(level, text, fields, extra={"fields": fields})

@@ -1,4 +1,4 @@
-"""Failures of the database or the disk. They are nobody's mistake, and they pass."""
+"""Temporary failures of the database or the disk, which are answered with status 503."""
 
 import errno
 import json
@@ -21,15 +21,15 @@ FULL = "the disk is full"
 FAILING = "the database's disk is full or failing"
 READ_ONLY = "the database is read-only"
 
-_SQLITE = {
+_SQLITE_CAUSES = {
     sqlite3.SQLITE_BUSY: BUSY,
     sqlite3.SQLITE_CANTOPEN: DOWN,
     sqlite3.SQLITE_FULL: FULL,
     sqlite3.SQLITE_IOERR: FAILING,
     sqlite3.SQLITE_READONLY: READ_ONLY,
 }
-# By SQLSTATE, or else by its class.
-_POSTGRESQL = {
+# Keyed by SQLSTATE, or by its first two characters.
+_POSTGRESQL_CAUSES = {
     "08": DOWN,
     "25006": READ_ONLY,  # as the old primary is, after a failover
     "40": BUSY,
@@ -43,21 +43,21 @@ _POSTGRESQL = {
 
 
 def outage_behind(error: BaseException | None) -> str:
-    """What is wrong, in words that anyone may be shown. Empty for any other kind of error."""
+    """The outage that caused the error, in words safe to show anyone. Empty if there is none."""
     if isinstance(error, OSError):
         return FULL if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""
     if not isinstance(error, Error):
         return ""
     original = error.__cause__
     if isinstance(original, sqlite3.Error):
-        return _SQLITE.get(getattr(original, "sqlite_errorcode", 0) & 0xFF, "")
+        return _SQLITE_CAUSES.get(getattr(original, "sqlite_errorcode", 0) & 0xFF, "")
     if state := getattr(original, "sqlstate", None):
-        return _POSTGRESQL.get(state) or _POSTGRESQL.get(state[:2], "")
+        return _POSTGRESQL_CAUSES.get(state) or _POSTGRESQL_CAUSES.get(state[:2], "")
     return DOWN if isinstance(error, OperationalError | InterfaceError) else ""
 
 
 def report_outage(error: BaseException) -> str:
-    """As `outage_behind`. It is logged in one line: every request meets it while it lasts."""
+    """Return the outage that caused the error, if any, and log it without a traceback."""
     if cause := outage_behind(error):
         logger.error("%s: %s", cause.capitalize(), " ".join(str(error).split()))
     return cause
@@ -68,26 +68,26 @@ def advice(cause: str) -> str:
 
 
 class AnswerOutages:
-    """For what Django's handlers don't see: the proxy, MCP, and a large body on its way to disk."""
+    """ASGI middleware for outages outside Django's handlers: in the proxy, MCP or an upload."""
 
     def __init__(self, application: "ASGIApp") -> None:
         self.application = application
 
     async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
-        answered = False
+        response_started = False
 
-        async def noting(message: "Message") -> None:
-            nonlocal answered
-            answered = True
+        async def send_and_record(message: "Message") -> None:
+            nonlocal response_started
+            response_started = True
             await send(message)
 
         try:
-            await self.application(scope, receive, noting)
+            await self.application(scope, receive, send_and_record)
         except (Error, OSError) as error:
-            if answered or scope["type"] != "http" or not (cause := report_outage(error)):
+            if response_started or scope["type"] != "http" or not (cause := report_outage(error)):
                 raise
-            fields = {"Content-Type": "application/json", "Retry-After": RETRY_AFTER}
-            headers = [(name.lower().encode(), value.encode()) for name, value in fields.items()]
+            headers = [(b"content-type", b"application/json")]
+            headers.append((b"retry-after", RETRY_AFTER.encode()))
             await send({"type": "http.response.start", "status": 503, "headers": headers})
             await send({"type": "http.response.body", "body": _body(scope["path"], advice(cause))})
 

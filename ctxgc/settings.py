@@ -15,12 +15,12 @@ from ctxgc.home import data_folder, database_file, secret_key
 
 django_stubs_ext.monkeypatch()
 
-# The variables that this file reads, by which `ctxgc doctor` knows a misspelt one.
+# The variables that this file reads. `ctxgc doctor` uses them to spot misspelt ones.
 VARIABLES: set[str] = set()
 
 
-def _text(name: str) -> str:
-    """Not through django-environ, which takes a secret that starts with $ for a variable's name."""
+def _env(name: str) -> str:
+    """Avoids django-environ, which treats a secret that starts with $ as a variable's name."""
     VARIABLES.add(name)
     return os.environ.get(name, "").strip()
 
@@ -30,7 +30,7 @@ _package = Path(__file__).parent
 _assets = _package if (_package / "templates").is_dir() else _package.parent
 
 DATA_FOLDER = data_folder()
-SECRET_KEY = _text("CTXGC_SECRET_KEY") or secret_key(DATA_FOLDER)
+SECRET_KEY = _env("CTXGC_SECRET_KEY") or secret_key(DATA_FOLDER)
 if len(SECRET_KEY) < 32:
     raise ImproperlyConfigured(
         "the secret key must have at least 32 characters: set CTXGC_SECRET_KEY to the output of"
@@ -40,7 +40,7 @@ DEBUG = False
 
 
 def _list(name: str) -> list[str]:
-    return _text(name).replace(",", " ").split()
+    return _env(name).replace(",", " ").split()
 
 
 LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
@@ -66,10 +66,10 @@ TLS_PROXY = _networks("CTXGC_TLS_PROXY")
 # Uvicorn takes X-Forwarded-For and X-Forwarded-Proto from these. Unset, it would trust loopback.
 os.environ["FORWARDED_ALLOW_IPS"] = ",".join(TLS_PROXY)
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = bool(TLS_PROXY)
-# Programs on the proxy's own side may call directly, and would not follow a redirect.
+# Programs behind the TLS proxy may call these over plain HTTP, and would not follow a redirect.
 SECURE_REDIRECT_EXEMPT = ["^api/", "^healthz$", "^metrics$"]
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = bool(TLS_PROXY)
-# Short of the year that browsers' built-in lists ask for, since those are hard to leave.
+# Less than the year that browsers' HSTS preload lists require, since those are hard to leave.
 SECURE_HSTS_SECONDS = 180 * 86_400 if TLS_PROXY else 0
 
 INSTALLED_APPS = [
@@ -122,13 +122,13 @@ SERVESTATIC_USE_MANIFEST = False
 
 
 def _number(name: str) -> float | None:
-    text = _text(name)
+    text = _env(name)
     if text and not text.replace(".", "", 1).isdecimal():
         raise ImproperlyConfigured(f"{name} must be a number, not {text!r}")
     return float(text) if text else None
 
 
-def _postgresql(url: str) -> dict[str, Any]:
+def _postgresql_config(url: str) -> dict[str, Any]:
     if not url.startswith(("postgres://", "postgresql://")):
         raise ImproperlyConfigured("CTXGC_DATABASE_URL must start with postgresql://")
     try:
@@ -146,7 +146,7 @@ def _postgresql(url: str) -> dict[str, Any]:
     options = {
         "application_name": "ctxgc",
         "connect_timeout": 5,
-        # A server that vanishes without a word is noticed in half a minute, not in hours.
+        # Notice a dead server in half a minute, not in hours.
         "keepalives_idle": 15,
         "tcp_user_timeout": 30_000,
         **config.get("OPTIONS", {}),
@@ -155,9 +155,9 @@ def _postgresql(url: str) -> dict[str, Any]:
     return config | {"ENGINE": "ctxgc.django_internals.postgresql", "OPTIONS": options}
 
 
-def _database() -> dict[str, Any]:
-    if url := _text("CTXGC_DATABASE_URL"):
-        return _postgresql(url)
+def _database_config() -> dict[str, Any]:
+    if url := _env("CTXGC_DATABASE_URL"):
+        return _postgresql_config(url)
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": database_file(DATA_FOLDER),
@@ -170,7 +170,7 @@ def _database() -> dict[str, Any]:
     }
 
 
-DATABASES = {"default": _database()}
+DATABASES = {"default": _database_config()}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "ctxgc.User"
@@ -187,20 +187,20 @@ CSRF_COOKIE_NAME = "ctxgc_csrf"
 TIME_ZONE = "UTC"
 USE_I18N = False
 
-REDIS_URL = _text("CTXGC_REDIS_URL")
+REDIS_URL = _env("CTXGC_REDIS_URL")
 if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://")):
     raise ImproperlyConfigured("CTXGC_REDIS_URL must start with redis:// or rediss://")
 
 
 def _url(name: str) -> str:
-    url = _text(name)
+    url = _env(name)
     if url and not url.startswith(("http://", "https://")):
         raise ImproperlyConfigured(f"{name} must start with http:// or https://")
     return url
 
 
 UPSTREAMS = {"openai": _url("CTXGC_OPENAI_UPSTREAM"), "anthropic": _url("CTXGC_ANTHROPIC_UPSTREAM")}
-# The largest request, but for an upload. Anthropic's own limit is half of it.
+# The size limit for all requests except uploads. It is twice Anthropic's.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
 _rate = _number("CTXGC_RATE_LIMIT")
 if _rate and _rate % 1:
@@ -208,15 +208,15 @@ if _rate and _rate % 1:
 RATE_LIMIT = 60_000 if _rate is None else int(_rate)
 
 SUMMARIZER_URL = _url("CTXGC_SUMMARIZER_URL")
-SUMMARIZER_MODEL = _text("CTXGC_SUMMARIZER_MODEL")
+SUMMARIZER_MODEL = _env("CTXGC_SUMMARIZER_MODEL")
 SUMMARIZER_WINDOW = int(_number("CTXGC_SUMMARIZER_WINDOW") or 0)
 SUMMARIZER_DAILY_CAP = _number("CTXGC_SUMMARIZER_DAILY_CAP")
 
 WEBHOOK_URL = _url("CTXGC_WEBHOOK_URL")
-WEBHOOK_SECRET = _text("CTXGC_WEBHOOK_SECRET")
+WEBHOOK_SECRET = _env("CTXGC_WEBHOOK_SECRET")
 
-_working = _text("CTXGC_WORKING_DIR")
-WORKING_DIR = Path(_working).expanduser().absolute() if _working else None
+_working_dir = _env("CTXGC_WORKING_DIR")
+WORKING_DIR = Path(_working_dir).expanduser().absolute() if _working_dir else None
 
 RETENTION_DAYS = _number("CTXGC_RETENTION_DAYS") or 0
 if RETENTION_DAYS and not 1 <= RETENTION_DAYS <= 36_500:
@@ -224,7 +224,7 @@ if RETENTION_DAYS and not 1 <= RETENTION_DAYS <= 36_500:
 
 
 def _choice(name: str, default: str, *choices: str) -> str:
-    chosen = _text(name).lower() or default
+    chosen = _env(name).lower() or default
     if chosen not in choices:
         raise ImproperlyConfigured(f"{name} must be one of {', '.join(choices)}")
     return chosen

@@ -1,7 +1,7 @@
-"""A shorter way through Django for requests that soon end: pages, appends and payloads.
+"""Serves pages, appends and payloads from pools of long-lived threads.
 
 Django's own handler starts a thread for each request, opens SQLite again in it, and changes
-threads twice for each middleware. That takes longer than a turn does.
+threads twice for each middleware. That takes longer than the append or payload itself.
 """
 
 import re
@@ -18,46 +18,45 @@ from ctxgc.django_internals.handler import OneThreadHandler
 
 PAGE_THREADS = 4
 
-_APPEND = re.compile(r"POST /api/v1/sessions/\w+/messages")
-_PAYLOAD = re.compile(r"GET /api/v1/sessions/\w+/context")
+_APPEND_ROUTE = re.compile(r"POST /api/v1/sessions/\w+/messages")
+_PAYLOAD_ROUTE = re.compile(r"GET /api/v1/sessions/\w+/context")
 # Downloads are left to Django's own handler, which stops one when its client has gone.
-_PAGE = re.compile(r"GET /(?!static/|api/|.*/download/)(.*/)?")
+_PAGE_ROUTE = re.compile(r"GET /(?!static/|api/|.*/download/)(.*/)?")
 
 
 class Shortcut:
-    """An ASGI application, which leaves all other requests to the one that it is given.
+    """An ASGI application. All other requests go to `fallback`.
 
-    It also leaves a page to that one while all its threads for pages are taken, so a view that
-    waits holds up no other.
+    So does a page while all the page threads are busy, so that a slow view blocks no other.
     """
 
-    def __init__(self, otherwise: ASGIApp) -> None:
-        self.otherwise = otherwise
+    def __init__(self, fallback: ASGIApp) -> None:
+        self.fallback = fallback
         self.handler: Any = OneThreadHandler()  # Django has its own types for ASGI's messages
         # SQLite has one writer at a time, and those that wait for it sleep and try again at random.
         writers = 1 if connection.vendor == "sqlite" else 8
-        # They are apart, so that no payload waits behind a page or a blocked append.
+        # Separate pools, so that no payload waits behind a page or a blocked append.
         self.appends = ThreadPoolExecutor(writers, thread_name_prefix="ctxgc-appends")
         self.payloads = ThreadPoolExecutor(2, thread_name_prefix="ctxgc-payloads")
         self.pages = ThreadPoolExecutor(PAGE_THREADS, thread_name_prefix="ctxgc-pages")
-        self.open_pages = 0
+        self.busy_page_threads = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        asked = f"{scope.get('method')} {scope['path']}"
-        if _APPEND.fullmatch(asked):
-            await self._answer(self.appends, scope, receive, send)
-        elif _PAYLOAD.fullmatch(asked):
-            await self._answer(self.payloads, scope, receive, send)
-        elif _PAGE.fullmatch(asked) and self.open_pages < PAGE_THREADS:
-            self.open_pages += 1
+        route = f"{scope.get('method')} {scope['path']}"
+        if _APPEND_ROUTE.fullmatch(route):
+            await self._serve_in_pool(self.appends, scope, receive, send)
+        elif _PAYLOAD_ROUTE.fullmatch(route):
+            await self._serve_in_pool(self.payloads, scope, receive, send)
+        elif _PAGE_ROUTE.fullmatch(route) and self.busy_page_threads < PAGE_THREADS:
+            self.busy_page_threads += 1
             try:
-                await self._answer(self.pages, scope, receive, send)
+                await self._serve_in_pool(self.pages, scope, receive, send)
             finally:
-                self.open_pages -= 1
+                self.busy_page_threads -= 1
         else:
-            await self.otherwise(scope, receive, send)
+            await self.fallback(scope, receive, send)
 
-    async def _answer(
+    async def _serve_in_pool(
         self, pool: ThreadPoolExecutor, scope: Scope, receive: Receive, send: Send
     ) -> None:
         try:
@@ -69,7 +68,7 @@ class Shortcut:
         if not response.streaming:
             await self.handler.send_response(response, send)
             return
-        # A stream may query as it goes, so it gets a thread, whose connection `close` gives back.
+        # A stream may run queries, so it gets its own thread. `close` releases its connection.
         async with ThreadSensitiveContext():
             try:
                 await self.handler.send_response(response, send)

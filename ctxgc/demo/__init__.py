@@ -24,7 +24,7 @@ class Demo:
     name: str
     budget: int  # small, so that a conversation of a readable length is collected several times
     tags: tuple[str, ...]
-    pins: Mapping[int, str] = field(default_factory=dict)  # a message, and the note on its pin
+    pins: Mapping[int, str] = field(default_factory=dict)  # message id: the note on its pin
     overrides: Mapping[str, float] = field(default_factory=dict)
 
 
@@ -46,11 +46,11 @@ def load_demo(owner: User) -> None:
         key = f"demo:{demo.name}"
         if not owner.sessions.filter(key=key).exists():
             (conversation,) = read_conversations(Path(__file__).with_name(f"{demo.name}.json"))
-            _play(owner, key, demo, conversation)
+            _load_session(owner, key, demo, conversation)
 
 
 @transaction.atomic
-def _play(owner: User, key: str, demo: Demo, conversation: Conversation) -> None:
+def _load_session(owner: User, key: str, demo: Demo, conversation: Conversation) -> None:
     setup = Setup(
         conversation.title,
         overrides={**demo.overrides, "endpoint": BUILT_IN},  # a demo must not run up a bill

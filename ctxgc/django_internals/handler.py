@@ -16,14 +16,14 @@ class OneThreadHandler(ASGIHandler):
     def load_middleware(self, is_async: bool = False) -> None:
         django: Any = self
         chain: Any = convert_exception_to_response(django._get_response)
-        loaded = []
+        instances = []
         for middleware in map(import_string, reversed(settings.MIDDLEWARE)):
             if getattr(middleware, "sync_capable", True):
-                loaded.append(middleware(chain))
-                chain = convert_exception_to_response(loaded[-1])
+                instances.append(middleware(chain))
+                chain = convert_exception_to_response(instances[-1])
 
         def hooks(name: str) -> list[Any]:
-            return [getattr(each, name) for each in loaded if hasattr(each, name)]
+            return [getattr(each, name) for each in instances if hasattr(each, name)]
 
         self._view_middleware = hooks("process_view")[::-1]
         self._template_response_middleware = hooks("process_template_response")

@@ -1,4 +1,4 @@
-"""Queries that every turn makes, put into SQL once. That takes Django longer than running them."""
+"""Compiles a hot query to SQL once. Django takes longer to build the SQL than to run it."""
 
 import inspect
 from collections.abc import Callable
@@ -12,19 +12,19 @@ from django.db.models.expressions import RawSQL
 from django.db.models.query import get_related_populators
 
 Row = TypeVar("Row")
-# What a prepared query's function is given in place of each value.
+# The type of the placeholders that a `Prepared` function receives as its arguments.
 Argument = RawSQL
 
 
 @dataclass(frozen=True, slots=True)
-class _Place:
+class _Slot:
     index: int
 
 
 class Prepared(Generic[Row]):
-    """Decorates a function that makes a query of models, with no annotations, or of tuples.
+    """Decorates a function that returns a queryset of tuples, or of models without annotations.
 
-    The values that it is called with go to the database as they are: ids and numbers, not text.
+    Arguments reach the database without field conversion, so pass ids and numbers, not free text.
     """
 
     def __init__(self, query: Callable[..., QuerySet[Any, Row]]) -> None:
@@ -33,18 +33,18 @@ class Prepared(Generic[Row]):
     def __call__(self, *values: str | int | None) -> list[Row]:
         sql, parameters, read = self._compiled
         with connection.cursor() as cursor:
-            cursor.execute(sql, [values[p.index] if type(p) is _Place else p for p in parameters])
+            cursor.execute(sql, [values[p.index] if type(p) is _Slot else p for p in parameters])
             return read(cursor.fetchall())
 
     @cached_property
     def _compiled(self) -> tuple[str, tuple[Any, ...], Callable[[list[Any]], list[Row]]]:
-        places = range(len(inspect.signature(self._query).parameters))
-        query = self._query(*(RawSQL("%s", [_Place(n)]) for n in places)).query
+        indexes = range(len(inspect.signature(self._query).parameters))
+        query = self._query(*(RawSQL("%s", [_Slot(n)]) for n in indexes)).query
         compiler: Any = query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
         columns = [column for column, _, _ in compiler.select]
         converters = compiler.get_converters(columns)
-        make = tuple if query.values_select else _maker_of_models(compiler)
+        make = tuple if query.values_select else _model_builder(compiler)
 
         def read(rows: list[Any]) -> list[Any]:
             return list(map(make, compiler.apply_converters(rows, converters)))
@@ -52,16 +52,16 @@ class Prepared(Generic[Row]):
         return sql, parameters, read
 
 
-def _maker_of_models(compiler: Any) -> Callable[[list[Any]], Any]:
-    model, own = compiler.klass_info["model"], compiler.klass_info["select_fields"]
-    names = [compiler.select[n][0].target.attname for n in own]
+def _model_builder(compiler: Any) -> Callable[[list[Any]], Any]:
+    model, field_indexes = compiler.klass_info["model"], compiler.klass_info["select_fields"]
+    names = [compiler.select[n][0].target.attname for n in field_indexes]
     populators: Any = get_related_populators  # its stubs are for a later Django
     related = populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
 
     def make(row: list[Any]) -> Any:
-        made = model.from_db(DEFAULT_DB_ALIAS, names, [row[n] for n in own])
+        instance = model.from_db(DEFAULT_DB_ALIAS, names, [row[n] for n in field_indexes])
         for relation in related:
-            relation.populate(row, made)
-        return made
+            relation.populate(row, instance)
+        return instance
 
     return make

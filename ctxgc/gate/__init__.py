@@ -1,1 +1,1 @@
-"""What a request has to pass before any route sees it: host, rate and size."""
+"""Request limits, checked before any route runs: host, rate and size."""

@@ -1,4 +1,4 @@
-"""The checks, in the order of their cost. None but the last reads any of the body."""
+"""Runs the request checks, cheapest first. Only the size check reads the body."""
 
 import time
 
@@ -12,12 +12,12 @@ from ctxgc.gate.entries import Entry
 from ctxgc.gate.rate import Rates
 from ctxgc.queries.access import digest_of
 
-# One for all the gates, since a token has one rate wherever it is used.
+# Shared by all mounts, since a token has one rate limit wherever it is used.
 _rates = Rates()
 
 
 class Gate:
-    """An ASGI application in front of another, whose refusals it answers too."""
+    """ASGI middleware. It also answers any `Refused` that the wrapped application raises."""
 
     def __init__(self, application: ASGIApp, entry: type[Entry]) -> None:
         self.application, self.entry = application, entry
@@ -37,7 +37,7 @@ class Gate:
 
 
 def _check_content_type(entry: Entry) -> None:
-    """Django reads it before it is ready to answer an error."""
+    """Django parses this header too early to answer a bad one with an error page."""
     try:
         parse_header_parameters(",".join(entry.headers.getlist("content-type")))
     except (ValueError, LookupError):

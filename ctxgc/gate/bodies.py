@@ -1,4 +1,4 @@
-"""How large a body may be. Django would store all of one before it asked who had sent it."""
+"""Body size limits. Without them Django would store a whole body before authenticating."""
 
 from collections.abc import Awaitable, Callable
 from io import BytesIO
@@ -17,16 +17,16 @@ from ctxgc.queries.lab.limits import MOST_BYTES
 from ctxgc.web.middleware import cookies_of
 
 MB = 2**20
-# Anyone may send this much, so an ordinary request is spared a look at who is calling.
-SMALL = MB
+# Anyone may send this much, so ordinary requests need no lookup of the caller.
+MAX_ANONYMOUS = MB
 LARGEST_FOR_MCP = 4 * MB
 
 
 class Body:
-    """Stands in for `receive`. Raises TooBig as soon as the body is known to be."""
+    """Wraps ASGI's `receive`, and raises TooBig as soon as the body is over the limit."""
 
-    def __init__(self, receive: Receive, largest: Callable[[], Awaitable[int]]) -> None:
-        self._receive, self._largest = receive, largest
+    def __init__(self, receive: Receive, get_limit: Callable[[], Awaitable[int]]) -> None:
+        self._receive, self._get_limit = receive, get_limit
         self._size = 0
         self._limit: int | None = None
 
@@ -37,13 +37,13 @@ class Body:
         return message
 
     async def check(self, size: int) -> None:
-        if size <= min(SMALL, largest_request()):
+        if size <= min(MAX_ANONYMOUS, largest_request()):
             return
         if self._limit is None:
-            self._limit = await self._largest()
+            self._limit = await self._get_limit()
         if size > self._limit:
-            most = self._limit // MB
-            shown = f"{most // 1024} GB" if most >= 1024 else f"{most} MB"
+            megabytes = self._limit // MB
+            shown = f"{megabytes // 1024} GB" if megabytes >= 1024 else f"{megabytes} MB"
             raise TooBig(f"the request is over the limit of {shown}")
 
 
@@ -52,11 +52,11 @@ def largest_request() -> int:
 
 
 def largest_form(scope: Scope) -> int:
-    """It blocks."""
+    """The body size limit for a console request. Queries the database, so call it in a thread."""
     request = ASGIRequest(scope, BytesIO())
     request.session = SessionStore(cookies_of(request).get(settings.SESSION_COOKIE_NAME))
     user = get_user(request)
     if not (isinstance(user, User) and user.can_operate):
-        raise TooBig(f"sign in as an operator to send more than {SMALL // MB} MB")
-    uploads = {reverse("upload-add"): LARGEST_FILE, reverse("lab"): MOST_BYTES + SMALL}
+        raise TooBig(f"sign in as an operator to send more than {MAX_ANONYMOUS // MB} MB")
+    uploads = {reverse("upload-add"): LARGEST_FILE, reverse("lab"): MOST_BYTES + MAX_ANONYMOUS}
     return uploads.get(scope["path"], largest_request())

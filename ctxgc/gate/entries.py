@@ -1,4 +1,4 @@
-"""The ways in, which differ in how a caller is known and in how it is refused."""
+"""How the API, proxy, MCP and pages each find the token, limit the body and report errors."""
 
 import re
 
@@ -21,13 +21,13 @@ from ctxgc.web.wording import sentence
 
 
 class Entry:
-    """One request, by its way in. As it stands, that of a program with a token."""
+    """The checks for one API request. Subclasses adapt them to the proxy, MCP and pages."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope, self.headers = scope, Headers(scope=scope)
 
     def secret(self) -> str:
-        """What the route will take for the token, or a caller could be counted as another."""
+        """The token, read exactly as the route will read it, so the right caller is limited."""
         return self.headers.get("authorization", "").partition(" ")[2]
 
     def check(self) -> None:
@@ -37,12 +37,13 @@ class Entry:
             raise BadInput(f"{shorten(name or host, 100)!r} is not in CTXGC_ALLOWED_HOSTS", "Host")
 
     async def largest(self) -> int:
+        """The body size limit for this caller, in bytes. Raises if the caller is unknown."""
         await in_thread(find_token, self.secret())
         return bodies.largest_request()
 
     def refusal(self, error: Refused) -> Response:
         answer = wire.answer_refusal(error)
-        malformed = type(error) is BadInput  # in its headers, so that no route was tried
+        malformed = type(error) is BadInput  # a bad header, so no route has run
         status = 400 if malformed else answer.status_code
         return Response(answer.content, status, dict(answer.headers))
 
@@ -68,7 +69,7 @@ class PageEntry(Entry):
         return ""
 
     def check(self) -> None:
-        """Django checks the host, and has a page for it. This is for a proxy that is not set up.
+        """Detect a misconfigured TLS proxy. (Django itself checks the host for pages.)
 
         It would otherwise show as an endless redirect, or as forms that always expire.
         """
@@ -76,11 +77,11 @@ class PageEntry(Entry):
         exempt = (re.search(pattern, path) for pattern in settings.SECURE_REDIRECT_EXEMPT)
         if self.scope["scheme"] == "https" or any(exempt):
             return
-        said = self.headers.get("x-forwarded-proto")
-        if said == "https":
+        forwarded_proto = self.headers.get("x-forwarded-proto")
+        if forwarded_proto == "https":
             peer, _ = self.scope.get("client") or ("", 0)
             raise BadInput(f"this came through a proxy at {peer}, which is not in CTXGC_TLS_PROXY")
-        if settings.TLS_PROXY and said != "http" and "x-forwarded-for" in self.headers:
+        if settings.TLS_PROXY and forwarded_proto != "http" and "x-forwarded-for" in self.headers:
             raise BadInput("the proxy has to send X-Forwarded-Proto, as http or https")
 
     async def largest(self) -> int:

@@ -20,14 +20,14 @@ except ImportError:
 
 from django.db.backends.postgresql import base
 
-# For a connection to come free. The pool's own timeout is only how often to ask why none has.
-MOST_WAIT_SECONDS = 30
-# For an answer to an empty query.
+# How long to wait for a free connection. The pool's own timeout is just the polling interval.
+MAX_WAIT_SECONDS = 30
+# How long the server may take to answer the empty query that checks a connection.
 CHECK_SECONDS = 5
 
 # Every query is meant to go by an index and to end in milliseconds. With the server's defaults,
 # one long session leads the planner to read whole tables, to compile, and to start workers.
-_PLANNING = "SET random_page_cost = 1.1; SET jit = off; SET max_parallel_workers_per_gather = 0"
+_PLANNER_SQL = "SET random_page_cost = 1.1; SET jit = off; SET max_parallel_workers_per_gather = 0"
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -35,14 +35,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _configure_connection(self, connection: Any) -> bool:
         super()._configure_connection(connection)  # type: ignore[misc]
-        connection.execute(_PLANNING)
-        return True  # that it has to be committed
+        connection.execute(_PLANNER_SQL)
+        return True  # tells Django to commit
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         pool: Any = self.pool
         if pool is None:
             return super().get_new_connection(conn_params)
-        deadline = time.monotonic() + MOST_WAIT_SECONDS
+        deadline = time.monotonic() + MAX_WAIT_SECONDS
         while time.monotonic() < deadline:
             if not DatabaseWrapper._reachable:
                 psycopg.connect(**conn_params).close()  # fails at once, and with the cause
@@ -54,30 +54,30 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 if pool.get_stats().get("connections_errors") != failures:
                     DatabaseWrapper._reachable = False
                 continue
-            if _answers(connection):
+            if _is_alive(connection):
                 return connection
             connection.pgconn.finish()
             pool.putconn(connection)  # which replaces it
             DatabaseWrapper._reachable = False
         raise PoolTimeout(
-            f"all {pool.max_size} connections stayed busy for {MOST_WAIT_SECONDS} seconds;"
+            f"all {pool.max_size} connections stayed busy for {MAX_WAIT_SECONDS} seconds;"
             " see CTXGC_DATABASE_POOL_SIZE"
         )
 
 
-def _answers(connection: psycopg.Connection[Any]) -> bool:
-    """The pool's own check waits for ever on a server that has hung."""
-    wire = connection.pgconn
+def _is_alive(connection: psycopg.Connection[Any]) -> bool:
+    """Ping with a timeout. The pool's own check waits for ever on a server that has hung."""
+    pgconn = connection.pgconn
     try:
-        wire.send_query(b"")
+        pgconn.send_query(b"")
         with selectors.DefaultSelector() as selector:
-            selector.register(wire.socket, selectors.EVENT_READ)
+            selector.register(pgconn.socket, selectors.EVENT_READ)
             while True:
-                while wire.is_busy():
+                while pgconn.is_busy():
                     if not selector.select(CHECK_SECONDS):
                         return False
-                    wire.consume_input()
-                if (result := wire.get_result()) is None:
+                    pgconn.consume_input()
+                if (result := pgconn.get_result()) is None:
                     return True
                 if result.status != psycopg.pq.ExecStatus.EMPTY_QUERY:
                     return False

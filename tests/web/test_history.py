@@ -9,6 +9,7 @@ from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Part
 from ctxgc.queries.paging import MOST_ROWS
 from ctxgc.queries.transcript import PREVIEW_CHARS, read_rows
+from ctxgc.web.tags import lower_first
 from ctxgc.web.views.originals import STRETCH_CHARS
 from tests.build import OPERATOR, add, assistant, call, chat, filler, result, rounds, user
 from tests.web.pages import HTMX, first_with, ids, queries, url, words
@@ -139,7 +140,8 @@ def test_a_result_without_a_call_is_shown_where_it_came(console, new_session):
 def test_an_absence_has_its_reason_and_a_link_to_its_run(console, collected):
     part = first_with(collected, "collected")
     response = console.get(url(collected, f"parts/{part.number}/"), follow=True)
-    assert f"Collected Run 1: {part.placement.reason.explain(part.fate).lower()}" in words(response)
+    why = lower_first(part.placement.reason.explain(part.fate))
+    assert f"Collected Run 1: {why}" in words(response)
     assert f'href="{url(collected, "runs/1/")}"' in response.text
 
 

@@ -7,7 +7,7 @@ from tests.web.pages import HTMX, queries, url, words
 
 def test_a_collected_result_says_why_and_can_be_restored(console, collected):
     page = console.get("/search/", {"q": "handler_3", "fate": "collected"})
-    why = "older work that the agent has not used lately. pin it to bring it back"
+    why = "older work that the agent has not used lately. Pin it to bring it back"
     assert f"Collected Run 1: {why} Restore and pin" in words(page)
     assert "<mark>handler_3</mark>" in page.text
     assert url(collected, "parts/14/") in page.text

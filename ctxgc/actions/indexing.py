@@ -1,4 +1,4 @@
-"""Keeping search in step with a session that is locked."""
+"""Update the search index. The caller must hold the session's lock."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -13,7 +13,7 @@ from ctxgc.models import Part, Passage, Session, Shelf, Summary
 
 
 class Searchable(NamedTuple):
-    """What search reads of a part."""
+    """The fields of a part that are indexed."""
 
     part_id: int
     message_number: int
@@ -23,18 +23,16 @@ class Searchable(NamedTuple):
 
     @classmethod
     def of(cls, part: Part, text: str) -> "Searchable":
-        message = part.message
-        name = part.tool or message.author
-        return cls(part.id, message.number, part.kind, name, text)
+        return cls(part.id, part.message.number, part.kind, part.tool or part.message.author, text)
 
 
 def index_parts(
     session: Session, parts: Iterable[Searchable], insert: Insert = insert_with_orm
 ) -> None:
-    """Many at once cost less: SQLite writes, and later merges, a piece of index per statement."""
+    """Pass many parts at once: SQLite writes, and later merges, an index segment per statement."""
     ids = _free_ids(session)
     rows = (
-        _passage(next(ids), place, text, part.message_number, part_id=part.part_id)
+        _entry_row(next(ids), place, text, part.message_number, part_id=part.part_id)
         for part in parts
         for place, text in enumerate(passages(part.text, part.kind, part.name))
     )
@@ -48,7 +46,7 @@ def reindex_part(session: Session, part: Part, text: str) -> None:
 
 def index_summary(session: Session, summary: Summary) -> None:
     ids, texts = _free_ids(session), enumerate(passages(summary.text))
-    rows = [_passage(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts]
+    rows = [_entry_row(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts]
     insert_with_orm(Passage, rows)
 
 
@@ -57,14 +55,14 @@ def reindex_summary(session: Session, summary: Summary) -> None:
     index_summary(session, summary)
 
 
-def _passage(id: int, place: int, text: str, message_number: int, **of: int) -> dict[str, Any]:
-    return {"id": id, "place": place, "text": text, "message_number": message_number, **of}
+def _entry_row(id: int, place: int, text: str, message_number: int, **owner: int) -> dict[str, Any]:
+    return {"id": id, "place": place, "text": text, "message_number": message_number, **owner}
 
 
 def _free_ids(session: Session) -> Iterator[int]:
-    """The ids that are left on the session's shelf. Its lock keeps others from making one."""
+    """The unused ids in the session's id range. The session's lock makes creating it safe."""
     for shelf in _shelf(session.id):
-        return count(next((id for (id,) in _last_used(*shelf.ids)), shelf.ids[0]) + 1)
+        return count(next((id for (id,) in _last_used_id(*shelf.ids)), shelf.ids[0]) + 1)
     return count(Shelf.objects.create(session_id=session.id).ids[0] + 1)
 
 
@@ -74,5 +72,5 @@ def _shelf(session_id: Argument) -> QuerySet[Shelf]:
 
 
 @Prepared
-def _last_used(first: Argument, last: Argument) -> QuerySet[Passage, tuple[int]]:
+def _last_used_id(first: Argument, last: Argument) -> QuerySet[Passage, tuple[int]]:
     return Passage.objects.filter(id__gte=first, id__lte=last).order_by("-id").values_list("id")[:1]

@@ -180,7 +180,7 @@ def test_a_filter_that_few_pass_finds_the_same_from_its_list(new_session, monkey
     expected = [search(query, *each) for each in asked]
     assert [bool(results.hits) for results in expected[:7]] == [True] * 4 + [False] * 3
     monkeypatch.setattr(scope, "MOST_FEW", 4)
-    assert all(scope.scope_of(*each).few is not None for each in asked)
+    assert all(scope.scope_of(*each).prefetched is not None for each in asked)
     assert [search(query, *each) for each in asked] == expected
 
 

@@ -1,4 +1,4 @@
-"""Asking the database's full-text indexes. They only find; ranking is the same on all of them."""
+"""Query the full-text indexes. They only find matches; ranking is done in Python."""
 
 import json
 import re
@@ -15,18 +15,18 @@ from ctxgc.models import Passage
 from ctxgc.models.search import INDEXES, SHELF_BITS
 from ctxgc.queries.search.scope import Scope
 
-# A lookup stops at this many texts, newest session first, so that a common word costs no more.
+# A lookup stops at this many rows, newest session first, to bound the cost of a common word.
 MOST_FOUND = 1_000
-# With more trigrams than this, one or two characters are common enough to find by reading.
-MOST_TRIGRAMS = 300
-_SIGNS = re.compile(r"[ -/:-@\[-`{-~]+")
+# One or two characters that start more trigrams than this are common, so a scan finds them fast.
+MAX_TRIGRAMS = 300
+_PUNCTUATION = re.compile(r"[ -/:-@\[-`{-~]+")
 
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """Passages that have all of these."""
+    """Matches the search entries that contain all of these phrases and literals."""
 
-    phrases: tuple[str, ...] = ()  # of words with spaces between them, matched by their stems
+    phrases: tuple[str, ...] = ()  # space-separated words, matched by their stems
     literals: tuple[str, ...] = ()
 
 
@@ -37,18 +37,18 @@ class Found(NamedTuple):
 
     @property
     def first(self) -> int:
-        """The id of its text's first passage, which stands for the text."""
+        """The id of the first entry of the same part or summary, used as that text's key."""
         return self.id - self.place
 
 
 def look_up(lookup: Lookup, scope: Scope) -> list[Found]:
-    if scope.few == []:
+    if scope.prefetched == []:
         return []
-    fetch = _sqlite if connection.vendor == "sqlite" else _postgresql
-    passages = scope.passages
+    fetch = _search_sqlite if connection.vendor == "sqlite" else _search_postgresql
+    entries = scope.entries
     for literal in lookup.literals:
-        passages = passages.filter(_containing(literal))
-    scope = replace(scope, passages=passages)
+        entries = entries.filter(_containing(literal))
+    scope = replace(scope, entries=entries)
     found: list[Found] = []
     while True:
         try:
@@ -58,13 +58,13 @@ def look_up(lookup: Lookup, scope: Scope) -> list[Found]:
         found += rows
         if len(rows) < MOST_FOUND or len({row.first for row in found}) >= MOST_FOUND // 2:
             return found
-        # Huge parts took up the room. Go on from before the last one.
+        # A few huge parts filled the limit. Continue with the rows before the last of them.
         scope = replace(scope, ids=(scope.ids[0], rows[-1].first - 1))
 
 
 def _containing(literal: str) -> Q:
-    if connection.vendor != "sqlite" and (len(literal) < 3 or _SIGNS.fullmatch(literal)):
-        # With no trigram to go by, PostgreSQL would read its whole index, and then every text.
+    if connection.vendor != "sqlite" and (len(literal) < 3 or _PUNCTUATION.fullmatch(literal)):
+        # With no trigram to look up, ILIKE makes PostgreSQL read its whole index and every text.
         cases = ({letter, letter.lower(), letter.upper()} for letter in literal)
         spellings = sorted(map("".join, product(*cases)))
         return Q(*(Q(text__contains=spelling) for spelling in spellings), _connector=Q.OR)
@@ -73,89 +73,92 @@ def _containing(literal: str) -> Q:
     return Q(text__iregex=re.escape(literal))  # SQLite's LIKE knows the case of ASCII letters only
 
 
-def is_indexed(passage: Passage) -> bool:
-    """Whether the indexes find it by one of its words. With no plain word, there is no telling."""
-    word = re.search(r"(?<!\S)[A-Za-z]{3,30}(?!\S)", passage.text)
-    scope = Scope(Passage.objects.all(), (passage.id, passage.id), None, 1)
+def is_indexed(entry: Passage) -> bool:
+    """Whether both indexes find the entry by one of its words. True if it has no plain word."""
+    word = re.search(r"(?<!\S)[A-Za-z]{3,30}(?!\S)", entry.text)
+    scope = Scope(Passage.objects.all(), (entry.id, entry.id), None, 1)
     lookups = (Lookup(phrases=(word[0],)), Lookup(literals=(word[0],))) if word else ()
     return all(look_up(lookup, scope) for lookup in lookups)
 
 
 def missing_from_indexes() -> list[str]:
-    """What the database should have, to keep its indexes in step, and has not."""
+    """The search triggers (SQLite) or indexes (PostgreSQL) that the database lacks."""
     if connection.vendor == "sqlite":
-        due = {f"trigger {n}_{event}" for n in INDEXES for event in ("insert", "delete", "update")}
+        events = ("insert", "delete", "update")
+        expected = {f"trigger {name}_{event}" for name in INDEXES for event in events}
         query = "SELECT type || ' ' || name FROM sqlite_master"
     else:
-        due = {f"index {name}" for name in INDEXES}
+        expected = {f"index {name}" for name in INDEXES}
         query = "SELECT 'index ' || indexrelid::regclass FROM pg_index WHERE indisvalid"
     with connection.cursor() as cursor:
         cursor.execute(query)
-        return sorted(due - {name for (name,) in cursor.fetchall()})
+        return sorted(expected - {name for (name,) in cursor.fetchall()})
 
 
-def _postgresql(lookup: Lookup, scope: Scope) -> list[Found]:
-    passages = scope.passages
+def _search_postgresql(lookup: Lookup, scope: Scope) -> list[Found]:
+    entries = scope.entries
     for phrase in lookup.phrases:
         matches = "words @@ phraseto_tsquery('ctxgc', ctxgc_plain(%s))"
-        passages = passages.filter(RawSQL(matches, [phrase], BooleanField()))
-    return _read(passages, scope)
+        entries = entries.filter(RawSQL(matches, [phrase], BooleanField()))
+    return _fetch(entries, scope)
 
 
-def _read(passages: QuerySet[Passage], scope: Scope) -> list[Found]:
+def _fetch(entries: QuerySet[Passage], scope: Scope) -> list[Found]:
     if scope.shelves is not None:
-        shelved = passages.alias(shelf=F("id").bitrightshift(SHELF_BITS))
-        passages = shelved.filter(shelf__in=scope.shelves.values("id"))
-    if scope.few is not None:
-        passages = passages.filter(RawSQL(*_among("ctxgc_passage.id", scope.few), BooleanField()))
-    rows = passages.filter(id__range=scope.ids).order_by("-id").values_list(*Found._fields)
+        shelved = entries.alias(shelf=F("id").bitrightshift(SHELF_BITS))
+        entries = shelved.filter(shelf__in=scope.shelves.values("id"))
+    if scope.prefetched is not None:
+        entries = entries.filter(
+            RawSQL(*_id_in_sql("ctxgc_passage.id", scope.prefetched), BooleanField())
+        )
+    rows = entries.filter(id__range=scope.ids).order_by("-id").values_list(*Found._fields)
     return list(map(Found._make, rows[:MOST_FOUND]))
 
 
-def _among(column: str, ids: list[int]) -> tuple[str, list[str]]:
+def _id_in_sql(column: str, ids: list[int]) -> tuple[str, list[str]]:
     """A condition with one parameter, however many the ids are."""
     if connection.vendor == "sqlite":
         return f"{column} IN (SELECT value FROM json_each(%s))", [json.dumps(ids)]
     return f"{column} = ANY(%s::bigint[])", [f"{{{json.dumps(ids)[1:-1]}}}"]
 
 
-def _sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
+def _search_sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
     longest = max(lookup.literals, key=len, default="")
     if lookup.phrases:
         table, match = "ctxgc_words", " AND ".join(map(_quoted, lookup.phrases))
-    elif scope.few is not None:
-        return _read(scope.passages, scope)
+    elif scope.prefetched is not None:
+        return _fetch(scope.entries, scope)
     elif len(longest) >= 3:
         trigrams = {text[n : n + 3] for text in lookup.literals for n in range(len(text) - 2)}
         table, match = "ctxgc_trigrams", " AND ".join(map(_quoted, trigrams))
-    elif not scope.one_session and (starting := _trigrams_from(longest)) is not None:
+    elif not scope.one_session and (starting := _trigrams_starting_with(longest)) is not None:
         table, match = "ctxgc_trigrams", " OR ".join(map(_quoted, starting)) or '""'
     else:
-        return _read(scope.passages, scope)
-    among = "TRUE"
-    of_among: list[Any] = []
-    if scope.few is not None:  # the + keeps SQLite from asking the index once for each
-        among, of_among = _among("+hit.rowid", scope.few)
+        return _fetch(scope.entries, scope)
+    id_sql = "TRUE"
+    id_params: list[Any] = []
+    if scope.prefetched is not None:  # the + keeps SQLite from asking the index once for each
+        id_sql, id_params = _id_in_sql("+hit.rowid", scope.prefetched)
     if scope.shelves is not None:
-        ids, of_shelves = scope.shelves.values("id").query.sql_with_params()
-        among += f" AND hit.rowid >> {SHELF_BITS} IN ({ids})"
-        of_among += of_shelves
-    one = scope.passages.filter(id=RawSQL("hit.rowid", [])).values("id")
-    wanted, of_wanted = one.query.sql_with_params()
+        ids, shelf_params = scope.shelves.values("id").query.sql_with_params()
+        id_sql += f" AND hit.rowid >> {SHELF_BITS} IN ({ids})"
+        id_params += shelf_params
+    matching = scope.entries.filter(id=RawSQL("hit.rowid", [])).values("id")
+    filter_sql, filter_params = matching.query.sql_with_params()
     with connection.cursor() as cursor:
-        # CROSS JOIN makes the index lead, which can then stop at the limit.
+        # CROSS JOIN makes SQLite start from the index, so that it can stop at the limit.
         cursor.execute(
             f"""SELECT id, place, message_number FROM {table} hit
             CROSS JOIN ctxgc_passage ON id = hit.rowid
             WHERE {table} MATCH %s AND hit.rowid BETWEEN %s AND %s
-            AND {among} AND EXISTS ({wanted})
+            AND {id_sql} AND EXISTS ({filter_sql})
             ORDER BY hit.rowid DESC LIMIT {MOST_FOUND}""",
-            [match, *scope.ids, *of_among, *of_wanted],
+            [match, *scope.ids, *id_params, *filter_params],
         )
         return list(map(Found._make, cursor.fetchall()))
 
 
-def _trigrams_from(start: str) -> list[str] | None:
+def _trigrams_starting_with(start: str) -> list[str] | None:
     """The indexed trigrams that begin with one or two characters; None if there are too many."""
     start = start.lower()
     following = "SELECT term FROM ctxgc_trigram_list WHERE term >= {} AND term <= %s LIMIT 1"
@@ -165,11 +168,11 @@ def _trigrams_from(start: str) -> list[str] | None:
             f"""WITH RECURSIVE seen(trigram) AS (
                 SELECT ({following.format("%s")}) UNION ALL
                 SELECT ({following.format("trigram || char(1)")}) FROM seen WHERE trigram NOTNULL
-            ) SELECT trigram FROM seen WHERE trigram NOTNULL LIMIT {MOST_TRIGRAMS}""",
+            ) SELECT trigram FROM seen WHERE trigram NOTNULL LIMIT {MAX_TRIGRAMS}""",
             [start, end, end],
         )
         trigrams = [trigram for (trigram,) in cursor.fetchall()]
-    return trigrams if len(trigrams) < MOST_TRIGRAMS else None
+    return trigrams if len(trigrams) < MAX_TRIGRAMS else None
 
 
 def _quoted(text: str) -> str:

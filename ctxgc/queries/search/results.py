@@ -1,4 +1,4 @@
-"""A search, from its query to what is shown of each result."""
+"""Run a search and build its results."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class FoundPart:
 
 @dataclass(frozen=True, slots=True)
 class Hit:
-    """A part, or else a version of the summary."""
+    """One result: either a part or a version of the summary."""
 
     session_id: str
     session_title: str
@@ -81,25 +81,25 @@ def search(
     query = parse(text)
     ranked = rank(query, scope_of(within, filters or Filters())) if query.terms else []
     shown = dict(ranked[offset : offset + min(top_k, MOST_RESULTS)])
-    passages = Passage.objects.filter(id__in=shown)
-    rows = {row["id"]: row for row in passages.values("id", *_PART, *_SUMMARY)}
+    entries = Passage.objects.filter(id__in=shown)
+    rows = {row["id"]: row for row in entries.values("id", *_PART_COLUMNS, *_SUMMARY_COLUMNS)}
     hits = [
-        _hit(rows[id], snippet(query, name_and_text(passage)[1]))
-        for id, passage in shown.items()
+        _hit(rows[id], snippet(query, name_and_text(entry_text)[1]))
+        for id, entry_text in shown.items()
         if id in rows  # unless it was edited just now
     ]
     return Results(hits, len(ranked))
 
 
 def parts_containing(words: Collection[str]) -> tuple[QuerySet[Part], bool]:
-    """The newest with all these in their text, tool or author, and whether there are no others."""
+    """The newest parts with all these words in text, tool or author, and whether that is all."""
     lookup = Lookup(literals=tuple(clean(word[:OVERLAP_CHARS]) for word in words))
     found = look_up(lookup, scope_of(None, Filters(summaries=False)))
-    firsts = Passage.objects.filter(id__in={row.first for row in found})
-    return Part.objects.filter(id__in=firsts.values("part")), len(found) < MOST_FOUND
+    first_entries = Passage.objects.filter(id__in={row.first for row in found})
+    return Part.objects.filter(id__in=first_entries.values("part")), len(found) < MOST_FOUND
 
 
-_PART = tuple(
+_PART_COLUMNS = tuple(
     f"part__{name}"
     for name in (
         *("session", "session__title"),
@@ -107,14 +107,14 @@ _PART = tuple(
         *("number", "kind", "tool", "state", "state_by", "fate", "reason", "fate_run", "seal"),
     )
 )
-_SUMMARY = tuple(f"summary__{name}" for name in ("session", "session__title", "created", "number"))
+_SUMMARY_COLUMNS = [f"summary__{n}" for n in ("session", "session__title", "created", "number")]
 
 
 def _hit(row: Any, snippet: Snippet) -> Hit:
-    session, title, created, version = (row[name] for name in _SUMMARY)
+    session, title, created, version = (row[name] for name in _SUMMARY_COLUMNS)
     if session:
         return Hit(session, title, created, snippet, summary=version)
-    session, title, message, role, author, time, *own = (row[name] for name in _PART)
+    session, title, message, role, author, time, *own = (row[name] for name in _PART_COLUMNS)
     number, kind, tool, state, state_by, fate, reason, run, seal = own
     heading = Heading(message, Role(role), author, time)
     part = FoundPart(

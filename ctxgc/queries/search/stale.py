@@ -1,4 +1,4 @@
-"""The texts whose passages are not what they should be."""
+"""Find parts and summaries whose search entries are missing or out of date."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,24 +9,22 @@ from ctxgc.queries.lookups import batches
 
 
 def stale_parts(session: Session) -> Iterator[int]:
-    """Their rows' ids."""
+    """Yields row ids, not part numbers."""
     for ids in batches(session.parts.order_by("number").values_list("id", flat=True)):
-        stored = _stored("part", ids)
-        rows = session.parts.filter(id__in=ids)
-        for id, text, kind, tool, author in rows.values_list(
-            "id", "text", "kind", "tool", "message__author"
-        ):
+        stored = _stored_entries("part", ids)
+        rows = session.parts.values_list("id", "text", "kind", "tool", "message__author")
+        for id, text, kind, tool, author in rows.filter(id__in=ids):
             if stored[id] != list(passages(text, kind, tool or author)):
                 yield id
 
 
 def stale_summaries(session: Session) -> Iterator[int]:
     for batch in batches(session.summaries.values_list("id", "text")):
-        stored = _stored("summary", [id for id, _ in batch])
+        stored = _stored_entries("summary", [id for id, _ in batch])
         yield from (id for id, text in batch if stored[id] != list(passages(text)))
 
 
-def _stored(owner: str, ids: list[int]) -> dict[int, list[str]]:
+def _stored_entries(owner: str, ids: list[int]) -> dict[int, list[str]]:
     texts = defaultdict(list)
     rows = Passage.objects.filter(**{f"{owner}__in": ids}).order_by("place")
     for id, text in rows.values_list(owner, "text"):

@@ -1,4 +1,4 @@
-"""What a query asks for. It has no operators, so none is a syntax error."""
+"""Parse a search query into terms. There are no operators, so every query is valid."""
 
 import re
 import unicodedata
@@ -11,8 +11,8 @@ import snowballstemmer
 
 from ctxgc.engine.passages import OVERLAP_CHARS, clean
 
-MOST_QUERY_CHARS = 1_000
-MOST_TERMS = 16
+MAX_QUERY_CHARS = 1_000
+MAX_TERMS = 16
 
 # Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean, where spaces don't set words apart.
 _UNSPACED = (
@@ -45,7 +45,7 @@ class Fit(IntEnum):
     WHOLE = 3
 
 
-@dataclass(frozen=True, eq=False)  # a key by its identity, which is far quicker to hash
+@dataclass(frozen=True, eq=False)  # hashed by identity, which is much faster
 class Term:
     """A word, which matches by its stem, or a literal, which matches character for character."""
 
@@ -57,36 +57,36 @@ class Term:
         return " ".join(_WORD.findall(self.text))
 
     def find(self, text: str) -> Iterator[tuple[int, int, Fit]]:
-        # Where case and accents can be put aside first, a pattern is found many times sooner.
-        plain = _in_lower_case(text) if self.text.isascii() else None
+        # A case-sensitive pattern on lowered text is many times faster, so use it when possible.
+        plain = _lowered(text) if self.text.isascii() else None
         stems, literals = self._patterns if plain is None else self._plain_patterns
         if not self.literal:
             for match in stems.finditer(plain or text):
-                if not _joined(text, match.start()) and _stem(match[0]) == _stem(self.text):
+                if not _inside_word(text, match.start()) and _stem(match[0]) == _stem(self.text):
                     yield *match.span(), Fit.WHOLE
         for match in literals.finditer(plain or text):
             start, end = match.span()
-            if _joined(text, start):
+            if _inside_word(text, start):
                 yield start, end, Fit.INSIDE
-            elif _joined(text, end):
+            elif _inside_word(text, end):
                 yield start, end, Fit.PREFIX
             elif self.literal:
                 yield start, end, Fit.WHOLE
 
     @cached_property
-    def _start(self) -> str:
-        """Words that begin as this one does are the only ones worth stemming."""
+    def _stem_prefix(self) -> str:
+        """Only words with this prefix can share the term's stem, so only they are stemmed."""
         stem = _stem(self.text)
         return stem[: max(2, len(stem) - 1)]
 
     @cached_property
     def _patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
-        start, text = "".join(map(_with_accents, self._start)), re.escape(self.text)
+        start, text = "".join(map(_with_accents, self._stem_prefix)), re.escape(self.text)
         return re.compile(f"(?i)(?:{start}|{text}){_LETTER}*"), re.compile(f"(?i){text}")
 
     @cached_property
     def _plain_patterns(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
-        start, text = re.escape(self._start), re.escape(self.text.lower())
+        start, text = re.escape(self._stem_prefix), re.escape(self.text.lower())
         starts = start if text.startswith(start) else f"(?:{start}|{text})"
         return re.compile(f"{starts}{_LETTER}*"), re.compile(text)
 
@@ -98,10 +98,10 @@ class Query:
 
 
 def parse(text: str) -> Query:
-    text = clean(text[:MOST_QUERY_CHARS]).strip()
+    text = clean(text[:MAX_QUERY_CHARS]).strip()
     terms = list({term.text.lower(): term for term in map(_term, _TOKEN.finditer(text))}.values())
-    telling = [term for term in terms if not _is_stop_word(term)]
-    return Query(Term(text, literal=True), tuple((telling or terms)[:MOST_TERMS]))
+    significant = [term for term in terms if not _is_stop_word(term)]
+    return Query(Term(text, literal=True), tuple((significant or terms)[:MAX_TERMS]))
 
 
 def _term(token: re.Match[str]) -> Term:
@@ -117,14 +117,14 @@ def _is_stop_word(term: Term) -> bool:
     return not acronym and term.text.lower().replace("’", "'") in _STOP_WORDS
 
 
-def _joined(text: str, place: int) -> bool:
-    """Whether this place is in the middle of a word."""
-    return 0 < place < len(text) and bool(_WORD.fullmatch(text, place - 1, place + 1))
+def _inside_word(text: str, position: int) -> bool:
+    """True if this position is in the middle of a word."""
+    return 0 < position < len(text) and bool(_WORD.fullmatch(text, position - 1, position + 1))
 
 
 @lru_cache(maxsize=1)  # every term is looked for in one text before the next
-def _in_lower_case(text: str) -> str | None:
-    """None if it has accented Latin letters, of which one also changes its length."""
+def _lowered(text: str) -> str | None:
+    """None if the text has accented Latin letters: lowering one of them changes the length."""
     return text.lower() if text.isascii() or not _ACCENTED.search(text) else None
 
 

@@ -1,1 +1,1 @@
-"""Reads. Nothing here changes anything."""
+"""Database reads. Nothing in this package writes."""

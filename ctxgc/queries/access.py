@@ -14,30 +14,30 @@ PREFIX = "ctxgc_"
 
 
 def digest_of(secret: str) -> str:
-    """Secrets are random and long, so a slow hash would add nothing."""
+    """Secrets are long and random, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def find_token(secret: str) -> Token:
     if not secret:
         raise Unauthenticated("no ctxgc token was given; `ctxgc token create` makes one")
-    for token in _in_force(digest_of(secret.strip())):
-        _check_maker(token)
+    for token in _active_token_by_digest(digest_of(secret.strip())):
+        _check_creator(token)
         return token
     raise Unauthenticated("the ctxgc token is not known, or has been revoked")
 
 
 @Prepared
-def _in_force(digest: Argument) -> QuerySet[Token]:
+def _active_token_by_digest(digest: Argument) -> QuerySet[Token]:
     return Token.objects.filter(digest=digest, revoked=None).select_related("user")
 
 
-def _check_maker(token: Token) -> None:
-    """An agent's token reaches only its own sessions, and must not stop when its maker leaves."""
-    maker, operates = token.user, token.role == Token.Role.OPERATOR
-    if token.role != Token.Role.AGENT and not maker.is_active:
+def _check_creator(token: Token) -> None:
+    """Reject a token whose creator lost their rights. Agent tokens outlive their creator."""
+    creator, is_operator = token.user, token.role == Token.Role.OPERATOR
+    if token.role != Token.Role.AGENT and not creator.is_active:
         raise Unauthenticated("the user who made this ctxgc token is inactive; make a new one")
-    if operates and not maker.can_operate:
+    if is_operator and not creator.can_operate:
         raise Unauthenticated("the user who made this ctxgc token is now a viewer; make a new one")
 
 
@@ -47,7 +47,7 @@ def check_may_write(token: Token) -> None:
 
 
 def check_may_purge(who: User | Token, *, everywhere: bool = False) -> None:
-    """An operator may purge within sessions that are named. All sessions at once take an admin."""
+    """Operators may purge named sessions. Purging across all sessions needs an admin."""
     user = who.user if isinstance(who, Token) else who
     if not (who.role == Token.Role.OPERATOR if isinstance(who, Token) else who.can_operate):
         raise Forbidden("only an operator can purge")
@@ -67,21 +67,21 @@ def session_for(token: Token, id: str, *, write: bool = False) -> Session:
 
 
 def check_access(token: Token, id: str, *, write: bool = False) -> None:
-    """To an agent, a session that is not its own is one that does not exist."""
+    """Raise NotFound, not Forbidden, for a session that an agent's token may not see."""
     if write:
         check_may_write(token)
-    for (maker,) in _maker(id) if can_be_id(id) else ():
-        own = token.role != Token.Role.AGENT or maker == token.id
+    for (token_id,) in _creating_token(id) if can_be_id(id) else ():
+        own = token.role != Token.Role.AGENT or token_id == token.id
         if own or token.given.filter(id=id).exists():
             return
     raise no_session(id)
 
 
 @Prepared
-def _maker(id: Argument) -> QuerySet[Session, tuple[int | None]]:
+def _creating_token(id: Argument) -> QuerySet[Session, tuple[int | None]]:
     return session_at(id).values_list("token")
 
 
 def session_named(token: Token, name: str) -> Session:
-    """By the key that the token sends to the proxy, or by id."""
+    """Find a session by the key that this token sends to the proxy, or by id."""
     return session_for(token, newest_with_key(name, token) or name)

@@ -1,4 +1,4 @@
-"""All that is stored about a session, as rows that another installation can take."""
+"""Read everything stored about a session as rows that another installation can import."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,7 +9,7 @@ from django.db.models import Field, Model, Q, QuerySet
 from ctxgc import models
 from ctxgc.formats.archive import Row
 
-# Each with its way to the session. A table refers only to itself and to those before it.
+# Model -> lookup path to its session. A table refers only to itself and to earlier tables.
 TABLES: dict[type[Model], str] = {
     models.Message: "session",
     models.Part: "session",
@@ -25,7 +25,7 @@ TABLES: dict[type[Model], str] = {
     models.FormerValue: "session",
 }
 # Columns that mean something only in the installation that holds them.
-_LOCAL = (
+_LOCAL_COLUMNS = (
     *("session", "owner", "token", "policy"),
     *("files_version", "version", "observed", "live", "purging"),
 )
@@ -36,16 +36,16 @@ def table_name(model: type[Model]) -> str:
 
 
 def archived_fields(model: type[Model]) -> list[Field[Any, Any]]:
-    return [field for field in model._meta.fields if field.name not in _LOCAL]
+    return [field for field in model._meta.fields if field.name not in _LOCAL_COLUMNS]
 
 
 def archive_rows(session: models.Session) -> Iterator[Row]:
-    """Within a `snapshot`, or the tables may not agree."""
+    """Call inside `snapshot()`, or the tables may be inconsistent with each other."""
     yield from _rows(models.Policy.objects.filter(id=session.policy_id))
     yield from _rows(models.Session.objects.filter(id=session.id))
-    for model, way in TABLES.items():
-        own = Q(**{way: session})
-        if model is models.Clearing:  # one of the whole log belongs to no session
+    for model, path in TABLES.items():
+        own = Q(**{path: session})
+        if model is models.Clearing:  # clearing the whole log makes a row with no session
             own |= Q(id__in=session.runs.values("clearing"))
         yield from _rows(model._default_manager.filter(own))
 

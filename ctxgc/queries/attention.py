@@ -1,9 +1,10 @@
-"""What needs an operator's attention. These are the only rules for it."""
+"""Alerts: the rules that decide which sessions need an operator's attention."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
+from itertools import compress
 
 from django.db.models import (
     BooleanField,
@@ -26,8 +27,8 @@ from ctxgc.queries.workers import worker_is_up
 
 STUCK_AFTER = timedelta(minutes=5)
 FAULT_SHOWN_FOR = timedelta(days=1)
-# Too often is this many collections within so many messages, in a session that is still going.
-OFTEN_RUNS, OFTEN_MESSAGES, STILL_GOING = 5, 20, timedelta(days=1)
+# "Too often" means 5 collections in the last 20 messages of a session appended to in the last day.
+TOO_OFTEN_RUNS, TOO_OFTEN_MESSAGES, ACTIVE_WITHIN = 5, 20, timedelta(days=1)
 
 
 class Problem(StrEnum):
@@ -55,7 +56,7 @@ class Problem(StrEnum):
 
     @property
     def urgent(self) -> bool:
-        """Whether a provider may refuse a payload, or no summary is being made at all."""
+        """True if a provider may reject a payload, or no summaries are being made at all."""
         return self in (Problem.WORKER_DOWN, Problem.CANNOT_FIT, Problem.OVER_BUDGET)
 
 
@@ -73,8 +74,9 @@ _ADVICE = {
     " summarize the session to try again at once.",
     Problem.JOB_STUCK: f"No worker has touched a summary for {STUCK_AFTER.seconds // 60} minutes."
     " Check the workers' log and the broker, or add a worker.",
-    Problem.COLLECTING_TOO_OFTEN: f"{OFTEN_RUNS} or more collections in {OFTEN_MESSAGES} messages,"
-    " and each breaks the prompt cache. Raise the budget, release pins or lower low_water.",
+    Problem.COLLECTING_TOO_OFTEN: f"{TOO_OFTEN_RUNS} or more collections in {TOO_OFTEN_MESSAGES}"
+    " messages, and each breaks the prompt cache. Raise the budget, release pins or lower"
+    " low_water.",
     Problem.ABOVE_TRIGGER: "System text, tools and pins alone are above the trigger. Release some"
     " pins or raise the trigger.",
 }
@@ -82,7 +84,7 @@ OF_SESSIONS = tuple(problem for problem in Problem if problem is not Problem.WOR
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class AlertCase:
     session: str  # empty for a fault in a request that got no session
     title: str
     cause: str
@@ -91,22 +93,22 @@ class Case:
 @dataclass(frozen=True, slots=True)
 class Alert:
     problem: Problem
-    cases: tuple[Case, ...] = ()  # last written first
+    cases: tuple[AlertCase, ...] = ()  # most recently updated first
 
 
 def alerts() -> list[Alert]:
-    """Every problem that there is now. Archived sessions raise none."""
+    """All current problems, worst first. Archived sessions are ignored."""
     found = [] if worker_is_up() else [Alert(Problem.WORKER_DOWN)]
     failed = Job.objects.filter(session=OuterRef("id")).exclude(error="").order_by("-id")
-    troubled = Session.objects.filter(having_any(), archived=False).order_by("-updated")
+    affected = Session.objects.filter(having_any(), archived=False).order_by("-updated")
     rows = list(
-        troubled.values_list("id", "title", Subquery(failed.values("error")[:1]), *_tests())
+        affected.values_list("id", "title", Subquery(failed.values("error")[:1]), *_problem_flags())
     )
     for n, problem in enumerate(OF_SESSIONS):
         cases = tuple(
-            Case(id, title, (error or "") if problem is Problem.SUMMARY_FAILING else "")
-            for id, title, error, *results in rows
-            if results[n]
+            AlertCase(id, title, (error or "") if problem is Problem.SUMMARY_FAILING else "")
+            for id, title, error, *flags in rows
+            if flags[n]
         )
         if problem is Problem.PROXY_FAULT:
             cases = _fault_cases()
@@ -116,10 +118,8 @@ def alerts() -> list[Alert]:
 
 
 def problems_of(session_ids: Collection[str]) -> dict[str, list[Problem]]:
-    return {
-        id: [problem for problem, has in zip(OF_SESSIONS, results, strict=True) if has]
-        for id, *results in Session.objects.filter(id__in=session_ids).values_list("id", *_tests())
-    }
+    rows = Session.objects.filter(id__in=session_ids).values_list("id", *_problem_flags())
+    return {id: list(compress(OF_SESSIONS, flags)) for id, *flags in rows}
 
 
 def having_any() -> Q:
@@ -127,7 +127,7 @@ def having_any() -> Q:
 
 
 def having(problem: Problem) -> Q:
-    """The condition on a session."""
+    """A filter for the sessions that have this problem."""
     now = timezone.now()
     jobs = Job.objects.filter(status__in=ACTIVE)
     match problem:
@@ -135,7 +135,7 @@ def having(problem: Problem) -> Q:
             retrying = jobs.exclude(error="").values("session")
             return Q(summary_failures__gt=0) | Q(id__in=retrying)
         case Problem.PROXY_FAULT:
-            return Q(id__in=_faults().exclude(session=None).values("session"))
+            return Q(id__in=_recent_faults().exclude(session=None).values("session"))
         case Problem.JOB_STUCK:
             waiting = Q(status=Job.Status.QUEUED, not_before__lt=now - STUCK_AFTER)
             dropped = Q(status=Job.Status.RUNNING, lease_until__lt=now - STUCK_AFTER)
@@ -143,33 +143,33 @@ def having(problem: Problem) -> Q:
         case Problem.COLLECTING_TOO_OFTEN:
             recent = Run.objects.filter(
                 session=OuterRef("id"),
-                number__gt=OuterRef("run_count") - 2 * OFTEN_MESSAGES,  # only to bound the reading
-                at_message__gt=OuterRef("message_count") - OFTEN_MESSAGES,
+                number__gt=OuterRef("run_count") - 2 * TOO_OFTEN_MESSAGES,  # only limits the scan
+                at_message__gt=OuterRef("message_count") - TOO_OFTEN_MESSAGES,
                 kind=Run.Kind.COLLECTION,
                 trigger__in=SIZE_TRIGGERS,  # not expiry, which is meant to run at every turn
             )
-            going = Q(appended__gte=now - STILL_GOING, run_count__gte=OFTEN_RUNS)
-            return going & Q(Exists(recent[OFTEN_RUNS - 1 :]))
+            active = Q(appended__gte=now - ACTIVE_WITHIN, run_count__gte=TOO_OFTEN_RUNS)
+            return active & Q(Exists(recent[TOO_OFTEN_RUNS - 1 :]))
         case _:
             return Q(health=Health(problem))
 
 
-def _tests() -> list[Expression]:
+def _problem_flags() -> list[Expression]:
     return [ExpressionWrapper(having(problem), BooleanField()) for problem in OF_SESSIONS]
 
 
-def _faults() -> QuerySet[Exchange]:
+def _recent_faults() -> QuerySet[Exchange]:
     return Exchange.objects.filter(time__gte=timezone.now() - FAULT_SHOWN_FOR).exclude(fault="")
 
 
-def _fault_cases() -> tuple[Case, ...]:
+def _fault_cases() -> tuple[AlertCase, ...]:
     """The newest fault of each session, and of each token's requests that got no session."""
     # Asked to group them directly, SQLite walks every exchange in the order of its session.
-    faults = Exchange.objects.filter(id__in=_faults().values("id"))
+    faults = Exchange.objects.filter(id__in=_recent_faults().values("id"))
     newest = faults.values("session", "token").annotate(newest=Max("id")).values("newest")
     rows = Exchange.objects.filter(id__in=newest).exclude(session__archived=True).order_by("-id")
     return tuple(
-        Case(id, title, fault) if id else Case("", f"{token}, with no session", fault)
+        AlertCase(id, title, fault) if id else AlertCase("", f"{token}, with no session", fault)
         for id, title, token, fault in rows.values_list(
             "session", "session__title", "token__name", "fault"
         )

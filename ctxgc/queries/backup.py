@@ -1,4 +1,4 @@
-"""Everything in the database, as of one moment."""
+"""Write a backup of the whole database from one consistent snapshot."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -11,13 +11,13 @@ from ctxgc.errors import Refused
 from ctxgc.formats.backup import Header, Table, write_backup
 from ctxgc.queries.schema import applied_migrations, known_migrations, snapshot, tables_after
 
-# Sign-ins would let the file's reader in, and an old heartbeat would vouch for a worker.
+# Sign-ins would let anyone with the file log in, and an old heartbeat would look like a worker.
 LEFT_OUT = ("django_session", "ctxgc_loginlink", "ctxgc_signinfailure", "ctxgc_heartbeat")
-ROWS_AT_ONCE = 100
+CHUNK_ROWS = 100
 
 
 def back_up(file: IO[bytes]) -> dict[str, int]:
-    """The number of rows in each table. A database that is behind is backed up as it stands."""
+    """Return each table's row count. Pending migrations are not applied first."""
     with snapshot():
         migrations = applied_migrations()
         if migrations - known_migrations():
@@ -28,13 +28,13 @@ def back_up(file: IO[bytes]) -> dict[str, int]:
 
 
 def stored_fields(model: type[Model]) -> "dict[str, Field[Any, Any]]":
-    """By their columns' names."""
+    """The model's non-generated fields, by column name."""
     fields = model._meta.local_concrete_fields
     return {str(field.column): field for field in fields if not field.generated}
 
 
 def is_text(field: "Field[Any, Any]") -> bool:
-    """Text is stored alike everywhere, and is copied without its field's own conversions."""
+    """Text is stored the same way on both databases, so it is copied without conversion."""
     return field.get_internal_type() in ("TextField", "CharField")
 
 
@@ -46,5 +46,5 @@ def _tables(models: dict[str, type[Model]]) -> Generator[Table, None, None]:
             for f in fields.values()
         ]
         rows: Any = models[name]._base_manager.order_by("pk").values_list(*values)
-        with closing(rows.iterator(ROWS_AT_ONCE)) as streamed:
+        with closing(rows.iterator(CHUNK_ROWS)) as streamed:
             yield Table(name, list(fields), streamed)

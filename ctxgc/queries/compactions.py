@@ -1,4 +1,4 @@
-"""Where the tool that wrote an imported history compacted it."""
+"""The points at which an imported history was compacted by the tool that wrote it."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from ctxgc.models import Run, Session
 from ctxgc.models.fields import AnyTextField
 from ctxgc.queries.transcript import PREVIEW_CHARS
 
-MOST_ON_A_PAGE = 50
+MAX_PER_PAGE = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +19,8 @@ class Compaction:
 
 
 def compactions(session: Session, first: int, last: int) -> list[Compaction]:
-    """Those that came after one of these messages."""
+    """The compactions that directly follow any of the messages `first` to `last`."""
     runs = session.runs.filter(kind=Run.Kind.COMPACTION, at_message__range=(first, last))
     start = Left("note", PREVIEW_CHARS + 1, output_field=AnyTextField())
     rows = runs.order_by("number").values_list("number", "at_message", start)
-    return [Compaction(*row) for row in rows[:MOST_ON_A_PAGE]]
+    return [Compaction(*row) for row in rows[:MAX_PER_PAGE]]

@@ -1,4 +1,4 @@
-"""Net cost: what was paid, summaries included, against sending everything."""
+"""Net cost: what was paid, summaries included, compared with sending the whole history."""
 
 from dataclasses import dataclass, fields
 
@@ -25,7 +25,7 @@ class Costs:
 
     @property
     def net(self) -> float:
-        """Below zero, collecting has saved money."""
+        """Negative if collecting has saved money."""
         net = self.paid - self.whole_cost
         return net if abs(net) > SAME_COST * self.whole_cost else 0.0
 
@@ -47,5 +47,5 @@ def costs_of(session: Session) -> Costs:
 
 
 def cost_sums() -> dict[str, Sum]:
-    """For aggregating sessions, in the order of `Costs`."""
+    """Aggregates for a queryset of sessions, in the field order of `Costs`."""
     return {f"all_{field.name}": Sum(field.name, default=0) for field in fields(Costs)}

@@ -1,7 +1,7 @@
-"""The payload as it stood when an assistant message was asked for.
+"""Rebuild the payload that was sent to get an earlier assistant message.
 
-The present is wound back: a record holds how its part stood before its run, a revision the text
-that an edit replaced, and a former value what the session's own row held.
+It works backwards from the present. A `Record` has a part's status before a run, a `Revision` the
+text before an edit, and the session's field history its old column values.
 """
 
 from collections.abc import Iterator
@@ -22,9 +22,9 @@ from ctxgc.queries.heap import PRESENT, empty_heap, limits_of, model_of, some_pa
 from ctxgc.queries.lookups import batches
 from ctxgc.queries.payload import Context, consistently, context_of
 
-# Within one import nothing is collected, so the payload of a late turn is all that came before.
+# An import collects nothing between its messages, so a late turn's payload is the whole history.
 MOST_TOKENS = 1_000_000
-MOST_PARTS = 20_000
+MAX_PARTS = 20_000
 
 
 class TooLarge(Refused):
@@ -36,18 +36,18 @@ class TooLarge(Refused):
 
 
 def turn_from(session: Session, message: int) -> int | None:
-    """The first assistant message from this one on. None is the turn that is yet to come."""
+    """The first assistant message at or after `message`. None means the next, future turn."""
     if not 1 <= message <= session.message_count + 1:
         raise NotFound(f"the session has no message {message}")
-    return _replies(session).filter(number__gte=message).order_by("number").first()
+    return _assistant_numbers(session).filter(number__gte=message).order_by("number").first()
 
 
 def turn_before(session: Session, message: int) -> int | None:
-    return _replies(session).filter(number__lt=message).order_by("-number").first()
+    return _assistant_numbers(session).filter(number__lt=message).order_by("-number").first()
 
 
 def earlier_payload(session_id: str, message: int) -> Context:
-    """Its `session` is the row as it then was. It must never be saved."""
+    """The result's `session` is a copy with the old values. It must never be saved."""
 
     def read(now: Session) -> Context:
         then = session_before(now, message)
@@ -56,7 +56,7 @@ def earlier_payload(session_id: str, message: int) -> Context:
             ledger = replace(heap.notes.ledger, tokens=meter.count(heap.notes.ledger.text))
             note = replace(heap.notes.note, tokens=meter.count(heap.notes.note.text))
             heap = heap.noting(replace(heap.notes, note=note, ledger=ledger))
-        messages = _messages(then, recounted=meter != model_of(now).meter)
+        messages = _rebuild_messages(then, recounted=meter != model_of(now).meter)
         return context_of(then, replace(heap, messages=tuple(messages)), sending=True)
 
     return consistently(session_id, read)
@@ -81,20 +81,20 @@ def session_before(now: Session, message: int) -> Session:
 
 
 def standings(then: Session, numbers: list[int]) -> dict[int, Standing]:
-    """How these parts stood in a session from `session_before`, or in one as it is now."""
+    """These parts' status in `then`, which is the current session or a rewound copy of it."""
     found: dict[int, Standing] = {}
     for batch in batches(numbers):
         ids = dict(then.parts.filter(number__in=batch).values_list("id", "number"))
         later = Record.objects.filter(part__in=ids, run__number__gt=then.run_count)
-        # Of a part's records the earliest holds how it stood before them all.
+        # The earliest later record has the status we want, so it is applied last.
         records = sorted(later.only("part", *STANDING_FIELDS), key=lambda record: -record.id)
         found |= {ids[record.part_id]: record for record in records}
-        same = models.Part.objects.filter(id__in=[id for id in ids if ids[id] not in found])
-        found |= {ids[part.id]: part for part in same.only(*STANDING_FIELDS)}
+        unchanged = models.Part.objects.filter(id__in=[id for id in ids if ids[id] not in found])
+        found |= {ids[part.id]: part for part in unchanged.only(*STANDING_FIELDS)}
     return found
 
 
-def _replies(session: Session) -> "QuerySet[models.Message, int]":
+def _assistant_numbers(session: Session) -> "QuerySet[models.Message, int]":
     return session.messages.filter(role=Role.ASSISTANT).values_list("number", flat=True)
 
 
@@ -107,23 +107,23 @@ def _open_calls(then: Session) -> list[int]:
     return sorted(numbers - set(results.values_list("group", flat=True)))
 
 
-def _present(then: Session) -> dict[int, Standing]:
-    # A session's rows are in the order of its parts, and the records' index has the rows' ids.
+def _statuses_in_payload(then: Session) -> dict[int, Standing]:
+    # Part row ids rise with part numbers, and the index on records has the row ids.
     last = then.parts.filter(number=then.part_count).values_list("id", flat=True).first() or 0
     runs = then.runs.filter(number__gt=then.run_count)
     later = Record.objects.filter(run__in=runs, part__lte=last, fate__in=PRESENT)
     moved = later.values_list("part__number", flat=True)
-    still = then.parts.filter(fate__in=PRESENT, number__lte=then.part_count)
-    numbers = {*moved.distinct()[: MOST_PARTS + 1], *still.values_list("number", flat=True)}
-    if len(numbers) > MOST_PARTS:
+    unmoved = then.parts.filter(fate__in=PRESENT, number__lte=then.part_count)
+    numbers = {*moved.distinct()[: MAX_PARTS + 1], *unmoved.values_list("number", flat=True)}
+    if len(numbers) > MAX_PARTS:
         raise TooLarge(then.message_count + 1)
-    stood = standings(then, sorted({*numbers, *then.open_calls}))
-    return {id: s for id, s in stood.items() if s.fate in PRESENT or id in then.open_calls}
+    statuses = standings(then, sorted({*numbers, *then.open_calls}))
+    return {id: s for id, s in statuses.items() if s.fate in PRESENT or id in then.open_calls}
 
 
-def _messages(then: Session, *, recounted: bool) -> Iterator[Message]:
-    stood, meter = _present(then), model_of(then).meter
-    live = {id for id, standing in stood.items() if standing.fate == Fate.LIVE}
+def _rebuild_messages(then: Session, *, recounted: bool) -> Iterator[Message]:
+    statuses, meter = _statuses_in_payload(then), model_of(then).meter
+    live = {id for id, status in statuses.items() if status.fate == Fate.LIVE}
     size = sum(
         then.parts.filter(number__in=batch).aggregate(size=Sum("tokens"))["size"]
         for batch in batches(live)
@@ -137,24 +137,24 @@ def _messages(then: Session, *, recounted: bool) -> Iterator[Message]:
     )
     texts = {id: text for id, _, text in revised}
     groups = {group for _, group, _ in revised}
-    # A result's hint quotes its call, so an edit to either calls for both.
+    # A result's hint quotes its call, so if either was edited both have to be loaded.
     related = {
         id
         for batch in batches(groups)
         for id in then.parts.filter(group__in=batch).values_list("number", flat=True)
     }
-    whole = stood.keys() if recounted else live | (related & stood.keys())
-    messages = some_parts(then, whole, stood.keys() - whole)
+    with_content = statuses.keys() if recounted else live | (related & statuses.keys())
+    messages = some_parts(then, with_content, statuses.keys() - with_content)
     parts = {p.id: replace(p, text=texts.get(p.id, p.text)) for m in messages for p in m.parts}
     for id, part in parts.items():
         if id in related:
             part = replace(part, hint=hint_for(part, parts.get(part.group)))
-        part = replace(part, state=State(stood[id].state), placement=stood[id].placement)
-        parts[id] = _counted(part, meter) if recounted or id in texts else part
+        part = replace(part, state=State(statuses[id].state), placement=statuses[id].placement)
+        parts[id] = _recount(part, meter) if recounted or id in texts else part
     return (replace(m, parts=tuple(parts[part.id] for part in m.parts)) for m in messages)
 
 
-def _counted(part: Part, meter: Meter) -> Part:
+def _recount(part: Part, meter: Meter) -> Part:
     stub = part.placement.stub
     placement = replace(part.placement, tokens=meter.count_as(part, stub) if stub else 0)
     return replace(part, tokens=meter.count_part(part), placement=placement)

@@ -18,7 +18,7 @@ DEFAULT_MODEL = "gpt-4o-mini"
 
 
 def endpoint_for(policy: Policy) -> Endpoint | None:
-    """The one that it names, or else the environment's. None is the built-in summarizer."""
+    """The policy's endpoint, or else the environment's. None means the built-in summarizer."""
     if policy.endpoint == BUILT_IN or not (policy.endpoint or settings.SUMMARIZER_URL):
         return None
     if not policy.endpoint:
@@ -41,8 +41,8 @@ def target_for(endpoint: Endpoint, policy: Policy) -> Target:
     key = os.environ.get(endpoint.key_variable, "").strip() if endpoint.key_variable else ""
     if endpoint.key_variable and not key:
         raise Permanent(f"{endpoint.key_variable} is not set in the worker's environment")
-    own = {settings.SECRET_KEY, *(os.environ.get(name, "").strip() for name in OWN_SECRETS)}
-    if key and key in own:
+    own_secrets = {settings.SECRET_KEY, *(os.environ.get(name, "").strip() for name in OWN_SECRETS)}
+    if key and key in own_secrets:
         raise Permanent(f"{endpoint.key_variable} holds one of ctxgc's own secrets")
     if not (key.isascii() and key.isprintable()):
         raise Permanent(f"{endpoint.key_variable} has characters that no key has")
@@ -63,7 +63,7 @@ def parameters_for(policy: Policy) -> dict[str, object]:
 
 
 def stated_prices(endpoint: Endpoint, model: str) -> Prices | None:
-    """Those that an admin gave the endpoint, in place of the model's list prices."""
+    """The prices that an admin set on the endpoint, which override the model's list prices."""
     if (input := endpoint.input_price) is None:
         return None
     output = input if endpoint.output_price is None else endpoint.output_price
@@ -77,7 +77,7 @@ def cost_of(endpoint: Endpoint, model: str, input_tokens: int, output_tokens: in
 
 
 def spent_today(endpoint: Endpoint, **conditions: object) -> float:
-    """With what is set aside for calls that have had no answer."""
+    """Includes the cost reserved for calls that have not been answered yet."""
     midnight = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
     calls = Call.objects.filter(endpoint=endpoint.name, time__gte=midnight, **conditions)
     return calls.aggregate(spent=Sum("cost"))["spent"] or 0.0

@@ -1,4 +1,4 @@
-"""A session as a file."""
+"""Export a session to a file."""
 
 import tempfile
 from typing import IO
@@ -11,7 +11,7 @@ from ctxgc.queries.history import export, export_markdown
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.schema import snapshot
 
-# Each format, with the end of its file's name.
+# Format -> file name suffix.
 FORMATS = {
     **{dialect.value: f"-{dialect}.json" for dialect in Dialect},
     "markdown": "-history.md",

@@ -1,4 +1,4 @@
-"""The facts that a run lost, and how they stand now."""
+"""The facts that a run lost, and whether the payload has them again."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Fact, Part, Run
 from ctxgc.queries.payload import Context
 
-# The database's own search is looser than `shows`, so this many of its finds are checked.
-MOST_FINDS = 50
+# A database substring search also finds false matches, so up to this many are checked in Python.
+MAX_CANDIDATES = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +31,14 @@ def lost_facts(run: Run, context: Context) -> list[LostFact]:
     parts = context.session.parts.filter(number__in={fact.part for fact in facts})
     hints: dict[int | None, str] = dict(parts.values_list("number", "hint"))
     heap = context.heap
-    now = readable(context.payload, heap) if facts else ""
-    noted = shown_lines(heap.notes.note)
-    held = {id for line in noted if line.tier is not Tier.STANDING for id in line.parts}
-    held |= {id for id, part in heap.parts.items() if part.live}
+    payload_text = readable(context.payload, heap) if facts else ""
+    note_lines = shown_lines(heap.notes.note)
+    kept_parts = {id for line in note_lines if line.tier is not Tier.STANDING for id in line.parts}
+    kept_parts |= {id for id, part in heap.parts.items() if part.live}
     return [
-        LostFact(f.name, f.holder, f.part, "", f.part in held)
+        LostFact(f.name, f.holder, f.part, "", f.part in kept_parts)
         if f.holder in WHOLE.values()
-        else LostFact(f.name, f.holder, f.part, hints.get(f.part, ""), shows(now, f.name))
+        else LostFact(f.name, f.holder, f.part, hints.get(f.part, ""), shows(payload_text, f.name))
         for f in facts
     ]
 
@@ -50,13 +50,13 @@ def get_fact(run: Run, name: str) -> Fact:
 
 
 def origin_of(fact: Fact) -> int:
-    """The part that held it or, if that is edited or was none, the newest that had it by then."""
+    """The part that held the fact. If unknown or edited, the newest older part with its text."""
     parts = Part.objects.filter(session=fact.run.session_id)
     whole = fact.holder in WHOLE.values()
     if fact.part and (whole or parts.filter(number=fact.part, revision=0).exists()):
         return fact.part
-    finds = parts.filter(message__number__lte=fact.run.at_message, text__contains=fact.name)
-    for number, text in finds.order_by("-number").values_list("number", "text")[:MOST_FINDS]:
+    rows = parts.filter(message__number__lte=fact.run.at_message, text__contains=fact.name)
+    for number, text in rows.order_by("-number").values_list("number", "text")[:MAX_CANDIDATES]:
         if shows(text, fact.name):
             return number
     raise Refused(f"no part of the history has {fact.name} word for word")

@@ -1,4 +1,4 @@
-"""Rows to engine values."""
+"""Load database rows into the engine's values: heaps, messages, parts and notes."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -41,8 +41,8 @@ from ctxgc.queries.lookups import batches
 
 PRESENT = (Fate.LIVE, Fate.CLIPPED, Fate.MASKED)
 
-_MESSAGE = ("number", "role", "dialect", "fields", "author", "time", "turn", "task")
-_PART = (
+_MESSAGE_COLUMNS = ("number", "role", "dialect", "fields", "author", "time", "turn", "task")
+_PART_COLUMNS = (
     *("number", "kind", "seal", "state", "fate", "reason", "stub", "stub_tokens", "coverage"),
     *("block", "tool", "call_id", "fields", "body_tokens", "group", "tokens", "hint", "max_depth"),
 )
@@ -69,12 +69,12 @@ def limits_of(session: models.Session) -> Limits:
     return limits_for(model_of(session), policy_of(session), session.budget, session.calibration)
 
 
-def _for_payload(summary: models.Summary | None, meter: Meter, *, shown: bool = True) -> Digest:
+def _summary_digest(summary: models.Summary | None, meter: Meter, *, shown: bool = True) -> Digest:
     return digest(summary.text if shown else "", summary.number, meter) if summary else Digest()
 
 
 def note_in(row: models.Ledger, *, whole: bool = True) -> tuple[Note, Ledger]:
-    """Unless it is read `whole`, as a run needs it, only the texts."""
+    """With `whole=False`, skip the note's lines and the ledger's names. Only a run needs them."""
     lines = None
     if whole and row.lines is not None:
         values: Any = ([tuple(v) if isinstance(v, list) else v for v in x] for x in row.lines)
@@ -91,7 +91,7 @@ def notes_of(run: models.Run | None, meter: Meter, *, whole: bool = True) -> Not
         note=note,
         ledger=ledger,
         gave_way=any(concession.name in run.concessions for concession in SERIOUS),
-        summary=_for_payload(run.summary, meter, shown=run.summary_shown),
+        summary=_summary_digest(run.summary, meter, shown=run.summary_shown),
         anchor=run.anchor,
         horizon=run.horizon,
         counted_from=run.counted_from,
@@ -101,20 +101,16 @@ def notes_of(run: models.Run | None, meter: Meter, *, whole: bool = True) -> Not
 
 
 def empty_heap(session: models.Session, *, for_run: bool = False) -> Heap:
-    """All of the heap but its messages. Only a run needs the note's lines and the tools' hints."""
+    """A heap without messages. `for_run` adds the note's lines and the tools' read-only hints."""
     model = model_of(session)
     if session.last_run_id and not models.Session.last_run.is_cached(session):
         (session.last_run,) = _run_with_notes(session.last_run_id)
     notes = notes_of(session.last_run, model.meter, whole=for_run)
     # The summary in the payload is usually the newest, and need not be read twice.
-    shown = (
-        session.last_run
-        and session.last_run.summary_shown
-        and session.last_run.summary_id == session.summary_id
-    )
-    ready = (
-        notes.summary if shown or session.rebuilding else _for_payload(session.summary, model.meter)
-    )
+    run, ready = session.last_run, notes.summary
+    newest_is_shown = run and run.summary_shown and run.summary_id == session.summary_id
+    if not (newest_is_shown or session.rebuilding):
+        ready = _summary_digest(session.summary, model.meter)
     cursor = Cursor(
         message=session.message_count,
         part=session.part_count,
@@ -144,68 +140,68 @@ def _run_with_notes(id: Argument) -> QuerySet[models.Run]:
 
 
 def heap_to_send(session: models.Session) -> Heap:
-    """Enough to lay out the payload and to append: no content is read for what is not live."""
+    """Load enough to lay out the payload and to append. Only live parts get their content."""
     parts = models.Part.objects.filter(session=session)
     text, body = _if_live("text", AnyTextField(), ""), _if_live("body", AnyJSONField(), None)
     rows = _rows(parts.filter(fate__in=PRESENT), text, body)
-    rows = [row for row in rows if row[0] <= session.part_count]  # appended since it was read
-    rows += _numbered(parts, set(session.open_calls) - {row[0] for row in rows}, F("text"), body)
-    return replace(empty_heap(session), messages=_messages(rows))
+    rows = [row for row in rows if row[0] <= session.part_count]  # drop later appends
+    missing_calls = set(session.open_calls) - {row[0] for row in rows}
+    rows += _rows_by_number(parts, missing_calls, F("text"), body)
+    return replace(empty_heap(session), messages=_build_messages(rows))
 
 
 def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap:
-    """Enough to plan a run: the payload's parts, the recently collected, the task, and `also`."""
+    """Load enough to plan a run: payload parts, recently collected ones, the task and `also`."""
     heap = empty_heap(session, for_run=True)
     messages = models.Message.objects.filter(session=session)
     sizes = messages.order_by("-number").values_list("number", "tokens")
     start = reach(heap, sizes.iterator(chunk_size=500))
     parts = models.Part.objects.filter(session=session)
-    # Given the session as well, SQLite would pass over all its parts to find a message's.
+    # With a filter on the session too, SQLite would scan all its parts to find one message's.
     first = models.Part.objects.filter(message__in=messages.filter(number=start))
     recent = parts.filter(number__gte=min(first.values_list("group", flat=True), default=1))
-    text, body = _ends_unless_live(), _if_live("body", AnyJSONField(), None)
+    text, body = _text_to_scan(), _if_live("body", AnyJSONField(), None)
     rows = _rows(recent, text, body)
     loaded = {row[0] for row in rows}
     wanted = {*parts.filter(fate__in=PRESENT).values_list("number", flat=True), *also}
     wanted |= sources_of(heap.notes.note, also)
-    # A run gives roots their room back first, so it needs those that an earlier one gave up.
-    asked = messages.filter(number__lte=session.task_end, task=True)
-    task = models.Part.objects.filter(message__in=asked)
+    # A run first restores roots, so it needs the task's parts even if an earlier run dropped them.
+    task_messages = messages.filter(number__lte=session.task_end, task=True)
+    task = models.Part.objects.filter(message__in=task_messages)
     if session.last_assistant:
         wanted.update(task.values_list("number", flat=True))
-    rows += _numbered(parts, wanted - loaded, text, body)
+    rows += _rows_by_number(parts, wanted - loaded, text, body)
     rows = [row for row in rows if row[0] <= session.part_count]
-    heap = replace(heap, messages=_messages(rows))
+    heap = replace(heap, messages=_build_messages(rows))
     for tool, name in set(files_said_unchanged(heap)):
         calls = parts.filter(kind=Kind.TOOL_CALL, tool=tool, text__contains=name).exclude(tool="")
         groups = list(calls.order_by("-number").values_list("group", flat=True)[:MAX_READS])
         reads = _rows(parts.filter(group__in=groups), F("text"), F("body"))
         rows += [row for row in reads if row[0] not in heap.parts]
-        heap = replace(heap, messages=_messages(rows))
+        heap = replace(heap, messages=_build_messages(rows))
     return heap
 
 
 def whole_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:
-    """These parts in their messages, with all their content whatever their fate."""
-    return _messages(_rows(parts, F("text"), F("body")))
+    """These parts grouped into messages, with full content whatever their fate."""
+    return _build_messages(_rows(parts, F("text"), F("body")))
 
 
 def some_parts(
     session: models.Session, whole: Iterable[int], bare: Iterable[int]
 ) -> tuple[Message, ...]:
-    """These parts in their messages: the `whole` with their content, and the `bare` without."""
+    """These parts grouped into messages: `whole` with their content, and `bare` without."""
     parts = models.Part.objects.filter(session=session)
     nothing = Value("", AnyTextField()), Value(None, AnyJSONField())
-    return _messages(
-        _numbered(parts, whole, F("text"), F("body")) + _numbered(parts, bare, *nothing)
-    )
+    rows = _rows_by_number(parts, whole, F("text"), F("body"))
+    return _build_messages(rows + _rows_by_number(parts, bare, *nothing))
 
 
 def _if_live(column: str, field: Any, otherwise: Any) -> Case:
     return Case(When(fate=Fate.LIVE, then=F(column)), default=Value(otherwise), output_field=field)
 
 
-def _ends_unless_live() -> Case:
+def _text_to_scan() -> Case:
     ends = Concat(Left("text", SCAN_CHARS), Right("text", SCAN_CHARS), output_field=AnyTextField())
     return Case(
         When(fate=Fate.LIVE, then=F("text")),
@@ -216,32 +212,33 @@ def _ends_unless_live() -> Case:
     )
 
 
-def _numbered(
+def _rows_by_number(
     parts: QuerySet[models.Part], numbers: Iterable[int], text: Expression | F, body: Expression | F
 ) -> list[Row]:
     return [row for b in batches(numbers) for row in _rows(parts.filter(number__in=b), text, body)]
 
 
 def _rows(parts: QuerySet[models.Part], text: Expression | F, body: Expression | F) -> list[Row]:
-    columns = (*_PART, "loaded_text", "loaded_body", *(f"message__{name}" for name in _MESSAGE))
+    message_columns = (f"message__{name}" for name in _MESSAGE_COLUMNS)
+    columns = (*_PART_COLUMNS, "loaded_text", "loaded_body", *message_columns)
     return list(parts.annotate(loaded_text=text, loaded_body=body).values_list(*columns))
 
 
-def _messages(rows: list[Row]) -> tuple[Message, ...]:
+def _build_messages(rows: list[Row]) -> tuple[Message, ...]:
     rows.sort(key=lambda row: row[0])
-    split = -len(_MESSAGE)
+    split = -len(_MESSAGE_COLUMNS)
     messages = []
     for _, grouped in groupby(rows, lambda row: row[split]):
         own = list(grouped)
         id, role, dialect, fields, author, time, turn, task = own[0][split:]
-        parts = tuple(_parts(row[:split] for row in own))
+        parts = tuple(_build_parts(row[:split] for row in own))
         messages.append(
             Message(Role(role), parts, Dialect(dialect), fields, author, time, id, turn, task)
         )
     return tuple(messages)
 
 
-def _parts(rows: Iterable[Row]) -> Iterator[Part]:
+def _build_parts(rows: Iterable[Row]) -> Iterator[Part]:
     for row in rows:
         id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest = row
         block, tool, call_id, fields, body_tokens, group, tokens, hint, max_depth, text, body = rest

@@ -1,4 +1,4 @@
-"""A whole history in a bounded number of cells."""
+"""Data for the heap map, which draws a history of any length in a bounded number of cells."""
 
 import math
 from collections import defaultdict
@@ -12,13 +12,13 @@ from ctxgc.engine.values import Fate, Part, State
 from ctxgc.models import Session
 
 MOST_BUCKETS = 300
-# A history with more parts than this is drawn without reading them.
+# Above this many parts, cells are estimated from the heap instead of read from the database.
 MOST_READ = 3_000
 
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """The parts of one fate in a bucket of neighbours. In a short history, that is one part."""
+    """The parts that share a fate in one bucket of consecutive parts."""
 
     first: int
     last: int
@@ -28,14 +28,14 @@ class Cell:
 
 
 def read_cells(session: Session, heap: Heap) -> list[Cell]:
-    """In the order of the history."""
+    """The cells in history order. In a short history each cell is one part."""
     size = max(1, math.ceil(session.part_count / MOST_BUCKETS))
     short = session.part_count <= MOST_READ
-    cells = _added_up(session, size) if short else _from_heap(session, heap, size)
+    cells = _from_database(session, size) if short else _from_heap(session, heap, size)
     return sorted(cells, key=lambda cell: cell.first)
 
 
-def _added_up(session: Session, size: int) -> Iterator[Cell]:
+def _from_database(session: Session, size: int) -> Iterator[Cell]:
     rows = (
         session.parts.filter(number__lte=session.part_count)
         .values("fate", bucket=(F("number") - 1) / size)
@@ -51,16 +51,16 @@ def _added_up(session: Session, size: int) -> Iterator[Cell]:
 
 
 def _from_heap(session: Session, heap: Heap, size: int) -> Iterator[Cell]:
-    """What the heap lacks is collected. Those parts share their tokens evenly."""
+    """Parts missing from the heap are collected. Their tokens are spread evenly over them."""
     present = {id: part for id, part in heap.parts.items() if part.present}
-    alike: defaultdict[tuple[int, Fate], list[Part]] = defaultdict(list)
+    grouped: defaultdict[tuple[int, Fate], list[Part]] = defaultdict(list)
     for id in sorted(present):
-        alike[(id - 1) // size, present[id].fate].append(present[id])
-    for (_, fate), parts in alike.items():
+        grouped[(id - 1) // size, present[id].fate].append(present[id])
+    for (_, fate), parts in grouped.items():
         pin = next((part.id for part in parts if part.state is State.PINNED), None)
         yield Cell(parts[0].id, parts[-1].id, fate, sum(part.tokens for part in parts), pin)
     tokens = session.history_tokens - sum(part.tokens for part in present.values())
-    left, mixed = session.part_count - len(present), {bucket for bucket, _ in alike}
+    left, mixed = session.part_count - len(present), {bucket for bucket, _ in grouped}
     for bucket, start in enumerate(range(1, session.part_count + 1, size)):
         ids: Sequence[int] = range(start, min(start + size, session.part_count + 1))
         if ids := [id for id in ids if id not in present] if bucket in mixed else ids:

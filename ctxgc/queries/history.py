@@ -1,4 +1,4 @@
-"""A session's whole history."""
+"""Read and export a session's whole history."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,7 +36,7 @@ def heading_of(session: Session) -> markdown.Heading:
 def read_history(
     session: Session, *, revised: bool = False, ids: range | None = None
 ) -> Iterator[Received]:
-    """Each message as it was received or, if `revised`, as edited (and then with no original)."""
+    """Each message as received or, with `revised`, as edited. Edited ones have no raw JSON."""
     end = min(ids[-1], session.message_count) if ids else session.message_count
     for first in range(ids[0] if ids else 1, end + 1, BATCH):
         last = min(first + BATCH - 1, end)

@@ -1,7 +1,7 @@
-"""Row locks are taken in one order: users, then tokens, then sessions.
+"""To avoid deadlocks, rows are locked in one order: users, then tokens, then sessions.
 
-A transaction that waits for more than one session holds their owners first. Two such transactions
-then take turns, so it does not matter in which order each comes to its sessions.
+A transaction that locks several sessions locks their owners first. Two such transactions then run
+one after the other, so the order in which they lock the sessions does not matter.
 """
 
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from ctxgc.queries.purge.family import with_descendants
 
 
 def lock_owners_of(session_ids: Iterable[str]) -> None:
-    """Of these sessions and their descendants. Call it before locking any session."""
+    """Lock the owners of these sessions and their descendants. Call before locking a session."""
     users, tokens = set[int](), set[int]()
     for batch in batches(with_descendants(list(session_ids))):
         for user, token in Session.objects.filter(id__in=batch).values_list("owner", "token"):

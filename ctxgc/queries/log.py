@@ -1,4 +1,4 @@
-"""Choosing from the CwGC log."""
+"""Filter the runs and records of the CwGC log."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -20,21 +20,21 @@ class RunFilter:
     fact: str = ""
     since: date | None = None
     until: date | None = None
-    cleared: bool = False  # cleared runs too, without their records
-    through: int | None = None  # the row of the newest run that a page knew of
+    cleared: bool = False  # also show cleared runs, without their records
+    through: int | None = None  # ignore runs with a higher row id, which the page had not seen
 
 
-def matching_runs(session: Session | None, chosen: RunFilter) -> QuerySet[Run]:
+def matching_runs(session: Session | None, filters: RunFilter) -> QuerySet[Run]:
     runs = session.runs.all() if session else Run.objects.all()
-    return runs.filter(_condition(chosen))
+    return runs.filter(_condition(filters))
 
 
-def shown_runs(session: Session | None, chosen: RunFilter) -> QuerySet[Run]:
-    return logged_runs(session).filter(_condition(chosen))
+def shown_runs(session: Session | None, filters: RunFilter) -> QuerySet[Run]:
+    return logged_runs(session).filter(_condition(filters))
 
 
-def matching_records(session: Session | None, chosen: RunFilter) -> QuerySet[Record]:
-    runs = matching_runs(session, chosen).filter(clearing=None)
+def matching_records(session: Session | None, filters: RunFilter) -> QuerySet[Record]:
+    runs = matching_runs(session, filters).filter(clearing=None)
     return Record.objects.filter(run__in=runs).order_by("-run_id", "-part_id")
 
 
@@ -43,33 +43,33 @@ def newest_run_row() -> int:
 
 
 def clearings(session: Session | None) -> QuerySet[Clearing]:
-    """Newest first: the operators' and, in one session, also its agent's."""
-    hid = Run.objects.filter(clearing=OuterRef("id"))
+    """Operators' clearings of the log, newest first. For one session, also its agent's."""
+    hidden_runs = Run.objects.filter(clearing=OuterRef("id"))
     if session is None:
-        return Clearing.objects.filter(Exists(hid)).order_by("-id")
-    own = Q(session=session) | Q(Exists(hid.filter(session=session)), session=None)
+        return Clearing.objects.filter(Exists(hidden_runs)).order_by("-id")
+    own = Q(session=session) | Q(Exists(hidden_runs.filter(session=session)), session=None)
     return Clearing.objects.filter(own).order_by("-id")
 
 
-def _condition(chosen: RunFilter) -> Q:
-    condition = Q() if chosen.cleared else Q(clearing=None)
-    if chosen.kind:
-        condition &= Q(kind=chosen.kind)
-    if chosen.trigger:
-        # A run with no trigger is one that someone asked for.
-        asked = [""] if chosen.trigger == Trigger.MANUAL else []
-        condition &= Q(trigger__in=[chosen.trigger, *asked])
-    if chosen.actor:
-        condition &= Q(actor__icontains=chosen.actor)
-    if chosen.session:
-        condition &= Q(session__in=Session.objects.filter(named(chosen.session)))
-    if chosen.fact:
-        losers = Fact.objects.filter(name=chosen.fact).values("run")
-        condition &= Q(id__in=losers, clearing=None)
-    if chosen.since:
-        condition &= Q(time__gte=datetime.combine(chosen.since, time.min, UTC))
-    if chosen.until:
-        condition &= Q(time__lte=datetime.combine(chosen.until, time.max, UTC))
-    if chosen.through is not None:
-        condition &= Q(id__lte=chosen.through)
+def _condition(filters: RunFilter) -> Q:
+    condition = Q() if filters.cleared else Q(clearing=None)
+    if filters.kind:
+        condition &= Q(kind=filters.kind)
+    if filters.trigger:
+        # A run with no trigger was started by hand.
+        untriggered = [""] if filters.trigger == Trigger.MANUAL else []
+        condition &= Q(trigger__in=[filters.trigger, *untriggered])
+    if filters.actor:
+        condition &= Q(actor__icontains=filters.actor)
+    if filters.session:
+        condition &= Q(session__in=Session.objects.filter(named(filters.session)))
+    if filters.fact:
+        run_ids = Fact.objects.filter(name=filters.fact).values("run")
+        condition &= Q(id__in=run_ids, clearing=None)
+    if filters.since:
+        condition &= Q(time__gte=datetime.combine(filters.since, time.min, UTC))
+    if filters.until:
+        condition &= Q(time__lte=datetime.combine(filters.until, time.max, UTC))
+    if filters.through is not None:
+        condition &= Q(id__lte=filters.through)
     return condition

@@ -1,6 +1,6 @@
-"""Finding things by the ids and names that users give."""
+"""Look up sessions, policies, purges and parts by the ids and names that users give."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
@@ -18,14 +18,14 @@ T = TypeVar("T")
 BATCH = 900
 
 
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
+def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
     remaining = iter(items)
-    while batch := list(islice(remaining, BATCH)):
+    while batch := list(islice(remaining, size)):
         yield batch
 
 
 def can_be_id(text: str) -> bool:
-    """What can't is kept from the database, which may refuse it."""
+    """Check before querying: the database may raise on other text, such as text with NUL."""
     return text.isascii() and text.isalnum()
 
 
@@ -42,28 +42,28 @@ def no_session(id: str) -> NotFound:
 
 
 def get_session(id: str, *, lock: bool = False) -> Session:
-    for session in (_locked if lock else _with_notes)(id) if can_be_id(id) else ():
-        if lock:  # every write asks for it
-            (session.policy,) = _policy(session.policy_id)
+    for session in (_locked_session if lock else _session_with_notes)(id) if can_be_id(id) else ():
+        if lock:  # every write needs the policy
+            (session.policy,) = _policy_by_id(session.policy_id)
         return session
     raise no_session(id)
 
 
 @Prepared
-def _locked(id: Argument) -> QuerySet[Session]:
-    # Joined rows are read only once the lock is held, so that they are not older than it.
-    # With `no_key`, rows that only refer to the session need not wait, and so can't deadlock.
+def _locked_session(id: Argument) -> QuerySet[Session]:
+    # No joins: related rows are read after the lock is taken, so that they are not stale. `no_key`
+    # lets rows that only refer to the session be written meanwhile, which avoids deadlocks.
     return session_at(id).defer("envelope").select_for_update(no_key=True)
 
 
 @Prepared
-def _with_notes(id: Argument) -> QuerySet[Session]:
+def _session_with_notes(id: Argument) -> QuerySet[Session]:
     sessions = session_at(id).select_related("policy", "last_run__ledger", "last_run__summary")
     return sessions.defer("envelope", "last_run__ledger__names")
 
 
 @Prepared
-def _policy(id: Argument) -> QuerySet[Policy]:
+def _policy_by_id(id: Argument) -> QuerySet[Policy]:
     return Policy.objects.filter(id=id)
 
 
@@ -85,9 +85,9 @@ def get_purge(id: int) -> Purge:
 def find_parts(
     session: Session, message_ids: Collection[int] = (), part_ids: Collection[int] = ()
 ) -> set[int]:
-    """These parts and those of these messages, with the rest of their groups."""
-    _check("message", message_ids, session.message_count)
-    _check("part", part_ids, session.part_count)
+    """The ids of these parts, of these messages' parts, and of the rest of their groups."""
+    _check_ids_exist("message", message_ids, session.message_count)
+    _check_ids_exist("part", part_ids, session.part_count)
     parts = Part.objects.filter(session=session)
     groups: set[int] = set()
     for batch in batches(message_ids):
@@ -111,11 +111,9 @@ def pinned_among(session_id: str, part_ids: Collection[int]) -> set[int]:
     }
 
 
-def _check(noun: str, ids: Collection[int], last: int) -> None:
+def _check_ids_exist(noun: str, ids: Collection[int], last: int) -> None:
     if unknown := sorted({id for id in ids if not 1 <= id <= last}):
         known = f"its {noun}s are 1 to {last}" if last else "it is empty"
-        raise NotFound(f"the session has no {noun} {_listed(unknown)}; {known}")
-
-
-def _listed(ids: Sequence[int]) -> str:
-    return ", ".join(map(str, ids[:10])) + (f" and {len(ids) - 10} more" if len(ids) > 10 else "")
+        listed = ", ".join(map(str, unknown[:10]))
+        more = f" and {len(unknown) - 10} more" if len(unknown) > 10 else ""
+        raise NotFound(f"the session has no {noun} {listed}{more}; {known}")

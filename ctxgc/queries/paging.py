@@ -14,7 +14,7 @@ from ctxgc.queries.part_filter import PartFilter, leads
 from ctxgc.queries.transcript import ANSWERS, Heading, Row, read_rows
 
 PAGE_ROWS = 25
-# A page goes on for up to this many rows, to end with a whole message.
+# A page may grow to this many rows so that it ends with a whole message.
 MOST_ROWS = 40
 
 
@@ -38,41 +38,44 @@ class Page:
 
 @dataclass(frozen=True, slots=True)
 class Spot:
-    """The row that shows something."""
+    """The transcript row in which a message or a part is shown."""
 
     message: int
     lead: int
-    deep: bool  # a page that starts with its message may end before it
+    deep: bool  # the row may be beyond the first page of its message
 
 
-def page_from(session: Session, start: int, wanted: PartFilter) -> Page:
-    onward = leads(session, wanted).filter(number__range=(start, session.part_count))
+def page_from(session: Session, start: int, filters: PartFilter) -> Page:
+    onward = leads(session, filters).filter(number__range=(start, session.part_count))
     found = list(onward.order_by("number").values_list("number", "message")[: MOST_ROWS + 1])
-    taken = _cut(found)
+    taken = _take_page(found)
     stop = taken[-1][0] + 1 if taken else start
-    return _page(session, wanted, range(start, stop), taken, later=len(found) > len(taken))
+    return _build_page(session, filters, range(start, stop), taken, later=len(found) > len(taken))
 
 
-def page_before(session: Session, stop: int, wanted: PartFilter) -> Page:
-    rows = leads(session, wanted)
+def page_before(session: Session, stop: int, filters: PartFilter) -> Page:
+    rows = leads(session, filters)
     back = rows.filter(number__lt=min(stop, session.part_count + 1))
-    taken = _cut(list(back.order_by("-number").values_list("number", "message")[: MOST_ROWS + 1]))
+    found = list(back.order_by("-number").values_list("number", "message")[: MOST_ROWS + 1])
+    taken = _take_page(found)
     if not taken:
-        return page_from(session, 1, wanted)
+        return page_from(session, 1, filters)
     span = range(taken[-1][0], taken[0][0] + 1)
-    return _page(session, wanted, span, taken[::-1], later=rows.filter(number__gte=stop).exists())
+    return _build_page(
+        session, filters, span, taken[::-1], later=rows.filter(number__gte=stop).exists()
+    )
 
 
 def first_part(session: Session, message: int) -> int:
     """The id of a message's first part, or that the next part will get."""
-    # Not by MIN, for which PostgreSQL may walk every session's parts in the order of their ids.
+    # Not SQL's MIN, for which PostgreSQL may scan the parts of every session in id order.
     parts = Part.objects.filter(message__session=session, message__number=message)
     return min(parts.values_list("number", flat=True), default=session.part_count + 1)
 
 
 def locate_message(session: Session, number: int) -> Spot:
     parts = Part.objects.filter(message__session=session, message__number=number)
-    # The anchor is with its own parts if it has any, and otherwise with its first result.
+    # Link to the message's first part that has its own row, or else to its first tool result.
     found = parts.aggregate(own=Min("number", filter=~ANSWERS), first=Min("number"))
     if found["first"] is None:
         raise NotFound(f"the session has no message {number}")
@@ -90,18 +93,18 @@ def locate_part(session: Session, number: int) -> Spot:
     return Spot(message, lead, deep=lead - first_part(session, message) >= PAGE_ROWS)
 
 
-def _cut(found: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """As many of these (part, message) as make a page."""
+def _take_page(found: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Take one page from these (part, message) pairs, ending at a message's end if possible."""
     for end in range(PAGE_ROWS, len(found)):
         if found[end][1] != found[end - 1][1]:
             return found[:end]
     return found[:MOST_ROWS]
 
 
-def _page(
-    session: Session, wanted: PartFilter, span: range, taken: list[tuple[int, int]], *, later: bool
+def _build_page(
+    session: Session, filters: PartFilter, span: range, taken: list[tuple[int, int]], *, later: bool
 ) -> Page:
-    before = leads(session, wanted).filter(number__lt=span.start).order_by("-number")
+    before = leads(session, filters).filter(number__lt=span.start).order_by("-number")
     previous = before.values_list("message__number", flat=True).first()
     messages: dict[int, ShownMessage] = {}
     for row in read_rows(session, [number for number, _ in taken]):
@@ -109,7 +112,7 @@ def _page(
         message = ShownMessage(heading, [], continued=heading.number == previous)
         messages.setdefault(heading.number, message).rows.append(row)
     closing: list[Compaction] = []
-    if messages and session.run_count and not wanted.chosen:
+    if messages and session.run_count and not filters.chosen:
         last = max(messages) - 1 if later else session.message_count
         for event in compactions(session, previous or 0, last):
             after = (shown.follows for number, shown in messages.items() if number > event.after)

@@ -1,4 +1,4 @@
-"""Narrowing a transcript to some of its parts."""
+"""Filter a transcript by role, tool, state, fate or size."""
 
 from dataclasses import asdict, dataclass
 from urllib.parse import urlencode
@@ -11,7 +11,7 @@ from ctxgc.models.history import RARE_STATES
 from ctxgc.queries.heap import PRESENT
 from ctxgc.queries.transcript import ANSWERS
 
-MOST_TOOLS = 200
+MAX_TOOLS_LISTED = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class PartFilter:
     tool: str | None = None
     state: State | None = None
     fate: Fate | None = None
-    size: int | None = None  # the fewest tokens
+    size: int | None = None  # minimum, in tokens
 
     @property
     def chosen(self) -> dict[str, object]:
@@ -34,7 +34,7 @@ class PartFilter:
 
     @property
     def prefix(self) -> str:
-        """The query, for more to follow."""
+        """The query string with a trailing "&", or "" if no filter is set."""
         return self.query and f"{self.query}&"
 
     @property
@@ -44,37 +44,37 @@ class PartFilter:
 
     @property
     def sparse(self) -> bool:
-        """Whether an index has the matches, and they are likely to be few among many."""
+        """True if an index covers the filter and few parts are likely to match."""
         return self.state in RARE_STATES or self.fate in PRESENT
 
 
-def leads(session: Session, wanted: PartFilter) -> QuerySet[Part]:
+def leads(session: Session, filters: PartFilter) -> QuerySet[Part]:
     """The first part of each row that has a match."""
     parts = session.parts.exclude(ANSWERS)
-    if not wanted.chosen:
+    if not filters.chosen:
         return parts
-    if wanted.sparse:
+    if filters.sparse:
         lead = Case(When(ANSWERS, then=F("group")), default=F("number"))
-        rows = parts.filter(number__in=session.parts.filter(wanted.condition).values(lead=lead))
-        # Out of sight of the session, or a page would be found by walking it in order.
+        rows = parts.filter(number__in=session.parts.filter(filters.condition).values(lead=lead))
+        # The outer query omits the session, or the database would scan its parts in order.
         return Part.objects.filter(id__in=rows.values("id"))
-    answer = session.parts.filter(wanted.condition, group=OuterRef("number"))
-    return parts.filter(wanted.condition | (Q(kind=Kind.TOOL_CALL) & Exists(answer)))
+    answer = session.parts.filter(filters.condition, group=OuterRef("number"))
+    return parts.filter(filters.condition | (Q(kind=Kind.TOOL_CALL) & Exists(answer)))
 
 
-def count_matches(session: Session, wanted: PartFilter) -> int:
-    parts = session.parts.exclude(tool="") if wanted.tool else session.parts.all()
-    if wanted.role:  # or PostgreSQL may read every session's messages
+def count_matches(session: Session, filters: PartFilter) -> int:
+    parts = session.parts.exclude(tool="") if filters.tool else session.parts.all()
+    if filters.role:  # or PostgreSQL may read every session's messages
         parts = parts.filter(message__session=session)
-    return parts.filter(wanted.condition).count()
+    return parts.filter(filters.condition).count()
 
 
-def matches_between(session: Session, wanted: PartFilter, first: int, last: int) -> list[int]:
+def matches_between(session: Session, filters: PartFilter, first: int, last: int) -> list[int]:
     """The first parts of the matching rows in messages `first` to `last`."""
-    between = leads(session, wanted).filter(message__number__range=(first, last))
+    between = leads(session, filters).filter(message__number__range=(first, last))
     return list(between.values_list("number", flat=True))
 
 
 def tools_called(session: Session) -> list[str]:
     names = session.parts.exclude(tool="").order_by("tool").values_list("tool", flat=True)
-    return list(names.distinct()[:MOST_TOOLS])
+    return list(names.distinct()[:MAX_TOOLS_LISTED])

@@ -57,9 +57,9 @@ def context_of(session: Session, heap: Heap, *, sending: bool) -> Context:
 
 
 def consistently(session_id: str, read: Callable[[Session], T]) -> T:
-    """Reads again until no run came in between, which spares readers a lock.
+    """Call `read` again until no run has happened during it, so that readers need no lock.
 
-    An append alone can't tear a read: its parts are beyond the cursor that was read first.
+    A concurrent append is harmless: its parts lie beyond the cursor, which was read first.
     """
     while True:
         session = get_session(session_id)
@@ -87,7 +87,7 @@ def _latest_records(session: Session) -> list[str]:
 def payload_after(session_id: str, last: int, texts: Mapping[int, str]) -> Context:
     """The payload if the history ended at message `last`, and these parts had these texts.
 
-    It is under today's states, and stores nothing.
+    It uses the parts' current states, and stores nothing.
     """
 
     def read(session: Session) -> Context:

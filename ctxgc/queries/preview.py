@@ -1,4 +1,4 @@
-"""What a collection would do."""
+"""Plan a collection without applying it."""
 
 from ctxgc.engine.plan import Plan, make_plan
 from ctxgc.models import Session
@@ -7,7 +7,7 @@ from ctxgc.queries.payload import consistently
 
 
 def preview(session_id: str, budget: int | None = None) -> tuple[Plan, int]:
-    """The plan, and the version of the session for which a collection would do just that."""
+    """The plan, and the session version for which it is valid."""
 
     def read(session: Session) -> tuple[Plan, int]:
         session.budget = budget or session.budget

@@ -12,9 +12,9 @@ from ctxgc.queries.lookups import batches
 
 
 def newest_pruned(session: Session, new_states: Mapping[int, State]) -> tuple[Pruned, ...]:
-    """As it will be with `new_states`, oldest first.
+    """The newest pruned ranges once `new_states` are applied, oldest first.
 
-    It has one entry more than an index shows, so that the index can tell that there are others.
+    It returns one more than the index shows, so that the index can tell that there are others.
     """
     ids = set(session.parts.filter(state=State.PRUNED).values_list("number", flat=True))
     ids = {id for id in ids | new_states.keys() if new_states.get(id, State.PRUNED) is State.PRUNED}

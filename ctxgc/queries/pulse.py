@@ -1,4 +1,4 @@
-"""Whether a session has moved on, for pages that ask every few seconds."""
+"""A cheap check of whether a session has changed, for pages that poll."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,13 @@ from ctxgc.queries.lookups import no_session, session_with
 
 
 @dataclass(frozen=True, slots=True)
-class Pulse:
+class ChangeMarker:
     version: int
-    job: str  # changes with the job's progress, some of which is no write to the session
-    exchange: int  # the newest: one that fails is no write either
+    job: str  # status and progress, which can change without a new session version
+    exchange: int  # the newest id; a failed request does not change the version either
 
 
-def read_pulse(session_id: str) -> Pulse:
+def read_pulse(session_id: str) -> ChangeMarker:
     active = FilteredRelation("jobs", condition=Q(jobs__status__in=ACTIVE))
     newest = Exchange.objects.filter(session=OuterRef("id")).order_by("-id").values("id")[:1]
     session = session_with(session_id).annotate(job=active, exchange=Subquery(newest))
@@ -24,4 +24,4 @@ def read_pulse(session_id: str) -> Pulse:
     if not rows:
         raise no_session(session_id)
     jobs = sorted(f"{status} {batches}" for _, _, status, batches in rows if status)
-    return Pulse(rows[0][0], ", ".join(jobs), rows[0][1] or 0)
+    return ChangeMarker(rows[0][0], ", ".join(jobs), rows[0][1] or 0)

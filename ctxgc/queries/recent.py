@@ -1,7 +1,7 @@
-"""The heaps of the sessions in use, so that a turn need not read its whole payload again.
+"""A per-process LRU cache of heaps, so that a turn need not load its whole payload again.
 
-A heap is kept under its session's version, which every write moves on, so other processes'
-writes are seen too.
+An entry is valid for one session version. Every write raises the version, so writes by other
+processes invalidate it too.
 """
 
 import threading
@@ -16,56 +16,64 @@ from ctxgc.models import Session
 from ctxgc.queries.heap import empty_heap, heap_to_send
 
 # About 60 MB, at the few hundred tokens that a message usually has.
-MOST_TOKENS = 6_000_000
+MAX_CACHED_TOKENS = 6_000_000
 # An image takes far more memory for each token than text does.
 MEDIA_WEIGHT = 40
 
 
 @dataclass(frozen=True, slots=True)
-class _Kept:
+class _CachedHeap:
     version: int
     run_count: int
     heap: Heap
     weight: int
 
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.version, self.run_count, self.heap.cursor, self.heap.meter
+
     @classmethod
-    def of(cls, session: Session, version: int, heap: Heap) -> "_Kept":
+    def of(cls, session: Session, version: int, heap: Heap) -> "_CachedHeap":
         media = sum(part.body_tokens for part in heap.parts.values())
         weight = session.payload_tokens + media * MEDIA_WEIGHT + 1_000
         return cls(version, session.run_count, heap, weight)
 
 
-_kept: OrderedDict[str, _Kept] = OrderedDict()
+_cache: OrderedDict[str, _CachedHeap] = OrderedDict()
 _lock = threading.Lock()
 
 
 def recent_heap(session: Session) -> Heap:
-    """As `heap_to_send`. Within a write, only until that has changed parts other than by a run."""
-    kept, heap = _kept.get(session.id), empty_heap(session)
+    """Load the payload's heap, from the cache if it is current.
+
+    Inside a write, don't call this after changing parts other than through a run.
+    """
+    cached, heap = _cache.get(session.id), empty_heap(session)
     if not session.message_count:
         return heap
     current = (session.version, session.run_count, heap.cursor, heap.meter)
-    if kept and (kept.version, kept.run_count, kept.heap.cursor, kept.heap.meter) == current:
-        return replace(heap, messages=kept.heap.messages, memo=kept.heap.memo)
+    if cached and cached.key == current:
+        return replace(heap, messages=cached.heap.messages, memo=cached.heap.memo)
     return heap_to_send(session)
 
 
 def keep_read_heap(session: Session, heap: Heap) -> None:
-    """Keeps one that was read with no run in between, unless a write might still be undone."""
-    kept = _kept.get(session.id)
-    if not connection.in_atomic_block and (kept is None or kept.version < session.version):
-        _keep(session.id, _Kept.of(session, session.version, heap))
+    """Cache a consistently read heap, unless an open transaction could still roll back."""
+    cached = _cache.get(session.id)
+    if not connection.in_atomic_block and (cached is None or cached.version < session.version):
+        _store(session.id, _CachedHeap.of(session, session.version, heap))
 
 
 def keep_heap(session: Session, heap: Heap) -> None:
-    """Keeps it once the write that has just appended to it is committed, if that has no run."""
-    transaction.on_commit(partial(_keep, session.id, _Kept.of(session, session.version + 1, heap)))
+    """Cache the heap of an append once it commits. A run in the same write invalidates it."""
+    cached = _CachedHeap.of(session, session.version + 1, heap)
+    transaction.on_commit(partial(_store, session.id, cached))
 
 
-def _keep(session_id: str, kept: _Kept) -> None:
+def _store(session_id: str, cached: _CachedHeap) -> None:
     with _lock:
-        _kept[session_id] = kept
-        _kept.move_to_end(session_id)
-        total = sum(each.weight for each in _kept.values())
-        while total > MOST_TOKENS:
-            total -= _kept.popitem(last=False)[1].weight
+        _cache[session_id] = cached
+        _cache.move_to_end(session_id)
+        total = sum(each.weight for each in _cache.values())
+        while total > MAX_CACHED_TOKENS:
+            total -= _cache.popitem(last=False)[1].weight

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ctxgc.models import Session
 
-MOST_CHILDREN = 100
+MAX_CHILDREN = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +15,7 @@ class Relatives:
 
 
 def relatives_of(session: Session) -> Relatives:
-    brief = Session.objects.only("title", "relation", "branched_after", "message_count")
-    children = list(brief.filter(parent=session).order_by("-created")[: MOST_CHILDREN + 1])
-    parent = brief.get(id=session.parent_id) if session.parent_id else None
-    return Relatives(parent, children[:MOST_CHILDREN], len(children) > MOST_CHILDREN)
+    sessions = Session.objects.only("title", "relation", "branched_after", "message_count")
+    children = list(sessions.filter(parent=session).order_by("-created")[: MAX_CHILDREN + 1])
+    parent = sessions.get(id=session.parent_id) if session.parent_id else None
+    return Relatives(parent, children[:MAX_CHILDREN], len(children) > MAX_CHILDREN)

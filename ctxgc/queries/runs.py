@@ -9,12 +9,12 @@ from ctxgc.models import Record, Run, Session
 
 
 def in_force(session: Session) -> QuerySet[Run]:
-    """The runs that have not been undone, newest first. An event only repeats another's notes."""
+    """The runs that have not been undone, newest first, without those that only log an event."""
     return _not_undone(session).filter(event=False)
 
 
 def _not_undone(session: Session) -> QuerySet[Run]:
-    # Asked for those that undo nothing, SQLite would go through every session's runs.
+    # Filtering on `undoes=None` instead would make SQLite scan every session's runs.
     return session.runs.exclude(kind=Run.Kind.UNDO).filter(undone_by=None).order_by("-number")
 
 
@@ -26,9 +26,10 @@ def last_payload_run(session: Session) -> Run | None:
 
 
 def undoable_run(session: Session) -> Run | None:
-    """The newest run that changed settings or parts. A late prune goes with its cause.
+    """The newest run that changed settings or parts.
 
-    A purge is never undone, and so neither is anything before it.
+    A delayed prune is undone with the run that asked for it. A purge can't be undone, and neither
+    can anything before it.
     """
     late_prune = Q(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE)
     nothing_moved = Q(event=True) | Q(kind=Run.Kind.SETTINGS, record_count=0)
@@ -39,7 +40,7 @@ def undoable_run(session: Session) -> Run | None:
 
 
 def logged_runs(session: Session | None = None) -> QuerySet[Run]:
-    """A session's runs or everyone's, newest first, with what a line of the log says of each."""
+    """A session's runs, or all runs, newest first and annotated for the log page."""
     runs = session.runs.order_by("-number") if session else Run.objects.order_by("-time", "-id")
     return runs.annotate(
         session_title=F("session__title"),
@@ -55,7 +56,7 @@ def get_run(session: Session, number: int) -> Run:
 
 
 def records_of(run: Run) -> QuerySet[Record]:
-    """In the order of the history, and without the parts' content."""
+    """The run's records in history order, without the parts' content."""
     records = run.records.defer("stub").order_by("part__number")
     return records.annotate(
         part_number=F("part__number"),

@@ -1,4 +1,4 @@
-"""The database as a whole: which migrations it has had, its tables, and one view of them all."""
+"""The database as a whole: its migrations, its tables and consistent snapshots."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -8,30 +8,30 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 
-Migration = tuple[str, str]  # its app and its name
+MigrationKey = tuple[str, str]  # its app and its name
 
 
 def database_name() -> str:
-    """Where it is, with no password."""
+    """The database's location for display, without the password."""
     config = connection.settings_dict
     if connection.vendor == "sqlite":
         return str(config["NAME"])
     return f"PostgreSQL at {config['HOST']}:{config['PORT'] or 5432}/{config['NAME']}"
 
 
-def applied_migrations() -> set[Migration]:
+def applied_migrations() -> set[MigrationKey]:
     return set(MigrationRecorder(connection).applied_migrations())
 
 
-def known_migrations() -> set[Migration]:
+def known_migrations() -> set[MigrationKey]:
     return set(MigrationLoader(None).graph.nodes)
 
 
-def pending_migrations() -> set[Migration]:
+def pending_migrations() -> set[MigrationKey]:
     return known_migrations() - applied_migrations()
 
 
-def tables_after(migrations: Collection[Migration]) -> dict[str, type[Model]]:
+def tables_after(migrations: Collection[MigrationKey]) -> dict[str, type[Model]]:
     """Every app's models as these migrations leave them, by their tables' names."""
     apps = MigrationLoader(None).project_state(sorted(migrations)).apps
     models = apps.get_models(include_auto_created=True)
@@ -39,7 +39,7 @@ def tables_after(migrations: Collection[Migration]) -> dict[str, type[Model]]:
 
 
 def unsuitability() -> str:
-    """Why a PostgreSQL database would not hold or search every language, if it would not."""
+    """Why this PostgreSQL database can't store or search every language, or "" if it can."""
     if connection.vendor == "sqlite":
         return ""
     with connection.cursor() as cursor:
@@ -52,7 +52,7 @@ def unsuitability() -> str:
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    """All reads within it see one moment. No writer waits for it."""
+    """Give all reads in the block one consistent view, without blocking writers."""
     if connection.in_atomic_block:
         yield
     elif connection.vendor == "sqlite":

@@ -1,8 +1,8 @@
-"""All that has happened to one part."""
+"""The history of one part: the runs and edits that changed it, and the summaries that cover it."""
 
 from dataclasses import dataclass
 
-from django.db.models import F, Max, Min
+from django.db.models import Max, Min
 from django.db.models.functions import Left
 
 from ctxgc.models import Record, Revision, Run, Session, Span
@@ -12,18 +12,18 @@ from ctxgc.queries.summaries import lineage
 from ctxgc.queries.transcript import PREVIEW_CHARS, Excerpt
 
 MOST_EVENTS = 100
-MOST_COVERS = 20
+MAX_COVERS = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class PartEvent:
     run: Run
     record: Record | None  # an edit may leave state and fate as they were
-    replaced: Excerpt | None  # the text that it had until this run
+    replaced: Excerpt | None  # the text before this run's edit
 
 
 @dataclass(frozen=True, slots=True)
-class Cover:
+class SummarizedRange:
     """The characters of a revision that went into a summary version, a memory, or both."""
 
     summary: int | None
@@ -37,9 +37,9 @@ class Cover:
 
 @dataclass(frozen=True, slots=True)
 class Story:
-    events: list[Event]  # oldest first
-    cut: bool  # there are older ones
-    covers: list[Cover]
+    events: list[PartEvent]  # oldest first
+    cut: bool  # older events were left out
+    covers: list[SummarizedRange]
 
 
 def read_story(session: Session, number: int) -> Story:
@@ -51,30 +51,22 @@ def read_story(session: Session, number: int) -> Story:
     revisions = Revision.objects.filter(**part).order_by("-id").values_list("replaced_by", start)
     texts = {run: Excerpt.of(text, PREVIEW_CHARS) for run, text in revisions[newest]}
     runs = logged_runs(session).filter(id__in=by_run.keys() | texts.keys())
-    events = [Event(run, by_run.get(run.id), texts.get(run.id)) for run in runs]
+    events = [PartEvent(run, by_run.get(run.id), texts.get(run.id)) for run in runs]
     return Story(events[:MOST_EVENTS][::-1], len(events) > MOST_EVENTS, _covers(session, number))
 
 
-def _covers(session: Session, number: int) -> list[Cover]:
+def _covers(session: Session, number: int) -> list[SummarizedRange]:
     spans = Span.objects.filter(part__session=session, part__number=number)
     spans = spans.exclude(end=0, last=False)  # emptied by a purge
-    holders = ("summary__number", "memory__number", "memory__status", "revision")
+    columns = ("summary", "summary__number", "memory__number", "memory__status", "revision")
     rows = (
-        spans.values("summary", *holders)
-        .annotate(least=Min("start"), most=Max("end"), newest=Max("id"))
-        .order_by(F("newest").desc())
-        .values("summary", *holders, "least", "most")[:MOST_COVERS]
+        spans.values(*columns)
+        .annotate(min_start=Min("start"), max_end=Max("end"), newest=Max("id"))
+        .order_by("-newest")
+        .values_list(*columns, "min_start", "max_end")[:MAX_COVERS]
     )
     current = lineage(session.summary) if rows else []
     return [
-        Cover(
-            summary=row["summary__number"],
-            memory=row["memory__number"],
-            memory_status=row["memory__status"],
-            revision=row["revision"],
-            start=row["least"],
-            end=row["most"],
-            current=row["summary"] in current,
-        )
-        for row in rows
+        SummarizedRange(version, memory, status, revision, start, end, current=id in current)
+        for id, version, memory, status, revision, start, end in rows
     ]

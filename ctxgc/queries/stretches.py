@@ -1,4 +1,4 @@
-"""What a stretch of parts holds, without their content."""
+"""Sizes and listings of ranges of parts, without their content."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from ctxgc.models import Part, Session
 
 
 @dataclass(frozen=True, slots=True)
-class Extent:
+class RangeSize:
     first_message: int
     last_message: int
     tokens: int
 
 
-def extents(session: Session, stretches: Sequence[Stretch]) -> dict[int, Extent]:
-    """By each stretch's first part, in two queries."""
+def extents(session: Session, stretches: Sequence[Stretch]) -> dict[int, RangeSize]:
+    """Each range's messages and tokens, keyed by its first part. Takes two queries."""
     if not stretches:
         return {}
     ends = session.parts.filter(number__in={n for s in stretches for n in (s.first, s.last)})
@@ -32,7 +32,7 @@ def extents(session: Session, stretches: Sequence[Stretch]) -> dict[int, Extent]
             [*(end for s in stretches for end in (s.first, s.last)), session.id],
         )
         rows = cursor.fetchall()
-    return {low: Extent(messages[low], messages[high], size) for low, high, size in rows}
+    return {low: RangeSize(messages[low], messages[high], size) for low, high, size in rows}
 
 
 def parts_between(session: Session, first: int, last: int) -> QuerySet[Part]:

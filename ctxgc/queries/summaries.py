@@ -1,4 +1,4 @@
-"""Summaries, memories, and what is yet to go into them."""
+"""Read summaries, memories and the parts that are still to be summarized."""
 
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile
@@ -16,7 +16,7 @@ from ctxgc.models.leased import ACTIVE
 from ctxgc.queries import lookups
 from ctxgc.queries.heap import policy_of, whole_messages
 
-PAGE = 60
+PARTS_PER_PAGE = 60
 
 
 def get_summary(session: Session, number: int) -> Summary:
@@ -29,17 +29,16 @@ def lineage(summary: Summary | None) -> list[int]:
     """The ids of a version and of those that it was made from, newest first."""
     if summary is None:
         return []
-    before = dict(
-        Summary.objects.filter(session_id=summary.session_id).values_list("id", "predecessor")
-    )
+    versions = Summary.objects.filter(session_id=summary.session_id)
+    predecessors = dict(versions.values_list("id", "predecessor"))
     ids = [summary.id]
-    while earlier := before[ids[-1]]:
+    while earlier := predecessors[ids[-1]]:
         ids.append(earlier)
     return ids
 
 
 def handwritten_lineage(summary: Summary | None) -> list[int]:
-    """The end of its `lineage`, from the newest version that was written by hand."""
+    """The ids of the newest hand-written version in its lineage, and of all before that."""
     if summary is None:
         return []
     by_hand = Summary.objects.filter(session_id=summary.session_id, source=Summary.Source.MANUAL)
@@ -48,9 +47,9 @@ def handwritten_lineage(summary: Summary | None) -> list[int]:
 
 
 def spans_in_force(summary: Summary | None) -> Iterator[QuerySet[Span]]:
-    """What a version stands for, in batches.
+    """The spans of text that a version covers, in batches.
 
-    An edit makes a span void, unless a hand-written version has taken it over.
+    Editing a part invalidates its spans, unless a hand-written version has taken them over.
     """
     by_hand = set(handwritten_lineage(summary))
     for ids in lookups.batches(reversed(lineage(summary))):
@@ -59,7 +58,7 @@ def spans_in_force(summary: Summary | None) -> Iterator[QuerySet[Span]]:
 
 
 def changed_since_written(summary: Summary | None) -> list[int]:
-    """The messages that its hand-written text stands for and that were edited or pruned later."""
+    """The messages that were edited or pruned after a hand-written summary covered them."""
     if not (by_hand := handwritten_lineage(summary)):
         return []
     written = Summary.objects.values_list("created", flat=True).get(id=by_hand[0])
@@ -82,30 +81,27 @@ def active_job(session: Session, kind: Job.Kind = Job.Kind.SUMMARY) -> Job | Non
     return session.jobs.filter(kind=kind, status__in=ACTIVE).first()
 
 
-def waiting_memories(session: Session, most: int | None = None) -> list[batches.Memory]:
-    rows = session.memories.filter(status=Memory.Status.WAITING).order_by("number")[:most]
-    return [
-        batches.Memory(*row)
-        for row in rows.values_list("number", "text", "tokens", "source_tokens")
-    ]
+def waiting_memories(session: Session, limit: int | None = None) -> list[batches.Memory]:
+    rows = session.memories.filter(status=Memory.Status.WAITING).order_by("number")[:limit]
+    values = rows.values_list("number", "text", "tokens", "source_tokens")
+    return [batches.Memory(*row) for row in values]
 
 
 def remembered_spans(session: Session, memories: Sequence[batches.Memory]) -> Iterator[chunks.Span]:
-    """What these memories were made from, oldest first."""
-    spans = Span.objects.filter(
-        memory__session=session, memory__number__in=[memory.number for memory in memories]
-    )
+    """The spans that these memories were made from, oldest first."""
+    numbers = [memory.number for memory in memories]
+    spans = Span.objects.filter(memory__session=session, memory__number__in=numbers)
     messages = whole_messages(session.parts.filter(id__in=spans.values("part")))
     parts = {part.id: (message, part) for message in messages for part in message.parts}
-    voice = voices(messages)
+    authors = voices(messages)
     rows = spans.order_by("part__number", "start").values_list("part__number", "start", "end")
     return (
-        chunks.Span(*parts[id], voice[id], start, end) for id, start, end in rows if id in parts
+        chunks.Span(*parts[id], authors[id], start, end) for id, start, end in rows if id in parts
     )
 
 
 def in_scope(session: Session, job: Job) -> QuerySet[Part]:
-    """Unless asked for, a summary under `tracing` is only of what the sweep has taken out."""
+    """The parts a job may summarize. Under `tracing`, automatic jobs take only removed parts."""
     parts = session.parts.filter(
         coverage=Coverage.NONE, state=State.AUTO, number__range=(job.first_part, job.last_part)
     )
@@ -116,13 +112,11 @@ def in_scope(session: Session, job: Job) -> QuerySet[Part]:
 
 def pending_spans(parts: QuerySet[Part], roots: frozenset[int]) -> Iterator[chunks.Span]:
     """What is left to summarize of these parts, oldest first, read a page at a time."""
-    after = 0
-    while page := dict(
-        parts.filter(number__gt=after).order_by("number").values_list("number", "consumed")[:PAGE]
-    ):
+    after, rows = 0, parts.order_by("number").values_list("number", "consumed")
+    while page := dict(rows.filter(number__gt=after)[:PARTS_PER_PAGE]):
         after = max(page)
         messages = whole_messages(parts.filter(number__in=page.keys() - roots))
-        voice = voices(messages)
+        authors = voices(messages)
         for message in messages:
             for part in message.parts:
-                yield chunks.Span(message, part, voice[part.id], page[part.id], len(part.text))
+                yield chunks.Span(message, part, authors[part.id], page[part.id], len(part.text))

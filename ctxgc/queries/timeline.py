@@ -1,6 +1,6 @@
 """The payload's size at each turn, for a bounded window of messages.
 
-Only runs and the present have a measured size. In between, a payload grows by its messages.
+Sizes are measured only at runs and at the present, and estimated from the messages in between.
 """
 
 from collections import defaultdict
@@ -16,16 +16,16 @@ from ctxgc.models.former import LIMIT_COLUMNS
 from ctxgc.queries.heap import limits_of
 
 WINDOW = 1_000  # messages
-MOST_RUNS = 2 * WINDOW
-MOST_CHANGES = 200
+MAX_RUNS = 2 * WINDOW
+MAX_BUDGET_CHANGES = 200
 
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    message: int | None  # the assistant's; None for the next
+    message: int | None  # the assistant message; None for the next turn
     tokens: int
     budget: int
-    runs: tuple[int, ...]  # those since the turn before
+    runs: tuple[int, ...]  # the runs since the previous turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,32 +41,32 @@ def read_timeline(session: Session, around: int | None = None) -> Timeline:
     last = count - max(0, count - (around or count)) // WINDOW * WINDOW
     first = max(1, last - WINDOW + 1)
     runs = session.runs.filter(event=False, at_message__range=(first - 1, last))
-    marks: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    runs_at: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     newest = runs.order_by("-number").values_list("at_message", "number", "tokens_after")
-    for at, number, tokens in reversed(list(newest[:MOST_RUNS])):
-        marks[at].append((number, tokens))
+    for at, number, tokens in reversed(list(newest[:MAX_RUNS])):
+        runs_at[at].append((number, tokens))
     budgets, size = _budgets(session, first), _size_before(session, first)
     turns: list[Turn] = []
-    passed: list[int] = []
+    runs_since_turn: list[int] = []
     rows = session.messages.filter(number__range=(first, last)).order_by("number")
     for number, role, tokens in rows.values_list("number", "role", "tokens"):
-        for run, after in marks.get(number - 1, ()):
+        for run, after in runs_at.get(number - 1, ()):
             size = after
-            passed.append(run)
+            runs_since_turn.append(run)
         while budgets[-1][0] < number:
             budgets.pop()
         if role == Role.ASSISTANT:
-            turns.append(Turn(number, size, budgets[-1][1], tuple(passed)))
-            passed = []
+            turns.append(Turn(number, size, budgets[-1][1], tuple(runs_since_turn)))
+            runs_since_turn = []
         size += round((tokens + MESSAGE_TOKENS) * session.calibration)
     if last == count:
-        passed += [run for run, _ in marks.get(last, ())]
-        turns.append(Turn(None, session.payload_tokens, budgets[0][1], tuple(passed)))
+        runs_since_turn += [run for run, _ in runs_at.get(last, ())]
+        turns.append(Turn(None, session.payload_tokens, budgets[0][1], tuple(runs_since_turn)))
     return Timeline(turns, first, last)
 
 
 def _size_before(session: Session, message: int) -> int:
-    """Counted back from the next size that was measured."""
+    """Estimate the payload's size before a message, working back from the next measured size."""
     runs = session.runs.filter(at_message__gte=message - 1).order_by("number")
     measured = runs.values_list("at_message", "tokens_before").first()
     at, tokens = measured or (session.message_count, session.payload_tokens)
@@ -76,11 +76,11 @@ def _size_before(session: Session, message: int) -> int:
 
 
 def _budgets(session: Session, first: int) -> list[tuple[int, int]]:
-    """Each budget with the last message that was asked for under it, newest first."""
+    """(last message sent under the budget, budget) for each budget, newest first."""
     then = copy(session)
     budgets = [(session.message_count, limits_of(then).budget)]
     changes = session.former_values.filter(column__in=LIMIT_COLUMNS, at_message__gte=first)
-    for former in changes.order_by("-id")[:MOST_CHANGES]:
+    for former in changes.order_by("-id")[:MAX_BUDGET_CHANGES]:
         setattr(then, former.column, former.value)
         budgets.append((former.at_message, limits_of(then).budget))
     return budgets

@@ -1,4 +1,4 @@
-"""Tokens, as people list and name them."""
+"""Look up API tokens."""
 
 from django.db.models import QuerySet
 from django.db.models.functions import Lower

@@ -11,7 +11,7 @@ from django.utils import timezone
 from ctxgc.models import Run, Session
 from ctxgc.queries.costs import Costs, cost_sums
 
-SLICES = 64
+SLICE_COUNT = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Totals:
 class Slice:
     start: datetime
     end: datetime
-    reclaimed: int  # less what pins and undos brought back
+    reclaimed: int  # net of what pins and undos brought back
     runs: int
 
 
@@ -50,29 +50,29 @@ def totals() -> Totals:
 
 
 def reclaimed_over(period: timedelta) -> list[Slice]:
-    """Equal slices of time, from the first run of this last period to the newest."""
+    """Tokens reclaimed in equal time slices, from the period's first run to its last."""
     runs = Run.objects.filter(time__gte=timezone.now() - period)
     times = runs.order_by("time").values_list("time", flat=True)
     first, last = times.first(), times.last()
     if first is None or last is None:
         return []
-    step = max(last - first, timedelta(seconds=1)) / SLICES
-    starts = [first + n * step for n in range(SLICES)]
-    rows = runs.annotate(slice=_slice_of(starts)).values_list("slice")
+    step = max(last - first, timedelta(seconds=1)) / SLICE_COUNT
+    starts = [first + n * step for n in range(SLICE_COUNT)]
+    rows = runs.annotate(slice=_slice_index_sql(starts)).values_list("slice")
     sums = rows.annotate(tokens=Sum(F("tokens_before") - F("tokens_after")), count=Count("*"))
     found = {n: (int(tokens), count) for n, tokens, count in sums}
     return [Slice(start, start + step, *found.get(n, (0, 0))) for n, start in enumerate(starts)]
 
 
-def _slice_of(starts: list[datetime]) -> RawSQL:
+def _slice_index_sql(starts: list[datetime]) -> RawSQL:
     """A binary search in SQL. On SQLite, Django's date functions call Python for every row."""
     bounds = []
 
-    def among(low: int, high: int) -> str:
+    def search(low: int, high: int) -> str:
         if high - low == 1:
             return str(low)
         middle = (low + high) // 2
         bounds.append(connection.ops.adapt_datetimefield_value(starts[middle]))
-        return f'CASE WHEN "time" < %s THEN {among(low, middle)} ELSE {among(middle, high)} END'
+        return f'CASE WHEN "time" < %s THEN {search(low, middle)} ELSE {search(middle, high)} END'
 
-    return RawSQL(among(0, len(starts)), bounds, IntegerField())
+    return RawSQL(search(0, len(starts)), bounds, IntegerField())

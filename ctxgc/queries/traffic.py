@@ -7,13 +7,13 @@ from django.db.models import Count, QuerySet, Sum
 
 from ctxgc.models import Exchange, Session, Token
 
-# A fault or a retry is news until this many requests have followed it.
-RECENT = 10
+# A fault or a retry is shown until this many newer requests have arrived.
+RECENT_REQUESTS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
-    """The newest sign of life from a token."""
+class TokenActivity:
+    """A token's most recent use."""
 
     token: Token
     time: datetime | None
@@ -27,8 +27,8 @@ class Arrival:
 
 
 @dataclass(frozen=True, slots=True)
-class Observation:
-    """Sums over the requests that observe mode let through, and the provider answered."""
+class ObserveModeTotals:
+    """Totals over the successful requests that observe mode forwarded unchanged."""
 
     requests: int
     history: int
@@ -48,15 +48,15 @@ class Traffic:
     newest: Exchange | None
     faulty: Exchange | None
     retried: Exchange | None
-    observation: Observation | None
+    observation: ObserveModeTotals | None
 
 
-def arrival_of(token: Token) -> Arrival:
+def arrival_of(token: Token) -> TokenActivity:
     exchange = token.exchanges.order_by("-id").first()
     if exchange and not (token.last_used and token.last_used > exchange.time):
-        return Arrival(token, exchange.time, exchange, exchange.session)
+        return TokenActivity(token, exchange.time, exchange, exchange.session)
     session = token.sessions.only("title", "token").order_by("-updated").first()
-    return Arrival(token, token.last_used, None, session)
+    return TokenActivity(token, token.last_used, None, session)
 
 
 def exchanges_of(session: Session) -> QuerySet[Exchange]:
@@ -64,7 +64,7 @@ def exchanges_of(session: Session) -> QuerySet[Exchange]:
 
 
 def traffic_of(session: Session) -> Traffic:
-    recent = list(exchanges_of(session)[:RECENT])
+    recent = list(exchanges_of(session)[:RECENT_REQUESTS])
     return Traffic(
         newest=next(iter(recent), None),
         faulty=next((each for each in recent if each.fault), None),
@@ -73,10 +73,10 @@ def traffic_of(session: Session) -> Traffic:
     )
 
 
-def _observation(session: Session) -> Observation:
+def _observation(session: Session) -> ObserveModeTotals:
     sums = session.exchanges.filter(observed=True, status=200).aggregate(
         requests=Count("id"),
         history=Sum("history_tokens", default=0),
         payload=Sum("payload_tokens", default=0),
     )
-    return Observation(**sums)
+    return ObserveModeTotals(**sums)

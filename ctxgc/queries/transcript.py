@@ -1,7 +1,7 @@
-"""A history as people read it: in rows, and only the start of each text.
+"""Load a history for display, as rows with only the start of each text.
 
-A row is a part and, if that is a call, the result that answers it. So a result is shown with its
-call's message and not with its own.
+A row is a part and, if that is a tool call, its result. So a result is shown with its call's
+message and not with its own.
 """
 
 import zlib
@@ -22,13 +22,13 @@ from ctxgc.models.fields import AnyTextField
 from ctxgc.queries.heap import policy_of
 
 PREVIEW_CHARS = 3_000
-# The results that have a call.
+# Tool results that are paired with a call.
 ANSWERS = Q(kind=Kind.TOOL_RESULT, group__lt=F("number"))
 
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
-    """A stretch of a text that may be too large to read whole."""
+    """A slice of a text that may be too large to load whole."""
 
     text: str
     start: int = 0
@@ -36,7 +36,7 @@ class Excerpt:
 
     @classmethod
     def of(cls, text: str, length: int, start: int = 0) -> "Excerpt":
-        """`text` was read with at least a character to spare, which tells whether it goes on."""
+        """Pass at least `length` + 1 characters if there are any: the extra one sets `more`."""
         return cls(text[:length], start, len(text) > length)
 
     @property
@@ -74,9 +74,9 @@ class ShownPart:
     stub_tokens: int
     stub: Excerpt
     excerpt: Excerpt
-    max_depth: int | None  # its own
-    remaining_depth: int | None  # None if it has no limit, or depth has no say in its fate
-    opens_message: bool  # it is a result, and its message has no other place in the transcript
+    max_depth: int | None  # the part's own limit, not the policy's
+    remaining_depth: int | None  # None if there is no limit, or the part can't expire
+    opens_message: bool  # the first result of a message that has no row of its own
 
     @property
     def answers(self) -> bool:
@@ -93,7 +93,7 @@ class Row:
 
     @property
     def stamp(self) -> str:
-        """Changes when the row would look different."""
+        """A checksum that changes whenever the row would look different."""
         return f"{zlib.crc32(repr(self.parts).encode()):x}"
 
 
@@ -102,15 +102,15 @@ def read_rows(session: Session, leads: Collection[int]) -> list[Row]:
     own = session.parts.filter(number__in=leads).exclude(ANSWERS)
     calls = own.filter(kind=Kind.TOOL_CALL).values("number")
     answers = session.parts.filter(ANSWERS, group__in=calls)
-    rows = {part.number: Row([part]) for part in _shown(session, own, 0, PREVIEW_CHARS)}
-    for answer in _shown(session, answers, 0, PREVIEW_CHARS):
+    rows = {part.number: Row([part]) for part in _read_parts(session, own, 0, PREVIEW_CHARS)}
+    for answer in _read_parts(session, answers, 0, PREVIEW_CHARS):
         if row := rows.get(answer.group):  # a result expires with its call
             row.parts.append(replace(answer, remaining_depth=row.lead.remaining_depth))
     return list(rows.values())
 
 
 def read_part(session: Session, number: int, start: int, length: int) -> ShownPart:
-    for part in _shown(session, session.parts.filter(number=number), start, length):
+    for part in _read_parts(session, session.parts.filter(number=number), start, length):
         return part
     raise NotFound(f"the session has no part {number}")
 
@@ -125,19 +125,21 @@ def read_raw(
     raise NotFound(f"the session has no message {number}")
 
 
-_PLAIN = (
+_COPIED_COLUMNS = (
     *("number", "group", "tool", "call_id", "hint", "tokens", "revision", "max_depth"),
     *("state_by", "state_note", "stub_tokens", "fate_run"),
 )
-_STANDING = ("kind", "state", "fate", "reason")
-_HEADING = ("message__number", "message__role", "message__author", "message__time")
+_ENUM_COLUMNS = ("kind", "state", "fate", "reason")
+_HEADING_COLUMNS = ("message__number", "message__role", "message__author", "message__time")
 
 
-def _shown(session: Session, parts: QuerySet[Part], start: int, length: int) -> list[ShownPart]:
+def _read_parts(
+    session: Session, parts: QuerySet[Part], start: int, length: int
+) -> list[ShownPart]:
     policy = policy_of(session)
 
-    def shown(row: Any) -> ShownPart:
-        number, role, author, time = (row[name] for name in _HEADING)
+    def build(row: Any) -> ShownPart:
+        number, role, author, time = (row[name] for name in _HEADING_COLUMNS)
         kind, state, fate = Kind(row["kind"]), State(row["state"]), Fate(row["fate"])
         left = remaining_depth(
             values.Part(kind, tool=row["tool"], max_depth=row["max_depth"]),
@@ -145,7 +147,7 @@ def _shown(session: Session, parts: QuerySet[Part], start: int, length: int) -> 
             session.turn,
             policy,
         )
-        ages = state is State.AUTO and fate in (Fate.LIVE, Fate.CLIPPED)
+        can_expire = state is State.AUTO and fate in (Fate.LIVE, Fate.CLIPPED)
         return ShownPart(
             message=Heading(number, Role(role), author, time),
             stub=Excerpt.of(row["stub_start"], PREVIEW_CHARS),
@@ -154,19 +156,19 @@ def _shown(session: Session, parts: QuerySet[Part], start: int, length: int) -> 
             state=state,
             fate=fate,
             reason=Reason(row["reason"]),
-            remaining_depth=max(0, left) if ages and left is not None else None,
+            remaining_depth=max(0, left) if can_expire and left is not None else None,
             opens_message=row["opens"],
-            **{name: row[name] for name in _PLAIN},
+            **{name: row[name] for name in _COPIED_COLUMNS},
         )
 
     rows = parts.values(
-        *(*_PLAIN, *_STANDING, *_HEADING, "message__turn", "message__task"),
+        *(*_COPIED_COLUMNS, *_ENUM_COLUMNS, *_HEADING_COLUMNS, "message__turn", "message__task"),
         excerpt=Substr("text", start + 1, length + 1, output_field=AnyTextField()),
         stub_start=Left("stub", PREVIEW_CHARS + 1, output_field=AnyTextField()),
         opens=_opens_message(),
     )
-    # Sorted here: asked for an order, SQLite walks the whole session by number.
-    return sorted(map(shown, rows), key=lambda part: part.number)
+    # Sorted in Python: with ORDER BY, SQLite scans the whole session by number.
+    return sorted(map(build, rows), key=lambda part: part.number)
 
 
 def _opens_message() -> Case:

@@ -1,4 +1,4 @@
-"""A summary's versions, sources and jobs, as people read them."""
+"""Load a summary's versions, sources and jobs for display."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from ctxgc.queries.summaries import lineage
 
 RECENT_JOBS = 8
 
-Messages = tuple[int, int]  # the first and the last
+MessageRange = tuple[int, int]  # the first and the last
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class SummarizerUsage:
     calls: int
     input_tokens: int
     output_tokens: int
@@ -37,39 +37,39 @@ def recent_jobs(session: Session) -> list[Job]:
     return list(session.jobs.order_by("-id")[:RECENT_JOBS])
 
 
-def sources_of(summary: Summary) -> list[Messages]:
-    """The stretches of messages that this version added to its predecessor."""
+def sources_of(summary: Summary) -> list[MessageRange]:
+    """The ranges of messages that this version added to its predecessor."""
     numbers = summary.spans.values_list("part__message__number", flat=True).distinct()
-    stretches: list[Messages] = []
+    ranges: list[MessageRange] = []
     for number in sorted(numbers):
-        first = stretches.pop()[0] if stretches and stretches[-1][1] == number - 1 else number
-        stretches.append((first, number))
-    return stretches
+        first = ranges.pop()[0] if ranges and ranges[-1][1] == number - 1 else number
+        ranges.append((first, number))
+    return ranges
 
 
-def own_reach(versions: Iterable[Summary]) -> dict[int, Messages]:
-    """By id, where each version's own sources start and end."""
+def own_reach(versions: Iterable[Summary]) -> dict[int, MessageRange]:
+    """Version id -> the first and last message that this version itself added."""
     spans = Span.objects.filter(summary__in=[version.id for version in versions]).values("summary")
     ends = spans.annotate(first=Min("part__message__number"), end_at=Max("part__message__number"))
     return {id: (first, last) for id, first, last in ends.values_list("summary", "first", "end_at")}
 
 
-def whole_reach(summary: Summary) -> Messages | None:
-    """Where the sources of a version and of all those before it start and end."""
-    # By version: for one MAX of them all, PostgreSQL may walk every session's spans.
-    reaches = Span.objects.values("summary").annotate(first=Min("part"), end_at=Max("part"))
+def whole_reach(summary: Summary) -> MessageRange | None:
+    """The first and last message covered by a version and all its predecessors."""
+    # Grouped by version: for one overall MAX, PostgreSQL may scan every session's spans.
+    bounds = Span.objects.values("summary").annotate(first=Min("part"), end_at=Max("part"))
     ends = [
         part
         for ids in batches(lineage(summary))
-        for reach in reaches.filter(summary__in=ids).values_list("first", "end_at")
-        for part in reach
+        for pair in bounds.filter(summary__in=ids).values_list("first", "end_at")
+        for part in pair
     ]
     parts = summary.session.parts.filter(id__in=(min(ends), max(ends)) if ends else ())
     numbers = sorted(parts.values_list("message__number", flat=True))
     return (numbers[0], numbers[-1]) if numbers else None
 
 
-def summarizer_usage(session: Session) -> Usage:
+def summarizer_usage(session: Session) -> SummarizerUsage:
     """Every answered call, including those whose reply was rejected."""
     totals = Call.objects.filter(job__session=session).aggregate(
         calls=Count("id"),
@@ -78,4 +78,4 @@ def summarizer_usage(session: Session) -> Usage:
         spent=Sum("cost"),
         priced=Count("cost"),
     )
-    return Usage(*totals.values())
+    return SummarizerUsage(*totals.values())

@@ -1,4 +1,4 @@
-"""Whether background work is being done."""
+"""Whether a worker is running, and how many jobs are waiting."""
 
 from dataclasses import dataclass
 from datetime import timedelta

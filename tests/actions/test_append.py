@@ -55,7 +55,9 @@ def test_a_turn_costs_the_same_however_long_the_history_is(new_session):
         session = new_session(user("Go."), *rounds(history_rounds, 30), budget=2000)
         rows = []
         with (
-            mock.patch.object(heap, "_messages", side_effect=_counting(heap._messages, rows)),
+            mock.patch.object(
+                heap, "_build_messages", side_effect=_counting(heap._build_messages, rows)
+            ),
             CaptureQueriesContext(connection) as queries,
         ):
             for n in range(15):

@@ -1,1 +1,1 @@
-"""Reads for the policy lab."""
+"""Database reads for the policy lab."""

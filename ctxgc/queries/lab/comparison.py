@@ -1,4 +1,4 @@
-"""What the lab is asked to compare, made ready for the engine. Nothing here writes."""
+"""Prepare conversations, policies and prices for a comparison in the lab."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -40,7 +40,7 @@ class History:
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
     def heap(self, settings: Mapping[str, Any], budget: int | None) -> Heap:
-        """Empty, to replay it into."""
+        """An empty heap to replay the conversation into."""
         policy = read_policy(settings, self.overrides)
         limits = limits_for(self.model, policy, budget or self.budget)
         tools = count_tools(self.tools, self.model.meter)
@@ -55,10 +55,10 @@ def history_in(conversation: Conversation, title: str) -> History:
 
 
 def history_of(session: Session) -> History:
-    """As edited, but with no pins or prunes: they were made with hindsight."""
-    fresh: dict[str, Any] = {"state": State.AUTO, "placement": LIVE, "coverage": Coverage.NONE}
+    """The history with its edits, but without pins or prunes: those were made with hindsight."""
+    reset: dict[str, Any] = {"state": State.AUTO, "placement": LIVE, "coverage": Coverage.NONE}
     messages = [
-        replace(each.message, parts=tuple(replace(part, **fresh) for part in each.message.parts))
+        replace(each.message, parts=tuple(replace(part, **reset) for part in each.message.parts))
         for each in read_history(session, revised=True)
     ]
     model = replace(model_of(session), ceiling=0)
@@ -69,10 +69,10 @@ def history_of(session: Session) -> History:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    policies: Mapping[str, Mapping[str, Any]]  # each with its settings
+    policies: Mapping[str, Mapping[str, Any]]  # name -> settings
     budgets: Sequence[int] = ()
-    prices: str = ""  # a model whose prices stand in for each conversation's own
-    summarizer_prices: str = ""  # and one for each policy's summarizer
+    prices: str = ""  # a model whose prices replace each conversation's own
+    summarizer_prices: str = ""  # the same, for each policy's summarizer
 
     @property
     def contenders(self) -> list[Contender]:
@@ -80,7 +80,7 @@ class Comparison:
 
     def subject(self, history: History) -> Subject:
         tools = dumps(history.tools) if history.tools else ""
-        # What one policy knows about a tool holds for all, so they answer for the same actions.
+        # A tool that any policy calls read-only is so for all, so that all are scored alike.
         policies = (read_policy(each, history.overrides) for each in self.policies.values())
         read_only = sorted({*READ_ONLY, *(name for each in policies for name in each.read_only)})
         hints = declared_read_only(history.tools)
@@ -93,16 +93,16 @@ class Comparison:
     ) -> Iterator[tuple[Contender, Outcome]]:
         for contender in self.contenders:
             policy = read_policy(self.policies.get(contender.policy, {}), subject.overrides)
-            yield contender, run_trial(subject, contender, policy, self._paid(policy), on_turn)
+            prices = self._summary_prices(policy)
+            yield contender, run_trial(subject, contender, policy, prices, on_turn)
 
     def notes(self, prices: Iterable[Prices]) -> list[str]:
-        """What the money is reckoned by, given the prices of the conversations."""
+        """Sentences that state which prices the costs are based on."""
         policies = map(read_policy, self.policies.values())
-        summarizers = dict.fromkeys(self._paid(policy) for policy in policies if policy.enabled)
+        summarizers = dict.fromkeys(self._summary_prices(p) for p in policies if p.enabled)
         return [*map(_input_note, dict.fromkeys(prices)), *map(_summarizer_note, summarizers)]
 
-    def _paid(self, policy: Policy) -> Prices:
-        """The prices of the summarizer that the policy would use."""
+    def _summary_prices(self, policy: Policy) -> Prices:
         if self.summarizer_prices:
             return prices_of(self.summarizer_prices)
         try:
@@ -130,20 +130,19 @@ def _input_note(prices: Prices) -> str:
     if prices.assumed:
         return (
             "Where the model or its price is unknown, input is assumed to cost"
-            f" {_price(rates.input)} a million tokens, a cache read {rates.read:g} of that and a"
-            f" write {rates.write:g}: go by the ratios, not the dollars."
+            f" {_format_price(rates.input)} a million tokens, a cache read {rates.read:g} of that"
+            f" and a write {rates.write:g}: go by the ratios, not the dollars."
         )
-    said = f"{prices.model}: {_price(rates.input)} a million input tokens"
+    note = f"{prices.model}: {_format_price(rates.input)} a million input tokens"
     if rates.read is None:
-        said += ", with no prompt cache"
+        note += ", with no prompt cache"
     else:
-        write = "no charge to write" if rates.write is None else f"{_price(rates.write)} to write"
-        said += f", {_price(rates.read)} to read the cache and {write} it"
-        said += f", from {prices.smallest_cached:,} tokens"
-    longer = (
-        f"; {_price(tier.input)} in requests over {tier.above:,}" for tier in prices.tiers[1:]
-    )
-    return f"{said}{''.join(longer)}."
+        write = "no charge" if rates.write is None else _format_price(rates.write)
+        note += f", {_format_price(rates.read)} to read the cache and {write} to write it"
+        note += f", from {prices.smallest_cached:,} tokens"
+    for tier in prices.tiers[1:]:
+        note += f"; {_format_price(tier.input)} in requests over {tier.above:,}"
+    return f"{note}."
 
 
 def _summarizer_note(prices: Prices) -> str:
@@ -152,9 +151,9 @@ def _summarizer_note(prices: Prices) -> str:
     rates = prices.tiers[0]
     return (
         f"Summaries by {prices.model or 'a model with no known price'} are estimated at"
-        f" {_price(rates.input)} a million tokens in and {_price(rates.output)} out."
+        f" {_format_price(rates.input)} a million tokens in and {_format_price(rates.output)} out."
     )
 
 
-def _price(dollars: float) -> str:
+def _format_price(dollars: float) -> str:
     return f"${dollars:.2f}" if round(dollars, 2) == dollars and dollars % 1 else f"${dollars:g}"

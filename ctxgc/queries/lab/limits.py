@@ -1,4 +1,4 @@
-"""How much one experiment in the console may ask of a worker."""
+"""Size limits for an experiment that is started from the console."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class Room:
         return self.conversations >= MOST_CONVERSATIONS
 
     def take(self, messages: int, tokens: int) -> str:
-        """Counts a conversation in, or says why there is no room for it."""
+        """Add a conversation and return "", or return the reason why it does not fit."""
         if messages > MOST_MESSAGES_EACH or tokens > MOST_TOKENS_EACH:
             return (
                 f"it has over {MOST_MESSAGES_EACH:,} messages or {MOST_TOKENS_EACH:,} tokens;"

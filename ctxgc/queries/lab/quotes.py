@@ -1,4 +1,4 @@
-"""The text that a loss points to."""
+"""Load the text of the parts that an experiment's losses refer to."""
 
 import zlib
 from collections.abc import Collection
@@ -26,19 +26,19 @@ def checksum(text: str) -> int:
 
 
 def read_quotes(subject: Subject, places: Collection[Place]) -> dict[Place, Quoted]:
-    """All that is quoted from the messages of these places, in order."""
+    """Every stored quote from the messages that contain these places, in order."""
     messages = {place.message for place in places}
-    stored = _stored(subject.session_id, messages) if subject.session_id else {}
+    stored = _session_parts(subject.session_id, messages) if subject.session_id else {}
     quoted = {}
     for row in subject.quotes.filter(message__in=messages).order_by("message", "index"):
         place = Place(row.message, row.index)
         part, tool, text = stored.get(place, (None, row.tool, row.text))
-        same = checksum(text) == row.checksum
-        quoted[place] = Quoted(row.message, row.role, row.kind, tool, text if same else None, part)
+        quote = text if checksum(text) == row.checksum else None
+        quoted[place] = Quoted(row.message, row.role, row.kind, tool, quote, part)
     return quoted
 
 
-def _stored(session_id: str, numbers: set[int]) -> dict[Place, tuple[int, str, str]]:
+def _session_parts(session_id: str, numbers: set[int]) -> dict[Place, tuple[int, str, str]]:
     parts = Part.objects.filter(message__session=session_id, message__number__in=numbers)
     return {
         Place(message.id, index): (part.id, part.tool, prose(part))

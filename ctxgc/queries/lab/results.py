@@ -1,4 +1,4 @@
-"""Experiments, and what they found."""
+"""Read experiments and their results."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from ctxgc.queries.lookups import can_be_id
 
 SCORE = TypeAdapter(Score)
 LOSSES = TypeAdapter(tuple[Loss, ...])
-MOST_OFFERED = 50
+MAX_SESSIONS_OFFERED = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Listed:
-    """A loss, and its place among its trial's, from 1."""
+    """A loss and its position, from 1, among the losses of its trial."""
 
     subject: Subject
     number: int
@@ -65,15 +65,15 @@ def contender_at(experiment: Experiment, place: int) -> Contender:
 
 
 def sessions_to_offer(chosen: list[str]) -> list[Session]:
-    """Those that are chosen, and then the newest that have a turn to replay."""
-    brief = Session.objects.only("title", "model", "message_count", "history_tokens")
+    """The chosen sessions, then the newest others that have an assistant turn to replay."""
+    sessions = Session.objects.only("title", "model", "message_count", "history_tokens")
     ids = [id for id in chosen if can_be_id(id)]
-    newest = brief.filter(archived=False, last_assistant__gt=0).exclude(id__in=ids)
-    return [*brief.filter(id__in=ids), *newest.order_by("-updated")[:MOST_OFFERED]]
+    newest = sessions.filter(archived=False, last_assistant__gt=0).exclude(id__in=ids)
+    return [*sessions.filter(id__in=ids), *newest.order_by("-updated")[:MAX_SESSIONS_OFFERED]]
 
 
 def subjects_of(experiment: Experiment) -> QuerySet[Subject]:
-    """Each with `session_title`."""
+    """The experiment's conversations, annotated with `session_title`."""
     return experiment.subjects.annotate(session_title=F("session__title")).order_by("number")
 
 
@@ -97,40 +97,33 @@ def findings_of(experiment: Experiment) -> list[Finding]:
 
 
 def _read_score(stored: dict[str, Any]) -> Score:
-    """The first release did not measure essentials."""
+    """Scores stored by the first release have no essentials, and are marked as unmeasured."""
     return replace(SCORE.validate_python(stored), unmeasured=int("actions" not in stored))
 
 
 def is_unmeasured(experiment: Experiment) -> bool:
-    """Whether a result of it lacks the essentials."""
+    """True if any of its scores was stored before essentials were measured."""
     scores = Trial.objects.filter(subject__experiment=experiment, contender=0)
     return any(_read_score(score).unmeasured for score in scores.values_list("score", flat=True))
 
 
 def verdict_on(findings: list[Finding]) -> Verdict:
-    """For at least one finding."""
-    return Verdict(
-        {
-            contender: sum((finding.verdict.scores[contender] for finding in findings), Score())
-            for contender in findings[0].verdict.scores
-        }
-    )
+    """Sum the scores over all conversations. `findings` must not be empty."""
+    scores = [finding.verdict.scores for finding in findings]
+    return Verdict({key: sum((each[key] for each in scores), Score()) for key in scores[0]})
 
 
 def outcomes_of(subject: Subject, places: list[int]) -> dict[int, Outcome]:
+    trials = subject.trials.filter(contender__in=places).order_by("contender")
     return {
-        trial.contender: Outcome(
-            _read_score(trial.score),
-            tuple(trial.sizes),
-            LOSSES.validate_python(trial.losses),
-        )
-        for trial in subject.trials.filter(contender__in=places).order_by("contender")
+        t.contender: Outcome(_read_score(t.score), tuple(t.sizes), LOSSES.validate_python(t.losses))
+        for t in trials
     }
 
 
 @dataclass(frozen=True)
 class Losses:
-    """A contender's losses on these subjects, for a paginator. A slice reads only its trials."""
+    """A contender's losses as a sequence for a paginator. A slice loads only its own trials."""
 
     subjects: list[Subject]
     contender: int
@@ -151,11 +144,11 @@ class Losses:
         for subject in self.subjects:
             count = self.counts.get(subject.id, 0)
             if count and start < count and stop > 0:
-                listed += list(self._of(subject))[max(0, start) : stop]
+                listed += list(self._losses_in(subject))[max(0, start) : stop]
             start, stop = start - count, stop - count
         return listed
 
-    def _of(self, subject: Subject) -> Iterator[Listed]:
+    def _losses_in(self, subject: Subject) -> Iterator[Listed]:
         losses = outcomes_of(subject, [self.contender])[self.contender].losses
         for number, loss in enumerate(losses, 1):
             if self.kind in (None, loss.kind):

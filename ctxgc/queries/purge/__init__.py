@@ -1,1 +1,1 @@
-"""What a purge would reach, and what it keeps out afterwards."""
+"""Reads for purging: what a purge would remove, and what is banned afterwards."""

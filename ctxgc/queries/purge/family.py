@@ -1,4 +1,4 @@
-"""The sessions that may hold copies of what one holds."""
+"""Find the branches and sub-agents that may hold copies of a session's text."""
 
 from django.db.models import Q
 
@@ -7,7 +7,7 @@ from ctxgc.queries.lookups import batches
 
 
 def with_descendants(ids: list[str], *, branches_only: bool = False) -> list[str]:
-    """Parents come before their children.
+    """These sessions and their descendants, parents before children.
 
     With `branches_only`, a sub-agent counts only if it began with copies of its parent's messages.
     """
@@ -27,9 +27,9 @@ def with_descendants(ids: list[str], *, branches_only: bool = False) -> list[str
 
 
 def conversation(session: Session, *, subagents: bool) -> list[str]:
-    """The session first, and then the other branches of its history."""
-    trunk = session
-    while trunk.parent and trunk.relation == Session.Relation.BRANCH:
-        trunk = trunk.parent
-    others = with_descendants([trunk.id], branches_only=not subagents)
+    """The ids of this session, first, and of the other branches of its history."""
+    root = session
+    while root.parent and root.relation == Session.Relation.BRANCH:
+        root = root.parent
+    others = with_descendants([root.id], branches_only=not subagents)
     return list(dict.fromkeys([session.id, *others]))

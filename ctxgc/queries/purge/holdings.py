@@ -1,4 +1,4 @@
-"""Where text is stored: in messages, and in every other column that can hold any."""
+"""Find a string wherever it is stored: in messages, and in every other text or JSON column."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,18 +18,18 @@ from ctxgc.queries.lookups import batches
 
 MESSAGES_AT_ONCE = 200
 
-# Each with its way to the session. Any other model with a `session` is found by itself.
-_INDIRECT: dict[type[Model], str] = {
+# Model -> lookup path to its session. Models with a `session` field are found automatically.
+_SESSION_PATHS: dict[type[Model], str] = {
     models.Session: "id",
     models.Record: "run__session",
     models.Fact: "run__session",
 }
-# Rewritten with their messages, or holding ids and figures alone.
-_ELSEWHERE = (
+# These are rewritten along with their messages, or hold only ids and numbers.
+_SKIPPED_MODELS = (
     *(models.Message, models.Revision, models.Passage, models.Ledger),
     *(models.Trial, models.Preset, models.Ban),
 )
-_SKIPPED = {
+_SKIPPED_COLUMNS = {
     models.Part: ("text", "body", "fields", "tool", "call_id", "hint", "stub"),
     models.Record: ("stub",),
     models.Session: ("open_calls",),
@@ -37,15 +37,15 @@ _SKIPPED = {
     models.Experiment: ("sessions",),
     models.Purge: ("sessions", "actor", "lifted_by"),
 }
-_SHORT = {LogEntry: ("object_repr",), models.Policy: ("description",)}
-# Others' data, in which keys and numbers are searched too.
+_SEARCHED_CHAR_FIELDS = {LogEntry: ("object_repr",), models.Policy: ("description",)}
+# JSON that clients supplied, in which keys and numbers are searched too.
 _SCRUBBERS = {
     (models.Session, "tools"): scrub,
     (models.Session, "envelope"): scrub_envelope,
     (models.FormerValue, "value"): scrub_envelope,
 }
-# A session's own row has its title, key, tags and tools. "Sessions" would read as all that changed.
-_NOUNS = {LogEntry: "admin log entries", models.Session: "session details"}
+# A count labelled "sessions" would read as the number of sessions changed, not of their own rows.
+_LABELS = {LogEntry: "admin log entries", models.Session: "session details"}
 
 Changes = dict[str, Any]
 
@@ -66,7 +66,7 @@ def held_messages(session: models.Session, numbers: Iterable[int]) -> Iterator[H
 
 
 def stretches(session: models.Session) -> Iterator[range]:
-    """The session's messages, a few at a time."""
+    """The session's message numbers, in batches."""
     end = session.message_count + 1
     return (range(at, min(at + MESSAGES_AT_ONCE, end)) for at in range(1, end, MESSAGES_AT_ONCE))
 
@@ -76,18 +76,18 @@ def messages_with(session: models.Session, numbers: Iterable[int], finder: Finde
 
 
 def rows_of_session(session_id: str) -> Iterator[QuerySet[Any]]:
-    for model in _models():
-        if way := _way(model):
-            yield model._base_manager.filter(**{way: session_id})
+    for model in _searched_models():
+        if path := _session_path(model):
+            yield model._base_manager.filter(**{path: session_id})
     yield admin_entries(session_id)
 
 
 def rows_of_no_session() -> Iterator[QuerySet[Any]]:
     yield LogEntry.objects.all()
-    for model in _models():
-        if not (way := _way(model)):
+    for model in _searched_models():
+        if not (path := _session_path(model)):
             yield model._base_manager.all()
-        elif way == "session" and model._meta.get_field(way).null:
+        elif path == "session" and model._meta.get_field(path).null:
             yield model._base_manager.filter(session=None)
 
 
@@ -96,8 +96,8 @@ def admin_entries(session_id: str) -> QuerySet[LogEntry]:
 
 
 def changes_in(rows: QuerySet[Any], finder: Finder) -> Iterator[tuple[Any, Changes]]:
-    """The id of each row that holds the string, and what its columns would be without it."""
-    fields = _columns(rows.model)
+    """For each row that contains the string, yield its id and its scrubbed column values."""
+    fields = _searched_fields(rows.model)
     for id, *values in rows.values_list("pk", *(f.name for f in fields)).iterator(500):
         if not finder.find_cut("\0".join(texts_in(values))):
             continue
@@ -111,26 +111,26 @@ def changes_in(rows: QuerySet[Any], finder: Finder) -> Iterator[tuple[Any, Chang
 
 
 def noun_of(model: type[Model]) -> str:
-    return _NOUNS.get(model, str(model._meta.verbose_name_plural))
+    return _LABELS.get(model, str(model._meta.verbose_name_plural))
 
 
-def _models() -> list[type[Model]]:
+def _searched_models() -> list[type[Model]]:
     ours = apps.get_app_config("ctxgc").get_models()
-    return [model for model in ours if model not in _ELSEWHERE and _columns(model)]
+    return [model for model in ours if model not in _SKIPPED_MODELS and _searched_fields(model)]
 
 
-def _way(model: type[Model]) -> str | None:
+def _session_path(model: type[Model]) -> str | None:
     direct = any(field.name == "session" for field in model._meta.fields)
-    return _INDIRECT.get(model, "session" if direct else None)
+    return _SESSION_PATHS.get(model, "session" if direct else None)
 
 
-def _columns(model: type[Model]) -> list[Field[Any, Any]]:
+def _searched_fields(model: type[Model]) -> list[Field[Any, Any]]:
     return [
         field
         for field in model._meta.fields
-        if field.name in _SHORT.get(model, ())
+        if field.name in _SEARCHED_CHAR_FIELDS.get(model, ())
         or (
             isinstance(field, TextField | JSONField | AnyJSONField)
-            and field.name not in ("object_id", *_SKIPPED.get(model, ()))
+            and field.name not in ("object_id", *_SKIPPED_COLUMNS.get(model, ()))
         )
     ]

@@ -1,4 +1,4 @@
-"""What a purge would reach. No result holds the string."""
+"""Preview what a purge would remove. No result contains the purged string itself."""
 
 import json
 import math
@@ -29,39 +29,39 @@ from ctxgc.queries.purge.holdings import (
     stretches,
 )
 
-SHORTEST, LONGEST = 6, 20_000
-MOST_PARTS = 1_000
-MOST_EXCERPTS = 3
+MIN_STRING_CHARS, MAX_STRING_CHARS = 6, 20_000
+MAX_PARTS = 1_000
+MAX_EXCERPTS = 3
 
 
 @dataclass(slots=True)
-class Reach:
-    """What would go from one session."""
+class SessionImpact:
+    """What a purge would remove from one session."""
 
     id: str
     title: str
     places: Counter[str] = field(default_factory=Counter)
-    excerpts: list[tuple[int, str]] = field(default_factory=list)  # a part, as it would then read
+    excerpts: list[tuple[int, str]] = field(default_factory=list)  # part id, text afterwards
     pins: int = 0
 
 
 @dataclass(slots=True)
 class Preview:
-    sessions: list[Reach] = field(default_factory=list)
+    sessions: list[SessionImpact] = field(default_factory=list)
     elsewhere: Counter[str] = field(default_factory=Counter)
-    unsearched: int = 0  # sessions that there was no time for
+    unsearched: int = 0  # sessions not searched before the time ran out
 
     @property
     def places(self) -> Counter[str]:
-        return sum((reach.places for reach in self.sessions), self.elsewhere)
+        return sum((impact.places for impact in self.sessions), self.elsewhere)
 
 
 def checked_string(string: str) -> str:
     string = well_formed(string).strip()
-    if len(string) > LONGEST:
-        raise TooBig(f"a string to purge can have at most {LONGEST:,} characters")
-    if len(string) < SHORTEST:
-        raise BadInput(f"a string to purge needs at least {SHORTEST} characters")
+    if len(string) > MAX_STRING_CHARS:
+        raise TooBig(f"a string to purge can have at most {MAX_STRING_CHARS:,} characters")
+    if len(string) < MIN_STRING_CHARS:
+        raise BadInput(f"a string to purge needs at least {MIN_STRING_CHARS} characters")
     if "\0" in string:
         raise BadInput("a string to purge can't hold NUL; purge the text on either side of it")
     if MARK in (plain := folded(string)) or is_reserved(plain):
@@ -72,12 +72,12 @@ def checked_string(string: str) -> str:
 def chosen_parts(
     session: Session, message_ids: Collection[int], part_ids: Collection[int]
 ) -> list[int]:
-    """A hosted tool's blocks refer to each other, so they go together. A call goes alone."""
+    """The parts to purge. A hosted tool's linked blocks go together; a call leaves its result."""
     related = find_parts(session, message_ids, part_ids)
     if not related:
         raise BadInput("give the messages or the parts to purge")
-    if len(related) > 2 * MOST_PARTS:
-        raise TooBig(f"at most {MOST_PARTS:,} parts can be purged at a time")
+    if len(related) > 2 * MAX_PARTS:
+        raise TooBig(f"at most {MAX_PARTS:,} parts can be purged at a time")
     rows = session.parts.values_list("number", "message__number", "kind").order_by("number")
     messages, parts = set(message_ids), set(part_ids)
     chosen = [
@@ -86,24 +86,23 @@ def chosen_parts(
         for number, message, kind in rows.filter(number__in=batch)
         if number in parts or message in messages or kind == Kind.OPAQUE
     ]
-    if len(chosen) > MOST_PARTS:
-        raise TooBig(f"at most {MOST_PARTS:,} parts can be purged at a time")
+    if len(chosen) > MAX_PARTS:
+        raise TooBig(f"at most {MAX_PARTS:,} parts can be purged at a time")
     return chosen
 
 
 def holding(session: Session, part_ids: Collection[int]) -> Iterator[Held]:
     rows = session.parts.values_list("message__number", flat=True)
-    return held_messages(
-        session, sorted({n for batch in batches(part_ids) for n in rows.filter(number__in=batch)})
-    )
+    numbers = {n for batch in batches(part_ids) for n in rows.filter(number__in=batch)}
+    return held_messages(session, sorted(numbers))
 
 
 def digests_of(session: Session, part_ids: Collection[int]) -> set[str]:
     return {
-        part_digest(_as_first_stored(session, held), part, held.original(place))
+        part_digest(_with_original_id(session, held), part, held.original(index))
         for held in holding(session, part_ids)
-        for place, part in enumerate(held.message.parts)
-        if part.id in part_ids and not is_erased(held.original(place))
+        for index, part in enumerate(held.message.parts)
+        if part.id in part_ids and not is_erased(held.original(index))
     }
 
 
@@ -115,15 +114,15 @@ def copies_in(session: Session, numbers: range, digests: Collection[str]) -> lis
     return [
         part.id
         for held in held_messages(session, numbers)
-        for place, part in enumerate(held.message.parts)
+        for index, part in enumerate(held.message.parts)
         if not is_erased(part.text)
-        and not (session.inherited and held.message.role.instructs)  # a sub-agent's is its own
-        and part_digest(_as_first_stored(session, held), part, held.original(place)) in digests
+        and not (session.inherited and held.message.role.instructs)  # not copied from the parent
+        and part_digest(_with_original_id(session, held), part, held.original(index)) in digests
     ]
 
 
-def _as_first_stored(session: Session, held: Held) -> Message:
-    """A short part is known by its message's id, which is another in a sub-agent's copy."""
+def _with_original_id(session: Session, held: Held) -> Message:
+    """Restore the message's original id: short parts' digests use it, and copies are renumbered."""
     return replace(held.message, id=session.first_id_of(held.message.id))
 
 
@@ -139,8 +138,8 @@ def preview_string(string: str, session_id: str | None, seconds: float = math.in
             preview.elsewhere += {noun_of(rows.model): len(list(changes_in(rows, finder)))}
     for done, id in enumerate(ids):
         if session := Session.objects.filter(id=id).only("title", "message_count").first():
-            reach = _string_in(session, finder, deadline)
-            preview.sessions += [reach] if reach.places else []
+            impact = _search_session(session, finder, deadline)
+            preview.sessions += [impact] if impact.places else []
         if time.monotonic() > deadline:
             preview.unsearched = len(ids) - done
             break
@@ -154,14 +153,14 @@ def preview_parts(session: Session, part_ids: Collection[int]) -> Preview:
         if id != session.id:
             ids = [n for numbers in stretches(branch) for n in copies_in(branch, numbers, digests)]
         if ids:
-            reach = Reach(id, branch.title, Counter(parts=len(ids)))
-            parts = branch.parts.filter(number__in=ids[:MOST_PARTS]).order_by("number")
-            reach.excerpts = list(parts.values_list("number", "hint")[:MOST_EXCERPTS])
-            reach.pins = parts.filter(state=State.PINNED).count()
+            impact = SessionImpact(id, branch.title, Counter(parts=len(ids)))
+            parts = branch.parts.filter(number__in=ids[:MAX_PARTS]).order_by("number")
+            impact.excerpts = list(parts.values_list("number", "hint")[:MAX_EXCERPTS])
+            impact.pins = parts.filter(state=State.PINNED).count()
             first = branch.summaries.filter(spans__part__in=parts).order_by("number").first()
             later = branch.summaries.filter(number__gte=first.number).count() if first else 0
-            reach.places += {"summaries": later}
-            preview.sessions.append(reach)
+            impact.places += {"summaries": later}
+            preview.sessions.append(impact)
     return preview
 
 
@@ -175,28 +174,28 @@ def preview_sessions(session_ids: list[str]) -> Preview:
             runs=session.run_count,
         )
         pins = session.parts.filter(state=State.PINNED).count()
-        preview.sessions.append(Reach(session.id, session.title, places, pins=pins))
+        preview.sessions.append(SessionImpact(session.id, session.title, places, pins=pins))
     return preview
 
 
-def _string_in(session: Session, finder: Finder, deadline: float) -> Reach:
-    reach = Reach(session.id, scrub_own(session.title, finder))
+def _search_session(session: Session, finder: Finder, deadline: float) -> SessionImpact:
+    impact = SessionImpact(session.id, scrub_own(session.title, finder))
     for numbers in stretches(session):
         for held in messages_with(session, numbers, finder):
             after = scrubbed(held, finder, newest=False).message.parts
             pairs = zip(held.message.parts, after, strict=True)
             changed = [new for old, new in pairs if old.text != new.text]
-            reach.places += {"messages": 1, "parts": len(changed)}
-            reach.pins += sum(part.state is State.PINNED for part in changed)
-            room = MOST_EXCERPTS - len(reach.excerpts)
-            reach.excerpts += [(part.id, _around_mark(part.text)) for part in changed[:room]]
+            impact.places += {"messages": 1, "parts": len(changed)}
+            impact.pins += sum(part.state is State.PINNED for part in changed)
+            room = MAX_EXCERPTS - len(impact.excerpts)
+            impact.excerpts += [(p.id, _excerpt_around_mark(p.text)) for p in changed[:room]]
         if time.monotonic() > deadline:
-            return reach
+            return impact
     for rows in rows_of_session(session.id):
-        reach.places += {noun_of(rows.model): len(list(changes_in(rows, finder)))}
-    return reach
+        impact.places += {noun_of(rows.model): len(list(changes_in(rows, finder)))}
+    return impact
 
 
-def _around_mark(text: str) -> str:
+def _excerpt_around_mark(text: str) -> str:
     start = max(text.find(MARK) - 50, 0)
     return "…" * bool(start) + shorten(text[start:], 120)

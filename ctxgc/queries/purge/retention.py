@@ -14,15 +14,15 @@ KEEP_TAG = "keep"
 
 
 def cutoff() -> datetime | None:
-    """A midnight, so that sessions expire together and the disk is wiped once a day."""
+    """Rounded down to midnight, so that sessions expire together and the disk is wiped daily."""
     if not settings.RETENTION_DAYS:
         return None
     then = timezone.now() - timedelta(days=settings.RETENTION_DAYS)
     return then.replace(hour=0, minute=0, second=0, microsecond=0)
 
 
-def expired_sessions(most: int | None = None) -> list[str]:
-    """A family goes together, once nothing keeps any of it. `most` may be passed for that."""
+def expired_sessions(limit: int | None = None) -> list[str]:
+    """Related sessions expire together or not at all, so the result may exceed `limit`."""
     if (before := cutoff()) is None or not Session.objects.filter(updated__lt=before).exists():
         return []
     rows = Session.objects.filter(purging=False).order_by("id")
@@ -36,7 +36,7 @@ def expired_sessions(most: int | None = None) -> list[str]:
     pins = Part.objects.filter(state=State.PINNED, state_by_kind=ActorKind.OPERATOR)
     expired: list[str] = []
     for ids in families.values():
-        if most and len(expired) >= most:
+        if limit and len(expired) >= limit:
             break
         old = all(found[id].updated < before and KEEP_TAG not in found[id].tags for id in ids)
         if old and not any(pins.filter(session=id).exists() for id in ids):

@@ -1,1 +1,1 @@
-"""Purging: the one kind of write that destroys."""
+"""Purging: the only writes that permanently destroy history."""

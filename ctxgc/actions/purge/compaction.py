@@ -1,7 +1,7 @@
 """The last step of a purge on PostgreSQL or a large SQLite file: rewriting the database.
 
-Others have to wait for that, so a worker does it at a quiet moment, once for all the purges whose
-rows are cleared. They are done only then.
+This blocks other users of the database, so a worker does it at a quiet moment, once for all the
+purges whose rows are cleared. Only then are those purges done.
 """
 
 import threading
@@ -20,10 +20,10 @@ from ctxgc.models import Exchange, Purge, Session, Upload
 from ctxgc.models.leased import ACTIVE
 from ctxgc.outages import report_outage
 
-# A lull has to last about as long as the rewrite will, within these bounds.
+# The database must have been idle for about as long as the rewrite will take, within these bounds.
 REWRITTEN_BYTES_PER_SECOND = 20 * 2**20
 MIN_QUIET, MAX_QUIET = timedelta(seconds=15), timedelta(minutes=30)
-# If no lull comes. Purges are asked for in working hours, so this tends to end at night.
+# Rewrite anyway after this long. Purges are requested in working hours, so it tends to be night.
 MAX_WAIT = timedelta(hours=12)
 RETRY_AFTER = timedelta(minutes=10)
 
@@ -37,10 +37,10 @@ def waiting_purges() -> QuerySet[Purge]:
     return Purge.objects.filter(status__in=ACTIVE, rows_cleared__isnull=False).order_by("id")
 
 
-def compact(go_on: Callable[[], None] = lambda: None) -> None:
-    """Now, whoever has to wait. A purge that is still changing rows needs another rewrite."""
+def compact(check_stop: Callable[[], None] = lambda: None) -> None:
+    """Rewrite the database now, even if it is busy. Purges still changing rows need another."""
     ids = list(waiting_purges().values_list("id", flat=True))
-    remains = disk.rewrite(go_on)
+    remains = disk.rewrite(check_stop)
     Purge.objects.filter(id__in=ids).update(
         status=Purge.Status.DONE, finished=timezone.now(), remains=remains
     )
@@ -52,13 +52,13 @@ def compact_if_due() -> None:
     if not (oldest and _is_due(oldest) and (claimed := claim_next(Purge, pk=oldest.id))):
         return
     try:
-        with keeping_lease(claimed) as over:
-            compact(partial(_stop_if, over))
+        with keeping_lease(claimed) as stop:
+            compact(partial(_raise_if_stopped, stop))
     except LeaseLost:
         held(claimed).update(status=Purge.Status.QUEUED)
     except (Refused, Error) as error:
         cause = str(error) if isinstance(error, Refused) else report_outage(error)
-        held(claimed).update(lease_until=timezone.now() + RETRY_AFTER)  # each try makes others wait
+        held(claimed).update(lease_until=timezone.now() + RETRY_AFTER)  # each try blocks others
         if not cause:
             raise
         waiting_purges().update(remains=f"{WAITING} The last try failed: {cause}.")
@@ -68,8 +68,8 @@ def _is_due(oldest: Purge) -> bool:
     now = timezone.now()
     if oldest.rows_cleared and oldest.rows_cleared < now - MAX_WAIT:
         return True
-    lull = timedelta(seconds=disk.size() / REWRITTEN_BYTES_PER_SECOND)
-    since = now - min(max(lull, MIN_QUIET), MAX_QUIET)
+    rewrite_time = timedelta(seconds=disk.size() / REWRITTEN_BYTES_PER_SECOND)
+    since = now - min(max(rewrite_time, MIN_QUIET), MAX_QUIET)
     activity = (
         Session.objects.filter(updated__gt=since),
         Exchange.objects.filter(time__gt=since),
@@ -79,6 +79,6 @@ def _is_due(oldest: Purge) -> bool:
     return not any(rows.exists() for rows in activity)
 
 
-def _stop_if(over: threading.Event) -> None:
-    if over.is_set():
+def _raise_if_stopped(stop: threading.Event) -> None:
+    if stop.is_set():
         raise LeaseLost

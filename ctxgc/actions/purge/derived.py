@@ -1,4 +1,7 @@
-"""What was made from a part, and may hold a piece or a paraphrase of it. For locked sessions."""
+"""Clean up what was derived from purged parts: stubs, summaries, notes, facts and titles.
+
+The caller must hold the session's lock.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -25,12 +28,12 @@ from ctxgc.queries.heap import empty_heap, model_of, note_in, some_parts, whole_
 from ctxgc.queries.lookups import batches
 from ctxgc.queries.purge.holdings import admin_entries
 
-# The lengths to which an opening is cut for a title: by the proxy, and by an import.
+# The lengths at which the proxy, and an import, cut a first message to make a title.
 _TITLE_CHARS = (80, 60)
 
 
 def restub(session: Session, changed: Collection[int]) -> int:
-    """Makes the hints and stubs of these parts' groups again, former ones too."""
+    """Rebuild the hints and stubs of these parts' groups, including old stubs in the log."""
     meter, count = model_of(session).meter, 0
     groups = session.parts.filter(number__in=changed).values("group")
     rows = session.parts.filter(group__in=groups)
@@ -40,16 +43,16 @@ def restub(session: Session, changed: Collection[int]) -> int:
         call = parts[part.group] if part.group != part.id else None
         part = replace(part, hint=hint_for(part, call))
         Part.objects.filter(id=row.id).update(hint=part.hint)
-        for holder in (row, *Record.objects.filter(part=row).exclude(stub="")):
-            if holder.stub and (part.id in changed or holder.fate == Fate.MASKED):
-                stub = _stub(part, holder.placement, meter)
-                count += stub != holder.stub
-                holder.stub, holder.stub_tokens = stub, meter.count_as(part, stub)
-                holder.save(update_fields=["stub", "stub_tokens"])
+        for stub_row in (row, *Record.objects.filter(part=row).exclude(stub="")):
+            if stub_row.stub and (part.id in changed or stub_row.fate == Fate.MASKED):
+                stub = _rebuild_stub(part, stub_row.placement, meter)
+                count += stub != stub_row.stub
+                stub_row.stub, stub_row.stub_tokens = stub, meter.count_as(part, stub)
+                stub_row.save(update_fields=["stub", "stub_tokens"])
     return count
 
 
-def _stub(part: values.Part, old: values.Placement, meter: Meter) -> str:
+def _rebuild_stub(part: values.Part, old: values.Placement, meter: Meter) -> str:
     if old.fate is not Fate.CLIPPED:
         return mask(part, meter, old.reason).stub
     if old.reason is Reason.STALE:
@@ -60,7 +63,7 @@ def _stub(part: values.Part, old: values.Placement, meter: Meter) -> str:
 
 
 def erase_summaries(session: Session, ids: Collection[int], *, by_hand_too: bool) -> list[str]:
-    """Empties these versions and those that were made from them. Returns what they said."""
+    """Empty these versions and those derived from them. Return their former texts."""
     texts: list[str] = []
     for batch in batches(mark_stale(session, ids)):
         versions = session.summaries.filter(id__in=batch, purged=False)
@@ -75,36 +78,38 @@ def erase_summaries(session: Session, ids: Collection[int], *, by_hand_too: bool
 
 
 def forget_names(session: Session, names: set[str], strings: Collection[str]) -> Counter[str]:
-    """These names go, and any that is a piece of one of them or of a string, or holds a string."""
+    """Remove names from ledgers, facts and run notes.
+
+    A name goes if it is a substring of one of `names` or `strings`, or contains one of `strings`.
+    """
     lost, places = "\n".join(names), Counter[str]()
 
-    def gone(name: str) -> bool:
+    def is_purged(name: str) -> bool:
         plain = folded(name)
         return name in lost or any(plain in string or string in plain for string in strings)
 
     meter = model_of(session).meter
     for id in list(session.ledgers.values_list("id", flat=True)):
         note, old = note_in(session.ledgers.get(id=id))
-        new = forget(old, meter, lambda name: gone(name.text) or _holds(name.label, strings))
+        new = forget(old, meter, lambda n: is_purged(n.text) or _contains_any(n.label, strings))
         places["ledgers"] += new is not old and _store_note(session, id, note, new)
     facts = Fact.objects.filter(run__session=session)
-    for batch in batches([id for id, name in facts.values_list("id", "name") if gone(name)]):
+    for batch in batches([id for id, name in facts.values_list("id", "name") if is_purged(name)]):
         places["facts"] += Fact.objects.filter(id__in=batch).delete()[0]
-    places["runs"] += _unname_restored(session, gone)
+    places["runs"] += _redact_restore_notes(session, is_purged)
     return places
 
 
 def rewrite_notes(session: Session, changed: Collection[int]) -> int:
-    """Makes the lines that quote these parts again, in every note that a run has left."""
+    """Rebuild the lines that quote these parts, in the note of every run."""
     groups = session.parts.filter(number__in=changed).values("group")
     changed = set(session.parts.filter(group__in=groups).values_list("number", flat=True))
     Fact.objects.filter(run__session=session, holder__in=WHOLE.values(), part__in=changed).delete()
     empty, count = empty_heap(session, for_run=True), 0
     for id in list(session.ledgers.values_list("id", flat=True)):
         note, ledger = note_in(session.ledgers.get(id=id))
-        heap = replace(
-            empty, messages=some_parts(session, sources_of(note, changed), ()), reading=[]
-        )
+        sources = some_parts(session, sources_of(note, changed), ())
+        heap = replace(empty, messages=sources, reading=[])
         heap = heap.placing(dict.fromkeys(heap.parts, collect(Reason.QUOTED)))
         new = revised(heap, note, changed)
         unlabelled = forget(ledger, heap.meter, lambda name: name.part in changed)
@@ -117,15 +122,15 @@ def _store_note(session: Session, id: int, note: Note, ledger: Ledger) -> int:
     return session.ledgers.filter(id=id).update(**note_columns(Notes(note, ledger)))
 
 
-def _holds(text: str, strings: Collection[str]) -> bool:
+def _contains_any(text: str, strings: Collection[str]) -> bool:
     return any(string in folded(text) for string in strings)
 
 
-def _unname_restored(session: Session, gone: Callable[[str], bool]) -> int:
-    """The note on restoring a fact is on its run, on the parts that it pinned, and on records."""
+def _redact_restore_notes(session: Session, is_purged: Callable[[str], bool]) -> int:
+    """Redact "Restores <name>" notes, which are on runs, on pinned parts and on records."""
     count, runs = 0, session.runs.filter(kind=Run.Kind.STATE).exclude(note="")
     for note in set(runs.values_list("note", flat=True)):
-        if (name := NAME_IN_NOTE.search(note)) and name[0] != MARK and gone(name[0]):
+        if (name := NAME_IN_NOTE.search(note)) and name[0] != MARK and is_purged(name[0]):
             new = NAME_IN_NOTE.sub(MARK, note)
             count += runs.filter(note=note).update(note=new)
             session.parts.filter(state_note=note).update(state_note=new)
@@ -134,22 +139,21 @@ def _unname_restored(session: Session, gone: Callable[[str], bool]) -> int:
 
 
 def retitle(session: Session, old: str, new: str) -> bool:
-    """For a title that was cut from a part's text, and its copies in the log of settings."""
+    """Update a title that was cut from the text `old`, and its copies in the settings log."""
     if old == new:
         return False
-    for id, changes in session.runs.exclude(settings_changed={}).values_list(
-        "id", "settings_changed"
-    ):
-        titles = [_retitled(title, old, new) for title in changes.get("title", ())]
+    runs = session.runs.exclude(settings_changed={})
+    for id, changes in runs.values_list("id", "settings_changed"):
+        titles = [_updated_title(title, old, new) for title in changes.get("title", ())]
         if titles != changes.get("title", []):
             session.runs.filter(id=id).update(settings_changed=changes | {"title": titles})
-    before, session.title = session.title, _retitled(session.title, old, new)
+    before, session.title = session.title, _updated_title(session.title, old, new)
     if session.title != before:
         copy_title(session.id, session.title)
     return session.title != before
 
 
-def _retitled(title: str, old: str, new: str) -> str:
+def _updated_title(title: str, old: str, new: str) -> str:
     for length in _TITLE_CHARS:
         opening = shorten(old, length)
         if opening and f": {title}".endswith(f": {opening}"):
@@ -158,7 +162,7 @@ def _retitled(title: str, old: str, new: str) -> str:
 
 
 def copy_title(session_id: str, title: str) -> None:
-    """The admin's log and the reports on uploads name a session by its title at the time."""
+    """Update the copies of a session's title in the admin's log and in upload reports."""
     admin_entries(session_id).update(object_repr=shorten(title, 200) or session_id)
     for upload in Upload.objects.filter(sessions__contains=session_id):
         entries = [

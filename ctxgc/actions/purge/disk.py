@@ -1,4 +1,4 @@
-"""Wiping from the database's files what is no longer in its rows."""
+"""Wipe deleted text from the database's files."""
 
 import sqlite3
 import time
@@ -11,74 +11,73 @@ from ctxgc.actions.purge import postgresql
 from ctxgc.errors import Refused
 from ctxgc.models.search import INDEXES
 
-# Rewriting the file keeps writers waiting: some seconds at this size.
+# VACUUM blocks writers: for a few seconds at this size.
 MOST_REWRITTEN_BYTES = 200 * 2**20
-_PAGES_AT_ONCE = 200
+_PAGES_PER_MERGE = 200
 _READER_WAIT_MS = 1_000
-_TRIES = 20
+_CHECKPOINT_TRIES = 20
 
 
-def wipe(go_on: Callable[[], None]) -> bool:
-    """Does what keeps no writer waiting for long, and says whether that was enough."""
+def wipe(check_stop: Callable[[], None]) -> bool:
+    """Wipe as much as possible without blocking writers for long. True if nothing is left."""
     if connection.vendor != "sqlite":
         return False
-    _merge_indexes(go_on)
+    _merge_indexes(check_stop)
     small = size() <= MOST_REWRITTEN_BYTES
     try:
         if small:
             _execute("VACUUM")
-    except OperationalError:  # no room for the second copy, or no turn at the lock
+    except OperationalError:  # no disk space for the copy, or the lock timed out
         small = False
-    return _empty_log(go_on) and small
+    return _truncate_wal(check_stop) and small
 
 
-def rewrite(go_on: Callable[[], None]) -> str:
-    """However large it is. Writers wait, and on PostgreSQL readers too. Returns what is left."""
+def rewrite(check_stop: Callable[[], None]) -> str:
+    """Blocks writers, and on PostgreSQL readers too. Returns where old bytes may still remain."""
     if connection.vendor != "sqlite":
-        return postgresql.rewrite(go_on)
-    _merge_indexes(go_on)
+        return postgresql.rewrite(check_stop)
+    _merge_indexes(check_stop)
     _execute("VACUUM")
-    if not _empty_log(go_on):
+    if not _truncate_wal(check_stop):
         raise Refused("the database can't be rewritten during a long read, such as a backup")
     return ""
 
 
 def size() -> int:
-    """In bytes."""
     if connection.vendor != "sqlite":
         return postgresql.size()
     return Path(connection.settings_dict["NAME"]).stat().st_size
 
 
-def _merge_indexes(go_on: Callable[[], None]) -> None:
-    """FTS5 keeps what was deleted, and a note of its deletion, until its segments are merged."""
+def _merge_indexes(check_stop: Callable[[], None]) -> None:
+    """FTS5 keeps deleted terms, and their delete markers, until its segments are merged."""
     connection.ensure_connection()
     driver: sqlite3.Connection = connection.connection
     for index in INDEXES:
-        pages = -_PAGES_AT_ONCE  # a negative number begins a merge of them all
+        pages = -_PAGES_PER_MERGE  # a negative number begins a merge of them all
         while True:
-            go_on()
+            check_stop()
             before = driver.total_changes
             _execute(f"INSERT INTO {index}({index}, rank) VALUES ('merge', {pages})")
             if driver.total_changes - before < 2:
                 break
-            pages = _PAGES_AT_ONCE
+            pages = _PAGES_PER_MERGE
 
 
-def _empty_log(go_on: Callable[[], None]) -> bool:
-    """Writers wait while this waits for readers, so it gives up soon and tries again."""
+def _truncate_wal(check_stop: Callable[[], None]) -> bool:
+    """Truncate the WAL. Waiting for readers blocks writers, so wait briefly and retry."""
     with connection.cursor() as cursor:
-        usual = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
+        previous = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
         cursor.execute(f"PRAGMA busy_timeout={_READER_WAIT_MS}")
         try:
-            for _ in range(_TRIES):
+            for _ in range(_CHECKPOINT_TRIES):
                 if not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                     return True
                 time.sleep(_READER_WAIT_MS / 1_000)
-                go_on()
+                check_stop()
             return False
         finally:
-            cursor.execute(f"PRAGMA busy_timeout={usual}")
+            cursor.execute(f"PRAGMA busy_timeout={previous}")
 
 
 def _execute(statement: str) -> None:

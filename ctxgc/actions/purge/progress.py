@@ -1,4 +1,4 @@
-"""A purge under way: its lease, its time, and the count of what it has changed."""
+"""A running purge: its lease, its deadline, and counts of what it has changed."""
 
 import threading
 import time
@@ -15,8 +15,8 @@ from ctxgc.actions.purge.rewriting import Rewrite, rewriting
 from ctxgc.models import Purge
 from ctxgc.queries.locks import lock_owners_of
 
-# A writer that waits for SQLite's lock tries ten times a second, and could miss every short gap.
-WORK_SECONDS, REST_SECONDS = 1, 0.12
+# Pause regularly: a blocked SQLite writer polls ten times a second, and would miss shorter gaps.
+WORK_SECONDS, PAUSE_SECONDS = 1, 0.12
 
 
 @dataclass(slots=True)
@@ -25,15 +25,15 @@ class Progress:
     held: QuerySet[Purge]
     over: threading.Event
     deadline: float
-    rested: float = field(default_factory=time.monotonic)
+    last_pause: float = field(default_factory=time.monotonic)
 
     def go_on(self) -> None:
-        """Between two transactions. The purge is handed back if it has to stop here."""
+        """Call between transactions. Raises LeaseLost if the purge has to stop and requeue."""
         if self.over.is_set() or time.monotonic() > self.deadline:
             raise LeaseLost
-        if connection.vendor == "sqlite" and time.monotonic() - self.rested > WORK_SECONDS:
-            time.sleep(REST_SECONDS)
-            self.rested = time.monotonic()
+        if connection.vendor == "sqlite" and time.monotonic() - self.last_pause > WORK_SECONDS:
+            time.sleep(PAUSE_SECONDS)
+            self.last_pause = time.monotonic()
 
     def save(self, **columns: object) -> None:
         if not self.held.update(**columns):
@@ -41,7 +41,7 @@ class Progress:
         vars(self.purge).update(columns)
 
     def add(self, places: Counter[str], sessions: int = 0) -> None:
-        """In the transaction that changed them, so that each is counted once."""
+        """Add to the counts. Call in the transaction that made the changes, to count them once."""
         self.save(
             places=dict(Counter(self.purge.places) + places),
             session_count=self.purge.session_count + sessions,
@@ -51,7 +51,7 @@ class Progress:
     @contextmanager
     def rewriting(self, session_id: str) -> Iterator[Rewrite]:
         with transaction.atomic():
-            lock_owners_of([session_id])  # it may go on to the children
+            lock_owners_of([session_id])  # the rewrite may also lock its children
             with rewriting(session_id, self.purge) as rewrite:
                 yield rewrite
             if +rewrite.places:

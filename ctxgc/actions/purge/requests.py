@@ -1,4 +1,4 @@
-"""Asking for a purge. Its bans hold from then on, and `work.py` does the rest."""
+"""Request a purge. Its bans apply at once, and a worker then removes the text."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
@@ -25,12 +25,12 @@ LONGEST_NOTE = 1_000
 
 @transaction.atomic
 def purge_string(string: str, session_id: str | None, actor: Actor, note: str = "") -> Purge:
-    """In a session with its branches and sub-agents or, with none, everywhere."""
+    """Purge a string from a session with its branches and sub-agents, or from all if None."""
     string = checked_string(string)
     ids = conversation(get_session(session_id), subagents=True) if session_id else []
     finder = Finder.of(string, ban_key())
-    purge = _entry(Purge.Kind.STRING, actor, scrub_own(note, finder), sessions=ids)
-    _ban(purge, Ban.Kind.STRING, map(asdict, finder.traces))
+    purge = _create_purge(Purge.Kind.STRING, actor, scrub_own(note, finder), sessions=ids)
+    _create_bans(purge, Ban.Kind.STRING, map(asdict, finder.traces))
     return purge
 
 
@@ -43,12 +43,12 @@ def purge_parts(
     part_ids: Collection[int] = (),
     note: str = "",
 ) -> Purge:
-    """With their copies in the session's other branches."""
+    """Purge parts, and their copies in the session's other branches."""
     session = get_session(session_id)
     parts = chosen_parts(session, message_ids, part_ids)
     ids = conversation(session, subagents=False)
-    purge = _entry(Purge.Kind.PARTS, actor, note, sessions=ids, parts=parts)
-    _ban(purge, Ban.Kind.PART, [{"digest": each} for each in digests_of(session, set(parts))])
+    purge = _create_purge(Purge.Kind.PARTS, actor, note, sessions=ids, parts=parts)
+    _create_bans(purge, Ban.Kind.PART, [{"digest": d} for d in digests_of(session, set(parts))])
     return purge
 
 
@@ -61,7 +61,7 @@ def purge_sessions(
     note: str = "",
     kind: Purge.Kind = Purge.Kind.SESSIONS,
 ) -> Purge:
-    """Branches and sub-agents hold copies, so a session that has any goes only with them."""
+    """Branches and sub-agents hold copies, so a session with any needs `with_children`."""
     lock_owners_of(session_ids)
     named = list(dict.fromkeys(get_session(id, lock=True).id for id in session_ids))
     if not named:
@@ -73,14 +73,14 @@ def purge_sessions(
             f"copies are in {others:,} more, which are branches or sub-agents;"
             " ask for the children to be purged too"
         )
-    purge = _entry(kind, actor, note, sessions=[session.id for session in sessions])
+    purge = _create_purge(kind, actor, note, sessions=[session.id for session in sessions])
     shut(purge, sessions)
     return purge
 
 
 @transaction.atomic
 def lift(purge_id: int, actor: Actor) -> Purge:
-    """Lets what was purged be stored again, if it is sent again. Nothing comes back by itself."""
+    """Delete a purge's bans, so that its text can be stored again. Nothing is restored."""
     purge = get_purge(purge_id)
     if not purge.liftable:
         raise Refused(f"purge {purge.id} has not finished")
@@ -92,13 +92,13 @@ def lift(purge_id: int, actor: Actor) -> Purge:
 
 
 def retry(purge_id: int) -> Purge:
-    """One that failed goes on from where it was."""
+    """Requeue a failed purge. It continues from where it stopped."""
     failed = Purge.objects.filter(id=get_purge(purge_id).id, status=Purge.Status.FAILED)
     failed.update(status=Purge.Status.QUEUED, attempts=0, error="", finished=None)
     return get_purge(purge_id)
 
 
-def _entry(kind: Purge.Kind, actor: Actor, note: str, **scope: Any) -> Purge:
+def _create_purge(kind: Purge.Kind, actor: Actor, note: str, **scope: Any) -> Purge:
     if actor.kind is ActorKind.AGENT:
         raise Forbidden("an agent can't purge")
     if len(note) > LONGEST_NOTE:
@@ -108,7 +108,7 @@ def _entry(kind: Purge.Kind, actor: Actor, note: str, **scope: Any) -> Purge:
     )
 
 
-def _ban(purge: Purge, kind: Ban.Kind, bans: Iterable[dict[str, Any]]) -> None:
+def _create_bans(purge: Purge, kind: Ban.Kind, bans: Iterable[dict[str, Any]]) -> None:
     rows = (
         Ban(purge=purge, kind=kind, session_id=id, **ban)
         for ban in bans

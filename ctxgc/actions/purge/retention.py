@@ -9,18 +9,19 @@ from ctxgc.models.standing import ActorKind
 from ctxgc.queries.locks import lock_owners_of
 from ctxgc.queries.purge.retention import cutoff, expired_sessions
 
-RETENTION = Actor("retention", ActorKind.COLLECTOR)
-MOST_AT_ONCE = 200
+RETENTION_ACTOR = Actor("retention", ActorKind.COLLECTOR)
+MAX_SESSIONS_PER_PURGE = 200
 
 
 def expire_sessions() -> list[Purge]:
-    """Queues the purges."""
+    """Only queues the purges."""
     purges = []
-    while (before := cutoff()) and (ids := expired_sessions(MOST_AT_ONCE)):
+    while (before := cutoff()) and (ids := expired_sessions(MAX_SESSIONS_PER_PURGE)):
         with transaction.atomic():
             lock_owners_of(ids)
             list(Session.objects.filter(id__in=ids).select_for_update(no_key=True).values("id"))
-            if ids == expired_sessions(MOST_AT_ONCE):  # none was written to meanwhile
+            if ids == expired_sessions(MAX_SESSIONS_PER_PURGE):  # none was written to meanwhile
                 note = f"Not written to since {before:%Y-%m-%d}"
-                purges.append(purge_sessions(ids, RETENTION, note=note, kind=Purge.Kind.RETENTION))
+                purge = purge_sessions(ids, RETENTION_ACTOR, note=note, kind=Purge.Kind.RETENTION)
+                purges.append(purge)
     return purges

@@ -1,4 +1,4 @@
-"""Storing messages that a purge has changed, and mending all that was made from them."""
+"""Store the messages that a purge has changed, and update everything derived from them."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -38,9 +38,9 @@ from ctxgc.queries.heap import heap_to_send, model_of, policy_of
 from ctxgc.queries.purge.holdings import noun_of
 from ctxgc.queries.summaries import lineage
 
-# A job that began again at once would read what the purge has yet to reach.
+# A job that restarted at once could read text that the purge has not reached yet.
 JOB_DELAY = timedelta(seconds=20)
-_PART = ("kind", "text", "body", "body_tokens", "fields", "seal", "tool", "call_id")
+_PART_COLUMNS = ("kind", "text", "body", "body_tokens", "fields", "seal", "tool", "call_id")
 
 
 @dataclass(slots=True)
@@ -49,21 +49,21 @@ class Rewrite:
 
     session: Session
     places: Counter[str] = field(default_factory=Counter)
-    sessions: int = 0  # it and its children, as far as the purge had not changed them before
-    names: set[str] = field(default_factory=set)  # that its parts no longer have
-    erased: list[str] = field(default_factory=list)  # summaries, of which children may hold copies
+    sessions: int = 0  # how many sessions this purge changed for the first time
+    names: set[str] = field(default_factory=set)  # names that were removed from its parts
+    erased: list[str] = field(default_factory=list)  # erased summaries; children may have copies
 
 
 @contextmanager
 def rewriting(session_id: str, purge: Purge) -> Iterator[Rewrite]:
-    """If anything was changed, the block ends with a run that makes the payload sound again."""
+    """Lock a session for purging. If the block changes anything, a run then repairs the payload."""
     with writing(session_id, touch=False) as session:
         before, tools = heap_to_send(session), session.tools
         yield (rewrite := Rewrite(session))
         if +rewrite.places:
             earlier = session.runs.filter(kind=Run.Kind.PURGE, note=str(purge))
             rewrite.sessions += not earlier.exists()
-            _conclude(session, purge, before, retooled=session.tools != tools)
+            _finish_with_run(session, purge, before, tools_changed=session.tools != tools)
             _restart_jobs(session)
         for child in session.children.filter(purging=False) if rewrite.erased else ():
             copies = child.summaries.filter(author=session.id, purged=False)
@@ -75,7 +75,7 @@ def rewriting(session_id: str, purge: Purge) -> Iterator[Rewrite]:
 
 
 def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, Held]]) -> None:
-    """Each pair is a message as it is stored, and as it is to be."""
+    """Each pair is (the stored message, its purged version)."""
     session, changed = rewrite.session, set[int]()
     for old, new in pairs:
         if old != new:
@@ -92,18 +92,18 @@ def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, He
     quoting = session.summaries.filter(spans__part__in=parts).values_list("id", flat=True)
     covered = parts.exclude(coverage="", consumed=0).exists()
     _erase_summaries(rewrite, purge, set(quoting), recover=covered)
-    # Emptied and not deleted: by them, a later purge still finds what was written by hand.
+    # Emptied, not deleted: a later purge uses these spans to find hand-written summaries.
     Span.objects.filter(part__in=parts).update(start=0, end=0, last=False)
 
 
-def forget(rewrite: Rewrite, gone: Collection[str] = ()) -> None:
-    """Takes the names that parts have lost, and any within `gone`, out of ledgers and facts."""
-    if rewrite.names or gone:
-        rewrite.places += forget_names(rewrite.session, rewrite.names, gone)
+def forget(rewrite: Rewrite, strings: Collection[str] = ()) -> None:
+    """Remove from ledgers and facts the names that parts lost, and those in `strings`."""
+    if rewrite.names or strings:
+        rewrite.places += forget_names(rewrite.session, rewrite.names, strings)
 
 
 def _is_copy(copy: str, text: str) -> bool:
-    """A purge may have reached the copy first, and left marks in it."""
+    """Whether `copy` is `text`, allowing for pieces that a purge has already redacted."""
     at = 0
     for piece in copy.split(MARK):
         if (at := text.find(piece, at)) < 0:
@@ -112,32 +112,33 @@ def _is_copy(copy: str, text: str) -> bool:
 
 
 def _store_message(rewrite: Rewrite, old: Held, new: Held) -> set[int]:
-    """The parts that have changed."""
+    """Return the ids of the parts that changed."""
     session, changed, growth = rewrite.session, set[int](), 0
     meter = model_of(session).meter
     row = session.messages.only("session", "number").get(number=old.message.id)
     row.author = new.message.author
-    for place, (was, part) in enumerate(zip(old.message.parts, new.message.parts, strict=True)):
-        earlier, later = old.revisions.get(place, ()), new.revisions.get(place, ())
-        if (was, earlier, old.message.author) == (part, later, new.message.author):
+    pairs = zip(old.message.parts, new.message.parts, strict=True)
+    for index, (old_part, part) in enumerate(pairs):
+        old_texts, new_texts = old.revisions.get(index, ()), new.revisions.get(index, ())
+        if (old_part, old_texts, old.message.author) == (part, new_texts, new.message.author):
             continue
         stored = row.parts.get(number=part.id)
-        for number, text in enumerate(later):
-            if text != earlier[number]:
+        for number, text in enumerate(new_texts):
+            if text != old_texts[number]:
                 revision = Revision.objects.filter(part=stored, number=number)
                 rewrite.places["revisions"] += revision.update(text=text)
-        for name in _PART:
+        for name in _PART_COLUMNS:
             setattr(stored, name, getattr(part, name))
         stored.tokens = meter.count_part(part)
-        if stored.state == State.PINNED and stored.fate != Fate.LIVE:  # it was left out as signed
+        if stored.state == State.PINNED and stored.fate != Fate.LIVE:  # excluded for its signature
             stored.fate, stored.reason = Fate.LIVE, Reason.PINNED
         stored.save()
         reindex_part(session, stored, part.text)
-        growth += stored.tokens - was.tokens
-        if (was, earlier) != (part, later):
+        growth += stored.tokens - old_part.tokens
+        if (old_part, old_texts) != (part, new_texts):
             changed.add(part.id)
-            rewrite.names |= _names(was, earlier) - _names(part, later)
-            retitled = retitle(session, old.original(place), new.original(place))
+            rewrite.names |= _names(old_part, old_texts) - _names(part, new_texts)
+            retitled = retitle(session, old.original(index), new.original(index))
             rewrite.places[noun_of(Session)] += retitled
     session.messages.filter(id=row.id).update(
         **{name: getattr(new, name) for name in ("raw", "source", "reply")},
@@ -158,36 +159,35 @@ def _names(part: Part, earlier: Sequence[str]) -> set[str]:
 def _erase_summaries(
     rewrite: Rewrite, purge: Purge, ids: Collection[int], *, recover: bool = False
 ) -> None:
-    """The newest version that is still sound takes over."""
+    """Erase these versions, and make the newest remaining valid one current."""
     session = rewrite.session
     texts = erase_summaries(session, ids, by_hand_too=purge.kind == Purge.Kind.PARTS)
     rewrite.erased += texts
     rewrite.places["summaries"] += len(texts)
     if ids or recover:
-        sound = set(session.summaries.filter(stale=False).values_list("id", flat=True))
-        newest = next((id for id in lineage(session.summary) if id in sound), 0)
+        valid = set(session.summaries.filter(stale=False).values_list("id", flat=True))
+        newest = next((id for id in lineage(session.summary) if id in valid), 0)
         make_newest(session, session.summaries.filter(id=newest).first())
 
 
 def _restart_jobs(session: Session) -> None:
-    """One that is under way has read the old text. Without its lease it can commit nothing."""
+    """Requeue active jobs, which may have read the old text. With no lease they can't commit."""
     later = timezone.now() + JOB_DELAY
     session.jobs.filter(status__in=ACTIVE).update(
         status=Job.Status.QUEUED, lease="", attempts=0, sent=None, not_before=later
     )
 
 
-def _conclude(session: Session, purge: Purge, before: Heap, *, retooled: bool) -> None:
+def _finish_with_run(session: Session, purge: Purge, before: Heap, *, tools_changed: bool) -> None:
     session.tool_tokens = count_tools(session.tools, model_of(session).meter)
     session.summary = session.summaries.filter(id=session.summary_id or 0).first()
     session.last_run = last = session.runs.filter(id=session.last_run_id or 0).first()
     cause = Cause(Run.Kind.PURGE, Actor(purge.actor, ActorKind(purge.actor_kind)), str(purge))
-    withdrawn = bool(
-        last and last.summary and last.summary.stale and last.summary != session.summary
-    )
+    shown = last.summary if last else None
+    withdrawn = bool(shown and shown.stale and shown != session.summary)
     landing = Landing.SHOW if withdrawn or no_longer_covered(session) else None
     session.rebuilding &= not withdrawn
-    start = 0 if retooled else _first_change(before, heap_to_send(session))
+    start = 0 if tools_changed else _first_change(before, heap_to_send(session))
     if not run_plan(session, cause, landing=landing, changed_from=start):
         log_event(session, cause)
     if withdrawn and policy_of(session).enabled:
@@ -195,7 +195,7 @@ def _conclude(session: Session, purge: Purge, before: Heap, *, retooled: bool) -
 
 
 def _first_change(before: Heap, after: Heap) -> int | None:
-    """The first message from which the payload differs, so that the rest of the cache is kept."""
+    """The first message at which the payload differs. The prompt cache is kept up to there."""
     old = {message.id: message for message in before.messages}
     starts = [message.id for message in after.messages if message != old.get(message.id)]
     if before.notes != after.notes:

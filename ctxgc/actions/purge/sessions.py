@@ -1,4 +1,4 @@
-"""Purging sessions. Each is shut at once, and its rows are then deleted a few at a time."""
+"""Purge sessions. Each is hidden at once, and its rows are then deleted in batches."""
 
 from collections import Counter
 from typing import Any
@@ -21,7 +21,7 @@ ROWS_AT_ONCE = 300
 
 
 def shut(purge: Purge, sessions: list[Session]) -> None:
-    """For sessions that are locked. From now on they are not found, and match no history."""
+    """Hide locked sessions from lookups and from history matching, and ban their conversations."""
     for session in sessions:
         Session.objects.filter(id=session.id).update(
             purging=True,
@@ -49,7 +49,7 @@ def shut(purge: Purge, sessions: list[Session]) -> None:
 def delete_session(session_id: str, progress: Progress) -> None:
     if (session := Session.objects.filter(id=session_id).only("id").first()) is None:
         return
-    for rows in _contents(session):
+    for rows in _large_tables(session):
         while ids := list(rows.order_by("-pk").values_list("pk", flat=True)[:ROWS_AT_ONCE]):
             progress.go_on()
             with transaction.atomic():
@@ -60,14 +60,14 @@ def delete_session(session_id: str, progress: Progress) -> None:
     with transaction.atomic():
         lock_owners_of([session_id])
         copy_title(session_id, MARK)
-        # One that an import joined to it since has a history of its own.
+        # A child that an import has attached since the request has its own history, and is kept.
         session.children.update(parent=None, relation="")
         session.delete()
         progress.add(Counter(sessions=1), sessions=1)
 
 
-def _contents(session: Session) -> list[QuerySet[Any]]:
-    """The tables that can be large, each before those that it refers to. The rest go with it."""
+def _large_tables(session: Session) -> list[QuerySet[Any]]:
+    """The session's large tables, in a safe order for deleting. The others cascade."""
     shelf = models.Shelf.objects.filter(session=session).first()
     return [
         models.Passage.objects.filter(id__range=shelf.ids if shelf else (0, 0)),

@@ -1,8 +1,7 @@
-"""Purging a string. Rows are searched with no lock held, and rewritten a few at a time."""
+"""Purge a string. Rows are searched without a lock, and then rewritten in batches."""
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from django.db import transaction
@@ -31,10 +30,9 @@ REWRITTEN_AT_ONCE = 100
 
 
 def purge_string_in(session_id: str, finder: Finder, progress: Progress) -> None:
-    with transaction.atomic():  # a write that began before the ban has to end first
+    with transaction.atomic():  # wait for writes that began before the ban
         session = get_session(session_id, lock=True)
-    holders = _messages_holding(session, finder, progress)
-    while numbers := list(islice(holders, REWRITTEN_AT_ONCE)):
+    for numbers in batches(_matching_messages(session, finder, progress), REWRITTEN_AT_ONCE):
         progress.go_on()
         with progress.rewriting(session_id) as rewrite:
             newest = rewrite.session.last_assistant
@@ -44,7 +42,7 @@ def purge_string_in(session_id: str, finder: Finder, progress: Progress) -> None
             ]
             store_changes(rewrite, progress.purge, pairs)
             forget(rewrite, finder.seen)
-    found = list(_holding(rows_of_session(session_id), finder))
+    found = list(_matching_rows(rows_of_session(session_id), finder))
     key = screened_key(session.key, finder)
     if found or key != session.key:
         with progress.rewriting(session_id) as rewrite:
@@ -54,24 +52,24 @@ def purge_string_in(session_id: str, finder: Finder, progress: Progress) -> None
             if key != session.key:
                 rewrite.session.key = key
                 rewrite.places[noun_of(Session)] += 1
-        _scrub(session.former_values.all(), finder)  # every write keeps what it replaces
+        _scrub(session.former_values.all(), finder)  # that write saved the old values
 
 
 def purge_string_elsewhere(finder: Finder, progress: Progress) -> None:
-    """In policies, reports on uploads, the lab's results and the admin's log."""
-    for rows in _holding(rows_of_no_session(), finder):
+    """Purge rows outside sessions: policies, upload reports, lab results and the admin's log."""
+    for rows in _matching_rows(rows_of_no_session(), finder):
         progress.go_on()
         with transaction.atomic():
             progress.add(Counter({noun_of(rows.model): len(_scrub(rows, finder))}))
 
 
-def _messages_holding(session: Session, finder: Finder, progress: Progress) -> Iterator[int]:
-    for stretch in stretches(session):
+def _matching_messages(session: Session, finder: Finder, progress: Progress) -> Iterator[int]:
+    for batch in stretches(session):
         progress.go_on()
-        yield from (held.message.id for held in messages_with(session, stretch, finder))
+        yield from (held.message.id for held in messages_with(session, batch, finder))
 
 
-def _holding(tables: Iterator[QuerySet[Any]], finder: Finder) -> Iterator[QuerySet[Any]]:
+def _matching_rows(tables: Iterator[QuerySet[Any]], finder: Finder) -> Iterator[QuerySet[Any]]:
     for rows in tables:
         for batch in batches([id for id, _ in changes_in(rows, finder)]):
             yield rows.model._base_manager.filter(pk__in=batch)

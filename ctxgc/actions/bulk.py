@@ -1,11 +1,11 @@
-"""One action on many sessions."""
+"""Apply one action to many sessions."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ctxgc.errors import BadInput, Refused
 
-# A person is waiting for the answer.
+# Bulk actions run inside a web request.
 MOST_SESSIONS = 200
 
 
@@ -16,17 +16,17 @@ class Tally:
     refusals: tuple[str, ...]
 
     def report(self, done: str) -> str:
-        """`done` has {} where the sessions go, as in "Archived {}"."""
-        said = [f"{done.format(_sessions(self.changed))}."] if self.changed else []
+        """`done` is a template with {} for the number of sessions, such as "Archived {}"."""
+        sentences = [f"{done.format(_sessions(self.changed))}."] if self.changed else []
         if self.unchanged:
-            said.append(f"Nothing to do in {_sessions(self.unchanged)}.")
+            sentences.append(f"Nothing to do in {_sessions(self.unchanged)}.")
         if self.refusals:
-            said.append(f"Refused in {_sessions(len(self.refusals))}; {self.refusals[0]}.")
-        return " ".join(said)
+            sentences.append(f"Refused in {_sessions(len(self.refusals))}; {self.refusals[0]}.")
+        return " ".join(sentences)
 
 
 def for_each(session_ids: Collection[str], act: Callable[[str], object]) -> Tally:
-    """A refusal in one session does not stop the others. `act` is falsy if it changed nothing."""
+    """A refusal in one session does not stop the rest. `act` returns falsy if nothing changed."""
     if not 1 <= len(session_ids) <= MOST_SESSIONS:
         raise BadInput(f"select from 1 to {MOST_SESSIONS} sessions")
     results, refusals = [], []

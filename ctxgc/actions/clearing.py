@@ -10,12 +10,12 @@ from ctxgc.models.standing import ActorKind
 from ctxgc.queries.log import RunFilter, matching_runs
 from ctxgc.queries.lookups import get_session
 
-EVERY_RUN = RunFilter()
+ALL_RUNS = RunFilter()
 
 
 @transaction.atomic
-def clear_log(session_id: str | None, actor: Actor, chosen: RunFilter = EVERY_RUN) -> Clearing:
-    """Hides these runs' records, and says how many. With no session, it goes across them all.
+def clear_log(session_id: str | None, actor: Actor, filters: RunFilter = ALL_RUNS) -> Clearing:
+    """Hide the matching runs' records, in one session or, given None, in all.
 
     An operator hides them from the console and the agent; an agent only from itself.
     """
@@ -23,12 +23,12 @@ def clear_log(session_id: str | None, actor: Actor, chosen: RunFilter = EVERY_RU
     if by_agent and session_id is None:
         raise Refused("an agent can clear only its own session's log")
     session = None if session_id is None else get_session(session_id)
-    runs = matching_runs(session, chosen).filter(clearing=None)
+    runs = matching_runs(session, filters).filter(clearing=None)
     if by_agent:
         runs = runs.filter(hidden_from_agent=False)
     clearing = Clearing(session=session, actor=actor.name, actor_kind=actor.kind)
     if newest := runs.order_by("-id").values_list("id", flat=True).first():
-        runs = runs.filter(id__lte=newest)  # one that comes in between is not hidden uncounted
+        runs = runs.filter(id__lte=newest)  # so that the counts match the runs that are hidden
         clearing.record_count = runs.aggregate(n=Sum("record_count", default=0))["n"]
         clearing.run_count = runs.count()
         clearing.save()

@@ -1,4 +1,4 @@
-"""Named policies."""
+"""Create and update named policies."""
 
 import re
 from collections.abc import Mapping
@@ -15,16 +15,15 @@ from ctxgc.models import Policy, Session
 
 
 def install_built_in() -> None:
-    """Adds those that are missing. One that has been edited stays as it is."""
+    """Create the missing built-in policies. Edited ones are left as they are."""
     for name, (description, settings) in BUILT_IN.items():
-        Policy.objects.get_or_create(
-            name=name, defaults={"description": description, "settings": settings}
-        )
+        defaults = {"description": description, "settings": settings}
+        Policy.objects.get_or_create(name=name, defaults=defaults)
 
 
 @transaction.atomic
 def save_policy(name: str, settings: Mapping[str, Any], description: str | None = None) -> Policy:
-    """Creates or replaces it. Its sessions follow at their next write, or at the next sweep."""
+    """Create or replace a policy. Its sessions pick it up at their next write or review."""
     if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         raise BadInput("use up to 64 letters, digits, hyphens and underscores", "name")
     policy = Policy.objects.filter(name=name).first() or Policy(name=name)
@@ -32,21 +31,21 @@ def save_policy(name: str, settings: Mapping[str, Any], description: str | None 
     if description is not None:
         policy.description = shorten(description.replace("\0", ""), 300)
     policy.save()
-    _review_sessions(policy)
+    _schedule_reviews(policy)
     return policy
 
 
-def _review_sessions(policy: Policy) -> None:
-    """Waiting for one session while holding others could deadlock, so busy ones come later."""
+def _schedule_reviews(policy: Policy) -> None:
+    """Mark its sessions for review. Locked ones are marked after the commit, to avoid deadlock."""
     now = timezone.now()
-    free = policy.sessions.select_for_update(no_key=True, skip_locked=True).values("id")
-    Session.objects.filter(id__in=free).update(review_at=now)
+    unlocked = policy.sessions.select_for_update(no_key=True, skip_locked=True).values("id")
+    Session.objects.filter(id__in=unlocked).update(review_at=now)
     for id in policy.sessions.exclude(review_at=now).values_list("id", flat=True):
         transaction.on_commit(partial(Session.objects.filter(id=id).update, review_at=now))
 
 
 def check_settings(policy: Policy, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings without their defaults, if they also go with every session's overrides."""
+    """Validate the settings, also with each session's overrides. Return the non-default ones."""
     checked = read_policy(settings).model_dump(exclude_defaults=True)
     if policy.pk:
         for id, overrides in policy.sessions.exclude(overrides={}).values_list("id", "overrides"):

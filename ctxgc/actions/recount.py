@@ -1,4 +1,4 @@
-"""Counting a history again, for a model with another tokenizer. Also what an undo can put back."""
+"""Recount a session's tokens for another tokenizer, including the stubs that undo can restore."""
 
 from ctxgc.actions.inserting import update
 from ctxgc.engine.tokens import Meter
@@ -23,7 +23,7 @@ def recount(session: Session) -> None:
 
 
 def _recount_messages(rows: dict[int, int], meter: Meter) -> int:
-    """`rows` has each message's row by its id. Returns their tokens."""
+    """`rows` maps message numbers to row ids. Return the messages' total tokens."""
     stored = Part.objects.filter(message_id__in=rows.values())
     part_rows, messages = dict(stored.values_list("number", "id")), whole_messages(stored)
     parts = {part_rows[part.id]: part for message in messages for part in message.parts}
@@ -31,10 +31,10 @@ def _recount_messages(rows: dict[int, int], meter: Meter) -> int:
     update(Part, ["tokens"], [{"id": row, "tokens": tokens[p.id]} for row, p in parts.items()])
 
     records = Record.objects.filter(part__in=stored)
-    for holders, part_row in ((stored, "id"), (records, "part")):
-        stubs = holders.exclude(stub="").values_list("pk", part_row, "stub")
-        counts = [{"id": id, "stub_tokens": meter.count_as(parts[of], s)} for id, of, s in stubs]
-        update(holders.model, ["stub_tokens"], counts)
+    for stub_rows, part_column in ((stored, "id"), (records, "part")):
+        stubs = stub_rows.exclude(stub="").values_list("pk", part_column, "stub")
+        counts = [{"id": id, "stub_tokens": meter.count_as(parts[row], s)} for id, row, s in stubs]
+        update(stub_rows.model, ["stub_tokens"], counts)
 
     sums = {rows[m.id]: sum(tokens[part.id] for part in m.parts) for m in messages}
     update(Message, ["tokens"], [{"id": id, "tokens": total} for id, total in sums.items()])

@@ -1,4 +1,4 @@
-"""Scheduled compression: a look at the sessions that are idle, or over a trigger with no job."""
+"""Scheduled compression of sessions that are idle, or over a trigger with no job."""
 
 import logging
 from datetime import timedelta
@@ -21,13 +21,13 @@ from ctxgc.queries.runs import last_payload_run
 
 logger = logging.getLogger(__name__)
 
-MOST_AT_ONCE = 200
+MAX_SESSIONS_PER_SWEEP = 200
 
 
 def sweep_sessions() -> None:
-    """Each write says when its session next needs a look, so the rest cost nothing."""
+    """Review the sessions that are due. Writes set `review_at`, so the others cost nothing."""
     due = Session.objects.filter(review_at__lte=timezone.now()).order_by("review_at")
-    for id in list(due.values_list("id", flat=True)[:MOST_AT_ONCE]):
+    for id in list(due.values_list("id", flat=True)[:MAX_SESSIONS_PER_SWEEP]):
         try:
             review(id)
         except Exception as error:  # one session must not hold up the others
@@ -41,36 +41,35 @@ def review(session_id: str) -> None:
     with writing(session_id, touch=False) as session:
         session.review_at = None
         if not session.scheduled:
-            return  # it has taken up an edit of its policy, as on any write, and that is all
+            return  # `writing` has applied any edit to its policy; nothing else to do
         last = last_payload_run(session)
         if last and last.kind == Run.Kind.UNDO and last.at_message == session.message_count:
-            return  # an undo stands until the next write
+            return  # don't redo what was just undone
         collect_if_due(session)
         heap = heap_to_send(session)
         idle_at = session.appended + timedelta(minutes=heap.policy.idle_minutes)
         if heap.policy.idle_minutes and idle_at <= timezone.now():
-            _compress(session, heap)
+            _compress_idle(session, heap)
             return
         if heap.policy.idle_minutes:
             session.review_at = min(idle_at, session.review_at or idle_at)
-        if heap.policy.enabled and session.summary_failures and _left_out(session):
+        if heap.policy.enabled and session.summary_failures and _has_unsummarized_parts(session):
             queue_if_allowed(session, Trigger.BUDGET)
 
 
-def _compress(session: Session, heap: Heap) -> None:
-    """The provider's cache has lapsed by now, so a run costs nothing."""
+def _compress_idle(session: Session, heap: Heap) -> None:
+    """The provider's prompt cache has expired by now, so a run costs nothing."""
     policy, cause = heap.policy, Cause(Run.Kind.COLLECTION, COLLECTOR, trigger=Trigger.IDLE)
     worthwhile = worth_compressing(heap, measure(heap))
     waiting = heap.ready.version != heap.notes.summary.version
     if not policy.replaces and (worthwhile or waiting):
-        run_plan(
-            session, cause, force=worthwhile, landing=Landing.SHOW if waiting else None, queue=False
-        )
-    if policy.enabled and ((worthwhile and policy.replaces) or _left_out(session)):
+        landing = Landing.SHOW if waiting else None
+        run_plan(session, cause, force=worthwhile, landing=landing, queue=False)
+    if policy.enabled and ((worthwhile and policy.replaces) or _has_unsummarized_parts(session)):
         queue_if_allowed(session, Trigger.IDLE)
 
 
-def _left_out(session: Session) -> bool:
-    """Whether the sweep has taken out anything that no summary covers yet."""
+def _has_unsummarized_parts(session: Session) -> bool:
+    """Whether any masked or collected part is not yet covered by a summary."""
     parts = session.parts.filter(coverage__in=(Coverage.NONE, Coverage.MEMORY), state=State.AUTO)
     return parts.filter(fate__in=(Fate.MASKED, Fate.COLLECTED)).exists()

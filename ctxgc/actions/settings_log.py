@@ -11,9 +11,9 @@ from ctxgc.models import Session
 from ctxgc.models.log import MAX_DEPTH, OVERRIDE, SettingsChanged
 
 BY_REQUEST = "Set by a request to the proxy"
-# A request replaces a value at the session's next turn, so the change that set it is a recent run.
+# How far back to look for who set a value. A request overrides it on the very next turn.
 RECENT_RUNS = 50
-_VALUES: dict[str, TypeAdapter[Any]] = {
+_VALIDATORS: dict[str, TypeAdapter[Any]] = {
     "tags": TypeAdapter(list[str]),
     "tools": TypeAdapter(Annotated[list[dict[str, Any]], BeforeValidator(json.loads)]),
     "ceiling": TypeAdapter(Annotated[int, Field(ge=0, le=MOST_TOKENS)]),
@@ -22,7 +22,7 @@ _VALUES: dict[str, TypeAdapter[Any]] = {
 
 
 def settings_of(session: Session) -> dict[str, Any]:
-    """By the names that the log gives them. Each override is a setting of its own."""
+    """The session's settings, by their names in the log. Each override has its own entry."""
     columns = ("title", "tags", "archived", "model", "budget", "ceiling", "tools")
     return {
         "policy": session.policy.name,
@@ -36,13 +36,13 @@ def changes_since(before: dict[str, Any], session: Session) -> SettingsChanged:
     after = settings_of(session)
     pairs = {name: [before.get(name), after.get(name)] for name in before | after}
     changes = {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
-    if "tools" in changes:  # as text, in which a purge reaches their keys too
+    if "tools" in changes:  # stored as text, so that a purge searches their keys too
         changes["tools"] = [dumps(tools) for tools in changes["tools"]]
     return changes
 
 
 def can_be_undone(changes: Any) -> bool:
-    """For a run from an archive. Undo itself checks a budget, a policy and the overrides."""
+    """Validate the changes of a run from an archive. Undo checks budget, policy and overrides."""
     if not isinstance(changes, dict):
         return False
     for name, pair in changes.items():
@@ -50,15 +50,15 @@ def can_be_undone(changes: Any) -> bool:
         if name.startswith(MAX_DEPTH) and not (rest.isdecimal() and len(rest) < 10):
             return False
         try:
-            for value in pair if setting in _VALUES else ():
-                _VALUES[setting].validate_python(value)
+            for value in pair if setting in _VALIDATORS else ():
+                _VALIDATORS[setting].validate_python(value)
         except ValidationError:
             return False
     return True
 
 
 def overrules_someone(session: Session, changes: SettingsChanged) -> bool:
-    """Whether a request's changes replace a value that someone chose.
+    """Whether a proxy request's changes replace a value that someone set on purpose.
 
     Only then are they logged: a client may send another model, budget or tools at every turn.
     """

@@ -1,4 +1,4 @@
-"""Keeping a session's running costs. For sessions that are locked; nothing here reads a row."""
+"""Update the running costs on a locked session. Nothing here queries the database."""
 
 from collections.abc import Sequence
 
@@ -14,15 +14,16 @@ from ctxgc.models import Session
 
 
 def charge_for_reply(session: Session, messages: Sequence[Received]) -> None:
-    """Before an append. If it brings a reply, the payload as it stands was sent to get it."""
+    """Call before an append. If it includes a reply, charge for the payload that produced it."""
     if session.message_count and any(r.message.role is Role.ASSISTANT for r in messages):
         charge(session, session, session.payload_tokens, Usage(), untouched=session.observed)
 
 
 def charge(session: Session, then: Session, tokens: int, usage: Usage, *, untouched: bool) -> None:
-    """Counts a request with a payload of `tokens`. `then` is the session as it was at the time.
+    """Count a request with a payload of `tokens`.
 
-    An `untouched` request went out with its whole history, and saved nothing.
+    `then` is the session as it was at the time. An `untouched` request was sent with its whole
+    history, and saved nothing.
     """
     framing = PRIMING_TOKENS + MESSAGE_TOKENS * then.message_count
     counted = then.history_tokens + then.tool_tokens + framing
@@ -45,10 +46,12 @@ def charge(session: Session, then: Session, tokens: int, usage: Usage, *, untouc
 
 
 def note_cache_break(session: Session, plan: Plan, *, rewritten: bool) -> None:
-    """After a run. `rewritten` says that text was changed which the plan already shows as new."""
-    if session.cached_tokens and not plan.empty:
-        kept = (
-            0 if rewritten else spending.unchanged_tokens(plan.before, plan.after, plan.heap.meter)
-        )
-        if kept is not None:
-            session.cached_tokens = min(session.cached_tokens, round(kept * session.calibration))
+    """Lower the cached token count after a run.
+
+    `rewritten` means that text was edited before planning, so the plan does not show the change.
+    """
+    if not session.cached_tokens or plan.empty:
+        return
+    kept = 0 if rewritten else spending.unchanged_tokens(plan.before, plan.after, plan.heap.meter)
+    if kept is not None:
+        session.cached_tokens = min(session.cached_tokens, round(kept * session.calibration))

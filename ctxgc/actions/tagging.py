@@ -16,7 +16,7 @@ _TAG = re.compile(r"[\w.:/@+-][\w .:/@+-]{0,39}")
 
 
 def read_tags(text: str) -> list[str]:
-    """Tags as a person types them, with commas between."""
+    """Parse and validate comma-separated tags."""
     tags = [" ".join(tag.split()) for tag in text.split(",") if tag.strip()]
     for tag in tags:
         if not _TAG.fullmatch(tag):

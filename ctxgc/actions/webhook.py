@@ -1,4 +1,4 @@
-"""Telling the operator's webhook when a session starts or stops needing attention."""
+"""Notify the operator's webhook when a session starts or stops needing attention."""
 
 import hashlib
 import hmac
@@ -18,29 +18,28 @@ from ctxgc.queries.attention import Problem, alerts
 logger = logging.getLogger(__name__)
 
 MOST_EVENTS = 200
-TIMEOUT = 10
+TIMEOUT_SECONDS = 10
 
-Pair = tuple[str, str]  # a session's id, and a problem
+SessionProblem = tuple[str, str]  # a session's id, and a problem
 
 
 def notify() -> None:
-    """One request with what has changed. What was not accepted is sent again the next time."""
+    """Send what has changed in one request. If it fails, the next call sends it again."""
     if not settings.WEBHOOK_URL:
         return
-    now = [(case.session, alert.problem.value) for alert in alerts() for case in alert.cases]
-    told = {(row.session_id, row.problem): row.id for row in Notice.objects.all()}
-    current = dict.fromkeys(now)  # worst first
-    raised = [pair for pair in current if pair not in told][:MOST_EVENTS]
-    resolved = [pair for pair in told if pair not in current][: MOST_EVENTS - len(raised)]
-    if (raised or resolved) and _deliver(_message(raised, resolved)):
+    current = dict.fromkeys((c.session, a.problem.value) for a in alerts() for c in a.cases)
+    notified = {(row.session_id, row.problem): row.id for row in Notice.objects.all()}
+    raised = [pair for pair in current if pair not in notified][:MOST_EVENTS]
+    resolved = [pair for pair in notified if pair not in current][: MOST_EVENTS - len(raised)]
+    if (raised or resolved) and _deliver(_build_message(raised, resolved)):
         with transaction.atomic():
             rows = (Notice(session_id=id, problem=problem) for id, problem in raised)
             Notice.objects.bulk_create(rows, ignore_conflicts=True)
-            Notice.objects.filter(id__in=[told[pair] for pair in resolved]).delete()
+            Notice.objects.filter(id__in=[notified[pair] for pair in resolved]).delete()
 
 
-def _message(raised: list[Pair], resolved: list[Pair]) -> dict[str, Any]:
-    """Nothing in it comes from a conversation, not even a title: a purge could not reach it."""
+def _build_message(raised: list[SessionProblem], resolved: list[SessionProblem]) -> dict[str, Any]:
+    """Includes no conversation text, not even a title, since a purge could not take it back."""
     changes = {"raised": raised, "resolved": resolved}
     lines = [
         f"ctxgc, {status}: {Problem(problem).label} ({count:,})"
@@ -62,14 +61,14 @@ def _message(raised: list[Pair], resolved: list[Pair]) -> dict[str, Any]:
 
 
 def _deliver(message: dict[str, Any]) -> bool:
-    """The URL is often the secret itself, so no failure quotes it."""
+    """The URL often contains a secret, so it is never logged."""
     body, headers = json.dumps(message).encode(), {"Content-Type": "application/json"}
     if secret := settings.WEBHOOK_SECRET:
         digest = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
         headers["X-Ctxgc-Signature"] = f"sha256={digest}"
     try:
         with httpx2.stream(
-            "POST", settings.WEBHOOK_URL, content=body, headers=headers, timeout=TIMEOUT
+            "POST", settings.WEBHOOK_URL, content=body, headers=headers, timeout=TIMEOUT_SECONDS
         ) as response:
             if response.is_success:
                 return True

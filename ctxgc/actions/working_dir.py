@@ -19,7 +19,7 @@ from ctxgc.queries.lookups import get_session, session_with
 
 logger = logging.getLogger(__name__)
 
-MOST_AT_ONCE = 100
+MAX_SESSIONS_PER_PASS = 100
 
 
 def write_files(session_id: str) -> None:
@@ -28,10 +28,10 @@ def write_files(session_id: str) -> None:
     session, folder = get_session(session_id), settings.WORKING_DIR / session_id
     try:
         folder.mkdir(mode=0o770, parents=True, exist_ok=True)
-        if (mode := folder.stat().st_mode) & stat.S_IRWXO:  # as the first release made it
-            with suppress(PermissionError):  # another user's
+        if (mode := folder.stat().st_mode) & stat.S_IRWXO:  # the first release let everyone in
+            with suppress(PermissionError):  # owned by another user
                 folder.chmod(mode & ~stat.S_IRWXO)
-        _replace(folder / "history.md", export_markdown(session))
+        _write_atomically(folder / "history.md", export_markdown(session))
         _write_summaries(session, folder)
     except OSError as error:
         raise Refused(f"can't write to {folder}: {error.strerror}") from None
@@ -43,9 +43,8 @@ def write_files(session_id: str) -> None:
 
 def _write_summaries(session: Session, folder: Path) -> None:
     """A version stays on disk until a summarizer has folded it into the next, or it is purged."""
-    versions = list(
-        session.summaries.filter(purged=False).defer("text", "prompt").order_by("number")
-    )
+    unpurged = session.summaries.filter(purged=False)
+    versions = list(unpurged.defer("text", "prompt").order_by("number"))
     automatic = [each for each in versions if each.source != Summary.Source.MANUAL]
     folded = {each.predecessor_id for each in automatic} & {each.id for each in automatic}
     preferred = [*(v for v in automatic if v.id == session.summary_id), *automatic[::-1], *versions]
@@ -62,8 +61,8 @@ def _write_summaries(session: Session, folder: Path) -> None:
     }
     for path, summary in others.items():
         if not path.exists():
-            _replace(path, render(summary))
-    _replace(folder / "summary.md", render(main))
+            _write_atomically(path, render(summary))
+    _write_atomically(folder / "summary.md", render(main))
     for path in _numbered_summaries(folder) - others.keys():
         path.unlink(missing_ok=True)
 
@@ -78,7 +77,7 @@ def saved_files(session_id: str) -> list[Path]:
 
 
 def rewrite_files(session_id: str) -> None:
-    """After a purge. The drafts that a crash has left go too."""
+    """Write the files again after a purge, and delete temporary files left by a crash."""
     if settings.WORKING_DIR and (folder := settings.WORKING_DIR / session_id).exists():
         for draft in folder.glob(".*/*.md"):
             shutil.rmtree(draft.parent, ignore_errors=True)
@@ -98,21 +97,20 @@ def delete_files(session_id: str) -> None:
 
 
 def write_changed_files() -> None:
-    """On a schedule and not with each append, because the file is as long as the history."""
+    """Runs on a schedule, not on each append, because each file is rewritten whole."""
     if settings.WORKING_DIR is None:
         return
-    changed = Session.objects.filter(files_version__lt=F("version"), purging=False).order_by(
-        "updated"
-    )
-    for id in list(changed.values_list("id", flat=True)[:MOST_AT_ONCE]):
+    changed = Session.objects.filter(files_version__lt=F("version"), purging=False)
+    for id in list(
+        changed.order_by("updated").values_list("id", flat=True)[:MAX_SESSIONS_PER_PASS]
+    ):
         try:
             write_files(id)
         except Refused as error:
             logger.error("%s", error)
 
 
-def _replace(path: Path, text: str) -> None:
-    """A reader sees the old file or the new one, never half of either."""
+def _write_atomically(path: Path, text: str) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
         draft = Path(folder, path.name)
         draft.write_text(text, encoding="utf-8", newline="\n")

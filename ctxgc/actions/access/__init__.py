@@ -1,1 +1,1 @@
-"""Who gets in: users, sign-ins and tokens."""
+"""Users, sign-ins and API tokens."""

@@ -14,7 +14,7 @@ LINK_LIFETIME = timedelta(minutes=15)
 
 
 def first_admin() -> User:
-    """Made if there is none, with no password: the way in is a link from the command line."""
+    """The first admin, created if there is none. A new one has no password: it uses a link."""
     admins = User.objects.admins()
     if admin := admins.first():
         return admin
@@ -28,16 +28,17 @@ def first_admin() -> User:
 
 
 def check_another_admin(user: User) -> None:
-    """For the transaction in which the user is to stop being an admin.
+    """Refuse to remove the last admin.
 
-    It locks the admins, so that two can't each step down in the belief that the other stays.
+    Call it in the transaction that removes one. It locks the admins, so that two can't step down at
+    once, each relying on the other.
     """
     if list(User.objects.admins().select_for_update(no_key=True)) == [user]:
         raise Refused("this is the last admin; make someone else an admin first")
 
 
 def issue_link(user: User) -> str:
-    """The secret of a new sign-in link."""
+    """Create a sign-in link and return its secret."""
     secret, now = secrets.token_urlsafe(32), timezone.now()
     LoginLink.objects.filter(expires__lt=now).delete()
     LoginLink.objects.create(digest=digest_of(secret), user=user, expires=now + LINK_LIFETIME)
@@ -45,7 +46,7 @@ def issue_link(user: User) -> str:
 
 
 def redeem_link(secret: str) -> User | None:
-    """The link's user, for the first caller only."""
+    """Use up a link and return its user. Of concurrent callers, only one gets the user."""
     links = LoginLink.objects.filter(digest=digest_of(secret), expires__gte=timezone.now())
     link = links.select_related("user").first()
     return link.user if link and links.delete()[0] and link.user.is_active else None

@@ -1,4 +1,4 @@
-"""Tokens for programs."""
+"""Create, rotate, revoke and authenticate API tokens."""
 
 import secrets
 from contextlib import suppress
@@ -11,14 +11,14 @@ from ctxgc.errors import BadInput
 from ctxgc.models import Session, Token, User
 from ctxgc.queries.access import PREFIX, digest_of, find_token
 
-# Noting every use would make every read a write.
-NOTE_USE_EVERY = timedelta(minutes=1)
+# Updating `last_used` on every request would turn every read into a write.
+LAST_USED_INTERVAL = timedelta(minutes=1)
 
 
 def create_token(
     user: User, name: str, role: Token.Role, *, observe: bool = False
 ) -> tuple[Token, str]:
-    """The token and its secret, which can't be had again."""
+    """Return the token and its secret. Only a hash of the secret is stored."""
     name = name.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise BadInput("give 1 to 100 printable characters", "name")
@@ -33,7 +33,7 @@ def create_token(
 
 
 def rotate(token: Token) -> str:
-    """A new secret in place of the old. The token keeps its sessions, and so its agent its pins."""
+    """Replace the secret and return the new one. The token keeps its sessions and their pins."""
     secret = PREFIX + secrets.token_hex(24)
     token.digest, token.ending = digest_of(secret), secret[-4:]
     token.save(update_fields=["digest", "ending"] if token.pk else None)
@@ -58,7 +58,7 @@ def take_back(token: Token, session: Session) -> None:
 
 def authenticate(secret: str) -> Token:
     token, now = find_token(secret), timezone.now()
-    if token.last_used is None or now - token.last_used > NOTE_USE_EVERY:
-        with suppress(OperationalError):  # reads go on when the disk is full
+    if token.last_used is None or now - token.last_used > LAST_USED_INTERVAL:
+        with suppress(OperationalError):  # reads must still work when the disk is full
             Token.objects.filter(id=token.id).update(last_used=now)
     return token

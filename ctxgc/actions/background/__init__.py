@@ -1,1 +1,1 @@
-"""What all background work shares: leases, attempts, schedules and waiting files."""
+"""Shared by all background work: leases, retries, schedules and spooled files."""

@@ -1,13 +1,13 @@
-"""Saying that there is work for the background. Whoever has a broker passes it on."""
+"""A signal that background work was queued. The tasks layer forwards it to the broker."""
 
 from django.db import transaction
 from django.db.models import Model
 from django.dispatch import Signal
 
-# Its sender is the model that has a new row.
+# The sender is the model class of the new row.
 work_queued = Signal()
 
 
 def announce(kind: type[Model]) -> None:
-    """After the commit, or a worker might look for the row before it is there."""
+    """Send the signal after the commit, or a worker could look for the row too early."""
     transaction.on_commit(lambda: work_queued.send_robust(kind))

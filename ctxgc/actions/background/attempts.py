@@ -1,4 +1,4 @@
-"""One try at a summary, an upload, an experiment or a purge, and the ways in which it can end."""
+"""Run one attempt at a summary, upload, experiment or purge, and handle how it ends."""
 
 import logging
 import threading
@@ -12,13 +12,13 @@ from ctxgc.outages import outage_behind, report_outage
 
 logger = logging.getLogger(__name__)
 
-# Tries in a row that made no progress.
+# Consecutive attempts that made no progress.
 MOST_ATTEMPTS = 4
 
 
-def work_on_next(model: type[Row], work_on: Callable[[Row], bool], **which: object) -> bool:
-    """Whether to go on to another. After an outage, the scheduler comes back to it."""
-    row = claim_next(model, **which)
+def work_on_next(model: type[Row], work_on: Callable[[Row], bool], **filters: object) -> bool:
+    """Claim and work on the next row. False means stop until the scheduler calls again."""
+    row = claim_next(model, **filters)
     try:
         return row is not None and work_on(row)
     except Exception as error:
@@ -35,18 +35,18 @@ def attempt(
     requeue: Callable[[Failure], None] | None = None,
     discreet: bool = False,
 ) -> bool:
-    """Does the work under the row's lease. False if the row has gone back on the queue.
+    """Run `work` under the row's lease, and return False if the row went back on the queue.
 
-    `end` is given the cause of a failure that is final, or nothing. `requeue` is for a row that
-    has to wait before its next try. A shutdown or an outage does not count as a try, and an outage
-    is raised. With `discreet`, an error's text is not logged.
+    `end` gets the final error message, or "" on success. `requeue` is for rows that must wait
+    before a retry. A shutdown or an outage does not count as an attempt, and an outage is re-
+    raised. With `discreet`, an exception's message is kept out of the log.
     """
     failure: Refused | None = None
     try:
         if row.attempts > MOST_ATTEMPTS:
             raise Refused("the worker died each time that it came to the same place")
-        with keeping_lease(row) as over:
-            work(over)
+        with keeping_lease(row) as stop:
+            work(stop)
     except (LeaseLost, Abandoned):
         return not release(row)
     except Refused as refusal:

@@ -1,4 +1,4 @@
-"""Who is working on a job. A worker that dies loses its lease, and the job goes on elsewhere."""
+"""Leases on background work. If a worker dies, its lease expires and another takes over."""
 
 import secrets
 import threading
@@ -16,12 +16,12 @@ from ctxgc.models.leased import Leased
 
 Row = TypeVar("Row", bound=Leased)
 
-LEASE = timedelta(seconds=20)
+LEASE_DURATION = timedelta(seconds=20)
 RENEW_SECONDS = 4
-# A broker can lose a message, so one that has had no effect for this long is sent again.
+# A broker can lose a message, so a job that is still unclaimed after this long is sent again.
 RESEND_AFTER = timedelta(seconds=30)
 
-_under_way: set[threading.Event] = set()
+_stop_events: set[threading.Event] = set()
 _stopping = threading.Event()
 
 
@@ -32,18 +32,18 @@ class LeaseLost(Exception):
 def claimable(model: type[Row]) -> QuerySet[Row]:
     now = timezone.now()
     due = Q(not_before__lte=now) if issubclass(model, Job) else Q()
-    lapsed = Q(status=Leased.Status.RUNNING, lease_until__lt=now)
-    return model._default_manager.filter(Q(due, status=Leased.Status.QUEUED) | lapsed)
+    expired = Q(status=Leased.Status.RUNNING, lease_until__lt=now)
+    return model._default_manager.filter(Q(due, status=Leased.Status.QUEUED) | expired)
 
 
-def claim_next(model: type[Row], **which: object) -> Row | None:
-    """Takes the oldest row that is due. The update is conditional, so one worker gets it."""
-    due, lease = claimable(model).filter(**which), secrets.token_hex(16)
+def claim_next(model: type[Row], **filters: object) -> Row | None:
+    """Claim the oldest row that is due. The UPDATE is conditional, so only one worker wins."""
+    due, lease = claimable(model).filter(**filters), secrets.token_hex(16)
     for id in list(due.order_by("pk").values_list("pk", flat=True)):
         taken = not _stopping.is_set() and due.filter(pk=id).update(
             status=Leased.Status.RUNNING,
             lease=lease,
-            lease_until=timezone.now() + LEASE,
+            lease_until=timezone.now() + LEASE_DURATION,
             attempts=F("attempts") + 1,
             **({"sent": None} if issubclass(model, Job) else {}),
         )
@@ -53,59 +53,60 @@ def claim_next(model: type[Row], **which: object) -> Row | None:
 
 
 def held(row: Row) -> QuerySet[Row]:
-    """Finds the row for as long as this worker has its lease."""
+    """A queryset that matches the row only while this worker holds its lease."""
     rows = type(row)._default_manager
     return rows.filter(pk=row.pk, lease=row.lease, status=Leased.Status.RUNNING)
 
 
 def release(row: Leased) -> bool:
-    """Puts the row back on the queue, with all its tries. False if the lease was lost."""
+    """Requeue the row and reset its attempts. False if the lease was already lost."""
     return bool(held(row).update(status=Leased.Status.QUEUED, attempts=0))
 
 
 def check_held(job: Job) -> None:
-    """Inside a transaction, this also keeps the lease from passing until the commit."""
-    if not held(job).update(lease_until=timezone.now() + LEASE):
+    """Renew the lease or raise. In a transaction, nobody can take it before the commit."""
+    if not held(job).update(lease_until=timezone.now() + LEASE_DURATION):
         raise LeaseLost
 
 
 @contextmanager
 def keeping_lease(row: Leased) -> Iterator[threading.Event]:
-    """Keeps the lease through calls that outlast it. The event is set once work should stop."""
-    over = threading.Event()
+    """Renew the lease from a background thread. Yields an event that is set when work must stop."""
+    stop = threading.Event()
 
     def renew() -> None:
-        while not over.wait(RENEW_SECONDS):
-            # If the lease lapses, the commit finds out. A connection that broke is not used again.
+        while not stop.wait(RENEW_SECONDS):
+            # Errors are ignored, since the commit detects a lost lease. The connection is closed
+            # each time, so that a broken one is not reused.
             with suppress(Error), closing(connection):
-                if not held(row).update(lease_until=timezone.now() + LEASE):
-                    over.set()
+                if not held(row).update(lease_until=timezone.now() + LEASE_DURATION):
+                    stop.set()
 
     threading.Thread(target=renew, name="ctxgc-lease", daemon=True).start()
-    _under_way.add(over)
+    _stop_events.add(stop)
     try:
-        yield over
+        yield stop
     finally:
-        _under_way.discard(over)
-        over.set()
+        _stop_events.discard(stop)
+        stop.set()
 
 
 def stop_jobs() -> None:
-    """For a process that is shutting down: its jobs go back on the queue, and it takes no more."""
+    """For shutdown: tell this process's jobs to requeue themselves, and claim no more."""
     _stopping.set()
-    for over in list(_under_way):
-        over.set()
+    for stop in list(_stop_events):
+        stop.set()
 
 
 def stopping() -> bool:
     return _stopping.is_set()
 
 
-def unsent_jobs(most: int) -> list[int]:
-    """Jobs that are due and that the broker is not known to hold, now marked as sent."""
+def unsent_jobs(limit: int) -> list[int]:
+    """Mark as sent, and return, the due jobs that the broker is not known to have."""
     now = timezone.now()
     waiting = claimable(Job).filter(Q(sent=None) | Q(sent__lt=now - RESEND_AFTER))
-    ids = list(waiting.order_by("not_before").values_list("id", flat=True)[:most])
+    ids = list(waiting.order_by("not_before").values_list("id", flat=True)[:limit])
     if ids:
         Job.objects.filter(id__in=ids).update(sent=now)
     return ids

@@ -1,10 +1,10 @@
-"""What the scheduler runs. The schedules are rows, which an admin may edit."""
+"""The periodic tasks. Their schedules are database rows, which an admin may edit."""
 
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from ctxgc.queries.workers import HEARTBEAT_EVERY
 
-# Task: its name in the admin, and the seconds between runs.
+# Task -> (its name in the admin, seconds between runs).
 DEFAULTS = {
     "ctxgc.heartbeat": ("Heartbeat", HEARTBEAT_EVERY.seconds),
     "ctxgc.recover_jobs": ("Start due jobs and recover expired leases", 3),
@@ -19,9 +19,9 @@ DEFAULTS = {
 
 
 def install_schedules() -> None:
-    """Adds those that are missing. To stop one for good, disable it."""
+    """Create missing schedules. A deleted one comes back, so disable it to stop it."""
     for task, (name, seconds) in DEFAULTS.items():
         if not PeriodicTask.objects.filter(task=task).exists():
             every = IntervalSchedule.objects.create(every=seconds, period=IntervalSchedule.SECONDS)
-            # Those that piled up in the broker while no worker was up are discarded, not run.
+            # With an expiry, messages that pile up while no worker is running are discarded.
             PeriodicTask.objects.create(name=name, task=task, interval=every, expire_seconds=60)

@@ -1,4 +1,4 @@
-"""Files that wait in the data folder for an import or the lab."""
+"""Uploaded files, kept in the data folder until an import or the lab has read them."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,13 +9,13 @@ from ctxgc.errors import Refused, TooBig
 
 
 @contextmanager
-def spooling(files: Mapping[Path, Iterable[bytes]], most: float = math.inf) -> Iterator[int]:
-    """Writes them, and gives their size to a block that stores their row.
+def spooling(files: Mapping[Path, Iterable[bytes]], max_bytes: float = math.inf) -> Iterator[int]:
+    """Write the files and yield their total size, for a block that saves their database row.
 
-    If that fails they are deleted, since no purge could find a file that has no row.
+    If the block fails they are deleted, since a purge could not find a file that has no row.
     """
     try:
-        yield _write(files, most)
+        yield _write(files, max_bytes)
     except BaseException:
         discard(*files)
         raise
@@ -27,15 +27,15 @@ def discard(*paths: Path) -> None:
             path.unlink()
 
 
-def _write(files: Mapping[Path, Iterable[bytes]], most: float) -> int:
+def _write(files: Mapping[Path, Iterable[bytes]], max_bytes: float) -> int:
     size = 0
     try:
         for path, chunks in files.items():
             path.parent.mkdir(mode=0o700, exist_ok=True)
             with path.open("xb") as file:
                 for chunk in chunks:
-                    if (size := size + file.write(chunk)) > most:
-                        raise TooBig(f"the files come to over {most // 2**20} MB")
+                    if (size := size + file.write(chunk)) > max_bytes:
+                        raise TooBig(f"the files come to over {max_bytes // 2**20} MB")
     except OSError as error:
         raise Refused(f"the file can't be stored: {error.strerror}") from None
     return size

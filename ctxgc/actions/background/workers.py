@@ -1,4 +1,4 @@
-"""Workers' signs of life."""
+"""Record workers' heartbeats."""
 
 from contextlib import suppress
 
@@ -13,5 +13,5 @@ def note_alive(worker: str) -> None:
 
 
 def note_gone(worker: str) -> None:
-    with suppress(OperationalError):  # its last sign grows old by itself
+    with suppress(OperationalError):  # the heartbeat expires anyway
         Heartbeat.objects.filter(worker=worker).delete()

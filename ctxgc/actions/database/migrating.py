@@ -1,4 +1,4 @@
-"""Bringing the database's tables up to date."""
+"""Run migrations, one process at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +13,12 @@ from ctxgc.errors import Refused
 from ctxgc.queries.schema import unsuitability
 
 CREATE_DATABASE = "createdb --template=template0 --encoding=UTF8 --locale=C.UTF-8"
-_LOCK = int.from_bytes(b"ctxgc")
+_ADVISORY_LOCK_ID = int.from_bytes(b"ctxgc")
 
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """Processes that would change the tables at the same time take turns."""
+    """Hold a lock so that only one process changes the schema at a time."""
     if connection.vendor == "sqlite":
         with (settings.DATA_FOLDER / "migrate.lock").open("w") as lock:
             locks.lock(lock, locks.LOCK_EX)
@@ -27,14 +27,14 @@ def alone() -> Iterator[None]:
     if cause := unsuitability():
         raise Refused(f"{cause}; make one with `{CREATE_DATABASE}`")
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [_LOCK])
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK_ID])
         try:
             yield
         finally:
             if connection.is_usable():
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [_LOCK])
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [_ADVISORY_LOCK_ID])
 
 
 def migrate_all() -> None:
-    """For a caller that is `alone`. It also adds missing built-in policies and schedules."""
+    """Call with the migration lock held. Also adds missing built-in policies and schedules."""
     call_command(migrate.Command(), verbosity=0, skip_checks=True)

@@ -1,4 +1,4 @@
-"""Working out again what follows from a session's history. The history itself is left alone."""
+"""Rebuild the data that is derived from a session's history."""
 
 from django.db.models import OuterRef, Subquery, Sum
 from django.db.models.functions import Coalesce
@@ -10,7 +10,7 @@ from ctxgc.queries.search.stale import stale_parts, stale_summaries
 
 
 def repair(session_id: str) -> None:
-    """Its totals of tokens, and what search reads."""
+    """Recompute token totals and search entries. The history itself is not changed."""
     with writing(session_id, touch=False) as session:
         own = Part.objects.filter(message=OuterRef("id")).values("message")
         tokens = Subquery(own.annotate(sum=Sum("tokens")).values("sum"))

@@ -1,4 +1,4 @@
-"""Putting a backup in place of the database's contents: all of it, or nothing."""
+"""Replace the database's contents with a backup, all or nothing."""
 
 import sqlite3
 import tempfile
@@ -24,8 +24,9 @@ from ctxgc.queries.backup import LEFT_OUT, is_text, stored_fields
 from ctxgc.queries.lookups import BATCH
 from ctxgc.queries.workers import worker_is_up
 
-# What migrating fills by itself. Schedules can be edited only by a user, who counts as data.
-_SEEDED = ("auth_permission", "django_content_type", "django_celery_beat_", "ctxgc_policy")
+# Tables that migrations fill, which don't count as data. Edited schedules need no check, since
+# editing them takes a user, and a user does count.
+_SEEDED_TABLES = ("auth_permission", "django_content_type", "django_celery_beat_", "ctxgc_policy")
 
 Tables = dict[str, type[Model]]
 
@@ -35,24 +36,24 @@ def recover(backup: Backup, *, replace: bool = False) -> None:
         raise BadInput("the backup is from a newer ctxgc; upgrade this one")
     with alone():
         if connection.vendor == "sqlite":
-            _into_sqlite(backup, replace)
+            _restore_sqlite(backup, replace)
         else:
-            _into_postgresql(backup, replace)
+            _restore_postgresql(backup, replace)
 
 
-def _into_sqlite(backup: Backup, replace: bool) -> None:
-    """Builds a database beside the real one, which may be of any version, and copies it over."""
+def _restore_sqlite(backup: Backup, replace: bool) -> None:
+    """Build a new database file, then copy it over the real one, which may be of any version."""
     present = schema.tables_after(schema.applied_migrations() & schema.known_migrations())
-    _check_free(present, replace)
+    _check_can_restore(present, replace)
     with tempfile.TemporaryDirectory(prefix="restoring-", dir=settings.DATA_FOLDER) as folder:
         draft = Path(folder, "draft.sqlite3")
         with _connected_to(draft):
             tables = _create_tables(backup)
-            # With them on, each row that is referred to before it is there costs a table scan.
+            # With checks on, each reference to a row that is not yet inserted costs a table scan.
             with connection.constraint_checks_disabled(), transaction.atomic():
-                _fill(tables, backup)
+                _load_tables(tables, backup)
             migrate_all()
-        _check_free(present, replace)
+        _check_can_restore(present, replace)
         connection.ensure_connection()
         with closing(sqlite3.connect(draft)) as source, connection.wrap_database_errors:
             source.backup(connection.connection)
@@ -60,7 +61,7 @@ def _into_sqlite(backup: Backup, replace: bool) -> None:
 
 @contextmanager
 def _connected_to(path: Path) -> Iterator[None]:
-    """Migrations write through the default connection, so that is the one that has to move."""
+    """Point the default connection at another file. Migrations always use that connection."""
     real = connection.settings_dict["NAME"]
     connection.close()
     connection.settings_dict["NAME"] = path
@@ -71,8 +72,8 @@ def _connected_to(path: Path) -> Iterator[None]:
         connection.settings_dict["NAME"] = real
 
 
-def _into_postgresql(backup: Backup, replace: bool) -> None:
-    """Leaves the tables as the backup had them. Going further is for `ctxgc migrate`."""
+def _restore_postgresql(backup: Backup, replace: bool) -> None:
+    """Restore at the backup's schema version. `ctxgc migrate` applies any later migrations."""
     applied = schema.applied_migrations()
     if applied and applied != backup.header.migrations:
         raise Refused(
@@ -81,19 +82,19 @@ def _into_postgresql(backup: Backup, replace: bool) -> None:
         )
     tables = schema.tables_after(applied) if applied else _create_tables(backup)
     if not applied and not schema.pending_migrations():
-        migrate_all()  # so that a backup which proves damaged leaves a database that works
+        migrate_all()  # so that the database still works if the backup is damaged
     with transaction.atomic(), connection.cursor() as cursor:
-        _check_free(tables, replace)  # before the lock too, so that a refusal holds nobody up
+        _check_can_restore(tables, replace)  # also before locking, so that a refusal blocks nobody
         names = ", ".join(map(connection.ops.quote_name, tables))
         cursor.execute(f"LOCK TABLE {names}")
-        _check_free(tables, replace)
-        _fill(tables, backup)
+        _check_can_restore(tables, replace)
+        _load_tables(tables, backup)
         for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
             cursor.execute(statement)
         cursor.execute(f"ANALYZE {names}")
 
 
-def _check_free(tables: Tables, replace: bool) -> None:
+def _check_can_restore(tables: Tables, replace: bool) -> None:
     if "ctxgc_heartbeat" in tables and worker_is_up():
         raise Refused(
             "ctxgc is running on this database, or was within the last minute; stop it first"
@@ -107,7 +108,7 @@ def _has_data(tables: Tables) -> bool:
         rows = policies._base_manager.values_list("name", "description", "settings")
         if any(BUILT_IN.get(name) != tuple(rest) for name, *rest in rows):
             return True
-    own = (model for name, model in tables.items() if not name.startswith((*_SEEDED, *LEFT_OUT)))
+    own = (tables[name] for name in tables if not name.startswith((*_SEEDED_TABLES, *LEFT_OUT)))
     return any(model._base_manager.exists() for model in own)
 
 
@@ -119,7 +120,7 @@ def _create_tables(backup: Backup) -> Tables:
     return schema.tables_after(wanted)
 
 
-def _fill(tables: Tables, backup: Backup) -> None:
+def _load_tables(tables: Tables, backup: Backup) -> None:
     with connection.cursor() as cursor:
         for statement in connection.ops.sql_flush(no_style(), list(tables)):
             cursor.execute(statement)
@@ -138,23 +139,23 @@ def _fill(tables: Tables, backup: Backup) -> None:
 
 
 def _insert(model: type[Model], table: Table) -> None:
-    """The search indexes follow by themselves, as they do on any insert."""
+    """The search indexes update themselves, as on any insert."""
     quote = connection.ops.quote_name
     target = f"{quote(table.name)} ({', '.join(map(quote, table.columns))})"
-    rows = _prepared(model, table)
+    rows = _database_values(model, table)
     with connection.cursor() as cursor, connection.wrap_database_errors:
         if connection.vendor == "sqlite":
-            marks = ", ".join(["%s"] * len(table.columns))
-            cursor.executemany(f"INSERT INTO {target} VALUES ({marks})", rows)  # type: ignore[arg-type]
+            placeholders = ", ".join(["%s"] * len(table.columns))
+            cursor.executemany(f"INSERT INTO {target} VALUES ({placeholders})", rows)  # type: ignore[arg-type]
             return
-        # In one COPY, all that the server has yet to index would pile up in this process.
+        # With a single COPY, rows that the server has yet to index would pile up in this process.
         for first in rows:
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:
                 for row in chain([first], islice(rows, BATCH)):
                     copy.write_row(row)
 
 
-def _prepared(model: type[Model], table: Table) -> Iterator[list[Any]]:
+def _database_values(model: type[Model], table: Table) -> Iterator[list[Any]]:
     fields = enumerate(map(stored_fields(model).__getitem__, table.columns))
     converted = [(n, field) for n, field in fields if not (is_text(field) or field.is_relation)]
     for row in map(list, table.rows):

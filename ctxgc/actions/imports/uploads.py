@@ -1,4 +1,4 @@
-"""Importing in the background. An import that is cut short starts again, and adds the rest."""
+"""Import uploads in the background. An interrupted import restarts and adds what is missing."""
 
 import threading
 from collections.abc import Iterable
@@ -23,9 +23,9 @@ from ctxgc.models import Upload, User
 from ctxgc.models.leased import ACTIVE
 from ctxgc.queries.lookups import get_policy
 
-MOST_LISTED = 100
-KEPT_FOR = timedelta(days=30)
-_REPORT = (
+MAX_LISTED = 100
+REPORT_RETENTION = timedelta(days=30)
+_REPORT_COLUMNS = (
     *("share_done", "session_count", "added", "sessions"),
     *("skipped_count", "fault_count", "skipped"),
 )
@@ -40,7 +40,8 @@ def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) 
     )
     with spooling({path_of(upload): chunks}) as upload.size:
         upload.save()
-    Upload.objects.filter(created__lt=upload.created - KEPT_FOR).exclude(status__in=ACTIVE).delete()
+    expired = Upload.objects.filter(created__lt=upload.created - REPORT_RETENTION)
+    expired.exclude(status__in=ACTIVE).delete()
     announce(Upload)
     return upload
 
@@ -50,7 +51,7 @@ def path_of(upload: Upload) -> Path:
 
 
 def cancel_upload(id: int) -> None:
-    """What has been imported stays."""
+    """Sessions that were already imported are kept."""
     upload = Upload.objects.filter(id=id).first()
     waiting = Upload.objects.filter(id=id, status__in=ACTIVE)
     if upload and waiting.update(status=Upload.Status.CANCELLED):
@@ -58,68 +59,69 @@ def cancel_upload(id: int) -> None:
 
 
 def import_next_upload() -> bool:
-    """Whether another may be waiting."""
+    """Return True if another upload may be waiting."""
     return work_on_next(Upload, _attempt)
 
 
 def _attempt(upload: Upload) -> bool:
     def end(error: str) -> None:
         if error:
-            _note_skipped(upload, Unread(upload.name, error, failed=True))
-        failed = error or not (upload.session_count or _file(upload.name).optional)
+            _report_skipped(upload, Unread(upload.name, error, failed=True))
+        failed = error or not (upload.session_count or _source_file(upload.name).optional)
         if _save(upload, status=Upload.Status.FAILED if failed else Upload.Status.DONE):
             discard(path_of(upload))
 
     return attempt(upload, partial(_import, upload), end)
 
 
-def _import(upload: Upload, over: threading.Event) -> None:
+def _import(upload: Upload, stop: threading.Event) -> None:
     setup = Setup(policy=upload.policy or None, budget=upload.budget)
-    # After a restart the same results come again, with nothing added for the sessions.
-    reported, places = upload.session_count, count(1)
+    # After a restart, sessions that were already reported come again and must not be counted twice.
+    reported, positions = upload.session_count, count(1)
     upload.skipped_count, upload.fault_count, upload.skipped = 0, 0, []
 
     def advance(share: float) -> None:
         upload.share_done = max(upload.share_done, min(1, share))
 
-    def stored(batch: list[Imported]) -> None:
+    def on_stored(batch: list[Imported]) -> None:
         for imported in batch:
-            if next(places) > reported:
-                _note_session(upload, imported)
+            if next(positions) > reported:
+                _report_session(upload, imported)
         progress = {"attempts": 1} if upload.session_count > reported else {}
-        if over.is_set() or not _save(upload, **progress):
+        if stop.is_set() or not _save(upload, **progress):
             raise LeaseLost
 
-    importer = Importer(upload.owner, Actor.of(upload.owner), setup, on_stored=stored)
-    sources = sources_in(_file(upload.name), path_of(upload), advance)
+    importer = Importer(upload.owner, Actor.of(upload.owner), setup, on_stored=on_stored)
+    sources = sources_in(_source_file(upload.name), path_of(upload), advance)
     for result in import_sources(sources, importer):
         if isinstance(result, Unread):
-            _note_skipped(upload, result)
+            _report_skipped(upload, result)
 
 
-def _file(name: str) -> File:
+def _source_file(name: str) -> File:
     return File.among_others(name, PurePosixPath(name)) if "/" in name else File(name, name)
 
 
-def _note_session(upload: Upload, imported: Imported) -> None:
+def _report_session(upload: Upload, imported: Imported) -> None:
     session = imported.session
     upload.session_count += 1
     upload.added += imported.added
-    if len(upload.sessions) < MOST_LISTED:
+    if len(upload.sessions) < MAX_LISTED:
         other_policy = upload.policy and upload.policy != session.policy.name
         kept = bool(other_policy) or upload.budget not in (None, session.budget)
         title = shorten(session.title, 200)
         upload.sessions.append(imported.entry | {"title": title, "kept_settings": kept})
 
 
-def _note_skipped(upload: Upload, unread: Unread) -> None:
+def _report_skipped(upload: Upload, unread: Unread) -> None:
     """Faults are listed first, so that harmless entries can't crowd them out."""
     fault = unread.failed or unread.partial
-    upload.skipped.insert(upload.fault_count if fault else MOST_LISTED, unread.entry)
-    del upload.skipped[MOST_LISTED:]
+    upload.skipped.insert(upload.fault_count if fault else MAX_LISTED, unread.entry)
+    del upload.skipped[MAX_LISTED:]
     upload.skipped_count += 1
     upload.fault_count += fault
 
 
 def _save(upload: Upload, **columns: object) -> bool:
-    return bool(held(upload).update(**{name: getattr(upload, name) for name in _REPORT}, **columns))
+    report = {name: getattr(upload, name) for name in _REPORT_COLUMNS}
+    return bool(held(upload).update(**report, **columns))

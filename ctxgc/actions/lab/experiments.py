@@ -24,21 +24,21 @@ from ctxgc.queries.lookups import get_policy, get_session
 
 def queue_experiment(
     owner: User,
-    asked: Comparison,
+    requested: Comparison,
     session_ids: Sequence[str],
     files: Sequence[tuple[str, Iterable[bytes]]] = (),
 ) -> Experiment:
-    """`files` are names with their content."""
+    """`file_count` holds (name, chunks of content) pairs."""
     ids = list(dict.fromkeys(session_ids))
-    _check(asked, ids, len(files))
+    _check_limits(requested, ids, len(files))
     experiment = Experiment(
         owner=owner,
         sessions=ids,
         files=[[name, new_file_name()] for name, _ in files],
-        policies=asked.policies,
-        budgets=[checked_budget(budget) for budget in asked.budgets],
-        prices=asked.prices,
-        summarizer_prices=asked.summarizer_prices,
+        policies=requested.policies,
+        budgets=[checked_budget(budget) for budget in requested.budgets],
+        prices=requested.prices,
+        summarizer_prices=requested.summarizer_prices,
     )
     pairs = zip(files_of(experiment), files, strict=True)
     with spooling({path: chunks for (_, path), (_, chunks) in pairs}, limits.MOST_BYTES):
@@ -47,23 +47,23 @@ def queue_experiment(
     return experiment
 
 
-def _check(asked: Comparison, ids: list[str], files: int) -> None:
-    if not (ids or files):
+def _check_limits(requested: Comparison, ids: list[str], file_count: int) -> None:
+    if not (ids or file_count):
         raise BadInput("choose a session or a file")
-    if not asked.policies:
+    if not requested.policies:
         raise BadInput("choose a policy")
-    for count, most, noun in (
-        (len(asked.policies), limits.MOST_POLICIES, "policies"),
-        (len(asked.budgets), limits.MOST_BUDGETS, "budgets"),
-        (len(ids) + files, limits.MOST_CONVERSATIONS, "sessions and files"),
+    for count, limit, noun in (
+        (len(requested.policies), limits.MOST_POLICIES, "policies"),
+        (len(requested.budgets), limits.MOST_BUDGETS, "budgets"),
+        (len(ids) + file_count, limits.MOST_CONVERSATIONS, "sessions and files"),
     ):
-        if count > most:
-            raise TooBig(f"an experiment takes at most {most} {noun}, not {count:,}")
-    room = limits.Room()
+        if count > limit:
+            raise TooBig(f"an experiment takes at most {limit} {noun}, not {count:,}")
+    quota = limits.Room()
     for session in map(get_session, ids):
-        if cause := room.take(session.message_count, session.history_tokens):
+        if cause := quota.take(session.message_count, session.history_tokens):
             raise TooBig(f"{shorten(str(session), 60)!r} can't be replayed: {cause}")
-    asked.notes(())  # a policy may name an endpoint that is gone
+    requested.notes(())  # raises if a policy names an endpoint that was deleted
     if Experiment.objects.filter(status__in=ACTIVE).count() >= limits.MOST_WAITING:
         raise Refused(f"{limits.MOST_WAITING} experiments are waiting; cancel one, or try later")
 
@@ -77,21 +77,20 @@ def delete_files(experiment: Experiment) -> None:
 
 
 def cancel_experiment(experiment: Experiment) -> None:
-    """The conversations that are finished keep their results."""
-    Experiment.objects.filter(id=experiment.id, status__in=ACTIVE).update(
-        status=Experiment.Status.CANCELLED
-    )
+    """Conversations that were already replayed keep their results."""
+    active = Experiment.objects.filter(id=experiment.id, status__in=ACTIVE)
+    active.update(status=Experiment.Status.CANCELLED)
     delete_files(experiment)
 
 
 def delete_experiment(experiment: Experiment) -> None:
-    """With every text that it kept."""
+    """Also deletes every text that the experiment stored."""
     cancel_experiment(experiment)
     Experiment.objects.filter(id=experiment.id).delete()
 
 
 def apply_contender(experiment: Experiment, contender: Contender, actor: Actor) -> Tally:
-    """Gives its policy, and its budget if it has one, to the sessions that were replayed."""
+    """Set the contender's policy, and its budget if it has one, on the replayed sessions."""
     if contender.method is not Method.POLICY:
         raise BadInput("only a policy can be applied")
     if get_policy(contender.policy).settings != experiment.policies[contender.policy]:

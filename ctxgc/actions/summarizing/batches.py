@@ -25,39 +25,38 @@ def commit(
     summarizer: Summarizer,
     usage: Mapping[str, float | None],
 ) -> bool:
-    """False, with nothing stored, if what the text was made from has changed in the meantime."""
+    """Store one batch. Return False, storing nothing, if its sources have changed meanwhile."""
     with writing(job.session_id) as session:
         check_held(job)
         taken = [step.chunk] if isinstance(step, Remember) else step.chunks
-        spans = _spans(session, [span for chunk in taken for span in chunk.spans])
+        spans = _span_rows(session, [span for chunk in taken for span in chunk.spans])
         if spans is None or session.summary != previous:
             return False
         if isinstance(step, Remember):
-            memory = _remember(session, step.chunk, written.text, summarizer)
-            _save(spans, memory=memory)
+            memory = _add_memory(session, step.chunk, written.text, summarizer)
+            _save_spans(spans, memory=memory, summary=None)
             cover(memory.spans.all(), Coverage.MEMORY)
-        elif not _fold(session, step, spans, written, summarizer, usage):
+        elif not _create_version(session, step, spans, written, summarizer, usage):
             return False
         held(job).update(batches_done=F("batches_done") + 1, attempts=1, error="")
         return True
 
 
-def _spans(session: Session, spans: Sequence[chunks.Span]) -> list[Span] | None:
-    """Rows for these spans, if each part is as it was read. A pin is no obstacle: it stays live."""
-    numbers = batches({span.part.id for span in spans})
+def _span_rows(session: Session, spans: Sequence[chunks.Span]) -> list[Span] | None:
+    """Unsaved rows for these spans, or None if a part has changed. A new pin is no change."""
     parts = {
         p.number: p
-        for batch in numbers
+        for batch in batches({span.part.id for span in spans})
         for p in session.parts.filter(number__in=batch).defer("body", "stub")
     }
-    reached = {number: part.consumed for number, part in parts.items()}
+    consumed = {number: part.consumed for number, part in parts.items()}
     rows = []
     for span in spans:
         part = parts[span.part.id]
         unchanged = part.text == span.part.text and part.state != State.PRUNED
-        if not unchanged or part.coverage or reached[part.number] != span.start:
+        if not unchanged or part.coverage or consumed[part.number] != span.start:
             return None
-        reached[part.number] = span.end
+        consumed[part.number] = span.end
         last = span.end == len(part.text)
         rows.append(
             Span(part=part, revision=part.revision, start=span.start, end=span.end, last=last)
@@ -65,7 +64,7 @@ def _spans(session: Session, spans: Sequence[chunks.Span]) -> list[Span] | None:
     return rows
 
 
-def _remember(session: Session, chunk: chunks.Chunk, text: str, summarizer: Summarizer) -> Memory:
+def _add_memory(session: Session, chunk: chunks.Chunk, text: str, summarizer: Summarizer) -> Memory:
     newest = session.memories.aggregate(number=Max("number"))["number"] or 0
     return session.memories.create(
         number=newest + 1,
@@ -77,7 +76,7 @@ def _remember(session: Session, chunk: chunks.Chunk, text: str, summarizer: Summ
     )
 
 
-def _fold(
+def _create_version(
     session: Session,
     step: Fold,
     spans: list[Span],
@@ -92,14 +91,14 @@ def _fold(
     summary = add_version(
         session, written.text, source, summarizer.name, prompt=written.prompt, **usage
     )
-    _save(spans, summary=summary)
+    _save_spans(spans, memory=None, summary=summary)
     Span.objects.filter(memory__in=memories).update(summary=summary)
     memories.update(status=Memory.Status.FOLDED, summary=summary)
     cover(summary.spans.all(), Coverage.SUMMARY)
     return True
 
 
-def _save(spans: list[Span], memory: Memory | None = None, summary: Summary | None = None) -> None:
+def _save_spans(spans: list[Span], memory: Memory | None, summary: Summary | None) -> None:
     for span in spans:
         span.memory, span.summary = memory, summary
     Span.objects.bulk_create(spans, batch_size=BATCH)

@@ -1,4 +1,4 @@
-"""Calling a model: within the day's cap, and with what it cost on record."""
+"""Call a model, enforcing the daily cost cap and recording what the call cost."""
 
 import json
 import threading
@@ -18,10 +18,10 @@ from ctxgc.llm.summarizers import ByModel
 from ctxgc.models import Call, Endpoint, Job
 from ctxgc.queries.endpoints import cost_of, endpoint_for, spent_today, target_for
 
-# A provider may count a prompt as this much longer than we do.
+# A provider may count up to this many times our number of prompt tokens.
 COUNTING_MARGIN = 1.2
 TEST_SUMMARY_TOKENS = 500
-_CAP_LOCK = 0x63617073  # any number that no other advisory lock of ours has
+_CAP_LOCK_ID = 0x63617073  # any number that no other advisory lock of ours has
 
 
 def ask(
@@ -34,14 +34,10 @@ def ask(
 ) -> Completion:
     meter = find_model(target.model).meter
     sent = sum(meter.count(message["content"]) for message in messages)
-    call = _reserve(
-        endpoint,
-        target,
-        round((sent + meter.count(json.dumps(target.tools))) * COUNTING_MARGIN),
-        reply_limit(target, reply_tokens),
-    )
+    max_input = round((sent + meter.count(json.dumps(target.tools))) * COUNTING_MARGIN)
+    call = _reserve(endpoint, target, max_input, reply_limit(target, reply_tokens))
     if not connection.in_atomic_block:
-        connection.close()  # others can use it meanwhile, and it may not outlast the call
+        connection.close()  # free it for others; it might also time out during the call
     try:
         completion = complete(target, messages, reply_tokens, abandon)
     except Failure as failure:
@@ -56,7 +52,7 @@ def ask(
     if job and call.cost:
         with writing(job.session_id, touch=False) as session:
             session.summary_cost += call.cost
-    # By the leanest vocabulary: the model's own meter errs on the high side.
+    # Use the tokenizer that counts lowest, since the model's own meter overestimates.
     check_read_whole(completion, sum(Meter().count(message["content"]) for message in messages))
     return completion
 
@@ -68,7 +64,7 @@ def try_summarizer(policy: Policy) -> str:
 
 
 def try_endpoint(endpoint: Endpoint, policy: Policy) -> str:
-    """Has it summarize an invented conversation, and fails where a job would."""
+    """Test the endpoint by summarizing a sample conversation. Fails where a real job would."""
     target = target_for(endpoint, policy)
     call = partial(ask, endpoint, target, None)
     text = ByModel(target, endpoint.window, policy, TEST_SUMMARY_TOKENS, call).summarize_sample()
@@ -78,7 +74,7 @@ def try_endpoint(endpoint: Endpoint, policy: Policy) -> str:
 
 
 def _reserve(endpoint: Endpoint, target: Target, input_tokens: int, output_tokens: int) -> Call:
-    """The row for a call. Under a cap it is stored at once, so that other workers count it."""
+    """Build the call's row. Under a cap, save it at once so that other workers count its cost."""
     call, cap = Call(endpoint=endpoint.name, input_tokens=0, output_tokens=0), endpoint.daily_cap
     if cap is None:
         return call
@@ -88,7 +84,7 @@ def _reserve(endpoint: Endpoint, target: Target, input_tokens: int, output_token
     with transaction.atomic():  # on SQLite, this alone makes other writers wait
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_CAP_LOCK])
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_CAP_LOCK_ID])
         if (taken := spent_today(endpoint)) + call.cost <= cap:
             call.save()
             return call
@@ -96,5 +92,5 @@ def _reserve(endpoint: Endpoint, target: Target, input_tokens: int, output_token
     cause = f"the daily cap of ${cap:g} is reached (${spent:.4f} spent today"
     if spent + call.cost > cap:
         raise Permanent(f"{cause}, and this call could cost ${call.cost:.4f})")
-    # Calls under way mostly cost less than was set aside, so there may soon be room.
+    # Calls in flight usually cost less than was reserved, so a retry may fit.
     raise Failure(f"{cause}, and ${taken - spent:.4f} set aside for calls with no answer yet)")

@@ -27,12 +27,12 @@ from ctxgc.queries.heap import PRESENT, heap_to_send, policy_of
 from ctxgc.queries.payload import next_payload
 
 NEEDS_A_MODEL = "a compression turn needs a model: set CTXGC_SUMMARIZER_URL, or name an endpoint"
-# The most of the budget that pins may take after a turn, so that a model can't make it overflow.
-PINNED_SHARE = 0.5
+# The largest share of the budget that a model may pin, so that it can't cause an overflow.
+MAX_PINNED_SHARE = 0.5
 
 
 def obstacle(session: Session) -> str:
-    """Why the session can't have a turn, if it can't."""
+    """Why the session can't have a compression turn, or "" if it can."""
     try:
         return "" if endpoint_for(policy_of(session)) else NEEDS_A_MODEL
     except Permanent as failure:
@@ -46,21 +46,22 @@ def request_compression(session_id: str, actor: Actor) -> Job:
         return queue_compression(session, Trigger.MANUAL, actor)
 
 
-def take_turn(job: Job, over: threading.Event) -> None:
-    """All the model's choices are one run, so one undo takes them back."""
+def take_turn(job: Job, stop: threading.Event) -> None:
+    """Ask the model, and apply all its choices as one run, so that one undo reverts them."""
     heap = next_payload(job.session_id).heap
     if (endpoint := endpoint_for(heap.policy)) is None:
         raise Permanent(NEEDS_A_MODEL)
-    target = replace(
-        target_for(endpoint, heap.policy), tools=[tool.definition() for tool in STATE_TOOLS]
-    )
+    tools = [tool.definition() for tool in STATE_TOOLS]
+    target = replace(target_for(endpoint, heap.policy), tools=tools)
     window = window_of(target, endpoint.window, heap.policy)
     messages = request_for(heap, find_model(target.model).meter, window)
-    choices = choices_in(ask(endpoint, target, job, messages, min(REPLY_TOKENS, window // 4), over))
+    choices = choices_in(ask(endpoint, target, job, messages, min(REPLY_TOKENS, window // 4), stop))
     with writing(job.session_id) as session:
         check_held(job)
-        states, left = _allowed(session, heap_to_send(session), choices)
-        note = "Compression turn" + (f"; {left} of its choices were not allowed" if left else "")
+        states, rejected = _allowed_states(session, heap_to_send(session), choices)
+        note = "Compression turn"
+        if rejected:
+            note += f"; {rejected} of its choices were not allowed"
         actor, usage = Actor(target.model, ActorKind.AGENT), jobs.usage_of(job.calls.all())
         cause = Cause(Run.Kind.STATE, actor, note, trigger=Trigger(job.trigger), usage=usage)
         pruned = [id for id, state in states.items() if state is State.PRUNED]
@@ -69,26 +70,24 @@ def take_turn(job: Job, over: threading.Event) -> None:
         jobs.end_job(session, job, Job.Status.DONE)
 
 
-def _allowed(
+def _allowed_states(
     session: Session, heap: Heap, choices: list[SetMessageState | SetPartState]
 ) -> tuple[dict[int, State], int]:
-    """The states to set, and how many choices are left out.
+    """Return the states to set, and how many choices were rejected.
 
-    A model can't overrule an operator, prune a root, name what it was not shown or pin too much.
-    As in `set_state`, a prune of several messages leaves their pins.
+    A model can't overrule an operator, prune a root, name a part that it was not shown or pin too
+    much. As in `set_state`, pruning several messages at once skips their pinned parts.
     """
     roots = find_roots(heap)
     kept = roots.request | roots.task | roots.newest
     kept |= {part.id for message, part in heap.walk() if message.role.instructs}
-    theirs = session.parts.filter(fate__in=PRESENT, state_by_kind=ActorKind.OPERATOR).exclude(
-        state=State.AUTO
-    )
-    operators = set(theirs.values_list("number", flat=True))
+    rows = session.parts.filter(fate__in=PRESENT, state_by_kind=ActorKind.OPERATOR)
+    set_by_operator = set(rows.exclude(state=State.AUTO).values_list("number", flat=True))
     pinned = {part.id for part in heap.parts.values() if part.state is State.PINNED}
-    room = heap.limits.budget * PINNED_SHARE - sum(heap.parts[id].tokens for id in pinned)
+    room = heap.limits.budget * MAX_PINNED_SHARE - sum(heap.parts[id].tokens for id in pinned)
     in_message = {message.id: [part.id for part in message.parts] for message in heap.messages}
     states: dict[int, State] = {}
-    left = 0
+    rejected = 0
     for choice in choices:
         state = State(choice.new_state)
         if isinstance(choice, SetPartState):
@@ -96,22 +95,18 @@ def _allowed(
         else:
             ids = [id for message in choice.message_ids for id in in_message.get(message, [0])]
         in_bulk = isinstance(choice, SetMessageState) and len(set(choice.message_ids)) > 1
-        spared = kept | pinned if in_bulk else kept
+        unprunable = kept | pinned if in_bulk else kept
         for id in ids:
             group = heap.groups[heap.parts[id].group] if id in heap.parts else []
             members = {part.id for part in group}
             new = [part for part in group if states.get(part.id, part.state) is not state]
             cost = sum(part.tokens for part in new) if state is State.PINNED else 0
-            if not group or (
-                new
-                and (
-                    members & operators
-                    or cost > room
-                    or (state is State.PRUNED and members & spared)
-                )
-            ):
-                left += 1
+            protected = members & set_by_operator or (
+                state is State.PRUNED and members & unprunable
+            )
+            if not group or (new and (protected or cost > room)):
+                rejected += 1
             elif new:
                 room -= cost
                 states |= dict.fromkeys(members, state)
-    return states, left
+    return states, rejected

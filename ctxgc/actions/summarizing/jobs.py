@@ -1,4 +1,4 @@
-"""A job's beginning and its ends."""
+"""Request, cancel, finish, retry and fail summary jobs."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -23,8 +23,8 @@ from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import find_parts
 from ctxgc.queries.summaries import active_job
 
-FIRST_RETRY = timedelta(seconds=10)  # then three times as long, each time
-LONGEST_PAUSE = timedelta(hours=6)
+FIRST_RETRY_DELAY = timedelta(seconds=10)  # then three times as long, each time
+MAX_PAUSE = timedelta(hours=6)
 
 
 def request_summary(
@@ -51,15 +51,15 @@ def request_summary(
 
 
 def cancel(session_id: str, actor: Actor) -> Job:
-    """Batches that are committed stay. A call that is under way is not waited for."""
+    """Committed batches are kept. A model call in flight is not waited for."""
     with writing(session_id) as session:
         if (job := active_job(session) or active_job(session, Job.Kind.COMPRESSION)) is None:
             raise Refused("no summary is being made")
         end_job(session, job, Job.Status.CANCELLED)
         if job.kind == Job.Kind.SUMMARY:
-            # Or the trigger, which still holds, would start it again with the next message.
+            # Without a pause, the trigger would start the job again at the next message.
             session.paused_until = session.review_at = timezone.now() + FIRST_PAUSE
-        note = _about(job, "Cancelled")
+        note = _log_note(job, "Cancelled")
         log_event(session, Cause(Run.Kind.SUMMARY, actor, note, usage=usage_of(job.calls.all())))
     return job
 
@@ -70,7 +70,7 @@ def may_call_model(session: Session, job: Job) -> bool:
 
 
 def drop_if_unwanted(job: Job) -> bool:
-    """Ends an automatic job that its session should not have, whenever that was queued."""
+    """Cancel an automatic job that the session's current settings no longer allow."""
     with writing(job.session_id, touch=False) as session:
         check_held(job)
         current = held(job).get()
@@ -83,7 +83,7 @@ def drop_if_unwanted(job: Job) -> bool:
 
 
 def finish(job: Job) -> bool:
-    """Lets the summary in if it is time. False if more has been asked of the job meanwhile."""
+    """End the job and apply its summary if due. False if it got a new request meanwhile."""
     with writing(job.session_id) as session:
         check_held(job)
         requests, job = job.requests, held(job).get()
@@ -93,36 +93,33 @@ def finish(job: Job) -> bool:
         session.rebuilding = session.rebuilding and rebuilt is None
         end_job(session, job, Job.Status.DONE)
         session.summary_failures, session.paused_until = 0, None
-        made = (
-            session.summary if session.summary and session.summary.created >= job.created else None
-        )
-        cause = _cause(
-            job,
-            Run.Kind.SUMMARY,
-            f"Version {made.number}" if made else "",
-            usage_of(job.calls.all()),
-        )
-        if not _let_in(session, job, replace(cause, summary_before=rebuilt)) and job.batches_done:
-            note = f"{cause.note} is ready to enter the payload" if made else "Memories were made"
+        summary = session.summary
+        version = f"Version {summary.number}" if summary and summary.created >= job.created else ""
+        cause = _cause(job, Run.Kind.SUMMARY, version, usage_of(job.calls.all()))
+        if (
+            not _apply_summary(session, job, replace(cause, summary_before=rebuilt))
+            and job.batches_done
+        ):
+            note = f"{version} is ready to enter the payload" if version else "Memories were made"
             log_event(session, replace(cause, note=note))
         if not job.batches_done and job.trigger != Trigger.MANUAL:
             job.delete()
     return True
 
 
-def _let_in(session: Session, job: Job, cause: Cause) -> Run | None:
-    """Under `tracing`, a summary that nobody is waiting for enters with the next collection."""
-    again = job.batches_done > 0  # a job that found nothing to do must not queue its like
+def _apply_summary(session: Session, job: Job, cause: Cause) -> Run | None:
+    """Put the summary in the payload. Under `tracing`, an automatic one waits for a collection."""
+    may_queue = job.batches_done > 0  # a job that did nothing must not queue another
     if session.summary and job.trigger in (Trigger.MANUAL, Trigger.IDLE):
         landing = Landing.REPLACE if job.trigger == Trigger.MANUAL else Landing.SHOW
-        return run_plan(session, cause, landing=landing, queue=again)
-    return (
-        collect_if_due(session, cause=cause, queue=again) if policy_of(session).replaces else None
-    )
+        return run_plan(session, cause, landing=landing, queue=may_queue)
+    if policy_of(session).replaces:
+        return collect_if_due(session, cause=cause, queue=may_queue)
+    return None
 
 
-def _about(job: Job, note: str) -> str:
-    """In the log, a job is taken for a summary unless it says otherwise."""
+def _log_note(job: Job, note: str) -> str:
+    """Prefix the note with the job's kind, unless it is a summary, which the log assumes."""
     return note if job.kind == Job.Kind.SUMMARY else f"{job.get_kind_display()}. {note}"
 
 
@@ -132,17 +129,17 @@ def _cause(job: Job, kind: Run.Kind, note: str, usage: dict[str, Any]) -> Cause:
 
 
 def fail(job: Job, cause: str) -> None:
-    """Ends the job, and keeps automatic summaries from starting for a while."""
+    """End the job as failed, and pause automatic summaries with exponential backoff."""
     with writing(job.session_id) as session:
         check_held(job)
         current = held(job).get()
         held(job).update(error=cause)
         end_job(session, current, Job.Status.FAILED)
         if job.kind == Job.Kind.SUMMARY:
-            pause = min(FIRST_PAUSE * 2 ** min(session.summary_failures, 10), LONGEST_PAUSE)
+            pause = min(FIRST_PAUSE * 2 ** min(session.summary_failures, 10), MAX_PAUSE)
             session.summary_failures += 1
             session.paused_until = session.review_at = timezone.now() + pause
-        note = _about(job, f"Attempt {current.attempts}, the last: {cause}")
+        note = _log_note(job, f"Attempt {current.attempts}, the last: {cause}")
         log_event(session, _cause(current, Run.Kind.FAILURE, note, usage_of(job.calls.all())))
 
 
@@ -150,10 +147,10 @@ def retry_later(job: Job, pace: float, failure: Failure) -> None:
     with writing(job.session_id) as session:
         check_held(job)
         current = held(job).get()
-        backoff = FIRST_RETRY * 3 ** (current.attempts - 1) * pace
+        backoff = FIRST_RETRY_DELAY * 3 ** (current.attempts - 1) * pace
         due = timezone.now() + max(backoff, timedelta(seconds=failure.wait))
         held(job).update(status=Job.Status.QUEUED, not_before=due, error=str(failure))
-        note = _about(job, f"Attempt {current.attempts}: {failure}")
+        note = _log_note(job, f"Attempt {current.attempts}: {failure}")
         log_event(session, _cause(current, Run.Kind.FAILURE, note, {}))
 
 
@@ -168,8 +165,7 @@ def usage_of(calls: QuerySet[Call]) -> dict[str, Any]:
 def end_job(session: Session, job: Job, status: Job.Status) -> None:
     session.jobs.filter(id=job.id).update(status=status, finished=timezone.now())
     if session.rebuilding and job.kind == Job.Kind.SUMMARY:
-        # It came to nothing, so the earlier summary stands.
+        # The rebuild did not finish, so go back to the earlier summary.
         session.rebuilding = False
-        make_newest(
-            session, session.summaries.filter(number=job.rebuilds or 0, stale=False).first()
-        )
+        earlier = session.summaries.filter(number=job.rebuilds or 0, stale=False).first()
+        make_newest(session, earlier)

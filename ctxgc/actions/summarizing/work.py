@@ -1,4 +1,4 @@
-"""Working through a job, batch by batch. No model is called inside a transaction."""
+"""Run a summary job, batch by batch. No model is called inside a transaction."""
 
 import math
 import threading
@@ -35,25 +35,25 @@ from ctxgc.queries.summaries import in_scope, pending_spans, remembered_spans, w
 from ctxgc.queries.workers import worker_is_up
 
 Report = Callable[[str], None]
-# Batches in a row that may be thrown away because their material changed under them.
-MOST_DISCARDS = 5
-# Someone who is waiting at a terminal gets the same tries, closer together.
+# Give up after this many consecutive batches were discarded because their sources changed.
+MAX_DISCARDS = 5
+# Scales the delays between retries when someone is waiting at a terminal.
 HURRY = 0.02
 
 
 def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> None:
-    """Does nothing if the job is not there for the taking, so a repeated message is harmless."""
+    """Does nothing unless the job can be claimed, so a duplicate broker message is harmless."""
     if (job := claim_next(Job, pk=job_id)) is None:
         return
 
-    def work(over: threading.Event) -> None:
+    def work(stop: threading.Event) -> None:
         try:
-            _carry_out(job, report, over)
+            _run_by_kind(job, report, stop)
         except Exception as error:
-            # Each batch that was committed gave the job its tries back.
+            # Committing a batch resets the attempts, so read them again.
             with suppress(Error, Job.DoesNotExist):
                 job.refresh_from_db(fields=["attempts"])
-            if cause := outage_behind(error):  # it counts as a try, since a call may be paid for
+            if cause := outage_behind(error):  # counts as an attempt: a call may have been billed
                 raise Failure(cause) from None
             raise
 
@@ -65,59 +65,60 @@ def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> 
         attempt(job, work, end, requeue=partial(jobs.retry_later, job, pace))
 
 
-def _carry_out(job: Job, report: Report, over: threading.Event) -> None:
+def _run_by_kind(job: Job, report: Report, stop: threading.Event) -> None:
     if jobs.drop_if_unwanted(job):
         return
     if job.kind == Job.Kind.COMPRESSION:
-        compression.take_turn(job, over)
+        compression.take_turn(job, stop)
         return
-    _work(job, report, over)
+    _summarize_batches(job, report, stop)
     while not jobs.finish(job):
         job.refresh_from_db(fields=["trigger", "first_part", "last_part", "requests"])
-        _work(job, report, over)
+        _summarize_batches(job, report, stop)
 
 
 def run_and_wait(job: Job, report: Report = lambda _: None, seconds: float = math.inf) -> Job:
-    """Waits for the job to end, for at most `seconds` if a worker is up to go on with it.
+    """Wait up to `seconds` for the job to end.
 
-    With no limit, or no worker, it does the work here unless a worker has taken it.
+    With no time limit, or no worker running, do the work in this process unless a worker has
+    already claimed it.
     """
-    said, deadline = "", time.monotonic() + seconds
-    here = seconds == math.inf or not worker_is_up()
+    reported, deadline = "", time.monotonic() + seconds
+    run_here = seconds == math.inf or not worker_is_up()
     while job.active and time.monotonic() < deadline:
-        if here:
+        if run_here:
             run_job(job.id, report, HURRY)
         try:
             job.refresh_from_db()
         except Job.DoesNotExist:  # it was purged with its session
             raise no_session(job.session_id) from None
         if job.active:
-            if said != (news := (job.error and f"Trying again: {job.error}") or job.progress):
-                report(said := news)
+            status = f"Trying again: {job.error}" if job.error else job.progress
+            if status != reported:
+                report(reported := status)
             time.sleep(0.2)
     return job
 
 
-def _work(job: Job, report: Report, over: threading.Event) -> None:
+def _summarize_batches(job: Job, report: Report, stop: threading.Event) -> None:
     heap = next_payload(job.session_id).heap
     policy, roots, flush = heap.policy, find_roots(heap).all, flushes(Trigger(job.trigger))
-    free = Extractive(heap.meter, policy, summary_size(heap))
-    chosen = cache(lambda: _by_model(job, heap, over) or free)
+    extractive = Extractive(heap.meter, policy, summary_size(heap))
+    configured = cache(lambda: _model_summarizer(job, heap, stop) or extractive)
 
     def chunks(session: Session, room: int) -> Iterator[Chunk]:
         spans = pending_spans(in_scope(session, job), roots)
-        return cut(
-            spans, summarizer.meter, chunk_tokens(policy, room), policy.max_messages_between_chunks
-        )
+        size = chunk_tokens(policy, room)
+        return cut(spans, summarizer.meter, size, policy.max_messages_between_chunks)
 
     discards, counted = 0, False
-    while discards < MOST_DISCARDS:
-        if over.is_set():
+    while discards < MAX_DISCARDS:
+        if stop.is_set():
             raise Abandoned
         check_held(job)
         session = get_session(job.session_id)
-        # Asked before each batch, since the mode may change while the job runs.
-        summarizer = chosen() if jobs.may_call_model(session, job) else free
+        # Checked before each batch, since observe mode may be switched while the job runs.
+        summarizer = configured() if jobs.may_call_model(session, job) else extractive
         previous = session.summary
         text = previous.text if previous else ""
         room, memories = summarizer.room(text), waiting_memories(session)
@@ -128,31 +129,30 @@ def _work(job: Job, report: Report, over: threading.Event) -> None:
         job.refresh_from_db(fields=["batches_done"])
         if not counted:
             sizes = [chunk.tokens for chunk in chunks(session, room) if chunk.full or flush]
-            job.batches = job.batches_done + steps_left(
-                sizes, len(memories), policy, room, flush=flush
-            )
+            remaining = steps_left(sizes, len(memories), policy, room, flush=flush)
+            job.batches = job.batches_done + remaining
             held(job).update(batches=job.batches)
         counted = True
         report(job.progress)
-        paid = job.calls.aggregate(last=Max("id"))["last"] or 0
+        last_call_id = job.calls.aggregate(last=Max("id"))["last"] or 0
         try:
             written = summarizer.write(text, step)
         except TooLarge:
             counted = False
             continue
-        usage = jobs.usage_of(job.calls.filter(id__gt=paid))
+        usage = jobs.usage_of(job.calls.filter(id__gt=last_call_id))
         committed = commit(job, previous, step, written, summarizer, usage)
         discards = 0 if committed else discards + 1
     raise Failure("the material kept changing while it was being summarized")
 
 
-def _by_model(job: Job, heap: Heap, over: threading.Event) -> Summarizer | None:
+def _model_summarizer(job: Job, heap: Heap, stop: threading.Event) -> Summarizer | None:
     if (endpoint := endpoint_for(heap.policy)) is None:
         return None
     target = target_for(endpoint, heap.policy)
 
     def call(messages: list[dict[str, str]], reply_tokens: int) -> Completion:
         check_held(job)  # a cancelled job pays for no more calls
-        return ask(endpoint, target, job, messages, reply_tokens, over)
+        return ask(endpoint, target, job, messages, reply_tokens, stop)
 
     return ByModel(target, endpoint.window, heap.policy, summary_size(heap), call)

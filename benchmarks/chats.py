@@ -42,7 +42,7 @@ def tally(sample):
     }
     counts = Counter()
     for name, each in payloads.items():
-        for moment, lines in zip(recording.moments, each, strict=True):
+        for moment, lines in zip(recording.recorded_turns, each, strict=True):
             if moment.message > (1 - LAST_SHARE) * len(history):
                 text = "\n".join(piece for line in lines for piece in line.sent)
                 for turn, message in zip(turns[: moment.message - 1], history, strict=False):

@@ -42,7 +42,7 @@ def as_langchain(message, **fields):
         return langchain.AIMessage(text, tool_calls=calls, **fields)
     if message.only_results:
         return langchain.ToolMessage(text, tool_call_id=message.parts[0].call_id, **fields)
-    kind = langchain.SystemMessage if message.role.instructs else langchain.HumanMessage
+    kind = langchain.SystemMessage if message.role.is_system else langchain.HumanMessage
     return kind(text, **fields)
 
 

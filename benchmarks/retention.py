@@ -11,10 +11,10 @@ from pathlib import Path
 from plot import Point, draw
 from recordings import as_langchain, langchain, print_table, read_runs, trim
 
-from ctxgc.engine.lab.baselines import sliding_window, uncollected
-from ctxgc.engine.lab.losses import Lost
+from ctxgc.engine.lab.baselines import score_uncollected, sliding_window
+from ctxgc.engine.lab.losses import LossKind
 from ctxgc.engine.lab.recording import Recording
-from ctxgc.engine.lab.scoring import Score, score
+from ctxgc.engine.lab.scoring import Score, score_payloads
 from ctxgc.engine.lab.trials import score_policy
 from ctxgc.engine.limits import limits_for
 from ctxgc.engine.policy import Policy
@@ -32,7 +32,7 @@ def trimmed(recording, budget):
     def count(messages):
         return sum(sizes[int(message.id)] for message in messages)
 
-    for moment in recording.moments:
+    for moment in recording.recorded_turns:
         kept = trim(theirs[: moment.message - 1], budget - recording.overhead, count)
         yield [line for message in kept for line in lines[int(message.id)]]
 
@@ -46,10 +46,10 @@ def scores(budgets, history):
         for name, peer in {WINDOW: sliding_window, THEIRS: langchain and trimmed}.items():
             if peer:
                 payloads = peer(recording, budget)
-                found[name, budget] = score(
+                found[name, budget] = score_payloads(
                     recording, payloads, budget, over_budget_only=True
                 ).score
-    return found, uncollected(recording).score.dollars
+    return found, score_uncollected(recording).score.dollars
 
 
 def total(results, key):
@@ -82,7 +82,7 @@ def main(paths, budgets, plot):
     totals = {key: total(results, key) for key in results[0][0]}
     faults = ["Requests lost", "Words altered", "Other faults"]
     print_table(
-        ["Budget", "Policy", *faults, *(f"{kind.title()}s lost" for kind in Lost), "Cost"],
+        ["Budget", "Policy", *faults, *(f"{kind.title()}s lost" for kind in LossKind), "Cost"],
         [[f"{budget:,}", name, *row(*found)] for (name, budget), found in totals.items()],
     )
     if plot:

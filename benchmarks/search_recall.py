@@ -23,7 +23,7 @@ def turns_of(sample):
 
 
 def store(sample, names_in_text):
-    from ctxgc.actions.access.accounts import first_admin
+    from ctxgc.actions.access.accounts import get_or_create_admin
     from ctxgc.actions.append import append
     from ctxgc.actions.sessions import Setup, create_session
     from ctxgc.engine.values import Dialect
@@ -35,7 +35,7 @@ def store(sample, names_in_text):
         said = {"content": f"{name}: {text}"} if names_in_text else {"name": name, "content": text}
         first = name == sample["conversation"]["speaker_a"]
         messages.append({"role": "user" if first else "assistant", **said})
-    session = create_session(first_admin(), Setup())
+    session = create_session(get_or_create_admin(), Setup())
     append(session.id, read_messages(messages, Dialect.OPENAI))
     session.refresh_from_db()
     return session

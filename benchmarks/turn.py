@@ -29,7 +29,7 @@ def turns_of(runs):
         for received in run.messages:
             if received.message.role == "assistant":
                 turns.append([received])
-            elif turns and not received.message.role.instructs:
+            elif turns and not received.message.role.is_system:
                 turns[-1].append(received)
     return turns
 
@@ -50,13 +50,13 @@ def timed(work, *arguments):
 
 
 def main(runs):
-    from ctxgc.actions.access.accounts import first_admin
+    from ctxgc.actions.access.accounts import get_or_create_admin
     from ctxgc.actions.append import append
     from ctxgc.actions.sessions import Setup, create_session
     from ctxgc.engine.values import Dialect
     from ctxgc.formats.messages import read_messages
     from ctxgc.formats.render import render_history
-    from ctxgc.management.prepare import prepare
+    from ctxgc.management.prepare import prepare_database
     from ctxgc.queries.lookups import batches
     from ctxgc.queries.payload import next_payload
 
@@ -68,12 +68,12 @@ def main(runs):
         context.render()
         return context.session.run_count
 
-    prepare()
+    prepare_database()
     turns = turns_of(runs)
     opening = read_messages([{"role": "user", "content": "Go on with the work."}], Dialect.OPENAI)
     sessions, runs_so_far = {}, {}
     for length in LENGTHS:
-        id = sessions[length] = create_session(first_admin(), Setup(budget=BUDGET)).id
+        id = sessions[length] = create_session(get_or_create_admin(), Setup(budget=BUDGET)).id
         for batch in batches(history(opening, turns, length)):
             append(id, batch)
         runs_so_far[length] = next_payload(id).session.run_count

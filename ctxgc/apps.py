@@ -21,7 +21,7 @@ class CtxgcConfig(AppConfig):
 def _fill_hooks() -> None:
     from ctxgc.actions.hooks import hooks  # models can't load before the apps have
     from ctxgc.actions.indexing import index_parts, reindex_part
-    from ctxgc.actions.summarizing.queueing import queue_compression, queue_if_allowed
+    from ctxgc.actions.summarizing.queueing import queue_compression, queue_summary
     from ctxgc.actions.summarizing.versions import give_summary_to_branch, give_summary_to_child
     from ctxgc.queries.purge.bans import check_not_purged
     from ctxgc.queries.purge.screen import BanScreen, screen_archive
@@ -31,7 +31,7 @@ def _fill_hooks() -> None:
     hooks.screen_archive = screen_archive
     hooks.index_parts = index_parts
     hooks.reindex_part = reindex_part
-    hooks.queue_summary = queue_if_allowed
+    hooks.queue_summary = queue_summary
     hooks.queue_compression = queue_compression
     hooks.give_summary_to_branch = give_summary_to_branch
     hooks.give_summary_to_child = give_summary_to_child
@@ -39,9 +39,9 @@ def _fill_hooks() -> None:
 
 def _install_defaults(**_: Any) -> None:
     from ctxgc.actions.background.schedules import install_schedules
-    from ctxgc.actions.policies import install_built_in
+    from ctxgc.actions.policies import install_built_in_policies
 
-    install_built_in()
+    install_built_in_policies()
     install_schedules()
 
 

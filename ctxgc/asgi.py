@@ -14,24 +14,24 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "ctxgc.settings")
 _django = cast(ASGIApp, get_asgi_application())
 
-from ctxgc.agent.on_demand import McpOnDemand  # noqa: E402 - these need the apps to be loaded
-from ctxgc.api.metrics import note_request  # noqa: E402
-from ctxgc.gate.app import Gate  # noqa: E402
-from ctxgc.gate.entries import Entry, McpEntry, PageEntry, ProxyEntry  # noqa: E402
-from ctxgc.logs import RequestLog  # noqa: E402
-from ctxgc.outages import AnswerOutages  # noqa: E402
+from ctxgc.agent.on_demand import LazyMcpApp  # noqa: E402 - these need the apps to be loaded
+from ctxgc.api.metrics import observe_request  # noqa: E402
+from ctxgc.gate.app import RequestLimits  # noqa: E402
+from ctxgc.gate.entries import McpChecks, PageChecks, ProxyChecks, RequestChecks  # noqa: E402
+from ctxgc.logs import RequestLogMiddleware  # noqa: E402
+from ctxgc.outages import OutageMiddleware  # noqa: E402
 from ctxgc.proxy.app import Proxy  # noqa: E402
-from ctxgc.shortcut import Shortcut  # noqa: E402
+from ctxgc.shortcut import PooledHandler  # noqa: E402
 
-_proxy, _mcp, _shortcut = Proxy(), McpOnDemand(), Shortcut(_django)
+_proxy, _mcp, _shortcut = Proxy(), LazyMcpApp(), PooledHandler(_django)
 
 # A request goes to the first application whose pattern matches the start of its path.
 MOUNTS = {
-    "/proxy/": Gate(_proxy, ProxyEntry),
-    r"/mcp/*\Z": Gate(_mcp, McpEntry),
-    "/api/": Gate(_shortcut, Entry),
-    r"/metrics\Z": Gate(_django, Entry),
-    "": Gate(_shortcut, PageEntry),
+    "/proxy/": RequestLimits(_proxy, ProxyChecks),
+    r"/mcp/*\Z": RequestLimits(_mcp, McpChecks),
+    "/api/": RequestLimits(_shortcut, RequestChecks),
+    r"/metrics\Z": RequestLimits(_django, RequestChecks),
+    "": RequestLimits(_shortcut, PageChecks),
 }
 
 
@@ -43,7 +43,7 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
         await gate(scope, receive, send)
 
 
-application = RequestLog(AnswerOutages(_route), note_request)
+application = RequestLogMiddleware(OutageMiddleware(_route), observe_request)
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:

@@ -190,7 +190,7 @@ class Session:
         arguments: Json = {k: payload[k] for k in ("system", "messages", "tools") if k in payload}
         if thinking is not None:
             arguments["thinking"] = dict(thinking)
-        if payload["unbound_thinking"] and _thinking.unbind(arguments):
+        if payload["unbound_thinking"] and _thinking.drop_stale_thinking(arguments):
             arguments["extra_headers"] = {"anthropic-beta": _thinking.BINDING_BETA}
         return arguments
 

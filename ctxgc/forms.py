@@ -72,7 +72,7 @@ class TagsField(forms.Field):
         return {" ".join(tag.split()) for tag in self.prepare_value(value).split(",")} - {""}
 
 
-def refuse_if_stale(posted: QueryDict, name: str, stored: int | None) -> None:
+def check_not_stale(posted: QueryDict, name: str, stored: int | None) -> None:
     """Refuse to overwrite a number that someone else has changed since the page was opened."""
     typed, now = posted.get(name, ""), _as_text(stored)
     if now not in (typed, posted.get(f"initial-{name}", now)):
@@ -82,7 +82,7 @@ def refuse_if_stale(posted: QueryDict, name: str, stored: int | None) -> None:
         )
 
 
-def unix_lines(text: str) -> str:
+def normalize_newlines(text: str) -> str:
     """Convert line ends to LF. Browsers submit them all as CR LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -92,7 +92,7 @@ class _InvalidText(str):
 
 
 def _as_text(value: Any) -> str:
-    return "" if value is None else unix_lines(str(value))
+    return "" if value is None else normalize_newlines(str(value))
 
 
 def _parse(field: forms.Field, text: str) -> Any:

@@ -10,9 +10,16 @@ from pathlib import Path
 import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
-DATABASE = "ctxgc.sqlite3"
+DATABASE_FILENAME = "ctxgc.sqlite3"
 # These hold conversations or the secret key. The folder itself may be shared with other users.
-_PRIVATE_FILES = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", "secret", "uploads", "lab")
+_PRIVATE_FILES = (
+    DATABASE_FILENAME,
+    f"{DATABASE_FILENAME}-wal",
+    f"{DATABASE_FILENAME}-shm",
+    "secret",
+    "uploads",
+    "lab",
+)
 
 
 def data_folder() -> Path:
@@ -25,13 +32,13 @@ def data_folder() -> Path:
         raise ImproperlyConfigured(
             f"can't create the data folder {folder}: {error.strerror}"
         ) from None
-    for path in open_to_all(folder):
+    for path in world_accessible_files(folder):
         with contextlib.suppress(OSError):  # another user's file, which `ctxgc doctor` reports
             path.chmod(path.stat().st_mode & stat.S_IRWXU)
     return folder
 
 
-def open_to_all(folder: Path) -> list[Path]:
+def world_accessible_files(folder: Path) -> list[Path]:
     """The private files in the data folder that every user of the machine has access to."""
     found = []
     for name in _PRIVATE_FILES:
@@ -43,7 +50,7 @@ def open_to_all(folder: Path) -> list[Path]:
 
 def database_file(folder: Path) -> Path:
     """Create the file with mode 600, as SQLite would not. Its WAL files inherit the mode."""
-    path = folder / DATABASE
+    path = folder / DATABASE_FILENAME
     with contextlib.suppress(OSError):  # it is there already, or connecting will name the cause
         path.touch(mode=0o600, exist_ok=False)
     return path

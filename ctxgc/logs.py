@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ctxgc.engine.secrets import REDACTED, redact
-from ctxgc.outages import outage_behind
+from ctxgc.outages import outage_cause
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -23,14 +23,14 @@ _MIN_SECRET_CHARS = 8
 _request_logger = logging.getLogger("ctxgc.requests")
 
 
-def configuration(format: str, level: str) -> dict[str, Any]:
+def logging_config(format: str, level: str) -> dict[str, Any]:
     """Django's LOGGING. Libraries stay at WARNING or above: below it they log URLs and bodies."""
     libraries = "ERROR" if level == "error" else "WARNING"
     handler = {"class": "logging.StreamHandler", "formatter": "chosen", "filters": [shorten_outage]}
     return {
         "version": 1,
         "disable_existing_loggers": False,
-        "formatters": {"chosen": {"()": JsonLines if format == "json" else Text}},
+        "formatters": {"chosen": {"()": JsonFormatter if format == "json" else TextFormatter}},
         "handlers": {"stderr": handler},
         "root": {"handlers": ["stderr"], "level": libraries},
         "loggers": {
@@ -44,12 +44,12 @@ def configuration(format: str, level: str) -> dict[str, Any]:
 
 def shorten_outage(record: logging.LogRecord) -> bool:
     """A filter. In an outage every request fails, and tracebacks would only fill the disk."""
-    if record.exc_info and (cause := outage_behind(record.exc_info[1])):
+    if record.exc_info and (cause := outage_cause(record.exc_info[1])):
         record.msg, record.args, record.exc_info = f"{record.getMessage()} ({cause})", (), None
     return True
 
 
-def without_secrets(text: str) -> str:
+def redact_secrets(text: str) -> str:
     """Redact anything that looks like a secret, and the values of secret environment variables."""
     for name, value in os.environ.items():
         if _SECRET_VARIABLE.search(name) and len(value := value.strip()) >= _MIN_SECRET_CHARS:
@@ -57,15 +57,15 @@ def without_secrets(text: str) -> str:
     return redact(_SIGN_IN_LINK.sub(REDACTED, text))
 
 
-class Text(logging.Formatter):
+class TextFormatter(logging.Formatter):
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
 
     def format(self, record: logging.LogRecord) -> str:
-        return without_secrets(super().format(record))
+        return redact_secrets(super().format(record))
 
 
-class JsonLines(logging.Formatter):
+class JsonFormatter(logging.Formatter):
     """One JSON object per record. `extra={"fields": {...}}` adds keys to it."""
 
     def format(self, record: logging.LogRecord) -> str:
@@ -80,11 +80,11 @@ class JsonLines(logging.Formatter):
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         return json.dumps(
-            {k: without_secrets(v) if isinstance(v, str) else v for k, v in line.items()}
+            {k: redact_secrets(v) if isinstance(v, str) else v for k, v in line.items()}
         )
 
 
-class RequestLog:
+class RequestLogMiddleware:
     """ASGI middleware that logs each finished request, without its query, headers or body.
 
     `observe` is called with the request's path, status and duration in seconds.

@@ -42,7 +42,7 @@ _POSTGRESQL_CAUSES = {
 }
 
 
-def outage_behind(error: BaseException | None) -> str:
+def outage_cause(error: BaseException | None) -> str:
     """The outage that caused the error, in words safe to show anyone. Empty if there is none."""
     if isinstance(error, OSError):
         return FULL if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""
@@ -56,18 +56,18 @@ def outage_behind(error: BaseException | None) -> str:
     return DOWN if isinstance(error, OperationalError | InterfaceError) else ""
 
 
-def report_outage(error: BaseException) -> str:
+def log_outage(error: BaseException) -> str:
     """Return the outage that caused the error, if any, and log it without a traceback."""
-    if cause := outage_behind(error):
+    if cause := outage_cause(error):
         logger.error("%s: %s", cause.capitalize(), " ".join(str(error).split()))
     return cause
 
 
-def advice(cause: str) -> str:
+def retry_message(cause: str) -> str:
     return f"{cause}; try again shortly"
 
 
-class AnswerOutages:
+class OutageMiddleware:
     """ASGI middleware for outages outside Django's handlers: in the proxy, MCP or an upload."""
 
     def __init__(self, application: "ASGIApp") -> None:
@@ -84,12 +84,14 @@ class AnswerOutages:
         try:
             await self.application(scope, receive, send_and_record)
         except (Error, OSError) as error:
-            if response_started or scope["type"] != "http" or not (cause := report_outage(error)):
+            if response_started or scope["type"] != "http" or not (cause := log_outage(error)):
                 raise
             headers = [(b"content-type", b"application/json")]
             headers.append((b"retry-after", RETRY_AFTER.encode()))
             await send({"type": "http.response.start", "status": 503, "headers": headers})
-            await send({"type": "http.response.body", "body": _body(scope["path"], advice(cause))})
+            await send(
+                {"type": "http.response.body", "body": _body(scope["path"], retry_message(cause))}
+            )
 
 
 def _body(path: str, text: str) -> bytes:

@@ -87,7 +87,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "ctxgc.web.middleware.TextMiddleware",
+    "ctxgc.web.middleware.SanitizeInputMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -232,7 +232,7 @@ def _choice(name: str, default: str, *choices: str) -> str:
 
 LOG_FORMAT = _choice("CTXGC_LOG_FORMAT", "text", "text", "json")
 LOG_LEVEL = _choice("CTXGC_LOG_LEVEL", "warning", "debug", "info", "warning", "error")
-LOGGING = logs.configuration(LOG_FORMAT, LOG_LEVEL)
+LOGGING = logs.logging_config(LOG_FORMAT, LOG_LEVEL)
 # These log a traceback for a request that was merely refused, so anyone could fill the log.
 LOGGING["loggers"]["django.security"] = {"level": "CRITICAL"}
 logging.captureWarnings(True)

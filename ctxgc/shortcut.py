@@ -24,7 +24,7 @@ _PAYLOAD_ROUTE = re.compile(r"GET /api/v1/sessions/\w+/context")
 _PAGE_ROUTE = re.compile(r"GET /(?!static/|api/|.*/download/)(.*/)?")
 
 
-class Shortcut:
+class PooledHandler:
     """An ASGI application. All other requests go to `fallback`.
 
     So does a page while all the page threads are busy, so that a slow view blocks no other.

@@ -3,9 +3,9 @@ from django.urls import include, path
 
 from ctxgc.admin.site import sign_in
 from ctxgc.api.metrics import metrics
-from ctxgc.web.views.failure import failure
+from ctxgc.web.views.failure import server_error_page
 
-handler500 = failure
+handler500 = server_error_page
 
 urlpatterns = [
     path("admin/login/", sign_in),

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from ctxgc.actions.access.accounts import first_admin
+from ctxgc.actions.access.accounts import get_or_create_admin
 from ctxgc.actions.access.tokens import create_token
 from ctxgc.actions.background import leases
 from ctxgc.actions.sessions import Setup, create_session
@@ -23,7 +23,7 @@ def _leases(request, monkeypatch):
 
 @pytest.fixture
 def owner(db):
-    return first_admin()
+    return get_or_create_admin()
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 
 SECTIONS = "## Goal\n{}\n## Rules and preferences\nNone\n## Decisions\nNone\n## Done\nRead files."
 
@@ -21,7 +21,9 @@ def reply(content, finish_reason="stop", prompt_tokens=None, **message):
 
 
 def prompt_size(request):
-    return sum(Meter().count(str(message.get("content"))) + 4 for message in request["messages"])
+    return sum(
+        TokenMeter().count(str(message.get("content"))) + 4 for message in request["messages"]
+    )
 
 
 def error(status, message, **headers):

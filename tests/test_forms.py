@@ -12,7 +12,7 @@ from ctxgc.actions.edit import edit_part, set_max_depth
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.versions import override, reset
-from ctxgc.actions.tagging import retag
+from ctxgc.actions.tagging import update_tags
 from ctxgc.engine.values import State
 from ctxgc.models import Endpoint, Policy, Preset, Session, User
 from tests.build import OPERATOR, part, rounds, sent_text, user
@@ -51,7 +51,7 @@ def admin(client, owner):
 @pytest.fixture
 def session(new_session):
     session = new_session(user("Fix it.\nToday."), *rounds(3), title="Job", keep_last_n_messages=2)
-    retag(session.id, OPERATOR, add=["old"])
+    update_tags(session.id, OPERATOR, add=["old"])
     return session
 
 
@@ -64,7 +64,7 @@ def settings_page(request, admin, session):
 def test_adding_a_tag_keeps_all_that_someone_else_has_set(settings_page, session):
     theirs = Setup("Theirs", "restart", {"low_water": 0.5}, 5_000, "gpt-4o")
     configure(session.id, theirs, OPERATOR)
-    retag(session.id, OPERATOR, add=["keep"], remove=["old"])
+    update_tags(session.id, OPERATOR, add=["keep"], remove=["old"])
     assert settings_page.save(tags="old, mine").status_code == 302
     assert stored(session, "title", "policy__name", "overrides", "budget", "model", "tags") == (
         *("Theirs", "restart", {"low_water": 0.5}, 5_000, "gpt-4o"),

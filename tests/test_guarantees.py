@@ -18,7 +18,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from ctxgc.actions.access.accounts import first_admin
+from ctxgc.actions.access.accounts import get_or_create_admin
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.sessions import Setup, configure, create_session
@@ -28,16 +28,16 @@ from ctxgc.actions.summarizing.versions import override, reset
 from ctxgc.actions.summarizing.work import run_job
 from ctxgc.actions.undo import undo
 from ctxgc.doctor.data import check_session
-from ctxgc.engine.layout import NO_USER_YET
-from ctxgc.engine.policy import BUILT_IN
+from ctxgc.engine.layout import OPENING_FILLER
+from ctxgc.engine.policy import BUILT_IN_POLICIES
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Session, Span
-from ctxgc.models.standing import STANDING_FIELDS
-from ctxgc.queries.history import export
+from ctxgc.models.standing import PART_STATUS_FIELDS
+from ctxgc.queries.history import export_json
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.preview import preview
+from ctxgc.queries.preview import plan_collection
 from ctxgc.queries.runs import undoable_run
-from ctxgc.queries.summaries import active_job, lineage
+from ctxgc.queries.summaries import active_job, summary_lineage
 from tests import histories
 from tests.build import OPERATOR, add, assistant, filler, strings, system, user
 from tests.providers import check_anthropic, check_openai, flat, openai_tokens
@@ -72,7 +72,7 @@ class Life(RuleBasedStateMachine):
         assert [finding for finding in findings if finding.level == "fault"] == []
 
     @initialize(
-        policy=st.sampled_from([*BUILT_IN, "tracing"]),
+        policy=st.sampled_from([*BUILT_IN_POLICIES, "tracing"]),
         overrides=histories.policies,
         budget=budgets,
         opening=st.sampled_from(
@@ -81,7 +81,7 @@ class Life(RuleBasedStateMachine):
     )
     def start(self, policy, overrides, budget, opening):
         setup = Setup(policy=policy, overrides=overrides, budget=budget)
-        self.session = create_session(first_admin(), setup)
+        self.session = create_session(get_or_create_admin(), setup)
         self.add(opening)
 
     def add(self, messages):
@@ -92,7 +92,7 @@ class Life(RuleBasedStateMachine):
         # A placeholder that ends the payload, after a prune too, gives way to a user's message.
         if (
             complete
-            and before.render()["messages"][-1] != user(NO_USER_YET)
+            and before.render()["messages"][-1] != user(OPENING_FILLER)
             and runs == self.session.run_count
             and not before.heap.policy.consolidated_index
         ):
@@ -112,7 +112,8 @@ class Life(RuleBasedStateMachine):
 
     def parts(self):
         return {
-            row.pop("number"): row for row in self.session.parts.values("number", *STANDING_FIELDS)
+            row.pop("number"): row
+            for row in self.session.parts.values("number", *PART_STATUS_FIELDS)
         }
 
     @rule(data=st.data())
@@ -150,7 +151,7 @@ class Life(RuleBasedStateMachine):
     @rule(budget=st.none() | budgets)
     def collect_as_previewed(self, budget):
         before = self.parts()
-        plan, version = preview(self.session.id, budget)
+        plan, version = plan_collection(self.session.id, budget)
         assert self.parts() == before
         self.write(lambda: collect(self.session.id, OPERATOR, budget=budget, previewed=version))
         moved = {n: row["fate"] for n, row in self.parts().items() if row != before[n]}
@@ -211,7 +212,7 @@ class Life(RuleBasedStateMachine):
 
     @invariant()
     def nothing_is_lost(self):
-        exported = export(self.session, self.dialect)
+        exported = export_json(self.session, self.dialect)
         head = [system(exported["system"])] if "system" in exported else []
         assert json.dumps(head + exported["messages"]) == json.dumps(self.appended)
 
@@ -270,11 +271,11 @@ class Life(RuleBasedStateMachine):
     @invariant()
     def nothing_is_summarized_twice_or_skipped_and_nothing_pruned_is_summarized(self):
         shown = self.session.last_run and self.session.last_run.summary
-        versions = [*lineage(self.session.summary), *lineage(shown)]
+        versions = [*summary_lineage(self.session.summary), *summary_lineage(shown)]
         if self.session.summaries.filter(id__in=versions, source="manual").exists():
             return  # it is kept through edits and prunes
         spans = Span.objects.filter(
-            summary__in=lineage(self.session.summary), revision=F("part__revision")
+            summary__in=summary_lineage(self.session.summary), revision=F("part__revision")
         )
         for part in self.session.parts.filter(coverage="summary"):
             ends = [0]
@@ -283,7 +284,9 @@ class Life(RuleBasedStateMachine):
                 ends.append(end)
             assert len(ends) > 1
             assert ends[-1] == len(part.text)
-        assert not Span.objects.filter(summary__in=lineage(shown), part__state="PRUNED").exists()
+        assert not Span.objects.filter(
+            summary__in=summary_lineage(shown), part__state="PRUNED"
+        ).exists()
 
     @invariant()
     def the_totals_add_up(self):

@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from ctxgc.logs import JsonLines, Text
+from ctxgc.logs import JsonFormatter, TextFormatter
 
 SECRETS = {
     "/login/{}/": "x" * 43,
@@ -18,7 +18,7 @@ def failure(text):
     return logging.LogRecord("a", logging.ERROR, "", 1, "%s", (text,), (RuntimeError, error, None))
 
 
-@pytest.mark.parametrize("formatter", [Text(), JsonLines()])
+@pytest.mark.parametrize("formatter", [TextFormatter(), JsonFormatter()])
 def test_no_secret_is_left_in_a_message_or_its_exception(formatter, monkeypatch):
     monkeypatch.setenv("LOCAL_LLM_KEY", "a plain phrase")
     for template, secret in SECRETS.items():
@@ -27,6 +27,6 @@ def test_no_secret_is_left_in_a_message_or_its_exception(formatter, monkeypatch)
 
 
 def test_a_record_with_an_exception_is_one_line():
-    (line,) = JsonLines().format(failure("one\ntwo")).splitlines()
+    (line,) = JsonFormatter().format(failure("one\ntwo")).splitlines()
     expected = {"level": "error", "message": "one\ntwo", "exception": "RuntimeError: one\ntwo"}
     assert json.loads(line).items() >= expected.items()

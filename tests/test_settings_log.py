@@ -11,14 +11,14 @@ from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import set_max_depth
 from ctxgc.actions.sessions import Setup, configure, lift_ceiling
 from ctxgc.actions.settings_log import settings_of
-from ctxgc.actions.tagging import retag
+from ctxgc.actions.tagging import update_tags
 from ctxgc.actions.undo import undo
 from ctxgc.errors import Refused
 from ctxgc.models import Policy, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.preview import preview
+from ctxgc.queries.preview import plan_collection
 from tests.build import OPERATOR, add, assistant, body, fates, part, rounds, sent, user
 from tests.web.pages import HTMX, form_with, url, words
 
@@ -81,7 +81,7 @@ def test_the_command_line_logs_a_budget_and_undoes_it(session, budget):
 
 def test_undoing_an_applied_preview_brings_the_budget_back(client, session):
     before = how_it_stands(session)
-    form = {"budget": 1_500, "version": preview(session.id, 1_500)[1]}
+    form = {"budget": 1_500, "version": plan_collection(session.id, 1_500)[1]}
     client.post(url(session, "preview/apply/"), form)
     assert get_session(session.id).budget == 1_500
     undo(session.id, OPERATOR)
@@ -149,8 +149,8 @@ def test_a_title_or_a_tag_collects_nothing_and_does_not_put_off_retention(new_se
     undo(session.id, OPERATOR)
     before = sent(session), get_session(session.id).updated
     configure(session.id, Setup(title="New"), OPERATOR)
-    retag(session.id, OPERATOR, add=["a"])
-    assert retag(session.id, OPERATOR, add=["a"]) is None
+    update_tags(session.id, OPERATOR, add=["a"])
+    assert update_tags(session.id, OPERATOR, add=["a"]) is None
     undo(session.id, OPERATOR)
     assert (sent(session), get_session(session.id).updated) == before
 

@@ -10,7 +10,7 @@ from django.db.models import Max, Sum
 from benchmarks.scale.conversations import MARK, own_word
 from benchmarks.scale.sizes import LARGE, LARGE_SESSIONS, ORIGINALS, session_id
 from ctxgc import models as rows
-from ctxgc.models.search import SHELF_BITS
+from ctxgc.models.search import ID_RANGE_BITS
 
 # Each model, and the way from it to its session.
 COPIED = {
@@ -34,7 +34,7 @@ def multiply(parts: int) -> None:
     if parts == LARGE:
         wanted = max(wanted, LARGE_SESSIONS // ORIGINALS - made)
     strides = {model: model.objects.aggregate(n=Max("id"))["n"] or 0 for model in COPIED}
-    strides[rows.Passage] = strides[rows.Shelf] << SHELF_BITS
+    strides[rows.Passage] = strides[rows.Shelf] << ID_RANGE_BITS
     copies = " UNION ALL ".join(
         f"SELECT CAST({n + 1} AS bigint) AS n, '{made + n:08}' AS code,"
         f" '{own_word(7 * (made + n))}' AS word, {_age(made + n)} AS age"

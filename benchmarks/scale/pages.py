@@ -6,7 +6,7 @@ from collections import defaultdict
 from benchmarks.scale.server import Server, percentile
 
 AIMS = {"pages": 150, "searches": 200}  # milliseconds
-MOST_GROWTH = 2
+MAX_GROWTH = 2
 # A route that is only for writes, or a page that the admin does not offer.
 NOT_OFFERED = (403, 405)
 
@@ -35,7 +35,7 @@ def _report(kind: str, aim: int, times: dict[str, list[list[float]]]) -> None:
     for name, (small, large) in sorted(times.items(), key=lambda row: -percentile(row[1][1], 95)):
         figures = [percentile(each, percent) for each in (small, large) for percent in (50, 95)]
         growth = figures[3] / figures[1]
-        missed = ["time"] * (max(figures) > aim) + ["growth"] * (growth > MOST_GROWTH)
+        missed = ["time"] * (max(figures) > aim) + ["growth"] * (growth > MAX_GROWTH)
         misses += bool(missed)
         note = f"  MISSES {' and '.join(missed)}" if missed else ""
         print(*(f"{figure:5.0f}" for figure in figures), f"{growth:5.1f}  {name}{note}")

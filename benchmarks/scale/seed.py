@@ -6,11 +6,11 @@ from django.db import transaction
 
 from benchmarks.scale.conversations import MARK, TOOLS, WORDS, Agent
 from benchmarks.scale.sizes import LONG, LONG_MESSAGES, ORIGINALS, session_id
-from ctxgc.actions.access.accounts import first_admin
+from ctxgc.actions.access.accounts import get_or_create_admin
 from ctxgc.actions.access.tokens import create_token
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.append import append
-from ctxgc.actions.inserting import room_for_bulk
+from ctxgc.actions.inserting import larger_sqlite_cache
 from ctxgc.actions.lab.experiments import queue_experiment
 from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.actions.sessions import Setup, create_session
@@ -30,7 +30,7 @@ _DECLARED = [{"type": "function", "function": {"name": name, "parameters": {}}} 
 
 
 def seed() -> None:
-    token, _ = create_token(first_admin(), "fleet", Token.Role.AGENT)
+    token, _ = create_token(get_or_create_admin(), "fleet", Token.Role.AGENT)
     for n in range(ORIGINALS):
         title = f"Fix the {WORDS[40 + n]} {WORDS[70 + n]} in {MARK}"
         budget = (6_000, 8_000, 16_000)[n % 3]
@@ -42,7 +42,7 @@ def seed() -> None:
     pieces = [125] * (LONG_MESSAGES // 250 - 2) + [3] * 83
     _play(create_session(token, setup, id=LONG), Agent(ORIGINALS), pieces, proxied=True)
     asked = Comparison({"tracing": {}}, [3_000])
-    queue_experiment(first_admin(), asked, [session_id(ORIGINALS - 1, 0)])
+    queue_experiment(get_or_create_admin(), asked, [session_id(ORIGINALS - 1, 0)])
     run_next_experiment()
     Session.objects.update(review_at=None)  # as the sweep of idle sessions leaves them
 
@@ -52,7 +52,7 @@ def _play(session: Session, agent: Agent, pieces: list[int], *, proxied: bool) -
     id, turns = session.id, agent.turns()
     append(id, read_messages(agent.opening(), Dialect.OPENAI))
     for n, size in enumerate(pieces):
-        with room_for_bulk(), transaction.atomic():
+        with larger_sqlite_cache(), transaction.atomic():
             messages = [message for turn in islice(turns, size) for message in turn]
             ids = append(id, read_messages(messages, Dialect.OPENAI))
             if n == len(pieces) // 2:

@@ -18,11 +18,11 @@ EARLIER_TURNS = range(90, 90 + AGENTS)
 
 
 def make_tokens() -> None:
-    from ctxgc.actions.access.accounts import first_admin
+    from ctxgc.actions.access.accounts import get_or_create_admin
     from ctxgc.actions.access.tokens import create_token
 
     for _ in range(AGENTS):
-        print(create_token(first_admin(), f"agent-{secrets.token_hex(4)}", "agent")[1])
+        print(create_token(get_or_create_admin(), f"agent-{secrets.token_hex(4)}", "agent")[1])
 
 
 def take_turns(store: Store, server: Server, seconds: int, rate: int) -> None:

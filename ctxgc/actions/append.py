@@ -10,22 +10,24 @@ from typing import Any
 from django.utils import timezone
 
 from ctxgc.actions.hooks import hooks
-from ctxgc.actions.indexing import Searchable
+from ctxgc.actions.indexing import SearchablePart
 from ctxgc.actions.inserting import Insert, insert_with_orm
 from ctxgc.actions.rehash import hash_columns
 from ctxgc.actions.spending import charge_for_reply
 from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.intake import extend
+from ctxgc.engine.intake import append_to_heap
 from ctxgc.errors import Refused
-from ctxgc.formats.chain import chain
-from ctxgc.formats.values import Received
+from ctxgc.formats.chain import chain_hashes
+from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Message, Part, Session
-from ctxgc.queries.recent import recent_heap
+from ctxgc.queries.recent import cached_heap
 
 
-def append(session_id: str, messages: Sequence[Received], idempotency_key: str = "") -> list[int]:
+def append(
+    session_id: str, messages: Sequence[ReceivedMessage], idempotency_key: str = ""
+) -> list[int]:
     """Stores the messages, collects if that is now due, and returns their ids.
 
     A second call with the same key stores nothing, and returns the same ids.
@@ -40,7 +42,7 @@ def append(session_id: str, messages: Sequence[Received], idempotency_key: str =
     return list(range(first, session.message_count + 1))
 
 
-def _stored_before(session: Session, messages: Sequence[Received], key: str) -> int | None:
+def _stored_before(session: Session, messages: Sequence[ReceivedMessage], key: str) -> int | None:
     """The id of the first of them if the key has been used. If it has not, it is now."""
     content = _digest([received.raw for received in _screened(session, messages)])
     receipt, new = session.receipts.get_or_create(
@@ -58,7 +60,7 @@ def _digest(value: object) -> str:
 
 def store(
     session: Session,
-    messages: Sequence[Received],
+    messages: Sequence[ReceivedMessage],
     heap: Heap | None = None,
     hashes: Sequence[str] = (),
     insert: Insert = insert_with_orm,
@@ -68,11 +70,13 @@ def store(
     `heap` spares reading it, for a caller that has it as it now stands. `hashes` are the
     messages' in the client's whole history, for a caller that has that.
     """
-    hashes = hashes or list(chain((received.message for received in messages), session.chain))
-    before, kept = heap or recent_heap(session), _screened(session, messages)
+    hashes = hashes or list(
+        chain_hashes((received.message for received in messages), session.chain)
+    )
+    before, kept = heap or cached_heap(session), _screened(session, messages)
     now = timezone.now()
     drafts = (r.message if r.message.time else replace(r.message, time=now) for r in kept)
-    heap = extend(before, drafts)
+    heap = append_to_heap(before, drafts)
     added = heap.messages[len(before.messages) :]
     _move_cursor(session, heap, added, now)
     columns = hash_columns(session, messages, kept, hashes)
@@ -82,7 +86,7 @@ def store(
     return heap
 
 
-def _screened(session: Session, messages: Sequence[Received]) -> Sequence[Received]:
+def _screened(session: Session, messages: Sequence[ReceivedMessage]) -> Sequence[ReceivedMessage]:
     """A purged part can come back only with the history that a new branch begins with."""
     if not messages:
         return messages
@@ -119,14 +123,14 @@ def _store_parts(
     ]
     part_ids = insert(Part, (_part_row(session, id, part) for _, id, part in parts))
     searchables = (
-        Searchable(id, message.id, part.kind, part.tool or message.author, part.text)
+        SearchablePart(id, message.id, part.kind, part.tool or message.author, part.text)
         for (message, _, part), id in zip(parts, part_ids, strict=True)
     )
     hooks.index_parts(session, searchables, insert)
 
 
 def _message_row(
-    session: Session, message: values.Message, received: Received, hashes: dict[str, Any]
+    session: Session, message: values.Message, received: ReceivedMessage, hashes: dict[str, Any]
 ) -> dict[str, Any]:
     return {
         "session_id": session.id,

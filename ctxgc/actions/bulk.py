@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from ctxgc.errors import BadInput, Refused
 
 # Bulk actions run inside a web request.
-MOST_SESSIONS = 200
+MAX_SESSIONS = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class BulkResult:
     changed: int
     unchanged: int
     refusals: tuple[str, ...]
@@ -25,17 +25,17 @@ class Tally:
         return " ".join(sentences)
 
 
-def for_each(session_ids: Collection[str], act: Callable[[str], object]) -> Tally:
+def for_each_session(session_ids: Collection[str], act: Callable[[str], object]) -> BulkResult:
     """A refusal in one session does not stop the rest. `act` returns falsy if nothing changed."""
-    if not 1 <= len(session_ids) <= MOST_SESSIONS:
-        raise BadInput(f"select from 1 to {MOST_SESSIONS} sessions")
+    if not 1 <= len(session_ids) <= MAX_SESSIONS:
+        raise BadInput(f"select from 1 to {MAX_SESSIONS} sessions")
     results, refusals = [], []
     for id in dict.fromkeys(session_ids):
         try:
             results.append(bool(act(id)))
         except Refused as refusal:
             refusals.append(f"{id[:32]}: {refusal}")
-    return Tally(results.count(True), results.count(False), tuple(refusals))
+    return BulkResult(results.count(True), results.count(False), tuple(refusals))
 
 
 def _sessions(count: int) -> str:

@@ -2,9 +2,9 @@
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.settings_log import changes_since, settings_of
+from ctxgc.actions.settings_log import settings_changed_since, settings_of
 from ctxgc.actions.writing import run_plan, writing
-from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.limits import validate_budget
 from ctxgc.errors import Refused
 from ctxgc.models import Run
 
@@ -28,6 +28,8 @@ def collect(
             raise MovedOn(session.version)
         before = settings_of(session)
         if budget is not None:
-            session.budget = checked_budget(budget)
-        cause = Cause(Run.Kind.COLLECTION, actor, settings_changed=changes_since(before, session))
+            session.budget = validate_budget(budget)
+        cause = Cause(
+            Run.Kind.COLLECTION, actor, settings_changed=settings_changed_since(before, session)
+        )
         return run_plan(session, cause, force=True)

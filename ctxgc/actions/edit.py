@@ -12,14 +12,14 @@ from ctxgc.actions.runs import Cause
 from ctxgc.actions.writing import run_plan, run_with_withdrawal, writing
 from ctxgc.engine.hints import hint_for
 from ctxgc.engine.policy import UNLIMITED
-from ctxgc.engine.reasoning import untouchable
-from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.reasoning import locked_part_ids
+from ctxgc.engine.tokens import replace_surrogates
 from ctxgc.engine.values import Kind
 from ctxgc.errors import BadInput, Refused
-from ctxgc.formats.jsontext import sendable
+from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.models import Message, Part, Revision, Run, Session
-from ctxgc.models.log import MAX_DEPTH
-from ctxgc.queries.heap import heap_to_collect, heap_to_send, model_of, whole_messages
+from ctxgc.models.log import MAX_DEPTH_PREFIX
+from ctxgc.queries.heap import heap_to_collect, heap_to_send, load_messages, model_of
 from ctxgc.queries.lookups import find_parts
 
 
@@ -39,7 +39,7 @@ def set_max_depth(session_id: str, part_id: int, max_depth: int | None, actor: A
         if (before := group.values_list("max_depth", flat=True).get(number=part_id)) == max_depth:
             return None
         group.update(max_depth=max_depth)
-        changes = {f"{MAX_DEPTH}{part_id}": [before, max_depth]}
+        changes = {f"{MAX_DEPTH_PREFIX}{part_id}": [before, max_depth]}
         return run_plan(session, Cause(Run.Kind.SETTINGS, actor, settings_changed=changes))
 
 
@@ -47,11 +47,13 @@ def revise(session: Session, texts: Mapping[int, str], cause: Cause) -> Run | No
     """Edits parts of a session that is locked."""
     ids = find_parts(session, part_ids=texts)
     parts = [
-        p for p in session.parts.filter(number__in=texts) if p.text != well_formed(texts[p.number])
+        p
+        for p in session.parts.filter(number__in=texts)
+        if p.text != replace_surrogates(texts[p.number])
     ]
     if not parts:
         return None
-    signed = untouchable(heap_to_send(session))
+    signed = locked_part_ids(heap_to_send(session))
     old = heap_to_collect(session, also=ids).parts
     replaced = [replace_text(session, p, _checked(p, texts[p.number], signed)) for p in parts]
     edited = [old[part.number] for part in parts]
@@ -63,7 +65,7 @@ def replace_text(session: Session, part: Part, text: str) -> Revision:
     """Gives the part a new text, and returns the old one for `keep_revisions`."""
     old = Revision(part=part, number=part.revision, text=part.text)
     group = session.parts.filter(group=part.group)
-    values = {p.id: p for message in whole_messages(group) for p in message.parts}
+    values = {p.id: p for message in load_messages(group) for p in message.parts}
     edited = values[part.number] = replace(values[part.number], text=text)
     tokens = model_of(session).meter.count_part(edited)
     growth = tokens - part.tokens
@@ -90,7 +92,7 @@ def _checked(part: Part, text: str, signed: frozenset[int]) -> str:
     if part.kind in (Kind.BLOB, Kind.OPAQUE):
         raise Refused(f"part {part.number} is not text; prune it instead")
     if part.kind != Kind.TOOL_CALL:
-        return well_formed(text)
+        return replace_surrogates(text)
     try:
         arguments = json.loads(text)
     except (ValueError, RecursionError):
@@ -99,5 +101,5 @@ def _checked(part: Part, text: str, signed: frozenset[int]) -> str:
         "custom" in part.fields and list(arguments) != ["input"]
     ):
         raise BadInput("a tool call's arguments must be a JSON object", f"part {part.number}")
-    clean = sendable(arguments)
+    clean = sanitize_json(arguments)
     return text if clean == arguments else json.dumps(clean, ensure_ascii=False)

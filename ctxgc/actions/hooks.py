@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.indexing import Searchable
+from ctxgc.actions.indexing import SearchablePart
 from ctxgc.actions.inserting import Insert
 from ctxgc.engine.triggers import Trigger
-from ctxgc.formats.archive import Row
-from ctxgc.formats.values import Json, Received
+from ctxgc.formats.archive import ArchiveRow
+from ctxgc.formats.values import Json, ReceivedMessage
 from ctxgc.models import Job, Part, Session
 from ctxgc.models.token import Owner
 
@@ -31,12 +31,12 @@ class Screen(Protocol):
     def scrub_key(self, key: str) -> str: ...
     def scrub_messages(
         self,
-        messages: Sequence[Received],
+        messages: Sequence[ReceivedMessage],
         after: int = 0,
         *,
         parts: bool = ...,
         rebound: bool = ...,
-    ) -> Sequence[Received]: ...
+    ) -> Sequence[ReceivedMessage]: ...
     def copy_to(self, child: Session) -> None: ...
 
 
@@ -47,10 +47,10 @@ class QueueSummary(Protocol):
 class Hooks:
     # Purge
     screen: Callable[[str | None], Screen]
-    check_not_purged: Callable[[Owner, str, Sequence[str], Sequence[Received]], None]
-    screen_archive: Callable[[str, Json, Iterator[Row]], Iterator[Row]]
+    check_not_purged: Callable[[Owner, str, Sequence[str], Sequence[ReceivedMessage]], None]
+    screen_archive: Callable[[str, Json, Iterator[ArchiveRow]], Iterator[ArchiveRow]]
     # Search
-    index_parts: Callable[[Session, Iterable[Searchable], Insert], None]
+    index_parts: Callable[[Session, Iterable[SearchablePart], Insert], None]
     reindex_part: Callable[[Session, Part, str], None]
     # Summaries
     queue_summary: QueueSummary

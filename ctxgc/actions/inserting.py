@@ -21,7 +21,7 @@ _BULK_PRAGMAS = {"cache_size": -24_000, "temp_store": 2}
 
 
 @contextmanager
-def room_for_bulk() -> Iterator[None]:
+def larger_sqlite_cache() -> Iterator[None]:
     """Enlarge SQLite's cache, so that a big transaction does not write a page out many times."""
     connection = connections[DEFAULT_DB_ALIAS]
     if connection.vendor != "sqlite" or connection.in_atomic_block:
@@ -65,7 +65,7 @@ def insert_with_sql(model: type[models.Model], rows: Iterable[Mapping[str, Any]]
     return ids
 
 
-def update(
+def update_with_sql(
     model: type[models.Model], names: Sequence[str], rows: Sequence[Mapping[str, Any]]
 ) -> None:
     """Set the columns `names` of each row, which is identified by its `id`.

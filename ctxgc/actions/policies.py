@@ -8,15 +8,15 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from ctxgc.engine.policy import BUILT_IN, read_policy
+from ctxgc.engine.policy import BUILT_IN_POLICIES, read_policy
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput
 from ctxgc.models import Policy, Session
 
 
-def install_built_in() -> None:
+def install_built_in_policies() -> None:
     """Create the missing built-in policies. Edited ones are left as they are."""
-    for name, (description, settings) in BUILT_IN.items():
+    for name, (description, settings) in BUILT_IN_POLICIES.items():
         defaults = {"description": description, "settings": settings}
         Policy.objects.get_or_create(name=name, defaults=defaults)
 

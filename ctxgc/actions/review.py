@@ -7,15 +7,15 @@ from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.summarizing.queueing import queue_if_allowed
+from ctxgc.actions.summarizing.queueing import queue_summary
 from ctxgc.actions.writing import collect_if_due, run_plan, writing
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.layout import measure
-from ctxgc.engine.summaries import Landing, worth_compressing
+from ctxgc.engine.layout import measure_payload
+from ctxgc.engine.summaries import SummaryMode, worth_compressing
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, State
 from ctxgc.models import Run, Session
-from ctxgc.outages import outage_behind
+from ctxgc.outages import outage_cause
 from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.runs import last_payload_run
 
@@ -29,15 +29,15 @@ def sweep_sessions() -> None:
     due = Session.objects.filter(review_at__lte=timezone.now()).order_by("review_at")
     for id in list(due.values_list("id", flat=True)[:MAX_SESSIONS_PER_SWEEP]):
         try:
-            review(id)
+            review_session(id)
         except Exception as error:  # one session must not hold up the others
-            if outage_behind(error):
+            if outage_cause(error):
                 raise
             logger.exception("The sweep failed on session %s", id)
             Session.objects.filter(id=id).update(review_at=timezone.now() + timedelta(hours=1))
 
 
-def review(session_id: str) -> None:
+def review_session(session_id: str) -> None:
     with writing(session_id, touch=False) as session:
         session.review_at = None
         if not session.scheduled:
@@ -54,19 +54,21 @@ def review(session_id: str) -> None:
         if heap.policy.idle_minutes:
             session.review_at = min(idle_at, session.review_at or idle_at)
         if heap.policy.enabled and session.summary_failures and _has_unsummarized_parts(session):
-            queue_if_allowed(session, Trigger.BUDGET)
+            queue_summary(session, Trigger.BUDGET)
 
 
 def _compress_idle(session: Session, heap: Heap) -> None:
     """The provider's prompt cache has expired by now, so a run costs nothing."""
     policy, cause = heap.policy, Cause(Run.Kind.COLLECTION, COLLECTOR, trigger=Trigger.IDLE)
-    worthwhile = worth_compressing(heap, measure(heap))
+    worthwhile = worth_compressing(heap, measure_payload(heap))
     waiting = heap.ready.version != heap.notes.summary.version
-    if not policy.replaces and (worthwhile or waiting):
-        landing = Landing.SHOW if waiting else None
-        run_plan(session, cause, force=worthwhile, landing=landing, queue=False)
-    if policy.enabled and ((worthwhile and policy.replaces) or _has_unsummarized_parts(session)):
-        queue_if_allowed(session, Trigger.IDLE)
+    if not policy.replaces_with_summary and (worthwhile or waiting):
+        summary_mode = SummaryMode.SHOW if waiting else None
+        run_plan(session, cause, force=worthwhile, summary_mode=summary_mode, queue=False)
+    if policy.enabled and (
+        (worthwhile and policy.replaces_with_summary) or _has_unsummarized_parts(session)
+    ):
+        queue_summary(session, Trigger.IDLE)
 
 
 def _has_unsummarized_parts(session: Session) -> bool:

@@ -7,15 +7,15 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.spending import note_cache_break
+from ctxgc.actions.spending import record_cache_break
 from ctxgc.engine.facts import facts_lost
-from ctxgc.engine.heap import Notes, moved
-from ctxgc.engine.plan import Change, Plan
+from ctxgc.engine.heap import RunNotes, placement_changed
+from ctxgc.engine.plan import PartChange, Plan
 from ctxgc.engine.triggers import Trigger
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Fact, Ledger, Part, Record, Run, Session
 from ctxgc.models.log import SettingsChanged
-from ctxgc.models.standing import STANDING_FIELDS
+from ctxgc.models.standing import PART_STATUS_FIELDS
 from ctxgc.queries.lookups import batches
 
 Values = dict[str, Any]
@@ -82,7 +82,7 @@ def record_run(
     )
     session.last_run = run
     session.reclaimed_tokens += run.reclaimed
-    note_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
+    record_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
     return run
 
 
@@ -91,10 +91,16 @@ def authorship(actor: Actor, note: str) -> Values:
 
 
 def _apply(
-    session: Session, run: Run, changes: list[Change], cause: Cause, restored: Mapping[int, Values]
+    session: Session,
+    run: Run,
+    changes: list[PartChange],
+    cause: Cause,
+    restored: Mapping[int, Values],
 ) -> None:
     parts = Part.objects.filter(session=session, number__in=[change.after.id for change in changes])
-    standings = {row.pop("number"): row for row in parts.values("number", "id", *STANDING_FIELDS)}
+    standings = {
+        row.pop("number"): row for row in parts.values("number", "id", *PART_STATUS_FIELDS)
+    }
     records = []
     # Many parts get the same values, and `bulk_update` would add half to a collection's time.
     alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
@@ -113,24 +119,26 @@ def _apply(
             )
         )
         after = before | (restored.get(part.id) or _values(change, run, cause))
-        alike[tuple(after[name] for name in STANDING_FIELDS)].append(row)
+        alike[tuple(after[name] for name in PART_STATUS_FIELDS)].append(row)
     Record.objects.bulk_create(records)
     for values, rows in alike.items():
-        Part.objects.filter(id__in=rows).update(**dict(zip(STANDING_FIELDS, values, strict=True)))
+        Part.objects.filter(id__in=rows).update(
+            **dict(zip(PART_STATUS_FIELDS, values, strict=True))
+        )
 
 
-def _values(change: Change, run: Run, cause: Cause) -> Values:
+def _values(change: PartChange, run: Run, cause: Cause) -> Values:
     values: Values = {}
     state, placement = change.after.state, change.after.placement
     if state is not change.before.state:
         values |= {"state": state, **authorship(cause.actor, cause.note)}
-    if moved(change.before.placement, placement):
+    if placement_changed(change.before.placement, placement):
         values |= {"fate": placement.fate, "reason": placement.reason, "fate_run": run.number}
         values |= {"stub": placement.stub, "stub_tokens": placement.tokens}
     return values
 
 
-def note_columns(notes: Notes) -> Values:
+def note_columns(notes: RunNotes) -> Values:
     note, ledger = notes.note, notes.ledger
     return {
         "turn": ledger.turn,
@@ -153,5 +161,5 @@ def _ledger(session: Session, plan: Plan) -> Ledger | None:
     return Ledger.objects.create(session=session, **note_columns(notes))
 
 
-def _same_note(one: Notes, other: Notes) -> bool:
+def _same_note(one: RunNotes, other: RunNotes) -> bool:
     return (one.note, one.ledger) == (other.note, other.ledger)

@@ -10,27 +10,32 @@ from django.utils import timezone
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.hooks import Screen, hooks
 from ctxgc.actions.imports.adoption import parent_with
-from ctxgc.actions.recount import recount
+from ctxgc.actions.recount import recount_tokens
 from ctxgc.actions.runs import Cause
-from ctxgc.actions.settings_log import BY_REQUEST, changes_since, overrules_someone, settings_of
+from ctxgc.actions.settings_log import (
+    SET_BY_REQUEST_NOTE,
+    overrides_manual_setting,
+    settings_changed_since,
+    settings_of,
+)
 from ctxgc.actions.writing import (
     adopt_policy,
     current_settings,
     log_event,
-    note_size,
+    record_size,
     run_plan,
     writing,
 )
-from ctxgc.engine.layout import lay_out
-from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.layout import build_payload
+from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.errors import BadInput
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
 from ctxgc.models import Run, Session
-from ctxgc.models.log import LABELS
-from ctxgc.models.token import Owner, owning
+from ctxgc.models.log import LABEL_SETTINGS
+from ctxgc.models.token import Owner, owner_fields
 from ctxgc.queries.heap import empty_heap, model_of
 from ctxgc.queries.lookups import get_policy, get_session
 
@@ -86,12 +91,12 @@ def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Sessi
     screen = hooks.screen(parent_id)
     setup = screened_setup(setup, screen)
     policy = get_policy(setup.policy or DEFAULT_POLICY)
-    session = Session(**owning(owner), policy=policy, **fields)
+    session = Session(**owner_fields(owner), policy=policy, **fields)
     _set_model(session, "")
     _assign(session, replace(setup, policy=None))
     session.settings = current_settings(session)
     heap = empty_heap(session)
-    note_size(session, heap, lay_out(heap))
+    record_size(session, heap, build_payload(heap))
     session.save(force_insert=True)
     if parent_id:
         screen.copy_to(session)
@@ -121,9 +126,9 @@ def configure(session_id: str, setup: Setup, actor: Actor, note: str = "") -> Ru
         if setup.budget is not None and (setup.budget or None) != session.budget:
             session.ceiling = 0  # a person who sets a budget may know better
         new_tools = assign_settings(session, setup)
-        changes = changes_since(before, session)
+        changes = settings_changed_since(before, session)
         cause = Cause(Run.Kind.SETTINGS, actor, note, settings_changed=changes)
-        if LABELS.issuperset(changes or setup.given()):
+        if LABEL_SETTINGS.issuperset(changes or setup.given()):
             return log_event(session, cause) if changes else None
         return adopt_policy(session, cause, rewritten=new_tools) or run_plan(session, cause)
 
@@ -132,7 +137,7 @@ def lift_ceiling(session_id: str, actor: Actor) -> Run | None:
     """Forgets the limit that was learnt from an overflow error."""
     with writing(session_id, touch=False) as session:
         before, session.ceiling = settings_of(session), 0
-        changes = changes_since(before, session)
+        changes = settings_changed_since(before, session)
         return run_plan(session, Cause(Run.Kind.SETTINGS, actor, settings_changed=changes))
 
 
@@ -143,10 +148,10 @@ def reconfigure(session: Session, setup: Setup, actor: Actor, *, live: bool = Tr
     """
     before = settings_of(session)
     new_tools = assign_settings(session, setup)
-    changes = changes_since(before, session) if session.message_count else {}
-    if changes and live and not overrules_someone(session, changes):
+    changes = settings_changed_since(before, session) if session.message_count else {}
+    if changes and live and not overrides_manual_setting(session, changes):
         changes = {}
-    note = BY_REQUEST if changes and live else ""
+    note = SET_BY_REQUEST_NOTE if changes and live else ""
     cause = Cause(Run.Kind.SETTINGS, actor, note, settings_changed=changes)
     if not adopt_policy(session, cause, rewritten=new_tools) and changes:
         log_event(session, cause)
@@ -162,7 +167,7 @@ def assign_settings(session: Session, setup: Setup) -> bool:
     if current_settings(session) != session.settings or overrides != session.overrides:
         session.review_at = timezone.now()
     if model_of(session).meter != meter:
-        recount(session)
+        recount_tokens(session)
     return bool(session.tools != tools)
 
 
@@ -181,7 +186,7 @@ def _assign(session: Session, setup: Setup) -> None:
         session.overrides = dict(setup.overrides)
     read_policy(session.policy.settings, session.overrides)
     if setup.budget is not None:
-        session.budget = checked_budget(setup.budget) if setup.budget else None
+        session.budget = validate_budget(setup.budget) if setup.budget else None
     if setup.model is not None and setup.model != session.model:
         _set_model(session, setup.model)
     if setup.tools is not None:

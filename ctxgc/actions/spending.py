@@ -4,22 +4,26 @@ from collections.abc import Sequence
 
 from ctxgc.engine import spending
 from ctxgc.engine.plan import Plan
-from ctxgc.engine.spending import Size
+from ctxgc.engine.spending import RequestSize
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
 from ctxgc.engine.values import Role
-from ctxgc.formats.dialects.replies import Usage
-from ctxgc.formats.values import Received
-from ctxgc.llm.catalogue import prices_of
+from ctxgc.formats.dialects.replies import ReplyUsage
+from ctxgc.formats.values import ReceivedMessage
+from ctxgc.llm.catalogue import model_prices
 from ctxgc.models import Session
 
 
-def charge_for_reply(session: Session, messages: Sequence[Received]) -> None:
+def charge_for_reply(session: Session, messages: Sequence[ReceivedMessage]) -> None:
     """Call before an append. If it includes a reply, charge for the payload that produced it."""
     if session.message_count and any(r.message.role is Role.ASSISTANT for r in messages):
-        charge(session, session, session.payload_tokens, Usage(), untouched=session.observed)
+        charge_request(
+            session, session, session.payload_tokens, ReplyUsage(), untouched=session.observed
+        )
 
 
-def charge(session: Session, then: Session, tokens: int, usage: Usage, *, untouched: bool) -> None:
+def charge_request(
+    session: Session, then: Session, tokens: int, usage: ReplyUsage, *, untouched: bool
+) -> None:
     """Count a request with a payload of `tokens`.
 
     `then` is the session as it was at the time. An `untouched` request was sent with its whole
@@ -27,14 +31,14 @@ def charge(session: Session, then: Session, tokens: int, usage: Usage, *, untouc
     """
     framing = PRIMING_TOKENS + MESSAGE_TOKENS * then.message_count
     counted = then.history_tokens + then.tool_tokens + framing
-    whole = Size(round(counted * then.calibration), then.whole_tokens)
-    sent = whole if untouched else Size(tokens, then.cached_tokens)
-    prices = prices_of(then.model)
+    whole = RequestSize(round(counted * then.calibration), then.whole_tokens)
+    sent = whole if untouched else RequestSize(tokens, then.cached_tokens)
+    prices = model_prices(then.model)
     if usage.input_tokens:
         cache = usage.cache_read_tokens, usage.cache_write_tokens
-        cost, whole_cost = spending.reported(prices, sent, whole, usage.input_tokens, *cache)
+        cost, whole_cost = spending.reported_costs(prices, sent, whole, usage.input_tokens, *cache)
     else:
-        cost, whole_cost = spending.estimated(prices, sent, whole)
+        cost, whole_cost = spending.estimated_costs(prices, sent, whole)
     session.request_count += 1
     session.reported_count += bool(usage.input_tokens)
     session.unpriced_count += prices.assumed
@@ -45,7 +49,7 @@ def charge(session: Session, then: Session, tokens: int, usage: Usage, *, untouc
         session.cached_tokens = sent.tokens
 
 
-def note_cache_break(session: Session, plan: Plan, *, rewritten: bool) -> None:
+def record_cache_break(session: Session, plan: Plan, *, rewritten: bool) -> None:
     """Lower the cached token count after a run.
 
     `rewritten` means that text was edited before planning, so the plan does not show the change.

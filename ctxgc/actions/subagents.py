@@ -12,14 +12,14 @@ from ctxgc.actions.sessions import Setup, create_child
 from ctxgc.actions.summarizing.coverage import cover
 from ctxgc.actions.writing import run_plan, writing
 from ctxgc.engine.keep.note import shown_lines
-from ctxgc.engine.summaries import Landing
+from ctxgc.engine.summaries import SummaryMode
 from ctxgc.engine.values import Coverage, Dialect, State
 from ctxgc.formats.messages import read_message
-from ctxgc.formats.values import Received
+from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Run, Session, Span
-from ctxgc.models.history import INSTRUCTING
+from ctxgc.models.history import SYSTEM_ROLES
 from ctxgc.models.token import Owner
-from ctxgc.queries.heap import PRESENT, empty_heap, limits_of
+from ctxgc.queries.heap import PRESENT_FATES, empty_heap, limits_of
 from ctxgc.queries.lookups import batches, find_parts, get_session
 
 FROM_PARENT = "Carried over from the parent session"
@@ -34,7 +34,7 @@ def create_subagent(parent_id: str, owner: Owner, actor: Actor, setup: Setup) ->
     parent = get_session(parent_id, lock=True)
     noted = _summarized_and_noted(parent) if parent.summary else []
     numbers = _messages_to_inherit(parent, noted)
-    inherited = [parent.first_id_of(number) for number in numbers]
+    inherited = [parent.original_message_id(number) for number in numbers]
     child = create_child(parent.id, owner, actor, setup, inherited=inherited)
     if not numbers:
         return child
@@ -49,7 +49,10 @@ def create_subagent(parent_id: str, owner: Owner, actor: Actor, setup: Setup) ->
         start = 0 if any(message.signed for message in heap.messages) else None
         cause = Cause(Run.Kind.SETTINGS, actor, FROM_PARENT)
         run_plan(
-            child, cause, landing=Landing.REPLACE if noted else Landing.SHOW, changed_from=start
+            child,
+            cause,
+            summary_mode=SummaryMode.REPLACE if noted else SummaryMode.SHOW,
+            changed_from=start,
         )
     return child
 
@@ -87,14 +90,14 @@ def _cover_as_in_parent(child: Session, parent: Session, matching: Mapping[int, 
 
 def _messages_to_inherit(parent: Session, noted: list[int]) -> list[int]:
     """Not the parent's system text, nor a turn that still waits for results."""
-    parts = parent.parts.exclude(state=State.PRUNED).exclude(message__role__in=INSTRUCTING)
+    parts = parent.parts.exclude(state=State.PRUNED).exclude(message__role__in=SYSTEM_ROLES)
     if parent.open_calls:
         parts = parts.filter(message__number__lt=parent.last_assistant)
     uncovered = parts.exclude(coverage=Coverage.SUMMARY)
     wanted = (
         parts.filter(message__task=True),
         parts.filter(state=State.PINNED),
-        uncovered.filter(fate__in=PRESENT),
+        uncovered.filter(fate__in=PRESENT_FATES),
         uncovered.filter(message__number__gte=_look_back(parent)),
         *(parts.filter(number__in=batch) for batch in batches(noted)),
     )
@@ -117,7 +120,7 @@ def _look_back(parent: Session) -> int:
     return 1
 
 
-def _originals(parent: Session, numbers: list[int]) -> list[Received]:
+def _originals(parent: Session, numbers: list[int]) -> list[ReceivedMessage]:
     rows = parent.messages.order_by("number").values_list("raw", "dialect", "time", "author")
     return [
         read_message(raw, Dialect(dialect), time, author)

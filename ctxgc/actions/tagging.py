@@ -15,7 +15,7 @@ from ctxgc.queries.lookups import get_session
 _TAG = re.compile(r"[\w.:/@+-][\w .:/@+-]{0,39}")
 
 
-def read_tags(text: str) -> list[str]:
+def parse_tags(text: str) -> list[str]:
     """Parse and validate comma-separated tags."""
     tags = [" ".join(tag.split()) for tag in text.split(",") if tag.strip()]
     for tag in tags:
@@ -27,7 +27,7 @@ def read_tags(text: str) -> list[str]:
 
 
 @transaction.atomic
-def retag(
+def update_tags(
     session_id: str, actor: Actor, *, add: Iterable[str] = (), remove: Iterable[str] = ()
 ) -> Run | None:
     tags = set(get_session(session_id, lock=True).tags)

@@ -10,20 +10,20 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.edit import keep_revisions, replace_text
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.actions.sessions import Setup, assign_settings
-from ctxgc.actions.settings_log import changes_since, settings_of
+from ctxgc.actions.settings_log import settings_changed_since, settings_of
 from ctxgc.actions.summarizing.coverage import make_newest, review_staleness, withdraw
-from ctxgc.actions.writing import log_event, note_size, update_settings, writing
-from ctxgc.engine.heap import Notes
+from ctxgc.actions.writing import log_event, record_size, update_settings, writing
+from ctxgc.engine.heap import RunNotes
 from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Policy, Revision, Run, Session
-from ctxgc.models.log import MAX_DEPTH, OVERRIDE, SettingsChanged
-from ctxgc.models.standing import STANDING_FIELDS, ActorKind
+from ctxgc.models.log import MAX_DEPTH_PREFIX, OVERRIDE_PREFIX, SettingsChanged
+from ctxgc.models.standing import PART_STATUS_FIELDS, ActorKind
 from ctxgc.queries.heap import heap_to_collect, model_of, notes_of
 from ctxgc.queries.lookups import find_parts
-from ctxgc.queries.runs import in_force, undoable_run
+from ctxgc.queries.runs import runs_in_effect, undoable_run
 
 
 def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
@@ -39,14 +39,14 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             _defer_to_operators(run)
         changes, note = _restore_settings(session, run)
         cause = Cause(Run.Kind.UNDO, actor, note, undoes=run, settings_changed=changes)
-        if run.only_labels:
+        if run.changed_only_labels:
             return log_event(session, cause)
         reframed = bool(changes) and (update_settings(session) or "tools" in changes)
         replaced = [_restore_text(session, old) for old in run.revisions.all()]
         released = run.records.filter(state=State.PRUNED).exclude(new_state=State.PRUNED)
         pruned = find_parts(session, part_ids=released.values_list("part__number", flat=True))
         _restore_summary(session, run, [*pruned, *(revision.part.number for revision in replaced)])
-        rows = run.records.select_related("part").only("run", "part__number", *STANDING_FIELDS)
+        rows = run.records.select_related("part").only("run", "part__number", *PART_STATUS_FIELDS)
         records = {record.part.number: record for record in rows}
         heap = heap_to_collect(session, also=find_parts(session, part_ids=records))
         since = session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS, event=False)
@@ -59,11 +59,11 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             reframed=reframed or since.exists(),
         )
         restored = {
-            id: {name: getattr(record, name) for name in STANDING_FIELDS}
+            id: {name: getattr(record, name) for name in PART_STATUS_FIELDS}
             for id, record in records.items()
             if plan.heap.parts[id].fate == record.fate
         }
-        note_size(session, plan.heap, plan.after)
+        record_size(session, plan.heap, plan.after)
         undone = keep_revisions(record_run(session, plan, cause, restored), replaced)
         if run.kind == Run.Kind.STATE or replaced:
             review_staleness(session)
@@ -80,9 +80,9 @@ def _restore_settings(session: Session, run: Run) -> tuple[SettingsChanged, str]
     if "policy" in old and not Policy.objects.filter(name=old["policy"]).exists():
         note = f"The policy {old.pop('policy')} no longer exists, so {now['policy']} stays"
     overrides = {
-        name.removeprefix(OVERRIDE): value
+        name.removeprefix(OVERRIDE_PREFIX): value
         for name, value in (now | old).items()
-        if name.startswith(OVERRIDE) and value is not None
+        if name.startswith(OVERRIDE_PREFIX) and value is not None
     }
     values: dict[str, Any] = {name: old[name] for name in Setup.__slots__ if name in old}
     if "budget" in old:
@@ -91,14 +91,14 @@ def _restore_settings(session: Session, run: Run) -> tuple[SettingsChanged, str]
         values["tools"] = json.loads(old["tools"])
     assign_settings(session, Setup(overrides=overrides, **values))
     session.ceiling = old.get("ceiling", session.ceiling)
-    return changes_since(before, session) | _restore_depths(session, run), note
+    return settings_changed_since(before, session) | _restore_depths(session, run), note
 
 
 def _restore_depths(session: Session, run: Run) -> SettingsChanged:
     changes = {}
     for name, (was, new) in run.settings_changed.items():
-        if name.startswith(MAX_DEPTH):
-            group = find_parts(session, part_ids=[int(name.removeprefix(MAX_DEPTH))])
+        if name.startswith(MAX_DEPTH_PREFIX):
+            group = find_parts(session, part_ids=[int(name.removeprefix(MAX_DEPTH_PREFIX))])
             session.parts.filter(number__in=group).update(max_depth=was)
             changes[name] = [new, was]
     return changes
@@ -111,9 +111,9 @@ def _restore_text(session: Session, old: Revision) -> Revision:
     return replaced
 
 
-def _notes_before(session: Session, run: Run) -> Notes:
+def _notes_before(session: Session, run: Run) -> RunNotes:
     notes = notes_of(
-        in_force(session).filter(number__lt=run.number).first(), model_of(session).meter
+        runs_in_effect(session).filter(number__lt=run.number).first(), model_of(session).meter
     )
     # An earlier undo is not in force, but the signed reasoning that it left unbound comes back so.
     unbound = session.runs.filter(number=run.number - 1, unbound=True).exists()

@@ -13,11 +13,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.models import Notice
-from ctxgc.queries.attention import Problem, alerts
+from ctxgc.queries.attention import AlertKind, alerts
 
 logger = logging.getLogger(__name__)
 
-MOST_EVENTS = 200
+MAX_EVENTS = 200
 TIMEOUT_SECONDS = 10
 
 SessionProblem = tuple[str, str]  # a session's id, and a problem
@@ -29,8 +29,8 @@ def notify() -> None:
         return
     current = dict.fromkeys((c.session, a.problem.value) for a in alerts() for c in a.cases)
     notified = {(row.session_id, row.problem): row.id for row in Notice.objects.all()}
-    raised = [pair for pair in current if pair not in notified][:MOST_EVENTS]
-    resolved = [pair for pair in notified if pair not in current][: MOST_EVENTS - len(raised)]
+    raised = [pair for pair in current if pair not in notified][:MAX_EVENTS]
+    resolved = [pair for pair in notified if pair not in current][: MAX_EVENTS - len(raised)]
     if (raised or resolved) and _deliver(_build_message(raised, resolved)):
         with transaction.atomic():
             rows = (Notice(session_id=id, problem=problem) for id, problem in raised)
@@ -42,8 +42,8 @@ def _build_message(raised: list[SessionProblem], resolved: list[SessionProblem])
     """Includes no conversation text, not even a title, since a purge could not take it back."""
     changes = {"raised": raised, "resolved": resolved}
     lines = [
-        f"ctxgc, {status}: {Problem(problem).label} ({count:,})"
-        + (f". {Problem(problem).advice}" if status == "raised" else "")
+        f"ctxgc, {status}: {AlertKind(problem).label} ({count:,})"
+        + (f". {AlertKind(problem).advice}" if status == "raised" else "")
         for status, pairs in changes.items()
         for problem, count in Counter(problem for _, problem in pairs).items()
     ]

@@ -14,8 +14,8 @@ from django.db.models import F
 from ctxgc.errors import Refused
 from ctxgc.formats.markdown import render_summary
 from ctxgc.models import Run, Session, Summary
-from ctxgc.queries.history import export_markdown, heading_of
-from ctxgc.queries.lookups import get_session, session_with
+from ctxgc.queries.history import export_markdown, markdown_heading
+from ctxgc.queries.lookups import checked_session_query, get_session
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def write_files(session_id: str) -> None:
         _write_summaries(session, folder)
     except OSError as error:
         raise Refused(f"can't write to {folder}: {error.strerror}") from None
-    if not session_with(session_id).update(files_version=session.version):
+    if not checked_session_query(session_id).update(files_version=session.version):
         delete_files(session_id)  # it was purged while they were being written
     elif session.runs.filter(number__gt=session.run_count, kind=Run.Kind.PURGE).exists():
         rewrite_files(session_id)
@@ -51,7 +51,7 @@ def _write_summaries(session: Session, folder: Path) -> None:
     main = next((each for each in preferred if not each.stale), None)
 
     def render(summary: Summary | None) -> str:
-        heading = replace(heading_of(session), version=summary.number if summary else 0)
+        heading = replace(markdown_heading(session), version=summary.number if summary else 0)
         return render_summary(heading, summary.text if summary else "")
 
     others = {

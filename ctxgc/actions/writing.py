@@ -16,21 +16,21 @@ from ctxgc.actions.hooks import hooks
 from ctxgc.actions.runs import Cause, record_run
 from ctxgc.actions.summarizing.coverage import no_longer_covered, note_kept_summary, withdraw
 from ctxgc.engine import briefing
-from ctxgc.engine.heap import Heap, Pruned
-from ctxgc.engine.layout import lay_out
+from ctxgc.engine.heap import Heap, PrunedRange
+from ctxgc.engine.layout import build_payload
 from ctxgc.engine.payload import Payload
-from ctxgc.engine.plan import SERIOUS, Plan, due, make_plan
+from ctxgc.engine.plan import SERIOUS_CONCESSIONS, Plan, due_trigger, make_plan
 from ctxgc.engine.policy import Policy
-from ctxgc.engine.pressure import health
-from ctxgc.engine.states import unsettled
-from ctxgc.engine.summaries import Landing, summary_trigger
+from ctxgc.engine.pressure import session_health
+from ctxgc.engine.states import parts_out_of_state
+from ctxgc.engine.summaries import SummaryMode, summary_trigger
 from ctxgc.engine.triggers import SIZE_TRIGGERS, Trigger
 from ctxgc.engine.values import Part, State
 from ctxgc.models import Run, Session
 from ctxgc.queries.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.pruned import newest_pruned
-from ctxgc.queries.recent import keep_heap
+from ctxgc.queries.recent import cache_on_commit
 
 _COLUMNS = frozenset(field.attname for field in Session._meta.fields)
 
@@ -56,7 +56,7 @@ def changing(session: Session, *, touch: bool = True) -> Iterator[Session]:
         yield session
     if touch or session.run_count != runs:
         session.version += 1
-        if touch or not (session.last_run and session.last_run.only_labels):
+        if touch or not (session.last_run and session.last_run.changed_only_labels):
             session.updated = timezone.now()
     changed = [name for name, value in _columns(session).items() if before.get(name, ...) != value]
     session.save(update_fields=changed)
@@ -102,13 +102,13 @@ def collect_if_due(
 ) -> Run | None:
     """The end of an append. Most appends get no further than measuring the payload."""
     appended, heap = heap is not None, heap or heap_to_send(session)
-    payload = lay_out(heap)
-    if trigger := due(heap, payload.counted):
+    payload = build_payload(heap)
+    if trigger := due_trigger(heap, payload.counted):
         kind = Run.Kind.SUMMARY if trigger is Trigger.SUMMARY else Run.Kind.COLLECTION
         return run_plan(session, cause or Cause(kind, COLLECTOR), queue=queue)
-    note_size(session, heap, payload)
+    record_size(session, heap, payload)
     if appended and keep:
-        keep_heap(session, heap)
+        cache_on_commit(session, heap)
     if queue:
         hooks.queue_summary(session, summary_trigger(heap, payload.counted))
     return None
@@ -121,7 +121,7 @@ def run_plan(
     states: Mapping[int, State] | None = None,
     edited: Sequence[Part] = (),
     force: bool = False,
-    landing: Landing | None = None,
+    summary_mode: SummaryMode | None = None,
     changed_from: int | None = None,
     queue: bool = True,
 ) -> Run | None:
@@ -130,17 +130,17 @@ def run_plan(
     Afterwards a summary is queued if one is called for, unless `queue` is false.
     """
     also = {*(states or ()), *(part.id for part in edited)}
-    heap = heap_to_collect(session, also | set(no_longer_covered(session) if landing else ()))
+    heap = heap_to_collect(session, also | set(no_longer_covered(session) if summary_mode else ()))
     plan = make_plan(
         heap,
         new_states=states,
         edited=edited,
         force=force,
-        landing=landing,
+        summary_mode=summary_mode,
         changed_from=changed_from,
         pruned=_pruned_for_index(session, heap, states or {}),
     )
-    note_size(session, plan.heap, plan.after)
+    record_size(session, plan.heap, plan.after)
     moved = cause.summary_before not in (None, heap.ready.version)
     if moved or not plan.empty:
         run = record_run(session, plan, cause)
@@ -164,7 +164,7 @@ def run_with_withdrawal(
     before, changed = session.summary_number, list(changed)
     if withdraw(session, changed):
         cause = replace(cause, summary_before=before)
-        run = run_plan(session, cause, landing=Landing.SHOW, **options)
+        run = run_plan(session, cause, summary_mode=SummaryMode.SHOW, **options)
         if policy_of(session).enabled:
             hooks.queue_summary(session, Trigger.STATE, swept=True)
     else:
@@ -174,16 +174,16 @@ def run_with_withdrawal(
     return run
 
 
-def rewrites(session: Session) -> bool:
+def payload_differs(session: Session) -> bool:
     """Whether its payloads may differ from its history as the client has it."""
     collected = session.run_count and session.runs.filter(event=False).exists()
     return bool(collected or any(_told(policy_of(session))))
 
 
-def unbind(session: Session, heap: Heap, since: int) -> Run | None:
+def drop_unbound_reasoning(session: Session, heap: Heap, since: int) -> Run | None:
     """Drops signed reasoning from message `since` on, which was made after the client's history."""
     new = takewhile(lambda message: message.id >= since, reversed(heap.messages))
-    if any(message.signed for message in new) and rewrites(session):
+    if any(message.signed for message in new) and payload_differs(session):
         cause = Cause(Run.Kind.SETTINGS, COLLECTOR, "A reply was made from the uncollected history")
         return run_plan(session, cause, changed_from=since)
     return None
@@ -192,31 +192,33 @@ def unbind(session: Session, heap: Heap, since: int) -> Run | None:
 def log_event(session: Session, cause: Cause) -> Run:
     """An entry in the log for something that left the payload as it was."""
     heap = heap_to_send(session)
-    payload = lay_out(heap)
+    payload = build_payload(heap)
     made = session.last_run.concessions if session.last_run else ()
-    lasting = tuple(each for each in SERIOUS if each.name in made)  # health goes by them
+    lasting = tuple(
+        each for each in SERIOUS_CONCESSIONS if each.name in made
+    )  # health goes by them
     plan = Plan(None, heap, (), payload, payload, lasting, empty=True)
     return record_run(session, plan, replace(cause, event=True))
 
 
-def note_size(session: Session, heap: Heap, payload: Payload) -> None:
+def record_size(session: Session, heap: Heap, payload: Payload) -> None:
     session.payload_tokens = payload.tokens
     session.fullness = payload.tokens / max(1, heap.limits.budget)
-    session.health = health(heap, payload.counted)
+    session.health = session_health(heap, payload.counted)
 
 
 def _pruned_for_index(
     session: Session, heap: Heap, states: Mapping[int, State]
-) -> tuple[Pruned, ...]:
+) -> tuple[PrunedRange, ...]:
     """Under expiry every turn is a run, so the list is read again only if it may have changed."""
     if not heap.policy.consolidated_index:
         return ()
-    if states or unsettled(heap) or not heap.notes.pruned:
+    if states or parts_out_of_state(heap) or not heap.notes.pruned:
         return newest_pruned(session, states)
     return heap.notes.pruned
 
 
 def _told(policy: Policy) -> tuple[bool, bool, str]:
     """What a policy adds to the payload."""
-    instructions = briefing.instructions(policy) if policy.instructions else ""
+    instructions = briefing.instructions_text(policy) if policy.instructions else ""
     return policy.inband_metadata, policy.consolidated_index, instructions

@@ -16,14 +16,14 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.bulk import for_each
+from ctxgc.actions.bulk import for_each_session
 from ctxgc.errors import Refused
 from ctxgc.forms import MergingForm
 from ctxgc.models import Session
 
 Row = TypeVar("Row", bound=Model)
 
-MOST_COUNTED = 10_000
+MAX_ROWS_COUNTED = 10_000
 MAX_DIGITS = 9
 
 
@@ -33,11 +33,11 @@ class CappedPaginator(Paginator[Any]):
     @cached_property
     def count(self) -> int:
         assert isinstance(self.object_list, QuerySet)
-        return self.object_list.order_by().values("pk")[:MOST_COUNTED].count()
+        return self.object_list.order_by().values("pk")[:MAX_ROWS_COUNTED].count()
 
     @property
     def capped(self) -> bool:
-        return self.count == MOST_COUNTED
+        return self.count == MAX_ROWS_COUNTED
 
 
 class ActionForm(forms.ModelForm[Row]):
@@ -82,7 +82,7 @@ class MergingAdmin(admin.ModelAdmin[Row]):
         return self.model._default_manager.filter(pk=row.pk)
 
 
-class LargeAdmin(MergingAdmin[Row]):
+class LargeTableAdmin(MergingAdmin[Row]):
     """For big tables that only `actions` may write: Django adds, deletes and saves nothing."""
 
     paginator = CappedPaginator
@@ -109,14 +109,14 @@ class LargeAdmin(MergingAdmin[Row]):
     ) -> type[forms.ModelForm[Row]]:
         form = super().get_form(request, obj, change, **options)
         if issubclass(form, ActionForm):
-            form.actor = actor_of(request)
+            form.actor = admin_actor(request)
         return form
 
     def save_model(self, request: HttpRequest, obj: Row, form: Any, change: bool) -> None:
         """`ActionForm` has already saved, during validation."""
 
 
-class SessionRowAdmin(LargeAdmin[Row]):
+class SessionRowAdmin(LargeTableAdmin[Row]):
     """Rows that belong to a session, newest first."""
 
     ordering = ["-id"]
@@ -150,9 +150,9 @@ class SessionRowAdmin(LargeAdmin[Row]):
             return queryset, False
         if sessions:
             return _match_words(queryset, rest, self.word_fields + self.text_fields), False
-        return self.in_any_session(request, queryset, rest), False
+        return self.search_all_sessions(request, queryset, rest), False
 
-    def in_any_session(
+    def search_all_sessions(
         self, request: HttpRequest, rows: QuerySet[Row], words: set[str]
     ) -> QuerySet[Row]:
         return _match_words(rows, words, self.word_fields)
@@ -165,15 +165,15 @@ def _match_words(rows: QuerySet[Row], words: set[str], fields: tuple[str, ...]) 
     return rows
 
 
-def actor_of(request: HttpRequest) -> Actor:
+def admin_actor(request: HttpRequest) -> Actor:
     return Actor(request.user.get_username())
 
 
-def act_on(
+def run_bulk_action(
     request: HttpRequest, session_ids: Collection[str], done: str, act: Callable[[str], object]
 ) -> None:
     try:
-        tally = for_each(session_ids, act)
+        tally = for_each_session(session_ids, act)
     except Refused as refusal:
         messages.error(request, f"{refusal}.")
     else:

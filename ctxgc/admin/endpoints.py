@@ -2,11 +2,11 @@ from django.contrib import admin, messages
 from django.db.models import JSONField, QuerySet
 from django.http import HttpRequest
 
-from ctxgc.actions.summarizing.calls import try_endpoint
+from ctxgc.actions.summarizing.calls import check_endpoint
 from ctxgc.admin.base import MergingAdmin
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import Policy
-from ctxgc.llm.failures import Failure
+from ctxgc.llm.failures import ModelFailure
 from ctxgc.models import Endpoint, Preset
 from ctxgc.queries.endpoints import spent_today
 
@@ -27,9 +27,9 @@ class EndpointAdmin(MergingAdmin[Endpoint]):
     def test(self, request: HttpRequest, endpoints: QuerySet[Endpoint]) -> None:
         for endpoint in endpoints:
             try:
-                outcome = try_endpoint(endpoint, Policy(timeout=TEST_SECONDS))
+                outcome = check_endpoint(endpoint, Policy(timeout=TEST_SECONDS))
                 messages.success(request, f"Endpoint {endpoint}: {outcome}")
-            except Failure as failure:
+            except ModelFailure as failure:
                 messages.error(request, f"Endpoint {endpoint}: {failure}")
 
 

@@ -6,14 +6,14 @@ from typing import Any
 from django import forms
 
 from ctxgc.errors import BadInput
-from ctxgc.formats.jsontext import dumps, sendable
+from ctxgc.formats.jsontext import dumps, sanitize_json
 
 
 class _StorableDecoder(json.JSONDecoder):
     def decode(self, text: str, *_: Any) -> Any:
         try:
             value = super().decode(text)
-            if sendable(value) == value and "\\u0000" not in dumps(value).replace("\\\\", ""):
+            if sanitize_json(value) == value and "\\u0000" not in dumps(value).replace("\\\\", ""):
                 return value
         except (BadInput, RecursionError, ValueError):
             pass

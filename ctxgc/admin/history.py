@@ -16,19 +16,19 @@ from django.utils.safestring import SafeString
 from ctxgc.actions.edit import edit_part, set_max_depth
 from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.admin.base import (
-    MOST_COUNTED,
+    MAX_ROWS_COUNTED,
     ActionForm,
     Row,
     SessionRowAdmin,
-    act_on,
-    actor_of,
+    admin_actor,
     link,
+    run_bulk_action,
     verbatim,
 )
 from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.plan import Concession
 from ctxgc.engine.values import State
-from ctxgc.forms import unix_lines
+from ctxgc.forms import normalize_newlines
 from ctxgc.models import Message, Part, Run
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.queries.search import parts_containing
@@ -44,7 +44,7 @@ class StateActionsAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
     def view_on_site(self, row: Any) -> str:
         return reverse(str(self.opts.model_name), args=[row.session_id, row.number])
 
-    def in_any_session(
+    def search_all_sessions(
         self, request: HttpRequest, rows: QuerySet[Row], words: set[str]
     ) -> QuerySet[Row]:
         """Use the search index, since there are too many rows to scan."""
@@ -68,15 +68,15 @@ class StateActionsAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
 
     def _apply(self, request: HttpRequest, rows: QuerySet[Any], state: State, done: str) -> None:
         """One run for each session."""
-        chosen = list(rows.values_list("session", "number")[:MOST_COUNTED])
-        if len(chosen) == MOST_COUNTED:
-            messages.error(request, f"Select fewer than {MOST_COUNTED:,} at a time.")
+        chosen = list(rows.values_list("session", "number")[:MAX_ROWS_COUNTED])
+        if len(chosen) == MAX_ROWS_COUNTED:
+            messages.error(request, f"Select fewer than {MAX_ROWS_COUNTED:,} at a time.")
             return
         numbers: defaultdict[str, list[int]] = defaultdict(list)
         for session, number in chosen:
             numbers[session].append(number)
 
-        actor, in_bulk, pins_kept = actor_of(request), len(chosen) > 1, []
+        actor, in_bulk, pins_kept = admin_actor(request), len(chosen) > 1, []
         field = "message_ids" if self.model is Message else "part_ids"
 
         def act(id: str) -> Run | None:
@@ -85,7 +85,7 @@ class StateActionsAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
             pins_kept.append(pins_left(id, state, **selection))
             return run
 
-        act_on(request, numbers, f"{done} the selection in {{}}", act)
+        run_bulk_action(request, numbers, f"{done} the selection in {{}}", act)
         if any(pins_kept):
             messages.warning(request, pins_notice(sum(pins_kept)))
 
@@ -147,7 +147,7 @@ class PartForm(ActionForm[Part]):
         part, note = self.instance, values["note"]
         id, self.runs_before = part.session_id, part.session.run_count
         if "text" in self.changed_data:
-            text = unix_lines(values["text"])
+            text = normalize_newlines(values["text"])
             uses_crlf = part.text.count("\r\n") == part.text.count("\n") > 0
             edit_part(
                 id, part.number, text.replace("\n", "\r\n") if uses_crlf else text, self.actor, note

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from ctxgc.actions.policies import check_settings, save_policy
 from ctxgc.admin.base import MergingAdmin
 from ctxgc.admin.fields import StorableJSON
-from ctxgc.engine.policy import BUILT_IN
+from ctxgc.engine.policy import BUILT_IN_POLICIES
 from ctxgc.errors import BadInput
 from ctxgc.models import Policy
 
@@ -36,7 +36,9 @@ class PolicyAdmin(MergingAdmin[Policy]):
 
     def has_delete_permission(self, request: HttpRequest, obj: Policy | None = None) -> bool:
         """Built-in policies can't be deleted: new sessions and policy files depend on them."""
-        return not (obj and obj.name in BUILT_IN) and super().has_delete_permission(request, obj)
+        return not (obj and obj.name in BUILT_IN_POLICIES) and super().has_delete_permission(
+            request, obj
+        )
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
         obj.pk = save_policy(obj.name, obj.settings, obj.description).pk

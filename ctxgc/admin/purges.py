@@ -11,17 +11,17 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
-from ctxgc.actions.bulk import MOST_SESSIONS
+from ctxgc.actions.bulk import MAX_SESSIONS
 from ctxgc.actions.purge.requests import purge_parts, purge_sessions
-from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
-from ctxgc.admin.base import LargeAdmin, Row, actor_of
+from ctxgc.actions.purge.work import REQUEST_SECONDS, run_purge
+from ctxgc.admin.base import LargeTableAdmin, Row, admin_actor
 from ctxgc.models import Message, Purge, Session
 from ctxgc.queries.purge.preview import preview_sessions
 
 NOTE = "Deleted in the admin"
 
 
-class PurgingAdmin(LargeAdmin[Row]):
+class PurgingAdmin(LargeTableAdmin[Row]):
     """For sessions, messages and parts."""
 
     def has_delete_permission(self, request: HttpRequest, obj: Row | None = None) -> bool:
@@ -29,9 +29,9 @@ class PurgingAdmin(LargeAdmin[Row]):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """List what will be purged. Django's version would load every related row."""
-        rows = list(objs[: MOST_SESSIONS + 1])
-        if len(rows) > MOST_SESSIONS:
-            return [], {}, set(), [f"More than {MOST_SESSIONS} at a time: select fewer."]
+        rows = list(objs[: MAX_SESSIONS + 1])
+        if len(rows) > MAX_SESSIONS:
+            return [], {}, set(), [f"More than {MAX_SESSIONS} at a time: select fewer."]
         if self.model is not Session:
             consequence = "is purged for good, with its copies and the summaries made from it"
             counts = {self.opts.verbose_name_plural: len(rows)}
@@ -51,7 +51,7 @@ class PurgingAdmin(LargeAdmin[Row]):
         self._purge(request, queryset)
 
     def _purge(self, request: HttpRequest, rows: Iterable[Any]) -> None:
-        actor, purges = actor_of(request), []
+        actor, purges = admin_actor(request), []
         if self.model is Session:
             ids = [row.pk for row in rows]
             purges.append(purge_sessions(ids, actor, with_children=True, note=NOTE))
@@ -68,14 +68,14 @@ class PurgingAdmin(LargeAdmin[Row]):
 
 
 def _run_and_report(request: HttpRequest, purge: Purge, seconds: float) -> None:
-    if carry_out(purge, seconds=seconds).error:
+    if run_purge(purge, seconds=seconds).error:
         messages.error(request, f"{purge} failed: {purge.error}.")
     elif purge.active:
         messages.info(request, f"{purge} goes on in the background.")
 
 
 @admin.register(Purge)
-class PurgeAdmin(LargeAdmin[Purge]):
+class PurgeAdmin(LargeTableAdmin[Purge]):
     ordering = ["-id"]
     list_display = ("id", "created", "actor", "scope", "place_count", "status", "note")
     list_filter = ["kind", "status", "created"]

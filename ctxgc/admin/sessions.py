@@ -9,19 +9,19 @@ from django.urls import reverse
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from ctxgc.actions.bulk import MOST_SESSIONS
+from ctxgc.actions.bulk import MAX_SESSIONS
 from ctxgc.actions.collect import collect
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.tagging import read_tags
-from ctxgc.admin.base import ActionForm, act_on, actor_of, link
+from ctxgc.actions.tagging import parse_tags
+from ctxgc.admin.base import ActionForm, admin_actor, link, run_bulk_action
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput
 from ctxgc.forms import TagsField
 from ctxgc.models import Session
-from ctxgc.queries.sessions import named, tagged
+from ctxgc.queries.sessions import has_tag, matches_name
 
 _RELATED_LISTS = {
     "message": "Messages",
@@ -62,7 +62,7 @@ class SessionForm(ActionForm[Session]):
             "overrides": overrides,
         }
         if "tags" in self.changed_data:
-            settings["tags"] = read_tags(self["tags"].value())
+            settings["tags"] = parse_tags(self["tags"].value())
         changed = {name: settings[name] for name in self.changed_data}
         configure(self.instance.id, Setup(**changed), self.actor)
 
@@ -100,7 +100,7 @@ class SessionAdmin(PurgingAdmin[Session]):
         self, request: HttpRequest, queryset: QuerySet[Session], search_term: str
     ) -> tuple[QuerySet[Session], bool]:
         text = shorten(search_term, 255)
-        return queryset.filter(named(text) | tagged(text)) if text else queryset, False
+        return queryset.filter(matches_name(text) | has_tag(text)) if text else queryset, False
 
     @admin.display(description="Title", ordering="title")
     def name(self, session: Session) -> str:
@@ -137,5 +137,5 @@ def _act(
     *args: object,
 ) -> None:
     """Call `action(id, *args, actor)` for each selected session."""
-    ids = list(rows.values_list("id", flat=True)[: MOST_SESSIONS + 1])  # one too many is refused
-    act_on(request, ids, done, lambda id: action(id, *args, actor_of(request)))
+    ids = list(rows.values_list("id", flat=True)[: MAX_SESSIONS + 1])  # one too many is refused
+    run_bulk_action(request, ids, done, lambda id: action(id, *args, admin_actor(request)))

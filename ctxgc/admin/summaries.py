@@ -7,9 +7,9 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from ctxgc.actions.bulk import MOST_SESSIONS
+from ctxgc.actions.bulk import MAX_SESSIONS
 from ctxgc.actions.summarizing.versions import override, revert
-from ctxgc.admin.base import ActionForm, SessionRowAdmin, act_on, actor_of
+from ctxgc.admin.base import ActionForm, SessionRowAdmin, admin_actor, run_bulk_action
 from ctxgc.models import Job, Memory, Session, Summary
 
 
@@ -62,12 +62,14 @@ class SummaryAdmin(SessionRowAdmin[Summary]):
 
     @admin.action(description="Revert to this version")
     def revert(self, request: HttpRequest, summaries: QuerySet[Summary]) -> None:
-        chosen = list(summaries.values_list("session", "number")[: MOST_SESSIONS + 1])
-        versions, actor = dict(chosen), actor_of(request)
+        chosen = list(summaries.values_list("session", "number")[: MAX_SESSIONS + 1])
+        versions, actor = dict(chosen), admin_actor(request)
         if len(versions) < len(chosen):
             messages.error(request, "Select one version for each session.")
         else:
-            act_on(request, versions, "Reverted {}", lambda id: revert(id, versions[id], actor))
+            run_bulk_action(
+                request, versions, "Reverted {}", lambda id: revert(id, versions[id], actor)
+            )
 
 
 @admin.register(Memory)

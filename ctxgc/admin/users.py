@@ -8,7 +8,7 @@ from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from ctxgc.actions.access.accounts import check_another_admin
+from ctxgc.actions.access.accounts import check_not_last_admin
 from ctxgc.admin.base import MergingAdmin
 from ctxgc.errors import Refused
 from ctxgc.models import User
@@ -23,7 +23,7 @@ class UserForm(UserChangeForm[User]):
             return
         if self.cleaned_data["role"] != User.Role.ADMIN or not self.cleaned_data["is_active"]:
             try:
-                check_another_admin(self.instance)
+                check_not_last_admin(self.instance)
             except Refused as refusal:
                 raise forms.ValidationError(f"Nothing was saved: {refusal}.") from None
 
@@ -42,7 +42,7 @@ class UserAdmin(MergingAdmin[User], auth.UserAdmin[User]):
     add_fieldsets = [(None, {"fields": ["username", "role", "password1", "password2"]})]
 
     def rows_to_lock(self, row: User) -> QuerySet[User]:
-        """Lock the admins too, in the same order as `check_another_admin`, to avoid deadlock."""
+        """Lock the admins too, in the same order as `check_not_last_admin`, to avoid deadlock."""
         return User.objects.admins() | User.objects.filter(id=row.id).order_by("id")
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:

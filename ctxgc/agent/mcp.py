@@ -16,9 +16,9 @@ from starlette.types import Receive, Scope, Send
 from ctxgc.agent.threads import in_thread
 from ctxgc.agent.tools import run_tool
 from ctxgc.errors import BadInput, Refused
-from ctxgc.llm.tools import TOOLS, Tool, read_call
+from ctxgc.llm.tools import TOOLS, Tool, parse_tool_call
 from ctxgc.models import Token
-from ctxgc.queries.access import check_may_write, session_named
+from ctxgc.queries.access import check_may_write, get_session_by_key_or_id
 
 Context = ServerRequestContext[Any, Any]
 # Maps a request and a tool to (session id, agent name).
@@ -33,7 +33,7 @@ def _make_server(resolve: SessionResolver) -> Server[Any]:
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         def call() -> str:
-            tool = read_call(params.name, params.arguments)
+            tool = parse_tool_call(params.name, params.arguments)
             return run_tool(tool, *resolve(context, tool))
 
         try:
@@ -64,7 +64,7 @@ async def serve_stdio(resolve: SessionResolver) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-class OverHttp:
+class McpHttpApp:
     """An ASGI application. It keeps no state, so any web process can answer any request."""
 
     @asynccontextmanager
@@ -89,4 +89,4 @@ def _resolve_from_http(context: Context, tool: Tool) -> tuple[str, str]:
         raise BadInput(
             "name the session, by id or key, in an X-Ctxgc-Session header or in ?session="
         )
-    return session_named(token, name).id, token.name
+    return get_session_by_key_or_id(token, name).id, token.name

@@ -19,7 +19,7 @@ def token_in(headers: Headers) -> str:
     return headers.get("x-ctxgc-token") or headers.get("authorization", "").partition(" ")[2]
 
 
-class McpOnDemand:
+class LazyMcpApp:
     """An ASGI application. It raises `Refused` for the request limits layer to answer."""
 
     @asynccontextmanager
@@ -39,7 +39,7 @@ class McpOnDemand:
         """The SDK has to be started and stopped by one task, which outlives any request."""
         await self._requested.wait()
         try:
-            application = (await asyncio.to_thread(import_module, "ctxgc.agent.mcp")).OverHttp()
+            application = (await asyncio.to_thread(import_module, "ctxgc.agent.mcp")).McpHttpApp()
         except Exception as error:
             self._loaded.set_exception(error)
             return

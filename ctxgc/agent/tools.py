@@ -45,7 +45,7 @@ def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
         case tools.CreateIndex():
             heap = next_payload(session_id).heap
             notes = replace(heap.notes, pruned=newest_pruned(session, {}))
-            return briefing.index(heap.noting(notes))
+            return briefing.context_index(heap.with_notes(notes))
         case tools.SetInbandMetadata(enabled=enabled):
             return _set_headers(session, enabled, actor)
         case tools.ClearLogs():

@@ -6,12 +6,21 @@ from ninja import Header, Router, Schema
 from pydantic import Field
 
 from ctxgc.actions.append import append
-from ctxgc.api.paging import PAGE, Limit, in_order, next_url
-from ctxgc.api.wire import ERRORS, Body, Number, Request, about, respond, to_read, to_write
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Limit, next_url, page_ascending
+from ctxgc.api.wire import (
+    ERROR_RESPONSES,
+    ApiRequest,
+    Number,
+    RequestBody,
+    authorize_write,
+    errors_on_field,
+    json_response,
+    readable_session,
+)
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
 from ctxgc.formats.dialects.registry import DIALECTS
-from ctxgc.formats.limits import MOST_APPENDED, check_messages
+from ctxgc.formats.limits import MAX_APPENDED_MESSAGES, check_messages
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_history
 from ctxgc.queries.access import check_access
@@ -21,8 +30,8 @@ from ctxgc.queries.payload import next_payload
 router = Router(tags=["History and payload"])
 
 
-class NewMessages(Body):
-    messages: list[Any] = Field(min_length=1, json_schema_extra={"maxItems": MOST_APPENDED})
+class NewMessages(RequestBody):
+    messages: list[Any] = Field(min_length=1, json_schema_extra={"maxItems": MAX_APPENDED_MESSAGES})
     format: Dialect = Dialect.OPENAI
     system: str | list[Any] | None = Field(
         default=None, description="Appended first, as a system message."
@@ -71,27 +80,27 @@ class Parts(Schema):
     next: str | None
 
 
-@router.post("/sessions/{id}/messages", response={200: Ids, **ERRORS})
+@router.post("/sessions/{id}/messages", response={200: Ids, **ERROR_RESPONSES})
 def append_messages(
-    request: Request,
+    request: ApiRequest,
     id: str,
     body: NewMessages,
     key: Annotated[str, Field(max_length=1_000)] = Header("", alias="Idempotency-Key"),  # type: ignore[type-arg]
 ) -> Ids:
     """Stores all the messages or none. Repeating an Idempotency-Key stores nothing more."""
-    id, _ = to_write(request, id)
+    id, _ = authorize_write(request, id)
     instructions = [{"role": "system", "content": body.system}] if body.system else []
     for batch in (instructions, body.messages):
-        check_messages(batch, MOST_APPENDED, len(request.body))
-    with about("system"):
+        check_messages(batch, MAX_APPENDED_MESSAGES, len(request.body))
+    with errors_on_field("system"):
         system = read_messages(instructions, body.format)
-    with about("messages"):
+    with errors_on_field("messages"):
         messages = read_messages(body.messages, body.format)
     return Ids(ids=append(id, [*system, *messages], key))
 
 
-@router.get("/sessions/{id}/context", response={200: Payload, **ERRORS})
-def context(request: Request, id: str, format: Dialect = Dialect.OPENAI) -> HttpResponse:
+@router.get("/sessions/{id}/context", response={200: Payload, **ERROR_RESPONSES})
+def context(request: ApiRequest, id: str, format: Dialect = Dialect.OPENAI) -> HttpResponse:
     """The next payload. Reading it changes nothing."""
     check_access(request.auth, id)
     current = next_payload(id)
@@ -102,36 +111,38 @@ def context(request: Request, id: str, format: Dialect = Dialect.OPENAI) -> Http
         "health": current.session.health,
         "unbound_thinking": current.payload.unbound and DIALECTS[format].BINDS_REASONING,
     }
-    return respond(current.render(format) | metadata)
+    return json_response(current.render(format) | metadata)
 
 
-@router.get("/sessions/{id}/history", response={200: History, **ERRORS})
+@router.get("/sessions/{id}/history", response={200: History, **ERROR_RESPONSES})
 def history(
-    request: Request,
+    request: ApiRequest,
     id: str,
     format: Dialect = Dialect.OPENAI,
     after: Number = 0,
-    limit: Limit = PAGE,
+    limit: Limit = DEFAULT_PAGE_SIZE,
 ) -> HttpResponse:
     """The messages after the one with this id, as they were appended."""
-    session, last = to_read(request, id), after + limit
+    session, last = readable_session(request, id), after + limit
     page = read_history(session, ids=range(after + 1, last + 1))
     next_page = next_url(request, after=last) if last < session.message_count else None
-    return respond(render_history(page, {}, format, format) | {"next": next_page})
+    return json_response(render_history(page, {}, format, format) | {"next": next_page})
 
 
-@router.get("/sessions/{id}/parts", response={200: Parts, **ERRORS})
+@router.get("/sessions/{id}/parts", response={200: Parts, **ERROR_RESPONSES})
 def parts(
-    request: Request,
+    request: ApiRequest,
     id: str,
     state: State | None = None,
     fate: Fate | None = None,
     after: Number = 0,
-    limit: Limit = PAGE,
+    limit: Limit = DEFAULT_PAGE_SIZE,
 ) -> dict[str, object]:
     """Each part's state and fate."""
     chosen = {name: value for name, value in (("state", state), ("fate", fate)) if value}
-    parts = to_read(request, id).parts.filter(**chosen)
+    parts = readable_session(request, id).parts.filter(**chosen)
     rows = parts.annotate(message_number=F("message__number"), role=F("message__role"))
-    page, next_page = in_order(request, rows.defer("text", "body", "stub", "fields"), after, limit)
+    page, next_page = page_ascending(
+        request, rows.defer("text", "body", "stub", "fields"), after, limit
+    )
     return {"parts": page, "next": next_page}

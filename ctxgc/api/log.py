@@ -6,16 +6,27 @@ from ninja import Router, Schema
 from pydantic import BeforeValidator, Field
 
 from ctxgc.actions.clearing import clear_log
-from ctxgc.api.paging import PAGE, Cursor, Limit, in_order, newest_first
-from ctxgc.api.wire import ERRORS, Number, Request, about, one_of, respond, to_read, to_write
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_ascending, page_newest_first
+from ctxgc.api.wire import (
+    ERROR_RESPONSES,
+    ApiRequest,
+    Number,
+    authorize_write,
+    enum_field,
+    errors_on_field,
+    json_response,
+    readable_session,
+)
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Kind, State
 from ctxgc.models import Run, Token
 from ctxgc.queries.access import visible_sessions
 from ctxgc.queries.runs import get_run, records_of
-from ctxgc.queries.search import MOST_RESULTS, TOP_K, search
+from ctxgc.queries.search import DEFAULT_TOP_K, MAX_RESULTS, search
 
-TopK = Annotated[int, Field(ge=1), BeforeValidator(lambda given: TOP_K if given == "" else given)]
+TopK = Annotated[
+    int, Field(ge=1), BeforeValidator(lambda given: DEFAULT_TOP_K if given == "" else given)
+]
 
 router = Router(tags=["Search and log"])
 
@@ -34,8 +45,8 @@ class Hits(Schema):
 class RunOut(Schema):
     session: str = Field(validation_alias="session_id")
     number: int
-    kind: str = one_of(Run.Kind)
-    trigger: str = one_of(Trigger, blank=True)
+    kind: str = enum_field(Run.Kind)
+    trigger: str = enum_field(Trigger, blank=True)
     actor: str
     note: str
     time: datetime
@@ -75,44 +86,46 @@ class Cleared(Schema):
     record_count: int
 
 
-@router.get("/search", response={200: Hits, **ERRORS})
-def find(request: Request, q: str, session: str = "", top_k: TopK = TOP_K) -> HttpResponse:
+@router.get("/search", response={200: Hits, **ERROR_RESPONSES})
+def find(
+    request: ApiRequest, q: str, session: str = "", top_k: TopK = DEFAULT_TOP_K
+) -> HttpResponse:
     """Searches all history and summaries. The best match comes first."""
     visible = visible_sessions(request.auth) if request.auth.role == Token.Role.AGENT else None
-    within = to_read(request, session) if session else visible
-    with about("q"):
-        return respond(search(q, within, top_k=min(top_k, MOST_RESULTS)).as_json())
+    within = readable_session(request, session) if session else visible
+    with errors_on_field("q"):
+        return json_response(search(q, within, top_k=min(top_k, MAX_RESULTS)).as_json())
 
 
-@router.get("/log", response={200: Runs, **ERRORS})
+@router.get("/log", response={200: Runs, **ERROR_RESPONSES})
 def log(
-    request: Request, session: str = "", before: Cursor = 0, limit: Limit = PAGE
+    request: ApiRequest, session: str = "", before: Cursor = 0, limit: Limit = DEFAULT_PAGE_SIZE
 ) -> dict[str, object]:
     """Runs, newest first. `before` is a cursor that `next` gives."""
-    sessions = [to_read(request, session)] if session else visible_sessions(request.auth)
+    sessions = [readable_session(request, session)] if session else visible_sessions(request.auth)
     runs = Run.objects.filter(session__in=sessions, **_visible_run_filter(request))
-    page, next_page = newest_first(request, runs, before, limit)
+    page, next_page = page_newest_first(request, runs, before, limit)
     return {"runs": page, "next": next_page}
 
 
-@router.get("/sessions/{id}/runs/{number}/records", response={200: Records, **ERRORS})
+@router.get("/sessions/{id}/runs/{number}/records", response={200: Records, **ERROR_RESPONSES})
 def records(
-    request: Request, id: str, number: int, after: Number = 0, limit: Limit = PAGE
+    request: ApiRequest, id: str, number: int, after: Number = 0, limit: Limit = DEFAULT_PAGE_SIZE
 ) -> dict[str, object]:
     """What a run did to each part. `after` is a part's id."""
-    run = get_run(to_read(request, id), number)
+    run = get_run(readable_session(request, id), number)
     shown = {f"run__{name}": value for name, value in _visible_run_filter(request).items()}
     rows = records_of(run).filter(**shown)
-    page, next_page = in_order(request, rows, after, limit, "part_number")
+    page, next_page = page_ascending(request, rows, after, limit, "part_number")
     return {"records": page, "next": next_page}
 
 
-@router.delete("/sessions/{id}/log", response={200: Cleared, **ERRORS})
-def clear(request: Request, id: str) -> Cleared:
+@router.delete("/sessions/{id}/log", response={200: Cleared, **ERROR_RESPONSES})
+def clear(request: ApiRequest, id: str) -> Cleared:
     """Hides the records; an agent's token hides them only from agents. Undo still works."""
-    return Cleared(record_count=clear_log(*to_write(request, id)).record_count)
+    return Cleared(record_count=clear_log(*authorize_write(request, id)).record_count)
 
 
-def _visible_run_filter(request: Request) -> dict[str, object]:
+def _visible_run_filter(request: ApiRequest) -> dict[str, object]:
     is_agent = request.auth.role == Token.Role.AGENT
     return {"hidden_from_agent": False} if is_agent else {"clearing": None}

@@ -15,9 +15,9 @@ from prometheus_client.registry import Collector
 from ctxgc.api import wire
 from ctxgc.errors import Forbidden, Refused
 from ctxgc.models import Token
-from ctxgc.queries.attention import Problem, alerts
-from ctxgc.queries.totals import totals
-from ctxgc.queries.workers import backlog
+from ctxgc.queries.attention import AlertKind, alerts
+from ctxgc.queries.totals import read_totals
+from ctxgc.queries.workers import job_backlog
 
 # Only these first path segments become labels, since a caller can make up any number of paths.
 _AREAS = ("api", "proxy", "mcp", "admin", "static", "healthz", "metrics")
@@ -32,7 +32,7 @@ _request_duration = Histogram(
 )
 
 
-def note_request(path: str, status: int, seconds: float) -> None:
+def observe_request(path: str, status: int, seconds: float) -> None:
     start = path.split("/")[1] if path.startswith("/") else ""
     _request_duration.labels(start if start in _AREAS else "console", status).observe(seconds)
 
@@ -44,7 +44,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
         if wire.Bearer()(request).role == Token.Role.AGENT:
             raise Forbidden("metrics cover all sessions, so they take a viewer's token")
     except Refused as error:
-        return wire.answer_refusal(error)
+        return wire.refusal_response(error)
     registry = CollectorRegistry()
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
@@ -58,12 +58,18 @@ class _DatabaseCollector(Collector):
     """Metrics read from the database. All are gauges, not counters, since a purge lowers them."""
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        sums, jobs, found = totals(), backlog(), {alert.problem: alert for alert in alerts()}
-        yield _gauge("worker_up", "1 if background work is done.", Problem.WORKER_DOWN not in found)
+        sums, jobs, found = (
+            read_totals(),
+            job_backlog(),
+            {alert.problem: alert for alert in alerts()},
+        )
+        yield _gauge(
+            "worker_up", "1 if background work is done.", AlertKind.WORKER_DOWN not in found
+        )
         cases: dict[str, float] = {
             problem: len(found[problem].cases) if problem in found else 0
-            for problem in Problem
-            if problem is not Problem.WORKER_DOWN
+            for problem in AlertKind
+            if problem is not AlertKind.WORKER_DOWN
         }
         yield _gauges("sessions_in_trouble", "Sessions that need attention.", "problem", cases)
         yield _gauge("sessions", "Sessions, archived ones included.", sums.sessions)

@@ -9,24 +9,24 @@ from pydantic import Field
 
 Cursor = Annotated[int, Field(ge=0, lt=2**63)]
 Limit = Annotated[int, Field(ge=1, le=1_000)]
-PAGE = 100
+DEFAULT_PAGE_SIZE = 100
 
 Page = tuple[list[Any], str | None]
 
 
-def in_order(
+def page_ascending(
     request: HttpRequest, rows: QuerySet[Any], after: int, limit: int, by: str = "number"
 ) -> Page:
     rows = rows.filter(**{f"{by}__gt": after}).order_by(by)
-    return page_of(request, rows, limit, lambda last: {"after": getattr(last, by)})
+    return cursor_page(request, rows, limit, lambda last: {"after": getattr(last, by)})
 
 
-def newest_first(request: HttpRequest, rows: QuerySet[Any], before: int, limit: int) -> Page:
+def page_newest_first(request: HttpRequest, rows: QuerySet[Any], before: int, limit: int) -> Page:
     rows = (rows.filter(id__lt=before) if before else rows).order_by("-id")
-    return page_of(request, rows, limit, lambda last: {"before": last.id})
+    return cursor_page(request, rows, limit, lambda last: {"before": last.id})
 
 
-def page_of(
+def cursor_page(
     request: HttpRequest, rows: QuerySet[Any], limit: int, cursor: Callable[[Any], dict[str, Any]]
 ) -> Page:
     """Return a page and the next page's URL. `cursor` makes that URL's query from the last row."""

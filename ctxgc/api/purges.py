@@ -7,12 +7,20 @@ from pydantic import Field
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.purge import requests
-from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
-from ctxgc.api.paging import PAGE, Cursor, Limit, newest_first
-from ctxgc.api.wire import ERRORS, Body, Number, Request, about, one_of, respond
+from ctxgc.actions.purge.work import REQUEST_SECONDS, run_purge
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_newest_first
+from ctxgc.api.wire import (
+    ERROR_RESPONSES,
+    ApiRequest,
+    Number,
+    RequestBody,
+    enum_field,
+    errors_on_field,
+    json_response,
+)
 from ctxgc.errors import BadInput, Forbidden
 from ctxgc.models import Job, Purge, Token
-from ctxgc.queries.access import check_may_purge, session_for
+from ctxgc.queries.access import check_may_purge, get_session_for_token
 from ctxgc.queries.lookups import get_purge
 from ctxgc.queries.purge import preview
 
@@ -21,20 +29,20 @@ router = Router(tags=["Purging"])
 PREVIEW_SECONDS = 20
 
 
-class Asked(Body):
+class Asked(RequestBody):
     kind: Literal["string", "parts", "sessions"]
     session: str | None = Field(None, description="Without it, a string is purged everywhere.")
     string: str | None = None
     message_ids: list[Number] = []
     part_ids: list[Number] = []
     with_children: bool = Field(False, description="A session's branches and sub-agents too.")
-    note: str = Field("", max_length=requests.LONGEST_NOTE)
+    note: str = Field("", max_length=requests.MAX_NOTE_CHARS)
 
 
 class Entry(Schema):
     id: int
-    kind: str = one_of(Purge.Kind)
-    status: str = one_of(Job.Status)
+    kind: str = enum_field(Purge.Kind)
+    status: str = enum_field(Job.Status)
     actor: str
     note: str
     created: datetime
@@ -66,15 +74,15 @@ class Previewed(Schema):
     unsearched: int = Field(description="Sessions that there was no time to search.")
 
 
-@router.post("/purges", response={200: Entry, **ERRORS})
-def purge(request: Request, body: Asked) -> Purge:
+@router.post("/purges", response={200: Entry, **ERROR_RESPONSES})
+def purge(request: ApiRequest, body: Asked) -> Purge:
     """Destroys for good. A purge that takes over a few seconds goes on in the background."""
     id, actor = _validate(request, body), Actor.of(request.auth)
     if body.kind == "string":
-        with about("string"):
+        with errors_on_field("string"):
             created = requests.purge_string(body.string or "", id, actor, body.note)
     elif body.kind == "parts":
-        with about("part_ids" if body.part_ids else "message_ids"):
+        with errors_on_field("part_ids" if body.part_ids else "message_ids"):
             created = requests.purge_parts(
                 id, actor, message_ids=body.message_ids, part_ids=body.part_ids, note=body.note
             )
@@ -82,47 +90,51 @@ def purge(request: Request, body: Asked) -> Purge:
         created = requests.purge_sessions(
             [id], actor, with_children=body.with_children, note=body.note
         )
-    return carry_out(created, seconds=REQUEST_SECONDS, string=(body.string or "").strip())
+    return run_purge(created, seconds=REQUEST_SECONDS, string=(body.string or "").strip())
 
 
-@router.post("/purges/preview", response={200: Previewed, **ERRORS})
-def preview_purge(request: Request, body: Asked) -> HttpResponse:
+@router.post("/purges/preview", response={200: Previewed, **ERROR_RESPONSES})
+def preview_purge(request: ApiRequest, body: Asked) -> HttpResponse:
     """What the same body would purge. It changes nothing."""
     id = _validate(request, body)
     if body.kind == "string":
-        with about("string"):
+        with errors_on_field("string"):
             found = preview.preview_string(body.string or "", id, PREVIEW_SECONDS)
     elif body.kind == "parts":
-        session = session_for(request.auth, id)
-        with about("part_ids" if body.part_ids else "message_ids"):
-            parts = preview.chosen_parts(session, body.message_ids, body.part_ids)
+        session = get_session_for_token(request.auth, id)
+        with errors_on_field("part_ids" if body.part_ids else "message_ids"):
+            parts = preview.parts_to_purge(session, body.message_ids, body.part_ids)
         found = preview.preview_parts(session, parts)
     else:
         found = preview.preview_sessions([id])
     sessions = [{"id": r.id, "places": r.places, "pins": r.pins} for r in found.sessions]
-    return respond({"sessions": sessions, "places": found.places, "unsearched": found.unsearched})
+    return json_response(
+        {"sessions": sessions, "places": found.places, "unsearched": found.unsearched}
+    )
 
 
-@router.get("/purges", response={200: Entries, **ERRORS})
-def purges(request: Request, before: Cursor = 0, limit: Limit = PAGE) -> dict[str, object]:
+@router.get("/purges", response={200: Entries, **ERROR_RESPONSES})
+def purges(
+    request: ApiRequest, before: Cursor = 0, limit: Limit = DEFAULT_PAGE_SIZE
+) -> dict[str, object]:
     """The audit entries, newest first. `before` is a cursor that `next` gives."""
     _check_may_read(request)
-    page, next_page = newest_first(request, Purge.objects.all(), before, limit)
+    page, next_page = page_newest_first(request, Purge.objects.all(), before, limit)
     return {"purges": page, "next": next_page}
 
 
-@router.get("/purges/{number}", response={200: Entry, **ERRORS})
-def entry(request: Request, number: int) -> Purge:
+@router.get("/purges/{number}", response={200: Entry, **ERROR_RESPONSES})
+def entry(request: ApiRequest, number: int) -> Purge:
     _check_may_read(request)
     return get_purge(number)
 
 
-def _check_may_read(request: Request) -> None:
+def _check_may_read(request: ApiRequest) -> None:
     if request.auth.role == Token.Role.AGENT:
         raise Forbidden("an agent's token can't read the purges")
 
 
-def _validate(request: Request, body: Asked) -> str:
+def _validate(request: ApiRequest, body: Asked) -> str:
     """Check permission and reject unused fields. Return the session's id, or "" for all."""
     check_may_purge(request.auth, everywhere=body.kind == "string" and body.session is None)
     for name, kind in (
@@ -135,5 +147,5 @@ def _validate(request: Request, body: Asked) -> str:
             raise BadInput(f'goes with the kind "{kind}"', name)
     if body.session is None and body.kind == "string":
         return ""
-    with about("session"):
-        return session_for(request.auth, body.session or "").id
+    with errors_on_field("session"):
+        return get_session_for_token(request.auth, body.session or "").id

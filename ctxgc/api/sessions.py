@@ -7,12 +7,20 @@ from pydantic import Field
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.sessions import Setup, configure, create_session
 from ctxgc.actions.subagents import create_subagent
-from ctxgc.api.paging import PAGE, Limit, page_of
-from ctxgc.api.wire import ERRORS, Body, Request, about, one_of, to_read, to_write
-from ctxgc.engine.policy import MOST_TOKENS
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Limit, cursor_page
+from ctxgc.api.wire import (
+    ERROR_RESPONSES,
+    ApiRequest,
+    RequestBody,
+    authorize_write,
+    enum_field,
+    errors_on_field,
+    readable_session,
+)
+from ctxgc.engine.policy import MAX_TOKEN_SETTING
 from ctxgc.engine.pressure import Health
 from ctxgc.formats.envelope import read_tools
-from ctxgc.formats.jsontext import sendable
+from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.models import Session
 from ctxgc.queries.access import check_may_write, visible_sessions
 from ctxgc.queries.heap import limits_of
@@ -23,10 +31,10 @@ router = Router(tags=["Sessions"])
 ShortText = Annotated[str, Field(max_length=200)]
 
 
-class Settings(Body):
+class Settings(RequestBody):
     title: Annotated[str, Field(max_length=1_000)] | None = None
     policy: ShortText | None = None
-    budget: Annotated[int, Field(ge=1, le=MOST_TOKENS, strict=True)] | None = None
+    budget: Annotated[int, Field(ge=1, le=MAX_TOKEN_SETTING, strict=True)] | None = None
     model: ShortText | None = None
     tools: list[Any] | None = Field(
         default=None,
@@ -36,10 +44,10 @@ class Settings(Body):
 
     def setup(self) -> Setup:
         if self.policy is not None:
-            with about("policy"):
+            with errors_on_field("policy"):
                 get_policy(self.policy)
-        with about("tools"):
-            tools = None if self.tools is None else read_tools(sendable(self.tools))
+        with errors_on_field("tools"):
+            tools = None if self.tools is None else read_tools(sanitize_json(self.tools))
         # A budget that is given as null goes back to the model's window.
         budget = (self.budget or 0) if "budget" in self.model_fields_set else None
         return Setup(self.title, self.policy, self.overrides, budget, self.model, tools)
@@ -60,7 +68,7 @@ class SessionOut(Schema):
     policy: str
     overrides: dict[str, Any]
     parent: str | None
-    relation: str = one_of(Session.Relation, blank=True)
+    relation: str = enum_field(Session.Relation, blank=True)
     window: int
     budget: int
     tokens: int = Field(description="Of the next payload.")
@@ -79,46 +87,49 @@ class Sessions(Schema):
     next: str | None
 
 
-@router.post("/sessions", response={200: SessionOut, **ERRORS})
-def create(request: Request, body: NewSession = NewSession()) -> SessionOut:  # noqa: B008
+@router.post("/sessions", response={200: SessionOut, **ERROR_RESPONSES})
+def create(request: ApiRequest, body: NewSession = NewSession()) -> SessionOut:  # noqa: B008
     check_may_write(request.auth)
     setup = body.setup()
     if body.parent is None:
-        with about("overrides"):
+        with errors_on_field("overrides"):
             return _serialize(create_session(request.auth, setup))
-    with about("parent"):
-        parent = to_read(request, body.parent)
-    with about("overrides"):
+    with errors_on_field("parent"):
+        parent = readable_session(request, body.parent)
+    with errors_on_field("overrides"):
         return _serialize(create_subagent(parent.id, request.auth, Actor.of(request.auth), setup))
 
 
-@router.get("/sessions", response={200: Sessions, **ERRORS})
+@router.get("/sessions", response={200: Sessions, **ERROR_RESPONSES})
 def list_sessions(
-    request: Request, parent: str | None = None, before: str | None = None, limit: Limit = PAGE
+    request: ApiRequest,
+    parent: str | None = None,
+    before: str | None = None,
+    limit: Limit = DEFAULT_PAGE_SIZE,
 ) -> Sessions:
     """Newest first. `before` is a cursor that `next` gives."""
     rows = visible_sessions(request.auth).select_related("policy", "last_run")
     if parent is not None:
-        rows = rows.filter(parent=to_read(request, parent))
+        rows = rows.filter(parent=readable_session(request, parent))
     if before is not None:
-        last = to_read(request, before)
+        last = readable_session(request, before)
         rows = rows.filter(created__lte=last.created).exclude(created=last.created, id__gte=last.id)
     rows = rows.defer("envelope", "tools").order_by("-created", "-id")
-    page, next_page = page_of(request, rows, limit, lambda last: {"before": last.id})
+    page, next_page = cursor_page(request, rows, limit, lambda last: {"before": last.id})
     return Sessions(sessions=[_serialize(session) for session in page], next=next_page)
 
 
-@router.get("/sessions/{id}", response={200: SessionOut, **ERRORS})
-def read(request: Request, id: str) -> SessionOut:
-    return _serialize(to_read(request, id))
+@router.get("/sessions/{id}", response={200: SessionOut, **ERROR_RESPONSES})
+def read(request: ApiRequest, id: str) -> SessionOut:
+    return _serialize(readable_session(request, id))
 
 
-@router.patch("/sessions/{id}", response={200: SessionOut, **ERRORS})
-def change(request: Request, id: str, body: Settings) -> SessionOut:
+@router.patch("/sessions/{id}", response={200: SessionOut, **ERROR_RESPONSES})
+def change(request: ApiRequest, id: str, body: Settings) -> SessionOut:
     """Changes the settings that are given, and collects if that is then due."""
-    id, actor = to_write(request, id)
+    id, actor = authorize_write(request, id)
     setup = body.setup()
-    with about("overrides"):
+    with errors_on_field("overrides"):
         configure(id, setup, actor)
     return _serialize(get_session(id))
 

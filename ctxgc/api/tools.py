@@ -4,13 +4,13 @@ from ninja import Router, Schema
 from pydantic import Field
 
 from ctxgc.agent.tools import run_tool
-from ctxgc.api.wire import ERRORS, Body, Request, to_read
+from ctxgc.api.wire import ERROR_RESPONSES, ApiRequest, RequestBody, readable_session
 from ctxgc.engine import briefing
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Refused
 from ctxgc.formats.dialects.registry import DIALECTS
-from ctxgc.llm.tools import TOOLS, read_call
-from ctxgc.queries.access import check_may_write, session_named
+from ctxgc.llm.tools import TOOLS, parse_tool_call
+from ctxgc.queries.access import check_may_write, get_session_by_key_or_id
 from ctxgc.queries.heap import policy_of
 
 router = Router(tags=["Agent tools"])
@@ -20,7 +20,7 @@ class Definitions(Schema):
     tools: list[dict[str, Any]]
 
 
-class Call(Body):
+class Call(RequestBody):
     name: str
     arguments: dict[str, Any] | str = Field(
         default_factory=dict, description="An object, or its JSON text."
@@ -36,29 +36,31 @@ class Instructions(Schema):
     text: str
 
 
-@router.get("/tools", response={200: Definitions, **ERRORS})
-def definitions(request: Request, format: Dialect = Dialect.OPENAI) -> Definitions:
+@router.get("/tools", response={200: Definitions, **ERROR_RESPONSES})
+def definitions(request: ApiRequest, format: Dialect = Dialect.OPENAI) -> Definitions:
     tools = [tool.definition() for tool in TOOLS.values()]
     return Definitions(tools=DIALECTS[format].render_tools(tools))
 
 
-@router.post("/sessions/{id}/tools", response={200: Result, **ERRORS})
-def call(request: Request, id: str, body: Call) -> Result:
+@router.post("/sessions/{id}/tools", response={200: Result, **ERROR_RESPONSES})
+def call(request: ApiRequest, id: str, body: Call) -> Result:
     """Runs a model's tool call. A bad call returns status 200, with an error for it to read.
 
     Here the session may also be named by its key in the proxy.
     """
-    session = session_named(request.auth, id)
+    session = get_session_by_key_or_id(request.auth, id)
     if body.name in TOOLS and TOOLS[body.name].writes:
         check_may_write(request.auth)
     try:
-        content = run_tool(read_call(body.name, body.arguments), session.id, request.auth.name)
+        content = run_tool(
+            parse_tool_call(body.name, body.arguments), session.id, request.auth.name
+        )
     except Refused as error:
         return Result(content=f"Error: {error}", is_error=True)
     return Result(content=content, is_error=False)
 
 
-@router.get("/sessions/{id}/instructions", response={200: Instructions, **ERRORS})
-def instructions(request: Request, id: str) -> Instructions:
+@router.get("/sessions/{id}/instructions", response={200: Instructions, **ERROR_RESPONSES})
+def instructions(request: ApiRequest, id: str) -> Instructions:
     """For the system prompt, unless the policy's `instructions` already adds them."""
-    return Instructions(text=briefing.instructions(policy_of(to_read(request, id))))
+    return Instructions(text=briefing.instructions_text(policy_of(readable_session(request, id))))

@@ -13,7 +13,7 @@ from ninja.errors import HttpError, ValidationError
 
 from ctxgc.api import collecting, history, log, purges, sessions, summaries, tools, wire
 from ctxgc.errors import Refused
-from ctxgc.outages import advice, report_outage
+from ctxgc.outages import log_outage, retry_message
 
 logger = logging.getLogger(__name__)
 
@@ -42,20 +42,20 @@ api = NinjaAPI(
 for _module in (sessions, history, collecting, summaries, log, purges, tools):
     api.add_router("", _module.router)
 for _error in (Refused, ValidationError, HttpError, RequestDataTooBig):
-    api.add_exception_handler(_error, wire.answer_error)
+    api.add_exception_handler(_error, wire.handle_error)
 
 
 @api.exception_handler(Exception)
 def _internal_error(request: HttpRequest, error: Any) -> HttpResponse:
-    if cause := report_outage(error):
-        return wire.problem(503, "unavailable", advice(cause))
+    if cause := log_outage(error):
+        return wire.error_response(503, "unavailable", retry_message(cause))
     logger.error("%s %s failed", request.method, request.path, exc_info=error)
-    return wire.problem(500, "internal", "an internal error; see the server's log")
+    return wire.error_response(500, "internal", "an internal error; see the server's log")
 
 
 @csrf_exempt
 def _not_found(request: HttpRequest) -> HttpResponse:
-    return wire.problem(404, "not_found", "no such route; /api/v1/docs lists them")
+    return wire.error_response(404, "not_found", "no such route; /api/v1/docs lists them")
 
 
 def _with_json_405(view: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,7 +66,7 @@ def _with_json_405(view: Callable[..., Any]) -> Callable[..., Any]:
         response = view(request, **path)
         if response.status_code == 405:
             allowed = response["Allow"]
-            response = wire.problem(405, "not_allowed", f"this route takes {allowed}")
+            response = wire.error_response(405, "not_allowed", f"this route takes {allowed}")
             response["Allow"] = allowed
         return response
 

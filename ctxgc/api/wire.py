@@ -21,7 +21,7 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.limits import check_nesting
 from ctxgc.models import Session, Token
 from ctxgc.outages import RETRY_AFTER
-from ctxgc.queries.access import check_access, session_for
+from ctxgc.queries.access import check_access, get_session_for_token
 
 Number = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
@@ -36,11 +36,11 @@ _ERROR_CODES: dict[type[Exception], tuple[int, str]] = {
 }
 
 
-class Request(HttpRequest):
+class ApiRequest(HttpRequest):
     auth: Token
 
 
-class Body(Schema):
+class RequestBody(Schema):
     """A misspelt field is an error: ignoring it would look like success."""
 
     model_config = ConfigDict(extra="forbid")
@@ -56,7 +56,7 @@ class Error(Schema):
     error: Problem
 
 
-ERRORS = dict.fromkeys((400, *(status for status, _ in _ERROR_CODES.values()), 503), Error)
+ERROR_RESPONSES = dict.fromkeys((400, *(status for status, _ in _ERROR_CODES.values()), 503), Error)
 
 
 class Bearer(HttpBearer):
@@ -77,22 +77,22 @@ class ObjectParser(Parser):
         return body
 
 
-def one_of(values: Iterable[str], *, blank: bool = False) -> Any:
+def enum_field(values: Iterable[str], *, blank: bool = False) -> Any:
     """A field with an inline enum. Named enums would collide in the OpenAPI schema."""
     return Field(json_schema_extra={"enum": [*map(str, values), *[""] * blank]})
 
 
-def to_read(request: Request, id: str) -> Session:
-    return session_for(request.auth, id)
+def readable_session(request: ApiRequest, id: str) -> Session:
+    return get_session_for_token(request.auth, id)
 
 
-def to_write(request: Request, id: str) -> tuple[str, Actor]:
+def authorize_write(request: ApiRequest, id: str) -> tuple[str, Actor]:
     check_access(request.auth, id, write=True)
     return id, Actor.of(request.auth)
 
 
 @contextmanager
-def about(field: str) -> Iterator[None]:
+def errors_on_field(field: str) -> Iterator[None]:
     """Report BadInput or NotFound in the block as a 422 error on this field."""
     try:
         yield
@@ -100,12 +100,12 @@ def about(field: str) -> Iterator[None]:
         raise BadInput(str(error), field) from None
 
 
-def respond(value: Any, status: int = 200) -> HttpResponse:
+def json_response(value: Any, status: int = 200) -> HttpResponse:
     """A JSON response that skips the schema: provider data is large and may have surrogates."""
     return HttpResponse(dumps(value), status=status, content_type="application/json; charset=utf-8")
 
 
-def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
+def handle_error(request: HttpRequest, error: Any) -> HttpResponse:
     if isinstance(error, RequestDataTooBig) or isinstance(error.__cause__, RequestDataTooBig):
         max_mb = (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) // 2**20
         error = TooBig(f"the request is over the limit of {max_mb} MB")
@@ -116,22 +116,24 @@ def answer_error(request: HttpRequest, error: Any) -> HttpResponse:
         place = [str(step) for step in first["loc"][2 if first["loc"][0] == "body" else 1 :]]
         error = BadInput(first["msg"].removeprefix("Value error, "), ".".join(place) or "body")
     if isinstance(error, HttpError):
-        return problem(400, "invalid", f"the body is not a JSON object: {error.__cause__}", "body")
-    return answer_refusal(error)
+        return error_response(
+            400, "invalid", f"the body is not a JSON object: {error.__cause__}", "body"
+        )
+    return refusal_response(error)
 
 
-def answer_refusal(error: Refused) -> HttpResponse:
+def refusal_response(error: Refused) -> HttpResponse:
     status, code = next(answer for kind, answer in _ERROR_CODES.items() if isinstance(error, kind))
     if isinstance(error, BadInput):
-        return problem(status, code, error.cause, error.place or None)
-    response = problem(status, code, str(error))
+        return error_response(status, code, error.cause, error.place or None)
+    response = error_response(status, code, str(error))
     if isinstance(error, TooOften):
         response["Retry-After"] = error.seconds
     return response
 
 
-def problem(status: int, code: str, message: str, field: str | None = None) -> HttpResponse:
-    response = respond({"error": {"code": code, "message": message, "field": field}}, status)
+def error_response(status: int, code: str, message: str, field: str | None = None) -> HttpResponse:
+    response = json_response({"error": {"code": code, "message": message, "field": field}}, status)
     if status == 401:
         response["WWW-Authenticate"] = "Bearer"
     if status == 503:

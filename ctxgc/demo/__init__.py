@@ -13,9 +13,9 @@ from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import Role, State
 from ctxgc.formats.conversations import read_conversations
-from ctxgc.formats.values import Conversation, Received
+from ctxgc.formats.values import ParsedConversation, ReceivedMessage
 from ctxgc.models import User
-from ctxgc.models.endpoint import BUILT_IN
+from ctxgc.models.endpoint import BUILT_IN_SUMMARIZER
 from ctxgc.queries.summaries import active_job
 
 
@@ -50,10 +50,13 @@ def load_demo(owner: User) -> None:
 
 
 @transaction.atomic
-def _load_session(owner: User, key: str, demo: Demo, conversation: Conversation) -> None:
+def _load_session(owner: User, key: str, demo: Demo, conversation: ParsedConversation) -> None:
     setup = Setup(
         conversation.title,
-        overrides={**demo.overrides, "endpoint": BUILT_IN},  # a demo must not run up a bill
+        overrides={
+            **demo.overrides,
+            "endpoint": BUILT_IN_SUMMARIZER,
+        },  # a demo must not run up a bill
         budget=demo.budget,
         model=conversation.model,
         tools=conversation.tools,
@@ -67,8 +70,8 @@ def _load_session(owner: User, key: str, demo: Demo, conversation: Conversation)
             run_job(job.id)
 
 
-def _turns(conversation: Conversation) -> Iterator[list[Received]]:
-    turn: list[Received] = []
+def _turns(conversation: ParsedConversation) -> Iterator[list[ReceivedMessage]]:
+    turn: list[ReceivedMessage] = []
     for received in conversation.messages:
         if received.message.role is Role.ASSISTANT:
             yield turn

@@ -12,8 +12,8 @@ from django.db.models.expressions import RawSQL
 from django.db.models.query import get_related_populators
 
 Row = TypeVar("Row")
-# The type of the placeholders that a `Prepared` function receives as its arguments.
-Argument = RawSQL
+# The type of the placeholders that a `PreparedQuery` function receives as its arguments.
+QueryArgument = RawSQL
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class _Slot:
     index: int
 
 
-class Prepared(Generic[Row]):
+class PreparedQuery(Generic[Row]):
     """Decorates a function that returns a queryset of tuples, or of models without annotations.
 
     Arguments reach the database without field conversion, so pass ids and numbers, not free text.

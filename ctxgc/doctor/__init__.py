@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from django.db import Error
 
 from ctxgc.doctor import data, endpoints, exposure, services, setup
-from ctxgc.doctor.findings import Finding, Level, fault, warning
+from ctxgc.doctor.findings import CheckResult, Level, fault, warning
 
-Check = Callable[[], Iterable[Finding]]
+Check = Callable[[], Iterable[CheckResult]]
 
 
-def examine(*, with_data: bool = True) -> Iterator[tuple[str, Finding]]:
+def run_checks(*, with_data: bool = True) -> Iterator[tuple[str, CheckResult]]:
     """Run all the checks, and yield (name of the check, finding)."""
     needing_database: dict[str, Check] = {
         "worker": services.check_workers,
@@ -20,7 +20,7 @@ def examine(*, with_data: bool = True) -> Iterator[tuple[str, Finding]]:
         **({"storage": data.check_storage, "data": data.check_sessions} if with_data else {}),
     }
     yield from _run_check("settings", setup.check_settings)
-    yield from _run_check("security", exposure.check_exposure)
+    yield from _run_check("security", exposure.check_security)
     yield from _run_check("broker", services.check_broker)
     for name, check in (("database", setup.check_database), ("migrations", setup.check_migrations)):
         findings = list(_run_check(name, check))
@@ -33,12 +33,12 @@ def examine(*, with_data: bool = True) -> Iterator[tuple[str, Finding]]:
         yield from _run_check(*each)
 
 
-def _run_check(name: str, check: Check) -> Iterator[tuple[str, Finding]]:
+def _run_check(name: str, check: Check) -> Iterator[tuple[str, CheckResult]]:
     try:
         for finding in check():
             yield name, finding
     except Error as error:
-        yield name, fault(f"the database failed: {error}", setup.advice_on_database())
+        yield name, fault(f"the database failed: {error}", setup.database_advice())
     except Exception as error:  # the other checks must still run
         advice = "Install ctxgc again and, if this stays, report it as a bug."
         yield name, fault(f"the check itself failed: {error!r}", advice)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from django.db import Error, connection
 from django.db.models import Count, Max, Min, Sum
 
-from ctxgc.doctor.findings import Finding, fault, ok, warning
+from ctxgc.doctor.findings import CheckResult, fault, ok, warning
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect, Seal, State
 from ctxgc.errors import NotFound
@@ -14,9 +14,9 @@ from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.models import Passage, Session
 from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.payload import Context, context_of
+from ctxgc.queries.payload import PayloadContext, build_context
 from ctxgc.queries.schema import snapshot
-from ctxgc.queries.search.index import is_indexed, missing_from_indexes
+from ctxgc.queries.search.index import is_indexed, missing_index_objects
 from ctxgc.queries.search.stale import stale_parts, stale_summaries
 
 RESTORE = "Keep a copy of the database, and restore the last backup from before the damage."
@@ -24,8 +24,8 @@ REPAIR = "Run `ctxgc doctor --repair`."
 REBUILD = "Run `ctxgc backup`, and `ctxgc restore` into an empty database: that builds it again."
 
 
-def check_storage() -> Iterator[Finding]:
-    problems = [fault(f"search lacks its {name}", REBUILD) for name in missing_from_indexes()]
+def check_storage() -> Iterator[CheckResult]:
+    problems = [fault(f"search lacks its {name}", REBUILD) for name in missing_index_objects()]
     if connection.vendor == "sqlite":  # PostgreSQL looks after these itself
         with connection.cursor() as cursor:
             if (verdict := cursor.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
@@ -36,7 +36,7 @@ def check_storage() -> Iterator[Finding]:
     yield from problems or [ok("tables and indexes are in place")]
 
 
-def check_sessions() -> Iterator[Finding]:
+def check_sessions() -> Iterator[CheckResult]:
     ids, healthy = list(Session.objects.order_by("id").values_list("id", flat=True)), 0
     for id in ids:
         findings = check_session(id)
@@ -46,8 +46,8 @@ def check_sessions() -> Iterator[Finding]:
         yield ok(f"{healthy:,} of {len(ids):,} sessions are in order")
 
 
-def check_session(id: str) -> list[Finding]:
-    findings: list[Finding] = []
+def check_session(id: str) -> list[CheckResult]:
+    findings: list[CheckResult] = []
     with snapshot():
         try:
             session = get_session(id)
@@ -62,7 +62,7 @@ def check_session(id: str) -> list[Finding]:
     return findings
 
 
-def _check_ids(session: Session) -> Iterator[Finding]:
+def _check_ids(session: Session) -> Iterator[CheckResult]:
     for noun, rows, last in (
         ("messages", session.messages, session.message_count),
         ("parts", session.parts, session.part_count),
@@ -79,7 +79,7 @@ def _check_ids(session: Session) -> Iterator[Finding]:
         yield fault("its parts are not in the order of their messages", RESTORE, session.id)
 
 
-def _check_totals(session: Session) -> Iterator[Finding]:
+def _check_totals(session: Session) -> Iterator[CheckResult]:
     parts, messages = (
         rows.aggregate(sum=Sum("tokens", default=0))["sum"]
         for rows in (session.parts, session.messages)
@@ -92,7 +92,7 @@ def _check_totals(session: Session) -> Iterator[Finding]:
         yield fault(text, REPAIR, session.id, repairable=True)
 
 
-def _check_search(session: Session) -> Iterator[Finding]:
+def _check_search(session: Session) -> Iterator[CheckResult]:
     ids = session.shelf.ids if hasattr(session, "shelf") else (0, 0)
     search_entries = Passage.objects.filter(id__range=ids)
     if any(stale_parts(session)) or any(stale_summaries(session)):
@@ -102,8 +102,8 @@ def _check_search(session: Session) -> Iterator[Finding]:
         yield fault("the search index lacks some of its text", REBUILD, session.id)
 
 
-def _check_payload(session: Session) -> Iterator[Finding]:
-    context = context_of(session, heap_to_send(session), sending=True)
+def _check_payload(session: Session) -> Iterator[CheckResult]:
+    context = build_context(session, heap_to_send(session), sending=True)
     if lost := _lost_pins(context):
         listed = " ".join(map(str, lost[:20]))
         yield fault(
@@ -125,7 +125,7 @@ def _check_payload(session: Session) -> Iterator[Finding]:
             yield fault(text, f"Run `ctxgc collect {session.id}`.", session.id)
 
 
-def _lost_pins(context: Context) -> list[int]:
+def _lost_pins(context: PayloadContext) -> list[int]:
     """Pinned groups' parts that the payload lacks. Signed reasoning can't always be sent."""
     parts = context.session.parts.exclude(seal=Seal.SIGNED)
     kept = parts.filter(group__in=parts.filter(state=State.PINNED).values("group"))

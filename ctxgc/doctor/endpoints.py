@@ -5,23 +5,23 @@ from collections.abc import Iterator
 
 from django.conf import settings
 
-from ctxgc.doctor.findings import Finding, fault, ok, shown
+from ctxgc.doctor.findings import CheckResult, fault, ok, url_without_secrets
 from ctxgc.engine.policy import read_policy
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.registry import PROVIDERS
-from ctxgc.llm.failures import Permanent
+from ctxgc.llm.failures import PermanentFailure
 from ctxgc.models import Endpoint, Policy, Session
-from ctxgc.queries.endpoints import endpoint_for, parameters_for, target_for
+from ctxgc.queries.endpoints import endpoint_for, preset_parameters, target_for
 
 TIMEOUT_SECONDS = 10
 
 
-def check_endpoints() -> Iterator[Finding]:
+def check_endpoints() -> Iterator[CheckResult]:
     findings = [*_check_policies(), *_check_summarizers(), *_check_upstreams()]
     yield from findings or [ok("none is set, so nothing leaves this machine")]
 
 
-def _check_policies() -> Iterator[Finding]:
+def _check_policies() -> Iterator[CheckResult]:
     custom = Session.objects.filter(overrides__has_any_keys=["endpoint", "preset"], archived=False)
     to_check = [
         *((f"policy {policy.name}", "", policy.settings) for policy in Policy.objects.all()),
@@ -30,18 +30,18 @@ def _check_policies() -> Iterator[Finding]:
     for name, session, values in to_check:
         try:
             endpoint_for(policy := read_policy(values))
-            parameters_for(policy)
-        except (BadInput, Permanent) as error:
+            preset_parameters(policy)
+        except (BadInput, PermanentFailure) as error:
             yield fault(f"{name}: {error}", "Mend it in the admin.", session)
 
 
-def _check_summarizers() -> Iterator[Finding]:
+def _check_summarizers() -> Iterator[CheckResult]:
     policy = read_policy()
     for endpoint in filter(None, (endpoint_for(policy), *Endpoint.objects.order_by("name"))):
         name = f"summarizer {endpoint.name}"
         try:
             key = target_for(endpoint, policy).key
-        except Permanent as error:
+        except PermanentFailure as error:
             advice = "Put its key in a variable of its own, for the worker and for this command."
             yield fault(f"{name}: {error}", advice)
         else:
@@ -49,7 +49,7 @@ def _check_summarizers() -> Iterator[Finding]:
             yield _probe(name, endpoint.url, "/models", headers, needs_key=True)
 
 
-def _check_upstreams() -> Iterator[Finding]:
+def _check_upstreams() -> Iterator[CheckResult]:
     for name, url in settings.UPSTREAMS.items():
         if not url:
             continue
@@ -60,10 +60,12 @@ def _check_upstreams() -> Iterator[Finding]:
         yield _probe(f"{name} upstream", url, provider.models_path, headers, needs_key=bool(key))
 
 
-def _probe(name: str, url: str, path: str, headers: dict[str, str], *, needs_key: bool) -> Finding:
+def _probe(
+    name: str, url: str, path: str, headers: dict[str, str], *, needs_key: bool
+) -> CheckResult:
     import httpx2  # slow to import, and `ctxgc --help` loads every command
 
-    name = f"{name} at {shown(url)}"
+    name = f"{name} at {url_without_secrets(url)}"
     try:
         status = httpx2.get(
             url.rstrip("/") + path, headers=headers, timeout=TIMEOUT_SECONDS

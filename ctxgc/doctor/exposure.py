@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from django.conf import settings
 from django.core import checks
 
-from ctxgc.doctor.findings import Finding, ok, warning
+from ctxgc.doctor.findings import CheckResult, ok, warning
 
 
-def check_exposure() -> Iterator[Finding]:
+def check_security() -> Iterator[CheckResult]:
     reached = f"behind TLS at {', '.join(settings.TLS_PROXY)}" if settings.TLS_PROXY else "no TLS"
     rate = f"{settings.RATE_LIMIT:,} requests a minute" if settings.RATE_LIMIT else "no rate limit"
     yield from list(_problems()) or [ok(f"{reached}; {rate} for each token")]
 
 
-def _problems() -> Iterator[Finding]:
+def _problems() -> Iterator[CheckResult]:
     names = settings.NAMED_HOSTS
     if "*" in names:
         yield warning("the server answers to any name", "List its own in CTXGC_ALLOWED_HOSTS.")

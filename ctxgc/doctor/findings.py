@@ -3,7 +3,7 @@ from enum import StrEnum
 from urllib.parse import urlsplit
 
 from ctxgc.engine.prose import shorten
-from ctxgc.logs import without_secrets
+from ctxgc.logs import redact_secrets
 
 
 class Level(StrEnum):
@@ -13,7 +13,7 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class CheckResult:
     level: Level
     text: str
     advice: str = ""
@@ -21,19 +21,19 @@ class Finding:
     repairable: bool = False  # by `actions.database.repair`
 
 
-def ok(text: str) -> Finding:
-    return Finding(Level.OK, _sanitize(text))
+def ok(text: str) -> CheckResult:
+    return CheckResult(Level.OK, _sanitize(text))
 
 
-def warning(text: str, advice: str, session: str = "") -> Finding:
-    return Finding(Level.WARNING, _sanitize(text), advice, session)
+def warning(text: str, advice: str, session: str = "") -> CheckResult:
+    return CheckResult(Level.WARNING, _sanitize(text), advice, session)
 
 
-def fault(text: str, advice: str, session: str = "", *, repairable: bool = False) -> Finding:
-    return Finding(Level.FAULT, _sanitize(text), advice, session, repairable)
+def fault(text: str, advice: str, session: str = "", *, repairable: bool = False) -> CheckResult:
+    return CheckResult(Level.FAULT, _sanitize(text), advice, session, repairable)
 
 
-def shown(url: str) -> str:
+def url_without_secrets(url: str) -> str:
     """The URL without its credentials and query, which can hold a password."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
@@ -41,4 +41,4 @@ def shown(url: str) -> str:
 
 def _sanitize(text: str) -> str:
     """One short line without secrets: errors can quote them, and reports get shared."""
-    return shorten(" ".join(without_secrets(text).split()), 400)
+    return shorten(" ".join(redact_secrets(text).split()), 400)

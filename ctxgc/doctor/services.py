@@ -7,29 +7,29 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
-from ctxgc.actions.background.leases import Row
-from ctxgc.actions.background.schedules import DEFAULTS
+from ctxgc.actions.background.leases import LeasedRow
+from ctxgc.actions.background.schedules import DEFAULT_SCHEDULES
 from ctxgc.actions.purge.compaction import waiting_purges
-from ctxgc.doctor.findings import Finding, fault, ok, shown, warning
+from ctxgc.doctor.findings import CheckResult, fault, ok, url_without_secrets, warning
 from ctxgc.models import Experiment, Heartbeat, Purge, Upload
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.models.purge import key_check
-from ctxgc.queries.attention import STUCK_AFTER, Problem, alerts
+from ctxgc.queries.attention import STUCK_AFTER, AlertKind, alerts
 from ctxgc.queries.workers import worker_is_up
 
 PING_SECONDS = 3
 
 
-def check_broker() -> Iterator[Finding]:
+def check_broker() -> Iterator[CheckResult]:
     if not settings.REDIS_URL:
         yield ok("none is needed: the worker runs inside `ctxgc serve`")
     elif cause := _broker_error():
         yield fault(
-            f"Redis at {shown(settings.REDIS_URL)} fails: {cause}",
+            f"Redis at {url_without_secrets(settings.REDIS_URL)} fails: {cause}",
             "Start Redis, or mend CTXGC_REDIS_URL. Appends and payloads work meanwhile.",
         )
     else:
-        yield ok(f"Redis at {shown(settings.REDIS_URL)}")
+        yield ok(f"Redis at {url_without_secrets(settings.REDIS_URL)}")
 
 
 def _broker_error() -> str:
@@ -44,7 +44,7 @@ def _broker_error() -> str:
     return ""
 
 
-def check_workers() -> Iterator[Finding]:
+def check_workers() -> Iterator[CheckResult]:
     """A heartbeat goes from the scheduler through the broker to a worker, and so tests them all."""
     if not settings.REDIS_URL:
         yield _embedded_worker()
@@ -61,7 +61,7 @@ def check_workers() -> Iterator[Finding]:
         yield ok("a worker answers, and has had a heartbeat within the last minute")
 
 
-def _embedded_worker() -> Finding:
+def _embedded_worker() -> CheckResult:
     if worker_is_up():
         return ok("the worker and the scheduler are running")
     if last := Heartbeat.objects.order_by("-seen").first():  # a clean stop removes it
@@ -78,32 +78,32 @@ def _ping_workers() -> bool:
     return bool(app.control.ping(timeout=PING_SECONDS, limit=1))
 
 
-def check_schedules() -> Iterator[Finding]:
+def check_schedules() -> Iterator[CheckResult]:
     enabled = dict(PeriodicTask.objects.order_by("enabled").values_list("task", "enabled"))
-    for task, (name, _) in DEFAULTS.items():
+    for task, (name, _) in DEFAULT_SCHEDULES.items():
         if task not in enabled:
             yield fault(f"“{name}” is missing", "Run `ctxgc migrate`, which adds it again.")
         elif not enabled[task]:
             yield warning(f"“{name}” is disabled", "Enable it in the admin, unless that is meant.")
-    if all(map(enabled.get, DEFAULTS)):
+    if all(map(enabled.get, DEFAULT_SCHEDULES)):
         yield ok("all enabled")
 
 
-def check_jobs() -> Iterator[Finding]:
+def check_jobs() -> Iterator[CheckResult]:
     problems = [*_summary_jobs(), *_stuck_uploads_and_experiments()]
     problems += [*_unfinished_purges(), *_bans_under_another_key()]
     yield from problems or [ok("none is stuck or failing")]
 
 
-def _summary_jobs() -> Iterator[Finding]:
-    kinds = {Problem.JOB_STUCK: fault, Problem.SUMMARY_FAILING: warning}
+def _summary_jobs() -> Iterator[CheckResult]:
+    kinds = {AlertKind.JOB_STUCK: fault, AlertKind.SUMMARY_FAILING: warning}
     for alert in alerts():
         for case in alert.cases if alert.problem in kinds else ():
             text = ": ".join(filter(None, (alert.problem.label.lower(), case.cause)))
             yield kinds[alert.problem](text, alert.problem.advice, case.session)
 
 
-def _unfinished_purges() -> Iterator[Finding]:
+def _unfinished_purges() -> Iterator[CheckResult]:
     """Until a purge finishes, the text that it should destroy may still be stored."""
     stuck = _stuck_rows(Purge).filter(rows_cleared=None)
     unfinished = stuck | Purge.objects.filter(status=Purge.Status.FAILED)
@@ -115,7 +115,7 @@ def _unfinished_purges() -> Iterator[Finding]:
         yield warning(text, purge.remains)
 
 
-def _bans_under_another_key() -> Iterator[Finding]:
+def _bans_under_another_key() -> Iterator[CheckResult]:
     others = Purge.objects.filter(lifted=None, bans__isnull=False).exclude(key_check=key_check())
     for id in others.order_by("id").values_list("id", flat=True).distinct():
         yield warning(
@@ -124,16 +124,19 @@ def _bans_under_another_key() -> Iterator[Finding]:
         )
 
 
-def _stuck_uploads_and_experiments() -> Iterator[Finding]:
+def _stuck_uploads_and_experiments() -> Iterator[CheckResult]:
     advice = "Check the workers' log and the broker, or cancel them in the console."
     for name, stuck in (("uploads", _stuck_rows(Upload)), ("experiments", _stuck_rows(Experiment))):
         if count := stuck.count():
             yield fault(f"{name} that no worker has taken up: {count}", advice)
 
 
-def _stuck_rows(model: type[Row]) -> QuerySet[Row]:
+def _stuck_rows(model: type[LeasedRow]) -> QuerySet[LeasedRow]:
     """These jobs run one at a time, so one that is queued behind a running one is not stuck."""
-    cutoff, active = timezone.now() - STUCK_AFTER, model._default_manager.filter(status__in=ACTIVE)
+    cutoff, active = (
+        timezone.now() - STUCK_AFTER,
+        model._default_manager.filter(status__in=ACTIVE_STATUSES),
+    )
     if active.filter(status=model.Status.RUNNING, lease_until__gte=cutoff).exists():
         return active.none()
     return active.filter(Q(lease_until=None, created__lt=cutoff) | Q(lease_until__lt=cutoff))

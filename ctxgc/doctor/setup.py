@@ -13,9 +13,9 @@ from django.conf import settings
 from django.db import connection
 
 from ctxgc.actions.database.migrating import CREATE_DATABASE
-from ctxgc.doctor.findings import Finding, fault, ok, warning
+from ctxgc.doctor.findings import CheckResult, fault, ok, warning
 from ctxgc.formats.dialects.registry import PROVIDERS
-from ctxgc.home import open_to_all
+from ctxgc.home import world_accessible_files
 from ctxgc.models.endpoint import DEFAULT_KEY_VARIABLE
 from ctxgc.queries import schema
 
@@ -24,7 +24,7 @@ MIN_FREE_BYTES = 500 * 2**20
 _OTHER_VARIABLES = ("CTXGC_HOME", "CTXGC_URL", "CTXGC_TOKEN", "CTXGC_DATABASE_POOL_SIZE")
 
 
-def check_settings() -> Iterator[Finding]:
+def check_settings() -> Iterator[CheckResult]:
     problems = [*_check_variables(), *_check_folders(), *_check_permissions(), *_check_key()]
     yield from problems or [ok(f"the data folder is {settings.DATA_FOLDER}")]
 
@@ -34,7 +34,7 @@ def known_variables() -> set[str]:
     return {*settings.VARIABLES, *_OTHER_VARIABLES, DEFAULT_KEY_VARIABLE, *keys}
 
 
-def _check_variables() -> Iterator[Finding]:
+def _check_variables() -> Iterator[CheckResult]:
     known = known_variables()
     for name, value in sorted(os.environ.items()):
         if name.startswith("CTXGC_") and name not in known and value:
@@ -44,7 +44,7 @@ def _check_variables() -> Iterator[Finding]:
                 yield warning(f"{name} is set, and has no effect", advice)
 
 
-def _check_folders() -> Iterator[Finding]:
+def _check_folders() -> Iterator[CheckResult]:
     folders = {"CTXGC_HOME": settings.DATA_FOLDER, "CTXGC_WORKING_DIR": settings.WORKING_DIR}
     for name, folder in folders.items():
         if folder is None:
@@ -65,7 +65,7 @@ def _check_folders() -> Iterator[Finding]:
             )
 
 
-def _check_permissions() -> Iterator[Finding]:
+def _check_permissions() -> Iterator[CheckResult]:
     folder = settings.DATA_FOLDER
     mode = folder.stat().st_mode
     if mode & stat.S_IWOTH:
@@ -73,14 +73,14 @@ def _check_permissions() -> Iterator[Finding]:
             f"every user of this machine can put files in {folder}",
             f"Run `chmod o-w {folder}`, or set CTXGC_HOME to another folder.",
         )
-    for path in open_to_all(folder) if mode & stat.S_IXOTH else ():
+    for path in world_accessible_files(folder) if mode & stat.S_IXOTH else ():
         yield fault(
             f"every user of this machine has access to {path}",
             f"Run `chmod o= {path}` as its owner.",
         )
 
 
-def _check_key() -> Iterator[Finding]:
+def _check_key() -> Iterator[CheckResult]:
     if connection.vendor != "sqlite" and not os.environ.get("CTXGC_SECRET_KEY", "").strip():
         yield warning(
             "the secret key is this data folder's own, so a sign-in holds only on servers that"
@@ -89,13 +89,13 @@ def _check_key() -> Iterator[Finding]:
         )
 
 
-def advice_on_database() -> str:
+def database_advice() -> str:
     if connection.vendor == "sqlite":
         return f"Move {schema.database_name()} aside, and run `ctxgc restore` on the last backup."
     return "Check that PostgreSQL is running, and that CTXGC_DATABASE_URL is right."
 
 
-def check_database() -> Iterator[Finding]:
+def check_database() -> Iterator[CheckResult]:
     connection.ensure_connection()
     if connection.vendor == "sqlite":
         yield ok(f"{schema.database_name()}, on SQLite {sqlite3.sqlite_version}")
@@ -103,7 +103,7 @@ def check_database() -> Iterator[Finding]:
     with connection.cursor() as cursor:
         cursor.execute("SHOW transaction_read_only")
         read_only = cursor.fetchone()[0] == "on"
-    if cause := schema.unsuitability():
+    if cause := schema.encoding_problem():
         yield fault(cause, f"Make a database with `{CREATE_DATABASE}`, and use that.")
     elif read_only:
         yield fault("the database is read-only", "Set CTXGC_DATABASE_URL to the primary server.")
@@ -111,7 +111,7 @@ def check_database() -> Iterator[Finding]:
         yield ok(f"{schema.database_name()}, version {connection.get_database_version()[0]}")
 
 
-def check_migrations() -> Iterator[Finding]:
+def check_migrations() -> Iterator[CheckResult]:
     applied, known = schema.applied_migrations(), schema.known_migrations()
     if applied - known:
         yield fault("the database was migrated by a newer ctxgc", "Upgrade this one.")

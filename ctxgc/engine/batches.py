@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 
-from ctxgc.engine.chunks import Chunk, Span
+from ctxgc.engine.chunks import Chunk, TextSpan
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.triggers import Trigger
 
 # A chunk up to this size is stored as a memory unchanged: a model call would cost more than it
 # saves.
-SMALLEST_TO_CONDENSE = 120
+MIN_TOKENS_TO_CONDENSE = 120
 # A memory's target size, as a share of its chunk.
 MEMORY_SHARE = 0.25
 
 
 @dataclass(frozen=True, slots=True)
-class Memory:
+class MemoryText:
     number: int
     text: str
     tokens: int
@@ -26,7 +26,7 @@ class Memory:
 
 
 @dataclass(frozen=True, slots=True)
-class Remember:
+class MemoryStep:
     """Turn a chunk into a stored memory."""
 
     chunk: Chunk
@@ -36,16 +36,16 @@ class Remember:
 
 
 @dataclass(frozen=True, slots=True)
-class Fold:
+class SummaryStep:
     """Make the next summary from the previous one and either memories or chunks."""
 
-    memories: tuple[Memory, ...] = ()
+    memories: tuple[MemoryText, ...] = ()
     chunks: tuple[Chunk, ...] = ()
-    remembered: tuple[Span, ...] = ()  # the source text of the memories
+    memory_spans: tuple[TextSpan, ...] = ()  # the source text of the memories
 
     @property
-    def spans(self) -> tuple[Span, ...]:
-        return (*self.remembered, *(span for chunk in self.chunks for span in chunk.spans))
+    def spans(self) -> tuple[TextSpan, ...]:
+        return (*self.memory_spans, *(span for chunk in self.chunks for span in chunk.spans))
 
     @property
     def text(self) -> str:
@@ -56,21 +56,26 @@ class Fold:
         return sum(m.source_tokens for m in self.memories) + sum(c.tokens for c in self.chunks)
 
 
-Step = Remember | Fold
+BatchStep = MemoryStep | SummaryStep
 
 
-def flushes(trigger: Trigger) -> bool:
+def flushes_remainder(trigger: Trigger) -> bool:
     """Whether to summarize a last, partly filled chunk now instead of waiting for more messages."""
     return trigger not in (Trigger.CHUNK, Trigger.EXPIRY)
 
 
-def chunk_tokens(policy: Policy, room: int) -> int:
+def max_chunk_tokens(policy: Policy, room: int) -> int:
     return min(policy.memory_chunk_tokens or room, room)
 
 
 def next_step(
-    chunks: Iterator[Chunk], memories: Sequence[Memory], policy: Policy, room: int, *, flush: bool
-) -> Step | None:
+    chunks: Iterator[Chunk],
+    memories: Sequence[MemoryText],
+    policy: Policy,
+    room: int,
+    *,
+    flush: bool,
+) -> BatchStep | None:
     """The next step, or None if there is too little to summarize.
 
     `memories` are those not yet in the summary, oldest first. `room` is the most tokens that one
@@ -81,18 +86,18 @@ def next_step(
     ready = (chunk for chunk in chunks if chunk.full or flush)
     wants_memory = policy.memories and len(memories) < max(max_batch, min_batch)
     if wants_memory and (chunk := next(ready, None)):
-        return Remember(chunk)
+        return MemoryStep(chunk)
     if memories:
         count = _count_fitting([memory.tokens for memory in memories[:max_batch]], room)
         waits = len(memories) < min_batch and policy.memories
-        return None if waits else Fold(memories=tuple(memories[:count]))
+        return None if waits else SummaryStep(memories=tuple(memories[:count]))
     pending: list[Chunk] = []
     for chunk in islice(ready, max(max_batch, min_batch)):
         pending.append(chunk)
         if len(pending) >= min_batch and sum(chunk.tokens for chunk in pending) > room:
             break
     count = _count_fitting([chunk.tokens for chunk in pending[:max_batch]], room)
-    return Fold(chunks=tuple(pending[:count])) if len(pending) >= min_batch else None
+    return SummaryStep(chunks=tuple(pending[:count])) if len(pending) >= min_batch else None
 
 
 def steps_left(

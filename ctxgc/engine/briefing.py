@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ctxgc.engine.depth import remaining_depth
-from ctxgc.engine.heap import Heap, Pruned
+from ctxgc.engine.heap import Heap, PrunedRange
 from ctxgc.engine.policy import UNLIMITED, Policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Message, Part, State
@@ -24,7 +24,7 @@ def part_header(part: Part) -> str:
     return f"[part {part.id} · {part.kind} · {part.tokens} tokens]"
 
 
-def instructions(policy: Policy) -> str:
+def instructions_text(policy: Policy) -> str:
     lines = [
         "## Your context is garbage-collected",
         "This conversation is made of messages, and each message of parts. Both have numeric ids."
@@ -81,7 +81,7 @@ def log_block(heap: Heap, records: Sequence[str]) -> str:
     return ""
 
 
-def index(heap: Heap) -> str:
+def context_index(heap: Heap) -> str:
     return "\n".join(["## Context index", *_index_lines(heap)])
 
 
@@ -114,7 +114,9 @@ def index_line(part: Part, message: Message, heap: Heap) -> str:
     return ", ".join(details) + ("" if part.state is State.PRUNED else f": {part.hint}")
 
 
-def _gap_lines(first: int, last: int, pruned: Sequence[Pruned], unlisted: int) -> Iterator[str]:
+def _gap_lines(
+    first: int, last: int, pruned: Sequence[PrunedRange], unlisted: int
+) -> Iterator[str]:
     """The lines for a range of messages of which nothing is in the payload."""
 
     def collected(end: int) -> Iterator[str]:

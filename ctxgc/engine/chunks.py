@@ -7,12 +7,12 @@ from itertools import groupby
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.secrets import redact
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Kind, Message, Part
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class TextSpan:
     """A range of characters in one part's text."""
 
     message: Message
@@ -40,7 +40,7 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    spans: tuple[Span, ...]
+    spans: tuple[TextSpan, ...]
     tokens: int
     full: bool = True  # false for a last chunk that still has room for more messages
 
@@ -54,12 +54,14 @@ class Chunk:
         return "\n\n".join(pieces)
 
 
-def cut(spans: Iterable[Span], meter: Meter, tokens: int, messages: int = 0) -> Iterator[Chunk]:
+def split_into_chunks(
+    spans: Iterable[TextSpan], meter: TokenMeter, tokens: int, messages: int = 0
+) -> Iterator[Chunk]:
     """Lazily group spans into chunks of at most `tokens`, and at most `messages` if that is set.
 
     A chunk ends between messages, unless one message is too large for any chunk.
     """
-    current: list[Span] = []
+    current: list[TextSpan] = []
     size = count = 0
     for _, run in groupby(spans, lambda span: span.message.id):
         message = [(span, _span_tokens(span, meter, tokens)) for span in run]
@@ -86,14 +88,14 @@ def cut(spans: Iterable[Span], meter: Meter, tokens: int, messages: int = 0) -> 
         yield Chunk(tuple(current), size, full=size >= tokens)
 
 
-def _span_tokens(span: Span, meter: Meter, limit: int) -> int:
+def _span_tokens(span: TextSpan, meter: TokenMeter, limit: int) -> int:
     """The span's tokens with its heading. For one far above `limit`, just `limit + 1`."""
     if span.end - span.start > limit * 16:
         return limit + 1
     return meter.count(span.part.text[span.start : span.end]) + meter.count(span.heading) + 2
 
 
-def _head_that_fits(span: Span, meter: Meter, tokens: int) -> Span:
+def _head_that_fits(span: TextSpan, meter: TokenMeter, tokens: int) -> TextSpan:
     """As much of the span as fits, ending at a line or a word if one is near."""
     room = max(1, tokens - meter.count(span.heading) - 3)
     text = span.part.text[span.start : min(span.end, span.start + room * 16)]

@@ -2,7 +2,7 @@
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.policy import UNLIMITED, Policy
-from ctxgc.engine.stubs import collect, mask
+from ctxgc.engine.stubs import as_collected, as_masked
 from ctxgc.engine.values import Fate, Kind, Message, Part, Placement, Reason, Seal, State
 
 
@@ -23,12 +23,12 @@ def max_depth(part: Part, policy: Policy) -> int:
 def remaining_depth(part: Part, message: Message, turn: int, policy: Policy) -> int | None:
     """How many more messages until the part expires, or None if it never does."""
     limit = max_depth(part, policy)
-    if limit == UNLIMITED or message.role.instructs or message.task:
+    if limit == UNLIMITED or message.role.is_system or message.task:
         return None
     return limit - (turn - message.turn)
 
 
-def expired(heap: Heap, roots: frozenset[int]) -> list[Part]:
+def expired_parts(heap: Heap, roots: frozenset[int]) -> list[Part]:
     """The parts that have no depth left and are not yet masked."""
     found: dict[int, Part] = {}
     for message, part in heap.walk():
@@ -42,7 +42,9 @@ def expired(heap: Heap, roots: frozenset[int]) -> list[Part]:
 
 def expire(heap: Heap, roots: frozenset[int]) -> Heap:
     """Masks what has expired, then collects the messages of which only stubs are left."""
-    heap = heap.placing({p.id: mask(p, heap.meter, Reason.EXPIRED) for p in expired(heap, roots)})
+    heap = heap.with_fates(
+        {p.id: as_masked(p, heap.meter, Reason.EXPIRED) for p in expired_parts(heap, roots)}
+    )
     collected: dict[int, Placement] = {}
     for message in heap.messages:
         stubs = [part for part in message.parts if part.present]
@@ -50,8 +52,8 @@ def expire(heap: Heap, roots: frozenset[int]) -> Heap:
         leaders = [part for part in stubs if part.group == part.id]
         members = [member for part in leaders for member in heap.groups[part.group]]
         if all(part.fate is Fate.MASKED and part.id not in roots for part in stubs + members):
-            collected |= {p.id: collect(p.placement.reason) for p in members if p.present}
-    return heap.placing(collected)
+            collected |= {p.id: as_collected(p.placement.reason) for p in members if p.present}
+    return heap.with_fates(collected)
 
 
 def _required_by_call(part: Part, message: Message) -> bool:

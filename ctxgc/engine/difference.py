@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.payload import Entry, Payload, Piece
+from ctxgc.engine.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Fate, Message, Part
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class PartRange:
     """Consecutive parts that are all sent whole, or all left out."""
 
     fate: Fate
@@ -23,56 +23,60 @@ class Stretch:
 
 
 @dataclass(frozen=True, slots=True)
-class Shortened:
+class ShortenedPart:
     message: Message
     part: Part
 
 
 @dataclass(frozen=True, slots=True)
-class Added:
-    entry: Entry
+class AddedText:
+    entry: PayloadEntry
     piece: Piece
 
 
-Step = Stretch | Shortened | Added
+DifferenceItem = PartRange | ShortenedPart | AddedText
 
 
-def difference(heap: Heap, payload: Payload) -> list[Step]:
+def difference(heap: Heap, payload: Payload) -> list[DifferenceItem]:
     """List the differences in history order. Every part is in exactly one item."""
-    items: list[Step] = []
+    items: list[DifferenceItem] = []
     for item in _unmerged_items(heap, payload):
         last = items[-1] if items else None
-        if isinstance(item, Stretch) and isinstance(last, Stretch) and item.fate is last.fate:
+        if isinstance(item, PartRange) and isinstance(last, PartRange) and item.fate is last.fate:
             items[-1] = replace(last, last=item.last)
         else:
             items.append(item)
     return items
 
 
-def _unmerged_items(heap: Heap, payload: Payload) -> Iterator[Step]:
+def _unmerged_items(heap: Heap, payload: Payload) -> Iterator[DifferenceItem]:
     added, last_id = _added_after(heap, payload), 0
     for message, part in heap.walk():
         if part.present:
             yield from _left_out(last_id, part.id)
             yield from added[last_id]
-            yield Stretch(Fate.LIVE, part.id, part.id) if part.live else Shortened(message, part)
+            yield (
+                PartRange(Fate.LIVE, part.id, part.id)
+                if part.live
+                else ShortenedPart(message, part)
+            )
             last_id = part.id
     yield from _left_out(last_id, heap.cursor.part + 1)
     yield from added[last_id]
 
 
-def _left_out(after: int, before: int) -> list[Stretch]:
-    return [Stretch(Fate.COLLECTED, after + 1, before - 1)] if before > after + 1 else []
+def _left_out(after: int, before: int) -> list[PartRange]:
+    return [PartRange(Fate.COLLECTED, after + 1, before - 1)] if before > after + 1 else []
 
 
-def _added_after(heap: Heap, payload: Payload) -> defaultdict[int, list[Added]]:
+def _added_after(heap: Heap, payload: Payload) -> defaultdict[int, list[AddedText]]:
     """The text that ctxgc added, by the id of the part before it. Message headers are skipped."""
-    added: defaultdict[int, list[Added]] = defaultdict(list)
+    added: defaultdict[int, list[AddedText]] = defaultdict(list)
     last_id = 0
     for entry in payload.entries:
         for piece in entry.pieces:
             if piece.part:
                 last_id = piece.part.id
             elif not (heap.policy.inband_metadata and piece.text.startswith("[message ")):
-                added[last_id].append(Added(entry, piece))
+                added[last_id].append(AddedText(entry, piece))
     return added

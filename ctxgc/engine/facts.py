@@ -9,13 +9,13 @@ from itertools import islice
 
 from ctxgc.engine.heap import Heap, Line, Tier
 from ctxgc.engine.keep.note import lost_lines
-from ctxgc.engine.names import NameKind, kind_of
+from ctxgc.engine.names import NameKind, name_kind
 from ctxgc.engine.payload import Payload
 from ctxgc.engine.plan import Plan
-from ctxgc.engine.prose import SCAN_CHARS, prose, sent_prose, shorten
+from ctxgc.engine.prose import SCAN_CHARS, part_text, sent_part_text, shorten
 from ctxgc.engine.values import Fate, Kind
 
-MOST_FACTS = 200
+MAX_FACTS = 200
 # The most removed text that is scanned, newest part first. An import's run may remove more.
 MAX_SCANNED_CHARS = 10 * SCAN_CHARS
 
@@ -24,7 +24,7 @@ _CUT_WORD = re.compile(r"\S*…\S*")
 _SEPARATOR = re.compile(r"[-/.@]")
 
 
-class Holder(StrEnum):
+class FactSource(StrEnum):
     """Where in the payload a fact was."""
 
     PART = "part"
@@ -36,13 +36,17 @@ class Holder(StrEnum):
     ACTION = "action"
 
 
-WHOLE = {Tier.PERSON: Holder.INSTRUCTION, Tier.STANDING: Holder.STANDING, Tier.DONE: Holder.ACTION}
+SOURCE_BY_TIER = {
+    Tier.PERSON: FactSource.INSTRUCTION,
+    Tier.STANDING: FactSource.STANDING,
+    Tier.DONE: FactSource.ACTION,
+}
 
 
 @dataclass(frozen=True, slots=True)
 class RemovedFact:
     name: str
-    holder: Holder
+    holder: FactSource
     part: int | None = None
 
 
@@ -56,20 +60,20 @@ def facts_lost(plan: Plan, tools: str = "") -> RemovedFacts:
     if plan.empty or plan.earlier is None:
         return RemovedFacts()
     whole = [_fact_for(line) for line in lost_lines(plan.earlier, plan.heap)]
-    whole.sort(key=lambda fact: (list(Holder).index(fact.holder), -(fact.part or 0)))
+    whole.sort(key=lambda fact: (list(FactSource).index(fact.holder), -(fact.part or 0)))
     candidates = _candidates(plan, plan.earlier)
     texts = _texts(plan.after, plan.heap, tools) if candidates else []
     after = "\n".join(texts)
-    if len(candidates) > MOST_FACTS:  # one scan is then quicker than a search for each
+    if len(candidates) > MAX_FACTS:  # one scan is then quicker than a search for each
         kept = set[str]().union(*map(plan.heap.names_in, texts))
         candidates = [fact for fact in candidates if fact.name not in kept]
     unchecked = iter(candidates)
-    names = islice((fact for fact in unchecked if not shows(after, fact.name)), MOST_FACTS)
+    names = islice((fact for fact in unchecked if not contains_name(after, fact.name)), MAX_FACTS)
     lost = [*whole, *names]
-    return RemovedFacts(tuple(lost[:MOST_FACTS]), len(lost) + sum(1 for _ in unchecked))
+    return RemovedFacts(tuple(lost[:MAX_FACTS]), len(lost) + sum(1 for _ in unchecked))
 
 
-def readable(payload: Payload, heap: Heap) -> str:
+def payload_text(payload: Payload, heap: Heap) -> str:
     """All the text that the model can read in a payload's messages."""
     return "\n".join(_texts(payload, heap))
 
@@ -77,13 +81,13 @@ def readable(payload: Payload, heap: Heap) -> str:
 def _fact_for(line: Line) -> RemovedFact:
     text = {Tier.PERSON: line.text, Tier.DONE: line.head}.get(line.tier)
     name = text or line.head.partition('"')[2].removesuffix('"')
-    return RemovedFact(shorten(name, 120), WHOLE[line.tier], line.parts[-1])
+    return RemovedFact(shorten(name, 120), SOURCE_BY_TIER[line.tier], line.parts[-1])
 
 
 def _texts(payload: Payload, heap: Heap, tools: str = "") -> list[str]:
     pieces = (piece for entry in payload.entries for piece in entry.pieces)
     texts = (
-        prose(p.part, p.text) if p.part and p.kind is Kind.TOOL_CALL else p.text for p in pieces
+        part_text(p.part, p.text) if p.part and p.kind is Kind.TOOL_CALL else p.text for p in pieces
     )
     return [*texts, _paths_in_full(heap), tools]
 
@@ -94,7 +98,7 @@ def _paths_in_full(heap: Heap) -> str:
     return "\n".join([*heads, *(name.text for name in heap.notes.ledger.names)])
 
 
-def shows(text: str, name: str) -> bool:
+def contains_name(text: str, name: str) -> bool:
     """Whether the text has the whole name: INV-1 is not in INV-12, but a.py is in src/a.py."""
     at = text.find(name)
     while at >= 0:
@@ -127,21 +131,21 @@ def _candidates(plan: Plan, before: Heap) -> list[RemovedFact]:
 def _fact_names(names: Set[str]) -> list[str]:
     """Drop code symbols, and pieces of other names, such as the 20931 of INV-20931."""
     pieces = {piece for name in names for piece in _SEPARATOR.split(name) if piece != name}
-    return sorted(name for name in names - pieces if kind_of(name) is not NameKind.SYMBOL)
+    return sorted(name for name in names - pieces if name_kind(name) is not NameKind.SYMBOL)
 
 
-def _removed_texts(plan: Plan, before: Heap) -> Iterator[tuple[Holder, int | None, str]]:
+def _removed_texts(plan: Plan, before: Heap) -> Iterator[tuple[FactSource, int | None, str]]:
     """The texts that the run removed. Stubs and cut words are skipped: they hold partial names."""
     left = MAX_SCANNED_CHARS
     for change in reversed(plan.changes):
         if left > 0 and change.before.fate in (Fate.LIVE, Fate.CLIPPED) and not change.after.live:
-            text = sent_prose(change.before)
+            text = sent_part_text(change.before)
             if not change.before.live:
-                real = before.names_in(text) & before.names_in(prose(change.before))
+                real = before.names_in(text) & before.names_in(part_text(change.before))
                 text = "\n".join(sorted(real))
             left -= len(text)
-            yield Holder.PART, change.before.id, text
+            yield FactSource.PART, change.before.id, text
     if before.notes.ledger != plan.heap.notes.ledger:
-        yield Holder.LEDGER, None, "\n".join(name.text for name in before.notes.ledger.names)
+        yield FactSource.LEDGER, None, "\n".join(name.text for name in before.notes.ledger.names)
     if before.notes.summary.text not in plan.heap.notes.summary.text:
-        yield Holder.SUMMARY, None, _CUT_WORD.sub("", before.notes.summary.text)
+        yield FactSource.SUMMARY, None, _CUT_WORD.sub("", before.notes.summary.text)

@@ -6,10 +6,10 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ctxgc.engine.limits import Limits, Model
+from ctxgc.engine.limits import Limits, ModelInfo
 from ctxgc.engine.names import names_in
 from ctxgc.engine.policy import Policy
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Coverage, Message, Part, Placement, Reason, State
 
 
@@ -68,7 +68,7 @@ class Note:
         return Note(lines=self.lines and tuple(replace(x, shown=False) for x in self.lines))
 
 
-class Name(NamedTuple):
+class LedgerName(NamedTuple):
     text: str
     weight: float
     label: str = ""
@@ -82,12 +82,12 @@ class Ledger:
 
     text: str = ""
     tokens: int = 0
-    names: tuple[Name, ...] = ()
+    names: tuple[LedgerName, ...] = ()
     turn: int = 0  # the turn at which the weights were computed
 
 
 @dataclass(frozen=True, slots=True)
-class Digest:
+class SummaryText:
     """A summary with its heading. A version with no text means that it did not fit."""
 
     text: str = ""
@@ -95,7 +95,7 @@ class Digest:
     version: int = 0
 
 
-class Pruned(NamedTuple):
+class PrunedRange(NamedTuple):
     """The messages from `first` to `last`, all pruned; or, with a `part`, only that part of one."""
 
     first: int
@@ -104,17 +104,17 @@ class Pruned(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Notes:
+class RunNotes:
     """A run's results other than fates. Only a run changes them, so payloads stay stable."""
 
     note: Note = Note()
     ledger: Ledger = Ledger()
-    summary: Digest = Digest()
+    summary: SummaryText = SummaryText()
     anchor: int = 0  # note, summary and ledger follow this message
     horizon: int = 0  # the newest message at the time of the run
     counted_from: int = 0  # the message trigger counts the messages after this one
     unbound: bool = False  # the payload holds signed reasoning whose prefix has changed
-    pruned: tuple[Pruned, ...] = ()  # for the index, since the heap lacks what is collected
+    pruned: tuple[PrunedRange, ...] = ()  # for the index, since the heap lacks what is collected
     gave_way: bool = field(default=False, compare=False)  # a serious concession was made
 
     @property
@@ -132,11 +132,11 @@ class Heap:
 
     policy: Policy
     limits: Limits
-    model: Model = Model()  # noqa: RUF009 - immutable
+    model: ModelInfo = ModelInfo()  # noqa: RUF009 - immutable
     messages: tuple[Message, ...] = ()
     cursor: Cursor = Cursor()
-    notes: Notes = Notes()
-    ready: Digest = Digest()
+    notes: RunNotes = RunNotes()
+    ready: SummaryText = SummaryText()
     tool_tokens: int = 0
     session: str = ""
     inherited: int = 0  # how many of a sub-agent's first messages are copies of its parent's
@@ -144,13 +144,13 @@ class Heap:
     declared_read_only: Mapping[str, bool] = field(default_factory=dict)
     # Three caches, shared with every heap that is derived from this one. The first two are checked
     # before use. This one has the unfinished layout of the last payload.
-    memo: list[Any] = field(default_factory=lambda: [None], compare=False, repr=False)
+    layout_cache: list[Any] = field(default_factory=lambda: [None], compare=False, repr=False)
     # The keep rules' view of the messages, and the key that it is valid for.
-    reading: list[Any] = field(default_factory=list, compare=False, repr=False)
+    conversation_cache: list[Any] = field(default_factory=list, compare=False, repr=False)
     names_cache: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
-    def meter(self) -> Meter:
+    def meter(self) -> TokenMeter:
         return self.model.meter
 
     @cached_property
@@ -178,28 +178,28 @@ class Heap:
             {
                 id: replace(part, placement=old)
                 for id, old in placements.items()
-                if moved((part := self.parts[id]).placement, old)
+                if placement_changed((part := self.parts[id]).placement, old)
             }
         )
 
-    def placing(self, placements: Mapping[int, Placement]) -> "Heap":
+    def with_fates(self, placements: Mapping[int, Placement]) -> "Heap":
         """A copy with these fates. If a fate is the same, so is its reason, except for PRUNED."""
         return self._with_parts(
             {
                 id: replace(part, placement=new)
                 for id, new in placements.items()
-                if not same_place((part := self.parts[id]).placement, new)
+                if not same_fate_and_stub((part := self.parts[id]).placement, new)
                 or _toggled(Reason.PRUNED, part.placement, new)
             }
         )
 
-    def stating(self, states: Mapping[int, State]) -> "Heap":
+    def with_states(self, states: Mapping[int, State]) -> "Heap":
         return self._with_parts({id: replace(self.parts[id], state=s) for id, s in states.items()})
 
-    def covering(self, ids: Iterable[int], coverage: Coverage) -> "Heap":
+    def with_coverage(self, ids: Iterable[int], coverage: Coverage) -> "Heap":
         return self._with_parts({id: replace(self.parts[id], coverage=coverage) for id in ids})
 
-    def noting(self, notes: Notes) -> "Heap":
+    def with_notes(self, notes: RunNotes) -> "Heap":
         return replace(self, notes=notes)
 
     def _with_parts(self, changed: Mapping[int, Part]) -> "Heap":
@@ -214,15 +214,15 @@ class Heap:
         return replace(self, messages=messages)
 
 
-def moved(old: Placement, new: Placement) -> bool:
+def placement_changed(old: Placement, new: Placement) -> bool:
     """Whether a run must record it: a new fate or stub, or SUMMARIZED or PRUNED toggled."""
     toggled = _toggled(Reason.SUMMARIZED, old, new) or _toggled(Reason.PRUNED, old, new)
-    return toggled or not same_place(old, new)
+    return toggled or not same_fate_and_stub(old, new)
 
 
 def _toggled(reason: Reason, old: Placement, new: Placement) -> bool:
     return (old.reason is reason) != (new.reason is reason)
 
 
-def same_place(one: Placement, other: Placement) -> bool:
+def same_fate_and_stub(one: Placement, other: Placement) -> bool:
     return one.fate is other.fate and one.stub == other.stub

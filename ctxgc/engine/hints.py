@@ -2,7 +2,7 @@
 
 import re
 
-from ctxgc.engine.prose import prose, shorten
+from ctxgc.engine.prose import part_text, shorten
 from ctxgc.engine.values import Kind, Part
 
 HINT_CHARS = 64
@@ -29,13 +29,13 @@ def hint_for(part: Part, call: Part | None = None) -> str:
     return shorten(_WRAPPING.sub(" ", part.text[:1000]), HINT_CHARS)
 
 
-def failed(result: Part) -> bool:
+def result_failed(result: Part) -> bool:
     return bool(result.fields.get("is_error") or _FAILED.search(result.text[:200]))
 
 
 def _describe_call(call: Part, length: int) -> str:
     name = shorten(call.tool, 32)
-    arguments = " ".join(prose(call)[:400].split())
+    arguments = " ".join(part_text(call)[:400].split())
     room = max(16, length - len(name) - 2)
     if len(arguments) > 3 * room:
         arguments = shorten(arguments, room)
@@ -49,7 +49,7 @@ def _describe_call(call: Part, length: int) -> str:
 
 def _describe_result(result: Part) -> str:
     text = result.text.strip()
-    if failed(result):
+    if result_failed(result):
         return "failed"
     if not text:
         return "media" if result.body_tokens else "no output"

@@ -13,7 +13,7 @@ def is_result(part: Part) -> bool:
     return part.kind is Kind.OPAQUE and bool(part.call_id) and not part.tool
 
 
-def running(messages: Sequence[Message]) -> list[Part]:
+def running_calls(messages: Sequence[Message]) -> list[Part]:
     """The hosted calls of the current turn that have no result yet."""
     calls: list[Part] = []
     answered: set[str] = set()
@@ -28,9 +28,9 @@ def running(messages: Sequence[Message]) -> list[Part]:
     return calls
 
 
-def answered_in(parts: Sequence[Part], earlier: Iterable[Message]) -> Part | None:
+def call_answered_by(parts: Sequence[Part], earlier: Iterable[Message]) -> Part | None:
     """The call in an earlier message that one of these parts is the result of."""
     ids = {part.call_id for part in parts if is_result(part)}
     ids -= {part.call_id for part in parts if is_call(part)}
-    calls = running(list(earlier)) if ids else []
+    calls = running_calls(list(earlier)) if ids else []
     return next((call for call in calls if call.call_id in ids and call.present), None)

@@ -8,11 +8,11 @@ from ctxgc.engine import hosted
 from ctxgc.engine.fences import split_at_fences
 from ctxgc.engine.heap import Cursor, Heap
 from ctxgc.engine.hints import hint_for
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 
-def extend(heap: Heap, drafts: Iterable[Message]) -> Heap:
+def append_to_heap(heap: Heap, drafts: Iterable[Message]) -> Heap:
     """A copy of the heap with these messages appended. It must hold the cursor's open calls."""
     cursor = heap.cursor
     waiting = [heap.parts[id] for id in cursor.open_calls]
@@ -22,7 +22,7 @@ def extend(heap: Heap, drafts: Iterable[Message]) -> Heap:
         for piece in _split_parts(draft):
             id = cursor.part + len(parts) + 1
             parts.append(_link(piece, id, parts, waiting, heap.meter))
-        if call := hosted.answered_in(parts, chain(heap.messages, added)):
+        if call := hosted.call_answered_by(parts, chain(heap.messages, added)):
             parts = [
                 replace(p, group=call.group, state=call.state) if p.kind is Kind.OPAQUE else p
                 for p in parts
@@ -60,7 +60,9 @@ def _split_parts(draft: Message) -> Iterator[Part]:
             yield part
 
 
-def _link(piece: Part, id: int, siblings: list[Part], waiting: list[Part], meter: Meter) -> Part:
+def _link(
+    piece: Part, id: int, siblings: list[Part], waiting: list[Part], meter: TokenMeter
+) -> Part:
     """Give the part its id, group, tokens and hint. Removes the call it answers from `waiting`."""
     call, group = None, id
     if piece.kind is Kind.TOOL_RESULT:

@@ -12,32 +12,32 @@ from dataclasses import replace
 from ctxgc.engine import briefing, hosted
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.summary_section import NO_FINDINGS, summary_section
-from ctxgc.engine.keep.wording import LABEL, SUMMARY_HEADING, has_label
-from ctxgc.engine.payload import Entry, Payload, Piece, Share
-from ctxgc.engine.tally import Tally, joins, share_of
+from ctxgc.engine.keep.wording import NOTE_LABEL, SUMMARY_HEADING, has_label
+from ctxgc.engine.payload import Payload, PayloadEntry, Piece, TokenCategory
+from ctxgc.engine.tally import PieceBuilder, separator_tokens, token_category
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
 from ctxgc.engine.values import Kind, Message, Part, Role
 
-NO_USER_YET = "[The conversation begins.]"
+OPENING_FILLER = "[The conversation begins.]"
 NO_RESULT = "[No result was recorded: the call was interrupted.]"
-LEFT_OUT = "[Some messages are left out here.]"
+GAP_FILLER = "[Some messages are left out here.]"
 NOTE_FILLER = "[Earlier work is left out here. Notes on it follow.]"
 
 _UNSAFE_IN_ID = re.compile(r"[^\w-]", re.ASCII)
 
 
-def lay_out(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Payload:
+def build_payload(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Payload:
     """Build the next payload.
 
     A last call with no result is left open, since the result may still arrive. With `sending`, the
     model is being called now, so that call gets a placeholder result.
     """
     heap = _with_system_text_first(heap)
-    cached = heap.memo[0]
+    cached = heap.layout_cache[0]
     layout = cached.copy(heap) if cached and cached.is_prefix_of(heap) else _Layout(heap)
     # Cache the state before the last message, which may still be replaced.
     layout.advance(len(heap.messages) - 1)
-    heap.memo[0] = layout.copy(replace(heap, memo=[None]))
+    heap.layout_cache[0] = layout.copy(replace(heap, layout_cache=[None]))
     layout.advance(len(heap.messages))
     return layout.finish(sending, log)
 
@@ -46,20 +46,20 @@ def _with_system_text_first(heap: Heap) -> Heap:
     """Move a sub-agent's own first system messages before the messages that it inherited."""
     if not heap.inherited:
         return heap
-    instructing = {message.id for message in heap.messages if message.role.instructs}
+    instructing = {message.id for message in heap.messages if message.role.is_system}
     following = itertools.count(heap.inherited + 1)
     leading = set(itertools.takewhile(instructing.__contains__, following))
     return replace(heap, messages=tuple(sorted(heap.messages, key=lambda m: m.id not in leading)))
 
 
-def plain_id(id: str) -> str:
+def safe_call_id(id: str) -> str:
     """The call id in characters that every provider accepts. Ids are unique in this form too."""
     return _UNSAFE_IN_ID.sub("_", id)
 
 
-def measure(heap: Heap) -> int:
+def measure_payload(heap: Heap) -> int:
     """The payload's size in counted tokens, including reserved room."""
-    return lay_out(heap).counted
+    return build_payload(heap).counted
 
 
 class _Layout:
@@ -67,9 +67,11 @@ class _Layout:
 
     def __init__(self, heap: Heap) -> None:
         self.heap = heap
-        self.entries: list[Entry] = []
-        fixed = Counter({Share.TOOLS: heap.tool_tokens, Share.METADATA: PRIMING_TOKENS})
-        self.tally = Tally(heap, fixed)
+        self.entries: list[PayloadEntry] = []
+        fixed = Counter(
+            {TokenCategory.TOOLS: heap.tool_tokens, TokenCategory.METADATA: PRIMING_TOKENS}
+        )
+        self.tally = PieceBuilder(heap, fixed)
         self.waiting: dict[int, str] = {}  # the id sent for each call that has no result yet
         self.orphan_results: list[tuple[Message, Part]] = []  # results that have no call to follow
         self.call_ids: set[str] = set()
@@ -92,7 +94,7 @@ class _Layout:
     def copy(self, heap: Heap) -> "_Layout":
         other = copy(self)
         other.heap, other.entries = heap, self.entries[:]
-        other.tally = Tally(heap, self.tally.shares.copy())
+        other.tally = PieceBuilder(heap, self.tally.shares.copy())
         other.waiting, other.running = {**self.waiting}, {**self.running}
         other.orphan_results, other.call_ids = self.orphan_results[:], {*self.call_ids}
         return other
@@ -122,7 +124,7 @@ class _Layout:
         if heap.policy.consolidated_index:
             reserved += self.add_index(pending, log)
         total = shares.total()
-        shares[Share.CALIBRATION] = self.calibrated(total) - total
+        shares[TokenCategory.CALIBRATION] = self.calibrated(total) - total
         # The index moves at every turn, which changes the text before any signed reasoning.
         index_moves = heap.policy.consolidated_index and any(m.signed for m in heap.messages)
         unbound = heap.notes.unbound or index_moves
@@ -141,10 +143,10 @@ class _Layout:
             return
         self.prepare_for(message)
         pieces = self.tally.headers(message, others) + [self.piece(message, p) for p in others]
-        if self.instructions_due and message.role.instructs and not message.silent:
+        if self.instructions_due and message.role.is_system and not message.is_empty_system:
             self.instructions_due = False
-            pieces.append(self.tally.added_text(briefing.instructions(self.heap.policy)))
-        self.emit(message.role, pieces, message, share_of(message, others[0]))
+            pieces.append(self.tally.added_text(briefing.instructions_text(self.heap.policy)))
+        self.emit(message.role, pieces, message, token_category(message, others[0]))
         for part in others:
             if hosted.is_call(part):
                 self.running[part.call_id] = len(self.entries) - 1
@@ -153,7 +155,7 @@ class _Layout:
 
     def prepare_for(self, message: Message) -> None:
         """Add the instructions, notes and filler messages that must precede this message."""
-        if message.role.instructs:
+        if message.role.is_system:
             if _is_restricted_system_message(message):
                 self.prepare_for_system_message(message)
             return
@@ -176,7 +178,7 @@ class _Layout:
     def end_reply(self) -> None:
         """Add a filler user message after a reply, unless a hosted call still awaits its result."""
         if self.entries and self.entries[-1].role is Role.ASSISTANT and not self.running:
-            self.emit(Role.USER, [self.tally.added_text(LEFT_OUT)])
+            self.emit(Role.USER, [self.tally.added_text(GAP_FILLER)])
 
     def is_restricted_at(self, at: int) -> bool:
         return self.user_seen and _is_restricted_system_message(self.entries[at].origin)
@@ -186,20 +188,20 @@ class _Layout:
         role: Role,
         pieces: list[Piece],
         origin: Message | None = None,
-        share: Share = Share.METADATA,
+        share: TokenCategory = TokenCategory.METADATA,
     ) -> None:
         if role is Role.USER:
             if self.is_restricted_at(-1) or self.ends_with_note:
-                self.emit(Role.ASSISTANT, [self.tally.added_text(LEFT_OUT)])
+                self.emit(Role.ASSISTANT, [self.tally.added_text(GAP_FILLER)])
             self.user_seen, self.running = True, {}
         self.ends_with_note = False
-        self.tally.shares[share] += joins(pieces)
+        self.tally.shares[share] += separator_tokens(pieces)
         if origin and role is Role.USER and self.follows_gap(origin):
             self.merge(pieces, origin)
             return
         author = self.heap.meter.count(origin.author) + 1 if origin and origin.author else 0
         self.tally.shares[share] += MESSAGE_TOKENS + author
-        self.entries.append(Entry(role, tuple(pieces), origin, self.intact))
+        self.entries.append(PayloadEntry(role, tuple(pieces), origin, self.intact))
 
     def follows_gap(self, message: Message) -> bool:
         """Whether we put this user message right after another, which strict templates forbid."""
@@ -213,7 +215,7 @@ class _Layout:
 
     def merge(self, pieces: list[Piece], origin: Message) -> None:
         entry = self.entries[-1]
-        self.tally.shares[Share.METADATA] += 1
+        self.tally.shares[TokenCategory.METADATA] += 1
         self.entries[-1] = replace(entry, pieces=(*entry.pieces, *pieces), origin=origin)
 
     def piece(self, message: Message, part: Part) -> Piece:
@@ -225,9 +227,9 @@ class _Layout:
     def unique_id(self, call: Part) -> str:
         """Ids repeat in real histories, and strict providers refuse that."""
         id = call.call_id or f"call_{call.id}"
-        while plain_id(id) in self.call_ids:
+        while safe_call_id(id) in self.call_ids:
             id = f"{id[:28]}_{call.id}" if len(id) > 39 or id == call.call_id else f"{id}x"
-        self.call_ids.add(plain_id(id))
+        self.call_ids.add(safe_call_id(id))
         return id
 
     def add_result(self, message: Message, part: Part) -> None:
@@ -237,7 +239,7 @@ class _Layout:
         inband = self.heap.policy.inband_metadata
         label = f"{briefing.message_header(message)}\n" if inband else ""
         piece = self.tally.piece(message, part, label, self.waiting.pop(part.group))
-        self.emit(Role.TOOL, [piece], message, share_of(message, part))
+        self.emit(Role.TOOL, [piece], message, token_category(message, part))
 
     def close_calls(self) -> None:
         for call_id in self.waiting.values():
@@ -252,12 +254,14 @@ class _Layout:
 
     def ensure_user(self) -> None:
         if not self.user_seen:
-            self.emit(Role.USER, [self.tally.added_text(NO_USER_YET)])
+            self.emit(Role.USER, [self.tally.added_text(OPENING_FILLER)])
 
     def add_instructions(self) -> None:
         if self.instructions_due:
             self.instructions_due = False
-            self.emit(Role.SYSTEM, [self.tally.added_text(briefing.instructions(self.heap.policy))])
+            self.emit(
+                Role.SYSTEM, [self.tally.added_text(briefing.instructions_text(self.heap.policy))]
+            )
 
     def add_notes(self) -> None:
         if not self.notes_due:
@@ -278,20 +282,20 @@ class _Layout:
         summary = "" if _no_findings(notes.summary.text) else notes.summary.text
         tokens = notes.summary.tokens
         if has_label(notes):
-            yield added_text(notes.note.text or LABEL, Share.NOTE, notes.note.tokens)
+            yield added_text(notes.note.text or NOTE_LABEL, TokenCategory.NOTE, notes.note.tokens)
             body = summary_section(summary.partition("\n\n")[2], notes.note.text)
             summary = body and f"{SUMMARY_HEADING}\n{body}"
             tokens = self.heap.meter.count(summary) + 1
         if summary:
-            yield added_text(summary, Share.SUMMARY, tokens)
+            yield added_text(summary, TokenCategory.SUMMARY, tokens)
         if notes.ledger.text:
-            yield added_text(notes.ledger.text, Share.LEDGER, notes.ledger.tokens)
+            yield added_text(notes.ledger.text, TokenCategory.LEDGER, notes.ledger.tokens)
 
     def add_index(self, pending: bool, log: Sequence[str]) -> int:
         """Add the session block, log and index. Returns the unused tokens reserved for the log."""
         heap = self.heap
         count, shares = heap.meter.count, self.tally.shares
-        records, index = briefing.log_block(heap, log), "\n\n" + briefing.index(heap)
+        records, index = briefing.log_block(heap, log), "\n\n" + briefing.context_index(heap)
         at = len(self.entries)
         if pending:  # nothing may come between a call and its result
             at = max(i for i, entry in enumerate(self.entries) if entry.role is Role.ASSISTANT)
@@ -299,18 +303,18 @@ class _Layout:
         while self.is_restricted_at(at - 1):
             at -= 1
         merging = self.entries[at - 1].role is Role.USER
-        shares[Share.METADATA] += count(index) + (1 if merging else MESSAGE_TOKENS)
+        shares[TokenCategory.METADATA] += count(index) + (1 if merging else MESSAGE_TOKENS)
         # The block gives a total that includes the block, so it is counted with a larger figure.
         larger = shares.total() + count(briefing.session_block(heap, 0)) + 2 * briefing.LOG_TOKENS
         block = count(briefing.session_block(heap, self.calibrated(larger)))
-        shares[Share.METADATA] += block + count(records)
+        shares[TokenCategory.METADATA] += block + count(records)
         used = self.calibrated(shares.total())
         piece = Piece(Kind.TEXT, briefing.session_block(heap, used) + records + index)
         if merging:
             entry = self.entries[at - 1]
             self.entries[at - 1] = replace(entry, pieces=(*entry.pieces, piece))
         else:
-            self.entries.insert(at, Entry(Role.USER, (piece,)))
+            self.entries.insert(at, PayloadEntry(Role.USER, (piece,)))
         return briefing.LOG_TOKENS - count(records)
 
     def calibrated(self, tokens: int) -> int:
@@ -321,7 +325,7 @@ def _is_restricted_system_message(message: Message | None) -> bool:
     """Anthropic accepts one only after a user's turn or hosted result, and before a reply."""
     if message is None or message.role is not Role.SYSTEM:
         return False
-    return message.dialect.restricts_system_messages and not message.silent
+    return message.dialect.restricts_system_messages and not message.is_empty_system
 
 
 def _no_findings(summary: str) -> bool:

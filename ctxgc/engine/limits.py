@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from ctxgc.engine.policy import MOST_TOKENS, Policy
+from ctxgc.engine.policy import MAX_TOKEN_SETTING, Policy
 from ctxgc.engine.prose import shorten
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.errors import BadInput
 
 ASSUMED_WINDOW = 128_000
@@ -14,12 +14,12 @@ MAX_DEFAULT_RESERVE = 8_192
 
 
 @dataclass(frozen=True, slots=True)
-class Model:
+class ModelInfo:
     """What is known of a session's model."""
 
     name: str = ""
     window: int | None = None
-    meter: Meter = Meter()  # noqa: RUF009 - immutable
+    meter: TokenMeter = TokenMeter()  # noqa: RUF009 - immutable
     exact: bool = False
     reply_tokens: int = 0  # the longest reply that the agent asks for, if it said
     ceiling: int = 0  # the largest size known to be accepted, after an overflow; else 0
@@ -39,13 +39,15 @@ class Limits:
         return int(tokens / self.calibration)
 
 
-def checked_budget(budget: int) -> int:
-    if not 1 <= budget <= MOST_TOKENS:
-        raise BadInput(f"must be between 1 and {MOST_TOKENS:,} tokens, not {budget}", "budget")
+def validate_budget(budget: int) -> int:
+    if not 1 <= budget <= MAX_TOKEN_SETTING:
+        raise BadInput(
+            f"must be between 1 and {MAX_TOKEN_SETTING:,} tokens, not {budget}", "budget"
+        )
     return budget
 
 
-def read_budget(text: str) -> int:
+def parse_budget(text: str) -> int:
     """Parse a budget written as 16000, 16,000 or 16k."""
     if not (match := _BUDGET.fullmatch(text)):
         raise BadInput(f"{shorten(text, 20)!r} is not a budget; write 16000 or 16k")
@@ -53,7 +55,7 @@ def read_budget(text: str) -> int:
 
 
 def limits_for(
-    model: Model, policy: Policy, budget: int | None = None, calibration: float = 1.0
+    model: ModelInfo, policy: Policy, budget: int | None = None, calibration: float = 1.0
 ) -> Limits:
     known = policy.window or model.window
     window = known or ASSUMED_WINDOW
@@ -66,7 +68,9 @@ def limits_for(
         window, fraction_tokens = max(window, budget + reserve), 0
     return Limits(
         window=window,
-        budget=min(budget or max(window - reserve, window // 10), model.ceiling or MOST_TOKENS),
+        budget=min(
+            budget or max(window - reserve, window // 10), model.ceiling or MAX_TOKEN_SETTING
+        ),
         fraction_tokens=fraction_tokens,
         window_assumed=not known,
         calibration=calibration,

@@ -82,7 +82,7 @@ def _names_in_word(word: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=8_192)
-def kind_of(name: str) -> NameKind:
+def name_kind(name: str) -> NameKind:
     if _LINK.fullmatch(name):
         return NameKind.LINK
     if _VALUE.fullmatch(name):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.tokens import replace_surrogates
 from ctxgc.engine.values import Kind
 
 ENTRY_CHARS = 4_000
@@ -26,12 +26,12 @@ _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _WORD_END = re.compile(r"\s")
 
 
-def clean(text: str) -> str:
+def clean_for_search(text: str) -> str:
     """Make text safe for any database. NUL becomes the symbol ␀, as in the console."""
-    return well_formed(text).replace("\x00", "␀")
+    return replace_surrogates(text).replace("\x00", "␀")
 
 
-def passages(text: str, kind: str = Kind.TEXT, name: str = "") -> Iterator[str]:
+def split_for_search(text: str, kind: str = Kind.TEXT, name: str = "") -> Iterator[str]:
     """Split into entries. Each has the author's or tool's `name` on a line, and then its text."""
     if kind == Kind.TOOL_CALL:
         with suppress(ValueError, RecursionError):
@@ -39,8 +39,8 @@ def passages(text: str, kind: str = Kind.TEXT, name: str = "") -> Iterator[str]:
     text = _TERMINAL_CODE.sub("", text)
     if _LONG_WORD in text.encode(errors="replace").translate(_WORD_MASK):
         text = _BASE64.sub(_elide_base64, text)
-    text = clean(text)
-    name = clean(" ".join(name[:OVERLAP_CHARS].split()))
+    text = clean_for_search(text)
+    name = clean_for_search(" ".join(name[:OVERLAP_CHARS].split()))
     start = 0
     while True:
         end = _next_word_break(text, start + ENTRY_CHARS)
@@ -50,7 +50,7 @@ def passages(text: str, kind: str = Kind.TEXT, name: str = "") -> Iterator[str]:
         start = _next_word_break(text, end - 2 * OVERLAP_CHARS)
 
 
-def name_and_text(entry: str) -> tuple[str, str]:
+def parse_search_entry(entry: str) -> tuple[str, str]:
     name, _, text = entry.removesuffix(_PADDING).partition("\n")
     return name, text
 

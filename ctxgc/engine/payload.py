@@ -7,7 +7,7 @@ from enum import StrEnum
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 
-class Share(StrEnum):
+class TokenCategory(StrEnum):
     """The categories in which a payload's tokens are counted."""
 
     SYSTEM = "system"
@@ -31,11 +31,11 @@ class Piece:
     part: Part | None = None
     origin: Message | None = None
     call_id: str = ""
-    share: Share = Share.METADATA  # the category of added text
+    share: TokenCategory = TokenCategory.METADATA  # the category of added text
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class PayloadEntry:
     """A message to send. Every tool result is an entry of its own, straight after its call."""
 
     role: Role
@@ -46,8 +46,8 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Payload:
-    entries: tuple[Entry, ...]
-    shares: Counter[Share]
+    entries: tuple[PayloadEntry, ...]
+    shares: Counter[TokenCategory]
     counted: int  # our own count plus reserved room: the size that the collector plans with
     unbound: bool = False
 

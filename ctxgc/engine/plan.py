@@ -5,21 +5,31 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ctxgc.engine import depth, states
-from ctxgc.engine.heap import Heap, Ledger, Name, Pruned, Tier, moved
-from ctxgc.engine.keep.fit_roots import bare
-from ctxgc.engine.keep.ledger import Names, forget
-from ctxgc.engine.keep.note import NoteWriter, revised
+from ctxgc.engine.heap import Heap, Ledger, LedgerName, PrunedRange, Tier, placement_changed
+from ctxgc.engine.keep.fit_roots import minimal_heap
+from ctxgc.engine.keep.ledger import LedgerWriter, remove_from_ledger
+from ctxgc.engine.keep.note import NoteWriter, revise_note
 from ctxgc.engine.keep.roots import conversation_of, find_roots
 from ctxgc.engine.keep.rules import says_unchanged
-from ctxgc.engine.keep.wording import FOLDED
-from ctxgc.engine.layout import lay_out, measure
+from ctxgc.engine.keep.wording import OMITTED_KEY
+from ctxgc.engine.layout import build_payload, measure_payload
 from ctxgc.engine.payload import Payload
-from ctxgc.engine.pressure import hard_limit, pressure
-from ctxgc.engine.prose import prose
-from ctxgc.engine.reasoning import accompany, drop_signed, first_change
-from ctxgc.engine.reclaim import low_water_mark, reclaim, with_note
-from ctxgc.engine.summaries import Landing, anchored, counting_afresh, land, landing_due
-from ctxgc.engine.triggers import Trigger, budget_of, soft_limit
+from ctxgc.engine.pressure import hard_limit, size_trigger
+from ctxgc.engine.prose import part_text
+from ctxgc.engine.reasoning import (
+    drop_signed_reasoning,
+    first_changed_message,
+    restore_required_reasoning,
+)
+from ctxgc.engine.reclaim import collect_heap, low_water_mark, with_note
+from ctxgc.engine.summaries import (
+    SummaryMode,
+    apply_summary,
+    reset_message_count,
+    summary_ready_to_apply,
+    with_note_anchor,
+)
+from ctxgc.engine.triggers import Trigger, counted_budget, soft_limit
 from ctxgc.engine.values import Coverage, Fate, Part, Placement, Reason, Seal, State
 
 
@@ -48,11 +58,16 @@ class Concession(StrEnum):
 
 
 # A session is not healthy while its newest run has made one of these.
-SERIOUS = (Concession.REQUEST, Concession.INSTRUCTIONS, Concession.STANDING, Concession.PIN)
+SERIOUS_CONCESSIONS = (
+    Concession.REQUEST,
+    Concession.INSTRUCTIONS,
+    Concession.STANDING,
+    Concession.PIN,
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class PartChange:
     message: int
     before: Part
     after: Part
@@ -66,7 +81,7 @@ class Change:
 class Plan:
     trigger: Trigger | None
     heap: Heap  # after the run
-    changes: tuple[Change, ...]
+    changes: tuple[PartChange, ...]
     before: Payload
     after: Payload
     concessions: tuple[Concession, ...] = ()
@@ -89,17 +104,17 @@ class Plan:
         return Trigger.COLLECTION if self.trigger is Trigger.MANUAL else self.trigger
 
 
-def due(heap: Heap, tokens: int) -> Trigger | None:
+def due_trigger(heap: Heap, tokens: int) -> Trigger | None:
     """The trigger for a run on a payload of `tokens`, if any. Needs no collected part's text."""
-    if trigger := pressure(heap, tokens):
+    if trigger := size_trigger(heap, tokens):
         return trigger
-    if landing_due(heap):
+    if summary_ready_to_apply(heap):
         return Trigger.SUMMARY
-    if states.unsettled(heap):
+    if states.parts_out_of_state(heap):
         return Trigger.STATE
     if _may_need_earlier_read(heap):
         return Trigger.REREAD
-    if heap.policy.expire and depth.expired(heap, find_roots(heap).all):
+    if heap.policy.expire and depth.expired_parts(heap, find_roots(heap).all):
         return Trigger.EXPIRY
     return None
 
@@ -110,9 +125,9 @@ def make_plan(
     new_states: Mapping[int, State] | None = None,
     edited: Sequence[Part] = (),
     force: bool = False,
-    landing: Landing | None = None,
+    summary_mode: SummaryMode | None = None,
     changed_from: int | None = None,
-    pruned: tuple[Pruned, ...] | None = None,
+    pruned: tuple[PrunedRange, ...] | None = None,
 ) -> Plan:
     """Apply the new states, add a finished summary, then collect if that is due or forced.
 
@@ -123,43 +138,45 @@ def make_plan(
     if edited:
         ids = {part.id for part in edited}
         changed_from = min(message.id for message, part in heap.walk() if part.id in ids)
-    measure(heap)  # fills the layout cache, for the first draft and the plan's `before`
-    draft = _without_old_text(replace(heap, memo=heap.memo[:]), edited)
+    measure_payload(heap)  # fills the layout cache, for the first draft and the plan's `before`
+    draft = _without_old_text(replace(heap, layout_cache=heap.layout_cache[:]), edited)
     draft = _apply_states(draft, new_states or {})
     if pruned is not None:
-        draft = draft.noting(replace(draft.notes, pruned=pruned))
-    trigger = Trigger.STATE if states.unsettled(heap) else None
+        draft = draft.with_notes(replace(draft.notes, pruned=pruned))
+    trigger = Trigger.STATE if states.parts_out_of_state(heap) else None
     if _may_need_earlier_read(draft):
         reads = (id for k in find_roots(draft).others if k.tier is Tier.NEWEST for id in k.parts)
-        draft = accompany(draft.placing(dict.fromkeys(reads, Placement(Fate.LIVE, Reason.REREAD))))
+        draft = restore_required_reasoning(
+            draft.with_fates(dict.fromkeys(reads, Placement(Fate.LIVE, Reason.REREAD)))
+        )
         trigger = Trigger.REREAD
     if draft.policy.expire:
         roots = find_roots(draft).all
-        trigger = Trigger.EXPIRY if depth.expired(draft, roots) else trigger
-        draft = accompany(depth.expire(draft, roots))
-    if landing or landing_due(draft):
+        trigger = Trigger.EXPIRY if depth.expired_parts(draft, roots) else trigger
+        draft = restore_required_reasoning(depth.expire(draft, roots))
+    if summary_mode or summary_ready_to_apply(draft):
         trigger = Trigger.SUMMARY
-        draft = _refresh_note(land(draft, landing), draft)
+        draft = _refresh_note(apply_summary(draft, summary_mode), draft)
     # The new horizon may merge messages, so the payload is measured as it would then be.
-    current = draft.noting(replace(draft.notes, horizon=draft.cursor.message))
-    if first_change(heap, draft) is not None or changed_from is not None:
+    current = draft.with_notes(replace(draft.notes, horizon=draft.cursor.message))
+    if first_changed_message(heap, draft) is not None or changed_from is not None:
         draft = current
-    tokens = measure(draft)
-    cause = pressure(draft, tokens)
+    tokens = measure_payload(draft)
+    cause = size_trigger(draft, tokens)
     if cause or (force and _worth_forcing(draft, tokens)):
         trigger = Trigger.MANUAL if force else cause
         limit = min(soft_limit(draft), tokens) if cause is Trigger.MESSAGES else soft_limit(draft)
         if current.ready.version != current.notes.summary.version:
-            current = land(current)  # add the summary now, so the cache breaks only once
-        swept = reclaim(anchored(current), limit, hard_limit(draft, tokens))
-        if (size := measure(swept)) > hard_limit(swept, size):
-            swept = bare(swept, find_roots(swept))  # once clipped, it can fit after all
+            current = apply_summary(current)  # add the summary now, so the cache breaks only once
+        swept = collect_heap(with_note_anchor(current), limit, hard_limit(draft, tokens))
+        if (size := measure_payload(swept)) > hard_limit(swept, size):
+            swept = minimal_heap(swept, find_roots(swept))  # once clipped, it can fit after all
         if (
             cause is Trigger.BUDGET
-            or measure(swept) < tokens
+            or measure_payload(swept) < tokens
             or _roots_cut(swept) < _roots_cut(draft)
         ):
-            draft = swept if swept.policy.replaces else counting_afresh(swept)
+            draft = swept if swept.policy.replaces_with_summary else reset_message_count(swept)
     return finish_plan(heap, draft, trigger, changed_from)
 
 
@@ -167,31 +184,35 @@ def finish_plan(
     before: Heap, after: Heap, trigger: Trigger | None, changed_from: int | None = None
 ) -> Plan:
     """Build the plan from one heap to the other, dropping signed reasoning that it invalidates."""
-    starts = [start for start in (first_change(before, after), changed_from) if start is not None]
+    starts = [
+        start for start in (first_changed_message(before, after), changed_from) if start is not None
+    ]
     if starts:
-        after = drop_signed(after, min(starts))
+        after = drop_signed_reasoning(after, min(starts))
     else:
         # Pruning a part that is collected already changes the index and nothing else.
         pruned = (after if _changes(before, after) else before).notes.pruned
-        after = after.noting(replace(before.notes, pruned=pruned))
+        after = after.with_notes(replace(before.notes, pruned=pruned))
     return plan_between(before, after, trigger, rewrites=bool(starts))
 
 
 def plan_between(before: Heap, after: Heap, trigger: Trigger | None, *, rewrites: bool) -> Plan:
     changes = _changes(before, after)
     concessions = _concessions(after)
-    after = after.noting(replace(after.notes, gave_way=any(c in SERIOUS for c in concessions)))
+    after = after.with_notes(
+        replace(after.notes, gave_way=any(c in SERIOUS_CONCESSIONS for c in concessions))
+    )
     empty = not (changes or rewrites)
-    old, new = lay_out(before), lay_out(after)
+    old, new = build_payload(before), build_payload(after)
     return Plan(trigger, after, changes, old, new, concessions, empty, before)
 
 
-def _changes(before: Heap, after: Heap) -> tuple[Change, ...]:
+def _changes(before: Heap, after: Heap) -> tuple[PartChange, ...]:
     return tuple(
-        Change(message.id, old, new)
+        PartChange(message.id, old, new)
         for message, new in after.walk()
         if (old := before.parts[new.id]).state is not new.state
-        or moved(old.placement, new.placement)
+        or placement_changed(old.placement, new.placement)
     )
 
 
@@ -210,7 +231,7 @@ def _may_need_earlier_read(heap: Heap) -> bool:
     new = (m for m in heap.messages[-20:] if m.id > max(heap.cursor.assistant, heap.notes.horizon))
     if not (heap.notes.horizon and any(says_unchanged(p) for m in new for p in m.parts if p.live)):
         return False
-    reads = conversation_of(heap).parts_kept(Tier.NEWEST)
+    reads = conversation_of(heap).kept_part_ids(Tier.NEWEST)
     return not (reads and all(heap.parts[id].live for id in reads))
 
 
@@ -218,46 +239,47 @@ def _without_old_text(heap: Heap, edited: Sequence[Part]) -> Heap:
     """Remove an edit's old text from the stubs and the note, which may quote it."""
     stubbed = (member for part in edited for member in heap.groups[part.group] if member.present)
     whole = {p.id: Placement(Fate.LIVE, Reason.EDITED) for p in stubbed if p.state is State.AUTO}
-    return _without_mentions(heap.placing(whole), edited)
+    return _without_mentions(heap.with_fates(whole), edited)
 
 
 def _apply_states(heap: Heap, new_states: Mapping[int, State]) -> Heap:
-    draft = accompany(states.settle(heap.stating(new_states)))
+    draft = restore_required_reasoning(states.apply_states(heap.with_states(new_states)))
     pruned = [draft.parts[id] for id, state in new_states.items() if state is State.PRUNED]
     restored = [id for id in new_states if draft.parts[id].live]
     draft = _without_mentions(draft, pruned, restored)
-    return draft if draft.policy.ledger else draft.noting(replace(draft.notes, ledger=Ledger()))
+    return draft if draft.policy.ledger else draft.with_notes(replace(draft.notes, ledger=Ledger()))
 
 
 def _without_mentions(heap: Heap, parts: Sequence[Part], restored: Sequence[int] = ()) -> Heap:
     """Remove these parts' text from the note and ledger, and the lines on `restored` parts."""
-    ids, texts = {part.id for part in parts}, "\n".join(map(prose, parts))
+    ids, texts = {part.id for part in parts}, "\n".join(map(part_text, parts))
 
-    def gone(name: Name) -> bool:
+    def gone(name: LedgerName) -> bool:
         return name.part in ids or name.text in texts
 
-    note = revised(heap, heap.notes.note, {*ids, *restored})
-    ledger = forget(heap.notes.ledger, heap.meter, gone) if parts else heap.notes.ledger
-    return heap.noting(replace(heap.notes, note=note, ledger=ledger))
+    note = revise_note(heap, heap.notes.note, {*ids, *restored})
+    ledger = remove_from_ledger(heap.notes.ledger, heap.meter, gone) if parts else heap.notes.ledger
+    return heap.with_notes(replace(heap.notes, note=note, ledger=ledger))
 
 
 def _refresh_note(after: Heap, before: Heap) -> Heap:
     """Rewrite the note if adding the summary removed or restored any parts."""
     changed = any(p.present != after.parts[id].present for id, p in before.parts.items())
-    if not (changed and (after.policy.ledger or after.policy.traces)):
+    if not (changed and (after.policy.ledger or after.policy.uses_tracing)):
         return after
-    names = Names(after) if after.policy.ledger else None
-    return with_note(after, NoteWriter(after), names, budget_of(after))
+    names = LedgerWriter(after) if after.policy.ledger else None
+    return with_note(after, NoteWriter(after), names, counted_budget(after))
 
 
 def _concessions(after: Heap) -> tuple[Concession, ...]:
     roots, parts = find_roots(after), after.parts
     lines = after.notes.note.lines or ()
-    standing = conversation_of(after).parts_kept(Tier.STANDING)
+    standing = conversation_of(after).kept_part_ids(Tier.STANDING)
     made = {
         Concession.REQUEST: any(not parts[id].live for id in roots.request),
         Concession.INSTRUCTIONS: any(
-            line.tier is Tier.PERSON and (line.key == FOLDED or not line.shown) for line in lines
+            line.tier is Tier.PERSON and (line.key == OMITTED_KEY or not line.shown)
+            for line in lines
         ),
         Concession.STANDING: any(not parts[id].live for id in standing),
         Concession.TAIL: any(not parts[id].live for id in roots.tail | roots.newest),

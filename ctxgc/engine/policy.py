@@ -8,14 +8,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from ctxgc.errors import BadInput
 
 UNLIMITED = -1
-MOST_TOKENS = 100_000_000
+MAX_TOKEN_SETTING = 100_000_000
 MIN_CHUNK_TOKENS = 50
 
-MATERIAL_MARKS = ("{messages}", "[LATEST_MEMORIES]")
-SUMMARY_MARK = "[CHAT_SUMMARY]"
+INPUT_PLACEHOLDERS = ("{messages}", "[LATEST_MEMORIES]")
+SUMMARY_PLACEHOLDER = "[CHAT_SUMMARY]"
 
 # The tools of Claude Code, Codex, opencode, Cline, Gemini CLI and OpenHands, and common verbs.
-READ_ONLY = (
+READ_ONLY_TOOLS = (
     *("read", "read_*", "*_read", "view", "view_*", "get_*", "list", "list_*", "*_list", "ls"),
     *("search", "search_*", "*_search", "find", "find_*", "glob", "grep", "fetch", "fetch_*"),
     *("web_fetch", "webfetch", "websearch", "codesearch", "todoread", "lsp", "lookup_*"),
@@ -28,7 +28,7 @@ KEEP_LATEST_TOOLS = (
 )
 
 Depth = Annotated[int, Field(ge=UNLIMITED, le=1_000_000)]
-Count = Annotated[int, Field(ge=0, le=MOST_TOKENS)]
+Count = Annotated[int, Field(ge=0, le=MAX_TOKEN_SETTING)]
 Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Share = Annotated[float, Field(ge=0, le=0.5)]
 Prompt = Annotated[str, Field(max_length=50_000, pattern=r"^[^\x00]*$")]
@@ -54,7 +54,7 @@ class Policy(BaseModel):
     done_share: Share = 0.1
     findings_share: Share = 0.1
     ledger_share: Share = 0.07
-    read_only: list[Name] = list(READ_ONLY)
+    read_only: list[Name] = list(READ_ONLY_TOOLS)
     keep_latest: list[Name] = list(KEEP_LATEST_TOOLS)
     keep_always: list[Name] = []
 
@@ -90,7 +90,7 @@ class Policy(BaseModel):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         prompts = self.custom_summary_prompt + self.system_prompt
-        if self.custom_summary_prompt and not any(mark in prompts for mark in MATERIAL_MARKS):
+        if self.custom_summary_prompt and not any(mark in prompts for mark in INPUT_PLACEHOLDERS):
             raise ValueError(
                 "custom_summary_prompt: needs {messages} or [LATEST_MEMORIES] where the new"
                 " material goes"
@@ -100,14 +100,14 @@ class Policy(BaseModel):
         return self
 
     @property
-    def replaces(self) -> bool:
+    def replaces_with_summary(self) -> bool:
         """Whether a trigger starts a summary that replaces old messages, not a collection."""
         return self.sweep_at == "budget"
 
     @property
-    def traces(self) -> bool:
+    def uses_tracing(self) -> bool:
         """Whether keep rules, ranking and the note decide what stays, as under `tracing`."""
-        return not (self.replaces or self.expire)
+        return not (self.replaces_with_summary or self.expire)
 
 
 def read_policy(*layers: Mapping[str, Any]) -> Policy:
@@ -126,7 +126,7 @@ DEFAULT_POLICY = "tracing"
 _BY_SUMMARY = {"sweep_at": "budget", "ledger": False}
 
 # Name: (description, the settings that differ from the defaults).
-BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
+BUILT_IN_POLICIES: dict[str, tuple[str, dict[str, Any]]] = {
     "tracing": ("Keeps what the agent still refers to. Runs rarely and deeply.", {}),
     "expiry": (
         "Parts expire by depth at every turn, and the model is shown an index of the rest.",

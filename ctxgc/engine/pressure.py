@@ -3,14 +3,14 @@
 from enum import StrEnum
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.keep.fit_roots import least_tokens
+from ctxgc.engine.keep.fit_roots import min_payload_tokens
 from ctxgc.engine.keep.roots import find_roots
 from ctxgc.engine.reasoning import open_signed_turn
 from ctxgc.engine.triggers import (
-    SMALLEST_GAIN,
+    MIN_GAIN,
     Trigger,
-    budget_of,
-    enough_messages,
+    counted_budget,
+    message_trigger_fires,
     soft_trigger,
     token_triggers,
 )
@@ -46,15 +46,15 @@ def hard_limit(heap: Heap, tokens: int) -> int:
 
     Without that room a session that cannot fit would be collected again at every turn.
     """
-    budget = budget_of(heap)
+    budget = counted_budget(heap)
     if tokens <= budget or (minimum := _min_tokens(heap)) <= budget:
         return budget
     return minimum + max(budget // 2, 1_000)
 
 
-def pressure(heap: Heap, tokens: int) -> Trigger | None:
+def size_trigger(heap: Heap, tokens: int) -> Trigger | None:
     """The size trigger that calls for a collection now. Every automatic one is decided here."""
-    trigger = None if heap.policy.replaces else soft_trigger(heap, tokens)
+    trigger = None if heap.policy.replaces_with_summary else soft_trigger(heap, tokens)
     if tokens > hard_limit(heap, tokens):
         return Trigger.BUDGET
     # A run in mid-turn would invalidate signed reasoning, so wait while there is room.
@@ -62,14 +62,14 @@ def pressure(heap: Heap, tokens: int) -> Trigger | None:
         return None
     roots = find_roots(heap).all
     collectable = sum(part.sent_tokens for part in heap.parts.values() if part.id not in roots)
-    if collectable >= SMALLEST_GAIN * tokens:
+    if collectable >= MIN_GAIN * tokens:
         return trigger
-    return Trigger.MESSAGES if collectable and enough_messages(heap) else None
+    return Trigger.MESSAGES if collectable and message_trigger_fires(heap) else None
 
 
-def health(heap: Heap, tokens: int) -> Health:
-    if tokens > budget_of(heap):
-        return Health.CANNOT_FIT if _min_tokens(heap) > budget_of(heap) else Health.OVER_BUDGET
+def session_health(heap: Heap, tokens: int) -> Health:
+    if tokens > counted_budget(heap):
+        return Health.CANNOT_FIT if _min_tokens(heap) > counted_budget(heap) else Health.OVER_BUDGET
     if heap.notes.gave_way:
         return Health.GAVE_WAY
     trigger = min(token_triggers(heap).values(), default=tokens)
@@ -77,4 +77,4 @@ def health(heap: Heap, tokens: int) -> Health:
 
 
 def _min_tokens(heap: Heap) -> int:
-    return least_tokens(heap, find_roots(heap))
+    return min_payload_tokens(heap, find_roots(heap))

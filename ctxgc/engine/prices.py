@@ -6,7 +6,7 @@ MILLION = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Rates:
+class TokenRates:
     """US dollars for a million tokens, in a request whose input is longer than `above`."""
 
     input: float
@@ -34,20 +34,20 @@ class Prices:
     """One model's prices."""
 
     model: str
-    tiers: tuple[Rates, ...]  # sorted by `above`, starting at 0
-    smallest_cached: int = 0  # a shorter prefix is neither written nor read
+    tiers: tuple[TokenRates, ...]  # sorted by `above`, starting at 0
+    min_cached_tokens: int = 0  # a shorter prefix is neither written nor read
     assumed: bool = False
 
-    def rates(self, tokens: int) -> Rates:
+    def rates(self, tokens: int) -> TokenRates:
         """A long request pays its tier's rates on all of its tokens."""
         return next((tier for tier in reversed(self.tiers) if tokens > tier.above), self.tiers[0])
 
     def request(self, tokens: int, unchanged: int) -> Bill:
         """Estimate the bill, given that the first `unchanged` tokens match the previous request."""
         rates = self.rates(tokens)
-        if rates.read is None or tokens < self.smallest_cached:
+        if rates.read is None or tokens < self.min_cached_tokens:
             return self.reported(tokens, 0, 0)
-        read = min(unchanged, tokens) if unchanged >= self.smallest_cached else 0
+        read = min(unchanged, tokens) if unchanged >= self.min_cached_tokens else 0
         return self.reported(tokens, read, 0 if rates.write is None else tokens - read)
 
     def reported(self, tokens: int, read: int, written: int) -> Bill:
@@ -67,5 +67,7 @@ class Prices:
 
 
 # For a model with no list price. Only the ratios mean anything.
-ASSUMED = Prices("", (Rates(input=1.0, output=5.0, read=0.1, write=1.25),), assumed=True)
-FREE = Prices("", (Rates(input=0.0),))
+ASSUMED_PRICES = Prices(
+    "", (TokenRates(input=1.0, output=5.0, read=0.1, write=1.25),), assumed=True
+)
+FREE_PRICES = Prices("", (TokenRates(input=0.0),))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.tokens import replace_surrogates
 from ctxgc.engine.values import Kind, Part
 
 # The collector reads this much from each end of a part, so one huge part can't slow every run.
@@ -15,25 +15,25 @@ SCAN_CHARS = 100_000
 _BREAK = re.compile(r"[.!?] |[\n。！？]")
 
 
-def scanned(text: str) -> str:
+def limit_for_scan(text: str) -> str:
     """The text or, if it is huge, its first and last SCAN_CHARS characters."""
     if len(text) <= 2 * SCAN_CHARS:
         return text
     return text[:SCAN_CHARS] + text[-SCAN_CHARS:]
 
 
-def prose(part: Part, text: str | None = None) -> str:
+def part_text(part: Part, text: str | None = None) -> str:
     """The part's text, or `text` in its place, with a call's arguments unescaped."""
     text = part.text if text is None else text
     if part.kind is Kind.TOOL_CALL:
         with suppress(ValueError):
-            text = well_formed("\n".join(_leaves(json.loads(text))))
-    return scanned(text)
+            text = replace_surrogates("\n".join(_leaves(json.loads(text))))
+    return limit_for_scan(text)
 
 
-def sent_prose(part: Part) -> str:
+def sent_part_text(part: Part) -> str:
     """What the model can read of the part now."""
-    return prose(part) if part.live else prose(part, part.placement.stub)
+    return part_text(part) if part.live else part_text(part, part.placement.stub)
 
 
 def _leaves(value: Any) -> Iterator[str]:
@@ -50,7 +50,7 @@ def shorten(text: str, length: int) -> str:
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
 
 
-def ends_of(text: str, length: int) -> str:
+def shorten_middle(text: str, length: int) -> str:
     """Cut out the middle to leave about `length` characters, between sentences or words."""
     if len(text) <= length:
         return text

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ctxgc.engine.heap import Heap, same_place
-from ctxgc.engine.stubs import collect, mask, without_reasoning
+from ctxgc.engine.heap import Heap, same_fate_and_stub
+from ctxgc.engine.stubs import as_collected, as_empty_reasoning, as_masked
 from ctxgc.engine.values import Fate, Kind, Message, Placement, Reason, Role, Seal, State
 
 
@@ -17,35 +17,35 @@ def open_signed_turn(heap: Heap) -> Message | None:
     return None
 
 
-def untouchable(heap: Heap) -> frozenset[int]:
+def locked_part_ids(heap: Heap) -> frozenset[int]:
     """The part ids of an unfinished signed turn. The provider rejects any change to them."""
     turn = open_signed_turn(heap)
     return frozenset(part.id for part in turn.parts) if turn else frozenset()
 
 
-def drop_signed(heap: Heap, since: int) -> Heap:
+def drop_signed_reasoning(heap: Heap, since: int) -> Heap:
     """Collect the signed reasoning that a change to message `since` has invalidated.
 
     An unfinished turn has to keep its reasoning, so the payload is marked `unbound` instead.
     """
-    locked = untouchable(heap)
+    locked = locked_part_ids(heap)
     stale = [
         part.id
         for message, part in heap.walk()
         if message.id >= since and part.seal is Seal.SIGNED and part.live
     ]
-    heap = heap.placing({id: collect(Reason.UNBOUND) for id in stale if id not in locked})
+    heap = heap.with_fates({id: as_collected(Reason.UNBOUND) for id in stale if id not in locked})
     still_unbound = heap.notes.unbound and any(message.signed for message in heap.messages)
     unbound = still_unbound or any(id in locked for id in stale)
-    return heap.noting(replace(heap.notes, unbound=unbound))
+    return heap.with_notes(replace(heap.notes, unbound=unbound))
 
 
-def first_change(before: Heap, after: Heap) -> int | None:
+def first_changed_message(before: Heap, after: Heap) -> int | None:
     """The first message from which the two heaps give different payloads."""
     changed = [
         message.id
         for message, part in after.walk()
-        if not same_place(part.placement, before.parts[part.id].placement)
+        if not same_fate_and_stub(part.placement, before.parts[part.id].placement)
     ]
     old, new = before.notes, after.notes
     if (old.texts, old.summary) != (new.texts, new.summary) or (
@@ -58,7 +58,7 @@ def first_change(before: Heap, after: Heap) -> int | None:
     return min(changed, default=None)
 
 
-def accompany(heap: Heap) -> Heap:
+def restore_required_reasoning(heap: Heap) -> Heap:
     """Bring back reasoning, or a stub of it, beside each kept call. Some providers require it."""
     needed: dict[int, Placement] = {}
     for message in heap.messages:
@@ -71,7 +71,7 @@ def accompany(heap: Heap) -> Heap:
             if part.seal is Seal.ENCRYPTED and not pruned:
                 needed[part.id] = Placement(Fate.LIVE, Reason.COMPANION)
             elif not part.seal and pruned:
-                needed[part.id] = mask(part, heap.meter, Reason.PRUNED)
+                needed[part.id] = as_masked(part, heap.meter, Reason.PRUNED)
             elif not part.seal:
-                needed[part.id] = without_reasoning(Reason.COMPANION)
-    return heap.placing(needed)
+                needed[part.id] = as_empty_reasoning(Reason.COMPANION)
+    return heap.with_fates(needed)

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 from ctxgc.engine.heap import Heap, Ledger, Tier
 from ctxgc.engine.keep.fit_roots import cap_task, fit_roots
-from ctxgc.engine.keep.ledger import Names, ledger_room
+from ctxgc.engine.keep.ledger import LedgerWriter, ledger_room
 from ctxgc.engine.keep.note import NoteWriter
 from ctxgc.engine.keep.roots import Roots, conversation_of, find_roots
 from ctxgc.engine.keep.rules import says_unchanged
 from ctxgc.engine.keep.stale import mark_stale_reads
-from ctxgc.engine.layout import measure
-from ctxgc.engine.rank.mark import Marks
-from ctxgc.engine.rank.survey import Survey
+from ctxgc.engine.layout import measure_payload
+from ctxgc.engine.rank.mark import PassageScores
+from ctxgc.engine.rank.survey import TextFeatures
 from ctxgc.engine.rank.sweep import Sweep
-from ctxgc.engine.reasoning import accompany, drop_signed
-from ctxgc.engine.stubs import collect
-from ctxgc.engine.summaries import anchored, summary_size
+from ctxgc.engine.reasoning import drop_signed_reasoning, restore_required_reasoning
+from ctxgc.engine.stubs import as_collected
+from ctxgc.engine.summaries import max_summary_tokens, with_note_anchor
 from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Fate, Kind, Part, Placement, Reason, Role, Seal, State
 
@@ -37,22 +37,24 @@ WORKING_SHARE = 0.3
 _FINAL = (Reason.PRUNED, Reason.EXPIRED, Reason.SUMMARIZED, Reason.UNBOUND, Reason.LARGE_OPENING)
 
 
-def reach(heap: Heap, sizes: Iterable[tuple[int, int]]) -> int:
+def lookback_start(heap: Heap, sizes: Iterable[tuple[int, int]]) -> int:
     """The id of the oldest message whose collected parts should be loaded for a run.
 
     `sizes` has each message's id and tokens, newest first; it is read no further than needed.
     """
     budget = heap.limits.budget
-    if heap.policy.traces and heap.notes.note.lines is None:  # the first note covers all it can
+    if (
+        heap.policy.uses_tracing and heap.notes.note.lines is None
+    ):  # the first note covers all it can
         tokens = max(LOOKBACK_BUDGETS * budget, MAX_RANKED_TOKENS)
-    elif heap.policy.traces or heap.policy.ledger:
+    elif heap.policy.uses_tracing or heap.policy.ledger:
         tokens = min(LOOKBACK_BUDGETS * budget, max(MAX_LOOKBACK_TOKENS, budget * 4 // 3))
     else:  # the request, and a tail that once had to shrink, come back when there is room
         tokens = budget
     return _first_id(heap, sizes, tokens)
 
 
-def sizes_of(heap: Heap) -> Iterator[tuple[int, int]]:
+def message_sizes(heap: Heap) -> Iterator[tuple[int, int]]:
     return ((m.id, sum(part.tokens for part in m.parts)) for m in reversed(heap.messages))
 
 
@@ -74,19 +76,21 @@ def low_water_mark(heap: Heap, roots: Roots, limit: int) -> int:
     return min(limit, base + int(heap.policy.low_water * (limit - base)))
 
 
-def reclaim(heap: Heap, limit: int, budget: int) -> Heap:
+def collect_heap(heap: Heap, limit: int, budget: int) -> Heap:
     """Collect down to about the low-water mark for `limit`, and always to within `budget`."""
-    heap = drop_signed(heap, since=0)
+    heap = drop_signed_reasoning(heap, since=0)
     writer = NoteWriter(heap, limit)
     roots, floor = _floor(heap, budget, writer)
-    ranked = _first_id(heap, sizes_of(heap), max(LOOKBACK_BUDGETS * budget, MAX_RANKED_TOKENS))
-    features = Survey(heap, conversation_of(heap).voice, range(heap.notes.horizon + 1, ranked))
-    names = Names(heap, features.index_of) if heap.policy.ledger else None
-    sweep = Sweep(heap, Marks(heap, features), _candidates(heap, roots, features), floor)
+    ranked = _first_id(heap, message_sizes(heap), max(LOOKBACK_BUDGETS * budget, MAX_RANKED_TOKENS))
+    features = TextFeatures(
+        heap, conversation_of(heap).voice, range(heap.notes.horizon + 1, ranked)
+    )
+    names = LedgerWriter(heap, features.index_of) if heap.policy.ledger else None
+    sweep = Sweep(heap, PassageScores(heap, features), _candidates(heap, roots, features), floor)
 
     # Leave room for the coming summary, so that adding it needs no second run.
-    summary_growth = max(0, summary_size(heap) - floor.notes.summary.tokens)
-    mark, size = low_water_mark(floor, roots, limit), measure(floor)
+    summary_growth = max(0, max_summary_tokens(heap) - floor.notes.summary.tokens)
+    mark, size = low_water_mark(floor, roots, limit), measure_payload(floor)
     target = min(mark, limit - summary_growth if heap.policy.enabled else limit)
     spare = target - size - int(WORKING_SHARE * writer.room) - ledger_room(heap)
     reserved = writer.write(floor, budget - size - FRAME_TOKENS, spare).tokens + ledger_room(heap)
@@ -94,7 +98,7 @@ def reclaim(heap: Heap, limit: int, budget: int) -> Heap:
     for _ in range(2):  # what stays in place needs no line in the note, which leaves room for more
         kept = _fill(heap, floor, sweep, writer, roots, min(max_tokens, budget))
         noted = with_note(kept, writer, names, budget, spare)
-        slack = target - measure(noted)
+        slack = target - measure_payload(noted)
         if not writer.room // 25 <= slack <= reserved + FRAME_TOKENS:
             break
         max_tokens += slack * 3 // 4
@@ -102,15 +106,19 @@ def reclaim(heap: Heap, limit: int, budget: int) -> Heap:
 
 
 def with_note(
-    heap: Heap, writer: NoteWriter, names: Names | None, budget: int, spare: int | None = None
+    heap: Heap,
+    writer: NoteWriter,
+    names: LedgerWriter | None,
+    budget: int,
+    spare: int | None = None,
 ) -> Heap:
     """Write the note and the ledger for the heap's fates, as far as they fit in `budget`."""
-    heap = anchored(_without_note(heap))
-    left = budget - measure(heap) - FRAME_TOKENS
+    heap = with_note_anchor(_without_note(heap))
+    left = budget - measure_payload(heap) - FRAME_TOKENS
     note = writer.write(heap, left, spare)
-    heap = heap.noting(replace(heap.notes, note=note))
+    heap = heap.with_notes(replace(heap.notes, note=note))
     room = min(ledger_room(heap), left - (note.tokens or writer.label_tokens))
-    return heap.noting(replace(heap.notes, ledger=names.ledger(heap, room))) if names else heap
+    return heap.with_notes(replace(heap.notes, ledger=names.ledger(heap, room))) if names else heap
 
 
 def _floor(heap: Heap, budget: int, writer: NoteWriter) -> tuple[Roots, Heap]:
@@ -124,12 +132,12 @@ def _floor(heap: Heap, budget: int, writer: NoteWriter) -> tuple[Roots, Heap]:
     floor = cap_task(_keep_only(heap, roots.all), roots)
     note = writer.write(floor, budget, 0)
     wanted = note.tokens + FRAME_TOKENS * bool(note.text)
-    if measure(floor) + wanted + ledger_room(heap) <= low_water_mark(floor, roots, budget):
+    if measure_payload(floor) + wanted + ledger_room(heap) <= low_water_mark(floor, roots, budget):
         return roots, floor
-    if not heap.policy.traces:
+    if not heap.policy.uses_tracing:
 
         def fits(count: int) -> bool:
-            return measure(_keep_only(heap, find_roots(heap, count).all)) <= budget
+            return measure_payload(_keep_only(heap, find_roots(heap, count).all)) <= budget
 
         max_count = min(heap.policy.keep_last_n_messages, heap.cursor.message)
         count = max_count - bisect_left(range(max_count, 0, -1), True, key=fits)
@@ -148,13 +156,15 @@ def _fill(
 ) -> Heap:
     """The floor, plus the best-ranked parts that fit in `max_tokens`."""
     settled = {id: part.placement for id, part in floor.parts.items()}
-    room = max_tokens - measure(floor)
+    room = max_tokens - measure_payload(floor)
     for _ in range(4):
         if room <= 0:
             break
-        kept = accompany(heap.placing(settled | sweep.within(room))).noting(floor.notes)
+        kept = restore_required_reasoning(heap.with_fates(settled | sweep.within(room))).with_notes(
+            floor.notes
+        )
         kept = mark_stale_reads(kept, writer.lines, roots.all)
-        if (excess := measure(kept) - max_tokens) <= 0:
+        if (excess := measure_payload(kept) - max_tokens) <= 0:
             return kept
         room -= excess * 3 // 2 + 10
     return floor
@@ -163,15 +173,17 @@ def _fill(
 def _keep_only(heap: Heap, ids: frozenset[int]) -> Heap:
     """Make these parts live and collect all others. Stubs of pruned parts stay."""
     placements = {
-        part.id: Placement(Fate.LIVE, Reason.ROOT) if part.id in ids else collect(Reason.OUTRANKED)
+        part.id: Placement(Fate.LIVE, Reason.ROOT)
+        if part.id in ids
+        else as_collected(Reason.OUTRANKED)
         for part in heap.parts.values()
         if part.state is not State.PRUNED
     }
-    return _without_note(accompany(heap.placing(placements)))
+    return _without_note(restore_required_reasoning(heap.with_fates(placements)))
 
 
 def _without_note(heap: Heap) -> Heap:
-    return heap.noting(replace(heap.notes, note=heap.notes.note.hidden(), ledger=Ledger()))
+    return heap.with_notes(replace(heap.notes, note=heap.notes.note.hidden(), ledger=Ledger()))
 
 
 def _with_note_reasons(before: Heap, after: Heap) -> Heap:
@@ -180,12 +192,14 @@ def _with_note_reasons(before: Heap, after: Heap) -> Heap:
     placements = {id: part.placement for id, part in after.parts.items()}
     for line in lines:
         for id in (id for id in line.sources if id in placements):
-            if placements[id] == collect(Reason.OUTRANKED):
-                placements[id] = collect(Reason.LISTED if line.tier is Tier.DONE else Reason.QUOTED)
-    return before.placing(placements).noting(after.notes)
+            if placements[id] == as_collected(Reason.OUTRANKED):
+                placements[id] = as_collected(
+                    Reason.LISTED if line.tier is Tier.DONE else Reason.QUOTED
+                )
+    return before.with_fates(placements).with_notes(after.notes)
 
 
-def _candidates(heap: Heap, roots: Roots, features: Survey) -> set[int]:
+def _candidates(heap: Heap, roots: Roots, features: TextFeatures) -> set[int]:
     """The ids of the parts to rank. A group, or a reply's text, is in whole or not at all."""
 
     def is_candidate(part: Part) -> bool:
@@ -193,7 +207,7 @@ def _candidates(heap: Heap, roots: Roots, features: Survey) -> set[int]:
             return False
         if says_unchanged(part):  # useless without the read that it refers to
             return False
-        return part.present or (heap.policy.traces and part.placement.reason not in _FINAL)
+        return part.present or (heap.policy.uses_tracing and part.placement.reason not in _FINAL)
 
     root_ids = roots.all
     found = {

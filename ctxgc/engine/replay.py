@@ -5,26 +5,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ctxgc.engine.batches import (
-    SMALLEST_TO_CONDENSE,
-    Fold,
-    Memory,
-    chunk_tokens,
-    flushes,
+    MIN_TOKENS_TO_CONDENSE,
+    MemoryText,
+    SummaryStep,
+    flushes_remainder,
+    max_chunk_tokens,
     next_step,
 )
-from ctxgc.engine.chunks import Span, cut
+from ctxgc.engine.chunks import TextSpan, split_into_chunks
 from ctxgc.engine.extractive import summarizer
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.intake import extend
-from ctxgc.engine.keep.authorship import voices
-from ctxgc.engine.keep.note import sources_of
+from ctxgc.engine.intake import append_to_heap
+from ctxgc.engine.keep.authorship import voices_by_part
+from ctxgc.engine.keep.note import note_source_ids
 from ctxgc.engine.keep.roots import find_roots
 from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
-from ctxgc.engine.layout import lay_out, measure
+from ctxgc.engine.layout import build_payload, measure_payload
 from ctxgc.engine.payload import Payload
-from ctxgc.engine.plan import Plan, due, make_plan
-from ctxgc.engine.reclaim import reach, sizes_of
-from ctxgc.engine.summaries import digest, summary_size, summary_trigger
+from ctxgc.engine.plan import Plan, due_trigger, make_plan
+from ctxgc.engine.reclaim import lookback_start, message_sizes
+from ctxgc.engine.summaries import labelled_summary, max_summary_tokens, summary_trigger
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, Kind, Message, Role
 
@@ -33,7 +33,7 @@ PROMPT_TOKENS = 250
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class ReplayTurn:
     """The payload that was sent to get one assistant message, and the runs that came before it."""
 
     payload: Payload
@@ -42,7 +42,7 @@ class Turn:
     calls: tuple[tuple[int, int], ...] = ()
 
 
-def replay(heap: Heap, history: Iterable[Message]) -> Iterator[Turn]:
+def replay(heap: Heap, history: Iterable[Message]) -> Iterator[ReplayTurn]:
     """Yield a turn for each assistant message, after appending all that precedes it.
 
     The built-in summarizer writes the summaries, and each is ready before the next request.
@@ -63,22 +63,22 @@ class _ReplaySession:
         self.heap = heap
         self.seen: dict[int, Message] = {}  # every message, as it last stood in the heap
         self.summary = ""
-        self.memories: list[tuple[Memory, tuple[Span, ...]]] = []
+        self.memories: list[tuple[MemoryText, tuple[TextSpan, ...]]] = []
         self.consumed: dict[int, int] = {}
         self.calls: list[tuple[int, int]] = []
 
-    def turn(self, messages: list[Message]) -> Turn:
-        self.heap, self.calls = extend(self.heap, messages), []
+    def turn(self, messages: list[Message]) -> ReplayTurn:
+        self.heap, self.calls = append_to_heap(self.heap, messages), []
         runs = [self.run()]
         trigger = runs[0].summary_trigger if runs[0] else None
-        if trigger := trigger or summary_trigger(self.heap, measure(self.heap)):
+        if trigger := trigger or summary_trigger(self.heap, measure_payload(self.heap)):
             self.summarize(trigger)
             runs.append(self.run())
-        payload = lay_out(self.heap, sending=True)
-        return Turn(payload, tuple(filter(None, runs)), tuple(self.calls))
+        payload = build_payload(self.heap, sending=True)
+        return ReplayTurn(payload, tuple(filter(None, runs)), tuple(self.calls))
 
     def run(self) -> Plan | None:
-        if not due(self.heap, measure(self.heap)):
+        if not due_trigger(self.heap, measure_payload(self.heap)):
             return None
         plan = make_plan(self.load_for_run())
         self.heap = plan.heap
@@ -87,9 +87,9 @@ class _ReplaySession:
     def load_for_run(self) -> Heap:
         """The heap as storage would load it for a run."""
         heap = self.heap
-        start = reach(heap, sizes_of(heap))
+        start = lookback_start(heap, message_sizes(heap))
         wanted = {p.group for p in heap.parts.values() if p.present}
-        wanted |= {heap.parts[id].group for id in sources_of(heap.notes.note, ())}
+        wanted |= {heap.parts[id].group for id in note_source_ids(heap.notes.note, ())}
         if heap.policy.enabled:
             wanted |= {p.group for p in heap.parts.values() if p.coverage is not Coverage.SUMMARY}
         self.seen |= {message.id: message for message in heap.messages}
@@ -105,50 +105,52 @@ class _ReplaySession:
         return replace(heap, messages=tuple(messages))
 
     def summarize(self, trigger: Trigger) -> None:
-        policy, meter, size = self.heap.policy, self.heap.meter, summary_size(self.heap)
+        policy, meter, size = self.heap.policy, self.heap.meter, max_summary_tokens(self.heap)
         room = summarizer.BATCH_TOKENS
-        write = partial(summarizer.summarize, meter=meter, has_note=policy.traces)
+        write = partial(summarizer.summarize, meter=meter, has_note=policy.uses_tracing)
         while True:
-            limit = chunk_tokens(policy, room)
-            chunks = cut(self.pending_spans(), meter, limit, policy.max_messages_between_chunks)
+            limit = max_chunk_tokens(policy, room)
+            chunks = split_into_chunks(
+                self.pending_spans(), meter, limit, policy.max_messages_between_chunks
+            )
             memories = [memory for memory, _ in self.memories]
-            step = next_step(chunks, memories, policy, room, flush=flushes(trigger))
+            step = next_step(chunks, memories, policy, room, flush=flushes_remainder(trigger))
             if step is None:
                 return
-            if isinstance(step, Fold):
+            if isinstance(step, SummaryStep):
                 self.save_summary(step, write(self.summary, step, size))
             else:
                 text = write("", step, step.size(size))
-                memory = Memory(0, text, meter.count(text), step.chunk.tokens)
+                memory = MemoryText(0, text, meter.count(text), step.chunk.tokens)
                 self.memories.append((memory, step.chunk.spans))
-                if step.chunk.tokens > SMALLEST_TO_CONDENSE:
+                if step.chunk.tokens > MIN_TOKENS_TO_CONDENSE:
                     self.calls.append((PROMPT_TOKENS + step.chunk.tokens, memory.tokens))
                 self.mark_covered(step.chunk.spans, Coverage.MEMORY)
 
-    def save_summary(self, step: Fold, text: str) -> None:
+    def save_summary(self, step: SummaryStep, text: str) -> None:
         count = len(step.memories)
         remembered = [span for _, spans in self.memories[:count] for span in spans]
         del self.memories[:count]
         self.mark_covered([*remembered, *step.spans], Coverage.SUMMARY)
         self.summary, earlier = text, self.heap.ready.tokens
-        ready = digest(text, self.heap.ready.version + 1, self.heap.meter)
+        ready = labelled_summary(text, self.heap.ready.version + 1, self.heap.meter)
         self.heap = replace(self.heap, ready=ready)
         material = sum(m.tokens for m in step.memories) + sum(c.tokens for c in step.chunks)
         self.calls.append((PROMPT_TOKENS + earlier + material, self.heap.ready.tokens))
 
-    def mark_covered(self, spans: Iterable[Span], coverage: Coverage) -> None:
+    def mark_covered(self, spans: Iterable[TextSpan], coverage: Coverage) -> None:
         whole = []
         for span in spans:
             self.consumed[span.part.id] = max(span.end, self.consumed.get(span.part.id, 0))
             if span.end == len(span.part.text):
                 whole.append(span.part.id)
-        self.heap = self.heap.covering(whole, coverage)
+        self.heap = self.heap.with_coverage(whole, coverage)
 
-    def pending_spans(self) -> Iterator[Span]:
+    def pending_spans(self) -> Iterator[TextSpan]:
         heap = self.heap
-        roots, voice = find_roots(heap).all, voices(heap.messages)
+        roots, voice = find_roots(heap).all, voices_by_part(heap.messages)
         for message, part in heap.walk():
-            wanted = heap.policy.replaces or part.fate in (Fate.MASKED, Fate.COLLECTED)
+            wanted = heap.policy.replaces_with_summary or part.fate in (Fate.MASKED, Fate.COLLECTED)
             if wanted and part.coverage is Coverage.NONE and part.id not in roots:
                 start = self.consumed.get(part.id, 0)
-                yield Span(message, part, voice[part.id], start, len(part.text))
+                yield TextSpan(message, part, voice[part.id], start, len(part.text))

@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ctxgc.engine.heap import Cursor, Digest, Heap, Notes
+from ctxgc.engine.heap import Cursor, Heap, RunNotes, SummaryText
 from ctxgc.engine.plan import make_plan
 from ctxgc.engine.values import LIVE, Message, Part, Role
 
 
-def rewound(heap: Heap, last: int) -> Heap:
+def rewind_heap(heap: Heap, last: int) -> Heap:
     """Drop the messages after `last`. Fates are kept, so no run may have seen those."""
     return _with_messages(heap, tuple(message for message in heap.messages if message.id <= last))
 
 
-def collected_afresh(heap: Heap, history: tuple[Message, ...], texts: Mapping[int, str]) -> Heap:
+def collect_from_scratch(
+    heap: Heap, history: tuple[Message, ...], texts: Mapping[int, str]
+) -> Heap:
     """Collect `history` from scratch, keeping its states but no earlier fate, note or summary."""
 
     def restored(part: Part) -> Part:
@@ -23,8 +25,8 @@ def collected_afresh(heap: Heap, history: tuple[Message, ...], texts: Mapping[in
         return replace(part, placement=LIVE)
 
     whole = tuple(replace(m, parts=tuple(map(restored, m.parts))) for m in history)
-    notes = Notes(pruned=heap.notes.pruned)
-    fresh = replace(_with_messages(heap, whole), notes=notes, ready=Digest())
+    notes = RunNotes(pruned=heap.notes.pruned)
+    fresh = replace(_with_messages(heap, whole), notes=notes, ready=SummaryText())
     return make_plan(fresh, changed_from=0).heap
 
 

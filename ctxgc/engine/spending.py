@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
-from ctxgc.engine.payload import Entry, Payload, Share
+from ctxgc.engine.payload import Payload, PayloadEntry, TokenCategory
 from ctxgc.engine.prices import Prices
-from ctxgc.engine.tokens import MESSAGE_TOKENS, Meter
+from ctxgc.engine.tokens import MESSAGE_TOKENS, TokenMeter
 
 
 @dataclass(frozen=True, slots=True)
-class Size:
+class RequestSize:
     """A request's tokens by our count, and how many at its start match the previous request."""
 
     tokens: int
     unchanged: int
 
 
-def estimated(prices: Prices, sent: Size, whole: Size) -> tuple[float, float]:
+def estimated_costs(prices: Prices, sent: RequestSize, whole: RequestSize) -> tuple[float, float]:
     """The dollars for the payload and for the whole history, assuming a warm prompt cache."""
     return (
         prices.request(sent.tokens, sent.unchanged).dollars,
@@ -23,8 +23,8 @@ def estimated(prices: Prices, sent: Size, whole: Size) -> tuple[float, float]:
     )
 
 
-def reported(
-    prices: Prices, sent: Size, whole: Size, tokens: int, read: int, written: int
+def reported_costs(
+    prices: Prices, sent: RequestSize, whole: RequestSize, tokens: int, read: int, written: int
 ) -> tuple[float, float]:
     """The dollars for the payload and for the whole history, given the provider's reported usage.
 
@@ -33,7 +33,7 @@ def reported(
     """
     scale = tokens / max(1, sent.tokens)
     whole_tokens, expected = round(whole.tokens * scale), sent.unchanged * scale
-    if expected >= max(1, prices.smallest_cached):
+    if expected >= max(1, prices.min_cached_tokens):
         hit_rate = min(1, read / expected)
     else:  # too short to be cached, so a miss tells us nothing
         hit_rate = bool(read or written or prices.rates(tokens).write is None)
@@ -49,9 +49,9 @@ def reported(
     )
 
 
-def unchanged_tokens(before: Payload, after: Payload, meter: Meter) -> int | None:
+def unchanged_tokens(before: Payload, after: Payload, meter: TokenMeter) -> int | None:
     """The tokens at the payload's start that a run left unchanged. None if it changed none."""
-    tokens = before.shares[Share.TOOLS]
+    tokens = before.shares[TokenCategory.TOOLS]
     for index, old in enumerate(before.entries):
         if index == len(after.entries) or _content(old) != _content(after.entries[index]):
             return tokens
@@ -60,5 +60,5 @@ def unchanged_tokens(before: Payload, after: Payload, meter: Meter) -> int | Non
     return None
 
 
-def _content(entry: Entry) -> list[str]:
+def _content(entry: PayloadEntry) -> list[str]:
     return [entry.role, *(piece.text for piece in entry.pieces)]

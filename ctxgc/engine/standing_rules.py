@@ -9,11 +9,11 @@ from difflib import get_close_matches
 from itertools import groupby, pairwise
 
 from ctxgc.engine.chunks import Chunk
-from ctxgc.engine.extractive.excerpts import SENTENCE_END, Excerpt, sentences, speaker_of
+from ctxgc.engine.extractive.excerpts import SENTENCE_END, SummaryQuote, sentences, speaker_of
 from ctxgc.engine.extractive.worth import is_rule
 from ctxgc.engine.keep.authorship import without_harness
 from ctxgc.engine.keep.summary_section import RULE_LINE, RULES_HEADING
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 
 # The largest share of a summary that rules may take.
 RULES_SHARE = 0.6
@@ -38,7 +38,7 @@ def with_rules(rules: Sequence[str], rest: str) -> str:
     return "\n".join([RULES_HEADING, *rules, "", rest]).strip() if rules else rest
 
 
-def messages_in(chunk: Chunk) -> list[Excerpt]:
+def person_messages(chunk: Chunk) -> list[SummaryQuote]:
     """The person's messages in a chunk, without the text that an agent harness added."""
     messages = []
     for id, run in groupby(chunk.spans, lambda span: span.message.id):
@@ -46,14 +46,14 @@ def messages_in(chunk: Chunk) -> list[Excerpt]:
         blocks = groupby(spans, lambda span: span.part.block)
         text = "\n".join("".join(span.text for span in block) for _, block in blocks)
         if text := without_harness(text):
-            messages.append(Excerpt(id, speaker_of(spans[0].message), text))
+            messages.append(SummaryQuote(id, speaker_of(spans[0].message), text))
     return messages
 
 
-def revise_rules(rules: Sequence[str], messages: Sequence[Excerpt], reply: str) -> list[str]:
+def revise_rules(rules: Sequence[str], messages: Sequence[SummaryQuote], reply: str) -> list[str]:
     """Apply a model's reply, which quotes new rules and withdraws old ones by number (`R1`)."""
     withdrawn: set[int] = set()
-    found: list[Excerpt] = []
+    found: list[SummaryQuote] = []
     for line in reply.split("\n"):
         if named := _WITHDRAWN.match(line):
             withdrawn.update(map(int, re.findall(r"\bR(\d{1,4})\b", named[1])))
@@ -61,7 +61,7 @@ def revise_rules(rules: Sequence[str], messages: Sequence[Excerpt], reply: str) 
             found += _find_quoted_sentences(" ".join(quote.split()), messages)
     if not (found or _ANSWER.search(reply)):
         # The reply ignored the format. Find the rules by their wording, so that none is lost.
-        said = (Excerpt(m.message, m.speaker, s) for m in messages for s in sentences(m.text))
+        said = (SummaryQuote(m.message, m.speaker, s) for m in messages for s in sentences(m.text))
         found = list(filter(is_rule, said))
     kept = [rule for number, rule in enumerate(rules, 1) if number not in withdrawn]
     found.sort(key=lambda rule: rule.message)
@@ -70,7 +70,7 @@ def revise_rules(rules: Sequence[str], messages: Sequence[Excerpt], reply: str) 
     return list({_rule_text(rule): rule for rule in reversed(kept)}.values())[::-1]
 
 
-def rules_that_fit(rules: Sequence[str], size: int, meter: Meter) -> list[str]:
+def rules_that_fit(rules: Sequence[str], size: int, meter: TokenMeter) -> list[str]:
     """Drop the longest rules until the rest fit their share of `size`."""
     kept = list(rules)
     while kept and meter.count(with_rules(kept, "")) > RULES_SHARE * size:
@@ -82,18 +82,20 @@ def _rule_text(rule: str) -> str:
     return match["text"] if (match := RULE_LINE.fullmatch(rule)) else rule
 
 
-def _find_quoted_sentences(quote: str, messages: Sequence[Excerpt]) -> list[Excerpt]:
+def _find_quoted_sentences(quote: str, messages: Sequence[SummaryQuote]) -> list[SummaryQuote]:
     """The whole sentences that hold the quote: "push to main" must not lose its "never"."""
-    candidates: dict[str, Excerpt] = {}
+    candidates: dict[str, SummaryQuote] = {}
     for message in reversed(messages):
         lines = [" ".join(line.split()) for line in message.text.split("\n") if line.strip()]
         text, bounds = " ".join(lines), sorted(set(_sentence_bounds(lines)))
         if len(quote.encode()) >= MIN_QUOTE_BYTES and (at := text.find(quote)) >= 0:
             start = max(bound for bound in bounds if bound <= at)
             end = min(bound for bound in bounds if bound >= at + len(quote))
-            return [Excerpt(message.message, message.speaker, text[start:end].strip())]
+            return [SummaryQuote(message.message, message.speaker, text[start:end].strip())]
         for sentence in (text[start:end].strip() for start, end in pairwise(bounds)):
-            candidates.setdefault(sentence, Excerpt(message.message, message.speaker, sentence))
+            candidates.setdefault(
+                sentence, SummaryQuote(message.message, message.speaker, sentence)
+            )
     return [candidates[each] for each in get_close_matches(quote, candidates, 1, MIN_SIMILARITY)]
 
 

@@ -1,20 +1,20 @@
 """Making each part's fate agree with its state: pinned, pruned or auto."""
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.reasoning import untouchable
-from ctxgc.engine.stubs import collect, mask
+from ctxgc.engine.reasoning import locked_part_ids
+from ctxgc.engine.stubs import as_collected, as_masked
 from ctxgc.engine.values import Fate, Part, Placement, Reason, Seal, State
 
 
-def unsettled(heap: Heap) -> list[Part]:
+def parts_out_of_state(heap: Heap) -> list[Part]:
     """The parts whose fate contradicts their state."""
-    locked = untouchable(heap)
+    locked = locked_part_ids(heap)
     return [part for part in heap.parts.values() if _fate_contradicts_state(part, locked)]
 
 
-def settle(heap: Heap) -> Heap:
+def apply_states(heap: Heap) -> Heap:
     """Brings back what is pinned or released, and takes out what is pruned."""
-    locked = untouchable(heap)
+    locked = locked_part_ids(heap)
     stubbed = {heap.parts[id].group for id in locked} | _required_last_group(heap)
     placements: dict[int, Placement] = {}
     for part in heap.parts.values():
@@ -23,12 +23,12 @@ def settle(heap: Heap) -> Heap:
                 reason = Reason.PINNED if part.state is State.PINNED else Reason.RELEASED
                 placements[part.id] = Placement(Fate.LIVE, reason)
             elif part.placement.reason is Reason.PRUNED:
-                placements[part.id] = collect(Reason.UNBOUND)
+                placements[part.id] = as_collected(Reason.UNBOUND)
         elif part.id not in locked and part.group in stubbed:
-            placements[part.id] = mask(part, heap.meter, Reason.PRUNED)
+            placements[part.id] = as_masked(part, heap.meter, Reason.PRUNED)
         elif part.id not in locked:
-            placements[part.id] = collect(Reason.PRUNED)
-    return heap.placing(placements)
+            placements[part.id] = as_collected(Reason.PRUNED)
+    return heap.with_fates(placements)
 
 
 def _fate_contradicts_state(part: Part, locked: frozenset[int]) -> bool:
@@ -44,7 +44,7 @@ def _required_last_group(heap: Heap) -> set[int]:
     replies = [
         part
         for message, part in heap.walk()
-        if message.id > heap.cursor.assistant and not message.role.instructs and part.divisible
+        if message.id > heap.cursor.assistant and not message.role.is_system and part.can_be_stubbed
     ]
     if heap.cursor.assistant and replies and all(p.state is State.PRUNED for p in replies):
         return {replies[-1].group}

@@ -2,48 +2,52 @@
 
 import json
 
-from ctxgc.engine.prose import scanned
-from ctxgc.engine.tokens import Meter, well_formed
+from ctxgc.engine.prose import limit_for_scan
+from ctxgc.engine.tokens import TokenMeter, replace_surrogates
 from ctxgc.engine.values import Fate, Kind, Part, Placement, Reason
 
-SMALLEST_CLIP = 80
+MIN_CLIP_TOKENS = 80
 _MARKER_TOKENS = 30
 
 
-def collect(reason: Reason) -> Placement:
+def as_collected(reason: Reason) -> Placement:
     return Placement(Fate.COLLECTED, reason)
 
 
-def mask(part: Part, meter: Meter, reason: Reason) -> Placement:
+def as_masked(part: Part, meter: TokenMeter, reason: Reason) -> Placement:
     """A stub with the part's id and hint. A part that can't have a stub is collected instead."""
-    if not part.divisible:
-        return collect(reason)
+    if not part.can_be_stubbed:
+        return as_collected(reason)
     if reason is Reason.PRUNED:
         stub = f"[part {part.id} pruned]"
     else:
         stub = f"[part {part.id} masked: {part.hint}]"
     if part.kind is Kind.TOOL_CALL:
-        stub = json.dumps({"_masked": well_formed(stub)}, ensure_ascii=False)
+        stub = json.dumps({"_masked": replace_surrogates(stub)}, ensure_ascii=False)
     return Placement(Fate.MASKED, reason, stub, meter.count_as(part, stub))
 
 
-def without_reasoning(reason: Reason) -> Placement:
+def as_empty_reasoning(reason: Reason) -> Placement:
     """Send a thought as an empty field, which some providers require beside a call."""
     return Placement(Fate.MASKED, reason)
 
 
-def clip(part: Part, meter: Meter, reason: Reason, tokens: int) -> Placement:
+def as_clipped(part: Part, meter: TokenMeter, reason: Reason, tokens: int) -> Placement:
     """Keep the part's head and tail, in about `tokens`. Masks it if it can't be clipped."""
-    if not part.divisible or part.kind in (Kind.BLOB, Kind.TOOL_CALL) or tokens < SMALLEST_CLIP:
-        return mask(part, meter, reason)
-    stub = _clip_text(part, scanned(part.text), meter, tokens)
+    if (
+        not part.can_be_stubbed
+        or part.kind in (Kind.BLOB, Kind.TOOL_CALL)
+        or tokens < MIN_CLIP_TOKENS
+    ):
+        return as_masked(part, meter, reason)
+    stub = _clip_text(part, limit_for_scan(part.text), meter, tokens)
     size = meter.count_as(part, stub)
     if size > tokens or size >= part.tokens:
-        return mask(part, meter, reason)
+        return as_masked(part, meter, reason)
     return Placement(Fate.CLIPPED, reason, stub, size)
 
 
-def _clip_text(part: Part, text: str, meter: Meter, tokens: int) -> str:
+def _clip_text(part: Part, text: str, meter: TokenMeter, tokens: int) -> str:
     room = tokens - int(_MARKER_TOKENS * meter.scale)
     head = meter.head(text, room * 3 // 5)
     tail = meter.tail(text[len(head) :], room * 2 // 5)

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from enum import Enum
 
-from ctxgc.engine.heap import Digest, Heap
-from ctxgc.engine.keep.roots import find_roots, room_of
-from ctxgc.engine.reasoning import accompany, open_signed_turn
-from ctxgc.engine.stubs import collect
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.heap import Heap, SummaryText
+from ctxgc.engine.keep.roots import find_roots, shared_room
+from ctxgc.engine.reasoning import open_signed_turn, restore_required_reasoning
+from ctxgc.engine.stubs import as_collected
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.triggers import (
-    SMALLEST_GAIN,
+    MIN_GAIN,
     Trigger,
-    budget_of,
-    enough_messages,
+    counted_budget,
+    message_trigger_fires,
     soft_trigger,
     token_triggers,
 )
@@ -23,31 +23,31 @@ SUMMARY_LABEL = (
     " cancelled is not to be done again.]"
 )
 # Less than this can't be made shorter by a summary with its heading.
-SMALLEST_MATERIAL = 150
+MIN_TOKENS_TO_SUMMARIZE = 150
 
 
-class Landing(Enum):
+class SummaryMode(Enum):
     SHOW = "show"  # the summary enters, and the parts that it covers keep their fates
     REPLACE = "replace"  # they are collected too
 
 
-def digest(text: str, version: int, meter: Meter) -> Digest:
+def labelled_summary(text: str, version: int, meter: TokenMeter) -> SummaryText:
     framed = f"{SUMMARY_LABEL}\n\n{text}" if text else ""
-    return Digest(framed, meter.count(framed), version)
+    return SummaryText(framed, meter.count(framed), version)
 
 
-def summary_size(heap: Heap) -> int:
-    budget = budget_of(heap)
+def max_summary_tokens(heap: Heap) -> int:
+    budget = counted_budget(heap)
     size = heap.policy.trim_tokens_to_summarize or min(max(budget // 20, 500), 4_000)
-    if heap.policy.traces and not heap.policy.trim_tokens_to_summarize:
-        size = min(size, int(heap.policy.findings_share * room_of(heap)))
+    if heap.policy.uses_tracing and not heap.policy.trim_tokens_to_summarize:
+        size = min(size, int(heap.policy.findings_share * shared_room(heap)))
     return max(min(size, budget // 4), 50)
 
 
 def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
     """The trigger for a new summary, if any, under a policy where summaries replace messages."""
     policy = heap.policy
-    if not (policy.enabled and policy.replaces):
+    if not (policy.enabled and policy.replaces_with_summary):
         return None
     trigger = soft_trigger(heap, tokens)
     if not (trigger or policy.memories):
@@ -57,7 +57,7 @@ def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
     # If pins alone exceed the trigger, it fires at every turn. Summarize only for a real gain.
     if trigger and _worth_summarizing(replaceable, tokens):
         return trigger
-    if waiting and enough_messages(heap):
+    if waiting and message_trigger_fires(heap):
         return Trigger.MESSAGES
     fresh = [(id, part) for id, part in waiting if part.coverage is Coverage.NONE]
     full = 0 < policy.memory_chunk_tokens <= sum(part.tokens for _, part in fresh) or (
@@ -69,14 +69,14 @@ def summary_trigger(heap: Heap, tokens: int) -> Trigger | None:
 def worth_compressing(heap: Heap, tokens: int) -> bool:
     """Whether an idle session is close enough to a trigger to be summarized now."""
     count = heap.cursor.message - heap.notes.counted_from
-    limit = min([budget_of(heap), *token_triggers(heap).values()])
+    limit = min([counted_budget(heap), *token_triggers(heap).values()])
     near = 2 * tokens > limit or 0 < heap.policy.trigger_messages < 2 * count
     replaceable = sum(part.sent_tokens for _, part in unsummarized_parts(heap))
     return (near or heap.policy.memories) and _worth_summarizing(replaceable, tokens)
 
 
 def _worth_summarizing(replaceable: int, tokens: int) -> bool:
-    return replaceable >= max(SMALLEST_GAIN * tokens, SMALLEST_MATERIAL)
+    return replaceable >= max(MIN_GAIN * tokens, MIN_TOKENS_TO_SUMMARIZE)
 
 
 def unsummarized_parts(heap: Heap) -> list[tuple[int, Part]]:
@@ -92,15 +92,15 @@ def unsummarized_parts(heap: Heap) -> list[tuple[int, Part]]:
     ]
 
 
-def landing_due(heap: Heap) -> bool:
+def summary_ready_to_apply(heap: Heap) -> bool:
     """Whether a finished summary should enter now. It waits for a signed turn to end."""
     waiting = heap.ready.version != heap.notes.summary.version
-    return waiting and heap.policy.replaces and not open_signed_turn(heap)
+    return waiting and heap.policy.replaces_with_summary and not open_signed_turn(heap)
 
 
-def land(heap: Heap, landing: Landing | None = None) -> Heap:
+def apply_summary(heap: Heap, summary_mode: SummaryMode | None = None) -> Heap:
     """Put the newest summary into the payload, and restore the parts that it no longer covers."""
-    replacing = landing is Landing.REPLACE or heap.policy.replaces
+    replacing = summary_mode is SummaryMode.REPLACE or heap.policy.replaces_with_summary
     roots = find_roots(heap).all
     placements: dict[int, Placement] = {}
     # A reply's text is never split, so it stays until the summary covers all of it.
@@ -117,19 +117,21 @@ def land(heap: Heap, landing: Landing | None = None) -> Heap:
                 if part.placement.reason is Reason.SUMMARIZED and part.seal is not Seal.SIGNED:
                     placements[part.id] = Placement(Fate.LIVE, Reason.UNCOVERED)
         elif replacing and parts[0].id not in roots:
-            placements |= {part.id: collect(Reason.SUMMARIZED) for part in parts}
-    heap = accompany(heap.placing(placements)).noting(replace(heap.notes, summary=heap.ready))
+            placements |= {part.id: as_collected(Reason.SUMMARIZED) for part in parts}
+    heap = restore_required_reasoning(heap.with_fates(placements)).with_notes(
+        replace(heap.notes, summary=heap.ready)
+    )
     # Restored messages count towards the message trigger again.
     restored = (m.id for m, p in heap.walk() if p.id in placements and p.live)
     counted_from = min(restored, default=heap.cursor.message + 1) - 1 if heap.ready.version else 0
-    return anchored(heap.noting(replace(heap.notes, counted_from=counted_from)))
+    return with_note_anchor(heap.with_notes(replace(heap.notes, counted_from=counted_from)))
 
 
 def _all_summarized(parts: list[Part]) -> bool:
     return all(part.coverage is Coverage.SUMMARY for part in parts)
 
 
-def anchored(heap: Heap) -> Heap:
+def with_note_anchor(heap: Heap) -> Heap:
     """Set where the note, summary and ledger go: normally right after the task.
 
     If the task is the last message they go before it, so that the payload ends on the request. If
@@ -140,8 +142,8 @@ def anchored(heap: Heap) -> Heap:
     last = [p for m in heap.messages[-1:] if m.id == cursor.message for p in m.parts]
     if last and not any(part.present for part in last) and last[0].state is State.AUTO:
         anchor = cursor.message
-    return heap.noting(replace(heap.notes, anchor=anchor))
+    return heap.with_notes(replace(heap.notes, anchor=anchor))
 
 
-def counting_afresh(heap: Heap) -> Heap:
-    return heap.noting(replace(heap.notes, counted_from=heap.cursor.message))
+def reset_message_count(heap: Heap) -> Heap:
+    return heap.with_notes(replace(heap.notes, counted_from=heap.cursor.message))

@@ -5,25 +5,27 @@ from dataclasses import dataclass
 
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.payload import Piece, Share
+from ctxgc.engine.payload import Piece, TokenCategory
 from ctxgc.engine.values import Fate, Kind, Message, Part, State
 
 
 @dataclass(slots=True)
-class Tally:
+class PieceBuilder:
     heap: Heap
-    shares: Counter[Share]
+    shares: Counter[TokenCategory]
 
     def piece(self, message: Message, part: Part, label: str = "", call_id: str = "") -> Piece:
-        self.shares[share_of(message, part)] += part.sent_tokens
+        self.shares[token_category(message, part)] += part.sent_tokens
         text = part.text if part.live else part.placement.stub
         if part.kind in (Kind.TEXT, Kind.TOOL_RESULT) and self.has_headers(message):
             label = f"{label}{briefing.part_header(part)}\n"
         if label:
-            self.shares[Share.METADATA] += self.heap.meter.count(label)
+            self.shares[TokenCategory.METADATA] += self.heap.meter.count(label)
         return Piece(part.kind, label + text, part, message, call_id)
 
-    def added_text(self, text: str, share: Share = Share.METADATA, tokens: int = 0) -> Piece:
+    def added_text(
+        self, text: str, share: TokenCategory = TokenCategory.METADATA, tokens: int = 0
+    ) -> Piece:
         self.shares[share] += tokens or self.heap.meter.count(text)
         return Piece(Kind.TEXT, text, share=share)
 
@@ -36,18 +38,18 @@ class Tally:
 
     def has_headers(self, message: Message) -> bool:
         """A signed message gets no headers, because it must be sent back unchanged."""
-        return self.heap.policy.inband_metadata and not (message.signed or message.silent)
+        return self.heap.policy.inband_metadata and not (message.signed or message.is_empty_system)
 
 
-def share_of(message: Message, part: Part) -> Share:
+def token_category(message: Message, part: Part) -> TokenCategory:
     if part.fate is Fate.MASKED:
-        return Share.STUBS
-    if message.role.instructs:
-        return Share.SYSTEM
-    return Share.PINNED if part.state is State.PINNED else Share.LIVE
+        return TokenCategory.STUBS
+    if message.role.is_system:
+        return TokenCategory.SYSTEM
+    return TokenCategory.PINNED if part.state is State.PINNED else TokenCategory.LIVE
 
 
-def joins(pieces: list[Piece]) -> int:
+def separator_tokens(pieces: list[Piece]) -> int:
     """One token for each boundary between pieces that did not come from one content block."""
     if len(pieces) == 1:
         return 0

@@ -18,13 +18,13 @@ CALL_TOKENS = 8
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def well_formed(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """Replace lone surrogates, so that the text can be encoded and sent."""
     return text if text.isascii() else SURROGATE.sub("\ufffd", text)
 
 
 @dataclass(frozen=True, slots=True)
-class Meter:
+class TokenMeter:
     """Counts tokens with a public vocabulary. `scale` corrects for a model that uses another."""
 
     encoding: str = "o200k_base"
@@ -32,7 +32,7 @@ class Meter:
 
     def count(self, text: str) -> int:
         # `truncate` also returns the count, without the 40 µs that `batch_count` takes to set up.
-        count: int = toktok.truncate(well_formed(text), sys.maxsize, self.encoding)[1]
+        count: int = toktok.truncate(replace_surrogates(text), sys.maxsize, self.encoding)[1]
         return math.ceil(count * self.scale)
 
     def count_as(self, part: Part, text: str) -> int:
@@ -46,7 +46,7 @@ class Meter:
     def head(self, text: str, tokens: int) -> str:
         """The longest start of the text that fits."""
         limit = max(0, int(tokens / self.scale))
-        head: str = toktok.truncate(well_formed(text[: limit * 16]), limit, self.encoding)[0]
+        head: str = toktok.truncate(replace_surrogates(text[: limit * 16]), limit, self.encoding)[0]
         return head
 
     def tail(self, text: str, tokens: int) -> str:

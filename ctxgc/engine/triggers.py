@@ -5,7 +5,7 @@ from enum import StrEnum
 from ctxgc.engine.heap import Heap
 
 # A run breaks the prompt cache, so a token trigger must free at least this share of the payload.
-SMALLEST_GAIN = 0.15
+MIN_GAIN = 0.15
 
 
 class Trigger(StrEnum):
@@ -35,14 +35,14 @@ def token_triggers(heap: Heap) -> dict[Trigger, int]:
     return {name: heap.limits.counted(tokens) for name, tokens in thresholds.items() if tokens}
 
 
-def budget_of(heap: Heap) -> int:
+def counted_budget(heap: Heap) -> int:
     return heap.limits.counted(heap.limits.budget)
 
 
 def soft_limit(heap: Heap) -> int:
     """The payload size above which a collection starts: the budget, or a lower trigger."""
-    soft = () if heap.policy.replaces else token_triggers(heap).values()
-    return min([budget_of(heap), *soft])
+    soft = () if heap.policy.replaces_with_summary else token_triggers(heap).values()
+    return min([counted_budget(heap), *soft])
 
 
 def soft_trigger(heap: Heap, tokens: int) -> Trigger | None:
@@ -50,10 +50,10 @@ def soft_trigger(heap: Heap, tokens: int) -> Trigger | None:
     for trigger, threshold in token_triggers(heap).items():
         if tokens > threshold:
             return trigger
-    return Trigger.MESSAGES if enough_messages(heap) else None
+    return Trigger.MESSAGES if message_trigger_fires(heap) else None
 
 
-def enough_messages(heap: Heap) -> bool:
+def message_trigger_fires(heap: Heap) -> bool:
     """Whether the message trigger fires.
 
     It needs no minimum gain: the count restarts afterwards, so it can't fire at every turn.

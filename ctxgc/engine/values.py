@@ -15,7 +15,7 @@ class Role(StrEnum):
     TOOL = "tool"
 
     @property
-    def instructs(self) -> bool:
+    def is_system(self) -> bool:
         return self is Role.SYSTEM or self is Role.DEVELOPER
 
 
@@ -185,7 +185,7 @@ class Part:
         return self.placement.fate is not Fate.COLLECTED
 
     @property
-    def divisible(self) -> bool:
+    def can_be_stubbed(self) -> bool:
         return self.kind is not Kind.OPAQUE and not self.seal
 
     @property
@@ -210,9 +210,9 @@ class Message:
         return all(part.kind is Kind.TOOL_RESULT for part in self.parts)
 
     @property
-    def silent(self) -> bool:
+    def is_empty_system(self) -> bool:
         """Whether it is a system message with no text: withdrawn, or only changing settings."""
-        return self.role.instructs and not any(part.text for part in self.parts)
+        return self.role.is_system and not any(part.text for part in self.parts)
 
     @property
     def signed(self) -> bool:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 # For each stored message and then each new one, its index in the client's request. None stands for
 # a system message that the client no longer sends.
-Order = list[int | None]
+MessageOrder = list[int | None]
 
 
-class Instruction(NamedTuple):
+class SystemMessage(NamedTuple):
     """A system or developer message."""
 
     id: int
@@ -19,7 +19,7 @@ class Instruction(NamedTuple):
 
 # Keys that pair a stored instruction with a sent one, most reliable first. `position` is the number
 # of non-system messages before the instruction.
-_MATCH_KEYS: tuple[Callable[[Instruction, int], object], ...] = (
+_MATCH_KEYS: tuple[Callable[[SystemMessage, int], object], ...] = (
     lambda each, position: (each.form, each.text, position),
     lambda each, _: (each.form, each.text),
     lambda each, position: (each.form, position),
@@ -27,9 +27,12 @@ _MATCH_KEYS: tuple[Callable[[Instruction, int], object], ...] = (
 )
 
 
-def align(
-    stored: Sequence[Instruction], stored_count: int, sent: Sequence[Instruction], sent_count: int
-) -> Order:
+def align_history(
+    stored: Sequence[SystemMessage],
+    stored_count: int,
+    sent: Sequence[SystemMessage],
+    sent_count: int,
+) -> MessageOrder:
     """Order the sent messages like the stored ones. Their non-system messages must start alike."""
     matches = _match_instructions(stored, sent)
     sent_indexes, stored_ids = {each.id - 1 for each in sent}, {each.id for each in stored}
@@ -46,14 +49,14 @@ def align(
 
 
 def _match_instructions(
-    stored: Sequence[Instruction], sent: Sequence[Instruction]
+    stored: Sequence[SystemMessage], sent: Sequence[SystemMessage]
 ) -> dict[int, int]:
     """Map the id of each stored instruction to the index of the sent one that matches it."""
     ours = {each: each.id - n for n, each in enumerate(stored, 1)}
     theirs = {each: each.id - n for n, each in enumerate(sent, 1)}
     matches = {}
     for match_key in _MATCH_KEYS:
-        unmatched: dict[object, list[Instruction]] = {}
+        unmatched: dict[object, list[SystemMessage]] = {}
         for each, position in reversed(ours.items()):
             unmatched.setdefault(match_key(each, position), []).append(each)
         for each, position in list(theirs.items()):

@@ -7,14 +7,14 @@ from typing import Any
 
 from ctxgc.errors import BadInput
 from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.values import Json, Record
+from ctxgc.formats.values import FileRecord, Json
 
 VERSION = 1
 _VERSION_KEY = "ctxgc_archive"
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class ArchiveRow:
     table: str
     columns: Json
     place: str = ""
@@ -24,14 +24,14 @@ class Row:
 class Archive:
     """A lazily read archive. The checksum comes last, so trust no row until all have been read."""
 
-    rows: Iterator[Row]
+    rows: Iterator[ArchiveRow]
 
 
 def detect(value: Any) -> bool:
     return isinstance(value, dict) and _VERSION_KEY in value
 
 
-def render(rows: Iterable[Row]) -> Iterator[str]:
+def render(rows: Iterable[ArchiveRow]) -> Iterator[str]:
     checksum = hashlib.sha256()
     yield f"[{dumps({_VERSION_KEY: VERSION})},\n"
     for row in rows:
@@ -40,13 +40,13 @@ def render(rows: Iterable[Row]) -> Iterator[str]:
     yield f"{dumps({'sha256': checksum.hexdigest()})}]\n"
 
 
-def parse(header: Record, records: Iterator[Record]) -> Archive:
+def parse(header: FileRecord, records: Iterator[FileRecord]) -> Archive:
     if header.value[_VERSION_KEY] != VERSION:
         raise BadInput("the archive is from a newer ctxgc; upgrade this one")
     return Archive(_rows(records))
 
 
-def _rows(records: Iterator[Record]) -> Iterator[Row]:
+def _rows(records: Iterator[FileRecord]) -> Iterator[ArchiveRow]:
     checksum = hashlib.sha256()
     for record in records:
         if record.value == {"sha256": checksum.hexdigest()}:
@@ -57,5 +57,5 @@ def _rows(records: Iterator[Record]) -> Iterator[Row]:
         if len(entries) != 1 or not isinstance(entries[0][1], dict):
             raise BadInput("the archive has been changed or damaged")
         checksum.update(dumps(record.value).encode())
-        yield Row(*entries[0], record.place)
+        yield ArchiveRow(*entries[0], record.place)
     raise BadInput("the archive is cut off")

@@ -19,19 +19,21 @@ _MAX_HEADER_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
-class Header:
+class BackupHeader:
     created: str
     migrations: set[tuple[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class BackupTable:
     name: str
     columns: Sequence[str]
     rows: Iterable[Sequence[Any]]
 
 
-def write_backup(file: IO[bytes], header: Header, tables: Iterable[Table]) -> dict[str, int]:
+def write_backup(
+    file: IO[bytes], header: BackupHeader, tables: Iterable[BackupTable]
+) -> dict[str, int]:
     """Write the file, and return the number of rows in each table."""
     encode = json.JSONEncoder(separators=(",", ":"), default=_as_text).encode
     counts = {}
@@ -57,7 +59,7 @@ def _as_text(value: object) -> str:
     return base64.b64encode(value).decode() if isinstance(value, bytes | memoryview) else str(value)
 
 
-class Backup:
+class BackupReader:
     """Reads a backup file. Consume each table's rows before asking for the next table."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -67,17 +69,17 @@ class Backup:
             first = self._read(_MAX_HEADER_BYTES)
             if first["ctxgc_backup"] == VERSION:
                 migrations = {(app, name) for app, name in first["migrations"]}
-                self.header = Header(first["created"], migrations)
+                self.header = BackupHeader(first["created"], migrations)
                 return
         except (BadInput, LookupError, TypeError, ValueError):
             raise BadInput("this is not a file that `ctxgc backup` wrote") from None
         raise BadInput("the backup is from a newer ctxgc; upgrade this one")
 
-    def tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[BackupTable]:
         self._line = self._read()
         while isinstance(self._line, dict) and self._line.keys() == {"table", "columns"}:
             name, columns = self._line["table"], self._line["columns"]
-            yield Table(name, columns, self._rows(name, len(columns)))
+            yield BackupTable(name, columns, self._rows(name, len(columns)))
         # gzip verifies its checksum only when it is read to the end.
         if self._line != {"rows": self.counts} or self._read() is not None:
             raise BadInput("the backup is damaged: it is not complete")

@@ -6,8 +6,8 @@ from typing import Any
 
 from ctxgc.engine.values import Kind, Part, Seal
 from ctxgc.errors import BadInput
-from ctxgc.formats.jsontext import kind_of, sendable
-from ctxgc.formats.media import ImageTokens, assess, patch_tokens, read_media
+from ctxgc.formats.jsontext import json_type_name, sanitize_json
+from ctxgc.formats.media import ImageTokens, anthropic_image_tokens, describe_and_count, read_media
 from ctxgc.formats.values import Json
 
 # Encrypted content is base64 of text, at about four bytes a token.
@@ -20,17 +20,17 @@ _ENCRYPTED_KEYS = ("encrypted_content", "encrypted_stdout", "encrypted_index", "
 
 
 def read_block(block: Any, image_tokens: ImageTokens) -> Part:
-    if (text := text_of(block)) is not None:
+    if (text := block_text(block)) is not None:
         fields = {**block, "type": "text", "text": ""} if isinstance(block, dict) else {}
         return Part(Kind.TEXT, text, fields=fields)
     if not isinstance(block, dict):
-        raise BadInput(f"a content block must be an object, not {kind_of(block)}")
+        raise BadInput(f"a content block must be an object, not {json_type_name(block)}")
     if media := read_media(block):
-        description, tokens = assess(media, image_tokens)
+        description, tokens = describe_and_count(media, image_tokens)
         return Part(Kind.BLOB, description, body=block, body_tokens=tokens)
     match block.get("type"):
         case "text":
-            raise BadInput(f'"text" must be text, not {kind_of(block.get("text"))}')
+            raise BadInput(f'"text" must be text, not {json_type_name(block.get("text"))}')
         case "tool_use":
             fields = {**block, "input": {}}
             return call_part(block.get("name"), block.get("id"), block.get("input"), fields)
@@ -49,7 +49,7 @@ def read_block(block: Any, image_tokens: ImageTokens) -> Part:
     return Part(Kind.OPAQUE, text, tool=tool, call_id=id, body=block, body_tokens=hidden_tokens)
 
 
-def text_of(block: Any) -> str | None:
+def block_text(block: Any) -> str | None:
     if isinstance(block, dict) and block.get("type") in _TEXT_TYPES:
         block = block.get("text")
     return block if isinstance(block, str) else None
@@ -89,7 +89,7 @@ def result_part(content: Any, id: Any, tool: str, fields: Json, image_tokens: Im
 
 
 def result_text(blocks: list[Any]) -> str:
-    return "\n".join(text for block in blocks if (text := text_of(block)) is not None)
+    return "\n".join(text for block in blocks if (text := block_text(block)) is not None)
 
 
 def sealed_part(body: Any, seal: Seal, fields: Json) -> Part:
@@ -109,7 +109,7 @@ def _is_block(value: Any) -> bool:
         return False
     if value.get("type") in ("search_result", "tool_reference", "browser_state"):
         return True
-    if "type" in value and text_of(value) is not None:
+    if "type" in value and block_text(value) is not None:
         return True
     media = read_media(value)
     return media is not None and bool(media.link or media.text or "source" in value)
@@ -125,7 +125,7 @@ def _arguments_json(arguments: Any) -> str:
     if isinstance(arguments, str) and arguments.strip():
         try:
             parsed = json.loads(arguments)
-            value = sendable(parsed)
+            value = sanitize_json(parsed)
         except (ValueError, RecursionError, BadInput):
             value = arguments
         else:
@@ -143,7 +143,7 @@ def _flatten(value: Any) -> tuple[str, int]:
     def lines(value: Any, key: str) -> Iterator[str]:
         nonlocal hidden_tokens
         if isinstance(value, dict) and (media := read_media(value)) and media.data:
-            description, tokens = assess(media, patch_tokens)
+            description, tokens = describe_and_count(media, anthropic_image_tokens)
             hidden_tokens += tokens
             yield description
         elif isinstance(value, dict):

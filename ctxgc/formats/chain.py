@@ -16,15 +16,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ctxgc.engine.values import Kind, Message, Part, Role
-from ctxgc.formats.blocks import text_of
-from ctxgc.formats.markers import KEYS, unmarked
+from ctxgc.formats.blocks import block_text
+from ctxgc.formats.markers import MARKER_KEYS, without_markers
 
 HASH_LENGTH = 32
 # Prefixes in `reply_extras`: for the hash of a thought's text, and of a thinking block's signature.
-THOUGHT = "~"
-SIGNATURE = "!"
+THOUGHT_PREFIX = "~"
+SIGNATURE_PREFIX = "!"
 # A field with one of these values counts as absent.
-EMPTY: tuple[object, ...] = (None, "", [], {})
+EMPTY_VALUES: tuple[object, ...] = (None, "", [], {})
 
 # Keys whose values are in the parts, and are compared there.
 _MESSAGE_KEYS = {Role.ASSISTANT: ("tool_calls",), Role.TOOL: ("tool_call_id",)}
@@ -42,12 +42,12 @@ class Fingerprint(NamedTuple):
     details: str = ""  # of all else that has to be the same, if there is anything else
 
 
-def chain(messages: Iterable[Message], previous: str = "") -> Iterator[str]:
+def chain_hashes(messages: Iterable[Message], previous: str = "") -> Iterator[str]:
     """For each message, a hash of the history up to it. A system message repeats the last hash."""
-    return link(map(fingerprint, messages), previous)
+    return chain_fingerprints(map(fingerprint, messages), previous)
 
 
-def link(fingerprints: Iterable[Fingerprint], previous: str = "") -> Iterator[str]:
+def chain_fingerprints(fingerprints: Iterable[Fingerprint], previous: str = "") -> Iterator[str]:
     """Chain fingerprints. Each result is the running content hash plus the details hash, if any."""
     contents, details = content_hash(previous), previous[HASH_LENGTH:]
     for each in fingerprints:
@@ -63,7 +63,7 @@ def content_hash(chained: str) -> str:
 
 
 def fingerprint(message: Message) -> Fingerprint:
-    if message.role.instructs:
+    if message.role.is_system:
         return Fingerprint()
     texts, others, details = [], [], []
     for part in message.parts:
@@ -73,20 +73,20 @@ def fingerprint(message: Message) -> Fingerprint:
             others.append([part.call_id, part.tool, json.loads(part.text)])
         elif part.kind is Kind.OPAQUE:
             others.append([part.body.get(key) for key in ("type", "id", "tool_use_id")])
-            details.append(without_nulls(unmarked(part.body)))
+            details.append(without_nulls(without_markers(part.body)))
         elif part.kind is not Kind.THOUGHT:
-            media = [unmarked(block) for block in _blocks(part) if text_of(block) is None]
+            media = [without_markers(block) for block in _blocks(part) if block_text(block) is None]
             others.append([part.call_id, part.text, media])
     text = "".join(texts)
     if message.role is Role.ASSISTANT:
         text = text.strip()
     else:
         kinds = list({part.block: part.kind for part in message.parts}.values())
-        details += [*extras(message), *([kinds] if others and texts else ())]
+        details += [*extra_fields(message), *([kinds] if others and texts else ())]
     return Fingerprint(_digest([message.role, text, others]), _digest(details) if details else "")
 
 
-def extras(message: Message) -> Iterator[list[Any]]:
+def extra_fields(message: Message) -> Iterator[list[Any]]:
     """Yield [location, name, value] for each non-content field of a message or its blocks."""
     content_keys = ("role", "content", *_MESSAGE_KEYS.get(message.role, ()))
     yield from _extra_fields("message", message.fields, content_keys)
@@ -100,7 +100,7 @@ def extras(message: Message) -> Iterator[list[Any]]:
                 yield from _extra_fields(f"{label}.{key}", inner, ("name", "arguments", "input"))
         yield from _extra_fields(label, part.fields, ignored)
         for number, block in enumerate(_blocks(part) if part.kind is Kind.TOOL_RESULT else ()):
-            if isinstance(block, dict) and text_of(block) is not None:
+            if isinstance(block, dict) and block_text(block) is not None:
                 yield from _extra_fields(f"{place}.{number}", block, _TEXT_KEYS)
 
 
@@ -111,14 +111,14 @@ def reply_extras(message: Message) -> frozenset[str]:
     """
     if message.role is not Role.ASSISTANT:
         return frozenset()
-    found = {_digest(extra)[:16] for extra in extras(message)}
+    found = {_digest(extra)[:16] for extra in extra_fields(message)}
     for part in message.parts:
         if part.kind is Kind.THOUGHT and part.text.strip():
-            found.add(THOUGHT + _hash(part.text.strip())[:16])
+            found.add(THOUGHT_PREFIX + _hash(part.text.strip())[:16])
         if part.kind is Kind.THOUGHT and part.body:
             found.add(_digest(without_nulls(part.body))[:16])
         if part.kind is Kind.THOUGHT and (signature := signature_of(part.body)):
-            found.add(SIGNATURE + _digest(signature)[:16])
+            found.add(SIGNATURE_PREFIX + _digest(signature)[:16])
     return frozenset(found)
 
 
@@ -132,8 +132,8 @@ def _extra_fields(
 ) -> Iterator[list[Any]]:
     for key in sorted(fields):
         value = fields[key]
-        empty = value in EMPTY or (key == "is_error" and value is False)
-        if not (empty or key in ignored or key in KEYS):
+        empty = value in EMPTY_VALUES or (key == "is_error" and value is False)
+        if not (empty or key in ignored or key in MARKER_KEYS):
             yield [place, key, value]
 
 

@@ -7,19 +7,19 @@ from pathlib import Path
 from ctxgc.errors import BadInput
 from ctxgc.formats import archive
 from ctxgc.formats.archive import Archive
-from ctxgc.formats.files import decode, whole
+from ctxgc.formats.files import decode, join_text
 from ctxgc.formats.jsonstream import JsonStream
-from ctxgc.formats.registry import UNKNOWN, read_records, read_text
-from ctxgc.formats.sources import File, Source, sources_in
-from ctxgc.formats.values import Conversation, Record, Skipped
+from ctxgc.formats.registry import UNKNOWN_FORMAT, read_records, read_text
+from ctxgc.formats.sources import FileContent, InputFile, unpack_file
+from ctxgc.formats.values import FileRecord, ParsedConversation, Skipped
 
 
-def read_conversations(path: Path) -> list[Conversation]:
+def read_conversations(path: Path) -> list[ParsedConversation]:
     """Return every conversation in the file. Raises BadInput at the first damaged record."""
     conversations = []
-    for source in sources_in(File(str(path), path.name), path):
+    for source in unpack_file(InputFile(str(path), path.name), path):
         for found in () if source.file.optional else read_source(source):
-            if isinstance(found, Conversation):
+            if isinstance(found, ParsedConversation):
                 conversations.append(found)
             elif isinstance(found, Archive):
                 raise BadInput("an archive can only be imported")
@@ -31,8 +31,8 @@ def read_conversations(path: Path) -> list[Conversation]:
 
 
 def read_source(
-    source: Source, *, growing: bool = False
-) -> Iterator[Conversation | Archive | Skipped]:
+    source: FileContent, *, growing: bool = False
+) -> Iterator[ParsedConversation | Archive | Skipped]:
     """Yield what the file holds. If that is only errors, yield nothing and raise BadInput."""
     skipped: list[Skipped] = []
     found_any = False
@@ -45,7 +45,7 @@ def read_source(
             found_any = True
             yield from skipped
             skipped.clear()
-            if not (source.file.busy and isinstance(found, Conversation)):
+            if not (source.file.busy and isinstance(found, ParsedConversation)):
                 yield found
             elif (ready := found.so_far()).messages or ready.summary:
                 yield ready
@@ -59,14 +59,14 @@ def read_source(
 
 def _read(
     stream: JsonStream, skipped: list[Skipped], growing: bool
-) -> Iterator[Conversation | Archive | Skipped]:
-    if not stream.holds_json():
+) -> Iterator[ParsedConversation | Archive | Skipped]:
+    if not stream.looks_like_json():
         texts = stream.texts()
         start = next(texts)
         binary = "\x00" in start[:1000] and not start.lstrip().startswith("# ")
-        found = None if binary else read_text(whole(chain([start], texts)))
+        found = None if binary else read_text(join_text(chain([start], texts)))
         if found is None:
-            raise BadInput(UNKNOWN)
+            raise BadInput(UNKNOWN_FORMAT)
         yield from found
         return
     records = _good_records(stream.records(growing=growing), skipped)
@@ -79,10 +79,12 @@ def _read(
         raise BadInput("it holds no messages")
 
 
-def _good_records(records: Iterator[Record | Skipped], skipped: list[Skipped]) -> Iterator[Record]:
+def _good_records(
+    records: Iterator[FileRecord | Skipped], skipped: list[Skipped]
+) -> Iterator[FileRecord]:
     """Yield the good records, and append the damaged ones to `skipped`."""
     for record in records:
-        if isinstance(record, Record):
+        if isinstance(record, FileRecord):
             yield record
         else:
             skipped.append(record)

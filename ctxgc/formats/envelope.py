@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ctxgc.engine.policy import MOST_TOKENS
+from ctxgc.engine.policy import MAX_TOKEN_SETTING
 from ctxgc.errors import BadInput
-from ctxgc.formats.jsontext import kind_of, sendable
+from ctxgc.formats.jsontext import json_type_name, sanitize_json
 from ctxgc.formats.values import Json
 
 
@@ -14,20 +14,22 @@ def reply_tokens_of(request: Json) -> int:
     reply = request.get("max_completion_tokens") or request.get("max_tokens")
     if isinstance(reply, str) and re.fullmatch(r"[0-9]{1,12}", reply):
         reply = int(reply)
-    return int(reply) if isinstance(reply, int | float) and 0 < reply <= MOST_TOKENS else 0
+    return int(reply) if isinstance(reply, int | float) and 0 < reply <= MAX_TOKEN_SETTING else 0
 
 
 def messages_of(body: Json) -> list[Any]:
     messages = body.get("messages")
     if not isinstance(messages, list) or not messages:
-        raise BadInput(f'"messages" must be a list with a message in it, not {kind_of(messages)}')
+        raise BadInput(
+            f'"messages" must be a list with a message in it, not {json_type_name(messages)}'
+        )
     return messages
 
 
 def declared_tools(body: Json) -> list[Json]:
-    functions = read_tools(sendable(body.get("functions")))  # OpenAI's older form
+    functions = read_tools(sanitize_json(body.get("functions")))  # OpenAI's older form
     return [
-        *read_tools(sendable(body.get("tools"))),
+        *read_tools(sanitize_json(body.get("tools"))),
         *({"type": "function", "function": f} for f in functions),
     ]
 
@@ -36,7 +38,7 @@ def read_tools(tools: Any) -> list[Json]:
     if tools is None:
         return []
     if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
-        raise BadInput(f'"tools" must be a list of objects, not {kind_of(tools)}')
+        raise BadInput(f'"tools" must be a list of objects, not {json_type_name(tools)}')
     return tools
 
 

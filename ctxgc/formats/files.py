@@ -11,7 +11,7 @@ from ctxgc.errors import BadInput
 
 CHUNK_BYTES = 2**20
 # Of anything that has to be held whole: a Markdown file, or one record of a JSON file.
-LONGEST_TEXT = 512 * 2**20
+MAX_TEXT_BYTES = 512 * 2**20
 # Stands for bytes that are not text, so that they cost only the record that holds them.
 UNDECODED = "\uffff\ufdef\ufffe\ufdee"
 NOT_TEXT = "it holds bytes that are not valid in its encoding"
@@ -23,7 +23,7 @@ _NOT_WESTERN = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|[\
 def read_file(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return whole(decode(iter(lambda: file.read(CHUNK_BYTES), b"")))
+            return join_text(decode(iter(lambda: file.read(CHUNK_BYTES), b"")))
     except OSError as error:
         raise unreadable(error) from None
 
@@ -32,12 +32,12 @@ def unreadable(error: OSError) -> BadInput:
     return BadInput((error.strerror or str(error) or "can't be read").lower())
 
 
-def whole(texts: Iterable[str]) -> str:
+def join_text(texts: Iterable[str]) -> str:
     held, length = [], 0
     for text in texts:
         held.append(text)
-        if (length := length + len(text)) > LONGEST_TEXT:
-            raise BadInput(f"larger than the limit of {LONGEST_TEXT // 2**20} MB")
+        if (length := length + len(text)) > MAX_TEXT_BYTES:
+            raise BadInput(f"larger than the limit of {MAX_TEXT_BYTES // 2**20} MB")
     text = "".join(held)
     if (at := text.find(UNDECODED)) >= 0:
         line = text.count("\n", 0, at) + 1

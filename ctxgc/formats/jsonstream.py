@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any
 
 from ctxgc.errors import BadInput
-from ctxgc.formats.files import LONGEST_TEXT, NOT_TEXT, UNDECODED
-from ctxgc.formats.values import Record, Skipped
+from ctxgc.formats.files import MAX_TEXT_BYTES, NOT_TEXT, UNDECODED
+from ctxgc.formats.values import FileRecord, Skipped
 
 CUT_OFF = "the JSON is cut off"
 # How far to look ahead to tell JSON Lines from one value on many lines.
@@ -32,7 +32,7 @@ class JsonStream:
         self._line, self._column = 1, 1
         self._fatal_error: BadInput | None = None
 
-    def holds_json(self) -> bool:
+    def looks_like_json(self) -> bool:
         """Guess from the start of the text. A log whose head was cut off may start mid-line."""
         self._read(LOOKAHEAD_CHARS)
         first = self._buffer[self._after_gap() :][:1]
@@ -47,7 +47,7 @@ class JsonStream:
         if self._fatal_error:
             raise self._fatal_error
 
-    def records(self, *, growing: bool = False) -> Iterator[Record | Skipped]:
+    def records(self, *, growing: bool = False) -> Iterator[FileRecord | Skipped]:
         """A file that is `growing` may end in the middle of a value."""
         for found in self._records():
             cut = isinstance(found, Skipped) and found.reason == CUT_OFF
@@ -56,7 +56,7 @@ class JsonStream:
         if self._fatal_error:
             yield Skipped(f"line {self._line}", self._fatal_error.cause, cut=True)
 
-    def _records(self) -> Iterator[Record | Skipped]:
+    def _records(self) -> Iterator[FileRecord | Skipped]:
         if self._peek() == "[" and not self._matches_ahead(_LINES_OF_LISTS):
             try:
                 yield from self._items()
@@ -66,7 +66,7 @@ class JsonStream:
                 return
         yield from self._values()
 
-    def _items(self) -> Iterator[Record | Skipped]:
+    def _items(self) -> Iterator[FileRecord | Skipped]:
         self._advance(self._offset + 1)
         for number in count(1):
             if self._peek() == "]":
@@ -80,7 +80,7 @@ class JsonStream:
             self._advance(self._offset + 1)
         self._advance(self._offset + 1)
 
-    def _values(self) -> Iterator[Record | Skipped]:
+    def _values(self) -> Iterator[FileRecord | Skipped]:
         first, lines = True, False
         while self._peek():
             line = self._line
@@ -98,7 +98,11 @@ class JsonStream:
             else:
                 lines = self._line == line
                 alone = first and not self._peek()
-                yield Record("", found.value) if alone and isinstance(found, Record) else found
+                yield (
+                    FileRecord("", found.value)
+                    if alone and isinstance(found, FileRecord)
+                    else found
+                )
             first = False
 
     def _damaged_line(self) -> Skipped:
@@ -115,10 +119,12 @@ class JsonStream:
             cause = "the line is cut off"
         return Skipped(place, cause, cut=cause == CUT_OFF or (end < 0 and not self._peek()))
 
-    def _record(self, place: str) -> Record | Skipped:
+    def _record(self, place: str) -> FileRecord | Skipped:
         value, end = self._value()
         bad_byte = self._buffer.find(UNDECODED, self._offset, end)
-        found = Record(place, value) if bad_byte < 0 else Skipped(self._place(bad_byte), NOT_TEXT)
+        found = (
+            FileRecord(place, value) if bad_byte < 0 else Skipped(self._place(bad_byte), NOT_TEXT)
+        )
         self._advance(end)
         return found
 
@@ -139,12 +145,12 @@ class JsonStream:
     def _grow_buffer(self) -> bool:
         """Double the buffer, which keeps the time to parse one large value linear."""
         buffered = len(self._buffer) - self._offset
-        if buffered > LONGEST_TEXT:
+        if buffered > MAX_TEXT_BYTES:
             self._texts = iter(())
-            cause = f"a record is larger than the limit of {LONGEST_TEXT // 2**20} MB"
+            cause = f"a record is larger than the limit of {MAX_TEXT_BYTES // 2**20} MB"
             self._fatal_error = BadInput(cause)
             return False
-        return self._read(max(1, min(buffered, LONGEST_TEXT - buffered)))
+        return self._read(max(1, min(buffered, MAX_TEXT_BYTES - buffered)))
 
     def _read(self, chars: int) -> bool:
         """Buffer more text. Returns whether there was any; only then do offsets change."""

@@ -4,10 +4,10 @@ import json
 import math
 from typing import Any
 
-from ctxgc.engine.tokens import SURROGATE, well_formed
+from ctxgc.engine.tokens import SURROGATE, replace_surrogates
 from ctxgc.errors import BadInput
 
-DEEPEST_NESTING = 100
+MAX_NESTING = 100
 
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -18,22 +18,24 @@ def dumps(value: Any, indent: int | None = None) -> str:
     return text if text.isascii() else SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
-def sendable(value: Any, depth: int = 0) -> Any:
+def sanitize_json(value: Any, depth: int = 0) -> Any:
     """A copy with lone surrogates replaced. Rejects NaN, infinity and deep nesting."""
     if isinstance(value, str):
-        return well_formed(value)
+        return replace_surrogates(value)
     if isinstance(value, dict | list):
-        if depth >= DEEPEST_NESTING:
-            raise BadInput(f"nested more than {DEEPEST_NESTING} levels deep")
+        if depth >= MAX_NESTING:
+            raise BadInput(f"nested more than {MAX_NESTING} levels deep")
         if isinstance(value, list):
-            return [sendable(item, depth + 1) for item in value]
-        return {well_formed(key): sendable(item, depth + 1) for key, item in value.items()}
+            return [sanitize_json(item, depth + 1) for item in value]
+        return {
+            replace_surrogates(key): sanitize_json(item, depth + 1) for key, item in value.items()
+        }
     if isinstance(value, float) and not math.isfinite(value):
         raise BadInput(f"{value} is not a JSON number")
     return value
 
 
-def kind_of(value: Any) -> str:
+def json_type_name(value: Any) -> str:
     """The JSON type of a value, for error messages."""
     kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
     return "null" if value is None else kinds.get(type(value), "a number")

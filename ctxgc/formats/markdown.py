@@ -10,11 +10,11 @@ from itertools import groupby
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect, Kind, Part
 from ctxgc.errors import BadInput
-from ctxgc.formats.dialects.content import entries_of
+from ctxgc.formats.dialects.content import message_entries
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.messages import read_message
-from ctxgc.formats.values import Conversation, Json, Received, Skipped
+from ctxgc.formats.values import Json, ParsedConversation, ReceivedMessage, Skipped
 
 NAME = "ctxgc Markdown"
 
@@ -28,7 +28,7 @@ _UNWRITABLE = re.compile("[\x00\r\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
-class Heading:
+class MarkdownHeader:
     id: str
     title: str
     model: str
@@ -47,12 +47,12 @@ class _Section:
     cut_off: bool = False
 
 
-def render_summary(heading: Heading, text: str) -> str:
+def render_summary(heading: MarkdownHeader, text: str) -> str:
     """The text comes last, so nothing in it can be mistaken for the file's structure."""
     return f"{_render_header('summary', heading)}{_HORIZONTAL_RULE}\n{text}\n"
 
 
-def render_history(heading: Heading, history: Iterable[Received]) -> str:
+def render_history(heading: MarkdownHeader, history: Iterable[ReceivedMessage]) -> str:
     return "\n".join([_render_header("history", heading), *map(_render_message, history)])
 
 
@@ -60,13 +60,13 @@ def detect(text: str) -> bool:
     return bool(_TITLE.match(text))
 
 
-def parse(text: str) -> Iterator[Conversation | Skipped]:
+def parse(text: str) -> Iterator[ParsedConversation | Skipped]:
     text = text.replace("\r\n", "\n")
     kind = "summary" if text.lstrip().startswith("# ctxgc summary") else "history"
     head, _, rest = text.partition(_HORIZONTAL_RULE if kind == "summary" else "\n## ")
     attributes = {name: value for name, _, value in _HEADER_FIELD.findall(head)}
     found = [] if kind == "summary" else list(_read_messages(text))
-    messages = tuple(each for each in found if isinstance(each, Received))
+    messages = tuple(each for each in found if isinstance(each, ReceivedMessage))
     yield from (each for each in found if isinstance(each, Skipped))
     summary = rest.strip() if kind == "summary" else ""
     if not (messages or summary):
@@ -74,7 +74,7 @@ def parse(text: str) -> Iterator[Conversation | Skipped]:
     if kind == "history" and attributes.get("Messages", str(len(found))) != str(len(found)):
         reason = f"its heading says {attributes['Messages']} messages, and it has {len(found)}"
         yield Skipped("", reason, cut=True)
-    yield Conversation(
+    yield ParsedConversation(
         messages[0].message.dialect if messages else Dialect.OPENAI,
         messages,
         id=f"{kind}:{attributes['Session']}" if "Session" in attributes else "",
@@ -85,7 +85,7 @@ def parse(text: str) -> Iterator[Conversation | Skipped]:
     )
 
 
-def _render_header(kind: str, heading: Heading) -> str:
+def _render_header(kind: str, heading: MarkdownHeader) -> str:
     attributes = {
         "Session": heading.id,
         "Title": heading.title,
@@ -99,12 +99,12 @@ def _render_header(kind: str, heading: Heading) -> str:
     return "\n".join([f"# ctxgc {kind}", "", *lines, ""])
 
 
-def _render_message(received: Received) -> str:
+def _render_message(received: ReceivedMessage) -> str:
     message = received.message
     section = _Section(message.role, list(_blocks(message.parts)))
     raw = received.raw
     if not raw:  # edited, so there is no original to keep
-        rendered = DIALECTS[message.dialect].render_messages(entries_of(message))
+        rendered = DIALECTS[message.dialect].render_messages(message_entries(message))
         raw = next(iter(rendered), {"role": message.role, "content": ""})
     # If the readable blocks lose something (media, signatures, unknown fields), add the JSON too.
     if (message.dialect, raw) != (Dialect.OPENAI, _section_to_message(section)):
@@ -145,7 +145,7 @@ def _section_to_message(section: _Section) -> Json:
     return raw
 
 
-def _read_messages(text: str) -> Iterator[Received | Skipped]:
+def _read_messages(text: str) -> Iterator[ReceivedMessage | Skipped]:
     for line, section in _parse_sections(text):
         if section.cut_off:
             yield Skipped(f"line {line}", "the file is cut off inside this message", cut=True)

@@ -7,28 +7,28 @@ from typing import Any
 from ctxgc.engine.values import Kind, Message, Part
 from ctxgc.formats.values import Json
 
-KEYS = ("cache_control", "prompt_cache_breakpoint")
-MOST = 4
+MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+MAX_MARKERS = 4
 
 
-def unmarked(holder: Any) -> Any:
+def without_markers(holder: Any) -> Any:
     """A message, block or tool without its markers, or those of the blocks inside it."""
     if not isinstance(holder, dict):
         return holder
-    copy = {key: value for key, value in holder.items() if key not in KEYS}
+    copy = {key: value for key, value in holder.items() if key not in MARKER_KEYS}
     if isinstance(copy.get("content"), list):
-        copy["content"] = [unmarked(block) for block in copy["content"]]
+        copy["content"] = [without_markers(block) for block in copy["content"]]
     return copy
 
 
-def markers_in(raws: Sequence[Json]) -> Iterator[tuple[int, int | None, Json]]:
+def find_markers(raws: Sequence[Json]) -> Iterator[tuple[int, int | None, Json]]:
     """Yield (message id, block index, marker). The index is None at the end of a message."""
     for id, raw in enumerate(raws, 1):
         content = raw.get("content")
         for index, block in enumerate(content if isinstance(content, list) else ()):
             if marker := _marker(block):
                 yield id, index if index < len(content or ()) - 1 else None, marker
-        if marker := {key: raw[key] for key in KEYS if raw.get(key)}:
+        if marker := {key: raw[key] for key in MARKER_KEYS if raw.get(key)}:
             yield id, None, marker
 
 
@@ -40,12 +40,18 @@ def with_markers(
     Once the session has been `collected`, a spare marker goes on the task. No run changes the
     payload up to there, so that prefix stays cached.
     """
-    marks = list(markers_in(raws))
+    marks = list(find_markers(raws))
     non_system = [
         mark for mark in marks if raws[mark[0] - 1].get("role") not in ("system", "developer")
     ]
     task = [message.id for message in messages if message.task]
-    if collected and non_system and task and task[-1] < non_system[0][0] and len(marks) < MOST - 1:
+    if (
+        collected
+        and non_system
+        and task
+        and task[-1] < non_system[0][0]
+        and len(marks) < MAX_MARKERS - 1
+    ):
         marks.append((task[-1], None, non_system[0][2]))
     marked = list(messages)
     for id, block, marker in marks:
@@ -70,7 +76,9 @@ def _marker(block: Any) -> Json:
         return {}
     inner = block.get("content") if block.get("type") == "tool_result" else None
     markable = [*(inner if isinstance(inner, list) else ()), block]
-    return {key: h[key] for h in markable if isinstance(h, dict) for key in KEYS if h.get(key)}
+    return {
+        key: h[key] for h in markable if isinstance(h, dict) for key in MARKER_KEYS if h.get(key)
+    }
 
 
 def _can_be_marked(part: Part) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import imagesize
 
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.formats.values import Json
 
 # A PDF page goes to the model as its text and as an image; providers quote 1,500 to 3,000.
@@ -84,7 +84,7 @@ def read_media(block: Json) -> Media | None:
     return Media(kind, mime, data, url, name=name, low_detail=fields.get("detail") == "low")
 
 
-def assess(media: Media, image_tokens: ImageTokens) -> tuple[str, int]:
+def describe_and_count(media: Media, image_tokens: ImageTokens) -> tuple[str, int]:
     """A description, and an estimate of the tokens by the provider's published rules."""
     detail, content = "", media.decoded()
     if media.kind == "image":
@@ -94,7 +94,7 @@ def assess(media: Media, image_tokens: ImageTokens) -> tuple[str, int]:
     elif media.kind == "audio":
         tokens = max(100, len(content) // AUDIO_BYTES_PER_TOKEN)
     elif media.text or media.mime.startswith("text/"):
-        tokens = Meter().count(media.text or content.decode(errors="replace"))
+        tokens = TokenMeter().count(media.text or content.decode(errors="replace"))
     else:
         pages = _count_pdf_pages(content)
         detail = f"{pages} page{'s' * (pages > 1)}" if pages else ""
@@ -104,13 +104,13 @@ def assess(media: Media, image_tokens: ImageTokens) -> tuple[str, int]:
     return f"[{media.kind}: {', '.join(filter(None, details)) or 'not included'}]", tokens
 
 
-def patch_tokens(width: float, height: float, low_detail: bool) -> int:
+def anthropic_image_tokens(width: float, height: float, low_detail: bool) -> int:
     """Anthropic's image cost from Opus 4.7 on. Earlier models cap it at about 1,600 tokens."""
     scale = min(1.0, 2576 / max(width, height))
     return min(4_784, math.ceil(width * scale / 28) * math.ceil(height * scale / 28))
 
 
-def tile_tokens(width: float, height: float, low_detail: bool) -> int:
+def openai_image_tokens(width: float, height: float, low_detail: bool) -> int:
     """OpenAI's image cost."""
     if low_detail:
         return 85

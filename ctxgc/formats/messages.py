@@ -7,13 +7,13 @@ from typing import Any
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.registry import DIALECTS
-from ctxgc.formats.jsontext import kind_of
-from ctxgc.formats.values import Received
+from ctxgc.formats.jsontext import json_type_name
+from ctxgc.formats.values import ReceivedMessage
 
 
-def read_messages(raws: Any, dialect: Dialect) -> tuple[Received, ...]:
+def read_messages(raws: Any, dialect: Dialect) -> tuple[ReceivedMessage, ...]:
     if not isinstance(raws, list):
-        raise BadInput(f'"messages" must be a list, not {kind_of(raws)}')
+        raise BadInput(f'"messages" must be a list, not {json_type_name(raws)}')
     received = []
     for number, raw in enumerate(raws, 1):
         try:
@@ -25,9 +25,9 @@ def read_messages(raws: Any, dialect: Dialect) -> tuple[Received, ...]:
 
 def read_message(
     raw: Any, dialect: Dialect, time: datetime | None = None, by: str = ""
-) -> Received:
+) -> ReceivedMessage:
     """`time` and `by` are the defaults for a message that gives no time or author."""
     message = DIALECTS[dialect].read_message(raw)
     if time or by:
         message = replace(message, author=message.author or by, time=message.time or time)
-    return Received(message, raw)
+    return ReceivedMessage(message, raw)

@@ -23,11 +23,11 @@ from ctxgc.formats.readers import (
     sharegpt,
 )
 from ctxgc.formats.readers.draft import Draft, Omission
-from ctxgc.formats.readers.fields import numbered, without
-from ctxgc.formats.values import Conversation, Json, Record, Skipped
+from ctxgc.formats.readers.fields import number_records, without_keys
+from ctxgc.formats.values import FileRecord, Json, ParsedConversation, Skipped
 
 
-class Document(Protocol):
+class DocumentReader(Protocol):
     """A format in which one object is a whole conversation."""
 
     NAME: str
@@ -36,17 +36,17 @@ class Document(Protocol):
     def read(self, body: Json) -> Draft: ...
 
 
-class Log(Protocol):
+class LogReader(Protocol):
     """A format in which a conversation is a series of records."""
 
     NAME: str
 
-    def claims(self, values: Sequence[Any]) -> bool: ...
-    def read_log(self, records: Sequence[Record]) -> Iterator[Draft]: ...
+    def detect_log(self, values: Sequence[Any]) -> bool: ...
+    def read_log(self, records: Sequence[FileRecord]) -> Iterator[Draft]: ...
 
 
 # Tried in order, so the most specific formats come first.
-DOCUMENTS: tuple[Document, ...] = (
+DOCUMENT_READERS: tuple[DocumentReader, ...] = (
     chatgpt,
     claude_ai,
     opencode,
@@ -56,14 +56,22 @@ DOCUMENTS: tuple[Document, ...] = (
     gemini,
     responses,
 )
-LOGS: tuple[Log, ...] = (claude_code, codex, langchain, responses, gemini, sharegpt, chat)
+LOG_READERS: tuple[LogReader, ...] = (
+    claude_code,
+    codex,
+    langchain,
+    responses,
+    gemini,
+    sharegpt,
+    chat,
+)
 
-NAMES = sorted(
-    {*(reader.NAME for reader in DOCUMENTS), *(reader.NAME for reader in LOGS)}
+FORMAT_NAMES = sorted(
+    {*(reader.NAME for reader in DOCUMENT_READERS), *(reader.NAME for reader in LOG_READERS)}
     | {chat.ANTHROPIC_NAME, camel.NAME, markdown.NAME},
     key=str.lower,
 )
-UNKNOWN = f"not in a known format ({', '.join(NAMES)})"
+UNKNOWN_FORMAT = f"not in a known format ({', '.join(FORMAT_NAMES)})"
 MAX_RECORDS_TO_DETECT = 200
 MAX_TYPES_LISTED = 20
 
@@ -75,7 +83,7 @@ _OMISSION_MESSAGES = {
 }
 
 
-def read_records(records: Iterator[Record]) -> Iterator[Conversation | Skipped]:
+def read_records(records: Iterator[FileRecord]) -> Iterator[ParsedConversation | Skipped]:
     """The conversations in a file's records. Raises BadInput if their format is unknown."""
     head = []
     for record in islice(records, MAX_RECORDS_TO_DETECT):
@@ -86,10 +94,10 @@ def read_records(records: Iterator[Record]) -> Iterator[Conversation | Skipped]:
         if _log_reader([record.value]):
             yield from _finish(("", draft) for draft in _read_log([*head, *records]))
             return
-    raise BadInput(UNKNOWN if head else "it holds no messages")
+    raise BadInput(UNKNOWN_FORMAT if head else "it holds no messages")
 
 
-def read_text(text: str) -> Iterator[Conversation | Skipped] | None:
+def read_text(text: str) -> Iterator[ParsedConversation | Skipped] | None:
     """The conversation in a Markdown file, or None if the text is in no such format."""
     if "\n" not in text:
         text = text.replace("\r", "\n")
@@ -98,27 +106,27 @@ def read_text(text: str) -> Iterator[Conversation | Skipped] | None:
     return _finish([("", camel.read(text))]) if camel.detect(text) else None
 
 
-def _document_reader(value: Any) -> Document | None:
+def _document_reader(value: Any) -> DocumentReader | None:
     if not isinstance(value, dict) or "role" in value:
         return None
-    return next((reader for reader in DOCUMENTS if reader.detect(value)), None)
+    return next((reader for reader in DOCUMENT_READERS if reader.detect(value)), None)
 
 
-def _log_reader(values: Any) -> Log | None:
+def _log_reader(values: Any) -> LogReader | None:
     if not isinstance(values, list):
         return None
-    return next((reader for reader in LOGS if reader.claims(values)), None)
+    return next((reader for reader in LOG_READERS if reader.detect_log(values)), None)
 
 
 def _is_conversation(value: Any) -> bool:
     return bool(_document_reader(value) or _log_reader(value))
 
 
-def _read_log(records: list[Record]) -> Iterator[Draft]:
+def _read_log(records: list[FileRecord]) -> Iterator[Draft]:
     return (_log_reader([record.value for record in records]) or chat).read_log(records)
 
 
-def _conversations(records: Iterable[Record]) -> Iterator[tuple[str, Draft | BadInput]]:
+def _conversations(records: Iterable[FileRecord]) -> Iterator[tuple[str, Draft | BadInput]]:
     for record in records:
         try:
             yield from ((record.place, draft) for draft in _read_conversation(record.value))
@@ -129,19 +137,21 @@ def _conversations(records: Iterable[Record]) -> Iterator[tuple[str, Draft | Bad
 def _read_conversation(value: Any) -> Iterator[Draft]:
     reader = _document_reader(value)
     if reader is chat and _log_reader(value["messages"]) not in (chat, None):
-        for draft in _read_log(numbered(value["messages"])):  # such as a LangGraph state
+        for draft in _read_log(number_records(value["messages"])):  # such as a LangGraph state
             if not draft.facts.id:
-                draft.describe(without(value, "messages"), model=draft.facts.model)
+                draft.describe(without_keys(value, "messages"), model=draft.facts.model)
             yield draft
     elif reader:
         yield reader.read(value)
     elif _log_reader(value):
-        yield from _read_log(numbered(value))
+        yield from _read_log(number_records(value))
     else:
         raise BadInput("not a conversation in a known format")
 
 
-def _finish(drafts: Iterable[tuple[str, Draft | BadInput]]) -> Iterator[Conversation | Skipped]:
+def _finish(
+    drafts: Iterable[tuple[str, Draft | BadInput]],
+) -> Iterator[ParsedConversation | Skipped]:
     """Yield each conversation with its errors, and finally the totals of what else was left out."""
     omitted: Counter[tuple[Omission, str]] = Counter()
     empty_count = 0

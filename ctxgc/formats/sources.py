@@ -17,15 +17,15 @@ from typing import IO, cast
 from ctxgc.errors import BadInput
 from ctxgc.formats.files import CHUNK_BYTES, unreadable
 
-LARGEST_FILE = 64 * 2**30
-MOST_EXPANSION = 500
+MAX_FILE_BYTES = 64 * 2**30
+MAX_EXPANSION = 500
 # Any archive may unpack to this much, however small it is.
-LEAST_ALLOWANCE = 128 * 2**20
-MOST_MEMBERS = 200_000
-DEEPEST_ARCHIVE = 3
+MIN_UNPACK_LIMIT = 128 * 2**20
+MAX_MEMBERS = 200_000
+MAX_ARCHIVE_DEPTH = 3
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".md", ".zip", ".gz")
-UNWANTED = f"not a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file"
+UNSUPPORTED_FILE = f"not a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file"
 # What the exports of ChatGPT and Claude.ai, and Claude Code, keep beside their conversations.
 _METADATA_FILES = (
     *("user.json", "users.json", "user_settings.json", "projects.json", "memories.json"),
@@ -38,7 +38,7 @@ _TAR_MAGIC, _TAR_MAGIC_OFFSET = (b"ustar\x0000", b"ustar  \x00"), 257
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class InputFile:
     """A file on disk, or in an archive."""
 
     where: str  # the path to show in reports
@@ -48,7 +48,7 @@ class File:
     busy: bool = False  # an agent may be in the middle of writing a reply to it
 
     @classmethod
-    def among_others(cls, where: str, path: PurePath) -> "File":
+    def found_in_folder(cls, where: str, path: PurePath) -> "InputFile":
         """A file that was found in a folder or an archive, and not named by the user."""
         wanted = path.suffix.lower() in SUFFIXES
         notes = path.suffix.lower() == ".md" and path.name not in ("history.md", "summary.md")
@@ -57,14 +57,14 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class FileContent:
     """A file with its bytes, which must be read before the next source is asked for."""
 
-    file: File
+    file: InputFile
     chunks: Iterator[bytes]
 
     @classmethod
-    def failing(cls, file: File, error: BadInput) -> "Source":
+    def failing(cls, file: InputFile, error: BadInput) -> "FileContent":
         """A source that raises `error` when it is read."""
 
         def read() -> bytes:
@@ -73,20 +73,20 @@ class Source:
         return cls(file, iter(read, b""))
 
 
-def files_in(path: Path) -> list[tuple[File, Path]]:
+def list_input_files(path: Path) -> list[tuple[InputFile, Path]]:
     """The file itself, or those in the folder that are not hidden."""
     if not path.is_dir():
-        return [(File(str(path), path.name), path)]
+        return [(InputFile(str(path), path.name), path)]
     inside = (f for f in sorted(path.rglob("*")) if not _is_hidden(f.relative_to(path).parts))
-    return [(File.among_others(str(file), file), file) for file in inside if file.is_file()]
+    return [(InputFile.found_in_folder(str(file), file), file) for file in inside if file.is_file()]
 
 
-def sources_in(
-    file: File, origin: Path | IO[bytes], on_progress: Callable[[float], None] = lambda _: None
-) -> Iterator[Source]:
+def unpack_file(
+    file: InputFile, origin: Path | IO[bytes], on_progress: Callable[[float], None] = lambda _: None
+) -> Iterator[FileContent]:
     """Yield the file, or each file packed in it. `on_progress` gets the fraction read so far."""
     if not file.wanted:
-        yield Source.failing(file, BadInput(UNWANTED))
+        yield FileContent.failing(file, BadInput(UNSUPPORTED_FILE))
         return
     try:
         with _open_seekable(origin) as stream:
@@ -95,9 +95,9 @@ def sources_in(
             unpacker.check(size)
             yield from unpacker.sources(file, stream)
     except OSError as error:
-        yield Source.failing(file, unreadable(error))
+        yield FileContent.failing(file, unreadable(error))
     except BadInput as error:
-        yield Source.failing(file, error)
+        yield FileContent.failing(file, error)
 
 
 @contextmanager
@@ -117,23 +117,23 @@ class _Unpacker:
     """Unpacks one file on disk, and limits the total size of what comes out of it."""
 
     def __init__(self, size: int, on_read: Callable[[], None]) -> None:
-        self._bytes_left = min(LARGEST_FILE, max(LEAST_ALLOWANCE, size * MOST_EXPANSION))
+        self._bytes_left = min(MAX_FILE_BYTES, max(MIN_UNPACK_LIMIT, size * MAX_EXPANSION))
         self._on_read = on_read
 
     def check(self, size: int) -> None:
-        if size > LARGEST_FILE:
-            raise BadInput(f"larger than the limit of {LARGEST_FILE // 2**30} GB")
+        if size > MAX_FILE_BYTES:
+            raise BadInput(f"larger than the limit of {MAX_FILE_BYTES // 2**30} GB")
         if size > self._bytes_left:
-            raise BadInput(f"it unpacks to over {MOST_EXPANSION} times its size, the limit")
+            raise BadInput(f"it unpacks to over {MAX_EXPANSION} times its size, the limit")
 
-    def sources(self, file: File, stream: IO[bytes], depth: int = 0) -> Iterator[Source]:
+    def sources(self, file: InputFile, stream: IO[bytes], depth: int = 0) -> Iterator[FileContent]:
         with _archive_errors_as_bad_input():
             start = stream.read(4)
             stream.seek(0)
             if not start.startswith((*_ZIP_MAGIC, _GZIP_MAGIC)):
-                yield Source(file, _reject_tar(self._chunks(stream)))
-            elif depth == DEEPEST_ARCHIVE:
-                raise BadInput(f"archives are nested more than {DEEPEST_ARCHIVE} deep")
+                yield FileContent(file, _reject_tar(self._chunks(stream)))
+            elif depth == MAX_ARCHIVE_DEPTH:
+                raise BadInput(f"archives are nested more than {MAX_ARCHIVE_DEPTH} deep")
             elif start.startswith(_GZIP_MAGIC):
                 with gzip.GzipFile(fileobj=stream, mode="rb") as inner:
                     plain = replace(file, name=file.name.removesuffix(".gz"))
@@ -145,12 +145,12 @@ class _Unpacker:
             else:
                 yield from self._members(file, stream, depth + 1)
 
-    def _members(self, outer: File, stream: IO[bytes], depth: int) -> Iterator[Source]:
+    def _members(self, outer: InputFile, stream: IO[bytes], depth: int) -> Iterator[FileContent]:
         with zipfile.ZipFile(stream) as archive:
-            if len(archive.infolist()) > MOST_MEMBERS:
-                raise BadInput(f"it holds more than the limit of {MOST_MEMBERS:,} files")
+            if len(archive.infolist()) > MAX_MEMBERS:
+                raise BadInput(f"it holds more than the limit of {MAX_MEMBERS:,} files")
             members = [
-                (File.among_others(f"{outer.where}/{path}", path), member)
+                (InputFile.found_in_folder(f"{outer.where}/{path}", path), member)
                 for path, member in _visible_members(archive.infolist())
             ]
             if not any(file.wanted for file, _ in members):
@@ -159,13 +159,13 @@ class _Unpacker:
             for file, member in members:
                 try:
                     if not file.wanted:
-                        raise BadInput(UNWANTED)
+                        raise BadInput(UNSUPPORTED_FILE)
                     if member.flag_bits & 1:
                         raise BadInput("it is protected by a password; unpack it first")
                     with _archive_errors_as_bad_input(), archive.open(member) as inner:
                         yield from self.sources(file, inner, depth)
                 except BadInput as error:
-                    yield Source.failing(file, error)
+                    yield FileContent.failing(file, error)
 
     def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:
         # Unlike `read`, `read1` returns the data before the cut in a truncated archive.

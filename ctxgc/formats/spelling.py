@@ -10,18 +10,18 @@ from typing import Any
 
 from ctxgc.engine.values import Kind, Message, Part, Role, State
 from ctxgc.formats.chain import without_nulls
-from ctxgc.formats.dialects.chat_messages import REASONING
+from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Json
 
 
-def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
+def match_client_format(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
     """Format system messages and replies as the client does. Unchanged ones aren't copied."""
     result = list(messages)
     for index, stored in enumerate(messages):
-        if stored.id <= len(resent) and (stored.role.instructs or stored.role is Role.ASSISTANT):
+        if stored.id <= len(resent) and (stored.role.is_system or stored.role is Role.ASSISTANT):
             received = resent[stored.id - 1]
-            if stored.role.instructs:
+            if stored.role.is_system:
                 new = _match_system_blocks(stored, received.message)
             else:
                 new = _match_reply(stored, received.message, received.raw)
@@ -29,7 +29,7 @@ def as_spelled(messages: Sequence[Message], resent: ResentMessages) -> tuple[Mes
     return tuple(result)
 
 
-def as_placed(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
+def match_client_order(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
     """Move system messages to where the client now has them, and drop those it no longer sends."""
     if not resent.order:
         return tuple(messages)
@@ -70,7 +70,7 @@ def _match_reply(stored: Message, sent: Message, raw: Json) -> Message:
             parts[index] = replace(part, fields=max(shared, key=len, default={}))
     _match_whitespace(parts, "".join(part.text for part in texts))
     # Parsing moves reasoning out of the fields, but a resent reply may have been stored with it.
-    client_fields = {**sent.fields, **{key: raw[key] for key in REASONING if key in raw}}
+    client_fields = {**sent.fields, **{key: raw[key] for key in REASONING_FIELDS if key in raw}}
     fields = stored.fields if pinned else _shared_fields(stored.fields, client_fields)
     return replace(stored, parts=tuple(parts), fields=fields)
 

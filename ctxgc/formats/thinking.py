@@ -3,12 +3,12 @@
 from typing import Any
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
-EMPTY = "[empty]"
+EMPTY_TEXT = "[empty]"
 
 _SIGNED = ("thinking", "redacted_thinking")
 
 
-def unbind(request: dict[str, Any]) -> bool:
+def drop_stale_thinking(request: dict[str, Any]) -> bool:
     """Change the request in place, and return whether it now needs the beta header.
 
     With `thinking` enabled or adaptive, the provider can be asked to drop stale blocks. Otherwise
@@ -22,5 +22,5 @@ def unbind(request: dict[str, Any]) -> bool:
     for message in request["messages"]:
         if message["role"] == "assistant" and isinstance(message["content"], list):
             kept = [block for block in message["content"] if block.get("type") not in _SIGNED]
-            message["content"] = kept or EMPTY
+            message["content"] = kept or EMPTY_TEXT
     return False

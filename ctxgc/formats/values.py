@@ -11,7 +11,7 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class FileRecord:
     """A top-level value of a file: an element of its list, a line, or its one object."""
 
     place: str
@@ -29,7 +29,7 @@ class Skipped:
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class CompactionEvent:
     """Something that the recording tool did to the history, such as compacting it."""
 
     after: int  # how many messages came before it
@@ -37,7 +37,7 @@ class Event:
 
 
 @dataclass(frozen=True, slots=True)
-class Received:
+class ReceivedMessage:
     """A message for the engine, beside its original."""
 
     message: Message
@@ -47,9 +47,9 @@ class Received:
 
 
 @dataclass(frozen=True, slots=True)
-class Conversation:
+class ParsedConversation:
     dialect: Dialect
-    messages: Sequence[Received]
+    messages: Sequence[ReceivedMessage]
     envelope: Json = field(default_factory=dict)  # the top-level fields other than the messages
     id: str = ""
     title: str = ""
@@ -60,10 +60,10 @@ class Conversation:
     format: str = ""  # the name of the format that it was read from
     time: datetime | None = None  # when it began
     parent_id: str = ""  # the `id` of the conversation that it is a sub-agent of
-    events: tuple[Event, ...] = ()
+    events: tuple[CompactionEvent, ...] = ()
     settled: int | None = None  # messages that later lines of the file can't change; None for all
 
-    def so_far(self) -> "Conversation":
+    def so_far(self) -> "ParsedConversation":
         """Drop a reply that may be half written. Once finished, it would look like a branch."""
         messages = self.messages[: self.settled]
         events = tuple(event for event in self.events if event.after <= len(messages))

@@ -11,18 +11,18 @@ from django.urls import reverse
 from starlette.types import Message, Receive, Scope
 
 from ctxgc.errors import TooBig
-from ctxgc.formats.sources import LARGEST_FILE
+from ctxgc.formats.sources import MAX_FILE_BYTES
 from ctxgc.models import User
-from ctxgc.queries.lab.limits import MOST_BYTES
-from ctxgc.web.middleware import cookies_of
+from ctxgc.queries.lab.limits import MAX_BYTES
+from ctxgc.web.middleware import cookies_without_nul
 
 MB = 2**20
 # Anyone may send this much, so ordinary requests need no lookup of the caller.
 MAX_ANONYMOUS = MB
-LARGEST_FOR_MCP = 4 * MB
+MAX_MCP_BYTES = 4 * MB
 
 
-class Body:
+class SizeLimitedBody:
     """Wraps ASGI's `receive`, and raises TooBig as soon as the body is over the limit."""
 
     def __init__(self, receive: Receive, get_limit: Callable[[], Awaitable[int]]) -> None:
@@ -37,7 +37,7 @@ class Body:
         return message
 
     async def check(self, size: int) -> None:
-        if size <= min(MAX_ANONYMOUS, largest_request()):
+        if size <= min(MAX_ANONYMOUS, max_request_bytes()):
             return
         if self._limit is None:
             self._limit = await self._get_limit()
@@ -47,16 +47,16 @@ class Body:
             raise TooBig(f"the request is over the limit of {shown}")
 
 
-def largest_request() -> int:
+def max_request_bytes() -> int:
     return settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0
 
 
-def largest_form(scope: Scope) -> int:
+def max_form_bytes(scope: Scope) -> int:
     """The body size limit for a console request. Queries the database, so call it in a thread."""
     request = ASGIRequest(scope, BytesIO())
-    request.session = SessionStore(cookies_of(request).get(settings.SESSION_COOKIE_NAME))
+    request.session = SessionStore(cookies_without_nul(request).get(settings.SESSION_COOKIE_NAME))
     user = get_user(request)
     if not (isinstance(user, User) and user.can_operate):
         raise TooBig(f"sign in as an operator to send more than {MAX_ANONYMOUS // MB} MB")
-    uploads = {reverse("upload-add"): LARGEST_FILE, reverse("lab"): MOST_BYTES + MAX_ANONYMOUS}
-    return uploads.get(scope["path"], largest_request())
+    uploads = {reverse("upload-add"): MAX_FILE_BYTES, reverse("lab"): MAX_BYTES + MAX_ANONYMOUS}
+    return uploads.get(scope["path"], max_request_bytes())

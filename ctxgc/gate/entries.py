@@ -17,10 +17,10 @@ from ctxgc.gate import bodies
 from ctxgc.proxy.headers import token_in as proxy_token_in
 from ctxgc.proxy.refusals import refusal_for
 from ctxgc.queries.access import find_token
-from ctxgc.web.wording import sentence
+from ctxgc.web.wording import as_sentence
 
 
-class Entry:
+class RequestChecks:
     """The checks for one API request. Subclasses adapt them to the proxy, MCP and pages."""
 
     def __init__(self, scope: Scope) -> None:
@@ -39,16 +39,16 @@ class Entry:
     async def largest(self) -> int:
         """The body size limit for this caller, in bytes. Raises if the caller is unknown."""
         await in_thread(find_token, self.secret())
-        return bodies.largest_request()
+        return bodies.max_request_bytes()
 
     def refusal(self, error: Refused) -> Response:
-        answer = wire.answer_refusal(error)
+        answer = wire.refusal_response(error)
         malformed = type(error) is BadInput  # a bad header, so no route has run
         status = 400 if malformed else answer.status_code
         return Response(answer.content, status, dict(answer.headers))
 
 
-class ProxyEntry(Entry):
+class ProxyChecks(RequestChecks):
     def secret(self) -> str:
         return proxy_token_in(self.headers)
 
@@ -56,15 +56,15 @@ class ProxyEntry(Entry):
         return refusal_for(self.scope["path"], error)
 
 
-class McpEntry(Entry):
+class McpChecks(RequestChecks):
     def secret(self) -> str:
         return mcp_token_in(self.headers)
 
     async def largest(self) -> int:
-        return min(await super().largest(), bodies.LARGEST_FOR_MCP)
+        return min(await super().largest(), bodies.MAX_MCP_BYTES)
 
 
-class PageEntry(Entry):
+class PageChecks(RequestChecks):
     def secret(self) -> str:
         return ""
 
@@ -85,10 +85,10 @@ class PageEntry(Entry):
             raise BadInput("the proxy has to send X-Forwarded-Proto, as http or https")
 
     async def largest(self) -> int:
-        return await in_thread(bodies.largest_form, self.scope)
+        return await in_thread(bodies.max_form_bytes, self.scope)
 
     def refusal(self, error: Refused) -> Response:
         status = 413 if isinstance(error, TooBig) else 400
         return PlainTextResponse(
-            sentence(str(error)), status, {"X-Content-Type-Options": "nosniff"}
+            as_sentence(str(error)), status, {"X-Content-Type-Options": "nosniff"}
         )

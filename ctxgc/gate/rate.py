@@ -8,7 +8,7 @@ MINUTE = 60
 MIN_CLEANUP_SIZE = 1_000
 
 
-class Rates:
+class RateLimiter:
     """A token bucket per caller, which holds a minute's requests. Not thread-safe."""
 
     def __init__(self) -> None:

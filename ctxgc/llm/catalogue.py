@@ -5,21 +5,21 @@ from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from ctxgc.engine.limits import Model
-from ctxgc.engine.prices import ASSUMED, Prices, Rates
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.limits import ModelInfo
+from ctxgc.engine.prices import ASSUMED_PRICES, Prices, TokenRates
+from ctxgc.engine.tokens import TokenMeter
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.types import ModelInfo as PricedModel
 
 # Name pattern, meter, and whether the meter is exact. Anthropic publishes no tokenizer. cl100k
 # counts non-Latin scripts about as high as Claude does, and the scale errs on the high side.
 _FAMILIES = (
-    (r"gpt-4(?![o.])|gpt-3\.5|gpt-35", Meter("cl100k_base"), True),
-    (r"(chat)?gpt-|o\d|codex-", Meter("o200k_base"), True),
-    (r"claude(?!-opus-4[-.][7-9]|-[a-z]+-([5-9]|preview))", Meter("cl100k_base", 1.2), False),
-    (r"claude", Meter("cl100k_base", 1.6), False),  # from Opus 4.7 on, up to 35% more
-    (r"gemini|gemma|deepseek|mistral|codestral|grok", Meter("o200k_base", 1.15), False),
+    (r"gpt-4(?![o.])|gpt-3\.5|gpt-35", TokenMeter("cl100k_base"), True),
+    (r"(chat)?gpt-|o\d|codex-", TokenMeter("o200k_base"), True),
+    (r"claude(?!-opus-4[-.][7-9]|-[a-z]+-([5-9]|preview))", TokenMeter("cl100k_base", 1.2), False),
+    (r"claude", TokenMeter("cl100k_base", 1.6), False),  # from Opus 4.7 on, up to 35% more
+    (r"gemini|gemma|deepseek|mistral|codestral|grok", TokenMeter("o200k_base", 1.15), False),
 )
 # The shortest prefix that a provider caches, which genai-prices does not list.
 _MIN_CACHED_TOKENS = (
@@ -35,17 +35,17 @@ _GATEWAY_AFFIXES = re.compile(r"^ft:|^.*/|^(\w+\.)?anthropic\.|(-v\d+)?[:@].*$")
 
 
 @lru_cache(maxsize=256)
-def find_model(name: str) -> Model:
+def find_model(name: str) -> ModelInfo:
     """Gateways' prefixes and suffixes are ignored. An unknown model has no window."""
     bare = _bare_name(name)
     window = _window(bare) if bare else None
     for pattern, meter, exact in _FAMILIES:
         if re.match(pattern, bare):
-            return Model(name, window, meter, exact)
-    return Model(name, window)
+            return ModelInfo(name, window, meter, exact)
+    return ModelInfo(name, window)
 
 
-def _lookup(name: str) -> "ModelInfo | None":
+def _lookup(name: str) -> "PricedModel | None":
     from genai_prices.data_snapshot import get_snapshot  # takes most of a second to load
 
     try:
@@ -61,7 +61,7 @@ def _window(name: str) -> int | None:
     return window - 128_000 if window and reserves_reply else window
 
 
-def price(name: str, input_tokens: int, output_tokens: int) -> float | None:
+def list_price(name: str, input_tokens: int, output_tokens: int) -> float | None:
     """A call's cost in US dollars at list price, or None if the model has no price."""
     from genai_prices import Usage, calc_price  # slow to import
 
@@ -72,12 +72,12 @@ def price(name: str, input_tokens: int, output_tokens: int) -> float | None:
         return None
 
 
-def prices_of(name: str) -> Prices:
+def model_prices(name: str) -> Prices:
     """Today's list prices or, for a model that has none, the assumed ones."""
-    return _prices(_bare_name(name), datetime.now(UTC).date()) if name.strip() else ASSUMED
+    return _prices(_bare_name(name), datetime.now(UTC).date()) if name.strip() else ASSUMED_PRICES
 
 
-def priced_models() -> list[str]:
+def suggested_models() -> list[str]:
     """The major providers' chat models, to offer as suggestions. Many more have prices."""
     from genai_prices.data_snapshot import get_snapshot  # slow to import
 
@@ -88,16 +88,16 @@ def priced_models() -> list[str]:
 @lru_cache(maxsize=256)
 def _prices(name: str, day: date) -> Prices:
     if (model := _lookup(name)) is None:
-        return ASSUMED
+        return ASSUMED_PRICES
     listed = model.get_prices(datetime.combine(day, time(12), UTC))
     columns = [getattr(listed, key) for key in _RATES]
     if not columns[0]:
-        return ASSUMED
+        return ASSUMED_PRICES
     starts = {0, *(tier.start for column in columns for tier in getattr(column, "tiers", ()))}
     tiers = []
     for start in sorted(starts):
         input, output, read, write = (_rate(column, start) for column in columns)
-        tiers.append(Rates(input or 0.0, output or 0.0, read, write, start))
+        tiers.append(TokenRates(input or 0.0, output or 0.0, read, write, start))
     min_cached = next(size for pattern, size in _MIN_CACHED_TOKENS if re.match(pattern, model.id))
     return Prices(model.id, tuple(tiers), min_cached)
 

@@ -13,8 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.secrets import REDACTED, redact
-from ctxgc.engine.tokens import well_formed
-from ctxgc.llm.failures import Abandoned, Failure, Permanent, TooLarge, Unanswered
+from ctxgc.engine.tokens import replace_surrogates
+from ctxgc.llm.failures import (
+    CallCancelled,
+    ModelFailure,
+    NoResponse,
+    PermanentFailure,
+    RequestTooLarge,
+)
 from ctxgc.llm.overflow import is_overflow
 
 if TYPE_CHECKING:
@@ -22,9 +28,9 @@ if TYPE_CHECKING:
     from openai.types import CompletionUsage
     from openai.types.chat import ChatCompletion
 
-LONGEST_WAIT = 3_600
+MAX_WAIT_SECONDS = 3_600
 
-SMALLEST_REPLY_LIMIT = 64
+MIN_REPLY_LIMIT = 64
 
 # The parameters that limit a reply's length, in the order in which they are tried.
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
@@ -42,7 +48,7 @@ _refused: dict[tuple[str, str], set[str]] = {}
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class EndpointConfig:
     """An endpoint's URL, model, key and parameters."""
 
     name: str
@@ -64,18 +70,18 @@ class Completion:
     output_tokens: int
 
 
-def refused_parameters(target: Target) -> set[str]:
+def refused_parameters(target: EndpointConfig) -> set[str]:
     return _refused.setdefault((target.url, target.model), set())
 
 
-def reply_limit(target: Target, reply_tokens: int) -> int:
+def reply_limit(target: EndpointConfig, reply_tokens: int) -> int:
     """The most tokens that a reply may have. A preset's limit overrides the caller's."""
     limits = (target.parameters.get(name) for name in _LIMIT_NAMES)
     return next((n for n in limits if isinstance(n, int) and n > 0), reply_tokens)
 
 
 def complete(
-    target: Target,
+    target: EndpointConfig,
     messages: list[dict[str, str]],
     reply_tokens: int,
     abandon: threading.Event | None = None,
@@ -98,9 +104,9 @@ def complete(
             request = _await_unless_abandoned(abandon, _post(target, messages, parameters))
             return _read_completion(asyncio.run(request), target)
         except (json.JSONDecodeError, UnicodeDecodeError):
-            raise Failure("the reply is not a chat completion: it is not valid JSON") from None
+            raise ModelFailure("the reply is not a chat completion: it is not valid JSON") from None
         except (TimeoutError, openai.APITimeoutError):
-            raise Unanswered(f"no reply within {target.timeout:g} seconds") from None
+            raise NoResponse(f"no reply within {target.timeout:g} seconds") from None
         except openai.APIConnectionError as error:
             raise _connection_failure(error, target) from None
         except openai.APIStatusError as error:
@@ -116,7 +122,7 @@ def complete(
         elif not any(name in detail for name in _LIMIT_NAMES):
             raise failure
         elif _TOO_HIGH.search(detail) or not _UNSUPPORTED.search(detail):
-            if (limit := _lowered_limit(limit, detail)) < SMALLEST_REPLY_LIMIT:
+            if (limit := _lowered_limit(limit, detail)) < MIN_REPLY_LIMIT:
                 raise failure
         elif limit_name == old_name:
             refused.add(old_name)
@@ -130,11 +136,11 @@ def _lowered_limit(limit: int, detail: str) -> int:
     return max((n for n in numbers if 500 <= n < limit), default=limit // 2)
 
 
-def _connection_failure(error: Exception, target: Target) -> Failure:
+def _connection_failure(error: Exception, target: EndpointConfig) -> ModelFailure:
     import httpx2  # slow to import
 
     cause = _redact_error(str(error.__cause__ or "") or "it broke off", target)
-    kind = Failure if isinstance(error.__cause__, httpx2.ConnectError) else Unanswered
+    kind = ModelFailure if isinstance(error.__cause__, httpx2.ConnectError) else NoResponse
     return kind(f"the connection to the endpoint failed: {cause}")
 
 
@@ -144,12 +150,12 @@ async def _await_unless_abandoned(
     task = asyncio.create_task(request)
     while not (await asyncio.wait([task], timeout=0.2))[0]:
         if abandon and abandon.is_set():
-            raise Abandoned
+            raise CallCancelled
     return task.result()
 
 
 async def _post(
-    target: Target, messages: list[Any], parameters: dict[str, Any]
+    target: EndpointConfig, messages: list[Any], parameters: dict[str, Any]
 ) -> "ChatCompletion":
     import openai
 
@@ -179,13 +185,13 @@ async def _post(
 def _parse_retry_after(retry_after: str) -> float:
     """Parse Retry-After, which is a date or a number of seconds, possibly with a fraction."""
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
-        return min(float(retry_after), LONGEST_WAIT)
+        return min(float(retry_after), MAX_WAIT_SECONDS)
     date = parsedate_tz(retry_after)
     seconds = mktime_tz(date) - time.time() if date and date[0] < 9_999 else 0
-    return min(max(seconds, 0), LONGEST_WAIT)
+    return min(max(seconds, 0), MAX_WAIT_SECONDS)
 
 
-def _status_failure(error: "APIStatusError", detail: str) -> Failure:
+def _status_failure(error: "APIStatusError", detail: str) -> ModelFailure:
     import openai
 
     cause = f"the endpoint answered {error.status_code}: {detail}"
@@ -193,14 +199,16 @@ def _status_failure(error: "APIStatusError", detail: str) -> Failure:
     # A request that exceeds the per-minute token limit by itself gets a 429 however long we wait.
     too_large = "request too large" in detail.lower() if limited else is_overflow(detail)
     if too_large or error.status_code == 413:
-        return TooLarge(cause)
+        return RequestTooLarge(cause)
     transient = openai.RateLimitError | openai.ConflictError | openai.InternalServerError
     if isinstance(error, transient) or error.status_code == 408:
-        return Failure(cause, _parse_retry_after(error.response.headers.get("retry-after", "")))
-    return Permanent(cause)
+        return ModelFailure(
+            cause, _parse_retry_after(error.response.headers.get("retry-after", ""))
+        )
+    return PermanentFailure(cause)
 
 
-def _read_completion(reply: "ChatCompletion", target: Target) -> Completion:
+def _read_completion(reply: "ChatCompletion", target: EndpointConfig) -> Completion:
     """The SDK doesn't validate responses, so this may get an error body with status 200."""
     try:
         choice = reply.choices[0]
@@ -210,7 +218,7 @@ def _read_completion(reply: "ChatCompletion", target: Target) -> Completion:
             text = "".join(block.get("text", "") for block in text)
         calls = [getattr(call, "function", None) or call for call in message.tool_calls or ()]
         return Completion(
-            text=well_formed(text),
+            text=replace_surrogates(text),
             finish_reason=str(choice.finish_reason or "").lower(),
             refusal=str(message.refusal or ""),
             tool_calls=calls or list(filter(None, [message.function_call])),
@@ -220,7 +228,7 @@ def _read_completion(reply: "ChatCompletion", target: Target) -> Completion:
     except (ValueError, LookupError, TypeError, AttributeError):
         body = reply.to_dict(warnings=False) if hasattr(reply, "to_dict") else reply
         detail = _redact_error(_error_message(body) or str(body), target)
-        raise Failure(f"the reply is not a chat completion: {detail}") from None
+        raise ModelFailure(f"the reply is not a chat completion: {detail}") from None
 
 
 def _input_tokens(usage: "CompletionUsage | None") -> int:
@@ -240,6 +248,6 @@ def _error_message(body: Any) -> str:
     return detail if isinstance(detail, str) else ""
 
 
-def _redact_error(text: str, target: Target) -> str:
+def _redact_error(text: str, target: EndpointConfig) -> str:
     """Redact and shorten an error message. Providers quote the API key in them."""
     return shorten(redact(text.replace(target.key, REDACTED) if target.key else text), 300)

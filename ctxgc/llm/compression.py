@@ -5,15 +5,15 @@ from dataclasses import replace
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.hints import hint_for
-from ctxgc.engine.prose import sent_prose
+from ctxgc.engine.prose import sent_part_text
 from ctxgc.engine.secrets import redact
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Kind, Part
 from ctxgc.errors import Refused
 from ctxgc.llm.client import Completion
-from ctxgc.llm.failures import Failure
+from ctxgc.llm.failures import ModelFailure
 from ctxgc.llm.replies import check_finished
-from ctxgc.llm.tools import SetMessageState, SetPartState, read_call
+from ctxgc.llm.tools import SetMessageState, SetPartState, parse_tool_call
 
 STATE_TOOLS = (SetMessageState, SetPartState)
 REPLY_TOKENS = 4_000
@@ -30,16 +30,16 @@ SYSTEM = (
 )
 
 
-def request_for(heap: Heap, meter: Meter, window: int) -> list[dict[str, str]]:
+def compression_prompt(heap: Heap, meter: TokenMeter, window: int) -> list[dict[str, str]]:
     """Build the prompt. An index that is too long loses its end, where there is least to decide."""
 
     def excerpt(texts: list[str]) -> str:
         return meter.head(redact("\n".join(texts)), min(window // 12, 1_500))
 
-    task = excerpt([sent_prose(part) for message, part in heap.walk() if message.task])
+    task = excerpt([sent_part_text(part) for message, part in heap.walk() if message.task])
     recent = (part for message, part in heap.walk() if message.id >= heap.cursor.assistant)
-    latest = excerpt([sent_prose(part) for part in recent if part.kind is Kind.TEXT])
-    full_index = redact(briefing.index(_with_redacted_hints(heap)))
+    latest = excerpt([sent_part_text(part) for part in recent if part.kind is Kind.TEXT])
+    full_index = redact(briefing.context_index(_with_redacted_hints(heap)))
     index = meter.head(full_index, window * 2 // 5)
     index = index if index == full_index else index.rpartition("\n")[0]
     user = f"<task>\n{task}\n</task>\n\n<latest>\n{latest}\n</latest>\n\n{index}"
@@ -63,18 +63,18 @@ def _with_redacted_hints(heap: Heap) -> Heap:
     return replace(heap, messages=tuple(messages))
 
 
-def choices_in(completion: Completion) -> list[SetMessageState | SetPartState]:
+def read_state_calls(completion: Completion) -> list[SetMessageState | SetPartState]:
     """Parse the tool calls. One bad call fails them all: half a plan may be worse than none."""
     if completion.refusal:
-        raise Failure(f"the model refused: {redact(completion.refusal)[:100]}")
+        raise ModelFailure(f"the model refused: {redact(completion.refusal)[:100]}")
     check_finished(completion)
     choices = []
     for call in completion.tool_calls:
         try:
-            choice = read_call(str(call.name), call.arguments)
+            choice = parse_tool_call(str(call.name), call.arguments)
         except (Refused, AttributeError, LookupError, TypeError) as error:
-            raise Failure(f"the model made a call that can't be read: {error}") from None
+            raise ModelFailure(f"the model made a call that can't be read: {error}") from None
         if not isinstance(choice, STATE_TOOLS):
-            raise Failure(f"the model called {choice.name}, which it was not offered")
+            raise ModelFailure(f"the model called {choice.name}, which it was not offered")
         choices.append(choice)
     return choices

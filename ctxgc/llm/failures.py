@@ -3,7 +3,7 @@
 from ctxgc.errors import Refused
 
 
-class Failure(Refused):
+class ModelFailure(Refused):
     """A failed call that can be retried after `wait` seconds."""
 
     def __init__(self, cause: str, wait: float = 0) -> None:
@@ -11,15 +11,15 @@ class Failure(Refused):
         self.wait = wait
 
 
-class Permanent(Failure):
+class PermanentFailure(ModelFailure):
     """Retrying won't help until someone changes the configuration."""
 
 
-class TooLarge(Failure):
+class RequestTooLarge(ModelFailure):
     """The request was too large for the model. A smaller batch may succeed."""
 
 
-class Truncated(TooLarge):
+class PromptTruncated(RequestTooLarge):
     """The server answered after reading only `read` tokens of the prompt."""
 
     def __init__(self, sent: int, read: int) -> None:
@@ -29,9 +29,9 @@ class Truncated(TooLarge):
         self.read = read
 
 
-class Unanswered(Failure):
+class NoResponse(ModelFailure):
     """The request was sent and no answer came, so the provider may still charge for it."""
 
 
-class Abandoned(Exception):
+class CallCancelled(Exception):
     """The caller cancelled the call. This doesn't count against the endpoint."""

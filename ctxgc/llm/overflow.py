@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-STATUSES = (400, 413, 422)
+OVERFLOW_STATUSES = (400, 413, 422)
 MAX_MESSAGE_CHARS = 4_000
 MAX_GATEWAYS = 4  # each wraps the error of the next
 
@@ -62,7 +62,7 @@ def is_overflow(message: str) -> bool:
 
 
 def read_overflow(status: int, body: bytes) -> Overflow | None:
-    if status not in STATUSES:
+    if status not in OVERFLOW_STATUSES:
         return None
     error = _innermost_error(body.decode(errors="replace"))
     message_text = _without_quotes(error["message"])

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ctxgc.engine.policy import MATERIAL_MARKS, SUMMARY_MARK, Policy
+from ctxgc.engine.policy import INPUT_PLACEHOLDERS, SUMMARY_PLACEHOLDER, Policy
 
 SECTIONS = {
     "Goal": "what the user is trying to achieve",
@@ -68,7 +68,7 @@ WITHDRAWN: the label, such as R1, of a rule so far that a later message takes ba
 
 If there is nothing to list, reply NONE."""
 
-_PLACEHOLDER = re.compile("|".join(map(re.escape, (*MATERIAL_MARKS, SUMMARY_MARK))))
+_PLACEHOLDER = re.compile("|".join(map(re.escape, (*INPUT_PLACEHOLDERS, SUMMARY_PLACEHOLDER))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,11 +83,11 @@ class Prompt:
 
     def messages(self, previous: str, material: str) -> list[dict[str, str]]:
         """Fill in the placeholders in one pass, so that any inside the material are left alone."""
-        if previous and SUMMARY_MARK not in self.template:
+        if previous and SUMMARY_PLACEHOLDER not in self.template:
             material = f"Summary so far:\n{previous}\n\nSince then:\n{material}"
 
         def fill(match: re.Match[str]) -> str:
-            return (previous or "None yet.") if match[0] == SUMMARY_MARK else material
+            return (previous or "None yet.") if match[0] == SUMMARY_PLACEHOLDER else material
 
         return [
             {"role": "system", "content": _PLACEHOLDER.sub(fill, self.system)},
@@ -101,10 +101,12 @@ def summary_prompt(policy: Policy, size: int) -> Prompt:
         # A custom prompt can't know the size, and a reply far over it would be rejected.
         limit = "" if policy.system_prompt else f" Write at most {_word_limit(size)} words."
         return Prompt(system + limit, policy.custom_summary_prompt)
-    sections = SECTIONS_BESIDE_NOTE if policy.traces else SECTIONS
+    sections = SECTIONS_BESIDE_NOTE if policy.uses_tracing else SECTIONS
     outline = "".join(f"\n## {name}\n({meaning})" for name, meaning in sections.items())
-    user = SUMMARY.replace("[WORDS]", _word_limit(size)) + LEFT_TO_NOTE * policy.traces + outline
-    if any(mark in system for mark in MATERIAL_MARKS):
+    user = (
+        SUMMARY.replace("[WORDS]", _word_limit(size)) + LEFT_TO_NOTE * policy.uses_tracing + outline
+    )
+    if any(mark in system for mark in INPUT_PLACEHOLDERS):
         user = user.replace("{messages}", "(given above)")
     return Prompt(system, user, len(sections))
 

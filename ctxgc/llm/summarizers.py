@@ -7,33 +7,33 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from ctxgc.engine.batches import SMALLEST_TO_CONDENSE, Fold, Step
-from ctxgc.engine.chunks import Span, cut
+from ctxgc.engine.batches import MIN_TOKENS_TO_CONDENSE, BatchStep, SummaryStep
+from ctxgc.engine.chunks import TextSpan, split_into_chunks
 from ctxgc.engine.extractive import summarizer as extractive
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.secrets import redact
 from ctxgc.engine.standing_rules import (
-    messages_in,
+    person_messages,
     revise_rules,
     rules_that_fit,
     split_rules,
     with_rules,
 )
-from ctxgc.engine.summaries import SMALLEST_MATERIAL
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.summaries import MIN_TOKENS_TO_SUMMARIZE
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Kind
 from ctxgc.llm.catalogue import find_model
-from ctxgc.llm.client import Completion, Target
-from ctxgc.llm.failures import Failure, Permanent, TooLarge, Truncated
+from ctxgc.llm.client import Completion, EndpointConfig
+from ctxgc.llm.failures import ModelFailure, PermanentFailure, PromptTruncated, RequestTooLarge
 from ctxgc.llm.prompts import RULES_PROMPT, Prompt, memory_prompt, summary_prompt
 from ctxgc.llm.replies import (
     CUT_BY_LIMIT,
     CUT_BY_WINDOW,
-    TooLong,
-    accept,
-    loops,
+    ReplyTooLong,
+    is_repetitive,
     usable_text,
+    validate_summary,
     visible_text,
 )
 
@@ -42,8 +42,8 @@ logger = logging.getLogger(__name__)
 # Small, because a model that the catalogue lacks is most often a local one.
 ASSUMED_WINDOW = 8_000
 # Beyond this, calls get slow and summaries get vague.
-LARGEST_BATCH = 48_000
-SMALLEST_BATCH = 200
+MAX_BATCH_TOKENS = 48_000
+MIN_BATCH_TOKENS = 200
 # Our count of a prompt is an estimate unless the model is OpenAI's.
 USABLE_SHARE = 0.9
 # The conversation that is summarized to test an endpoint.
@@ -56,102 +56,104 @@ I cancelled Tuesday and booked Olive Yard for Thursday at 12:30, for $240. The r
 [3] user:
 Thanks. Can you also send everyone an invitation?"""
 
-Ask = Callable[[list[dict[str, str]], int], Completion]
+CallModel = Callable[[list[dict[str, str]], int], Completion]
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
+class SummarizerOutput:
     text: str
     prompt: str = ""
 
 
 class Summarizer(Protocol):
     name: str
-    meter: Meter
+    meter: TokenMeter
 
     def room(self, previous: str) -> int:
         """How many tokens of material one step can take."""
 
-    def write(self, previous: str, step: Step) -> Written:
+    def write(self, previous: str, step: BatchStep) -> SummarizerOutput:
         """Write a memory or the next summary. After a too-large failure, `room` is smaller."""
 
 
-class Extractive:
+class ExtractiveSummarizer:
     name = extractive.NAME
 
-    def __init__(self, meter: Meter, policy: Policy, size: int) -> None:
-        self.meter, self.has_note, self.size = meter, policy.traces, size
+    def __init__(self, meter: TokenMeter, policy: Policy, size: int) -> None:
+        self.meter, self.has_note, self.size = meter, policy.uses_tracing, size
 
     def room(self, previous: str) -> int:
         return extractive.BATCH_TOKENS
 
-    def write(self, previous: str, step: Step) -> Written:
+    def write(self, previous: str, step: BatchStep) -> SummarizerOutput:
         write = partial(extractive.summarize, step=step, meter=self.meter, has_note=self.has_note)
-        if not isinstance(step, Fold):
-            return Written(write(previous, size=step.size(self.size)))
+        if not isinstance(step, SummaryStep):
+            return SummarizerOutput(write(previous, size=step.size(self.size)))
         rules, rest = split_rules(previous)  # rules from an earlier version that a model wrote
         rules = rules_that_fit(rules, self.size, self.meter)
         size = self.size - self.meter.count(with_rules(rules, ""))
-        return Written(with_rules(rules, write(rest, size=size)))
+        return SummarizerOutput(with_rules(rules, write(rest, size=size)))
 
 
-def window_of(target: Target, stated: int | None, policy: Policy) -> int:
+def summarizer_window_for(target: EndpointConfig, stated: int | None, policy: Policy) -> int:
     return policy.summarizer_window or stated or find_model(target.model).window or ASSUMED_WINDOW
 
 
-class ByModel:
+class ModelSummarizer:
     def __init__(
-        self, target: Target, window: int | None, policy: Policy, size: int, ask: Ask
+        self, target: EndpointConfig, window: int | None, policy: Policy, size: int, ask: CallModel
     ) -> None:
         model = find_model(target.model)
         self.name, self.meter, self.policy, self.ask = target.model, model.meter, policy, ask
-        self.window = window_of(target, window, policy)
+        self.window = summarizer_window_for(target, window, policy)
         self.size = min(size, self.window // 6)
-        self.max_batch = LARGEST_BATCH
+        self.max_batch = MAX_BATCH_TOKENS
 
     def room(self, previous: str) -> int:
         prompt = summary_prompt(self.policy, self.size)
         fixed = self.measure(prompt.messages(previous, "")) + _reply_room(self.size)
         uses = max(1, "".join(m["content"] for m in prompt.messages("", "\0")).count("\0"))
         room = (int(self.window * USABLE_SHARE) - fixed) // uses
-        if room < SMALLEST_BATCH:
-            raise Permanent(
+        if room < MIN_BATCH_TOKENS:
+            raise PermanentFailure(
                 f"the summarizer's window of {self.window:,} tokens leaves no room for material"
             )
         return min(room, self.max_batch)
 
-    def write(self, previous: str, step: Step) -> Written:
-        if isinstance(step, Fold):
+    def write(self, previous: str, step: BatchStep) -> SummarizerOutput:
+        if isinstance(step, SummaryStep):
             return self.fold(redact(previous), step)
-        if step.chunk.tokens <= SMALLEST_TO_CONDENSE:
-            return Written(step.chunk.text)
+        if step.chunk.tokens <= MIN_TOKENS_TO_CONDENSE:
+            return SummarizerOutput(step.chunk.text)
         size, source = step.size(self.size), step.chunk.tokens
         return self.condense(memory_prompt, "", step.chunk.text, size, self.size, source)
 
-    def fold(self, previous: str, step: Fold) -> Written:
+    def fold(self, previous: str, step: SummaryStep) -> SummarizerOutput:
         """Write the next summary. The default prompt keeps the user's rules apart and verbatim."""
         rules: list[str] = []
         if not self.policy.custom_summary_prompt:
-            room = max(SMALLEST_BATCH, self.room(previous) - self.size)
+            room = max(MIN_BATCH_TOKENS, self.room(previous) - self.size)
             rules, previous = split_rules(previous)
             rules = self.update_rules(rules, step.spans, room)
         size = self.size - self.meter.count(with_rules(rules, ""))
         # The message trigger may bring less than a summary's headings alone would take.
-        source = max(step.source_tokens, SMALLEST_MATERIAL) + self.meter.count(previous)
+        source = max(step.source_tokens, MIN_TOKENS_TO_SUMMARIZE) + self.meter.count(previous)
         prompt = partial(summary_prompt, self.policy)
         written = self.condense(prompt, previous, step.text, size, size, source)
         if self.policy.custom_summary_prompt:
             return written
         # The model has read untrusted tool output, so drop any rules section that it wrote.
-        return Written(with_rules(rules, split_rules(written.text)[1]), written.prompt)
+        return SummarizerOutput(with_rules(rules, split_rules(written.text)[1]), written.prompt)
 
-    def update_rules(self, rules: list[str], spans: Sequence[Span], room: int) -> list[str]:
+    def update_rules(self, rules: list[str], spans: Sequence[TextSpan], room: int) -> list[str]:
         """Ask the model to revise the rules, showing it only the user's own messages, if any."""
         user_spans = (s for s in spans if s.voice is Voice.PERSON and s.part.kind is Kind.TEXT)
-        for messages in filter(None, map(messages_in, cut(user_spans, self.meter, room))):
+        for messages in filter(
+            None, map(person_messages, split_into_chunks(user_spans, self.meter, room))
+        ):
             listed = "\n".join(f"R{place} {rule}" for place, rule in enumerate(rules, 1))
             material = "\n\n".join(f"[{m.message}] {m.speaker}:\n{m.text}" for m in messages)
-            with self.shrinking_batches(material):
+            with self.shrink_batches_on_overflow(material):
                 completion = self.complete(RULES_PROMPT, listed, material, self.size)
             rules = revise_rules(rules, messages, usable_text(completion))
         kept = rules_that_fit(rules, self.size, self.meter)
@@ -170,32 +172,32 @@ class ByModel:
         size: int,
         max_size: int,
         source: int,
-    ) -> Written:
+    ) -> SummarizerOutput:
         """Summarize `source` tokens in `size`. Retry once if the reply is too long."""
 
-        def attempt(asked: int) -> Written:
+        def attempt(asked: int) -> SummarizerOutput:
             prompt = prompt_for(asked)
             completion = self.complete(prompt, previous, material, size)
-            text = accept(completion, self.meter, max_size, source, prompt.sections)
-            return Written(text, prompt.template)
+            text = validate_summary(completion, self.meter, max_size, source, prompt.sections)
+            return SummarizerOutput(text, prompt.template)
 
-        with self.shrinking_batches(material):
+        with self.shrink_batches_on_overflow(material):
             try:
                 return attempt(min(size, source * 2 // 3))
-            except TooLong:
+            except ReplyTooLong:
                 return attempt(min(size, source * 2 // 3) // 2)
 
     @contextmanager
-    def shrinking_batches(self, material: str) -> Iterator[None]:
+    def shrink_batches_on_overflow(self, material: str) -> Iterator[None]:
         """If the material is too large for the model, lower `room` for later batches."""
         try:
             yield
-        except TooLarge as error:
+        except RequestTooLarge as error:
             tokens = self.meter.count(material)
-            if min(tokens, self.max_batch) < 2 * SMALLEST_BATCH:
-                raise Failure(str(error)) from None
+            if min(tokens, self.max_batch) < 2 * MIN_BATCH_TOKENS:
+                raise ModelFailure(str(error)) from None
             self.max_batch = min(tokens, self.max_batch) // 2
-            if isinstance(error, Truncated):
+            if isinstance(error, PromptTruncated):
                 logger.warning("Batches for %s are made smaller: %s", self.name, error)
                 self.max_batch = min(self.max_batch, error.read // 2)
             raise
@@ -204,7 +206,7 @@ class ByModel:
         """Summarize SAMPLE with the usual checks, except that the result may be longer than it."""
         prompt = summary_prompt(self.policy, self.size // 2)
         completion = self.complete(prompt, "", SAMPLE, self.size)
-        return accept(completion, self.meter, self.size, self.window, prompt.sections)
+        return validate_summary(completion, self.meter, self.size, self.window, prompt.sections)
 
     def complete(self, prompt: Prompt, previous: str, material: str, size: int) -> Completion:
         """Get a reply that isn't cut off, retrying with more room: reasoning can use it all up."""
@@ -216,13 +218,19 @@ class ByModel:
             completion = self.ask(messages, tokens)
             if completion.finish_reason not in (*CUT_BY_LIMIT, *CUT_BY_WINDOW):
                 return completion
-            if loops(visible_text(completion)):
-                raise Failure("the reply repeats itself in a loop")
+            if is_repetitive(visible_text(completion)):
+                raise ModelFailure("the reply repeats itself in a loop")
             if completion.finish_reason in CUT_BY_WINDOW:
-                raise TooLarge(f"the reply was cut off by the window ({completion.finish_reason})")
+                raise RequestTooLarge(
+                    f"the reply was cut off by the window ({completion.finish_reason})"
+                )
         cause = f"the reply was cut off at {completion.output_tokens or tokens:,} tokens"
         # If the window was the limit, a smaller batch leaves more of it for the reply.
-        raise TooLarge(cause) if tokens < self.window // 2 and max_room < 16_000 else Failure(cause)
+        raise (
+            RequestTooLarge(cause)
+            if tokens < self.window // 2 and max_room < 16_000
+            else ModelFailure(cause)
+        )
 
     def measure(self, messages: list[dict[str, str]]) -> int:
         return sum(self.meter.count(message["content"]) + 8 for message in messages)

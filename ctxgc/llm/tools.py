@@ -115,7 +115,7 @@ class MemoryInfo(Tool, name="get_conversation_memory_info"):
     """See how full your context is, what has been removed, and the current summary."""
 
 
-def read_call(name: str, arguments: Any) -> Tool:
+def parse_tool_call(name: str, arguments: Any) -> Tool:
     """`arguments` is an object, or its JSON text as OpenAI gives it."""
     if name not in TOOLS:
         raise NotFound(f"no tool is named {shorten(name, 64)!r}; choose from {', '.join(TOOLS)}")

@@ -3,17 +3,17 @@
 from django.conf import settings
 from django.urls import reverse
 
-from ctxgc.actions.access.accounts import first_admin, issue_link
+from ctxgc.actions.access.accounts import create_login_link, get_or_create_admin
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 
 
-def remember_address(url: str) -> None:
+def save_server_url(url: str) -> None:
     (settings.DATA_FOLDER / "address").write_text(url)
 
 
 def sign_in_url() -> str:
-    path = reverse("login-link", args=[issue_link(first_admin())])
+    path = reverse("login-link", args=[create_login_link(get_or_create_admin())])
     return (_public_url() or _last_served_url()) + path
 
 

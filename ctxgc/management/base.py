@@ -9,16 +9,16 @@ from typing import Any, NoReturn
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
-from ctxgc.engine.limits import checked_budget, read_budget
+from ctxgc.engine.limits import parse_budget, validate_budget
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.files import read_file
 from ctxgc.formats.jsontext import dumps
-from ctxgc.management.prepare import prepare
+from ctxgc.management.prepare import prepare_database
 from ctxgc.models import Run
 from ctxgc.queries.lookups import get_session
-from ctxgc.web.wording import concessions
+from ctxgc.web.wording import concession_texts
 
 
 class Command(BaseCommand):
@@ -47,7 +47,7 @@ class Command(BaseCommand):
         return super().execute(*args, **options)
 
     def prepare(self) -> None:
-        prepare()
+        prepare_database()
 
     def print_json(self, value: Any) -> None:
         self.stdout.write(dumps(value, indent=2))
@@ -57,21 +57,21 @@ class Command(BaseCommand):
         self.stderr.write(text, style_func=str)
 
     def print_warnings(self, session_id: str, run: Run | None = None) -> None:
-        for concession in concessions(run):
+        for concession in concession_texts(run):
             self.tell(concession)
         if advice := Health(get_session(session_id).health).advice:
             self.tell(advice)
 
 
-def add_session(parser: CommandParser) -> None:
+def add_session_argument(parser: CommandParser) -> None:
     parser.add_argument("session", metavar="SESSION", help="its id, from `ctxgc sessions`")
 
 
-def add_budget(parser: CommandParser, help: str, action: str = "store") -> None:
+def add_budget_option(parser: CommandParser, help: str, action: str = "store") -> None:
     parser.add_argument("--budget", type=_parse_budget, action=action, metavar="N", help=help)
 
 
-def add_format(parser: CommandParser, *others: str) -> None:
+def add_format_option(parser: CommandParser, *others: str) -> None:
     formats = [*(dialect.value for dialect in Dialect), *others]
     parser.add_argument(
         "--format", choices=formats, default=formats[0], help="default: %(default)s"
@@ -80,7 +80,7 @@ def add_format(parser: CommandParser, *others: str) -> None:
 
 def _parse_budget(text: str) -> int:
     try:
-        return checked_budget(read_budget(text))
+        return validate_budget(parse_budget(text))
     except BadInput as error:
         raise argparse.ArgumentTypeError(error.cause) from None
 

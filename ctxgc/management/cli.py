@@ -18,7 +18,7 @@ from django.core.management import (
 from django.db import DatabaseError
 
 from ctxgc.errors import Refused
-from ctxgc.outages import outage_behind
+from ctxgc.outages import outage_cause
 
 
 def main() -> None:
@@ -33,13 +33,13 @@ def main() -> None:
     except (Refused, ImproperlyConfigured) as error:
         sys.exit(f"ctxgc: {error}")
     except DatabaseError as error:
-        cause = outage_behind(error) or "database error"
+        cause = outage_cause(error) or "database error"
         sys.exit(f"ctxgc: {cause}: {' '.join(str(error).split())}")
     except BrokenPipeError:  # the reader closed the pipe, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except OSError as error:
-        if not (cause := outage_behind(error)):
+        if not (cause := outage_cause(error)):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # stdout may be full too
         sys.exit(f"ctxgc: {cause}: {error}")
@@ -61,9 +61,9 @@ def _run(arguments: list[str]) -> None:
     if name not in get_commands():
         raise Refused(f"no command is named {arguments[0]!r}; `ctxgc --help` lists them")
     if name in ("changepassword", "createsuperuser"):
-        from ctxgc.management.prepare import prepare  # needs the apps to be loaded
+        from ctxgc.management.prepare import prepare_database  # needs the apps to be loaded
 
-        prepare()
+        prepare_database()
     execute_from_command_line(["ctxgc", name, *arguments[1:]])
 
 

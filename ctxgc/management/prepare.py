@@ -4,14 +4,14 @@ import sqlite3
 
 from django.db import connection
 
-from ctxgc.actions.database.migrating import alone, migrate_all
+from ctxgc.actions.database.migrating import migrate_all, migration_lock
 from ctxgc.errors import Refused
 from ctxgc.queries.schema import pending_migrations
 
 MIN_SQLITE_VERSION = (3, 35)  # for RETURNING; Django itself takes older ones
 
 
-def prepare() -> None:
+def prepare_database() -> None:
     """Migrate SQLite. PostgreSQL may be shared, so there the operator must run the migration."""
     if connection.vendor == "sqlite":
         if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
@@ -19,7 +19,7 @@ def prepare() -> None:
                 f"this Python has SQLite {sqlite3.sqlite_version}, and 3.35 or later is needed:"
                 " use a newer Python, or set CTXGC_DATABASE_URL"
             )
-        with alone():
+        with migration_lock():
             if pending_migrations():
                 migrate_all()
     elif pending_migrations():

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ctxgc.engine.values import Fate
 from ctxgc.models import Run
-from ctxgc.queries.runs import moves_of
+from ctxgc.queries.runs import fate_counts
 from ctxgc.web import wording
 
 
@@ -13,17 +13,17 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else " " for c in text)
 
 
-def contents(rows: Mapping[str, int]) -> str:
+def describe_backup(rows: Mapping[str, int]) -> str:
     """Describe a backup, given the number of rows in each table."""
     counts = {noun: rows.get(f"ctxgc_{noun}", 0) for noun in ("session", "message", "user")}
     return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
 
 
-def describe(run: Run) -> str:
-    fates = tally(moves_of(run))
+def describe_run(run: Run) -> str:
+    fates = describe_fates(fate_counts(run))
     sizes = f"Run {run.number}: {run.tokens_before:,} → {run.tokens_after:,} tokens ({fates})."
     return printable(f"{sizes} {wording.settings_sentence(run)}".strip())
 
 
-def tally(moves: Mapping[Fate, int]) -> str:
-    return wording.moved(moves) or "no part moved"
+def describe_fates(moves: Mapping[Fate, int]) -> str:
+    return wording.describe_moves(moves) or "no part moved"

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 
-from ctxgc.engine.lab.losses import Loss, Lost
+from ctxgc.engine.lab.losses import Loss, LossKind
 from ctxgc.engine.lab.recording import Recording
 from ctxgc.engine.lab.trials import Contender, Method
-from ctxgc.engine.lab.verdict import Verdict, dollars
+from ctxgc.engine.lab.verdict import Verdict, format_dollars
 from ctxgc.engine.prose import shorten
 from ctxgc.management.report import printable
 
-SCORE_HEADINGS = (*(f"{kind.title()}s lost" for kind in Lost), "Cost", "Ratio", "Faults")
+SCORE_HEADINGS = (*(f"{kind.title()}s lost" for kind in LossKind), "Cost", "Ratio", "Faults")
 TOKEN_HEADINGS = ("Peak", "Runs", "Cache read", "Written", "Uncached", "Summaries", "")
 
 
-def tables(verdict: Verdict) -> Iterator[str]:
+def score_tables(verdict: Verdict) -> Iterator[str]:
     """What each contender lost and cost, and then where its tokens went."""
     yield from _table(verdict, SCORE_HEADINGS, _score_cells)
     yield ""
@@ -23,7 +23,7 @@ def tables(verdict: Verdict) -> Iterator[str]:
 
 def describe_loss(recording: Recording, loss: Loss) -> str:
     quote = shorten(recording.text(loss.quoted)[loss.start : loss.end], 80)
-    tool = recording.part(loss.source).tool if loss.kind is Lost.ACTION else ""
+    tool = recording.part(loss.source).tool if loss.kind is LossKind.ACTION else ""
     removal = loss.removal
     cause = f", {removal.fate} by run {removal.run} ({removal.reason})" if removal else ""
     if loss.last_run:
@@ -56,7 +56,7 @@ def _score_cells(verdict: Verdict, contender: Contender) -> Sequence[str]:
     faults = asdict(score.faults) | {"over_window": score.overflows}
     return (
         *(f"{demand.percent:.1f}%" if demand else "-" for demand in score.demands.values()),
-        dollars(score.dollars),
+        format_dollars(score.dollars),
         f"{verdict.ratio(contender):.2f}",
         ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in faults.items() if n) or "none",
     )
@@ -68,6 +68,6 @@ def _token_cells(verdict: Verdict, contender: Contender) -> Sequence[str]:
         f"{score.peak:,}",
         f"{score.runs:,}" if contender.method is Method.POLICY else "-",
         *(f"{tokens:,}" for tokens in (bill.read, bill.written, bill.plain)),
-        dollars(score.summarizer_dollars) if score.summarizer_tokens else "-",
+        format_dollars(score.summarizer_dollars) if score.summarizer_tokens else "-",
         "",
     )

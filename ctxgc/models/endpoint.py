@@ -10,7 +10,7 @@ from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.models.job import Job
 
 # A policy names this endpoint to use the built-in summarizer even when a default one is set.
-BUILT_IN = "extractive"
+BUILT_IN_SUMMARIZER = "extractive"
 DEFAULT_ENDPOINT = "default"
 _RESERVED_PARAMETERS = ("messages", "model", "n", "stream", "tools", "tool_choice", "functions")
 DEFAULT_KEY_VARIABLE = "CTXGC_SUMMARIZER_API_KEY"
@@ -73,14 +73,14 @@ class Endpoint(models.Model):
         return self.name
 
     def clean(self) -> None:
-        if self.name == BUILT_IN:
+        if self.name == BUILT_IN_SUMMARIZER:
             raise ValidationError({"name": "To a policy, this name means the built-in summarizer."})
         if self.name == DEFAULT_ENDPOINT:
             raise ValidationError({"name": "This is the name of CTXGC_SUMMARIZER_URL's endpoint."})
-        if cause := self.key_refusal():
+        if cause := self.key_variable_error():
             raise ValidationError({"key_variable": f"{cause}."})
 
-    def key_refusal(self) -> str:
+    def key_variable_error(self) -> str:
         """Why the key must not be sent to this URL, or "" if it may be."""
         if (name := self.key_variable.upper()) in OWN_SECRETS:
             return f"{name} is one of ctxgc's own secrets, and is never sent to an endpoint"

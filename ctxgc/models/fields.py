@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import models
 
-from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.tokens import replace_surrogates
 from ctxgc.formats import jsontext
 
 # PostgreSQL refuses NUL. Two Unicode noncharacters stand in: one for it, one to escape both.
@@ -26,7 +26,7 @@ class AnyTextField(models.TextField[str, str]):
         text = str(value)
         if text.isascii() and "\x00" not in text:
             return text
-        return _PLAIN.sub(lambda match: _ESCAPES[match[0]], well_formed(text))
+        return _PLAIN.sub(lambda match: _ESCAPES[match[0]], replace_surrogates(text))
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> str | None:
         if value and ("\ufdd0" in value or "\ufdd1" in value):
@@ -56,7 +56,7 @@ def choices(values: type[StrEnum]) -> list[tuple[str, str]]:
     return [(value.value, value.value.replace("_", " ")) for value in values if value]
 
 
-def one_of(table: str, field: str, values: type[StrEnum]) -> models.CheckConstraint:
+def enum_constraint(table: str, field: str, values: type[StrEnum]) -> models.CheckConstraint:
     """A constraint that the field holds one of the enum's values."""
     return models.CheckConstraint(
         name=f"{table}_{field}_is_known",

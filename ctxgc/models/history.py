@@ -7,14 +7,14 @@ from django.db import models
 from django.db.models import Q
 
 from ctxgc.engine.values import Coverage, Dialect, Fate, Kind, Role, Seal, State
-from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, one_of
+from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, enum_constraint
 from ctxgc.models.session import Session
-from ctxgc.models.standing import Standing
+from ctxgc.models.standing import PartStatus
 
-INSTRUCTING = tuple(role for role in Role if role.instructs)
+SYSTEM_ROLES = tuple(role for role in Role if role.is_system)
 
 # Values that few rows have. Each group has a partial index.
-RARE_ROLES = INSTRUCTING
+RARE_ROLES = SYSTEM_ROLES
 RARE_KINDS = (Kind.THOUGHT, Kind.BLOB, Kind.OPAQUE)
 RARE_STATES = (State.PINNED, State.PRUNED)
 RARE_FATES = (Fate.CLIPPED, Fate.MASKED)
@@ -58,14 +58,14 @@ class Message(models.Model):
         ]
         constraints = [
             models.UniqueConstraint(name="message_by_number", fields=["session", "number"]),
-            one_of("message", "role", Role),
+            enum_constraint("message", "role", Role),
         ]
 
     def __str__(self) -> str:
         return f"Message {self.number} of {self.session_id}"
 
 
-class Part(Standing):
+class Part(PartStatus):
     session = models.ForeignKey(Session, models.CASCADE, related_name="parts", db_index=False)
     message = models.ForeignKey(Message, models.CASCADE, related_name="parts")
     number = models.PositiveIntegerField()
@@ -100,9 +100,9 @@ class Part(Standing):
         ]
         constraints = [
             models.UniqueConstraint(name="part_by_number", fields=["session", "number"]),
-            one_of("part", "kind", Kind),
-            one_of("part", "state", State),
-            one_of("part", "fate", Fate),
+            enum_constraint("part", "kind", Kind),
+            enum_constraint("part", "state", State),
+            enum_constraint("part", "fate", Fate),
             models.CheckConstraint(
                 name="part_absence_is_explained",
                 condition=Q(fate=Fate.LIVE.value) | (Q(fate_run__isnull=False) & ~Q(reason="")),

@@ -3,7 +3,7 @@ from django.utils import timezone
 
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models.fields import AnyTextField, choices
-from ctxgc.models.leased import ACTIVE, Leased
+from ctxgc.models.leased import ACTIVE_STATUSES, Leased
 from ctxgc.models.session import Session
 from ctxgc.models.standing import ActorKind
 
@@ -39,7 +39,7 @@ class Job(Leased):
             models.UniqueConstraint(
                 name="job_is_alone_in_its_session",
                 fields=["session", "kind"],
-                condition=models.Q(status__in=ACTIVE),
+                condition=models.Q(status__in=ACTIVE_STATUSES),
             )
         ]
 

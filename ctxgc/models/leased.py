@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-ACTIVE = ("queued", "running")
+ACTIVE_STATUSES = ("queued", "running")
 
 
 class Leased(models.Model):
@@ -25,4 +25,4 @@ class Leased(models.Model):
 
     @property
     def active(self) -> bool:
-        return self.status in ACTIVE
+        return self.status in ACTIVE_STATUSES

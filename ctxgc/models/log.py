@@ -6,20 +6,20 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
-from ctxgc.engine.facts import Holder
+from ctxgc.engine.facts import FactSource
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Reason, State
 from ctxgc.models.fields import AnyJSONField, AnyTextField, choices
 from ctxgc.models.history import Part
 from ctxgc.models.session import Session
-from ctxgc.models.standing import ActorKind, Standing
+from ctxgc.models.standing import ActorKind, PartStatus
 
 # Each setting's name, with its value before and after. None is a value that was not set.
 SettingsChanged = dict[str, list[Any]]
-OVERRIDE = "overrides."  # prefix of a policy setting's name
-MAX_DEPTH = "max_depth."  # prefix of a part's id
+OVERRIDE_PREFIX = "overrides."  # prefix of a policy setting's name
+MAX_DEPTH_PREFIX = "max_depth."  # prefix of a part's id
 # The settings that no payload depends on.
-LABELS = frozenset({"title", "tags", "archived"})
+LABEL_SETTINGS = frozenset({"title", "tags", "archived"})
 _SETTING_TYPES: dict[str, Any] = {
     **dict.fromkeys(("title", "policy", "model", "tools"), str),
     **dict.fromkeys(("budget", "max_depth"), int | None),
@@ -159,12 +159,12 @@ class Run(models.Model):
         return self.tokens_before - self.tokens_after
 
     @property
-    def only_labels(self) -> bool:
+    def changed_only_labels(self) -> bool:
         """Whether it changed the title, the tags or the archive, and nothing else."""
-        return bool(self.settings_changed) and LABELS.issuperset(self.settings_changed)
+        return bool(self.settings_changed) and LABEL_SETTINGS.issuperset(self.settings_changed)
 
 
-class Record(Standing):
+class Record(PartStatus):
     """What a run did to one part. The inherited fields hold the part's status *before* the run."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="records", db_index=False)
@@ -186,7 +186,7 @@ class Fact(models.Model):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="facts")
     name = AnyTextField()
-    holder = models.CharField(max_length=16, choices=choices(Holder))
+    holder = models.CharField(max_length=16, choices=choices(FactSource))
     part = models.PositiveIntegerField(null=True, blank=True)  # its number, if a part held it
 
     class Meta:

@@ -52,7 +52,7 @@ class Purge(Leased):
         return f"Purge {self.id}"
 
     @property
-    def liftable(self) -> bool:
+    def can_lift_bans(self) -> bool:
         """Whether its bans can go. It needs them to find the text until its rows are cleared."""
         return self.status == self.Status.DONE or self.rows_cleared is not None
 

@@ -9,8 +9,8 @@ from ctxgc.models.history import Part
 from ctxgc.models.session import Session
 from ctxgc.models.summary import Summary
 
-SHELF_BITS = 32
-INDEXES = ("ctxgc_words", "ctxgc_trigrams")
+ID_RANGE_BITS = 32
+SEARCH_INDEXES = ("ctxgc_words", "ctxgc_trigrams")
 
 
 class Shelf(models.Model):
@@ -24,7 +24,7 @@ class Shelf(models.Model):
     @property
     def ids(self) -> tuple[int, int]:
         """The first and last id of the range."""
-        return self.id << SHELF_BITS, ((self.id + 1) << SHELF_BITS) - 1
+        return self.id << ID_RANGE_BITS, ((self.id + 1) << ID_RANGE_BITS) - 1
 
 
 class Passage(models.Model):

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect
-from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, one_of
+from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, enum_constraint
 from ctxgc.models.policy import Policy
 from ctxgc.models.token import Token
 from ctxgc.models.user import User
@@ -119,8 +119,8 @@ class Session(models.Model):
             models.Index(name="session_by_update", fields=["-updated"]),
         ]
         constraints = [
-            one_of("session", "health", Health),
-            one_of("session", "dialect", Dialect),
+            enum_constraint("session", "health", Health),
+            enum_constraint("session", "dialect", Dialect),
             models.CheckConstraint(
                 name="session_budget_is_positive", condition=~models.Q(budget=0)
             ),
@@ -134,7 +134,7 @@ class Session(models.Model):
     def __str__(self) -> str:
         return self.title or self.id
 
-    def first_id_of(self, message: int) -> int:
+    def original_message_id(self, message: int) -> int:
         """A message's id in the session that first stored it. It differs for inherited messages."""
         return int(self.inherited[message - 1]) if message <= len(self.inherited) else message
 

@@ -12,7 +12,7 @@ class ActorKind(StrEnum):
     COLLECTOR = "collector"
 
 
-class Standing(models.Model):
+class PartStatus(models.Model):
     """A part's state and fate, with who set them and why. An undo restores these fields."""
 
     state = models.CharField(max_length=8, choices=choices(State), default=State.AUTO.value)
@@ -33,4 +33,4 @@ class Standing(models.Model):
         return Placement(Fate(self.fate), Reason(self.reason), self.stub, self.stub_tokens)
 
 
-STANDING_FIELDS = tuple(field.name for field in Standing._meta.fields)
+PART_STATUS_FIELDS = tuple(field.name for field in PartStatus._meta.fields)

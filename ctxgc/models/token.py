@@ -38,7 +38,7 @@ class Token(models.Model):
 Owner = User | Token
 
 
-def owning(owner: Owner) -> dict[str, Any]:
+def owner_fields(owner: Owner) -> dict[str, Any]:
     """The field values that filter or create this owner's sessions."""
     if isinstance(owner, Token):
         return {"owner_id": owner.user_id, "token": owner}

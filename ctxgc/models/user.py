@@ -6,7 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 
-class Users(BaseUserManager["User"]):
+class UserManager(BaseUserManager["User"]):
     def create_user(self, username: str, password: str | None = None, **fields: Any) -> "User":
         user = self.model(username=self.model.normalize_username(username), **fields)
         user.set_password(password)
@@ -42,7 +42,7 @@ class User(AbstractBaseUser):
     )
     date_joined = models.DateTimeField(default=timezone.now)
 
-    objects: ClassVar[Users] = Users()
+    objects: ClassVar[UserManager] = UserManager()
 
     USERNAME_FIELD = "username"
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 
-from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
-from ctxgc.formats.dialects.interface import Pairs
+from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
-from ctxgc.queries.access import PREFIX
+from ctxgc.queries.access import TOKEN_PREFIX
 
 _HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),
@@ -34,7 +34,9 @@ class Options:
 def token_in(headers: Headers) -> str:
     """From its own header or, for a client that can't add one, from where the API key goes."""
     keys = (_key(headers.get(name, "")) for name in _KEY_HEADERS)
-    return headers.get("x-ctxgc-token") or next((key for key in keys if key.startswith(PREFIX)), "")
+    return headers.get("x-ctxgc-token") or next(
+        (key for key in keys if key.startswith(TOKEN_PREFIX)), ""
+    )
 
 
 def read_options(headers: Headers) -> Options:
@@ -48,16 +50,18 @@ def read_options(headers: Headers) -> Options:
         raise BadInput('must be "observe" or "collect"', "X-Ctxgc-Mode")
     return Options(
         key=headers.get("x-ctxgc-session", "").encode("latin-1").decode(errors="replace").strip(),
-        budget=checked_budget(int(budget)) if budget else None,
+        budget=validate_budget(int(budget)) if budget else None,
         policy=headers.get("x-ctxgc-policy", "").strip() or None,
         observe=mode == "observe" if mode else None,
     )
 
 
-def for_upstream(headers: Headers, dialect: Dialect) -> Pairs:
+def for_upstream(headers: Headers, dialect: Dialect) -> HeaderPairs:
     """Never with a ctxgc token. A request that then has no key gets the server's, if any."""
     ours = {
-        name.encode() for name in _KEY_HEADERS if _key(headers.get(name, "")).startswith(PREFIX)
+        name.encode()
+        for name in _KEY_HEADERS
+        if _key(headers.get(name, "")).startswith(TOKEN_PREFIX)
     }
     pairs = [
         (k, v) for k, v in _without(headers.raw, _NOT_UP | ours) if not k.startswith(b"x-ctxgc-")
@@ -71,11 +75,11 @@ def for_upstream(headers: Headers, dialect: Dialect) -> Pairs:
     return [*pairs, (b"accept-encoding", b"identity")]
 
 
-def for_client(headers: Iterable[tuple[bytes, bytes]]) -> Pairs:
+def for_client(headers: Iterable[tuple[bytes, bytes]]) -> HeaderPairs:
     return _without(headers, _NOT_DOWN)
 
 
-def _without(pairs: Iterable[tuple[bytes, bytes]], names: set[bytes]) -> Pairs:
+def _without(pairs: Iterable[tuple[bytes, bytes]], names: set[bytes]) -> HeaderPairs:
     return [(name.lower(), value) for name, value in pairs if name.lower() not in names]
 
 

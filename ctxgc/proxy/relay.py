@@ -11,7 +11,7 @@ from starlette.types import Send
 from ctxgc.agent.threads import in_thread
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Refused
-from ctxgc.formats.dialects.interface import Pairs
+from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.dialects.replies import Reply
 from ctxgc.llm.overflow import read_overflow
@@ -80,7 +80,7 @@ class Relay:
         content, reply = await _read(response), None
         if response.is_success:
             try:
-                reply = self.reader.read_whole(json.loads(content))
+                reply = self.reader.read_response(json.loads(content))
             except UNREADABLE:
                 self.not_recorded("it could not be read")
         await self.record(reply)
@@ -128,7 +128,7 @@ class Relay:
         faults = (self.forward.exchange.fault, f"The reply was not recorded: {cause}")
         self.forward.exchange.fault = ". ".join(filter(None, faults))
 
-    def own_headers(self) -> Pairs:
+    def own_headers(self) -> HeaderPairs:
         turn = self.forward.turn
         id = self.forward.exchange.session_id or (turn and turn.context.session.id)
         return [(b"x-ctxgc-session-id", id.encode())] if id else []
@@ -157,11 +157,11 @@ async def _read(response: httpx2.Response) -> bytes:
         await response.aclose()
 
 
-async def _start(send: Send, response: httpx2.Response, own: Pairs) -> None:
+async def _start(send: Send, response: httpx2.Response, own: HeaderPairs) -> None:
     pairs = [*headers.for_client(response.headers.raw), *own]
     await send({"type": "http.response.start", "status": response.status_code, "headers": pairs})
 
 
-async def _answer(send: Send, response: httpx2.Response, content: bytes, own: Pairs) -> None:
+async def _answer(send: Send, response: httpx2.Response, content: bytes, own: HeaderPairs) -> None:
     await _start(send, response, [*own, (b"content-length", str(len(content)).encode())])
     await send({"type": "http.response.body", "body": content})

@@ -11,27 +11,27 @@ from starlette.datastructures import Headers
 
 from ctxgc.actions.access.tokens import authenticate
 from ctxgc.actions.resending import exchanges
-from ctxgc.actions.resending.exchanges import Turn
+from ctxgc.actions.resending.exchanges import ProxyTurn
 from ctxgc.actions.sessions import Setup
-from ctxgc.engine.layout import lay_out
+from ctxgc.engine.layout import build_payload
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound, Refused, TooBig
 from ctxgc.formats import markers
-from ctxgc.formats.dialects.interface import Pairs
+from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.dialects.replies import Reply
-from ctxgc.formats.jsontext import dumps, sendable
-from ctxgc.formats.limits import MOST_RESENT, check_messages, check_nesting
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.scrubbing import scrub_name, scrub_own
+from ctxgc.formats.jsontext import dumps, sanitize_json
+from ctxgc.formats.limits import MAX_RESENT_MESSAGES, check_messages, check_nesting
+from ctxgc.formats.purge.finder import StringFinder
+from ctxgc.formats.purge.scrubbing import scrub_name, scrub_values
 from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.spelling import as_placed, as_spelled
+from ctxgc.formats.spelling import match_client_format, match_client_order
 from ctxgc.formats.values import Json
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token
 from ctxgc.models.traffic import UNCOLLECTED
 from ctxgc.proxy import headers as header_rules
-from ctxgc.proxy.screening import screened
+from ctxgc.proxy.screening import screen_body
 from ctxgc.queries.access import check_may_write
 from ctxgc.queries.identity import newest_with_key, stored_key
 from ctxgc.queries.lookups import get_policy
@@ -45,10 +45,10 @@ class Forward:
     """What to send upstream, and what is needed to record how that went."""
 
     content: bytes
-    headers: Pairs
+    headers: HeaderPairs
     exchange: Exchange
     body: Json
-    turn: Turn | None = None
+    turn: ProxyTurn | None = None
 
 
 def admit(headers: Headers) -> Token:
@@ -69,20 +69,20 @@ def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) ->
 
 def passed_on(
     token: Token, dialect: Dialect, headers: Headers, content: bytes
-) -> tuple[bytes, Pairs]:
+) -> tuple[bytes, HeaderPairs]:
     """The body and headers for a request that is never collected."""
     pairs = header_rules.for_upstream(headers, dialect)
-    return screened(content, pairs, dialect, strings_banned_for(token))
+    return screen_body(content, pairs, dialect, strings_banned_for(token))
 
 
-def _screened(forward: Forward, dialect: Dialect, token_wide: Finder) -> Forward:
+def _screened(forward: Forward, dialect: Dialect, token_wide: StringFinder) -> Forward:
     strings = banned_strings(forward.turn.context.session.id) if forward.turn else token_wide
-    content, pairs = screened(forward.content, forward.headers, dialect, strings)
+    content, pairs = screen_body(forward.content, forward.headers, dialect, strings)
     return replace(forward, content=content, headers=pairs)
 
 
 def _prepare(
-    token: Token, dialect: Dialect, headers: Headers, content: bytes, strings: Finder
+    token: Token, dialect: Dialect, headers: Headers, content: bytes, strings: StringFinder
 ) -> Forward:
     check_nesting(content)
     options = header_rules.read_options(headers)
@@ -97,14 +97,14 @@ def _prepare(
     try:
         module, body = DIALECTS[dialect], _object(content)
         messages = ResentMessages(module.request_messages(body), dialect)
-        check_messages(messages.raws, MOST_RESENT, len(content))
+        check_messages(messages.raws, MAX_RESENT_MESSAGES, len(content))
         exchange.model = scrub_name(str(body.get("model", "")), strings)[:200]
         exchange.messages = len(messages)
         setup = Setup(
             policy=options.policy,
             budget=options.budget,
-            model=sendable(exchange.model),
-            tools=[markers.unmarked(tool) for tool in module.declared_tools(body)],
+            model=sanitize_json(exchange.model),
+            tools=[markers.without_markers(tool) for tool in module.declared_tools(body)],
             reply_tokens=module.reply_tokens_of(body),
         )
         turn = exchanges.begin(token, stored_key(options.key), messages, setup, observe=observe)
@@ -149,19 +149,19 @@ def record(forward: Forward, reply: Reply | None) -> None:
 def _end(forward: Forward, reply: Reply | None) -> None:
     exchange = forward.exchange
     if exchange.fault:  # it may quote the request or the reply
-        exchange.fault = scrub_own(exchange.fault, strings_banned_for(exchange.token))
+        exchange.fault = scrub_values(exchange.fault, strings_banned_for(exchange.token))
     exchanges.end(exchange, forward.turn, reply)
 
 
-def _collected(forward: Forward, turn: Turn) -> Forward:
+def _collected(forward: Forward, turn: ProxyTurn) -> Forward:
     module, heap, payload = DIALECTS[turn.messages.dialect], turn.context.heap, turn.context.payload
-    messages = as_spelled(heap.messages, turn.messages)
-    if any(markers.markers_in(turn.messages.raws)):
+    messages = match_client_format(heap.messages, turn.messages)
+    if any(markers.find_markers(turn.messages.raws)):
         collected = bool(heap.notes.horizon)
         messages = tuple(markers.with_markers(messages, turn.messages.raws, collected=collected))
-    messages = as_placed(messages, turn.messages)
+    messages = match_client_order(messages, turn.messages)
     if turn.messages.order or any(map(operator.is_not, messages, heap.messages)):
-        payload = lay_out(replace(heap, messages=messages, memo=[None]), sending=True)
+        payload = build_payload(replace(heap, messages=messages, layout_cache=[None]), sending=True)
     body, pairs = module.with_payload(forward.body, payload), forward.headers
     if payload.unbound:
         pairs = module.unbind_reasoning(body, pairs)

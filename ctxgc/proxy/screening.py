@@ -3,18 +3,18 @@
 import json
 
 from ctxgc.engine.values import Dialect
-from ctxgc.formats.dialects.interface import Pairs
+from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.limits import check_nesting
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.requests import has_signed_thinking, scrubbed_request
+from ctxgc.formats.purge.finder import StringFinder
+from ctxgc.formats.purge.requests import has_signed_thinking, scrub_request
 from ctxgc.formats.purge.scrubbing import scrub_text
 
 
-def screened(
-    content: bytes, headers: Pairs, dialect: Dialect, strings: Finder
-) -> tuple[bytes, Pairs]:
+def screen_body(
+    content: bytes, headers: HeaderPairs, dialect: Dialect, strings: StringFinder
+) -> tuple[bytes, HeaderPairs]:
     """A request that holds none of them stays the same, byte for byte."""
     if not strings.traces:
         return content, headers
@@ -26,7 +26,7 @@ def screened(
     if not isinstance(body, dict):
         text = scrub_text(content.decode(errors="surrogateescape"), strings)
         return text.encode(errors="surrogateescape"), headers
-    if (scrubbed := scrubbed_request(body, strings)) is body:
+    if (scrubbed := scrub_request(body, strings)) is body:
         return content, headers
     # Signed thinking is bound to all that came before it, which has just been changed.
     if DIALECTS[dialect].BINDS_REASONING and has_signed_thinking(scrubbed):

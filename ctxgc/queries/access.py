@@ -4,16 +4,16 @@ import hashlib
 
 from django.db.models import Q, QuerySet
 
-from ctxgc.django_internals.prepared import Argument, Prepared
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.errors import Forbidden, Unauthenticated
 from ctxgc.models import Session, Token, User
 from ctxgc.queries.identity import newest_with_key
-from ctxgc.queries.lookups import can_be_id, get_session, no_session, session_at
+from ctxgc.queries.lookups import get_session, is_valid_id, session_not_found, session_query
 
-PREFIX = "ctxgc_"
+TOKEN_PREFIX = "ctxgc_"
 
 
-def digest_of(secret: str) -> str:
+def hash_secret(secret: str) -> str:
     """Secrets are long and random, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
@@ -21,14 +21,14 @@ def digest_of(secret: str) -> str:
 def find_token(secret: str) -> Token:
     if not secret:
         raise Unauthenticated("no ctxgc token was given; `ctxgc token create` makes one")
-    for token in _active_token_by_digest(digest_of(secret.strip())):
+    for token in _active_token_by_digest(hash_secret(secret.strip())):
         _check_creator(token)
         return token
     raise Unauthenticated("the ctxgc token is not known, or has been revoked")
 
 
-@Prepared
-def _active_token_by_digest(digest: Argument) -> QuerySet[Token]:
+@PreparedQuery
+def _active_token_by_digest(digest: QueryArgument) -> QuerySet[Token]:
     return Token.objects.filter(digest=digest, revoked=None).select_related("user")
 
 
@@ -61,7 +61,7 @@ def visible_sessions(token: Token) -> QuerySet[Session]:
     return Session.objects.filter(Q(token=token) | Q(id__in=token.given.values("id")))
 
 
-def session_for(token: Token, id: str, *, write: bool = False) -> Session:
+def get_session_for_token(token: Token, id: str, *, write: bool = False) -> Session:
     check_access(token, id, write=write)
     return get_session(id)
 
@@ -70,18 +70,18 @@ def check_access(token: Token, id: str, *, write: bool = False) -> None:
     """Raise NotFound, not Forbidden, for a session that an agent's token may not see."""
     if write:
         check_may_write(token)
-    for (token_id,) in _creating_token(id) if can_be_id(id) else ():
+    for (token_id,) in _creating_token(id) if is_valid_id(id) else ():
         own = token.role != Token.Role.AGENT or token_id == token.id
         if own or token.given.filter(id=id).exists():
             return
-    raise no_session(id)
+    raise session_not_found(id)
 
 
-@Prepared
-def _creating_token(id: Argument) -> QuerySet[Session, tuple[int | None]]:
-    return session_at(id).values_list("token")
+@PreparedQuery
+def _creating_token(id: QueryArgument) -> QuerySet[Session, tuple[int | None]]:
+    return session_query(id).values_list("token")
 
 
-def session_named(token: Token, name: str) -> Session:
+def get_session_by_key_or_id(token: Token, name: str) -> Session:
     """Find a session by the key that this token sends to the proxy, or by id."""
-    return session_for(token, newest_with_key(name, token) or name)
+    return get_session_for_token(token, newest_with_key(name, token) or name)

@@ -7,10 +7,10 @@ from typing import Any
 from django.db.models import Field, Model, Q, QuerySet
 
 from ctxgc import models
-from ctxgc.formats.archive import Row
+from ctxgc.formats.archive import ArchiveRow
 
 # Model -> lookup path to its session. A table refers only to itself and to earlier tables.
-TABLES: dict[type[Model], str] = {
+ARCHIVED_TABLES: dict[type[Model], str] = {
     models.Message: "session",
     models.Part: "session",
     models.Summary: "session",
@@ -39,19 +39,19 @@ def archived_fields(model: type[Model]) -> list[Field[Any, Any]]:
     return [field for field in model._meta.fields if field.name not in _LOCAL_COLUMNS]
 
 
-def archive_rows(session: models.Session) -> Iterator[Row]:
+def archive_rows(session: models.Session) -> Iterator[ArchiveRow]:
     """Call inside `snapshot()`, or the tables may be inconsistent with each other."""
     yield from _rows(models.Policy.objects.filter(id=session.policy_id))
     yield from _rows(models.Session.objects.filter(id=session.id))
-    for model, path in TABLES.items():
+    for model, path in ARCHIVED_TABLES.items():
         own = Q(**{path: session})
         if model is models.Clearing:  # clearing the whole log makes a row with no session
             own |= Q(id__in=session.runs.values("clearing"))
         yield from _rows(model._default_manager.filter(own))
 
 
-def _rows(rows: QuerySet[Any]) -> Iterator[Row]:
+def _rows(rows: QuerySet[Any]) -> Iterator[ArchiveRow]:
     names = [field.name for field in archived_fields(rows.model)]
     for row in rows.order_by("pk").values(*names).iterator(100):
         times = {name: v.isoformat() for name, v in row.items() if isinstance(v, datetime)}
-        yield Row(table_name(rows.model), row | times)
+        yield ArchiveRow(table_name(rows.model), row | times)

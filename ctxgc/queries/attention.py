@@ -22,7 +22,7 @@ from django.utils import timezone
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.triggers import SIZE_TRIGGERS
 from ctxgc.models import Exchange, Job, Run, Session
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.queries.workers import worker_is_up
 
 STUCK_AFTER = timedelta(minutes=5)
@@ -31,7 +31,7 @@ FAULT_SHOWN_FOR = timedelta(days=1)
 TOO_OFTEN_RUNS, TOO_OFTEN_MESSAGES, ACTIVE_WITHIN = 5, 20, timedelta(days=1)
 
 
-class Problem(StrEnum):
+class AlertKind(StrEnum):
     """Worst first."""
 
     WORKER_DOWN = "worker_down"
@@ -46,7 +46,7 @@ class Problem(StrEnum):
 
     @property
     def label(self) -> str:
-        if self is Problem.GAVE_WAY:
+        if self is AlertKind.GAVE_WAY:
             return "Instructions left out"
         return self.replace("_", " ").capitalize()
 
@@ -57,30 +57,30 @@ class Problem(StrEnum):
     @property
     def urgent(self) -> bool:
         """True if a provider may reject a payload, or no summaries are being made at all."""
-        return self in (Problem.WORKER_DOWN, Problem.CANNOT_FIT, Problem.OVER_BUDGET)
+        return self in (AlertKind.WORKER_DOWN, AlertKind.CANNOT_FIT, AlertKind.OVER_BUDGET)
 
 
 _ADVICE = {
-    Problem.WORKER_DOWN: "No summaries are being made, though payloads still fit. Restart ctxgc"
+    AlertKind.WORKER_DOWN: "No summaries are being made, though payloads still fit. Restart ctxgc"
     " serve or, with Redis, start ctxgc worker and ctxgc beat.",
-    Problem.CANNOT_FIT: "System text, tools and pins alone exceed the budget. Release some pins or"
+    AlertKind.CANNOT_FIT: "System text, tools and pins alone exceed the budget. Release some pins or"
     " raise the budget.",
-    Problem.OVER_BUDGET: "A run was undone, and the next write will collect again. Pin what should"
+    AlertKind.OVER_BUDGET: "A run was undone, and the next write will collect again. Pin what should"
     " stay, or raise the budget.",
-    Problem.GAVE_WAY: Health.GAVE_WAY.advice,
-    Problem.PROXY_FAULT: "In the last day, a request went through uncollected, or its reply was not"
+    AlertKind.GAVE_WAY: Health.GAVE_WAY.advice,
+    AlertKind.PROXY_FAULT: "In the last day, a request went through uncollected, or its reply was not"
     " recorded. The agent still got the provider’s answer.",
-    Problem.SUMMARY_FAILING: "What is collected is not being summarized. Mend the cause, then"
+    AlertKind.SUMMARY_FAILING: "What is collected is not being summarized. Mend the cause, then"
     " summarize the session to try again at once.",
-    Problem.JOB_STUCK: f"No worker has touched a summary for {STUCK_AFTER.seconds // 60} minutes."
+    AlertKind.JOB_STUCK: f"No worker has touched a summary for {STUCK_AFTER.seconds // 60} minutes."
     " Check the workers' log and the broker, or add a worker.",
-    Problem.COLLECTING_TOO_OFTEN: f"{TOO_OFTEN_RUNS} or more collections in {TOO_OFTEN_MESSAGES}"
+    AlertKind.COLLECTING_TOO_OFTEN: f"{TOO_OFTEN_RUNS} or more collections in {TOO_OFTEN_MESSAGES}"
     " messages, and each breaks the prompt cache. Raise the budget, release pins or lower"
     " low_water.",
-    Problem.ABOVE_TRIGGER: "System text, tools and pins alone are above the trigger. Release some"
+    AlertKind.ABOVE_TRIGGER: "System text, tools and pins alone are above the trigger. Release some"
     " pins or raise the trigger.",
 }
-OF_SESSIONS = tuple(problem for problem in Problem if problem is not Problem.WORKER_DOWN)
+SESSION_PROBLEMS = tuple(problem for problem in AlertKind if problem is not AlertKind.WORKER_DOWN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,55 +92,55 @@ class AlertCase:
 
 @dataclass(frozen=True, slots=True)
 class Alert:
-    problem: Problem
+    problem: AlertKind
     cases: tuple[AlertCase, ...] = ()  # most recently updated first
 
 
 def alerts() -> list[Alert]:
     """All current problems, worst first. Archived sessions are ignored."""
-    found = [] if worker_is_up() else [Alert(Problem.WORKER_DOWN)]
+    found = [] if worker_is_up() else [Alert(AlertKind.WORKER_DOWN)]
     failed = Job.objects.filter(session=OuterRef("id")).exclude(error="").order_by("-id")
-    affected = Session.objects.filter(having_any(), archived=False).order_by("-updated")
+    affected = Session.objects.filter(has_any_problem(), archived=False).order_by("-updated")
     rows = list(
         affected.values_list("id", "title", Subquery(failed.values("error")[:1]), *_problem_flags())
     )
-    for n, problem in enumerate(OF_SESSIONS):
+    for n, problem in enumerate(SESSION_PROBLEMS):
         cases = tuple(
-            AlertCase(id, title, (error or "") if problem is Problem.SUMMARY_FAILING else "")
+            AlertCase(id, title, (error or "") if problem is AlertKind.SUMMARY_FAILING else "")
             for id, title, error, *flags in rows
             if flags[n]
         )
-        if problem is Problem.PROXY_FAULT:
+        if problem is AlertKind.PROXY_FAULT:
             cases = _fault_cases()
         if cases:
             found.append(Alert(problem, cases))
     return found
 
 
-def problems_of(session_ids: Collection[str]) -> dict[str, list[Problem]]:
+def problems_by_session(session_ids: Collection[str]) -> dict[str, list[AlertKind]]:
     rows = Session.objects.filter(id__in=session_ids).values_list("id", *_problem_flags())
-    return {id: list(compress(OF_SESSIONS, flags)) for id, *flags in rows}
+    return {id: list(compress(SESSION_PROBLEMS, flags)) for id, *flags in rows}
 
 
-def having_any() -> Q:
-    return Q(*map(having, OF_SESSIONS), _connector=Q.OR)
+def has_any_problem() -> Q:
+    return Q(*map(has_problem, SESSION_PROBLEMS), _connector=Q.OR)
 
 
-def having(problem: Problem) -> Q:
+def has_problem(problem: AlertKind) -> Q:
     """A filter for the sessions that have this problem."""
     now = timezone.now()
-    jobs = Job.objects.filter(status__in=ACTIVE)
+    jobs = Job.objects.filter(status__in=ACTIVE_STATUSES)
     match problem:
-        case Problem.SUMMARY_FAILING:
+        case AlertKind.SUMMARY_FAILING:
             retrying = jobs.exclude(error="").values("session")
             return Q(summary_failures__gt=0) | Q(id__in=retrying)
-        case Problem.PROXY_FAULT:
+        case AlertKind.PROXY_FAULT:
             return Q(id__in=_recent_faults().exclude(session=None).values("session"))
-        case Problem.JOB_STUCK:
+        case AlertKind.JOB_STUCK:
             waiting = Q(status=Job.Status.QUEUED, not_before__lt=now - STUCK_AFTER)
             dropped = Q(status=Job.Status.RUNNING, lease_until__lt=now - STUCK_AFTER)
             return Q(id__in=jobs.filter(waiting | dropped).values("session"))
-        case Problem.COLLECTING_TOO_OFTEN:
+        case AlertKind.COLLECTING_TOO_OFTEN:
             recent = Run.objects.filter(
                 session=OuterRef("id"),
                 number__gt=OuterRef("run_count") - 2 * TOO_OFTEN_MESSAGES,  # only limits the scan
@@ -155,7 +155,7 @@ def having(problem: Problem) -> Q:
 
 
 def _problem_flags() -> list[Expression]:
-    return [ExpressionWrapper(having(problem), BooleanField()) for problem in OF_SESSIONS]
+    return [ExpressionWrapper(has_problem(problem), BooleanField()) for problem in SESSION_PROBLEMS]
 
 
 def _recent_faults() -> QuerySet[Exchange]:

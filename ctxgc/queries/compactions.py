@@ -18,7 +18,7 @@ class Compaction:
     text: str
 
 
-def compactions(session: Session, first: int, last: int) -> list[Compaction]:
+def compactions_between(session: Session, first: int, last: int) -> list[Compaction]:
     """The compactions that directly follow any of the messages `first` to `last`."""
     runs = session.runs.filter(kind=Run.Kind.COMPACTION, at_message__range=(first, last))
     start = Left("note", PREVIEW_CHARS + 1, output_field=AnyTextField())

@@ -12,22 +12,22 @@ from django.db.models import Max, Min, QuerySet, Sum
 
 from ctxgc import models
 from ctxgc.engine.hints import hint_for
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Fate, Kind, Message, Part, Role, State
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Record, Revision, Session
 from ctxgc.models.former import PAYLOAD_COLUMNS
-from ctxgc.models.standing import STANDING_FIELDS, Standing
-from ctxgc.queries.heap import PRESENT, empty_heap, limits_of, model_of, some_parts
+from ctxgc.models.standing import PART_STATUS_FIELDS, PartStatus
+from ctxgc.queries.heap import PRESENT_FATES, empty_heap, limits_of, load_parts, model_of
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.payload import Context, consistently, context_of
+from ctxgc.queries.payload import PayloadContext, build_context, read_consistently
 
 # An import collects nothing between its messages, so a late turn's payload is the whole history.
-MOST_TOKENS = 1_000_000
+MAX_TOKENS = 1_000_000
 MAX_PARTS = 20_000
 
 
-class TooLarge(Refused):
+class TooLargeToRebuild(Refused):
     def __init__(self, message: int) -> None:
         super().__init__(
             f"the payload before message {message} is too large to rebuild: the messages before"
@@ -35,7 +35,7 @@ class TooLarge(Refused):
         )
 
 
-def turn_from(session: Session, message: int) -> int | None:
+def turn_at_or_after(session: Session, message: int) -> int | None:
     """The first assistant message at or after `message`. None means the next, future turn."""
     if not 1 <= message <= session.message_count + 1:
         raise NotFound(f"the session has no message {message}")
@@ -46,20 +46,20 @@ def turn_before(session: Session, message: int) -> int | None:
     return _assistant_numbers(session).filter(number__lt=message).order_by("-number").first()
 
 
-def earlier_payload(session_id: str, message: int) -> Context:
+def earlier_payload(session_id: str, message: int) -> PayloadContext:
     """The result's `session` is a copy with the old values. It must never be saved."""
 
-    def read(now: Session) -> Context:
+    def read(now: Session) -> PayloadContext:
         then = session_before(now, message)
         heap, meter = empty_heap(then), model_of(then).meter
         if meter != model_of(now).meter:
             ledger = replace(heap.notes.ledger, tokens=meter.count(heap.notes.ledger.text))
             note = replace(heap.notes.note, tokens=meter.count(heap.notes.note.text))
-            heap = heap.noting(replace(heap.notes, note=note, ledger=ledger))
+            heap = heap.with_notes(replace(heap.notes, note=note, ledger=ledger))
         messages = _rebuild_messages(then, recounted=meter != model_of(now).meter)
-        return context_of(then, replace(heap, messages=tuple(messages)), sending=True)
+        return build_context(then, replace(heap, messages=tuple(messages)), sending=True)
 
-    return consistently(session_id, read)
+    return read_consistently(session_id, read)
 
 
 def session_before(now: Session, message: int) -> Session:
@@ -80,17 +80,17 @@ def session_before(now: Session, message: int) -> Session:
     return then
 
 
-def standings(then: Session, numbers: list[int]) -> dict[int, Standing]:
+def part_statuses(then: Session, numbers: list[int]) -> dict[int, PartStatus]:
     """These parts' status in `then`, which is the current session or a rewound copy of it."""
-    found: dict[int, Standing] = {}
+    found: dict[int, PartStatus] = {}
     for batch in batches(numbers):
         ids = dict(then.parts.filter(number__in=batch).values_list("id", "number"))
         later = Record.objects.filter(part__in=ids, run__number__gt=then.run_count)
         # The earliest later record has the status we want, so it is applied last.
-        records = sorted(later.only("part", *STANDING_FIELDS), key=lambda record: -record.id)
+        records = sorted(later.only("part", *PART_STATUS_FIELDS), key=lambda record: -record.id)
         found |= {ids[record.part_id]: record for record in records}
         unchanged = models.Part.objects.filter(id__in=[id for id in ids if ids[id] not in found])
-        found |= {ids[part.id]: part for part in unchanged.only(*STANDING_FIELDS)}
+        found |= {ids[part.id]: part for part in unchanged.only(*PART_STATUS_FIELDS)}
     return found
 
 
@@ -107,18 +107,18 @@ def _open_calls(then: Session) -> list[int]:
     return sorted(numbers - set(results.values_list("group", flat=True)))
 
 
-def _statuses_in_payload(then: Session) -> dict[int, Standing]:
+def _statuses_in_payload(then: Session) -> dict[int, PartStatus]:
     # Part row ids rise with part numbers, and the index on records has the row ids.
     last = then.parts.filter(number=then.part_count).values_list("id", flat=True).first() or 0
     runs = then.runs.filter(number__gt=then.run_count)
-    later = Record.objects.filter(run__in=runs, part__lte=last, fate__in=PRESENT)
+    later = Record.objects.filter(run__in=runs, part__lte=last, fate__in=PRESENT_FATES)
     moved = later.values_list("part__number", flat=True)
-    unmoved = then.parts.filter(fate__in=PRESENT, number__lte=then.part_count)
+    unmoved = then.parts.filter(fate__in=PRESENT_FATES, number__lte=then.part_count)
     numbers = {*moved.distinct()[: MAX_PARTS + 1], *unmoved.values_list("number", flat=True)}
     if len(numbers) > MAX_PARTS:
-        raise TooLarge(then.message_count + 1)
-    statuses = standings(then, sorted({*numbers, *then.open_calls}))
-    return {id: s for id, s in statuses.items() if s.fate in PRESENT or id in then.open_calls}
+        raise TooLargeToRebuild(then.message_count + 1)
+    statuses = part_statuses(then, sorted({*numbers, *then.open_calls}))
+    return {id: s for id, s in statuses.items() if s.fate in PRESENT_FATES or id in then.open_calls}
 
 
 def _rebuild_messages(then: Session, *, recounted: bool) -> Iterator[Message]:
@@ -128,8 +128,8 @@ def _rebuild_messages(then: Session, *, recounted: bool) -> Iterator[Message]:
         then.parts.filter(number__in=batch).aggregate(size=Sum("tokens"))["size"]
         for batch in batches(live)
     )
-    if size > max(MOST_TOKENS, 2 * limits_of(then).budget):
-        raise TooLarge(then.message_count + 1)
+    if size > max(MAX_TOKENS, 2 * limits_of(then).budget):
+        raise TooLargeToRebuild(then.message_count + 1)
     edits = Revision.objects.filter(replaced_by__in=then.runs.filter(number__gt=then.run_count))
     earliest = edits.values("part").annotate(first=Min("id")).values("first")
     revised = Revision.objects.filter(id__in=earliest).values_list(
@@ -144,7 +144,7 @@ def _rebuild_messages(then: Session, *, recounted: bool) -> Iterator[Message]:
         for id in then.parts.filter(group__in=batch).values_list("number", flat=True)
     }
     with_content = statuses.keys() if recounted else live | (related & statuses.keys())
-    messages = some_parts(then, with_content, statuses.keys() - with_content)
+    messages = load_parts(then, with_content, statuses.keys() - with_content)
     parts = {p.id: replace(p, text=texts.get(p.id, p.text)) for m in messages for p in m.parts}
     for id, part in parts.items():
         if id in related:
@@ -154,7 +154,7 @@ def _rebuild_messages(then: Session, *, recounted: bool) -> Iterator[Message]:
     return (replace(m, parts=tuple(parts[part.id] for part in m.parts)) for m in messages)
 
 
-def _recount(part: Part, meter: Meter) -> Part:
+def _recount(part: Part, meter: TokenMeter) -> Part:
     stub = part.placement.stub
     placement = replace(part.placement, tokens=meter.count_as(part, stub) if stub else 0)
     return replace(part, tokens=meter.count_part(part), placement=placement)

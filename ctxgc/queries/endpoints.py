@@ -7,19 +7,24 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from ctxgc.engine.policy import Policy
-from ctxgc.engine.prices import Prices, Rates
-from ctxgc.llm.catalogue import price
-from ctxgc.llm.client import Target
-from ctxgc.llm.failures import Permanent
+from ctxgc.engine.prices import Prices, TokenRates
+from ctxgc.llm.catalogue import list_price
+from ctxgc.llm.client import EndpointConfig
+from ctxgc.llm.failures import PermanentFailure
 from ctxgc.models import Call, Endpoint, Preset
-from ctxgc.models.endpoint import BUILT_IN, DEFAULT_ENDPOINT, DEFAULT_KEY_VARIABLE, OWN_SECRETS
+from ctxgc.models.endpoint import (
+    BUILT_IN_SUMMARIZER,
+    DEFAULT_ENDPOINT,
+    DEFAULT_KEY_VARIABLE,
+    OWN_SECRETS,
+)
 
 DEFAULT_MODEL = "gpt-4o-mini"
 
 
 def endpoint_for(policy: Policy) -> Endpoint | None:
     """The policy's endpoint, or else the environment's. None means the built-in summarizer."""
-    if policy.endpoint == BUILT_IN or not (policy.endpoint or settings.SUMMARIZER_URL):
+    if policy.endpoint == BUILT_IN_SUMMARIZER or not (policy.endpoint or settings.SUMMARIZER_URL):
         return None
     if not policy.endpoint:
         return Endpoint(
@@ -32,48 +37,52 @@ def endpoint_for(policy: Policy) -> Endpoint | None:
         )
     if endpoint := Endpoint.objects.filter(name=policy.endpoint).first():
         return endpoint
-    raise Permanent(f"no endpoint is named {policy.endpoint!r}; add it in the admin")
+    raise PermanentFailure(f"no endpoint is named {policy.endpoint!r}; add it in the admin")
 
 
-def target_for(endpoint: Endpoint, policy: Policy) -> Target:
-    if cause := endpoint.key_refusal():
-        raise Permanent(cause)
+def target_for(endpoint: Endpoint, policy: Policy) -> EndpointConfig:
+    if cause := endpoint.key_variable_error():
+        raise PermanentFailure(cause)
     key = os.environ.get(endpoint.key_variable, "").strip() if endpoint.key_variable else ""
     if endpoint.key_variable and not key:
-        raise Permanent(f"{endpoint.key_variable} is not set in the worker's environment")
+        raise PermanentFailure(f"{endpoint.key_variable} is not set in the worker's environment")
     own_secrets = {settings.SECRET_KEY, *(os.environ.get(name, "").strip() for name in OWN_SECRETS)}
     if key and key in own_secrets:
-        raise Permanent(f"{endpoint.key_variable} holds one of ctxgc's own secrets")
+        raise PermanentFailure(f"{endpoint.key_variable} holds one of ctxgc's own secrets")
     if not (key.isascii() and key.isprintable()):
-        raise Permanent(f"{endpoint.key_variable} has characters that no key has")
-    model = model_for(endpoint, policy)
-    return Target(endpoint.name, endpoint.url, model, key, policy.timeout, parameters_for(policy))
+        raise PermanentFailure(f"{endpoint.key_variable} has characters that no key has")
+    model = summarizer_model(endpoint, policy)
+    return EndpointConfig(
+        endpoint.name, endpoint.url, model, key, policy.timeout, preset_parameters(policy)
+    )
 
 
-def model_for(endpoint: Endpoint, policy: Policy) -> str:
+def summarizer_model(endpoint: Endpoint, policy: Policy) -> str:
     return policy.summarization_model or endpoint.model or DEFAULT_MODEL
 
 
-def parameters_for(policy: Policy) -> dict[str, object]:
+def preset_parameters(policy: Policy) -> dict[str, object]:
     if not policy.preset:
         return {}
     if preset := Preset.objects.filter(name=policy.preset).first():
         return dict(preset.parameters)
-    raise Permanent(f"no preset is named {policy.preset!r}; add it in the admin")
+    raise PermanentFailure(f"no preset is named {policy.preset!r}; add it in the admin")
 
 
-def stated_prices(endpoint: Endpoint, model: str) -> Prices | None:
+def endpoint_prices(endpoint: Endpoint, model: str) -> Prices | None:
     """The prices that an admin set on the endpoint, which override the model's list prices."""
     if (input := endpoint.input_price) is None:
         return None
     output = input if endpoint.output_price is None else endpoint.output_price
-    return Prices(model, (Rates(input, output),))
+    return Prices(model, (TokenRates(input, output),))
 
 
-def cost_of(endpoint: Endpoint, model: str, input_tokens: int, output_tokens: int) -> float | None:
-    if prices := stated_prices(endpoint, model):
+def call_cost(
+    endpoint: Endpoint, model: str, input_tokens: int, output_tokens: int
+) -> float | None:
+    if prices := endpoint_prices(endpoint, model):
         return prices.call(input_tokens, output_tokens)
-    return price(model, input_tokens, output_tokens)
+    return list_price(model, input_tokens, output_tokens)
 
 
 def spent_today(endpoint: Endpoint, **conditions: object) -> float:

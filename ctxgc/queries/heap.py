@@ -10,17 +10,28 @@ from django.db.models.functions import Concat, Left, Length, Right
 from django.db.models.lookups import GreaterThan
 
 from ctxgc import models
-from ctxgc.django_internals.prepared import Argument, Prepared
-from ctxgc.engine.heap import Cursor, Digest, Heap, Ledger, Line, Name, Note, Notes, Pruned, Tier
-from ctxgc.engine.keep.note import sources_of
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.engine.heap import (
+    Cursor,
+    Heap,
+    Ledger,
+    LedgerName,
+    Line,
+    Note,
+    PrunedRange,
+    RunNotes,
+    SummaryText,
+    Tier,
+)
+from ctxgc.engine.keep.note import note_source_ids
 from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
-from ctxgc.engine.limits import Limits, Model, limits_for
-from ctxgc.engine.plan import SERIOUS
+from ctxgc.engine.limits import Limits, ModelInfo, limits_for
+from ctxgc.engine.plan import SERIOUS_CONCESSIONS
 from ctxgc.engine.policy import Policy, read_policy
 from ctxgc.engine.prose import SCAN_CHARS
-from ctxgc.engine.reclaim import reach
-from ctxgc.engine.summaries import digest
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.reclaim import lookback_start
+from ctxgc.engine.summaries import labelled_summary
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import (
     LIVE,
     Coverage,
@@ -39,19 +50,19 @@ from ctxgc.formats.envelope import declared_read_only
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.queries.lookups import batches
 
-PRESENT = (Fate.LIVE, Fate.CLIPPED, Fate.MASKED)
+PRESENT_FATES = (Fate.LIVE, Fate.CLIPPED, Fate.MASKED)
 
 _MESSAGE_COLUMNS = ("number", "role", "dialect", "fields", "author", "time", "turn", "task")
 _PART_COLUMNS = (
     *("number", "kind", "seal", "state", "fate", "reason", "stub", "stub_tokens", "coverage"),
     *("block", "tool", "call_id", "fields", "body_tokens", "group", "tokens", "hint", "max_depth"),
 )
-Row = tuple[Any, ...]
+_Row = tuple[Any, ...]
 
 
-def model_of(session: models.Session) -> Model:
-    meter = Meter(session.encoding, session.scale)
-    return Model(
+def model_of(session: models.Session) -> ModelInfo:
+    meter = TokenMeter(session.encoding, session.scale)
+    return ModelInfo(
         session.model,
         session.window,
         meter,
@@ -69,34 +80,42 @@ def limits_of(session: models.Session) -> Limits:
     return limits_for(model_of(session), policy_of(session), session.budget, session.calibration)
 
 
-def _summary_digest(summary: models.Summary | None, meter: Meter, *, shown: bool = True) -> Digest:
-    return digest(summary.text if shown else "", summary.number, meter) if summary else Digest()
+def _summary_digest(
+    summary: models.Summary | None, meter: TokenMeter, *, shown: bool = True
+) -> SummaryText:
+    return (
+        labelled_summary(summary.text if shown else "", summary.number, meter)
+        if summary
+        else SummaryText()
+    )
 
 
-def note_in(row: models.Ledger, *, whole: bool = True) -> tuple[Note, Ledger]:
+def read_note_and_ledger(row: models.Ledger, *, whole: bool = True) -> tuple[Note, Ledger]:
     """With `whole=False`, skip the note's lines and the ledger's names. Only a run needs them."""
     lines = None
     if whole and row.lines is not None:
         values: Any = ([tuple(v) if isinstance(v, list) else v for v in x] for x in row.lines)
         lines = tuple(Line(Tier(tier), *rest) for tier, *rest in values)
-    names = tuple(Name(*name) for name in row.names) if whole else ()
+    names = tuple(LedgerName(*name) for name in row.names) if whole else ()
     return Note(row.note, row.note_tokens, lines), Ledger(row.text, row.tokens, names, row.turn)
 
 
-def notes_of(run: models.Run | None, meter: Meter, *, whole: bool = True) -> Notes:
+def notes_of(run: models.Run | None, meter: TokenMeter, *, whole: bool = True) -> RunNotes:
     if run is None:
-        return Notes()
-    note, ledger = note_in(run.ledger, whole=whole) if run.ledger else (Note(), Ledger())
-    return Notes(
+        return RunNotes()
+    note, ledger = (
+        read_note_and_ledger(run.ledger, whole=whole) if run.ledger else (Note(), Ledger())
+    )
+    return RunNotes(
         note=note,
         ledger=ledger,
-        gave_way=any(concession.name in run.concessions for concession in SERIOUS),
+        gave_way=any(concession.name in run.concessions for concession in SERIOUS_CONCESSIONS),
         summary=_summary_digest(run.summary, meter, shown=run.summary_shown),
         anchor=run.anchor,
         horizon=run.horizon,
         counted_from=run.counted_from,
         unbound=run.unbound,
-        pruned=tuple(Pruned(*entry) for entry in run.pruned),
+        pruned=tuple(PrunedRange(*entry) for entry in run.pruned),
     )
 
 
@@ -133,8 +152,8 @@ def empty_heap(session: models.Session, *, for_run: bool = False) -> Heap:
     )
 
 
-@Prepared
-def _run_with_notes(id: Argument) -> QuerySet[models.Run]:
+@PreparedQuery
+def _run_with_notes(id: QueryArgument) -> QuerySet[models.Run]:
     runs = models.Run.objects.filter(id=id).select_related("ledger", "summary")
     return runs.defer("ledger__names", "ledger__lines")
 
@@ -143,7 +162,7 @@ def heap_to_send(session: models.Session) -> Heap:
     """Load enough to lay out the payload and to append. Only live parts get their content."""
     parts = models.Part.objects.filter(session=session)
     text, body = _if_live("text", AnyTextField(), ""), _if_live("body", AnyJSONField(), None)
-    rows = _rows(parts.filter(fate__in=PRESENT), text, body)
+    rows = _rows(parts.filter(fate__in=PRESENT_FATES), text, body)
     rows = [row for row in rows if row[0] <= session.part_count]  # drop later appends
     missing_calls = set(session.open_calls) - {row[0] for row in rows}
     rows += _rows_by_number(parts, missing_calls, F("text"), body)
@@ -155,7 +174,7 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
     heap = empty_heap(session, for_run=True)
     messages = models.Message.objects.filter(session=session)
     sizes = messages.order_by("-number").values_list("number", "tokens")
-    start = reach(heap, sizes.iterator(chunk_size=500))
+    start = lookback_start(heap, sizes.iterator(chunk_size=500))
     parts = models.Part.objects.filter(session=session)
     # With a filter on the session too, SQLite would scan all its parts to find one message's.
     first = models.Part.objects.filter(message__in=messages.filter(number=start))
@@ -163,8 +182,8 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
     text, body = _text_to_scan(), _if_live("body", AnyJSONField(), None)
     rows = _rows(recent, text, body)
     loaded = {row[0] for row in rows}
-    wanted = {*parts.filter(fate__in=PRESENT).values_list("number", flat=True), *also}
-    wanted |= sources_of(heap.notes.note, also)
+    wanted = {*parts.filter(fate__in=PRESENT_FATES).values_list("number", flat=True), *also}
+    wanted |= note_source_ids(heap.notes.note, also)
     # A run first restores roots, so it needs the task's parts even if an earlier run dropped them.
     task_messages = messages.filter(number__lte=session.task_end, task=True)
     task = models.Part.objects.filter(message__in=task_messages)
@@ -182,12 +201,12 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
     return heap
 
 
-def whole_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:
+def load_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:
     """These parts grouped into messages, with full content whatever their fate."""
     return _build_messages(_rows(parts, F("text"), F("body")))
 
 
-def some_parts(
+def load_parts(
     session: models.Session, whole: Iterable[int], bare: Iterable[int]
 ) -> tuple[Message, ...]:
     """These parts grouped into messages: `whole` with their content, and `bare` without."""
@@ -214,17 +233,17 @@ def _text_to_scan() -> Case:
 
 def _rows_by_number(
     parts: QuerySet[models.Part], numbers: Iterable[int], text: Expression | F, body: Expression | F
-) -> list[Row]:
+) -> list[_Row]:
     return [row for b in batches(numbers) for row in _rows(parts.filter(number__in=b), text, body)]
 
 
-def _rows(parts: QuerySet[models.Part], text: Expression | F, body: Expression | F) -> list[Row]:
+def _rows(parts: QuerySet[models.Part], text: Expression | F, body: Expression | F) -> list[_Row]:
     message_columns = (f"message__{name}" for name in _MESSAGE_COLUMNS)
     columns = (*_PART_COLUMNS, "loaded_text", "loaded_body", *message_columns)
     return list(parts.annotate(loaded_text=text, loaded_body=body).values_list(*columns))
 
 
-def _build_messages(rows: list[Row]) -> tuple[Message, ...]:
+def _build_messages(rows: list[_Row]) -> tuple[Message, ...]:
     rows.sort(key=lambda row: row[0])
     split = -len(_MESSAGE_COLUMNS)
     messages = []
@@ -238,7 +257,7 @@ def _build_messages(rows: list[Row]) -> tuple[Message, ...]:
     return tuple(messages)
 
 
-def _build_parts(rows: Iterable[Row]) -> Iterator[Part]:
+def _build_parts(rows: Iterable[_Row]) -> Iterator[Part]:
     for row in rows:
         id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest = row
         block, tool, call_id, fields, body_tokens, group, tokens, hint, max_depth, text, body = rest

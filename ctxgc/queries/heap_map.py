@@ -11,9 +11,9 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Fate, Part, State
 from ctxgc.models import Session
 
-MOST_BUCKETS = 300
+MAX_BUCKETS = 300
 # Above this many parts, cells are estimated from the heap instead of read from the database.
-MOST_READ = 3_000
+MAX_PARTS_READ = 3_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,8 @@ class Cell:
 
 def read_cells(session: Session, heap: Heap) -> list[Cell]:
     """The cells in history order. In a short history each cell is one part."""
-    size = max(1, math.ceil(session.part_count / MOST_BUCKETS))
-    short = session.part_count <= MOST_READ
+    size = max(1, math.ceil(session.part_count / MAX_BUCKETS))
+    short = session.part_count <= MAX_PARTS_READ
     cells = _from_database(session, size) if short else _from_heap(session, heap, size)
     return sorted(cells, key=lambda cell: cell.first)
 

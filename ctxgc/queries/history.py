@@ -6,23 +6,25 @@ from dataclasses import replace
 from ctxgc.engine.values import Dialect
 from ctxgc.formats import markdown
 from ctxgc.formats.render import render_history
-from ctxgc.formats.values import Json, Received
+from ctxgc.formats.values import Json, ReceivedMessage
 from ctxgc.models import Message, Part, Revision, Session
-from ctxgc.queries.heap import whole_messages
-from ctxgc.queries.lookups import BATCH
+from ctxgc.queries.heap import load_messages
+from ctxgc.queries.lookups import BATCH_SIZE
 
 
-def export(session: Session, dialect: Dialect, *, revised: bool = False) -> Json:
+def export_json(session: Session, dialect: Dialect, *, revised: bool = False) -> Json:
     history = read_history(session, revised=revised)
     return render_history(history, session.envelope, Dialect(session.dialect), dialect)
 
 
 def export_markdown(session: Session, *, revised: bool = False) -> str:
-    return markdown.render_history(heading_of(session), read_history(session, revised=revised))
+    return markdown.render_history(
+        markdown_heading(session), read_history(session, revised=revised)
+    )
 
 
-def heading_of(session: Session) -> markdown.Heading:
-    return markdown.Heading(
+def markdown_heading(session: Session) -> markdown.MarkdownHeader:
+    return markdown.MarkdownHeader(
         id=session.id,
         title=session.title,
         model=session.model,
@@ -35,20 +37,20 @@ def heading_of(session: Session) -> markdown.Heading:
 
 def read_history(
     session: Session, *, revised: bool = False, ids: range | None = None
-) -> Iterator[Received]:
+) -> Iterator[ReceivedMessage]:
     """Each message as received or, with `revised`, as edited. Edited ones have no raw JSON."""
     end = min(ids[-1], session.message_count) if ids else session.message_count
-    for first in range(ids[0] if ids else 1, end + 1, BATCH):
-        last = min(first + BATCH - 1, end)
+    for first in range(ids[0] if ids else 1, end + 1, BATCH_SIZE):
+        last = min(first + BATCH_SIZE - 1, end)
         rows = Message.objects.filter(session=session, number__range=(first, last))
         raws = dict(rows.values_list("number", "raw"))
         edits = Revision.objects.filter(part__message__in=rows, number=0)
         originals = dict(edits.values_list("part__number", "text"))
-        for message in whole_messages(Part.objects.filter(message__in=rows)):
+        for message in load_messages(Part.objects.filter(message__in=rows)):
             if not any(part.id in originals for part in message.parts):
-                yield Received(message, raws[message.id])
+                yield ReceivedMessage(message, raws[message.id])
             elif revised:
-                yield Received(message, {})
+                yield ReceivedMessage(message, {})
             else:
                 parts = tuple(replace(p, text=originals.get(p.id, p.text)) for p in message.parts)
-                yield Received(replace(message, parts=parts), raws[message.id])
+                yield ReceivedMessage(replace(message, parts=parts), raws[message.id])

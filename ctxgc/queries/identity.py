@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from ctxgc.django_internals.prepared import Prepared
+from ctxgc.django_internals.prepared import PreparedQuery
 from ctxgc.engine.values import Role
 from ctxgc.models import Message, Session, Token
-from ctxgc.models.token import Owner, owning
+from ctxgc.models.token import Owner, owner_fields
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.purge.bans import ban_key, key_forms, keyed_hash
+from ctxgc.queries.purge.bans import hashing_key, key_forms, keyed_hash
 
-LONGEST_KEY = 200
+MAX_KEY_CHARS = 200
 # A client's request usually adds no more than this to what is stored.
 USUAL_NEW = 32
 
@@ -41,7 +41,7 @@ class Match:
 
 def stored_key(key: str) -> str:
     """A caller's key as it is stored: itself, unless no column would take it."""
-    if len(key) <= LONGEST_KEY and key.isprintable():
+    if len(key) <= MAX_KEY_CHARS and key.isprintable():
         return key
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
@@ -67,7 +67,7 @@ def closest(
 
     With `extended`, only one that has nothing more than what it shares.
     """
-    sessions = Session.objects.filter(**owning(owner), key__in=key_forms(key))
+    sessions = Session.objects.filter(**owner_fields(owner), key__in=key_forms(key))
     sessions = sessions.exclude(id__in=besides) if besides else sessions
     if key and not sessions.exists():
         return None
@@ -109,7 +109,7 @@ def lock_owner(owner: Owner) -> None:
     list(type(owner).objects.select_for_update(no_key=True).filter(id=owner.id).values_list("id"))
 
 
-@Prepared
+@PreparedQuery
 def any_keyed() -> QuerySet[Message, tuple[str]]:
     return Message.objects.exclude(keyed_chain="").values_list("keyed_chain")[:1]
 
@@ -118,7 +118,7 @@ def _as_stored(sessions: QuerySet[Session], hashes: Sequence[str]) -> Sequence[s
     """Where the history holds something that was purged, the hashes of what is left of it."""
     if not any_keyed():
         return hashes
-    key = ban_key()
+    key = hashing_key()
     keyed = {keyed_hash(hash, key): hash for hash in hashes if hash}
     rows = Message.objects.filter(Exists(sessions.filter(id=OuterRef("session"))))
     found = rows.exclude(keyed_chain="").values_list("keyed_chain", "chain")

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models import Clearing, Fact, Record, Run, Session
 from ctxgc.queries.runs import logged_runs
-from ctxgc.queries.sessions import named
+from ctxgc.queries.sessions import matches_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +38,11 @@ def matching_records(session: Session | None, filters: RunFilter) -> QuerySet[Re
     return Record.objects.filter(run__in=runs).order_by("-run_id", "-part_id")
 
 
-def newest_run_row() -> int:
+def newest_run_id() -> int:
     return Run.objects.order_by("-id").values_list("id", flat=True).first() or 0
 
 
-def clearings(session: Session | None) -> QuerySet[Clearing]:
+def list_clearings(session: Session | None) -> QuerySet[Clearing]:
     """Operators' clearings of the log, newest first. For one session, also its agent's."""
     hidden_runs = Run.objects.filter(clearing=OuterRef("id"))
     if session is None:
@@ -62,7 +62,7 @@ def _condition(filters: RunFilter) -> Q:
     if filters.actor:
         condition &= Q(actor__icontains=filters.actor)
     if filters.session:
-        condition &= Q(session__in=Session.objects.filter(named(filters.session)))
+        condition &= Q(session__in=Session.objects.filter(matches_name(filters.session)))
     if filters.fact:
         run_ids = Fact.objects.filter(name=filters.fact).values("run")
         condition &= Q(id__in=run_ids, clearing=None)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from django.db.models import QuerySet
 
-from ctxgc.django_internals.prepared import Argument, Prepared
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import State
 from ctxgc.errors import NotFound
@@ -15,55 +15,57 @@ from ctxgc.models import Part, Policy, Purge, Session
 T = TypeVar("T")
 
 # Well under every database's limit on a statement's parameters.
-BATCH = 900
+BATCH_SIZE = 900
 
 
-def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
+def batches(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
-def can_be_id(text: str) -> bool:
+def is_valid_id(text: str) -> bool:
     """Check before querying: the database may raise on other text, such as text with NUL."""
     return text.isascii() and text.isalnum()
 
 
-def session_at(id: str | Argument) -> QuerySet[Session]:
+def session_query(id: str | QueryArgument) -> QuerySet[Session]:
     return Session.objects.filter(id=id, purging=False)
 
 
-def session_with(id: str) -> QuerySet[Session]:
-    return session_at(id) if can_be_id(id) else Session.objects.none()
+def checked_session_query(id: str) -> QuerySet[Session]:
+    return session_query(id) if is_valid_id(id) else Session.objects.none()
 
 
-def no_session(id: str) -> NotFound:
+def session_not_found(id: str) -> NotFound:
     return NotFound(f"no session has the id {shorten(id, 40)!r}")
 
 
 def get_session(id: str, *, lock: bool = False) -> Session:
-    for session in (_locked_session if lock else _session_with_notes)(id) if can_be_id(id) else ():
+    for session in (
+        (_locked_session if lock else _session_with_notes)(id) if is_valid_id(id) else ()
+    ):
         if lock:  # every write needs the policy
             (session.policy,) = _policy_by_id(session.policy_id)
         return session
-    raise no_session(id)
+    raise session_not_found(id)
 
 
-@Prepared
-def _locked_session(id: Argument) -> QuerySet[Session]:
+@PreparedQuery
+def _locked_session(id: QueryArgument) -> QuerySet[Session]:
     # No joins: related rows are read after the lock is taken, so that they are not stale. `no_key`
     # lets rows that only refer to the session be written meanwhile, which avoids deadlocks.
-    return session_at(id).defer("envelope").select_for_update(no_key=True)
+    return session_query(id).defer("envelope").select_for_update(no_key=True)
 
 
-@Prepared
-def _session_with_notes(id: Argument) -> QuerySet[Session]:
-    sessions = session_at(id).select_related("policy", "last_run__ledger", "last_run__summary")
+@PreparedQuery
+def _session_with_notes(id: QueryArgument) -> QuerySet[Session]:
+    sessions = session_query(id).select_related("policy", "last_run__ledger", "last_run__summary")
     return sessions.defer("envelope", "last_run__ledger__names")
 
 
-@Prepared
-def _policy_by_id(id: Argument) -> QuerySet[Policy]:
+@PreparedQuery
+def _policy_by_id(id: QueryArgument) -> QuerySet[Policy]:
     return Policy.objects.filter(id=id)
 
 

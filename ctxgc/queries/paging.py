@@ -9,25 +9,25 @@ from django.db.models import Max, Min
 
 from ctxgc.errors import NotFound
 from ctxgc.models import Part, Session
-from ctxgc.queries.compactions import Compaction, compactions
-from ctxgc.queries.part_filter import PartFilter, leads
-from ctxgc.queries.transcript import ANSWERS, Heading, Row, read_rows
+from ctxgc.queries.compactions import Compaction, compactions_between
+from ctxgc.queries.part_filter import PartFilter, matching_row_starts
+from ctxgc.queries.transcript import IS_PAIRED_RESULT, MessageHeading, TranscriptRow, read_rows
 
 PAGE_ROWS = 25
 # A page may grow to this many rows so that it ends with a whole message.
-MOST_ROWS = 40
+MAX_PAGE_ROWS = 40
 
 
 @dataclass(frozen=True, slots=True)
 class ShownMessage:
-    heading: Heading
-    rows: list[Row]
+    heading: MessageHeading
+    rows: list[TranscriptRow]
     continued: bool  # its first rows are on an earlier page
     follows: list[Compaction] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class TranscriptPage:
     start: int  # these two are part ids, and the next page starts at `stop`
     stop: int
     messages: list[ShownMessage]
@@ -37,7 +37,7 @@ class Page:
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
+class RowLocation:
     """The transcript row in which a message or a part is shown."""
 
     message: int
@@ -45,18 +45,18 @@ class Spot:
     deep: bool  # the row may be beyond the first page of its message
 
 
-def page_from(session: Session, start: int, filters: PartFilter) -> Page:
-    onward = leads(session, filters).filter(number__range=(start, session.part_count))
-    found = list(onward.order_by("number").values_list("number", "message")[: MOST_ROWS + 1])
+def page_from(session: Session, start: int, filters: PartFilter) -> TranscriptPage:
+    onward = matching_row_starts(session, filters).filter(number__range=(start, session.part_count))
+    found = list(onward.order_by("number").values_list("number", "message")[: MAX_PAGE_ROWS + 1])
     taken = _take_page(found)
     stop = taken[-1][0] + 1 if taken else start
     return _build_page(session, filters, range(start, stop), taken, later=len(found) > len(taken))
 
 
-def page_before(session: Session, stop: int, filters: PartFilter) -> Page:
-    rows = leads(session, filters)
+def page_before(session: Session, stop: int, filters: PartFilter) -> TranscriptPage:
+    rows = matching_row_starts(session, filters)
     back = rows.filter(number__lt=min(stop, session.part_count + 1))
-    found = list(back.order_by("-number").values_list("number", "message")[: MOST_ROWS + 1])
+    found = list(back.order_by("-number").values_list("number", "message")[: MAX_PAGE_ROWS + 1])
     taken = _take_page(found)
     if not taken:
         return page_from(session, 1, filters)
@@ -73,24 +73,24 @@ def first_part(session: Session, message: int) -> int:
     return min(parts.values_list("number", flat=True), default=session.part_count + 1)
 
 
-def locate_message(session: Session, number: int) -> Spot:
+def locate_message(session: Session, number: int) -> RowLocation:
     parts = Part.objects.filter(message__session=session, message__number=number)
     # Link to the message's first part that has its own row, or else to its first tool result.
-    found = parts.aggregate(own=Min("number", filter=~ANSWERS), first=Min("number"))
+    found = parts.aggregate(own=Min("number", filter=~IS_PAIRED_RESULT), first=Min("number"))
     if found["first"] is None:
         raise NotFound(f"the session has no message {number}")
     return locate_part(session, found["own"] or found["first"])
 
 
-def locate_part(session: Session, number: int) -> Spot:
+def locate_part(session: Session, number: int) -> RowLocation:
     found = session.parts.filter(number=number).aggregate(
-        call=Max("group", filter=ANSWERS), own=Max("number")
+        call=Max("group", filter=IS_PAIRED_RESULT), own=Max("number")
     )
     if found["own"] is None:
         raise NotFound(f"the session has no part {number}")
     lead = found["call"] or number
     message = session.parts.values_list("message__number", flat=True).get(number=lead)
-    return Spot(message, lead, deep=lead - first_part(session, message) >= PAGE_ROWS)
+    return RowLocation(message, lead, deep=lead - first_part(session, message) >= PAGE_ROWS)
 
 
 def _take_page(found: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -98,13 +98,13 @@ def _take_page(found: list[tuple[int, int]]) -> list[tuple[int, int]]:
     for end in range(PAGE_ROWS, len(found)):
         if found[end][1] != found[end - 1][1]:
             return found[:end]
-    return found[:MOST_ROWS]
+    return found[:MAX_PAGE_ROWS]
 
 
 def _build_page(
     session: Session, filters: PartFilter, span: range, taken: list[tuple[int, int]], *, later: bool
-) -> Page:
-    before = leads(session, filters).filter(number__lt=span.start).order_by("-number")
+) -> TranscriptPage:
+    before = matching_row_starts(session, filters).filter(number__lt=span.start).order_by("-number")
     previous = before.values_list("message__number", flat=True).first()
     messages: dict[int, ShownMessage] = {}
     for row in read_rows(session, [number for number, _ in taken]):
@@ -114,7 +114,9 @@ def _build_page(
     closing: list[Compaction] = []
     if messages and session.run_count and not filters.chosen:
         last = max(messages) - 1 if later else session.message_count
-        for event in compactions(session, previous or 0, last):
+        for event in compactions_between(session, previous or 0, last):
             after = (shown.follows for number, shown in messages.items() if number > event.after)
             next(after, closing).append(event)
-    return Page(span.start, span.stop, [*messages.values()], previous is not None, later, closing)
+    return TranscriptPage(
+        span.start, span.stop, [*messages.values()], previous is not None, later, closing
+    )

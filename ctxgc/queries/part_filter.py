@@ -8,8 +8,8 @@ from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, When
 from ctxgc.engine.values import Fate, Kind, Role, State
 from ctxgc.models import Part, Session
 from ctxgc.models.history import RARE_STATES
-from ctxgc.queries.heap import PRESENT
-from ctxgc.queries.transcript import ANSWERS
+from ctxgc.queries.heap import PRESENT_FATES
+from ctxgc.queries.transcript import IS_PAIRED_RESULT
 
 MAX_TOOLS_LISTED = 200
 
@@ -45,16 +45,16 @@ class PartFilter:
     @property
     def sparse(self) -> bool:
         """True if an index covers the filter and few parts are likely to match."""
-        return self.state in RARE_STATES or self.fate in PRESENT
+        return self.state in RARE_STATES or self.fate in PRESENT_FATES
 
 
-def leads(session: Session, filters: PartFilter) -> QuerySet[Part]:
+def matching_row_starts(session: Session, filters: PartFilter) -> QuerySet[Part]:
     """The first part of each row that has a match."""
-    parts = session.parts.exclude(ANSWERS)
+    parts = session.parts.exclude(IS_PAIRED_RESULT)
     if not filters.chosen:
         return parts
     if filters.sparse:
-        lead = Case(When(ANSWERS, then=F("group")), default=F("number"))
+        lead = Case(When(IS_PAIRED_RESULT, then=F("group")), default=F("number"))
         rows = parts.filter(number__in=session.parts.filter(filters.condition).values(lead=lead))
         # The outer query omits the session, or the database would scan its parts in order.
         return Part.objects.filter(id__in=rows.values("id"))
@@ -71,7 +71,7 @@ def count_matches(session: Session, filters: PartFilter) -> int:
 
 def matches_between(session: Session, filters: PartFilter, first: int, last: int) -> list[int]:
     """The first parts of the matching rows in messages `first` to `last`."""
-    between = leads(session, filters).filter(message__number__range=(first, last))
+    between = matching_row_starts(session, filters).filter(message__number__range=(first, last))
     return list(between.values_list("number", flat=True))
 
 

@@ -6,18 +6,18 @@ from typing import TypeVar
 
 from django.db.models import QuerySet
 
-from ctxgc.django_internals.prepared import Argument, Prepared
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.layout import lay_out
+from ctxgc.engine.layout import build_payload
 from ctxgc.engine.payload import Payload
-from ctxgc.engine.rewind import collected_afresh, rewound
+from ctxgc.engine.rewind import collect_from_scratch, rewind_heap
 from ctxgc.engine.values import Dialect, Fate
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.values import Json
 from ctxgc.models import Record, Session
-from ctxgc.queries.heap import whole_messages
+from ctxgc.queries.heap import load_messages
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.recent import keep_read_heap, recent_heap
+from ctxgc.queries.recent import cache_after_read, cached_heap
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ LOG_RECORDS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class PayloadContext:
     session: Session
     heap: Heap
     payload: Payload
@@ -42,21 +42,21 @@ class Context:
         return sum(p.tokens - kept * p.sent_tokens for p in present if p.fate is fate)
 
 
-def next_payload(session_id: str, *, sending: bool = False) -> Context:
-    def read(session: Session) -> Context:
-        return context_of(session, recent_heap(session), sending=sending)
+def next_payload(session_id: str, *, sending: bool = False) -> PayloadContext:
+    def read(session: Session) -> PayloadContext:
+        return build_context(session, cached_heap(session), sending=sending)
 
-    context = consistently(session_id, read)
-    keep_read_heap(context.session, context.heap)
+    context = read_consistently(session_id, read)
+    cache_after_read(context.session, context.heap)
     return context
 
 
-def context_of(session: Session, heap: Heap, *, sending: bool) -> Context:
+def build_context(session: Session, heap: Heap, *, sending: bool) -> PayloadContext:
     log = _latest_records(session) if heap.policy.consolidated_index else []
-    return Context(session, heap, lay_out(heap, sending=sending, log=log))
+    return PayloadContext(session, heap, build_payload(heap, sending=sending, log=log))
 
 
-def consistently(session_id: str, read: Callable[[Session], T]) -> T:
+def read_consistently(session_id: str, read: Callable[[Session], T]) -> T:
     """Call `read` again until no run has happened during it, so that readers need no lock.
 
     A concurrent append is harmless: its parts lie beyond the cursor, which was read first.
@@ -68,8 +68,8 @@ def consistently(session_id: str, read: Callable[[Session], T]) -> T:
             return result
 
 
-@Prepared
-def _run_count(id: Argument) -> QuerySet[Session, tuple[int]]:
+@PreparedQuery
+def _run_count(id: QueryArgument) -> QuerySet[Session, tuple[int]]:
     return Session.objects.filter(id=id).values_list("run_count")
 
 
@@ -84,20 +84,20 @@ def _latest_records(session: Session) -> list[str]:
     ]
 
 
-def payload_after(session_id: str, last: int, texts: Mapping[int, str]) -> Context:
+def payload_after(session_id: str, last: int, texts: Mapping[int, str]) -> PayloadContext:
     """The payload if the history ended at message `last`, and these parts had these texts.
 
     It uses the parts' current states, and stores nothing.
     """
 
-    def read(session: Session) -> Context:
-        heap = recent_heap(session)
+    def read(session: Session) -> PayloadContext:
+        heap = cached_heap(session)
         shown = any(message.id == last for message in heap.messages)
         if shown and heap.notes.horizon <= last and not texts:
-            heap = rewound(heap, last)
+            heap = rewind_heap(heap, last)
         else:
-            history = whole_messages(session.parts.filter(message__number__lte=last))
-            heap = collected_afresh(heap, history, texts)
-        return Context(session, heap, lay_out(heap, sending=True))
+            history = load_messages(session.parts.filter(message__number__lte=last))
+            heap = collect_from_scratch(heap, history, texts)
+        return PayloadContext(session, heap, build_payload(heap, sending=True))
 
-    return consistently(session_id, read)
+    return read_consistently(session_id, read)

@@ -3,14 +3,14 @@
 from ctxgc.engine.plan import Plan, make_plan
 from ctxgc.models import Session
 from ctxgc.queries.heap import heap_to_collect
-from ctxgc.queries.payload import consistently
+from ctxgc.queries.payload import read_consistently
 
 
-def preview(session_id: str, budget: int | None = None) -> tuple[Plan, int]:
+def plan_collection(session_id: str, budget: int | None = None) -> tuple[Plan, int]:
     """The plan, and the session version for which it is valid."""
 
     def read(session: Session) -> tuple[Plan, int]:
         session.budget = budget or session.budget
         return make_plan(heap_to_collect(session), force=True), session.version
 
-    return consistently(session_id, read)
+    return read_consistently(session_id, read)

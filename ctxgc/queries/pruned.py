@@ -5,13 +5,13 @@ from itertools import groupby
 from operator import itemgetter
 
 from ctxgc.engine.briefing import MAX_PRUNED_LINES
-from ctxgc.engine.heap import Pruned
+from ctxgc.engine.heap import PrunedRange
 from ctxgc.engine.values import State
 from ctxgc.models import Part, Session
 from ctxgc.queries.lookups import batches
 
 
-def newest_pruned(session: Session, new_states: Mapping[int, State]) -> tuple[Pruned, ...]:
+def newest_pruned(session: Session, new_states: Mapping[int, State]) -> tuple[PrunedRange, ...]:
     """The newest pruned ranges once `new_states` are applied, oldest first.
 
     It returns one more than the index shows, so that the index can tell that there are others.
@@ -23,13 +23,13 @@ def newest_pruned(session: Session, new_states: Mapping[int, State]) -> tuple[Pr
         messages = session.parts.filter(number__in=batch).values("message")
         inside = Part.objects.filter(message__in=messages)
         message_of.update(inside.values_list("number", "message__number"))
-    found: list[Pruned] = []
+    found: list[PrunedRange] = []
     for message, rows in groupby(sorted(message_of.items()), itemgetter(1)):
         parts = [id for id, _ in rows]
         if not ids.issuperset(parts):
-            found += [Pruned(message, message, id) for id in parts if id in ids]
+            found += [PrunedRange(message, message, id) for id in parts if id in ids]
         elif found and not found[-1].part and found[-1].last == message - 1:
-            found[-1] = Pruned(found[-1].first, message)
+            found[-1] = PrunedRange(found[-1].first, message)
         else:
-            found.append(Pruned(message, message))
+            found.append(PrunedRange(message, message))
     return tuple(found[-MAX_PRUNED_LINES - 1 :])

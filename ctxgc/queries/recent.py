@@ -43,7 +43,7 @@ _cache: OrderedDict[str, _CachedHeap] = OrderedDict()
 _lock = threading.Lock()
 
 
-def recent_heap(session: Session) -> Heap:
+def cached_heap(session: Session) -> Heap:
     """Load the payload's heap, from the cache if it is current.
 
     Inside a write, don't call this after changing parts other than through a run.
@@ -53,18 +53,18 @@ def recent_heap(session: Session) -> Heap:
         return heap
     current = (session.version, session.run_count, heap.cursor, heap.meter)
     if cached and cached.key == current:
-        return replace(heap, messages=cached.heap.messages, memo=cached.heap.memo)
+        return replace(heap, messages=cached.heap.messages, layout_cache=cached.heap.layout_cache)
     return heap_to_send(session)
 
 
-def keep_read_heap(session: Session, heap: Heap) -> None:
+def cache_after_read(session: Session, heap: Heap) -> None:
     """Cache a consistently read heap, unless an open transaction could still roll back."""
     cached = _cache.get(session.id)
     if not connection.in_atomic_block and (cached is None or cached.version < session.version):
         _store(session.id, _CachedHeap.of(session, session.version, heap))
 
 
-def keep_heap(session: Session, heap: Heap) -> None:
+def cache_on_commit(session: Session, heap: Heap) -> None:
     """Cache the heap of an append once it commits. A run in the same write invalidates it."""
     cached = _CachedHeap.of(session, session.version + 1, heap)
     transaction.on_commit(partial(_store, session.id, cached))

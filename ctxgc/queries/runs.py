@@ -8,7 +8,7 @@ from ctxgc.errors import NotFound
 from ctxgc.models import Record, Run, Session
 
 
-def in_force(session: Session) -> QuerySet[Run]:
+def runs_in_effect(session: Session) -> QuerySet[Run]:
     """The runs that have not been undone, newest first, without those that only log an event."""
     return _not_undone(session).filter(event=False)
 
@@ -66,7 +66,7 @@ def records_of(run: Run) -> QuerySet[Record]:
     )
 
 
-def moves_of(run: Run) -> dict[Fate, int]:
+def fate_counts(run: Run) -> dict[Fate, int]:
     """How many parts the run gave each fate."""
     moved = run.records.exclude(fate=F("new_fate")).values("new_fate").annotate(n=Count("id"))
     counts = dict(moved.values_list("new_fate", "n"))

@@ -38,7 +38,7 @@ def tables_after(migrations: Collection[MigrationKey]) -> dict[str, type[Model]]
     return {m._meta.db_table: m for m in models if m._meta.managed and not m._meta.proxy}
 
 
-def unsuitability() -> str:
+def encoding_problem() -> str:
     """Why this PostgreSQL database can't store or search every language, or "" if it can."""
     if connection.vendor == "sqlite":
         return ""

@@ -10,9 +10,9 @@ from django.db.models.functions import Cast, Lower, StrIndex
 from django.db.models.lookups import GreaterThan
 
 from ctxgc.models import Policy, Run, Session
-from ctxgc.queries.attention import Problem, having, having_any
+from ctxgc.queries.attention import AlertKind, has_any_problem, has_problem
 
-ORDERS: dict[str, F | Expression] = {
+SORT_ORDERS: dict[str, F | Expression] = {
     "updated": F("updated"),
     "title": Lower("title"),
     "messages": F("message_count"),
@@ -41,29 +41,29 @@ def matching_sessions(filters: SessionFilter) -> QuerySet[Session]:
     """The filtered, sorted sessions, annotated with `last_run_time`."""
     sessions = Session.objects.filter(archived=filters.archived)
     if filters.q:
-        sessions = sessions.filter(named(filters.q) | Q(model__icontains=filters.q))
+        sessions = sessions.filter(matches_name(filters.q) | Q(model__icontains=filters.q))
     if filters.tag:
-        sessions = sessions.filter(tagged(filters.tag))
+        sessions = sessions.filter(has_tag(filters.tag))
     if filters.policy:
         sessions = sessions.filter(policy__name=filters.policy)
     if filters.health == ANY_PROBLEM:
-        sessions = sessions.filter(having_any())
+        sessions = sessions.filter(has_any_problem())
     elif filters.health:
-        sessions = sessions.filter(having(Problem(filters.health)))
+        sessions = sessions.filter(has_problem(AlertKind(filters.health)))
     sort = filters.sort or DEFAULT_ORDER
-    column = ORDERS[sort.removeprefix("-")]
+    column = SORT_ORDERS[sort.removeprefix("-")]
     last = True if sort.removeprefix("-") == "run" else None  # NULLS LAST prevents index use
     order = column.desc(nulls_last=last) if sort.startswith("-") else column.asc(nulls_last=last)
     sessions = sessions.select_related("policy").defer("tools", "envelope", "policy__settings")
     return sessions.annotate(last_run_time=F("last_run__time")).order_by(order, "id")
 
 
-def named(text: str) -> Q:
+def matches_name(text: str) -> Q:
     """A filter for sessions with this id or key, or with all of these words in the title."""
     return Q(id=text) | Q(key=text) | Q(*(Q(title__icontains=word) for word in text.split()))
 
 
-def tagged(tag: str) -> Q:
+def has_tag(tag: str) -> Q:
     """A filter for a tag. SQLite can't search a JSON list, so match its text, escaped or not."""
     spellings = {json.dumps(tag), json.dumps(tag, ensure_ascii=False)}
     tags = Cast("tags", TextField())
@@ -81,7 +81,7 @@ def policy_names() -> list[str]:
     return list(Policy.objects.values_list("name", flat=True))
 
 
-def trends(sessions: Sequence[Session]) -> dict[str, list[tuple[int, int]]]:
+def payload_trends(sessions: Sequence[Session]) -> dict[str, list[tuple[int, int]]]:
     """Per session, (message, payload tokens) before and after each recent run, and now."""
     short = [s.id for s in sessions if s.run_count <= TREND_RUNS]
     long = [s for s in sessions if s.run_count > TREND_RUNS]

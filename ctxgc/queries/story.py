@@ -8,10 +8,10 @@ from django.db.models.functions import Left
 from ctxgc.models import Record, Revision, Run, Session, Span
 from ctxgc.models.fields import AnyTextField
 from ctxgc.queries.runs import logged_runs
-from ctxgc.queries.summaries import lineage
-from ctxgc.queries.transcript import PREVIEW_CHARS, Excerpt
+from ctxgc.queries.summaries import summary_lineage
+from ctxgc.queries.transcript import PREVIEW_CHARS, TextSlice
 
-MOST_EVENTS = 100
+MAX_EVENTS = 100
 MAX_COVERS = 20
 
 
@@ -19,7 +19,7 @@ MAX_COVERS = 20
 class PartEvent:
     run: Run
     record: Record | None  # an edit may leave state and fate as they were
-    replaced: Excerpt | None  # the text before this run's edit
+    replaced: TextSlice | None  # the text before this run's edit
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,23 +36,25 @@ class SummarizedRange:
 
 
 @dataclass(frozen=True, slots=True)
-class Story:
+class PartHistory:
     events: list[PartEvent]  # oldest first
     cut: bool  # older events were left out
     covers: list[SummarizedRange]
 
 
-def read_story(session: Session, number: int) -> Story:
+def read_part_history(session: Session, number: int) -> PartHistory:
     part = {"part__session": session, "part__number": number}
-    newest = slice(MOST_EVENTS + 1)
+    newest = slice(MAX_EVENTS + 1)
     records = Record.objects.filter(**part).defer("stub").order_by("-id")[newest]
     by_run = {record.run_id: record for record in records}
     start = Left("text", PREVIEW_CHARS + 1, output_field=AnyTextField())
     revisions = Revision.objects.filter(**part).order_by("-id").values_list("replaced_by", start)
-    texts = {run: Excerpt.of(text, PREVIEW_CHARS) for run, text in revisions[newest]}
+    texts = {run: TextSlice.of(text, PREVIEW_CHARS) for run, text in revisions[newest]}
     runs = logged_runs(session).filter(id__in=by_run.keys() | texts.keys())
     events = [PartEvent(run, by_run.get(run.id), texts.get(run.id)) for run in runs]
-    return Story(events[:MOST_EVENTS][::-1], len(events) > MOST_EVENTS, _covers(session, number))
+    return PartHistory(
+        events[:MAX_EVENTS][::-1], len(events) > MAX_EVENTS, _covers(session, number)
+    )
 
 
 def _covers(session: Session, number: int) -> list[SummarizedRange]:
@@ -65,7 +67,7 @@ def _covers(session: Session, number: int) -> list[SummarizedRange]:
         .order_by("-newest")
         .values_list(*columns, "min_start", "max_end")[:MAX_COVERS]
     )
-    current = lineage(session.summary) if rows else []
+    current = summary_lineage(session.summary) if rows else []
     return [
         SummarizedRange(version, memory, status, revision, start, end, current=id in current)
         for id, version, memory, status, revision, start, end in rows

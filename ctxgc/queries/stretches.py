@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db import connection
 from django.db.models import F, QuerySet
 
-from ctxgc.engine.difference import Stretch
+from ctxgc.engine.difference import PartRange
 from ctxgc.models import Part, Session
 
 
@@ -17,7 +17,7 @@ class RangeSize:
     tokens: int
 
 
-def extents(session: Session, stretches: Sequence[Stretch]) -> dict[int, RangeSize]:
+def range_sizes(session: Session, stretches: Sequence[PartRange]) -> dict[int, RangeSize]:
     """Each range's messages and tokens, keyed by its first part. Takes two queries."""
     if not stretches:
         return {}

@@ -6,15 +6,15 @@ from itertools import dropwhile
 from django.db.models import F, Q, QuerySet
 
 from ctxgc.engine import batches, chunks
-from ctxgc.engine.keep.authorship import voices
+from ctxgc.engine.keep.authorship import voices_by_part
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Coverage, Fate, State
 from ctxgc.errors import NotFound
 from ctxgc.models import Job, Memory, Part, Session, Span, Summary
-from ctxgc.models.history import INSTRUCTING
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.history import SYSTEM_ROLES
+from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.queries import lookups
-from ctxgc.queries.heap import policy_of, whole_messages
+from ctxgc.queries.heap import load_messages, policy_of
 
 PARTS_PER_PAGE = 60
 
@@ -25,7 +25,7 @@ def get_summary(session: Session, number: int) -> Summary:
     raise NotFound(f"the session's summary has no version {number}")
 
 
-def lineage(summary: Summary | None) -> list[int]:
+def summary_lineage(summary: Summary | None) -> list[int]:
     """The ids of a version and of those that it was made from, newest first."""
     if summary is None:
         return []
@@ -43,16 +43,16 @@ def handwritten_lineage(summary: Summary | None) -> list[int]:
         return []
     by_hand = Summary.objects.filter(session_id=summary.session_id, source=Summary.Source.MANUAL)
     ids = set(by_hand.values_list("id", flat=True))
-    return list(dropwhile(lambda id: id not in ids, lineage(summary))) if ids else []
+    return list(dropwhile(lambda id: id not in ids, summary_lineage(summary))) if ids else []
 
 
-def spans_in_force(summary: Summary | None) -> Iterator[QuerySet[Span]]:
+def valid_spans(summary: Summary | None) -> Iterator[QuerySet[Span]]:
     """The spans of text that a version covers, in batches.
 
     Editing a part invalidates its spans, unless a hand-written version has taken them over.
     """
     by_hand = set(handwritten_lineage(summary))
-    for ids in lookups.batches(reversed(lineage(summary))):
+    for ids in lookups.batches(reversed(summary_lineage(summary))):
         taken_over = Q(summary__in=by_hand.intersection(ids), last=True)
         yield Span.objects.filter(Q(revision=F("part__revision")) | taken_over, summary__in=ids)
 
@@ -78,45 +78,51 @@ def changed_since_written(summary: Summary | None) -> list[int]:
 
 
 def active_job(session: Session, kind: Job.Kind = Job.Kind.SUMMARY) -> Job | None:
-    return session.jobs.filter(kind=kind, status__in=ACTIVE).first()
+    return session.jobs.filter(kind=kind, status__in=ACTIVE_STATUSES).first()
 
 
-def waiting_memories(session: Session, limit: int | None = None) -> list[batches.Memory]:
+def waiting_memories(session: Session, limit: int | None = None) -> list[batches.MemoryText]:
     rows = session.memories.filter(status=Memory.Status.WAITING).order_by("number")[:limit]
     values = rows.values_list("number", "text", "tokens", "source_tokens")
-    return [batches.Memory(*row) for row in values]
+    return [batches.MemoryText(*row) for row in values]
 
 
-def remembered_spans(session: Session, memories: Sequence[batches.Memory]) -> Iterator[chunks.Span]:
+def memory_spans(
+    session: Session, memories: Sequence[batches.MemoryText]
+) -> Iterator[chunks.TextSpan]:
     """The spans that these memories were made from, oldest first."""
     numbers = [memory.number for memory in memories]
     spans = Span.objects.filter(memory__session=session, memory__number__in=numbers)
-    messages = whole_messages(session.parts.filter(id__in=spans.values("part")))
+    messages = load_messages(session.parts.filter(id__in=spans.values("part")))
     parts = {part.id: (message, part) for message in messages for part in message.parts}
-    authors = voices(messages)
+    authors = voices_by_part(messages)
     rows = spans.order_by("part__number", "start").values_list("part__number", "start", "end")
     return (
-        chunks.Span(*parts[id], authors[id], start, end) for id, start, end in rows if id in parts
+        chunks.TextSpan(*parts[id], authors[id], start, end)
+        for id, start, end in rows
+        if id in parts
     )
 
 
-def in_scope(session: Session, job: Job) -> QuerySet[Part]:
+def parts_to_summarize(session: Session, job: Job) -> QuerySet[Part]:
     """The parts a job may summarize. Under `tracing`, automatic jobs take only removed parts."""
     parts = session.parts.filter(
         coverage=Coverage.NONE, state=State.AUTO, number__range=(job.first_part, job.last_part)
     )
-    if job.trigger != Trigger.MANUAL and not policy_of(session).replaces:
+    if job.trigger != Trigger.MANUAL and not policy_of(session).replaces_with_summary:
         parts = parts.filter(fate__in=(Fate.MASKED, Fate.COLLECTED))
-    return parts.exclude(message__role__in=INSTRUCTING).exclude(message__task=True)
+    return parts.exclude(message__role__in=SYSTEM_ROLES).exclude(message__task=True)
 
 
-def pending_spans(parts: QuerySet[Part], roots: frozenset[int]) -> Iterator[chunks.Span]:
+def pending_spans(parts: QuerySet[Part], roots: frozenset[int]) -> Iterator[chunks.TextSpan]:
     """What is left to summarize of these parts, oldest first, read a page at a time."""
     after, rows = 0, parts.order_by("number").values_list("number", "consumed")
     while page := dict(rows.filter(number__gt=after)[:PARTS_PER_PAGE]):
         after = max(page)
-        messages = whole_messages(parts.filter(number__in=page.keys() - roots))
-        authors = voices(messages)
+        messages = load_messages(parts.filter(number__in=page.keys() - roots))
+        authors = voices_by_part(messages)
         for message in messages:
             for part in message.parts:
-                yield chunks.Span(message, part, authors[part.id], page[part.id], len(part.text))
+                yield chunks.TextSpan(
+                    message, part, authors[part.id], page[part.id], len(part.text)
+                )

@@ -15,13 +15,13 @@ from ctxgc.models import Session
 from ctxgc.models.former import LIMIT_COLUMNS
 from ctxgc.queries.heap import limits_of
 
-WINDOW = 1_000  # messages
-MAX_RUNS = 2 * WINDOW
+WINDOW_MESSAGES = 1_000  # messages
+MAX_RUNS = 2 * WINDOW_MESSAGES
 MAX_BUDGET_CHANGES = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class TimelineTurn:
     message: int | None  # the assistant message; None for the next turn
     tokens: int
     budget: int
@@ -30,7 +30,7 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    turns: list[Turn]
+    turns: list[TimelineTurn]
     first: int  # the window's messages
     last: int
 
@@ -38,15 +38,15 @@ class Timeline:
 def read_timeline(session: Session, around: int | None = None) -> Timeline:
     """Windows are counted back from the end, so that stepping through one does not shift it."""
     count = session.message_count
-    last = count - max(0, count - (around or count)) // WINDOW * WINDOW
-    first = max(1, last - WINDOW + 1)
+    last = count - max(0, count - (around or count)) // WINDOW_MESSAGES * WINDOW_MESSAGES
+    first = max(1, last - WINDOW_MESSAGES + 1)
     runs = session.runs.filter(event=False, at_message__range=(first - 1, last))
     runs_at: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     newest = runs.order_by("-number").values_list("at_message", "number", "tokens_after")
     for at, number, tokens in reversed(list(newest[:MAX_RUNS])):
         runs_at[at].append((number, tokens))
     budgets, size = _budgets(session, first), _size_before(session, first)
-    turns: list[Turn] = []
+    turns: list[TimelineTurn] = []
     runs_since_turn: list[int] = []
     rows = session.messages.filter(number__range=(first, last)).order_by("number")
     for number, role, tokens in rows.values_list("number", "role", "tokens"):
@@ -56,12 +56,14 @@ def read_timeline(session: Session, around: int | None = None) -> Timeline:
         while budgets[-1][0] < number:
             budgets.pop()
         if role == Role.ASSISTANT:
-            turns.append(Turn(number, size, budgets[-1][1], tuple(runs_since_turn)))
+            turns.append(TimelineTurn(number, size, budgets[-1][1], tuple(runs_since_turn)))
             runs_since_turn = []
         size += round((tokens + MESSAGE_TOKENS) * session.calibration)
     if last == count:
         runs_since_turn += [run for run, _ in runs_at.get(last, ())]
-        turns.append(Turn(None, session.payload_tokens, budgets[0][1], tuple(runs_since_turn)))
+        turns.append(
+            TimelineTurn(None, session.payload_tokens, budgets[0][1], tuple(runs_since_turn))
+        )
     return Timeline(turns, first, last)
 
 

@@ -27,14 +27,14 @@ class Totals:
 
 
 @dataclass(frozen=True, slots=True)
-class Slice:
+class TimeSlice:
     start: datetime
     end: datetime
     reclaimed: int  # net of what pins and undos brought back
     runs: int
 
 
-def totals() -> Totals:
+def read_totals() -> Totals:
     sums = Session.objects.aggregate(
         sessions=Count("id"),
         in_archive=Count("id", filter=Q(archived=True)),
@@ -49,7 +49,7 @@ def totals() -> Totals:
     return Totals(**sums, costs=costs)
 
 
-def reclaimed_over(period: timedelta) -> list[Slice]:
+def reclaimed_over(period: timedelta) -> list[TimeSlice]:
     """Tokens reclaimed in equal time slices, from the period's first run to its last."""
     runs = Run.objects.filter(time__gte=timezone.now() - period)
     times = runs.order_by("time").values_list("time", flat=True)
@@ -61,7 +61,7 @@ def reclaimed_over(period: timedelta) -> list[Slice]:
     rows = runs.annotate(slice=_slice_index_sql(starts)).values_list("slice")
     sums = rows.annotate(tokens=Sum(F("tokens_before") - F("tokens_after")), count=Count("*"))
     found = {n: (int(tokens), count) for n, tokens, count in sums}
-    return [Slice(start, start + step, *found.get(n, (0, 0))) for n, start in enumerate(starts)]
+    return [TimeSlice(start, start + step, *found.get(n, (0, 0))) for n, start in enumerate(starts)]
 
 
 def _slice_index_sql(starts: list[datetime]) -> RawSQL:

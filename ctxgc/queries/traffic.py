@@ -51,7 +51,7 @@ class Traffic:
     observation: ObserveModeTotals | None
 
 
-def arrival_of(token: Token) -> TokenActivity:
+def latest_activity(token: Token) -> TokenActivity:
     exchange = token.exchanges.order_by("-id").first()
     if exchange and not (token.last_used and token.last_used > exchange.time):
         return TokenActivity(token, exchange.time, exchange, exchange.session)

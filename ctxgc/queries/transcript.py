@@ -23,11 +23,11 @@ from ctxgc.queries.heap import policy_of
 
 PREVIEW_CHARS = 3_000
 # Tool results that are paired with a call.
-ANSWERS = Q(kind=Kind.TOOL_RESULT, group__lt=F("number"))
+IS_PAIRED_RESULT = Q(kind=Kind.TOOL_RESULT, group__lt=F("number"))
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
+class TextSlice:
     """A slice of a text that may be too large to load whole."""
 
     text: str
@@ -35,7 +35,7 @@ class Excerpt:
     more: bool = False
 
     @classmethod
-    def of(cls, text: str, length: int, start: int = 0) -> "Excerpt":
+    def of(cls, text: str, length: int, start: int = 0) -> "TextSlice":
         """Pass at least `length` + 1 characters if there are any: the extra one sets `more`."""
         return cls(text[:length], start, len(text) > length)
 
@@ -45,7 +45,7 @@ class Excerpt:
 
 
 @dataclass(frozen=True, slots=True)
-class Heading:
+class MessageHeading:
     """A message without its parts."""
 
     number: int
@@ -56,7 +56,7 @@ class Heading:
 
 @dataclass(frozen=True, slots=True)
 class ShownPart:
-    message: Heading
+    message: MessageHeading
     number: int
     group: int
     kind: Kind
@@ -72,8 +72,8 @@ class ShownPart:
     reason: Reason
     fate_run: int | None
     stub_tokens: int
-    stub: Excerpt
-    excerpt: Excerpt
+    stub: TextSlice
+    excerpt: TextSlice
     max_depth: int | None  # the part's own limit, not the policy's
     remaining_depth: int | None  # None if there is no limit, or the part can't expire
     opens_message: bool  # the first result of a message that has no row of its own
@@ -84,7 +84,7 @@ class ShownPart:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TranscriptRow:
     parts: list[ShownPart]
 
     @property
@@ -97,12 +97,14 @@ class Row:
         return f"{zlib.crc32(repr(self.parts).encode()):x}"
 
 
-def read_rows(session: Session, leads: Collection[int]) -> list[Row]:
+def read_rows(session: Session, leads: Collection[int]) -> list[TranscriptRow]:
     """The rows that start with these parts, in order."""
-    own = session.parts.filter(number__in=leads).exclude(ANSWERS)
+    own = session.parts.filter(number__in=leads).exclude(IS_PAIRED_RESULT)
     calls = own.filter(kind=Kind.TOOL_CALL).values("number")
-    answers = session.parts.filter(ANSWERS, group__in=calls)
-    rows = {part.number: Row([part]) for part in _read_parts(session, own, 0, PREVIEW_CHARS)}
+    answers = session.parts.filter(IS_PAIRED_RESULT, group__in=calls)
+    rows = {
+        part.number: TranscriptRow([part]) for part in _read_parts(session, own, 0, PREVIEW_CHARS)
+    }
     for answer in _read_parts(session, answers, 0, PREVIEW_CHARS):
         if row := rows.get(answer.group):  # a result expires with its call
             row.parts.append(replace(answer, remaining_depth=row.lead.remaining_depth))
@@ -117,11 +119,11 @@ def read_part(session: Session, number: int, start: int, length: int) -> ShownPa
 
 def read_raw(
     session: Session, number: int, length: int | None = None, column: str = "raw"
-) -> Excerpt:
+) -> TextSlice:
     """The JSON text of a message as it was received, or of its source: all of it, or its start."""
     raw = Substr(column, 1, None if length is None else length + 1, output_field=TextField())
     for text in session.messages.filter(number=number).values_list(raw, flat=True):
-        return Excerpt(text or "") if length is None else Excerpt.of(text or "", length)
+        return TextSlice(text or "") if length is None else TextSlice.of(text or "", length)
     raise NotFound(f"the session has no message {number}")
 
 
@@ -149,9 +151,9 @@ def _read_parts(
         )
         can_expire = state is State.AUTO and fate in (Fate.LIVE, Fate.CLIPPED)
         return ShownPart(
-            message=Heading(number, Role(role), author, time),
-            stub=Excerpt.of(row["stub_start"], PREVIEW_CHARS),
-            excerpt=Excerpt.of(row["excerpt"], length, start),
+            message=MessageHeading(number, Role(role), author, time),
+            stub=TextSlice.of(row["stub_start"], PREVIEW_CHARS),
+            excerpt=TextSlice.of(row["excerpt"], length, start),
             kind=kind,
             state=state,
             fate=fate,
@@ -173,5 +175,5 @@ def _read_parts(
 
 def _opens_message() -> Case:
     siblings = Part.objects.filter(message=OuterRef("message"))
-    placed = siblings.filter(Q(number__lt=OuterRef("number")) | ~ANSWERS)
-    return Case(When(ANSWERS, then=~Exists(placed)), default=False)
+    placed = siblings.filter(Q(number__lt=OuterRef("number")) | ~IS_PAIRED_RESULT)
+    return Case(When(IS_PAIRED_RESULT, then=~Exists(placed)), default=False)

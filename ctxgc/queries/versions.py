@@ -7,7 +7,7 @@ from django.db.models import Count, F, Max, Min, QuerySet, Sum
 
 from ctxgc.models import Call, Job, Memory, Session, Span, Summary
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.summaries import lineage
+from ctxgc.queries.summaries import summary_lineage
 
 RECENT_JOBS = 8
 
@@ -37,7 +37,7 @@ def recent_jobs(session: Session) -> list[Job]:
     return list(session.jobs.order_by("-id")[:RECENT_JOBS])
 
 
-def sources_of(summary: Summary) -> list[MessageRange]:
+def source_ranges(summary: Summary) -> list[MessageRange]:
     """The ranges of messages that this version added to its predecessor."""
     numbers = summary.spans.values_list("part__message__number", flat=True).distinct()
     ranges: list[MessageRange] = []
@@ -47,20 +47,20 @@ def sources_of(summary: Summary) -> list[MessageRange]:
     return ranges
 
 
-def own_reach(versions: Iterable[Summary]) -> dict[int, MessageRange]:
+def added_ranges(versions: Iterable[Summary]) -> dict[int, MessageRange]:
     """Version id -> the first and last message that this version itself added."""
     spans = Span.objects.filter(summary__in=[version.id for version in versions]).values("summary")
     ends = spans.annotate(first=Min("part__message__number"), end_at=Max("part__message__number"))
     return {id: (first, last) for id, first, last in ends.values_list("summary", "first", "end_at")}
 
 
-def whole_reach(summary: Summary) -> MessageRange | None:
+def covered_range(summary: Summary) -> MessageRange | None:
     """The first and last message covered by a version and all its predecessors."""
     # Grouped by version: for one overall MAX, PostgreSQL may scan every session's spans.
     bounds = Span.objects.values("summary").annotate(first=Min("part"), end_at=Max("part"))
     ends = [
         part
-        for ids in batches(lineage(summary))
+        for ids in batches(summary_lineage(summary))
         for pair in bounds.filter(summary__in=ids).values_list("first", "end_at")
         for part in pair
     ]

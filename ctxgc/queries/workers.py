@@ -7,13 +7,13 @@ from django.db.models import Count, Min, Q
 from django.utils import timezone
 
 from ctxgc.models import Heartbeat, Job
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.leased import ACTIVE_STATUSES
 
-HEARTBEAT_EVERY = timedelta(seconds=15)
+HEARTBEAT_INTERVAL = timedelta(seconds=15)
 
 
 def worker_is_up() -> bool:
-    return Heartbeat.objects.filter(seen__gte=timezone.now() - 4 * HEARTBEAT_EVERY).exists()
+    return Heartbeat.objects.filter(seen__gte=timezone.now() - 4 * HEARTBEAT_INTERVAL).exists()
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +23,9 @@ class Backlog:
     wait: float  # seconds since the oldest queued job fell due
 
 
-def backlog() -> Backlog:
+def job_backlog() -> Backlog:
     now, queued = timezone.now(), Q(status=Job.Status.QUEUED)
-    sums = Job.objects.filter(status__in=ACTIVE).aggregate(
+    sums = Job.objects.filter(status__in=ACTIVE_STATUSES).aggregate(
         queued=Count("id", filter=queued),
         running=Count("id", filter=~queued),
         due=Min("not_before", filter=queued),

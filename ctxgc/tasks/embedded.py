@@ -10,7 +10,7 @@ from celery.worker import state
 
 from ctxgc.actions.background.announcing import work_queued
 from ctxgc.actions.background.leases import stop_jobs
-from ctxgc.actions.background.workers import note_gone
+from ctxgc.actions.background.workers import delete_heartbeat
 from ctxgc.tasks.app import THREADS, app
 from ctxgc.tasks.sending import send_work
 from ctxgc.tasks.upkeep import heartbeat, this_worker
@@ -20,7 +20,7 @@ STOP_WAIT_SECONDS = 5
 
 @contextmanager
 def running() -> Iterator[None]:
-    note_gone(this_worker())  # the last run may have been killed moments ago
+    delete_heartbeat(this_worker())  # the last run may have been killed moments ago
     worker: Any = app.WorkController(
         pool_cls="threads",
         concurrency=THREADS,
@@ -45,4 +45,4 @@ def running() -> Iterator[None]:
         stop_jobs()
         scheduler.stop()
         thread.join(STOP_WAIT_SECONDS)
-        note_gone(this_worker())
+        delete_heartbeat(this_worker())

@@ -9,9 +9,9 @@ from django.db import connection
 from django.db.models import Model
 from kombu.exceptions import OperationalError
 
-from ctxgc.actions.background.leases import mark_unsent, unsent_jobs
+from ctxgc.actions.background.leases import mark_unsent, take_unsent_jobs
 from ctxgc.models import Experiment, Job, Upload
-from ctxgc.outages import report_outage
+from ctxgc.outages import log_outage
 from ctxgc.tasks.app import app
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def send_soon(kind: type[Model]) -> None:
 
 
 def send_jobs(most: int = 100) -> None:
-    ids = unsent_jobs(most)
+    ids = take_unsent_jobs(most)
     for id in ids[_publish(TASKS[Job], [(id,) for id in ids]) :]:
         mark_unsent(id)
 
@@ -53,7 +53,7 @@ def _send_waiting(kind: type[Model]) -> None:
         with closing(connection):
             send_work(kind)
     except Exception as error:
-        if not report_outage(error):
+        if not log_outage(error):
             logger.exception("The broker was not told of new work, which waits for the scheduler")
 
 

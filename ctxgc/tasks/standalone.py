@@ -5,8 +5,8 @@ from typing import Any
 
 from celery import signals
 
-from ctxgc.actions.background.leases import stop_jobs, stopping
-from ctxgc.actions.background.workers import note_gone
+from ctxgc.actions.background.leases import is_stopping, stop_jobs
+from ctxgc.actions.background.workers import delete_heartbeat
 from ctxgc.tasks.app import THREADS, app
 from ctxgc.tasks.upkeep import heartbeat, this_worker
 
@@ -18,8 +18,8 @@ def run_worker() -> None:
     try:
         app.start(["--quiet", "worker", *options, "--without-gossip", "--without-mingle"])
     finally:
-        note_gone(this_worker())
-    if not stopping():  # Celery's status is lost, and a service manager goes by it
+        delete_heartbeat(this_worker())
+    if not is_stopping():  # Celery's status is lost, and a service manager goes by it
         raise SystemExit("ctxgc: the worker stopped on the error above")
 
 

@@ -3,7 +3,7 @@
 import socket
 
 from ctxgc.actions import review, webhook, working_dir
-from ctxgc.actions.background.workers import note_alive
+from ctxgc.actions.background.workers import record_heartbeat
 from ctxgc.actions.purge import retention
 from ctxgc.tasks.app import app
 
@@ -15,7 +15,7 @@ def this_worker() -> str:
 @app.task(name="ctxgc.heartbeat")
 def heartbeat() -> None:
     """Shows that scheduler, broker and worker are all doing their part."""
-    note_alive(this_worker())
+    record_heartbeat(this_worker())
 
 
 @app.task(name="ctxgc.sweep_sessions")

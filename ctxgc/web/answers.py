@@ -12,40 +12,42 @@ from django.urls import reverse
 from django_htmx.http import trigger_client_event
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.bulk import Tally
+from ctxgc.actions.bulk import BulkResult
 from ctxgc.models import Run, User
-from ctxgc.queries.runs import moves_of
-from ctxgc.web.middleware import CHANGED
-from ctxgc.web.request import Request, local_url
-from ctxgc.web.wording import outcome
+from ctxgc.queries.runs import fate_counts
+from ctxgc.web.middleware import SESSION_CHANGED_EVENT
+from ctxgc.web.request import ConsoleRequest, safe_redirect_url
+from ctxgc.web.wording import describe_outcome
 
 
-def operating_user(request: Request) -> User:
+def require_operator(request: ConsoleRequest) -> User:
     """The signed-in user. Raises PermissionDenied for a viewer."""
     if not (isinstance(request.user, User) and request.user.can_operate):
         raise PermissionDenied("a viewer can read sessions but not change them")
     return request.user
 
 
-def operator(request: Request) -> Actor:
-    return Actor.of(operating_user(request))
+def operator_actor(request: ConsoleRequest) -> Actor:
+    return Actor.of(require_operator(request))
 
 
-def report(done: str, run: Run | None) -> str:
-    return f"{done} {outcome(run, moves_of(run))}" if run else done
+def notice_with_outcome(done: str, run: Run | None) -> str:
+    return f"{done} {describe_outcome(run, fate_counts(run))}" if run else done
 
 
-def back(request: Request, id: str) -> str:
-    return local_url(request, request.headers.get("Referer"), reverse("session", args=[id]))
+def referer_url(request: ConsoleRequest, id: str) -> str:
+    return safe_redirect_url(request, request.headers.get("Referer"), reverse("session", args=[id]))
 
 
-def answer(request: Request, notice: str, next_url: str) -> HttpResponse:
+def respond_with_notice(request: ConsoleRequest, notice: str, next_url: str) -> HttpResponse:
     if request.htmx:
-        return trigger_client_event(render(request, "_notice.html", {"notice": notice}), CHANGED)
+        return trigger_client_event(
+            render(request, "_notice.html", {"notice": notice}), SESSION_CHANGED_EVENT
+        )
     messages.success(request, notice)
     return HttpResponseRedirect(next_url)
 
 
-def announce(request: Request, tally: Tally, done: str) -> None:
+def add_bulk_message(request: ConsoleRequest, tally: BulkResult, done: str) -> None:
     level = messages.ERROR if tally.refusals else messages.SUCCESS
     messages.add_message(request, level, tally.report(done))

@@ -23,7 +23,7 @@ class DiffLine:
     count: int = 1
 
 
-def compare(before: str, after: str) -> list[DiffLine]:
+def diff_lines(before: str, after: str) -> list[DiffLine]:
     """Empty if they are the same."""
     old, new = before.splitlines(), after.splitlines()
     lines: list[DiffLine] = []

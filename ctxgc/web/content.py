@@ -15,7 +15,7 @@ from ctxgc.web import markup
 
 
 @dataclass(frozen=True, slots=True)
-class Fold:
+class FoldLimit:
     lines: int
     chars: int
 
@@ -29,8 +29,8 @@ class Fold:
         return head[: last_gap + 1] if mid_word else head
 
 
-PROSE_FOLD = Fold(lines=24, chars=2_000)
-OUTPUT_FOLD = Fold(lines=6, chars=480)
+PROSE_FOLD = FoldLimit(lines=24, chars=2_000)
+OUTPUT_FOLD = FoldLimit(lines=6, chars=480)
 MAX_FOLDED_ARGUMENTS = 8
 
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[\d;]*m")
@@ -42,19 +42,21 @@ _ARGUMENT_LANGUAGES = {"command": "bash", "cmd": "bash", "sql": "sql", "patch": 
 
 
 @dataclass(frozen=True, slots=True)
-class Content:
+class RenderedPart:
     html: SafeString
     partial: bool  # some of the text is not shown
 
 
-def content_of(part: ShownPart, *, folded: bool) -> Content:
+def render_part(part: ShownPart, *, folded: bool) -> RenderedPart:
     excerpt = part.excerpt
     text = _TERMINAL_COLOURS.sub("", excerpt.text)
     if excerpt.start or (excerpt.more and not folded):
-        return Content(markup.code(text), excerpt.more)  # a slice from a long text can't be parsed
+        return RenderedPart(
+            markup.code(text), excerpt.more
+        )  # a slice from a long text can't be parsed
     if part.kind is Kind.TOOL_CALL and (arguments := _parse_arguments(text)) is not None:
         html, partial = _render_arguments(arguments, folded)
-        return Content(html, partial or excerpt.more)
+        return RenderedPart(html, partial or excerpt.more)
     text = text.rstrip()
     prose = _is_prose(part, text)
     role = part.message.role
@@ -65,7 +67,7 @@ def content_of(part: ShownPart, *, folded: bool) -> Content:
         html = format_html('<p class="nothing">{}</p>', label)
     else:
         html = markup.markdown(shown) if prose else markup.code(shown, _guess_language(part, text))
-    return Content(html, excerpt.more or shown != text)
+    return RenderedPart(html, excerpt.more or shown != text)
 
 
 def _is_prose(part: ShownPart, text: str) -> bool:

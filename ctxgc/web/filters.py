@@ -7,15 +7,15 @@ from django.http import QueryDict
 
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models import Run
-from ctxgc.queries.attention import OF_SESSIONS
+from ctxgc.queries.attention import SESSION_PROBLEMS
 from ctxgc.queries.log import RunFilter
-from ctxgc.queries.sessions import ANY_PROBLEM, ORDERS, SessionFilter
-from ctxgc.web.request import cleaned
-from ctxgc.web.wording import TRIGGERS
+from ctxgc.queries.sessions import ANY_PROBLEM, SORT_ORDERS, SessionFilter
+from ctxgc.web.request import cleaned_data_or_raise
+from ctxgc.web.wording import TRIGGER_LABELS
 
-HEALTHS = [(ANY_PROBLEM, "Needs attention"), *((p.value, p.label) for p in OF_SESSIONS)]
-KINDS = Run.Kind.choices
-TRIGGER_CHOICES = [(trigger.value, TRIGGERS[trigger]) for trigger in Trigger]
+HEALTH_CHOICES = [(ANY_PROBLEM, "Needs attention"), *((p.value, p.label) for p in SESSION_PROBLEMS)]
+KIND_CHOICES = Run.Kind.choices
+TRIGGER_CHOICES = [(trigger.value, TRIGGER_LABELS[trigger]) for trigger in Trigger]
 
 
 def _text_field() -> forms.CharField:
@@ -24,13 +24,15 @@ def _text_field() -> forms.CharField:
 
 class _SessionFilterForm(forms.Form):
     q, tag, policy = _text_field(), _text_field(), _text_field()
-    health = forms.ChoiceField(choices=HEALTHS)
+    health = forms.ChoiceField(choices=HEALTH_CHOICES)
     archived = forms.BooleanField()
-    sort = forms.ChoiceField(choices=[(way + name, name) for name in ORDERS for way in ("", "-")])
+    sort = forms.ChoiceField(
+        choices=[(way + name, name) for name in SORT_ORDERS for way in ("", "-")]
+    )
 
 
 class _RunFilterForm(forms.Form):
-    kind = forms.ChoiceField(choices=KINDS)
+    kind = forms.ChoiceField(choices=KIND_CHOICES)
     trigger = forms.ChoiceField(choices=TRIGGER_CHOICES)
     actor, session, fact = _text_field(), _text_field(), _text_field()
     since, until = forms.DateField(), forms.DateField()
@@ -49,4 +51,4 @@ def run_filter(values: QueryDict) -> RunFilter:
 def _clean_optional(form: forms.Form) -> dict[str, Any]:
     for field in form.fields.values():
         field.required = False
-    return cleaned(form, 'the filter "{}"')
+    return cleaned_data_or_raise(form, 'the filter "{}"')

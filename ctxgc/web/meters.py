@@ -4,21 +4,21 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ctxgc.engine.payload import Payload, Share
+from ctxgc.engine.payload import Payload, TokenCategory
 from ctxgc.engine.values import Fate
-from ctxgc.queries.payload import Context
+from ctxgc.queries.payload import PayloadContext
 
 SHARE_LABELS = {
-    Share.SYSTEM: "System text",
-    Share.TOOLS: "Tool declarations",
-    Share.METADATA: "Metadata",
-    Share.NOTE: "Note",
-    Share.SUMMARY: "Summary",
-    Share.LEDGER: "Ledger",
-    Share.PINNED: "Pinned",
-    Share.LIVE: "Live history",
-    Share.STUBS: "Stubs",
-    Share.CALIBRATION: "Calibration",
+    TokenCategory.SYSTEM: "System text",
+    TokenCategory.TOOLS: "Tool declarations",
+    TokenCategory.METADATA: "Metadata",
+    TokenCategory.NOTE: "Note",
+    TokenCategory.SUMMARY: "Summary",
+    TokenCategory.LEDGER: "Ledger",
+    TokenCategory.PINNED: "Pinned",
+    TokenCategory.LIVE: "Live history",
+    TokenCategory.STUBS: "Stubs",
+    TokenCategory.CALIBRATION: "Calibration",
 }
 WITHHELD_FATES = (Fate.CLIPPED, Fate.MASKED, Fate.COLLECTED)
 
@@ -48,7 +48,7 @@ class Bar:
         return abs(self.limit - self.tokens)
 
     @property
-    def roomy_limit(self) -> int:
+    def suggested_limit(self) -> int:
         """A round limit with at least 25% to spare."""
         return math.ceil(self.tokens * 1.25 / 1_000) * 1_000
 
@@ -74,12 +74,12 @@ def bar(amounts: Iterable[tuple[str, str, int]], limit: int) -> Bar:
     return Bar(tuple(segments), total, limit)
 
 
-def shares(payload: Payload, limit: int) -> Bar:
+def payload_bar(payload: Payload, limit: int) -> Bar:
     amounts = ((share.value, label, payload.shares[share]) for share, label in SHARE_LABELS.items())
     return bar((amount for amount in amounts if amount[2]), limit)
 
 
-def history_by_fate(context: Context) -> Bar:
+def history_by_fate(context: PayloadContext) -> Bar:
     withheld = [(fate.value, fate.title(), context.withheld(fate)) for fate in WITHHELD_FATES]
     history = context.session.history_tokens
     sent = history - sum(tokens for _, _, tokens in withheld)

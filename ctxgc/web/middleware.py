@@ -10,23 +10,23 @@ from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOften
-from ctxgc.web.request import Request
-from ctxgc.web.wording import sentence
+from ctxgc.web.request import ConsoleRequest
+from ctxgc.web.wording import as_sentence
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
     " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 # The htmx event that makes a session's page refresh itself.
-CHANGED = "session-changed"
+SESSION_CHANGED_EVENT = "session-changed"
 
 
-class TextMiddleware(MiddlewareMixin):
+class SanitizeInputMiddleware(MiddlewareMixin):
     """Stops NUL and odd encodings before Django's own code sends them to PostgreSQL."""
 
     def process_request(self, request: HttpRequest) -> None:
         request.encoding = "utf-8"  # and not any codec that the request may name
-        request.COOKIES = cookies_of(request)
+        request.COOKIES = cookies_without_nul(request)
 
     def process_view(self, request: HttpRequest, *_: object) -> HttpResponse | None:
         if not (request.path.startswith("/admin/") and request.user.is_staff):
@@ -38,16 +38,16 @@ class TextMiddleware(MiddlewareMixin):
         return None
 
 
-def cookies_of(request: HttpRequest) -> dict[str, str]:
+def cookies_without_nul(request: HttpRequest) -> dict[str, str]:
     return {name: value for name, value in request.COOKIES.items() if "\x00" not in value}
 
 
 class ConsoleMiddleware(MiddlewareMixin):
-    def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
+    def process_exception(self, request: ConsoleRequest, error: Exception) -> HttpResponse | None:
         if not isinstance(error, Refused | PermissionDenied):
             return None
         status, template = _status_and_template(error)
-        cause = sentence(str(error))
+        cause = as_sentence(str(error))
         if request.htmx:
             response = HttpResponse(cause, content_type="text/plain; charset=utf-8", status=status)
         else:
@@ -55,9 +55,11 @@ class ConsoleMiddleware(MiddlewareMixin):
         if isinstance(error, TooOften):
             response["Retry-After"] = error.seconds
         page_is_stale = request.htmx and status == 409
-        return trigger_client_event(response, CHANGED) if page_is_stale else response
+        return trigger_client_event(response, SESSION_CHANGED_EVENT) if page_is_stale else response
 
-    def process_response(self, request: Request, response: HttpResponseBase) -> HttpResponseBase:
+    def process_response(
+        self, request: ConsoleRequest, response: HttpResponseBase
+    ) -> HttpResponseBase:
         if request.htmx and response.get("Location", "").startswith(f"{settings.LOGIN_URL}?"):
             # htmx would follow the redirect, and swap the sign-in page into a fragment.
             sign_in = redirect_to_login(request.htmx.current_url_abs_path or "/")

@@ -7,7 +7,7 @@ from django.http import QueryDict
 
 from ctxgc.engine.values import Fate, Role, State
 from ctxgc.queries.part_filter import PartFilter
-from ctxgc.web.request import choice, number
+from ctxgc.web.request import enum_param, int_param
 
 SIZES = (100, 500, 2_000, 10_000)
 
@@ -19,17 +19,17 @@ class Menu:
     options: list[tuple[object, str]]
 
 
-def read_filter(values: QueryDict) -> PartFilter:
+def parse_part_filter(values: QueryDict) -> PartFilter:
     return PartFilter(
-        role=choice(values, "role", Role),
+        role=enum_param(values, "role", Role),
         tool=values.get("tool") or None,
-        state=choice(values, "state", State),
-        fate=choice(values, "fate", Fate),
-        size=number(values, "size"),
+        state=enum_param(values, "state", State),
+        fate=enum_param(values, "fate", Fate),
+        size=int_param(values, "size"),
     )
 
 
-def menus(part_filter: PartFilter, tools: list[str]) -> list[Menu]:
+def filter_menus(part_filter: PartFilter, tools: list[str]) -> list[Menu]:
     """The menus always include the URL's values, so that every active filter is visible."""
     names = sorted({*tools, *filter(None, [part_filter.tool])})
     sizes = sorted({*SIZES, *filter(None, [part_filter.size])})

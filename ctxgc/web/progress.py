@@ -34,7 +34,7 @@ def _still_failing(job: Job, session: Session) -> bool:
     return job.kind == Job.Kind.COMPRESSION or session.summary_failures > 0
 
 
-def progress_of(session: Session) -> SummaryProgress:
+def summary_progress(session: Session) -> SummaryProgress:
     newest = session.jobs.values("kind").annotate(newest=Max("id")).values("newest")
     jobs = {
         job.kind: job

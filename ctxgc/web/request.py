@@ -19,18 +19,18 @@ if TYPE_CHECKING:
 Choice = TypeVar("Choice", bound=StrEnum)
 Row = TypeVar("Row")
 
-PAGE_ROWS = 50
+ROWS_PER_PAGE = 50
 # Nine digits fit every database's integers.
 MAX_DIGITS = 9
 
 
-class Request(HttpRequest):
+class ConsoleRequest(HttpRequest):
     """For type checking: a request with the attribute that django-htmx adds."""
 
     htmx: HtmxDetails
 
 
-def numbers(values: QueryDict, name: str) -> Sequence[int]:
+def int_params(values: QueryDict, name: str) -> Sequence[int]:
     texts = values.getlist(name)
     for text in texts:
         if not (text.isascii() and text.isdigit() and len(text) <= MAX_DIGITS):
@@ -38,12 +38,12 @@ def numbers(values: QueryDict, name: str) -> Sequence[int]:
     return [int(text) for text in texts]
 
 
-def number(values: QueryDict, name: str) -> int | None:
+def int_param(values: QueryDict, name: str) -> int | None:
     """None if it is missing, or blank as a form leaves it."""
-    return numbers(values, name)[0] if values.get(name) else None
+    return int_params(values, name)[0] if values.get(name) else None
 
 
-def choice(values: QueryDict, name: str, choices: type[Choice]) -> Choice | None:
+def enum_param(values: QueryDict, name: str, choices: type[Choice]) -> Choice | None:
     if not (text := values.get(name)):
         return None
     if text not in tuple(choices):
@@ -51,19 +51,19 @@ def choice(values: QueryDict, name: str, choices: type[Choice]) -> Choice | None
     return choices(text)
 
 
-def cleaned(form: Form, place: str = "{}") -> dict[str, Any]:
+def cleaned_data_or_raise(form: Form, place: str = "{}") -> dict[str, Any]:
     """The form's cleaned data. Raises its first error, with the field's name put into `place`."""
     for name, errors in form.errors.items():
         raise BadInput(str(errors[0])[:200], place.format(name))
     return form.cleaned_data
 
 
-def page_of(
+def paginate(
     request: HttpRequest,
     rows: "_SupportsPagination[Row]",
     count: int | None = None,
     *,
-    size: int = PAGE_ROWS,
+    size: int = ROWS_PER_PAGE,
 ) -> Page[Row]:
     """The page that `?page=` names. Pass `count` to avoid a COUNT query with all the joins."""
     paginator = Paginator(rows, size)
@@ -72,7 +72,7 @@ def page_of(
     return paginator.get_page(request.GET.get("page"))
 
 
-def local_url(request: HttpRequest, url: str | None, default: str) -> str:
+def safe_redirect_url(request: HttpRequest, url: str | None, default: str) -> str:
     """The URL if it is on this site, otherwise `default`."""
     safe = url_has_allowed_host_and_scheme(url, request.get_host(), request.is_secure())
     return url if url and safe else default

@@ -1,6 +1,6 @@
 """The policy's settings as the console groups and explains them."""
 
-GROUPS: dict[str, dict[str, str]] = {
+SETTING_GROUPS: dict[str, dict[str, str]] = {
     "Triggers and window": {
         "trigger_fraction": "Share of the window that starts work. 0 is off",
         "trigger_tokens": "Size of the payload that starts work. 0 is off",

@@ -11,16 +11,16 @@ from pydantic import ValidationError
 
 from ctxgc import models
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.tagging import read_tags
-from ctxgc.engine.policy import MOST_TOKENS, Policy
+from ctxgc.actions.tagging import parse_tags
+from ctxgc.engine.policy import MAX_TOKEN_SETTING, Policy
 from ctxgc.errors import BadInput
 from ctxgc.forms import MergingForm, TagsField
-from ctxgc.llm.failures import Permanent
-from ctxgc.queries.endpoints import endpoint_for, parameters_for
+from ctxgc.llm.failures import PermanentFailure
+from ctxgc.queries.endpoints import endpoint_for, preset_parameters
 from ctxgc.queries.sessions import policy_names
 from ctxgc.web.markup import visible
-from ctxgc.web.setting_groups import GROUPS
-from ctxgc.web.wording import sentence
+from ctxgc.web.setting_groups import SETTING_GROUPS
+from ctxgc.web.wording import as_sentence
 
 # A blank field means "use the policy's value", so an empty string is typed as two quotes.
 EMPTY = '""'
@@ -29,7 +29,7 @@ EMPTY = '""'
 @dataclass(frozen=True, slots=True)
 class Override:
     field: forms.BoundField
-    of_policy: str
+    policy_value: str
 
     @property
     def given(self) -> bool:
@@ -49,7 +49,7 @@ class SettingsForm(MergingForm, forms.Form):
     budget = forms.IntegerField(
         required=False,
         min_value=1,
-        max_value=MOST_TOKENS,
+        max_value=MAX_TOKEN_SETTING,
         help_text="In tokens. Blank is the window less the reply’s reserve",
     )
 
@@ -66,7 +66,7 @@ class SettingsForm(MergingForm, forms.Form):
         self.policies = {policy.name: policy.settings for policy in models.Policy.objects.all()}
         self.base_fields = self.declared_fields | {  # type: ignore[misc]
             name: _form_field(name, help_text)
-            for settings in GROUPS.values()
+            for settings in SETTING_GROUPS.values()
             for name, help_text in settings.items()
         }
         super().__init__(data, initial=initial)
@@ -78,15 +78,15 @@ class SettingsForm(MergingForm, forms.Form):
         """Yield each group's name, its fields, and how many of them are overridden."""
         policy_settings = self.policies.get(self["policy"].value(), {})
         values = Policy().model_dump() | policy_settings
-        for group, names in GROUPS.items():
+        for group, names in SETTING_GROUPS.items():
             overrides = [Override(self[name], _to_label(values[name])) for name in names]
             yield group, overrides, sum(override.given for override in overrides)
 
     def clean_tags(self) -> list[str] | None:
         try:
-            return read_tags(self["tags"].value()) if "tags" in self.changed_data else None
+            return parse_tags(self["tags"].value()) if "tags" in self.changed_data else None
         except BadInput as error:
-            raise forms.ValidationError(sentence(str(error))) from None
+            raise forms.ValidationError(as_sentence(str(error))) from None
 
     def clean(self) -> None:
         super().clean()
@@ -116,12 +116,12 @@ class SettingsForm(MergingForm, forms.Form):
         return Setup(**changed)
 
     def _check_endpoint_and_preset(self, policy: Policy) -> None:
-        for name, find in (("endpoint", endpoint_for), ("preset", parameters_for)):
+        for name, find in (("endpoint", endpoint_for), ("preset", preset_parameters)):
             try:
                 if name in self.changed_data:
                     find(policy)
-            except Permanent as error:
-                self.add_error(name, sentence(str(error)))
+            except PermanentFailure as error:
+                self.add_error(name, as_sentence(str(error)))
 
     def _add_policy_error(self, place: list[str], cause: str) -> None:
         if not place:  # a rule over several settings names the one to change
@@ -129,7 +129,7 @@ class SettingsForm(MergingForm, forms.Form):
             place = [name]
         cause = "has a control character" if "match pattern" in cause else cause
         cause = ": ".join([*place[1:], cause.removeprefix("Input ").removeprefix("String ")])
-        self.add_error(place[0] if place[0] in self.fields else None, sentence(cause))
+        self.add_error(place[0] if place[0] in self.fields else None, as_sentence(cause))
 
 
 _TYPE_NAMES: dict[Any, str] = {int: "a whole number", float: "a number"}

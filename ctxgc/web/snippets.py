@@ -8,7 +8,7 @@ from django.template.loader import render_to_string
 
 from ctxgc.formats.dialects.registry import PROVIDERS
 
-PLACEHOLDER = "YOUR_CTXGC_TOKEN"
+TOKEN_PLACEHOLDER = "YOUR_CTXGC_TOKEN"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ def upstreams() -> list[Upstream]:
             name,
             provider.label,
             f"CTXGC_{name.upper()}",
-            provider.usual_url,
+            provider.default_url,
             on=bool(settings.UPSTREAMS[name]),
             keyed=bool(os.environ.get(provider.key_variable, "").strip()),
         )
@@ -57,7 +57,7 @@ def upstreams() -> list[Upstream]:
 
 
 def snippets(address: str, secret: str) -> list[SetupSnippet]:
-    values = {"address": address, "secret": secret or PLACEHOLDER}
+    values = {"address": address, "secret": secret or TOKEN_PLACEHOLDER}
     return [
         SetupSnippet(id, title, use, lexer, render_to_string(f"connect/{id}.txt", values).strip())
         for id, title, use, lexer in _SNIPPETS

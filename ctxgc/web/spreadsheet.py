@@ -11,14 +11,16 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from ctxgc.formats.jsontext import dumps
-from ctxgc.queries.lookups import BATCH
+from ctxgc.queries.lookups import BATCH_SIZE
 from ctxgc.web.markup import visible
 
 _FORMULA_PREFIXES = tuple("=+-@＝＋－＠")
 _CHUNK_CHARS = 65_536
 
 
-def download(name: str, rows: QuerySet[Any], columns: Mapping[str, str]) -> StreamingHttpResponse:
+def csv_response(
+    name: str, rows: QuerySet[Any], columns: Mapping[str, str]
+) -> StreamingHttpResponse:
     """Stream the rows as CSV. `columns` maps each heading to a field's name."""
     return StreamingHttpResponse(
         _chunks(rows, columns),
@@ -34,7 +36,7 @@ async def _chunks(rows: QuerySet[Any], columns: Mapping[str, str]) -> AsyncItera
     # Quote all text, so that a spreadsheet that splits at semicolons can't find a formula in it.
     writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(columns)
-    async for row in rows.values(*columns.values()).aiterator(BATCH):
+    async for row in rows.values(*columns.values()).aiterator(BATCH_SIZE):
         writer.writerow([_cell(row[field]) for field in columns.values()])
         if buffer.tell() >= _CHUNK_CHARS:
             yield buffer.getvalue()

@@ -14,7 +14,7 @@ from ctxgc.models import Session
 from ctxgc.queries.heap import limits_of
 from ctxgc.queries.transcript import ShownPart
 from ctxgc.web import markup, meters, wording
-from ctxgc.web.content import Content, content_of
+from ctxgc.web.content import RenderedPart, render_part
 
 register = template.Library()
 
@@ -60,7 +60,7 @@ def words(name: str) -> str:
 
 @register.filter
 def trigger(name: str) -> str:
-    return wording.TRIGGERS.get(Trigger(name), words(name)) if name else ""
+    return wording.TRIGGER_LABELS.get(Trigger(name), words(name)) if name else ""
 
 
 @register.filter
@@ -85,8 +85,8 @@ def gauge(session: Session) -> meters.Bar:
 
 
 @register.filter
-def preview(part: ShownPart) -> Content:
-    return content_of(part, folded=True)
+def preview(part: ShownPart) -> RenderedPart:
+    return render_part(part, folded=True)
 
 
 def _time_element(time: datetime, text: str) -> SafeString:

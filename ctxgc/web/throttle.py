@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
-from ctxgc.actions.access.sign_ins import Allowance
+from ctxgc.actions.access.sign_ins import FailureLimit
 
 MAX_FAILURES_PER_NAME_AND_CLIENT = 5
 MAX_FAILURES_PER_ADDRESS = 20
@@ -17,21 +17,21 @@ BROWSER_COOKIE = "ctxgc_browser"
 BROWSER_COOKIE_AGE = timedelta(days=365)
 
 
-def for_password(request: HttpRequest, name: str) -> list[Allowance]:
+def password_limits(request: HttpRequest, name: str) -> list[FailureLimit]:
     """A browser that signed in with this name before has its own limit, to prevent lock-outs."""
     browser = request.get_signed_cookie(BROWSER_COOKIE, "", ascii(name), BROWSER_COOKIE_AGE)
     if browser:
-        return [Allowance(MAX_FAILURES_PER_NAME_AND_CLIENT, ("browser", browser))]
+        return [FailureLimit(MAX_FAILURES_PER_NAME_AND_CLIENT, ("browser", browser))]
     address = _client_address(request)
     return [
-        Allowance(MAX_FAILURES_PER_NAME_AND_CLIENT, ("name at address", name, address)),
-        Allowance(MAX_FAILURES_PER_ADDRESS, ("address", address)),
-        Allowance(MAX_FAILURES_PER_NAME, ("name", name)),
+        FailureLimit(MAX_FAILURES_PER_NAME_AND_CLIENT, ("name at address", name, address)),
+        FailureLimit(MAX_FAILURES_PER_ADDRESS, ("address", address)),
+        FailureLimit(MAX_FAILURES_PER_NAME, ("name", name)),
     ]
 
 
-def for_link(request: HttpRequest) -> list[Allowance]:
-    return [Allowance(MAX_FAILURES_PER_ADDRESS, ("link", _client_address(request)))]
+def link_limits(request: HttpRequest) -> list[FailureLimit]:
+    return [FailureLimit(MAX_FAILURES_PER_ADDRESS, ("link", _client_address(request)))]
 
 
 def remember_browser(response: HttpResponse, name: str) -> HttpResponse:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from ctxgc.queries.timeline import Timeline, Turn
+from ctxgc.queries.timeline import Timeline, TimelineTurn
 
 NARROW, WIDE = 44, 130  # columns
 MIN_COLUMNS = 24  # so that a few turns don't get very wide columns
@@ -14,7 +14,7 @@ TOP = 2
 
 @dataclass(frozen=True, slots=True)
 class TimelineColumn:
-    turn: Turn  # if it stands for several turns, the chosen one or else the largest
+    turn: TimelineTurn  # if it stands for several turns, the chosen one or else the largest
     runs: tuple[int, ...]
     chosen: bool
     x: float

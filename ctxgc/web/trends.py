@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import accumulate
 
-from ctxgc.queries.totals import Slice
+from ctxgc.queries.totals import TimeSlice
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class ReclaimedColumn:
     x: float
     width: float
     when: str
-    slice: Slice
+    slice: TimeSlice
     so_far: int
 
 
@@ -47,7 +47,7 @@ def sparkline(points: Sequence[tuple[int, int]], budget: int) -> Sparkline:
     return Sparkline(_svg_points(line), round(100 - 100 * budget / top, 1), peak)
 
 
-def climb(slices: Sequence[Slice]) -> ReclaimedChart | None:
+def reclaimed_chart(slices: Sequence[TimeSlice]) -> ReclaimedChart | None:
     if not slices:
         return None
     sums = list(accumulate(slice.reclaimed for slice in slices))

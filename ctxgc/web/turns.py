@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from django.http import HttpRequest
 
 from ctxgc.models import Session
-from ctxgc.queries.earlier import TooLarge, earlier_payload, turn_before, turn_from
-from ctxgc.queries.payload import Context
+from ctxgc.queries.earlier import TooLargeToRebuild, earlier_payload, turn_at_or_after, turn_before
+from ctxgc.queries.payload import PayloadContext
 from ctxgc.queries.timeline import read_timeline
 from ctxgc.web import timeline
-from ctxgc.web.request import number
-from ctxgc.web.wording import sentence
+from ctxgc.web.request import int_param
+from ctxgc.web.wording import as_sentence
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,30 +18,30 @@ class SelectedTurn:
     at: int | None  # the assistant message; None for the next payload
     earlier: int | None
     later: int | None
-    earlier_window: int | None  # the last turn before those in the chart
-    context: Context | None  # None if it could not be rebuilt, for the `cause` given
+    turn_before_chart: int | None  # the last turn before those in the chart
+    context: PayloadContext | None  # None if it could not be rebuilt, for the `cause` given
     cause: str
     chart: timeline.Chart
 
 
-def turn_of(request: HttpRequest, session: Session) -> int | None:
-    message = number(request.GET, "at")
-    return None if message is None else turn_from(session, message)
+def requested_turn(request: HttpRequest, session: Session) -> int | None:
+    message = int_param(request.GET, "at")
+    return None if message is None else turn_at_or_after(session, message)
 
 
-def pick(request: HttpRequest, context_now: Context) -> SelectedTurn:
+def select_turn(request: HttpRequest, context_now: PayloadContext) -> SelectedTurn:
     session, cause = context_now.session, ""
-    at = turn_of(request, session)
+    at = requested_turn(request, session)
     try:
         context = earlier_payload(session.id, at) if at else context_now
-    except TooLarge as error:
-        context, cause = None, sentence(str(error))
+    except TooLargeToRebuild as error:
+        context, cause = None, as_sentence(str(error))
     window = read_timeline(session, at)
     return SelectedTurn(
         at=at,
         earlier=turn_before(session, at or session.message_count + 1),
-        later=turn_from(session, at + 1) if at else None,
-        earlier_window=turn_before(session, window.first),
+        later=turn_at_or_after(session, at + 1) if at else None,
+        turn_before_chart=turn_before(session, window.first),
         context=context,
         cause=cause,
         chart=timeline.draw(window, timeline.WIDE, at),

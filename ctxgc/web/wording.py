@@ -5,16 +5,16 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from ctxgc.engine.lab.verdict import dollars
+from ctxgc.engine.lab.verdict import format_dollars
 from ctxgc.engine.plan import Concession
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Clearing, Run
-from ctxgc.models.log import MAX_DEPTH, OVERRIDE
+from ctxgc.models.log import MAX_DEPTH_PREFIX, OVERRIDE_PREFIX
 
-TRIGGERS = {
+TRIGGER_LABELS = {
     Trigger.BUDGET: "Budget reached",
     Trigger.FRACTION: "Share of window",
     Trigger.TOKENS: "Token count",
@@ -35,12 +35,12 @@ NOTHING_TO_COLLECT = (
 )
 
 
-def sentence(text: str) -> str:
+def as_sentence(text: str) -> str:
     """Capitalize an error message and end it with a full stop."""
     return text and f"{text[0].upper()}{text[1:].removesuffix('.')}."
 
 
-def concessions(run: Run | None) -> list[str]:
+def concession_texts(run: Run | None) -> list[str]:
     return [Concession[name].value for name in (run.concessions if run else ())]
 
 
@@ -61,10 +61,10 @@ def settings_sentence(run: Run) -> str:
 
 
 def _setting_name(name: str) -> str:
-    if name.startswith(MAX_DEPTH):
-        return f"Max depth of part {name.removeprefix(MAX_DEPTH)}"
-    if name.startswith(OVERRIDE):
-        return f"Override {name.removeprefix(OVERRIDE)}"
+    if name.startswith(MAX_DEPTH_PREFIX):
+        return f"Max depth of part {name.removeprefix(MAX_DEPTH_PREFIX)}"
+    if name.startswith(OVERRIDE_PREFIX):
+        return f"Override {name.removeprefix(OVERRIDE_PREFIX)}"
     return "Limit learnt from the provider" if name == "ceiling" else name.capitalize()
 
 
@@ -104,17 +104,17 @@ def rounded(number: int) -> str:
     return str(number).replace("-", "−")
 
 
-def moved(moves: Mapping[Fate, int]) -> str:
+def describe_moves(moves: Mapping[Fate, int]) -> str:
     verbs = {Fate.LIVE: "brought back"}
     return ", ".join(f"{moves[fate]:,} {verbs.get(fate, fate)}" for fate in Fate if fate in moves)
 
 
-def outcome(run: Run, moves: dict[Fate, int]) -> str:
+def describe_outcome(run: Run, moves: dict[Fate, int]) -> str:
     if run.reclaimed:
         size = f"went from {run.tokens_before:,} to {run.tokens_after:,} tokens"
     else:
         size = f"stays at {run.tokens_after:,} tokens"
-    return f"The payload {size}{f' ({moved(moves)})' if moves else ''}."
+    return f"The payload {size}{f' ({describe_moves(moves)})' if moves else ''}."
 
 
 def ago(time: datetime) -> str:
@@ -136,7 +136,7 @@ def ahead(time: datetime) -> str:
 
 
 def money(amount: float | None) -> str:
-    return "Unknown" if amount is None else dollars(amount)
+    return "Unknown" if amount is None else format_dollars(amount)
 
 
 def duration(milliseconds: int) -> str:

@@ -9,12 +9,12 @@ from django.test.utils import CaptureQueriesContext
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
-from ctxgc.engine.layout import lay_out
+from ctxgc.engine.layout import build_payload
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.render import render_payload
 from ctxgc.models import Policy, Session
 from ctxgc.queries import heap
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from tests.build import (
     OPERATOR,
     add,
@@ -34,7 +34,7 @@ def test_nul_is_kept_in_text_arguments_and_unknown_fields(new_session):
     text = "a\x00b \ufdd0 \ufdd10"
     history = [user(text) | {"meta": text}, assistant(None, call("c", q=text)), result("c", text)]
     session = new_session(*history, title=text)
-    assert sent(session) == export(session, Dialect.OPENAI)["messages"] == history
+    assert sent(session) == export_json(session, Dialect.OPENAI)["messages"] == history
     assert session.title == text
     with connection.cursor() as cursor:
         for table in ("ctxgc_session", "ctxgc_message", "ctxgc_part"):
@@ -45,7 +45,7 @@ def test_nul_is_kept_in_text_arguments_and_unknown_fields(new_session):
 def test_half_a_character_is_kept_in_history_and_replaced_in_payloads(new_session):
     history = [user("cut \ud83d"), assistant(None, call("c", q="\ud83d")), result("c", "ok")]
     session = new_session(*history)
-    assert export(session, Dialect.OPENAI)["messages"] == history
+    assert export_json(session, Dialect.OPENAI)["messages"] == history
     assert sent(session)[0] == user("cut \ufffd")
     assert sent(session, Dialect.ANTHROPIC)[1]["content"][0]["input"] == {"q": "\ufffd"}
 
@@ -93,7 +93,7 @@ def test_writers_at_the_same_time_lose_nothing(transactional_db, new_session):
         ids = [id for written in pool.map(write, range(4)) for id in written]
     session.refresh_from_db()
     assert sorted(ids) == list(range(2, 66))
-    assert len({json.dumps(m) for m in export(session, Dialect.OPENAI)["messages"]}) == 65
+    assert len({json.dumps(m) for m in export_json(session, Dialect.OPENAI)["messages"]}) == 65
     assert session.payload_tokens <= 1500
 
 
@@ -140,7 +140,7 @@ def test_a_heap_kept_between_turns_is_read_once_and_gives_what_storage_gives(
     for n in range(16):
         for message in rounds(1, start=n):
             add(session, message)
-            stored = lay_out(heap.heap_to_send(session))
+            stored = build_payload(heap.heap_to_send(session))
             assert body(session) == render_payload(stored, [], Dialect.OPENAI)
             assert session.payload_tokens == stored.tokens
         if n % 4 == 3:

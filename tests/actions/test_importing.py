@@ -4,14 +4,14 @@ from dataclasses import replace
 import pytest
 
 from ctxgc.actions.edit import edit_part
-from ctxgc.actions.imports.importing import Importer, Unread, import_sources
+from ctxgc.actions.imports.importing import Importer, ImportProblem, import_sources
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats import conversations
-from ctxgc.formats.sources import File, sources_in
-from ctxgc.formats.values import Event
+from ctxgc.formats.sources import InputFile, unpack_file
+from ctxgc.formats.values import CompactionEvent
 from ctxgc.models import Session
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from tests.build import OPERATOR, assistant, part, sent, system, user
 
 OKS = [user("ok"), assistant("ok"), user("ok")]
@@ -23,7 +23,9 @@ def load(owner, tmp_path):
         path = tmp_path / "log.json"
         path.write_text(json.dumps(content))
         return list(
-            import_sources(sources_in(File("log", path.name), path), Importer(owner, OPERATOR))
+            import_sources(
+                unpack_file(InputFile("log", path.name), path), Importer(owner, OPERATOR)
+            )
         )
 
     return load
@@ -42,7 +44,7 @@ def test_a_file_that_differs_in_one_field_is_another_conversation(load, place, f
         history = [message | extra if n == place else message for n, message in enumerate(OKS)]
         first, again = load(history)[0], load(history)[0]
         assert (first.added, again.added, again.session) == (3, 0, first.session)
-        assert export(first.session, Dialect.OPENAI)["messages"] == history
+        assert export_json(first.session, Dialect.OPENAI)["messages"] == history
 
 
 def test_two_equal_conversations_in_one_file_stay_two(load):
@@ -100,7 +102,7 @@ def test_an_anthropic_request_is_exported_equal_with_all_its_fields(load):
         "x_unknown": {"a": [1, None]},
     }
     session = load(request)[0].session
-    assert export(session, Dialect.ANTHROPIC) == request
+    assert export_json(session, Dialect.ANTHROPIC) == request
     assert (session.window, session.reply_tokens, session.exact) == (200_000, 2000, False)
 
 
@@ -113,7 +115,7 @@ def test_a_damaged_conversation_is_reported_and_mending_it_adds_only_that_one(lo
 
 def test_a_file_of_which_nothing_can_be_read_fails_once(load):
     (unread,) = load([{"messages": [{"role": "wizard"}]}] * 3)
-    assert isinstance(unread, Unread)
+    assert isinstance(unread, ImportProblem)
     assert unread.failed
     assert unread.reason.endswith("(and 2 more)")
     assert not Session.objects.exists()
@@ -125,7 +127,7 @@ def foreign(monkeypatch):
     read = conversations.read_records
 
     def with_facts(found):
-        events = tuple(Event(*event) for event in found.envelope.get("compacted", ()))
+        events = tuple(CompactionEvent(*event) for event in found.envelope.get("compacted", ()))
         messages = [replace(received, source={"uuid": "u-17"}) for received in found.messages]
         parent = found.envelope.get("of", "")
         return replace(found, messages=messages, events=events, parent_id=parent)
@@ -163,4 +165,4 @@ def test_a_file_that_gains_a_system_message_is_a_branch_and_each_form_finds_its_
     forms = [{"id": "a", "messages": messages} for messages in (OKS, [system("Be kind."), *OKS])]
     imports = [load(form)[0] for form in forms * 2]
     assert [imported.added for imported in imports] == [3, 4, 0, 0]
-    assert export(imports[-1].session, Dialect.OPENAI)["messages"] == forms[1]["messages"]
+    assert export_json(imports[-1].session, Dialect.OPENAI)["messages"] == forms[1]["messages"]

@@ -9,9 +9,9 @@ from ctxgc.actions.state import set_state
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import State
 from ctxgc.models import Fact, Ledger
-from ctxgc.queries.attention import Problem, problems_of
+from ctxgc.queries.attention import AlertKind, problems_by_session
 from ctxgc.queries.earlier import earlier_payload
-from ctxgc.queries.preview import preview
+from ctxgc.queries.preview import plan_collection
 from tests.build import OPERATOR, add, assistant, filler, rounds, sent, sent_text, summarize, user
 from tests.engine.replaying import step
 from tests.purge.scanning import purge_parts, purge_string
@@ -75,7 +75,7 @@ def test_a_purge_reaches_every_stored_note_and_leaves_the_rest_of_the_line(sessi
 
 
 def test_a_preview_has_the_note_that_applying_it_stores(session):
-    plan, version = preview(session.id, 2_000)
+    plan, version = plan_collection(session.id, 2_000)
     run = collect(session.id, OPERATOR, budget=2_000, previewed=version)
     assert run.ledger.note == plan.heap.notes.note.text != ""
 
@@ -106,9 +106,9 @@ def test_a_lost_instruction_is_listed_makes_the_session_unhealthy_and_can_be_res
     assert session.health == "ok"
     collect(session.id, OPERATOR, budget=170)
     add(session, assistant("Ok."))
-    assert (session.health, problems_of([session.id])[session.id][0]) == (
+    assert (session.health, problems_by_session([session.id])[session.id][0]) == (
         "gave_way",
-        Problem.GAVE_WAY,
+        AlertKind.GAVE_WAY,
     )
     lost = {fact.holder: fact for fact in Fact.objects.filter(run__budget=170)}
     assert lost["action"].name == "issue_refund order_id=A-17"

@@ -1,12 +1,12 @@
 import pytest
 
 from ctxgc.engine.lab.trials import Contender, Method
-from ctxgc.engine.spending import Size, reported
-from ctxgc.llm.catalogue import prices_of
+from ctxgc.engine.spending import RequestSize, reported_costs
+from ctxgc.llm.catalogue import model_prices
 from ctxgc.models import Call
 from ctxgc.queries.costs import costs_of
-from ctxgc.queries.lab.comparison import comparison, history_of
-from ctxgc.queries.totals import totals
+from ctxgc.queries.lab.comparison import build_comparison, replay_input_from_session
+from ctxgc.queries.totals import read_totals
 from tests.build import add, rounds, summarize, system, user
 from tests.web.pages import url, words
 
@@ -28,8 +28,11 @@ def live(new_session):
 
 def test_the_running_totals_agree_with_a_replay(live):
     session = live(30, budget=4000, enabled=False)
-    asked = comparison(["tracing"], [])
-    scores = {c: outcome.score for c, outcome in asked.trials(asked.subject(history_of(session)))}
+    asked = build_comparison(["tracing"], [])
+    scores = {
+        c: outcome.score
+        for c, outcome in asked.trials(asked.subject(replay_input_from_session(session)))
+    }
     costs = costs_of(session)
     assert (costs.request_count, costs.estimated) == (30, True)
     assert costs.whole_cost == pytest.approx(scores[Contender(Method.NONE)].dollars, rel=0.01)
@@ -58,7 +61,7 @@ def test_summaries_count_against_the_saving(live, provider):
     summarize(session)
     paid = sum(Call.objects.values_list("cost", flat=True))
     assert 0 < paid == pytest.approx(session.summary_cost)
-    assert totals().costs == costs_of(session)
+    assert read_totals().costs == costs_of(session)
     assert costs_of(session).paid == pytest.approx(session.sent_cost + paid)
 
 
@@ -71,7 +74,9 @@ def test_summaries_count_against_the_saving(live, provider):
     ],
 )
 def test_the_whole_history_gets_the_cache_that_the_payload_got(read, written, whole):
-    prices = prices_of(CLAUDE)
-    costs = reported(prices, Size(5_000, 4_500), Size(25_000, 24_500), 10_000, read, written)
+    prices = model_prices(CLAUDE)
+    costs = reported_costs(
+        prices, RequestSize(5_000, 4_500), RequestSize(25_000, 24_500), 10_000, read, written
+    )
     assert costs[0] == prices.reported(10_000, read, written).dollars
     assert costs[1] == pytest.approx(prices.reported(50_000, *whole).dollars)

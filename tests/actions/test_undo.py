@@ -11,9 +11,9 @@ from ctxgc.actions.writing import writing
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.models.standing import ActorKind
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.preview import preview
+from ctxgc.queries.preview import plan_collection
 from tests.build import (
     OPERATOR,
     add,
@@ -67,16 +67,16 @@ def test_an_edit_goes_into_payloads_leaves_the_original_and_can_be_undone(new_se
     session = new_session(user("Use port 80."))
     edit_part(session.id, 1, "Use port 443.", OPERATOR)
     assert sent(session) == [user("Use port 443.")]
-    assert export(session, Dialect.OPENAI)["messages"] == [user("Use port 80.")]
-    assert export(session, Dialect.ANTHROPIC)["messages"] == [user("Use port 80.")]
-    assert export(session, Dialect.OPENAI, revised=True)["messages"] == [user("Use port 443.")]
+    assert export_json(session, Dialect.OPENAI)["messages"] == [user("Use port 80.")]
+    assert export_json(session, Dialect.ANTHROPIC)["messages"] == [user("Use port 80.")]
+    assert export_json(session, Dialect.OPENAI, revised=True)["messages"] == [user("Use port 443.")]
     undo(session.id, OPERATOR)
     assert sent(session) == [user("Use port 80.")]
 
 
 def test_a_preview_is_not_applied_to_a_session_that_has_moved_on(new_session):
     session = new_session(user("Go."), *rounds(30))
-    _, version = preview(session.id, 3000)
+    _, version = plan_collection(session.id, 3000)
     add(session, assistant("Done."))
     with pytest.raises(Refused, match="moved on"):
         collect(session.id, OPERATOR, budget=3000, previewed=version)

@@ -66,7 +66,7 @@ def test_the_body_is_signed_if_there_is_a_secret(hook, too_big, settings):
 
 
 def test_many_problems_are_told_in_several_requests(hook, too_big, monkeypatch):
-    monkeypatch.setattr(webhook, "MOST_EVENTS", 2)
+    monkeypatch.setattr(webhook, "MAX_EVENTS", 2)
     ids = {too_big().id for _ in range(3)}
     for _ in range(3):
         webhook.notify()

@@ -63,7 +63,7 @@ def test_words_are_found_in_every_session_and_a_cut_list_says_so(admin, session,
     assert listed("message", "tulip") == ([last, last - 1], False)
     assert listed("part", "red tulip") == ([session.parts.count() - 1], False)
     for module in (index, results):
-        monkeypatch.setattr(module, "MOST_FOUND", 1)
+        monkeypatch.setattr(module, "MAX_MATCHES", 1)
     assert listed("message", "tulip") == ([last], True)
 
 

@@ -10,7 +10,7 @@ from ctxgc.actions.undo import undo
 from ctxgc.agent.tools import run_tool
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
-from ctxgc.llm.tools import read_call
+from ctxgc.llm.tools import parse_tool_call
 from tests.build import (
     OPERATOR,
     add,
@@ -37,7 +37,7 @@ def session(new_session):
 
 
 def use(session, name, **arguments):
-    return run_tool(read_call(name, json.dumps(arguments)), session.id, "bot")
+    return run_tool(parse_tool_call(name, json.dumps(arguments)), session.id, "bot")
 
 
 def test_search_finds_what_was_collected_and_recall_gives_it_back_whole_in_pages(session):

@@ -66,7 +66,7 @@ def test_an_agent_sees_nothing_of_anothers_session_until_it_is_given_it(api, api
     assert not any(other.ok("GET", url)[key] for url, key in lists)
     assert other("POST", "/sessions", {"parent": session.split("/")[-1]}).status_code == 422
 
-    tokens.give(Token.objects.latest("id"), Session.objects.get())
+    tokens.grant_session(Token.objects.latest("id"), Session.objects.get())
     assert all(other.ok("GET", url)[key] for url, key in lists)
 
 

@@ -4,7 +4,7 @@ import httpx2
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from ctxgc.actions.background.workers import note_alive
+from ctxgc.actions.background.workers import record_heartbeat
 from tests.build import rounds, system, user
 
 
@@ -29,7 +29,7 @@ def test_metrics_give_what_is_stored_and_what_needs_attention(client, new_sessio
     assert found["ctxgc_tokens", "reclaimed"] >= collected.reclaimed_tokens > 0
     assert found["ctxgc_jobs", "queued"] >= 1
     assert found["ctxgc_job_wait_seconds",] >= 90
-    note_alive("one")
+    record_heartbeat("one")
     assert samples(client.get("/metrics", headers=headers).text)["ctxgc_worker_up",] == 1
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect, sync_playwright
 
-from ctxgc.actions.access.accounts import issue_link
+from ctxgc.actions.access.accounts import create_login_link
 from tests.servers import program
 
 expect.set_options(timeout=30_000)  # as for its actions: only a broken test waits this long
@@ -40,7 +40,7 @@ def visit(address, owner, page):
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.context.on("request", lambda request: requests.append(request.url))
-    page.goto(address + reverse("login-link", args=[issue_link(owner)]))
+    page.goto(address + reverse("login-link", args=[create_login_link(owner)]))
     yield lambda path: page.goto(address + path)
     assert errors == []
     assert [url for url in requests if not url.startswith(f"{address}/")] == []

@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
-from ctxgc.actions.access.accounts import issue_link
+from ctxgc.actions.access.accounts import create_login_link
 from ctxgc.demo import load_demo
 from tests.build import sent_text
 
@@ -23,7 +23,7 @@ def test_an_operator_finds_why_the_agent_forgot_an_invoice_and_brings_it_back(
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.on("request", lambda request: requests.append(request.url))
 
-    page.goto(live_server.url + reverse("login-link", args=[issue_link(owner)]))
+    page.goto(live_server.url + reverse("login-link", args=[create_login_link(owner)]))
     page.get_by_label("Search all history").fill("INV-2")
     page.keyboard.press("Enter")
     expect(page.locator(".hit mark").first).to_have_text("INV-2")

@@ -5,7 +5,7 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
-from ctxgc.actions.access.accounts import issue_link
+from ctxgc.actions.access.accounts import create_login_link
 from ctxgc.queries.earlier import earlier_payload
 from tests.build import add, chat, fates, part, rounds, sent_text, summarize, user
 
@@ -19,7 +19,7 @@ def visit(live_server, owner, page):
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.on("request", lambda request: requests.append(request.url))
-    page.goto(live_server.url + reverse("login-link", args=[issue_link(owner)]))
+    page.goto(live_server.url + reverse("login-link", args=[create_login_link(owner)]))
     yield lambda session: page.goto(live_server.url + reverse("session", args=[session.id]))
     assert errors == []
     assert all(url.startswith(live_server.url) for url in requests)

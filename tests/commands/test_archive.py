@@ -9,7 +9,7 @@ from ctxgc.actions.policies import save_policy
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.formats import archive
-from ctxgc.formats.sources import File, sources_in
+from ctxgc.formats.sources import InputFile, unpack_file
 from ctxgc.models import Policy, Run, Session, User
 from ctxgc.queries.archive import archive_rows
 from ctxgc.queries.heap import policy_of
@@ -64,7 +64,7 @@ def test_an_operators_archive_adds_no_policy_and_keeps_its_settings(ctxgc, worke
     policies = list(Policy.objects.values())
 
     operator = User.objects.create(username="operator", role=User.Role.OPERATOR)
-    list(import_sources(sources_in(File("a", "a"), path), Importer(operator, OPERATOR)))
+    list(import_sources(unpack_file(InputFile("a", "a"), path), Importer(operator, OPERATOR)))
     configure(worked, Setup(), OPERATOR)  # any write brings its settings up to date
     assert list(Policy.objects.values()) == policies
     assert (policy_of(get_session(worked)), ctxgc("context", worked).out) == expected
@@ -82,7 +82,7 @@ def test_an_archive_from_the_midst_of_a_rebuild_keeps_its_summary(ctxgc, worked,
 
 def test_a_faulty_archive_stores_nothing(ctxgc, worked, tmp_path):
     text = ctxgc("export", worked, "--format", "archive").out
-    rows = [archive.Row(*next(iter(entry.items()))) for entry in json.loads(text)[1:-1]]
+    rows = [archive.ArchiveRow(*next(iter(entry.items()))) for entry in json.loads(text)[1:-1]]
 
     def altered(table, **columns):
         changed = (replace(r, columns=r.columns | columns) if r.table == table else r for r in rows)

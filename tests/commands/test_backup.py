@@ -11,15 +11,15 @@ from django.apps import apps
 from django.db import connection
 from django_celery_beat.models import PeriodicTask
 
-from ctxgc.actions.access.tokens import give
+from ctxgc.actions.access.tokens import grant_session
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.policies import save_policy
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput
-from ctxgc.formats.backup import Backup, Header, Table, write_backup
+from ctxgc.formats.backup import BackupHeader, BackupReader, BackupTable, write_backup
 from ctxgc.models import Token, User
-from ctxgc.queries.backup import LEFT_OUT, back_up
+from ctxgc.queries.backup import EXCLUDED_TABLES, back_up
 from ctxgc.queries.schema import known_migrations
 from tests.build import OPERATOR, add, rounds, summarize, user
 from tests.installation import Installation
@@ -36,7 +36,7 @@ def session(new_session, new_token):
     edit_part(session.id, 7, "Edited.", OPERATOR)
     summarize(session)
     new_token()
-    give(Token.objects.get(), session)
+    grant_session(Token.objects.get(), session)
     User.objects.create_user("vic", "a password")
     PeriodicTask.objects.filter(name="Heartbeat").update(enabled=False)
     return session
@@ -49,7 +49,7 @@ def backup(ctxgc, session, tmp_path):
 
 
 def tables(content):
-    read = Backup(io.BytesIO(content)).tables()
+    read = BackupReader(io.BytesIO(content)).tables()
     return {t.name: [dict(zip(t.columns, row, strict=True)) for row in t.rows] for t in read}
 
 
@@ -63,7 +63,7 @@ def check_alike(installation, ctxgc, session, backup):
 def test_a_backup_has_every_table_but_those_of_sign_ins_and_is_private(backup):
     models = apps.get_models(include_auto_created=True)
     stored = {model._meta.db_table for model in models}
-    assert tables(backup.read_bytes()).keys() == stored - set(LEFT_OUT)
+    assert tables(backup.read_bytes()).keys() == stored - set(EXCLUDED_TABLES)
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
 
 
@@ -133,7 +133,9 @@ def test_a_backup_from_an_earlier_version_is_restored_and_migrated(db, empty, tm
     columns = ["id", "name", "description", "settings"]
     with (tmp_path / "old.gz").open("wb") as file:
         write_backup(
-            file, Header("then", earlier), [Table("ctxgc_policy", columns, [[7, "old", "", {}]])]
+            file,
+            BackupHeader("then", earlier),
+            [BackupTable("ctxgc_policy", columns, [[7, "old", "", {}]])],
         )
     restored = empty.attempt("restore", tmp_path / "old.gz")
     assert restored.returncode == 0, restored.stderr
@@ -164,7 +166,9 @@ def test_what_cannot_be_restored_is_refused_at_once(ctxgc, tmp_path, content, sa
 
 @pytest.mark.parametrize("lost", [1, 2, 4])
 def test_a_backup_that_lacks_a_line_is_damaged(lost):
-    write_backup(file := io.BytesIO(), Header("", set()), [Table("t", ["id"], [[1], [2]])])
+    write_backup(
+        file := io.BytesIO(), BackupHeader("", set()), [BackupTable("t", ["id"], [[1], [2]])]
+    )
     lines = gzip.decompress(file.getvalue()).splitlines(keepends=True)
     del lines[lost]
     with pytest.raises(BadInput, match="damaged"):

@@ -12,7 +12,7 @@ from django.db.models import F
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
-from ctxgc.actions.background.workers import note_alive
+from ctxgc.actions.background.workers import record_heartbeat
 from ctxgc.actions.collect import collect
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.policies import save_policy
@@ -44,7 +44,7 @@ def session(new_session):
 def doctor(ctxgc, monkeypatch):
     """Runs it on a sound installation, and gives all that it has to say against it."""
     monkeypatch.setenv("CTXGC_SECRET_KEY", "k" * 50)
-    note_alive("here")
+    record_heartbeat("here")
 
     def examine(*options):
         done = ctxgc("doctor", "--json", *options)

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from ctxgc.formats import sources
-from ctxgc.formats.watch import BYTES_PER_REST, Watch
+from ctxgc.formats.watch import BYTES_PER_COOLDOWN_SECOND, FileWatcher
 from ctxgc.models import Session
 from tests.build import assistant, user
 
@@ -65,7 +65,7 @@ def test_a_packed_file_imports_like_a_plain_one(ctxgc, tmp_path, monkeypatch, da
     ids=range(6),
 )
 def test_a_bad_archive_is_refused_in_one_line(ctxgc, tmp_path, monkeypatch, data, cause):
-    monkeypatch.setattr(sources, "LEAST_ALLOWANCE", 1_000)
+    monkeypatch.setattr(sources, "MIN_UNPACK_LIMIT", 1_000)
     (path := tmp_path / "log").write_bytes(data)
     result = ctxgc("import", path)
     assert (result.status, result.err.count("\n"), Session.objects.count()) == (1, 1, 0)
@@ -90,8 +90,8 @@ def test_watching_follows_a_file_as_it_is_written(ctxgc, tmp_path, monkeypatch):
 def test_a_large_watched_file_rests_between_readings_and_a_small_one_does_not(
     tmp_path, monkeypatch
 ):
-    watch = Watch([tmp_path])
-    (tmp_path / "large.jsonl").write_bytes(b"\n" * 3 * BYTES_PER_REST)
+    watch = FileWatcher([tmp_path])
+    (tmp_path / "large.jsonl").write_bytes(b"\n" * 3 * BYTES_PER_COOLDOWN_SECOND)
 
     def changed_at(second):
         monkeypatch.setattr(time, "monotonic", lambda: second)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from ctxgc.actions.background.workers import note_alive
+from ctxgc.actions.background.workers import record_heartbeat
 from ctxgc.actions.purge import disk
 from ctxgc.models import Purge, Session
 from tests.build import assistant, sent, sent_text, user
@@ -70,8 +70,8 @@ def test_a_mistake_purges_nothing(ctxgc, leaky, arguments):
 def test_it_says_when_a_rewrite_is_left_to_the_worker_and_can_do_that_now(
     transactional_db, ctxgc, leaky, stdin, monkeypatch
 ):
-    monkeypatch.setattr(disk, "MOST_REWRITTEN_BYTES", 0)
-    note_alive("worker")
+    monkeypatch.setattr(disk, "MAX_VACUUM_BYTES", 0)
+    record_heartbeat("worker")
     stdin(SECRET)
     asked = ctxgc("purge", "--string", "--yes")
     assert (asked.status, "--compact" in asked.err) == (0, True)

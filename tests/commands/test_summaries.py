@@ -35,7 +35,7 @@ def test_summarize_waits_and_needs_no_server(ctxgc, session):
 
 
 def test_summarize_fails_in_one_line_after_its_retries(ctxgc, session, provider, monkeypatch):
-    monkeypatch.setattr("ctxgc.actions.summarizing.work.HURRY", 0)
+    monkeypatch.setattr("ctxgc.actions.summarizing.work.INTERACTIVE_PACE", 0)
     provider.default = error(500, "Oops")
     outcome = ctxgc("summarize", session.id)
     assert (outcome.status, len(provider.requests)) == (1, 4)

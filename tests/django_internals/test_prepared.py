@@ -1,4 +1,4 @@
-from ctxgc.django_internals.prepared import Prepared
+from ctxgc.django_internals.prepared import PreparedQuery
 from ctxgc.models import Part, Session
 from ctxgc.queries.lookups import get_session
 from tests.build import rounds, user
@@ -19,7 +19,7 @@ def test_a_session_comes_as_django_would_give_it(new_session, django_assert_num_
 
 
 def test_each_value_goes_to_its_own_place_every_time(new_session):
-    @Prepared
+    @PreparedQuery
     def texts(last, session):
         parts = Part.objects.filter(session=session, kind="text", number__lte=last)
         return parts.order_by("number").values_list("text")

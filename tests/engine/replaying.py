@@ -5,9 +5,9 @@ import json
 from dataclasses import dataclass
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.limits import Model, limits_for
-from ctxgc.engine.policy import BUILT_IN, read_policy
-from ctxgc.engine.replay import Turn, replay
+from ctxgc.engine.limits import ModelInfo, limits_for
+from ctxgc.engine.policy import BUILT_IN_POLICIES, read_policy
+from ctxgc.engine.replay import ReplayTurn, replay
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_payload
@@ -19,7 +19,7 @@ _numbers = itertools.count()
 
 @dataclass
 class Sent:
-    turn: Turn
+    turn: ReplayTurn
 
     @property
     def messages(self):
@@ -39,8 +39,8 @@ def payloads(
     *history, budget=4_000, policy="tracing", dialect=Dialect.OPENAI, hints=(), **settings
 ):
     """What is sent for each reply in the history, and after its end. Each is valid, and fits."""
-    chosen = read_policy(BUILT_IN[policy][1], settings)
-    heap = Heap(chosen, limits_for(Model(), chosen, budget), declared_read_only=dict(hints))
+    chosen = read_policy(BUILT_IN_POLICIES[policy][1], settings)
+    heap = Heap(chosen, limits_for(ModelInfo(), chosen, budget), declared_read_only=dict(hints))
     messages = [each.message for each in read_messages([*history, assistant("End.")], dialect)]
     sent = [Sent(turn) for turn in replay(heap, messages)]
     for each in sent:

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxgc.engine.facts import shows
+from ctxgc.engine.facts import contains_name
 
 
 @pytest.mark.parametrize(
@@ -15,4 +15,4 @@ from ctxgc.engine.facts import shows
     ],
 )
 def test_a_name_is_shown_only_as_itself(text, name, shown):
-    assert shows(text, name) is shown
+    assert contains_name(text, name) is shown

@@ -1,6 +1,6 @@
 import json
 
-from ctxgc.engine.names import NameKind, kind_of, names_in
+from ctxgc.engine.names import NameKind, name_kind, names_in
 
 
 def test_names_are_what_a_person_would_have_to_look_up():
@@ -8,7 +8,7 @@ def test_names_are_what_a_person_would_have_to_look_up():
         "Yesterday I opened ./src/billing/tax.py and called roundHalfUp on INV-20931: it gave"
         " $1,284.50, due 2026-03-01. See https://docs.example.com/tax, or ask mia@example.com."
     )
-    assert {name: kind_of(name) for name in names_in(text)} == {
+    assert {name: name_kind(name) for name in names_in(text)} == {
         "src/billing/tax.py": NameKind.FILE,
         "roundHalfUp": NameKind.SYMBOL,
         "INV-20931": NameKind.ID,

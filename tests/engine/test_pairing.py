@@ -4,7 +4,7 @@ import json
 
 from ctxgc.actions.collect import collect
 from ctxgc.actions.state import set_state
-from ctxgc.engine.layout import NO_RESULT, NO_USER_YET
+from ctxgc.engine.layout import NO_RESULT, OPENING_FILLER
 from ctxgc.engine.values import Dialect, State
 from ctxgc.queries.payload import next_payload
 from tests.build import (
@@ -96,7 +96,7 @@ def test_a_late_result_does_not_rewrite_what_was_sent(new_session):
 
 def test_a_placeholder_stands_in_until_there_is_a_user_message(new_session):
     session = new_session(system("Be kind."), assistant("How can I help?"))
-    assert sent(session)[1] == user(NO_USER_YET)
+    assert sent(session)[1] == user(OPENING_FILLER)
 
 
 def test_arguments_that_were_recorded_cut_off_become_an_object(new_session):

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.queries.payload import next_payload
 from tests.build import assistant, sent, system, user
 from tests.providers import openai_tokens
@@ -16,7 +16,7 @@ from tests.providers import openai_tokens
     ],
 )
 def test_counts_equal_those_that_openai_publishes(text, o200k, cl100k):
-    assert (Meter().count(text), Meter("cl100k_base").count(text)) == (o200k, cl100k)
+    assert (TokenMeter().count(text), TokenMeter("cl100k_base").count(text)) == (o200k, cl100k)
 
 
 def test_a_chat_is_counted_exactly_although_its_code_blocks_are_parts(new_session):
@@ -40,7 +40,7 @@ def test_a_tokenizer_marker_is_ordinary_text(new_session):
 
 
 def test_head_and_tail_fit_and_split_no_character():
-    meter, text = Meter(), "🧠" * 100
+    meter, text = TokenMeter(), "🧠" * 100
     for piece in (meter.head(text, 20), meter.tail(text, 20)):
         assert set(piece) == {"🧠"}
         assert meter.count(piece) <= 20

@@ -13,7 +13,7 @@ import pytest
 from django.db import OperationalError, connection
 from psycopg.errors import DiskFull
 
-from ctxgc.actions.background.attempts import MOST_ATTEMPTS
+from ctxgc.actions.background.attempts import MAX_ATTEMPTS
 from ctxgc.actions.imports import importing
 from ctxgc.actions.imports.uploads import import_next_upload, queue_upload
 from ctxgc.actions.sessions import Setup
@@ -129,7 +129,7 @@ def test_an_upload_waits_for_room_however_long_that_takes(owner, tmp_path, setti
     upload = queue_upload(owner, "chat.json", [json.dumps([user("Go.")]).encode()], Setup())
     with monkeypatch.context() as patch:
         patch.setattr(importing, "catch_up", no_room)  # PostgreSQL can still update the lease
-        for _ in range(MOST_ATTEMPTS + 1):
+        for _ in range(MAX_ATTEMPTS + 1):
             import_next_upload()
     import_next_upload()
     upload.refresh_from_db()

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ctxgc.actions.imports.importing import BATCH_MESSAGES
 from ctxgc.engine.values import Dialect
 from ctxgc.models import Part, Session
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from tests.build import assistant, user
 from tests.faults.agents import Proxied, check_data
 from tests.faults.doomed import doomed
@@ -62,6 +62,8 @@ def test_an_import_that_was_killed_is_finished_by_running_it_again(installation)
     report = json.loads(installation.run("import", path, "--json"))["sessions"]
     assert [entry["added"] for entry in report] == [0, 0, 4, 4]
     sessions = Session.objects.in_bulk()
-    exported = [export(sessions.pop(entry["id"]), Dialect.OPENAI)["messages"] for entry in report]
+    exported = [
+        export_json(sessions.pop(entry["id"]), Dialect.OPENAI)["messages"] for entry in report
+    ]
     assert (exported, sessions) == (histories, {})
     check_data()

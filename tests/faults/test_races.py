@@ -18,8 +18,8 @@ from ctxgc.formats import archive
 from ctxgc.llm.overflow import read_overflow
 from ctxgc.proxy import requests
 from ctxgc.queries.access import find_token
-from ctxgc.queries.exports import exported
-from ctxgc.web.progress import progress_of
+from ctxgc.queries.exports import export_to_file
+from ctxgc.web.progress import summary_progress
 from tests.build import OPERATOR, add, rounds, system, user
 from tests.scripted import error
 
@@ -78,7 +78,7 @@ def test_a_compression_turn_that_ends_badly_pauses_its_own_kind_and_no_summary(
     turn = request_compression(session.id, OPERATOR)
     run_job(turn.id) if end == "failed" else jobs.cancel(session.id, OPERATOR)
     session.refresh_from_db()
-    assert bool(progress_of(session).compression) == (end == "failed")
+    assert bool(summary_progress(session).compression) == (end == "failed")
 
     add(session, *rounds(20))
     found = session.jobs.order_by("id").values_list("kind", "status")
@@ -103,5 +103,5 @@ def test_an_archive_keeps_no_writer_waiting_and_is_of_one_moment(
         return render(rows)
 
     monkeypatch.setattr(archive, "render", after_a_write)
-    with exported(session.id, "archive") as file:
+    with export_to_file(session.id, "archive") as file:
         assert (b"Meanwhile." in file.read(), session.message_count) == (False, 2)

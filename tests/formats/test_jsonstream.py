@@ -6,7 +6,7 @@ import pytest
 from ctxgc.formats import jsonstream
 from ctxgc.formats.files import decode
 from ctxgc.formats.jsonstream import JsonStream
-from ctxgc.formats.values import Record
+from ctxgc.formats.values import FileRecord
 
 VALUES = [{"a": "é\u2028\x00\ud83d", "b": [True, None, -1.5e10]}, {"c": "😀" * 9}, {"d": 12345}]
 
@@ -14,7 +14,7 @@ VALUES = [{"a": "é\u2028\x00\ud83d", "b": [True, None, -1.5e10]}, {"c": "😀" 
 def read(data, size=2**20, **options):
     chunks = (data[at : at + size] for at in range(0, len(data), size))
     found = JsonStream(decode(chunks)).records(**options)
-    return [f.value if isinstance(f, Record) else f"{f.place}: {f.reason}" for f in found]
+    return [f.value if isinstance(f, FileRecord) else f"{f.place}: {f.reason}" for f in found]
 
 
 @pytest.mark.parametrize("size", range(4, 12))
@@ -66,7 +66,7 @@ def test_a_long_list_is_not_held_whole(monkeypatch):
 
 def test_a_record_over_the_limit_is_named_as_such(monkeypatch):
     monkeypatch.setattr(jsonstream, "LOOKAHEAD_CHARS", 1)
-    monkeypatch.setattr(jsonstream, "LONGEST_TEXT", 100)
+    monkeypatch.setattr(jsonstream, "MAX_TEXT_BYTES", 100)
     first, fault = read(b'{"n": 1}\n{"n": "' + b"x" * 500 + b'"}\n', size=16)
     assert first == {"n": 1}
     assert fault.startswith("line 2: a record is larger than the limit")

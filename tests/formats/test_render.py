@@ -5,7 +5,7 @@ from anthropic.types.beta import BetaMessage
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.dialects.registry import DIALECTS
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from tests.build import OPERATOR, add, assistant, body, call, result, sent, system, user
 
 ANTHROPIC = Dialect.ANTHROPIC
@@ -43,14 +43,14 @@ def test_an_openai_history_goes_out_in_anthropics_format(new_session):
     session = new_session(*OPENAI_HISTORY, tools=OPENAI_TOOLS)
     expected = {"system": "Be kind.", "messages": ANTHROPIC_HISTORY}
     assert body(session, ANTHROPIC) == {**expected, "tools": ANTHROPIC_TOOLS}
-    assert export(session, ANTHROPIC) == expected
+    assert export_json(session, ANTHROPIC) == expected
 
 
 def test_an_anthropic_history_goes_out_in_openais_format(new_session):
     session = new_session(tools=ANTHROPIC_TOOLS)
     add(session, system("Be kind."), *ANTHROPIC_HISTORY, dialect=ANTHROPIC)
     assert body(session) == {"messages": OPENAI_HISTORY, "tools": OPENAI_TOOLS}
-    assert export(session, Dialect.OPENAI) == {"messages": OPENAI_HISTORY}
+    assert export_json(session, Dialect.OPENAI) == {"messages": OPENAI_HISTORY}
     assert sent(session, ANTHROPIC) == ANTHROPIC_HISTORY
 
 
@@ -59,7 +59,7 @@ def test_a_reply_appended_as_it_came_loses_the_fields_that_a_request_may_not_hav
     reply = dict.fromkeys(BetaMessage.model_fields, "x") | assistant(text)
     add(session, user("Hi."), reply, dialect=ANTHROPIC)
     assert sent(session, ANTHROPIC)[1] == assistant(text)
-    assert export(session, ANTHROPIC)["messages"][1] == reply
+    assert export_json(session, ANTHROPIC)["messages"][1] == reply
 
 
 def test_a_streamed_block_that_was_left_incomplete_is_no_part_of_the_reply():

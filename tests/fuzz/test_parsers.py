@@ -21,7 +21,7 @@ from ctxgc.formats.jsonstream import JsonStream
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.registry import read_records, read_text
 from ctxgc.formats.render import render_history
-from ctxgc.formats.values import Conversation, Record
+from ctxgc.formats.values import FileRecord, ParsedConversation
 from ctxgc.proxy.relay import UNREADABLE
 from ctxgc.queries.search import terms
 from ctxgc.web import markup
@@ -31,13 +31,13 @@ from tests.fuzz import samples
 from tests.fuzz.search import damaged, search, spliced
 from tests.upstream import anthropic_says, openai_says
 
-HEADING = markdown.Heading("id", "Title", "m", datetime(2026, 1, 2, tzinfo=UTC), 4, 100, 1)
+HEADING = markdown.MarkdownHeader("id", "Title", "m", datetime(2026, 1, 2, tzinfo=UTC), 4, 100, 1)
 
 
 def test_readers():
     def read(values):
-        for found in read_records(Record("", value) for value in values):
-            for dialect in Dialect if isinstance(found, Conversation) else ():
+        for found in read_records(FileRecord("", value) for value in values):
+            for dialect in Dialect if isinstance(found, ParsedConversation) else ():
                 render_history(found.messages, found.envelope, found.dialect, dialect)
 
     search(damaged(samples.LOGS), read, share=3)
@@ -107,7 +107,7 @@ def test_replies(dialect):
     def read(reply):
         with suppress(*UNREADABLE, BadInput):
             if isinstance(reply, dict):
-                found = DIALECTS[dialect].reply_reader().read_whole(reply)
+                found = DIALECTS[dialect].reply_reader().read_response(reply)
             else:
                 reader = DIALECTS[dialect].reply_reader()
                 events = (f"data: {json.dumps(event)}\n\n".encode() for event in reply)
@@ -128,7 +128,7 @@ def test_replies(dialect):
 
 def test_search_terms():
     def read(text):
-        query = terms.parse(text)
+        query = terms.parse_query(text)
         for term in (query.verbatim, *query.terms):
             list(term.find(text))
 

@@ -12,7 +12,7 @@ from ctxgc.engine.policy import Policy
 from ctxgc.engine.values import Dialect
 from ctxgc.formats import archive
 from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.sources import File, Source
+from ctxgc.formats.sources import FileContent, InputFile
 from ctxgc.queries.archive import archive_rows
 from ctxgc.queries.search import search as find
 from tests.build import OPERATOR, body
@@ -25,11 +25,13 @@ def test_imports(world, owner, kind):
     def store(values):
         if kind == "archive":  # with a checksum that fits, or none would get far
             entries = (entry for row in values if isinstance(row, dict) for entry in row.items())
-            content = "".join(archive.render(archive.Row(*each, "") for each in entries)).encode()
+            content = "".join(
+                archive.render(archive.ArchiveRow(*each, "") for each in entries)
+            ).encode()
         else:
             content = "\n".join(map(json.dumps, values)).encode()
         with transaction.atomic():
-            source = Source(File("file", "file"), iter([content]))
+            source = FileContent(InputFile("file", "file"), iter([content]))
             for done in import_sources([source], Importer(owner, OPERATOR)):
                 if session := getattr(done, "session", None):
                     dumps([body(session, dialect) for dialect in Dialect]).encode()

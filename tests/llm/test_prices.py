@@ -1,8 +1,8 @@
 import pytest
 from genai_prices import Usage, calc_price
 
-from ctxgc.engine.prices import ASSUMED
-from ctxgc.llm.catalogue import prices_of
+from ctxgc.engine.prices import ASSUMED_PRICES
+from ctxgc.llm.catalogue import model_prices
 
 
 @pytest.mark.parametrize(
@@ -19,11 +19,11 @@ from ctxgc.llm.catalogue import prices_of
     ],
 )
 def test_a_request_costs_what_the_price_list_says(model, tokens, unchanged, read, written):
-    bill = prices_of(f"gateway/{model}").request(tokens, unchanged)
+    bill = model_prices(f"gateway/{model}").request(tokens, unchanged)
     assert (bill.read, bill.written, bill.plain) == (read, written, tokens - read - written)
     usage = Usage(input_tokens=tokens, cache_read_tokens=read, cache_write_tokens=written)
     assert bill.dollars == pytest.approx(float(calc_price(usage, model).total_price))
 
 
 def test_an_unknown_model_has_the_assumed_prices():
-    assert prices_of("my-local-model") is prices_of("") is ASSUMED
+    assert model_prices("my-local-model") is model_prices("") is ASSUMED_PRICES

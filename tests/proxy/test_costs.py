@@ -1,6 +1,6 @@
 import pytest
 
-from ctxgc.llm.catalogue import prices_of
+from ctxgc.llm.catalogue import model_prices
 from ctxgc.models import Exchange, Session
 from ctxgc.queries.costs import costs_of
 from tests.build import rounds, user
@@ -15,7 +15,7 @@ def test_a_request_is_charged_as_reported_unless_it_failed(ask, upstream):
     ask(*history, model="gpt-4o", Budget=2000)
     eventually(lambda: Exchange.objects.count() == 2)
     costs, answered = costs_of(Session.objects.get()), Exchange.objects.get(status=200)
-    bill = prices_of("gpt-4o").reported(answered.input_tokens, answered.cache_read_tokens, 0)
+    bill = model_prices("gpt-4o").reported(answered.input_tokens, answered.cache_read_tokens, 0)
     assert (costs.request_count, costs.estimated) == (1, False)
     assert costs.sent_cost == pytest.approx(bill.dollars)
     assert costs.whole_cost > 2 * costs.sent_cost

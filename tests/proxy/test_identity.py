@@ -7,7 +7,7 @@ from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Exchange, Session
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from tests.build import (
     OPERATOR,
     assistant,
@@ -32,7 +32,7 @@ def keyed(http):
 
 
 def history(session):
-    return export(session, Dialect.OPENAI)["messages"]
+    return export_json(session, Dialect.OPENAI)["messages"]
 
 
 @pytest.mark.parametrize("key", [{}, {"Session": "chat/7"}])
@@ -271,7 +271,7 @@ def test_a_system_message_with_other_settings_or_blocks_is_another_message(ask, 
         assert ask(*talk, last, to="anthropic").status_code == 200
         assert upstream.requests[-1]["messages"] == [*talk, last]
         talk += OKS[1:]
-    said = export(Session.objects.get(), Dialect.ANTHROPIC)["messages"]
+    said = export_json(Session.objects.get(), Dialect.ANTHROPIC)["messages"]
     assert [m for m in said if m["role"] == "system"] == [low, high, removal, system("Be kind.")]
 
 

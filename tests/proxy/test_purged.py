@@ -4,9 +4,9 @@ import pytest
 
 from ctxgc.actions.resending import exchanges
 from ctxgc.engine.values import Dialect
-from ctxgc.formats.purge.finder import Finder
+from ctxgc.formats.purge.finder import StringFinder
 from ctxgc.models import Exchange, Session
-from ctxgc.proxy.screening import screened
+from ctxgc.proxy.screening import screen_body
 from tests.build import assistant, system, user
 from tests.processes import eventually
 from tests.proxy.conftest import PATHS
@@ -89,11 +89,13 @@ def test_a_string_that_was_purged_in_one_session_stays_in_another(ask, upstream)
 
 def test_a_request_with_no_purged_string_stays_byte_for_byte():
     content = b'{ "model":"m",\n "messages": [{"role": "user", "content": "caf\\u00e9"}]}'
-    assert screened(content, [], Dialect.OPENAI, Finder.of(KEY, b"k")) == (content, [])
+    assert screen_body(content, [], Dialect.OPENAI, StringFinder.of(KEY, b"k")) == (content, [])
 
 
 def test_a_body_that_is_not_json_is_forwarded_without_it():
-    content, _ = screened(b"\xff{" + KEY.encode(), [], Dialect.OPENAI, Finder.of(KEY, b"k"))
+    content, _ = screen_body(
+        b"\xff{" + KEY.encode(), [], Dialect.OPENAI, StringFinder.of(KEY, b"k")
+    )
     assert content == b"\xff{[purged]"
 
 

@@ -13,7 +13,7 @@ from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.dialects.replies import Reply
 from ctxgc.models import Session
 from ctxgc.proxy import requests
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from tests.build import OPERATOR, assistant, call, filler, result, strings, system, user
 from tests.providers import check_anthropic, check_openai, flat, openai_tokens
 
@@ -151,6 +151,6 @@ def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect,
             set_state(session.id, State.PINNED, OPERATOR, part_ids=[part.number])
             pinned.append(part.text)
     session.refresh_from_db()
-    exported = export(session, dialect)["messages"]
+    exported = export_json(session, dialect)["messages"]
     assert [message for message in exported if message["role"] != "system"] == agent.talk[:-1]
     assert Session.objects.count() == 1 + branches

@@ -9,7 +9,7 @@ from ctxgc.actions.resending import exchanges
 from ctxgc.actions.sessions import Setup
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.sources import File, sources_in
+from ctxgc.formats.sources import InputFile, unpack_file
 from tests.build import OPERATOR
 from tests.purge.scanning import files_with
 
@@ -54,6 +54,8 @@ def load(owner, tmp_path):
     def load(content, name="log.json"):
         path = tmp_path / name
         path.write_text(content if isinstance(content, str) else json.dumps(content))
-        return list(import_sources(sources_in(File(name, name), path), Importer(owner, OPERATOR)))
+        return list(
+            import_sources(unpack_file(InputFile(name, name), path), Importer(owner, OPERATOR))
+        )
 
     return load

@@ -9,13 +9,13 @@ from django.conf import settings
 from django.db import connection
 
 from ctxgc.actions.purge import requests
-from ctxgc.actions.purge.work import carry_out
+from ctxgc.actions.purge.work import run_purge
 from ctxgc.doctor.data import check_session
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Session
 from ctxgc.queries.earlier import earlier_payload
-from ctxgc.queries.exports import FORMATS, exported
+from ctxgc.queries.exports import EXPORT_FORMATS, export_to_file
 from ctxgc.queries.payload import next_payload
 from tests.build import OPERATOR
 from tests.providers import check_anthropic, check_openai
@@ -80,8 +80,8 @@ def outputs(session):
         ):
             check(body := context.render(dialect))
             texts.append(dumps(body))
-    for format in FORMATS:
-        with exported(session.id, format) as file:
+    for format in EXPORT_FORMATS:
+        with export_to_file(session.id, format) as file:
             texts.append(file.read().decode())
     return "\n".join(texts).lower()
 
@@ -106,7 +106,7 @@ def _index_blocks():
 
 
 def done(purge):
-    assert (carry_out(purge).status, purge.error) == ("done", "")
+    assert (run_purge(purge).status, purge.error) == ("done", "")
     return purge
 
 

@@ -9,11 +9,11 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from ctxgc.actions.background.workers import note_alive
+from ctxgc.actions.background.workers import record_heartbeat
 from ctxgc.actions.purge import compaction, disk, requests
 from ctxgc.actions.purge import postgresql as tables
 from ctxgc.actions.purge.retention import expire_sessions
-from ctxgc.actions.purge.work import carry_out, run_next_purge
+from ctxgc.actions.purge.work import run_next_purge, run_purge
 from ctxgc.doctor.services import check_jobs
 from ctxgc.models import Purge, Session
 from tests.build import OPERATOR, add, assistant, user
@@ -29,19 +29,19 @@ TRACES = runs_of(KEY, *encoded(KEY))
 
 @pytest.fixture(autouse=True)
 def _large(monkeypatch):
-    monkeypatch.setattr(disk, "MOST_REWRITTEN_BYTES", 0)
+    monkeypatch.setattr(disk, "MAX_VACUUM_BYTES", 0)
 
 
 @pytest.fixture
 def rewrites(monkeypatch):
-    calls, rewrite = [], disk.rewrite
-    monkeypatch.setattr(disk, "rewrite", lambda go_on: calls.append(1) or rewrite(go_on))
+    calls, rewrite = [], disk.rewrite_database
+    monkeypatch.setattr(disk, "rewrite_database", lambda check_stop: calls.append(1) or rewrite(check_stop))
     return calls
 
 
 def waiting(string=KEY):
-    note_alive("worker")
-    purge = carry_out(requests.purge_string(string, None, OPERATOR))
+    record_heartbeat("worker")
+    purge = run_purge(requests.purge_string(string, None, OPERATOR))
     assert (purge.status, purge.finished) == ("queued", None)
     return purge
 

@@ -13,7 +13,7 @@ from ctxgc.actions.purge import requests
 from ctxgc.actions.sessions import Setup, configure, create_child
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.versions import override
-from ctxgc.actions.tagging import retag
+from ctxgc.actions.tagging import update_tags
 from ctxgc.actions.working_dir import write_changed_files
 from ctxgc.engine.values import State
 from ctxgc.models import Purge, Run, Session
@@ -73,7 +73,7 @@ def planted(client, owner, provider, resend, new_session):
     set_state(session.id, State.PINNED, OPERATOR, message_ids=[2], note=f"has {SECRET}")
     edit_part(session.id, 3, f"Looking for {SECRET}.", OPERATOR)
     edit_part(session.id, 3, "Looking again.", OPERATOR, note=f"removed {SECRET}")
-    retag(session.id, OPERATOR, add=[SECRET])
+    update_tags(session.id, OPERATOR, add=[SECRET])
     provider.script = [error(400, f"refused: {SECRET}")]
     summarize(session)
     summarize(session)

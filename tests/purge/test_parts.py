@@ -9,7 +9,7 @@ from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.messages import read_messages
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from tests.build import (
     OPERATOR,
     add,
@@ -71,7 +71,7 @@ def test_any_kind_of_part_goes_and_its_neighbours_stay(new_session, dialect, num
     add(session, user("Go."), *messages, dialect=dialect)
     purge_parts(session, number)
     assert_gone(*PIECES)
-    exported = export(session, dialect)["messages"]
+    exported = export_json(session, dialect)["messages"]
     assert len(read_messages(exported, dialect)) == 1 + len(messages)
     assert json.dumps(exported).count("Kept") == json.dumps(messages).count("Kept")
 
@@ -101,7 +101,7 @@ def test_a_second_purge_finds_its_block_after_the_first_has_removed_one(new_sess
     for number in (2, 3, 5):
         purge_parts(session, number)
     left = [text("[purged]"), text("Kept."), use("a", _="[purged]")]
-    assert export(session, Dialect.ANTHROPIC)["messages"][1] == assistant(left)
+    assert export_json(session, Dialect.ANTHROPIC)["messages"][1] == assistant(left)
     assert_gone(*PIECES)
 
 

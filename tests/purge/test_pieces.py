@@ -13,18 +13,18 @@ from ctxgc.actions.edit import edit_part
 from ctxgc.actions.purge import requests
 from ctxgc.actions.purge.work import run_next_purge
 from ctxgc.actions.state import set_state
-from ctxgc.actions.tagging import retag
+from ctxgc.actions.tagging import update_tags
 from ctxgc.engine.values import State
-from ctxgc.formats.purge.finder import Finder, _shape_table, keyed_digest
+from ctxgc.formats.purge.finder import StringFinder, _shape_table, keyed_digest
 from ctxgc.formats.purge.scrubbing import scrub_text
 from ctxgc.models import Ban, Purge, Session
-from ctxgc.queries.purge.bans import ban_key
+from ctxgc.queries.purge.bans import hashing_key
 from tests.build import OPERATOR, add, assistant, part, user
 from tests.purge.scanning import KEY, assert_gone, encoded, purge_string, runs_of
 
 
 def without(string, text):
-    return scrub_text(text, Finder(Finder.of(string, b"key").traces, b"key"))
+    return scrub_text(text, StringFinder(StringFinder.of(string, b"key").traces, b"key"))
 
 
 def claude_code_log(id, prompt):
@@ -100,12 +100,12 @@ def test_a_note_or_a_tag_does_not_bring_it_back(new_session):
     purge_string(KEY)
     set_state(session.id, State.PINNED, OPERATOR, part_ids=[1], note=f"has {KEY}")
     edit_part(session.id, 1, "Stop.", OPERATOR, note=KEY)
-    retag(session.id, OPERATOR, add=[KEY[:40]])
+    update_tags(session.id, OPERATOR, add=[KEY[:40]])
     assert_gone(*runs_of(KEY))
 
 
 def test_a_ban_of_the_first_release_keeps_the_whole_string_out(new_session):
-    data, key = KEY.lower().encode(), ban_key()
+    data, key = KEY.lower().encode(), hashing_key()
     shape, digest = data[:16].translate(_shape_table(key)).decode(), keyed_digest(data, key)
     purge = Purge.objects.create(kind="string", status="done", actor="dana")
     Ban.objects.create(purge=purge, kind="string", size=len(data), shape=shape, digest=digest)
@@ -115,6 +115,6 @@ def test_a_ban_of_the_first_release_keeps_the_whole_string_out(new_session):
 
 
 def test_what_is_kept_of_a_string_finds_nothing_without_the_secret_key():
-    ours = Finder.of(KEY, b"ours").traces
-    assert Finder(ours, b"ours").find(KEY)
-    assert not Finder(ours, b"theirs").find(KEY)
+    ours = StringFinder.of(KEY, b"ours").traces
+    assert StringFinder(ours, b"ours").find(KEY)
+    assert not StringFinder(ours, b"theirs").find(KEY)

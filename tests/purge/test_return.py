@@ -12,7 +12,7 @@ from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Purged
 from ctxgc.models import Quote, Session, Upload
-from ctxgc.queries.exports import exported
+from ctxgc.queries.exports import export_to_file
 from tests.build import (
     OPERATOR,
     add,
@@ -41,7 +41,7 @@ HISTORY = [system(f"Key: {SECRET}"), user(f"Use {SECRET}."), assistant("Ok."), u
 
 
 def archive_of(session):
-    with exported(session.id, "archive") as file:
+    with export_to_file(session.id, "archive") as file:
         return file.read().decode()
 
 
@@ -93,13 +93,13 @@ def test_an_archive_from_before_is_refused_and_one_from_after_works(new_session,
     before = archive_of(session)
     purge = purge_parts(session, 3)
     assert "before a purge" in load(before)[0].reason
-    requests.lift(purge.id, OPERATOR)
+    requests.lift_bans(purge.id, OPERATOR)
     purge_string()
     assert "holds a string that was purged" in load(before)[0].reason
     after, payload = archive_of(session), sent(session)
     gone = purge_session(session)
     assert "was purged" in load(after)[0].reason
-    requests.lift(gone.id, OPERATOR)
+    requests.lift_bans(gone.id, OPERATOR)
     assert sent(load(after)[0].session) == payload
 
 
@@ -122,7 +122,7 @@ def test_a_purged_session_is_not_recorded_again_and_its_key_can_start_another(re
 
 def test_once_lifted_it_is_stored_again(new_session):
     session = new_session(user(SECRET))
-    requests.lift(purge_string().id, OPERATOR)
+    requests.lift_bans(purge_string().id, OPERATOR)
     add(session, assistant(SECRET))
     assert sent_text(session).count(SECRET) == 1
 

@@ -12,7 +12,7 @@ from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.models import Ban, Purge
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from ctxgc.queries.purge.preview import preview_string
 from tests.build import (
     OPERATOR,
@@ -51,7 +51,7 @@ def answer(id):
 def test_only_the_string_goes(new_session):
     session = new_session({**user(f"Use {SECRET} now."), "extra": 1}, assistant("Yes."))
     purge_string()
-    assert export(session, Dialect.OPENAI)["messages"] == [
+    assert export_json(session, Dialect.OPENAI)["messages"] == [
         {**user("Use [purged] now."), "extra": 1},
         assistant("Yes."),
     ]

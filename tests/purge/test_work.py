@@ -8,12 +8,12 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from ctxgc.actions.purge import requests, sessions, strings
-from ctxgc.actions.purge.progress import Progress
+from ctxgc.actions.purge.progress import PurgeProgress
 from ctxgc.actions.purge.retention import expire_sessions
-from ctxgc.actions.purge.work import carry_out, run_next_purge
+from ctxgc.actions.purge.work import run_next_purge, run_purge
 from ctxgc.actions.sessions import Setup, create_child
 from ctxgc.actions.state import set_state
-from ctxgc.actions.tagging import retag
+from ctxgc.actions.tagging import update_tags
 from ctxgc.doctor.data import check_session
 from ctxgc.doctor.services import check_jobs
 from ctxgc.engine.values import State
@@ -35,15 +35,15 @@ from tests.summaries.test_races import mid_call
 @pytest.fixture
 def one_step_at_a_time(monkeypatch):
     """Each attempt is stopped, as a shutdown would, once it has changed something."""
-    add = Progress.add
+    add = PurgeProgress.add
 
     def add_and_stop(self, *arguments, **options):
         add(self, *arguments, **options)
         self.over.set()
 
-    monkeypatch.setattr(Progress, "add", add_and_stop)
-    monkeypatch.setattr(strings, "REWRITTEN_AT_ONCE", 2)
-    monkeypatch.setattr(sessions, "ROWS_AT_ONCE", 3)
+    monkeypatch.setattr(PurgeProgress, "add", add_and_stop)
+    monkeypatch.setattr(strings, "REWRITE_BATCH_SIZE", 2)
+    monkeypatch.setattr(sessions, "DELETE_BATCH_SIZE", 3)
 
 
 def steps(purge):
@@ -93,7 +93,7 @@ def test_one_that_fails_says_so_logs_no_text_and_can_go_on(new_session, monkeypa
     assert f"--resume {purge.id}" in next(check_jobs()).advice
     assert "broke off" in caplog.text
     assert SECRET not in caplog.text
-    done(requests.retry(purge.id))
+    done(requests.retry_purge(purge.id))
     assert_gone(*PIECES)
 
 
@@ -105,7 +105,7 @@ def test_a_worker_with_another_secret_key_does_not_call_it_done(new_session, set
     assert purge.status == "failed"
     assert "CTXGC_SECRET_KEY" in purge.error
     settings.SECRET_KEY = key
-    done(requests.retry(purge.id))
+    done(requests.retry_purge(purge.id))
     assert_gone(*PIECES)
 
 
@@ -114,7 +114,7 @@ def test_the_doctor_says_when_another_secret_key_lets_it_back_in(db, settings):
     assert [finding.level for finding in check_jobs()] == ["ok"]
     settings.SECRET_KEY = settings.SECRET_KEY[::-1]
     assert f"purge {purge.id} keeps nothing out" in next(check_jobs()).text
-    requests.lift(purge.id, OPERATOR)
+    requests.lift_bans(purge.id, OPERATOR)
     assert [finding.level for finding in check_jobs()] == ["ok"]
 
 
@@ -129,7 +129,7 @@ def test_whoever_waits_for_it_is_told_of_an_outage_and_it_can_go_on(new_session,
     with monkeypatch.context() as patch:
         patch.setattr(strings, "scrubbed", fail)
         with pytest.raises(OperationalError):
-            carry_out(purge)
+            run_purge(purge)
     done(purge)
     assert_gone(*PIECES)
 
@@ -173,7 +173,7 @@ def age(*sessions):
 def test_retention_takes_only_families_that_nothing_keeps(new_session, owner, settings):
     old, pinned, tagged, parent, old_parent, fresh = (new_session(user("Go.")) for _ in range(6))
     set_state(pinned.id, State.PINNED, OPERATOR, part_ids=[1])
-    retag(tagged.id, OPERATOR, add=["keep"])
+    update_tags(tagged.id, OPERATOR, add=["keep"])
     active, idle = (create_child(s.id, owner, OPERATOR, Setup()) for s in (parent, old_parent))
     age(old, pinned, tagged, parent, old_parent, idle)
     assert expire_sessions() == []

@@ -3,18 +3,18 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ctxgc.actions.background.workers import note_alive, note_gone
+from ctxgc.actions.background.workers import delete_heartbeat, record_heartbeat
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.actions.undo import undo
-from ctxgc.queries.attention import Problem, alerts, problems_of
+from ctxgc.queries.attention import AlertKind, alerts, problems_by_session
 from tests.build import OPERATOR, add, rounds, summarize, system, user
 from tests.scripted import error
 
 
 @pytest.fixture(autouse=True)
 def worker(db):
-    note_alive("one")
+    record_heartbeat("one")
 
 
 def problems():
@@ -23,16 +23,16 @@ def problems():
 
 def test_a_worker_that_has_gone_is_missed():
     assert problems() == []
-    note_gone("one")
-    assert problems() == [Problem.WORKER_DOWN]
+    delete_heartbeat("one")
+    assert problems() == [AlertKind.WORKER_DOWN]
 
 
 def test_sessions_that_do_not_fit_raise_alerts_until_they_are_archived(new_session):
     big = new_session(system("word " * 500), user("Hi"), budget=100)
     undo(new_session(user("Fix it."), *rounds(20), budget=2_000).id, OPERATOR)
-    assert problems() == [Problem.CANNOT_FIT, Problem.OVER_BUDGET]
+    assert problems() == [AlertKind.CANNOT_FIT, AlertKind.OVER_BUDGET]
     configure(big.id, Setup(archived=True), OPERATOR)
-    assert problems() == [Problem.OVER_BUDGET]
+    assert problems() == [AlertKind.OVER_BUDGET]
 
 
 def test_a_failing_summary_has_its_cause_until_one_works(new_session, provider):
@@ -40,7 +40,7 @@ def test_a_failing_summary_has_its_cause_until_one_works(new_session, provider):
     working, provider.default = provider.default, error(401, "Bad key")
     summarize(session)
     (alert,) = alerts()
-    assert alert.problem is Problem.SUMMARY_FAILING
+    assert alert.problem is AlertKind.SUMMARY_FAILING
     assert "Bad key" in alert.cases[0].cause
     provider.default = working
     summarize(session)
@@ -52,7 +52,7 @@ def test_a_job_is_stuck_when_it_is_long_overdue(new_session):
     request_summary(session.id, OPERATOR)
     assert problems() == []
     session.jobs.update(not_before=timezone.now() - timedelta(hours=1))
-    assert problems() == [Problem.JOB_STUCK]
+    assert problems() == [AlertKind.JOB_STUCK]
     session.jobs.update(status="running", lease_until=timezone.now())
     assert problems() == []
 
@@ -64,7 +64,7 @@ def test_collecting_at_every_turn_is_too_often_unless_it_is_expiry(new_session):
         for session in (tight, expiring):
             add(session, *rounds(1, start=n))
     assert expiring.run_count >= 10
-    assert problems_of([tight.id, expiring.id]) == {
-        tight.id: [Problem.COLLECTING_TOO_OFTEN],
+    assert problems_by_session([tight.id, expiring.id]) == {
+        tight.id: [AlertKind.COLLECTING_TOO_OFTEN],
         expiring.id: [],
     }

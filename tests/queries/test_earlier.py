@@ -10,7 +10,7 @@ from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing import versions
 from ctxgc.actions.undo import undo
-from ctxgc.engine.difference import Shortened, Stretch, difference
+from ctxgc.engine.difference import PartRange, ShortenedPart, difference
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.queries import earlier
@@ -92,9 +92,9 @@ def test_every_earlier_payload_is_rebuilt_as_it_was_sent(new_session, seed):
         covered = [
             id
             for step in steps
-            if isinstance(step, Stretch | Shortened)
+            if isinstance(step, PartRange | ShortenedPart)
             for id in (
-                range(step.first, step.last + 1) if isinstance(step, Stretch) else [step.part.id]
+                range(step.first, step.last + 1) if isinstance(step, PartRange) else [step.part.id]
             )
         ]
         assert covered == list(range(1, context.heap.cursor.part + 1))
@@ -107,8 +107,8 @@ def test_a_first_message_by_the_assistant_had_only_the_placeholder(new_session):
 
 
 def test_a_turn_deep_in_a_large_import_is_not_loaded(new_session, monkeypatch):
-    monkeypatch.setattr(earlier, "MOST_TOKENS", 1_000)
+    monkeypatch.setattr(earlier, "MAX_TOKENS", 1_000)
     session = new_session(user("Fix it."), *rounds(30), budget=1_000)
     assert earlier_payload(session.id, 4).payload.entries
-    with pytest.raises(earlier.TooLarge):
+    with pytest.raises(earlier.TooLargeToRebuild):
         earlier_payload(session.id, 60)

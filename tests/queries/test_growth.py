@@ -16,7 +16,7 @@ from ctxgc.queries import attention, heap, identity, part_filter, runs, traffic
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.paging import first_part, page_from
 from ctxgc.queries.part_filter import PartFilter
-from ctxgc.queries.search import Filters, scope, search
+from ctxgc.queries.search import SearchFilters, scope, search
 from tests.build import OPERATOR, add, rounds, system, user
 
 pytestmark = pytest.mark.sqlite
@@ -68,7 +68,7 @@ def test_a_longer_history_is_no_more_to_read(session):
 
 
 def test_other_sessions_are_no_more_to_read(session, new_session, new_token, monkeypatch):
-    monkeypatch.setattr(scope, "MOST_FEW", 10)
+    monkeypatch.setattr(scope, "MAX_PREFETCHED_IDS", 10)
     new_token()
     other = new_session(user("Go."))
 
@@ -86,8 +86,8 @@ def test_other_sessions_are_no_more_to_read(session, new_session, new_token, mon
         "the tools": partial(part_filter.tools_called, session),
         "the alerts": attention.alerts,
         "parts of a rare kind": lambda: list(Part.objects.filter(kind=Kind.BLOB).order_by("-id")),
-        "a search of a tool": partial(search, "read", filters=Filters(tool="grep")),
-        "a search of a role": partial(search, "read", filters=Filters(role=Role.DEVELOPER)),
+        "a search of a tool": partial(search, "read", filters=SearchFilters(tool="grep")),
+        "a search of a role": partial(search, "read", filters=SearchFilters(role=Role.DEVELOPER)),
     }
     assert growth(reads, grow) == {}
 

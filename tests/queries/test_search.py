@@ -11,7 +11,7 @@ from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Fate, Kind, Role, State
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
-from ctxgc.queries.search import Filters, index, ranking, scope, search
+from ctxgc.queries.search import SearchFilters, index, ranking, scope, search
 from tests.build import OPERATOR, assistant, call, filler, result, rounds, system, user
 
 
@@ -30,8 +30,8 @@ def said(new_session):
 
 @pytest.fixture
 def short_lookups(monkeypatch):
-    monkeypatch.setattr(index, "MOST_FOUND", 6)
-    monkeypatch.setattr(ranking, "MOST_FOUND", 6)
+    monkeypatch.setattr(index, "MAX_MATCHES", 6)
+    monkeypatch.setattr(ranking, "MAX_MATCHES", 6)
 
 
 def test_words_match_by_their_stems(said):
@@ -125,7 +125,7 @@ def test_a_huge_part_is_one_result_and_hides_no_other(said, short_lookups):
 
 def test_collected_and_pruned_parts_are_found_with_their_reason(new_session):
     session = new_session(user("Go."), *rounds(40), budget=3_000, keep_last_n_messages=2)
-    gone = search("handler_3", filters=Filters(fate=Fate.COLLECTED)).hits[0].part
+    gone = search("handler_3", filters=SearchFilters(fate=Fate.COLLECTED)).hits[0].part
     assert (gone.message.number, gone.fate_run) == (9, 1)
     set_state(session.id, State.PRUNED, OPERATOR, message_ids=[9])
     assert search("handler_3").hits[0].part.state is State.PRUNED
@@ -144,8 +144,8 @@ def test_the_newest_summary_is_searched(said):
     override(session.id, "They spoke of tulips.", OPERATOR)
     override(session.id, "They spoke of tulips and orchids.", OPERATOR)
     assert [hit.summary for hit in search("tulips").hits] == [None, 2]
-    assert found("tulips", filters=Filters(summaries=False)) == [1]
-    assert found("tulips", filters=Filters(summaries=True)) == [None]
+    assert found("tulips", filters=SearchFilters(summaries=False)) == [1]
+    assert found("tulips", filters=SearchFilters(summaries=True)) == [None]
     revert(session.id, 1, OPERATOR)
     assert found("orchids") == []
 
@@ -160,9 +160,9 @@ def test_a_scope_hides_other_sessions(said, new_session, query):
 
 def test_filters_narrow_the_results(new_session):
     new_session(user("tulip"), assistant("tulip", call("c", "grep", q="x")), result("c", "tulip"))
-    assert found("tulip", filters=Filters(role=Role.USER)) == [1]
-    assert found("tulip", filters=Filters(kind=Kind.TOOL_RESULT)) == [3]
-    assert found("tulip", filters=Filters(tool="grep")) == [3]
+    assert found("tulip", filters=SearchFilters(role=Role.USER)) == [1]
+    assert found("tulip", filters=SearchFilters(kind=Kind.TOOL_RESULT)) == [3]
+    assert found("tulip", filters=SearchFilters(tool="grep")) == [3]
 
 
 @pytest.mark.parametrize("query", ["tulips", "p-1", "p", "red tulip"])
@@ -171,16 +171,23 @@ def test_a_filter_that_few_pass_finds_the_same_from_its_list(new_session, monkey
     sessions = [new_session(*said, result("c", "red tulip-1"), *rounds(3, 5)) for _ in range(2)]
     override(sessions[0].id, "A red tulip-1.", OPERATOR)
     filters = [
-        *(Filters(role=Role.SYSTEM), Filters(tool="grep"), Filters(summaries=True)),
-        *(Filters(tool="grep", kind=Kind.TOOL_RESULT), Filters(role=Role.SYSTEM, tool="grep")),
-        *(Filters(kind=Kind.BLOB), Filters(fate=Fate.MASKED)),
+        *(
+            SearchFilters(role=Role.SYSTEM),
+            SearchFilters(tool="grep"),
+            SearchFilters(summaries=True),
+        ),
+        *(
+            SearchFilters(tool="grep", kind=Kind.TOOL_RESULT),
+            SearchFilters(role=Role.SYSTEM, tool="grep"),
+        ),
+        *(SearchFilters(kind=Kind.BLOB), SearchFilters(fate=Fate.MASKED)),
     ]
     places = [None, sessions[0], Session.objects.filter(id=sessions[1].id)]
     asked = [(within, each) for within in places for each in filters]
     expected = [search(query, *each) for each in asked]
     assert [bool(results.hits) for results in expected[:7]] == [True] * 4 + [False] * 3
-    monkeypatch.setattr(scope, "MOST_FEW", 4)
-    assert all(scope.scope_of(*each).prefetched is not None for each in asked)
+    monkeypatch.setattr(scope, "MAX_PREFETCHED_IDS", 4)
+    assert all(scope.build_scope(*each).prefetched is not None for each in asked)
     assert [search(query, *each) for each in asked] == expected
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from ctxgc.errors import TooDeep, TooOften
 from ctxgc.formats import limits
-from ctxgc.gate.rate import Rates
+from ctxgc.gate.rate import RateLimiter
 from ctxgc.models import Exchange, Message, Upload
 from tests.build import user
 
@@ -76,7 +76,7 @@ def test_an_upload_may_be_larger_than_any_other_request(server, world, settings,
 def test_messages_over_a_limit_are_neither_stored_nor_passed_on(
     http, upstream, append, monkeypatch
 ):
-    monkeypatch.setattr(limits, "LARGEST_MESSAGE", MB)
+    monkeypatch.setattr(limits, "MAX_MESSAGE_BYTES", MB)
     before, deep = Message.objects.count(), json.loads("[" * 98 + "]" * 98)
     for path in (append, OPENAI, ANTHROPIC):
         for messages, status, cause in [
@@ -137,7 +137,7 @@ def test_a_token_has_one_rate_at_every_entry_and_others_keep_theirs(
 
 
 def test_waiting_as_long_as_it_says_is_enough_and_asking_meanwhile_costs_nothing():
-    rates = Rates()
+    rates = RateLimiter()
     for _ in range(7):
         rates.admit("a", 7, 1e6)
     for _ in range(3):
@@ -148,14 +148,14 @@ def test_waiting_as_long_as_it_says_is_enough_and_asking_meanwhile_costs_nothing
 
 
 def test_the_default_rate_lets_one_token_take_three_times_100_turns_a_second(settings):
-    rates = Rates()
+    rates = RateLimiter()
     for request in range(600 * 300):  # a turn is an append and a payload
         rates.admit("fleet", settings.RATE_LIMIT, request / 600)
     assert len(rates) == 1
 
 
 def test_made_up_tokens_are_forgotten_and_a_spent_one_is_not():
-    rates = Rates()
+    rates = RateLimiter()
     rates.admit("spent", 1, 0)
     for number in range(10_000):
         rates.admit(f"guess {number}", 60_000, number / 1_000)

@@ -7,7 +7,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import F
 from django.test import Client
 
-from ctxgc.actions.access.accounts import issue_link
+from ctxgc.actions.access.accounts import create_login_link
 from ctxgc.models import SignInFailure
 from tests.security.world import CSRF
 from tests.web.pages import words
@@ -68,7 +68,7 @@ def test_guesses_from_everywhere_stop_and_lock_out_neither_a_known_browser_nor_a
     known.post("/logout/")
     assert statuses(attempt(at=f"192.0.2.{n}") for n in range(51)) == [200] * 50 + [429]
     assert attempt(RIGHT, browser=known).status_code == 302
-    assert Client().get(f"/login/{issue_link(owner)}/").status_code == 302
+    assert Client().get(f"/login/{create_login_link(owner)}/").status_code == 302
 
 
 def test_a_known_browser_is_throttled_too_and_is_known_for_one_name_only(django_user_model):
@@ -82,7 +82,7 @@ def test_a_known_browser_is_throttled_too_and_is_known_for_one_name_only(django_
 
 def test_bad_links_are_throttled_and_a_good_one_still_works(client, owner):
     assert statuses(client.get(f"/login/guess{n}/") for n in range(21)) == [410] * 20 + [429]
-    assert client.get(f"/login/{issue_link(owner)}/").status_code == 302
+    assert client.get(f"/login/{create_login_link(owner)}/").status_code == 302
 
 
 def test_the_admin_takes_no_password_of_its_own(client):

@@ -3,7 +3,7 @@ import json
 import httpx2
 import pytest
 
-from ctxgc.doctor.exposure import check_exposure
+from ctxgc.doctor.exposure import check_security
 from tests.security.world import CSRF
 
 BEHIND = {"CTXGC_TLS_PROXY": "127.0.0.1", "CTXGC_ALLOWED_HOSTS": "ctxgc.test"}
@@ -62,7 +62,7 @@ def test_a_proxy_that_is_not_listed_is_named(server):
 )
 def test_the_doctor_warns_of_how_the_server_is_reached(settings, hosts, proxy, warning):
     settings.NAMED_HOSTS, settings.TLS_PROXY = hosts, proxy
-    assert warning in next(check_exposure()).text
+    assert warning in next(check_security()).text
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ctxgc.actions.background.attempts import MOST_ATTEMPTS
+from ctxgc.actions.background.attempts import MAX_ATTEMPTS
 from ctxgc.actions.summarizing.compression import request_compression
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.actions.summarizing.work import run_job
@@ -176,13 +176,13 @@ def test_retries_back_off_end_and_then_the_breaker_holds(new_session, provider):
     provider.default = error(503, "Down")
     session = new_session(user("Go."), *rounds(20), policy="threshold", budget=3000)
     waits = []
-    for _ in range(MOST_ATTEMPTS - 1):
+    for _ in range(MAX_ATTEMPTS - 1):
         job = work(session)
         waits.append(job.not_before - timezone.now())
         run_job(job.id)  # too early, so nothing happens
     assert timedelta(0) < waits[0] < waits[1] < waits[2]
     assert work(session).status == "failed"
-    assert len(provider.requests) == MOST_ATTEMPTS
+    assert len(provider.requests) == MAX_ATTEMPTS
     for n in range(10):
         add(session, *rounds(1, start=20 + n))
         assert openai_tokens(body(session)) <= 3000

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.purge.requests import purge_sessions
-from ctxgc.actions.purge.work import carry_out
+from ctxgc.actions.purge.work import run_purge
 from ctxgc.actions.state import set_state
 from ctxgc.actions.summarizing.jobs import cancel, request_summary
 from ctxgc.actions.summarizing.versions import override
@@ -122,6 +122,6 @@ def test_parallel_jobs_stay_within_the_daily_cap(transactional_db, new_session, 
 def test_whoever_waits_for_a_summary_is_told_that_its_session_is_gone(new_session):
     session = new_session(user("Go."), *rounds(2))
     job = request_summary(session.id, OPERATOR)
-    carry_out(purge_sessions([session.id], OPERATOR))
+    run_purge(purge_sessions([session.id], OPERATOR))
     with pytest.raises(NotFound, match="no session has the id"):
         run_and_wait(job)

@@ -11,7 +11,7 @@ from ctxgc.actions.subagents import create_subagent
 from ctxgc.doctor.data import check_session
 from ctxgc.engine.values import Dialect, State
 from ctxgc.queries.earlier import earlier_payload
-from ctxgc.queries.history import export
+from ctxgc.queries.history import export_json
 from tests.build import (
     OPERATOR,
     add,
@@ -132,6 +132,6 @@ def test_a_purged_part_goes_from_the_copies_in_sub_agents_too(new_session, spawn
     purge_parts(parent, 4)
     for each in (parent, child, grandchild):
         each.refresh_from_db()
-        assert export(each, Dialect.OPENAI)["messages"].count(user("[purged]")) == 1
+        assert export_json(each, Dialect.OPENAI)["messages"].count(user("[purged]")) == 1
         assert secret not in sent_text(each)
     assert "You search." in sent_text(child)

@@ -11,11 +11,11 @@ from ctxgc.actions.imports.importing import Importer, import_sources
 from ctxgc.actions.policies import save_policy
 from ctxgc.actions.review import sweep_sessions
 from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.summarizing.queueing import queue
+from ctxgc.actions.summarizing.queueing import queue_job
 from ctxgc.actions.undo import undo
 from ctxgc.engine.triggers import Trigger
 from ctxgc.formats.archive import Archive
-from ctxgc.formats.sources import File, sources_in
+from ctxgc.formats.sources import InputFile, unpack_file
 from ctxgc.models import Session
 from ctxgc.queries.archive import archive_rows
 from ctxgc.queries.summaries import active_job
@@ -72,7 +72,7 @@ def imported(owner, provider, tmp_path, request):
     path = tmp_path / "log.json"
     path.write_text(json.dumps(FITS))
     importer = Importer(owner, OPERATOR, Setup(policy=request.param, budget=8000))
-    return next(import_sources(sources_in(File("log", path.name), path), importer)).session
+    return next(import_sources(unpack_file(InputFile("log", path.name), path), importer)).session
 
 
 def test_an_import_that_fits_stays_whole_even_after_an_edit_of_its_policy(imported):
@@ -94,7 +94,7 @@ def test_a_live_sessions_archive_is_an_import_like_any_other(new_session, owner,
 
 
 def test_an_idle_job_that_is_already_queued_for_an_import_is_dropped(imported, provider):
-    queue(imported, Trigger.IDLE, OPERATOR)
+    queue_job(imported, Trigger.IDLE, OPERATOR)
     assert work(imported).status == "cancelled"
     assert (sent(imported), provider.requests) == (FITS, [])
 

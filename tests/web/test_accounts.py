@@ -2,14 +2,14 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
-from ctxgc.actions.access.accounts import issue_link
+from ctxgc.actions.access.accounts import create_login_link
 from ctxgc.models import LoginLink
 from tests.web.pages import HTMX, url, words
 
 
 @pytest.fixture
 def link(owner):
-    return reverse("login-link", args=[issue_link(owner)])
+    return reverse("login-link", args=[create_login_link(owner)])
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from ctxgc.actions.access.tokens import authenticate, create_token
 from ctxgc.errors import NotFound, Unauthenticated
 from ctxgc.models import Exchange, Token, User
-from ctxgc.queries.access import session_for
+from ctxgc.queries.access import get_session_for_token
 from tests.web.pages import url, words
 
 
@@ -69,10 +69,10 @@ def test_a_session_is_given_and_taken_back(console, bot, small):
     assert "Was given it" in words(
         console.post(url(small, "give/"), {"token": bot.id}, follow=True)
     )
-    assert session_for(bot, small.id) == small
+    assert get_session_for_token(bot, small.id) == small
     console.post(url(small, "take-back/"), {"token": bot.id})
     with pytest.raises(NotFound):
-        session_for(bot, small.id)
+        get_session_for_token(bot, small.id)
 
 
 def test_a_viewer_gets_snippets_but_no_tokens(viewer, bot, small):

@@ -2,8 +2,8 @@ import pytest
 
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.state import set_state
-from ctxgc.engine.facts import MOST_FACTS, shows
-from ctxgc.engine.names import NameKind, kind_of, names_in
+from ctxgc.engine.facts import MAX_FACTS, contains_name
+from ctxgc.engine.names import NameKind, name_kind, names_in
 from ctxgc.engine.values import State
 from tests.build import OPERATOR, add, assistant, part, rounds, sent_text, user
 from tests.web.pages import url, words
@@ -34,9 +34,11 @@ def test_each_run_loses_exactly_what_the_payload_no_longer_shows(new_session):
         before, runs = sent_text(session), session.run_count
         add(session, *rounds(1, start=n))
         if session.run_count > runs:
-            names = {name for name in names_in(before) if kind_of(name) is not NameKind.SYMBOL}
+            names = {name for name in names_in(before) if name_kind(name) is not NameKind.SYMBOL}
             after = sent_text(session)
-            assert lost(session.last_run) == {name for name in names if not shows(after, name)}
+            assert lost(session.last_run) == {
+                name for name in names if not contains_name(after, name)
+            }
     assert session.runs.filter(facts__holder="ledger").exists()
 
 
@@ -44,7 +46,7 @@ def test_a_long_listing_is_cut_short_and_crowds_out_no_other_part(new_session):
     listing = " ".join(f"ORD-{n}" for n in range(1_000, 1_500))
     session = new_session(user("Hi"), assistant("See ZED-77."), assistant(listing), user("Ok"))
     run = set_state(session.id, State.PRUNED, OPERATOR, part_ids=[2, 3])
-    assert (run.facts_lost, len(lost(run))) == (501, MOST_FACTS)
+    assert (run.facts_lost, len(lost(run))) == (501, MAX_FACTS)
     assert "ZED-77" in lost(run)
 
 

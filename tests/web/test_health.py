@@ -1,10 +1,10 @@
 from django.db import OperationalError, connection
 
-from ctxgc.actions.background.workers import note_alive
+from ctxgc.actions.background.workers import record_heartbeat
 
 
 def test_is_healthy_without_sign_in_once_a_worker_is_up(client, db):
-    note_alive("worker")
+    record_heartbeat("worker")
     response = client.get("/healthz")
     assert (response.status_code, response.json()) == (200, {"ok": True, "down": []})
 

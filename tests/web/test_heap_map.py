@@ -20,7 +20,7 @@ def test_a_short_history_has_a_cell_for_each_part(collected):
 
 
 def test_a_long_history_is_added_up_in_buckets(collected, monkeypatch):
-    monkeypatch.setattr(heap_map, "MOST_BUCKETS", 5)
+    monkeypatch.setattr(heap_map, "MAX_BUCKETS", 5)
     cells = cells_of(collected)
     assert 5 <= len(cells) <= 5 * len(Fate)
     for fate in Fate:
@@ -31,10 +31,10 @@ def test_a_long_history_is_added_up_in_buckets(collected, monkeypatch):
 def test_a_very_long_history_is_drawn_without_reading_it(
     collected, monkeypatch, django_assert_num_queries
 ):
-    monkeypatch.setattr(heap_map, "MOST_BUCKETS", 5)
+    monkeypatch.setattr(heap_map, "MAX_BUCKETS", 5)
     set_state(collected.id, State.PINNED, OPERATOR, part_ids=[7])
     read, context = cells_of(collected), next_payload(collected.id)
-    monkeypatch.setattr(heap_map, "MOST_READ", 0)
+    monkeypatch.setattr(heap_map, "MAX_PARTS_READ", 0)
     with django_assert_num_queries(0):
         drawn = read_cells(context.session, context.heap)
 

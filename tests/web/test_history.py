@@ -7,10 +7,10 @@ from ctxgc.actions.state import set_state
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Part
-from ctxgc.queries.paging import MOST_ROWS
+from ctxgc.queries.paging import MAX_PAGE_ROWS
 from ctxgc.queries.transcript import PREVIEW_CHARS, read_rows
 from ctxgc.web.tags import lower_first
-from ctxgc.web.views.originals import STRETCH_CHARS
+from ctxgc.web.views.originals import TEXT_PAGE_CHARS
 from tests.build import OPERATOR, add, assistant, call, chat, filler, result, rounds, user
 from tests.web.pages import HTMX, first_with, ids, queries, url, words
 
@@ -54,7 +54,7 @@ def test_a_message_with_many_blocks_is_shown_a_page_at_a_time(
 ):
     session = new_session(user([{"type": "text", "text": f"Block {n}"} for n in range(200)]))
     pages = scroll(console, url(session, start), direction)
-    assert max(len(ids(page, "p")) for page in pages) == MOST_ROWS
+    assert max(len(ids(page, "p")) for page in pages) == MAX_PAGE_ROWS
     assert sorted(n for page in pages for n in ids(page, "p")) == [*range(1, 201)]
     assert [n for page in pages for n in ids(page, "m")] == [1]
     assert 150 in ids(console.get(url(session, "parts/150/"), follow=True), "p")
@@ -197,14 +197,14 @@ def test_long_output_is_folded_and_a_click_away(console, new_session):
 
 def test_a_huge_part_is_read_a_stretch_at_a_time(console, collected):
     part = first_with(collected, "collected")
-    Part.objects.filter(id=part.id).update(text="a" * STRETCH_CHARS + "b" * 10_000_000)
+    Part.objects.filter(id=part.id).update(text="a" * TEXT_PAGE_CHARS + "b" * 10_000_000)
     (row,) = read_rows(collected, [part.group])
     assert len(row.parts[-1].excerpt.text) == PREVIEW_CHARS
     assert len(console.get(url(collected, f"parts/{part.number}/"), follow=True).content) < 150_000
     address = url(collected, f"parts/{part.number}/text/")
-    assert f"?start={STRETCH_CHARS}" in console.get(address).text
-    rest = console.get(f"{address}?start={STRETCH_CHARS}", headers=HTMX).text
-    assert f">{'b' * STRETCH_CHARS}<" in rest
+    assert f"?start={TEXT_PAGE_CHARS}" in console.get(address).text
+    rest = console.get(f"{address}?start={TEXT_PAGE_CHARS}", headers=HTMX).text
+    assert f">{'b' * TEXT_PAGE_CHARS}<" in rest
 
 
 def test_raw_json_is_the_message_as_it_was_received(console, new_session):

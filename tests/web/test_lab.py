@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from ctxgc.actions.edit import edit_part
 from ctxgc.actions.lab import trials
-from ctxgc.actions.lab.experiments import cancel_experiment, files_of
+from ctxgc.actions.lab.experiments import cancel_experiment, experiment_files
 from ctxgc.actions.lab.trials import run_next_experiment
 from ctxgc.models import Experiment, Part, Policy, Quote, Session, Subject, Trial, User
 from ctxgc.queries.lab import limits
@@ -159,7 +159,7 @@ def test_an_experiment_of_the_first_release_says_what_it_did_not_measure(console
 def test_of_a_file_only_the_quoted_parts_are_kept_until_the_experiment_is_deleted(console):
     broken = SimpleUploadedFile("notes.json", b"{broken")
     address = finish(console, file=[file(HISTORY, [user("Hi")], HISTORY), broken], prices="gpt-4")
-    assert not any(path.exists() for _, path in files_of(Experiment.objects.get()))
+    assert not any(path.exists() for _, path in experiment_files(Experiment.objects.get()))
     assert not Session.objects.exists()
     said = words(console.get(address))
     for expected in (
@@ -227,14 +227,14 @@ def test_a_form_that_is_refused_says_why(console, small, fields, cause):
 
 
 def test_what_is_over_a_limit_is_refused_or_skipped(console, session, monkeypatch, tmp_path):
-    monkeypatch.setattr(limits, "MOST_MESSAGES_EACH", 10)
+    monkeypatch.setattr(limits, "MAX_MESSAGES_EACH", 10)
     assert "over 10 messages" in words(
         console.post("/lab/", {"session": session.id, "policy": "tracing"})
     )
     said = words(console.get(finish(console, file=file(HISTORY))))
     assert "The experiment failed" in said
     assert "over 10 messages" in said
-    monkeypatch.setattr(limits, "MOST_BYTES", 10)
+    monkeypatch.setattr(limits, "MAX_BYTES", 10)
     assert console.post("/lab/", {"file": file(HISTORY), "policy": "tracing"}).status_code == 400
     assert not list((tmp_path / "lab").iterdir())
 

@@ -10,7 +10,7 @@ from ctxgc.actions.state import set_state
 from ctxgc.actions.undo import undo
 from ctxgc.engine.values import State
 from ctxgc.models.standing import ActorKind
-from ctxgc.web.request import PAGE_ROWS
+from ctxgc.web.request import ROWS_PER_PAGE
 from tests.build import OPERATOR, assistant, fates, sent_text, summarize, user
 from tests.scripted import error
 from tests.web.pages import queries, url, words
@@ -40,7 +40,7 @@ def test_a_record_has_the_old_and_the_new_and_the_reason(console, small):
 def test_records_are_paged(console, collected):
     count = collected.last_run.record_count
     said = words(console.get(url(collected, "runs/1/?page=2")))
-    assert f"{PAGE_ROWS + 1}–{min(count, 2 * PAGE_ROWS)} of {count}" in said
+    assert f"{ROWS_PER_PAGE + 1}–{min(count, 2 * ROWS_PER_PAGE)} of {count}" in said
 
 
 def test_the_whole_log_spans_sessions_in_as_many_queries(console, collected, small):

@@ -3,7 +3,7 @@ import pytest
 from ctxgc.actions.background.leases import claim_next
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.models import Job
-from ctxgc.queries.pulse import read_pulse
+from ctxgc.queries.pulse import read_change_marker
 from tests.build import OPERATOR, add, user
 from tests.web.pages import url
 
@@ -17,14 +17,14 @@ def test_the_pulse_is_the_version_that_the_page_shows_until_a_write(console, sma
 
 def test_the_pulse_takes_one_query(small, django_assert_num_queries):
     with django_assert_num_queries(1):
-        read_pulse(small.id)
+        read_change_marker(small.id)
 
 
 def test_a_job_that_starts_changes_the_pulse(collected):
     job = request_summary(collected.id, OPERATOR)
-    queued = read_pulse(collected.id)
+    queued = read_change_marker(collected.id)
     claim_next(Job, pk=job.id)
-    assert read_pulse(collected.id) != queued
+    assert read_change_marker(collected.id) != queued
 
 
 @pytest.mark.parametrize("id", ["snone", "%00"])

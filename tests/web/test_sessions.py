@@ -5,7 +5,7 @@ from django.utils import timezone
 from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
 from ctxgc.models import Policy, Session
-from ctxgc.web.request import PAGE_ROWS
+from ctxgc.web.request import ROWS_PER_PAGE
 from tests.build import OPERATOR, add, rounds, user
 from tests.web.pages import queries, words
 
@@ -27,7 +27,7 @@ def test_a_session_that_cannot_fit_says_so(console, new_session):
 
 def test_the_list_is_paged_and_its_queries_do_not_grow(console, collected, new_session):
     few = queries(console, "/")
-    for _ in range(PAGE_ROWS):
+    for _ in range(ROWS_PER_PAGE):
         new_session()
     assert queries(console, "/") == few
     assert collected.id not in console.get("/").text

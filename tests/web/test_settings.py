@@ -2,7 +2,7 @@ import pytest
 
 from ctxgc.engine.policy import Policy
 from ctxgc.llm.summarizers import SAMPLE
-from ctxgc.web.setting_groups import GROUPS
+from ctxgc.web.setting_groups import SETTING_GROUPS
 from tests.build import user
 from tests.scripted import error
 from tests.web.pages import HTMX, form_with, url, words
@@ -16,7 +16,7 @@ def save(client, session, **changes):
 
 
 def test_every_setting_of_a_policy_is_in_one_group():
-    assert sorted(name for group in GROUPS.values() for name in group) == sorted(
+    assert sorted(name for group in SETTING_GROUPS.values() for name in group) == sorted(
         Policy.model_fields
     )
 

@@ -46,7 +46,7 @@ def test_a_story_names_the_summary_that_covers_the_part(console, collected):
 
 
 def test_a_long_story_is_cut_to_its_newest_runs(console, small, monkeypatch):
-    monkeypatch.setattr(story, "MOST_EVENTS", 2)
+    monkeypatch.setattr(story, "MAX_EVENTS", 2)
     edit_part(small.id, 2, "First", OPERATOR)
     few = queries(console, url(small, "parts/2/story/"))
     for text in ("Second", "Third"):

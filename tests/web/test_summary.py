@@ -4,7 +4,7 @@ import pytest
 
 from ctxgc.actions.sessions import Setup, create_child
 from ctxgc.actions.summarizing.versions import override
-from ctxgc.web.comparison import compare
+from ctxgc.web.comparison import diff_lines
 from tests.build import OPERATOR, add, chat, sent_text, summarize, user, work
 from tests.scripted import error, prompt_size
 from tests.web.pages import HTMX, queries, url, words
@@ -123,13 +123,13 @@ def test_a_viewer_reads_the_summary_and_cannot_change_it(viewer, talk, write):
 
 def test_a_comparison_folds_what_is_the_same():
     lines = [f"line {n}" for n in range(20)]
-    compared = compare("\n".join(lines), "\n".join([*lines[:10], "new", *lines[10:]]))
+    compared = diff_lines("\n".join(lines), "\n".join([*lines[:10], "new", *lines[10:]]))
     assert [(line.tone, line.count) for line in compared if line.tone != "same"] == [
         ("folded", 8),
         ("added", 1),
         ("folded", 8),
     ]
-    assert compare("same", "same") == []
+    assert diff_lines("same", "same") == []
 
 
 def test_a_missing_endpoint_is_reported_once(console, new_session):

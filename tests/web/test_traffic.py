@@ -7,7 +7,7 @@ from ctxgc.actions.access.tokens import create_token
 from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.actions.summarizing.work import run_job
 from ctxgc.models import Exchange, Session
-from ctxgc.queries.pulse import read_pulse
+from ctxgc.queries.pulse import read_change_marker
 from tests.build import OPERATOR, call
 from tests.scripted import error, reply
 from tests.web.pages import url, words
@@ -39,9 +39,9 @@ def test_requests_show_what_was_sent_beside_what_was_reported(console, small, ex
     counts = {"history_tokens": 9000, "payload_tokens": 1900}
     cache = {"cache_read_tokens": 1500, "cache_write_tokens": 400}
     exchange(**counts, input_tokens=2000, output_tokens=7, retried=True, **cache)
-    before = read_pulse(small.id)
+    before = read_change_marker(small.id)
     exchange(**counts, status=429, fault="Sent uncollected: <x>")
-    assert read_pulse(small.id) != before
+    assert read_change_marker(small.id) != before
     said = words(console.get(url(small, "requests/")))
     assert "Retried after an overflow 9,000 1,900 2,000 1,500 75% · 400 written 7" in said
     assert "429 Fault Sent uncollected: <x> 9,000 9,000 1,900 if collected No usage" in said

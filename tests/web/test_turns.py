@@ -63,7 +63,7 @@ def test_a_stretch_says_how_its_parts_stood_at_the_turn(console, played):
 
 @pytest.mark.parametrize("window", [1_000, 15])
 def test_the_timeline_has_each_turns_size_and_budget_and_every_run(played, monkeypatch, window):
-    monkeypatch.setattr(timeline, "WINDOW", window)
+    monkeypatch.setattr(timeline, "WINDOW_MESSAGES", window)
     configure(played.id, Setup(budget=5_000), OPERATOR)
     add(played, *rounds(2, start=20))
     lines = [timeline.read_timeline(played, at) for at in range(played.message_count, 0, -window)]

@@ -10,7 +10,7 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from ctxgc.actions.imports import importing
-from ctxgc.actions.imports.uploads import import_next_upload, path_of
+from ctxgc.actions.imports.uploads import import_next_upload, upload_path
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.models import Session, Upload
 from tests.build import OPERATOR, assistant, user
@@ -28,7 +28,7 @@ def send(client, text, name="log.jsonl", **fields):
 
 def test_an_upload_is_imported_reported_and_removed(console):
     send(console, f'{LINE}\n{{"broken\n{LINE}\n', budget="9000")
-    path = path_of(Upload.objects.get())
+    path = upload_path(Upload.objects.get())
     assert path.exists()
     assert "log" not in path.name
     assert import_next_upload()
@@ -77,7 +77,7 @@ def test_a_cancelled_upload_is_removed_unread(console):
     upload = Upload.objects.get()
     console.post(f"/import/{upload.id}/cancel/")
     assert not (import_next_upload())
-    assert not (path_of(upload).exists())
+    assert not (upload_path(upload).exists())
 
 
 def test_a_viewer_cannot_upload(viewer):

@@ -3,7 +3,7 @@ import re
 import pytest
 from django.test import Client
 
-from ctxgc.web.middleware import CHANGED
+from ctxgc.web.middleware import SESSION_CHANGED_EVENT
 from tests.build import fates, part
 from tests.web.pages import HTMX, first_with, ids, url, words
 
@@ -22,7 +22,7 @@ def test_pinning_a_collected_part_returns_it_to_the_payload(console, collected):
     assert gone.number not in ids(console.get(url(collected, "payload/")), "p")
     response = post(console, collected, "state", state="PINNED", part=gone.number)
     assert f"Pinned part {gone.number}." in words(response)
-    assert CHANGED in response["HX-Trigger"]
+    assert SESSION_CHANGED_EVENT in response["HX-Trigger"]
     assert {gone.number, gone.group} <= {*ids(console.get(url(collected, "payload/")), "p")}
 
 
@@ -129,7 +129,7 @@ def test_undo_from_a_stale_page_is_refused_and_the_page_catches_up(console, coll
     response = post(console, collected, "undo", run=1)
     assert response.status_code == 409
     assert response.text == "Run 1 is no longer the newest; run 2 is."
-    assert CHANGED in response["HX-Trigger"]
+    assert SESSION_CHANGED_EVENT in response["HX-Trigger"]
 
 
 @pytest.mark.parametrize(

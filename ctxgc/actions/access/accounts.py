@@ -8,12 +8,12 @@ from django.utils import timezone
 
 from ctxgc.errors import Refused
 from ctxgc.models import LoginLink, User
-from ctxgc.queries.access import digest_of
+from ctxgc.queries.access import hash_secret
 
 LINK_LIFETIME = timedelta(minutes=15)
 
 
-def first_admin() -> User:
+def get_or_create_admin() -> User:
     """The first admin, created if there is none. A new one has no password: it uses a link."""
     admins = User.objects.admins()
     if admin := admins.first():
@@ -27,7 +27,7 @@ def first_admin() -> User:
         return admins[0]
 
 
-def check_another_admin(user: User) -> None:
+def check_not_last_admin(user: User) -> None:
     """Refuse to remove the last admin.
 
     Call it in the transaction that removes one. It locks the admins, so that two can't step down at
@@ -37,16 +37,16 @@ def check_another_admin(user: User) -> None:
         raise Refused("this is the last admin; make someone else an admin first")
 
 
-def issue_link(user: User) -> str:
+def create_login_link(user: User) -> str:
     """Create a sign-in link and return its secret."""
     secret, now = secrets.token_urlsafe(32), timezone.now()
     LoginLink.objects.filter(expires__lt=now).delete()
-    LoginLink.objects.create(digest=digest_of(secret), user=user, expires=now + LINK_LIFETIME)
+    LoginLink.objects.create(digest=hash_secret(secret), user=user, expires=now + LINK_LIFETIME)
     return secret
 
 
-def redeem_link(secret: str) -> User | None:
+def redeem_login_link(secret: str) -> User | None:
     """Use up a link and return its user. Of concurrent callers, only one gets the user."""
-    links = LoginLink.objects.filter(digest=digest_of(secret), expires__gte=timezone.now())
+    links = LoginLink.objects.filter(digest=hash_secret(secret), expires__gte=timezone.now())
     link = links.select_related("user").first()
     return link.user if link and links.delete()[0] and link.user.is_active else None

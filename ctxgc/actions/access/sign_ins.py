@@ -15,7 +15,7 @@ FAILURE_WINDOW = timedelta(minutes=15)
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class FailureLimit:
     """A limit on failed attempts that share the same key, such as a username and an address."""
 
     max_failures: int
@@ -26,7 +26,7 @@ class Allowance:
         return salted_hmac(__name__, ascii(self.key), algorithm="sha256").hexdigest()
 
 
-def begin_attempt(limits: Sequence[Allowance]) -> list[int]:
+def begin_attempt(limits: Sequence[FailureLimit]) -> list[int]:
     """Record an attempt as failed in advance, so that concurrent attempts all count.
 
     Remove it again if the sign-in succeeds. A refused attempt is not recorded, or retrying would
@@ -42,16 +42,16 @@ def begin_attempt(limits: Sequence[Allowance]) -> list[int]:
     try:
         _check_limits(limits, own_rows=1)
     except TooOften:
-        forgive(attempt)
+        clear_attempt(attempt)
         raise
     return attempt
 
 
-def forgive(attempt: list[int]) -> None:
+def clear_attempt(attempt: list[int]) -> None:
     SignInFailure.objects.filter(id__in=attempt).delete()
 
 
-def _check_limits(limits: Sequence[Allowance], own_rows: int) -> None:
+def _check_limits(limits: Sequence[FailureLimit], own_rows: int) -> None:
     expiries: list[datetime] = []
     for limit in limits:
         counted = SignInFailure.objects.filter(digest=limit.digest, expires__gt=timezone.now())

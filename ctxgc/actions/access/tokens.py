@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from ctxgc.errors import BadInput
 from ctxgc.models import Session, Token, User
-from ctxgc.queries.access import PREFIX, digest_of, find_token
+from ctxgc.queries.access import TOKEN_PREFIX, find_token, hash_secret
 
 # Updating `last_used` on every request would turn every read into a write.
 LAST_USED_INTERVAL = timedelta(minutes=1)
@@ -34,8 +34,8 @@ def create_token(
 
 def rotate(token: Token) -> str:
     """Replace the secret and return the new one. The token keeps its sessions and their pins."""
-    secret = PREFIX + secrets.token_hex(24)
-    token.digest, token.ending = digest_of(secret), secret[-4:]
+    secret = TOKEN_PREFIX + secrets.token_hex(24)
+    token.digest, token.ending = hash_secret(secret), secret[-4:]
     token.save(update_fields=["digest", "ending"] if token.pk else None)
     return secret
 
@@ -48,11 +48,11 @@ def set_observe(token: Token, observe: bool) -> None:
     Token.objects.filter(id=token.id).update(observe=observe)
 
 
-def give(token: Token, session: Session) -> None:
+def grant_session(token: Token, session: Session) -> None:
     token.given.add(session)
 
 
-def take_back(token: Token, session: Session) -> None:
+def revoke_session(token: Token, session: Session) -> None:
     token.given.remove(session)
 
 

@@ -8,6 +8,6 @@ from django.dispatch import Signal
 work_queued = Signal()
 
 
-def announce(kind: type[Model]) -> None:
+def signal_work_queued(kind: type[Model]) -> None:
     """Send the signal after the commit, or a worker could look for the row too early."""
     transaction.on_commit(lambda: work_queued.send_robust(kind))

@@ -4,35 +4,44 @@ import logging
 import threading
 from collections.abc import Callable
 
-from ctxgc.actions.background.leases import LeaseLost, Row, claim_next, held, keeping_lease, release
+from ctxgc.actions.background.leases import (
+    LeasedRow,
+    LeaseLost,
+    claim_next,
+    if_leased,
+    keep_lease_alive,
+    release,
+)
 from ctxgc.errors import Refused
-from ctxgc.llm.failures import Abandoned, Failure, Permanent
+from ctxgc.llm.failures import CallCancelled, ModelFailure, PermanentFailure
 from ctxgc.models.leased import Leased
-from ctxgc.outages import outage_behind, report_outage
+from ctxgc.outages import log_outage, outage_cause
 
 logger = logging.getLogger(__name__)
 
 # Consecutive attempts that made no progress.
-MOST_ATTEMPTS = 4
+MAX_ATTEMPTS = 4
 
 
-def work_on_next(model: type[Row], work_on: Callable[[Row], bool], **filters: object) -> bool:
+def work_on_next(
+    model: type[LeasedRow], work_on: Callable[[LeasedRow], bool], **filters: object
+) -> bool:
     """Claim and work on the next row. False means stop until the scheduler calls again."""
     row = claim_next(model, **filters)
     try:
         return row is not None and work_on(row)
     except Exception as error:
-        if not report_outage(error):
+        if not log_outage(error):
             raise
         return False
 
 
-def attempt(
+def run_attempt(
     row: Leased,
     work: Callable[[threading.Event], None],
     end: Callable[[str], None],
     *,
-    requeue: Callable[[Failure], None] | None = None,
+    requeue: Callable[[ModelFailure], None] | None = None,
     discreet: bool = False,
 ) -> bool:
     """Run `work` under the row's lease, and return False if the row went back on the queue.
@@ -43,28 +52,28 @@ def attempt(
     """
     failure: Refused | None = None
     try:
-        if row.attempts > MOST_ATTEMPTS:
+        if row.attempts > MAX_ATTEMPTS:
             raise Refused("the worker died each time that it came to the same place")
-        with keeping_lease(row) as stop:
+        with keep_lease_alive(row) as stop:
             work(stop)
-    except (LeaseLost, Abandoned):
+    except (LeaseLost, CallCancelled):
         return not release(row)
     except Refused as refusal:
         failure = refusal
     except (Exception, KeyboardInterrupt) as error:
-        if isinstance(error, KeyboardInterrupt) or outage_behind(error):
+        if isinstance(error, KeyboardInterrupt) or outage_cause(error):
             release(row)
             raise
         name = type(error).__name__
         logged = RuntimeError(name).with_traceback(error.__traceback__) if discreet else error
         logger.error("%s broke off", row, exc_info=logged)
-        failure = Failure(f"an internal error ({name}); see the log")
-    last = isinstance(failure, Permanent) or row.attempts >= MOST_ATTEMPTS
-    if last or not isinstance(failure, Failure):
+        failure = ModelFailure(f"an internal error ({name}); see the log")
+    last = isinstance(failure, PermanentFailure) or row.attempts >= MAX_ATTEMPTS
+    if last or not isinstance(failure, ModelFailure):
         end(str(failure or ""))
         return True
     if requeue:
         requeue(failure)
     else:
-        held(row).update(status=Leased.Status.QUEUED)
+        if_leased(row).update(status=Leased.Status.QUEUED)
     return False

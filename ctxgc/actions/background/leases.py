@@ -14,7 +14,7 @@ from django.utils import timezone
 from ctxgc.models import Job
 from ctxgc.models.leased import Leased
 
-Row = TypeVar("Row", bound=Leased)
+LeasedRow = TypeVar("Row", bound=Leased)
 
 LEASE_DURATION = timedelta(seconds=20)
 RENEW_SECONDS = 4
@@ -29,14 +29,14 @@ class LeaseLost(Exception):
     """The job was cancelled, or has gone to another worker."""
 
 
-def claimable(model: type[Row]) -> QuerySet[Row]:
+def claimable(model: type[LeasedRow]) -> QuerySet[LeasedRow]:
     now = timezone.now()
     due = Q(not_before__lte=now) if issubclass(model, Job) else Q()
     expired = Q(status=Leased.Status.RUNNING, lease_until__lt=now)
     return model._default_manager.filter(Q(due, status=Leased.Status.QUEUED) | expired)
 
 
-def claim_next(model: type[Row], **filters: object) -> Row | None:
+def claim_next(model: type[LeasedRow], **filters: object) -> LeasedRow | None:
     """Claim the oldest row that is due. The UPDATE is conditional, so only one worker wins."""
     due, lease = claimable(model).filter(**filters), secrets.token_hex(16)
     for id in list(due.order_by("pk").values_list("pk", flat=True)):
@@ -52,7 +52,7 @@ def claim_next(model: type[Row], **filters: object) -> Row | None:
     return None
 
 
-def held(row: Row) -> QuerySet[Row]:
+def if_leased(row: LeasedRow) -> QuerySet[LeasedRow]:
     """A queryset that matches the row only while this worker holds its lease."""
     rows = type(row)._default_manager
     return rows.filter(pk=row.pk, lease=row.lease, status=Leased.Status.RUNNING)
@@ -60,17 +60,17 @@ def held(row: Row) -> QuerySet[Row]:
 
 def release(row: Leased) -> bool:
     """Requeue the row and reset its attempts. False if the lease was already lost."""
-    return bool(held(row).update(status=Leased.Status.QUEUED, attempts=0))
+    return bool(if_leased(row).update(status=Leased.Status.QUEUED, attempts=0))
 
 
-def check_held(job: Job) -> None:
+def renew_lease(job: Job) -> None:
     """Renew the lease or raise. In a transaction, nobody can take it before the commit."""
-    if not held(job).update(lease_until=timezone.now() + LEASE_DURATION):
+    if not if_leased(job).update(lease_until=timezone.now() + LEASE_DURATION):
         raise LeaseLost
 
 
 @contextmanager
-def keeping_lease(row: Leased) -> Iterator[threading.Event]:
+def keep_lease_alive(row: Leased) -> Iterator[threading.Event]:
     """Renew the lease from a background thread. Yields an event that is set when work must stop."""
     stop = threading.Event()
 
@@ -79,7 +79,7 @@ def keeping_lease(row: Leased) -> Iterator[threading.Event]:
             # Errors are ignored, since the commit detects a lost lease. The connection is closed
             # each time, so that a broken one is not reused.
             with suppress(Error), closing(connection):
-                if not held(row).update(lease_until=timezone.now() + LEASE_DURATION):
+                if not if_leased(row).update(lease_until=timezone.now() + LEASE_DURATION):
                     stop.set()
 
     threading.Thread(target=renew, name="ctxgc-lease", daemon=True).start()
@@ -98,11 +98,11 @@ def stop_jobs() -> None:
         stop.set()
 
 
-def stopping() -> bool:
+def is_stopping() -> bool:
     return _stopping.is_set()
 
 
-def unsent_jobs(limit: int) -> list[int]:
+def take_unsent_jobs(limit: int) -> list[int]:
     """Mark as sent, and return, the due jobs that the broker is not known to have."""
     now = timezone.now()
     waiting = claimable(Job).filter(Q(sent=None) | Q(sent__lt=now - RESEND_AFTER))

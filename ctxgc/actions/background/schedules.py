@@ -2,11 +2,11 @@
 
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
-from ctxgc.queries.workers import HEARTBEAT_EVERY
+from ctxgc.queries.workers import HEARTBEAT_INTERVAL
 
 # Task -> (its name in the admin, seconds between runs).
-DEFAULTS = {
-    "ctxgc.heartbeat": ("Heartbeat", HEARTBEAT_EVERY.seconds),
+DEFAULT_SCHEDULES = {
+    "ctxgc.heartbeat": ("Heartbeat", HEARTBEAT_INTERVAL.seconds),
     "ctxgc.recover_jobs": ("Start due jobs and recover expired leases", 3),
     "ctxgc.sweep_sessions": ("Compress sessions that are idle or over a trigger", 60),
     "ctxgc.import_uploads": ("Resume imports that were left unfinished", 10),
@@ -20,7 +20,7 @@ DEFAULTS = {
 
 def install_schedules() -> None:
     """Create missing schedules. A deleted one comes back, so disable it to stop it."""
-    for task, (name, seconds) in DEFAULTS.items():
+    for task, (name, seconds) in DEFAULT_SCHEDULES.items():
         if not PeriodicTask.objects.filter(task=task).exists():
             every = IntervalSchedule.objects.create(every=seconds, period=IntervalSchedule.SECONDS)
             # With an expiry, messages that pile up while no worker is running are discarded.

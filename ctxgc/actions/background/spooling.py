@@ -9,7 +9,9 @@ from ctxgc.errors import Refused, TooBig
 
 
 @contextmanager
-def spooling(files: Mapping[Path, Iterable[bytes]], max_bytes: float = math.inf) -> Iterator[int]:
+def spool_files(
+    files: Mapping[Path, Iterable[bytes]], max_bytes: float = math.inf
+) -> Iterator[int]:
     """Write the files and yield their total size, for a block that saves their database row.
 
     If the block fails they are deleted, since a purge could not find a file that has no row.
@@ -17,11 +19,11 @@ def spooling(files: Mapping[Path, Iterable[bytes]], max_bytes: float = math.inf)
     try:
         yield _write(files, max_bytes)
     except BaseException:
-        discard(*files)
+        delete_spooled_files(*files)
         raise
 
 
-def discard(*paths: Path) -> None:
+def delete_spooled_files(*paths: Path) -> None:
     for path in paths:
         with suppress(OSError):
             path.unlink()

@@ -8,10 +8,10 @@ from django.utils import timezone
 from ctxgc.models import Heartbeat
 
 
-def note_alive(worker: str) -> None:
+def record_heartbeat(worker: str) -> None:
     Heartbeat.objects.update_or_create(worker=worker, defaults={"seen": timezone.now()})
 
 
-def note_gone(worker: str) -> None:
+def delete_heartbeat(worker: str) -> None:
     with suppress(OperationalError):  # the heartbeat expires anyway
         Heartbeat.objects.filter(worker=worker).delete()

@@ -10,21 +10,21 @@ from django.core.management.commands import migrate
 from django.db import connection
 
 from ctxgc.errors import Refused
-from ctxgc.queries.schema import unsuitability
+from ctxgc.queries.schema import encoding_problem
 
 CREATE_DATABASE = "createdb --template=template0 --encoding=UTF8 --locale=C.UTF-8"
 _ADVISORY_LOCK_ID = int.from_bytes(b"ctxgc")
 
 
 @contextmanager
-def alone() -> Iterator[None]:
+def migration_lock() -> Iterator[None]:
     """Hold a lock so that only one process changes the schema at a time."""
     if connection.vendor == "sqlite":
         with (settings.DATA_FOLDER / "migrate.lock").open("w") as lock:
             locks.lock(lock, locks.LOCK_EX)
             yield
         return
-    if cause := unsuitability():
+    if cause := encoding_problem():
         raise Refused(f"{cause}; make one with `{CREATE_DATABASE}`")
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK_ID])

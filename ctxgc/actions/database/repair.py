@@ -9,7 +9,7 @@ from ctxgc.models import Part
 from ctxgc.queries.search.stale import stale_parts, stale_summaries
 
 
-def repair(session_id: str) -> None:
+def repair_session(session_id: str) -> None:
     """Recompute token totals and search entries. The history itself is not changed."""
     with writing(session_id, touch=False) as session:
         own = Part.objects.filter(message=OuterRef("id")).values("message")

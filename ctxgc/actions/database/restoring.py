@@ -15,13 +15,13 @@ from django.db import DataError, IntegrityError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 
-from ctxgc.actions.database.migrating import alone, migrate_all
-from ctxgc.engine.policy import BUILT_IN
+from ctxgc.actions.database.migrating import migrate_all, migration_lock
+from ctxgc.engine.policy import BUILT_IN_POLICIES
 from ctxgc.errors import BadInput, Refused
-from ctxgc.formats.backup import Backup, Table
+from ctxgc.formats.backup import BackupReader, BackupTable
 from ctxgc.queries import schema
-from ctxgc.queries.backup import LEFT_OUT, is_text, stored_fields
-from ctxgc.queries.lookups import BATCH
+from ctxgc.queries.backup import EXCLUDED_TABLES, is_text_field, stored_fields
+from ctxgc.queries.lookups import BATCH_SIZE
 from ctxgc.queries.workers import worker_is_up
 
 # Tables that migrations fill, which don't count as data. Edited schedules need no check, since
@@ -31,17 +31,17 @@ _SEEDED_TABLES = ("auth_permission", "django_content_type", "django_celery_beat_
 Tables = dict[str, type[Model]]
 
 
-def recover(backup: Backup, *, replace: bool = False) -> None:
+def restore_backup(backup: BackupReader, *, replace: bool = False) -> None:
     if backup.header.migrations - schema.known_migrations():
         raise BadInput("the backup is from a newer ctxgc; upgrade this one")
-    with alone():
+    with migration_lock():
         if connection.vendor == "sqlite":
             _restore_sqlite(backup, replace)
         else:
             _restore_postgresql(backup, replace)
 
 
-def _restore_sqlite(backup: Backup, replace: bool) -> None:
+def _restore_sqlite(backup: BackupReader, replace: bool) -> None:
     """Build a new database file, then copy it over the real one, which may be of any version."""
     present = schema.tables_after(schema.applied_migrations() & schema.known_migrations())
     _check_can_restore(present, replace)
@@ -72,7 +72,7 @@ def _connected_to(path: Path) -> Iterator[None]:
         connection.settings_dict["NAME"] = real
 
 
-def _restore_postgresql(backup: Backup, replace: bool) -> None:
+def _restore_postgresql(backup: BackupReader, replace: bool) -> None:
     """Restore at the backup's schema version. `ctxgc migrate` applies any later migrations."""
     applied = schema.applied_migrations()
     if applied and applied != backup.header.migrations:
@@ -106,13 +106,15 @@ def _check_can_restore(tables: Tables, replace: bool) -> None:
 def _has_data(tables: Tables) -> bool:
     if policies := tables.get("ctxgc_policy"):
         rows = policies._base_manager.values_list("name", "description", "settings")
-        if any(BUILT_IN.get(name) != tuple(rest) for name, *rest in rows):
+        if any(BUILT_IN_POLICIES.get(name) != tuple(rest) for name, *rest in rows):
             return True
-    own = (tables[name] for name in tables if not name.startswith((*_SEEDED_TABLES, *LEFT_OUT)))
+    own = (
+        tables[name] for name in tables if not name.startswith((*_SEEDED_TABLES, *EXCLUDED_TABLES))
+    )
     return any(model._base_manager.exists() for model in own)
 
 
-def _create_tables(backup: Backup) -> Tables:
+def _create_tables(backup: BackupReader) -> Tables:
     executor, wanted = MigrationExecutor(connection), backup.header.migrations
     graph = executor.loader.graph
     plan = executor.migration_plan(graph.leaf_nodes())
@@ -120,7 +122,7 @@ def _create_tables(backup: Backup) -> Tables:
     return schema.tables_after(wanted)
 
 
-def _load_tables(tables: Tables, backup: Backup) -> None:
+def _load_tables(tables: Tables, backup: BackupReader) -> None:
     with connection.cursor() as cursor:
         for statement in connection.ops.sql_flush(no_style(), list(tables)):
             cursor.execute(statement)
@@ -138,7 +140,7 @@ def _load_tables(tables: Tables, backup: Backup) -> None:
         raise BadInput(str(error).partition("\n")[0], place) from None
 
 
-def _insert(model: type[Model], table: Table) -> None:
+def _insert(model: type[Model], table: BackupTable) -> None:
     """The search indexes update themselves, as on any insert."""
     quote = connection.ops.quote_name
     target = f"{quote(table.name)} ({', '.join(map(quote, table.columns))})"
@@ -151,13 +153,15 @@ def _insert(model: type[Model], table: Table) -> None:
         # With a single COPY, rows that the server has yet to index would pile up in this process.
         for first in rows:
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for row in chain([first], islice(rows, BATCH)):
+                for row in chain([first], islice(rows, BATCH_SIZE)):
                     copy.write_row(row)
 
 
-def _database_values(model: type[Model], table: Table) -> Iterator[list[Any]]:
+def _database_values(model: type[Model], table: BackupTable) -> Iterator[list[Any]]:
     fields = enumerate(map(stored_fields(model).__getitem__, table.columns))
-    converted = [(n, field) for n, field in fields if not (is_text(field) or field.is_relation)]
+    converted = [
+        (n, field) for n, field in fields if not (is_text_field(field) or field.is_relation)
+    ]
     for row in map(list, table.rows):
         for n, field in converted:
             row[n] = field.get_db_prep_save(field.to_python(row[n]), connection)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db.models import F
 
 from ctxgc.models import Session, User
-from ctxgc.models.token import Owner, owning
+from ctxgc.models.token import Owner, owner_fields
 from ctxgc.queries.lookups import batches
 from ctxgc.queries.purge.bans import key_forms
 
@@ -29,7 +29,7 @@ def parent_with(owner: Owner, key: object) -> str | None:
     """The session that will adopt a sub-agent with this `parent_key`, if it is here yet."""
     if not key:
         return None
-    parents = Session.objects.filter(**owning(owner), key__in=key_forms(str(key)))
+    parents = Session.objects.filter(**owner_fields(owner), key__in=key_forms(str(key)))
     parents = parents.order_by("-appended")
     return parents.values_list("id", flat=True).first()
 

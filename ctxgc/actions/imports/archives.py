@@ -13,7 +13,7 @@ from django.db.models import CharField, DateTimeField, Field, Model, TextField
 
 from ctxgc.actions.hooks import hooks
 from ctxgc.actions.imports.adoption import adopt_children
-from ctxgc.actions.indexing import Searchable, index_parts, index_summary
+from ctxgc.actions.indexing import SearchablePart, index_parts, index_summary
 from ctxgc.actions.inserting import insert_with_sql
 from ctxgc.actions.rehash import rehash
 from ctxgc.actions.settings_log import can_be_undone
@@ -22,14 +22,14 @@ from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
-from ctxgc.formats.archive import Archive, Row
+from ctxgc.formats.archive import Archive, ArchiveRow
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Policy, Session, User
-from ctxgc.queries.archive import TABLES, archived_fields, table_name
-from ctxgc.queries.lookups import BATCH, batches, can_be_id, get_policy
+from ctxgc.queries.archive import ARCHIVED_TABLES, archived_fields, table_name
+from ctxgc.queries.lookups import BATCH_SIZE, batches, get_policy, is_valid_id
 from ctxgc.queries.payload import next_payload
 
-_MODELS = {table_name(model): model for model in TABLES}
+_MODELS = {table_name(model): model for model in ARCHIVED_TABLES}
 # For each table, the id here of each id in the archive.
 Ids = defaultdict[type[Model], dict[int, int]]
 
@@ -63,7 +63,9 @@ def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
     session.save(update_fields=[*pointers, "rebuilding", "chain", "key"])
     _check(session)
     for parts in batches(_parts_to_index(session)):
-        index_parts(session, (Searchable.of(part, part.text) for part in parts), insert_with_sql)
+        index_parts(
+            session, (SearchablePart.of(part, part.text) for part in parts), insert_with_sql
+        )
     for summary in session.summaries.all():
         index_summary(session, summary)
     adopt_children(owner, [session])
@@ -81,7 +83,7 @@ def _upgrade(policy: dict[str, Any], session: dict[str, Any]) -> None:
 def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
     """Its own id, unless that is taken by the same session in another state."""
     own = columns.get("id", "")
-    if not can_be_id(own):
+    if not is_valid_id(own):
         raise BadInput("the session's id must be letters and digits")
     # Not by the chain: an id made of that would let text be guessed after a purge.
     id, state = (
@@ -132,11 +134,11 @@ def _session(columns: dict[str, Any], policy_columns: Mapping[str, Any], owner: 
     return session
 
 
-def _insert(session: Session, table: str, rows: Iterable[Row], ids: Ids) -> None:
+def _insert(session: Session, table: str, rows: Iterable[ArchiveRow], ids: Ids) -> None:
     if (model := _MODELS.get(table)) is None:
         raise BadInput(f"the archive has an unknown table, {shorten(table, 40)!r}")
     links = [field for field in archived_fields(model) if field.is_relation]
-    own = {"session_id": session.id} if TABLES[model] == "session" else {}
+    own = {"session_id": session.id} if ARCHIVED_TABLES[model] == "session" else {}
     # A row may need the id of the one before it.
     chained = any(field.related_model is model for field in links)
     for batch in ([row] for row in rows) if chained else batches(rows):
@@ -156,7 +158,7 @@ def _local(field: Any, id: int | None, ids: Ids) -> int | None:
     return None if id is None else ids[field.related_model][id]
 
 
-def _columns(model: type[Model], row: Row | None) -> dict[str, Any]:
+def _columns(model: type[Model], row: ArchiveRow | None) -> dict[str, Any]:
     """A column that is missing was added since, and takes its default."""
     if row is None or row.table != table_name(model):
         raise BadInput(f"the archive has no {table_name(model)} at its start")
@@ -205,7 +207,7 @@ def _check(session: Session) -> None:
 def _parts_to_index(session: Session) -> Iterable[Any]:
     parts = session.parts.select_related("message").order_by("number")
     columns = ("session", "text", "kind", "tool", "message__number", "message__author")
-    return parts.only(*columns).iterator(BATCH)
+    return parts.only(*columns).iterator(BATCH_SIZE)
 
 
 def _digest(value: object) -> str:

@@ -13,7 +13,7 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.hooks import hooks
 from ctxgc.actions.imports.adoption import adopt_children, parent_with
 from ctxgc.actions.imports.archives import unpack
-from ctxgc.actions.inserting import room_for_bulk
+from ctxgc.actions.inserting import larger_sqlite_cache
 from ctxgc.actions.resending.resend import Resent, catch_up, screened_title
 from ctxgc.actions.sessions import Setup
 from ctxgc.actions.summarizing.versions import override
@@ -21,15 +21,15 @@ from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, Purged, Refused
 from ctxgc.formats.archive import Archive
-from ctxgc.formats.chain import chain, content_hash
+from ctxgc.formats.chain import chain_hashes, content_hash
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.sources import File, Source
-from ctxgc.formats.values import Conversation, Json, Skipped
+from ctxgc.formats.sources import FileContent, InputFile
+from ctxgc.formats.values import Json, ParsedConversation, Skipped
 from ctxgc.models import Session, Summary, User
-from ctxgc.models.token import owning
+from ctxgc.models.token import owner_fields
 from ctxgc.queries.identity import lock_owner
-from ctxgc.queries.purge.bans import IMPORTED
+from ctxgc.queries.purge.bans import IMPORT_PREFIX
 
 # A transaction ends at either. It spares small conversations a commit each, and keeps other
 # writers waiting for about half a second.
@@ -62,7 +62,7 @@ class Imported:
 
 
 @dataclass(frozen=True, slots=True)
-class Unread:
+class ImportProblem:
     where: str
     reason: str
     failed: bool = False  # a file gave nothing or broke off, or a conversation was not stored
@@ -73,20 +73,20 @@ class Unread:
         return {"where": self.where, "reason": self.reason}
 
     @classmethod
-    def of(cls, file: File, place: str, reason: str, **flags: bool) -> "Unread":
+    def of(cls, file: InputFile, place: str, reason: str, **flags: bool) -> "ImportProblem":
         return cls(", ".join(filter(None, (file.where, place))), reason, **flags)
 
 
 def import_sources(
-    sources: Iterable[Source], importer: Importer, *, growing: bool = False
-) -> Iterator[Imported | Unread]:
+    sources: Iterable[FileContent], importer: Importer, *, growing: bool = False
+) -> Iterator[Imported | ImportProblem]:
     """Each result comes once it is stored. Files that are `growing` may end in half a line."""
-    batch: list[tuple[File, Resent]] = []
+    batch: list[tuple[InputFile, Resent]] = []
     messages = chars = 0
     screen = hooks.screen(None)
     for source in sources:
         for found in _read(source, importer, growing):
-            if isinstance(found, Unread):  # its reason may quote the file
+            if isinstance(found, ImportProblem):  # its reason may quote the file
                 where, reason = screen.scrub_label([found.where, found.reason])
                 found = replace(found, where=where, reason=reason)
             if not isinstance(found, Resent):
@@ -103,17 +103,19 @@ def import_sources(
 
 
 def _read(
-    source: Source, importer: Importer, growing: bool
-) -> Iterator[Resent | Imported | Unread]:
+    source: FileContent, importer: Importer, growing: bool
+) -> Iterator[Resent | Imported | ImportProblem]:
     file = source.file
     openings: Counter[str] = Counter()
-    held: Conversation | None = None  # its title depends on whether another follows
+    held: ParsedConversation | None = None  # its title depends on whether another follows
     alone = True
     try:
         for found in read_source(source, growing=growing):
             if isinstance(found, Skipped):
                 partial = not found.harmless
-                yield Unread.of(file, found.place, found.reason, failed=found.cut, partial=partial)
+                yield ImportProblem.of(
+                    file, found.place, found.reason, failed=found.cut, partial=partial
+                )
                 continue
             if isinstance(found, Archive):
                 yield _unpack(found, importer)
@@ -123,10 +125,10 @@ def _read(
                 yield _resent(file, held, importer, openings, alone=False)
             held = found
     except Purged as error:
-        yield Unread.of(file, "", str(error), failed=True)
+        yield ImportProblem.of(file, "", str(error), failed=True)
     except BadInput as error:
         failed = bool(held) or not file.optional
-        yield Unread.of(file, error.place, error.cause, failed=failed, partial=bool(held))
+        yield ImportProblem.of(file, error.place, error.cause, failed=failed, partial=bool(held))
     if held:
         resent = _resent(file, held, importer, openings, alone=alone)
         if alone and not held.id:
@@ -135,8 +137,8 @@ def _read(
 
 
 def _resent(
-    file: File,
-    conversation: Conversation,
+    file: InputFile,
+    conversation: ParsedConversation,
     importer: Importer,
     openings: Counter[str],
     *,
@@ -157,7 +159,7 @@ def _resent(
         importer.owner,
         _key(conversation.id or _place(file, conversation, openings)),
         conversation,
-        list(chain(messages)),
+        list(chain_hashes(messages)),
         setup,
         importer.actor,
         conversation.title or _title(file, conversation, alone=alone),
@@ -167,8 +169,10 @@ def _resent(
     )
 
 
-def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imported | Unread]:
-    with room_for_bulk(), transaction.atomic():
+def _store_all(
+    batch: list[tuple[InputFile, Resent]], importer: Importer
+) -> list[Imported | ImportProblem]:
+    with larger_sqlite_cache(), transaction.atomic():
         lock_owner(importer.owner)
         results = [_store(file, resent, importer) for file, resent in batch]
         imported = [result for result in results if isinstance(result, Imported)]
@@ -177,23 +181,23 @@ def _store_all(batch: list[tuple[File, Resent]], importer: Importer) -> list[Imp
     return results
 
 
-def _store(file: File, resent: Resent, importer: Importer) -> Imported | Unread:
+def _store(file: InputFile, resent: Resent, importer: Importer) -> Imported | ImportProblem:
     try:
         if parent := parent_with(resent.owner, resent.columns.get("parent_key")):
             resent = replace(resent, title=screened_title(resent, hooks.screen(parent)))
         imported = _catch_up(resent, importer)
         _inherit_summary(imported.session, resent)
     except Purged as error:
-        return Unread.of(file, "", str(error))  # its title was purged with it
+        return ImportProblem.of(file, "", str(error))  # its title was purged with it
     except Refused as error:
         title = screened_title(resent, hooks.screen(None))
-        return Unread.of(file, shorten(title, 60), str(error), failed=True)
+        return ImportProblem.of(file, shorten(title, 60), str(error), failed=True)
     return imported
 
 
 def _catch_up(resent: Resent, importer: Importer) -> Imported:
     """A session that is here already keeps its settings, unless the importer reconfigures it."""
-    same_key = Session.objects.filter(**owning(resent.owner), key=resent.key)
+    same_key = Session.objects.filter(**owner_fields(resent.owner), key=resent.key)
     known = list(same_key.only("message_count", "policy", "budget", "model"))
     if known:
         asked = importer.setup if importer.reconfigures else Setup()
@@ -231,27 +235,29 @@ def _inherit_summary(session: Session, resent: Resent) -> None:
 
 
 def _key(known_by: object) -> str:
-    return IMPORTED + hashlib.sha256(dumps(known_by).encode()).hexdigest()
+    return IMPORT_PREFIX + hashlib.sha256(dumps(known_by).encode()).hexdigest()
 
 
-def _place(file: File, conversation: Conversation, openings: Counter[str]) -> list[object]:
+def _place(
+    file: InputFile, conversation: ParsedConversation, openings: Counter[str]
+) -> list[object]:
     """Counted among those that open alike, so that mending a record does not move the others."""
-    said = [r.message for r in conversation.messages if not r.message.role.instructs]
-    opening = list(map(content_hash, chain(said[:1])))
+    said = [r.message for r in conversation.messages if not r.message.role.is_system]
+    opening = list(map(content_hash, chain_hashes(said[:1])))
     openings["".join(opening)] += 1
     return [file.name, openings["".join(opening)], *opening]
 
 
-def _follow_opening(file: File, resent: Resent) -> None:
+def _follow_opening(file: InputFile, resent: Resent) -> None:
     """A log that was imported when it held only system text had no opening to be known by."""
     messages = resent.conversation.messages
-    if messages and messages[0].message.role.instructs:
-        own = Session.objects.filter(**owning(resent.owner))
+    if messages and messages[0].message.role.is_system:
+        own = Session.objects.filter(**owner_fields(resent.owner))
         if not own.filter(key=resent.key).exists():
             own.filter(key=_key([file.name, 1])).update(key=resent.key, version=F("version") + 1)
 
 
-def _title(file: File, conversation: Conversation, *, alone: bool) -> str:
+def _title(file: InputFile, conversation: ParsedConversation, *, alone: bool) -> str:
     asked = (r.message for r in conversation.messages if r.message.role is Role.USER)
     opening = next((part.text for message in asked for part in message.parts), "")
     stem = PurePath(file.name).stem

@@ -10,17 +10,17 @@ from pathlib import Path, PurePosixPath
 from django.conf import settings
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.background.announcing import announce
-from ctxgc.actions.background.attempts import attempt, work_on_next
-from ctxgc.actions.background.leases import LeaseLost, held
-from ctxgc.actions.background.spooling import discard, spooling
-from ctxgc.actions.imports.importing import Imported, Importer, Unread, import_sources
+from ctxgc.actions.background.announcing import signal_work_queued
+from ctxgc.actions.background.attempts import run_attempt, work_on_next
+from ctxgc.actions.background.leases import LeaseLost, if_leased
+from ctxgc.actions.background.spooling import delete_spooled_files, spool_files
+from ctxgc.actions.imports.importing import Imported, Importer, ImportProblem, import_sources
 from ctxgc.actions.sessions import Setup
-from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.prose import shorten
-from ctxgc.formats.sources import File, sources_in
+from ctxgc.formats.sources import InputFile, unpack_file
 from ctxgc.models import Upload, User
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.queries.lookups import get_policy
 
 MAX_LISTED = 100
@@ -36,26 +36,26 @@ def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) 
         owner=owner,
         name=name,
         policy=get_policy(setup.policy).name if setup.policy else "",
-        budget=checked_budget(setup.budget) if setup.budget is not None else None,
+        budget=validate_budget(setup.budget) if setup.budget is not None else None,
     )
-    with spooling({path_of(upload): chunks}) as upload.size:
+    with spool_files({upload_path(upload): chunks}) as upload.size:
         upload.save()
     expired = Upload.objects.filter(created__lt=upload.created - REPORT_RETENTION)
-    expired.exclude(status__in=ACTIVE).delete()
-    announce(Upload)
+    expired.exclude(status__in=ACTIVE_STATUSES).delete()
+    signal_work_queued(Upload)
     return upload
 
 
-def path_of(upload: Upload) -> Path:
+def upload_path(upload: Upload) -> Path:
     return Path(settings.DATA_FOLDER, "uploads", upload.stored_as)
 
 
 def cancel_upload(id: int) -> None:
     """Sessions that were already imported are kept."""
     upload = Upload.objects.filter(id=id).first()
-    waiting = Upload.objects.filter(id=id, status__in=ACTIVE)
+    waiting = Upload.objects.filter(id=id, status__in=ACTIVE_STATUSES)
     if upload and waiting.update(status=Upload.Status.CANCELLED):
-        discard(path_of(upload))
+        delete_spooled_files(upload_path(upload))
 
 
 def import_next_upload() -> bool:
@@ -66,12 +66,12 @@ def import_next_upload() -> bool:
 def _attempt(upload: Upload) -> bool:
     def end(error: str) -> None:
         if error:
-            _report_skipped(upload, Unread(upload.name, error, failed=True))
+            _report_skipped(upload, ImportProblem(upload.name, error, failed=True))
         failed = error or not (upload.session_count or _source_file(upload.name).optional)
         if _save(upload, status=Upload.Status.FAILED if failed else Upload.Status.DONE):
-            discard(path_of(upload))
+            delete_spooled_files(upload_path(upload))
 
-    return attempt(upload, partial(_import, upload), end)
+    return run_attempt(upload, partial(_import, upload), end)
 
 
 def _import(upload: Upload, stop: threading.Event) -> None:
@@ -92,14 +92,18 @@ def _import(upload: Upload, stop: threading.Event) -> None:
             raise LeaseLost
 
     importer = Importer(upload.owner, Actor.of(upload.owner), setup, on_stored=on_stored)
-    sources = sources_in(_source_file(upload.name), path_of(upload), advance)
+    sources = unpack_file(_source_file(upload.name), upload_path(upload), advance)
     for result in import_sources(sources, importer):
-        if isinstance(result, Unread):
+        if isinstance(result, ImportProblem):
             _report_skipped(upload, result)
 
 
-def _source_file(name: str) -> File:
-    return File.among_others(name, PurePosixPath(name)) if "/" in name else File(name, name)
+def _source_file(name: str) -> InputFile:
+    return (
+        InputFile.found_in_folder(name, PurePosixPath(name))
+        if "/" in name
+        else InputFile(name, name)
+    )
 
 
 def _report_session(upload: Upload, imported: Imported) -> None:
@@ -113,7 +117,7 @@ def _report_session(upload: Upload, imported: Imported) -> None:
         upload.sessions.append(imported.entry | {"title": title, "kept_settings": kept})
 
 
-def _report_skipped(upload: Upload, unread: Unread) -> None:
+def _report_skipped(upload: Upload, unread: ImportProblem) -> None:
     """Faults are listed first, so that harmless entries can't crowd them out."""
     fault = unread.failed or unread.partial
     upload.skipped.insert(upload.fault_count if fault else MAX_LISTED, unread.entry)
@@ -124,4 +128,4 @@ def _report_skipped(upload: Upload, unread: Unread) -> None:
 
 def _save(upload: Upload, **columns: object) -> bool:
     report = {name: getattr(upload, name) for name in _REPORT_COLUMNS}
-    return bool(held(upload).update(**report, **columns))
+    return bool(if_leased(upload).update(**report, **columns))

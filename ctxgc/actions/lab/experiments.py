@@ -6,16 +6,16 @@ from pathlib import Path
 from django.conf import settings
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.background.announcing import announce
-from ctxgc.actions.background.spooling import discard, spooling
-from ctxgc.actions.bulk import Tally, for_each
+from ctxgc.actions.background.announcing import signal_work_queued
+from ctxgc.actions.background.spooling import delete_spooled_files, spool_files
+from ctxgc.actions.bulk import BulkResult, for_each_session
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.engine.lab.trials import Contender, Method
-from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import BadInput, Refused, TooBig
 from ctxgc.models import Experiment, User
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.models.upload import new_file_name
 from ctxgc.queries.lab import limits
 from ctxgc.queries.lab.comparison import Comparison
@@ -36,14 +36,14 @@ def queue_experiment(
         sessions=ids,
         files=[[name, new_file_name()] for name, _ in files],
         policies=requested.policies,
-        budgets=[checked_budget(budget) for budget in requested.budgets],
+        budgets=[validate_budget(budget) for budget in requested.budgets],
         prices=requested.prices,
         summarizer_prices=requested.summarizer_prices,
     )
-    pairs = zip(files_of(experiment), files, strict=True)
-    with spooling({path: chunks for (_, path), (_, chunks) in pairs}, limits.MOST_BYTES):
+    pairs = zip(experiment_files(experiment), files, strict=True)
+    with spool_files({path: chunks for (_, path), (_, chunks) in pairs}, limits.MAX_BYTES):
         experiment.save()
-    announce(Experiment)
+    signal_work_queued(Experiment)
     return experiment
 
 
@@ -53,34 +53,34 @@ def _check_limits(requested: Comparison, ids: list[str], file_count: int) -> Non
     if not requested.policies:
         raise BadInput("choose a policy")
     for count, limit, noun in (
-        (len(requested.policies), limits.MOST_POLICIES, "policies"),
-        (len(requested.budgets), limits.MOST_BUDGETS, "budgets"),
-        (len(ids) + file_count, limits.MOST_CONVERSATIONS, "sessions and files"),
+        (len(requested.policies), limits.MAX_POLICIES, "policies"),
+        (len(requested.budgets), limits.MAX_BUDGETS, "budgets"),
+        (len(ids) + file_count, limits.MAX_CONVERSATIONS, "sessions and files"),
     ):
         if count > limit:
             raise TooBig(f"an experiment takes at most {limit} {noun}, not {count:,}")
-    quota = limits.Room()
+    quota = limits.ExperimentQuota()
     for session in map(get_session, ids):
         if cause := quota.take(session.message_count, session.history_tokens):
             raise TooBig(f"{shorten(str(session), 60)!r} can't be replayed: {cause}")
     requested.notes(())  # raises if a policy names an endpoint that was deleted
-    if Experiment.objects.filter(status__in=ACTIVE).count() >= limits.MOST_WAITING:
-        raise Refused(f"{limits.MOST_WAITING} experiments are waiting; cancel one, or try later")
+    if Experiment.objects.filter(status__in=ACTIVE_STATUSES).count() >= limits.MAX_WAITING:
+        raise Refused(f"{limits.MAX_WAITING} experiments are waiting; cancel one, or try later")
 
 
-def files_of(experiment: Experiment) -> list[tuple[str, Path]]:
+def experiment_files(experiment: Experiment) -> list[tuple[str, Path]]:
     return [(name, Path(settings.DATA_FOLDER, "lab", stored)) for name, stored in experiment.files]
 
 
-def delete_files(experiment: Experiment) -> None:
-    discard(*(path for _, path in files_of(experiment)))
+def delete_experiment_files(experiment: Experiment) -> None:
+    delete_spooled_files(*(path for _, path in experiment_files(experiment)))
 
 
 def cancel_experiment(experiment: Experiment) -> None:
     """Conversations that were already replayed keep their results."""
-    active = Experiment.objects.filter(id=experiment.id, status__in=ACTIVE)
+    active = Experiment.objects.filter(id=experiment.id, status__in=ACTIVE_STATUSES)
     active.update(status=Experiment.Status.CANCELLED)
-    delete_files(experiment)
+    delete_experiment_files(experiment)
 
 
 def delete_experiment(experiment: Experiment) -> None:
@@ -89,7 +89,7 @@ def delete_experiment(experiment: Experiment) -> None:
     Experiment.objects.filter(id=experiment.id).delete()
 
 
-def apply_contender(experiment: Experiment, contender: Contender, actor: Actor) -> Tally:
+def apply_contender(experiment: Experiment, contender: Contender, actor: Actor) -> BulkResult:
     """Set the contender's policy, and its budget if it has one, on the replayed sessions."""
     if contender.method is not Method.POLICY:
         raise BadInput("only a policy can be applied")
@@ -100,4 +100,4 @@ def apply_contender(experiment: Experiment, contender: Contender, actor: Actor) 
         raise Refused("this experiment replayed no stored session")
     setup = Setup(policy=contender.policy, budget=contender.budget)
     note = f"Applied from the lab's experiment {experiment.id}"
-    return for_each(ids, lambda id: configure(id, setup, actor, note))
+    return for_each_session(ids, lambda id: configure(id, setup, actor, note))

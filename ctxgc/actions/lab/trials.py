@@ -9,32 +9,36 @@ from pathlib import Path
 
 from django.db import transaction
 
-from ctxgc.actions.background.attempts import attempt, work_on_next
-from ctxgc.actions.background.leases import LeaseLost, held
+from ctxgc.actions.background.attempts import run_attempt, work_on_next
+from ctxgc.actions.background.leases import LeaseLost, if_leased
 from ctxgc.actions.hooks import hooks
-from ctxgc.actions.lab.experiments import delete_files, files_of
+from ctxgc.actions.lab.experiments import delete_experiment_files, experiment_files
 from ctxgc.engine.lab import trials
-from ctxgc.engine.lab.losses import Lost
-from ctxgc.engine.lab.reading import READABLE, Place
+from ctxgc.engine.lab.losses import LossKind
+from ctxgc.engine.lab.reading import READABLE_KINDS, PartPosition
 from ctxgc.engine.lab.recording import Recording
-from ctxgc.engine.lab.scoring import Outcome
+from ctxgc.engine.lab.scoring import TrialOutcome
 from ctxgc.engine.policy import read_policy
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, NotFound, Refused
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.conversations import read_source
-from ctxgc.formats.sources import File, sources_in
-from ctxgc.formats.values import Conversation
-from ctxgc.llm.catalogue import prices_of
+from ctxgc.formats.sources import InputFile, unpack_file
+from ctxgc.formats.values import ParsedConversation
+from ctxgc.llm.catalogue import model_prices
 from ctxgc.models import Experiment, Quote, Session, Subject, Trial
-from ctxgc.queries.lab.comparison import History, history_in, history_of
-from ctxgc.queries.lab.limits import MOST_CONVERSATIONS, Room
+from ctxgc.queries.lab.comparison import (
+    ReplayInput,
+    replay_input_from_file,
+    replay_input_from_session,
+)
+from ctxgc.queries.lab.limits import MAX_CONVERSATIONS, ExperimentQuota
 from ctxgc.queries.lab.quotes import checksum
-from ctxgc.queries.lab.results import LOSSES, SCORE, comparison_of
+from ctxgc.queries.lab.results import LOSSES_ADAPTER, SCORE_ADAPTER, comparison_of
 from ctxgc.queries.lookups import get_session
 
-MOST_SKIPPED = 100
+MAX_SKIPPED = 100
 REPORT_SECONDS = 1
 CHARS_PER_TOKEN = 4
 
@@ -44,7 +48,7 @@ class _Input:
     number: int
     messages: int
     model: str
-    load: Callable[[], History]
+    load: Callable[[], ReplayInput]
 
 
 def run_next_experiment() -> bool:
@@ -54,26 +58,26 @@ def run_next_experiment() -> bool:
 
 def _attempt(experiment: Experiment) -> bool:
     def end(error: str) -> None:
-        if held(experiment).update(
+        if if_leased(experiment).update(
             status=Experiment.Status.FAILED if error else Experiment.Status.DONE, error=error
         ):
-            delete_files(experiment)
+            delete_experiment_files(experiment)
 
-    return attempt(experiment, lambda over: _Work(experiment, over).run(), end)
+    return run_attempt(experiment, lambda over: _Work(experiment, over).run(), end)
 
 
 class _Work:
     def __init__(self, experiment: Experiment, over: threading.Event) -> None:
-        self.experiment, self.held, self.over = experiment, held(experiment), over
+        self.experiment, self.held, self.over = experiment, if_leased(experiment), over
         self.asked = comparison_of(experiment)
-        self.room, self.screen = Room(), hooks.screen(None)
+        self.room, self.screen = ExperimentQuota(), hooks.screen(None)
         self.skipped: list[dict[str, str]] = []
         self.done = self.step = 0.0  # shares of the whole: so far, and of one turn
         self.reported = time.monotonic()
 
     def run(self) -> None:
         inputs = [*self.sessions(), *self.files()]
-        notes = self.asked.notes(prices_of(self.asked.prices or each.model) for each in inputs)
+        notes = self.asked.notes(model_prices(self.asked.prices or each.model) for each in inputs)
         self.save(skipped=self.skipped, notes=notes)
         if not inputs:
             raise Refused("there is no conversation with a turn to replay")
@@ -94,14 +98,16 @@ class _Work:
                 continue
             size = session.message_count, session.history_tokens
             if self.admit(id, bool(session.last_assistant), *size):
-                yield _Input(number, size[0], session.model, partial(history_of, session))
+                yield _Input(
+                    number, size[0], session.model, partial(replay_input_from_session, session)
+                )
 
     def files(self) -> Iterator[_Input]:
         number = len(self.experiment.sessions)
-        for name, path in files_of(self.experiment):
+        for name, path in experiment_files(self.experiment):
             for history in self.read(name, path):
                 if self.room.full:
-                    self.skip(history.title, f"this and the rest are past {MOST_CONVERSATIONS}")
+                    self.skip(history.title, f"this and the rest are past {MAX_CONVERSATIONS}")
                     return
                 number += 1
                 messages = history.messages
@@ -110,13 +116,13 @@ class _Work:
                 if self.admit(history.title, turns, len(messages), chars // CHARS_PER_TOKEN):
                     yield _Input(number, len(messages), history.model.name, _giving(history))
 
-    def read(self, name: str, path: Path) -> Iterator[History]:
-        for source in sources_in(File(name, name), path):
+    def read(self, name: str, path: Path) -> Iterator[ReplayInput]:
+        for source in unpack_file(InputFile(name, name), path):
             file = source.file
             try:
                 for found in read_source(source):
                     self.tick()
-                    if isinstance(found, Conversation):
+                    if isinstance(found, ParsedConversation):
                         yield self.history(file, found)
                     elif isinstance(found, Archive):
                         self.skip(file.where, "import an archive, and then choose its session")
@@ -127,12 +133,12 @@ class _Work:
                 if not file.optional:
                     self.skip(file.where, str(error))
 
-    def history(self, file: File, found: Conversation) -> History:
+    def history(self, file: InputFile, found: ParsedConversation) -> ReplayInput:
         """Its title and some of its text are kept with the results, so purges hold here too."""
         found = replace(found, messages=self.screen.scrub_messages(found.messages))
         title = shorten(self.screen.scrub_label(found.title), 120)
         named = f"{file.name}: {title}" if title else file.name
-        return history_in(found, self.screen.scrub_label(named))
+        return replay_input_from_file(found, self.screen.scrub_label(named))
 
     def admit(self, where: str, has_turns: bool, messages: int, tokens: int) -> bool:
         cause = self.room.take(messages, tokens) if has_turns else "it has no assistant message"
@@ -141,14 +147,16 @@ class _Work:
         return not cause
 
     def skip(self, where: str, reason: str) -> None:
-        if len(self.skipped) < MOST_SKIPPED:
+        if len(self.skipped) < MAX_SKIPPED:
             where, reason = self.screen.scrub_label([where, reason])
             self.skipped.append({"where": shorten(where, 200), "reason": shorten(reason, 300)})
 
     def replay(self, each: _Input, share: float) -> None:
         history = each.load()
         subject = self.asked.subject(history)
-        self.step = share / (len(subject.recording.moments) * (len(self.asked.contenders) - 1))
+        self.step = share / (
+            len(subject.recording.recorded_turns) * (len(self.asked.contenders) - 1)
+        )
         outcomes = [outcome for _, outcome in self.asked.trials(subject, self.tick)]
         with transaction.atomic():
             self.save(attempts=1)  # which also keeps the lease from passing until the commit
@@ -166,16 +174,16 @@ class _Work:
             raise LeaseLost
 
 
-def _giving(history: History) -> Callable[[], History]:
+def _giving(history: ReplayInput) -> Callable[[], ReplayInput]:
     return lambda: history
 
 
 def _store(
     experiment: Experiment,
     number: int,
-    history: History,
-    subject: trials.Subject,
-    outcomes: list[Outcome],
+    history: ReplayInput,
+    subject: trials.TrialInput,
+    outcomes: list[TrialOutcome],
 ) -> None:
     row = Subject.objects.create(
         experiment=experiment,
@@ -189,23 +197,25 @@ def _store(
         Trial(
             subject=row,
             contender=place,
-            score=SCORE.dump_python(outcome.score),
+            score=SCORE_ADAPTER.dump_python(outcome.score),
             sizes=outcome.sizes,
-            losses=LOSSES.dump_python(outcome.losses, mode="json"),
-            **{f"{kind}_losses": sum(x.kind is kind for x in outcome.losses) for kind in Lost},
+            losses=LOSSES_ADAPTER.dump_python(outcome.losses, mode="json"),
+            **{f"{kind}_losses": sum(x.kind is kind for x in outcome.losses) for kind in LossKind},
         )
         for place, outcome in enumerate(outcomes)
     )
     Quote.objects.bulk_create(_quotes(row, subject.recording, outcomes), batch_size=100)
 
 
-def _quotes(row: Subject, recording: Recording, outcomes: list[Outcome]) -> Iterator[Quote]:
+def _quotes(row: Subject, recording: Recording, outcomes: list[TrialOutcome]) -> Iterator[Quote]:
     """The parts where losses had last appeared, and the whole of the replies that needed them."""
     losses = [loss for outcome in outcomes for loss in outcome.losses]
     places = {loss.source for loss in losses}
     for reply in {loss.needed_by.message for loss in losses}:
         parts = enumerate(recording.messages[reply - 1].parts)
-        places.update(Place(reply, index) for index, part in parts if part.kind in READABLE)
+        places.update(
+            PartPosition(reply, index) for index, part in parts if part.kind in READABLE_KINDS
+        )
     for place in places:
         part, text = recording.part(place), recording.text(place)
         yield Quote(

@@ -13,12 +13,12 @@ from django.db import Error
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ctxgc.actions.background.leases import LeaseLost, claim_next, held, keeping_lease
+from ctxgc.actions.background.leases import LeaseLost, claim_next, if_leased, keep_lease_alive
 from ctxgc.actions.purge import disk
 from ctxgc.errors import Refused
 from ctxgc.models import Exchange, Purge, Session, Upload
-from ctxgc.models.leased import ACTIVE
-from ctxgc.outages import report_outage
+from ctxgc.models.leased import ACTIVE_STATUSES
+from ctxgc.outages import log_outage
 
 # The database must have been idle for about as long as the rewrite will take, within these bounds.
 REWRITTEN_BYTES_PER_SECOND = 20 * 2**20
@@ -27,20 +27,22 @@ MIN_QUIET, MAX_QUIET = timedelta(seconds=15), timedelta(minutes=30)
 MAX_WAIT = timedelta(hours=12)
 RETRY_AFTER = timedelta(minutes=10)
 
-WAITING = (
+WAITING_MESSAGE = (
     "The text is out of every row, and may still be in the database's files. Those are rewritten"
     " at the next quiet moment, or after 12 hours. `ctxgc purge --compact` does it now."
 )
 
 
 def waiting_purges() -> QuerySet[Purge]:
-    return Purge.objects.filter(status__in=ACTIVE, rows_cleared__isnull=False).order_by("id")
+    return Purge.objects.filter(status__in=ACTIVE_STATUSES, rows_cleared__isnull=False).order_by(
+        "id"
+    )
 
 
-def compact(check_stop: Callable[[], None] = lambda: None) -> None:
+def compact_database(check_stop: Callable[[], None] = lambda: None) -> None:
     """Rewrite the database now, even if it is busy. Purges still changing rows need another."""
     ids = list(waiting_purges().values_list("id", flat=True))
-    remains = disk.rewrite(check_stop)
+    remains = disk.rewrite_database(check_stop)
     Purge.objects.filter(id__in=ids).update(
         status=Purge.Status.DONE, finished=timezone.now(), remains=remains
     )
@@ -52,29 +54,31 @@ def compact_if_due() -> None:
     if not (oldest and _is_due(oldest) and (claimed := claim_next(Purge, pk=oldest.id))):
         return
     try:
-        with keeping_lease(claimed) as stop:
-            compact(partial(_raise_if_stopped, stop))
+        with keep_lease_alive(claimed) as stop:
+            compact_database(partial(_raise_if_stopped, stop))
     except LeaseLost:
-        held(claimed).update(status=Purge.Status.QUEUED)
+        if_leased(claimed).update(status=Purge.Status.QUEUED)
     except (Refused, Error) as error:
-        cause = str(error) if isinstance(error, Refused) else report_outage(error)
-        held(claimed).update(lease_until=timezone.now() + RETRY_AFTER)  # each try blocks others
+        cause = str(error) if isinstance(error, Refused) else log_outage(error)
+        if_leased(claimed).update(
+            lease_until=timezone.now() + RETRY_AFTER
+        )  # each try blocks others
         if not cause:
             raise
-        waiting_purges().update(remains=f"{WAITING} The last try failed: {cause}.")
+        waiting_purges().update(remains=f"{WAITING_MESSAGE} The last try failed: {cause}.")
 
 
 def _is_due(oldest: Purge) -> bool:
     now = timezone.now()
     if oldest.rows_cleared and oldest.rows_cleared < now - MAX_WAIT:
         return True
-    rewrite_time = timedelta(seconds=disk.size() / REWRITTEN_BYTES_PER_SECOND)
+    rewrite_time = timedelta(seconds=disk.database_bytes() / REWRITTEN_BYTES_PER_SECOND)
     since = now - min(max(rewrite_time, MIN_QUIET), MAX_QUIET)
     activity = (
         Session.objects.filter(updated__gt=since),
         Exchange.objects.filter(time__gt=since),
-        Upload.objects.filter(status__in=ACTIVE),
-        Purge.objects.filter(status__in=ACTIVE).exclude(rows_cleared__lte=since),
+        Upload.objects.filter(status__in=ACTIVE_STATUSES),
+        Purge.objects.filter(status__in=ACTIVE_STATUSES).exclude(rows_cleared__lte=since),
     )
     return not any(rows.exists() for rows in activity)
 

@@ -12,19 +12,19 @@ from ctxgc.actions.indexing import reindex_summary
 from ctxgc.actions.runs import note_columns
 from ctxgc.actions.summarizing.coverage import mark_stale
 from ctxgc.engine import values
-from ctxgc.engine.facts import WHOLE
-from ctxgc.engine.heap import Ledger, Note, Notes
+from ctxgc.engine.facts import SOURCE_BY_TIER
+from ctxgc.engine.heap import Ledger, Note, RunNotes
 from ctxgc.engine.hints import hint_for
-from ctxgc.engine.keep.ledger import forget
-from ctxgc.engine.keep.note import revised, sources_of
+from ctxgc.engine.keep.ledger import remove_from_ledger
+from ctxgc.engine.keep.note import note_source_ids, revise_note
 from ctxgc.engine.prose import shorten
-from ctxgc.engine.stubs import clip, collect, mask
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.stubs import as_clipped, as_collected, as_masked
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Fate, Reason
-from ctxgc.formats.purge.finder import folded
+from ctxgc.formats.purge.finder import ascii_lower
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.models import Fact, Part, Record, Run, Session, Summary, Upload
-from ctxgc.queries.heap import empty_heap, model_of, note_in, some_parts, whole_messages
+from ctxgc.queries.heap import empty_heap, load_messages, load_parts, model_of, read_note_and_ledger
 from ctxgc.queries.lookups import batches
 from ctxgc.queries.purge.holdings import admin_entries
 
@@ -32,12 +32,12 @@ from ctxgc.queries.purge.holdings import admin_entries
 _TITLE_CHARS = (80, 60)
 
 
-def restub(session: Session, changed: Collection[int]) -> int:
+def rebuild_stubs(session: Session, changed: Collection[int]) -> int:
     """Rebuild the hints and stubs of these parts' groups, including old stubs in the log."""
     meter, count = model_of(session).meter, 0
     groups = session.parts.filter(number__in=changed).values("group")
     rows = session.parts.filter(group__in=groups)
-    parts = {part.id: part for message in whole_messages(rows) for part in message.parts}
+    parts = {part.id: part for message in load_messages(rows) for part in message.parts}
     for row in rows.defer("text", "body"):
         part = parts[row.number]
         call = parts[part.group] if part.group != part.id else None
@@ -52,14 +52,14 @@ def restub(session: Session, changed: Collection[int]) -> int:
     return count
 
 
-def _rebuild_stub(part: values.Part, old: values.Placement, meter: Meter) -> str:
+def _rebuild_stub(part: values.Part, old: values.Placement, meter: TokenMeter) -> str:
     if old.fate is not Fate.CLIPPED:
-        return mask(part, meter, old.reason).stub
+        return as_masked(part, meter, old.reason).stub
     if old.reason is Reason.STALE:
         part = replace(part, text=f"[Out of date.]\n{part.text}")
     if meter.count_as(part, part.text) <= old.tokens:
         return part.text or MARK
-    return clip(part, meter, old.reason or Reason.OVERSIZED, old.tokens).stub
+    return as_clipped(part, meter, old.reason or Reason.OVERSIZED, old.tokens).stub
 
 
 def erase_summaries(session: Session, ids: Collection[int], *, by_hand_too: bool) -> list[str]:
@@ -77,7 +77,7 @@ def erase_summaries(session: Session, ids: Collection[int], *, by_hand_too: bool
     return texts
 
 
-def forget_names(session: Session, names: set[str], strings: Collection[str]) -> Counter[str]:
+def remove_names(session: Session, names: set[str], strings: Collection[str]) -> Counter[str]:
     """Remove names from ledgers, facts and run notes.
 
     A name goes if it is a substring of one of `names` or `strings`, or contains one of `strings`.
@@ -85,13 +85,15 @@ def forget_names(session: Session, names: set[str], strings: Collection[str]) ->
     lost, places = "\n".join(names), Counter[str]()
 
     def is_purged(name: str) -> bool:
-        plain = folded(name)
+        plain = ascii_lower(name)
         return name in lost or any(plain in string or string in plain for string in strings)
 
     meter = model_of(session).meter
     for id in list(session.ledgers.values_list("id", flat=True)):
-        note, old = note_in(session.ledgers.get(id=id))
-        new = forget(old, meter, lambda n: is_purged(n.text) or _contains_any(n.label, strings))
+        note, old = read_note_and_ledger(session.ledgers.get(id=id))
+        new = remove_from_ledger(
+            old, meter, lambda n: is_purged(n.text) or _contains_any(n.label, strings)
+        )
         places["ledgers"] += new is not old and _store_note(session, id, note, new)
     facts = Fact.objects.filter(run__session=session)
     for batch in batches([id for id, name in facts.values_list("id", "name") if is_purged(name)]):
@@ -104,26 +106,28 @@ def rewrite_notes(session: Session, changed: Collection[int]) -> int:
     """Rebuild the lines that quote these parts, in the note of every run."""
     groups = session.parts.filter(number__in=changed).values("group")
     changed = set(session.parts.filter(group__in=groups).values_list("number", flat=True))
-    Fact.objects.filter(run__session=session, holder__in=WHOLE.values(), part__in=changed).delete()
+    Fact.objects.filter(
+        run__session=session, holder__in=SOURCE_BY_TIER.values(), part__in=changed
+    ).delete()
     empty, count = empty_heap(session, for_run=True), 0
     for id in list(session.ledgers.values_list("id", flat=True)):
-        note, ledger = note_in(session.ledgers.get(id=id))
-        sources = some_parts(session, sources_of(note, changed), ())
-        heap = replace(empty, messages=sources, reading=[])
-        heap = heap.placing(dict.fromkeys(heap.parts, collect(Reason.QUOTED)))
-        new = revised(heap, note, changed)
-        unlabelled = forget(ledger, heap.meter, lambda name: name.part in changed)
+        note, ledger = read_note_and_ledger(session.ledgers.get(id=id))
+        sources = load_parts(session, note_source_ids(note, changed), ())
+        heap = replace(empty, messages=sources, conversation_cache=[])
+        heap = heap.with_fates(dict.fromkeys(heap.parts, as_collected(Reason.QUOTED)))
+        new = revise_note(heap, note, changed)
+        unlabelled = remove_from_ledger(ledger, heap.meter, lambda name: name.part in changed)
         if new is not note or unlabelled is not ledger:
             count += _store_note(session, id, new, unlabelled)
     return count
 
 
 def _store_note(session: Session, id: int, note: Note, ledger: Ledger) -> int:
-    return session.ledgers.filter(id=id).update(**note_columns(Notes(note, ledger)))
+    return session.ledgers.filter(id=id).update(**note_columns(RunNotes(note, ledger)))
 
 
 def _contains_any(text: str, strings: Collection[str]) -> bool:
-    return any(string in folded(text) for string in strings)
+    return any(string in ascii_lower(text) for string in strings)
 
 
 def _redact_restore_notes(session: Session, is_purged: Callable[[str], bool]) -> int:
@@ -138,7 +142,7 @@ def _redact_restore_notes(session: Session, is_purged: Callable[[str], bool]) ->
     return count
 
 
-def retitle(session: Session, old: str, new: str) -> bool:
+def update_title(session: Session, old: str, new: str) -> bool:
     """Update a title that was cut from the text `old`, and its copies in the settings log."""
     if old == new:
         return False
@@ -149,7 +153,7 @@ def retitle(session: Session, old: str, new: str) -> bool:
             session.runs.filter(id=id).update(settings_changed=changes | {"title": titles})
     before, session.title = session.title, _updated_title(session.title, old, new)
     if session.title != before:
-        copy_title(session.id, session.title)
+        update_title_copies(session.id, session.title)
     return session.title != before
 
 
@@ -161,7 +165,7 @@ def _updated_title(title: str, old: str, new: str) -> str:
     return title
 
 
-def copy_title(session_id: str, title: str) -> None:
+def update_title_copies(session_id: str, title: str) -> None:
     """Update the copies of a session's title in the admin's log and in upload reports."""
     admin_entries(session_id).update(object_repr=shorten(title, 200) or session_id)
     for upload in Upload.objects.filter(sessions__contains=session_id):

@@ -9,10 +9,10 @@ from django.db import OperationalError, connection
 
 from ctxgc.actions.purge import postgresql
 from ctxgc.errors import Refused
-from ctxgc.models.search import INDEXES
+from ctxgc.models.search import SEARCH_INDEXES
 
 # VACUUM blocks writers: for a few seconds at this size.
-MOST_REWRITTEN_BYTES = 200 * 2**20
+MAX_VACUUM_BYTES = 200 * 2**20
 _PAGES_PER_MERGE = 200
 _READER_WAIT_MS = 1_000
 _CHECKPOINT_TRIES = 20
@@ -23,7 +23,7 @@ def wipe(check_stop: Callable[[], None]) -> bool:
     if connection.vendor != "sqlite":
         return False
     _merge_indexes(check_stop)
-    small = size() <= MOST_REWRITTEN_BYTES
+    small = database_bytes() <= MAX_VACUUM_BYTES
     try:
         if small:
             _execute("VACUUM")
@@ -32,10 +32,10 @@ def wipe(check_stop: Callable[[], None]) -> bool:
     return _truncate_wal(check_stop) and small
 
 
-def rewrite(check_stop: Callable[[], None]) -> str:
+def rewrite_database(check_stop: Callable[[], None]) -> str:
     """Blocks writers, and on PostgreSQL readers too. Returns where old bytes may still remain."""
     if connection.vendor != "sqlite":
-        return postgresql.rewrite(check_stop)
+        return postgresql.rewrite_database(check_stop)
     _merge_indexes(check_stop)
     _execute("VACUUM")
     if not _truncate_wal(check_stop):
@@ -43,9 +43,9 @@ def rewrite(check_stop: Callable[[], None]) -> str:
     return ""
 
 
-def size() -> int:
+def database_bytes() -> int:
     if connection.vendor != "sqlite":
-        return postgresql.size()
+        return postgresql.database_bytes()
     return Path(connection.settings_dict["NAME"]).stat().st_size
 
 
@@ -53,7 +53,7 @@ def _merge_indexes(check_stop: Callable[[], None]) -> None:
     """FTS5 keeps deleted terms, and their delete markers, until its segments are merged."""
     connection.ensure_connection()
     driver: sqlite3.Connection = connection.connection
-    for index in INDEXES:
+    for index in SEARCH_INDEXES:
         pages = -_PAGES_PER_MERGE  # a negative number begins a merge of them all
         while True:
             check_stop()

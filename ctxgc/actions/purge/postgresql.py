@@ -32,11 +32,11 @@ _OLDER_TRANSACTIONS_SQL = """
 """
 
 
-def size() -> int:
+def database_bytes() -> int:
     return int(_execute("SELECT pg_database_size(current_database())")[0][0])
 
 
-def rewrite(check_stop: Callable[[], None]) -> str:
+def rewrite_database(check_stop: Callable[[], None]) -> str:
     """Rewrite every table and index. Return a note on where old bytes may remain."""
     _execute(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
     try:

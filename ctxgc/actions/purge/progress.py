@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from ctxgc.actions.background.leases import LeaseLost
-from ctxgc.actions.purge.rewriting import Rewrite, rewriting
+from ctxgc.actions.purge.rewriting import SessionRewrite, rewrite_session
 from ctxgc.models import Purge
 from ctxgc.queries.locks import lock_owners_of
 
@@ -20,14 +20,14 @@ WORK_SECONDS, PAUSE_SECONDS = 1, 0.12
 
 
 @dataclass(slots=True)
-class Progress:
+class PurgeProgress:
     purge: Purge
     held: QuerySet[Purge]
     over: threading.Event
     deadline: float
     last_pause: float = field(default_factory=time.monotonic)
 
-    def go_on(self) -> None:
+    def check_stop(self) -> None:
         """Call between transactions. Raises LeaseLost if the purge has to stop and requeue."""
         if self.over.is_set() or time.monotonic() > self.deadline:
             raise LeaseLost
@@ -49,10 +49,10 @@ class Progress:
         )
 
     @contextmanager
-    def rewriting(self, session_id: str) -> Iterator[Rewrite]:
+    def rewriting(self, session_id: str) -> Iterator[SessionRewrite]:
         with transaction.atomic():
             lock_owners_of([session_id])  # the rewrite may also lock its children
-            with rewriting(session_id, self.purge) as rewrite:
+            with rewrite_session(session_id, self.purge) as rewrite:
                 yield rewrite
             if +rewrite.places:
                 self.add(rewrite.places, rewrite.sessions)

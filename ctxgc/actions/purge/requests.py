@@ -8,28 +8,28 @@ from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.purge.sessions import shut
+from ctxgc.actions.purge.sessions import mark_as_purging
 from ctxgc.errors import BadInput, Forbidden, Refused
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.scrubbing import scrub_own
+from ctxgc.formats.purge.finder import StringFinder
+from ctxgc.formats.purge.scrubbing import scrub_values
 from ctxgc.models import Ban, Purge, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.locks import lock_owners_of
 from ctxgc.queries.lookups import get_purge, get_session
-from ctxgc.queries.purge.bans import ban_key
-from ctxgc.queries.purge.family import conversation, with_descendants
-from ctxgc.queries.purge.preview import checked_string, chosen_parts, digests_of
+from ctxgc.queries.purge.bans import hashing_key
+from ctxgc.queries.purge.family import related_session_ids, with_descendants
+from ctxgc.queries.purge.preview import part_digests, parts_to_purge, validate_purge_string
 
-LONGEST_NOTE = 1_000
+MAX_NOTE_CHARS = 1_000
 
 
 @transaction.atomic
 def purge_string(string: str, session_id: str | None, actor: Actor, note: str = "") -> Purge:
     """Purge a string from a session with its branches and sub-agents, or from all if None."""
-    string = checked_string(string)
-    ids = conversation(get_session(session_id), subagents=True) if session_id else []
-    finder = Finder.of(string, ban_key())
-    purge = _create_purge(Purge.Kind.STRING, actor, scrub_own(note, finder), sessions=ids)
+    string = validate_purge_string(string)
+    ids = related_session_ids(get_session(session_id), subagents=True) if session_id else []
+    finder = StringFinder.of(string, hashing_key())
+    purge = _create_purge(Purge.Kind.STRING, actor, scrub_values(note, finder), sessions=ids)
     _create_bans(purge, Ban.Kind.STRING, map(asdict, finder.traces))
     return purge
 
@@ -45,10 +45,10 @@ def purge_parts(
 ) -> Purge:
     """Purge parts, and their copies in the session's other branches."""
     session = get_session(session_id)
-    parts = chosen_parts(session, message_ids, part_ids)
-    ids = conversation(session, subagents=False)
+    parts = parts_to_purge(session, message_ids, part_ids)
+    ids = related_session_ids(session, subagents=False)
     purge = _create_purge(Purge.Kind.PARTS, actor, note, sessions=ids, parts=parts)
-    _create_bans(purge, Ban.Kind.PART, [{"digest": d} for d in digests_of(session, set(parts))])
+    _create_bans(purge, Ban.Kind.PART, [{"digest": d} for d in part_digests(session, set(parts))])
     return purge
 
 
@@ -74,15 +74,15 @@ def purge_sessions(
             " ask for the children to be purged too"
         )
     purge = _create_purge(kind, actor, note, sessions=[session.id for session in sessions])
-    shut(purge, sessions)
+    mark_as_purging(purge, sessions)
     return purge
 
 
 @transaction.atomic
-def lift(purge_id: int, actor: Actor) -> Purge:
+def lift_bans(purge_id: int, actor: Actor) -> Purge:
     """Delete a purge's bans, so that its text can be stored again. Nothing is restored."""
     purge = get_purge(purge_id)
-    if not purge.liftable:
+    if not purge.can_lift_bans:
         raise Refused(f"purge {purge.id} has not finished")
     if not purge.lifted:
         purge.bans.all().delete()
@@ -91,7 +91,7 @@ def lift(purge_id: int, actor: Actor) -> Purge:
     return purge
 
 
-def retry(purge_id: int) -> Purge:
+def retry_purge(purge_id: int) -> Purge:
     """Requeue a failed purge. It continues from where it stopped."""
     failed = Purge.objects.filter(id=get_purge(purge_id).id, status=Purge.Status.FAILED)
     failed.update(status=Purge.Status.QUEUED, attempts=0, error="", finished=None)
@@ -101,8 +101,8 @@ def retry(purge_id: int) -> Purge:
 def _create_purge(kind: Purge.Kind, actor: Actor, note: str, **scope: Any) -> Purge:
     if actor.kind is ActorKind.AGENT:
         raise Forbidden("an agent can't purge")
-    if len(note) > LONGEST_NOTE:
-        raise BadInput(f"must be at most {LONGEST_NOTE:,} characters", "note")
+    if len(note) > MAX_NOTE_CHARS:
+        raise BadInput(f"must be at most {MAX_NOTE_CHARS:,} characters", "note")
     return Purge.objects.create(
         kind=kind, actor=actor.name, actor_kind=actor.kind, note=note, **scope
     )

@@ -7,7 +7,7 @@ from ctxgc.actions.purge.requests import purge_sessions
 from ctxgc.models import Purge, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.locks import lock_owners_of
-from ctxgc.queries.purge.retention import cutoff, expired_sessions
+from ctxgc.queries.purge.retention import expired_sessions, retention_cutoff
 
 RETENTION_ACTOR = Actor("retention", ActorKind.COLLECTOR)
 MAX_SESSIONS_PER_PURGE = 200
@@ -16,7 +16,7 @@ MAX_SESSIONS_PER_PURGE = 200
 def expire_sessions() -> list[Purge]:
     """Only queues the purges."""
     purges = []
-    while (before := cutoff()) and (ids := expired_sessions(MAX_SESSIONS_PER_PURGE)):
+    while (before := retention_cutoff()) and (ids := expired_sessions(MAX_SESSIONS_PER_PURGE)):
         with transaction.atomic():
             lock_owners_of(ids)
             list(Session.objects.filter(id__in=ids).select_for_update(no_key=True).values("id"))

@@ -13,30 +13,30 @@ from ctxgc.actions.actor import Actor
 from ctxgc.actions.indexing import reindex_part
 from ctxgc.actions.purge.derived import (
     erase_summaries,
-    forget_names,
-    restub,
-    retitle,
+    rebuild_stubs,
+    remove_names,
     rewrite_notes,
+    update_title,
 )
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.summarizing.coverage import make_newest, no_longer_covered
-from ctxgc.actions.summarizing.queueing import queue_if_allowed
+from ctxgc.actions.summarizing.queueing import queue_summary
 from ctxgc.actions.writing import log_event, run_plan, writing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.names import names_in
-from ctxgc.engine.prose import prose
-from ctxgc.engine.summaries import Landing
+from ctxgc.engine.prose import part_text
+from ctxgc.engine.summaries import SummaryMode
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Part, Reason, State
-from ctxgc.formats.purge.messages import Held
+from ctxgc.formats.purge.messages import StoredMessage
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.render import count_tools
 from ctxgc.models import Job, Memory, Purge, Revision, Run, Session, Span
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import heap_to_send, model_of, policy_of
-from ctxgc.queries.purge.holdings import noun_of
-from ctxgc.queries.summaries import lineage
+from ctxgc.queries.purge.holdings import model_label
+from ctxgc.queries.summaries import summary_lineage
 
 # A job that restarted at once could read text that the purge has not reached yet.
 JOB_DELAY = timedelta(seconds=20)
@@ -44,7 +44,7 @@ _PART_COLUMNS = ("kind", "text", "body", "body_tokens", "fields", "seal", "tool"
 
 
 @dataclass(slots=True)
-class Rewrite:
+class SessionRewrite:
     """One transaction's changes to a session."""
 
     session: Session
@@ -55,11 +55,11 @@ class Rewrite:
 
 
 @contextmanager
-def rewriting(session_id: str, purge: Purge) -> Iterator[Rewrite]:
+def rewrite_session(session_id: str, purge: Purge) -> Iterator[SessionRewrite]:
     """Lock a session for purging. If the block changes anything, a run then repairs the payload."""
     with writing(session_id, touch=False) as session:
         before, tools = heap_to_send(session), session.tools
-        yield (rewrite := Rewrite(session))
+        yield (rewrite := SessionRewrite(session))
         if +rewrite.places:
             earlier = session.runs.filter(kind=Run.Kind.PURGE, note=str(purge))
             rewrite.sessions += not earlier.exists()
@@ -68,13 +68,15 @@ def rewriting(session_id: str, purge: Purge) -> Iterator[Rewrite]:
         for child in session.children.filter(purging=False) if rewrite.erased else ():
             copies = child.summaries.filter(author=session.id, purged=False)
             if ids := [c.id for c in copies if any(_is_copy(c.text, t) for t in rewrite.erased)]:
-                with rewriting(child.id, purge) as inner:
+                with rewrite_session(child.id, purge) as inner:
                     _erase_summaries(inner, purge, ids)
                 rewrite.places += inner.places
                 rewrite.sessions += inner.sessions
 
 
-def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, Held]]) -> None:
+def store_changes(
+    rewrite: SessionRewrite, purge: Purge, pairs: Sequence[tuple[StoredMessage, StoredMessage]]
+) -> None:
     """Each pair is (the stored message, its purged version)."""
     session, changed = rewrite.session, set[int]()
     for old, new in pairs:
@@ -82,7 +84,7 @@ def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, He
             changed |= _store_message(rewrite, old, new)
     if not changed:
         return
-    rewrite.places["stubs"] += restub(session, changed)
+    rewrite.places["stubs"] += rebuild_stubs(session, changed)
     rewrite.places["ledgers"] += rewrite_notes(session, changed)
     parts = session.parts.filter(number__in=changed)
     memories = session.memories.filter(spans__part__in=parts).distinct()
@@ -96,10 +98,10 @@ def store_changes(rewrite: Rewrite, purge: Purge, pairs: Sequence[tuple[Held, He
     Span.objects.filter(part__in=parts).update(start=0, end=0, last=False)
 
 
-def forget(rewrite: Rewrite, strings: Collection[str] = ()) -> None:
+def remove_purged_names(rewrite: SessionRewrite, strings: Collection[str] = ()) -> None:
     """Remove from ledgers and facts the names that parts lost, and those in `strings`."""
     if rewrite.names or strings:
-        rewrite.places += forget_names(rewrite.session, rewrite.names, strings)
+        rewrite.places += remove_names(rewrite.session, rewrite.names, strings)
 
 
 def _is_copy(copy: str, text: str) -> bool:
@@ -111,7 +113,7 @@ def _is_copy(copy: str, text: str) -> bool:
     return copy == text or MARK in copy
 
 
-def _store_message(rewrite: Rewrite, old: Held, new: Held) -> set[int]:
+def _store_message(rewrite: SessionRewrite, old: StoredMessage, new: StoredMessage) -> set[int]:
     """Return the ids of the parts that changed."""
     session, changed, growth = rewrite.session, set[int](), 0
     meter = model_of(session).meter
@@ -138,8 +140,8 @@ def _store_message(rewrite: Rewrite, old: Held, new: Held) -> set[int]:
         if (old_part, old_texts) != (part, new_texts):
             changed.add(part.id)
             rewrite.names |= _names(old_part, old_texts) - _names(part, new_texts)
-            retitled = retitle(session, old.original(index), new.original(index))
-            rewrite.places[noun_of(Session)] += retitled
+            retitled = update_title(session, old.original(index), new.original(index))
+            rewrite.places[model_label(Session)] += retitled
     session.messages.filter(id=row.id).update(
         **{name: getattr(new, name) for name in ("raw", "source", "reply")},
         author=new.message.author,
@@ -153,11 +155,11 @@ def _store_message(rewrite: Rewrite, old: Held, new: Held) -> set[int]:
 
 
 def _names(part: Part, earlier: Sequence[str]) -> set[str]:
-    return {name for text in (part.text, *earlier) for name in names_in(prose(part, text))}
+    return {name for text in (part.text, *earlier) for name in names_in(part_text(part, text))}
 
 
 def _erase_summaries(
-    rewrite: Rewrite, purge: Purge, ids: Collection[int], *, recover: bool = False
+    rewrite: SessionRewrite, purge: Purge, ids: Collection[int], *, recover: bool = False
 ) -> None:
     """Erase these versions, and make the newest remaining valid one current."""
     session = rewrite.session
@@ -166,14 +168,14 @@ def _erase_summaries(
     rewrite.places["summaries"] += len(texts)
     if ids or recover:
         valid = set(session.summaries.filter(stale=False).values_list("id", flat=True))
-        newest = next((id for id in lineage(session.summary) if id in valid), 0)
+        newest = next((id for id in summary_lineage(session.summary) if id in valid), 0)
         make_newest(session, session.summaries.filter(id=newest).first())
 
 
 def _restart_jobs(session: Session) -> None:
     """Requeue active jobs, which may have read the old text. With no lease they can't commit."""
     later = timezone.now() + JOB_DELAY
-    session.jobs.filter(status__in=ACTIVE).update(
+    session.jobs.filter(status__in=ACTIVE_STATUSES).update(
         status=Job.Status.QUEUED, lease="", attempts=0, sent=None, not_before=later
     )
 
@@ -185,13 +187,13 @@ def _finish_with_run(session: Session, purge: Purge, before: Heap, *, tools_chan
     cause = Cause(Run.Kind.PURGE, Actor(purge.actor, ActorKind(purge.actor_kind)), str(purge))
     shown = last.summary if last else None
     withdrawn = bool(shown and shown.stale and shown != session.summary)
-    landing = Landing.SHOW if withdrawn or no_longer_covered(session) else None
+    summary_mode = SummaryMode.SHOW if withdrawn or no_longer_covered(session) else None
     session.rebuilding &= not withdrawn
     start = 0 if tools_changed else _first_change(before, heap_to_send(session))
-    if not run_plan(session, cause, landing=landing, changed_from=start):
+    if not run_plan(session, cause, summary_mode=summary_mode, changed_from=start):
         log_event(session, cause)
     if withdrawn and policy_of(session).enabled:
-        queue_if_allowed(session, Trigger.STATE, swept=True)
+        queue_summary(session, Trigger.STATE, swept=True)
 
 
 def _first_change(before: Heap, after: Heap) -> int | None:

@@ -7,20 +7,20 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 
 from ctxgc import models
-from ctxgc.actions.purge.derived import copy_title
-from ctxgc.actions.purge.progress import Progress
+from ctxgc.actions.purge.derived import update_title_copies
+from ctxgc.actions.purge.progress import PurgeProgress
 from ctxgc.actions.working_dir import delete_files
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.models import Ban, Job, Purge, Session
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.queries.locks import lock_owners_of
 from ctxgc.queries.purge.bans import conversation_digests
-from ctxgc.queries.purge.holdings import noun_of
+from ctxgc.queries.purge.holdings import model_label
 
-ROWS_AT_ONCE = 300
+DELETE_BATCH_SIZE = 300
 
 
-def shut(purge: Purge, sessions: list[Session]) -> None:
+def mark_as_purging(purge: Purge, sessions: list[Session]) -> None:
     """Hide locked sessions from lookups and from history matching, and ban their conversations."""
     for session in sessions:
         Session.objects.filter(id=session.id).update(
@@ -35,7 +35,7 @@ def shut(purge: Purge, sessions: list[Session]) -> None:
             last_run=None,
             version=F("version") + 1,
         )
-        session.jobs.filter(status__in=ACTIVE).update(status=Job.Status.CANCELLED)
+        session.jobs.filter(status__in=ACTIVE_STATUSES).update(status=Job.Status.CANCELLED)
     for session in sessions:
         others = Session.objects.filter(owner=session.owner_id, token=None, key=session.key)
         digests = conversation_digests(
@@ -46,20 +46,22 @@ def shut(purge: Purge, sessions: list[Session]) -> None:
         )
 
 
-def delete_session(session_id: str, progress: Progress) -> None:
+def delete_session(session_id: str, progress: PurgeProgress) -> None:
     if (session := Session.objects.filter(id=session_id).only("id").first()) is None:
         return
     for rows in _large_tables(session):
-        while ids := list(rows.order_by("-pk").values_list("pk", flat=True)[:ROWS_AT_ONCE]):
-            progress.go_on()
+        while ids := list(rows.order_by("-pk").values_list("pk", flat=True)[:DELETE_BATCH_SIZE]):
+            progress.check_stop()
             with transaction.atomic():
                 _, deleted = rows.model._base_manager.filter(pk__in=ids).only("pk").delete()
                 if rows.model is not models.Passage:
-                    progress.add(Counter({noun_of(rows.model): deleted[rows.model._meta.label]}))
+                    progress.add(
+                        Counter({model_label(rows.model): deleted[rows.model._meta.label]})
+                    )
     delete_files(session_id)
     with transaction.atomic():
         lock_owners_of([session_id])
-        copy_title(session_id, MARK)
+        update_title_copies(session_id, MARK)
         # A child that an import has attached since the request has its own history, and is kept.
         session.children.update(parent=None, relation="")
         session.delete()

@@ -14,14 +14,14 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ctxgc.actions.background.attempts import attempt, work_on_next
-from ctxgc.actions.background.leases import claim_next, held
+from ctxgc.actions.background.attempts import run_attempt, work_on_next
+from ctxgc.actions.background.leases import claim_next, if_leased
 from ctxgc.actions.imports.uploads import import_next_upload
 from ctxgc.actions.lab.trials import run_next_experiment
-from ctxgc.actions.purge.compaction import WAITING, compact, compact_if_due
+from ctxgc.actions.purge.compaction import WAITING_MESSAGE, compact_database, compact_if_due
 from ctxgc.actions.purge.disk import wipe
 from ctxgc.actions.purge.parts import purge_parts_in
-from ctxgc.actions.purge.progress import Progress
+from ctxgc.actions.purge.progress import PurgeProgress
 from ctxgc.actions.purge.sessions import delete_session
 from ctxgc.actions.purge.strings import purge_string_elsewhere, purge_string_in
 from ctxgc.actions.rehash import rehash
@@ -29,10 +29,10 @@ from ctxgc.actions.working_dir import rewrite_files
 from ctxgc.actions.writing import writing
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Experiment, Purge, Run, Session, Token, Upload, User
-from ctxgc.models.leased import ACTIVE
+from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.models.purge import key_check
 from ctxgc.models.token import Owner
-from ctxgc.outages import report_outage
+from ctxgc.outages import log_outage
 from ctxgc.queries.identity import lock_owner
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge.bans import finder_of
@@ -49,7 +49,7 @@ NOT_REWRITTEN = (
 Stage = Callable[[], None]
 
 
-def carry_out(purge: Purge, *, seconds: float = math.inf, string: str = "") -> Purge:
+def run_purge(purge: Purge, *, seconds: float = math.inf, string: str = "") -> Purge:
     """Does the work here, for at most `seconds` if a worker is up to go on with it.
 
     A rewrite of the database is left to a worker, unless there is none and no limit in `seconds`.
@@ -62,14 +62,14 @@ def carry_out(purge: Purge, *, seconds: float = math.inf, string: str = "") -> P
             try:
                 _attempt(claimed, deadline, string)
             except Exception as error:
-                if deadline == math.inf or not report_outage(error):
+                if deadline == math.inf or not log_outage(error):
                     raise
                 deadline = 0  # a worker goes on with it
         else:
             time.sleep(0.2)
         purge.refresh_from_db()
     if purge.active and purge.rows_cleared and not attended and seconds == math.inf:
-        compact()
+        compact_database()
         purge.refresh_from_db()
     return purge
 
@@ -84,22 +84,22 @@ def run_next_purge() -> bool:
 
 def _attempt(purge: Purge, deadline: float = math.inf, string: str = "") -> bool:
     def work(over: threading.Event) -> None:
-        progress = Progress(purge, held(purge), over, deadline)
+        progress = PurgeProgress(purge, if_leased(purge), over, deadline)
         for stage in _stages(progress, string)[purge.stage :]:
             stage()
             progress.save(stage=purge.stage + 1, reached="")
 
     def end(error: str) -> None:
         if purge.rows_cleared:
-            held(purge).update(status=Purge.Status.QUEUED)
+            if_leased(purge).update(status=Purge.Status.QUEUED)
         else:
             status = Purge.Status.FAILED if error else Purge.Status.DONE
-            held(purge).update(status=status, error=error, finished=timezone.now())
+            if_leased(purge).update(status=status, error=error, finished=timezone.now())
 
-    return attempt(purge, work, end, discreet=True)  # an error may quote the purged text
+    return run_attempt(purge, work, end, discreet=True)  # an error may quote the purged text
 
 
-def _stages(progress: Progress, string: str) -> list[Stage]:
+def _stages(progress: PurgeProgress, string: str) -> list[Stage]:
     purge = progress.purge
     last: list[Stage] = [partial(_wipe, progress)]
     if purge.kind in (Purge.Kind.SESSIONS, Purge.Kind.RETENTION):
@@ -148,15 +148,17 @@ def _ids(sessions: QuerySet[Session]) -> list[str]:
     return list(sessions.values_list("id", flat=True))
 
 
-def _walk(progress: Progress, act: Callable[[str], None], ids: Callable[[], Iterable[str]]) -> None:
+def _walk(
+    progress: PurgeProgress, act: Callable[[str], None], ids: Callable[[], Iterable[str]]
+) -> None:
     for id in sorted(id for id in ids() if id > progress.purge.reached):
         with suppress(NotFound):  # another purge has taken it
             act(id)
         progress.save(reached=id, attempts=1)
-        progress.go_on()
+        progress.check_stop()
 
 
-def _delete_sessions(progress: Progress) -> None:
+def _delete_sessions(progress: PurgeProgress) -> None:
     for id in reversed(progress.purge.sessions):
         delete_session(id, progress)
 
@@ -169,20 +171,20 @@ def _wait_for_new_sessions() -> None:
             lock_owner(owner)
 
 
-def _wait_for_queued_files(progress: Progress) -> None:
+def _wait_for_queued_files(progress: PurgeProgress) -> None:
     """A file that waits for an import or the lab may hold the string, and is deleted after it."""
-    waiting = {"status__in": ACTIVE, "created__lte": progress.purge.created}
+    waiting = {"status__in": ACTIVE_STATUSES, "created__lte": progress.purge.created}
     for rows, run_next in (
         (Upload.objects.filter(**waiting), import_next_upload),
         (Experiment.objects.filter(**waiting).exclude(files=[]), run_next_experiment),
     ):
         while rows.exists():
-            progress.go_on()
+            progress.check_stop()
             if worker_is_up() or not run_next():
                 time.sleep(0.5)
 
 
-def _rewrite_files(progress: Progress) -> None:
+def _rewrite_files(progress: PurgeProgress) -> None:
     purge = progress.purge
     runs = Run.objects.filter(time__gte=purge.created, kind=Run.Kind.PURGE, note=str(purge))
     _walk(progress, _rehash_and_rewrite_files, lambda: set(runs.values_list("session", flat=True)))
@@ -194,11 +196,11 @@ def _rehash_and_rewrite_files(session_id: str) -> None:
     rewrite_files(session_id)
 
 
-def _wipe(progress: Progress) -> None:
+def _wipe(progress: PurgeProgress) -> None:
     # No database can do it within a transaction.
-    if connection.in_atomic_block or wipe(progress.go_on):
+    if connection.in_atomic_block or wipe(progress.check_stop):
         return
     if progress.purge.kind == Purge.Kind.RETENTION:
         progress.save(remains=NOT_REWRITTEN)
     else:
-        progress.save(remains=WAITING, rows_cleared=timezone.now())
+        progress.save(remains=WAITING_MESSAGE, rows_cleared=timezone.now())

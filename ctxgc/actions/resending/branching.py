@@ -12,11 +12,11 @@ from ctxgc.actions.edit import revise
 from ctxgc.actions.hooks import hooks
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import create_session, setup_of
-from ctxgc.actions.writing import rewrites, run_plan
+from ctxgc.actions.writing import payload_differs, run_plan
 from ctxgc.engine.values import Kind, Role, Seal, State
 from ctxgc.errors import Refused
 from ctxgc.formats.chain import fingerprint
-from ctxgc.formats.values import Received
+from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Part, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.history import read_history
@@ -46,14 +46,14 @@ def create_branch(match: Match) -> Session:
 
 
 def inherit(
-    branch: Session, match: Match, messages: Sequence[Received], actor: Actor, *, sure: bool
+    branch: Session, match: Match, messages: Sequence[ReceivedMessage], actor: Actor, *, sure: bool
 ) -> None:
     """What people and agents decided about the shared messages holds in the branch too.
 
     Unless it is `sure` to be the same conversation, it gets no text that may speak of the rest.
     """
     parent, same = match.session, _same_messages(match, branch, messages)
-    if rewrites(parent) and branch.parts.filter(seal=Seal.SIGNED).exists():
+    if payload_differs(parent) and branch.parts.filter(seal=Seal.SIGNED).exists():
         # That reasoning was signed against the parent's payloads, which the branch does not have.
         run_plan(branch, Cause(Run.Kind.SETTINGS, COLLECTOR, FROM_PARENT), changed_from=0)
     matching = carry_over(branch, parent, same, actor, FROM_PARENT)
@@ -94,7 +94,9 @@ def carry_over(
     return matching
 
 
-def _same_messages(match: Match, branch: Session, messages: Sequence[Received]) -> dict[int, int]:
+def _same_messages(
+    match: Match, branch: Session, messages: Sequence[ReceivedMessage]
+) -> dict[int, int]:
     """The branch's id for each message of the parent's that it has too.
 
     A client that trims its history, or changes an early message, still sends the later ones.

@@ -14,13 +14,13 @@ from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind
 from ctxgc.formats.chain import signature_of
-from ctxgc.formats.jsontext import sendable
-from ctxgc.formats.values import Received
+from ctxgc.formats.jsontext import sanitize_json
+from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Part, Session
 from ctxgc.queries.heap import heap_to_send
 
 
-def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Heap:
+def take_echo(session: Session, heap: Heap, messages: Sequence[ReceivedMessage]) -> Heap:
     """From now on the reply goes out in the client's form. For a session that is locked.
 
     A client drops the fields that its provider gives but would not take back, and knows them
@@ -44,7 +44,7 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[Received]) -> Hea
         if thought := _same_thought(thoughts, new):
             changed |= _take_form(session, thought, new, heap)
         elif key := new.fields.get("key"):  # the client's own, such as a placeholder
-            fields[key] = sendable(echo.raw[key])
+            fields[key] = sanitize_json(echo.raw[key])
     rows.update(
         awaits_echo=False, reply=raws[0], raw=echo.raw, fields=fields, extras=extras_column(echo)
     )

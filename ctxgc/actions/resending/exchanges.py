@@ -12,28 +12,34 @@ from ctxgc.actions.resending.overflows import keep_limit, trial_payload
 from ctxgc.actions.resending.resend import Resent, catch_up
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup
-from ctxgc.actions.spending import charge
-from ctxgc.actions.writing import collect_if_due, rewrites, run_plan, unbind, writing
-from ctxgc.engine.layout import lay_out
+from ctxgc.actions.spending import charge_request
+from ctxgc.actions.writing import (
+    collect_if_due,
+    drop_unbound_reasoning,
+    payload_differs,
+    run_plan,
+    writing,
+)
+from ctxgc.engine.layout import build_payload
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Kind, Role
-from ctxgc.formats.chain import chain
+from ctxgc.formats.chain import chain_hashes
 from ctxgc.formats.dialects.replies import Reply
 from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.values import Conversation, Json
+from ctxgc.formats.values import Json, ParsedConversation
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Run, Session, Token
-from ctxgc.queries.payload import Context, consistently, context_of, payload_after
-from ctxgc.queries.recent import recent_heap
+from ctxgc.queries.payload import PayloadContext, build_context, payload_after, read_consistently
+from ctxgc.queries.recent import cached_heap
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class ProxyTurn:
     """A request that has been recorded, with the payload to send for it."""
 
     resent: Resent
     messages: ResentMessages  # in the session's order
-    context: Context
+    context: PayloadContext
     observe: bool
     chain: str  # the session's, once it had the request
     trial: bool = False  # the payload is under a lower limit, which is not stored yet
@@ -43,11 +49,13 @@ class Turn:
         return len(self.messages) < self.context.session.message_count
 
 
-def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, observe: bool) -> Turn:
+def begin(
+    token: Token, key: str, messages: ResentMessages, setup: Setup, *, observe: bool
+) -> ProxyTurn:
     """Adds what is new in the request to its session, which it creates or branches if it must."""
     # Of the request's other fields only these are kept: the rest may hold credentials.
     facts = {k: v for k, v in (("model", setup.model), ("tools", setup.tools)) if v}
-    conversation = Conversation(messages.dialect, messages, facts)
+    conversation = ParsedConversation(messages.dialect, messages, facts)
     title = key or _opening(messages)
     hashes, actor = messages.hashes(), Actor.of(token)
     resent = Resent(token, key, conversation, hashes, setup, actor, title, observed=observe)
@@ -58,39 +66,39 @@ def begin(token: Token, key: str, messages: ResentMessages, setup: Setup, *, obs
         _end_observe_mode(session.id, fresh=caught.added == len(messages))
         heap = None
     if heap and session.message_count == len(messages) and not heap.policy.consolidated_index:
-        context = Context(session, heap, lay_out(heap, sending=True))
+        context = PayloadContext(session, heap, build_payload(heap, sending=True))
     else:
         context = _payload_for(session.id, messages)
-    return Turn(resent, messages, context, observe, session.chain)
+    return ProxyTurn(resent, messages, context, observe, session.chain)
 
 
-def collect_deeper(turn: Turn, overflow: Overflow) -> Turn | None:
+def collect_deeper(turn: ProxyTurn, overflow: Overflow) -> ProxyTurn | None:
     """A smaller payload to try after an overflow, if there is one. It stores nothing."""
 
-    def read(session: Session) -> Context:
+    def read(session: Session) -> PayloadContext:
         texts = changed_system_text(session, turn.messages)
         return trial_payload(session, turn.context, overflow, len(turn.messages), texts)
 
-    context = consistently(turn.context.session.id, read)
+    context = read_consistently(turn.context.session.id, read)
     smaller = context.payload.counted < turn.context.payload.counted
     return replace(turn, context=context, trial=True) if smaller else None
 
 
-def _payload_for(session_id: str, messages: ResentMessages) -> Context:
+def _payload_for(session_id: str, messages: ResentMessages) -> PayloadContext:
     """A request goes out with its own messages and system text, whatever others have sent since."""
 
-    def read(session: Session) -> Context:
+    def read(session: Session) -> PayloadContext:
         length, texts = len(messages), changed_system_text(session, messages)
         if session.message_count == length:
-            heap = recent_heap(session)
+            heap = cached_heap(session)
             if all(heap.parts[id].text == text for id, text in texts.items() if id in heap.parts):
-                return context_of(session, heap, sending=True)
+                return build_context(session, heap, sending=True)
         return payload_after(session_id, length, texts)
 
-    return consistently(session_id, read)
+    return read_consistently(session_id, read)
 
 
-def end(exchange: Exchange, turn: Turn | None, reply: Reply | None) -> None:
+def end(exchange: Exchange, turn: ProxyTurn | None, reply: Reply | None) -> None:
     """Records the exchange and, if it was answered, the reply with its usage."""
     if turn:
         exchange.session = turn.context.session
@@ -108,7 +116,7 @@ def end(exchange: Exchange, turn: Turn | None, reply: Reply | None) -> None:
         exchange.save(update_fields=["session"])
 
 
-def _record_answer(turn: Turn, reply: Reply) -> bool:
+def _record_answer(turn: ProxyTurn, reply: Reply) -> bool:
     """Charges for the request, and appends the reply if the history still ends where it did."""
     if turn.trial and reply.message:
         with writing(turn.context.session.id, touch=False) as session:
@@ -126,32 +134,32 @@ def _record_answer(turn: Turn, reply: Reply) -> bool:
         hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
         if not (turn.observe or hosted):
             calibrate(session, sent, reply.usage.input_tokens)
-        hashes = list(chain([received.message], turn.resent.hashes[-1]))
+        hashes = list(chain_hashes([received.message], turn.resent.hashes[-1]))
         heap = store(session, [received], hashes=hashes)
         faulted = turn.observe and not session.observed
-        if not (faulted and unbind(session, heap, session.message_count)):
+        if not (faulted and drop_unbound_reasoning(session, heap, session.message_count)):
             collect_if_due(session, heap)
     return True
 
 
-def _catch_up_with_reply(turn: Turn, message: Json) -> Session:
+def _catch_up_with_reply(turn: ProxyTurn, message: Json) -> Session:
     """The same reply as before adds nothing, and another makes a branch."""
     messages = turn.messages.with_reply(message)
-    hashes = [*turn.resent.hashes, *chain([messages[-1].message], turn.resent.hashes[-1])]
+    hashes = [*turn.resent.hashes, *chain_hashes([messages[-1].message], turn.resent.hashes[-1])]
     conversation = replace(turn.resent.conversation, messages=messages)
     return catch_up(replace(turn.resent, conversation=conversation, hashes=hashes)).session
 
 
-def _charge(session: Session, turn: Turn, reply: Reply) -> None:
+def _charge(session: Session, turn: ProxyTurn, reply: Reply) -> None:
     """The session's totals don't give the size of a rewound history, so that claims no saving."""
     sent, untouched = turn.context, turn.observe or turn.rewound
-    charge(session, sent.session, sent.payload.tokens, reply.usage, untouched=untouched)
+    charge_request(session, sent.session, sent.payload.tokens, reply.usage, untouched=untouched)
 
 
 def _end_observe_mode(session_id: str, *, fresh: bool) -> None:
     with writing(session_id) as session:
         session.observed = False
-        if not fresh and rewrites(session):
+        if not fresh and payload_differs(session):
             # Signed reasoning was made after the whole history, and is now sent after less.
             run_plan(
                 session, Cause(Run.Kind.SETTINGS, COLLECTOR, "Observe mode ended"), changed_from=0

@@ -8,16 +8,21 @@ from ctxgc.actions.edit import revise
 from ctxgc.actions.hooks import hooks
 from ctxgc.actions.runs import Cause
 from ctxgc.engine.values import Kind, Role, State
-from ctxgc.formats.alignment import Instruction, align
-from ctxgc.formats.resent import ResentMessages, form_of, instructing, role_of
-from ctxgc.formats.values import Json, Received
+from ctxgc.formats.alignment import SystemMessage, align_history
+from ctxgc.formats.resent import (
+    ResentMessages,
+    role_of,
+    system_message_shape,
+    system_messages_by_id,
+)
+from ctxgc.formats.values import Json, ReceivedMessage
 from ctxgc.models import Part, Run, Session
 from ctxgc.queries.identity import Match, last_with
 
 RESENT = "The source changed its system text"
 
 
-def lined_up(match: Match, messages: Sequence[Received]) -> Sequence[Received] | None:
+def lined_up(match: Match, messages: Sequence[ReceivedMessage]) -> Sequence[ReceivedMessage] | None:
     """The messages at the places that the session has them in. None if that takes a branch.
 
     Only a request is rearranged, because the proxy can put it back. A file has to export as it is.
@@ -29,7 +34,7 @@ def lined_up(match: Match, messages: Sequence[Received]) -> Sequence[Received] |
     raws = {id: {**raw, "role": role} for id, role, raw in found}
     live = isinstance(messages, ResentMessages)
     shared = held if live and not rewound else min(held, len(messages))
-    ours, theirs = _forms(session, raws, instructing(messages, len(messages)), shared)
+    ours, theirs = _forms(session, raws, system_messages_by_id(messages, len(messages)), shared)
     in_place = _up_to(shared, ours) == _up_to(shared, theirs)
     in_place &= not (rewound and len(messages) > held)
     if not isinstance(messages, ResentMessages):
@@ -38,31 +43,35 @@ def lined_up(match: Match, messages: Sequence[Received]) -> Sequence[Received] |
         return messages
     parts = _text_parts(session, held)
     stored = [
-        Instruction(id, form, "".join(map(_sent, parts[id])), _pruned(parts[id]))
+        SystemMessage(id, form, "".join(map(_sent, parts[id])), _pruned(parts[id]))
         for id, form in ours.items()
     ]
-    sent = [Instruction(id, form, "".join(_texts(messages[id - 1]))) for id, form in theirs.items()]
-    order = align(stored, held, sent, len(messages))
+    sent = [
+        SystemMessage(id, form, "".join(_texts(messages[id - 1]))) for id, form in theirs.items()
+    ]
+    order = align_history(stored, held, sent, len(messages))
     if rewound and len(order) > held:
         return None
     while rewound and order[-1] is None:
         order.pop()
     if order == list(range(len(messages))):
         return messages
-    return messages.arranged(order, {id: role for id, role, _ in found})
+    return messages.reordered(order, {id: role for id, role, _ in found})
 
 
 def _forms(
     session: Session, stored: dict[int, Json], sent: dict[int, Json], shared: int
 ) -> list[dict[int, str]]:
     """A purge may have changed a stored form, and has to hold."""
-    ours, theirs = ({id: form_of(raw) for id, raw in side.items()} for side in (stored, sent))
+    ours, theirs = (
+        {id: system_message_shape(raw) for id, raw in side.items()} for side in (stored, sent)
+    )
     if _up_to(shared, ours) == _up_to(shared, theirs):
         return [ours, theirs]
     screen = hooks.screen(session.id)
     if screen.bans_parts:
         return [{id: role_of(raw) for id, raw in side.items()} for side in (stored, sent)]
-    return [ours, {id: form_of(screen.scrub_data(raw)) for id, raw in sent.items()}]
+    return [ours, {id: system_message_shape(screen.scrub_data(raw)) for id, raw in sent.items()}]
 
 
 def _up_to(last: int, forms: dict[int, str]) -> dict[int, str]:
@@ -91,19 +100,19 @@ def _pruned(parts: list[Part]) -> bool:
     return any(part.state == State.PRUNED for part in parts)
 
 
-def revise_system_text(session: Session, messages: Sequence[Received], actor: Actor) -> None:
+def revise_system_text(session: Session, messages: Sequence[ReceivedMessage], actor: Actor) -> None:
     if texts := changed_system_text(session, messages):
         revise(session, texts, Cause(Run.Kind.EDIT, actor, RESENT))
 
 
-def _texts(received: Received) -> list[str]:
+def _texts(received: ReceivedMessage) -> list[str]:
     return [part.text for part in received.message.parts if part.kind is Kind.TEXT]
 
 
-def changed_system_text(session: Session, messages: Sequence[Received]) -> dict[int, str]:
+def changed_system_text(session: Session, messages: Sequence[ReceivedMessage]) -> dict[int, str]:
     """The parts for which the source now gives another text, each with that text."""
     texts: dict[int, str] = {}
-    numbers = instructing(messages, session.message_count)
+    numbers = system_messages_by_id(messages, session.message_count)
     stored = _text_parts(session, max(numbers)) if numbers else {}
     for number in numbers:
         new, parts = _texts(messages[number - 1]), stored[number]

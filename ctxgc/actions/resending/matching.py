@@ -8,10 +8,10 @@ from ctxgc.actions.hooks import hooks
 from ctxgc.actions.resending.instructions import stored_system_text
 from ctxgc.actions.sessions import Setup, screened_setup, setup_of
 from ctxgc.engine.values import Kind, Message, Role
-from ctxgc.formats.chain import SIGNATURE, THOUGHT
+from ctxgc.formats.chain import SIGNATURE_PREFIX, THOUGHT_PREFIX
 from ctxgc.formats.purge.scrubbing import MARK
-from ctxgc.formats.resent import extras_of_replies, instructing
-from ctxgc.formats.values import Received
+from ctxgc.formats.resent import extras_of_replies, system_messages_by_id
+from ctxgc.formats.values import ReceivedMessage
 from ctxgc.queries.identity import Match, has_twin, last_with
 from ctxgc.queries.lookups import get_session
 
@@ -28,7 +28,7 @@ _DATE = re.compile(
 )
 
 
-def has_distinctive_reply(match: Match, messages: Sequence[Received]) -> bool:
+def has_distinctive_reply(match: Match, messages: Sequence[ReceivedMessage]) -> bool:
     """Whether the client resends something that the model said in this session and nowhere else."""
     replies = _replies(messages, _examples(match), match.shared)
     said = sum(len(part.text) for reply in replies for part in reply.parts)
@@ -42,7 +42,7 @@ def has_distinctive_reply(match: Match, messages: Sequence[Received]) -> bool:
     return not has_twin(match) or _same_system_text(match, messages)
 
 
-def is_probably_same(match: Match, messages: Sequence[Received], setup: Setup) -> bool:
+def is_probably_same(match: Match, messages: Sequence[ReceivedMessage], setup: Setup) -> bool:
     """For a history with neither a key nor a distinctive reply, as every one is at first."""
     session = match.session
     if not _same_system_text(match, messages):
@@ -66,7 +66,9 @@ def is_probably_same(match: Match, messages: Sequence[Received], setup: Setup) -
     return len(later) > 1 or len(replies) > MAX_EXAMPLES or any(map(_calls, replies))
 
 
-def up_to_other_reply(match: Match, messages: Sequence[Received], *, exact_before: int) -> Match:
+def up_to_other_reply(
+    match: Match, messages: Sequence[ReceivedMessage], *, exact_before: int
+) -> Match:
     """Ends the match before the first reply whose reasoning or extra fields are not the session's.
 
     From the place `exact_before` on, the client may have left some out.
@@ -87,18 +89,18 @@ def _agree(sent: frozenset[str], ours: set[str], awaits_echo: bool, exact: bool)
     if not awaits_echo:
         return sent == ours if exact else sent <= ours
     # A client reshapes a reply when it first sends it back, but does not rewrite its thoughts.
-    if any(each.startswith(SIGNATURE) for each in sent - ours):
+    if any(each.startswith(SIGNATURE_PREFIX) for each in sent - ours):
         return False
-    thoughts = {each for each in ours if each.startswith(THOUGHT)}
-    return not thoughts or all(each in thoughts for each in sent if each.startswith(THOUGHT))
+    thoughts = {each for each in ours if each.startswith(THOUGHT_PREFIX)}
+    return not thoughts or all(each in thoughts for each in sent if each.startswith(THOUGHT_PREFIX))
 
 
-def _same_system_text(match: Match, messages: Sequence[Received]) -> bool:
+def _same_system_text(match: Match, messages: Sequence[ReceivedMessage]) -> bool:
     """Apart from dates and times, and from what was purged."""
     ours = [text for text in stored_system_text(match) if text]
     theirs = [
         text
-        for id in instructing(messages, match.shared)
+        for id in system_messages_by_id(messages, match.shared)
         if (text := "".join(p.text for p in messages[id - 1].message.parts if p.kind is Kind.TEXT))
     ]
     screen = hooks.screen(match.session.id)
@@ -118,7 +120,7 @@ def _examples(match: Match) -> int:
     return session.messages.filter(role=Role.ASSISTANT, number__lte=session.opening).count()
 
 
-def _replies(messages: Sequence[Received], skipped: int, end: int) -> list[Message]:
+def _replies(messages: Sequence[ReceivedMessage], skipped: int, end: int) -> list[Message]:
     """No more than any rule here needs, since reading a message takes time."""
     places = list(extras_of_replies(messages, end))[skipped:]
     return [messages[place].message for place in places[: MAX_EXAMPLES + 1]]

@@ -22,21 +22,21 @@ from ctxgc.actions.resending.matching import (
 )
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.sessions import Setup, create_child, create_session, reconfigure
-from ctxgc.actions.writing import changing, collect_if_due, log_event, unbind
+from ctxgc.actions.writing import changing, collect_if_due, drop_unbound_reasoning, log_event
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Role
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.values import Conversation, Json, Received
+from ctxgc.formats.values import Json, ParsedConversation, ReceivedMessage
 from ctxgc.models import Run, Session
 from ctxgc.models.token import Owner
 from ctxgc.queries.heap import heap_to_send
 from ctxgc.queries.identity import Match, closest, lock_owner, still_matches
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.recent import recent_heap
+from ctxgc.queries.recent import cached_heap
 
 # How many sessions with the same hashes are tried, for one with the same system text and extras.
-MOST_TRIED = 8
+MAX_CANDIDATES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class Resent:
 
     owner: Owner
     key: str
-    conversation: Conversation
+    conversation: ParsedConversation
     hashes: Sequence[str]
     setup: Setup
     actor: Actor
@@ -64,14 +64,14 @@ class Resent:
 class CaughtUp:
     session: Session
     added: int
-    messages: Sequence[Received]  # in the session's order
+    messages: Sequence[ReceivedMessage]  # in the session's order
     heap: Heap | None  # as it now stands, unless a run has changed it
 
 
 class _Found(NamedTuple):
     match: Match
     sure: bool  # it has a key, or a distinctive reply
-    messages: Sequence[Received] | None = None  # in the session's order, if it is continued
+    messages: Sequence[ReceivedMessage] | None = None  # in the session's order, if it is continued
 
 
 def catch_up(resent: Resent) -> CaughtUp:
@@ -104,7 +104,7 @@ def _find(resent: Resent) -> _Found | None:
     """The session that the history continues or, failing that, the one that it departs from."""
     messages, tried = resent.conversation.messages, list[str]()
     parent, extended = None, False
-    while len(tried) < MOST_TRIED:
+    while len(tried) < MAX_CANDIDATES:
         match = closest(resent.owner, resent.key, resent.hashes, besides=tried, extended=extended)
         if match is None:
             break
@@ -127,7 +127,10 @@ def _find(resent: Resent) -> _Found | None:
 
 
 def _extend(
-    locked: Session, resent: Resent, messages: Sequence[Received], parent: _Found | None = None
+    locked: Session,
+    resent: Resent,
+    messages: Sequence[ReceivedMessage],
+    parent: _Found | None = None,
 ) -> CaughtUp:
     with changing(locked) as session:
         held = session.message_count
@@ -140,7 +143,7 @@ def _extend(
             if not held or (resent.conversation.envelope and not resent.live):
                 session.envelope = _screened_envelope(resent, hooks.screen(session.id))
             revise_system_text(session, messages, resent.actor)
-        heap = recent_heap(session)
+        heap = cached_heap(session)
         if len(messages) >= held > 0:
             heap = take_echo(session, heap, messages)
         heap = _store_up_to_events(session, heap, resent)
@@ -152,7 +155,7 @@ def _extend(
         if parent:
             inherit(session, parent.match, messages, resent.actor, sure=parent.sure)
         # We recorded no reply for these, so they may answer a request that went uncollected.
-        rerun = parent or (resent.live and unbind(session, heap, held + 1))
+        rerun = parent or (resent.live and drop_unbound_reasoning(session, heap, held + 1))
         run = collect_if_due(session, None if rerun else heap, keep=resent.live)
     return CaughtUp(session, session.message_count - held, messages, None if run or rerun else heap)
 

@@ -4,45 +4,45 @@ from collections.abc import Mapping, Sequence
 
 from django.db.models import F, Max
 
-from ctxgc.actions.background.leases import check_held, held
+from ctxgc.actions.background.leases import if_leased, renew_lease
 from ctxgc.actions.summarizing.coverage import cover
 from ctxgc.actions.summarizing.versions import add_version
 from ctxgc.actions.writing import writing
 from ctxgc.engine import chunks
-from ctxgc.engine.batches import Fold, Remember, Step
+from ctxgc.engine.batches import BatchStep, MemoryStep, SummaryStep
 from ctxgc.engine.extractive.summarizer import NAME as EXTRACTIVE
 from ctxgc.engine.values import Coverage, State
-from ctxgc.llm.summarizers import Summarizer, Written
+from ctxgc.llm.summarizers import Summarizer, SummarizerOutput
 from ctxgc.models import Job, Memory, Session, Span, Summary
-from ctxgc.queries.lookups import BATCH, batches
+from ctxgc.queries.lookups import BATCH_SIZE, batches
 
 
-def commit(
+def commit_batch(
     job: Job,
     previous: Summary | None,
-    step: Step,
-    written: Written,
+    step: BatchStep,
+    written: SummarizerOutput,
     summarizer: Summarizer,
     usage: Mapping[str, float | None],
 ) -> bool:
     """Store one batch. Return False, storing nothing, if its sources have changed meanwhile."""
     with writing(job.session_id) as session:
-        check_held(job)
-        taken = [step.chunk] if isinstance(step, Remember) else step.chunks
+        renew_lease(job)
+        taken = [step.chunk] if isinstance(step, MemoryStep) else step.chunks
         spans = _span_rows(session, [span for chunk in taken for span in chunk.spans])
         if spans is None or session.summary != previous:
             return False
-        if isinstance(step, Remember):
+        if isinstance(step, MemoryStep):
             memory = _add_memory(session, step.chunk, written.text, summarizer)
             _save_spans(spans, memory=memory, summary=None)
             cover(memory.spans.all(), Coverage.MEMORY)
         elif not _create_version(session, step, spans, written, summarizer, usage):
             return False
-        held(job).update(batches_done=F("batches_done") + 1, attempts=1, error="")
+        if_leased(job).update(batches_done=F("batches_done") + 1, attempts=1, error="")
         return True
 
 
-def _span_rows(session: Session, spans: Sequence[chunks.Span]) -> list[Span] | None:
+def _span_rows(session: Session, spans: Sequence[chunks.TextSpan]) -> list[Span] | None:
     """Unsaved rows for these spans, or None if a part has changed. A new pin is no change."""
     parts = {
         p.number: p
@@ -78,9 +78,9 @@ def _add_memory(session: Session, chunk: chunks.Chunk, text: str, summarizer: Su
 
 def _create_version(
     session: Session,
-    step: Fold,
+    step: SummaryStep,
     spans: list[Span],
-    written: Written,
+    written: SummarizerOutput,
     summarizer: Summarizer,
     usage: Mapping[str, float | None],
 ) -> bool:
@@ -101,4 +101,4 @@ def _create_version(
 def _save_spans(spans: list[Span], memory: Memory | None, summary: Summary | None) -> None:
     for span in spans:
         span.memory, span.summary = memory, summary
-    Span.objects.bulk_create(spans, batch_size=BATCH)
+    Span.objects.bulk_create(spans, batch_size=BATCH_SIZE)

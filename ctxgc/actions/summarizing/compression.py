@@ -4,10 +4,10 @@ import threading
 from dataclasses import replace
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.background.leases import check_held
+from ctxgc.actions.background.leases import renew_lease
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.summarizing import jobs
-from ctxgc.actions.summarizing.calls import ask
+from ctxgc.actions.summarizing.calls import call_model
 from ctxgc.actions.summarizing.queueing import queue_compression
 from ctxgc.actions.writing import log_event, run_with_withdrawal, writing
 from ctxgc.engine.heap import Heap
@@ -16,14 +16,14 @@ from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
 from ctxgc.llm.catalogue import find_model
-from ctxgc.llm.compression import REPLY_TOKENS, STATE_TOOLS, choices_in, request_for
-from ctxgc.llm.failures import Permanent
-from ctxgc.llm.summarizers import window_of
+from ctxgc.llm.compression import REPLY_TOKENS, STATE_TOOLS, compression_prompt, read_state_calls
+from ctxgc.llm.failures import PermanentFailure
+from ctxgc.llm.summarizers import summarizer_window_for
 from ctxgc.llm.tools import SetMessageState, SetPartState
 from ctxgc.models import Job, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.endpoints import endpoint_for, target_for
-from ctxgc.queries.heap import PRESENT, heap_to_send, policy_of
+from ctxgc.queries.heap import PRESENT_FATES, heap_to_send, policy_of
 from ctxgc.queries.payload import next_payload
 
 NEEDS_A_MODEL = "a compression turn needs a model: set CTXGC_SUMMARIZER_URL, or name an endpoint"
@@ -31,33 +31,35 @@ NEEDS_A_MODEL = "a compression turn needs a model: set CTXGC_SUMMARIZER_URL, or 
 MAX_PINNED_SHARE = 0.5
 
 
-def obstacle(session: Session) -> str:
+def compression_unavailable_reason(session: Session) -> str:
     """Why the session can't have a compression turn, or "" if it can."""
     try:
         return "" if endpoint_for(policy_of(session)) else NEEDS_A_MODEL
-    except Permanent as failure:
+    except PermanentFailure as failure:
         return str(failure)
 
 
 def request_compression(session_id: str, actor: Actor) -> Job:
     with writing(session_id) as session:
-        if cause := obstacle(session):
+        if cause := compression_unavailable_reason(session):
             raise Refused(cause)
         return queue_compression(session, Trigger.MANUAL, actor)
 
 
-def take_turn(job: Job, stop: threading.Event) -> None:
+def run_compression_turn(job: Job, stop: threading.Event) -> None:
     """Ask the model, and apply all its choices as one run, so that one undo reverts them."""
     heap = next_payload(job.session_id).heap
     if (endpoint := endpoint_for(heap.policy)) is None:
-        raise Permanent(NEEDS_A_MODEL)
+        raise PermanentFailure(NEEDS_A_MODEL)
     tools = [tool.definition() for tool in STATE_TOOLS]
     target = replace(target_for(endpoint, heap.policy), tools=tools)
-    window = window_of(target, endpoint.window, heap.policy)
-    messages = request_for(heap, find_model(target.model).meter, window)
-    choices = choices_in(ask(endpoint, target, job, messages, min(REPLY_TOKENS, window // 4), stop))
+    window = summarizer_window_for(target, endpoint.window, heap.policy)
+    messages = compression_prompt(heap, find_model(target.model).meter, window)
+    choices = read_state_calls(
+        call_model(endpoint, target, job, messages, min(REPLY_TOKENS, window // 4), stop)
+    )
     with writing(job.session_id) as session:
-        check_held(job)
+        renew_lease(job)
         states, rejected = _allowed_states(session, heap_to_send(session), choices)
         note = "Compression turn"
         if rejected:
@@ -80,8 +82,8 @@ def _allowed_states(
     """
     roots = find_roots(heap)
     kept = roots.request | roots.task | roots.newest
-    kept |= {part.id for message, part in heap.walk() if message.role.instructs}
-    rows = session.parts.filter(fate__in=PRESENT, state_by_kind=ActorKind.OPERATOR)
+    kept |= {part.id for message, part in heap.walk() if message.role.is_system}
+    rows = session.parts.filter(fate__in=PRESENT_FATES, state_by_kind=ActorKind.OPERATOR)
     set_by_operator = set(rows.exclude(state=State.AUTO).values_list("number", flat=True))
     pinned = {part.id for part in heap.parts.values() if part.state is State.PINNED}
     room = heap.limits.budget * MAX_PINNED_SHARE - sum(heap.parts[id].tokens for id in pinned)

@@ -9,7 +9,7 @@ from ctxgc.engine.plan import Concession
 from ctxgc.engine.values import Coverage, Reason, State
 from ctxgc.models import Memory, Part, Run, Session, Span, Summary
 from ctxgc.queries.lookups import batches
-from ctxgc.queries.summaries import handwritten_lineage, lineage, spans_in_force
+from ctxgc.queries.summaries import handwritten_lineage, summary_lineage, valid_spans
 
 
 def make_newest(session: Session, summary: Summary | None) -> None:
@@ -19,7 +19,7 @@ def make_newest(session: Session, summary: Summary | None) -> None:
     session.parts.exclude(coverage=Coverage.NONE, consumed=0).update(
         coverage=Coverage.NONE, consumed=0
     )
-    for spans in spans_in_force(summary):
+    for spans in valid_spans(summary):
         cover(spans, Coverage.SUMMARY)
 
 
@@ -45,7 +45,7 @@ def withdraw(session: Session, changed: Collection[int]) -> bool:
     if spans:  # a part that was half summarized starts again
         for batch in batches(changed):
             session.parts.filter(number__in=batch, coverage=Coverage.NONE).update(consumed=0)
-    sound = next((id for id in lineage(session.summary) if id not in stale), None)
+    sound = next((id for id in summary_lineage(session.summary) if id not in stale), None)
     moved = sound != session.summary_id
     if moved or any(status == Memory.Status.WAITING for _, status in spans):
         make_newest(session, session.summaries.filter(id=sound).first() if sound else None)

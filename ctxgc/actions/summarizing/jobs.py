@@ -8,15 +8,15 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.background.leases import check_held, held
+from ctxgc.actions.background.leases import if_leased, renew_lease
 from ctxgc.actions.runs import Cause
 from ctxgc.actions.summarizing.coverage import make_newest
-from ctxgc.actions.summarizing.queueing import FIRST_PAUSE, queue
+from ctxgc.actions.summarizing.queueing import FIRST_PAUSE, queue_job
 from ctxgc.actions.writing import collect_if_due, log_event, run_plan, writing
-from ctxgc.engine.summaries import Landing
+from ctxgc.engine.summaries import SummaryMode
 from ctxgc.engine.triggers import Trigger
 from ctxgc.errors import BadInput, Refused
-from ctxgc.llm.failures import Failure
+from ctxgc.llm.failures import ModelFailure
 from ctxgc.models import Call, Job, Run, Session
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import policy_of
@@ -41,7 +41,7 @@ def request_summary(
                 raise BadInput("give a range from an earlier to a later message, or rebuild it all")
             ends = find_parts(session, message_ids=messages)
             parts = range(min(ends), max(ends) + 1)
-        job = queue(session, Trigger.MANUAL, actor, parts)
+        job = queue_job(session, Trigger.MANUAL, actor, parts)
         if rebuild and session.summary:
             if not session.rebuilding:
                 session.jobs.filter(id=job.id).update(rebuilds=session.summary.number)
@@ -69,11 +69,11 @@ def may_call_model(session: Session, job: Job) -> bool:
     return job.trigger == Trigger.MANUAL or not session.observed
 
 
-def drop_if_unwanted(job: Job) -> bool:
+def cancel_if_disallowed(job: Job) -> bool:
     """Cancel an automatic job that the session's current settings no longer allow."""
     with writing(job.session_id, touch=False) as session:
-        check_held(job)
-        current = held(job).get()
+        renew_lease(job)
+        current = if_leased(job).get()
         unwanted = (current.trigger == Trigger.IDLE and not session.scheduled) or (
             job.kind == Job.Kind.COMPRESSION and not may_call_model(session, current)
         )
@@ -85,8 +85,8 @@ def drop_if_unwanted(job: Job) -> bool:
 def finish(job: Job) -> bool:
     """End the job and apply its summary if due. False if it got a new request meanwhile."""
     with writing(job.session_id) as session:
-        check_held(job)
-        requests, job = job.requests, held(job).get()
+        renew_lease(job)
+        requests, job = job.requests, if_leased(job).get()
         if job.requests != requests:
             return False
         rebuilt = job.rebuilds if session.rebuilding and session.summary else None
@@ -111,9 +111,9 @@ def _apply_summary(session: Session, job: Job, cause: Cause) -> Run | None:
     """Put the summary in the payload. Under `tracing`, an automatic one waits for a collection."""
     may_queue = job.batches_done > 0  # a job that did nothing must not queue another
     if session.summary and job.trigger in (Trigger.MANUAL, Trigger.IDLE):
-        landing = Landing.REPLACE if job.trigger == Trigger.MANUAL else Landing.SHOW
-        return run_plan(session, cause, landing=landing, queue=may_queue)
-    if policy_of(session).replaces:
+        summary_mode = SummaryMode.REPLACE if job.trigger == Trigger.MANUAL else SummaryMode.SHOW
+        return run_plan(session, cause, summary_mode=summary_mode, queue=may_queue)
+    if policy_of(session).replaces_with_summary:
         return collect_if_due(session, cause=cause, queue=may_queue)
     return None
 
@@ -131,9 +131,9 @@ def _cause(job: Job, kind: Run.Kind, note: str, usage: dict[str, Any]) -> Cause:
 def fail(job: Job, cause: str) -> None:
     """End the job as failed, and pause automatic summaries with exponential backoff."""
     with writing(job.session_id) as session:
-        check_held(job)
-        current = held(job).get()
-        held(job).update(error=cause)
+        renew_lease(job)
+        current = if_leased(job).get()
+        if_leased(job).update(error=cause)
         end_job(session, current, Job.Status.FAILED)
         if job.kind == Job.Kind.SUMMARY:
             pause = min(FIRST_PAUSE * 2 ** min(session.summary_failures, 10), MAX_PAUSE)
@@ -143,13 +143,13 @@ def fail(job: Job, cause: str) -> None:
         log_event(session, _cause(current, Run.Kind.FAILURE, note, usage_of(job.calls.all())))
 
 
-def retry_later(job: Job, pace: float, failure: Failure) -> None:
+def retry_later(job: Job, pace: float, failure: ModelFailure) -> None:
     with writing(job.session_id) as session:
-        check_held(job)
-        current = held(job).get()
+        renew_lease(job)
+        current = if_leased(job).get()
         backoff = FIRST_RETRY_DELAY * 3 ** (current.attempts - 1) * pace
         due = timezone.now() + max(backoff, timedelta(seconds=failure.wait))
-        held(job).update(status=Job.Status.QUEUED, not_before=due, error=str(failure))
+        if_leased(job).update(status=Job.Status.QUEUED, not_before=due, error=str(failure))
         note = _log_note(job, f"Attempt {current.attempts}: {failure}")
         log_event(session, _cause(current, Run.Kind.FAILURE, note, {}))
 

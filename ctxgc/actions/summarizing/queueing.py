@@ -6,8 +6,8 @@ from django.db.models import F
 from django.utils import timezone
 
 from ctxgc.actions.actor import COLLECTOR, Actor
-from ctxgc.actions.background.announcing import announce
-from ctxgc.engine.batches import flushes
+from ctxgc.actions.background.announcing import signal_work_queued
+from ctxgc.engine.batches import flushes_remainder
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models import Job, Session
 from ctxgc.queries.summaries import active_job
@@ -16,23 +16,23 @@ from ctxgc.queries.summaries import active_job
 FIRST_PAUSE = timedelta(minutes=15)
 
 
-def queue_if_allowed(session: Session, trigger: Trigger | None, *, swept: bool = False) -> None:
+def queue_summary(session: Session, trigger: Trigger | None, *, swept: bool = False) -> None:
     """For a session that is locked. `swept` says that new material has just left the payload."""
     if trigger is None:
         return
     if session.paused:
         session.review_at = session.paused_until
     elif (job := active_job(session)) is None:
-        queue(session, trigger, COLLECTOR)
+        queue_job(session, trigger, COLLECTOR)
     elif job.trigger != Trigger.MANUAL and (swept or job.status == Job.Status.QUEUED):
         session.jobs.filter(id=job.id).update(
             last_part=session.part_count,
-            trigger=trigger if flushes(trigger) else job.trigger,
+            trigger=trigger if flushes_remainder(trigger) else job.trigger,
             requests=F("requests") + 1,
         )
 
 
-def queue(session: Session, trigger: Trigger, actor: Actor, parts: range | None = None) -> Job:
+def queue_job(session: Session, trigger: Trigger, actor: Actor, parts: range | None = None) -> Job:
     """A session has one job at a time, so a request while there is one widens that."""
     first, last = (parts[0], parts[-1]) if parts else (1, session.part_count)
     asked = {"trigger": trigger, "actor": actor.name, "actor_kind": actor.kind}
@@ -49,7 +49,7 @@ def queue(session: Session, trigger: Trigger, actor: Actor, parts: range | None 
         job.refresh_from_db()
     else:
         job = Job.objects.create(session=session, first_part=first, last_part=last, **asked)
-    announce(Job)
+    signal_work_queued(Job)
     return job
 
 
@@ -71,5 +71,5 @@ def queue_compression(session: Session, trigger: Trigger, actor: Actor) -> Job:
         actor_kind=actor.kind,
         last_part=session.part_count,
     )
-    announce(Job)
+    signal_work_queued(Job)
     return job

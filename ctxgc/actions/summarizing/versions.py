@@ -14,19 +14,19 @@ from ctxgc.actions.runs import Cause
 from ctxgc.actions.summarizing.coverage import cover, make_newest
 from ctxgc.actions.summarizing.jobs import end_job
 from ctxgc.actions.writing import run_plan, writing
-from ctxgc.engine.summaries import Landing, digest
+from ctxgc.engine.summaries import SummaryMode, labelled_summary
 from ctxgc.engine.values import Coverage, Reason
 from ctxgc.errors import BadInput, Refused
 from ctxgc.models import Job, Run, Session, Span, Summary
 from ctxgc.models.standing import ActorKind
 from ctxgc.queries.heap import limits_of, model_of
-from ctxgc.queries.lookups import BATCH
+from ctxgc.queries.lookups import BATCH_SIZE
 from ctxgc.queries.summaries import (
     active_job,
     changed_since_written,
     get_summary,
-    lineage,
-    spans_in_force,
+    summary_lineage,
+    valid_spans,
 )
 
 
@@ -47,7 +47,10 @@ def override(
         if not text:
             raise BadInput("a summary can't be empty; reset it instead")
         text = hooks.screen(session.id).scrub_label(text)
-        tokens, budget = digest(text, 0, model_of(session).meter).tokens, limits_of(session).budget
+        tokens, budget = (
+            labelled_summary(text, 0, model_of(session).meter).tokens,
+            limits_of(session).budget,
+        )
         if tokens > budget // 2:
             raise BadInput(
                 f"the summary has {tokens:,} tokens, over half of the budget of {budget:,}"
@@ -99,7 +102,7 @@ def give_summary_to_branch(
     `matching` has the branch's id for each of those parts.
     """
     version = None
-    for id in reversed(lineage(parent.summary)):
+    for id in reversed(summary_lineage(parent.summary)):
         own = list(Span.objects.filter(summary=id).values_list("part__number", flat=True))
         if any(number not in matching for number in own) or not (own or sure):
             break
@@ -108,7 +111,7 @@ def give_summary_to_branch(
     if summary is None:
         return
     columns = ("part__number", "start", "end", "last")
-    spans = [row for batch in spans_in_force(summary) for row in batch.values_list(*columns)]
+    spans = [row for batch in valid_spans(summary) for row in batch.values_list(*columns)]
     if summary.source == Summary.Source.MANUAL:  # so that the branch keeps it through edits too
         copy = add_version(branch, summary.text, Summary.Source.MANUAL, summary.author)
     else:
@@ -120,12 +123,14 @@ def give_summary_to_branch(
         copies.append(
             Span(summary=copy, part_id=part, revision=revision, start=start, end=end, last=last)
         )
-    Span.objects.bulk_create(copies, batch_size=BATCH)
+    Span.objects.bulk_create(copies, batch_size=BATCH_SIZE)
     cover(copy.spans.all(), Coverage.SUMMARY)
     replaced = parent.parts.filter(reason=Reason.SUMMARIZED).exists()
-    landing = Landing.REPLACE if replaced else Landing.SHOW
+    summary_mode = SummaryMode.REPLACE if replaced else SummaryMode.SHOW
     run_plan(
-        branch, Cause(Run.Kind.SUMMARY, COLLECTOR, FROM_PARENT, summary_before=0), landing=landing
+        branch,
+        Cause(Run.Kind.SUMMARY, COLLECTOR, FROM_PARENT, summary_before=0),
+        summary_mode=summary_mode,
     )
 
 
@@ -156,4 +161,4 @@ def _take_over(session: Session) -> int:
 
 def _show(session: Session, actor: Actor, note: str, before: int) -> Run | None:
     cause = Cause(Run.Kind.SUMMARY, actor, note, summary_before=before)
-    return run_plan(session, cause, landing=Landing.SHOW, queue=False)
+    return run_plan(session, cause, summary_mode=SummaryMode.SHOW, queue=False)

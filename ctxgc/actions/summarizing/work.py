@@ -11,34 +11,45 @@ from functools import cache, partial
 from django.db import Error
 from django.db.models import Max
 
-from ctxgc.actions.background.attempts import attempt
-from ctxgc.actions.background.leases import LeaseLost, check_held, claim_next, held
+from ctxgc.actions.background.attempts import run_attempt
+from ctxgc.actions.background.leases import LeaseLost, claim_next, if_leased, renew_lease
 from ctxgc.actions.summarizing import compression, jobs
-from ctxgc.actions.summarizing.batches import commit
-from ctxgc.actions.summarizing.calls import ask
-from ctxgc.engine.batches import Fold, chunk_tokens, flushes, next_step, steps_left
-from ctxgc.engine.chunks import Chunk, cut
+from ctxgc.actions.summarizing.batches import commit_batch
+from ctxgc.actions.summarizing.calls import call_model
+from ctxgc.engine.batches import (
+    SummaryStep,
+    flushes_remainder,
+    max_chunk_tokens,
+    next_step,
+    steps_left,
+)
+from ctxgc.engine.chunks import Chunk, split_into_chunks
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.roots import find_roots
-from ctxgc.engine.summaries import summary_size
+from ctxgc.engine.summaries import max_summary_tokens
 from ctxgc.engine.triggers import Trigger
 from ctxgc.errors import NotFound
 from ctxgc.llm.client import Completion
-from ctxgc.llm.failures import Abandoned, Failure, TooLarge
-from ctxgc.llm.summarizers import ByModel, Extractive, Summarizer
+from ctxgc.llm.failures import CallCancelled, ModelFailure, RequestTooLarge
+from ctxgc.llm.summarizers import ExtractiveSummarizer, ModelSummarizer, Summarizer
 from ctxgc.models import Job, Session
-from ctxgc.outages import outage_behind
+from ctxgc.outages import outage_cause
 from ctxgc.queries.endpoints import endpoint_for, target_for
-from ctxgc.queries.lookups import get_session, no_session
+from ctxgc.queries.lookups import get_session, session_not_found
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.summaries import in_scope, pending_spans, remembered_spans, waiting_memories
+from ctxgc.queries.summaries import (
+    memory_spans,
+    parts_to_summarize,
+    pending_spans,
+    waiting_memories,
+)
 from ctxgc.queries.workers import worker_is_up
 
 Report = Callable[[str], None]
 # Give up after this many consecutive batches were discarded because their sources changed.
 MAX_DISCARDS = 5
 # Scales the delays between retries when someone is waiting at a terminal.
-HURRY = 0.02
+INTERACTIVE_PACE = 0.02
 
 
 def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> None:
@@ -53,8 +64,8 @@ def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> 
             # Committing a batch resets the attempts, so read them again.
             with suppress(Error, Job.DoesNotExist):
                 job.refresh_from_db(fields=["attempts"])
-            if cause := outage_behind(error):  # counts as an attempt: a call may have been billed
-                raise Failure(cause) from None
+            if cause := outage_cause(error):  # counts as an attempt: a call may have been billed
+                raise ModelFailure(cause) from None
             raise
 
     def end(cause: str) -> None:
@@ -62,14 +73,14 @@ def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> 
             jobs.fail(job, cause)
 
     with suppress(LeaseLost, NotFound):  # it was cancelled, or purged with its session
-        attempt(job, work, end, requeue=partial(jobs.retry_later, job, pace))
+        run_attempt(job, work, end, requeue=partial(jobs.retry_later, job, pace))
 
 
 def _run_by_kind(job: Job, report: Report, stop: threading.Event) -> None:
-    if jobs.drop_if_unwanted(job):
+    if jobs.cancel_if_disallowed(job):
         return
     if job.kind == Job.Kind.COMPRESSION:
-        compression.take_turn(job, stop)
+        compression.run_compression_turn(job, stop)
         return
     _summarize_batches(job, report, stop)
     while not jobs.finish(job):
@@ -87,11 +98,11 @@ def run_and_wait(job: Job, report: Report = lambda _: None, seconds: float = mat
     run_here = seconds == math.inf or not worker_is_up()
     while job.active and time.monotonic() < deadline:
         if run_here:
-            run_job(job.id, report, HURRY)
+            run_job(job.id, report, INTERACTIVE_PACE)
         try:
             job.refresh_from_db()
         except Job.DoesNotExist:  # it was purged with its session
-            raise no_session(job.session_id) from None
+            raise session_not_found(job.session_id) from None
         if job.active:
             status = f"Trying again: {job.error}" if job.error else job.progress
             if status != reported:
@@ -102,20 +113,24 @@ def run_and_wait(job: Job, report: Report = lambda _: None, seconds: float = mat
 
 def _summarize_batches(job: Job, report: Report, stop: threading.Event) -> None:
     heap = next_payload(job.session_id).heap
-    policy, roots, flush = heap.policy, find_roots(heap).all, flushes(Trigger(job.trigger))
-    extractive = Extractive(heap.meter, policy, summary_size(heap))
+    policy, roots, flush = (
+        heap.policy,
+        find_roots(heap).all,
+        flushes_remainder(Trigger(job.trigger)),
+    )
+    extractive = ExtractiveSummarizer(heap.meter, policy, max_summary_tokens(heap))
     configured = cache(lambda: _model_summarizer(job, heap, stop) or extractive)
 
     def chunks(session: Session, room: int) -> Iterator[Chunk]:
-        spans = pending_spans(in_scope(session, job), roots)
-        size = chunk_tokens(policy, room)
-        return cut(spans, summarizer.meter, size, policy.max_messages_between_chunks)
+        spans = pending_spans(parts_to_summarize(session, job), roots)
+        size = max_chunk_tokens(policy, room)
+        return split_into_chunks(spans, summarizer.meter, size, policy.max_messages_between_chunks)
 
     discards, counted = 0, False
     while discards < MAX_DISCARDS:
         if stop.is_set():
-            raise Abandoned
-        check_held(job)
+            raise CallCancelled
+        renew_lease(job)
         session = get_session(job.session_id)
         # Checked before each batch, since observe mode may be switched while the job runs.
         summarizer = configured() if jobs.may_call_model(session, job) else extractive
@@ -124,26 +139,26 @@ def _summarize_batches(job: Job, report: Report, stop: threading.Event) -> None:
         room, memories = summarizer.room(text), waiting_memories(session)
         if (step := next_step(chunks(session, room), memories, policy, room, flush=flush)) is None:
             return
-        if isinstance(step, Fold) and step.memories:
-            step = replace(step, remembered=tuple(remembered_spans(session, step.memories)))
+        if isinstance(step, SummaryStep) and step.memories:
+            step = replace(step, memory_spans=tuple(memory_spans(session, step.memories)))
         job.refresh_from_db(fields=["batches_done"])
         if not counted:
             sizes = [chunk.tokens for chunk in chunks(session, room) if chunk.full or flush]
             remaining = steps_left(sizes, len(memories), policy, room, flush=flush)
             job.batches = job.batches_done + remaining
-            held(job).update(batches=job.batches)
+            if_leased(job).update(batches=job.batches)
         counted = True
         report(job.progress)
         last_call_id = job.calls.aggregate(last=Max("id"))["last"] or 0
         try:
             written = summarizer.write(text, step)
-        except TooLarge:
+        except RequestTooLarge:
             counted = False
             continue
         usage = jobs.usage_of(job.calls.filter(id__gt=last_call_id))
-        committed = commit(job, previous, step, written, summarizer, usage)
+        committed = commit_batch(job, previous, step, written, summarizer, usage)
         discards = 0 if committed else discards + 1
-    raise Failure("the material kept changing while it was being summarized")
+    raise ModelFailure("the material kept changing while it was being summarized")
 
 
 def _model_summarizer(job: Job, heap: Heap, stop: threading.Event) -> Summarizer | None:
@@ -152,7 +167,7 @@ def _model_summarizer(job: Job, heap: Heap, stop: threading.Event) -> Summarizer
     target = target_for(endpoint, heap.policy)
 
     def call(messages: list[dict[str, str]], reply_tokens: int) -> Completion:
-        check_held(job)  # a cancelled job pays for no more calls
-        return ask(endpoint, target, job, messages, reply_tokens, stop)
+        renew_lease(job)  # a cancelled job pays for no more calls
+        return call_model(endpoint, target, job, messages, reply_tokens, stop)
 
-    return ByModel(target, endpoint.window, heap.policy, summary_size(heap), call)
+    return ModelSummarizer(target, endpoint.window, heap.policy, max_summary_tokens(heap), call)

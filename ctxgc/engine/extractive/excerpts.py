@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ctxgc.engine.chunks import Span
-from ctxgc.engine.hints import failed
+from ctxgc.engine.chunks import TextSpan
+from ctxgc.engine.hints import result_failed
 from ctxgc.engine.keep.authorship import Voice
-from ctxgc.engine.prose import scanned, shorten
+from ctxgc.engine.prose import limit_for_scan, shorten
 from ctxgc.engine.values import Kind, Message
 
-LONGEST_QUOTE = 260
+MAX_QUOTE_CHARS = 260
 
 # Speaker labels, as written in the summary. The next batch reads them back from there.
 USER = "User"
@@ -53,15 +53,15 @@ _CHANGING_COMMAND = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Excerpt:
+class SummaryQuote:
     message: int
     speaker: str
     text: str
 
 
-def excerpts(span: Span, acting: bool) -> Iterator[Excerpt]:
+def quotes_in(span: TextSpan, acting: bool) -> Iterator[SummaryQuote]:
     """The span's quotable sentences and events. `acting` means that its message calls a tool."""
-    part, text, id = span.part, scanned(span.text), span.message.id
+    part, text, id = span.part, limit_for_scan(span.text), span.message.id
     if part.kind is Kind.TOOL_CALL:
         found = [(CALL, change) for change in _describe_change(part.tool, text)]
     elif span.voice is Voice.OUTPUT:
@@ -73,7 +73,7 @@ def excerpts(span: Span, acting: bool) -> Iterator[Excerpt]:
     else:
         found = [(REMARK if acting else REPLY, sentence) for sentence in sentences(text)]
         found += [(CALL, command) for command in _CHANGING_COMMAND.findall(text) if acting]
-    return (Excerpt(id, speaker, shorten(quote, LONGEST_QUOTE)) for speaker, quote in found)
+    return (SummaryQuote(id, speaker, shorten(quote, MAX_QUOTE_CHARS)) for speaker, quote in found)
 
 
 def speaker_of(message: Message) -> str:
@@ -115,10 +115,10 @@ def _describe_change(tool: str, text: str) -> Iterator[str]:
         yield from (shorten(found, 100) for found in _CHANGING_COMMAND.findall(command)[:1])
 
 
-def _describe_result(span: Span, text: str) -> Iterator[str]:
+def _describe_result(span: TextSpan, text: str) -> Iterator[str]:
     source = f"{span.part.tool}: " if span.part.tool else ""
-    errors = _ERROR.findall(text) if failed(span.part) or "Traceback (" in text else []
+    errors = _ERROR.findall(text) if result_failed(span.part) or "Traceback (" in text else []
     if totals := _TEST_TOTALS.findall(text):
         yield source + totals[-1].strip()
-    elif errors or failed(span.part):
+    elif errors or result_failed(span.part):
         yield source + shorten(errors[-1] if errors else _MARKUP.sub(" ", text[:400]), 160)

@@ -7,14 +7,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ctxgc.engine.chunks import Chunk
-from ctxgc.engine.extractive.excerpts import LONGEST_QUOTE, sentences
-from ctxgc.engine.extractive.worth import gives_reason, worth_as_finding
+from ctxgc.engine.extractive.excerpts import MAX_QUOTE_CHARS, sentences
+from ctxgc.engine.extractive.worth import finding_score, gives_reason
 from ctxgc.engine.keep.authorship import Voice, without_harness
 from ctxgc.engine.keep.rules import SUBAGENT_TOOLS
-from ctxgc.engine.keep.steps import matches
+from ctxgc.engine.keep.steps import tool_matches
 from ctxgc.engine.keep.summary_section import FINDING_LINE, FINDINGS_LABEL, NO_FINDINGS, REPORTED
-from ctxgc.engine.prose import scanned
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.prose import limit_for_scan
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Kind, Role
 
 # The share of the summary's size that findings may take. It leaves less room for ranked parts.
@@ -32,13 +32,13 @@ class AgentFinding(NamedTuple):
     worth: float
 
 
-def list_findings(previous: str, chunks: Sequence[Chunk], size: int, meter: Meter) -> str:
+def list_findings(previous: str, chunks: Sequence[Chunk], size: int, meter: TokenMeter) -> str:
     """List the best findings, below as much of `previous`'s other text as fits."""
     other_text, found = previous.removesuffix(NO_FINDINGS), list[AgentFinding]()
     other_text, _, listed = other_text.partition(FINDINGS_LABEL)
     for line in filter(None, listed.split("\n")):
         if match := FINDING_LINE.fullmatch(line):
-            found.append(AgentFinding(int(match["part"]), line, worth_as_finding(match["text"])))
+            found.append(AgentFinding(int(match["part"]), line, finding_score(match["text"])))
         else:
             other_text += f"{line}\n"
     # Text by a model or a person must leave a quarter of the room for findings.
@@ -54,22 +54,24 @@ def _findings(chunk: Chunk) -> Iterator[AgentFinding]:
     for _, run in groupby(chunk.spans, lambda span: (span.message.id, span.part.block)):
         spans = list(run)
         first = spans[0]
-        reported = first.voice is Voice.OUTPUT and matches(first.part.tool, SUBAGENT_TOOLS)
+        reported = first.voice is Voice.OUTPUT and tool_matches(first.part.tool, SUBAGENT_TOOLS)
         own = first.message.role is Role.ASSISTANT and first.part.kind is Kind.TEXT
         if not (reported or own):
             continue
-        said = list(sentences(without_harness(scanned("".join(span.text for span in spans)))))
+        said = list(
+            sentences(without_harness(limit_for_scan("".join(span.text for span in spans))))
+        )
         if reported or first.voice is Voice.REPLY:
             said = said[1:-1]  # the note quotes how it starts and ends
         elif said and not gives_reason(said[-1]):
             said.pop()  # in any language, a remark ends by announcing its call
         for text in said:
-            if len(text) <= 2 * LONGEST_QUOTE and (worth := worth_as_finding(text)):
+            if len(text) <= 2 * MAX_QUOTE_CHARS and (worth := finding_score(text)):
                 line = f"- {REPORTED * reported}{text} (part {first.part.id})"
                 yield AgentFinding(first.part.id, line, worth)
 
 
-def _choose(found: list[AgentFinding], room: int, meter: Meter) -> list[str]:
+def _choose(found: list[AgentFinding], room: int, meter: TokenMeter) -> list[str]:
     """The best findings that fit, in their original order, without near-duplicates."""
     newest = max((finding.part for finding in found), default=0) or 1
     chosen: dict[int, set[str]] = {}
@@ -91,6 +93,6 @@ def _choose(found: list[AgentFinding], room: int, meter: Meter) -> list[str]:
     return [found[n].line for n in sorted(chosen, key=lambda n: (found[n].part, n))]
 
 
-def _first_lines(text: str, tokens: int, meter: Meter) -> str:
+def _first_lines(text: str, tokens: int, meter: TokenMeter) -> str:
     head = meter.head(text, tokens)
     return text if head == text else (head.rpartition("\n")[0] or head).strip()

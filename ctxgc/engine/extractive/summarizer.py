@@ -5,26 +5,26 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ctxgc.engine.batches import Fold, Step
+from ctxgc.engine.batches import BatchStep, SummaryStep
 from ctxgc.engine.chunks import Chunk
 from ctxgc.engine.extractive.excerpts import (
     CALL,
     EARLIER,
-    LONGEST_QUOTE,
+    MAX_QUOTE_CHARS,
     REMARK,
     REPLY,
     RESULT,
     USER,
-    Excerpt,
-    excerpts,
+    SummaryQuote,
+    quotes_in,
 )
 from ctxgc.engine.extractive.findings import list_findings
-from ctxgc.engine.extractive.worth import asks, is_filler, is_rule, worth
+from ctxgc.engine.extractive.worth import is_filler, is_request, is_rule, quote_score
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.keep.summary_section import FINDINGS_LABEL, NO_FINDINGS
-from ctxgc.engine.names import NameKind, kind_of, names_in
-from ctxgc.engine.prose import prose, shorten
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.names import NameKind, name_kind, names_in
+from ctxgc.engine.prose import part_text, shorten
+from ctxgc.engine.tokens import TokenMeter
 
 NAME = "extractive"
 # No model window applies here. This only limits the RAM that one batch uses.
@@ -44,19 +44,21 @@ _SEPARATOR = " … "
 _WORD = re.compile(r"\w+")
 
 
-def summarize(previous: str, step: Step, size: int, meter: Meter, *, has_note: bool) -> str:
+def summarize(
+    previous: str, step: BatchStep, size: int, meter: TokenMeter, *, has_note: bool
+) -> str:
     """Write this step's memory or summary, in at most `size` tokens.
 
     If the payload `has_note`, the summary holds only what the collector's note lacks.
     """
-    if isinstance(step, Fold):
+    if isinstance(step, SummaryStep):
         chunks, source_tokens, label = step.chunks, step.source_tokens, [LABEL]
         earlier = [previous, *(memory.text for memory in step.memories)]
     else:
         chunks, source_tokens, label, earlier = (step.chunk,), step.chunk.tokens, [], []
     if has_note:
         return list_findings("\n".join(earlier), chunks, size, meter)
-    quotes: list[Excerpt] = []
+    quotes: list[SummaryQuote] = []
     values: Counter[str] = Counter()
     for text in earlier:
         quotes += _parse_summary(text, values)
@@ -73,26 +75,28 @@ def summarize(previous: str, step: Step, size: int, meter: Meter, *, has_note: b
     return "\n\n".join(filter(None, sections)) or "Nothing of note."
 
 
-def _quotes(chunk: Chunk, values: Counter[str]) -> Iterator[Excerpt]:
+def _quotes(chunk: Chunk, values: Counter[str]) -> Iterator[SummaryQuote]:
     acting = {span.message.id for span in chunk.spans if span.voice is Voice.ACTION}
     for span in chunk.spans:
-        yield from excerpts(span, span.message.id in acting)
+        yield from quotes_in(span, span.message.id in acting)
         if span.voice is not Voice.OUTPUT:
-            text = prose(span.part, span.text)
+            text = part_text(span.part, span.text)
             for name in sorted(names_in(text)):
                 # Symbols can be read from the code again; an id or an amount may be gone for good.
-                weight = 1 if kind_of(name) is NameKind.SYMBOL else 3
+                weight = 1 if name_kind(name) is NameKind.SYMBOL else 3
                 values[name] += weight * (3 if span.voice is Voice.PERSON else 1)
 
 
-def _parse_summary(text: str, values: Counter[str]) -> Iterator[Excerpt]:
+def _parse_summary(text: str, values: Counter[str]) -> Iterator[SummaryQuote]:
     """Parse an earlier summary's quotes. Lines by a model or a person become "Earlier" quotes."""
     heading = ""
     for line in filter(None, map(str.strip, text.split("\n"))):
         if line.startswith("#"):
             heading = line
         elif match := _LINE.fullmatch(line):
-            yield from (Excerpt(int(match[1]), match[2], q) for q in match[3].split(_SEPARATOR))
+            yield from (
+                SummaryQuote(int(match[1]), match[2], q) for q in match[3].split(_SEPARATOR)
+            )
         elif heading == VALUES_TITLE and not line.startswith("- "):
             names = line.split(", ")
             values.update(
@@ -101,13 +105,13 @@ def _parse_summary(text: str, values: Counter[str]) -> Iterator[Excerpt]:
         elif line not in (LABEL, FINDINGS_LABEL, NO_FINDINGS, "Nothing of note."):
             note = line.removeprefix("- ").removeprefix(f"{EARLIER}: ")
             topic = "" if heading in ("", EVENTS_TITLE) else f"{heading.lstrip('# ')}: "
-            yield Excerpt(0, EARLIER, shorten(topic + note, 4 * LONGEST_QUOTE))
+            yield SummaryQuote(0, EARLIER, shorten(topic + note, 4 * MAX_QUOTE_CHARS))
 
 
-def _choose(quotes: list[Excerpt], room: int, meter: Meter) -> list[Excerpt]:
+def _choose(quotes: list[SummaryQuote], room: int, meter: TokenMeter) -> list[SummaryQuote]:
     """The best quotes that fit, in their original order, without near-duplicates."""
     newest = max((quote.message for quote in quotes), default=0) or 1
-    scores = [worth(quote) for quote in quotes]
+    scores = [quote_score(quote) for quote in quotes]
     outcomes = _replies_to_requests(quotes, scores)
     chosen: dict[int, set[str]] = {}
     lines: Counter[tuple[int, str, bool]] = Counter()
@@ -116,7 +120,7 @@ def _choose(quotes: list[Excerpt], room: int, meter: Meter) -> list[Excerpt]:
         age = 0 if is_rule(quotes[n]) or not quotes[n].message else 1 - quotes[n].message / newest
         return -scores[n] * (1 - AGE_PENALTY * age) / (len(quotes[n].text) + 120) ** 0.5, -n
 
-    def cost(quote: Excerpt) -> int:
+    def cost(quote: SummaryQuote) -> int:
         opening = "" if lines[_line_key(quote)] else f"- [{quote.message}] {quote.speaker}: "
         return meter.count(opening + quote.text) + 2
 
@@ -137,15 +141,15 @@ def _choose(quotes: list[Excerpt], room: int, meter: Meter) -> list[Excerpt]:
     return [quotes[n] for n in sorted(chosen, key=lambda n: (quotes[n].message, n))]
 
 
-def _line_key(quote: Excerpt) -> tuple[int, str, bool]:
+def _line_key(quote: SummaryQuote) -> tuple[int, str, bool]:
     return quote.message, quote.speaker, is_rule(quote)
 
 
-def _words(quote: Excerpt) -> set[str]:
+def _words(quote: SummaryQuote) -> set[str]:
     return set(_WORD.findall(quote.text.lower()))
 
 
-def _replies_to_requests(quotes: list[Excerpt], scores: list[float]) -> dict[int, int]:
+def _replies_to_requests(quotes: list[SummaryQuote], scores: list[float]) -> dict[int, int]:
     """For each request, the reply to quote with it: alone, it would read as still open."""
     said = [n for n, quote in enumerate(quotes) if quote.speaker.startswith(USER)]
     turns = [list(run) for _, run in groupby(said, lambda n: quotes[n].message)]
@@ -154,19 +158,19 @@ def _replies_to_requests(quotes: list[Excerpt], scores: list[float]) -> dict[int
         after = range(turn[-1] + 1, following[0])
         replies = [n for n in after if quotes[n].speaker == REPLY and not is_filler(quotes[n].text)]
         if replies:
-            for n in filter(lambda n: asks(quotes[n]), turn):
+            for n in filter(lambda n: is_request(quotes[n]), turn):
                 asked = {word for word in _words(quotes[n]) if len(word) > 3}
                 outcomes[n] = max(replies, key=lambda r: scores[r] + len(asked & _words(quotes[r])))
     return outcomes
 
 
-def _sections(quotes: list[Excerpt]) -> Iterator[str]:
+def _sections(quotes: list[SummaryQuote]) -> Iterator[str]:
     for heading, rules in ((RULES_TITLE, True), (EVENTS_TITLE, False)):
         if lines := list(_lines(quote for quote in quotes if is_rule(quote) is rules)):
             yield "\n".join([heading, *lines])
 
 
-def _lines(quotes: Iterable[Excerpt]) -> Iterator[str]:
+def _lines(quotes: Iterable[SummaryQuote]) -> Iterator[str]:
     for (message, speaker), run in groupby(quotes, lambda quote: (quote.message, quote.speaker)):
         if speaker == EARLIER:
             yield from (f"- {EARLIER}: {quote.text}" for quote in run)
@@ -174,7 +178,7 @@ def _lines(quotes: Iterable[Excerpt]) -> Iterator[str]:
             yield f"- [{message}] {speaker}: {_SEPARATOR.join(quote.text for quote in run)}"
 
 
-def _list_values(values: Counter[str], quoted: str, room: int, meter: Meter) -> str:
+def _list_values(values: Counter[str], quoted: str, room: int, meter: TokenMeter) -> str:
     listed: list[str] = []
     for name in sorted(values, key=lambda name: (-values[name], -len(name), name)):
         cost = meter.count(name) + 1

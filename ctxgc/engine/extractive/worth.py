@@ -5,7 +5,7 @@ Most cue words are English. In other languages a quote is judged by its speaker,
 
 import re
 
-from ctxgc.engine.extractive.excerpts import CALL, EARLIER, REPLY, RESULT, USER, Excerpt
+from ctxgc.engine.extractive.excerpts import CALL, EARLIER, REPLY, RESULT, USER, SummaryQuote
 from ctxgc.engine.names import names_in
 
 
@@ -66,17 +66,17 @@ _CODE_OR_FIGURE = re.compile(r"`[^`]+`|\d\d+")
 _STATEMENT = re.compile(r"[.!。！।…][\"'`)”]*$")
 
 
-def is_rule(excerpt: Excerpt) -> bool:
+def is_rule(excerpt: SummaryQuote) -> bool:
     said = excerpt.speaker.startswith(USER) and not excerpt.text.endswith("?")
     return said and bool(_RULE.search(excerpt.text))
 
 
-def asks(excerpt: Excerpt) -> bool:
+def is_request(excerpt: SummaryQuote) -> bool:
     asking = _REQUEST.search(excerpt.text) or excerpt.text.endswith("?")
     return bool(asking) and not is_rule(excerpt)
 
 
-def worth(excerpt: Excerpt) -> float:
+def quote_score(excerpt: SummaryQuote) -> float:
     speaker, text = excerpt.speaker, excerpt.text
     if speaker in (CALL, RESULT, EARLIER):
         return {CALL: 3.0, RESULT: 2.0, EARLIER: 8.0}[speaker]
@@ -100,7 +100,7 @@ def gives_reason(text: str) -> bool:
     return bool(_FINDING.search(text))
 
 
-def worth_as_finding(text: str) -> float:
+def finding_score(text: str) -> float:
     """0 unless the text is a whole statement that gives a reason or names something exact."""
     if is_filler(text) or len(text.encode()) < 45 or not _STATEMENT.search(text):
         return 0
@@ -112,7 +112,7 @@ def worth_as_finding(text: str) -> float:
     return 0 if _OUTCOME.search(text) else details
 
 
-def _user_quote_score(excerpt: Excerpt, details: float) -> float:
+def _user_quote_score(excerpt: SummaryQuote, details: float) -> float:
     text = excerpt.text
     if is_rule(excerpt):
         return 12 + details

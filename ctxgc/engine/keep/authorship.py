@@ -37,7 +37,7 @@ _TEXT_OUTPUT = re.compile(
 )
 
 
-def voices(messages: Sequence[Message]) -> dict[int, Voice]:
+def voices_by_part(messages: Sequence[Message]) -> dict[int, Voice]:
     """Who wrote each part, by part id.
 
     An agent without native tool calls writes them as text, and gets the output as user messages.
@@ -56,7 +56,7 @@ def voices(messages: Sequence[Message]) -> dict[int, Voice]:
         for _, grouped in groupby(message.parts, lambda part: part.block):
             block = list(grouped)
             output = message.id in output_ids or block[0].kind is Kind.TOOL_RESULT
-            text = text_of(block)
+            text = joined_text(block)
             output = output or (text.startswith(_COMPACTION) and not message.task)
             output = output or (bool(text.strip()) and not without_harness(text))
             found |= {part.id: Voice.OUTPUT if output else Voice.PERSON for part in block}
@@ -69,7 +69,7 @@ def without_harness(text: str) -> str:
     return (_HARNESS_BLOCK.sub("", text) if "</" in text else text).strip()
 
 
-def text_of(parts: Sequence[Part]) -> str:
+def joined_text(parts: Sequence[Part]) -> str:
     """Join the parts into their original text. A part loaded without text gives its stub."""
     blocks = groupby(parts, lambda part: part.block)
     return "\n".join("".join(p.text or p.placement.stub for p in block) for _, block in blocks)
@@ -98,6 +98,6 @@ def _is_output(earlier: Message, message: Message) -> bool:
         return True
     if earlier.id + 1 == message.id and not _acts_in_text(earlier):
         return False
-    text = text_of(message.parts)
+    text = joined_text(message.parts)
     ends = text if len(text) < 2_000 else text[:1_000] + text[-1_000:]
     return bool(_TEXT_OUTPUT.match(ends)) and not TYPED_BLOCK.search(ends)

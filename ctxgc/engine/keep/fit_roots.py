@@ -4,11 +4,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ctxgc.engine.heap import Digest, Heap, Ledger, Tier
-from ctxgc.engine.keep.roots import Roots, room_of
-from ctxgc.engine.layout import measure
-from ctxgc.engine.reasoning import accompany
-from ctxgc.engine.stubs import SMALLEST_CLIP, clip, collect, mask
+from ctxgc.engine.heap import Heap, Ledger, SummaryText, Tier
+from ctxgc.engine.keep.roots import Roots, shared_room
+from ctxgc.engine.layout import measure_payload
+from ctxgc.engine.reasoning import restore_required_reasoning
+from ctxgc.engine.stubs import MIN_CLIP_TOKENS, as_clipped, as_collected, as_masked
 from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Kind, Placement, Reason, Role, State
 
@@ -22,11 +22,13 @@ MIN_TURN_TOKENS = 200
 
 def cap_task(heap: Heap, roots: Roots) -> Heap:
     """Shrink large opening messages, once the person has made a newer request."""
-    max_tokens = int(MAX_TASK_SHARE * room_of(heap))
+    max_tokens = int(MAX_TASK_SHARE * shared_room(heap))
     size = _tokens(heap, roots.task)
-    if not heap.policy.traces or size <= max_tokens:
+    if not heap.policy.uses_tracing or size <= max_tokens:
         return heap
-    return _shrink(heap, roots.task, measure(heap) - size + max_tokens, Reason.LARGE_OPENING)
+    return _shrink(
+        heap, roots.task, measure_payload(heap) - size + max_tokens, Reason.LARGE_OPENING
+    )
 
 
 def fit_roots(heap: Heap, roots: Roots, budget: int, wanted: int, needed: int) -> Heap:
@@ -34,18 +36,20 @@ def fit_roots(heap: Heap, roots: Roots, budget: int, wanted: int, needed: int) -
 
     The whole note takes `wanted` tokens, of which `needed` are for what the person said.
     """
-    fixed = measure(_without(heap, roots.all - roots.fixed, summary=False))
+    fixed = measure_payload(_without(heap, roots.all - roots.fixed, summary=False))
     asked = _tokens(heap, roots.request)
     if fixed + asked + MIN_TURN_TOKENS * bool(roots.newest) > budget:
         max_tokens = int(heap.policy.low_water * (budget - fixed))
-        heap = _shrink(heap, roots.request, measure(heap) - asked + max_tokens, Reason.OVERSIZED)
+        heap = _shrink(
+            heap, roots.request, measure_payload(heap) - asked + max_tokens, Reason.OVERSIZED
+        )
     for trial, spare in _attempts(heap, roots, budget, wanted, needed):
-        if measure(trial) + spare <= budget:
+        if measure_payload(trial) + spare <= budget:
             return trial
-    return bare(heap, roots)
+    return minimal_heap(heap, roots)
 
 
-def bare(heap: Heap, roots: Roots) -> Heap:
+def minimal_heap(heap: Heap, roots: Roots) -> Heap:
     """The smallest valid heap: fixed parts, and stubs for the request and the last message."""
     required = _required_ids(heap, roots)
     placements: dict[int, Placement] = {}
@@ -53,15 +57,15 @@ def bare(heap: Heap, roots: Roots) -> Heap:
         if part.id in roots.fixed or part.state is State.PRUNED or not part.present:
             continue
         if part.id not in required or message.role is Role.ASSISTANT:
-            placements[part.id] = collect(Reason.NO_ROOM)
-        elif (stub := mask(part, heap.meter, Reason.NO_ROOM)).tokens < part.sent_tokens:
+            placements[part.id] = as_collected(Reason.NO_ROOM)
+        elif (stub := as_masked(part, heap.meter, Reason.NO_ROOM)).tokens < part.sent_tokens:
             placements[part.id] = stub
-    summary = Digest(version=heap.notes.summary.version)
+    summary = SummaryText(version=heap.notes.summary.version)
     blank = replace(heap.notes, note=heap.notes.note.hidden(), ledger=Ledger(), summary=summary)
-    return accompany(heap.placing(placements).noting(blank))
+    return restore_required_reasoning(heap.with_fates(placements).with_notes(blank))
 
 
-def least_tokens(heap: Heap, roots: Roots) -> int:
+def min_payload_tokens(heap: Heap, roots: Roots) -> int:
     """The size of the smallest valid payload, without the work of collecting every other part."""
     required = roots.fixed | _required_ids(heap, roots)
     messages = (
@@ -69,7 +73,9 @@ def least_tokens(heap: Heap, roots: Roots) -> int:
         for message in heap.messages
         if any(p.present and (p.id in required or p.state is State.PRUNED) for p in message.parts)
     )
-    return measure(bare(replace(heap, messages=tuple(messages), memo=[None]), roots))
+    return measure_payload(
+        minimal_heap(replace(heap, messages=tuple(messages), layout_cache=[None]), roots)
+    )
 
 
 def _attempts(
@@ -89,16 +95,16 @@ def _attempts(
     own = {part.id for message, part in said if message.role is Role.ASSISTANT}
     outputs = roots.newest - own
     for trial, spare in ((whole, wanted), (heap, needed)):
-        rest = measure(trial) - _tokens(trial, outputs)
+        rest = measure_payload(trial) - _tokens(trial, outputs)
         limit = rest + int(CLIPPED_SHARE * (budget - spare - rest))
         yield clip_to_fit(trial, outputs, limit), spare
     yield clip_to_fit(heap, outputs, budget), 0
     heap = _without(heap, (id for keep in roots.others for id in keep.parts))
     yield clip_to_fit(heap, outputs, budget), 0
     size = _tokens(heap, roots.task)
-    excess = measure(heap) - _tokens(heap, outputs) + MIN_TURN_TOKENS - budget
+    excess = measure_payload(heap) - _tokens(heap, outputs) + MIN_TURN_TOKENS - budget
     if size > excess > 0:
-        smaller = measure(heap) - excess - (size - excess) // 2
+        smaller = measure_payload(heap) - excess - (size - excess) // 2
         yield clip_to_fit(_shrink(heap, roots.task, smaller, Reason.OVERSIZED), outputs, budget), 0
 
     # Drop the model's newest message too, since it is never clipped. The note quotes its results.
@@ -118,37 +124,41 @@ def clip_to_fit(
     heap: Heap, ids: Iterable[int], limit: int, reason: Reason = Reason.OVERSIZED
 ) -> Heap:
     """Clip these parts to a common maximum size: the largest at which the heap fits `limit`."""
-    parts = [part for id in ids if (part := heap.parts[id]).present and part.divisible]
-    allowed = limit - measure(heap) + sum(part.sent_tokens for part in parts)
-    caps = range(max(limit, SMALLEST_CLIP), SMALLEST_CLIP, -1)
+    parts = [part for id in ids if (part := heap.parts[id]).present and part.can_be_stubbed]
+    allowed = limit - measure_payload(heap) + sum(part.sent_tokens for part in parts)
+    caps = range(max(limit, MIN_CLIP_TOKENS), MIN_CLIP_TOKENS, -1)
     cap = caps.start - bisect_left(
         caps, True, key=lambda c: sum(min(p.sent_tokens, c) for p in parts) <= allowed
     )
-    return heap.placing(
-        {p.id: clip(p, heap.meter, reason, cap) for p in parts if p.sent_tokens > cap}
+    return heap.with_fates(
+        {p.id: as_clipped(p, heap.meter, reason, cap) for p in parts if p.sent_tokens > cap}
     )
 
 
 def _shrink(heap: Heap, ids: Iterable[int], limit: int, reason: Reason) -> Heap:
     """Clip these parts and, if need be, drop their middle messages, oldest first."""
     ids = frozenset(ids)
-    if measure(clipped := clip_to_fit(heap, ids, limit, reason)) <= limit:
+    if measure_payload(clipped := clip_to_fit(heap, ids, limit, reason)) <= limit:
         return clipped
     between = [m for m in heap.messages if any(p.id in ids for p in m.parts)][1:-1]
 
     def without(count: int) -> Heap:
         gone = (p.id for message in between[:count] for p in message.parts if p.id in ids)
-        return heap.placing(dict.fromkeys(gone, collect(reason)))
+        return heap.with_fates(dict.fromkeys(gone, as_collected(reason)))
 
     counts = range(len(between), 0, -1)
-    too_few = counts.start - bisect_left(counts, True, key=lambda n: measure(without(n)) > limit)
+    too_few = counts.start - bisect_left(
+        counts, True, key=lambda n: measure_payload(without(n)) > limit
+    )
     return clip_to_fit(without(too_few + 1), ids, limit, reason)
 
 
 def _without(heap: Heap, ids: Iterable[int], *, summary: bool = True) -> Heap:
-    heap = accompany(heap.placing(dict.fromkeys(ids, collect(Reason.NO_ROOM))))
-    blank = Digest(version=heap.notes.summary.version)
-    return heap if summary else heap.noting(replace(heap.notes, summary=blank))
+    heap = restore_required_reasoning(
+        heap.with_fates(dict.fromkeys(ids, as_collected(Reason.NO_ROOM)))
+    )
+    blank = SummaryText(version=heap.notes.summary.version)
+    return heap if summary else heap.with_notes(replace(heap.notes, summary=blank))
 
 
 def _tokens(heap: Heap, ids: Iterable[int]) -> int:

@@ -4,14 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence, Set
 
-from ctxgc.engine.heap import Heap, Ledger, Name
+from ctxgc.engine.heap import Heap, Ledger, LedgerName
 from ctxgc.engine.keep.authorship import Voice
-from ctxgc.engine.keep.roots import conversation_of, room_of
+from ctxgc.engine.keep.roots import conversation_of, shared_room
 from ctxgc.engine.keep.wording import LEDGER_HEADING, common_root
-from ctxgc.engine.names import NameKind, kind_of, names_in
-from ctxgc.engine.prose import prose, scanned, sent_prose
+from ctxgc.engine.names import NameKind, name_kind, names_in
+from ctxgc.engine.prose import limit_for_scan, part_text, sent_part_text
 from ctxgc.engine.secrets import redact
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Kind, Part, State
 
 # A model makes no use of a longer list.
@@ -37,11 +37,11 @@ _STATUS = re.compile(r'"status": ?"([\w ]{1,20})"')
 
 
 def ledger_room(heap: Heap) -> int:
-    max_tokens = min(int(heap.policy.ledger_share * room_of(heap)), MAX_LEDGER_TOKENS)
+    max_tokens = min(int(heap.policy.ledger_share * shared_room(heap)), MAX_LEDGER_TOKENS)
     return max_tokens if heap.policy.ledger else 0
 
 
-class Names:
+class LedgerWriter:
     """The names in a heap's parts and in its ledger, with their weights."""
 
     def __init__(self, heap: Heap, among: Container[int] | None = None) -> None:
@@ -61,7 +61,7 @@ class Names:
             voice = conversation.voice[part.id]
             if part.state is State.PRUNED or not (among is None or part.id in among):
                 continue
-            names = self._names[part.id] = heap.names_in(redact(prose(part)))
+            names = self._names[part.id] = heap.names_in(redact(part_text(part)))
             if voice is Voice.OUTPUT and _LIBRARY.search(self._files.get(part.id, "")):
                 continue
             if voice is Voice.OUTPUT and part.text.startswith(("{", "[")):
@@ -83,7 +83,7 @@ class Names:
         for part in heap.parts.values():
             if part.present and part.kind is not Kind.THOUGHT:
                 whole = part.live and part.id in self._names
-                shown |= self._names[part.id] if whole else heap.names_in(sent_prose(part))
+                shown |= self._names[part.id] if whole else heap.names_in(sent_part_text(part))
         shown.update(*[_path_suffixes(name) for name in shown if "/" in name])
         absent = [name for name in self._weights if name not in shown]
         # Weight for each token spent, going by length: counting every candidate would be slow.
@@ -91,19 +91,19 @@ class Names:
         named = (self._name(text) for text in absent if not _is_shown_abbreviated(text, shown))
         return _fit(named, heap.meter, room, heap.cursor.turn)
 
-    def _name(self, text: str) -> Name:
+    def _name(self, text: str) -> LedgerName:
         if text not in self._labelled:
             part = self._source[text]
-            self._labelled[text] = Name(text, 0, *self._label(text, part), part.id)
+            self._labelled[text] = LedgerName(text, 0, *self._label(text, part), part.id)
         return self._labelled[text]._replace(weight=round(self._weights[text], 6))
 
     def _label(self, name: str, part: Part) -> tuple[str, str]:
         """The name's label and status: a value's key and record status, or a symbol's file."""
-        kind = kind_of(name)
+        kind = name_kind(name)
         if kind is NameKind.SYMBOL:
             file = self._files.get(part.id, "").rpartition("/")[2]
             return file * ("." in file), ""
-        text = scanned(part.text)
+        text = limit_for_scan(part.text)
         if kind not in (NameKind.ID, NameKind.VALUE) or (at := text.find(name)) < 0:
             return "", ""
         before = text[max(0, at - 200) : at]
@@ -113,16 +113,18 @@ class Names:
         return label, statuses[0] if len(statuses) == 1 else ""
 
 
-def forget(ledger: Ledger, meter: Meter, should_remove: Callable[[Name], bool]) -> Ledger:
+def remove_from_ledger(
+    ledger: Ledger, meter: TokenMeter, should_remove: Callable[[LedgerName], bool]
+) -> Ledger:
     kept = [name for name in ledger.names if not should_remove(name)]
     if len(kept) == len(ledger.names):
         return ledger
     return _fit(kept, meter, ledger.tokens, ledger.turn)
 
 
-def _fit(ranked: Iterable[Name], meter: Meter, room: int, turn: int) -> Ledger:
+def _fit(ranked: Iterable[LedgerName], meter: TokenMeter, room: int, turn: int) -> Ledger:
     left = room - meter.count(LEDGER_HEADING)
-    chosen: dict[str, Name] = {}
+    chosen: dict[str, LedgerName] = {}
     implied: set[str] = set()
     for name in ranked:
         if left < -room // 2:  # folders and labels are shared, so there is more room than it seems
@@ -144,19 +146,19 @@ def _fit(ranked: Iterable[Name], meter: Meter, room: int, turn: int) -> Ledger:
     return Ledger()
 
 
-def _is_uninformative(name: Name) -> bool:
-    bare = kind_of(name.text) is NameKind.VALUE or _BARE_NUMBER.fullmatch(name.text)
+def _is_uninformative(name: LedgerName) -> bool:
+    bare = name_kind(name.text) is NameKind.VALUE or _BARE_NUMBER.fullmatch(name.text)
     return bool(
         (bare and not name.label) or _LITERAL.fullmatch(name.text) or _LIBRARY.search(name.text)
     )
 
 
-def _render(names: Sequence[Name]) -> str:
-    root = common_root(name.text for name in names if kind_of(name.text) is NameKind.FILE)
+def _render(names: Sequence[LedgerName]) -> str:
+    root = common_root(name.text for name in names if name_kind(name.text) is NameKind.FILE)
     labels = Counter(name.label for name in names)
     groups: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
     for name in names:
-        kind, text = kind_of(name.text), name.text
+        kind, text = name_kind(name.text), name.text
         heading = f"{kind}"
         if kind is NameKind.FILE and root and text.startswith(f"{root}/"):
             heading, text = f"{kind} in {root}/", text.removeprefix(f"{root}/")

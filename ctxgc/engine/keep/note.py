@@ -10,12 +10,12 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ctxgc.engine.heap import Heap, Line, Note, Tier
-from ctxgc.engine.keep.roots import conversation_of, room_of
+from ctxgc.engine.keep.roots import conversation_of, shared_room
 from ctxgc.engine.keep.rules import newest_results
 from ctxgc.engine.keep.shell import Effect
-from ctxgc.engine.keep.wording import FOLDED, LABEL, common_root, render_line, render_note
-from ctxgc.engine.prose import ends_of
-from ctxgc.engine.tokens import Meter
+from ctxgc.engine.keep.wording import NOTE_LABEL, OMITTED_KEY, common_root, render_line, render_note
+from ctxgc.engine.prose import shorten_middle
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Fate, State
 
 HEADING_TOKENS = 25
@@ -43,10 +43,10 @@ _WORD = re.compile(r"[\u3040-\ud7af]|[^\W\d]{2,}")
 
 class NoteWriter:
     def __init__(self, heap: Heap, limit: int = 0) -> None:
-        self.meter, self.room, policy = heap.meter, room_of(heap, limit), heap.policy
+        self.meter, self.room, policy = heap.meter, shared_room(heap, limit), heap.policy
         self.lines = _add_previous_lines(heap, lines_for_heap(heap))
         self.root = common_root(line.head for line in self.lines if line.tier is Tier.DONE)
-        self.label_tokens = self.meter.count(LABEL)
+        self.label_tokens = self.meter.count(NOTE_LABEL)
         self._costs: dict[tuple[object, ...], int] = {}
         self.shares = {
             Tier.NEWEST: 0.4,
@@ -73,7 +73,7 @@ class NoteWriter:
             if is_missing(line, heap)
             and not (line.tier is Tier.DONE and line.parts[-1] < shown_runs.get(line.key, 0))
         )
-        standing = conversation_of(heap).parts_kept(Tier.STANDING)
+        standing = conversation_of(heap).kept_part_ids(Tier.STANDING)
         in_place = sum(heap.parts[id].sent_tokens for id in standing)
         allowances = {tier: int(share * self.room) for tier, share in self.shares.items()}
         allowances[Tier.STANDING] -= in_place
@@ -100,7 +100,7 @@ class NoteWriter:
             if tier is Tier.FINDINGS:
                 allowance = min(allowance, max(spare - used, allowance // 2))
             if own and (allowance := min(allowance, max_tokens - used - HEADING_TOKENS)) > 0:
-                fitted = self._fill([line for line in own if line.key != FOLDED], allowance)
+                fitted = self._fill([line for line in own if line.key != OMITTED_KEY], allowance)
                 used += HEADING_TOKENS + sum(map(self._cost, fitted))
                 chosen += fitted
             if tier in (Tier.PERSON, Tier.DONE):
@@ -170,10 +170,10 @@ class NoteWriter:
         )
 
     def _cut(self, line: Line, tokens: int) -> Line:
-        text = ends_of(line.text, 8 * tokens)
+        text = shorten_middle(line.text, 8 * tokens)
         while text and (cost := self._cost(replace(line, text=text))) > tokens:
             chars = int(0.9 * len(text) * tokens / cost)
-            text = ends_of(line.text, chars) if chars > 40 else ""
+            text = shorten_middle(line.text, chars) if chars > 40 else ""
         return replace(line, text=text, short=text)
 
     def _cost(self, line: Line) -> int:
@@ -185,7 +185,7 @@ class NoteWriter:
 def lines_for_heap(heap: Heap) -> list[Line]:
     """Lines for all parts, whatever their fate. Without tracing, only the newest results'."""
     conversation = conversation_of(heap)
-    if not heap.policy.traces:
+    if not heap.policy.uses_tracing:
         return list(newest_results(conversation))
     lines = list(conversation.lines)
     for keep in conversation.keeps:
@@ -205,7 +205,7 @@ def is_missing(line: Line, heap: Heap) -> bool:
     return not fates or Fate.COLLECTED in fates or Fate.MASKED in fates
 
 
-def build_note(shown: Sequence[Line], meter: Meter, kept: Sequence[Line]) -> Note:
+def build_note(shown: Sequence[Line], meter: TokenMeter, kept: Sequence[Line]) -> Note:
     """Render the `shown` lines, and store all the `kept` lines for the next run."""
     text = render_note(shown) if shown else ""
     forms = {(line.tier, line.parts, line.key) for line in shown}
@@ -213,7 +213,7 @@ def build_note(shown: Sequence[Line], meter: Meter, kept: Sequence[Line]) -> Not
     return Note(text, meter.count(text), tuple(lines))
 
 
-def revised(heap: Heap, note: Note, changed: Collection[int]) -> Note:
+def revise_note(heap: Heap, note: Note, changed: Collection[int]) -> Note:
     """Update the note after the `changed` parts were pruned, edited, purged or pinned.
 
     The heap must hold the parts that the affected lines were made from.
@@ -230,7 +230,7 @@ def revised(heap: Heap, note: Note, changed: Collection[int]) -> Note:
         same = (f for f in fresh if f.tier is line.tier and {*f.sources} & {*line.sources})
         if again := next(same, None):
             text = again.text if line.text != line.short else again.short
-            text = ends_of(again.text, len(line.text)) if line.tier in _CUT_TO_FIT else text
+            text = shorten_middle(again.text, len(line.text)) if line.tier in _CUT_TO_FIT else text
             head = line.head if line.head.startswith(("person", "your_reply")) else again.head
             parts = (*line.parts[:-1], *again.parts)
             again = replace(again, head=head, text=text, parts=parts, more=line.more)
@@ -243,7 +243,7 @@ def revised(heap: Heap, note: Note, changed: Collection[int]) -> Note:
 
 def shown_lines(note: Note) -> list[Line]:
     """The visible lines, except those that only count omitted items."""
-    return [line for line in note.lines or () if line.shown and line.key != FOLDED]
+    return [line for line in note.lines or () if line.shown and line.key != OMITTED_KEY]
 
 
 def lost_lines(before: Heap, after: Heap) -> list[Line]:
@@ -269,7 +269,7 @@ def lost_lines(before: Heap, after: Heap) -> list[Line]:
     ]
 
 
-def sources_of(note: Note, changed: Collection[int]) -> set[int]:
+def note_source_ids(note: Note, changed: Collection[int]) -> set[int]:
     """The ids of the parts to load for a run: sources of standing lines and of changed lines."""
     return {
         id
@@ -282,13 +282,13 @@ def sources_of(note: Note, changed: Collection[int]) -> set[int]:
 def _add_previous_lines(heap: Heap, fresh: list[Line]) -> list[Line]:
     """Add the previous note's lines about parts that are wholly or partly missing from the heap."""
     carried: list[Line] = []
-    for line in heap.notes.note.lines or () if heap.policy.traces else ():
+    for line in heap.notes.note.lines or () if heap.policy.uses_tracing else ():
         parts = [id for id in line.parts if id not in heap.parts]
         if line.tier in _CUT_TO_FIT:
             continue
         if not all(id in heap.parts for id in line.sources):
             parts = sorted({*parts, line.parts[-1]})
-        elif line.tier is Tier.DONE or line.key == FOLDED:
+        elif line.tier is Tier.DONE or line.key == OMITTED_KEY:
             line = replace(line, sources=(), text="", short="")
         else:
             continue
@@ -307,7 +307,7 @@ def _merge(lines: Iterable[Line]) -> list[Line]:
         alike[line.tier, line.key or line.parts, line.rank].append(line)
     merged = []
     for *older, newest in alike.values():
-        if older and (newest.tier is Tier.DONE or newest.key == FOLDED):
+        if older and (newest.tier is Tier.DONE or newest.key == OMITTED_KEY):
             parts = tuple(sorted({id for line in (*older, newest) for id in line.parts}))
             newest = replace(newest, parts=parts, more=newest.more + sum(x.more for x in older))
         merged.append(newest)
@@ -319,5 +319,7 @@ def _count_lines(lines: list[Line]) -> list[Line]:
     counts = []
     for line in lines:
         rank = min(max(line.rank, 0), Effect.UNKNOWN)
-        counts.append(Line(line.tier, line.parts, (), "", "", "", FOLDED, rank, more=line.more))
+        counts.append(
+            Line(line.tier, line.parts, (), "", "", "", OMITTED_KEY, rank, more=line.more)
+        )
     return _merge(counts)

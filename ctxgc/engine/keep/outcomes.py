@@ -32,16 +32,16 @@ _TAGS = re.compile(
 _STATUS_KEY = re.compile(r"(?:^|_)(?:status|state|error|errors|success|ok|result|reason|message)$")
 
 
-class Outcome(NamedTuple):
+class CallOutcome(NamedTuple):
     failed: bool  # a best guess; `text` is more reliable
     status: str  # such as "exit 1", if there is one
     text: str  # quoted from the output
 
 
-def outcome_of(output: str, arguments: str = "", *, is_error: bool = False) -> Outcome:
+def outcome_of(output: str, arguments: str = "", *, is_error: bool = False) -> CallOutcome:
     output = without_harness(output if len(output) < 20_000 else output[:500] + output[-9_000:])
     if (fields := _json_summary(output, arguments)) is not None:
-        return Outcome(is_error, "failed" * is_error, fields)
+        return CallOutcome(is_error, "failed" * is_error, fields)
     statuses = _STATUS.findall(output[:60]) or _STATUS.findall(output[-300:])
     status = int(statuses[-1]) if statuses else None
     failed = is_error or bool(status) or (status is None and bool(_STARTS_WITH_ERROR.match(output)))
@@ -51,12 +51,12 @@ def outcome_of(output: str, arguments: str = "", *, is_error: bool = False) -> O
     ][-1:]
     status_text = f"exit {status}" if status is not None else "failed" * failed
     if sum(map(len, lines)) <= MAX_OUTCOME_CHARS:
-        return Outcome(failed, status_text, " ".join(lines))
+        return CallOutcome(failed, status_text, " ".join(lines))
     # Skip a bare "FAIL": an earlier line says what failed.
     errors = [line for line in lines[-LAST_LINES:] if _ERROR.search(line) and " " in line]
     chosen = dict.fromkeys([*errors[-1:], lines[-1]])
     text = " … ".join(_both_ends(line, MAX_OUTCOME_CHARS // len(chosen)) for line in chosen)
-    return Outcome(failed, status_text, text)
+    return CallOutcome(failed, status_text, text)
 
 
 def _json_summary(output: str, arguments: str) -> str | None:

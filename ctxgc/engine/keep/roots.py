@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ctxgc.engine import hosted
 from ctxgc.engine.heap import Heap, Tier
-from ctxgc.engine.keep.rules import Conversation, Keep
-from ctxgc.engine.reasoning import untouchable
+from ctxgc.engine.keep.rules import ConversationView, KeptParts
+from ctxgc.engine.reasoning import locked_part_ids
 from ctxgc.engine.triggers import soft_limit
 from ctxgc.engine.values import Message, Part, Seal, State
 
@@ -24,7 +24,7 @@ class Roots:
     task: frozenset[int]
     newest: frozenset[int]
     # What other rules keep, highest priority first.
-    others: tuple[Keep, ...]
+    others: tuple[KeptParts, ...]
     tail: frozenset[int]
 
     @property
@@ -33,18 +33,18 @@ class Roots:
         return self.fixed.union(self.request, self.task, self.newest, self.tail, *others)
 
 
-def conversation_of(heap: Heap) -> Conversation:
+def conversation_of(heap: Heap) -> ConversationView:
     """The heap's Conversation, cached. It ignores fates, so all drafts of one plan share it."""
     key = (heap.policy, heap.cursor, [(id, part.state) for id, part in heap.parts.items()])
-    if not heap.reading or heap.reading[0] != key:
-        heap.reading[:] = key, Conversation(heap)
-    found: Conversation = heap.reading[1]
+    if not heap.conversation_cache or heap.conversation_cache[0] != key:
+        heap.conversation_cache[:] = key, ConversationView(heap)
+    found: ConversationView = heap.conversation_cache[1]
     return found
 
 
-def room_of(heap: Heap, limit: int = 0) -> int:
+def shared_room(heap: Heap, limit: int = 0) -> int:
     """The tokens that the tiers share: the budget, or a lower trigger, minus the fixed parts."""
-    fixed = (p for m, p in heap.walk() if m.role.instructs or p.state is State.PINNED)
+    fixed = (p for m, p in heap.walk() if m.role.is_system or p.state is State.PINNED)
     taken = heap.tool_tokens + sum(part.tokens for part in fixed if _may_stay(part))
     limit = limit or soft_limit(heap)
     return max(limit - taken, limit // 10)
@@ -58,12 +58,12 @@ def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
 
     cursor, keeps = heap.cursor, conversation_of(heap).keeps
     keep_last = heap.policy.keep_last_n_messages if keep_last is None else keep_last
-    running = {call.id for call in hosted.running(heap.messages) if call.live}
-    fixed = where(lambda m, p: m.role.instructs or p.state is State.PINNED or p.id in running)
-    signed = untouchable(heap)
+    running = {call.id for call in hosted.running_calls(heap.messages) if call.live}
+    fixed = where(lambda m, p: m.role.is_system or p.state is State.PINNED or p.id in running)
+    signed = locked_part_ids(heap)
     if any(heap.parts[id].state is not State.AUTO for id in signed):
         fixed |= signed  # it can't be changed, and can't go whole either
-    asked = [k for k in keeps if k.tier is Tier.REQUEST and k.beyond_share]
+    asked = [k for k in keeps if k.tier is Tier.REQUEST and k.ignores_share]
     request = _with_groups(heap, (id for keep in asked for id in keep.parts)) - fixed
     task = where(lambda m, _: m.task) - fixed - request
     newest = where(lambda m, _: m.id >= cursor.assistant) - fixed - request - task
@@ -74,17 +74,19 @@ def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
     return Roots(fixed, request, task, newest, others, tail)
 
 
-def _within_shares(heap: Heap, keeps: list[Keep], taken: frozenset[int]) -> tuple[Keep, ...]:
-    room, spent, chosen = room_of(heap) if keeps else 0, dict.fromkeys(Tier, 0), []
+def _within_shares(
+    heap: Heap, keeps: list[KeptParts], taken: frozenset[int]
+) -> tuple[KeptParts, ...]:
+    room, spent, chosen = shared_room(heap) if keeps else 0, dict.fromkeys(Tier, 0), []
     for keep in keeps:
         ids = _with_groups(heap, keep.parts) - taken
         share = heap.policy.standing_share if keep.tier is Tier.STANDING else MAX_REQUEST_SHARE
-        share = MAX_ALWAYS_SHARE if keep.beyond_share else share
+        share = MAX_ALWAYS_SHARE if keep.ignores_share else share
         tokens = sum(heap.parts[id].tokens for id in ids)
         if ids and spent[keep.tier] + tokens <= share * room:
             spent[keep.tier] += tokens
             taken |= ids
-            chosen.append(Keep(keep.tier, tuple(sorted(ids)), keep.name))
+            chosen.append(KeptParts(keep.tier, tuple(sorted(ids)), keep.name))
     return tuple(chosen)
 
 

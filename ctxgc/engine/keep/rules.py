@@ -11,10 +11,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ctxgc.engine.heap import Heap, Line, Tier
-from ctxgc.engine.keep.authorship import TYPED_BLOCK, Voice, text_of, voices, without_harness
+from ctxgc.engine.keep.authorship import (
+    TYPED_BLOCK,
+    Voice,
+    joined_text,
+    voices_by_part,
+    without_harness,
+)
 from ctxgc.engine.keep.shell import Effect
-from ctxgc.engine.keep.steps import Step, matches, same_subject, steps_of
-from ctxgc.engine.prose import ends_of, shorten, shorten_at_word
+from ctxgc.engine.keep.steps import ToolStep, same_subject, steps_of, tool_matches
+from ctxgc.engine.prose import shorten, shorten_at_word, shorten_middle
 from ctxgc.engine.secrets import redact
 from ctxgc.engine.values import Kind, Message, Part, Role, State
 
@@ -51,25 +57,25 @@ _EDIT_DONE = re.compile(r"success|has been (?:updated|edited|created)|^(?:update
 
 
 @dataclass(frozen=True, slots=True)
-class Keep:
+class KeptParts:
     """Parts that stay in place together. Within a tier, those yielded first are dropped last."""
 
     tier: Tier
     parts: tuple[int, ...]
     name: str = ""
-    beyond_share: bool = False
+    ignores_share: bool = False
     text: str = ""  # what the note quotes if there is no room for the parts
 
 
-class Conversation:
+class ConversationView:
     """A heap as the rules read it. What was pruned is not in it."""
 
     def __init__(self, heap: Heap) -> None:
         self.heap, self.policy = heap, heap.policy
-        self.voice = voices(heap.messages)
+        self.voice = voices_by_part(heap.messages)
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ToolStep]:
         steps = steps_of(self.heap, self.voice)
         return [s for s in steps if all(p.state is not State.PRUNED for p in (*s.call, *s.result))]
 
@@ -88,10 +94,10 @@ class Conversation:
         return [line for rule in NOTE_RULES for line in rule(self)]
 
     @cached_property
-    def keeps(self) -> list[Keep]:
+    def keeps(self) -> list[KeptParts]:
         return sorted((keep for rule in KEEP_RULES for keep in rule(self)), key=lambda k: k.tier)
 
-    def parts_kept(self, tier: Tier) -> list[int]:
+    def kept_part_ids(self, tier: Tier) -> list[int]:
         return [id for keep in self.keeps if keep.tier is tier for id in keep.parts]
 
     def _is_dialogue(self, part: Part) -> bool:
@@ -99,26 +105,26 @@ class Conversation:
         return said and part.state is not State.PRUNED
 
 
-def current_request(conversation: Conversation) -> Iterator[Keep]:
+def current_request(conversation: ConversationView) -> Iterator[KeptParts]:
     """The person's newest message, those since the last reply, and that reply."""
     asked: list[Message] = []
     seen: set[str] = set()
     for message, parts in reversed(conversation.dialogue):
         if message.role is Role.ASSISTANT:
             if asked:
-                yield Keep(Tier.REQUEST, _ids(parts), "the reply that the request answers")
+                yield KeptParts(Tier.REQUEST, _ids(parts), "the reply that the request answers")
                 return
             continue
         if asked and message.task and not asked[-1].task:
             return  # the replies since may be out of reach, and the task has a tier anyway
         together = not asked or asked[0].id - len(asked) == message.id
-        if (text := text_of(parts)) not in seen or together:
-            yield Keep(Tier.REQUEST, _ids(parts), "the request", beyond_share=together)
+        if (text := joined_text(parts)) not in seen or together:
+            yield KeptParts(Tier.REQUEST, _ids(parts), "the request", ignores_share=together)
         asked.append(message)
         seen.add(text)
 
 
-def reread_files(conversation: Conversation) -> Iterator[Keep]:
+def reread_files(conversation: ConversationView) -> Iterator[KeptParts]:
     """A recent answer such as "unchanged since your last read" needs that read."""
     heap = conversation.heap
     start = min(heap.cursor.assistant, heap.cursor.message - heap.policy.keep_last_n_messages)
@@ -130,10 +136,10 @@ def reread_files(conversation: Conversation) -> Iterator[Keep]:
             same = [s for s in reads if s.id < step.id and same_subject(s.subjects, step.subjects)]
             same = [s for s in same if s.tool == step.tool and not says_unchanged(s.result[0])]
             if exact := [s for s in same if s.arguments == step.arguments] or same:
-                yield Keep(Tier.NEWEST, exact[-1].ids, "a read that is still current")
+                yield KeptParts(Tier.NEWEST, exact[-1].ids, "a read that is still current")
 
 
-def newest_results(conversation: Conversation) -> Iterator[Line]:
+def newest_results(conversation: ConversationView) -> Iterator[Line]:
     """Quote the newest results, in case their call does not fit and takes them with it."""
     for step in conversation.steps:
         if step.message == conversation.heap.cursor.assistant and step.result:
@@ -141,23 +147,23 @@ def newest_results(conversation: Conversation) -> Iterator[Line]:
             yield _quotation(Tier.NEWEST, f'tool_output tool="{step.tool}"', step.call, text)
 
 
-def person_messages(conversation: Conversation) -> Iterator[Line]:
+def person_messages(conversation: ConversationView) -> Iterator[Line]:
     answer = 0
     for message, parts in reversed(conversation.dialogue):
         if message.role is Role.ASSISTANT:
             answer = parts[0].id
-        elif (text := without_harness(text_of(parts))) and not _SKILL.match(text):
+        elif (text := without_harness(joined_text(parts))) and not _SKILL.match(text):
             status = f' answered="part {answer}"' if answer else ""
             line = _quotation(Tier.PERSON, f"person{status}", parts, text)
             # The opening has its own share, so what overflows is quoted only if it is a rule.
             yield replace(line, key=_hash(text) * (len(text) > 80), rank=-message.task)
 
 
-def answers_and_refusals(conversation: Conversation) -> Iterator[Line]:
+def answers_and_refusals(conversation: ConversationView) -> Iterator[Line]:
     """Quote what the person said through a tool, labelled as that tool's output."""
     for step in conversation.steps:
         head = f'tool_output tool="{step.tool}"'
-        if matches(step.tool, QUESTION_TOOLS) and step.result:
+        if tool_matches(step.tool, QUESTION_TOOLS) and step.result:
             asked = shorten(" ".join(_texts(step.arguments)), 400)
             text = f"Asked: {asked}\nAnswered: {without_harness(step.output)}"
             yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
@@ -166,47 +172,51 @@ def answers_and_refusals(conversation: Conversation) -> Iterator[Line]:
             yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
 
 
-def named_tools(conversation: Conversation) -> Iterator[Keep]:
+def named_tools(conversation: ConversationView) -> Iterator[KeptParts]:
     """All calls of a `keep_always` tool, and the newest that succeeded of a `keep_latest` one."""
     policy, seen = conversation.policy, set[tuple[str, ...]]()
-    latest = policy.keep_latest if policy.traces else []
+    latest = policy.keep_latest if policy.uses_tracing else []
     for step in reversed(conversation.steps if latest or policy.keep_always else []):
-        if matches(step.tool, policy.keep_always):
-            yield Keep(Tier.STANDING, step.ids, step.tool, beyond_share=True, text=step.output)
-        elif matches(step.tool, latest) and not (step.outcome.failed or _was_refused(step)):
+        if tool_matches(step.tool, policy.keep_always):
+            yield KeptParts(
+                Tier.STANDING, step.ids, step.tool, ignores_share=True, text=step.output
+            )
+        elif tool_matches(step.tool, latest) and not (step.outcome.failed or _was_refused(step)):
             item = (step.tool, *(str(step.arguments[k]) for k in ITEM_KEYS if k in step.arguments))
             if item not in seen:
                 seen.add(item)
                 text = max("\n".join(_texts(step.arguments)), step.output, key=len)
-                yield Keep(Tier.STANDING, step.ids, shorten(" ".join(item), 80), text=text)
+                yield KeptParts(Tier.STANDING, step.ids, shorten(" ".join(item), 80), text=text)
 
 
-def skills_sent_as_text(conversation: Conversation) -> Iterator[Keep]:
+def skills_sent_as_text(conversation: ConversationView) -> Iterator[KeptParts]:
     """Claude Code loads a skill as a user message, after a call or a slash command."""
     seen: set[str] = set()
-    for _, parts in reversed(conversation.dialogue if conversation.policy.traces else []):
+    for _, parts in reversed(conversation.dialogue if conversation.policy.uses_tracing else []):
         if (skill := _SKILL.match(parts[0].text)) and skill[1] not in seen:
             seen.add(skill[1])
-            yield Keep(Tier.STANDING, _ids(parts), f"skill {skill[1]}", text=text_of(parts))
+            yield KeptParts(
+                Tier.STANDING, _ids(parts), f"skill {skill[1]}", text=joined_text(parts)
+            )
 
 
-def loaded_tools(conversation: Conversation) -> Iterator[Keep]:
+def loaded_tools(conversation: ConversationView) -> Iterator[KeptParts]:
     """A deferred tool can be called only while the reference that loaded it is in the payload."""
-    steps = conversation.steps if conversation.policy.traces else []
+    steps = conversation.steps if conversation.policy.uses_tracing else []
     wanted, newest = {step.tool for step in steps}, True
     for step in reversed(steps):
         blocks = [block for part in step.result for block in part.body or ()]
         loads = (b for b in blocks if isinstance(b, dict) and b.get("type") == "tool_reference")
         names = {str(block.get("tool_name")) for block in loads}
         if names and (newest or names & wanted):
-            yield Keep(Tier.STANDING, step.ids, f"the tools {', '.join(sorted(names))}")
+            yield KeptParts(Tier.STANDING, step.ids, f"the tools {', '.join(sorted(names))}")
             wanted, newest = wanted - names, False
 
 
-def background_work(conversation: Conversation) -> Iterator[Keep]:
+def background_work(conversation: ConversationView) -> Iterator[KeptParts]:
     """Keep a call that started background work, until an output says that the work has ended."""
     heap, seen = conversation.heap, set[str]()
-    for step in reversed(conversation.steps if conversation.policy.traces else []):
+    for step in reversed(conversation.steps if conversation.policy.uses_tracing else []):
         started = step.effect and _IN_BACKGROUND.search(step.output[:400])
         if not started or started[1] in seen:
             continue
@@ -218,43 +228,43 @@ def background_work(conversation: Conversation) -> Iterator[Keep]:
         tagged = (text for text in notices if len(text) < 2_000 and text.lstrip().startswith("<"))
         ends += filter(named.search, tagged)
         if not any(map(_ENDED.search, ends)):
-            yield Keep(Tier.STANDING, step.ids, f"background work {handle}", text=step.output)
+            yield KeptParts(Tier.STANDING, step.ids, f"background work {handle}", text=step.output)
 
 
-def completed_actions(conversation: Conversation) -> Iterator[Line]:
+def completed_actions(conversation: ConversationView) -> Iterator[Line]:
     policy = conversation.policy
     for step in conversation.steps:
         if not step.effect or _was_refused(step):
             continue
-        if matches(step.tool, (*policy.keep_latest, *QUESTION_TOOLS)):
+        if tool_matches(step.tool, (*policy.keep_latest, *QUESTION_TOOLS)):
             continue
         head, (text, short) = f"{step.tool} {redact(step.target)}".strip(), _describe_outcome(step)
-        effect = Effect.UNKNOWN if matches(step.tool, SUBAGENT_TOOLS) else step.effect
+        effect = Effect.UNKNOWN if tool_matches(step.tool, SUBAGENT_TOOLS) else step.effect
         # Outside effects, such as payments, are merged only if call and result are identical.
         key = _hash(f"{head} {step.call[0].text} {text}" if effect is Effect.OUTSIDE else head)
         subjects = tuple(sorted(step.subjects))
         yield Line(Tier.DONE, (step.id,), step.ids, head, text, short, key, effect, subjects)
 
 
-def findings(conversation: Conversation) -> Iterator[Line]:
+def findings(conversation: ConversationView) -> Iterator[Line]:
     """The agent's closing replies, and its sub-agents' reports."""
     places = {message.id: place for place, message in enumerate(conversation.heap.messages, 1)}
     before = None
     for message, parts in conversation.dialogue:
         greeting = message.id < conversation.heap.cursor.task_end
-        if message.role is Role.ASSISTANT and not greeting and (text := text_of(parts).strip()):
+        if message.role is Role.ASSISTANT and not greeting and (text := joined_text(parts).strip()):
             line = replace(_quotation(Tier.FINDINGS, "your_reply", parts, text), short=_gist(text))
             # The task stays in place, where it would look unanswered.
             first = before and before.task and places[message.id] == message.id
             yield replace(line, head='your_reply to="the first message"', rank=1) if first else line
         before = message
     for step in conversation.steps:
-        if matches(step.tool, SUBAGENT_TOOLS) and step.result and not _was_refused(step):
+        if tool_matches(step.tool, SUBAGENT_TOOLS) and step.result and not _was_refused(step):
             head, report = f'tool_output tool="{step.tool}"', without_harness(step.output)
             yield _quotation(Tier.FINDINGS, head, step.result, report)
 
 
-KEEP_RULES: Sequence[Callable[[Conversation], Iterator[Keep]]] = (
+KEEP_RULES: Sequence[Callable[[ConversationView], Iterator[KeptParts]]] = (
     current_request,
     reread_files,
     named_tools,
@@ -262,7 +272,7 @@ KEEP_RULES: Sequence[Callable[[Conversation], Iterator[Keep]]] = (
     loaded_tools,
     background_work,
 )
-NOTE_RULES: Sequence[Callable[[Conversation], Iterator[Line]]] = (
+NOTE_RULES: Sequence[Callable[[ConversationView], Iterator[Line]]] = (
     newest_results,
     person_messages,
     answers_and_refusals,
@@ -280,13 +290,13 @@ def files_said_unchanged(heap: Heap) -> Iterator[tuple[str, str]]:
     """Yield (tool, file name) for recent "unchanged" results, so their reads can be loaded."""
     recent = replace(heap, messages=heap.messages[-20:])
     if any(map(says_unchanged, recent.parts.values())):
-        for step in Conversation(recent).steps:
+        for step in ConversationView(recent).steps:
             if step.result and says_unchanged(step.result[0]):
                 yield from ((step.tool, path.rpartition("/")[2]) for path in step.subjects)
 
 
 def _quotation(tier: Tier, head: str, parts: Sequence[Part], text: str) -> Line:
-    short = ends_of(text, 1_200 if tier is Tier.PERSON else 600)
+    short = shorten_middle(text, 1_200 if tier is Tier.PERSON else 600)
     return Line(tier, (parts[0].id,), _ids(parts), head, text, short)
 
 
@@ -302,11 +312,11 @@ def _hash(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
-def _describe_outcome(step: Step) -> tuple[str, str]:
+def _describe_outcome(step: ToolStep) -> tuple[str, str]:
     """The call's outcome, in long and short form. Only the output's own words are in quotes."""
     if not step.result:
         return ("no result was recorded",) * 2
-    if matches(step.tool, SUBAGENT_TOOLS):
+    if tool_matches(step.tool, SUBAGENT_TOOLS):
         return (step.outcome.status or f"its report is part {step.result[0].id}",) * 2
     failed, status, words = step.outcome
     if step.paths and not failed and _EDIT_DONE.search(step.output[:400]):
@@ -316,11 +326,11 @@ def _describe_outcome(step: Step) -> tuple[str, str]:
     return " ".join([status, said[0]]).strip(), " ".join([status, said[1]]).strip()
 
 
-def _was_refused(step: Step) -> bool:
+def _was_refused(step: ToolStep) -> bool:
     return bool(_REFUSED.match(step.output[:200]))
 
 
-def _has_typed_input(step: Step) -> bool:
+def _has_typed_input(step: ToolStep) -> bool:
     return not step.read_only and bool(TYPED_BLOCK.search(step.output[:2_000]))
 
 

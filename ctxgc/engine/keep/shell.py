@@ -60,7 +60,7 @@ _PATH = re.compile(r"[\w./~-]*[\w-]\.[A-Za-z]\w{0,4}(?![\w(/.])")
 
 
 @lru_cache(maxsize=1_024)
-def read_command(command: str) -> tuple[Effect, frozenset[str]]:
+def analyze_command(command: str) -> tuple[Effect, frozenset[str]]:
     """The command's effect, and the files that it changes or, if it changes nothing, reads."""
     outline = _HEREDOC.sub(r"\2", command)
     bare = _COMMENT.sub("", _QUOTED.sub(_mask_quoted, outline))
@@ -80,7 +80,7 @@ def read_command(command: str) -> tuple[Effect, frozenset[str]]:
     return effect, frozenset(changed if effect else read)
 
 
-def outline_of(command: str) -> str:
+def command_outline(command: str) -> str:
     """The command on one line, without here-document bodies or a leading `cd`."""
     lines = _HEREDOC.sub(r"<<…\2", command).replace("\\\n", " ").splitlines()
     outline = " ".join("; ".join(line for line in lines if line.strip()[:1] not in "#").split())

@@ -30,13 +30,13 @@ def mark_stale_reads(heap: Heap, lines: Iterable[Line], roots: Container[int]) -
             if id > step.id and same_subject([subject], [changed])
         ]
         readable = part.fate in (Fate.LIVE, Fate.CLIPPED) and part.kind is not Kind.BLOB
-        if later and readable and part.divisible and part.id not in roots:
+        if later and readable and part.can_be_stubbed and part.id not in roots:
             id, name = max(later)
             text = part.text if part.live else part.placement.stub
             stub = f"[Out of date: a later call (part {id}) may have changed {name}.]\n{text}"
             tokens = heap.meter.count_as(part, stub)
             placements[part.id] = Placement(Fate.CLIPPED, Reason.STALE, stub, tokens)
-    return heap.placing(placements)
+    return heap.with_fates(placements)
 
 
 def _basename(subject: str) -> str:

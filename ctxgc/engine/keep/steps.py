@@ -10,10 +10,10 @@ from itertools import zip_longest
 from typing import Any
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.keep.authorship import Voice, text_of
-from ctxgc.engine.keep.outcomes import Outcome, outcome_of
-from ctxgc.engine.keep.shell import Effect, outline_of, read_command
-from ctxgc.engine.prose import ends_of, shorten_at_word
+from ctxgc.engine.keep.authorship import Voice, joined_text
+from ctxgc.engine.keep.outcomes import CallOutcome, outcome_of
+from ctxgc.engine.keep.shell import Effect, analyze_command, command_outline
+from ctxgc.engine.prose import shorten_at_word, shorten_middle
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 TARGET_CHARS = 140
@@ -31,7 +31,7 @@ _PARAMETER = re.compile(r"<(?:parameter=)?(\w+)>(.*?)</(?:parameter|\1)>", re.DO
 
 
 @dataclass(frozen=True)
-class Step:
+class ToolStep:
     tool: str
     arguments: Mapping[str, Any]
     call: tuple[Part, ...]  # several, where the call is written as text
@@ -49,10 +49,10 @@ class Step:
 
     @cached_property
     def output(self) -> str:
-        return text_of(self.result)
+        return joined_text(self.result)
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> CallOutcome:
         is_error = any(part.fields.get("is_error") for part in self.result)
         return outcome_of(self.output, self.call[0].text, is_error=is_error)
 
@@ -69,7 +69,7 @@ class Step:
         if self.read_only or self.arguments.get("command") == "view":
             return Effect.NONE
         if self.command:
-            return read_command(self.command)[0]
+            return analyze_command(self.command)[0]
         if self.paths and _EDITOR.search(snake_case(self.tool)):
             return Effect.FILES
         return Effect.UNKNOWN if _SHELL.search(snake_case(self.tool)) else Effect.OUTSIDE
@@ -84,7 +84,7 @@ class Step:
     def subjects(self) -> frozenset[str]:
         """The files or records that it reads or changes."""
         if self.command and not self.paths:
-            return read_command(self.command)[1]
+            return analyze_command(self.command)[1]
         return frozenset(self.paths or self._values(_ID_KEY)[:1])
 
     @cached_property
@@ -93,7 +93,7 @@ class Step:
         if self.paths and (self.effect is Effect.FILES or self.command):
             return ", ".join(self.paths)
         if self.command:
-            target = ends_of(outline_of(self.command), TARGET_CHARS)
+            target = shorten_middle(command_outline(self.command), TARGET_CHARS)
             unnamed = sorted(path for path in self.subjects if path not in target)
             return target + (f" [{', '.join(unnamed[:3])}]" if unnamed else "")
         # Ids first, and then the short values, which are amounts, addresses and choices.
@@ -107,19 +107,19 @@ class Step:
         return [str(v) for k, v in items if isinstance(v, str | int) and key.search(snake_case(k))]
 
 
-def steps_of(heap: Heap, voice: Mapping[int, Voice]) -> Iterator[Step]:
+def steps_of(heap: Heap, voice: Mapping[int, Voice]) -> Iterator[ToolStep]:
     for message, following in zip_longest(heap.messages, heap.messages[1:]):
         actions = [part for part in message.parts if voice[part.id] is Voice.ACTION]
         for call in (part for part in actions if part.kind is Kind.TOOL_CALL):
             arguments = json.loads(call.text) if call.text else {}
             result = tuple(part for part in heap.groups[call.group] if part is not call)
             read_only = _is_read_only(heap, call.tool)
-            yield Step(call.tool, arguments, (call,), result, message.id, read_only)
+            yield ToolStep(call.tool, arguments, (call,), result, message.id, read_only)
         if actions and actions[0].kind is Kind.TEXT:
             yield _parse_text_call(heap, message, following)
 
 
-def matches(tool: str, patterns: Iterable[str]) -> bool:
+def tool_matches(tool: str, patterns: Iterable[str]) -> bool:
     """Whether the tool matches a pattern, as `TodoWrite` or `todo_write`, with any MCP prefix."""
     return _matches(tool, tuple(patterns))
 
@@ -146,21 +146,21 @@ def _is_read_only(heap: Heap, tool: str) -> bool:
     patterns = heap.policy.read_only
     if tool in patterns:
         return True
-    by_name = matches(tool, patterns) and not _CHANGING_WORD.search(snake_case(tool))
+    by_name = tool_matches(tool, patterns) and not _CHANGING_WORD.search(snake_case(tool))
     return heap.declared_read_only.get(tool, by_name)
 
 
-def _parse_text_call(heap: Heap, message: Message, following: Message | None) -> Step:
+def _parse_text_call(heap: Heap, message: Message, following: Message | None) -> ToolStep:
     call = tuple(part for part in message.parts if part.kind is Kind.TEXT)
     answered = following and following.id == message.id + 1 and following.role is Role.USER
     result = following.parts if following and answered else ()
-    text = text_of(call)
+    text = joined_text(call)
     tool, arguments = "command", {"command": text.rpartition("Action:")[2]}
     if (tag := _TAGGED.search(text)) and (found := _PARAMETER.findall(text[tag.end() :])):
         tool, arguments = tag[1], {key: value.strip() for key, value in found}
     elif fenced := _FENCED.findall(text):
         arguments = {"command": fenced[-1][1]}
-    return Step(tool, arguments, call, result, message.id, _is_read_only(heap, tool))
+    return ToolStep(tool, arguments, call, result, message.id, _is_read_only(heap, tool))
 
 
 def _flatten(value: Any) -> str:

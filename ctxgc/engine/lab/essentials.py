@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ctxgc.engine.facts import shows
+from ctxgc.engine.facts import contains_name
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.keep.authorship import Voice, text_of, voices, without_harness
+from ctxgc.engine.keep.authorship import Voice, joined_text, voices_by_part, without_harness
 from ctxgc.engine.keep.rules import QUESTION_TOOLS, SUBAGENT_TOOLS
-from ctxgc.engine.keep.shell import Effect, outline_of
-from ctxgc.engine.keep.steps import Step, matches, steps_of
-from ctxgc.engine.lab.reading import Line, Place, Reader, single_spaced
+from ctxgc.engine.keep.shell import Effect, command_outline
+from ctxgc.engine.keep.steps import ToolStep, steps_of, tool_matches
+from ctxgc.engine.lab.reading import PartPosition, PayloadReader, SentMessage, single_spaced
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 # A command or a value is identified by this many of its first characters.
@@ -23,32 +23,34 @@ START_CHARS = 40
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Said:
+class Utterance:
     """A message of the person's, or the reply that one answers."""
 
     text: str
     tokens: int
-    source: Place
+    source: PartPosition
     by_person: bool
 
-    def is_in(self, sent: Line) -> bool:
+    def is_in(self, sent: SentMessage) -> bool:
         if not self.by_person:
-            return shows(sent.text, self.text)
+            return contains_name(sent.text, self.text)
         # A tool's output or a reply that happens to say "yes" is not the person saying it.
         spoken = sent.role not in (Role.TOOL, Role.ASSISTANT)
-        return spoken and (shows(sent.text, self.text) or shows(sent.typed, self.text))
+        return spoken and (
+            contains_name(sent.text, self.text) or contains_name(sent.typed, self.text)
+        )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Action:
+class RecordedAction:
     """A change to one thing, however many calls have made it so far."""
 
     verb: str  # the tool, or the start of a shell command, in lower case
     targets: tuple[str, ...]  # any one of them identifies it
     calls: frozenset[tuple[str, str]]  # (tool, arguments) for each call
-    source: Place  # the newest call
+    source: PartPosition  # the newest call
 
-    def is_in(self, sent: Line) -> bool:
+    def is_in(self, sent: SentMessage) -> bool:
         if not self.calls.isdisjoint(sent.written):
             return True
         return self.verb in sent.lowered and any(map(self._is_named_in, sent.rows))
@@ -61,38 +63,38 @@ class Action:
 
 
 @dataclass(frozen=True, slots=True)
-class Exchange:
-    instruction: Said
-    question: Said | None
+class UserTurn:
+    instruction: Utterance
+    question: Utterance | None
 
 
-def exchanges_in(heap: Heap, reader: Reader) -> list[Exchange]:
+def user_turns_in(heap: Heap, reader: PayloadReader) -> list[UserTurn]:
     """The person's messages after the task, oldest first, each with the reply just before it."""
-    voice, found = voices(heap.messages), []
+    voice, found = voices_by_part(heap.messages), []
 
-    def said(message: Message, speaker: Voice) -> Said | None:
+    def said(message: Message, speaker: Voice) -> Utterance | None:
         parts = [p for p in message.parts if p.kind is Kind.TEXT and voice[p.id] is speaker]
         person = speaker is Voice.PERSON
-        text = without_harness(text_of(parts)) if person else text_of(parts)
+        text = without_harness(joined_text(parts)) if person else joined_text(parts)
         if not text.strip():
             return None
         source = _place(message, max(parts, key=lambda part: len(part.text)))
-        return Said(single_spaced(text), reader.meter.count(text), source, person)
+        return Utterance(single_spaced(text), reader.meter.count(text), source, person)
 
     for before, message in pairwise(heap.messages):
         later = message.role is Role.USER and not message.task
         if later and (instruction := said(message, Voice.PERSON)):
-            found.append(Exchange(instruction, said(before, Voice.REPLY)))
+            found.append(UserTurn(instruction, said(before, Voice.REPLY)))
     return found
 
 
-def actions_in(heap: Heap, reader: Reader) -> list[Action]:
+def actions_in(heap: Heap, reader: PayloadReader) -> list[RecordedAction]:
     """An Action for each call and target, oldest first. Each includes earlier calls like it."""
     bookkeeping = (*heap.policy.keep_latest, *QUESTION_TOOLS, *SUBAGENT_TOOLS)
     steps = [
         step
-        for step in steps_of(heap, voices(heap.messages))
-        if step.effect >= Effect.FILES and not matches(step.tool, bookkeeping)
+        for step in steps_of(heap, voices_by_part(heap.messages))
+        if step.effect >= Effect.FILES and not tool_matches(step.tool, bookkeeping)
     ]
     files = Counter(map(_path_suffix, {path for step in steps for path in step.paths}))
     calls: dict[tuple[str, tuple[str, ...]], frozenset[tuple[str, str]]] = {}
@@ -102,11 +104,11 @@ def actions_in(heap: Heap, reader: Reader) -> list[Action]:
         written = reader.written((part, part.text) for part in step.call)
         for key in _changes(step, files):
             calls[key] = calls.get(key, frozenset()).union(written)
-            found.append(Action(*key, calls[key], _place(message, step.call[-1])))
+            found.append(RecordedAction(*key, calls[key], _place(message, step.call[-1])))
     return found
 
 
-def _changes(step: Step, files: Mapping[str, int]) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _changes(step: ToolStep, files: Mapping[str, int]) -> Iterator[tuple[str, tuple[str, ...]]]:
     """The verb and the targets of each thing that the step changed."""
     tool = step.tool.lower()
     if step.paths and step.effect is Effect.FILES:
@@ -114,7 +116,7 @@ def _changes(step: Step, files: Mapping[str, int]) -> Iterator[tuple[str, tuple[
         for path in step.paths:
             yield tool, (_path_suffix(path, 1 if files[_path_suffix(path)] == 1 else 2),)
     elif step.command:
-        start = outline_of(step.command).partition("<<")[0][:START_CHARS]
+        start = command_outline(step.command).partition("<<")[0][:START_CHARS]
         yield start.strip().lower(), tuple(sorted(map(_path_suffix, step.subjects)))
     else:
         plain = [v for v in step.arguments.values() if type(v) in (str, int, float) and v != ""]
@@ -125,12 +127,12 @@ def _changes(step: Step, files: Mapping[str, int]) -> Iterator[tuple[str, tuple[
 
 def _mentions(row: str, words: str) -> bool:
     """Whether the row has these whole words. Words cut at START_CHARS may match as a prefix."""
-    return words in row if len(words) == START_CHARS else bool(words) and shows(row, words)
+    return words in row if len(words) == START_CHARS else bool(words) and contains_name(row, words)
 
 
 def _path_suffix(path: str, count: int = 1) -> str:
     return "/".join(path.rstrip("/").split("/")[-count:])
 
 
-def _place(message: Message, part: Part) -> Place:
-    return Place(message.id, part.id - message.parts[0].id)
+def _place(message: Message, part: Part) -> PartPosition:
+    return PartPosition(message.id, part.id - message.parts[0].id)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from ctxgc.engine.facts import shows
-from ctxgc.engine.lab.reading import Place, Reading
-from ctxgc.engine.lab.recording import Need
+from ctxgc.engine.facts import contains_name
+from ctxgc.engine.lab.reading import AnalyzedText, PartPosition
+from ctxgc.engine.lab.recording import ReusedText
 from ctxgc.engine.values import Fate, Reason
 
 
-class Lost(StrEnum):
+class LossKind(StrEnum):
     INSTRUCTION = "instruction"
     QUESTION = "question"
     ACTION = "action"
@@ -20,7 +20,7 @@ class Lost(StrEnum):
     @property
     def essential(self) -> bool:
         """Needed at every turn, whether or not the reply repeats it."""
-        return self not in (Lost.NAME, Lost.PASSAGE)
+        return self not in (LossKind.NAME, LossKind.PASSAGE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,37 +37,37 @@ class Removal:
 class Loss:
     """Something that a payload lacked. `start` and `end` are offsets into the `quoted` part."""
 
-    kind: Lost
+    kind: LossKind
     turn: int
-    needed_by: Place
+    needed_by: PartPosition
     start: int
     end: int
-    source: Place  # where it had last appeared
+    source: PartPosition  # where it had last appeared
     count: int = 1  # passages in the range or, for an essential, turns that lacked it
     removal: Removal | None = None  # of the source, if one of our policies made the payload
     shown_before: bool = False  # for an essential: the previous turn's payload had it
     last_run: int = 0  # the run that took out its last mention, if the source had left earlier
 
     @property
-    def quoted(self) -> Place:
+    def quoted(self) -> PartPosition:
         return self.source if self.kind.essential else self.needed_by
 
 
-def losses_of(need: Need, turn: int, held: Sequence[Reading]) -> list[Loss]:
+def losses_of(need: ReusedText, turn: int, held: Sequence[AnalyzedText]) -> list[Loss]:
     """The names and passages that a reply needed and its payload's texts, `held`, lack."""
     found = [*_lost_names(need, turn, held), *_lost_passages(need, turn, held)]
     return sorted(found, key=lambda loss: (loss.start, loss.end))
 
 
-def locate(kind: Lost, quote: str, source: str) -> tuple[int, int]:
+def locate_loss(kind: LossKind, quote: str, source: str) -> tuple[int, int]:
     """The start and end of the lost text in its source, or (0, 0) if it is not found."""
     if kind.essential:
         return 0, len(quote)
-    if kind is Lost.NAME:
+    if kind is LossKind.NAME:
         at = source.rfind(quote)
         return (at, at + len(quote)) if at >= 0 else (0, 0)
-    wanted, span = Reading(quote).passages, (0, 0)
-    for passage, start, end in Reading(source).located_passages():
+    wanted, span = AnalyzedText(quote).passages, (0, 0)
+    for passage, start, end in AnalyzedText(source).located_passages():
         if passage in wanted:
             if start >= span[1] > 0:
                 break
@@ -75,7 +75,7 @@ def locate(kind: Lost, quote: str, source: str) -> tuple[int, int]:
     return span
 
 
-def _lost_names(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss]:
+def _lost_names(need: ReusedText, turn: int, held: Sequence[AnalyzedText]) -> Iterator[Loss]:
     missing = set(need.names)
     for reading in reversed(held):
         if not missing:
@@ -83,12 +83,12 @@ def _lost_names(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss
         missing = missing - reading.names
     for name in missing:
         # It may still be there inside a longer one, as a file's name is in its path.
-        if not any(shows(reading.text, name) for reading in held):
+        if not any(contains_name(reading.text, name) for reading in held):
             start = max(0, need.reading.text.find(name))
-            yield Loss(Lost.NAME, turn, need.place, start, start + len(name), need.names[name])
+            yield Loss(LossKind.NAME, turn, need.place, start, start + len(name), need.names[name])
 
 
-def _lost_passages(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[Loss]:
+def _lost_passages(need: ReusedText, turn: int, held: Sequence[AnalyzedText]) -> Iterator[Loss]:
     """Lost passages that overlap, and come from one part, are one loss."""
     missing = set(need.passages)
     for reading in reversed(held):
@@ -107,6 +107,6 @@ def _lost_passages(need: Need, turn: int, held: Sequence[Reading]) -> Iterator[L
             continue
         if current:
             yield current
-        current = Loss(Lost.PASSAGE, turn, need.place, start, end, source)
+        current = Loss(LossKind.PASSAGE, turn, need.place, start, end, source)
     if current:
         yield current

@@ -7,14 +7,14 @@ from functools import cached_property
 
 from ctxgc.engine.keep.authorship import without_harness
 from ctxgc.engine.names import names_in
-from ctxgc.engine.payload import Entry, Piece
-from ctxgc.engine.prose import prose
-from ctxgc.engine.tokens import MESSAGE_TOKENS, Meter
+from ctxgc.engine.payload import PayloadEntry, Piece
+from ctxgc.engine.prose import part_text
+from ctxgc.engine.tokens import MESSAGE_TOKENS, TokenMeter
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 PASSAGE_WORDS = 8
 # Reasoning is left out, because providers differ in whether the model sees it again.
-READABLE = (Kind.TEXT, Kind.TOOL_CALL, Kind.TOOL_RESULT)
+READABLE_KINDS = (Kind.TEXT, Kind.TOOL_CALL, Kind.TOOL_RESULT)
 
 # In scripts without spaces, each character is a word. Bare numbers are skipped, so that a listing
 # with line numbers has the same passages as its code.
@@ -26,14 +26,14 @@ _FILES_IN = re.compile(r"^Files in (/\S*/): (.+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class PartPosition:
     """A part, by its message and its position there."""
 
     message: int
     index: int
 
 
-class Reading:
+class AnalyzedText:
     """A text, with its names and its passages: every run of eight words, as a hash."""
 
     def __init__(self, text: str) -> None:
@@ -69,7 +69,7 @@ def _with_full_paths(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Line:
+class SentMessage:
     """One message of a payload. Equal ones are identical to a provider's cache."""
 
     role: Role
@@ -77,7 +77,7 @@ class Line:
     tokens: int
     calls: tuple[str, ...] = ()
     answers: str = ""  # for a result, the id of its call
-    readings: tuple[Reading, ...] = field(default=(), compare=False)
+    readings: tuple[AnalyzedText, ...] = field(default=(), compare=False)
     # For an assistant's message, each call's tool and arguments, and its text under no tool.
     written: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
@@ -100,36 +100,36 @@ class Line:
         return list(filter(None, map(single_spaced, rows)))
 
 
-class Reader:
+class PayloadReader:
     """Converts payloads for scoring. Each text is analysed once, however many payloads hold it."""
 
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, meter: TokenMeter) -> None:
         self.meter = meter
-        self._readings: dict[tuple[Kind, str], Reading] = {}
+        self._readings: dict[tuple[Kind, str], AnalyzedText] = {}
         self._counts: dict[tuple[Kind, str, str], int] = {}
-        self._last: dict[int, tuple[Entry, Line]] = {}
+        self._last: dict[int, tuple[PayloadEntry, SentMessage]] = {}
 
-    def reading(self, part: Part, text: str) -> Reading:
+    def reading(self, part: Part, text: str) -> AnalyzedText:
         if (key := (part.kind, text)) not in self._readings:
-            self._readings[key] = Reading(prose(part, text))
+            self._readings[key] = AnalyzedText(part_text(part, text))
         return self._readings[key]
 
-    def entries(self, entries: Sequence[Entry]) -> list[Line]:
+    def entries(self, entries: Sequence[PayloadEntry]) -> list[SentMessage]:
         """Convert one of our own payloads, reusing the entries that the previous one also had."""
         last = self._last
         self._last = {id(e): last.get(id(e)) or (e, self._convert(e)) for e in entries}
         return [self._last[id(entry)][1] for entry in entries]
 
-    def messages(self, messages: Iterable[Message]) -> list[Line]:
+    def messages(self, messages: Iterable[Message]) -> list[SentMessage]:
         """Convert another tool's payload as it is, without repairing it."""
-        payload: list[Line] = []
+        payload: list[SentMessage] = []
         for message in messages:
             pieces = [Piece(p.kind, p.text, p, message, p.call_id) for p in message.parts]
-            results = [Entry(Role.TOOL, (p,)) for p in pieces if p.kind is Kind.TOOL_RESULT]
+            results = [PayloadEntry(Role.TOOL, (p,)) for p in pieces if p.kind is Kind.TOOL_RESULT]
             payload.extend(map(self._convert, results))
             others = tuple(piece for piece in pieces if piece.kind is not Kind.TOOL_RESULT)
             if others or not results:
-                payload.append(self._convert(Entry(message.role, others, message)))
+                payload.append(self._convert(PayloadEntry(message.role, others, message)))
         return payload
 
     def written(self, pieces: Iterable[tuple[Part | None, str]]) -> tuple[tuple[str, str], ...]:
@@ -143,18 +143,18 @@ class Reader:
         said = single_spaced(" ".join(texts))
         return (("", said), *calls) if said else tuple(calls)
 
-    def _convert(self, entry: Entry) -> Line:
+    def _convert(self, entry: PayloadEntry) -> SentMessage:
         pieces = entry.pieces
         readings = [
-            self.reading(piece.part, piece.text) if piece.part else Reading(piece.text)
+            self.reading(piece.part, piece.text) if piece.part else AnalyzedText(piece.text)
             for piece in pieces
-            if piece.kind in READABLE
+            if piece.kind in READABLE_KINDS
         ]
         if entry.role is Role.USER:
             both = ((each.text, _with_full_paths(each.text)) for each in readings)
-            readings += [Reading(full) for text, full in both if full != text]
+            readings += [AnalyzedText(full) for text, full in both if full != text]
         own = pieces if entry.role is Role.ASSISTANT else ()
-        return Line(
+        return SentMessage(
             role=entry.role,
             sent=tuple(piece.text for piece in pieces),
             tokens=MESSAGE_TOKENS + sum(map(self._count, pieces)),

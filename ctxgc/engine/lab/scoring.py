@@ -4,23 +4,23 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field, fields, replace
 
-from ctxgc.engine.lab.audit import Audit
-from ctxgc.engine.lab.losses import Loss, Lost, losses_of
-from ctxgc.engine.lab.reading import Line
-from ctxgc.engine.lab.recording import Moment, Recording
-from ctxgc.engine.prices import ASSUMED, Bill, Prices
+from ctxgc.engine.lab.audit import EssentialsAudit
+from ctxgc.engine.lab.losses import Loss, LossKind, losses_of
+from ctxgc.engine.lab.reading import SentMessage
+from ctxgc.engine.lab.recording import RecordedTurn, Recording
+from ctxgc.engine.prices import ASSUMED_PRICES, Bill, Prices
 from ctxgc.engine.values import Role
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class LossRate:
     """How many items replies needed from earlier messages, and how many their payloads lacked."""
 
     needed: int = 0
     lost: int = 0
 
-    def __add__(self, other: "Demand") -> "Demand":
-        return Demand(self.needed + other.needed, self.lost + other.lost)
+    def __add__(self, other: "LossRate") -> "LossRate":
+        return LossRate(self.needed + other.needed, self.lost + other.lost)
 
     @property
     def percent(self) -> float:
@@ -54,11 +54,11 @@ class Score:
     runs: int = 0
     peak: int = 0
     overflows: int = 0  # payloads that are larger than the model's window
-    instructions: Demand = field(default_factory=Demand)
-    questions: Demand = field(default_factory=Demand)
-    actions: Demand = field(default_factory=Demand)
-    names: Demand = field(default_factory=Demand)
-    passages: Demand = field(default_factory=Demand)
+    instructions: LossRate = field(default_factory=LossRate)
+    questions: LossRate = field(default_factory=LossRate)
+    actions: LossRate = field(default_factory=LossRate)
+    names: LossRate = field(default_factory=LossRate)
+    passages: LossRate = field(default_factory=LossRate)
     faults: Faults = field(default_factory=Faults)
     bill: Bill = field(default_factory=Bill)
     summarizer_tokens: int = 0
@@ -75,11 +75,11 @@ class Score:
         return self.bill.dollars + self.summarizer_dollars
 
     @property
-    def demands(self) -> dict[Lost, Demand | None]:
+    def demands(self) -> dict[LossKind, LossRate | None]:
         """None where it was not measured."""
         return {
             kind: None if kind.essential and self.unmeasured else getattr(self, f"{kind}s")
-            for kind in Lost
+            for kind in LossKind
         }
 
     @property
@@ -94,30 +94,32 @@ class Score:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class TrialOutcome:
     score: Score
     sizes: tuple[int, ...] = ()  # of each turn's payload
     losses: tuple[Loss, ...] = ()
 
 
-def score(
+def score_payloads(
     recording: Recording,
-    payloads: Iterable[Sequence[Line]],
+    payloads: Iterable[Sequence[SentMessage]],
     budget: int,
-    prices: Prices = ASSUMED,
+    prices: Prices = ASSUMED_PRICES,
     *,
     over_budget_only: bool = False,
-) -> Outcome:
+) -> TrialOutcome:
     """Score the payloads: one for each assistant message, converted by `recording.reader`.
 
     With `over_budget_only`, a turn whose whole history fits counts only for cost and validity.
     """
-    previous: Sequence[Line] = ()
+    previous: Sequence[SentMessage] = ()
     sizes: list[int] = []
     losses: list[Loss] = []
-    counted: list[Moment] = []
-    faults, bill, audit = Faults(), Bill(), Audit(recording, budget)
-    for turn, (recorded, payload) in enumerate(zip(recording.moments, payloads, strict=True), 1):
+    counted: list[RecordedTurn] = []
+    faults, bill, audit = Faults(), Bill(), EssentialsAudit(recording, budget)
+    for turn, (recorded, payload) in enumerate(
+        zip(recording.recorded_turns, payloads, strict=True), 1
+    ):
         tokens = recording.overhead + sum(sent.tokens for sent in payload)
         unchanged = recording.overhead + _common_prefix_tokens(previous, payload) if sizes else 0
         bill += prices.request(tokens, unchanged)
@@ -143,27 +145,29 @@ def score(
         audit.check(turn, recorded, payload)
         losses.extend(loss for need in recorded.needs for loss in losses_of(need, turn, held))
     losses = sorted([*audit.losses, *losses], key=lambda loss: loss.turn)
-    total = tally(counted, audit.needed, losses)
+    total = count_losses(counted, audit.needed, losses)
     total = replace(total, turns=len(sizes), peak=max(sizes, default=0), faults=faults, bill=bill)
-    return Outcome(total, tuple(sizes), tuple(losses))
+    return TrialOutcome(total, tuple(sizes), tuple(losses))
 
 
-def tally(turns: Iterable[Moment], essentials: Counter[Lost], losses: Iterable[Loss]) -> Score:
+def count_losses(
+    turns: Iterable[RecordedTurn], essentials: Counter[LossKind], losses: Iterable[Loss]
+) -> Score:
     """A score with only the counts of needed and lost items."""
     needs = [need for recorded in turns for need in recorded.needs]
-    lost: Counter[Lost] = Counter()
+    lost: Counter[LossKind] = Counter()
     for loss in losses:
         lost[loss.kind] += loss.count
     return Score(
-        instructions=Demand(essentials[Lost.INSTRUCTION], lost[Lost.INSTRUCTION]),
-        questions=Demand(essentials[Lost.QUESTION], lost[Lost.QUESTION]),
-        actions=Demand(essentials[Lost.ACTION], lost[Lost.ACTION]),
-        names=Demand(sum(len(need.names) for need in needs), lost[Lost.NAME]),
-        passages=Demand(sum(len(need.passages) for need in needs), lost[Lost.PASSAGE]),
+        instructions=LossRate(essentials[LossKind.INSTRUCTION], lost[LossKind.INSTRUCTION]),
+        questions=LossRate(essentials[LossKind.QUESTION], lost[LossKind.QUESTION]),
+        actions=LossRate(essentials[LossKind.ACTION], lost[LossKind.ACTION]),
+        names=LossRate(sum(len(need.names) for need in needs), lost[LossKind.NAME]),
+        passages=LossRate(sum(len(need.passages) for need in needs), lost[LossKind.PASSAGE]),
     )
 
 
-def is_valid(payload: Sequence[Line]) -> bool:
+def is_valid(payload: Sequence[SentMessage]) -> bool:
     unanswered: list[str] = []
     for sent in payload:
         if sent.role is not Role.TOOL:
@@ -177,7 +181,7 @@ def is_valid(payload: Sequence[Line]) -> bool:
     return not unanswered and any(sent.role is Role.USER for sent in payload)
 
 
-def _common_prefix_tokens(one: Sequence[Line], other: Sequence[Line]) -> int:
+def _common_prefix_tokens(one: Sequence[SentMessage], other: Sequence[SentMessage]) -> int:
     tokens = 0
     for mine, theirs in zip(one, other, strict=False):
         if mine is not theirs and mine != theirs:

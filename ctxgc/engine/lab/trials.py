@@ -6,15 +6,15 @@ from enum import StrEnum
 from typing import Any
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.lab.baselines import sliding_window, uncollected
+from ctxgc.engine.lab.baselines import score_uncollected, sliding_window
 from ctxgc.engine.lab.losses import Loss, Removal
-from ctxgc.engine.lab.reading import Line
+from ctxgc.engine.lab.reading import SentMessage
 from ctxgc.engine.lab.recording import Recording
-from ctxgc.engine.lab.scoring import Outcome, score
+from ctxgc.engine.lab.scoring import TrialOutcome, score_payloads
 from ctxgc.engine.limits import Limits, limits_for
 from ctxgc.engine.policy import Policy, read_policy
-from ctxgc.engine.prices import ASSUMED, FREE, Prices
-from ctxgc.engine.replay import Turn, replay
+from ctxgc.engine.prices import ASSUMED_PRICES, FREE_PRICES, Prices
+from ctxgc.engine.replay import ReplayTurn, replay
 
 
 class Method(StrEnum):
@@ -39,11 +39,11 @@ class Contender:
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class TrialInput:
     """A recording, with its session's prices, budget and overrides, which apply to every policy."""
 
     recording: Recording
-    prices: Prices = ASSUMED
+    prices: Prices = ASSUMED_PRICES
     budget: int | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
@@ -67,19 +67,19 @@ def contenders(policies: Iterable[str], budgets: Sequence[int]) -> list[Contende
 
 
 def run_trial(
-    subject: Subject,
+    subject: TrialInput,
     contender: Contender,
     policy: Policy,
-    summarizer: Prices = FREE,
+    summarizer: Prices = FREE_PRICES,
     on_turn: Callable[[], None] = lambda: None,
-) -> Outcome:
+) -> TrialOutcome:
     """The baselines take only their budget from `policy`. `on_turn` may raise to stop the trial."""
     recording, limits = subject.recording, subject.limits(policy, contender.budget)
     if contender.method is Method.NONE:
-        outcome = uncollected(recording, subject.prices)
+        outcome = score_uncollected(recording, subject.prices)
     elif contender.method is Method.WINDOW:
         payloads = _notifying(sliding_window(recording, limits.budget), on_turn)
-        outcome = score(recording, payloads, limits.budget, subject.prices)
+        outcome = score_payloads(recording, payloads, limits.budget, subject.prices)
     else:
         outcome = score_policy(recording, policy, limits, subject.prices, summarizer, on_turn)
     window = subject.window
@@ -91,28 +91,32 @@ def score_policy(
     recording: Recording,
     policy: Policy,
     limits: Limits,
-    prices: Prices = ASSUMED,
-    summarizer: Prices = FREE,
+    prices: Prices = ASSUMED_PRICES,
+    summarizer: Prices = FREE_PRICES,
     on_turn: Callable[[], None] = lambda: None,
     *,
     over_budget_only: bool = False,
-) -> Outcome:
+) -> TrialOutcome:
     """Replays and scores, with the runs, the summarizer's cost and the cause of each loss."""
     tools, hints = recording.tool_tokens, recording.declared_read_only
     heap = Heap(policy, limits, recording.model, tool_tokens=tools, declared_read_only=hints)
     log = _ReplayLog(recording)
     payloads = _notifying(map(log.record, replay(heap, recording.history)), on_turn)
-    outcome = score(recording, payloads, limits.budget, prices, over_budget_only=over_budget_only)
+    outcome = score_payloads(
+        recording, payloads, limits.budget, prices, over_budget_only=over_budget_only
+    )
     total = replace(
         outcome.score,
         runs=log.runs,
         summarizer_tokens=sum(map(sum, log.calls)),
         summarizer_dollars=sum(summarizer.call(*call) for call in log.calls),
     )
-    return Outcome(total, outcome.sizes, tuple(map(log.explain, outcome.losses)))
+    return TrialOutcome(total, outcome.sizes, tuple(map(log.explain, outcome.losses)))
 
 
-def _notifying(payloads: Iterable[list[Line]], on_turn: Callable[[], None]) -> Iterator[list[Line]]:
+def _notifying(
+    payloads: Iterable[list[SentMessage]], on_turn: Callable[[], None]
+) -> Iterator[list[SentMessage]]:
     for payload in payloads:
         on_turn()
         yield payload
@@ -128,7 +132,7 @@ class _ReplayLog:
         self.last_runs: dict[int, int] = {}  # by turn
         self.removals: dict[int, list[Removal]] = {}
 
-    def record(self, turn: Turn) -> list[Line]:
+    def record(self, turn: ReplayTurn) -> list[SentMessage]:
         self.turns += 1
         self.calls += turn.calls
         for plan in turn.runs:

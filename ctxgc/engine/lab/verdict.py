@@ -12,7 +12,7 @@ TIE_POINTS = 1.0
 # Costs that differ by less than this share are the same.
 SAME_COST = 0.005
 
-RULE = (
+WINNER_RULE = (
     "Of the policies that had to collect, those with the fewest faults stay, and then those within"
     " one point of the fewest instructions, questions and actions lost, with the three percentages"
     " added up. One of them can win only if it costs less than no collection, or if no collection"
@@ -111,12 +111,12 @@ class Verdict:
         else:
             cause = "it adds more tokens than it takes out"
         return (
-            f"{contender} loses money: {dollars(more)} more than no collection"
+            f"{contender} loses money: {format_dollars(more)} more than no collection"
             f" ({self.ratio(contender):.2f} times the cost), because {cause}."
         )
 
 
-def dollars(amount: float) -> str:
+def format_dollars(amount: float) -> str:
     """With enough places to tell small amounts apart."""
     return f"{'−' * (amount < 0)}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"
 

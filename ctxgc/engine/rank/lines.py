@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, repeat
 
-from ctxgc.engine.prose import SCAN_CHARS, prose
+from ctxgc.engine.prose import SCAN_CHARS, part_text
 from ctxgc.engine.values import Kind, Part
 
 GAP_MARKER = "[…]"
@@ -19,11 +19,11 @@ _LINE = re.compile(
 def lines_of(part: Part, text: str | None = None) -> list[list[str]]:
     """The lines of the part, or of its stub. A huge text has two lists: its start and its end."""
     text = part.text if text is None else text
-    ends = _ends(prose(part, text) if part.kind is Kind.TOOL_CALL else text)
+    ends = _ends(part_text(part, text) if part.kind is Kind.TOOL_CALL else text)
     return [_LINE.findall(end)[:-1] or [""] for end in ends]
 
 
-def only_lines(part: Part, lines: list[list[str]], kept: Sequence[bool]) -> str:
+def join_kept_lines(part: Part, lines: list[list[str]], kept: Sequence[bool]) -> str:
     """The kept lines, with a marker for each gap. The first marker gives the part's id."""
     flags, markers = iter(kept), chain([f"[… part {part.id} clipped …]"], repeat(GAP_MARKER))
     return f"\n{GAP_MARKER}\n".join(_join(each, flags, markers) for each in lines)

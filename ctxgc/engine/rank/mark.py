@@ -5,8 +5,8 @@ import numpy as np
 from ctxgc.engine.depth import remaining_depth
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice
-from ctxgc.engine.rank.survey import Survey
-from ctxgc.engine.rank.words import PASSAGE_WORDS, Flags, Floats, distinct
+from ctxgc.engine.rank.survey import TextFeatures
+from ctxgc.engine.rank.words import PASSAGE_WORDS, Bools, Floats, unique_pairs
 
 # An agent copies its own calls more than anything else.
 OWN_CALL = 2.0
@@ -20,10 +20,10 @@ MAX_AGEING_TOKENS = 4_000
 MEDIA_SCORE = 0.4  # the score for each token of new media
 
 
-class Marks:
-    def __init__(self, heap: Heap, features: Survey) -> None:
+class PassageScores:
+    def __init__(self, heap: Heap, features: TextFeatures) -> None:
         self.features = features
-        tokens = np.minimum(features.each_part(lambda part: part.tokens), MAX_AGEING_TOKENS)
+        tokens = np.minimum(features.per_part(lambda part: part.tokens), MAX_AGEING_TOKENS)
         since = np.cumsum(tokens[::-1])[::-1] - tokens
         recency = (1 + since / 1_000) ** DISTANCE
         depths = (remaining_depth(p, m, heap.cursor.turn, heap.policy) for m, p in features.parts)
@@ -40,9 +40,9 @@ class Marks:
         self._weights = np.zeros(features.passage_count)
         np.maximum.at(self._weights, features.passage, lines[features.words.line])
         self._weights *= self._rewrite_factors()
-        self.media: Floats = features.each_part(lambda p: p.body_tokens) * MEDIA_SCORE * recency
+        self.media: Floats = features.per_part(lambda p: p.body_tokens) * MEDIA_SCORE * recency
 
-    def line_scores(self, taken: Flags, *candidates: Flags) -> Floats:
+    def line_scores(self, taken: Bools, *candidates: Bools) -> Floats:
         """Score each line. Passages in `taken`, the lines already in the payload, score nothing.
 
         A passage counts once: for its newest copy in the last mask of `candidates` that has one.
@@ -60,7 +60,7 @@ class Marks:
         features = self.features
         by_agent = [voice in (Voice.ACTION, Voice.REMARK) for voice in features.voices]
         own = np.array(by_agent, np.bool_)[features.word_part]
-        passages, _ = distinct(features.passage[own], features.word_part[own])
+        passages, _ = unique_pairs(features.passage[own], features.word_part[own])
         times = np.minimum(np.bincount(passages, minlength=features.passage_count), 9)
         factors: Floats = ((1 + times) / 2) ** REWRITING
         return factors

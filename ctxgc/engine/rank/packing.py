@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctxgc.engine.rank.mark import Marks
-from ctxgc.engine.rank.survey import Survey
-from ctxgc.engine.rank.words import Flags, Floats, Ints
+from ctxgc.engine.rank.mark import PassageScores
+from ctxgc.engine.rank.survey import TextFeatures
+from ctxgc.engine.rank.words import Bools, Floats, Ints
 
 # A gap must save at least this many tokens, so that kept text reads as whole blocks.
 MIN_GAP_TOKENS = 20
@@ -25,25 +25,25 @@ MAX_OVERSIZED_BUNDLES = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class PartOptions:
     """The forms in which each part could stay, by part. A bundle's parts stay or go together."""
 
     bundle: Ints  # 0 for a part that is not a candidate
     frame: Floats  # tokens that it costs in any form
     stub: Floats  # tokens that its stub costs; infinite if it has none
-    only_stub: Flags
-    whole: Flags  # not to be clipped
+    only_stub: Bools
+    whole: Bools  # not to be clipped
 
 
 @dataclass(frozen=True, slots=True)
 class Packing:
-    kept: Flags  # by part
-    stubbed: Flags
-    lines: Flags
+    kept: Bools  # by part
+    stubbed: Bools
+    lines: Bools
     tokens: Floats  # by part
 
 
-def pack(scores: Marks, options: Offer, taken: Flags, room: int) -> Packing:
+def pack(scores: PassageScores, options: PartOptions, taken: Bools, room: int) -> Packing:
     """`taken` has the lines that are in the payload whatever is chosen."""
     packer = _Packer(scores, options)
     offered = (options.bundle > 0)[scores.features.part]
@@ -53,10 +53,10 @@ def pack(scores: Marks, options: Offer, taken: Flags, room: int) -> Packing:
 
 
 class _Packer:
-    def __init__(self, scores: Marks, options: Offer) -> None:
-        self.features: Survey = scores.features
+    def __init__(self, scores: PassageScores, options: PartOptions) -> None:
+        self.features: TextFeatures = scores.features
         self.media, self.options = scores.media, options
-        self.body = self.features.each_part(lambda part: part.body_tokens)
+        self.body = self.features.per_part(lambda part: part.body_tokens)
         self.size = self.features.by_part(self.features.tokens)
         self.fixed = self.features.edge | options.whole[self.features.part]
 
@@ -105,7 +105,7 @@ class _Packer:
         lines &= (kept & ~stubbed)[features.part]
         return Packing(kept, stubbed, lines, tokens * kept)
 
-    def choose_lines(self, profit: Floats) -> Flags:
+    def choose_lines(self, profit: Floats) -> Bools:
         """The profitable lines, after closing small gaps and dropping small isolated runs."""
         lines = (profit > 0) | self.fixed
         for sign in (-1, 1):

@@ -8,14 +8,14 @@ import numpy as np
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.rank.lines import lines_of
-from ctxgc.engine.rank.words import Flags, Floats, passages, read_words
+from ctxgc.engine.rank.words import Bools, Floats, passage_ids, split_words
 from ctxgc.engine.values import Fate, Kind, Part, State
 
 # A text's last line is kept with its first if it is this short, as a closing fence or tag is.
 CLOSING_TOKENS = 8
 
 
-class Survey:
+class TextFeatures:
     def __init__(self, heap: Heap, voice: Mapping[int, Voice], backlog: range) -> None:
         """Of the messages in `backlog`, only what a person wrote is read."""
         self.parts = parts = [
@@ -28,13 +28,13 @@ class Survey:
         self.index_of = {part.id: index for index, (_, part) in enumerate(parts)}
         self.texts = [lines_of(part) for _, part in parts]
         self.lines = [line for texts in self.texts for lines in texts for line in lines]
-        self.words = read_words(self.lines)
+        self.words = split_words(self.lines)
         counts = np.array([sum(map(len, texts)) for texts in self.texts], np.int64)
         self._starts: list[int] = [0, *np.cumsum(counts).tolist()]
 
         # For each line: its part's index, its tokens, and whether it opens or closes a text.
         self.part = np.repeat(np.arange(len(parts)), counts)
-        tokens = self.each_part(lambda part: part.tokens - part.body_tokens)
+        tokens = self.per_part(lambda part: part.tokens - part.body_tokens)
         self.tokens = self.words.size * (tokens / self.by_part(self.words.size))[self.part]
         lengths = np.array([len(lines) for texts in self.texts for lines in texts], np.int64)
         last = np.cumsum(lengths) - 1
@@ -42,34 +42,34 @@ class Survey:
         self.edge[last + 1 - lengths] = True
         self.edge[last[self.words.size[last] < CLOSING_TOKENS]] = True
         # Providers differ in whether they show a model its earlier reasoning.
-        self.readable = self.each_part(lambda part: part.kind is not Kind.THOUGHT)[self.part] > 0
+        self.readable = self.per_part(lambda part: part.kind is not Kind.THOUGHT)[self.part] > 0
 
         # For each word: its part's index, and the number of the passage around it.
         self.word_part = self.part[self.words.line]
-        self.passage = passages(self.words.hash, self.word_part)
+        self.passage = passage_ids(self.words.hash, self.word_part)
         self.passage_count = int(self.passage.max(initial=-1)) + 1
 
-    def each_part(self, value: Callable[[Part], float]) -> Floats:
+    def per_part(self, value: Callable[[Part], float]) -> Floats:
         return np.array([value(part) for _, part in self.parts], np.float64)
 
-    def by_part(self, lines: Floats | Flags) -> Floats:
+    def by_part(self, lines: Floats | Bools) -> Floats:
         """Sum a value for each line into a total for each part."""
         return np.bincount(self.part, lines, len(self.parts)).astype(np.float64)
 
-    def by_line(self, words: Floats | Flags) -> Floats:
+    def by_line(self, words: Floats | Bools) -> Floats:
         """Sum a value for each word into a total for each line."""
         return np.bincount(self.words.line, words, len(self.lines)).astype(np.float64)
 
     def span(self, index: int) -> slice:
         return slice(self._starts[index], self._starts[index + 1])
 
-    def passages_in(self, lines: Flags) -> Flags:
+    def passages_in(self, lines: Bools) -> Bools:
         """For each passage, whether the model could read it in these lines."""
         found = np.zeros(self.passage_count, np.bool_)
         found[self.passage[(lines & self.readable)[self.words.line]]] = True
         return found
 
-    def shown(self, heap: Heap) -> Flags:
+    def shown(self, heap: Heap) -> Bools:
         """A mask of the lines that are in this heap's payload."""
         shown = np.zeros(len(self.lines), np.bool_)
         for id, index in self.index_of.items():

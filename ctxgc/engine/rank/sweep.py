@@ -8,12 +8,12 @@ import numpy as np
 from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice
-from ctxgc.engine.layout import LEFT_OUT
-from ctxgc.engine.rank.lines import only_lines
-from ctxgc.engine.rank.mark import Marks
-from ctxgc.engine.rank.packing import Offer, Packing, pack
-from ctxgc.engine.rank.words import Flags
-from ctxgc.engine.stubs import collect, mask, without_reasoning
+from ctxgc.engine.layout import GAP_FILLER
+from ctxgc.engine.rank.lines import join_kept_lines
+from ctxgc.engine.rank.mark import PassageScores
+from ctxgc.engine.rank.packing import Packing, PartOptions, pack
+from ctxgc.engine.rank.words import Bools
+from ctxgc.engine.stubs import as_collected, as_empty_reasoning, as_masked
 from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Fate, Kind, Message, Part, Placement, Reason, Role
 
@@ -31,22 +31,24 @@ class Sweep:
     would look unanswered.
     """
 
-    def __init__(self, heap: Heap, scores: Marks, candidates: set[int], floor: Heap) -> None:
+    def __init__(
+        self, heap: Heap, scores: PassageScores, candidates: set[int], floor: Heap
+    ) -> None:
         """`floor` is the heap with only what stays anyway."""
         self.heap, self.scores, self.features = heap, scores, scores.features
         self.taken = self.features.shown(floor)
         self.stubs: dict[int, Placement] = {}
         count = len(self.features.parts)
-        self.options = Offer(
+        self.options = PartOptions(
             bundle=np.zeros(count, np.int64),
             frame=np.zeros(count),
             stub=np.full(count, math.inf),
             only_stub=np.zeros(count, np.bool_),
             whole=np.zeros(count, np.bool_),
         )
-        voices = (Voice.PERSON, Voice.REPLY) if heap.policy.traces else ()
+        voices = (Voice.PERSON, Voice.REPLY) if heap.policy.uses_tracing else ()
         self.is_dialogue = np.array([voice in voices for voice in self.features.voices], np.bool_)
-        self.staying = self.features.each_part(lambda part: floor.parts[part.id].present) > 0
+        self.staying = self.features.per_part(lambda part: floor.parts[part.id].present) > 0
         bundles: dict[int, int] = {}  # by group
         lead = asked = 0
         for message in heap.messages:
@@ -86,7 +88,7 @@ class Sweep:
             for index in index_of
         }
 
-    def _before_gap(self, packing: Packing) -> Flags:
+    def _before_gap(self, packing: Packing) -> Bools:
         """A mask of the exchanges older than a dropped one. Keeping them would hide the gap."""
         bundle = self.options.bundle
         gone = np.flatnonzero(self.is_dialogue & ~packing.kept & ~self.staying)
@@ -104,19 +106,19 @@ class Sweep:
         if first or voice is Voice.OUTPUT:
             options.frame[index] += MESSAGE_TOKENS
         if first and voice is Voice.REPLY:  # it may need a filler after the previous reply
-            options.frame[index] += (MESSAGE_TOKENS + self.heap.meter.count(LEFT_OUT)) / 2
-        cuttable = voice is Voice.OUTPUT and part.divisible and part.kind is not Kind.BLOB
+            options.frame[index] += (MESSAGE_TOKENS + self.heap.meter.count(GAP_FILLER)) / 2
+        cuttable = voice is Voice.OUTPUT and part.can_be_stubbed and part.kind is not Kind.BLOB
         options.whole[index] = not cuttable or part.tokens < MIN_TOKENS_TO_CLIP
         expired = part.placement.reason is Reason.EXPIRED and self.heap.policy.expire
         follows = voice is Voice.OUTPUT and bundle != part.id
         image = part.kind is Kind.BLOB and message.role is not Role.ASSISTANT
         if expired:
             stub, options.only_stub[index] = part.placement, True
-        elif part.kind is Kind.THOUGHT and part.divisible and len(own) > 1:
+        elif part.kind is Kind.THOUGHT and part.can_be_stubbed and len(own) > 1:
             # Its conclusions are in the rest of its message.
-            stub, options.only_stub[index] = without_reasoning(Reason.OUTRANKED), True
-        elif part.divisible and (follows or image):
-            stub = mask(part, self.heap.meter, Reason.OUTRANKED)
+            stub, options.only_stub[index] = as_empty_reasoning(Reason.OUTRANKED), True
+        elif part.can_be_stubbed and (follows or image):
+            stub = as_masked(part, self.heap.meter, Reason.OUTRANKED)
             if 2 * stub.tokens > part.tokens:
                 return
         else:
@@ -134,12 +136,12 @@ class Sweep:
     def _placement(self, index: int, packing: Packing, reason: Reason) -> Placement:
         part, lines = self.features.parts[index][1], packing.lines[self.features.span(index)]
         if not packing.kept[index]:
-            return collect(reason)
+            return as_collected(reason)
         if packing.stubbed[index]:
             stub = self.stubs[index]
             return Placement(stub.fate, reason, stub.stub, stub.tokens)
         if not lines.all():
-            text = only_lines(part, self.features.texts[index], lines.tolist())
+            text = join_kept_lines(part, self.features.texts[index], lines.tolist())
             if (tokens := self.heap.meter.count_as(part, text)) < part.tokens:
                 return Placement(Fate.CLIPPED, reason, text, tokens)
         return Placement(Fate.LIVE, Reason.REFERENCED)

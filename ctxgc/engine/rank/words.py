@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+Bools = NDArray[np.bool_]
 
 PASSAGE_WORDS = 8
 
@@ -30,11 +30,11 @@ class Words:
     hash: NDArray[np.uint64]
     # For each line:
     size: Floats  # roughly its tokens
-    indented: Flags
-    numbered: Flags
+    indented: Bools
+    numbered: Bools
 
 
-def read_words(lines: list[str]) -> Words:
+def split_words(lines: list[str]) -> Words:
     """Split lines into hashed words. Line numbers are skipped, so a listing matches its code."""
     text = "\0".join(lines) + "\0\0"
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
@@ -65,7 +65,7 @@ def read_words(lines: list[str]) -> Words:
     )
 
 
-def passages(hashes: NDArray[np.uint64], texts: Ints) -> Ints:
+def passage_ids(hashes: NDArray[np.uint64], texts: Ints) -> Ints:
     """An id for the eight words around each word, within its text. Equal ones share an id."""
     spread = np.arange(len(hashes)) + (texts + 1) * PASSAGE_WORDS
     padded = np.zeros(int(spread.max(initial=0)) + 2 * PASSAGE_WORDS, np.uint64)
@@ -76,7 +76,7 @@ def passages(hashes: NDArray[np.uint64], texts: Ints) -> Ints:
     return np.unique(rolled[spread - PASSAGE_WORDS // 2], return_inverse=True)[1]
 
 
-def distinct(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+def unique_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
     pairs = np.sort(first << 32 | second)
     pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     return pairs >> 32, pairs & 0xFFFFFFFF

@@ -7,18 +7,18 @@ from itertools import takewhile
 from typing import Any
 
 from ctxgc.engine import hosted
-from ctxgc.engine.layout import plain_id
-from ctxgc.engine.payload import Entry, Payload, Piece
+from ctxgc.engine.layout import safe_call_id
+from ctxgc.engine.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role, Seal
 from ctxgc.formats import envelope, markers
-from ctxgc.formats.blocks import read_block, text_of
+from ctxgc.formats.blocks import block_text, read_block
 from ctxgc.formats.dialects import content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message
-from ctxgc.formats.dialects.interface import Pairs, Provider
-from ctxgc.formats.dialects.interjections import is_directive, placed
-from ctxgc.formats.dialects.replies import ReplyReader, Usage, merge_delta, token_count
-from ctxgc.formats.media import patch_tokens, read_media
-from ctxgc.formats.thinking import BINDING_BETA, EMPTY, unbind
+from ctxgc.formats.dialects.interface import HeaderPairs, Provider
+from ctxgc.formats.dialects.interjections import is_directive, place_system_messages
+from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count
+from ctxgc.formats.media import anthropic_image_tokens, read_media
+from ctxgc.formats.thinking import BINDING_BETA, EMPTY_TEXT, drop_stale_thinking
 from ctxgc.formats.values import Json
 
 DIALECT = Dialect.ANTHROPIC
@@ -26,7 +26,7 @@ LABEL = "Anthropic"
 PROVIDER = Provider(
     name="anthropic",
     label=LABEL,
-    usual_url="https://api.anthropic.com",
+    default_url="https://api.anthropic.com",
     proxy_path="/proxy/anthropic",
     models_path="/v1/models",
     key_header=lambda key: ("x-api-key", key),
@@ -89,7 +89,7 @@ reply_tokens_of = envelope.reply_tokens_of
 
 
 def read_message(raw: Any) -> Message:
-    return read_chat_message(raw, DIALECT, patch_tokens)
+    return read_chat_message(raw, DIALECT, anthropic_image_tokens)
 
 
 def render_payload(payload: Payload, tools: Sequence[Json], automatic_cache: bool = False) -> Json:
@@ -110,10 +110,10 @@ def with_payload(request: Json, payload: Payload) -> Json:
     return body
 
 
-def unbind_reasoning(request: Json, headers: Pairs) -> Pairs:
+def unbind_reasoning(request: Json, headers: HeaderPairs) -> HeaderPairs:
     name, beta = b"anthropic-beta", BINDING_BETA.encode()
     betas = [value for key, value in headers if key == name]
-    if not unbind(request) or any(beta in value for value in betas):
+    if not drop_stale_thinking(request) or any(beta in value for value in betas):
         return headers
     return [*(pair for pair in headers if pair[0] != name), (name, b",".join([*betas, beta]))]
 
@@ -130,11 +130,11 @@ def request_body(messages: list[Json]) -> Json:
     return {"system": system, "messages": rest}
 
 
-def render_messages(entries: Iterable[Entry]) -> list[Json]:
+def render_messages(entries: Iterable[PayloadEntry]) -> list[Json]:
     """Render entries, merging adjacent messages of the same role as the provider would."""
     messages: list[Json] = []
     leading = True
-    for message in placed(_render_entries(entries)):
+    for message in place_system_messages(_render_entries(entries)):
         leading &= message["role"] == "system"
         own_fields = message["role"] == "system" and max(map(len, [message, *messages[-1:]])) > 2
         if not (leading or own_fields) and messages and messages[-1]["role"] == message["role"]:
@@ -145,7 +145,7 @@ def render_messages(entries: Iterable[Entry]) -> list[Json]:
     return messages
 
 
-def _without_unpaired_hosted(entries: Sequence[Entry]) -> Iterator[Entry]:
+def _without_unpaired_hosted(entries: Sequence[PayloadEntry]) -> Iterator[PayloadEntry]:
     """Drop hosted calls that a user message interrupted, and hosted results that have no call."""
     running: set[str] = set()
     kept_ids = {""}  # a block with no id is neither a call nor a result
@@ -176,7 +176,9 @@ def _fix_markers_and_callers(body: Json, automatic_cache: bool) -> None:
                 holders.extend(_list_or_empty(block.get("content")))
             holders.append(block)
     marked = [holder for holder in holders if holder.get("cache_control")]
-    for holder in marked[: automatic_cache - markers.MOST]:  # automatic caching uses one marker
+    for holder in marked[
+        : automatic_cache - markers.MAX_MARKERS
+    ]:  # automatic caching uses one marker
         del holder["cache_control"]
     callers = [holder.get("id") for holder in holders if holder.get("type") == "server_tool_use"]
     for holder in holders:
@@ -199,7 +201,7 @@ def render_tools(tools: Sequence[Json]) -> list[Json]:
     return rendered
 
 
-def _render_entries(entries: Iterable[Entry]) -> Iterator[Json]:
+def _render_entries(entries: Iterable[PayloadEntry]) -> Iterator[Json]:
     leading = True
     for entry in entries:
         if (message := _render_entry(entry, leading)) is not None:
@@ -207,14 +209,14 @@ def _render_entries(entries: Iterable[Entry]) -> Iterator[Json]:
             yield message
 
 
-def _render_entry(entry: Entry, leading: bool) -> Json | None:
-    origin, pieces = entry.origin, content.rejoined(entry.pieces)
+def _render_entry(entry: PayloadEntry, leading: bool) -> Json | None:
+    origin, pieces = entry.origin, content.rejoin_text(entry.pieces)
     is_native = origin is not None and origin.dialect is DIALECT and origin.role is entry.role
     # Signed reasoning has to open its message.
     pieces.sort(key=lambda piece: not (piece.part and piece.part.fields.get("key")))
     blocks = [block for piece in pieces for block in _render_piece(piece, entry)]
     role = "user" if entry.role is Role.TOOL else entry.role.value
-    if entry.role.instructs:
+    if entry.role.is_system:
         role = "system" if leading or (is_native and entry.role is Role.SYSTEM) else "user"
         if role == "user" and blocks:
             blocks[0]["text"] = f"[{entry.role}] {blocks[0]['text']}"
@@ -222,15 +224,15 @@ def _render_entry(entry: Entry, leading: bool) -> Json | None:
     if not blocks and not (role == "system" and is_directive(original)):
         if entry.role is not Role.USER:
             return None
-        blocks = [{"type": "text", "text": EMPTY}]
+        blocks = [{"type": "text", "text": EMPTY_TEXT}]
     fields = {key: value for key, value in original.items() if key not in _REPLY_FIELDS}
     only_text = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
-    plain = only_text and not content.was_list(entry)
+    plain = only_text and not content.had_list_content(entry)
     return {**fields, "role": role, "content": blocks[0]["text"] if plain else blocks}
 
 
-def _render_piece(piece: Piece, entry: Entry) -> Iterator[Json]:
-    part, body = piece.part, content.body_of(piece)
+def _render_piece(piece: Piece, entry: PayloadEntry) -> Iterator[Json]:
+    part, body = piece.part, content.live_body(piece)
     if part and piece.kind is Kind.TOOL_CALL:
         yield _render_call(piece, part)
     elif entry.role is Role.TOOL:
@@ -242,7 +244,7 @@ def _render_piece(piece: Piece, entry: Entry) -> Iterator[Json]:
             yield from body if isinstance(body, list) else [body]
     elif body and piece.kind is Kind.BLOB and entry.role is Role.USER:
         yield from _convert_blocks([body])
-    elif body and piece.kind is Kind.OPAQUE and content.native(piece, DIALECT):
+    elif body and piece.kind is Kind.OPAQUE and content.is_from_dialect(piece, DIALECT):
         yield dict(body)
     elif piece.text.strip():
         block = content.text_block(piece, DIALECT)
@@ -255,7 +257,7 @@ def _convert_blocks(blocks: list[Json]) -> Iterator[Json]:
     """Convert any provider's blocks to Anthropic's. Blank text, which it rejects, is dropped."""
     for block in blocks:
         media = read_media(block)
-        if (text := text_of(block)) is not None:
+        if (text := block_text(block)) is not None:
             if text.strip():
                 yield {**block, "type": "text"}
         elif media is None or isinstance(block.get("source"), dict):
@@ -266,22 +268,22 @@ def _convert_blocks(blocks: list[Json]) -> Iterator[Json]:
         elif media.url and media.kind != "audio":
             yield {"type": media.kind, "source": {"type": "url", "url": media.url}}
         else:
-            yield {"type": "text", "text": read_block(block, patch_tokens).text}
+            yield {"type": "text", "text": read_block(block, anthropic_image_tokens).text}
 
 
 def _render_call(piece: Piece, part: Part) -> Json:
     own = part.fields if part.fields.get("type") == "tool_use" else {"type": "tool_use"}
-    id = plain_id(piece.call_id)
+    id = safe_call_id(piece.call_id)
     return {**own, "id": id, "name": part.tool, "input": json.loads(piece.text)}
 
 
 def _render_result(piece: Piece) -> Json:
     block = {"type": "tool_result", **(piece.part.fields if piece.part else {})}
-    block["tool_use_id"] = plain_id(piece.call_id)
+    block["tool_use_id"] = safe_call_id(piece.call_id)
     if listed := list(_convert_blocks(content.result_blocks(piece) or [])):
         return {**block, "content": listed}
     if piece.text or "content" in block or block.get("is_error"):
-        block["content"] = piece.text or (EMPTY if block.get("is_error") else "")
+        block["content"] = piece.text or (EMPTY_TEXT if block.get("is_error") else "")
     return block
 
 
@@ -313,11 +315,11 @@ class _AnthropicReplyReader(ReplyReader):
     def _read_message(self, body: Json) -> Json:
         return {"content": body["content"]}
 
-    def _read_usage(self, usage: Json) -> Usage:
+    def _read_usage(self, usage: Json) -> ReplyUsage:
         read = token_count(usage, "cache_read_input_tokens")
         written = token_count(usage, "cache_creation_input_tokens")
         sent = token_count(usage, "input_tokens") + read + written
-        return Usage(sent, read, written, token_count(usage, "output_tokens"))
+        return ReplyUsage(sent, read, written, token_count(usage, "output_tokens"))
 
     def _add_event(self, event: Json) -> None:
         match event.get("type"):

@@ -10,7 +10,7 @@ from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role, Seal
 from ctxgc.errors import BadInput
 from ctxgc.formats.blocks import call_part, read_block, result_part, sealed_part
-from ctxgc.formats.jsontext import kind_of, sendable
+from ctxgc.formats.jsontext import json_type_name, sanitize_json
 from ctxgc.formats.media import ImageTokens
 from ctxgc.formats.values import Json
 
@@ -23,7 +23,7 @@ _ROLES = {role.value: role for role in Role} | {
     **dict.fromkeys(("observation", "function_response", "tool_response", "ipython"), Role.TOOL),
 }
 # Fields that OpenAI-compatible providers put reasoning in.
-REASONING = {
+REASONING_FIELDS = {
     "reasoning_content": Seal.NONE,
     "reasoning": Seal.NONE,
     "reasoning_details": Seal.ENCRYPTED,
@@ -40,8 +40,8 @@ _MIN_TIMESTAMP = 10**8
 def read_chat_message(raw: Any, dialect: Dialect, image_tokens: ImageTokens) -> Message:
     """Split the content into parts. The rest of the message keeps its shape in `fields`."""
     if not isinstance(raw, dict):
-        raise BadInput(f"a message must be an object, not {kind_of(raw)}")
-    fields: Json = sendable(raw)
+        raise BadInput(f"a message must be an object, not {json_type_name(raw)}")
+    fields: Json = sanitize_json(raw)
     if "role" not in fields:
         raise BadInput('it has no "role"')
     role = read_role(fields["role"])
@@ -62,7 +62,7 @@ def read_chat_message(raw: Any, dialect: Dialect, image_tokens: ImageTokens) -> 
     if fields.get("content"):
         fields["content"] = [] if isinstance(fields["content"], list) else ""
     numbered = tuple(replace(part, block=n) if n else part for n, part in enumerate(parts))
-    return Message(role, numbered, dialect, fields, author, time_of(fields))
+    return Message(role, numbered, dialect, fields, author, read_timestamp(fields))
 
 
 def read_role(name: Any) -> Role:
@@ -85,11 +85,11 @@ def _read_content(fields: Json, image_tokens: ImageTokens) -> Iterator[Part]:
             except BadInput as error:
                 raise error.within(f"content block {number}") from None
     elif content is not None:
-        raise BadInput(f'"content" must be text, a list or null, not {kind_of(content)}')
+        raise BadInput(f'"content" must be text, a list or null, not {json_type_name(content)}')
 
 
 def _pop_thoughts(fields: Json) -> Iterator[Part]:
-    for key, seal in REASONING.items():
+    for key, seal in REASONING_FIELDS.items():
         if value := fields.get(key):
             fields[key] = None
             if not seal and isinstance(value, str):
@@ -101,7 +101,7 @@ def _pop_thoughts(fields: Json) -> Iterator[Part]:
 def _pop_calls(fields: Json) -> Iterator[Part]:
     calls = fields.get("tool_calls") or []
     if not isinstance(calls, list):
-        raise BadInput(f'"tool_calls" must be a list, not {kind_of(calls)}')
+        raise BadInput(f'"tool_calls" must be a list, not {json_type_name(calls)}')
     if legacy := fields.pop("function_call", None):
         calls = [*calls, {"type": "function", "function": legacy}]
     if calls:
@@ -115,7 +115,7 @@ def _pop_calls(fields: Json) -> Iterator[Part]:
 
 def _read_call(call: Any) -> Part:
     if not isinstance(call, dict):
-        raise BadInput(f"a tool call must be an object, not {kind_of(call)}")
+        raise BadInput(f"a tool call must be an object, not {json_type_name(call)}")
     if isinstance(custom := call.get("custom"), dict):
         fields = {**call, "custom": {**custom, "input": ""}}
         return call_part(custom.get("name"), call.get("id"), {"input": custom.get("input")}, fields)
@@ -144,7 +144,7 @@ def _check_content(fields: Json) -> None:
             raise BadInput(f"{cause}: not an OpenAI or Anthropic message")
 
 
-def time_of(fields: Json) -> datetime | None:
+def read_timestamp(fields: Json) -> datetime | None:
     """The message's timestamp, or None if it is missing or can't be parsed."""
     value = next((fields[key] for key in _TIME_KEYS if fields.get(key)), None)
     try:

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ctxgc.engine.payload import Entry, Piece
+from ctxgc.engine.payload import PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Role
-from ctxgc.formats.blocks import result_text, text_of
+from ctxgc.formats.blocks import block_text, result_text
 from ctxgc.formats.values import Json
 
 
-def rejoined(pieces: Iterable[Piece]) -> list[Piece]:
+def rejoin_text(pieces: Iterable[Piece]) -> list[Piece]:
     """Rejoin the text that was split from one block, with a newline wherever a part is missing."""
     joined: list[Piece] = []
     previous = None
@@ -27,42 +27,42 @@ def rejoined(pieces: Iterable[Piece]) -> list[Piece]:
     return joined
 
 
-def native(piece: Piece, dialect: Dialect) -> bool:
+def is_from_dialect(piece: Piece, dialect: Dialect) -> bool:
     return piece.origin is not None and piece.origin.dialect is dialect
 
 
-def body_of(piece: Piece) -> Any:
+def live_body(piece: Piece) -> Any:
     """The provider's original data for a live part, or None."""
     return piece.part.body if piece.part and piece.part.live else None
 
 
 def text_block(piece: Piece, dialect: Dialect) -> Json:
-    keeps_fields = piece.kind is Kind.TEXT and native(piece, dialect)
+    keeps_fields = piece.kind is Kind.TEXT and is_from_dialect(piece, dialect)
     fields = piece.part.fields if piece.part and keeps_fields else {}
     return {**fields, "type": "text", "text": piece.text}
 
 
 def result_blocks(piece: Piece) -> list[Json] | None:
     """A live result's content blocks, with its current text. None if its content was no list."""
-    blocks: list[Json] | None = body_of(piece)
+    blocks: list[Json] | None = live_body(piece)
     if not blocks:
         return None
     if result_text(blocks) == piece.text:
         return blocks
-    return [{"type": "text", "text": piece.text}, *(b for b in blocks if text_of(b) is None)]
+    return [{"type": "text", "text": piece.text}, *(b for b in blocks if block_text(b) is None)]
 
 
-def was_list(entry: Entry) -> bool:
+def had_list_content(entry: PayloadEntry) -> bool:
     return entry.origin is not None and isinstance(entry.origin.fields.get("content"), list)
 
 
-def entries_of(message: Message) -> Iterator[Entry]:
+def message_entries(message: Message) -> Iterator[PayloadEntry]:
     """A recorded message as it is, with no repairs, for conversion to another format."""
     pieces = [
         Piece(p.kind, p.text, p, message, p.call_id or f"call_{p.group}") for p in message.parts
     ]
     for piece in pieces:
         if piece.kind is Kind.TOOL_RESULT:
-            yield Entry(Role.TOOL, (piece,), message)
+            yield PayloadEntry(Role.TOOL, (piece,), message)
     if others := tuple(piece for piece in pieces if piece.kind is not Kind.TOOL_RESULT):
-        yield Entry(message.role, others, message)
+        yield PayloadEntry(message.role, others, message)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ctxgc.engine.payload import Entry, Payload
+from ctxgc.engine.payload import Payload, PayloadEntry
 from ctxgc.engine.values import Message
 from ctxgc.formats.dialects.replies import ReplyReader
 from ctxgc.formats.values import Json
 
-Pairs = list[tuple[bytes, bytes]]  # HTTP headers, with their names in lower case
+HeaderPairs = list[tuple[bytes, bytes]]  # HTTP headers, with their names in lower case
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class Provider:
 
     name: str  # as in /proxy/NAME/, and in the variables for its upstream and key
     label: str
-    usual_url: str
+    default_url: str
     proxy_path: str  # our path for the provider's base URL; other paths are relative to it
     models_path: str
     key_header: Callable[[str], tuple[str, str]]
@@ -42,12 +42,12 @@ class DialectModule(Protocol):
     def reply_tokens_of(self, request: Json) -> int: ...
     def read_message(self, raw: Any) -> Message: ...
 
-    def render_messages(self, entries: Iterable[Entry]) -> list[Json]: ...
+    def render_messages(self, entries: Iterable[PayloadEntry]) -> list[Json]: ...
     def render_tools(self, tools: Sequence[Json]) -> list[Json]: ...
     def request_body(self, messages: list[Json]) -> Json: ...
     def render_payload(self, payload: Payload, tools: Sequence[Json]) -> Json: ...
     def with_payload(self, request: Json, payload: Payload) -> Json: ...
-    def unbind_reasoning(self, request: Json, headers: Pairs) -> Pairs:
+    def unbind_reasoning(self, request: Json, headers: HeaderPairs) -> HeaderPairs:
         """Edit the request in place so that stale reasoning is accepted. Returns its headers."""
 
     def broken_rules(self, body: Json) -> Iterator[str]: ...

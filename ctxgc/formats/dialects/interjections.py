@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctxgc.formats.thinking import EMPTY
+from ctxgc.formats.thinking import EMPTY_TEXT
 from ctxgc.formats.values import Json
 
 
@@ -12,7 +12,7 @@ def is_directive(message: Mapping[str, Any]) -> bool:
     return bool(message.get("output_config")) and not message.get("content")
 
 
-def placed(messages: Iterable[Json]) -> list[Json]:
+def place_system_messages(messages: Iterable[Json]) -> list[Json]:
     """Delay system messages until allowed. A layout marker would interrupt a hosted call."""
     sent: list[Json] = []
     waiting: list[Json] = []
@@ -28,7 +28,7 @@ def placed(messages: Iterable[Json]) -> list[Json]:
             waiting.append(message)
             continue
         if message["role"] == "user" and last and last["role"] == "system":
-            sent.append({"role": "assistant", "content": EMPTY})  # the reply had no content
+            sent.append({"role": "assistant", "content": EMPTY_TEXT})  # the reply had no content
         sent.append(message)
         last = message if last or message["role"] != "system" else None
     end = len(sent)

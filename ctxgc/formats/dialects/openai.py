@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ctxgc.engine.payload import Entry, Payload, Piece
+from ctxgc.engine.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role
 from ctxgc.formats import envelope, markers
-from ctxgc.formats.blocks import read_block, text_of
+from ctxgc.formats.blocks import block_text, read_block
 from ctxgc.formats.dialects import content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message
-from ctxgc.formats.dialects.interface import Pairs, Provider
-from ctxgc.formats.dialects.replies import ReplyReader, Usage, merge_delta, token_count
-from ctxgc.formats.media import read_media, tile_tokens
+from ctxgc.formats.dialects.interface import HeaderPairs, Provider
+from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count
+from ctxgc.formats.media import openai_image_tokens, read_media
 from ctxgc.formats.values import Json
 
 DIALECT = Dialect.OPENAI
@@ -20,7 +20,7 @@ LABEL = "OpenAI"
 PROVIDER = Provider(
     name="openai",
     label=LABEL,
-    usual_url="https://api.openai.com/v1",
+    default_url="https://api.openai.com/v1",
     proxy_path="/proxy/openai/v1",
     models_path="/models",
     key_header=lambda key: ("authorization", f"Bearer {key}"),
@@ -31,7 +31,7 @@ COLLECTED_PATH = "/chat/completions"
 UNCOLLECTED_ROUTES = [("GET", PROVIDER.models_path)]
 BINDS_REASONING = False
 
-LONGEST_CALL_ID = 40
+MAX_CALL_ID_CHARS = 40
 MEDIA_FROM_RESULTS = "[Returned by the tool calls above:]"
 
 request_messages = envelope.messages_of
@@ -40,7 +40,7 @@ reply_tokens_of = envelope.reply_tokens_of
 
 
 def read_message(raw: Any) -> Message:
-    return read_chat_message(raw, DIALECT, tile_tokens)
+    return read_chat_message(raw, DIALECT, openai_image_tokens)
 
 
 def render_payload(payload: Payload, tools: Sequence[Json]) -> Json:
@@ -52,7 +52,7 @@ def with_payload(request: Json, payload: Payload) -> Json:
     return {**request, **render_payload(payload, ())}
 
 
-def unbind_reasoning(request: Json, headers: Pairs) -> Pairs:
+def unbind_reasoning(request: Json, headers: HeaderPairs) -> HeaderPairs:
     return headers
 
 
@@ -60,7 +60,7 @@ def request_body(messages: list[Json]) -> Json:
     return {"messages": messages}
 
 
-def render_messages(entries: Iterable[Entry]) -> list[Json]:
+def render_messages(entries: Iterable[PayloadEntry]) -> list[Json]:
     messages: list[Json] = []
     media: list[Json] = []  # a tool message takes text only, so its media follows the batch
     short_ids: dict[str, str] = {}
@@ -87,18 +87,18 @@ def render_tools(tools: Sequence[Json]) -> list[Json]:
     return rendered
 
 
-def _base_message(entry: Entry) -> Json:
+def _base_message(entry: PayloadEntry) -> Json:
     origin = entry.origin
     # A result that arrived inside a user message inherits none of that message's fields.
     inherits = origin and origin.dialect is DIALECT and origin.role is entry.role
     return {**(origin.fields if origin and inherits else {}), "role": entry.role.value}
 
 
-def _render_entry(entry: Entry, short_ids: dict[str, str]) -> Json:
+def _render_entry(entry: PayloadEntry, short_ids: dict[str, str]) -> Json:
     message = _base_message(entry)
     blocks: list[Json] = []
     calls: list[Json] = []
-    for piece in content.rejoined(entry.pieces):
+    for piece in content.rejoin_text(entry.pieces):
         part = piece.part
         if part and piece.kind is Kind.TOOL_CALL:
             calls.append(_render_call(piece, part, short_ids))
@@ -110,7 +110,7 @@ def _render_entry(entry: Entry, short_ids: dict[str, str]) -> Json:
             blocks.extend(_render_piece(piece, entry.role))
     blocks = [block for block in blocks if block.get("text") != ""] or blocks[:1]
     plain = all(block.keys() == {"type", "text"} and block["type"] == "text" for block in blocks)
-    if blocks and (not plain or (_is_native(entry) and content.was_list(entry))):
+    if blocks and (not plain or (_is_native(entry) and content.had_list_content(entry))):
         message["content"] = blocks
     elif blocks or not calls:
         message["content"] = "\n\n".join(block["text"] for block in blocks)
@@ -123,18 +123,18 @@ def _render_entry(entry: Entry, short_ids: dict[str, str]) -> Json:
     return message
 
 
-def _is_native(entry: Entry) -> bool:
+def _is_native(entry: PayloadEntry) -> bool:
     return entry.origin is not None and entry.origin.dialect is DIALECT
 
 
 def _render_piece(piece: Piece, role: Role) -> Iterator[Json]:
-    body = content.body_of(piece)
+    body = content.live_body(piece)
     if piece.kind is Kind.TOOL_RESULT:
         listed = content.result_blocks(piece) or [{"type": "text", "text": piece.text}]
         yield from map(_convert_block, listed)
     elif body and piece.kind is Kind.BLOB and role is Role.USER:
         yield _convert_block(body)
-    elif body and piece.kind is Kind.OPAQUE and content.native(piece, DIALECT):
+    elif body and piece.kind is Kind.OPAQUE and content.is_from_dialect(piece, DIALECT):
         yield body
     else:
         yield content.text_block(piece, DIALECT)
@@ -151,14 +151,17 @@ def _convert_block(block: Json) -> Json:
     if media and media.data and media.mime == "application/pdf":
         file = {"filename": media.name or "document.pdf", "file_data": media.link}
         return {"type": "file", "file": file}
-    return {"type": "text", "text": (media and media.text) or read_block(block, tile_tokens).text}
+    return {
+        "type": "text",
+        "text": (media and media.text) or read_block(block, openai_image_tokens).text,
+    }
 
 
 def _render_call(piece: Piece, part: Part, short_ids: dict[str, str]) -> Json:
     fields: dict[str, Any] = dict(part.fields)
     if "function" not in fields and "custom" not in fields:
         fields = {"id": "", "type": "function", "function": {"name": part.tool}}
-        if len(piece.call_id) > LONGEST_CALL_ID:
+        if len(piece.call_id) > MAX_CALL_ID_CHARS:
             short_ids[piece.call_id] = f"{piece.call_id[:28]}_{part.id}"
     fields["id"] = short_ids.get(piece.call_id, piece.call_id)
     if "custom" in fields:
@@ -168,17 +171,17 @@ def _render_call(piece: Piece, part: Part, short_ids: dict[str, str]) -> Json:
     return {**fields, "type": "function", "function": function}
 
 
-def _render_result(entry: Entry, short_ids: dict[str, str], media: list[Json]) -> Json:
+def _render_result(entry: PayloadEntry, short_ids: dict[str, str], media: list[Json]) -> Json:
     (piece,) = entry.pieces
     message = _base_message(entry)
     message["tool_call_id"] = short_ids.get(piece.call_id, piece.call_id)
     message["content"] = piece.text
     if blocks := content.result_blocks(piece):
-        texts = [block for block in blocks if text_of(block) is not None]
-        others = [_convert_block(block) for block in blocks if text_of(block) is None]
+        texts = [block for block in blocks if block_text(block) is not None]
+        others = [_convert_block(block) for block in blocks if block_text(block) is None]
         media.extend(block for block in others if block["type"] != "text")
         extra = [block for block in others if block["type"] == "text"]
-        if texts and (_is_native(entry) or any(key in texts[-1] for key in markers.KEYS)):
+        if texts and (_is_native(entry) or any(key in texts[-1] for key in markers.MARKER_KEYS)):
             message["content"] = [{**block, "type": "text"} for block in (*texts, *extra)]
         elif extra:
             message["content"] = "\n".join([piece.text, *(block["text"] for block in extra)])
@@ -215,11 +218,11 @@ class _OpenAIReplyReader(ReplyReader):
     def _read_message(self, body: Json) -> Json:
         return {**body["choices"][0]["message"]}
 
-    def _read_usage(self, usage: Json) -> Usage:
+    def _read_usage(self, usage: Json) -> ReplyUsage:
         details = usage.get("prompt_tokens_details") or {}
         cached = token_count(details, "cached_tokens"), token_count(details, "cache_write_tokens")
         output = token_count(usage, "completion_tokens")
-        return Usage(token_count(usage, "prompt_tokens"), *cached, output)
+        return ReplyUsage(token_count(usage, "prompt_tokens"), *cached, output)
 
     def _add_event(self, event: Json) -> None:
         for choice in event.get("choices") or ():

@@ -13,12 +13,12 @@ _ERROR_EVENT = re.compile(rb"^event: ?error\s*$", re.MULTILINE)
 # Keys that aren't streamed in pieces. Some providers repeat them in every event.
 _UNSPLIT_KEYS = ("role", "id", "type", "name", "format")
 # Values of `Reply.fault`. The provider's message is left out, because it may quote the request.
-CUT = "the provider's stream broke off"
-FAILED = "the provider reported an error in it"
+STREAM_CUT_OFF = "the provider's stream broke off"
+PROVIDER_ERROR = "the provider reported an error in it"
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class ReplyUsage:
     input_tokens: int = 0  # the cached ones included
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
@@ -28,7 +28,7 @@ class Usage:
 @dataclass(frozen=True, slots=True)
 class Reply:
     message: Json | None = None
-    usage: Usage = Usage()
+    usage: ReplyUsage = ReplyUsage()
     fault: str = ""  # why there is no message
 
 
@@ -56,7 +56,7 @@ class ReplyReader(ABC):
     @abstractmethod
     def _read_message(self, body: Json) -> Json: ...
     @abstractmethod
-    def _read_usage(self, usage: Json) -> Usage: ...
+    def _read_usage(self, usage: Json) -> ReplyUsage: ...
     @abstractmethod
     def _add_event(self, event: Json) -> None: ...
     @abstractmethod
@@ -66,10 +66,10 @@ class ReplyReader(ABC):
     def _done(self) -> None:
         self.ended = True
 
-    def read_whole(self, body: Json) -> Reply:
+    def read_response(self, body: Json) -> Reply:
         usage = self._read_usage(body.get("usage") or {})
         if _reports_error(body):
-            return Reply(None, usage, FAILED)
+            return Reply(None, usage, PROVIDER_ERROR)
         return Reply({"role": "assistant", **self._read_message(body)}, usage)
 
     def feed(self, chunk: bytes) -> None:
@@ -95,8 +95,12 @@ class ReplyReader(ABC):
     def reply(self) -> Reply:
         """An incomplete reply has no message, but keeps its usage, because that is still billed."""
         if self._failed or not self._finished:
-            return Reply(None, self._read_usage(self._usage), FAILED if self._failed else CUT)
-        return self.read_whole({**self._streamed_body(), "usage": self._usage})
+            return Reply(
+                None,
+                self._read_usage(self._usage),
+                PROVIDER_ERROR if self._failed else STREAM_CUT_OFF,
+            )
+        return self.read_response({**self._streamed_body(), "usage": self._usage})
 
     def _handle_event(self, event: Json) -> None:
         if _reports_error(event):

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-Stretch = tuple[int, int]
+TextRange = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Escaping:
             return text
         return self.pattern.sub(lambda escape: self.read(escape[0]), text)
 
-    def locate(self, text: str, ranges: Iterable[Stretch]) -> Iterator[Stretch]:
+    def locate(self, text: str, ranges: Iterable[TextRange]) -> Iterator[TextRange]:
         """Map ranges in `undo(text)` to ranges in `text`."""
         starts, shifts = [], [0]
         for escape in self.pattern.finditer(text):
@@ -70,7 +70,7 @@ _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _SHIFTS = (1, 2, 4)  # these span 8 characters, which is the shortest string in base64
 
 
-class Base64Reading:
+class Base64Decoder:
     """Decodes anything in a text that could be base64, at each of the four alignments.
 
     It may be plain or URL-safe, wrapped into lines, and indented.
@@ -92,7 +92,7 @@ class Base64Reading:
         padded = digits.ljust(length + 3, b"A")
         self.data = b"".join(binascii.a2b_base64(padded[at : at + length]) for at in range(4))
 
-    def locate(self, ranges: Iterable[Stretch]) -> Iterator[Stretch]:
+    def locate(self, ranges: Iterable[TextRange]) -> Iterator[TextRange]:
         """Map byte ranges in `data` to ranges in the text, one for each line."""
         positions = np.flatnonzero(self._is_digit)
         for start, end in ranges:

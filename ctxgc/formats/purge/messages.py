@@ -6,24 +6,24 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ctxgc.engine.values import Kind, Message, Part, Seal
-from ctxgc.formats.blocks import result_text, text_of
-from ctxgc.formats.dialects.chat_messages import REASONING
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.originals import blocks_of, without_blocks, without_signed
+from ctxgc.formats.blocks import block_text, result_text
+from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
+from ctxgc.formats.purge.finder import StringFinder
+from ctxgc.formats.purge.originals import content_blocks, without_blocks, without_signed_thinking
 from ctxgc.formats.purge.scrubbing import (
     MARK,
-    holds,
+    contains_match,
     is_media,
     scrub,
+    scrub_consecutive,
     scrub_name,
     scrub_text,
-    scrub_together,
 )
 from ctxgc.formats.values import Json
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class StoredMessage:
     """Everything that is stored for a message. `revisions` is keyed by a part's index in it."""
 
     message: Message
@@ -44,7 +44,7 @@ class Held:
         ]
 
 
-def scrubbed(stored: Held, finder: Finder, *, newest: bool) -> Held:
+def scrub_message(stored: StoredMessage, finder: StringFinder, *, newest: bool) -> StoredMessage:
     """Remove the finder's strings. `newest` means that no assistant message follows this one."""
     message = stored.message
     parts = [_scrubbed_part(part, finder) for part in message.parts]
@@ -53,20 +53,20 @@ def scrubbed(stored: Held, finder: Finder, *, newest: bool) -> Held:
         for index, texts in stored.revisions.items()
     }
     text_indexes = [index for index, part in enumerate(parts) if part.kind is Kind.TEXT]
-    texts = scrub_together([message.parts[index].text for index in text_indexes], finder)
-    originals = scrub_together([stored.original(index) for index in text_indexes], finder)
+    texts = scrub_consecutive([message.parts[index].text for index in text_indexes], finder)
+    originals = scrub_consecutive([stored.original(index) for index in text_indexes], finder)
     for index, text, original in zip(text_indexes, texts, originals, strict=True):
         parts[index] = replace(parts[index], text=text if index in revisions else original)
         if index in revisions:
             revisions[index][0] = original
-    after = Held(
+    after = StoredMessage(
         replace(
             message,
             parts=tuple(parts),
             fields=scrub(dict(message.fields), finder),
             author=scrub_name(message.author, finder),
         ),
-        without_reasoning_that_holds(stored.raw, finder),
+        without_matching_reasoning(stored.raw, finder),
         scrub(stored.source, finder),
         scrub(stored.reply, finder),
         {index: tuple(texts) for index, texts in revisions.items()},
@@ -76,14 +76,16 @@ def scrubbed(stored: Held, finder: Finder, *, newest: bool) -> Held:
     return replace(after, raw=scrub(after.raw, finder))
 
 
-def without_reasoning_that_holds(raw: Json, finder: Finder) -> Json:
+def without_matching_reasoning(raw: Json, finder: StringFinder) -> Json:
     """Drop signed, encrypted or structured reasoning that has a match: it can't be edited."""
-    opaque = (key for key, seal in REASONING.items() if seal or not isinstance(raw.get(key), str))
-    matching = {key for key in opaque if holds(raw.get(key), finder)}
+    opaque = (
+        key for key, seal in REASONING_FIELDS.items() if seal or not isinstance(raw.get(key), str)
+    )
+    matching = {key for key in opaque if contains_match(raw.get(key), finder)}
     return {key: item for key, item in raw.items() if key not in matching}
 
 
-def erased(stored: Held, indexes: Collection[int], *, newest: bool) -> Held:
+def erase_parts(stored: StoredMessage, indexes: Collection[int], *, newest: bool) -> StoredMessage:
     """Erase the content of the parts at these indexes. They keep their positions and call ids."""
     message = stored.message
     parts = tuple(_erased_part(p) if at in indexes else p for at, p in enumerate(message.parts))
@@ -93,13 +95,13 @@ def erased(stored: Held, indexes: Collection[int], *, newest: bool) -> Held:
         index: (parts[index].text,) * len(texts) if index in indexes else texts
         for index, texts in stored.revisions.items()
     }
-    after = Held(replace(message, parts=parts), stored.raw, revisions=revisions)
+    after = StoredMessage(replace(message, parts=parts), stored.raw, revisions=revisions)
     originals = [replace(part, text=after.original(at)) for at, part in enumerate(parts)]
     raw = without_blocks(stored.raw, message.role, originals, {parts[at].block for at in indexes})
     return _drop_signatures(replace(after, raw=raw), message, newest=newest)
 
 
-def unsealed(message: Message, *, newest: bool) -> Message:
+def without_signatures(message: Message, *, newest: bool) -> Message:
     """Remove the signatures from reasoning, since any change to the message invalidates them.
 
     The provider requires signed reasoning before calls whose results the model hasn't seen yet, so
@@ -113,32 +115,34 @@ def is_signed(message: Message) -> bool:
     return any(part.seal is Seal.SIGNED for part in message.parts)
 
 
-def uncited(stored: Held) -> Held:
+def without_citations(stored: StoredMessage) -> StoredMessage:
     """Remove citations: they quote their sources, and the provider checks that those exist."""
 
     def without(block: Any) -> Any:
-        cites = isinstance(block, dict) and text_of(block) is not None
+        cites = isinstance(block, dict) and block_text(block) is not None
         return {key: item for key, item in block.items() if key != "citations"} if cites else block
 
     parts = tuple(replace(part, fields=without(part.fields)) for part in stored.message.parts)
     if parts == stored.message.parts:
         return stored
-    raw = {**stored.raw, "content": [without(block) for block in blocks_of(stored.raw)]}
-    return Held(replace(stored.message, parts=parts), raw, revisions=stored.revisions)
+    raw = {**stored.raw, "content": [without(block) for block in content_blocks(stored.raw)]}
+    return StoredMessage(replace(stored.message, parts=parts), raw, revisions=stored.revisions)
 
 
-def _drop_signatures(stored: Held, before: Message, *, newest: bool) -> Held:
+def _drop_signatures(stored: StoredMessage, before: Message, *, newest: bool) -> StoredMessage:
     """Drop signed reasoning from a changed message: the signature may encode the purged text."""
     if not is_signed(before):
         return stored
-    raw = without_signed(stored.raw)
-    return Held(unsealed(stored.message, newest=newest), raw, revisions=stored.revisions)
+    raw = without_signed_thinking(stored.raw)
+    return StoredMessage(
+        without_signatures(stored.message, newest=newest), raw, revisions=stored.revisions
+    )
 
 
-def _scrubbed_part(part: Part, finder: Finder) -> Part:
-    if is_media(part.body) and holds(part.body, finder):
+def _scrubbed_part(part: Part, finder: StringFinder) -> Part:
+    if is_media(part.body) and contains_match(part.body, finder):
         return _erased_part(part)
-    if part.seal and holds([part.text, part.body], finder):
+    if part.seal and contains_match([part.text, part.body], finder):
         part = _plain_thought(part)
     body, text = scrub(part.body, finder), scrub_text(part.text, finder)
     if part.kind is Kind.TOOL_RESULT and body != part.body and result_text(part.body) == part.text:

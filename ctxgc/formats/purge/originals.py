@@ -7,7 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 from ctxgc.engine.values import Kind, Part, Role, Seal
-from ctxgc.formats.dialects.chat_messages import REASONING
+from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
 from ctxgc.formats.purge.scrubbing import MARK
 from ctxgc.formats.values import Json
 
@@ -38,23 +38,25 @@ def without_blocks(raw: Json, role: Role, parts: Sequence[Part], erased: Collect
             for at, slot in enumerate(kind_slots):
                 _erase(*slot, kind, MARK if at else "".join(blocks.values()))
     calls = {part.call_id for part in parts if part.block in erased and part.tool}
-    for block in blocks_of(raw):  # some frameworks give each call twice
+    for block in content_blocks(raw):  # some frameworks give each call twice
         if _type(block) == "tool_use" and str(block.get("id") or "") in calls:
             block["input"] = {"_": MARK}
-    return _with_blocks(raw, [block for block in blocks_of(raw) if block is not None])
+    return _with_blocks(raw, [block for block in content_blocks(raw) if block is not None])
 
 
-def without_signed(raw: Json) -> Json:
-    raw = {key: value for key, value in raw.items() if REASONING.get(key) is not Seal.SIGNED}
-    return _with_blocks(raw, [block for block in blocks_of(raw) if _type(block) not in _THINKING])
+def without_signed_thinking(raw: Json) -> Json:
+    raw = {key: value for key, value in raw.items() if REASONING_FIELDS.get(key) is not Seal.SIGNED}
+    return _with_blocks(
+        raw, [block for block in content_blocks(raw) if _type(block) not in _THINKING]
+    )
 
 
-def blocks_of(raw: Json) -> list[Any]:
+def content_blocks(raw: Json) -> list[Any]:
     return content if isinstance(content := raw.get("content"), list) else []
 
 
 def _with_blocks(raw: Json, blocks: list[Any]) -> Json:
-    return raw if len(blocks) == len(blocks_of(raw)) else {**raw, "content": blocks or MARK}
+    return raw if len(blocks) == len(content_blocks(raw)) else {**raw, "content": blocks or MARK}
 
 
 def _slot_kind(part: Part) -> Kind:
@@ -66,10 +68,10 @@ def _slot_kind(part: Part) -> Kind:
 def _slots(raw: Json, role: Role) -> Iterator[tuple[Kind, Slot]]:
     calls: list[Slot] = []
     if role is Role.ASSISTANT:
-        yield from ((Kind.THOUGHT, (raw, key)) for key in REASONING if raw.get(key))
+        yield from ((Kind.THOUGHT, (raw, key)) for key in REASONING_FIELDS if raw.get(key))
         calls = [(raw["tool_calls"], at) for at in range(len(raw.get("tool_calls") or ()))]
         calls += [(raw, "function_call")] if raw.get("function_call") else []
-    if role is not Role.TOOL and (blocks := blocks_of(raw)):
+    if role is not Role.TOOL and (blocks := content_blocks(raw)):
         for at, type in enumerate(map(_type, blocks)):
             if type != "tool_use":
                 yield Kind.THOUGHT if type in _THINKING else Kind.TEXT, (blocks, at)

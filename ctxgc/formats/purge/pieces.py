@@ -25,7 +25,7 @@ _BATCH_BLOCKS = 2**14
 _WITHOUT_LAYOUT = str.maketrans("", "", " \t\r\n-=_*#~")
 
 
-def is_piece(text: str) -> bool:
+def is_distinctive(text: str) -> bool:
     """Whether text is distinctive enough to match. Whitespace and ruled lines count for little."""
     return (
         len(text) >= PIECE_CHARS
@@ -57,7 +57,7 @@ class PieceIndex:
         starts = near[self._matching_indexes(blocks[near])]
         for run in np.split(starts, np.flatnonzero(np.diff(starts) > 1) + 1):
             start, end = _whole_characters(data, int(run[0]), int(run[-1]) + _BLOCK_BYTES)
-            if is_piece(data[start:end].decode(errors="ignore")):
+            if is_distinctive(data[start:end].decode(errors="ignore")):
                 yield start, end
 
     def _matching_indexes(self, blocks: NDArray[np.void]) -> NDArray[np.intp]:

@@ -3,19 +3,19 @@
 from typing import Any
 
 from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.messages import without_reasoning_that_holds
-from ctxgc.formats.purge.originals import blocks_of, without_signed
-from ctxgc.formats.purge.scrubbing import holds, scrub
-from ctxgc.formats.thinking import EMPTY
+from ctxgc.formats.purge.finder import StringFinder
+from ctxgc.formats.purge.messages import without_matching_reasoning
+from ctxgc.formats.purge.originals import content_blocks, without_signed_thinking
+from ctxgc.formats.purge.scrubbing import contains_match, scrub
+from ctxgc.formats.thinking import EMPTY_TEXT
 from ctxgc.formats.values import Json
 
 # A client resends its history with each turn, so what has been found clean is remembered by hash.
-MAX_REMEMBERED = 200_000
+MAX_CACHED_HASHES = 200_000
 _clean_hashes: set[int] = set()
 
 
-def scrubbed_request(body: Json, finder: Finder) -> Json:
+def scrub_request(body: Json, finder: StringFinder) -> Json:
     """Returns `body` itself if it contains no purged string."""
     messages = body["messages"] if isinstance(body.get("messages"), list) else []
     rest = {**body, "messages": []} if messages else body
@@ -33,28 +33,33 @@ def has_signed_thinking(body: Json) -> bool:
     messages = body.get("messages")
     if not isinstance(messages, list) or not all(map(_is_message, messages)):
         return False
-    return any(blocks_of(message) != blocks_of(without_signed(message)) for message in messages)
+    return any(
+        content_blocks(message) != content_blocks(without_signed_thinking(message))
+        for message in messages
+    )
 
 
-def _contains_cached(value: Any, finder: Finder) -> bool:
+def _contains_cached(value: Any, finder: StringFinder) -> bool:
     if (cache_key := hash((finder.traces, dumps(value)))) in _clean_hashes:
         return False
-    if holds(value, finder):
+    if contains_match(value, finder):
         return True
-    if len(_clean_hashes) >= MAX_REMEMBERED:
+    if len(_clean_hashes) >= MAX_CACHED_HASHES:
         _clean_hashes.clear()
     _clean_hashes.add(cache_key)
     return False
 
 
-def _scrubbed_messages(sent: list[Any], changed: list[int], finder: Finder) -> list[Any]:
+def _scrubbed_messages(sent: list[Any], changed: list[int], finder: StringFinder) -> list[Any]:
     messages = list(sent)
     replies = [
         i for i, m in enumerate(sent) if isinstance(m, dict) and m.get("role") == "assistant"
     ]
     for index in changed:
         if index in replies:  # a signature holds the whole reasoning, which may repeat the string
-            messages[index] = without_signed(without_reasoning_that_holds(sent[index], finder))
+            messages[index] = without_signed_thinking(
+                without_matching_reasoning(sent[index], finder)
+            )
         messages[index] = scrub(messages[index], finder)
     newest = replies[-1] if replies else -1
     if newest in changed and has_signed_thinking({"messages": [sent[newest]]}):
@@ -64,7 +69,7 @@ def _scrubbed_messages(sent: list[Any], changed: list[int], finder: Finder) -> l
 
 
 def _with_calls_as_text(message: Any) -> Any:
-    if not (_is_message(message) and blocks_of(message)):
+    if not (_is_message(message) and content_blocks(message)):
         return message
     return {**message, "content": [b for each in message["content"] for b in _as_text(each)]}
 
@@ -74,7 +79,9 @@ def _as_text(block: Json) -> list[Any]:
         text = f"[Called {block.get('name')}: {dumps(block.get('input'))}]"
         return [{"type": "text", "text": text}]
     if block.get("type") == "tool_result":
-        return blocks_of(block) or [{"type": "text", "text": str(block.get("content") or EMPTY)}]
+        return content_blocks(block) or [
+            {"type": "text", "text": str(block.get("content") or EMPTY_TEXT)}
+        ]
     return [block]
 
 
@@ -82,5 +89,5 @@ def _is_message(value: Any) -> bool:
     return (
         isinstance(value, dict)
         and {"role", "content"} <= value.keys()
-        and all(isinstance(block, dict) for block in blocks_of(value))
+        and all(isinstance(block, dict) for block in content_blocks(value))
     )

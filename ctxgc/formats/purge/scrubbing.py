@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxgc.formats.media import read_media
-from ctxgc.formats.purge.encodings import Stretch
-from ctxgc.formats.purge.finder import Finder, joined
-from ctxgc.formats.purge.vocabulary import MARK as MARK
-from ctxgc.formats.purge.vocabulary import NAME_MARK
+from ctxgc.formats.purge.encodings import TextRange
+from ctxgc.formats.purge.finder import StringFinder, merge_ranges
+from ctxgc.formats.purge.vocabulary import PURGED_MARK as PURGED_MARK
+from ctxgc.formats.purge.vocabulary import PURGED_NAME_MARK
 
 _NAME_KEYS = ("name", "id", "tool_call_id", "tool_use_id")
 _SIGNATURE_KEYS = ("signature", "encrypted_content", "thoughtSignature", "thought_signature")
 
 
-def holds(value: Any, finder: Finder) -> bool:
-    return bool(value and finder.traces) and bool(finder.find("\0".join(texts_in(value))))
+def contains_match(value: Any, finder: StringFinder) -> bool:
+    return bool(value and finder.traces) and bool(finder.find("\0".join(searchable_texts(value))))
 
 
-def texts_in(value: Any) -> Iterator[str]:
+def searchable_texts(value: Any) -> Iterator[str]:
     """Yield every key, string and number in a value, and the joined text of adjacent blocks."""
     stack = [value]
     while stack:
@@ -35,7 +35,7 @@ def texts_in(value: Any) -> Iterator[str]:
             yield str(value)
 
 
-def scrub_text(text: str, finder: Finder, mark: str = MARK) -> str:
+def scrub_text(text: str, finder: StringFinder, mark: str = PURGED_MARK) -> str:
     """Replace each match with `mark`. Text that was valid JSON stays valid."""
     if not (found := finder.find(text)):
         return text
@@ -44,18 +44,18 @@ def scrub_text(text: str, finder: Finder, mark: str = MARK) -> str:
         return scrubbed
     scrubbed = json.dumps(scrub(value, finder), ensure_ascii=False)
     if finder.find(scrubbed):  # it spans the JSON's own punctuation
-        keep_keys = isinstance(value, dict) and not holds(list(value), finder)
-        return json.dumps(dict.fromkeys(map(str, value), MARK) if keep_keys else {})
+        keep_keys = isinstance(value, dict) and not contains_match(list(value), finder)
+        return json.dumps(dict.fromkeys(map(str, value), PURGED_MARK) if keep_keys else {})
     return scrubbed
 
 
-def scrub_name(name: str, finder: Finder) -> str:
-    return scrub_text(name, finder, NAME_MARK)
+def scrub_name(name: str, finder: StringFinder) -> str:
+    return scrub_text(name, finder, PURGED_NAME_MARK)
 
 
-def scrub_together(texts: Sequence[str], finder: Finder) -> list[str]:
+def scrub_consecutive(texts: Sequence[str], finder: StringFinder) -> list[str]:
     """Scrub consecutive texts, where a match may start in one and end in the next."""
-    ranges: list[list[Stretch]] = [[] for _ in texts]
+    ranges: list[list[TextRange]] = [[] for _ in texts]
     for separator in ("", "\n") if len(texts) > 1 else ():
         found, at = finder.find(separator.join(texts)), 0
         for text_ranges, text in zip(ranges, texts, strict=True) if found else ():
@@ -63,33 +63,33 @@ def scrub_together(texts: Sequence[str], finder: Finder) -> list[str]:
             text_ranges += [(start, end) for start, end in clipped if start < end]
             at += len(text) + len(separator)
     return [
-        _replace_ranges(text, text_ranges, MARK)
+        _replace_ranges(text, text_ranges, PURGED_MARK)
         if text_ranges and text_ranges != finder.find(text)
         else scrub_text(text, finder)
-        for text, text_ranges in zip(texts, map(joined, ranges), strict=True)
+        for text, text_ranges in zip(texts, map(merge_ranges, ranges), strict=True)
     ]
 
 
-def scrub(value: Any, finder: Finder) -> Any:
+def scrub(value: Any, finder: StringFinder) -> Any:
     """Scrub JSON from a provider or an imported file, including its keys and numbers."""
     try:
-        return _scrub(value, finder, "") if holds(value, finder) else value
+        return _scrub(value, finder, "") if contains_match(value, finder) else value
     except RecursionError:
         return type(value)()
 
 
-def scrub_own(value: Any, finder: Finder) -> Any:
+def scrub_values(value: Any, finder: StringFinder) -> Any:
     """Scrub JSON that ctxgc wrote. Keys and numbers are left alone; text may end in an ellipsis."""
     if isinstance(value, str):
-        return _replace_ranges(value, finder.find_cut(value), MARK)
+        return _replace_ranges(value, finder.find_with_ellipses(value), PURGED_MARK)
     if isinstance(value, dict):
-        return {key: scrub_own(item, finder) for key, item in value.items()}
-    return [scrub_own(item, finder) for item in value] if isinstance(value, list) else value
+        return {key: scrub_values(item, finder) for key, item in value.items()}
+    return [scrub_values(item, finder) for item in value] if isinstance(value, list) else value
 
 
-def scrub_envelope(envelope: Any, finder: Finder) -> Any:
+def scrub_envelope(envelope: Any, finder: StringFinder) -> Any:
     """Scrub a file's top-level fields, which may include a shortened title."""
-    return scrub_own(scrub(envelope, finder), finder) if finder.traces else envelope
+    return scrub_values(scrub(envelope, finder), finder) if finder.traces else envelope
 
 
 def is_media(block: Any) -> bool:
@@ -98,13 +98,13 @@ def is_media(block: Any) -> bool:
     return bool(media and media.link)
 
 
-def _scrub(value: Any, finder: Finder, key: str) -> Any:
+def _scrub(value: Any, finder: StringFinder, key: str) -> Any:
     if isinstance(value, str):
-        return scrub_text(value, finder, NAME_MARK if key in _NAME_KEYS else MARK)
+        return scrub_text(value, finder, PURGED_NAME_MARK if key in _NAME_KEYS else PURGED_MARK)
     if isinstance(value, list):
         return _scrub_list(value, finder, key)
     if not isinstance(value, dict):
-        return MARK if value and finder.find(str(value)) else value
+        return PURGED_MARK if value and finder.find(str(value)) else value
     scrubbed = {scrub_name(k, finder): _scrub(item, finder, k) for k, item in value.items()}
     is_reasoning = value.get("thought") or str(value.get("type")).startswith(("think", "reason"))
     if is_reasoning and scrubbed != value:  # the signature has the same words, encrypted
@@ -112,15 +112,15 @@ def _scrub(value: Any, finder: Finder, key: str) -> Any:
     return scrubbed
 
 
-def _scrub_list(values: list[Any], finder: Finder, key: str) -> list[Any]:
+def _scrub_list(values: list[Any], finder: StringFinder, key: str) -> list[Any]:
     items = [
-        {"type": "text", "text": MARK}
-        if key in ("", "content") and is_media(item) and holds(item, finder)
+        {"type": "text", "text": PURGED_MARK}
+        if key in ("", "content") and is_media(item) and contains_match(item, finder)
         else _scrub(item, finder, key)
         for item in values
     ]
     texts = {index: text for index, item in enumerate(values) if (text := _block_text(item))}
-    for index, text in zip(texts, scrub_together([*texts.values()], finder), strict=True):
+    for index, text in zip(texts, scrub_consecutive([*texts.values()], finder), strict=True):
         items[index] = text if isinstance(items[index], str) else {**items[index], "text": text}
     return items
 
@@ -137,7 +137,7 @@ def _parse_json(text: str) -> Any:
         return None
 
 
-def _replace_ranges(text: str, ranges: list[Stretch], mark: str) -> str:
+def _replace_ranges(text: str, ranges: list[TextRange], mark: str) -> str:
     starts = [0, *(end for _, end in ranges)]
     ends = [*(start for start, _ in ranges), len(text)]
     return mark.join(text[start:end] for start, end in zip(starts, ends, strict=True))

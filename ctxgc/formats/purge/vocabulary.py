@@ -2,12 +2,12 @@
 
 from ctxgc.engine.policy import Policy
 
-MARK = "[purged]"
+PURGED_MARK = "[purged]"
 # Providers allow no brackets in a name or an id.
-NAME_MARK = "_purged_"
+PURGED_NAME_MARK = "_purged_"
 
 _WORDS = (
-    f"{MARK} {NAME_MARK} assistant developer system content function_call tool_calls tool_call_id"
+    f"{PURGED_MARK} {PURGED_NAME_MARK} assistant developer system content function_call tool_calls tool_call_id"
     " arguments custom server_tool_use tool_use_id tool_result is_error redacted_thinking"
     " thinking_blocks reasoning_content reasoning_details signature refusal input_text output_text"
     " image_url input_audio document source base64 media_type file_data filename citations"

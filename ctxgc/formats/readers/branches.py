@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ctxgc.formats.dialects.chat_messages import time_of
+from ctxgc.formats.dialects.chat_messages import read_timestamp
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.values import Skipped
 
@@ -37,5 +37,5 @@ def active_branch(
 
 
 def _timestamp(message: Any) -> float:
-    time = time_of(message) if isinstance(message, dict) else None
+    time = read_timestamp(message) if isinstance(message, dict) else None
     return time.timestamp() if time else 0

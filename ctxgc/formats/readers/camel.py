@@ -4,10 +4,10 @@ import re
 from collections import Counter
 
 from ctxgc.errors import BadInput
-from ctxgc.formats.dialects.chat_messages import read_role, time_of
-from ctxgc.formats.readers.contents import written
+from ctxgc.formats.dialects.chat_messages import read_role, read_timestamp
+from ctxgc.formats.readers.contents import text_blocks
 from ctxgc.formats.readers.draft import Draft
-from ctxgc.formats.values import Record, Skipped
+from ctxgc.formats.values import FileRecord, Skipped
 
 NAME = "CAMEL Markdown"
 
@@ -31,13 +31,13 @@ def read(text: str) -> Draft:
     draft, headers, empty = Draft(NAME), _headers(text), 0
     starts = [*(header.start() for header in headers), len(text)]
     for header, end in zip(headers, starts[1:], strict=True):
-        with draft.reading(Record(f"message {header[1]}", text[header.start() : end].rstrip())):
+        with draft.reading(FileRecord(f"message {header[1]}", text[header.start() : end].rstrip())):
             body = text[header.end() : end].rstrip().removesuffix("---").rstrip()
             # The name in the heading misleads: an assistant's turn may be headed "System".
             if not (role := _ROLE.search(header[2])):
                 raise BadInput('it has no "Backend Role"')
-            if blocks := written(body.removesuffix("```").removesuffix("\n")):
-                draft.say(read_role(role[1]), blocks)
+            if blocks := text_blocks(body.removesuffix("```").removesuffix("\n")):
+                draft.add_message(read_role(role[1]), blocks)
             else:
                 empty += 1
     metadata = {name: value.strip() for name, value in _HEADER_FIELD.findall(text[: starts[0]])}
@@ -47,7 +47,7 @@ def read(text: str) -> Draft:
     if (total := metadata.get("Total Messages", str(len(headers)))) != str(len(headers)):
         reason = f"its heading says {total[:20]} messages, and it has {len(headers)}"
         draft.skipped.append(Skipped("", reason, cut=True))
-    time = time_of({"time": metadata.get("Save Time")})
+    time = read_timestamp({"time": metadata.get("Save Time")})
     draft.describe(metadata, id=metadata.get("Session ID"), time=time)
     return draft
 

@@ -7,10 +7,10 @@ from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects import anthropic
 from ctxgc.formats.envelope import read_tools
-from ctxgc.formats.jsontext import sendable
+from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.formats.readers.draft import Draft
-from ctxgc.formats.readers.fields import label, list_in, numbered, without
-from ctxgc.formats.values import Json, Record
+from ctxgc.formats.readers.fields import get_list, get_str, number_records, without_keys
+from ctxgc.formats.values import FileRecord, Json
 
 NAME = "OpenAI chat"
 ANTHROPIC_NAME = "Anthropic messages"
@@ -20,41 +20,41 @@ def detect(body: Json) -> bool:
     return "messages" in body
 
 
-def claims(values: Sequence[Any]) -> bool:
+def detect_log(values: Sequence[Any]) -> bool:
     return any(isinstance(value, dict) and "role" in value for value in values)
 
 
 def read(body: Json) -> Draft:
-    return _read(numbered(list_in(body, "messages")), without(body, "messages"))
+    return _read(number_records(get_list(body, "messages")), without_keys(body, "messages"))
 
 
-def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
     yield _read(records, {})
 
 
-def _read(records: Sequence[Record], rest: Json) -> Draft:
+def _read(records: Sequence[FileRecord], rest: Json) -> Draft:
     is_anthropic = anthropic.detect({**rest, "messages": [record.value for record in records]})
     draft = Draft(ANTHROPIC_NAME, Dialect.ANTHROPIC) if is_anthropic else Draft(NAME)
     if rest.get("system") and (is_anthropic or _lacks_system(records)):
-        system = Record("system", {"role": "system", "content": rest.pop("system")})
+        system = FileRecord("system", {"role": "system", "content": rest.pop("system")})
         records = [system, *records]
     for record in records:
         with draft.reading(record):
             draft.add(record.value)
     tools = []
-    with draft.guarding(""):
+    with draft.skipping_errors(""):
         tools = read_tools(rest.get("tools"))
     if not tools and rest.get("tools"):
         del rest["tools"]
     kept = {}
     for key, value in rest.items():
-        with draft.guarding(f'"{shorten(key, 40)}"'):
-            sendable(value, depth=1)  # refuses what could not be exported again
+        with draft.skipping_errors(f'"{shorten(key, 40)}"'):
+            sanitize_json(value, depth=1)  # refuses what could not be exported again
             kept[key] = value
     draft.describe(kept, tools, envelope=kept)
     return draft
 
 
-def _lacks_system(records: Sequence[Record]) -> bool:
+def _lacks_system(records: Sequence[FileRecord]) -> bool:
     """Training sets may give OpenAI messages a top-level "system" that repeats one of them."""
-    return not any(label(r.value, "role").lower() in ("system", "developer") for r in records)
+    return not any(get_str(r.value, "role").lower() in ("system", "developer") for r in records)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctxgc.engine.values import Dialect
-from ctxgc.formats.blocks import text_of
+from ctxgc.formats.blocks import block_text
 from ctxgc.formats.readers.branches import ancestry
 from ctxgc.formats.readers.draft import Draft, Omission
-from ctxgc.formats.readers.fields import as_object, dig, label, list_in, listed, object_in
-from ctxgc.formats.values import Json, Record
+from ctxgc.formats.readers.fields import as_list, as_object, dig, get_dict, get_list, get_str
+from ctxgc.formats.values import FileRecord, Json
 
 NAME = "Claude Code"
 
@@ -49,11 +49,11 @@ class _Thread:
 
     id: str
     parent_id: str
-    lines: dict[str, Record] = field(default_factory=dict)
+    lines: dict[str, FileRecord] = field(default_factory=dict)
     parents: dict[str, str] = field(default_factory=dict)
 
 
-def claims(values: Sequence[Any]) -> bool:
+def detect_log(values: Sequence[Any]) -> bool:
     return any(
         isinstance(value, dict)
         and (
@@ -65,9 +65,9 @@ def claims(values: Sequence[Any]) -> bool:
     )
 
 
-def read_log(records: Sequence[Record]) -> Iterator[Draft]:
-    linked = [record for record in records if label(record.value, "uuid")]
-    unlinked = [record for record in records if not label(record.value, "uuid")]
+def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
+    linked = [record for record in records if get_str(record.value, "uuid")]
+    unlinked = [record for record in records if not get_str(record.value, "uuid")]
     threads = sorted(_threads(linked), key=lambda thread: bool(thread.parent_id))
     for number, thread in enumerate(threads or [_Thread("", "")]):
         draft = Draft(NAME, Dialect.ANTHROPIC)
@@ -78,7 +78,7 @@ def read_log(records: Sequence[Record]) -> Iterator[Draft]:
                 draft.settle()
             with draft.reading(group[0]):
                 _read_group(group, draft)
-        models = (label(dig(line.value, "message"), "model") for line in reversed(lines))
+        models = (get_str(dig(line.value, "message"), "model") for line in reversed(lines))
         first = lines[0].value if lines else {}
         draft.describe(
             {key: first[key] for key in _SESSION_FIELDS if key in first},
@@ -90,15 +90,15 @@ def read_log(records: Sequence[Record]) -> Iterator[Draft]:
         yield draft
 
 
-def _threads(records: list[Record]) -> list[_Thread]:
+def _threads(records: list[FileRecord]) -> list[_Thread]:
     threads: dict[str, _Thread] = {}
     thread_of_line: dict[tuple[bool, str], _Thread] = {}
     latest: dict[bool, _Thread] = {}
     for record in records:
         line = record.value
-        id, session = label(line, "uuid"), label(line, "sessionId")
+        id, session = get_str(line, "uuid"), get_str(line, "sessionId")
         sidechain = bool(line.get("isSidechain"))
-        parent, agent = label(line, "parentUuid", "logicalParentUuid"), label(line, "agentId")
+        parent, agent = get_str(line, "parentUuid", "logicalParentUuid"), get_str(line, "agentId")
         thread = thread_of_line.get((sidechain, parent))
         parent_is_lost = parent and thread is None and (False, parent) not in thread_of_line
         if parent_is_lost and sidechain and not agent:
@@ -116,7 +116,7 @@ def _threads(records: list[Record]) -> list[_Thread]:
     return list(threads.values())
 
 
-def _active_lines(thread: _Thread, draft: Draft) -> list[Record]:
+def _active_lines(thread: _Thread, draft: Draft) -> list[FileRecord]:
     """The newest message's ancestors, plus the parallel calls and results that branch off them."""
     message_ids = [id for id, line in thread.lines.items() if _role(line)]
     path = set(ancestry(thread.parents, message_ids[-1] if message_ids else ""))
@@ -136,7 +136,7 @@ def _active_lines(thread: _Thread, draft: Draft) -> list[Record]:
     return lines
 
 
-def _unfinished_reply_id(lines: list[Record]) -> str:
+def _unfinished_reply_id(lines: list[FileRecord]) -> str:
     """The id of a reply that may get more lines, or "". Its tools can start before it ends."""
     for line in reversed(lines):
         message = dig(line.value, "message")
@@ -150,10 +150,10 @@ def _unfinished_reply_id(lines: list[Record]) -> str:
     return ""
 
 
-def _group_by_message(lines: list[Record]) -> Iterator[list[Record]]:
+def _group_by_message(lines: list[FileRecord]) -> Iterator[list[FileRecord]]:
     """Group lines by message. Tool results move up to directly after the reply that called them."""
-    reply: list[Record] = []
-    after: list[Record] = []
+    reply: list[FileRecord] = []
+    after: list[FileRecord] = []
     for line in [*lines, None]:
         if line and _role(line) != "assistant":
             after.append(line)
@@ -165,7 +165,7 @@ def _group_by_message(lines: list[Record]) -> Iterator[list[Record]]:
             reply, after = [line] if line else [], []
 
 
-def _read_group(group: list[Record], draft: Draft) -> None:
+def _read_group(group: list[FileRecord], draft: Draft) -> None:
     line, role = as_object(group[0].value, "a line"), _role(group[0])
     if line.get("subtype") == "compact_boundary":
         draft.compacted()
@@ -175,7 +175,7 @@ def _read_group(group: list[Record], draft: Draft) -> None:
         _omit(line, draft)
     else:
         blocks = [block for record in group for block in _blocks(record.value)]
-        texts = [text for block in blocks if (text := text_of(block)) is not None]
+        texts = [text for block in blocks if (text := block_text(block)) is not None]
         if texts == [_PLACEHOLDER] and dig(line, "message", "model") == _NO_MODEL:
             # As a reply it would make the command before it the task, in place of the prompt.
             draft.omit(Omission.BOOKKEEPING, "placeholder reply")
@@ -197,10 +197,10 @@ def _read_group(group: list[Record], draft: Draft) -> None:
 
 def _read_attachment(line: Json, draft: Draft) -> None:
     """A prompt that was typed while the agent worked, or context that the tool added."""
-    attachment = object_in(line, "attachment")
+    attachment = get_dict(line, "attachment")
     content = attachment.get("prompt") or attachment.get("content")
     content = dig(content, "file", "content") or dig(content, "content") or content
-    texts = [text for item in listed(content) if (text := text_of(item))]
+    texts = [text for item in as_list(content) if (text := block_text(item))]
     if not texts:
         _omit(line, draft)
         return
@@ -210,7 +210,7 @@ def _read_attachment(line: Json, draft: Draft) -> None:
 
 
 def _omit(line: Json, draft: Draft) -> None:
-    type = label(line, "type")
+    type = get_str(line, "type")
     why = Omission.BOOKKEEPING if type in _BOOKKEEPING else Omission.UNKNOWN
     draft.omit(why, type or "untyped")
 
@@ -219,19 +219,19 @@ def _blocks(line: Json) -> list[Any]:
     message = as_object(line.get("message"), '"message"')
     if isinstance(content := message.get("content"), str):
         return [{"type": "text", "text": content}] if content else []
-    return list_in(message, "content")
+    return get_list(message, "content")
 
 
-def _title(thread: _Thread, unlinked: list[Record]) -> str:
+def _title(thread: _Thread, unlinked: list[FileRecord]) -> str:
     """A file may also hold the titles of other sessions."""
     own = [
         record.value
         for record in reversed(unlinked)
-        if label(record.value, "leafUuid") in thread.lines
-        or label(record.value, "sessionId") == thread.id
+        if get_str(record.value, "leafUuid") in thread.lines
+        or get_str(record.value, "sessionId") == thread.id
     ]
     titles = (
-        label(line, key)
+        get_str(line, key)
         for type, key in _TITLES.items()
         for line in own
         if dig(line, "type") == type
@@ -239,19 +239,19 @@ def _title(thread: _Thread, unlinked: list[Record]) -> str:
     return next(filter(None, titles), "")
 
 
-def _role(line: Record) -> str:
-    type = label(line.value, "type").lower()
+def _role(line: FileRecord) -> str:
+    type = get_str(line.value, "type").lower()
     return type if type in ("user", "assistant") else ""
 
 
-def _reply_id(line: Record) -> str:
-    return label(dig(line.value, "message"), "id") if _role(line) == "assistant" else ""
+def _reply_id(line: FileRecord) -> str:
+    return get_str(dig(line.value, "message"), "id") if _role(line) == "assistant" else ""
 
 
-def _result_ids(line: Record) -> set[str]:
+def _result_ids(line: FileRecord) -> set[str]:
     return _block_values(line, "tool_result", "tool_use_id")
 
 
-def _block_values(line: Record, type: str, key: str) -> set[str]:
-    blocks = listed(dig(line.value, "message", "content"))
-    return {label(block, key) for block in blocks if dig(block, "type") == type}
+def _block_values(line: FileRecord, type: str, key: str) -> set[str]:
+    blocks = as_list(dig(line.value, "message", "content"))
+    return {get_str(block, key) for block in blocks if dig(block, "type") == type}

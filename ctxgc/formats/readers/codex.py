@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxgc.engine.values import Role
-from ctxgc.formats.blocks import text_of
-from ctxgc.formats.readers.contents import blocks_of, written
+from ctxgc.formats.blocks import block_text
+from ctxgc.formats.readers.contents import convert_content, text_blocks
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import (
+    as_list,
     as_object,
     dig,
-    label,
-    listed,
-    object_in,
-    objects_in,
-    text_in,
-    without,
+    get_dict,
+    get_dicts,
+    get_str,
+    get_text,
+    without_keys,
 )
 from ctxgc.formats.readers.responses import read_item
-from ctxgc.formats.values import Json, Record
+from ctxgc.formats.values import FileRecord, Json
 
 NAME = "Codex"
 
@@ -30,7 +30,7 @@ _INJECTED = re.compile(
 )
 
 
-def claims(values: Sequence[Any]) -> bool:
+def detect_log(values: Sequence[Any]) -> bool:
     return any(
         isinstance(value, dict)
         and (
@@ -42,7 +42,7 @@ def claims(values: Sequence[Any]) -> bool:
     )
 
 
-def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
     rollout = _Rollout()
     for record in records:
         with rollout.draft.reading(record):
@@ -51,9 +51,9 @@ def read_log(records: Sequence[Record]) -> Iterator[Draft]:
     meta = rollout.meta or {}
     spawn = dig(meta, "source", "subagent", "thread_spawn")
     rollout.draft.describe(
-        without(meta, "instructions", "base_instructions"),
-        parent_id=label(meta, "parent_thread_id") or label(spawn, "parent_thread_id"),
-        title=rollout.title or label(meta, "agent_nickname") or rollout.draft.opening(),
+        without_keys(meta, "instructions", "base_instructions"),
+        parent_id=get_str(meta, "parent_thread_id") or get_str(spawn, "parent_thread_id"),
+        title=rollout.title or get_str(meta, "agent_nickname") or rollout.draft.opening(),
         model=rollout.model,
     )
     yield rollout.draft
@@ -67,7 +67,7 @@ class _Rollout:
         self.turns: list[int] = []  # how many messages came before each prompt
 
     def read(self, line: Json) -> None:
-        type, payload = label(line, "type", "record_type"), object_in(line, "payload")
+        type, payload = get_str(line, "type", "record_type"), get_dict(line, "payload")
         if type == "session_meta" or _is_early_header(line):
             self.begin(payload or line)
         elif type == "response_item":
@@ -77,7 +77,7 @@ class _Rollout:
         elif type == "event_msg":
             self.read_event(payload)
         elif type == "turn_context":
-            self.model = label(payload, "model") or self.model
+            self.model = get_str(payload, "model") or self.model
             self.draft.omit(Omission.BOOKKEEPING, type)
         elif "payload" in line and type not in _BOOKKEEPING:
             self.draft.omit(Omission.UNKNOWN, type)
@@ -90,23 +90,23 @@ class _Rollout:
             self.draft.omit(Omission.BOOKKEEPING, "session_meta")
             return
         self.meta = meta
-        if text := label(meta.get("base_instructions"), "text") or label(meta, "instructions"):
-            self.draft.say(Role.SYSTEM, written(text))
+        if text := get_str(meta.get("base_instructions"), "text") or get_str(meta, "instructions"):
+            self.draft.add_message(Role.SYSTEM, text_blocks(text))
 
     def read_item(self, item: Json) -> None:
-        draft, type = self.draft, label(item, "type", "record_type")
+        draft, type = self.draft, get_str(item, "type", "record_type")
         if type in _BOOKKEEPING:
             draft.omit(Omission.BOOKKEEPING, type)
         elif type == "agent_message":
-            draft.origin.author = label(item, "author") or NAME
-            draft.say(Role.USER, blocks_of(item.get("content"), draft))
+            draft.origin.author = get_str(item, "author") or NAME
+            draft.add_message(Role.USER, convert_content(item.get("content"), draft))
         else:
-            if label(item, "role").lower() == "user":
+            if get_str(item, "role").lower() == "user":
                 self.note_prompt(item.get("content"))
             read_item(item, draft)
 
     def note_prompt(self, content: Any) -> None:
-        if all(_INJECTED.match(text_of(block) or "") for block in listed(content)):
+        if all(_INJECTED.match(block_text(block) or "") for block in as_list(content)):
             self.draft.origin.author = NAME
         else:
             self.draft.close()
@@ -114,7 +114,7 @@ class _Rollout:
 
     def read_event(self, event: Json) -> None:
         if event.get("type") == "thread_name_updated":
-            self.title = label(event, "thread_name")
+            self.title = get_str(event, "thread_name")
         elif event.get("type") in ("task_complete", "turn_aborted"):
             self.draft.close()
         count = event.get("num_turns") if event.get("type") == "thread_rolled_back" else 0
@@ -125,9 +125,9 @@ class _Rollout:
 
     def compact(self, payload: Json) -> None:
         """`replacement_history` repeats earlier messages. Read it only if they are missing."""
-        self.draft.compacted(text_in(payload, "message"))
+        self.draft.compacted(get_text(payload, "message"))
         if not self.turns:
-            for item in objects_in(payload, "replacement_history"):
+            for item in get_dicts(payload, "replacement_history"):
                 self.read_item(item)
 
 

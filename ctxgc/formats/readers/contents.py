@@ -4,75 +4,77 @@ from dataclasses import replace
 from typing import Any
 
 from ctxgc.errors import BadInput
-from ctxgc.formats.blocks import text_of
-from ctxgc.formats.jsontext import dumps, kind_of
+from ctxgc.formats.blocks import block_text
+from ctxgc.formats.jsontext import dumps, json_type_name
 from ctxgc.formats.media import Media, read_media
 from ctxgc.formats.readers.draft import Draft, Omission
-from ctxgc.formats.readers.fields import as_object, label, listed, text_in
+from ctxgc.formats.readers.fields import as_list, as_object, get_str, get_text
 from ctxgc.formats.values import Json
 
 _TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
 
 
-def written(text: str) -> list[Json]:
+def text_blocks(text: str) -> list[Json]:
     return [{"type": "text", "text": text}] if text.strip() else []
 
 
-def attached(name: str, text: str = "", kind: str = "file") -> list[Json]:
+def attachment_blocks(name: str, text: str = "", kind: str = "file") -> list[Json]:
     """A text block with a file's text, or only its name: exports seldom include the file."""
     heading = f"{kind}: {name}" if name else kind
-    return written(f"[{heading}]\n{text}" if text else f"[{heading}, not included]")
+    return text_blocks(f"[{heading}]\n{text}" if text else f"[{heading}, not included]")
 
 
-def embedded(media: Media) -> list[Json]:
+def media_blocks(media: Media) -> list[Json]:
     """A media block if a provider could open the media, and otherwise a text block."""
     if media.kind == "image" and (media.data or media.url.startswith(("http://", "https://"))):
         return [{"type": "image_url", "image_url": {"url": media.link}}]
     if media.text or (media.data and media.mime.startswith("text/")):
-        return attached(media.name, media.text or media.decoded().decode(errors="replace"))
+        return attachment_blocks(media.name, media.text or media.decoded().decode(errors="replace"))
     if media.data and media.kind == "audio":
         audio = {"data": media.data, "format": media.mime.partition("/")[2].replace("mpeg", "mp3")}
         return [{"type": "input_audio", "input_audio": audio}]
     if media.data and media.mime == "application/pdf":
         file = {"filename": media.name or "document.pdf", "file_data": media.link}
         return [{"type": "file", "file": file}]
-    return attached(media.name or media.url, kind="image" if media.kind == "image" else "file")
+    return attachment_blocks(
+        media.name or media.url, kind="image" if media.kind == "image" else "file"
+    )
 
 
-def linked(url: str, mime: str = "", name: str = "") -> list[Json]:
+def url_blocks(url: str, mime: str = "", name: str = "") -> list[Json]:
     """Blocks for a file that is given by URL, which may be a data URL."""
     media = read_media({"type": "file", "file": {"url": url, "mime_type": mime, "filename": name}})
-    return embedded(media) if media else []
+    return media_blocks(media) if media else []
 
 
-def blocks_of(content: Any, draft: Draft) -> list[Json]:
+def convert_content(content: Any, draft: Draft) -> list[Json]:
     """Convert a string, or a list of the text and media blocks that most formats share."""
     if not isinstance(content, str | list | dict | None):
-        raise BadInput(f"content must be text or a list, not {kind_of(content)}")
+        raise BadInput(f"content must be text or a list, not {json_type_name(content)}")
     blocks: list[Json] = []
-    for block in listed(content):
-        if (text := text_of(block)) is not None:
-            blocks += written(text)
+    for block in as_list(content):
+        if (text := block_text(block)) is not None:
+            blocks += text_blocks(text)
         elif media := read_media(as_object(block, "a content block")):
-            blocks += embedded(replace(media, url=media.url or label(block, "url")))
-        elif label(block, "type").strip().lower() in _TEXT_TYPES:
-            blocks += written(text_in(block, "text") or text_in(block, "refusal"))
+            blocks += media_blocks(replace(media, url=media.url or get_str(block, "url")))
+        elif get_str(block, "type").strip().lower() in _TEXT_TYPES:
+            blocks += text_blocks(get_text(block, "text") or get_text(block, "refusal"))
         else:
-            draft.omit(Omission.UNKNOWN, f"{label(block, 'type') or 'untyped'} block")
+            draft.omit(Omission.UNKNOWN, f"{get_str(block, 'type') or 'untyped'} block")
     return blocks
 
 
-def output_of(value: Any) -> str | list[Json]:
+def convert_tool_output(value: Any) -> str | list[Json]:
     """Convert a tool's output. Text and media stay as they are, and anything else becomes JSON."""
     if isinstance(value, str | None):
         return value or ""
     blocks: list[Json] = []
-    for block in listed(value):
+    for block in as_list(value):
         typed = isinstance(block, dict) and "type" in block
-        if typed and (text := text_of(block)) is not None:
-            blocks += written(text)
+        if typed and (text := block_text(block)) is not None:
+            blocks += text_blocks(text)
         elif typed and (media := read_media(block)) and media.link:
-            blocks += embedded(media)
+            blocks += media_blocks(media)
         else:
             return dumps(value)
     if all(block["type"] == "text" for block in blocks):
@@ -80,7 +82,7 @@ def output_of(value: Any) -> str | list[Json]:
     return blocks
 
 
-def declared(tool: Json, parameters: Any) -> Json:
+def function_tool(tool: Json, parameters: Any) -> Json:
     """An OpenAI function declaration."""
     function = {key: tool[key] for key in ("name", "description", "strict") if key in tool}
     schema = {"parameters": parameters} if parameters else {}

@@ -12,12 +12,19 @@ from typing import Any, Self
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import Dialect, Kind, Role
 from ctxgc.errors import BadInput
-from ctxgc.formats.dialects.chat_messages import time_of
+from ctxgc.formats.dialects.chat_messages import read_timestamp
 from ctxgc.formats.envelope import reply_tokens_of
-from ctxgc.formats.jsontext import dumps, sendable
+from ctxgc.formats.jsontext import dumps, sanitize_json
 from ctxgc.formats.messages import read_message
-from ctxgc.formats.readers.fields import as_object, label
-from ctxgc.formats.values import Conversation, Event, Json, Received, Record, Skipped
+from ctxgc.formats.readers.fields import as_object, get_str
+from ctxgc.formats.values import (
+    CompactionEvent,
+    FileRecord,
+    Json,
+    ParsedConversation,
+    ReceivedMessage,
+    Skipped,
+)
 
 _TAG = re.compile(r"\s*<\w")
 
@@ -59,8 +66,8 @@ class Draft:
     """
 
     def __init__(self, format: str, dialect: Dialect = Dialect.OPENAI) -> None:
-        self.facts = Conversation(dialect, (), format=format)
-        self.messages: list[Received] = []
+        self.facts = ParsedConversation(dialect, (), format=format)
+        self.messages: list[ReceivedMessage] = []
         self.skipped: list[Skipped] = []
         self.omitted: Counter[tuple[Omission, str]] = Counter()
         self.origin = Origin()
@@ -73,12 +80,12 @@ class Draft:
     def describe(self, rest: Json, tools: Sequence[Json] = (), **facts: Any) -> None:
         """Set the metadata from `rest`, the other top-level fields. `facts` override it."""
         metadata: Json = {
-            "id": label(rest, "id", "conversation_id", "uuid"),
-            "title": label(rest, "title", "name"),
-            "model": label(rest, "model"),
-            "time": time_of(rest),
+            "id": get_str(rest, "id", "conversation_id", "uuid"),
+            "title": get_str(rest, "title", "name"),
+            "model": get_str(rest, "model"),
+            "time": read_timestamp(rest),
             "reply_tokens": reply_tokens_of(rest),
-            "tools": sendable(list(tools)),
+            "tools": sanitize_json(list(tools)),
         }
         metadata |= {key: value for key, value in facts.items() if value}
         envelope = {key: metadata[key] for key in ("title", "model", "tools") if metadata[key]}
@@ -86,7 +93,10 @@ class Draft:
         self.facts = replace(self.facts, **metadata)
 
     def read_each(
-        self, records: Iterable[Record], read: Callable[[Json, Self], None], what: str = "a message"
+        self,
+        records: Iterable[FileRecord],
+        read: Callable[[Json, Self], None],
+        what: str = "a message",
     ) -> Self:
         """Call `read` on each record. `what` names a record in error messages."""
         for record in records:
@@ -95,16 +105,16 @@ class Draft:
         return self
 
     @contextmanager
-    def reading(self, record: Record, dated: Any = None) -> Iterator[None]:
+    def reading(self, record: FileRecord, dated: Any = None) -> Iterator[None]:
         """Attribute the messages added in this block to `record`. BadInput skips the record."""
         dated = record.value if dated is None else dated
-        time = time_of(dated) if isinstance(dated, dict) else None
+        time = read_timestamp(dated) if isinstance(dated, dict) else None
         self.origin = Origin(record.place, [record.value], time)
-        with self.guarding(record.place):
+        with self.skipping_errors(record.place):
             yield
 
     @contextmanager
-    def guarding(self, place: str) -> Iterator[None]:
+    def skipping_errors(self, place: str) -> Iterator[None]:
         """Record a BadInput in `skipped` and carry on."""
         try:
             yield
@@ -120,7 +130,7 @@ class Draft:
         self.close()
         self._add(raw, self._take_origin())
 
-    def say(self, role: Role, blocks: Sequence[Json]) -> None:
+    def add_message(self, role: Role, blocks: Sequence[Json]) -> None:
         """Add a whole message, unless it is empty."""
         if not blocks:
             self.omit(Omission.EMPTY)
@@ -185,7 +195,7 @@ class Draft:
         return len(self._unanswered_calls)
 
     @property
-    def calling(self) -> bool:
+    def awaits_result(self) -> bool:
         """Whether the open reply has a call that is not answered yet."""
         return bool(self._reply and self._reply.calls and self._unanswered_calls)
 
@@ -193,9 +203,9 @@ class Draft:
         """Mark the messages so far as final. Later ones may change as the file grows."""
         self.settled = len(self.messages)
 
-    def move_on(self) -> None:
+    def close_if_complete(self) -> None:
         """Close the open reply, unless it has only reasoning so far or is waiting for a result."""
-        if self._reply and (self._reply.blocks or self._reply.calls) and not self.calling:
+        if self._reply and (self._reply.blocks or self._reply.calls) and not self.awaits_result:
             self.close()
 
     def close(self) -> None:
@@ -207,7 +217,7 @@ class Draft:
             raw["reasoning_content"] = "\n\n".join(reply.thoughts)
         if reply.calls:
             raw |= {"content": raw["content"] or None, "tool_calls": reply.calls}
-        with self.guarding(reply.origin.place):
+        with self.skipping_errors(reply.origin.place):
             self._add(raw, reply.origin)
             for result in reply.results:
                 self._add(result, Origin(time=reply.origin.time))
@@ -231,10 +241,12 @@ class Draft:
         texts = (part.text for part in parts if part.kind is Kind.TEXT)
         return next((shorten(text, 80) for text in texts if not _TAG.match(text)), "")
 
-    def finish(self) -> Conversation:
+    def finish(self) -> ParsedConversation:
         self.close()
         began = next((r.message.time for r in self.messages if r.message.time), None)
-        events = tuple(Event(after, sendable(text)) for after, text in self._events.items())
+        events = tuple(
+            CompactionEvent(after, sanitize_json(text)) for after, text in self._events.items()
+        )
         time, messages = self.facts.time or began, tuple(self.messages)
         return replace(
             self.facts, messages=messages, events=events, time=time, settled=self.settled
@@ -256,7 +268,9 @@ class Draft:
     def _add(self, raw: Any, origin: Origin) -> None:
         message = read_message(raw, self.facts.dialect, origin.time, origin.author).message
         source = origin.sources[0] if len(origin.sources) == 1 else origin.sources or None
-        self.messages.append(Received(message, raw, source=None if source is raw else source))
+        self.messages.append(
+            ReceivedMessage(message, raw, source=None if source is raw else source)
+        )
 
 
 def _content(blocks: Sequence[Json]) -> str | list[Json]:

@@ -6,22 +6,27 @@ from typing import Any
 
 from ctxgc.engine.values import Role
 from ctxgc.formats.dialects.chat_messages import read_role
-from ctxgc.formats.jsontext import sendable
-from ctxgc.formats.readers.contents import declared, linked, output_of, written
+from ctxgc.formats.jsontext import sanitize_json
+from ctxgc.formats.readers.contents import (
+    convert_tool_output,
+    function_tool,
+    text_blocks,
+    url_blocks,
+)
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import (
+    as_list,
     as_object,
     dig,
-    label,
-    listed,
-    mostly,
-    numbered,
-    object_in,
-    objects_in,
-    text_in,
-    without,
+    get_dict,
+    get_dicts,
+    get_str,
+    get_text,
+    most_match,
+    number_records,
+    without_keys,
 )
-from ctxgc.formats.values import Json, Record
+from ctxgc.formats.values import FileRecord, Json
 
 NAME = "Gemini"
 
@@ -30,41 +35,45 @@ _CODE_TOOL = "code_execution"
 
 
 def detect(body: Json) -> bool:
-    return claims(listed(body.get("contents")))
+    return claims(as_list(body.get("contents")))
 
 
-def claims(values: Sequence[Any]) -> bool:
-    return mostly(values, lambda value: "parts" in value and not value.keys() & {"content", "info"})
+def detect_log(values: Sequence[Any]) -> bool:
+    return most_match(
+        values, lambda value: "parts" in value and not value.keys() & {"content", "info"}
+    )
 
 
 def read(body: Json) -> Draft:
     draft, request = Draft(NAME), _camel_case_keys(body)
-    request = {**_camel_case_keys(object_in(request, "config")), **request}
+    request = {**_camel_case_keys(get_dict(request, "config")), **request}
     if system := request.get("systemInstruction"):
-        with draft.reading(Record("systemInstruction", system)):
+        with draft.reading(FileRecord("systemInstruction", system)):
             parts = _parts(system if isinstance(system, dict) else {"parts": system})
-            draft.say(Role.SYSTEM, [block for part in parts for block in _blocks(part, draft)])
-    draft.read_each(numbered(listed(body["contents"])), _read_turn)
+            draft.add_message(
+                Role.SYSTEM, [block for part in parts for block in _blocks(part, draft)]
+            )
+    draft.read_each(number_records(as_list(body["contents"])), _read_turn)
     tools = []
-    with draft.guarding(""):
+    with draft.skipping_errors(""):
         tools = [
             _declaration(_camel_case_keys(function))
-            for tool in objects_in(request, "tools")
-            for function in objects_in(_camel_case_keys(tool), "functionDeclarations")
+            for tool in get_dicts(request, "tools")
+            for function in get_dicts(_camel_case_keys(tool), "functionDeclarations")
         ]
-    model = label(body, "model").removeprefix("models/")
-    draft.describe(without(body, "contents"), tools, model=model)
+    model = get_str(body, "model").removeprefix("models/")
+    draft.describe(without_keys(body, "contents"), tools, model=model)
     return draft
 
 
-def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
     yield Draft(NAME).read_each(records, _read_turn)
 
 
 def _read_turn(turn: Json, draft: Draft) -> None:
     role, parts = read_role(turn.get("role") or "user"), _parts(turn)
     if role is Role.ASSISTANT and parts:
-        draft.move_on()
+        draft.close_if_complete()
         for part in parts:
             _read_reply(part, draft)
     else:
@@ -74,46 +83,48 @@ def _read_turn(turn: Json, draft: Draft) -> None:
 def _read_prompt(role: Role, parts: list[Json], draft: Draft) -> None:
     others = [part for part in parts if "functionResponse" not in part]
     for part in parts:
-        if result := object_in(part, "functionResponse"):
-            output = output_of(result.get("response"))
-            draft.answer(output, label(result, "id"), label(result, "name"))
+        if result := get_dict(part, "functionResponse"):
+            output = convert_tool_output(result.get("response"))
+            draft.answer(output, get_str(result, "id"), get_str(result, "name"))
     if others or not parts:
-        draft.say(role, [block for part in others for block in _blocks(part, draft)])
+        draft.add_message(role, [block for part in others for block in _blocks(part, draft)])
 
 
 def _read_reply(part: Json, draft: Draft) -> None:
-    signature = label(part, "thoughtSignature")
-    if call := object_in(part, "functionCall"):
+    signature = get_str(part, "thoughtSignature")
+    if call := get_dict(part, "functionCall"):
         # Where Gemini's OpenAI-compatible endpoint expects it.
         extra = {"extra_content": {"google": {"thought_signature": signature}}} if signature else {}
-        draft.call(label(call, "name"), call.get("args"), label(call, "id"), **extra)
+        draft.call(get_str(call, "name"), call.get("args"), get_str(call, "id"), **extra)
         return
     if signature:
         draft.think("", encrypted={"data": signature, "format": "google-gemini-v1"})
     if part.get("thought"):
-        draft.think(text_in(part, "text"))
+        draft.think(get_text(part, "text"))
     elif "executableCode" in part:
         draft.call(_CODE_TOOL, part["executableCode"])
     elif "codeExecutionResult" in part:
-        draft.answer(output_of(dig(part, "codeExecutionResult", "output")), tool=_CODE_TOOL)
+        draft.answer(
+            convert_tool_output(dig(part, "codeExecutionResult", "output")), tool=_CODE_TOOL
+        )
     else:
         draft.write(_blocks(part, draft))
 
 
 def _blocks(part: Json, draft: Draft) -> list[Json]:
-    if file := _camel_case_keys(object_in(part, "inlineData") or object_in(part, "fileData")):
-        mime = label(file, "mimeType")
+    if file := _camel_case_keys(get_dict(part, "inlineData") or get_dict(part, "fileData")):
+        mime = get_str(file, "mimeType")
         # The Python library writes base64 in its URL-safe alphabet.
-        data = text_in(file, "data").replace("-", "+").replace("_", "/")
-        url = f"data:{mime};base64,{data}" if data else label(file, "fileUri")
-        return linked(url, mime, label(file, "displayName"))
+        data = get_text(file, "data").replace("-", "+").replace("_", "/")
+        url = f"data:{mime};base64,{data}" if data else get_str(file, "fileUri")
+        return url_blocks(url, mime, get_str(file, "displayName"))
     if "text" not in part and (unknown := sorted(part.keys() - {"thought", "thoughtSignature"})):
         draft.omit(Omission.UNKNOWN, f"{unknown[0]} part")
-    return written(text_in(part, "text"))
+    return text_blocks(get_text(part, "text"))
 
 
 def _parts(turn: Json) -> list[Json]:
-    parts = listed(turn.get("parts"))
+    parts = as_list(turn.get("parts"))
     return [
         {"text": p} if isinstance(p, str) else _camel_case_keys(as_object(p, "a part"))
         for p in parts
@@ -131,7 +142,9 @@ def _camel_case_keys(fields: Json) -> Json:
 
 def _declaration(function: Json) -> Json:
     schema = function.get("parametersJsonSchema")
-    return declared(function, schema or _json_schema(sendable(function.get("parameters"))))
+    return function_tool(
+        function, schema or _json_schema(sanitize_json(function.get("parameters")))
+    )
 
 
 def _json_schema(value: Any) -> Any:

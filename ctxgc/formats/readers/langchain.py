@@ -5,38 +5,38 @@ from typing import Any
 
 from ctxgc.engine.values import Role
 from ctxgc.formats.dialects.chat_messages import read_role
-from ctxgc.formats.readers.contents import blocks_of, output_of
+from ctxgc.formats.readers.contents import convert_content, convert_tool_output
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import (
+    as_list,
     as_object,
     dig,
-    label,
-    listed,
-    mostly,
-    object_in,
-    objects_in,
-    text_in,
+    get_dict,
+    get_dicts,
+    get_str,
+    get_text,
+    most_match,
 )
 from ctxgc.formats.readers.responses import read_reasoning
-from ctxgc.formats.values import Json, Record
+from ctxgc.formats.values import FileRecord, Json
 
 NAME = "LangChain"
 
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 
 
-def claims(values: Sequence[Any]) -> bool:
-    return mostly(values, lambda value: _fields(value) is not None)
+def detect_log(values: Sequence[Any]) -> bool:
+    return most_match(values, lambda value: _fields(value) is not None)
 
 
-def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
     draft, model = Draft(NAME), ""
     for record in records:
         with draft.reading(record):
             message = as_object(record.value)
             fields = as_object(_fields(message), "a message's data")
             _read_message(_type(message), fields, draft)
-            model = label(fields.get("response_metadata"), "model_name", "model") or model
+            model = get_str(fields.get("response_metadata"), "model_name", "model") or model
         draft.close()
     draft.describe({}, model=model)
     yield draft
@@ -54,7 +54,7 @@ def _fields(message: Json) -> Any:
 def _type(message: Json) -> str:
     """The message's type. `dumpd` gives it as a class path that ends in, say, AIMessageChunk."""
     path = message.get("id") if "lc" in message else None
-    name = str(path[-1]) if path and isinstance(path, list) else label(message, "type")
+    name = str(path[-1]) if path and isinstance(path, list) else get_str(message, "type")
     return name.lower().removesuffix("chunk").removesuffix("message")
 
 
@@ -64,41 +64,41 @@ def _read_message(type: str, fields: Json, draft: Draft) -> None:
         return
     role = read_role(fields.get("role") if type == "chat" else type)
     if role is Role.TOOL:
-        output = output_of(fields.get("content"))
-        draft.answer(output, label(fields, "tool_call_id"), label(fields, "name"))
+        output = convert_tool_output(fields.get("content"))
+        draft.answer(output, get_str(fields, "tool_call_id"), get_str(fields, "name"))
         return
-    draft.origin.author = label(fields, "name")
+    draft.origin.author = get_str(fields, "name")
     if role is Role.ASSISTANT:
         _read_reply(fields, draft)
     else:
-        draft.say(role, blocks_of(fields.get("content"), draft))
+        draft.add_message(role, convert_content(fields.get("content"), draft))
 
 
 def _read_reply(fields: Json, draft: Draft) -> None:
-    extras, content = object_in(fields, "additional_kwargs"), fields.get("content")
-    draft.think(label(extras, "reasoning_content"))
+    extras, content = get_dict(fields, "additional_kwargs"), fields.get("content")
+    draft.think(get_str(extras, "reasoning_content"))
     inline: list[Json] = []
-    for block in listed(content):
-        type = label(block, "type")
+    for block in as_list(content):
+        type = get_str(block, "type")
         if type in _CALL_BLOCKS:
             inline.append(block)
         elif type == "reasoning" and "reasoning" not in block:
             read_reasoning(block, draft)
         elif type in ("thinking", "reasoning"):
-            signature = label(block, "signature") or label(block.get("extras"), "signature")
-            draft.think(text_in(block, type), signature=signature)
+            signature = get_str(block, "signature") or get_str(block.get("extras"), "signature")
+            draft.think(get_text(block, type), signature=signature)
         else:
-            draft.write(blocks_of(block, draft))
+            draft.write(convert_content(block, draft))
     # The same calls may be in any of these places.
     calls = (
-        objects_in(fields, "tool_calls") + objects_in(fields, "invalid_tool_calls")
-        or objects_in(extras, "tool_calls")
+        get_dicts(fields, "tool_calls") + get_dicts(fields, "invalid_tool_calls")
+        or get_dicts(extras, "tool_calls")
         or inline
-        or listed(extras.get("function_call"))
+        or as_list(extras.get("function_call"))
     )
     for call in calls:
         function = dig(call, "function") or call
         arguments = dig(function, "args") or dig(function, "arguments") or dig(function, "input")
-        draft.call(label(function, "name"), arguments or {}, label(call, "call_id", "id"))
+        draft.call(get_str(function, "name"), arguments or {}, get_str(call, "call_id", "id"))
     if not (content or calls or extras.get("reasoning_content")):
         draft.omit(Omission.EMPTY)

@@ -8,11 +8,17 @@ from typing import Any
 from ctxgc.engine.values import Role
 from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.readers.branches import active_branch
-from ctxgc.formats.readers.contents import attached, blocks_of, linked, output_of, written
+from ctxgc.formats.readers.contents import (
+    attachment_blocks,
+    convert_content,
+    convert_tool_output,
+    text_blocks,
+    url_blocks,
+)
 from ctxgc.formats.readers.draft import Draft, Omission
-from ctxgc.formats.readers.fields import as_object, dig, label, objects_in, text_in, without
+from ctxgc.formats.readers.fields import as_object, dig, get_dicts, get_str, get_text, without_keys
 from ctxgc.formats.readers.responses import read_item
-from ctxgc.formats.values import Json, Record
+from ctxgc.formats.values import FileRecord, Json
 
 NAME = "Open WebUI"
 
@@ -30,16 +36,16 @@ def read(body: Json) -> Draft:
     """The flat list of messages is only a copy of one branch, and may be out of date."""
     draft, chat = Draft(NAME), _chat(body)
     messages = chat["history"]["messages"]
-    parents = {id: label(message, "parentId") for id, message in messages.items()}
-    if system := label(chat.get("params"), "system") or label(chat, "system"):
-        draft.say(Role.SYSTEM, written(system))
+    parents = {id: get_str(message, "parentId") for id, message in messages.items()}
+    if system := get_str(chat.get("params"), "system") or get_str(chat, "system"):
+        draft.add_message(Role.SYSTEM, text_blocks(system))
     model = ""
-    for id in active_branch(parents, messages, label(chat["history"], "currentId"), draft):
-        with draft.reading(Record(f"message {id}", messages[id])):
+    for id in active_branch(parents, messages, get_str(chat["history"], "currentId"), draft):
+        with draft.reading(FileRecord(f"message {id}", messages[id])):
             _read_message(as_object(messages[id]), draft)
         draft.close()
-        model = label(messages[id], "model") or model
-    draft.describe(without({**chat, **body}, "chat", "history", "messages"), model=model)
+        model = get_str(messages[id], "model") or model
+    draft.describe(without_keys({**chat, **body}, "chat", "history", "messages"), model=model)
     return draft
 
 
@@ -49,14 +55,14 @@ def _chat(body: Json) -> Json:
 
 def _read_message(message: Json, draft: Draft) -> None:
     role = read_role(message.get("role"))
-    files = [block for file in objects_in(message, "files") for block in _file(file)]
+    files = [block for file in get_dicts(message, "files") for block in _file(file)]
     if role is not Role.ASSISTANT:
-        draft.say(role, [*blocks_of(message.get("content"), draft), *files])
+        draft.add_message(role, [*convert_content(message.get("content"), draft), *files])
         return
-    if items := objects_in(message, "output"):  # the content is then drawn from these
+    if items := get_dicts(message, "output"):  # the content is then drawn from these
         for item in items:
             read_item({"role": "assistant", **item}, draft)
-    elif text := text_in(message, "content"):
+    elif text := get_text(message, "content"):
         _read_markup(text, draft)
     elif not files:
         draft.omit(Omission.EMPTY)
@@ -76,21 +82,21 @@ def _read_markup(text: str, draft: Draft) -> None:
         else:
             if match[1]:
                 inside = _QUOTE_MARK.sub("", html.unescape(_SUMMARY.sub("", inside)))
-            draft.move_on()
+            draft.close_if_complete()
             draft.think(inside.strip())
     _write(text[position:].strip() if position else text, draft)
 
 
 def _write(text: str, draft: Draft) -> None:
     if text:
-        draft.move_on()
-        draft.write(written(text))
+        draft.close_if_complete()
+        draft.write(text_blocks(text))
 
 
 def _read_call(call: dict[str, str], draft: Draft) -> None:
-    id = draft.call(label(call, "name"), _decoded(call.get("arguments", "")), label(call, "id"))
+    id = draft.call(get_str(call, "name"), _decoded(call.get("arguments", "")), get_str(call, "id"))
     if "result" in call:
-        draft.answer(output_of(_decoded(call["result"])), id, later=True)
+        draft.answer(convert_tool_output(_decoded(call["result"])), id, later=True)
 
 
 def _decoded(attribute: str) -> Any:
@@ -101,7 +107,7 @@ def _decoded(attribute: str) -> Any:
 
 
 def _file(file: Json) -> list[Json]:
-    name = label(file, "name")
+    name = get_str(file, "name")
     if file.get("type") == "image":
-        return linked(label(file, "url"), "image/*", name)
-    return attached(name, label(dig(file, "file", "data"), "content"))
+        return url_blocks(get_str(file, "url"), "image/*", name)
+    return attachment_blocks(name, get_str(dig(file, "file", "data"), "content"))

@@ -8,10 +8,23 @@ from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.chat_messages import read_role
 from ctxgc.formats.envelope import read_tools
-from ctxgc.formats.readers.contents import blocks_of, declared, output_of, written
+from ctxgc.formats.readers.contents import (
+    convert_content,
+    convert_tool_output,
+    function_tool,
+    text_blocks,
+)
 from ctxgc.formats.readers.draft import Draft
-from ctxgc.formats.readers.fields import dig, label, listed, mostly, numbered, text_in, without
-from ctxgc.formats.values import Json, Record
+from ctxgc.formats.readers.fields import (
+    as_list,
+    dig,
+    get_str,
+    get_text,
+    most_match,
+    number_records,
+    without_keys,
+)
+from ctxgc.formats.values import FileRecord, Json
 
 NAME = "ShareGPT"
 
@@ -20,43 +33,43 @@ _TOOL_CALL_ROLES = ("function_call", "function-call", "tool_call", "tool_calls")
 
 def detect(body: Json) -> bool:
     turns = body.get("conversations")
-    return isinstance(turns, list) and (not turns or any(label(t, "from", "role") for t in turns))
+    return isinstance(turns, list) and (not turns or any(get_str(t, "from", "role") for t in turns))
 
 
-def claims(values: Sequence[Any]) -> bool:
-    return mostly(values, lambda value: {"from", "value"} <= value.keys())
+def detect_log(values: Sequence[Any]) -> bool:
+    return most_match(values, lambda value: {"from", "value"} <= value.keys())
 
 
 def read(body: Json) -> Draft:
     draft, tools = Draft(NAME), []
     if body.get("system"):
-        with draft.reading(Record("system", body["system"])):
-            draft.say(Role.SYSTEM, written(text_in(body, "system")))
-    draft.read_each(numbered(body["conversations"]), _read_turn)
-    with draft.guarding(""):
+        with draft.reading(FileRecord("system", body["system"])):
+            draft.add_message(Role.SYSTEM, text_blocks(get_text(body, "system")))
+    draft.read_each(number_records(body["conversations"]), _read_turn)
+    with draft.skipping_errors(""):
         tools = read_tools(_parse_json(body.get("tools") or None, '"tools"'))
-    tools = [t if "function" in t else declared(t, t.get("parameters")) for t in tools]
-    draft.describe(without(body, "conversations", "system"), tools)
+    tools = [t if "function" in t else function_tool(t, t.get("parameters")) for t in tools]
+    draft.describe(without_keys(body, "conversations", "system"), tools)
     return draft
 
 
-def read_log(records: Sequence[Record]) -> Iterator[Draft]:
+def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
     yield Draft(NAME).read_each(records, _read_turn)
 
 
 def _read_turn(turn: Json, draft: Draft) -> None:
-    speaker = label(turn, "from", "role").strip().lower()
+    speaker = get_str(turn, "from", "role").strip().lower()
     if not turn.keys() & {"value", "content"}:
         raise BadInput('it has no "value"')
     value = turn.get("value", turn.get("content"))
     if speaker in _TOOL_CALL_ROLES:
-        for call in listed(_parse_json(value, "a tool call")):
-            draft.call(label(call, "name"), dig(call, "arguments") or dig(call, "parameters"))
+        for call in as_list(_parse_json(value, "a tool call")):
+            draft.call(get_str(call, "name"), dig(call, "arguments") or dig(call, "parameters"))
     elif (role := read_role(speaker)) is Role.TOOL:
         for output in _outputs(value, draft.unanswered):
-            draft.answer(output_of(output))
+            draft.answer(convert_tool_output(output))
     else:
-        draft.say(role, blocks_of(value, draft))
+        draft.add_message(role, convert_content(value, draft))
 
 
 def _outputs(value: Any, calls: int) -> list[Any]:

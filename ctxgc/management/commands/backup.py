@@ -8,7 +8,7 @@ from django.core.management.base import CommandParser
 
 from ctxgc.errors import Refused
 from ctxgc.management import base
-from ctxgc.management.report import contents
+from ctxgc.management.report import describe_backup
 from ctxgc.queries.backup import back_up
 from ctxgc.queries.schema import applied_migrations
 
@@ -32,7 +32,7 @@ class Command(base.Command):
             raise
         except OSError as error:
             raise Refused(f"can't write the backup to {file}: {error.strerror}") from None
-        self.tell(f"Backed up {contents(counts)}.")
+        self.tell(f"Backed up {describe_backup(counts)}.")
 
 
 def _back_up_to_stdout() -> dict[str, int]:

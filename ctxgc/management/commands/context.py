@@ -17,8 +17,8 @@ class Command(base.Command):
     help = "Print the payload that the model gets next"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        base.add_session(parser)
-        base.add_format(parser)
+        base.add_session_argument(parser)
+        base.add_format_option(parser)
 
     def handle(self, *, session: str, format: str, **_: Any) -> None:
         context = next_payload(session)

@@ -7,14 +7,14 @@ from django.core.management.base import CommandParser
 from django.db import Error, connection
 
 from ctxgc import doctor
-from ctxgc.actions.database.repair import repair
+from ctxgc.actions.database.repair import repair_session
 from ctxgc.doctor.data import check_session
-from ctxgc.doctor.findings import Finding, Level, ok
+from ctxgc.doctor.findings import CheckResult, Level, ok
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import printable
 
-Findings = Iterable[tuple[str, Finding]]
+Findings = Iterable[tuple[str, CheckResult]]
 
 # For each check and level. --json lists them all.
 MAX_FINDINGS_SHOWN = 20
@@ -37,14 +37,14 @@ class Command(base.Command):
                 super().prepare()
 
     def handle(self, *, quick: bool, repair: bool, json: bool, **_: Any) -> None:
-        findings: Findings = doctor.examine(with_data=not quick)
+        findings: Findings = doctor.run_checks(with_data=not quick)
         if repair:
             findings = _repair_and_recheck(list(findings))
         levels = self.as_json(list(findings)) if json else self.as_text(findings)
         if faults := levels.count(Level.FAULT):
             raise Refused(f"{faults:,} {'fault' if faults == 1 else 'faults'} found")
 
-    def as_json(self, findings: list[tuple[str, Finding]]) -> list[Level]:
+    def as_json(self, findings: list[tuple[str, CheckResult]]) -> list[Level]:
         rows = [
             {
                 "check": check,
@@ -77,10 +77,12 @@ class Command(base.Command):
         self.stdout.flush()
 
 
-def _repair_and_recheck(findings: list[tuple[str, Finding]]) -> Iterator[tuple[str, Finding]]:
+def _repair_and_recheck(
+    findings: list[tuple[str, CheckResult]],
+) -> Iterator[tuple[str, CheckResult]]:
     """Repair the sessions that can be, and replace their findings with fresh ones."""
     ids = {finding.session for _, finding in findings if finding.repairable}
     yield from ((check, f) for check, f in findings if check != "data" or f.session not in ids)
     for id in sorted(ids):
-        repair(id)
+        repair_session(id)
         yield from (("data", f) for f in check_session(id) or [ok(f"session {id} was repaired")])

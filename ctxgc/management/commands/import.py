@@ -11,14 +11,14 @@ from django.core.management.base import CommandParser
 from rich.console import Console
 from rich.progress import Progress
 
-from ctxgc.actions.access.accounts import first_admin
+from ctxgc.actions.access.accounts import get_or_create_admin
 from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.imports.importing import Imported, Importer, Unread, import_sources
+from ctxgc.actions.imports.importing import Imported, Importer, ImportProblem, import_sources
 from ctxgc.actions.sessions import Setup
 from ctxgc.engine.pressure import Health
 from ctxgc.errors import BadInput, Refused
-from ctxgc.formats.sources import File, Source, files_in, sources_in
-from ctxgc.formats.watch import Watch
+from ctxgc.formats.sources import FileContent, InputFile, list_input_files, unpack_file
+from ctxgc.formats.watch import FileWatcher
 from ctxgc.management import base
 from ctxgc.management.report import printable
 from ctxgc.queries.lookups import get_policy, get_session
@@ -41,7 +41,7 @@ class Command(base.Command):
             help="a file, a folder to search, or - for standard input",
         )
         parser.add_argument("--policy", metavar="NAME", help="default for new sessions: tracing")
-        base.add_budget(parser, "default: the model's window, less room for the reply")
+        base.add_budget_option(parser, "default: the model's window, less room for the reply")
         parser.add_argument("--model", metavar="NAME", help="default: the one that the file names")
         parser.add_argument(
             "--parent", metavar="SESSION", help="import as sub-agents of this session"
@@ -59,7 +59,7 @@ class Command(base.Command):
         if options["parent"]:
             get_session(options["parent"])
         importer = Importer(
-            first_admin(), COMMAND_LINE, setup, options["parent"], reconfigures=True
+            get_or_create_admin(), COMMAND_LINE, setup, options["parent"], reconfigures=True
         )
         gc.set_threshold(PYTHON_GC_THRESHOLD)
         if watch:
@@ -75,7 +75,7 @@ class Command(base.Command):
         ) as bar:
             for result in import_sources(_sources(paths, bar), importer):
                 _report(result, quiet=json)
-                if isinstance(result, Unread):
+                if isinstance(result, ImportProblem):
                     failed |= result.failed
                     skipped.append(result.entry)
                 else:
@@ -90,12 +90,12 @@ class Command(base.Command):
             if not path.exists():
                 raise Refused(f"{printable(str(path))}: no such folder to watch")
         self.tell("Watching for new messages; Ctrl-C stops.")
-        watch = Watch(paths)
-        reported: set[Unread] = set()
+        watch = FileWatcher(paths)
+        reported: set[ImportProblem] = set()
         while True:
-            sources = (source for found in watch.changed() for source in sources_in(*found))
+            sources = (source for found in watch.changed() for source in unpack_file(*found))
             for result in import_sources(sources, importer, growing=True):
-                if isinstance(result, Unread) and result not in reported:
+                if isinstance(result, ImportProblem) and result not in reported:
                     reported.add(result)
                     _report(result)
                 elif isinstance(result, Imported) and (result.added or result.reconfigured):
@@ -105,9 +105,9 @@ class Command(base.Command):
             time.sleep(WATCH_SECONDS)
 
 
-def _report(result: Imported | Unread, *, quiet: bool = False) -> None:
+def _report(result: Imported | ImportProblem, *, quiet: bool = False) -> None:
     """Uses `print`, whose lines go above the progress bar."""
-    if isinstance(result, Unread):
+    if isinstance(result, ImportProblem):
         outcome = (" (partly read)" if result.partial else " (not imported)") * result.failed
         print(printable(f"{result.where}: {result.reason}{outcome}"), file=sys.stderr)
         return
@@ -123,10 +123,10 @@ def _report(result: Imported | Unread, *, quiet: bool = False) -> None:
         print(f"{session.id}: {advice}", file=sys.stderr)
 
 
-def _sources(paths: list[Path], bar: Progress) -> Iterator[Source]:
-    files: list[tuple[File | None, Path]] = []
+def _sources(paths: list[Path], bar: Progress) -> Iterator[FileContent]:
+    files: list[tuple[InputFile | None, Path]] = []
     for path in paths:
-        files.extend(files_in(path) or [(None, path)])
+        files.extend(list_input_files(path) or [(None, path)])
     sizes = [_size(path) if file and file.wanted else 0 for file, path in files]
     task, done = bar.add_task("Importing", total=sum(sizes)), 0
     for (file, path), size in zip(files, sizes, strict=True):
@@ -135,11 +135,13 @@ def _sources(paths: list[Path], bar: Progress) -> Iterator[Source]:
             bar.update(task, completed=done + share * size)
 
         if path == STANDARD_INPUT:
-            yield from sources_in(File("standard input", "stdin"), sys.stdin.buffer, advance)
+            yield from unpack_file(InputFile("standard input", "stdin"), sys.stdin.buffer, advance)
         elif file:
-            yield from sources_in(file, path, advance)
+            yield from unpack_file(file, path, advance)
         else:
-            yield Source.failing(File(str(path), path.name), BadInput("the folder has no files"))
+            yield FileContent.failing(
+                InputFile(str(path), path.name), BadInput("the folder has no files")
+            )
         done += size
 
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.commands import migrate
 
-from ctxgc.actions.database.migrating import alone
+from ctxgc.actions.database.migrating import migration_lock
 
 
 class Command(migrate.Command):
@@ -12,5 +12,5 @@ class Command(migrate.Command):
         """Skip Django's system checks, which would import all the code."""
 
     def handle(self, *args: Any, **options: Any) -> None:
-        with alone():
+        with migration_lock():
             super().handle(*args, **options)

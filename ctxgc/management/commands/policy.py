@@ -5,15 +5,15 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ctxgc.actions.policies import save_policy
-from ctxgc.actions.summarizing.calls import try_summarizer
+from ctxgc.actions.summarizing.calls import check_summarizer
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.errors import BadInput
 from ctxgc.formats import policy as policy_file
-from ctxgc.llm.failures import Permanent
+from ctxgc.llm.failures import PermanentFailure
 from ctxgc.management import base
 from ctxgc.management.report import printable
 from ctxgc.models import Policy
-from ctxgc.queries.endpoints import endpoint_for, parameters_for
+from ctxgc.queries.endpoints import endpoint_for, preset_parameters
 from ctxgc.queries.lookups import get_policy
 
 
@@ -45,7 +45,7 @@ class Command(base.Command):
             if verb == "export":
                 self.stdout.write(policy_file.render(policy.name, policy.description, settings))
             else:
-                self.stdout.write(printable(try_summarizer(settings)))
+                self.stdout.write(printable(check_summarizer(settings)))
 
     def load(self, path: Path, name: str | None) -> None:
         text = base.read_text(path)
@@ -60,9 +60,9 @@ class Command(base.Command):
         if file.ignored:
             ignored = printable(", ".join(file.ignored))
             self.tell(f"These have no meaning here, and are left out: {ignored}")
-        for look_up in (endpoint_for, parameters_for):
+        for look_up in (endpoint_for, preset_parameters):
             try:
                 look_up(read_policy(policy.settings))
-            except Permanent as missing:
+            except PermanentFailure as missing:
                 self.tell(printable(f"Summaries will fail for now: {missing}"))
         self.stdout.write(policy.name)

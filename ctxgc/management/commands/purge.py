@@ -10,7 +10,7 @@ from django.core.management.base import CommandParser
 
 from ctxgc.actions.actor import COMMAND_LINE
 from ctxgc.actions.purge import compaction, requests, retention
-from ctxgc.actions.purge.work import carry_out
+from ctxgc.actions.purge.work import run_purge
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import Refused
 from ctxgc.management import base
@@ -18,7 +18,7 @@ from ctxgc.management.report import printable
 from ctxgc.models import Purge
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.purge import preview
-from ctxgc.queries.purge.retention import cutoff, expired_sessions
+from ctxgc.queries.purge.retention import expired_sessions, retention_cutoff
 
 MAX_SESSIONS_LISTED = 50
 
@@ -70,13 +70,13 @@ class Command(base.Command):
     def purge_string(self, id: str | None, path: Path | None, note: str) -> None:
         if id is not None and not (id.isalnum() and len(id) == 12):
             raise Refused("SESSION is not an id; the string is never given on the command line")
-        string = preview.checked_string(base.read_text(path) if path else _ask_for_string())
+        string = preview.validate_purge_string(base.read_text(path) if path else _ask_for_string())
         if self.confirm(lambda: preview.preview_string(string, id)):
             self.finish(requests.purge_string(string, id, COMMAND_LINE, note), string)
 
     def purge_parts(self, id: str, messages: list[int], parts: list[int], note: str) -> None:
         session = get_session(id)
-        chosen = preview.chosen_parts(session, messages, parts)
+        chosen = preview.parts_to_purge(session, messages, parts)
         if self.confirm(lambda: preview.preview_parts(session, chosen)):
             self.finish(requests.purge_parts(id, COMMAND_LINE, part_ids=chosen, note=note))
 
@@ -91,7 +91,7 @@ class Command(base.Command):
             )
 
     def do_expired(self, _: bool) -> None:
-        if cutoff() is None:
+        if retention_cutoff() is None:
             raise Refused("CTXGC_RETENTION_DAYS is not set, so nothing expires")
         if not (ids := expired_sessions()):
             self.stdout.write("No session has expired.")
@@ -108,16 +108,16 @@ class Command(base.Command):
             self.stdout.write("\t".join(cells).rstrip())
 
     def do_resume(self, id: int) -> None:
-        self.finish(requests.retry(id))
+        self.finish(requests.retry_purge(id))
 
     def do_lift(self, id: int) -> None:
-        self.stdout.write(f"{requests.lift(id, COMMAND_LINE)} no longer keeps anything out.")
+        self.stdout.write(f"{requests.lift_bans(id, COMMAND_LINE)} no longer keeps anything out.")
 
     def do_compact(self, _: bool) -> None:
-        compaction.compact()
+        compaction.compact_database()
         self.stdout.write("The database has been rewritten.")
 
-    def confirm(self, find: Callable[[], preview.Preview]) -> bool:
+    def confirm(self, find: Callable[[], preview.PurgePreview]) -> bool:
         if self.yes and not self.dry_run:
             return True
         if not (self.dry_run or sys.stdin.isatty()):
@@ -131,7 +131,7 @@ class Command(base.Command):
             raise Refused("nothing was purged")
         return True
 
-    def show(self, found: preview.Preview) -> None:
+    def show(self, found: preview.PurgePreview) -> None:
         for reach in found.sessions[:MAX_SESSIONS_LISTED]:
             pins = f" ({reach.pins:,} pinned)" if reach.pins else ""
             title = shorten(reach.title, 60) or "Untitled"
@@ -144,7 +144,7 @@ class Command(base.Command):
 
     def finish(self, purge: Purge, string: str = "") -> None:
         self.tell(f"{purge}: {purge.scope}. If it is stopped: ctxgc purge --resume {purge.id}")
-        if carry_out(purge, string=string).status == Purge.Status.FAILED:
+        if run_purge(purge, string=string).status == Purge.Status.FAILED:
             raise Refused(f"purge {purge.id} failed: {purge.error}")
         state = "waits for the database to be rewritten" if purge.active else "is done"
         self.stdout.write(f"Sessions changed: {purge.session_count:,}.")

@@ -19,8 +19,14 @@ from ctxgc.formats.render import render_payload
 from ctxgc.formats.scores import render_report
 from ctxgc.management import base
 from ctxgc.management.report import printable
-from ctxgc.management.scores import describe_loss, tables
-from ctxgc.queries.lab.comparison import Comparison, History, comparison, history_in, history_of
+from ctxgc.management.scores import describe_loss, score_tables
+from ctxgc.queries.lab.comparison import (
+    Comparison,
+    ReplayInput,
+    build_comparison,
+    replay_input_from_file,
+    replay_input_from_session,
+)
 from ctxgc.queries.lookups import get_session
 
 
@@ -38,7 +44,7 @@ class Command(base.Command):
             metavar="NAME",
             help=f"may be repeated; default: {DEFAULT_POLICY}",
         )
-        base.add_budget(
+        base.add_budget_option(
             parser,
             "may be repeated; default: the session's, or the window less room for the reply",
             action="append",
@@ -64,7 +70,7 @@ class Command(base.Command):
         )
 
     def handle(self, *, files: list[Path], payloads: str | None, **options: Any) -> None:
-        plan = comparison(
+        plan = build_comparison(
             options["policy"] or [DEFAULT_POLICY],
             options["budget"] or [],
             options["prices"],
@@ -75,7 +81,10 @@ class Command(base.Command):
         if payloads is not None and max(len(plan.policies), len(plan.budgets)) > 1:
             raise Refused("--payloads takes one policy and one budget")
         sessions = [get_session(id) for id in dict.fromkeys(options["session"] or ())]
-        histories = [*(each for file in files for each in _load(file)), *map(history_of, sessions)]
+        histories = [
+            *(each for file in files for each in _load(file)),
+            *map(replay_input_from_session, sessions),
+        ]
         if payloads is None:
             self.compare(plan, histories, json=options["json"], losses=options["losses"])
             return
@@ -85,13 +94,13 @@ class Command(base.Command):
                 report(_write_payloads(plan, history, output))
 
     def compare(
-        self, plan: Comparison, histories: list[History], *, json: bool, losses: bool
+        self, plan: Comparison, histories: list[ReplayInput], *, json: bool, losses: bool
     ) -> None:
         totals = dict.fromkeys(plan.contenders, Score())
         prices, conversations = [], []
         for number, history in enumerate(histories, 1):
             subject, title = plan.subject(history), printable(history.title)
-            turns = len(subject.recording.moments)
+            turns = len(subject.recording.recorded_turns)
             self.tell(f"[{number}/{len(histories)}] {title}: {turns:,} turns")
             scores: dict[Contender, Score] = {}
             for contender, outcome in plan.trials(subject):
@@ -109,23 +118,23 @@ class Command(base.Command):
             self.print_json(render_report(verdict, notes, conversations))
         else:
             conclusions = [verdict.headline, *verdict.warnings]
-            self.print([*tables(verdict), "", *conclusions, "", *map(printable, notes)])
+            self.print([*score_tables(verdict), "", *conclusions, "", *map(printable, notes)])
 
     def print(self, lines: Iterable[str]) -> None:
         self.stdout.write("\n".join(lines) + "\n")
 
 
-def _load(file: Path) -> Iterator[History]:
+def _load(file: Path) -> Iterator[ReplayInput]:
     try:
         conversations = read_conversations(file)
     except BadInput as error:
         raise error.within(printable(str(file))) from None
     for number, conversation in enumerate(conversations, 1):
         place = f", conversation {number}" if len(conversations) > 1 else ""
-        yield history_in(conversation, file.name + place)
+        yield replay_input_from_file(conversation, file.name + place)
 
 
-def _write_payloads(plan: Comparison, history: History, output: TextIO) -> str:
+def _write_payloads(plan: Comparison, history: ReplayInput, output: TextIO) -> str:
     (settings,) = plan.policies.values()
     turns = runs = peak = 0
     for turn in replay(history.heap(settings, next(iter(plan.budgets), None)), history.messages):

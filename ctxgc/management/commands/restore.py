@@ -5,11 +5,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.database.restoring import recover
+from ctxgc.actions.database.restoring import restore_backup
 from ctxgc.errors import Refused
-from ctxgc.formats.backup import Backup
+from ctxgc.formats.backup import BackupReader
 from ctxgc.management import base
-from ctxgc.management.report import contents, printable
+from ctxgc.management.report import describe_backup, printable
 from ctxgc.queries.schema import pending_migrations
 
 
@@ -28,11 +28,11 @@ class Command(base.Command):
     def handle(self, *, file: str, replace: bool, **_: Any) -> None:
         try:
             with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb") as source:
-                backup = Backup(source)
-                recover(backup, replace=replace)
+                backup = BackupReader(source)
+                restore_backup(backup, replace=replace)
         except OSError as error:
             raise Refused(f"can't restore from {file}: {error.strerror}") from None
         created = printable(backup.header.created)
-        self.stdout.write(f"Restored {contents(backup.counts)}, as of {created}.")
+        self.stdout.write(f"Restored {describe_backup(backup.counts)}, as of {created}.")
         if pending_migrations():
             self.tell("The backup is from an earlier ctxgc. Run `ctxgc migrate` next.")

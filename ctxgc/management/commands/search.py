@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from ctxgc.management import base
 from ctxgc.management.report import printable
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.search import TOP_K, Hit, search
+from ctxgc.queries.search import DEFAULT_TOP_K, SearchHit, search
 
 
 class Command(base.Command):
@@ -15,7 +15,7 @@ class Command(base.Command):
         parser.add_argument("words", nargs="+", metavar="WORDS")
         parser.add_argument("--session", metavar="ID", help="search only this session")
         parser.add_argument(
-            "--top-k", type=int, default=TOP_K, metavar="N", help="default: %(default)s"
+            "--top-k", type=int, default=DEFAULT_TOP_K, metavar="N", help="default: %(default)s"
         )
         parser.add_argument("--json", action="store_true", help="print the results as JSON")
 
@@ -32,7 +32,7 @@ class Command(base.Command):
             self.tell("Nothing matches.")
 
 
-def _describe_location(hit: Hit) -> str:
+def _describe_location(hit: SearchHit) -> str:
     if not (part := hit.part):
         return f"summary, version {hit.summary}"
     place = f"message {part.message.number}, part {part.number}  {part.message.role}  {part.fate}"

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import connection
 
-from ctxgc.actions.access.accounts import LINK_LIFETIME, first_admin
+from ctxgc.actions.access.accounts import LINK_LIFETIME, get_or_create_admin
 from ctxgc.demo import load_demo
 from ctxgc.errors import Refused
 from ctxgc.management import address, base
@@ -56,10 +56,10 @@ class Command(base.Command):
         settings.ALLOWED_HOSTS.append(name)
         os.environ["CTXGC_ALLOWED_HOSTS"] = ",".join(settings.ALLOWED_HOSTS)  # for its children
         url = f"http://{name}:{listener.getsockname()[1]}"
-        address.remember_address(url)
+        address.save_server_url(url)
         if demo:
             self.tell("Preparing the demo sessions…")
-            load_demo(first_admin())
+            load_demo(get_or_create_admin())
         serve = web_server(listener, processes)
         with nullcontext() if settings.REDIS_URL else _embedded_worker():
             self.tell(f"ctxgc is at {url}, with its data in {database_name()}")

@@ -6,14 +6,14 @@ from ctxgc.actions.actor import COMMAND_LINE
 from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.engine.values import State
 from ctxgc.management import base
-from ctxgc.management.report import describe
+from ctxgc.management.report import describe_run
 
 
 class Command(base.Command):
     help = "Pin, prune or release messages and parts"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        base.add_session(parser)
+        base.add_session_argument(parser)
         parser.add_argument("state", type=str.upper, choices=[state.value for state in State])
         for name in ("messages", "parts"):
             parser.add_argument(
@@ -32,6 +32,6 @@ class Command(base.Command):
         run = set_state(session, new, COMMAND_LINE, message_ids=messages, part_ids=parts, note=note)
         pins_kept = pins_notice(pins_left(session, new, messages, parts))
         unchanged = "Nothing changed." if pins_kept else f"Already {state}: nothing changed."
-        done = f"Now {state}. {describe(run)}" if run else unchanged
+        done = f"Now {state}. {describe_run(run)}" if run else unchanged
         self.stdout.write(f"{done} {pins_kept}".strip())
         self.print_warnings(session, run)

@@ -18,7 +18,7 @@ class Command(base.Command):
     help = "Summarize all but a session's roots now, and wait"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        base.add_session(parser)
+        base.add_session_argument(parser)
         parser.add_argument("--rebuild", action="store_true", help="start again from the originals")
 
     def handle(self, *, session: str, rebuild: bool, **_: Any) -> None:

@@ -8,7 +8,7 @@ from ctxgc.actions.summarizing import jobs, versions
 from ctxgc.actions.working_dir import write_files
 from ctxgc.errors import Refused
 from ctxgc.management import base
-from ctxgc.management.report import describe, printable
+from ctxgc.management.report import describe_run, printable
 from ctxgc.models import Session
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.summaries import active_job
@@ -18,7 +18,7 @@ class Command(base.Command):
     help = "Print a session's summary, or edit, revert or reset it"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        base.add_session(parser)
+        base.add_session_argument(parser)
         one = parser.add_mutually_exclusive_group()
         one.add_argument("--versions", action="store_true", help="list the versions, and any job")
         one.add_argument(
@@ -43,7 +43,7 @@ class Command(base.Command):
             (self.list if options["versions"] else self.show)(get_session(session))
             return
         write_files(session)
-        self.stdout.write(describe(run) if run else "Nothing changed.")
+        self.stdout.write(describe_run(run) if run else "Nothing changed.")
 
     def show(self, session: Session) -> None:
         if session.summary is None:

@@ -3,11 +3,11 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ctxgc.actions.access import tokens
-from ctxgc.actions.access.accounts import first_admin
+from ctxgc.actions.access.accounts import get_or_create_admin
 from ctxgc.management import base
 from ctxgc.models import Token
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.tokens import get_token
+from ctxgc.queries.tokens import get_token_by_name
 
 
 class Command(base.Command):
@@ -35,7 +35,7 @@ class Command(base.Command):
             "--observe", action="store_true", help="the proxy only observes its requests"
         )
         subparsers["mode"].add_argument("mode", choices=["observe", "collect"])
-        base.add_session(subparsers["give"])
+        base.add_session_argument(subparsers["give"])
 
     def handle(self, *, verb: str, name: str = "", **options: Any) -> None:
         if verb == "list":
@@ -46,13 +46,15 @@ class Command(base.Command):
                 self.stdout.write(f"{token.name}  {token.role}  …{token.ending}  {used}{mode}")
         elif verb == "create":
             role = Token.Role(options["role"])
-            _, secret = tokens.create_token(first_admin(), name, role, observe=options["observe"])
+            _, secret = tokens.create_token(
+                get_or_create_admin(), name, role, observe=options["observe"]
+            )
             self.stdout.write(secret)
         elif verb == "rotate":
-            self.stdout.write(tokens.rotate(get_token(name)))
+            self.stdout.write(tokens.rotate(get_token_by_name(name)))
         elif verb == "revoke":
-            tokens.revoke(get_token(name))
+            tokens.revoke(get_token_by_name(name))
         elif verb == "mode":
-            tokens.set_observe(get_token(name), options["mode"] == "observe")
+            tokens.set_observe(get_token_by_name(name), options["mode"] == "observe")
         else:
-            tokens.give(get_token(name), get_session(options["session"]))
+            tokens.grant_session(get_token_by_name(name), get_session(options["session"]))

@@ -5,16 +5,16 @@ from django.core.management.base import CommandParser
 from ctxgc.actions.actor import COMMAND_LINE
 from ctxgc.actions.undo import undo
 from ctxgc.management import base
-from ctxgc.management.report import describe
+from ctxgc.management.report import describe_run
 
 
 class Command(base.Command):
     help = "Undo a session's newest run; again for the one before"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        base.add_session(parser)
+        base.add_session_argument(parser)
 
     def handle(self, *, session: str, **_: Any) -> None:
         run = undo(session, COMMAND_LINE)
-        self.stdout.write(f"Undid run {run.undoes and run.undoes.number}. {describe(run)}")
+        self.stdout.write(f"Undid run {run.undoes and run.undoes.number}. {describe_run(run)}")
         self.print_warnings(session)

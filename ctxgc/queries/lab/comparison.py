@@ -6,34 +6,34 @@ from typing import Any
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.lab.recording import Recording
-from ctxgc.engine.lab.scoring import Outcome
-from ctxgc.engine.lab.trials import Contender, Subject, contenders, run_trial
-from ctxgc.engine.limits import Model, limits_for
-from ctxgc.engine.policy import READ_ONLY, Policy, read_policy
-from ctxgc.engine.prices import FREE, Prices
+from ctxgc.engine.lab.scoring import TrialOutcome
+from ctxgc.engine.lab.trials import Contender, TrialInput, contenders, run_trial
+from ctxgc.engine.limits import ModelInfo, limits_for
+from ctxgc.engine.policy import READ_ONLY_TOOLS, Policy, read_policy
+from ctxgc.engine.prices import FREE_PRICES, Prices
 from ctxgc.engine.prose import shorten
 from ctxgc.engine.values import LIVE, Coverage, Message, State
 from ctxgc.errors import BadInput
 from ctxgc.formats.envelope import declared_read_only
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.render import count_tools
-from ctxgc.formats.values import Conversation, Json
-from ctxgc.llm.catalogue import find_model, prices_of
-from ctxgc.llm.failures import Permanent
+from ctxgc.formats.values import Json, ParsedConversation
+from ctxgc.llm.catalogue import find_model, model_prices
+from ctxgc.llm.failures import PermanentFailure
 from ctxgc.models import Session
-from ctxgc.queries.endpoints import endpoint_for, model_for, stated_prices
+from ctxgc.queries.endpoints import endpoint_for, endpoint_prices, summarizer_model
 from ctxgc.queries.heap import model_of
 from ctxgc.queries.history import read_history
 from ctxgc.queries.lookups import get_policy
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class ReplayInput:
     """A conversation to replay, from a session or from a file."""
 
     title: str
     messages: Sequence[Message]
-    model: Model
+    model: ModelInfo
     tools: Sequence[Json]
     session: str = ""
     budget: int | None = None
@@ -48,13 +48,13 @@ class History:
         return Heap(policy, limits, self.model, tool_tokens=tools, declared_read_only=hints)
 
 
-def history_in(conversation: Conversation, title: str) -> History:
+def replay_input_from_file(conversation: ParsedConversation, title: str) -> ReplayInput:
     model = replace(find_model(conversation.model), reply_tokens=conversation.reply_tokens)
     messages = [received.message for received in conversation.messages]
-    return History(title, messages, model, conversation.tools)
+    return ReplayInput(title, messages, model, conversation.tools)
 
 
-def history_of(session: Session) -> History:
+def replay_input_from_session(session: Session) -> ReplayInput:
     """The history with its edits, but without pins or prunes: those were made with hindsight."""
     reset: dict[str, Any] = {"state": State.AUTO, "placement": LIVE, "coverage": Coverage.NONE}
     messages = [
@@ -62,7 +62,7 @@ def history_of(session: Session) -> History:
         for each in read_history(session, revised=True)
     ]
     model = replace(model_of(session), ceiling=0)
-    return History(
+    return ReplayInput(
         str(session), messages, model, session.tools, session.id, session.budget, session.overrides
     )
 
@@ -78,19 +78,21 @@ class Comparison:
     def contenders(self) -> list[Contender]:
         return contenders(self.policies, self.budgets)
 
-    def subject(self, history: History) -> Subject:
+    def subject(self, history: ReplayInput) -> TrialInput:
         tools = dumps(history.tools) if history.tools else ""
         # A tool that any policy calls read-only is so for all, so that all are scored alike.
         policies = (read_policy(each, history.overrides) for each in self.policies.values())
-        read_only = sorted({*READ_ONLY, *(name for each in policies for name in each.read_only)})
+        read_only = sorted(
+            {*READ_ONLY_TOOLS, *(name for each in policies for name in each.read_only)}
+        )
         hints = declared_read_only(history.tools)
         recording = Recording(history.messages, history.model, tools, hints, read_only)
-        prices = prices_of(self.prices or history.model.name)
-        return Subject(recording, prices, history.budget, history.overrides)
+        prices = model_prices(self.prices or history.model.name)
+        return TrialInput(recording, prices, history.budget, history.overrides)
 
     def trials(
-        self, subject: Subject, on_turn: Callable[[], None] = lambda: None
-    ) -> Iterator[tuple[Contender, Outcome]]:
+        self, subject: TrialInput, on_turn: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[Contender, TrialOutcome]]:
         for contender in self.contenders:
             policy = read_policy(self.policies.get(contender.policy, {}), subject.overrides)
             prices = self._summary_prices(policy)
@@ -104,22 +106,22 @@ class Comparison:
 
     def _summary_prices(self, policy: Policy) -> Prices:
         if self.summarizer_prices:
-            return prices_of(self.summarizer_prices)
+            return model_prices(self.summarizer_prices)
         try:
             endpoint = endpoint_for(policy)
-        except Permanent as error:
+        except PermanentFailure as error:
             raise BadInput(str(error)) from None
         if endpoint is None:
-            return FREE
-        model = model_for(endpoint, policy)
-        return stated_prices(endpoint, model) or prices_of(model)
+            return FREE_PRICES
+        model = summarizer_model(endpoint, policy)
+        return endpoint_prices(endpoint, model) or model_prices(model)
 
 
-def comparison(
+def build_comparison(
     policies: Iterable[str], budgets: Sequence[int], prices: str = "", summarizer_prices: str = ""
 ) -> Comparison:
     for name in filter(None, (prices, summarizer_prices)):
-        if prices_of(name).assumed:
+        if model_prices(name).assumed:
             raise BadInput(f"no prices are known for the model {shorten(name, 64)!r}")
     settings = {name: get_policy(name).settings for name in policies}
     return Comparison(settings, sorted(set(budgets)), prices, summarizer_prices)
@@ -139,14 +141,14 @@ def _input_note(prices: Prices) -> str:
     else:
         write = "no charge" if rates.write is None else _format_price(rates.write)
         note += f", {_format_price(rates.read)} to read the cache and {write} to write it"
-        note += f", from {prices.smallest_cached:,} tokens"
+        note += f", from {prices.min_cached_tokens:,} tokens"
     for tier in prices.tiers[1:]:
         note += f"; {_format_price(tier.input)} in requests over {tier.above:,}"
     return f"{note}."
 
 
 def _summarizer_note(prices: Prices) -> str:
-    if prices is FREE:
+    if prices is FREE_PRICES:
         return "Summaries by the built-in summarizer cost nothing."
     rates = prices.tiers[0]
     return (

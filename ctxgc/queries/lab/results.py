@@ -8,22 +8,22 @@ from typing import Any
 from django.db.models import Count, F, QuerySet
 from pydantic import TypeAdapter
 
-from ctxgc.engine.lab.losses import Loss, Lost
-from ctxgc.engine.lab.scoring import Outcome, Score
+from ctxgc.engine.lab.losses import Loss, LossKind
+from ctxgc.engine.lab.scoring import Score, TrialOutcome
 from ctxgc.engine.lab.trials import Contender
 from ctxgc.engine.lab.verdict import Verdict
 from ctxgc.errors import NotFound
 from ctxgc.models import Experiment, Session, Subject, Trial
 from ctxgc.queries.lab.comparison import Comparison
-from ctxgc.queries.lookups import can_be_id
+from ctxgc.queries.lookups import is_valid_id
 
-SCORE = TypeAdapter(Score)
-LOSSES = TypeAdapter(tuple[Loss, ...])
+SCORE_ADAPTER = TypeAdapter(Score)
+LOSSES_ADAPTER = TypeAdapter(tuple[Loss, ...])
 MAX_SESSIONS_OFFERED = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class SubjectResult:
     """One conversation's scores."""
 
     subject: Subject
@@ -32,7 +32,7 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class NumberedLoss:
     """A loss and its position, from 1, among the losses of its trial."""
 
     subject: Subject
@@ -40,7 +40,7 @@ class Listed:
     loss: Loss
 
 
-def experiments() -> QuerySet[Experiment]:
+def list_experiments() -> QuerySet[Experiment]:
     listed = Experiment.objects.select_related("owner").annotate(done=Count("subjects"))
     return listed.defer("skipped", "notes").order_by("-id")
 
@@ -67,7 +67,7 @@ def contender_at(experiment: Experiment, place: int) -> Contender:
 def sessions_to_offer(chosen: list[str]) -> list[Session]:
     """The chosen sessions, then the newest others that have an assistant turn to replay."""
     sessions = Session.objects.only("title", "model", "message_count", "history_tokens")
-    ids = [id for id in chosen if can_be_id(id)]
+    ids = [id for id in chosen if is_valid_id(id)]
     newest = sessions.filter(archived=False, last_assistant__gt=0).exclude(id__in=ids)
     return [*sessions.filter(id__in=ids), *newest.order_by("-updated")[:MAX_SESSIONS_OFFERED]]
 
@@ -87,60 +87,62 @@ def title_of(subject: Subject) -> str:
     return subject.title or getattr(subject, "session_title", "") or str(subject.session_id)
 
 
-def findings_of(experiment: Experiment) -> list[Finding]:
+def subject_results(experiment: Experiment) -> list[SubjectResult]:
     contenders, subjects = comparison_of(experiment).contenders, list(subjects_of(experiment))
     scores: dict[int, dict[Contender, Score]] = {subject.id: {} for subject in subjects}
     trials = Trial.objects.filter(subject__in=scores).order_by("contender")
     for subject, place, score in trials.values_list("subject", "contender", "score"):
         scores[subject][contenders[place]] = _read_score(score)
-    return [Finding(s, title_of(s), Verdict(scores[s.id])) for s in subjects if scores[s.id]]
+    return [SubjectResult(s, title_of(s), Verdict(scores[s.id])) for s in subjects if scores[s.id]]
 
 
 def _read_score(stored: dict[str, Any]) -> Score:
     """Scores stored by the first release have no essentials, and are marked as unmeasured."""
-    return replace(SCORE.validate_python(stored), unmeasured=int("actions" not in stored))
+    return replace(SCORE_ADAPTER.validate_python(stored), unmeasured=int("actions" not in stored))
 
 
-def is_unmeasured(experiment: Experiment) -> bool:
+def lacks_essentials(experiment: Experiment) -> bool:
     """True if any of its scores was stored before essentials were measured."""
     scores = Trial.objects.filter(subject__experiment=experiment, contender=0)
     return any(_read_score(score).unmeasured for score in scores.values_list("score", flat=True))
 
 
-def verdict_on(findings: list[Finding]) -> Verdict:
+def overall_verdict(findings: list[SubjectResult]) -> Verdict:
     """Sum the scores over all conversations. `findings` must not be empty."""
     scores = [finding.verdict.scores for finding in findings]
     return Verdict({key: sum((each[key] for each in scores), Score()) for key in scores[0]})
 
 
-def outcomes_of(subject: Subject, places: list[int]) -> dict[int, Outcome]:
+def outcomes_of(subject: Subject, places: list[int]) -> dict[int, TrialOutcome]:
     trials = subject.trials.filter(contender__in=places).order_by("contender")
     return {
-        t.contender: Outcome(_read_score(t.score), tuple(t.sizes), LOSSES.validate_python(t.losses))
+        t.contender: TrialOutcome(
+            _read_score(t.score), tuple(t.sizes), LOSSES_ADAPTER.validate_python(t.losses)
+        )
         for t in trials
     }
 
 
 @dataclass(frozen=True)
-class Losses:
+class LossList:
     """A contender's losses as a sequence for a paginator. A slice loads only its own trials."""
 
     subjects: list[Subject]
     contender: int
-    kind: Lost | None = None
+    kind: LossKind | None = None
 
     @cached_property
     def counts(self) -> dict[int, int]:
         trials = Trial.objects.filter(subject__in=self.subjects, contender=self.contender)
-        columns = [f"{kind}_losses" for kind in Lost if self.kind in (None, kind)]
+        columns = [f"{kind}_losses" for kind in LossKind if self.kind in (None, kind)]
         return {subject: sum(each) for subject, *each in trials.values_list("subject", *columns)}
 
     def __len__(self) -> int:
         return sum(self.counts.values())
 
-    def __getitem__(self, wanted: slice) -> list[Listed]:
+    def __getitem__(self, wanted: slice) -> list[NumberedLoss]:
         start, stop, _ = wanted.indices(len(self))
-        listed: list[Listed] = []
+        listed: list[NumberedLoss] = []
         for subject in self.subjects:
             count = self.counts.get(subject.id, 0)
             if count and start < count and stop > 0:
@@ -148,8 +150,8 @@ class Losses:
             start, stop = start - count, stop - count
         return listed
 
-    def _losses_in(self, subject: Subject) -> Iterator[Listed]:
+    def _losses_in(self, subject: Subject) -> Iterator[NumberedLoss]:
         losses = outcomes_of(subject, [self.contender])[self.contender].losses
         for number, loss in enumerate(losses, 1):
             if self.kind in (None, loss.kind):
-                yield Listed(subject, number, loss)
+                yield NumberedLoss(subject, number, loss)

@@ -8,47 +8,47 @@ from django.utils.crypto import salted_hmac
 
 from ctxgc.engine.values import Kind, Message, Part, Role
 from ctxgc.errors import Purged
-from ctxgc.formats.blocks import text_of
+from ctxgc.formats.blocks import block_text
 from ctxgc.formats.chain import content_hash
-from ctxgc.formats.markers import unmarked
-from ctxgc.formats.purge.finder import Finder, Trace, keyed_digest
-from ctxgc.formats.values import Received
+from ctxgc.formats.markers import without_markers
+from ctxgc.formats.purge.finder import StringFinder, StringHashes, keyed_digest
+from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Ban, Session
-from ctxgc.models.token import Owner, owning
+from ctxgc.models.token import Owner, owner_fields
 from ctxgc.queries.lookups import batches
 
-IMPORTED = "import:"
+IMPORT_PREFIX = "import:"
 TRACE_FIELDS = ("size", "shape", "digest", "pieces")
-VEILED = "purged:"
+HASHED_PREFIX = "purged:"
 # Until a person has said this much, or a number, a conversation could be anyone's.
 COMMONPLACE_CHARS = 40
 # Text this long that is the same in a branch is a copy, wherever it stands. "ok" is chance.
-SHORTEST_COPY = 20
+MIN_COPY_CHARS = 20
 
 
-def ban_key() -> bytes:
+def hashing_key() -> bytes:
     return salted_hmac("ctxgc.purge", "", algorithm="sha256").digest()
 
 
-def finder_of(bans: QuerySet[Ban]) -> Finder:
+def finder_of(bans: QuerySet[Ban]) -> StringFinder:
     rows = bans.filter(kind=Ban.Kind.STRING).values_list(*TRACE_FIELDS)
-    return Finder((Trace(*row) for row in rows), ban_key())
+    return StringFinder((StringHashes(*row) for row in rows), hashing_key())
 
 
-def veiled(key: str) -> str:
+def hashed_key(key: str) -> str:
     """What is stored for a session's key that held a purged string. The key still finds it."""
-    prefix = IMPORTED + VEILED if key.startswith(IMPORTED) else VEILED
+    prefix = IMPORT_PREFIX + HASHED_PREFIX if key.startswith(IMPORT_PREFIX) else HASHED_PREFIX
     return key if key.startswith(prefix) else prefix + _digest("key", key)
 
 
 def key_forms(key: str) -> list[str]:
     """The ways in which a session's key may be stored."""
-    return [key, veiled(key)] if key else [key]
+    return [key, hashed_key(key)] if key else [key]
 
 
 def keyed_hash(hash: str, key: bytes = b"") -> str:
     """What is stored for the hash of a history that holds something purged."""
-    return keyed_digest(hash.encode(), key or ban_key())
+    return keyed_digest(hash.encode(), key or hashing_key())
 
 
 def partial_hash(hash: str, key: bytes = b"") -> str:
@@ -56,9 +56,9 @@ def partial_hash(hash: str, key: bytes = b"") -> str:
     return keyed_hash("partial:" + content_hash(hash), key)
 
 
-def screened_key(key: str, strings: Finder) -> str:
+def screened_key(key: str, strings: StringFinder) -> str:
     """The key, or its hash if it holds a banned string. An import's key is a hash already."""
-    return veiled(key) if not key.startswith(IMPORTED) and strings.find(key) else key
+    return hashed_key(key) if not key.startswith(IMPORT_PREFIX) and strings.find(key) else key
 
 
 def system_digest(message_id: int, block: int) -> str:
@@ -68,12 +68,12 @@ def system_digest(message_id: int, block: int) -> str:
 
 def part_digest(message: Message, part: Part, text: str) -> str:
     """The same however a client spells the part. `text` is what it first said."""
-    if message.role.instructs:
+    if message.role.is_system:
         return system_digest(message.id, part.block)
     blocks = part.body if isinstance(part.body, list) else [part.body]
-    media = [unmarked(block) for block in blocks if block and text_of(block) is None]
+    media = [without_markers(block) for block in blocks if block and block_text(block) is None]
     said = json.loads(text) if part.kind is Kind.TOOL_CALL else text.strip()
-    distinct = len(text) >= SHORTEST_COPY or media
+    distinct = len(text) >= MIN_COPY_CHARS or media
     return _digest("part", part.kind, part.call_id, said, media, 0 if distinct else message.id)
 
 
@@ -88,12 +88,12 @@ def conversation_digests(session: Session, *, expired: bool, alone: bool) -> Ite
     """
     whose = (session.owner_id, session.token_id, session.key)
     if expired:
-        if session.key.startswith(IMPORTED):
+        if session.key.startswith(IMPORT_PREFIX):
             for hash in _hashes_from(session, session.message_count) or [""]:
                 yield _digest("whole", *whose, hash)
         return
     yield archive_digest(session.id)
-    if alone and session.key.startswith(IMPORTED):
+    if alone and session.key.startswith(IMPORT_PREFIX):
         yield _digest("any", *whose)
     # The last reply may not have reached its client. An opening alone could be anyone's.
     replies = session.messages.filter(role=Role.ASSISTANT).order_by("number")
@@ -108,11 +108,11 @@ def _hashes_from(session: Session, first: int) -> list[str]:
 
 
 def check_not_purged(
-    owner: Owner, key: str, hashes: Sequence[str], messages: Sequence[Received]
+    owner: Owner, key: str, hashes: Sequence[str], messages: Sequence[ReceivedMessage]
 ) -> None:
     """For a history that is about to become a session."""
     if Ban.objects.filter(kind=Ban.Kind.CONVERSATION).exists():
-        own = owning(owner)
+        own = owner_fields(owner)
         hashes = hashes if key else hashes[_commonplace(messages) :]
         digests = (
             digest
@@ -129,7 +129,7 @@ def check_unbanned(digests: Iterable[str]) -> None:
 
 
 def _sought(whose: tuple[object, ...], hashes: Sequence[str]) -> Iterator[str]:
-    key = ban_key()
+    key = hashing_key()
     yield _digest("any", *whose)
     for kind, some in (("whole", hashes[-1:] or [""]), ("start", hashes)):
         for hash in some:
@@ -138,7 +138,7 @@ def _sought(whose: tuple[object, ...], hashes: Sequence[str]) -> Iterator[str]:
             yield _digest(kind, *whose, partial_hash(hash, key), key=key)
 
 
-def _commonplace(messages: Sequence[Received]) -> int:
+def _commonplace(messages: Sequence[ReceivedMessage]) -> int:
     """How many of the first messages a stranger might send too."""
     said = ""
     for place, received in enumerate(messages):
@@ -152,4 +152,4 @@ def _commonplace(messages: Sequence[Received]) -> int:
 
 
 def _digest(*values: object, key: bytes = b"") -> str:
-    return keyed_digest(json.dumps(values, sort_keys=True).encode(), key or ban_key())
+    return keyed_digest(json.dumps(values, sort_keys=True).encode(), key or hashing_key())

@@ -26,7 +26,7 @@ def with_descendants(ids: list[str], *, branches_only: bool = False) -> list[str
     return list(found)
 
 
-def conversation(session: Session, *, subagents: bool) -> list[str]:
+def related_session_ids(session: Session, *, subagents: bool) -> list[str]:
     """The ids of this session, first, and of the other branches of its history."""
     root = session
     while root.parent and root.relation == Session.Relation.BRANCH:

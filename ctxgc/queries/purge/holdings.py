@@ -9,14 +9,20 @@ from django.contrib.admin.models import LogEntry
 from django.db.models import Field, JSONField, Model, QuerySet, TextField
 
 from ctxgc import models
-from ctxgc.formats.purge.finder import Finder
-from ctxgc.formats.purge.messages import Held
-from ctxgc.formats.purge.scrubbing import holds, scrub, scrub_envelope, scrub_own, texts_in
+from ctxgc.formats.purge.finder import StringFinder
+from ctxgc.formats.purge.messages import StoredMessage
+from ctxgc.formats.purge.scrubbing import (
+    contains_match,
+    scrub,
+    scrub_envelope,
+    scrub_values,
+    searchable_texts,
+)
 from ctxgc.models.fields import AnyJSONField
-from ctxgc.queries.heap import whole_messages
+from ctxgc.queries.heap import load_messages
 from ctxgc.queries.lookups import batches
 
-MESSAGES_AT_ONCE = 200
+MESSAGES_PER_BATCH = 200
 
 # Model -> lookup path to its session. Models with a `session` field are found automatically.
 _SESSION_PATHS: dict[type[Model], str] = {
@@ -50,7 +56,9 @@ _LABELS = {LogEntry: "admin log entries", models.Session: "session details"}
 Changes = dict[str, Any]
 
 
-def held_messages(session: models.Session, numbers: Iterable[int]) -> Iterator[Held]:
+def load_stored_messages(
+    session: models.Session, numbers: Iterable[int]
+) -> Iterator[StoredMessage]:
     for batch in batches(numbers):
         rows = session.messages.filter(number__in=batch)
         stored = {row[0]: row[1:] for row in rows.values_list("number", "raw", "source", "reply")}
@@ -58,21 +66,29 @@ def held_messages(session: models.Session, numbers: Iterable[int]) -> Iterator[H
         revisions = models.Revision.objects.filter(part__message__in=rows).order_by("number")
         for part, text in revisions.values_list("part__number", "text"):
             earlier[part].append(text)
-        for message in whole_messages(models.Part.objects.filter(message__in=rows)):
+        for message in load_messages(models.Part.objects.filter(message__in=rows)):
             texts = {
                 n: tuple(earlier[p.id]) for n, p in enumerate(message.parts) if p.id in earlier
             }
-            yield Held(message, *stored[message.id], texts)
+            yield StoredMessage(message, *stored[message.id], texts)
 
 
-def stretches(session: models.Session) -> Iterator[range]:
+def message_batches(session: models.Session) -> Iterator[range]:
     """The session's message numbers, in batches."""
     end = session.message_count + 1
-    return (range(at, min(at + MESSAGES_AT_ONCE, end)) for at in range(1, end, MESSAGES_AT_ONCE))
+    return (
+        range(at, min(at + MESSAGES_PER_BATCH, end)) for at in range(1, end, MESSAGES_PER_BATCH)
+    )
 
 
-def messages_with(session: models.Session, numbers: Iterable[int], finder: Finder) -> list[Held]:
-    return [held for held in held_messages(session, numbers) if holds(held.contents(), finder)]
+def messages_containing(
+    session: models.Session, numbers: Iterable[int], finder: StringFinder
+) -> list[StoredMessage]:
+    return [
+        held
+        for held in load_stored_messages(session, numbers)
+        if contains_match(held.contents(), finder)
+    ]
 
 
 def rows_of_session(session_id: str) -> Iterator[QuerySet[Any]]:
@@ -82,7 +98,7 @@ def rows_of_session(session_id: str) -> Iterator[QuerySet[Any]]:
     yield admin_entries(session_id)
 
 
-def rows_of_no_session() -> Iterator[QuerySet[Any]]:
+def rows_outside_sessions() -> Iterator[QuerySet[Any]]:
     yield LogEntry.objects.all()
     for model in _searched_models():
         if not (path := _session_path(model)):
@@ -95,22 +111,22 @@ def admin_entries(session_id: str) -> QuerySet[LogEntry]:
     return LogEntry.objects.filter(content_type__model="session", object_id=session_id)
 
 
-def changes_in(rows: QuerySet[Any], finder: Finder) -> Iterator[tuple[Any, Changes]]:
+def scrubbed_rows(rows: QuerySet[Any], finder: StringFinder) -> Iterator[tuple[Any, Changes]]:
     """For each row that contains the string, yield its id and its scrubbed column values."""
     fields = _searched_fields(rows.model)
     for id, *values in rows.values_list("pk", *(f.name for f in fields)).iterator(500):
-        if not finder.find_cut("\0".join(texts_in(values))):
+        if not finder.find_with_ellipses("\0".join(searchable_texts(values))):
             continue
         changes = {}
         for field, value in zip(fields, values, strict=True):
-            new = _SCRUBBERS.get((rows.model, field.name), scrub_own)(value, finder)
+            new = _SCRUBBERS.get((rows.model, field.name), scrub_values)(value, finder)
             if new != value:
                 changes[field.name] = new[: field.max_length] if field.max_length else new
         if changes:
             yield id, changes
 
 
-def noun_of(model: type[Model]) -> str:
+def model_label(model: type[Model]) -> str:
     return _LABELS.get(model, str(model._meta.verbose_name_plural))
 
 

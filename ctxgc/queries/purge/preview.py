@@ -8,25 +8,25 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from ctxgc.engine.prose import shorten
-from ctxgc.engine.tokens import well_formed
+from ctxgc.engine.tokens import replace_surrogates
 from ctxgc.engine.values import Kind, Message, State
 from ctxgc.errors import BadInput, TooBig
-from ctxgc.formats.purge.finder import Finder, folded
-from ctxgc.formats.purge.messages import Held, scrubbed
-from ctxgc.formats.purge.scrubbing import MARK, scrub_own
+from ctxgc.formats.purge.finder import StringFinder, ascii_lower
+from ctxgc.formats.purge.messages import StoredMessage, scrub_message
+from ctxgc.formats.purge.scrubbing import MARK, scrub_values
 from ctxgc.formats.purge.vocabulary import is_reserved
 from ctxgc.models import Session
 from ctxgc.queries.lookups import batches, find_parts, get_session
-from ctxgc.queries.purge.bans import ban_key, part_digest
-from ctxgc.queries.purge.family import conversation, with_descendants
+from ctxgc.queries.purge.bans import hashing_key, part_digest
+from ctxgc.queries.purge.family import related_session_ids, with_descendants
 from ctxgc.queries.purge.holdings import (
-    changes_in,
-    held_messages,
-    messages_with,
-    noun_of,
-    rows_of_no_session,
+    load_stored_messages,
+    message_batches,
+    messages_containing,
+    model_label,
     rows_of_session,
-    stretches,
+    rows_outside_sessions,
+    scrubbed_rows,
 )
 
 MIN_STRING_CHARS, MAX_STRING_CHARS = 6, 20_000
@@ -46,7 +46,7 @@ class SessionImpact:
 
 
 @dataclass(slots=True)
-class Preview:
+class PurgePreview:
     sessions: list[SessionImpact] = field(default_factory=list)
     elsewhere: Counter[str] = field(default_factory=Counter)
     unsearched: int = 0  # sessions not searched before the time ran out
@@ -56,20 +56,20 @@ class Preview:
         return sum((impact.places for impact in self.sessions), self.elsewhere)
 
 
-def checked_string(string: str) -> str:
-    string = well_formed(string).strip()
+def validate_purge_string(string: str) -> str:
+    string = replace_surrogates(string).strip()
     if len(string) > MAX_STRING_CHARS:
         raise TooBig(f"a string to purge can have at most {MAX_STRING_CHARS:,} characters")
     if len(string) < MIN_STRING_CHARS:
         raise BadInput(f"a string to purge needs at least {MIN_STRING_CHARS} characters")
     if "\0" in string:
         raise BadInput("a string to purge can't hold NUL; purge the text on either side of it")
-    if MARK in (plain := folded(string)) or is_reserved(plain):
+    if MARK in (plain := ascii_lower(string)) or is_reserved(plain):
         raise BadInput("the string is a word that the message formats or ctxgc itself need")
     return string
 
 
-def chosen_parts(
+def parts_to_purge(
     session: Session, message_ids: Collection[int], part_ids: Collection[int]
 ) -> list[int]:
     """The parts to purge. A hosted tool's linked blocks go together; a call leaves its result."""
@@ -91,16 +91,16 @@ def chosen_parts(
     return chosen
 
 
-def holding(session: Session, part_ids: Collection[int]) -> Iterator[Held]:
+def messages_of_parts(session: Session, part_ids: Collection[int]) -> Iterator[StoredMessage]:
     rows = session.parts.values_list("message__number", flat=True)
     numbers = {n for batch in batches(part_ids) for n in rows.filter(number__in=batch)}
-    return held_messages(session, sorted(numbers))
+    return load_stored_messages(session, sorted(numbers))
 
 
-def digests_of(session: Session, part_ids: Collection[int]) -> set[str]:
+def part_digests(session: Session, part_ids: Collection[int]) -> set[str]:
     return {
         part_digest(_with_original_id(session, held), part, held.original(index))
-        for held in holding(session, part_ids)
+        for held in messages_of_parts(session, part_ids)
         for index, part in enumerate(held.message.parts)
         if part.id in part_ids and not is_erased(held.original(index))
     }
@@ -110,32 +110,32 @@ def is_erased(text: str) -> bool:
     return text.strip() in (MARK, *(json.dumps({key: MARK}) for key in ("_", "input")))
 
 
-def copies_in(session: Session, numbers: range, digests: Collection[str]) -> list[int]:
+def find_part_copies(session: Session, numbers: range, digests: Collection[str]) -> list[int]:
     return [
         part.id
-        for held in held_messages(session, numbers)
+        for held in load_stored_messages(session, numbers)
         for index, part in enumerate(held.message.parts)
         if not is_erased(part.text)
-        and not (session.inherited and held.message.role.instructs)  # not copied from the parent
+        and not (session.inherited and held.message.role.is_system)  # not copied from the parent
         and part_digest(_with_original_id(session, held), part, held.original(index)) in digests
     ]
 
 
-def _with_original_id(session: Session, held: Held) -> Message:
+def _with_original_id(session: Session, held: StoredMessage) -> Message:
     """Restore the message's original id: short parts' digests use it, and copies are renumbered."""
-    return replace(held.message, id=session.first_id_of(held.message.id))
+    return replace(held.message, id=session.original_message_id(held.message.id))
 
 
-def preview_string(string: str, session_id: str | None, seconds: float = math.inf) -> Preview:
+def preview_string(string: str, session_id: str | None, seconds: float = math.inf) -> PurgePreview:
     """The newest sessions are searched first."""
-    finder, preview = Finder.of(checked_string(string), ban_key()), Preview()
+    finder, preview = StringFinder.of(validate_purge_string(string), hashing_key()), PurgePreview()
     deadline = time.monotonic() + seconds
     if session_id:
-        ids = conversation(get_session(session_id), subagents=True)
+        ids = related_session_ids(get_session(session_id), subagents=True)
     else:
         ids = list(Session.objects.order_by("-updated").values_list("id", flat=True))
-        for rows in rows_of_no_session():
-            preview.elsewhere += {noun_of(rows.model): len(list(changes_in(rows, finder)))}
+        for rows in rows_outside_sessions():
+            preview.elsewhere += {model_label(rows.model): len(list(scrubbed_rows(rows, finder)))}
     for done, id in enumerate(ids):
         if session := Session.objects.filter(id=id).only("title", "message_count").first():
             impact = _search_session(session, finder, deadline)
@@ -146,12 +146,16 @@ def preview_string(string: str, session_id: str | None, seconds: float = math.in
     return preview
 
 
-def preview_parts(session: Session, part_ids: Collection[int]) -> Preview:
-    digests, preview = digests_of(session, part_ids), Preview()
-    for id in conversation(session, subagents=False):
+def preview_parts(session: Session, part_ids: Collection[int]) -> PurgePreview:
+    digests, preview = part_digests(session, part_ids), PurgePreview()
+    for id in related_session_ids(session, subagents=False):
         branch, ids = get_session(id), list(part_ids)
         if id != session.id:
-            ids = [n for numbers in stretches(branch) for n in copies_in(branch, numbers, digests)]
+            ids = [
+                n
+                for numbers in message_batches(branch)
+                for n in find_part_copies(branch, numbers, digests)
+            ]
         if ids:
             impact = SessionImpact(id, branch.title, Counter(parts=len(ids)))
             parts = branch.parts.filter(number__in=ids[:MAX_PARTS]).order_by("number")
@@ -164,8 +168,8 @@ def preview_parts(session: Session, part_ids: Collection[int]) -> Preview:
     return preview
 
 
-def preview_sessions(session_ids: list[str]) -> Preview:
-    preview = Preview()
+def preview_sessions(session_ids: list[str]) -> PurgePreview:
+    preview = PurgePreview()
     for session in map(get_session, with_descendants([get_session(id).id for id in session_ids])):
         places = Counter(sessions=1) + Counter(
             messages=session.message_count,
@@ -178,11 +182,11 @@ def preview_sessions(session_ids: list[str]) -> Preview:
     return preview
 
 
-def _search_session(session: Session, finder: Finder, deadline: float) -> SessionImpact:
-    impact = SessionImpact(session.id, scrub_own(session.title, finder))
-    for numbers in stretches(session):
-        for held in messages_with(session, numbers, finder):
-            after = scrubbed(held, finder, newest=False).message.parts
+def _search_session(session: Session, finder: StringFinder, deadline: float) -> SessionImpact:
+    impact = SessionImpact(session.id, scrub_values(session.title, finder))
+    for numbers in message_batches(session):
+        for held in messages_containing(session, numbers, finder):
+            after = scrub_message(held, finder, newest=False).message.parts
             pairs = zip(held.message.parts, after, strict=True)
             changed = [new for old, new in pairs if old.text != new.text]
             impact.places += {"messages": 1, "parts": len(changed)}
@@ -192,7 +196,7 @@ def _search_session(session: Session, finder: Finder, deadline: float) -> Sessio
         if time.monotonic() > deadline:
             return impact
     for rows in rows_of_session(session.id):
-        impact.places += {noun_of(rows.model): len(list(changes_in(rows, finder)))}
+        impact.places += {model_label(rows.model): len(list(scrubbed_rows(rows, finder)))}
     return impact
 
 

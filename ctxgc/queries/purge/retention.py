@@ -13,7 +13,7 @@ from ctxgc.models.standing import ActorKind
 KEEP_TAG = "keep"
 
 
-def cutoff() -> datetime | None:
+def retention_cutoff() -> datetime | None:
     """Rounded down to midnight, so that sessions expire together and the disk is wiped daily."""
     if not settings.RETENTION_DAYS:
         return None
@@ -23,7 +23,9 @@ def cutoff() -> datetime | None:
 
 def expired_sessions(limit: int | None = None) -> list[str]:
     """Related sessions expire together or not at all, so the result may exceed `limit`."""
-    if (before := cutoff()) is None or not Session.objects.filter(updated__lt=before).exists():
+    if (before := retention_cutoff()) is None or not Session.objects.filter(
+        updated__lt=before
+    ).exists():
         return []
     rows = Session.objects.filter(purging=False).order_by("id")
     found = {session.id: session for session in rows.only("parent", "updated", "tags")}

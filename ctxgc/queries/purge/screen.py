@@ -10,21 +10,28 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from ctxgc.django_internals.prepared import Argument, Prepared
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.fences import split_at_fences
 from ctxgc.engine.values import Kind, Message, Role
 from ctxgc.errors import Purged
-from ctxgc.formats.archive import Row
-from ctxgc.formats.purge.finder import Finder, Trace
-from ctxgc.formats.purge.messages import Held, erased, is_signed, scrubbed, uncited, unsealed
-from ctxgc.formats.purge.scrubbing import holds, scrub, scrub_own, scrub_together
-from ctxgc.formats.values import Json, Received
+from ctxgc.formats.archive import ArchiveRow
+from ctxgc.formats.purge.finder import StringFinder, StringHashes
+from ctxgc.formats.purge.messages import (
+    StoredMessage,
+    erase_parts,
+    is_signed,
+    scrub_message,
+    without_citations,
+    without_signatures,
+)
+from ctxgc.formats.purge.scrubbing import contains_match, scrub, scrub_consecutive, scrub_values
+from ctxgc.formats.values import Json, ReceivedMessage
 from ctxgc.models import Ban, Run, Session, Token
 from ctxgc.queries.purge.bans import (
     TRACE_FIELDS,
     archive_digest,
-    ban_key,
     check_unbanned,
+    hashing_key,
     part_digest,
     screened_key,
     system_digest,
@@ -40,7 +47,7 @@ class BanScreen:
         self.session_id = session_id
 
     @cached_property
-    def strings(self) -> Finder:
+    def strings(self) -> StringFinder:
         return banned_strings(self.session_id)
 
     @cached_property
@@ -60,10 +67,10 @@ class BanScreen:
         return system_digest(message_id, block) in self.parts
 
     def holds(self, value: Any) -> bool:
-        return holds(value, self.strings)
+        return contains_match(value, self.strings)
 
     def scrub_texts(self, texts: Sequence[str]) -> list[str]:
-        return scrub_together(texts, self.strings)
+        return scrub_consecutive(texts, self.strings)
 
     def scrub_data(self, value: Any) -> Any:
         """For a provider's or a file's JSON."""
@@ -71,19 +78,19 @@ class BanScreen:
 
     def scrub_label(self, value: Any) -> Any:
         """For titles, tags and notes, which may have been shortened in the middle of a string."""
-        return scrub_own(value, self.strings) if value and self.bans_strings else value
+        return scrub_values(value, self.strings) if value and self.bans_strings else value
 
     def scrub_key(self, key: str) -> str:
         return screened_key(key, self.strings)
 
     def scrub_messages(
         self,
-        messages: Sequence[Received],
+        messages: Sequence[ReceivedMessage],
         after: int = 0,
         *,
         parts: bool = False,
         rebound: bool = False,
-    ) -> Sequence[Received]:
+    ) -> Sequence[ReceivedMessage]:
         """The messages that follow message `after`, without banned strings and, if asked, `parts`.
 
         With `rebound`, the caller deals with the signed reasoning that follows a change.
@@ -99,57 +106,65 @@ class BanScreen:
         Ban.objects.bulk_create((Ban(session=child, **row) for row in rows), batch_size=100)
 
 
-def banned_strings(session_id: str | None = None) -> Finder:
+def banned_strings(session_id: str | None = None) -> StringFinder:
     """Those that are banned everywhere, and in this session."""
-    return Finder((Trace(*row) for row in _traces(session_id)), ban_key())
+    return StringFinder((StringHashes(*row) for row in _traces(session_id)), hashing_key())
 
 
-@Prepared
-def _traces(session_id: Argument) -> QuerySet[Ban, tuple[Any, ...]]:
+@PreparedQuery
+def _traces(session_id: QueryArgument) -> QuerySet[Ban, tuple[Any, ...]]:
     everywhere = Q(kind=Ban.Kind.STRING, session=None)
     bans = Ban.objects.filter(everywhere | Q(kind=Ban.Kind.STRING, session=session_id))
     return bans.values_list(*TRACE_FIELDS)
 
 
-def strings_banned_for(token: Token) -> Finder:
+def strings_banned_for(token: Token) -> StringFinder:
     """For a request whose session is not known: also those banned in any of the token's."""
-    return Finder((Trace(*row) for row in _traces_for(token.id)), ban_key())
+    return StringFinder((StringHashes(*row) for row in _traces_for(token.id)), hashing_key())
 
 
-@Prepared
-def _traces_for(token_id: Argument) -> QuerySet[Ban, tuple[Any, ...]]:
+@PreparedQuery
+def _traces_for(token_id: QueryArgument) -> QuerySet[Ban, tuple[Any, ...]]:
     bans = Ban.objects.filter(Q(session=None) | Q(session__token=token_id), kind=Ban.Kind.STRING)
     return bans.values_list(*TRACE_FIELDS).distinct()
 
 
 def _screened(
-    messages: Sequence[Received], strings: Finder, parts: Collection[str], after: int, rebound: bool
-) -> Sequence[Received]:
+    messages: Sequence[ReceivedMessage],
+    strings: StringFinder,
+    parts: Collection[str],
+    after: int,
+    rebound: bool,
+) -> Sequence[ReceivedMessage]:
     if not (strings.traces or parts):
         return messages
     replies = [at for at, each in enumerate(messages) if each.message.role is Role.ASSISTANT]
     passed, changed, lost_source = [], False, False
     for at, received in enumerate(messages):
         message, newest = _split_into_parts(received.message, after + at + 1), [at] == replies[-1:]
-        held = before = Held(message, received.raw, received.source)
+        held = before = StoredMessage(message, received.raw, received.source)
         found = enumerate(message.parts if parts else ())
         if places := [n for n, part in found if part_digest(message, part, part.text) in parts]:
-            held = erased(held, places, newest=newest)
+            held = erase_parts(held, places, newest=newest)
             lost_source |= any(message.parts[place].kind in SOURCES for place in places)
         if lost_source:
-            held = uncited(held)
-        if strings.traces and holds(held.contents(), strings):
-            held = scrubbed(held, strings, newest=newest)
+            held = without_citations(held)
+        if strings.traces and contains_match(held.contents(), strings):
+            held = scrub_message(held, strings, newest=newest)
         if changed and not rebound and is_signed(held.message):
-            held = replace(held, message=unsealed(held.message, newest=newest))
+            held = replace(held, message=without_signatures(held.message, newest=newest))
         changed |= held.message != message
         # A reply that has been changed does not wait for its echo, which would change it back.
         same = held == before
-        passed.append(received if same else Received(held.message, held.raw, False, held.source))
+        passed.append(
+            received if same else ReceivedMessage(held.message, held.raw, False, held.source)
+        )
     return passed
 
 
-def screen_archive(session_id: str, session: Json, rows: Iterator[Row]) -> Iterator[Row]:
+def screen_archive(
+    session_id: str, session: Json, rows: Iterator[ArchiveRow]
+) -> Iterator[ArchiveRow]:
     """An archive is stored exactly or not at all, so one that would undo a purge is refused."""
     check_unbanned([archive_digest(session_id)])
     purges = Run.objects.filter(
@@ -159,12 +174,12 @@ def screen_archive(session_id: str, session: Json, rows: Iterator[Row]) -> Itera
         raise Purged("the archive is from before a purge of its session, and is kept out")
     strings = banned_strings()
 
-    def checked(row: Row) -> Row:
-        if strings.traces and holds(list(row.columns.values()), strings):
+    def checked(row: ArchiveRow) -> ArchiveRow:
+        if strings.traces and contains_match(list(row.columns.values()), strings):
             raise Purged("the archive holds a string that was purged, and is kept out")
         return row
 
-    checked(Row("session", session))
+    checked(ArchiveRow("session", session))
     return map(checked, rows)
 
 

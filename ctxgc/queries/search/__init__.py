@@ -1,7 +1,21 @@
 """Search over all history and the summaries. Every entry point calls `search`."""
 
-from ctxgc.queries.search.ranking import MOST_RESULTS
-from ctxgc.queries.search.results import TOP_K, Hit, Results, parts_containing, search
-from ctxgc.queries.search.scope import Filters
+from ctxgc.queries.search.ranking import MAX_RESULTS
+from ctxgc.queries.search.results import (
+    DEFAULT_TOP_K,
+    SearchHit,
+    SearchResults,
+    parts_containing,
+    search,
+)
+from ctxgc.queries.search.scope import SearchFilters
 
-__all__ = ["MOST_RESULTS", "TOP_K", "Filters", "Hit", "Results", "parts_containing", "search"]
+__all__ = [
+    "MAX_RESULTS",
+    "DEFAULT_TOP_K",
+    "SearchFilters",
+    "SearchHit",
+    "SearchResults",
+    "parts_containing",
+    "search",
+]

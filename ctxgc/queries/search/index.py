@@ -12,25 +12,25 @@ from django.db.models import BooleanField, F, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from ctxgc.models import Passage
-from ctxgc.models.search import INDEXES, SHELF_BITS
-from ctxgc.queries.search.scope import Scope
+from ctxgc.models.search import ID_RANGE_BITS, SEARCH_INDEXES
+from ctxgc.queries.search.scope import SearchScope
 
 # A lookup stops at this many rows, newest session first, to bound the cost of a common word.
-MOST_FOUND = 1_000
+MAX_MATCHES = 1_000
 # One or two characters that start more trigrams than this are common, so a scan finds them fast.
 MAX_TRIGRAMS = 300
 _PUNCTUATION = re.compile(r"[ -/:-@\[-`{-~]+")
 
 
 @dataclass(frozen=True, slots=True)
-class Lookup:
+class IndexQuery:
     """Matches the search entries that contain all of these phrases and literals."""
 
     phrases: tuple[str, ...] = ()  # space-separated words, matched by their stems
     literals: tuple[str, ...] = ()
 
 
-class Found(NamedTuple):
+class IndexMatch(NamedTuple):
     id: int
     place: int
     message_number: int
@@ -41,7 +41,7 @@ class Found(NamedTuple):
         return self.id - self.place
 
 
-def look_up(lookup: Lookup, scope: Scope) -> list[Found]:
+def query_index(lookup: IndexQuery, scope: SearchScope) -> list[IndexMatch]:
     if scope.prefetched == []:
         return []
     fetch = _search_sqlite if connection.vendor == "sqlite" else _search_postgresql
@@ -49,14 +49,14 @@ def look_up(lookup: Lookup, scope: Scope) -> list[Found]:
     for literal in lookup.literals:
         entries = entries.filter(_containing(literal))
     scope = replace(scope, entries=entries)
-    found: list[Found] = []
+    found: list[IndexMatch] = []
     while True:
         try:
             rows = fetch(lookup, scope)
         except EmptyResultSet:
             return found
         found += rows
-        if len(rows) < MOST_FOUND or len({row.first for row in found}) >= MOST_FOUND // 2:
+        if len(rows) < MAX_MATCHES or len({row.first for row in found}) >= MAX_MATCHES // 2:
             return found
         # A few huge parts filled the limit. Continue with the rows before the last of them.
         scope = replace(scope, ids=(scope.ids[0], rows[-1].first - 1))
@@ -76,26 +76,26 @@ def _containing(literal: str) -> Q:
 def is_indexed(entry: Passage) -> bool:
     """Whether both indexes find the entry by one of its words. True if it has no plain word."""
     word = re.search(r"(?<!\S)[A-Za-z]{3,30}(?!\S)", entry.text)
-    scope = Scope(Passage.objects.all(), (entry.id, entry.id), None, 1)
-    lookups = (Lookup(phrases=(word[0],)), Lookup(literals=(word[0],))) if word else ()
-    return all(look_up(lookup, scope) for lookup in lookups)
+    scope = SearchScope(Passage.objects.all(), (entry.id, entry.id), None, 1)
+    lookups = (IndexQuery(phrases=(word[0],)), IndexQuery(literals=(word[0],))) if word else ()
+    return all(query_index(lookup, scope) for lookup in lookups)
 
 
-def missing_from_indexes() -> list[str]:
+def missing_index_objects() -> list[str]:
     """The search triggers (SQLite) or indexes (PostgreSQL) that the database lacks."""
     if connection.vendor == "sqlite":
         events = ("insert", "delete", "update")
-        expected = {f"trigger {name}_{event}" for name in INDEXES for event in events}
+        expected = {f"trigger {name}_{event}" for name in SEARCH_INDEXES for event in events}
         query = "SELECT type || ' ' || name FROM sqlite_master"
     else:
-        expected = {f"index {name}" for name in INDEXES}
+        expected = {f"index {name}" for name in SEARCH_INDEXES}
         query = "SELECT 'index ' || indexrelid::regclass FROM pg_index WHERE indisvalid"
     with connection.cursor() as cursor:
         cursor.execute(query)
         return sorted(expected - {name for (name,) in cursor.fetchall()})
 
 
-def _search_postgresql(lookup: Lookup, scope: Scope) -> list[Found]:
+def _search_postgresql(lookup: IndexQuery, scope: SearchScope) -> list[IndexMatch]:
     entries = scope.entries
     for phrase in lookup.phrases:
         matches = "words @@ phraseto_tsquery('ctxgc', ctxgc_plain(%s))"
@@ -103,16 +103,16 @@ def _search_postgresql(lookup: Lookup, scope: Scope) -> list[Found]:
     return _fetch(entries, scope)
 
 
-def _fetch(entries: QuerySet[Passage], scope: Scope) -> list[Found]:
+def _fetch(entries: QuerySet[Passage], scope: SearchScope) -> list[IndexMatch]:
     if scope.shelves is not None:
-        shelved = entries.alias(shelf=F("id").bitrightshift(SHELF_BITS))
+        shelved = entries.alias(shelf=F("id").bitrightshift(ID_RANGE_BITS))
         entries = shelved.filter(shelf__in=scope.shelves.values("id"))
     if scope.prefetched is not None:
         entries = entries.filter(
             RawSQL(*_id_in_sql("ctxgc_passage.id", scope.prefetched), BooleanField())
         )
-    rows = entries.filter(id__range=scope.ids).order_by("-id").values_list(*Found._fields)
-    return list(map(Found._make, rows[:MOST_FOUND]))
+    rows = entries.filter(id__range=scope.ids).order_by("-id").values_list(*IndexMatch._fields)
+    return list(map(IndexMatch._make, rows[:MAX_MATCHES]))
 
 
 def _id_in_sql(column: str, ids: list[int]) -> tuple[str, list[str]]:
@@ -122,7 +122,7 @@ def _id_in_sql(column: str, ids: list[int]) -> tuple[str, list[str]]:
     return f"{column} = ANY(%s::bigint[])", [f"{{{json.dumps(ids)[1:-1]}}}"]
 
 
-def _search_sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
+def _search_sqlite(lookup: IndexQuery, scope: SearchScope) -> list[IndexMatch]:
     longest = max(lookup.literals, key=len, default="")
     if lookup.phrases:
         table, match = "ctxgc_words", " AND ".join(map(_quoted, lookup.phrases))
@@ -141,7 +141,7 @@ def _search_sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
         id_sql, id_params = _id_in_sql("+hit.rowid", scope.prefetched)
     if scope.shelves is not None:
         ids, shelf_params = scope.shelves.values("id").query.sql_with_params()
-        id_sql += f" AND hit.rowid >> {SHELF_BITS} IN ({ids})"
+        id_sql += f" AND hit.rowid >> {ID_RANGE_BITS} IN ({ids})"
         id_params += shelf_params
     matching = scope.entries.filter(id=RawSQL("hit.rowid", [])).values("id")
     filter_sql, filter_params = matching.query.sql_with_params()
@@ -152,10 +152,10 @@ def _search_sqlite(lookup: Lookup, scope: Scope) -> list[Found]:
             CROSS JOIN ctxgc_passage ON id = hit.rowid
             WHERE {table} MATCH %s AND hit.rowid BETWEEN %s AND %s
             AND {id_sql} AND EXISTS ({filter_sql})
-            ORDER BY hit.rowid DESC LIMIT {MOST_FOUND}""",
+            ORDER BY hit.rowid DESC LIMIT {MAX_MATCHES}""",
             [match, *scope.ids, *id_params, *filter_params],
         )
-        return list(map(Found._make, cursor.fetchall()))
+        return list(map(IndexMatch._make, cursor.fetchall()))
 
 
 def _trigrams_starting_with(start: str) -> list[str] | None:

@@ -7,24 +7,24 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ctxgc.engine.passages import OVERLAP_CHARS, clean, name_and_text
+from ctxgc.engine.passages import OVERLAP_CHARS, clean_for_search, parse_search_entry
 from ctxgc.engine.values import Fate, Kind, Reason, Role, Seal, State
 from ctxgc.errors import BadInput
 from ctxgc.formats.values import Json
 from ctxgc.models import Part, Passage, Session
-from ctxgc.queries.search.index import MOST_FOUND, Lookup, look_up
-from ctxgc.queries.search.ranking import MOST_RESULTS, rank
-from ctxgc.queries.search.scope import Filters, scope_of
-from ctxgc.queries.search.snippets import Snippet, snippet
-from ctxgc.queries.search.terms import parse
-from ctxgc.queries.transcript import Heading
+from ctxgc.queries.search.index import MAX_MATCHES, IndexQuery, query_index
+from ctxgc.queries.search.ranking import MAX_RESULTS, rank
+from ctxgc.queries.search.scope import SearchFilters, build_scope
+from ctxgc.queries.search.snippets import SearchSnippet, make_snippet
+from ctxgc.queries.search.terms import parse_query
+from ctxgc.queries.transcript import MessageHeading
 
-TOP_K = 10
+DEFAULT_TOP_K = 10
 
 
 @dataclass(frozen=True, slots=True)
 class FoundPart:
-    message: Heading
+    message: MessageHeading
     number: int
     kind: Kind
     tool: str
@@ -37,13 +37,13 @@ class FoundPart:
 
 
 @dataclass(frozen=True, slots=True)
-class Hit:
+class SearchHit:
     """One result: either a part or a version of the summary."""
 
     session_id: str
     session_title: str
     time: datetime
-    snippet: Snippet
+    snippet: SearchSnippet
     part: FoundPart | None = None
     summary: int | None = None
 
@@ -57,9 +57,9 @@ class Hit:
 
 
 @dataclass(frozen=True, slots=True)
-class Results:
-    hits: list[Hit]
-    total: int  # at most MOST_RESULTS
+class SearchResults:
+    hits: list[SearchHit]
+    total: int  # at most MAX_RESULTS
 
     def as_json(self) -> Json:
         return {"results": [hit.as_json() for hit in self.hits]}
@@ -68,35 +68,35 @@ class Results:
 def search(
     text: str,
     within: Session | QuerySet[Session] | None = None,
-    filters: Filters | None = None,
+    filters: SearchFilters | None = None,
     *,
-    top_k: int = TOP_K,
+    top_k: int = DEFAULT_TOP_K,
     offset: int = 0,
-) -> Results:
+) -> SearchResults:
     """The best matches in one session, in some, or in all. A blank query finds nothing."""
     if top_k < 1:
         raise BadInput(f"top-k must be at least 1, not {top_k}")
     if offset < 0:
         raise BadInput(f"the offset must be at least 0, not {offset}")
-    query = parse(text)
-    ranked = rank(query, scope_of(within, filters or Filters())) if query.terms else []
-    shown = dict(ranked[offset : offset + min(top_k, MOST_RESULTS)])
+    query = parse_query(text)
+    ranked = rank(query, build_scope(within, filters or SearchFilters())) if query.terms else []
+    shown = dict(ranked[offset : offset + min(top_k, MAX_RESULTS)])
     entries = Passage.objects.filter(id__in=shown)
     rows = {row["id"]: row for row in entries.values("id", *_PART_COLUMNS, *_SUMMARY_COLUMNS)}
     hits = [
-        _hit(rows[id], snippet(query, name_and_text(entry_text)[1]))
+        _hit(rows[id], make_snippet(query, parse_search_entry(entry_text)[1]))
         for id, entry_text in shown.items()
         if id in rows  # unless it was edited just now
     ]
-    return Results(hits, len(ranked))
+    return SearchResults(hits, len(ranked))
 
 
 def parts_containing(words: Collection[str]) -> tuple[QuerySet[Part], bool]:
     """The newest parts with all these words in text, tool or author, and whether that is all."""
-    lookup = Lookup(literals=tuple(clean(word[:OVERLAP_CHARS]) for word in words))
-    found = look_up(lookup, scope_of(None, Filters(summaries=False)))
+    lookup = IndexQuery(literals=tuple(clean_for_search(word[:OVERLAP_CHARS]) for word in words))
+    found = query_index(lookup, build_scope(None, SearchFilters(summaries=False)))
     first_entries = Passage.objects.filter(id__in={row.first for row in found})
-    return Part.objects.filter(id__in=first_entries.values("part")), len(found) < MOST_FOUND
+    return Part.objects.filter(id__in=first_entries.values("part")), len(found) < MAX_MATCHES
 
 
 _PART_COLUMNS = tuple(
@@ -110,15 +110,15 @@ _PART_COLUMNS = tuple(
 _SUMMARY_COLUMNS = [f"summary__{n}" for n in ("session", "session__title", "created", "number")]
 
 
-def _hit(row: Any, snippet: Snippet) -> Hit:
+def _hit(row: Any, snippet: SearchSnippet) -> SearchHit:
     session, title, created, version = (row[name] for name in _SUMMARY_COLUMNS)
     if session:
-        return Hit(session, title, created, snippet, summary=version)
+        return SearchHit(session, title, created, snippet, summary=version)
     session, title, message, role, author, time, *own = (row[name] for name in _PART_COLUMNS)
     number, kind, tool, state, state_by, fate, reason, run, seal = own
-    heading = Heading(message, Role(role), author, time)
+    heading = MessageHeading(message, Role(role), author, time)
     part = FoundPart(
         *(heading, number, Kind(kind), tool, State(state), state_by),
         *(Fate(fate), Reason(reason), run, seal == Seal.SIGNED),
     )
-    return Hit(session, title, time, snippet, part)
+    return SearchHit(session, title, time, snippet, part)

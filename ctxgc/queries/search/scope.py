@@ -10,15 +10,15 @@ from django.db.models.lookups import IsNull
 from ctxgc.engine.values import Fate, Kind, Role
 from ctxgc.models import Part, Passage, Session, Shelf
 from ctxgc.models.history import RARE_FATES, RARE_KINDS, RARE_ROLES
-from ctxgc.models.search import SHELF_BITS
+from ctxgc.models.search import ID_RANGE_BITS
 
 # If at most this many rows pass a filter, their ids are fetched before the search. Otherwise each
 # match is tested against the filter, which is fast only if many rows pass.
-MOST_FEW = 10_000
+MAX_PREFETCHED_IDS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
-class Filters:
+class SearchFilters:
     """A summary has no role, kind, fate or tool, so asking for any of them leaves summaries out."""
 
     role: Role | None = None
@@ -29,7 +29,7 @@ class Filters:
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class SearchScope:
     entries: QuerySet[Passage]
     ids: tuple[int, int]  # the lowest and highest possible id
     shelves: QuerySet[Shelf] | None  # if only some sessions are searched
@@ -38,43 +38,47 @@ class Scope:
 
     @property
     def one_session(self) -> bool:
-        return self.ids[0] >> SHELF_BITS == self.ids[1] >> SHELF_BITS
+        return self.ids[0] >> ID_RANGE_BITS == self.ids[1] >> ID_RANGE_BITS
 
 
-def scope_of(within: Session | QuerySet[Session] | None, filters: Filters) -> Scope:
+def build_scope(within: Session | QuerySet[Session] | None, filters: SearchFilters) -> SearchScope:
     scope = _sessions_scope(within, _filtered_entries(filters))
-    if scope.size > MOST_FEW and (ids := _prefetch_ids(within, filters)) is not None:
+    if scope.size > MAX_PREFETCHED_IDS and (ids := _prefetch_ids(within, filters)) is not None:
         return replace(scope, entries=Passage.objects.all(), prefetched=ids)
     return scope
 
 
 def _sessions_scope(
     within: Session | QuerySet[Session] | None, entries: QuerySet[Passage]
-) -> Scope:
+) -> SearchScope:
     if isinstance(within, Session):
         shelf = Shelf.objects.filter(session=within).first()
-        return Scope(entries, shelf.ids if shelf else (0, 0), None, within.part_count)
+        return SearchScope(entries, shelf.ids if shelf else (0, 0), None, within.part_count)
     sessions = Session.objects.all() if within is None else within
     shelves = None if within is None else Shelf.objects.filter(session__in=within.values("id"))
     ends = (Shelf.objects.all() if shelves is None else shelves).aggregate(
         first=Min("id", default=0), last=Max("id", default=0)
     )
     ids = Shelf(id=ends["first"]).ids[0], Shelf(id=ends["last"]).ids[1]
-    return Scope(entries, ids, shelves, sessions.aggregate(n=Sum("part_count", default=0))["n"])
+    return SearchScope(
+        entries, ids, shelves, sessions.aggregate(n=Sum("part_count", default=0))["n"]
+    )
 
 
-def _prefetch_ids(within: Session | QuerySet[Session] | None, filters: Filters) -> list[int] | None:
+def _prefetch_ids(
+    within: Session | QuerySet[Session] | None, filters: SearchFilters
+) -> list[int] | None:
     sessions = Session.objects.filter(id=within.id) if isinstance(within, Session) else within
     for ids, others in _indexed_filters(filters, sessions):
-        if ids[: MOST_FEW + 1].count() <= MOST_FEW:
+        if ids[: MAX_PREFETCHED_IDS + 1].count() <= MAX_PREFETCHED_IDS:
             own = Q(part__in=ids) if ids.model is Part else Q(summary__in=ids)
             return list(_filtered_entries(others).filter(own).values_list("id", flat=True))
     return None
 
 
 def _indexed_filters(
-    filters: Filters, within: QuerySet[Session] | None
-) -> Iterator[tuple[QuerySet[Any, Any], Filters]]:
+    filters: SearchFilters, within: QuerySet[Session] | None
+) -> Iterator[tuple[QuerySet[Any, Any], SearchFilters]]:
     """For each filter with an index, yield the ids that pass it and the remaining filters."""
     sessions = Session.objects.all() if within is None else within
     parts = Part.objects.values("id")
@@ -93,7 +97,7 @@ def _indexed_filters(
         yield own.filter(tool=filters.tool).exclude(tool=""), replace(filters, tool="")
 
 
-def _filtered_entries(filters: Filters) -> QuerySet[Passage]:
+def _filtered_entries(filters: SearchFilters) -> QuerySet[Passage]:
     columns = {
         "message__role": filters.role,
         "kind": filters.kind,

@@ -4,21 +4,21 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
-from ctxgc.queries.search.terms import Fit, Query, Term
+from ctxgc.queries.search.terms import MatchQuality, Query, Term
 
 SNIPPET_CHARS = 280
 LEAD_CHARS = 70
 
 
 @dataclass(frozen=True, slots=True)
-class Snippet:
+class SearchSnippet:
     pieces: tuple[tuple[str, bool], ...]  # (text, is a match)
 
     def __str__(self) -> str:
         return "".join(text for text, _ in self.pieces)
 
 
-def snippet(query: Query, text: str) -> Snippet:
+def make_snippet(query: Query, text: str) -> SearchSnippet:
     """A one-line excerpt, with an ellipsis where text was cut."""
     text = text.strip()
     marks = sorted(mark for term in (query.verbatim, *query.terms) for mark in _marks(term, text))
@@ -40,11 +40,13 @@ def snippet(query: Query, text: str) -> Snippet:
             pieces += [(text[position:first], False), (text[max(first, position) : last], True)]
             position = last
     pieces.append((text[position:end] + ("…" if max(position, end) < len(text) else ""), False))
-    return Snippet(tuple((re.sub(r"\s+", " ", piece), marked) for piece, marked in pieces if piece))
+    return SearchSnippet(
+        tuple((re.sub(r"\s+", " ", piece), marked) for piece, marked in pieces if piece)
+    )
 
 
 def _marks(term: Term, text: str) -> list[tuple[int, int, str]]:
     """The term's best matches only: "cat" is not marked in "location" if "cat" occurs too."""
     matches = list(islice(term.find(text), 100))
-    best = max((fit for _, _, fit in matches), default=Fit.WHOLE)
+    best = max((fit for _, _, fit in matches), default=MatchQuality.WHOLE)
     return [(start, end, term.text) for start, end, fit in matches if fit is best]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ctxgc.engine.passages import passages
+from ctxgc.engine.passages import split_for_search
 from ctxgc.models import Passage, Session
 from ctxgc.queries.lookups import batches
 
@@ -14,14 +14,14 @@ def stale_parts(session: Session) -> Iterator[int]:
         stored = _stored_entries("part", ids)
         rows = session.parts.values_list("id", "text", "kind", "tool", "message__author")
         for id, text, kind, tool, author in rows.filter(id__in=ids):
-            if stored[id] != list(passages(text, kind, tool or author)):
+            if stored[id] != list(split_for_search(text, kind, tool or author)):
                 yield id
 
 
 def stale_summaries(session: Session) -> Iterator[int]:
     for batch in batches(session.summaries.values_list("id", "text")):
         stored = _stored_entries("summary", [id for id, _ in batch])
-        yield from (id for id, text in batch if stored[id] != list(passages(text)))
+        yield from (id for id, text in batch if stored[id] != list(split_for_search(text)))
 
 
 def _stored_entries(owner: str, ids: list[int]) -> dict[int, list[str]]:

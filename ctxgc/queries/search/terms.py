@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import snowballstemmer
 
-from ctxgc.engine.passages import OVERLAP_CHARS, clean
+from ctxgc.engine.passages import OVERLAP_CHARS, clean_for_search
 
 MAX_QUERY_CHARS = 1_000
 MAX_TERMS = 16
@@ -37,7 +37,7 @@ _STOP_WORDS = frozenset(
 )
 
 
-class Fit(IntEnum):
+class MatchQuality(IntEnum):
     """How a stretch of text matches a term."""
 
     INSIDE = 1  # "handler" in "requesthandler"
@@ -56,22 +56,22 @@ class Term:
     def words(self) -> str:
         return " ".join(_WORD.findall(self.text))
 
-    def find(self, text: str) -> Iterator[tuple[int, int, Fit]]:
+    def find(self, text: str) -> Iterator[tuple[int, int, MatchQuality]]:
         # A case-sensitive pattern on lowered text is many times faster, so use it when possible.
         plain = _lowered(text) if self.text.isascii() else None
         stems, literals = self._patterns if plain is None else self._plain_patterns
         if not self.literal:
             for match in stems.finditer(plain or text):
                 if not _inside_word(text, match.start()) and _stem(match[0]) == _stem(self.text):
-                    yield *match.span(), Fit.WHOLE
+                    yield *match.span(), MatchQuality.WHOLE
         for match in literals.finditer(plain or text):
             start, end = match.span()
             if _inside_word(text, start):
-                yield start, end, Fit.INSIDE
+                yield start, end, MatchQuality.INSIDE
             elif _inside_word(text, end):
-                yield start, end, Fit.PREFIX
+                yield start, end, MatchQuality.PREFIX
             elif self.literal:
-                yield start, end, Fit.WHOLE
+                yield start, end, MatchQuality.WHOLE
 
     @cached_property
     def _stem_prefix(self) -> str:
@@ -97,8 +97,8 @@ class Query:
     terms: tuple[Term, ...]
 
 
-def parse(text: str) -> Query:
-    text = clean(text[:MAX_QUERY_CHARS]).strip()
+def parse_query(text: str) -> Query:
+    text = clean_for_search(text[:MAX_QUERY_CHARS]).strip()
     terms = list({term.text.lower(): term for term in map(_term, _TOKEN.finditer(text))}.values())
     significant = [term for term in terms if not _is_stop_word(term)]
     return Query(Term(text, literal=True), tuple((significant or terms)[:MAX_TERMS]))

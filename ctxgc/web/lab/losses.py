@@ -8,22 +8,22 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from ctxgc.engine.lab.losses import Loss, Lost, locate
+from ctxgc.engine.lab.losses import Loss, LossKind, locate_loss
 from ctxgc.engine.prose import shorten
 from ctxgc.errors import NotFound
-from ctxgc.queries.lab.quotes import Quoted, read_quotes
+from ctxgc.queries.lab.quotes import QuotedPart, read_quotes
 from ctxgc.queries.lab.results import (
-    Listed,
-    Losses,
+    LossList,
+    NumberedLoss,
     contender_at,
     get_experiment,
     get_subject,
-    is_unmeasured,
+    lacks_essentials,
     outcomes_of,
     subjects_of,
     title_of,
 )
-from ctxgc.web.request import Request, choice, number, page_of
+from ctxgc.web.request import ConsoleRequest, enum_param, int_param, paginate
 
 CONTEXT_CHARS = 700
 MAX_MARKED_CHARS = 6_000
@@ -33,21 +33,21 @@ MAX_MARKED_CHARS = 6_000
 class MarkedExcerpt:
     """A highlighted span of a part, with the text before and after it."""
 
-    quoted: Quoted
+    quoted: QuotedPart
     before: str
     marked: str
     after: str
 
 
 @require_safe
-def losses(request: Request, id: int, place: int) -> HttpResponse:
+def losses(request: ConsoleRequest, id: int, place: int) -> HttpResponse:
     experiment = get_experiment(id)
-    contender, wanted = contender_at(experiment, place), number(request.GET, "conversation")
-    kind = choice(request.GET, "kind", Lost)
+    contender, wanted = contender_at(experiment, place), int_param(request.GET, "conversation")
+    kind = enum_param(request.GET, "kind", LossKind)
     subjects = list(subjects_of(experiment))
     chosen = [subject for subject in subjects if wanted in (None, subject.number)]
-    found: Any = Losses(chosen, place, kind)
-    page = page_of(request, found)
+    found: Any = LossList(chosen, place, kind)
+    page = paginate(request, found)
     values = {
         "in_lab": True,
         "experiment": experiment,
@@ -56,8 +56,8 @@ def losses(request: Request, id: int, place: int) -> HttpResponse:
         "page": page,
         "lines": _with_titles_and_quotes(list(page)),
         "kind": kind,
-        "kinds": list(Lost),
-        "unmeasured": is_unmeasured(experiment),
+        "kinds": list(LossKind),
+        "unmeasured": lacks_essentials(experiment),
         "wanted": wanted,
         "conversations": [(subject.number, title_of(subject)) for subject in subjects],
     }
@@ -66,7 +66,9 @@ def losses(request: Request, id: int, place: int) -> HttpResponse:
 
 
 @require_safe
-def loss(request: Request, id: int, place: int, conversation: int, number: int) -> HttpResponse:
+def loss(
+    request: ConsoleRequest, id: int, place: int, conversation: int, number: int
+) -> HttpResponse:
     experiment = get_experiment(id)
     contender, subject = contender_at(experiment, place), get_subject(experiment, conversation)
     outcome = outcomes_of(subject, [place])[place]
@@ -92,12 +94,12 @@ def loss(request: Request, id: int, place: int, conversation: int, number: int) 
             for at, quoted in quotes.items()
             if at.message == loss.needed_by.message
         ],
-        "source": [_excerpt(source, *locate(loss.kind, quote, source.text or ""))],
+        "source": [_excerpt(source, *locate_loss(loss.kind, quote, source.text or ""))],
     }
     return render(request, "lab/loss.html", values)
 
 
-def _with_titles_and_quotes(listed: list[Listed]) -> list[tuple[Listed, str, str]]:
+def _with_titles_and_quotes(listed: list[NumberedLoss]) -> list[tuple[NumberedLoss, str, str]]:
     lines = []
     for subject, group in groupby(listed, lambda each: each.subject):
         entries = list(group)
@@ -108,17 +110,17 @@ def _with_titles_and_quotes(listed: list[Listed]) -> list[tuple[Listed, str, str
     return lines
 
 
-def _lost_text(loss: Loss, quoted: Quoted) -> str:
+def _lost_text(loss: Loss, quoted: QuotedPart) -> str:
     return (quoted.text or "")[loss.start : loss.end]
 
 
-def _quote_with_tool(loss: Loss, quoted: Quoted) -> str:
+def _quote_with_tool(loss: Loss, quoted: QuotedPart) -> str:
     """The lost text, prefixed with the tool's name if the loss is an action."""
-    named = loss.kind is Lost.ACTION and quoted.tool and quoted.text is not None
+    named = loss.kind is LossKind.ACTION and quoted.tool and quoted.text is not None
     return f"{quoted.tool} {_lost_text(loss, quoted)}" if named else _lost_text(loss, quoted)
 
 
-def _excerpt(quoted: Quoted, start: int, end: int) -> MarkedExcerpt:
+def _excerpt(quoted: QuotedPart, start: int, end: int) -> MarkedExcerpt:
     text, end = quoted.text or "", min(end, start + MAX_MARKED_CHARS)
     first, last = max(0, start - CONTEXT_CHARS), end + CONTEXT_CHARS
     before = "…" * (first > 0) + text[first:start]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ctxgc.engine.lab.scoring import Outcome
+from ctxgc.engine.lab.scoring import TrialOutcome
 from ctxgc.engine.lab.trials import Method
-from ctxgc.web.lab.rows import Row
+from ctxgc.web.lab.rows import ResultRow
 from ctxgc.web.wording import rounded
 
 MAX_CURVE_POINTS = 600
@@ -24,7 +24,7 @@ class Tick:
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    row: Row
+    row: ResultRow
     x: float
     y: float
     label: str = ""
@@ -63,7 +63,7 @@ class Mark:
 
 @dataclass(frozen=True, slots=True)
 class Curve:
-    row: Row
+    row: ResultRow
     points: str
     peak: int
     marks: list[Mark]
@@ -80,7 +80,7 @@ class Growth:
     beyond: int  # the uncollected history's peak if it is above the plot, or 0
 
 
-def frontier(rows: Sequence[Row]) -> Frontier:
+def frontier(rows: Sequence[ResultRow]) -> Frontier:
     costs = _axis_ticks(1.1 * max(row.ratio for row in rows))
     losses = _axis_ticks(max(1, 1.05 * max(100 - row.score.retention for row in rows)), cap=100)
     placed = [
@@ -112,7 +112,7 @@ def _place_labels(points: Sequence[Point]) -> Iterator[Point]:
 
 
 def growth(
-    rows: Sequence[Row], outcomes: Mapping[int, Outcome], budget: int, window: int
+    rows: Sequence[ResultRow], outcomes: Mapping[int, TrialOutcome], budget: int, window: int
 ) -> Growth:
     """The y axis fits the policies' curves. A far larger uncollected history runs off the top."""
     peaks = {method: [1] for method in Method}
@@ -133,7 +133,7 @@ def growth(
     )
 
 
-def _curve(row: Row, outcome: Outcome, top: float) -> Curve:
+def _curve(row: ResultRow, outcome: TrialOutcome, top: float) -> Curve:
     sizes = outcome.sizes if len(outcome.sizes) > 1 else outcome.sizes * 2
     span, stride = len(sizes) - 1, math.ceil(2 * len(sizes) / MAX_CURVE_POINTS)
     kept = {0, span}
@@ -144,7 +144,7 @@ def _curve(row: Row, outcome: Outcome, top: float) -> Curve:
     return Curve(row, " ".join(points), outcome.score.peak, _marks(outcome, span))
 
 
-def _marks(outcome: Outcome, span: int) -> list[Mark]:
+def _marks(outcome: TrialOutcome, span: int) -> list[Mark]:
     stride = math.ceil((span + 1) / MAX_LOSS_MARKS)
     width = min(2.0, _percent(0.7 * stride, span))
     buckets: dict[int, list[int]] = {}

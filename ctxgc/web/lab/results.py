@@ -10,20 +10,26 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from ctxgc.engine.lab.trials import Method
-from ctxgc.engine.lab.verdict import RULE
+from ctxgc.engine.lab.verdict import WINNER_RULE
 from ctxgc.errors import NotFound
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.scores import render_report
 from ctxgc.models import Experiment
-from ctxgc.queries.lab.results import Finding, findings_of, get_experiment, outcomes_of, verdict_on
+from ctxgc.queries.lab.results import (
+    SubjectResult,
+    get_experiment,
+    outcomes_of,
+    overall_verdict,
+    subject_results,
+)
 from ctxgc.queries.workers import worker_is_up
 from ctxgc.web.lab import plots
-from ctxgc.web.lab.rows import Row, rows_of
-from ctxgc.web.request import Request, number
+from ctxgc.web.lab.rows import ResultRow, result_rows
+from ctxgc.web.request import ConsoleRequest, int_param
 
 
 @require_safe
-def experiment(request: Request, id: int) -> HttpResponse:
+def experiment(request: ConsoleRequest, id: int) -> HttpResponse:
     experiment = get_experiment(id)
     values: dict[str, Any] = {"experiment": experiment, "in_lab": True, "again": _query(experiment)}
     polling = request.htmx.target == "progress"
@@ -32,19 +38,19 @@ def experiment(request: Request, id: int) -> HttpResponse:
         return render(request, f"lab/experiment.html{'#progress' * polling}", values)
     if polling:
         return HttpResponseClientRefresh()
-    if findings := findings_of(experiment):
+    if findings := subject_results(experiment):
         values |= _results(request, experiment, findings)
     fragment = "#growth" if findings and request.htmx.target == "growth" else ""
     return render(request, f"lab/experiment.html{fragment}", values)
 
 
 @require_safe
-def results_json(request: Request, id: int) -> HttpResponse:
+def results_json(request: ConsoleRequest, id: int) -> HttpResponse:
     experiment = get_experiment(id)
-    if not (findings := findings_of(experiment)):
+    if not (findings := subject_results(experiment)):
         raise NotFound("the experiment has no results")
     conversations = ((f.title, f.subject.session_id or "", f.verdict.scores) for f in findings)
-    report = render_report(verdict_on(findings), experiment.notes, conversations)
+    report = render_report(overall_verdict(findings), experiment.notes, conversations)
     return HttpResponse(dumps(report, indent=2), content_type="application/json")
 
 
@@ -60,31 +66,37 @@ def _query(experiment: Experiment) -> str:
     return urlencode(fields, doseq=True)
 
 
-def _results(request: Request, experiment: Experiment, findings: list[Finding]) -> dict[str, Any]:
-    verdict = verdict_on(findings)
-    rows = rows_of(verdict)
+def _results(
+    request: ConsoleRequest, experiment: Experiment, findings: list[SubjectResult]
+) -> dict[str, Any]:
+    verdict = overall_verdict(findings)
+    rows = result_rows(verdict)
     winner = next((row for row in rows if row.wins), None)
     lead = winner or next(row for row in rows if row.contender.method is Method.POLICY)
     groups = groupby(rows, lambda row: (row.contender.method is Method.NONE, row.contender.budget))
     return {
         "verdict": verdict,
-        "rule": RULE,
+        "rule": WINNER_RULE,
         "groups": [list(group) for _, group in groups],
         "legend": {row.series: row for row in rows}.values(),
         "winner": winner,
         "lead": lead,
         "frontier": plots.frontier(rows),
-        "findings": [(finding, rows_of(finding.verdict)[lead.place]) for finding in findings],
+        "findings": [(finding, result_rows(finding.verdict)[lead.place]) for finding in findings],
         "session_count": sum(bool(finding.subject.session_id) for finding in findings),
         **_growth_values(request, experiment, findings, rows, lead),
     }
 
 
 def _growth_values(
-    request: Request, experiment: Experiment, findings: list[Finding], rows: list[Row], lead: Row
+    request: ConsoleRequest,
+    experiment: Experiment,
+    findings: list[SubjectResult],
+    rows: list[ResultRow],
+    lead: ResultRow,
 ) -> dict[str, Any]:
     """The size chart for one conversation and budget: by default the longest, and the winner's."""
-    wanted, budget = number(request.GET, "conversation"), number(request.GET, "budget")
+    wanted, budget = int_param(request.GET, "conversation"), int_param(request.GET, "budget")
     shown = max(findings, key=lambda f: (f.subject.number == wanted, f.verdict.everything.turns))
     budget = budget if budget in experiment.budgets else lead.contender.budget
     drawn = [r for r in rows if r.contender.budget == budget or r.contender.method is Method.NONE]

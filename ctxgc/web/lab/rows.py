@@ -30,7 +30,7 @@ _FAULT_LABELS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class ResultRow:
     place: int
     contender: Contender
     score: Score
@@ -47,7 +47,7 @@ class Row:
         return [f"{count:,} {label}" for label, count in counts.items() if count]
 
 
-def rows_of(verdict: Verdict) -> list[Row]:
+def result_rows(verdict: Verdict) -> list[ResultRow]:
     names = list(dict.fromkeys(each.policy for each in verdict.scores if each.policy))
     winner, rows = verdict.winner, []
     for place, (contender, score) in enumerate(verdict.scores.items()):
@@ -57,5 +57,5 @@ def rows_of(verdict: Verdict) -> list[Row]:
         else:
             style = f"series-{contender.method}", _BASELINE_SHAPES[contender.method]
         money = verdict.ratio(contender), verdict.loses_money(contender)
-        rows.append(Row(place, contender, score, *money, contender == winner, *style))
+        rows.append(ResultRow(place, contender, score, *money, contender == winner, *style))
     return rows

@@ -10,11 +10,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from ctxgc.actions.access.accounts import LINK_LIFETIME, redeem_link
-from ctxgc.actions.access.sign_ins import begin_attempt, forgive
+from ctxgc.actions.access.accounts import LINK_LIFETIME, redeem_login_link
+from ctxgc.actions.access.sign_ins import begin_attempt, clear_attempt
 from ctxgc.queries.accounts import any_password_is_set
 from ctxgc.web import throttle
-from ctxgc.web.request import local_url
+from ctxgc.web.request import safe_redirect_url
 
 
 @login_not_required
@@ -23,12 +23,12 @@ from ctxgc.web.request import local_url
 @require_http_methods(["GET", "HEAD", "POST"])
 def sign_in(request: HttpRequest) -> HttpResponse:
     form = AuthenticationForm(request, request.POST if request.method == "POST" else None)
-    next_url = local_url(request, request.GET.get("next"), settings.LOGIN_REDIRECT_URL)
+    next_url = safe_redirect_url(request, request.GET.get("next"), settings.LOGIN_REDIRECT_URL)
     if form.is_bound:
         name = form.fields["username"].to_python(request.POST.get("username")) or ""
-        attempt = begin_attempt(throttle.for_password(request, name))
+        attempt = begin_attempt(throttle.password_limits(request, name))
         if form.is_valid():
-            forgive(attempt)
+            clear_attempt(attempt)
             auth.login(request, form.get_user())
             return throttle.remember_browser(HttpResponseRedirect(next_url), name)
     if request.user.is_authenticated:
@@ -43,11 +43,11 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
     if request.method == "HEAD":  # link checkers and previews must not use it up
         return HttpResponse()
-    if user := redeem_link(secret):
+    if user := redeem_login_link(secret):
         auth.login(request, user)
         return throttle.remember_browser(redirect(settings.LOGIN_REDIRECT_URL), user.username)
     # Only bad links are throttled. A good one can't be guessed, and must work during an attack.
-    begin_attempt(throttle.for_link(request))
+    begin_attempt(throttle.link_limits(request))
     minutes = LINK_LIFETIME.seconds // 60
     return render(request, "accounts/spent_link.html", {"minutes": minutes}, status=410)
 

@@ -11,12 +11,12 @@ from ctxgc.actions.access import tokens
 from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.models import Token
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.tokens import token_in_force, tokens_in_force
-from ctxgc.queries.traffic import arrival_of
+from ctxgc.queries.tokens import active_tokens, get_active_token
+from ctxgc.queries.traffic import latest_activity
 from ctxgc.web import snippets
-from ctxgc.web.answers import answer, operating_user
-from ctxgc.web.request import Request, cleaned, number
-from ctxgc.web.wording import sentence
+from ctxgc.web.answers import require_operator, respond_with_notice
+from ctxgc.web.request import ConsoleRequest, cleaned_data_or_raise, int_param
+from ctxgc.web.wording import as_sentence
 
 ROLES = [
     (Token.Role.AGENT.value, "Agent: its own sessions"),
@@ -33,80 +33,88 @@ class _NewTokenForm(forms.Form):
 
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
-def connect(request: Request) -> HttpResponse:
+def connect(request: ConsoleRequest) -> HttpResponse:
     """A new secret is shown only in the response to its POST, so that POST does not redirect."""
     token, secret, cause = None, "", ""
     if request.method == "POST":
         try:
             token, secret = _rotate(request) if "rotate" in request.POST else _create(request)
         except BadInput as error:
-            cause = sentence(str(error))
-    elif id := number(request.GET, "token"):
-        operating_user(request)
-        token = token_in_force(id)
+            cause = as_sentence(str(error))
+    elif id := int_param(request.GET, "token"):
+        require_operator(request)
+        token = get_active_token(id)
     upstreams = snippets.upstreams()
     values = {
         "secret": secret,
         "cause": cause,
         "typed": request.POST if cause else {},
         "roles": ROLES,
-        "arrival": token and arrival_of(token),
-        "tokens": tokens_in_force(),
+        "arrival": token and latest_activity(token),
+        "tokens": active_tokens(),
         "upstreams": upstreams,
         "first": next((each.name for each in upstreams if each.on), "client"),  # the tab to open
         "snippets": snippets.snippets(request.build_absolute_uri("/").rstrip("/"), secret),
-        "placeholder": snippets.PLACEHOLDER,
+        "placeholder": snippets.TOKEN_PLACEHOLDER,
     }
     return render(request, "connect/connect.html", values, status=400 if cause else 200)
 
 
 @require_safe
-def arrival(request: Request) -> HttpResponse:
+def arrival(request: ConsoleRequest) -> HttpResponse:
     """Polled for a token's first request. 204 if unchanged, so screen readers don't repeat it."""
-    operating_user(request)
-    token = tokens_in_force().filter(id=number(request.GET, "token") or 0).first()
-    found = token and arrival_of(token)
+    require_operator(request)
+    token = active_tokens().filter(id=int_param(request.GET, "token") or 0).first()
+    found = token and latest_activity(token)
     if found and found.stamp == request.GET.get("seen"):
         return HttpResponse(status=204)
     return render(request, "connect/_arrival.html", {"arrival": found})
 
 
 @require_POST
-def revoke(request: Request) -> HttpResponse:
+def revoke(request: ConsoleRequest) -> HttpResponse:
     token = _posted_token(request)
     tokens.revoke(token)
-    return answer(request, f"Revoked {token.name}. Its sessions stay.", reverse("connect"))
+    return respond_with_notice(
+        request, f"Revoked {token.name}. Its sessions stay.", reverse("connect")
+    )
 
 
 @require_POST
-def mode(request: Request) -> HttpResponse:
+def set_mode(request: ConsoleRequest) -> HttpResponse:
     token, observe = _posted_token(request), "observe" in request.POST
     tokens.set_observe(token, observe)
     notice = (
         f"From its next request, {token.name} is {'only observed' if observe else 'collected'}."
     )
-    return answer(request, notice, reverse("connect"))
+    return respond_with_notice(request, notice, reverse("connect"))
 
 
 @require_POST
-def give(request: Request, id: str) -> HttpResponse:
+def grant_session(request: ConsoleRequest, id: str) -> HttpResponse:
     token = _posted_token(request)
-    tokens.give(token, get_session(id))
-    return answer(request, f"{token.name} can now work on this session.", _access_url(id))
+    tokens.grant_session(token, get_session(id))
+    return respond_with_notice(
+        request, f"{token.name} can now work on this session.", _access_url(id)
+    )
 
 
 @require_POST
-def take_back(request: Request, id: str) -> HttpResponse:
+def revoke_session(request: ConsoleRequest, id: str) -> HttpResponse:
     token = _posted_token(request)
-    tokens.take_back(token, get_session(id))
-    return answer(request, f"Took this session back from {token.name}.", _access_url(id))
+    tokens.revoke_session(token, get_session(id))
+    return respond_with_notice(
+        request, f"Took this session back from {token.name}.", _access_url(id)
+    )
 
 
-def _create(request: Request) -> tuple[Token, str]:
-    return tokens.create_token(operating_user(request), **cleaned(_NewTokenForm(request.POST)))
+def _create(request: ConsoleRequest) -> tuple[Token, str]:
+    return tokens.create_token(
+        require_operator(request), **cleaned_data_or_raise(_NewTokenForm(request.POST))
+    )
 
 
-def _rotate(request: Request) -> tuple[Token, str]:
+def _rotate(request: ConsoleRequest) -> tuple[Token, str]:
     """The form posts the old secret's ending, so that a reload can't rotate the token twice."""
     token = _posted_token(request)
     # Whoever has the secret of such a token can purge everywhere.
@@ -117,9 +125,9 @@ def _rotate(request: Request) -> tuple[Token, str]:
     return token, tokens.rotate(token)
 
 
-def _posted_token(request: Request) -> Token:
-    operating_user(request)
-    return token_in_force(number(request.POST, "token") or 0)
+def _posted_token(request: ConsoleRequest) -> Token:
+    require_operator(request)
+    return get_active_token(int_param(request.POST, "token") or 0)
 
 
 def _access_url(id: str) -> str:

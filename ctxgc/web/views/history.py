@@ -9,8 +9,8 @@ from ctxgc.errors import BadInput
 from ctxgc.models import Session
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.paging import (
-    Page,
-    Spot,
+    RowLocation,
+    TranscriptPage,
     first_part,
     locate_message,
     locate_part,
@@ -20,9 +20,9 @@ from ctxgc.queries.paging import (
 from ctxgc.queries.part_filter import PartFilter, count_matches, tools_called
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.transcript import read_rows
-from ctxgc.web.frame import render_framed
-from ctxgc.web.part_filter import menus, read_filter
-from ctxgc.web.request import Request, number, numbers
+from ctxgc.web.frame import render_session_page
+from ctxgc.web.part_filter import filter_menus, parse_part_filter
+from ctxgc.web.request import ConsoleRequest, int_param, int_params
 
 MAX_ROWS_CHECKED = 100
 # Maps the id of the element that loads more messages to the end at which they are added.
@@ -30,9 +30,9 @@ SCROLL_DIRECTIONS = {"earlier": "earlier", "later": "later", "end": "later"}
 
 
 @require_safe
-def transcript(request: Request, id: str) -> HttpResponse:
+def transcript(request: ConsoleRequest, id: str) -> HttpResponse:
     """A page of the history. Infinite scroll gets only the messages."""
-    part_filter = read_filter(request.GET)
+    part_filter = parse_part_filter(request.GET)
     if growing := SCROLL_DIRECTIONS.get(request.htmx.trigger or ""):
         session = get_session(id)
         page = _read_page(session, request.GET, part_filter)
@@ -44,26 +44,26 @@ def transcript(request: Request, id: str) -> HttpResponse:
         "tab": "history",
         "page": _read_page(session, request.GET, part_filter),
         "wanted": part_filter,
-        "menus": menus(part_filter, tools_called(session)),
+        "menus": filter_menus(part_filter, tools_called(session)),
         "matches": _match_count(session, part_filter),
     }
-    return render_framed(request, "session/history.html", context, values)
+    return render_session_page(request, "session/history.html", context, values)
 
 
 @require_safe
 def changes(request: HttpRequest, id: str) -> HttpResponse:
     """Render the frame, and each `?row=` that has changed since its `?stamp=` was rendered."""
-    stamps = dict(zip(numbers(request.GET, "row"), request.GET.getlist("stamp"), strict=False))
+    stamps = dict(zip(int_params(request.GET, "row"), request.GET.getlist("stamp"), strict=False))
     if len(stamps) > MAX_ROWS_CHECKED:
         raise BadInput(f"ask for at most {MAX_ROWS_CHECKED} rows at a time")
-    context, part_filter = next_payload(id), read_filter(request.GET)
+    context, part_filter = next_payload(id), parse_part_filter(request.GET)
     rows = read_rows(context.session, stamps)
     values = {
         "tab": "history",
         "changed": [row for row in rows if row.stamp != stamps[row.lead.number]],
         "matches": _match_count(context.session, part_filter),
     }
-    return render_framed(request, "session/changes.html", context, values)
+    return render_session_page(request, "session/changes.html", context, values)
 
 
 @require_safe
@@ -76,16 +76,16 @@ def part(request: HttpRequest, id: str, number: int) -> HttpResponse:
     return _redirect_to_spot(request, id, locate_part(get_session(id), number), f"p{number}")
 
 
-def _read_page(session: Session, query: QueryDict, part_filter: PartFilter) -> Page:
+def _read_page(session: Session, query: QueryDict, part_filter: PartFilter) -> TranscriptPage:
     if "newest" in query:
         return page_before(session, session.part_count + 1, part_filter)
-    if before := number(query, "before"):
+    if before := int_param(query, "before"):
         return page_before(session, first_part(session, before), part_filter)
-    if before := number(query, "before_part"):
+    if before := int_param(query, "before_part"):
         return page_before(session, before, part_filter)
-    if first := min(number(query, "from") or 0, session.message_count):
+    if first := min(int_param(query, "from") or 0, session.message_count):
         return page_from(session, locate_message(session, first).lead, part_filter)
-    first = min(number(query, "from_part") or 1, session.part_count + 1)
+    first = min(int_param(query, "from_part") or 1, session.part_count + 1)
     return page_from(session, first, part_filter)
 
 
@@ -93,7 +93,9 @@ def _match_count(session: Session, part_filter: PartFilter) -> int | None:
     return count_matches(session, part_filter) if part_filter.chosen else None
 
 
-def _redirect_to_spot(request: HttpRequest, id: str, spot: Spot, anchor: str) -> HttpResponse:
+def _redirect_to_spot(
+    request: HttpRequest, id: str, spot: RowLocation, anchor: str
+) -> HttpResponse:
     start = f"from_part={spot.lead}" if spot.deep else f"from={spot.message}"
-    query = read_filter(request.GET).prefix + start
+    query = parse_part_filter(request.GET).prefix + start
     return redirect(f"{reverse('session', args=[id])}?{query}#{anchor}")

@@ -14,20 +14,20 @@ from ctxgc.models import Session
 from ctxgc.queries.facts import get_fact, lost_facts
 from ctxgc.queries.log import (
     RunFilter,
-    clearings,
+    list_clearings,
     matching_records,
     matching_runs,
-    newest_run_row,
+    newest_run_id,
     shown_runs,
 )
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.runs import get_run, moves_of, records_of
+from ctxgc.queries.runs import fate_counts, get_run, records_of
 from ctxgc.web import filters, wording
-from ctxgc.web.answers import answer, operator, report
-from ctxgc.web.frame import render_framed
-from ctxgc.web.request import Request, page_of
-from ctxgc.web.spreadsheet import download
+from ctxgc.web.answers import notice_with_outcome, operator_actor, respond_with_notice
+from ctxgc.web.frame import render_session_page
+from ctxgc.web.request import ConsoleRequest, paginate
+from ctxgc.web.spreadsheet import csv_response
 
 MAX_CLEARINGS_SHOWN = 3
 RUN_COLUMNS = {
@@ -71,25 +71,25 @@ def log(request: HttpRequest) -> HttpResponse:
 def session_log(request: HttpRequest, id: str) -> HttpResponse:
     context = next_payload(id)
     values = {"tab": "log", **_list_values(request, context.session)}
-    return render_framed(request, "log/session.html", context, values)
+    return render_session_page(request, "log/session.html", context, values)
 
 
 @require_safe
 def runs_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpResponse:
     runs = shown_runs(_session_or_none(id), filters.run_filter(request.GET))
-    return download(f"{id or 'ctxgc'}-runs.csv", runs, RUN_COLUMNS)
+    return csv_response(f"{id or 'ctxgc'}-runs.csv", runs, RUN_COLUMNS)
 
 
 @require_safe
 def records_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpResponse:
     records = matching_records(_session_or_none(id), filters.run_filter(request.GET))
-    return download(f"{id or 'ctxgc'}-records.csv", records, RECORD_COLUMNS)
+    return csv_response(f"{id or 'ctxgc'}-records.csv", records, RECORD_COLUMNS)
 
 
 @require_POST
-def clear(request: Request, id: str | None = None) -> HttpResponse:
+def clear(request: ConsoleRequest, id: str | None = None) -> HttpResponse:
     """The URL carries the page's filters, so only the runs that were shown are cleared."""
-    clearing = clear_log(id, operator(request), filters.run_filter(request.GET))
+    clearing = clear_log(id, operator_actor(request), filters.run_filter(request.GET))
     cleared = f"Cleared {wording.cleared(clearing)}." if clearing.id else "Nothing to clear."
     messages.success(request, cleared)
     return redirect("session-log", id) if id else redirect("log")
@@ -102,23 +102,23 @@ def run(request: HttpRequest, id: str, number: int) -> HttpResponse:
     values = {
         "tab": "log",
         "run": run,
-        "outcome": wording.outcome(run, moves_of(run)),
-        "run_concessions": wording.concessions(run),
+        "outcome": wording.describe_outcome(run, fate_counts(run)),
+        "run_concessions": wording.concession_texts(run),
     }
     if not run.clearing:
-        page = page_of(request, records_of(run), run.records.count())
+        page = paginate(request, records_of(run), run.records.count())
         values |= {"page": page, "facts": lost_facts(run, context)}
-    return render_framed(request, "log/run.html", context, values)
+    return render_session_page(request, "log/run.html", context, values)
 
 
 @require_POST
-def restore(request: Request, id: str, number: int) -> HttpResponse:
-    actor = operator(request)
+def restore(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
+    actor = operator_actor(request)
     fact = get_fact(get_run(get_session(id), number), request.POST.get("fact", ""))
     part, run = restore_fact(fact, actor)
     pinned = f"Pinned part {part}, which has {fact.name}."
-    notice = report(pinned, run) if run else f"Part {part} is pinned already."
-    return answer(request, notice, reverse("run", args=[id, number]))
+    notice = notice_with_outcome(pinned, run) if run else f"Part {part} is pinned already."
+    return respond_with_notice(request, notice, reverse("run", args=[id, number]))
 
 
 def _session_or_none(id: str | None) -> Session | None:
@@ -129,12 +129,12 @@ def _list_values(request: HttpRequest, session: Session | None) -> dict[str, Any
     chosen = filters.run_filter(request.GET)
     count = matching_runs(session, chosen).count()
     return {
-        "through": newest_run_row(),
-        "page": page_of(request, shown_runs(session, chosen), count),
+        "through": newest_run_id(),
+        "page": paginate(request, shown_runs(session, chosen), count),
         "chosen": chosen,
         "filtered": chosen != RunFilter(cleared=chosen.cleared),
-        "clearings": clearings(session)[:MAX_CLEARINGS_SHOWN],
-        "kinds": filters.KINDS,
+        "clearings": list_clearings(session)[:MAX_CLEARINGS_SHOWN],
+        "kinds": filters.KIND_CHOICES,
         "triggers": filters.TRIGGER_CHOICES,
         "log_url": reverse("session-log", args=[session.id]) if session else reverse("log"),
     }

@@ -10,25 +10,25 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Session
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
-from ctxgc.queries.story import read_story
-from ctxgc.queries.transcript import PREVIEW_CHARS, Excerpt, read_part, read_raw
+from ctxgc.queries.story import read_part_history
+from ctxgc.queries.transcript import PREVIEW_CHARS, TextSlice, read_part, read_raw
 from ctxgc.web import request as params
-from ctxgc.web.content import content_of
-from ctxgc.web.request import Request
+from ctxgc.web.content import render_part
+from ctxgc.web.request import ConsoleRequest
 
-STRETCH_CHARS = 100_000
+TEXT_PAGE_CHARS = 100_000
 MAX_INSPECTOR_CHARS = 12_000
 
 
 @require_safe
-def story(request: Request, id: str, number: int) -> HttpResponse:
+def story(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
     """A part in the inspector, or as a page of its own."""
     session = get_session(id)
     part = read_part(session, number, 0, PREVIEW_CHARS)
     values = {
         "session": session,
         "part": part,
-        "story": read_story(session, number),
+        "story": read_part_history(session, number),
         "expiring": policy_of(session).expire,
         **_raw_json(session, part.message.number, MAX_INSPECTOR_CHARS),
     }
@@ -36,21 +36,21 @@ def story(request: Request, id: str, number: int) -> HttpResponse:
 
 
 @require_safe
-def text(request: Request, id: str, number: int) -> HttpResponse:
+def text(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
     """A slice of the part's text from `?start=`, or its short preview with `?folded`."""
     session, folded = get_session(id), "folded" in request.GET
-    start = params.number(request.GET, "start") or 0
-    part = read_part(session, number, start, PREVIEW_CHARS if folded else STRETCH_CHARS)
-    content = content_of(part, folded=folded)
+    start = params.int_param(request.GET, "start") or 0
+    part = read_part(session, number, start, PREVIEW_CHARS if folded else TEXT_PAGE_CHARS)
+    content = render_part(part, folded=folded)
     values = {"session": session, "part": part, "content": content, "folded": folded}
     template = "session/_text.html" if request.htmx else "session/text.html"
     return render(request, template, values)
 
 
 @require_safe
-def raw(request: Request, id: str, number: int) -> HttpResponse:
+def raw(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
     session = get_session(id)
-    values = {"session": session, "number": number, **_raw_json(session, number, STRETCH_CHARS)}
+    values = {"session": session, "number": number, **_raw_json(session, number, TEXT_PAGE_CHARS)}
     return render(request, "session/raw.html#raw" if request.htmx else "session/raw.html", values)
 
 
@@ -73,5 +73,5 @@ def _raw_json(session: Session, message: int, length: int) -> dict[str, object]:
     }
 
 
-def _pretty_json(excerpt: Excerpt) -> str:
+def _pretty_json(excerpt: TextSlice) -> str:
     return excerpt.text if excerpt.more else dumps(json.loads(excerpt.text), indent=2)

@@ -11,37 +11,46 @@ from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.engine.policy import UNLIMITED
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput
-from ctxgc.forms import refuse_if_stale
+from ctxgc.forms import check_not_stale
 from ctxgc.models import Run
 from ctxgc.queries.lookups import find_parts, get_session
 from ctxgc.queries.part_filter import matches_between
 from ctxgc.web import request as params
-from ctxgc.web.answers import answer, operator, report
-from ctxgc.web.part_filter import read_filter
-from ctxgc.web.request import Request
+from ctxgc.web.answers import notice_with_outcome, operator_actor, respond_with_notice
+from ctxgc.web.part_filter import parse_part_filter
+from ctxgc.web.request import ConsoleRequest
 
 VERBS = {State.PINNED: "Pinned", State.PRUNED: "Pruned", State.AUTO: "Released"}
 MAX_NOTE_CHARS = 1_000
 
 
 @require_POST
-def state(request: Request, id: str) -> HttpResponse:
-    actor, new = operator(request), _read_state(request.POST)
+def state(request: ConsoleRequest, id: str) -> HttpResponse:
+    actor, new = operator_actor(request), _read_state(request.POST)
     note = request.POST.get("note", "").strip()
     if len(note) > MAX_NOTE_CHARS:
         raise BadInput(f"a note can have at most {MAX_NOTE_CHARS:,} characters")
-    messages, parts = params.numbers(request.POST, "message"), params.numbers(request.POST, "part")
+    messages, parts = (
+        params.int_params(request.POST, "message"),
+        params.int_params(request.POST, "part"),
+    )
     run = set_state(id, new, actor, message_ids=messages, part_ids=parts, note=note)
     noun, ids = ("message", messages) if messages else ("part", parts)
     target = f"{noun} {ids[0]}" if len(messages) + len(parts) == 1 else "the selection"
     left = pins_left(id, new, messages, parts)
-    return answer(request, _state_notice(new, target, run, left), reverse(noun, args=[id, ids[0]]))
+    return respond_with_notice(
+        request, _state_notice(new, target, run, left), reverse(noun, args=[id, ids[0]])
+    )
 
 
 @require_POST
-def range_state(request: Request, id: str) -> HttpResponse:
+def set_range_state(request: ConsoleRequest, id: str) -> HttpResponse:
     """Set the state of a range of messages. Parts that the URL's filter hides are skipped."""
-    actor, new, part_filter = operator(request), _read_state(request.POST), read_filter(request.GET)
+    actor, new, part_filter = (
+        operator_actor(request),
+        _read_state(request.POST),
+        parse_part_filter(request.GET),
+    )
     first, last = _read_range(request.POST)
     session, target = get_session(id), _describe_range(first, last)
     find_parts(session, message_ids=(first, last))  # raises if either message is missing
@@ -51,45 +60,45 @@ def range_state(request: Request, id: str) -> HttpResponse:
         ids = sorted(find_parts(session, message_ids=range(first, last + 1)))
     run = set_state(id, new, actor, part_ids=ids, in_bulk=True) if ids else None
     notice = _state_notice(new, target, run, pins_left(id, new, part_ids=ids))
-    return answer(request, notice, reverse("message", args=[id, first]))
+    return respond_with_notice(request, notice, reverse("message", args=[id, first]))
 
 
 @require_POST
-def range_summary(request: Request, id: str) -> HttpResponse:
-    actor = operator(request)
+def summarize_range(request: ConsoleRequest, id: str) -> HttpResponse:
+    actor = operator_actor(request)
     first, last = _read_range(request.POST)
     request_summary(id, actor, messages=(first, last))
     notice = f"Summarizing {_describe_range(first, last)}, but for pins and other roots."
-    return answer(request, notice, reverse("message", args=[id, first]))
+    return respond_with_notice(request, notice, reverse("message", args=[id, first]))
 
 
 @require_POST
-def depth(request: Request, id: str, number: int) -> HttpResponse:
-    actor, text = operator(request), request.POST.get("max_depth")
+def depth(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
+    actor, text = operator_actor(request), request.POST.get("max_depth")
     if not text:
         limit, description = None, "the policy’s max depth"
     elif text == str(UNLIMITED):
         limit, description = UNLIMITED, "no max depth"
     else:
-        limit = params.number(request.POST, "max_depth")
+        limit = params.int_param(request.POST, "max_depth")
         description = f"a max depth of {limit:,}"
     with transaction.atomic():
         find_parts(session := get_session(id, lock=True), part_ids=[number])
         stored = session.parts.values_list("max_depth", flat=True).get(number=number)
-        refuse_if_stale(request.POST, "max_depth", stored)
+        check_not_stale(request.POST, "max_depth", stored)
         run = set_max_depth(id, number, limit, actor)
-    notice = report(f"Part {number} now has {description}.", run)
-    return answer(request, notice, reverse("story", args=[id, number]))
+    notice = notice_with_outcome(f"Part {number} now has {description}.", run)
+    return respond_with_notice(request, notice, reverse("story", args=[id, number]))
 
 
 def _read_state(values: QueryDict) -> State:
-    if not (state := params.choice(values, "state", State)):
+    if not (state := params.enum_param(values, "state", State)):
         raise BadInput("choose a state")
     return state
 
 
 def _read_range(values: QueryDict) -> tuple[int, int]:
-    first, last = params.number(values, "first"), params.number(values, "last")
+    first, last = params.int_param(values, "first"), params.int_param(values, "last")
     if first is None or last is None:
         raise BadInput("a range needs a first and a last message")
     return min(first, last), max(first, last)
@@ -100,5 +109,9 @@ def _describe_range(first: int, last: int) -> str:
 
 
 def _state_notice(state: State, target: str, run: Run | None, pins: int) -> str:
-    done = report(f"{VERBS[state]} {target}.", run) if run else f"Nothing to change in {target}."
+    done = (
+        notice_with_outcome(f"{VERBS[state]} {target}.", run)
+        if run
+        else f"Nothing to change in {target}."
+    )
     return f"{done} {pins_notice(pins)}".strip()

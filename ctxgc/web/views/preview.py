@@ -8,15 +8,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from ctxgc.actions.collect import MovedOn, collect
-from ctxgc.engine.limits import checked_budget
+from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.values import Fate
 from ctxgc.errors import BadInput
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.preview import preview as preview_of
+from ctxgc.queries.preview import plan_collection as preview_of
 from ctxgc.web import meters
-from ctxgc.web.answers import answer, operator, report
-from ctxgc.web.frame import render_framed
-from ctxgc.web.request import Request, number, page_of
+from ctxgc.web.answers import notice_with_outcome, operator_actor, respond_with_notice
+from ctxgc.web.frame import render_session_page
+from ctxgc.web.request import ConsoleRequest, int_param, paginate
 
 
 @require_safe
@@ -34,24 +34,24 @@ def preview(request: HttpRequest, id: str) -> HttpResponse:
         "plan": plan,
         "version": version,
         "budget": budget if budget != context.heap.limits.budget else None,
-        "moved_on": number(request.GET, "refused") == version,
+        "moved_on": int_param(request.GET, "refused") == version,
         "sizes": [
-            ("Now", meters.shares(plan.before, scale)),
-            ("After", meters.shares(plan.after, scale)),
+            ("Now", meters.payload_bar(plan.before, scale)),
+            ("After", meters.payload_bar(plan.after, scale)),
         ],
         "reclaimed": plan.before.tokens - plan.after.tokens,
         "fate": fate,
         "counts": [(each, counts[each]) for each in reversed(Fate) if counts[each]],
         "summary_enters": plan.heap.notes.summary.version != context.heap.notes.summary.version,
-        "page": page_of(request, changes),
+        "page": paginate(request, changes),
     }
-    return render_framed(request, "session/preview.html", context, values)
+    return render_session_page(request, "session/preview.html", context, values)
 
 
 @require_POST
-def apply(request: Request, id: str) -> HttpResponse:
-    actor, budget = operator(request), _read_budget(request.POST)
-    if (version := number(request.POST, "version")) is None:
+def apply(request: ConsoleRequest, id: str) -> HttpResponse:
+    actor, budget = operator_actor(request), _read_budget(request.POST)
+    if (version := int_param(request.POST, "version")) is None:
         raise BadInput("name the version of the session that was previewed")
     try:
         run = collect(id, actor, budget=budget, previewed=version)
@@ -60,9 +60,11 @@ def apply(request: Request, id: str) -> HttpResponse:
         return redirect(f"{reverse('preview', args=[id])}?{query}")
     done = f"The budget is now {budget:,} tokens." if budget else "There was nothing to collect."
     if run is None or run.event:
-        return answer(request, done, reverse("preview", args=[id]))
-    return answer(request, report("Applied.", run), reverse("run", args=[id, run.number]))
+        return respond_with_notice(request, done, reverse("preview", args=[id]))
+    return respond_with_notice(
+        request, notice_with_outcome("Applied.", run), reverse("run", args=[id, run.number])
+    )
 
 
 def _read_budget(values: QueryDict) -> int | None:
-    return None if (budget := number(values, "budget")) is None else checked_budget(budget)
+    return None if (budget := int_param(values, "budget")) is None else validate_budget(budget)

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
 
-from ctxgc.queries.pulse import read_pulse
+from ctxgc.queries.pulse import read_change_marker
 
 
 @require_safe
 def pulse(request: HttpRequest, id: str) -> JsonResponse:
-    return JsonResponse(asdict(read_pulse(id)))
+    return JsonResponse(asdict(read_change_marker(id)))

@@ -12,16 +12,16 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from ctxgc.actions.actor import Actor
 from ctxgc.actions.purge import requests
-from ctxgc.actions.purge.work import REQUEST_SECONDS, carry_out
+from ctxgc.actions.purge.work import REQUEST_SECONDS, run_purge
 from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.models import Purge
 from ctxgc.queries.access import check_may_purge
 from ctxgc.queries.lookups import get_purge, get_session
 from ctxgc.queries.purge import preview
 from ctxgc.queries.workers import worker_is_up
-from ctxgc.web.answers import operating_user
-from ctxgc.web.request import Request, page_of
-from ctxgc.web.wording import sentence
+from ctxgc.web.answers import require_operator
+from ctxgc.web.request import ConsoleRequest, paginate
+from ctxgc.web.wording import as_sentence
 
 PREVIEW_SECONDS = 10
 MAX_LISTED = 100
@@ -30,13 +30,13 @@ _require_get_or_post = require_http_methods(["GET", "HEAD", "POST"])
 
 
 @require_safe
-def purges(request: Request) -> HttpResponse:
-    page = page_of(request, Purge.objects.order_by("-id"))
+def purges(request: ConsoleRequest) -> HttpResponse:
+    page = paginate(request, Purge.objects.order_by("-id"))
     return render(request, "purges/list.html", {"page": page, "days": settings.RETENTION_DAYS})
 
 
 @require_safe
-def entry(request: Request, id: int) -> HttpResponse:
+def entry(request: ConsoleRequest, id: int) -> HttpResponse:
     purge = get_purge(id)
     values = {
         "purge": purge,
@@ -48,7 +48,7 @@ def entry(request: Request, id: int) -> HttpResponse:
 
 
 @_require_get_or_post
-def session(request: Request, id: str) -> HttpResponse:
+def session(request: ConsoleRequest, id: str) -> HttpResponse:
     actor, found = _authorize(request), preview.preview_sessions([id])
 
     def create(note: str) -> Purge:
@@ -60,9 +60,9 @@ def session(request: Request, id: str) -> HttpResponse:
 
 
 @_require_get_or_post
-def part(request: Request, id: str, number: int) -> HttpResponse:
+def part(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
     actor, session = _authorize(request), get_session(id)
-    found = preview.preview_parts(session, preview.chosen_parts(session, [], [number]))
+    found = preview.preview_parts(session, preview.parts_to_purge(session, [], [number]))
 
     def create(note: str) -> Purge:
         return requests.purge_parts(id, actor, part_ids=[number], note=note)
@@ -75,7 +75,7 @@ def part(request: Request, id: str, number: int) -> HttpResponse:
 @_require_get_or_post
 @never_cache
 @sensitive_post_parameters()
-def string(request: Request) -> HttpResponse:
+def string(request: ConsoleRequest) -> HttpResponse:
     id = (request.POST if request.method == "POST" else request.GET).get("session", "").strip()
     _authorize(request)
     text = request.POST.get("string", "")
@@ -83,68 +83,68 @@ def string(request: Request) -> HttpResponse:
     if request.method != "POST":
         return render(request, "purges/string.html", values)
     try:
-        actor, text = _authorize(request, everywhere=not id), preview.checked_string(text)
+        actor, text = _authorize(request, everywhere=not id), preview.validate_purge_string(text)
         if "confirm" in request.POST:
             note = _confirmed_note(request)
             return _run_and_redirect(requests.purge_string(text, id, actor, note), text)
         values |= _preview_values(preview.preview_string(text, id, PREVIEW_SECONDS))
     except Refused as refusal:
-        values["cause"] = sentence(str(refusal))
+        values["cause"] = as_sentence(str(refusal))
         status = 403 if isinstance(refusal, Forbidden) else 400
         return render(request, "purges/string.html", values, status=status)
     return render(request, "purges/string.html", values)
 
 
 @_require_get_or_post
-def lift(request: Request, id: int) -> HttpResponse:
+def lift_purge(request: ConsoleRequest, id: int) -> HttpResponse:
     actor, purge = _authorize(request), get_purge(id)
-    if not purge.sessions and not operating_user(request).is_staff:
+    if not purge.sessions and not require_operator(request).is_staff:
         raise Forbidden("only an admin can lift a purge that holds everywhere")
     if request.method != "POST":
         return render(request, "purges/lift.html", {"purge": purge})
     if request.POST.get("confirm", "").strip().lower() != "stop":
         values = {"purge": purge, "cause": "Type “stop” to confirm."}
         return render(request, "purges/lift.html", values, status=400)
-    requests.lift(id, actor)
+    requests.lift_bans(id, actor)
     return redirect("purge", id)
 
 
 @require_POST
-def retry(request: Request, id: int) -> HttpResponse:
+def retry(request: ConsoleRequest, id: int) -> HttpResponse:
     _authorize(request)
-    return _run_and_redirect(requests.retry(id))
+    return _run_and_redirect(requests.retry_purge(id))
 
 
-def _authorize(request: Request, *, everywhere: bool = False) -> Actor:
-    check_may_purge(user := operating_user(request), everywhere=everywhere)
+def _authorize(request: ConsoleRequest, *, everywhere: bool = False) -> Actor:
+    check_may_purge(user := require_operator(request), everywhere=everywhere)
     return Actor.of(user)
 
 
 def _confirm(
-    request: Request,
+    request: ConsoleRequest,
     template: str,
     values: dict[str, Any],
-    found: preview.Preview,
+    found: preview.PurgePreview,
     create: Callable[[str], Purge],
 ) -> HttpResponse:
     if request.method == "POST":
         try:
             return _run_and_redirect(create(_confirmed_note(request)))
         except BadInput as refusal:
-            values["cause"] = sentence(str(refusal))
+            values["cause"] = as_sentence(str(refusal))
     return render(
         request, template, values | _preview_values(found), status=400 if "cause" in values else 200
     )
 
 
-def _confirmed_note(request: Request) -> str:
+def _confirmed_note(request: ConsoleRequest) -> str:
     """Check that the user typed the confirmation, and return their note."""
     if request.POST.get("confirm", "").strip().lower() != "purge":
         raise BadInput("type “purge” to confirm")
     return request.POST.get("note", "")
 
 
-def _preview_values(found: preview.Preview) -> dict[str, Any]:
+def _preview_values(found: preview.PurgePreview) -> dict[str, Any]:
     return {
         "found": found,
         "reached": [(each, each.places.most_common()) for each in found.sessions[:MAX_LISTED]],
@@ -154,5 +154,5 @@ def _preview_values(found: preview.Preview) -> dict[str, Any]:
 
 
 def _run_and_redirect(purge: Purge, text: str = "") -> HttpResponse:
-    carry_out(purge, seconds=REQUEST_SECONDS, string=text)
+    run_purge(purge, seconds=REQUEST_SECONDS, string=text)
     return redirect("purge", purge.id)

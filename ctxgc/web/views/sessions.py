@@ -11,14 +11,14 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from ctxgc.actions.actor import Actor
-from ctxgc.actions.bulk import for_each
+from ctxgc.actions.bulk import for_each_session
 from ctxgc.actions.collect import collect
 from ctxgc.actions.sessions import Setup, configure
 from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.tagging import read_tags, retag
+from ctxgc.actions.tagging import parse_tags, update_tags
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
-from ctxgc.queries.attention import Problem, alerts, problems_of
+from ctxgc.queries.attention import AlertKind, alerts, problems_by_session
 from ctxgc.queries.costs import Costs, costs_of
 from ctxgc.queries.heap import limits_of
 from ctxgc.queries.lookups import get_policy
@@ -26,15 +26,15 @@ from ctxgc.queries.sessions import (
     DEFAULT_ORDER,
     SessionFilter,
     matching_sessions,
+    payload_trends,
     policy_names,
     tags_in_use,
-    trends,
 )
-from ctxgc.queries.totals import reclaimed_over, totals
+from ctxgc.queries.totals import read_totals, reclaimed_over
 from ctxgc.web import filters
-from ctxgc.web.answers import announce, operator
-from ctxgc.web.request import Request, local_url, number, page_of
-from ctxgc.web.trends import Sparkline, climb, sparkline
+from ctxgc.web.answers import add_bulk_message, operator_actor
+from ctxgc.web.request import ConsoleRequest, int_param, paginate, safe_redirect_url
+from ctxgc.web.trends import Sparkline, reclaimed_chart, sparkline
 
 PERIODS = {1: "24 h", 7: "7 days", 30: "30 days"}
 DEFAULT_DAYS = 7
@@ -44,7 +44,7 @@ DEFAULT_DAYS = 7
 class SessionListRow:
     session: Session
     sparkline: Sparkline
-    problems: list[Problem]
+    problems: list[AlertKind]
 
     @property
     def costs(self) -> Costs:
@@ -52,14 +52,14 @@ class SessionListRow:
 
 
 @require_safe
-def sessions(request: Request) -> HttpResponse:
+def sessions(request: ConsoleRequest) -> HttpResponse:
     chosen = filters.session_filter(request.GET)
-    days = number(request.GET, "days") or DEFAULT_DAYS
+    days = int_param(request.GET, "days") or DEFAULT_DAYS
     if days not in PERIODS:
         raise BadInput(f'"days" must be one of {", ".join(map(str, PERIODS))}')
-    page = page_of(request, matching_sessions(chosen))
+    page = paginate(request, matching_sessions(chosen))
     shown = list(page)
-    points, problems = trends(shown), problems_of([session.id for session in shown])
+    points, problems = payload_trends(shown), problems_by_session([session.id for session in shown])
     values = {
         "page": page,
         "lines": [
@@ -75,24 +75,26 @@ def sessions(request: Request) -> HttpResponse:
         return render(request, "sessions/_results.html", values)
     values |= {
         "alerts": alerts(),
-        "totals": totals(),
-        "climb": climb(reclaimed_over(timedelta(days))),
+        "totals": read_totals(),
+        "climb": reclaimed_chart(reclaimed_over(timedelta(days))),
         "days": days,
         "periods": PERIODS,
         "tags": sorted({*tags_in_use(), chosen.tag} - {""}, key=str.casefold),
-        "healths": filters.HEALTHS,
+        "healths": filters.HEALTH_CHOICES,
     }
     return render(request, "sessions/list.html", values)
 
 
 @require_POST
-def bulk(request: Request) -> HttpResponse:
+def bulk(request: ConsoleRequest) -> HttpResponse:
     if request.POST.get("action") == "lab":
         chosen = urlencode({"session": request.POST.getlist("session")}, doseq=True)
         return HttpResponseRedirect(f"{reverse('lab')}?{chosen}")
-    done, action = _bulk_action(request.POST, operator(request))
-    announce(request, for_each(request.POST.getlist("session"), action), done)
-    return HttpResponseRedirect(local_url(request, request.POST.get("next"), reverse("sessions")))
+    done, action = _bulk_action(request.POST, operator_actor(request))
+    add_bulk_message(request, for_each_session(request.POST.getlist("session"), action), done)
+    return HttpResponseRedirect(
+        safe_redirect_url(request, request.POST.get("next"), reverse("sessions"))
+    )
 
 
 def _bulk_action(form: QueryDict, actor: Actor) -> tuple[str, Callable[[str], object]]:
@@ -102,11 +104,11 @@ def _bulk_action(form: QueryDict, actor: Actor) -> tuple[str, Callable[[str], ob
         case "summarize":
             return "Queued a summary of {}", lambda id: request_summary(id, actor)
         case "tag" | "untag" as action:
-            if not (tags := read_tags(form.get("tags", ""))):
+            if not (tags := parse_tags(form.get("tags", ""))):
                 raise BadInput("give a tag")
             if action == "tag":
-                return "Tagged {}", lambda id: retag(id, actor, add=tags)
-            return "Took the tag off {}", lambda id: retag(id, actor, remove=tags)
+                return "Tagged {}", lambda id: update_tags(id, actor, add=tags)
+            return "Took the tag off {}", lambda id: update_tags(id, actor, remove=tags)
         case "archive":
             return "Archived {}", lambda id: configure(id, Setup(archived=True), actor)
         case "unarchive":

@@ -6,49 +6,58 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from ctxgc.actions.sessions import configure
-from ctxgc.actions.summarizing.calls import try_summarizer
+from ctxgc.actions.summarizing.calls import check_summarizer
 from ctxgc.errors import BadInput
 from ctxgc.queries.heap import policy_of
 from ctxgc.queries.lookups import get_session
 from ctxgc.queries.payload import next_payload
-from ctxgc.queries.tokens import agents_for
-from ctxgc.web.answers import answer, operating_user, operator, report
-from ctxgc.web.frame import render_framed
-from ctxgc.web.request import Request
+from ctxgc.queries.tokens import agent_tokens_for
+from ctxgc.web.answers import (
+    notice_with_outcome,
+    operator_actor,
+    require_operator,
+    respond_with_notice,
+)
+from ctxgc.web.frame import render_session_page
+from ctxgc.web.request import ConsoleRequest
 from ctxgc.web.settings_form import SettingsForm
-from ctxgc.web.wording import sentence
+from ctxgc.web.wording import as_sentence
 
 # Short, because the user waits for the page while the summarizer is tested.
 MAX_TEST_SECONDS = 30.0
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def settings(request: Request, id: str) -> HttpResponse:
+def settings(request: ConsoleRequest, id: str) -> HttpResponse:
     form = None
     if request.method == "POST":
-        actor = operator(request)
+        actor = operator_actor(request)
         with transaction.atomic():
             form = SettingsForm(get_session(id, lock=True), request.POST)
             try:
                 if form.is_valid():
                     run = configure(id, form.setup(), actor)
-                    notice = report("Saved the settings.", run) if run else "Nothing was changed."
-                    return answer(request, notice, request.path)
+                    notice = (
+                        notice_with_outcome("Saved the settings.", run)
+                        if run
+                        else "Nothing was changed."
+                    )
+                    return respond_with_notice(request, notice, request.path)
             except BadInput as error:
-                form.add_error(None, sentence(str(error)))
+                form.add_error(None, as_sentence(str(error)))
     context = next_payload(id)
     form = form or SettingsForm(context.session)
-    given, others = agents_for(context.session)
+    given, others = agent_tokens_for(context.session)
     values = {"tab": "settings", "form": form, "given": given, "others": others}
     status = 409 if form.conflicts else 400 if form.errors else 200
-    return render_framed(request, "session/settings.html", context, values, status)
+    return render_session_page(request, "session/settings.html", context, values, status)
 
 
 @require_POST
-def test_summarizer(request: Request, id: str) -> HttpResponse:
-    operating_user(request)
+def test_summarizer(request: ConsoleRequest, id: str) -> HttpResponse:
+    require_operator(request)
     policy = policy_of(get_session(id))
-    notice = try_summarizer(
+    notice = check_summarizer(
         policy.model_copy(update={"timeout": min(policy.timeout, MAX_TEST_SECONDS)})
     )
-    return answer(request, notice, reverse("session-settings", args=[id]))
+    return respond_with_notice(request, notice, reverse("session-settings", args=[id]))

@@ -3,16 +3,16 @@
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from ctxgc.actions.summarizing.compression import obstacle
+from ctxgc.actions.summarizing.compression import compression_unavailable_reason
 from ctxgc.models import Summary
 from ctxgc.queries import versions
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.summaries import changed_since_written, get_summary
 from ctxgc.web import markup
-from ctxgc.web.comparison import compare
-from ctxgc.web.frame import render_framed
-from ctxgc.web.request import number, page_of
-from ctxgc.web.wording import sentence
+from ctxgc.web.comparison import diff_lines
+from ctxgc.web.frame import render_session_page
+from ctxgc.web.request import int_param, paginate
+from ctxgc.web.wording import as_sentence
 
 VERSIONS_PER_PAGE = 10
 
@@ -23,27 +23,27 @@ def summary(request: HttpRequest, id: str, version: int | None = None) -> HttpRe
     context = next_payload(id)
     session = context.session
     shown = session.summary if version is None else get_summary(session, version)
-    page = page_of(request, versions.versions_of(session), size=VERSIONS_PER_PAGE)
-    reach = versions.own_reach(page)
+    page = paginate(request, versions.versions_of(session), size=VERSIONS_PER_PAGE)
+    reach = versions.added_ranges(page)
     values = {
         "tab": "summary",
         "page": page,
         "versions": [(each, reach.get(each.id)) for each in page],
         "memories": session.memories.count(),
         "jobs": versions.recent_jobs(session),
-        "obstacle": (cause := obstacle(session)),
-        "no_compression": sentence(cause),
+        "obstacle": (cause := compression_unavailable_reason(session)),
+        "no_compression": as_sentence(cause),
         "usage": versions.summarizer_usage(session),
-        **(_version_values(shown, number(request.GET, "against")) if shown else {}),
+        **(_version_values(shown, int_param(request.GET, "against")) if shown else {}),
     }
-    return render_framed(request, "summary/summary.html", context, values)
+    return render_session_page(request, "summary/summary.html", context, values)
 
 
 @require_safe
 def memories(request: HttpRequest, id: str) -> HttpResponse:
     context = next_payload(id)
-    values = {"tab": "summary", "page": page_of(request, versions.memories_of(context.session))}
-    return render_framed(request, "summary/memories.html", context, values)
+    values = {"tab": "summary", "page": paginate(request, versions.memories_of(context.session))}
+    return render_session_page(request, "summary/memories.html", context, values)
 
 
 def _version_values(shown: Summary, against: int | None) -> dict[str, object]:
@@ -51,9 +51,9 @@ def _version_values(shown: Summary, against: int | None) -> dict[str, object]:
     return {
         "shown": shown,
         "against": other,
-        "lines": compare(other.text, shown.text) if other else None,
+        "lines": diff_lines(other.text, shown.text) if other else None,
         "text": None if other else markup.markdown(shown.text),
         "changed": changed_since_written(shown),
-        "sources": versions.sources_of(shown),
-        "reach": versions.whole_reach(shown),
+        "sources": versions.source_ranges(shown),
+        "reach": versions.covered_range(shown),
     }

@@ -5,12 +5,12 @@ from django.views.decorators.http import require_safe
 
 from ctxgc.queries.payload import next_payload
 from ctxgc.queries.traffic import exchanges_of
-from ctxgc.web.frame import render_framed
-from ctxgc.web.request import page_of
+from ctxgc.web.frame import render_session_page
+from ctxgc.web.request import paginate
 
 
 @require_safe
 def requests(request: HttpRequest, id: str) -> HttpResponse:
     context = next_payload(id)
-    values = {"tab": "requests", "page": page_of(request, exchanges_of(context.session))}
-    return render_framed(request, "session/requests.html", context, values)
+    values = {"tab": "requests", "page": paginate(request, exchanges_of(context.session))}
+    return render_session_page(request, "session/requests.html", context, values)

@@ -8,21 +8,26 @@ from ctxgc.actions.imports.uploads import cancel_upload, queue_upload
 from ctxgc.actions.sessions import Setup
 from ctxgc.errors import BadInput
 from ctxgc.queries.sessions import policy_names
-from ctxgc.queries.uploads import FAULTY, any_upload_active, latest_drop, uploads_to_show
+from ctxgc.queries.uploads import (
+    HAS_ERRORS,
+    any_upload_active,
+    latest_upload_batch,
+    uploads_to_show,
+)
 from ctxgc.queries.workers import worker_is_up
-from ctxgc.web.answers import operating_user
-from ctxgc.web.request import Request, number, page_of
+from ctxgc.web.answers import require_operator
+from ctxgc.web.request import ConsoleRequest, int_param, paginate
 
 UPLOADS_PER_PAGE = 100
 MAX_FAULTY_NAMES = 10
 
 
 @require_safe
-def uploads(request: Request) -> HttpResponse:
-    active, drop = any_upload_active(), latest_drop()
-    faulty = drop.filter(FAULTY)
+def uploads(request: ConsoleRequest) -> HttpResponse:
+    active, drop = any_upload_active(), latest_upload_batch()
+    faulty = drop.filter(HAS_ERRORS)
     values = {
-        "page": page_of(request, uploads_to_show(), size=UPLOADS_PER_PAGE),
+        "page": paginate(request, uploads_to_show(), size=UPLOADS_PER_PAGE),
         "drop_count": drop.count(),
         "faulty_count": faulty.count(),
         "faulty_names": faulty.values_list("name", flat=True)[:MAX_FAULTY_NAMES],
@@ -34,9 +39,11 @@ def uploads(request: Request) -> HttpResponse:
 
 
 @require_POST
-def add(request: Request) -> HttpResponse:
-    owner = operating_user(request)
-    setup = Setup(policy=request.POST.get("policy") or None, budget=number(request.POST, "budget"))
+def add(request: ConsoleRequest) -> HttpResponse:
+    owner = require_operator(request)
+    setup = Setup(
+        policy=request.POST.get("policy") or None, budget=int_param(request.POST, "budget")
+    )
     if not (files := request.FILES.getlist("file")):
         raise BadInput("choose a file")
     folder = request.POST.get("folder", "")[:255]
@@ -47,7 +54,7 @@ def add(request: Request) -> HttpResponse:
 
 
 @require_POST
-def cancel(request: Request, id: int) -> HttpResponse:
-    operating_user(request)
+def cancel(request: ConsoleRequest, id: int) -> HttpResponse:
+    require_operator(request)
     cancel_upload(id)
     return redirect("uploads")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ctxgc.engine.policy import BUILT_IN
+from ctxgc.engine.policy import BUILT_IN_POLICIES
 from tests.build import assistant, chat, filler, rounds, system, user
 from tests.engine.replaying import last_payload, payloads, step
 
@@ -24,7 +24,7 @@ def written(messages):
     }
 
 
-@pytest.mark.parametrize("policy", [name for name in BUILT_IN if name != "expiry"])
+@pytest.mark.parametrize("policy", [name for name in BUILT_IN_POLICIES if name != "expiry"])
 def test_the_models_words_are_whole_or_absent(policy):
     history = [user("Go.")]
     for n in range(25):
@@ -35,7 +35,7 @@ def test_the_models_words_are_whole_or_absent(policy):
         assert written(each.messages) <= written(history)
 
 
-@pytest.mark.parametrize("policy", BUILT_IN)
+@pytest.mark.parametrize("policy", BUILT_IN_POLICIES)
 def test_a_newest_call_that_cannot_fit_goes_and_its_result_is_quoted_last(policy):
     huge = step("Write", "Error: the disk is full", path="big.txt", text=filler(9_000))
     sent = last_payload(user("Write it."), *rounds(2), *huge, policy=policy)

@@ -5,7 +5,7 @@ from itertools import chain
 
 import pytest
 
-from ctxgc.engine.policy import BUILT_IN
+from ctxgc.engine.policy import BUILT_IN_POLICIES
 from ctxgc.engine.values import Dialect
 from tests.build import assistant, chat, filler, rounds, system, user
 from tests.engine.replaying import last_payload, payloads, step
@@ -15,7 +15,7 @@ WORK = rounds(45, 400)
 REQUEST = user("Move the invoices to the new schema.\nLeave the 2019 ones as they are.")
 
 
-@pytest.mark.parametrize("policy", BUILT_IN)
+@pytest.mark.parametrize("policy", BUILT_IN_POLICIES)
 def test_the_request_stays_in_place_with_the_reply_that_it_answers(policy):
     question = assistant("Shall I (1) copy them, or (2) move them?")
     answer = [user("the second one"), user("and be quick")]
@@ -123,7 +123,7 @@ def test_a_plan_beyond_its_share_is_quoted_in_part_and_the_run_says_so():
     assert "STANDING" in [c.name for c in [r for s in sent for r in s.turn.runs][-1].concessions]
 
 
-@pytest.mark.parametrize("policy", BUILT_IN)
+@pytest.mark.parametrize("policy", BUILT_IN_POLICIES)
 def test_a_policy_can_name_tools_whose_calls_always_stay(policy):
     looked = [step("mcp__crm__get_contract", f"Clause {n}.", id=n) for n in range(2)]
     history = [*START, REQUEST, *looked[0], *looked[1], *WORK]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxgc.engine.keep.outcomes import outcome_of
-from ctxgc.engine.keep.shell import Effect, read_command
+from ctxgc.engine.keep.shell import Effect, analyze_command
 from tests.build import filler
 
 
@@ -30,7 +30,7 @@ from tests.build import filler
     ],
 )
 def test_a_command_is_known_by_its_words(command, effect, files):
-    assert read_command(command) == (effect, frozenset(files))
+    assert analyze_command(command) == (effect, frozenset(files))
 
 
 def test_an_outcome_is_the_exit_status_and_the_last_error_and_line():

@@ -1,10 +1,10 @@
 import pytest
 
-from ctxgc.engine.lab.baselines import uncollected
-from ctxgc.engine.lab.losses import Lost
+from ctxgc.engine.lab.baselines import score_uncollected
+from ctxgc.engine.lab.losses import LossKind
 from ctxgc.engine.lab.recording import Recording
-from ctxgc.engine.lab.scoring import Demand, Faults, score
-from ctxgc.engine.lab.trials import Contender, Method, Subject, run_trial
+from ctxgc.engine.lab.scoring import Faults, LossRate, score_payloads
+from ctxgc.engine.lab.trials import Contender, Method, TrialInput, run_trial
 from ctxgc.engine.policy import Policy
 from tests.build import assistant, call, filler, result, rounds, user
 from tests.engine.lab.test_scoring import messages
@@ -26,8 +26,8 @@ HISTORY = [
 def last_turn(payload, history=HISTORY, budget=1000, **options):
     """Everything is sent until the last turn, which gets this payload."""
     recording = Recording(messages([*history, assistant("Done.")]), **options)
-    whole = [recording.lines[: moment.lines] for moment in recording.moments[:-1]]
-    return score(recording, [*whole, recording.reader.messages(messages(payload))], budget)
+    whole = [recording.lines[: moment.lines] for moment in recording.recorded_turns[:-1]]
+    return score_payloads(recording, [*whole, recording.reader.messages(messages(payload))], budget)
 
 
 def lost(payload, history=HISTORY, **options):
@@ -37,19 +37,31 @@ def lost(payload, history=HISTORY, **options):
 
 def test_each_is_needed_at_every_turn_after_it():
     whole = last_turn(HISTORY).score
-    assert (whole.instructions, whole.questions, whole.actions) == (Demand(4), Demand(3), Demand(2))
-    assert whole == uncollected(Recording(messages([*HISTORY, assistant("Done.")]))).score
+    assert (whole.instructions, whole.questions, whole.actions) == (
+        LossRate(4),
+        LossRate(3),
+        LossRate(2),
+    )
+    assert whole == score_uncollected(Recording(messages([*HISTORY, assistant("Done.")]))).score
 
 
 def test_what_a_payload_lacks_is_lost():
-    assert lost([TASK, REQUEST]) == [(Lost.INSTRUCTION, 3), (Lost.QUESTION, 6), (Lost.ACTION, 4)]
+    assert lost([TASK, REQUEST]) == [
+        (LossKind.INSTRUCTION, 3),
+        (LossKind.QUESTION, 6),
+        (LossKind.ACTION, 4),
+    ]
 
 
 def test_anybodys_note_keeps_them_by_saying_them():
     note = f"They said: Never push\nto main.\nYou asked: {PLAN}\nYou edited cart.py"
     assert lost([TASK, user(note), REQUEST]) == []
-    assert lost([TASK, user(note.replace("Never", "Don't")), REQUEST]) == [(Lost.INSTRUCTION, 3)]
-    assert lost([TASK, user(note.replace("edited ", "edited\n")), REQUEST]) == [(Lost.ACTION, 4)]
+    assert lost([TASK, user(note.replace("Never", "Don't")), REQUEST]) == [
+        (LossKind.INSTRUCTION, 3)
+    ]
+    assert lost([TASK, user(note.replace("edited ", "edited\n")), REQUEST]) == [
+        (LossKind.ACTION, 4)
+    ]
 
 
 def test_output_that_repeats_the_request_is_not_the_request():
@@ -73,7 +85,7 @@ def test_a_request_may_be_clipped_only_if_it_is_huge():
 
 def test_only_the_newest_instructions_that_fit_their_share_are_needed():
     history = [TASK, *(m for n in range(9) for m in (assistant("Yes."), user(filler(50, n))))]
-    assert lost([TASK, *history[-2:]], history) == [(Lost.INSTRUCTION, 17)]
+    assert lost([TASK, *history[-2:]], history) == [(LossKind.INSTRUCTION, 17)]
 
 
 @pytest.mark.parametrize(
@@ -102,13 +114,13 @@ def test_the_models_words_are_altered_unless_they_are_whole_or_absent(message, a
 def test_an_action_is_told_by_its_tool_or_command_and_its_target(made, told, other):
     history = [TASK, assistant(None, made), result("a", "ok")]
     assert lost([TASK, user(told)], history) == []
-    assert lost([TASK, user(other)], history) == [(Lost.ACTION, 2)]
+    assert lost([TASK, user(other)], history) == [(LossKind.ACTION, 2)]
 
 
 def test_reads_checks_and_to_do_lists_are_no_actions():
     calls = [call("a"), call("b", "bash", command="pytest"), call("c", "TodoWrite"), call("d", "x")]
     history = [TASK, assistant(None, *calls), *(result(id, "ok") for id in "abcd")]
-    assert lost([TASK], history) == [(Lost.ACTION, 2)]
+    assert lost([TASK], history) == [(LossKind.ACTION, 2)]
     assert lost([TASK], history, declared_read_only={"x": True}) == []
 
 
@@ -121,16 +133,16 @@ def test_reads_checks_and_to_do_lists_are_no_actions():
 )
 def test_a_path_is_present_under_a_folder_that_is_named_once(note):
     recording = Recording(messages([*HISTORY[:5], assistant("See /srv/shop/app/cart.py")]))
-    whole = [recording.lines[: moment.lines] for moment in recording.moments[:-1]]
+    whole = [recording.lines[: moment.lines] for moment in recording.recorded_turns[:-1]]
     for text, missing in ((note, 0), (note.replace("/srv/shop", "/opt/site"), 1)):
         last = recording.reader.messages(messages([TASK, user(text)]))
-        assert score(recording, [*whole, last], 1000).score.names == Demand(1, missing)
+        assert score_payloads(recording, [*whole, last], 1000).score.names == LossRate(1, missing)
 
 
 def test_what_stays_missing_is_one_loss_that_counts_at_each_turn():
-    subject = Subject(Recording(messages([*HISTORY, *rounds(20)])))
+    subject = TrialInput(Recording(messages([*HISTORY, *rounds(20)])))
     window = run_trial(subject, Contender(Method.WINDOW, budget=2000), Policy())
-    (action,) = (loss for loss in window.losses if loss.kind is Lost.ACTION)
+    (action,) = (loss for loss in window.losses if loss.kind is LossKind.ACTION)
     assert action.count == window.score.actions.lost == window.score.turns - action.turn + 1 > 5
     tracing = run_trial(subject, Contender(Method.POLICY, "tracing", 2000), Policy()).score
     assert (tracing.essentials_lost, tracing.faults) == (0, Faults())
@@ -142,7 +154,7 @@ def test_an_action_that_outlived_its_call_in_the_note_names_both_runs():
     for n in range(40):
         history += [assistant(None, call(f"p{n}", "pay", bill_id=f"B{n}")), result(f"p{n}", "ok")]
         history += rounds(1, start=n)
-    subject = Subject(Recording(messages(history)))
+    subject = TrialInput(Recording(messages(history)))
     outcome = run_trial(subject, Contender(Method.POLICY, "tracing", 2000), Policy())
-    first = next(loss for loss in outcome.losses if loss.kind is Lost.ACTION)
+    first = next(loss for loss in outcome.losses if loss.kind is LossKind.ACTION)
     assert 0 < first.removal.run < first.last_run <= outcome.score.runs

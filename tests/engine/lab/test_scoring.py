@@ -1,14 +1,14 @@
 import pytest
 
-from ctxgc.engine.lab.baselines import sliding_window, uncollected
-from ctxgc.engine.lab.losses import Lost, locate
-from ctxgc.engine.lab.reading import Place
+from ctxgc.engine.lab.baselines import score_uncollected, sliding_window
+from ctxgc.engine.lab.losses import LossKind, locate_loss
+from ctxgc.engine.lab.reading import PartPosition
 from ctxgc.engine.lab.recording import Recording
-from ctxgc.engine.lab.scoring import Demand, Faults, score
-from ctxgc.engine.lab.trials import Contender, Method, Subject, run_trial
-from ctxgc.engine.limits import Model
-from ctxgc.engine.policy import BUILT_IN, read_policy
-from ctxgc.engine.prices import ASSUMED
+from ctxgc.engine.lab.scoring import Faults, LossRate, score_payloads
+from ctxgc.engine.lab.trials import Contender, Method, TrialInput, run_trial
+from ctxgc.engine.limits import ModelInfo
+from ctxgc.engine.policy import BUILT_IN_POLICIES, read_policy
+from ctxgc.engine.prices import ASSUMED_PRICES
 from ctxgc.engine.values import Dialect, Fate, Role
 from ctxgc.formats.messages import read_messages
 from tests.build import assistant, call, result, rounds, system, user
@@ -32,29 +32,29 @@ def scored(last, budget=1000, tools="", **options):
     """With everything sent until the last turn, which gets this payload."""
     recording = Recording(messages(HISTORY), tools=tools)
     payloads = (recording.reader.messages(messages(p)) for p in (HISTORY[:1], HISTORY[:3], last))
-    return recording, score(recording, payloads, budget, **options)
+    return recording, score_payloads(recording, payloads, budget, **options)
 
 
 def test_sending_everything_scores_as_no_collection():
     recording, outcome = scored(HISTORY[:5])
-    assert outcome == uncollected(recording)
-    assert (outcome.score.names, outcome.score.passages) == (Demand(1, 0), Demand(2, 0))
+    assert outcome == score_uncollected(recording)
+    assert (outcome.score.names, outcome.score.passages) == (LossRate(1, 0), LossRate(2, 0))
 
 
 def test_a_loss_points_to_what_was_needed_and_where_it_had_been():
     recording, outcome = scored([HISTORY[0], *HISTORY[3:5]])
-    assert (outcome.score.names, outcome.score.passages) == (Demand(1, 1), Demand(2, 2))
+    assert (outcome.score.names, outcome.score.passages) == (LossRate(1, 1), LossRate(2, 2))
     quotes = [recording.text(x.needed_by)[x.start : x.end] for x in outcome.losses]
     assert quotes == ["order_total", CODE]
-    assert {(loss.turn, loss.source) for loss in outcome.losses} == {(3, Place(3, 0))}
-    source = recording.text(Place(3, 0))
-    assert source[slice(*locate(Lost.PASSAGE, CODE, source))] == CODE.replace("+", "13 +")
+    assert {(loss.turn, loss.source) for loss in outcome.losses} == {(3, PartPosition(3, 0))}
+    source = recording.text(PartPosition(3, 0))
+    assert source[slice(*locate_loss(LossKind.PASSAGE, CODE, source))] == CODE.replace("+", "13 +")
 
 
 def test_a_name_is_kept_wherever_the_model_can_read_it():
-    assert scored([HISTORY[0], user("Go on. Ids: order_total")])[1].score.names == Demand(1, 0)
-    assert scored([HISTORY[0], user("Go on. order_totals")])[1].score.names == Demand(1, 1)
-    assert scored([HISTORY[0], HISTORY[4]], tools="Finds order_total")[1].score.names == Demand()
+    assert scored([HISTORY[0], user("Go on. Ids: order_total")])[1].score.names == LossRate(1, 0)
+    assert scored([HISTORY[0], user("Go on. order_totals")])[1].score.names == LossRate(1, 1)
+    assert scored([HISTORY[0], HISTORY[4]], tools="Finds order_total")[1].score.names == LossRate()
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_each_fault_is_counted(last, faults):
 
 def test_turns_that_fit_can_be_left_out_of_retention_but_not_of_cost():
     every, pressed = (scored(HISTORY[3:5], over_budget_only=only)[1] for only in (False, True))
-    assert (pressed.score.names, pressed.score.faults) == (Demand(), Faults())
+    assert (pressed.score.names, pressed.score.faults) == (LossRate(), Faults())
     assert pressed.score.bill == every.score.bill
 
 
@@ -89,23 +89,25 @@ def test_the_sliding_window_fits_keeps_system_text_and_pairs_and_breaks_the_cach
     recording = Recording(messages(history))
     payloads = list(sliding_window(recording, 1500))
     assert all([line.role for line in p[:2]] == [Role.SYSTEM, Role.USER] for p in payloads)
-    window = score(recording, payloads, 1500).score
+    window = score_payloads(recording, payloads, 1500).score
     assert window.faults == Faults(task_lost=window.faults.task_lost) != Faults()
     assert 1250 < window.peak <= 1500
-    assert window.dollars > uncollected(recording).score.dollars
+    assert window.dollars > score_uncollected(recording).score.dollars
 
 
 def test_a_policys_trial_has_its_runs_its_summaries_and_the_cause_of_each_loss():
     history = [*HISTORY[:3], *rounds(30), HISTORY[5]]
-    subject = Subject(Recording(messages(history), Model(window=4000)))
-    policy = read_policy(BUILT_IN["expiry"][1])
-    expiry = run_trial(subject, Contender(Method.POLICY, "expiry"), policy, ASSUMED)
+    subject = TrialInput(Recording(messages(history), ModelInfo(window=4000)))
+    policy = read_policy(BUILT_IN_POLICIES["expiry"][1])
+    expiry = run_trial(subject, Contender(Method.POLICY, "expiry"), policy, ASSUMED_PRICES)
     removal = expiry.losses[-1].removal
     assert removal.fate in (Fate.MASKED, Fate.COLLECTED)
     assert 0 < removal.run <= expiry.score.runs
     assert (expiry.score.summarizer_dollars, expiry.score.overflows) == (0, 0)
 
-    policy = read_policy(BUILT_IN["threshold"][1])
-    summarized = run_trial(subject, Contender(Method.POLICY, "threshold"), policy, ASSUMED).score
+    policy = read_policy(BUILT_IN_POLICIES["threshold"][1])
+    summarized = run_trial(
+        subject, Contender(Method.POLICY, "threshold"), policy, ASSUMED_PRICES
+    ).score
     assert summarized.dollars > summarized.bill.dollars + 4000 / 1e6
     assert run_trial(subject, Contender(Method.NONE), policy).score.overflows > 10

@@ -1,11 +1,11 @@
-from ctxgc.engine.lab.scoring import Demand, Faults, Score
+from ctxgc.engine.lab.scoring import Faults, LossRate, Score
 from ctxgc.engine.lab.trials import Contender, Method
 from ctxgc.engine.lab.verdict import Verdict
 from ctxgc.engine.prices import Bill
 
 
 def score(dollars, lost=0, tokens=10, **rest):
-    demand = Demand(1000, lost)
+    demand = LossRate(1000, lost)
     bill = Bill(plain=tokens, dollars=dollars)
     return Score(runs=1, names=demand, passages=demand, bill=bill, **rest)
 
@@ -28,8 +28,8 @@ def test_a_fault_outweighs_retention():
 
 
 def test_what_was_asked_and_done_outweighs_retention_and_cost():
-    careless = score(2, instructions=Demand(100, 1), actions=Demand(100, 1))
-    careful = score(8, 300, questions=Demand(1000, 5))
+    careless = score(2, instructions=LossRate(100, 1), actions=LossRate(100, 1))
+    careful = score(8, 300, questions=LossRate(1000, 5))
     result = verdict(careless=careless, careful=careful)
     assert result.winner.policy == "careful"
     assert result.headline.endswith("It loses 0.5% of the questions.")
@@ -38,7 +38,7 @@ def test_what_was_asked_and_done_outweighs_retention_and_cost():
 
 
 def test_a_policy_does_not_win_by_being_cheap_where_a_dear_one_keeps_the_instructions():
-    result = verdict(cheap=score(2, instructions=Demand(10, 4)), dear=score(11))
+    result = verdict(cheap=score(2, instructions=LossRate(10, 4)), dear=score(11))
     assert result.winner is None
     assert "dear best keeps what was asked and done" in result.headline
 

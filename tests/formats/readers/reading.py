@@ -3,7 +3,7 @@
 from ctxgc.actions.append import append
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.registry import read_records
-from ctxgc.formats.values import Conversation, Record, Skipped
+from ctxgc.formats.values import FileRecord, ParsedConversation, Skipped
 from tests.build import add, body, user
 from tests.providers import check_anthropic, check_openai
 
@@ -13,12 +13,12 @@ PIXEL = (
 
 
 def read(*values):
-    records = (Record(f"line {number}", value) for number, value in enumerate(values, 1))
+    records = (FileRecord(f"line {number}", value) for number, value in enumerate(values, 1))
     return list(read_records(records))
 
 
 def conversations(*values):
-    return [found for found in read(*values) if isinstance(found, Conversation)]
+    return [found for found in read(*values) if isinstance(found, ParsedConversation)]
 
 
 def one(*values):

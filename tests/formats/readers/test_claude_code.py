@@ -1,11 +1,11 @@
 import json
 import os
 
-from ctxgc.formats.chain import chain
+from ctxgc.formats.chain import chain_hashes
 from ctxgc.formats.conversations import read_source
-from ctxgc.formats.sources import sources_in
-from ctxgc.formats.values import Conversation
-from ctxgc.formats.watch import Watch
+from ctxgc.formats.sources import unpack_file
+from ctxgc.formats.values import ParsedConversation
+from ctxgc.formats.watch import FileWatcher
 from tests.formats.readers.reading import conversations, faults, notes, one, outline, payloads
 
 
@@ -65,9 +65,9 @@ def test_a_replys_lines_are_merged_and_parallel_results_are_kept(new_session):
 
 
 def test_what_is_settled_never_changes_as_the_file_grows():
-    whole = list(chain(received.message for received in one(*PARALLEL).messages))
+    whole = list(chain_hashes(received.message for received in one(*PARALLEL).messages))
     for length in range(2, len(PARALLEL) + 1):
-        hashes = list(chain(r.message for r in one(*PARALLEL[:length]).so_far().messages))
+        hashes = list(chain_hashes(r.message for r in one(*PARALLEL[:length]).so_far().messages))
         assert hashes == whole[: len(hashes)]
     ended = one(*PARALLEL, line("12", "11", "system", subtype="turn_duration"))
     assert len(ended.so_far().messages) == len(whole)
@@ -76,12 +76,12 @@ def test_what_is_settled_never_changes_as_the_file_grows():
 def test_a_watched_reply_waits_until_its_file_is_quiet(tmp_path):
     path = tmp_path / "s.jsonl"
     path.write_text("".join(json.dumps(each) + "\n" for each in PARALLEL))
-    watch = Watch([tmp_path])
+    watch = FileWatcher([tmp_path])
 
     def lengths():
-        sources = (source for changed in watch.changed() for source in sources_in(*changed))
+        sources = (source for changed in watch.changed() for source in unpack_file(*changed))
         found = (each for source in sources for each in read_source(source, growing=True))
-        return [len(each.messages) for each in found if isinstance(each, Conversation)]
+        return [len(each.messages) for each in found if isinstance(each, ParsedConversation)]
 
     assert (lengths(), lengths()) == ([6], [])
     os.utime(path, (0, 0))

@@ -4,7 +4,7 @@ import pytest
 
 from ctxgc.errors import BadInput
 from ctxgc.formats.registry import read_records, read_text
-from ctxgc.formats.values import Record
+from ctxgc.formats.values import FileRecord
 from tests.build import assistant, user
 from tests.formats.readers.reading import conversations, faults, one, outline, read
 
@@ -13,7 +13,7 @@ CHAT = {"messages": [user("Hi."), assistant("Hello.")]}
 
 def test_conversations_are_read_one_at_a_time():
     numbers = count(1)
-    found = read_records(Record(f"item {number}", CHAT) for number in numbers)
+    found = read_records(FileRecord(f"item {number}", CHAT) for number in numbers)
     next(found), next(found)
     assert next(numbers) == 3
 

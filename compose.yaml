@@ -38,7 +38,7 @@ services:
         - -c
         - |
           import socket
-          from ctxgc.tasks.app import app
+          from ctxgc.jobs.app import app
           names = [name for reply in app.control.ping(timeout=3) for name in reply]
           exit(not any(name.endswith("@" + socket.gethostname()) for name in names))
       interval: 60s

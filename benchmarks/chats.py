@@ -12,12 +12,12 @@ from recordings import print_table
 from search_recall import UNANSWERABLE, turns_of
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.lab.baselines import sliding_window
-from ctxgc.engine.lab.recording import Recording
 from ctxgc.engine.limits import limits_for
 from ctxgc.engine.policy import Policy
-from ctxgc.engine.replay import replay
 from ctxgc.engine.values import Kind, Message, Part, Role
+from ctxgc.lab.replay import replay
+from ctxgc.lab.scoring.recording import Recording
+from ctxgc.lab.scoring.trials import sliding_window
 
 # A collector's payload grows and shrinks, so one turn would flatter it or wrong it.
 LAST_SHARE = 0.2

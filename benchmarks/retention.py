@@ -11,13 +11,12 @@ from pathlib import Path
 from plot import Point, draw
 from recordings import as_langchain, langchain, print_table, read_runs, trim
 
-from ctxgc.engine.lab.baselines import score_uncollected, sliding_window
-from ctxgc.engine.lab.losses import LossKind
-from ctxgc.engine.lab.recording import Recording
-from ctxgc.engine.lab.scoring import Score, score_payloads
-from ctxgc.engine.lab.trials import score_policy
 from ctxgc.engine.limits import limits_for
 from ctxgc.engine.policy import Policy
+from ctxgc.lab.scoring.losses import LossKind
+from ctxgc.lab.scoring.recording import Recording
+from ctxgc.lab.scoring.scores import Score, score_payloads
+from ctxgc.lab.scoring.trials import score_policy, score_uncollected, sliding_window
 
 BUDGETS = (8_000, 16_000, 32_000)
 OURS, WINDOW, THEIRS = "ctxgc `tracing`", "Sliding window", "LangChain `trim_messages`"

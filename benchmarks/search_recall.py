@@ -23,11 +23,11 @@ def turns_of(sample):
 
 
 def store(sample, names_in_text):
-    from ctxgc.actions.access.accounts import get_or_create_admin
-    from ctxgc.actions.append import append
-    from ctxgc.actions.sessions import Setup, create_session
+    from ctxgc.accounts.users import get_or_create_admin
     from ctxgc.engine.values import Dialect
     from ctxgc.formats.messages import read_messages
+    from ctxgc.sessions.append import append
+    from ctxgc.sessions.setup import Setup, create_session
 
     messages = []
     for turn in turns_of(sample):
@@ -43,7 +43,7 @@ def store(sample, names_in_text):
 
 def recalls(sample, session, within):
     """For each question, the share of its evidence in the top 4 and in the top 10."""
-    from ctxgc.queries.search import search
+    from ctxgc.search import search
 
     numbers = {turn["dia_id"]: number for number, turn in enumerate(turns_of(sample), 1)}
     for question in sample["qa"]:
@@ -57,8 +57,8 @@ def recalls(sample, session, within):
 def main(folder):
     from django.db import connection
 
-    from ctxgc.actions.database.migrating import migrate_all
     from ctxgc.models import Session
+    from ctxgc.ops.migrate import migrate_all
 
     if connection.introspection.table_names():
         sys.exit("the database must be empty")
@@ -88,6 +88,6 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as home:
         os.environ["CTXGC_DATABASE_URL"] = "".join(sys.argv[2:])
-        os.environ.update(CTXGC_HOME=home, DJANGO_SETTINGS_MODULE="ctxgc.settings")
+        os.environ.update(CTXGC_HOME=home, DJANGO_SETTINGS_MODULE="ctxgc.server.settings")
         django.setup()
         main(Path(sys.argv[1]))

@@ -50,15 +50,15 @@ def timed(work, *arguments):
 
 
 def main(runs):
-    from ctxgc.actions.access.accounts import get_or_create_admin
-    from ctxgc.actions.append import append
-    from ctxgc.actions.sessions import Setup, create_session
+    from ctxgc.accounts.users import get_or_create_admin
     from ctxgc.engine.values import Dialect
     from ctxgc.formats.messages import read_messages
     from ctxgc.formats.render import render_history
-    from ctxgc.management.prepare import prepare_database
-    from ctxgc.queries.lookups import batches
-    from ctxgc.queries.payload import next_payload
+    from ctxgc.ops.migrate import prepare_database
+    from ctxgc.sessions.append import append
+    from ctxgc.sessions.lookups import batches
+    from ctxgc.sessions.payload import next_payload
+    from ctxgc.sessions.setup import Setup, create_session
 
     def add(id, messages):
         append(id, read_messages(messages, Dialect.OPENAI))
@@ -122,6 +122,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         for name in [name for name in os.environ if name.startswith("CTXGC_")]:
             del os.environ[name]
-        os.environ.update(CTXGC_HOME=home, DJANGO_SETTINGS_MODULE="ctxgc.settings")
+        os.environ.update(CTXGC_HOME=home, DJANGO_SETTINGS_MODULE="ctxgc.server.settings")
         django.setup()
         main(read_runs(sys.argv[1]))

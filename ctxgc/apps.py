@@ -4,7 +4,7 @@ from django.apps import AppConfig
 from django.conf import settings
 from django.db.models.signals import post_migrate
 
-from ctxgc.actions.background.announcing import work_queued
+from ctxgc.jobs.signals import work_queued
 
 
 class CtxgcConfig(AppConfig):
@@ -19,12 +19,12 @@ class CtxgcConfig(AppConfig):
 
 
 def _fill_hooks() -> None:
-    from ctxgc.actions.hooks import hooks  # models can't load before the apps have
-    from ctxgc.actions.indexing import index_parts, reindex_part
-    from ctxgc.actions.summarizing.queueing import queue_compression, queue_summary
-    from ctxgc.actions.summarizing.versions import give_summary_to_branch, give_summary_to_child
-    from ctxgc.queries.purge.bans import check_not_purged
-    from ctxgc.queries.purge.screen import BanScreen, screen_archive
+    from ctxgc.purge.bans import check_not_purged
+    from ctxgc.purge.screen import BanScreen, screen_archive
+    from ctxgc.search.indexing import index_parts, reindex_part
+    from ctxgc.sessions.hooks import hooks  # models can't load before the apps have
+    from ctxgc.summaries.editing import give_summary_to_branch, give_summary_to_child
+    from ctxgc.summaries.queueing import queue_compression, queue_summary
 
     hooks.screen = BanScreen
     hooks.check_not_purged = check_not_purged
@@ -38,14 +38,14 @@ def _fill_hooks() -> None:
 
 
 def _install_defaults(**_: Any) -> None:
-    from ctxgc.actions.background.schedules import install_schedules
-    from ctxgc.actions.policies import install_built_in_policies
+    from ctxgc.jobs.schedules import install_schedules
+    from ctxgc.sessions.policies import install_built_in_policies
 
     install_built_in_policies()
     install_schedules()
 
 
 def _send_soon(sender: Any, **_: Any) -> None:
-    from ctxgc.tasks.sending import send_soon  # Celery is loaded only once there is work
+    from ctxgc.jobs.sending import send_soon  # Celery is loaded only once there is work
 
     send_soon(sender)

@@ -6,15 +6,15 @@ import re
 
 from django.utils import timezone
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.append import append
-from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.messages import read_messages
 from ctxgc.models import Part
-from ctxgc.queries.payload import next_payload
-from ctxgc.queries.summaries import active_job
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.append import append
+from ctxgc.sessions.payload import next_payload
+from ctxgc.summaries.jobs import request_summary
+from ctxgc.summaries.queries import active_job
+from ctxgc.summaries.work import run_job
 
 OPERATOR = Actor("dana")
 

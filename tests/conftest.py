@@ -4,11 +4,12 @@ import threading
 
 import pytest
 
-from ctxgc.actions.access.accounts import get_or_create_admin
-from ctxgc.actions.access.tokens import create_token
-from ctxgc.actions.background import leases
-from ctxgc.actions.sessions import Setup, create_session
-from tests.build import add
+from ctxgc.accounts.tokens import create_token
+from ctxgc.accounts.users import get_or_create_admin
+from ctxgc.jobs import leases
+from ctxgc.models import User
+from ctxgc.sessions.setup import Setup, create_session
+from tests.build import add, rounds, system, user
 from tests.scripted import Provider
 
 pytest_plugins = ["tests.stacks"]
@@ -68,7 +69,7 @@ def server(transactional_db):
     """The whole application on loopback, in a thread, with no worker. Gives its URL."""
     import uvicorn
 
-    from ctxgc.asgi import application
+    from ctxgc.server.asgi import application
 
     server = uvicorn.Server(
         uvicorn.Config(application, lifespan="on", log_config=None, timeout_graceful_shutdown=1)
@@ -79,3 +80,33 @@ def server(transactional_db):
         yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         server.should_exit = True
         thread.join()
+
+
+@pytest.fixture
+def console(client, owner):
+    client.force_login(owner)
+    return client
+
+
+@pytest.fixture
+def viewer(client, db):
+    client.force_login(User.objects.create_user("vic"))
+    return client
+
+
+@pytest.fixture
+def small(new_session):
+    """Message 2 is the task. Message 3 has text (part 3) and a call (4), which 4 answers (5)."""
+    return new_session(system("Be brief."), user("Fix it."), *rounds(2, 20), title="Small")
+
+
+@pytest.fixture
+def collected(new_session):
+    """Like `small`, and long enough for run 1 to have collected most of it."""
+    history = (system("Be brief."), user("Fix it."), *rounds(40))
+    return new_session(*history, title="Long", budget=3_000, keep_last_n_messages=2)
+
+
+@pytest.fixture
+def data_folder(settings, tmp_path):
+    settings.DATA_FOLDER = tmp_path

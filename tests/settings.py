@@ -27,8 +27,12 @@ if TEST_DATABASE == "postgresql":
 elif TEST_DATABASE != "sqlite":
     raise SystemExit("TEST_DATABASE must be sqlite or postgresql")
 
-from ctxgc.settings import *  # noqa: E402, F403
-from ctxgc.settings import DATA_FOLDER, DATABASES, MIDDLEWARE  # noqa: E402
+from ctxgc.server.settings import *  # noqa: E402, F403
+from ctxgc.server.settings import (  # noqa: E402
+    DATA_FOLDER,
+    DATABASES,
+    MIDDLEWARE,
+)
 
 os.environ.pop("CTXGC_DATABASE_URL", None)  # processes that tests start are given their own
 if TEST_DATABASE == "sqlite":

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from ctxgc.actions.collect import collect
 from ctxgc.client import Client, Error
 from ctxgc.formats.thinking import BINDING_BETA
 from ctxgc.models import Session
+from ctxgc.sessions.collect import collect
 from tests.build import OPERATOR, assistant, call, chat, user
 from tests.processes import ROOT
 from tests.scripted import Provider

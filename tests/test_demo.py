@@ -3,7 +3,7 @@ import json
 from ctxgc.demo import load_demo
 from ctxgc.engine.values import Dialect
 from ctxgc.models import Call, Part
-from ctxgc.queries.attention import alerts
+from ctxgc.ops.alerts import alerts
 from tests.build import body
 from tests.docs.manual import examples
 from tests.engine.replaying import payloads

@@ -18,26 +18,26 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from ctxgc.actions.access.accounts import get_or_create_admin
-from ctxgc.actions.collect import collect
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.sessions import Setup, configure, create_session
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.summarizing.versions import override, reset
-from ctxgc.actions.summarizing.work import run_job
-from ctxgc.actions.undo import undo
-from ctxgc.doctor.data import check_session
-from ctxgc.engine.layout import OPENING_FILLER
+from ctxgc.accounts.users import get_or_create_admin
+from ctxgc.engine.layout.build import OPENING_FILLER
 from ctxgc.engine.policy import BUILT_IN_POLICIES
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Session, Span
-from ctxgc.models.standing import PART_STATUS_FIELDS
-from ctxgc.queries.history import export_json
-from ctxgc.queries.payload import next_payload
-from ctxgc.queries.preview import plan_collection
-from ctxgc.queries.runs import undoable_run
-from ctxgc.queries.summaries import active_job, summary_lineage
+from ctxgc.models.part_status import PART_STATUS_FIELDS
+from ctxgc.ops.doctor.data import check_session
+from ctxgc.sessions.collect import collect, plan_collection
+from ctxgc.sessions.coverage import summary_lineage
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.history import export_json
+from ctxgc.sessions.log import undoable_run
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.setup import Setup, configure, create_session
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
+from ctxgc.summaries.editing import override, reset
+from ctxgc.summaries.jobs import request_summary
+from ctxgc.summaries.queries import active_job
+from ctxgc.summaries.work import run_job
 from tests import histories
 from tests.build import OPERATOR, add, assistant, filler, strings, system, user
 from tests.providers import check_anthropic, check_openai, flat, openai_tokens
@@ -201,7 +201,7 @@ class Life(RuleBasedStateMachine):
     @rule()
     def fail_while_collecting(self):
         before = (self.parts(), Session.objects.values().get(id=self.session.id))
-        with mock.patch("ctxgc.actions.runs.note_cache_break", side_effect=OSError("disk full")):
+        with mock.patch("ctxgc.sessions.runs.note_cache_break", side_effect=OSError("disk full")):
             try:
                 add(self.session, assistant(filler(6000)), user("More."), dialect=self.dialect)
             except OSError:

@@ -19,7 +19,7 @@ COPIED = {
     **dict.fromkeys((rows.Run, rows.Job, rows.Exchange, rows.Shelf, rows.FormerValue), "session"),
     **dict.fromkeys((rows.Record, rows.Fact), "run__session"),
     **dict.fromkeys((rows.Span, rows.Revision), "part__session"),
-    rows.Passage: None,
+    rows.SearchEntry: None,
 }
 SPREAD_SECONDS = 30 * 24 * 3_600
 
@@ -34,7 +34,7 @@ def multiply(parts: int) -> None:
     if parts == LARGE:
         wanted = max(wanted, LARGE_SESSIONS // ORIGINALS - made)
     strides = {model: model.objects.aggregate(n=Max("id"))["n"] or 0 for model in COPIED}
-    strides[rows.Passage] = strides[rows.Shelf] << ID_RANGE_BITS
+    strides[rows.SearchEntry] = strides[rows.Shelf] << ID_RANGE_BITS
     copies = " UNION ALL ".join(
         f"SELECT CAST({n + 1} AS bigint) AS n, '{made + n:08}' AS code,"
         f" '{own_word(7 * (made + n))}' AS word, {_age(made + n)} AS age"

@@ -5,9 +5,9 @@ import time
 from django.db import transaction
 
 from benchmarks.scale.sizes import LONG
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.state import set_state
 
 MESSAGES = 40_000
 

@@ -6,22 +6,22 @@ from django.db import transaction
 
 from benchmarks.scale.conversations import MARK, TOOLS, WORDS, Agent
 from benchmarks.scale.sizes import LONG, LONG_MESSAGES, ORIGINALS, session_id
-from ctxgc.actions.access.accounts import get_or_create_admin
-from ctxgc.actions.access.tokens import create_token
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.append import append
-from ctxgc.actions.inserting import larger_sqlite_cache
-from ctxgc.actions.lab.experiments import queue_experiment
-from ctxgc.actions.lab.trials import run_next_experiment
-from ctxgc.actions.sessions import Setup, create_session
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.work import run_job
+from ctxgc.accounts.tokens import create_token
+from ctxgc.accounts.users import get_or_create_admin
 from ctxgc.engine.values import Dialect, Role, State
 from ctxgc.formats.messages import read_messages
+from ctxgc.lab.comparison import Comparison
+from ctxgc.lab.experiments import queue_experiment
+from ctxgc.lab.work import run_next_experiment
 from ctxgc.models import Exchange, Session, Token
-from ctxgc.queries.lab.comparison import Comparison
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.summaries import active_job
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.append import append
+from ctxgc.sessions.bulk_sql import larger_sqlite_cache
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.setup import Setup, create_session
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.queries import active_job
+from ctxgc.summaries.work import run_job
 
 OPERATOR = Actor("admin")
 POLICIES = ("tracing",) * 6 + ("threshold", "rolling")

@@ -65,7 +65,7 @@ class Store:
     def env(self) -> dict[str, str]:
         env = {name: value for name, value in os.environ.items() if not name.startswith("CTXGC_")}
         own = {"CTXGC_HOME": str(self.home), "CTXGC_DATABASE_URL": self.url}
-        return env | own | {"DJANGO_SETTINGS_MODULE": "ctxgc.settings"}
+        return env | own | {"DJANGO_SETTINGS_MODULE": "ctxgc.server.settings"}
 
     def ctxgc(self, *arguments: str) -> str:
         return subprocess.check_output([*CTXGC, *arguments], env=self.env, text=True).strip()

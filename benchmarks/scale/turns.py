@@ -18,8 +18,8 @@ EARLIER_TURNS = range(90, 90 + AGENTS)
 
 
 def make_tokens() -> None:
-    from ctxgc.actions.access.accounts import get_or_create_admin
-    from ctxgc.actions.access.tokens import create_token
+    from ctxgc.accounts.tokens import create_token
+    from ctxgc.accounts.users import get_or_create_admin
 
     for _ in range(AGENTS):
         print(create_token(get_or_create_admin(), f"agent-{secrets.token_hex(4)}", "agent")[1])

@@ -15,11 +15,11 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.bulk import for_each_session
 from ctxgc.errors import Refused
-from ctxgc.forms import MergingForm
 from ctxgc.models import Session
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.bulk import for_each_session
+from ctxgc.web.forms import MergingForm
 
 Row = TypeVar("Row", bound=Model)
 

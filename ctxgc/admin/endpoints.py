@@ -2,13 +2,13 @@ from django.contrib import admin, messages
 from django.db.models import JSONField, QuerySet
 from django.http import HttpRequest
 
-from ctxgc.actions.summarizing.calls import check_endpoint
 from ctxgc.admin.base import MergingAdmin
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import Policy
 from ctxgc.llm.failures import ModelFailure
 from ctxgc.models import Endpoint, Preset
-from ctxgc.queries.endpoints import spent_today
+from ctxgc.summaries.calls import check_endpoint
+from ctxgc.summaries.endpoints import spent_today
 
 TEST_SECONDS = 30
 

@@ -13,8 +13,6 @@ from django.urls import reverse
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from ctxgc.actions.edit import edit_part, set_max_depth
-from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.admin.base import (
     MAX_ROWS_COUNTED,
     ActionForm,
@@ -28,10 +26,12 @@ from ctxgc.admin.base import (
 from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.plan import Concession
 from ctxgc.engine.values import State
-from ctxgc.forms import normalize_newlines
 from ctxgc.models import Message, Part, Run
 from ctxgc.models.fields import AnyTextField, choices
-from ctxgc.queries.search import parts_containing
+from ctxgc.search import parts_containing
+from ctxgc.sessions.edit import edit_part, set_max_depth
+from ctxgc.sessions.state import pins_left, pins_notice, set_state
+from ctxgc.web.forms import normalize_newlines
 
 # Longer text is truncated and read-only, because posting it might exceed the request size limit.
 MAX_TEXT_CHARS = 200_000

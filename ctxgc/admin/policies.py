@@ -5,12 +5,12 @@ from django.contrib import admin
 from django.db.models import JSONField
 from django.http import HttpRequest
 
-from ctxgc.actions.policies import check_settings, save_policy
 from ctxgc.admin.base import MergingAdmin
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import BUILT_IN_POLICIES
 from ctxgc.errors import BadInput
 from ctxgc.models import Policy
+from ctxgc.sessions.policies import check_settings, save_policy
 
 
 class PolicyForm(forms.ModelForm[Policy]):

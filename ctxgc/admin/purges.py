@@ -11,12 +11,12 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
-from ctxgc.actions.bulk import MAX_SESSIONS
-from ctxgc.actions.purge.requests import purge_parts, purge_sessions
-from ctxgc.actions.purge.work import REQUEST_SECONDS, run_purge
 from ctxgc.admin.base import LargeTableAdmin, Row, admin_actor
 from ctxgc.models import Message, Purge, Session
-from ctxgc.queries.purge.preview import preview_sessions
+from ctxgc.purge.preview import preview_sessions
+from ctxgc.purge.requests import purge_parts, purge_sessions
+from ctxgc.purge.work import REQUEST_SECONDS, run_purge
+from ctxgc.sessions.bulk import MAX_SESSIONS
 
 NOTE = "Deleted in the admin"
 

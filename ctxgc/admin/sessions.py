@@ -9,19 +9,19 @@ from django.urls import reverse
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from ctxgc.actions.bulk import MAX_SESSIONS
-from ctxgc.actions.collect import collect
-from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.tagging import parse_tags
 from ctxgc.admin.base import ActionForm, admin_actor, link, run_bulk_action
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.admin.purges import PurgingAdmin
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import BadInput
-from ctxgc.forms import TagsField
 from ctxgc.models import Session
-from ctxgc.queries.sessions import has_tag, matches_name
+from ctxgc.ops.overview import has_tag
+from ctxgc.sessions.bulk import MAX_SESSIONS
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.lookups import matches_name
+from ctxgc.sessions.setup import Setup, configure, parse_tags
+from ctxgc.summaries.jobs import request_summary
+from ctxgc.web.forms import TagsField
 
 _RELATED_LISTS = {
     "message": "Messages",

@@ -7,10 +7,10 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from ctxgc.actions.bulk import MAX_SESSIONS
-from ctxgc.actions.summarizing.versions import override, revert
 from ctxgc.admin.base import ActionForm, SessionRowAdmin, admin_actor, run_bulk_action
 from ctxgc.models import Job, Memory, Session, Summary
+from ctxgc.sessions.bulk import MAX_SESSIONS
+from ctxgc.summaries.editing import override, revert
 
 
 class SummaryForm(ActionForm[Summary]):

@@ -8,7 +8,7 @@ from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from ctxgc.actions.access.accounts import check_not_last_admin
+from ctxgc.accounts.users import check_not_last_admin
 from ctxgc.admin.base import MergingAdmin
 from ctxgc.errors import Refused
 from ctxgc.models import User

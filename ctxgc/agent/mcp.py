@@ -13,12 +13,12 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from ctxgc.agent.threads import in_thread
+from ctxgc.accounts.access import check_may_write, get_session_by_key_or_id
 from ctxgc.agent.tools import run_tool
 from ctxgc.errors import BadInput, Refused
 from ctxgc.llm.tools import TOOLS, Tool, parse_tool_call
 from ctxgc.models import Token
-from ctxgc.queries.access import check_may_write, get_session_by_key_or_id
+from ctxgc.threads import in_thread
 
 Context = ServerRequestContext[Any, Any]
 # Maps a request and a tool to (session id, agent name).

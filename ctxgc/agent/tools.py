@@ -3,26 +3,26 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.clearing import clear_log
-from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.state import pins_left, pins_notice, set_state
-from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.summarizing.work import run_and_wait
-from ctxgc.actions.working_dir import saved_files, write_files
-from ctxgc.engine import briefing
+from ctxgc.agent.recall import recall
+from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Fate, State
 from ctxgc.errors import Refused
 from ctxgc.llm import tools
 from ctxgc.models import Job, Session
-from ctxgc.models.standing import ActorKind
-from ctxgc.queries.heap import model_of, policy_of
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.payload import next_payload
-from ctxgc.queries.pruned import newest_pruned
-from ctxgc.queries.recall import recall
-from ctxgc.queries.search import search
+from ctxgc.models.part_status import ActorKind
+from ctxgc.search import search
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.heap import model_of, policy_of
+from ctxgc.sessions.log import clear_log
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.setup import Setup, configure
+from ctxgc.sessions.state import pins_left, pins_notice, set_state
+from ctxgc.sessions.writing import newest_pruned
+from ctxgc.summaries.jobs import request_summary
+from ctxgc.summaries.work import run_and_wait
+from ctxgc.summaries.working_dir import saved_files, write_files
 
 # The agent is blocked while it waits. After this long, the summary continues in the background.
 SUMMARY_WAIT_SECONDS = 30
@@ -45,7 +45,7 @@ def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
         case tools.CreateIndex():
             heap = next_payload(session_id).heap
             notes = replace(heap.notes, pruned=newest_pruned(session, {}))
-            return briefing.context_index(heap.with_notes(notes))
+            return context_metadata.context_index(heap.with_notes(notes))
         case tools.SetInbandMetadata(enabled=enabled):
             return _set_headers(session, enabled, actor)
         case tools.ClearLogs():
@@ -120,7 +120,7 @@ def _memory_info(session_id: str) -> str:
     session, summary = context.session, context.session.summary
     removed = (f"{fate} {context.withheld(fate)}" for fate in Fate if fate is not Fate.LIVE)
     lines = [
-        briefing.session_block(context.heap, context.payload.tokens),
+        context_metadata.session_block(context.heap, context.payload.tokens),
         f"- History: {session.message_count} messages, {session.part_count} parts,"
         f" {session.history_tokens} tokens",
         f"- Tokens left out: {', '.join(removed)}",

@@ -3,11 +3,7 @@ from typing import Annotated
 from ninja import Router, Schema
 from pydantic import Field
 
-from ctxgc.actions.collect import collect
-from ctxgc.actions.state import pins_left, set_state
-from ctxgc.actions.undo import undo
-from ctxgc.api.log import RunOut
-from ctxgc.api.wire import (
+from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
     RequestBody,
@@ -15,13 +11,16 @@ from ctxgc.api.wire import (
     errors_on_field,
     readable_session,
 )
+from ctxgc.api.log import RunOut
 from ctxgc.engine.policy import MAX_TOKEN_SETTING
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Fate, State
 from ctxgc.errors import BadInput
 from ctxgc.models import Run
-from ctxgc.queries.lookups import find_parts, get_session
-from ctxgc.queries.preview import plan_collection
+from ctxgc.sessions.collect import collect, plan_collection
+from ctxgc.sessions.lookups import find_parts, get_session
+from ctxgc.sessions.state import pins_left, set_state
+from ctxgc.sessions.undo import undo
 
 router = Router(tags=["Collecting"])
 

@@ -5,9 +5,8 @@ from django.http import HttpResponse
 from ninja import Header, Router, Schema
 from pydantic import Field
 
-from ctxgc.actions.append import append
-from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Limit, next_url, page_ascending
-from ctxgc.api.wire import (
+from ctxgc.accounts.access import check_access
+from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
     Number,
@@ -17,15 +16,16 @@ from ctxgc.api.wire import (
     json_response,
     readable_session,
 )
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Limit, next_url, page_ascending
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.limits import MAX_APPENDED_MESSAGES, check_messages
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_history
-from ctxgc.queries.access import check_access
-from ctxgc.queries.history import read_history
-from ctxgc.queries.payload import next_payload
+from ctxgc.sessions.append import append
+from ctxgc.sessions.history import read_history
+from ctxgc.sessions.payload import next_payload
 
 router = Router(tags=["History and payload"])
 

@@ -5,9 +5,8 @@ from django.http import HttpResponse
 from ninja import Router, Schema
 from pydantic import BeforeValidator, Field
 
-from ctxgc.actions.clearing import clear_log
-from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_ascending, page_newest_first
-from ctxgc.api.wire import (
+from ctxgc.accounts.access import visible_sessions
+from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
     Number,
@@ -17,12 +16,12 @@ from ctxgc.api.wire import (
     json_response,
     readable_session,
 )
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_ascending, page_newest_first
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Kind, State
 from ctxgc.models import Run, Token
-from ctxgc.queries.access import visible_sessions
-from ctxgc.queries.runs import get_run, records_of
-from ctxgc.queries.search import DEFAULT_TOP_K, MAX_RESULTS, search
+from ctxgc.search import DEFAULT_TOP_K, MAX_RESULTS, search
+from ctxgc.sessions.log import clear_log, get_run, records_of
 
 TopK = Annotated[
     int, Field(ge=1), BeforeValidator(lambda given: DEFAULT_TOP_K if given == "" else given)

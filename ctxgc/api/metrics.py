@@ -12,12 +12,12 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from ctxgc.api import wire
+from ctxgc.api import base
 from ctxgc.errors import Forbidden, Refused
+from ctxgc.jobs.heartbeats import job_backlog
 from ctxgc.models import Token
-from ctxgc.queries.attention import AlertKind, alerts
-from ctxgc.queries.totals import read_totals
-from ctxgc.queries.workers import job_backlog
+from ctxgc.ops.alerts import AlertKind, alerts
+from ctxgc.ops.totals import read_totals
 
 # Only these first path segments become labels, since a caller can make up any number of paths.
 _AREAS = ("api", "proxy", "mcp", "admin", "static", "healthz", "metrics")
@@ -41,10 +41,10 @@ def observe_request(path: str, status: int, seconds: float) -> None:
 @require_GET
 def metrics(request: HttpRequest) -> HttpResponse:
     try:
-        if wire.Bearer()(request).role == Token.Role.AGENT:
+        if base.Bearer()(request).role == Token.Role.AGENT:
             raise Forbidden("metrics cover all sessions, so they take a viewer's token")
     except Refused as error:
-        return wire.refusal_response(error)
+        return base.refusal_response(error)
     registry = CollectorRegistry()
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]

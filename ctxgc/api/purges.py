@@ -5,11 +5,8 @@ from django.http import HttpResponse
 from ninja import Router, Schema
 from pydantic import Field
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.purge import requests
-from ctxgc.actions.purge.work import REQUEST_SECONDS, run_purge
-from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_newest_first
-from ctxgc.api.wire import (
+from ctxgc.accounts.access import check_may_purge, get_session_for_token
+from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
     Number,
@@ -18,11 +15,13 @@ from ctxgc.api.wire import (
     errors_on_field,
     json_response,
 )
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_newest_first
 from ctxgc.errors import BadInput, Forbidden
 from ctxgc.models import Job, Purge, Token
-from ctxgc.queries.access import check_may_purge, get_session_for_token
-from ctxgc.queries.lookups import get_purge
-from ctxgc.queries.purge import preview
+from ctxgc.purge import preview, requests
+from ctxgc.purge.work import REQUEST_SECONDS, run_purge
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.lookups import get_purge
 
 router = Router(tags=["Purging"])
 

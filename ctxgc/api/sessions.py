@@ -4,11 +4,8 @@ from typing import Annotated, Any
 from ninja import Router, Schema
 from pydantic import Field
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.sessions import Setup, configure, create_session
-from ctxgc.actions.subagents import create_subagent
-from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Limit, cursor_page
-from ctxgc.api.wire import (
+from ctxgc.accounts.access import check_may_write, visible_sessions
+from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
     RequestBody,
@@ -17,14 +14,17 @@ from ctxgc.api.wire import (
     errors_on_field,
     readable_session,
 )
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Limit, cursor_page
 from ctxgc.engine.policy import MAX_TOKEN_SETTING
 from ctxgc.engine.pressure import Health
-from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.jsontext import sanitize_json
+from ctxgc.formats.request_fields import read_tools
 from ctxgc.models import Session
-from ctxgc.queries.access import check_may_write, visible_sessions
-from ctxgc.queries.heap import limits_of
-from ctxgc.queries.lookups import get_policy, get_session
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.heap import limits_of
+from ctxgc.sessions.lookups import get_policy, get_session
+from ctxgc.sessions.setup import Setup, configure, create_session
+from ctxgc.summaries.subagents import create_subagent
 
 router = Router(tags=["Sessions"])
 

@@ -3,11 +3,7 @@ from datetime import datetime
 from ninja import Router, Schema
 from pydantic import Field
 
-from ctxgc.actions.summarizing import jobs, versions
-from ctxgc.actions.summarizing.compression import request_compression
-from ctxgc.api.collecting import Outcome, outcome
-from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_ascending, page_newest_first
-from ctxgc.api.wire import (
+from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
     Number,
@@ -17,9 +13,13 @@ from ctxgc.api.wire import (
     errors_on_field,
     readable_session,
 )
+from ctxgc.api.collecting import Outcome, outcome
+from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_ascending, page_newest_first
 from ctxgc.engine.triggers import Trigger
 from ctxgc.errors import NotFound
 from ctxgc.models import Job, Summary
+from ctxgc.summaries import editing, jobs
+from ctxgc.summaries.compression import request_compression
 
 router = Router(tags=["Summaries and jobs"])
 
@@ -89,20 +89,20 @@ def summary(request: ApiRequest, id: str) -> dict[str, object]:
 def override(request: ApiRequest, id: str, body: Text) -> dict[str, object]:
     id, actor = authorize_write(request, id)
     with errors_on_field("text"):
-        return outcome(id, versions.override(id, body.text, actor))
+        return outcome(id, editing.override(id, body.text, actor))
 
 
 @router.delete("/sessions/{id}/summary", response={200: Outcome, **ERROR_RESPONSES})
 def reset(request: ApiRequest, id: str) -> dict[str, object]:
     """Clears the summary, its coverage and the counters. The history stays."""
-    return outcome(id, versions.reset(*authorize_write(request, id)))
+    return outcome(id, editing.reset(*authorize_write(request, id)))
 
 
 @router.post("/sessions/{id}/summary/revert", response={200: Outcome, **ERROR_RESPONSES})
 def revert(request: ApiRequest, id: str, body: Version) -> dict[str, object]:
     id, actor = authorize_write(request, id)
     with errors_on_field("version"):
-        return outcome(id, versions.revert(id, body.version, actor))
+        return outcome(id, editing.revert(id, body.version, actor))
 
 
 @router.get("/sessions/{id}/summaries", response={200: Versions, **ERROR_RESPONSES})

@@ -3,15 +3,15 @@ from typing import Any
 from ninja import Router, Schema
 from pydantic import Field
 
+from ctxgc.accounts.access import check_may_write, get_session_by_key_or_id
 from ctxgc.agent.tools import run_tool
-from ctxgc.api.wire import ERROR_RESPONSES, ApiRequest, RequestBody, readable_session
-from ctxgc.engine import briefing
+from ctxgc.api.base import ERROR_RESPONSES, ApiRequest, RequestBody, readable_session
+from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Refused
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.llm.tools import TOOLS, parse_tool_call
-from ctxgc.queries.access import check_may_write, get_session_by_key_or_id
-from ctxgc.queries.heap import policy_of
+from ctxgc.sessions.heap import policy_of
 
 router = Router(tags=["Agent tools"])
 
@@ -63,4 +63,6 @@ def call(request: ApiRequest, id: str, body: Call) -> Result:
 @router.get("/sessions/{id}/instructions", response={200: Instructions, **ERROR_RESPONSES})
 def instructions(request: ApiRequest, id: str) -> Instructions:
     """For the system prompt, unless the policy's `instructions` already adds them."""
-    return Instructions(text=briefing.instructions_text(policy_of(readable_session(request, id))))
+    return Instructions(
+        text=context_metadata.instructions_text(policy_of(readable_session(request, id)))
+    )

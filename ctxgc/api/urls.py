@@ -11,7 +11,7 @@ from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
-from ctxgc.api import collecting, history, log, purges, sessions, summaries, tools, wire
+from ctxgc.api import base, collecting, history, log, purges, sessions, summaries, tools
 from ctxgc.errors import Refused
 from ctxgc.outages import log_outage, retry_message
 
@@ -35,27 +35,27 @@ api = NinjaAPI(
     title="ctxgc",
     version="1",
     urls_namespace="api",
-    auth=wire.Bearer(),
-    parser=wire.ObjectParser(),
+    auth=base.Bearer(),
+    parser=base.ObjectParser(),
     docs=_SwaggerWithPolicy(settings={"validatorUrl": None}),
 )
 for _module in (sessions, history, collecting, summaries, log, purges, tools):
     api.add_router("", _module.router)
 for _error in (Refused, ValidationError, HttpError, RequestDataTooBig):
-    api.add_exception_handler(_error, wire.handle_error)
+    api.add_exception_handler(_error, base.handle_error)
 
 
 @api.exception_handler(Exception)
 def _internal_error(request: HttpRequest, error: Any) -> HttpResponse:
     if cause := log_outage(error):
-        return wire.error_response(503, "unavailable", retry_message(cause))
+        return base.error_response(503, "unavailable", retry_message(cause))
     logger.error("%s %s failed", request.method, request.path, exc_info=error)
-    return wire.error_response(500, "internal", "an internal error; see the server's log")
+    return base.error_response(500, "internal", "an internal error; see the server's log")
 
 
 @csrf_exempt
 def _not_found(request: HttpRequest) -> HttpResponse:
-    return wire.error_response(404, "not_found", "no such route; /api/v1/docs lists them")
+    return base.error_response(404, "not_found", "no such route; /api/v1/docs lists them")
 
 
 def _with_json_405(view: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,7 +66,7 @@ def _with_json_405(view: Callable[..., Any]) -> Callable[..., Any]:
         response = view(request, **path)
         if response.status_code == 405:
             allowed = response["Allow"]
-            response = wire.error_response(405, "not_allowed", f"this route takes {allowed}")
+            response = base.error_response(405, "not_allowed", f"this route takes {allowed}")
             response["Allow"] = allowed
         return response
 

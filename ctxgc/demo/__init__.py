@@ -6,17 +6,17 @@ from pathlib import Path
 
 from django.db import transaction
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.append import append
-from ctxgc.actions.sessions import Setup, create_session
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.work import run_job
 from ctxgc.engine.values import Role, State
 from ctxgc.formats.conversations import read_conversations
 from ctxgc.formats.values import ParsedConversation, ReceivedMessage
 from ctxgc.models import User
 from ctxgc.models.endpoint import BUILT_IN_SUMMARIZER
-from ctxgc.queries.summaries import active_job
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.append import append
+from ctxgc.sessions.setup import Setup, create_session
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.queries import active_job
+from ctxgc.summaries.work import run_job
 
 
 @dataclass(frozen=True, slots=True)

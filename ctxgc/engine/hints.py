@@ -2,7 +2,7 @@
 
 import re
 
-from ctxgc.engine.prose import part_text, shorten
+from ctxgc.engine.plain_text import part_text, shorten
 from ctxgc.engine.values import Kind, Part
 
 HINT_CHARS = 64

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-from ctxgc.engine import hosted
-from ctxgc.engine.fences import split_at_fences
+from ctxgc.engine import hosted_tools
+from ctxgc.engine.code_fences import split_at_fences
 from ctxgc.engine.heap import Cursor, Heap
 from ctxgc.engine.hints import hint_for
 from ctxgc.engine.tokens import TokenMeter
@@ -22,7 +22,7 @@ def append_to_heap(heap: Heap, drafts: Iterable[Message]) -> Heap:
         for piece in _split_parts(draft):
             id = cursor.part + len(parts) + 1
             parts.append(_link(piece, id, parts, waiting, heap.meter))
-        if call := hosted.call_answered_by(parts, chain(heap.messages, added)):
+        if call := hosted_tools.call_answered_by(parts, chain(heap.messages, added)):
             parts = [
                 replace(p, group=call.group, state=call.state) if p.kind is Kind.OPAQUE else p
                 for p in parts

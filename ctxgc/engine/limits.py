@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.policy import MAX_TOKEN_SETTING, Policy
-from ctxgc.engine.prose import shorten
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.errors import BadInput
 

@@ -4,24 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from ctxgc.engine import depth, states
+from ctxgc.engine import expiry, states
+from ctxgc.engine.collection import collect_heap, low_water_mark, with_note
 from ctxgc.engine.heap import Heap, Ledger, LedgerName, PrunedRange, Tier, placement_changed
 from ctxgc.engine.keep.fit_roots import minimal_heap
 from ctxgc.engine.keep.ledger import LedgerWriter, remove_from_ledger
 from ctxgc.engine.keep.note import NoteWriter, revise_note
+from ctxgc.engine.keep.note_text import OMITTED_KEY
 from ctxgc.engine.keep.roots import conversation_of, find_roots
 from ctxgc.engine.keep.rules import says_unchanged
-from ctxgc.engine.keep.wording import OMITTED_KEY
-from ctxgc.engine.layout import build_payload, measure_payload
-from ctxgc.engine.payload import Payload
+from ctxgc.engine.layout.build import build_payload, measure_payload
+from ctxgc.engine.layout.payload import Payload
+from ctxgc.engine.plain_text import part_text
 from ctxgc.engine.pressure import hard_limit, size_trigger
-from ctxgc.engine.prose import part_text
 from ctxgc.engine.reasoning import (
     drop_signed_reasoning,
     first_changed_message,
     restore_required_reasoning,
 )
-from ctxgc.engine.reclaim import collect_heap, low_water_mark, with_note
 from ctxgc.engine.summaries import (
     SummaryMode,
     apply_summary,
@@ -114,7 +114,7 @@ def due_trigger(heap: Heap, tokens: int) -> Trigger | None:
         return Trigger.STATE
     if _may_need_earlier_read(heap):
         return Trigger.REREAD
-    if heap.policy.expire and depth.expired_parts(heap, find_roots(heap).all):
+    if heap.policy.expire and expiry.expired_parts(heap, find_roots(heap).all):
         return Trigger.EXPIRY
     return None
 
@@ -152,8 +152,8 @@ def make_plan(
         trigger = Trigger.REREAD
     if draft.policy.expire:
         roots = find_roots(draft).all
-        trigger = Trigger.EXPIRY if depth.expired_parts(draft, roots) else trigger
-        draft = restore_required_reasoning(depth.expire(draft, roots))
+        trigger = Trigger.EXPIRY if expiry.expired_parts(draft, roots) else trigger
+        draft = restore_required_reasoning(expiry.expire(draft, roots))
     if summary_mode or summary_ready_to_apply(draft):
         trigger = Trigger.SUMMARY
         draft = _refresh_note(apply_summary(draft, summary_mode), draft)

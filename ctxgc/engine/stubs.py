@@ -2,7 +2,7 @@
 
 import json
 
-from ctxgc.engine.prose import limit_for_scan
+from ctxgc.engine.plain_text import limit_for_scan
 from ctxgc.engine.tokens import TokenMeter, replace_surrogates
 from ctxgc.engine.values import Fate, Kind, Part, Placement, Reason
 

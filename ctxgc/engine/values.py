@@ -6,6 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+PURGED_MARK = "[purged]"
+
 
 class Role(StrEnum):
     SYSTEM = "system"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
 
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import Dialect, Kind, Part
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.content import message_entries

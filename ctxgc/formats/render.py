@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from ctxgc.engine.payload import Payload
+from ctxgc.engine.layout.payload import Payload
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects.content import message_entries

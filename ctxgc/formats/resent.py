@@ -13,15 +13,15 @@ from ctxgc.engine.values import Dialect, Role
 from ctxgc.errors import BadInput
 from ctxgc.formats.alignment import MessageOrder
 from ctxgc.formats.blocks import block_text
-from ctxgc.formats.chain import (
+from ctxgc.formats.cache_markers import without_markers
+from ctxgc.formats.dialects.chat_messages import read_role
+from ctxgc.formats.hash_chain import (
     EMPTY_VALUES,
     Fingerprint,
     chain_fingerprints,
     fingerprint,
     reply_extras,
 )
-from ctxgc.formats.dialects.chat_messages import read_role
-from ctxgc.formats.markers import without_markers
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import Json, ReceivedMessage
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
 
-from ctxgc.engine.prose import shorten
-from ctxgc.engine.secrets import REDACTED, redact
+from ctxgc.engine.keep.secrets import REDACTED, redact
+from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.tokens import replace_surrogates
 from ctxgc.llm.failures import (
     CallCancelled,

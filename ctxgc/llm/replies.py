@@ -2,8 +2,8 @@
 
 import re
 
-from ctxgc.engine.prose import shorten
-from ctxgc.engine.secrets import redact
+from ctxgc.engine.keep.secrets import redact
+from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.llm.client import Completion
 from ctxgc.llm.failures import ModelFailure, PromptTruncated

@@ -15,10 +15,10 @@ from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.files import read_file
 from ctxgc.formats.jsontext import dumps
-from ctxgc.management.prepare import prepare_database
 from ctxgc.models import Run
-from ctxgc.queries.lookups import get_session
-from ctxgc.web.wording import concession_texts
+from ctxgc.ops.migrate import prepare_database
+from ctxgc.sessions.lookups import get_session
+from ctxgc.web.formatting import concession_texts
 
 
 class Command(BaseCommand):

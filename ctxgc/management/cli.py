@@ -26,7 +26,7 @@ def main() -> None:
     # slows every command down.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    os.environ["DJANGO_SETTINGS_MODULE"] = "ctxgc.settings"
+    os.environ["DJANGO_SETTINGS_MODULE"] = "ctxgc.server.settings"
     try:
         _run(sys.argv[1:])
         sys.stdout.flush()
@@ -61,7 +61,7 @@ def _run(arguments: list[str]) -> None:
     if name not in get_commands():
         raise Refused(f"no command is named {arguments[0]!r}; `ctxgc --help` lists them")
     if name in ("changepassword", "createsuperuser"):
-        from ctxgc.management.prepare import prepare_database  # needs the apps to be loaded
+        from ctxgc.ops.migrate import prepare_database  # needs the apps to be loaded
 
         prepare_database()
     execute_from_command_line(["ctxgc", name, *arguments[1:]])

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from ctxgc.engine.values import Fate
 from ctxgc.models import Run
-from ctxgc.queries.runs import fate_counts
-from ctxgc.web import wording
+from ctxgc.sessions.log import fate_counts
+from ctxgc.web import formatting
 
 
 def printable(text: str) -> str:
@@ -22,8 +22,8 @@ def describe_backup(rows: Mapping[str, int]) -> str:
 def describe_run(run: Run) -> str:
     fates = describe_fates(fate_counts(run))
     sizes = f"Run {run.number}: {run.tokens_before:,} → {run.tokens_after:,} tokens ({fates})."
-    return printable(f"{sizes} {wording.settings_sentence(run)}".strip())
+    return printable(f"{sizes} {formatting.settings_sentence(run)}".strip())
 
 
 def describe_fates(moves: Mapping[Fate, int]) -> str:
-    return wording.describe_moves(moves) or "no part moved"
+    return formatting.describe_moves(moves) or "no part moved"

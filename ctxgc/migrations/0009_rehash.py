@@ -7,7 +7,7 @@ from django.db.models import Min
 
 
 def rehash_sessions(apps: Any, schema_editor: Any) -> None:
-    from ctxgc.actions.rehash import rehash
+    from ctxgc.sessions.resending.rehash import rehash
 
     sessions = apps.get_model("ctxgc", "Session").objects.only("key", "chain", "message_count")
     for id in list(sessions.values_list("id", flat=True)):

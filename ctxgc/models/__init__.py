@@ -1,7 +1,7 @@
 """Storage. Only `actions` writes to it."""
 
 from ctxgc.models.endpoint import Call, Endpoint, Preset
-from ctxgc.models.former import FormerValue
+from ctxgc.models.field_history import FormerValue
 from ctxgc.models.heartbeat import Heartbeat
 from ctxgc.models.history import Message, Part, Revision
 from ctxgc.models.job import Job
@@ -10,7 +10,7 @@ from ctxgc.models.log import Clearing, Fact, Ledger, Record, Run
 from ctxgc.models.notice import Notice
 from ctxgc.models.policy import Policy
 from ctxgc.models.purge import Ban, Purge
-from ctxgc.models.search import Passage, Shelf
+from ctxgc.models.search import SearchEntry, Shelf
 from ctxgc.models.session import Session
 from ctxgc.models.summary import Memory, Span, Summary
 from ctxgc.models.token import Token
@@ -35,7 +35,6 @@ __all__ = [
     "Message",
     "Notice",
     "Part",
-    "Passage",
     "Policy",
     "Preset",
     "Purge",
@@ -44,6 +43,7 @@ __all__ = [
     "Record",
     "Revision",
     "Run",
+    "SearchEntry",
     "Session",
     "Shelf",
     "SignInFailure",

@@ -8,8 +8,8 @@ from django.db.models import Q
 
 from ctxgc.engine.values import Coverage, Dialect, Fate, Kind, Role, Seal, State
 from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, enum_constraint
+from ctxgc.models.part_status import PartStatus
 from ctxgc.models.session import Session
-from ctxgc.models.standing import PartStatus
 
 SYSTEM_ROLES = tuple(role for role in Role if role.is_system)
 

@@ -4,8 +4,8 @@ from django.utils import timezone
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.models.leased import ACTIVE_STATUSES, Leased
+from ctxgc.models.part_status import ActorKind
 from ctxgc.models.session import Session
-from ctxgc.models.standing import ActorKind
 
 
 class Job(Leased):

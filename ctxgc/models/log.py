@@ -6,13 +6,13 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
-from ctxgc.engine.facts import FactSource
+from ctxgc.engine.lost_facts import FactSource
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Reason, State
 from ctxgc.models.fields import AnyJSONField, AnyTextField, choices
 from ctxgc.models.history import Part
+from ctxgc.models.part_status import ActorKind, PartStatus
 from ctxgc.models.session import Session
-from ctxgc.models.standing import ActorKind, PartStatus
 
 # Each setting's name, with its value before and after. None is a value that was not set.
 SettingsChanged = dict[str, list[Any]]

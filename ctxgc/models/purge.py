@@ -5,8 +5,8 @@ from django.utils.crypto import salted_hmac
 
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.models.leased import Leased
+from ctxgc.models.part_status import ActorKind
 from ctxgc.models.session import Session
-from ctxgc.models.standing import ActorKind
 
 
 def key_check() -> str:

@@ -1,6 +1,6 @@
 """The rows that search reads. The database keeps its full-text indexes in step with them.
 
-On SQLite that is done by triggers, which a migration that alters `Passage` has to make again.
+On SQLite that is done by triggers, which a migration that alters `SearchEntry` has to make again.
 """
 
 from django.db import models
@@ -27,15 +27,19 @@ class Shelf(models.Model):
         return self.id << ID_RANGE_BITS, ((self.id + 1) << ID_RANGE_BITS) - 1
 
 
-class Passage(models.Model):
+class SearchEntry(models.Model):
     """A search entry: a piece of a part or summary. One text's entries have consecutive ids."""
 
     id = models.BigAutoField(primary_key=True)  # set explicitly, within its session's range
-    part = models.ForeignKey(Part, models.CASCADE, null=True, related_name="passages")
-    summary = models.ForeignKey(Summary, models.CASCADE, null=True, related_name="passages")
+    part = models.ForeignKey(Part, models.CASCADE, null=True, related_name="search_entries")
+    summary = models.ForeignKey(Summary, models.CASCADE, null=True, related_name="search_entries")
     message_number = models.PositiveIntegerField()  # 0 for a summary
     place = models.PositiveIntegerField()  # within its text, from 0
-    text = models.TextField()  # as `engine.passages` makes it
+    text = models.TextField()  # as `search/entries.py` makes it
+
+    class Meta:
+        db_table = "ctxgc_passage"  # the full-text indexes and their triggers name it
+        verbose_name_plural = "search entries"
 
     def __str__(self) -> str:
-        return f"Passage {self.id}"
+        return f"Search entry {self.id}"

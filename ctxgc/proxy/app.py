@@ -9,11 +9,11 @@ from django.conf import settings
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from ctxgc.agent.threads import in_thread
 from ctxgc.errors import BadInput, NotFound
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.proxy import requests
 from ctxgc.proxy.relay import Relay, pass_on
+from ctxgc.threads import in_thread
 
 # Each route's dialect.
 COLLECTED = {m.PROVIDER.proxy_path + m.COLLECTED_PATH: dialect for dialect, m in DIALECTS.items()}

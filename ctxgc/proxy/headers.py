@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 
+from ctxgc.accounts.access import TOKEN_PREFIX
 from ctxgc.engine.limits import validate_budget
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
-from ctxgc.queries.access import TOKEN_PREFIX
 
 _HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),

@@ -8,7 +8,6 @@ from functools import partial
 import httpx2
 from starlette.types import Send
 
-from ctxgc.agent.threads import in_thread
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Refused
 from ctxgc.formats.dialects.interface import HeaderPairs
@@ -17,6 +16,7 @@ from ctxgc.formats.dialects.replies import Reply
 from ctxgc.llm.overflow import read_overflow
 from ctxgc.proxy import headers, requests
 from ctxgc.proxy.requests import Forward
+from ctxgc.threads import in_thread
 
 # As long as the providers' SDKs wait.
 TIMEOUT = httpx2.Timeout(600, connect=10)

@@ -9,33 +9,30 @@ from dataclasses import dataclass, replace
 from django.db import DatabaseError
 from starlette.datastructures import Headers
 
-from ctxgc.actions.access.tokens import authenticate
-from ctxgc.actions.resending import exchanges
-from ctxgc.actions.resending.exchanges import ProxyTurn
-from ctxgc.actions.sessions import Setup
-from ctxgc.engine.layout import build_payload
+from ctxgc.accounts.access import check_may_write
+from ctxgc.accounts.tokens import authenticate
+from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound, Refused, TooBig
-from ctxgc.formats import markers
+from ctxgc.formats import cache_markers
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.dialects.replies import Reply
 from ctxgc.formats.jsontext import dumps, sanitize_json
 from ctxgc.formats.limits import MAX_RESENT_MESSAGES, check_messages, check_nesting
-from ctxgc.formats.purge.finder import StringFinder
-from ctxgc.formats.purge.scrubbing import scrub_name, scrub_values
 from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.spelling import match_client_format, match_client_order
 from ctxgc.formats.values import Json
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token
 from ctxgc.models.traffic import UNCOLLECTED
+from ctxgc.proxy import exchanges
 from ctxgc.proxy import headers as header_rules
-from ctxgc.proxy.screening import screen_body
-from ctxgc.queries.access import check_may_write
-from ctxgc.queries.identity import newest_with_key, stored_key
-from ctxgc.queries.lookups import get_policy
-from ctxgc.queries.purge.screen import banned_strings, strings_banned_for
+from ctxgc.proxy.client_format import match_client_format, match_client_order
+from ctxgc.proxy.exchanges import ProxyTurn
+from ctxgc.purge.screen import BanScreen
+from ctxgc.sessions.lookups import get_policy
+from ctxgc.sessions.resending.identity import newest_with_key, stored_key
+from ctxgc.sessions.setup import Setup
 
 logger = logging.getLogger(__name__)
 
@@ -62,9 +59,11 @@ def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) ->
 
     One that is over a limit is refused.
     """
-    strings = strings_banned_for(token)
-    forward = _prepare(token, dialect, headers, content, strings)
-    return _screened(forward, dialect, strings) if strings.traces else forward
+    screen = BanScreen.for_token(token)
+    forward = _prepare(token, dialect, headers, content, screen)
+    if screen.bans_strings and forward.turn:
+        screen = BanScreen(forward.turn.context.session.id)
+    return _screened(forward, dialect, screen)
 
 
 def passed_on(
@@ -72,17 +71,16 @@ def passed_on(
 ) -> tuple[bytes, HeaderPairs]:
     """The body and headers for a request that is never collected."""
     pairs = header_rules.for_upstream(headers, dialect)
-    return screen_body(content, pairs, dialect, strings_banned_for(token))
+    return BanScreen.for_token(token).scrub_request(content, pairs, dialect)
 
 
-def _screened(forward: Forward, dialect: Dialect, token_wide: StringFinder) -> Forward:
-    strings = banned_strings(forward.turn.context.session.id) if forward.turn else token_wide
-    content, pairs = screen_body(forward.content, forward.headers, dialect, strings)
+def _screened(forward: Forward, dialect: Dialect, screen: BanScreen) -> Forward:
+    content, pairs = screen.scrub_request(forward.content, forward.headers, dialect)
     return replace(forward, content=content, headers=pairs)
 
 
 def _prepare(
-    token: Token, dialect: Dialect, headers: Headers, content: bytes, strings: StringFinder
+    token: Token, dialect: Dialect, headers: Headers, content: bytes, screen: BanScreen
 ) -> Forward:
     check_nesting(content)
     options = header_rules.read_options(headers)
@@ -98,13 +96,13 @@ def _prepare(
         module, body = DIALECTS[dialect], _object(content)
         messages = ResentMessages(module.request_messages(body), dialect)
         check_messages(messages.raws, MAX_RESENT_MESSAGES, len(content))
-        exchange.model = scrub_name(str(body.get("model", "")), strings)[:200]
+        exchange.model = screen.scrub_name(str(body.get("model", "")))[:200]
         exchange.messages = len(messages)
         setup = Setup(
             policy=options.policy,
             budget=options.budget,
             model=sanitize_json(exchange.model),
-            tools=[markers.without_markers(tool) for tool in module.declared_tools(body)],
+            tools=[cache_markers.without_markers(tool) for tool in module.declared_tools(body)],
             reply_tokens=module.reply_tokens_of(body),
         )
         turn = exchanges.begin(token, stored_key(options.key), messages, setup, observe=observe)
@@ -127,8 +125,8 @@ def retry(forward: Forward, overflow: Overflow) -> Forward | None:
         forward.exchange.retried = turn is not None
         if turn is None:
             return None
-        strings = banned_strings(turn.context.session.id)
-        return _screened(_collected(forward, turn), turn.messages.dialect, strings)
+        screen = BanScreen(turn.context.session.id)
+        return _screened(_collected(forward, turn), turn.messages.dialect, screen)
     except Exception as error:
         forward.exchange.fault = f"Not collected after an overflow: {_cause(error)}"
         return None
@@ -149,16 +147,18 @@ def record(forward: Forward, reply: Reply | None) -> None:
 def _end(forward: Forward, reply: Reply | None) -> None:
     exchange = forward.exchange
     if exchange.fault:  # it may quote the request or the reply
-        exchange.fault = scrub_values(exchange.fault, strings_banned_for(exchange.token))
+        exchange.fault = BanScreen.for_token(exchange.token).scrub_label(exchange.fault)
     exchanges.end(exchange, forward.turn, reply)
 
 
 def _collected(forward: Forward, turn: ProxyTurn) -> Forward:
     module, heap, payload = DIALECTS[turn.messages.dialect], turn.context.heap, turn.context.payload
     messages = match_client_format(heap.messages, turn.messages)
-    if any(markers.find_markers(turn.messages.raws)):
+    if any(cache_markers.find_markers(turn.messages.raws)):
         collected = bool(heap.notes.horizon)
-        messages = tuple(markers.with_markers(messages, turn.messages.raws, collected=collected))
+        messages = tuple(
+            cache_markers.with_markers(messages, turn.messages.raws, collected=collected)
+        )
     messages = match_client_order(messages, turn.messages)
     if turn.messages.order or any(map(operator.is_not, messages, heap.messages)):
         payload = build_payload(replace(heap, messages=messages, layout_cache=[None]), sending=True)

@@ -7,11 +7,11 @@ from django.http import QueryDict
 
 from ctxgc.engine.triggers import Trigger
 from ctxgc.models import Run
-from ctxgc.queries.attention import SESSION_PROBLEMS
-from ctxgc.queries.log import RunFilter
-from ctxgc.queries.sessions import ANY_PROBLEM, SORT_ORDERS, SessionFilter
-from ctxgc.web.request import cleaned_data_or_raise
-from ctxgc.web.wording import TRIGGER_LABELS
+from ctxgc.ops.alerts import SESSION_PROBLEMS
+from ctxgc.ops.overview import ANY_PROBLEM, SORT_ORDERS, SessionFilter
+from ctxgc.sessions.log import RunFilter
+from ctxgc.web.formatting import TRIGGER_LABELS
+from ctxgc.web.params import cleaned_data_or_raise
 
 HEALTH_CHOICES = [(ANY_PROBLEM, "Needs attention"), *((p.value, p.label) for p in SESSION_PROBLEMS)]
 KIND_CHOICES = Run.Kind.choices

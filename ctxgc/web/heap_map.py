@@ -1,16 +1,77 @@
 """The heap map: a history as one strip, sized by tokens and coloured by fate."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
-from ctxgc.engine.values import Fate
-from ctxgc.queries.heap_map import Cell
+from django.db.models import F, Max, Min, Q, Sum
 
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.values import Fate, Part, State
+from ctxgc.models import Session
+
+MAX_BUCKETS = 300
+# Above this many parts, cells are estimated from the heap instead of read from the database.
+MAX_PARTS_READ = 3_000
 WIDTH = 1_000
 # In a long history the whole payload may be under a pixel wide, but must still be visible.
 MIN_SEGMENT_WIDTH = 1.5
 PIN_WIDTH = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """The parts that share a fate in one bucket of consecutive parts."""
+
+    first: int
+    last: int
+    fate: Fate
+    tokens: int
+    pin: int | None  # its first pinned part
+
+
+def read_cells(session: Session, heap: Heap) -> list[Cell]:
+    """The cells in history order. In a short history each cell is one part."""
+    size = max(1, math.ceil(session.part_count / MAX_BUCKETS))
+    short = session.part_count <= MAX_PARTS_READ
+    cells = _from_database(session, size) if short else _from_heap(session, heap, size)
+    return sorted(cells, key=lambda cell: cell.first)
+
+
+def _from_database(session: Session, size: int) -> Iterator[Cell]:
+    rows = (
+        session.parts.filter(number__lte=session.part_count)
+        .values("fate", bucket=(F("number") - 1) / size)
+        .annotate(
+            first=Min("number"),
+            last=Max("number"),
+            total=Sum("tokens"),
+            pin=Min("number", filter=Q(state=State.PINNED)),
+        )
+        .values_list("first", "last", "fate", "total", "pin")
+    )
+    return (Cell(first, last, Fate(fate), *rest) for first, last, fate, *rest in rows)
+
+
+def _from_heap(session: Session, heap: Heap, size: int) -> Iterator[Cell]:
+    """Parts missing from the heap are collected. Their tokens are spread evenly over them."""
+    present = {id: part for id, part in heap.parts.items() if part.present}
+    grouped: defaultdict[tuple[int, Fate], list[Part]] = defaultdict(list)
+    for id in sorted(present):
+        grouped[(id - 1) // size, present[id].fate].append(present[id])
+    for (_, fate), parts in grouped.items():
+        pin = next((part.id for part in parts if part.state is State.PINNED), None)
+        yield Cell(parts[0].id, parts[-1].id, fate, sum(part.tokens for part in parts), pin)
+    tokens = session.history_tokens - sum(part.tokens for part in present.values())
+    left, mixed = session.part_count - len(present), {bucket for bucket, _ in grouped}
+    for bucket, start in enumerate(range(1, session.part_count + 1, size)):
+        ids: Sequence[int] = range(start, min(start + size, session.part_count + 1))
+        if ids := [id for id in ids if id not in present] if bucket in mixed else ids:
+            share = tokens * len(ids) // left
+            tokens, left = tokens - share, left - len(ids)
+            yield Cell(ids[0], ids[-1], Fate.COLLECTED, share, None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,8 @@ from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOften
-from ctxgc.web.request import ConsoleRequest
-from ctxgc.web.wording import as_sentence
+from ctxgc.web.formatting import as_sentence
+from ctxgc.web.params import ConsoleRequest
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"

@@ -11,24 +11,25 @@ from django.utils.safestring import SafeString
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Reason
 from ctxgc.models import Session
-from ctxgc.queries.heap import limits_of
-from ctxgc.queries.transcript import ShownPart
-from ctxgc.web import markup, meters, wording
-from ctxgc.web.content import RenderedPart, render_part
+from ctxgc.sessions.heap import limits_of
+from ctxgc.web import formatting, token_bars
+from ctxgc.web.transcript import markup
+from ctxgc.web.transcript.rendering import RenderedPart, render_part
+from ctxgc.web.transcript.rows import ShownPart
 
 register = template.Library()
 
-register.filter(wording.cleared)
-register.filter(wording.rounded)
-register.filter(wording.usage)
-register.filter(wording.setting_changes)
-register.filter(wording.settings_sentence)
+register.filter(formatting.cleared)
+register.filter(formatting.rounded)
+register.filter(formatting.usage)
+register.filter(formatting.setting_changes)
+register.filter(formatting.settings_sentence)
 register.filter(markup.visible)
 register.filter(markup.code)
 register.filter(markup.clipped)
-register.filter(wording.duration)
-register.filter(wording.ahead)
-register.filter(wording.money)
+register.filter(formatting.duration)
+register.filter(formatting.ahead)
+register.filter(formatting.money)
 
 
 @register.simple_tag
@@ -60,7 +61,7 @@ def words(name: str) -> str:
 
 @register.filter
 def trigger(name: str) -> str:
-    return wording.TRIGGER_LABELS.get(Trigger(name), words(name)) if name else ""
+    return formatting.TRIGGER_LABELS.get(Trigger(name), words(name)) if name else ""
 
 
 @register.filter
@@ -70,7 +71,7 @@ def explanation(reason: str, fate: str) -> str:
 
 @register.filter
 def ago(time: datetime) -> SafeString:
-    return _time_element(time, wording.ago(time))
+    return _time_element(time, formatting.ago(time))
 
 
 @register.filter
@@ -79,9 +80,9 @@ def moment(time: datetime) -> SafeString:
 
 
 @register.filter
-def gauge(session: Session) -> meters.Bar:
+def gauge(session: Session) -> token_bars.Bar:
     tokens, budget = session.payload_tokens, limits_of(session).budget
-    return meters.bar([("over" if tokens > budget else "used", "Payload", tokens)], budget)
+    return token_bars.bar([("over" if tokens > budget else "used", "Payload", tokens)], budget)
 
 
 @register.filter

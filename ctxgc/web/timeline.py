@@ -1,15 +1,94 @@
 """The timeline as a chart. Positions are in percent, so that it can be drawn at any size."""
 
 import math
+from collections import defaultdict
+from copy import copy
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from ctxgc.queries.timeline import Timeline, TimelineTurn
+from django.db.models import Count, Sum
 
+from ctxgc.engine.tokens import MESSAGE_TOKENS
+from ctxgc.engine.values import Role
+from ctxgc.models import Session
+from ctxgc.models.field_history import LIMIT_COLUMNS
+from ctxgc.sessions.heap import limits_of
+
+WINDOW_MESSAGES = 1_000  # messages
+MAX_RUNS = 2 * WINDOW_MESSAGES
+MAX_BUDGET_CHANGES = 200
 NARROW, WIDE = 44, 130  # columns
 MIN_COLUMNS = 24  # so that a few turns don't get very wide columns
 HEIGHT = 82  # of the tallest column; the marks of runs are below
 TOP = 2
+
+
+@dataclass(frozen=True, slots=True)
+class TimelineTurn:
+    message: int | None  # the assistant message; None for the next turn
+    tokens: int
+    budget: int
+    runs: tuple[int, ...]  # the runs since the previous turn
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    turns: list[TimelineTurn]
+    first: int  # the window's messages
+    last: int
+
+
+def read_timeline(session: Session, around: int | None = None) -> Timeline:
+    """Windows are counted back from the end, so that stepping through one does not shift it."""
+    count = session.message_count
+    last = count - max(0, count - (around or count)) // WINDOW_MESSAGES * WINDOW_MESSAGES
+    first = max(1, last - WINDOW_MESSAGES + 1)
+    runs = session.runs.filter(event=False, at_message__range=(first - 1, last))
+    runs_at: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    newest = runs.order_by("-number").values_list("at_message", "number", "tokens_after")
+    for at, number, tokens in reversed(list(newest[:MAX_RUNS])):
+        runs_at[at].append((number, tokens))
+    budgets, size = _budgets(session, first), _size_before(session, first)
+    turns: list[TimelineTurn] = []
+    runs_since_turn: list[int] = []
+    rows = session.messages.filter(number__range=(first, last)).order_by("number")
+    for number, role, tokens in rows.values_list("number", "role", "tokens"):
+        for run, after in runs_at.get(number - 1, ()):
+            size = after
+            runs_since_turn.append(run)
+        while budgets[-1][0] < number:
+            budgets.pop()
+        if role == Role.ASSISTANT:
+            turns.append(TimelineTurn(number, size, budgets[-1][1], tuple(runs_since_turn)))
+            runs_since_turn = []
+        size += round((tokens + MESSAGE_TOKENS) * session.calibration)
+    if last == count:
+        runs_since_turn += [run for run, _ in runs_at.get(last, ())]
+        turns.append(
+            TimelineTurn(None, session.payload_tokens, budgets[0][1], tuple(runs_since_turn))
+        )
+    return Timeline(turns, first, last)
+
+
+def _size_before(session: Session, message: int) -> int:
+    """Estimate the payload's size before a message, working back from the next measured size."""
+    runs = session.runs.filter(at_message__gte=message - 1).order_by("number")
+    measured = runs.values_list("at_message", "tokens_before").first()
+    at, tokens = measured or (session.message_count, session.payload_tokens)
+    since = session.messages.filter(number__range=(message, at))
+    grown = since.aggregate(size=Sum("tokens", default=0) + Count("id") * MESSAGE_TOKENS)["size"]
+    return max(0, int(tokens - grown * session.calibration))
+
+
+def _budgets(session: Session, first: int) -> list[tuple[int, int]]:
+    """(last message sent under the budget, budget) for each budget, newest first."""
+    then = copy(session)
+    budgets = [(session.message_count, limits_of(then).budget)]
+    changes = session.former_values.filter(column__in=LIMIT_COLUMNS, at_message__gte=first)
+    for former in changes.order_by("-id")[:MAX_BUDGET_CHANGES]:
+        setattr(then, former.column, former.value)
+        budgets.append((former.at_message, limits_of(then).budget))
+    return budgets
 
 
 @dataclass(frozen=True, slots=True)

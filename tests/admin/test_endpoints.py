@@ -1,7 +1,7 @@
 import pytest
 from django_celery_beat.models import PeriodicTask
 
-from ctxgc.actions.background.schedules import install_schedules
+from ctxgc.jobs.schedules import install_schedules
 from ctxgc.models import Endpoint, Policy
 from tests.scripted import SECTIONS, error, reply
 

@@ -4,10 +4,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from ctxgc.actions.clearing import clear_log
-from ctxgc.actions.summarizing.versions import override
 from ctxgc.models import Policy
-from ctxgc.queries.search import index, results
+from ctxgc.search import index, results
+from ctxgc.sessions.log import clear_log
+from ctxgc.summaries.editing import override
 from tests.build import OPERATOR, add, assistant, part, rounds, sent_text, summarize, user
 from tests.web.pages import form_with, queries, words
 

@@ -3,14 +3,14 @@ import re
 
 import pytest
 
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.compression import request_compression
-from ctxgc.actions.summarizing.work import run_job
-from ctxgc.actions.undo import undo
 from ctxgc.agent.tools import run_tool
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
 from ctxgc.llm.tools import parse_tool_call
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
+from ctxgc.summaries.compression import request_compression
+from ctxgc.summaries.work import run_job
 from tests.build import (
     OPERATOR,
     add,

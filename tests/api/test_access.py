@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from ctxgc.actions.access import tokens
+from ctxgc.accounts import tokens
 from ctxgc.models import Session, Token, User
 from tests.build import user
 

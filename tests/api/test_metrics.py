@@ -4,7 +4,7 @@ import httpx2
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from ctxgc.actions.background.workers import record_heartbeat
+from ctxgc.jobs.heartbeats import record_heartbeat
 from tests.build import rounds, system, user
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect, sync_playwright
 
-from ctxgc.actions.access.accounts import create_login_link
+from ctxgc.accounts.users import create_login_link
 from tests.servers import program
 
 expect.set_options(timeout=30_000)  # as for its actions: only a broken test waits this long

@@ -3,8 +3,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, add, assistant, call, chat, part, result, rounds, user
 from tests.web.pages import url
 

@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from ctxgc.actions.lab.trials import run_next_experiment
-from tests.web.test_lab import HISTORY
+from ctxgc.lab.work import run_next_experiment
+from tests.lab.test_views import HISTORY
 
 pytestmark = pytest.mark.browser
 

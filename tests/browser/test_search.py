@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
-from ctxgc.actions.access.accounts import create_login_link
+from ctxgc.accounts.users import create_login_link
 from ctxgc.demo import load_demo
 from tests.build import sent_text
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from ctxgc.actions.imports.uploads import import_next_upload
+from ctxgc.imports.uploads import import_next_upload
 from ctxgc.models import Upload
 from tests.build import assistant, user
 

@@ -5,8 +5,8 @@ import pytest
 from django.urls import reverse
 from playwright.sync_api import expect
 
-from ctxgc.actions.access.accounts import create_login_link
-from ctxgc.queries.earlier import earlier_payload
+from ctxgc.accounts.users import create_login_link
+from ctxgc.sessions.earlier_payloads import earlier_payload
 from tests.build import add, chat, fates, part, rounds, sent_text, summarize, user
 
 pytestmark = pytest.mark.browser

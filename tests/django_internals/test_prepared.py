@@ -1,6 +1,6 @@
 from ctxgc.django_internals.prepared import PreparedQuery
 from ctxgc.models import Part, Session
-from ctxgc.queries.lookups import get_session
+from ctxgc.sessions.lookups import get_session
 from tests.build import rounds, user
 
 

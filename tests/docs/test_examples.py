@@ -13,8 +13,8 @@ from django.core.management import get_commands, load_command_class
 
 from ctxgc.models import Policy, Session
 from tests.build import rounds, user
-from tests.commands.conftest import ctxgc, recording  # noqa: F401 - fixtures
 from tests.docs.manual import examples
+from tests.management.conftest import ctxgc, recording  # noqa: F401 - fixtures
 from tests.processes import ROOT
 from tests.proxy.conftest import token, upstream  # noqa: F401 - fixtures
 from tests.upstream import anthropic_says

@@ -8,8 +8,8 @@ from django.core.management import find_commands, load_command_class
 from django.urls import resolve
 
 from ctxgc.api.urls import api
-from ctxgc.doctor.setup import known_variables
 from ctxgc.engine.policy import Policy
+from ctxgc.ops.doctor.setup import known_variables
 from tests.docs.manual import PAGES, page, rows, sections, spans
 from tests.processes import ROOT
 

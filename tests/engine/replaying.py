@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.limits import ModelInfo, limits_for
 from ctxgc.engine.policy import BUILT_IN_POLICIES, read_policy
-from ctxgc.engine.replay import ReplayTurn, replay
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_payload
+from ctxgc.lab.replay import ReplayTurn, replay
 from tests.build import assistant, result, strings
 from tests.providers import check_openai
 

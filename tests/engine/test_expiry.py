@@ -1,7 +1,7 @@
-from ctxgc.actions.edit import set_max_depth
-from ctxgc.actions.state import set_state
 from ctxgc.engine.policy import UNLIMITED
 from ctxgc.engine.values import State
+from ctxgc.sessions.edit import set_max_depth
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, add, assistant, call, chat, fates, part, result, rounds, user
 from tests.histories import IMAGE_URL
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxgc.engine.facts import contains_name
+from ctxgc.engine.lost_facts import contains_name
 
 
 @pytest.mark.parametrize(

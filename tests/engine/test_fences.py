@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxgc.engine.fences import split_at_fences
+from ctxgc.engine.code_fences import split_at_fences
 
 
 @pytest.mark.parametrize(

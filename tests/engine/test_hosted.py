@@ -2,9 +2,9 @@
 
 import pytest
 
-from ctxgc.actions.collect import collect
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, add, assistant, body, chat, fates, filler, system, user
 from tests.providers import check_anthropic, flat
 

@@ -2,11 +2,11 @@
 
 import json
 
-from ctxgc.actions.collect import collect
-from ctxgc.actions.state import set_state
-from ctxgc.engine.layout import NO_RESULT, OPENING_FILLER
+from ctxgc.engine.layout.build import NO_RESULT, OPENING_FILLER
 from ctxgc.engine.values import Dialect, State
-from ctxgc.queries.payload import next_payload
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.state import set_state
 from tests.build import (
     OPERATOR,
     add,

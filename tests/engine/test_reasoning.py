@@ -1,10 +1,10 @@
 """Signed and opaque reasoning goes out whole or not at all."""
 
-from ctxgc.actions.collect import collect
-from ctxgc.actions.state import set_state
-from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
-from ctxgc.queries.payload import next_payload
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
 from tests.build import (
     OPERATOR,
     add,

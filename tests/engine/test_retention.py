@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxgc.engine.rank import mark
+from ctxgc.engine.rank import scores
 from tests.build import filler, user
 from tests.engine.replaying import last_payload, step
 
@@ -74,5 +74,5 @@ def test_each_signal_keeps_something_that_goes_without_it(
         return copied in sent.text.replace("\\n", "\n")
 
     assert kept()
-    monkeypatch.setattr(mark, signal, off)
+    monkeypatch.setattr(scores, signal, off)
     assert not kept()

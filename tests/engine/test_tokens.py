@@ -1,7 +1,7 @@
 import pytest
 
 from ctxgc.engine.tokens import TokenMeter
-from ctxgc.queries.payload import next_payload
+from ctxgc.sessions.payload import next_payload
 from tests.build import assistant, sent, system, user
 from tests.providers import openai_tokens
 

@@ -1,7 +1,7 @@
-from ctxgc.actions.collect import collect
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
-from ctxgc.queries.payload import next_payload
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.state import set_state
 from tests.build import (
     OPERATOR,
     add,

@@ -1,12 +1,12 @@
 import pytest
 
-from ctxgc.actions.collect import collect
-from ctxgc.actions.resending.calibration import calibrate
-from ctxgc.actions.state import set_state
-from ctxgc.actions.writing import collect_if_due, writing
 from ctxgc.engine.values import State
-from ctxgc.queries.heap import limits_of
-from ctxgc.queries.payload import next_payload
+from ctxgc.proxy.limits import calibrate
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.heap import limits_of
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.writing import collect_if_due, writing
 from tests.build import OPERATOR, add, chat, filler, rounds, sent_text, system, user
 
 TOOLS = [{"type": "function", "function": {"name": "ls", "description": filler(300)}}]

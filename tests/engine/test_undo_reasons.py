@@ -1,7 +1,7 @@
 from ctxgc.engine.stubs import as_collected
 from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import Reason, State
-from ctxgc.queries.heap import heap_to_collect
+from ctxgc.sessions.heap import heap_to_collect
 from tests.build import assistant, user
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx2
 
-from ctxgc.doctor.data import check_sessions, check_storage
+from ctxgc.ops.doctor.data import check_sessions, check_storage
 from tests.build import assistant, call, filler, result, strings, user
 from tests.processes import eventually
 from tests.providers import check_openai, openai_tokens

@@ -1,8 +1,8 @@
 """Many at once on one session."""
 
-from ctxgc.actions.collect import collect
 from ctxgc.client import Client
 from ctxgc.models import Run, Session
+from ctxgc.sessions.collect import collect
 from tests.build import OPERATOR
 from tests.faults.agents import check_data
 from tests.processes import eventually

@@ -13,12 +13,12 @@ import pytest
 from django.db import OperationalError, connection
 from psycopg.errors import DiskFull
 
-from ctxgc.actions.background.attempts import MAX_ATTEMPTS
-from ctxgc.actions.imports import importing
-from ctxgc.actions.imports.uploads import import_next_upload, queue_upload
-from ctxgc.actions.sessions import Setup
 from ctxgc.client import Client, Error
+from ctxgc.imports import files
+from ctxgc.imports.uploads import import_next_upload, queue_upload
+from ctxgc.jobs.attempts import MAX_ATTEMPTS
 from ctxgc.models import Session
+from ctxgc.sessions.setup import Setup
 from tests.build import chat, filler, user
 from tests.faults.agents import PROXY, check_data
 from tests.processes import CTXGC
@@ -128,7 +128,7 @@ def test_an_upload_waits_for_room_however_long_that_takes(owner, tmp_path, setti
     settings.DATA_FOLDER = tmp_path
     upload = queue_upload(owner, "chat.json", [json.dumps([user("Go.")]).encode()], Setup())
     with monkeypatch.context() as patch:
-        patch.setattr(importing, "catch_up", no_room)  # PostgreSQL can still update the lease
+        patch.setattr(files, "catch_up", no_room)  # PostgreSQL can still update the lease
         for _ in range(MAX_ATTEMPTS + 1):
             import_next_upload()
     import_next_upload()

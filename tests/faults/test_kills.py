@@ -5,10 +5,10 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
-from ctxgc.actions.imports.importing import BATCH_MESSAGES
 from ctxgc.engine.values import Dialect
+from ctxgc.imports.files import BATCH_MESSAGES
 from ctxgc.models import Part, Session
-from ctxgc.queries.history import export_json
+from ctxgc.sessions.history import export_json
 from tests.build import assistant, user
 from tests.faults.agents import Proxied, check_data
 from tests.faults.doomed import doomed

@@ -10,12 +10,12 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from ctxgc.actions.policies import save_policy
-from ctxgc.actions.purge.requests import purge_sessions
-from ctxgc.actions.purge.retention import expire_sessions
 from ctxgc.models import Exchange, Message, Session
-from ctxgc.queries.identity import lock_owner
-from ctxgc.queries.lookups import get_session
+from ctxgc.purge.requests import purge_sessions
+from ctxgc.purge.retention import expire_sessions
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.policies import save_policy
+from ctxgc.sessions.resending.identity import lock_owner
 from tests.build import OPERATOR, assistant, rounds, user
 from tests.faults.agents import BUDGET, PROXY, check_data
 from tests.processes import eventually

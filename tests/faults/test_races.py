@@ -9,17 +9,16 @@ from django.db import connection
 from django.utils import timezone
 from starlette.datastructures import Headers
 
-from ctxgc.actions.resending import exchanges
-from ctxgc.actions.summarizing import jobs
-from ctxgc.actions.summarizing.compression import request_compression
-from ctxgc.actions.summarizing.work import run_job
+from ctxgc.accounts.access import find_token
 from ctxgc.engine.values import Dialect
 from ctxgc.formats import archive
+from ctxgc.imports.exports import export_to_file
 from ctxgc.llm.overflow import read_overflow
-from ctxgc.proxy import requests
-from ctxgc.queries.access import find_token
-from ctxgc.queries.exports import export_to_file
-from ctxgc.web.progress import summary_progress
+from ctxgc.proxy import exchanges, requests
+from ctxgc.summaries import jobs
+from ctxgc.summaries.compression import request_compression
+from ctxgc.summaries.status import summary_progress
+from ctxgc.summaries.work import run_job
 from tests.build import OPERATOR, add, rounds, system, user
 from tests.scripted import error
 

@@ -13,8 +13,8 @@ from django.db import connection
 from django.utils import timezone
 from django_celery_beat.models import IntervalSchedule
 
-from ctxgc.actions.background.leases import RESEND_AFTER
 from ctxgc.django_internals.postgresql import base
+from ctxgc.jobs.leases import RESEND_AFTER
 from ctxgc.models import Heartbeat, Job
 from tests.build import rounds, summarize, user
 from tests.faults.agents import PROXY, check_data

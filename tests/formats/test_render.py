@@ -2,10 +2,10 @@ import json
 
 from anthropic.types.beta import BetaMessage
 
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.dialects.registry import DIALECTS
-from ctxgc.queries.history import export_json
+from ctxgc.sessions.history import export_json
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, add, assistant, body, call, result, sent, system, user
 
 ANTHROPIC = Dialect.ANTHROPIC

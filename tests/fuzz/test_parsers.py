@@ -23,8 +23,8 @@ from ctxgc.formats.registry import read_records, read_text
 from ctxgc.formats.render import render_history
 from ctxgc.formats.values import FileRecord, ParsedConversation
 from ctxgc.proxy.relay import UNREADABLE
-from ctxgc.queries.search import terms
-from ctxgc.web import markup
+from ctxgc.search import terms
+from ctxgc.web.transcript import markup
 from tests.build import user
 from tests.formats.readers.test_camel import history, section
 from tests.fuzz import samples

@@ -12,7 +12,7 @@ import pytest
 from django.http import QueryDict
 from hypothesis import strategies as st
 
-from ctxgc.actions.lab.trials import run_next_experiment
+from ctxgc.lab.work import run_next_experiment
 from ctxgc.models import Endpoint, Experiment, Preset, Token
 from tests.fuzz import samples
 from tests.fuzz.search import damaged, search, where

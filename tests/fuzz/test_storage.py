@@ -6,15 +6,15 @@ import pytest
 from django.db import transaction
 from hypothesis import strategies as st
 
-from ctxgc.actions.imports.importing import Importer, import_sources
-from ctxgc.actions.policies import save_policy
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.values import Dialect
 from ctxgc.formats import archive
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.sources import FileContent, InputFile
-from ctxgc.queries.archive import archive_rows
-from ctxgc.queries.search import search as find
+from ctxgc.imports.exports import archive_rows
+from ctxgc.imports.files import Importer, import_sources
+from ctxgc.search import search as find
+from ctxgc.sessions.policies import save_policy
 from tests.build import OPERATOR, body
 from tests.fuzz import samples
 from tests.fuzz.search import damaged, search, spliced

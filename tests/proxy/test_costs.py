@@ -2,7 +2,7 @@ import pytest
 
 from ctxgc.llm.catalogue import model_prices
 from ctxgc.models import Exchange, Session
-from ctxgc.queries.costs import costs_of
+from ctxgc.sessions.spending import costs_of
 from tests.build import rounds, user
 from tests.processes import eventually
 from tests.scripted import error

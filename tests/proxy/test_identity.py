@@ -2,12 +2,12 @@
 
 import pytest
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Exchange, Session
-from ctxgc.queries.history import export_json
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.history import export_json
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.editing import override
 from tests.build import (
     OPERATOR,
     assistant,

@@ -3,8 +3,8 @@
 import pytest
 
 from ctxgc.models import Exchange, Session
-from ctxgc.queries.heap import limits_of
-from ctxgc.queries.payload import next_payload
+from ctxgc.sessions.heap import limits_of
+from ctxgc.sessions.payload import next_payload
 from tests.build import assistant, rounds, user
 from tests.providers import openai_tokens
 from tests.scripted import error

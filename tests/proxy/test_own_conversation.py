@@ -9,13 +9,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from starlette.datastructures import Headers
 
-from ctxgc.actions.access.tokens import create_token
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.summarizing.versions import override
+from ctxgc.accounts.tokens import create_token
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects.replies import Reply
 from ctxgc.models import Session
 from ctxgc.proxy import requests
+from ctxgc.sessions.edit import edit_part
+from ctxgc.summaries.editing import override
 from tests.build import OPERATOR, assistant, call, chat, result, rounds, system, user
 
 

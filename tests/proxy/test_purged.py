@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from ctxgc.actions.resending import exchanges
 from ctxgc.engine.values import Dialect
-from ctxgc.formats.purge.finder import StringFinder
 from ctxgc.models import Exchange, Session
-from ctxgc.proxy.screening import screen_body
+from ctxgc.proxy import exchanges
+from ctxgc.purge.text.finder import StringFinder
+from ctxgc.purge.text.requests import screen_body
 from tests.build import assistant, system, user
 from tests.processes import eventually
 from tests.proxy.conftest import PATHS

@@ -9,9 +9,9 @@ import httpx2
 import pytest
 from django.apps import apps
 
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
 from ctxgc.models import Exchange, Session
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, assistant, chat, rounds, user
 from tests.processes import eventually
 from tests.providers import openai_tokens
@@ -143,7 +143,7 @@ def test_observe_mode_forwards_the_very_bytes_and_shows_what_would_have_gone(htt
 
 def test_if_collecting_fails_the_original_goes_through_and_the_fault_is_kept(ask, upstream):
     ask(*LONG[:3], Session="k")
-    with mock.patch("ctxgc.actions.writing.make_plan", side_effect=RuntimeError):
+    with mock.patch("ctxgc.sessions.writing.make_plan", side_effect=RuntimeError):
         assert ask(*LONG, Budget=3000, Session="k").status_code == 200
     assert upstream.requests[-1]["messages"] == LONG
     assert "RuntimeError" in Session.objects.get().exchanges.latest("id").fault
@@ -200,7 +200,7 @@ def test_a_request_over_the_limit_is_refused(http, settings):
 
 
 @pytest.mark.parametrize(
-    "broken", ["ctxgc.actions.resending.exchanges.catch_up", "ctxgc.proxy.requests.as_spelled"]
+    "broken", ["ctxgc.proxy.exchanges.catch_up", "ctxgc.proxy.requests.match_client_format"]
 )
 def test_thinking_made_while_a_fault_sent_the_whole_history_is_dropped(ask, upstream, broken):
     def turn():

@@ -7,13 +7,13 @@ import random
 import pytest
 from starlette.datastructures import Headers
 
-from ctxgc.actions.access.tokens import create_token
-from ctxgc.actions.state import set_state
+from ctxgc.accounts.tokens import create_token
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.dialects.replies import Reply
 from ctxgc.models import Session
 from ctxgc.proxy import requests
-from ctxgc.queries.history import export_json
+from ctxgc.sessions.history import export_json
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, assistant, call, filler, result, strings, system, user
 from tests.providers import check_anthropic, check_openai, flat, openai_tokens
 

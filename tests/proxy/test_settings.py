@@ -1,5 +1,5 @@
-from ctxgc.actions.sessions import Setup, configure
 from ctxgc.models import Exchange, Session
+from ctxgc.sessions.setup import Setup, configure
 from tests.build import OPERATOR, assistant, user
 from tests.processes import eventually
 

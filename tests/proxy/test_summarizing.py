@@ -5,12 +5,12 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.policies import save_policy
-from ctxgc.actions.review import sweep_sessions
-from ctxgc.actions.summarizing.versions import override
-from ctxgc.actions.summarizing.work import run_job
 from ctxgc.models import Exchange, Job, Session
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.policies import save_policy
+from ctxgc.summaries.editing import override
+from ctxgc.summaries.scheduled import sweep_sessions
+from ctxgc.summaries.work import run_job
 from tests.build import OPERATOR, add, assistant, result, rounds, sent, sent_text, summarize, user
 from tests.processes import eventually
 from tests.summaries.test_sweep import hours_pass

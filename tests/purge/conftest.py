@@ -3,13 +3,13 @@ import json
 import pytest
 from django.db import connection
 
-from ctxgc.actions.access.tokens import create_token
-from ctxgc.actions.imports.importing import Importer, import_sources
-from ctxgc.actions.resending import exchanges
-from ctxgc.actions.sessions import Setup
+from ctxgc.accounts.tokens import create_token
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.sources import InputFile, unpack_file
+from ctxgc.imports.files import Importer, import_sources
+from ctxgc.proxy import exchanges
+from ctxgc.sessions.setup import Setup
 from tests.build import OPERATOR
 from tests.purge.scanning import files_with
 

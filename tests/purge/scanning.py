@@ -8,15 +8,15 @@ from urllib.parse import quote
 from django.conf import settings
 from django.db import connection
 
-from ctxgc.actions.purge import requests
-from ctxgc.actions.purge.work import run_purge
-from ctxgc.doctor.data import check_session
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.jsontext import dumps
+from ctxgc.imports.exports import EXPORT_FORMATS, export_to_file
 from ctxgc.models import Session
-from ctxgc.queries.earlier import earlier_payload
-from ctxgc.queries.exports import EXPORT_FORMATS, export_to_file
-from ctxgc.queries.payload import next_payload
+from ctxgc.ops.doctor.data import check_session
+from ctxgc.purge import requests
+from ctxgc.purge.work import run_purge
+from ctxgc.sessions.earlier_payloads import earlier_payload
+from ctxgc.sessions.payload import next_payload
 from tests.build import OPERATOR
 from tests.providers import check_anthropic, check_openai
 

@@ -9,13 +9,13 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from ctxgc.actions.background.workers import record_heartbeat
-from ctxgc.actions.purge import compaction, disk, requests
-from ctxgc.actions.purge import postgresql as tables
-from ctxgc.actions.purge.retention import expire_sessions
-from ctxgc.actions.purge.work import run_next_purge, run_purge
-from ctxgc.doctor.services import check_jobs
+from ctxgc.jobs.heartbeats import record_heartbeat
 from ctxgc.models import Purge, Session
+from ctxgc.ops.doctor.services import check_jobs
+from ctxgc.purge import disk, requests, vacuum
+from ctxgc.purge import postgresql as tables
+from ctxgc.purge.retention import expire_sessions
+from ctxgc.purge.work import run_next_purge, run_purge
 from tests.build import OPERATOR, add, assistant, user
 from tests.processes import eventually
 from tests.purge.scanning import KEY, assert_gone, done, encoded, purge_session, runs_of
@@ -35,7 +35,9 @@ def _large(monkeypatch):
 @pytest.fixture
 def rewrites(monkeypatch):
     calls, rewrite = [], disk.rewrite_database
-    monkeypatch.setattr(disk, "rewrite_database", lambda check_stop: calls.append(1) or rewrite(check_stop))
+    monkeypatch.setattr(
+        disk, "rewrite_database", lambda check_stop: calls.append(1) or rewrite(check_stop)
+    )
     return calls
 
 
@@ -49,7 +51,7 @@ def waiting(string=KEY):
 def let_pass(**time):
     then = timezone.now() - timedelta(**time)
     Session.objects.update(updated=then)
-    compaction.waiting_purges().update(rows_cleared=then)
+    vacuum.waiting_purges().update(rows_cleared=then)
 
 
 def statuses():

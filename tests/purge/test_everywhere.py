@@ -6,18 +6,17 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.imports.uploads import import_next_upload
-from ctxgc.actions.lab.trials import run_next_experiment
-from ctxgc.actions.purge import requests
-from ctxgc.actions.sessions import Setup, configure, create_child
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import override
-from ctxgc.actions.tagging import update_tags
-from ctxgc.actions.working_dir import write_changed_files
 from ctxgc.engine.values import State
+from ctxgc.imports.uploads import import_next_upload
+from ctxgc.lab.work import run_next_experiment
 from ctxgc.models import Purge, Run, Session
-from ctxgc.queries.search import search
+from ctxgc.purge import requests
+from ctxgc.search import search
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.setup import Setup, configure, create_child, update_tags
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.editing import override
+from ctxgc.summaries.working_dir import write_changed_files
 from tests.build import (
     OPERATOR,
     add,
@@ -110,7 +109,7 @@ def test_a_string_is_in_no_column_and_no_file_afterwards(planted):
     assert columns_with(*PIECES) >= {
         *("message.raw", "message.source", "part.text", "part.body", "part.stub", "part.hint"),
         *("part.state_note", "revision.text", "record.stub", "ledger.text", "ledger.names"),
-        *("summary.text", "memory.text", "fact.name", "run.note", "job.error", "passage.text"),
+        *("summary.text", "memory.text", "fact.name", "run.note", "job.error", "searchentry.text"),
         *("session.title", "session.key", "session.tags", "session.tools", "session.envelope"),
         *("formervalue.value", "upload.sessions", "upload.skipped", "quote.text"),
         "django_admin_log.object_repr",

@@ -2,13 +2,13 @@
 
 import pytest
 
-from ctxgc.actions.append import append
-from ctxgc.actions.rehash import rehash
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Purged
-from ctxgc.formats.chain import content_hash
+from ctxgc.formats.hash_chain import content_hash
 from ctxgc.formats.messages import read_messages
 from ctxgc.models import Message, Receipt, Session
+from ctxgc.sessions.append import append
+from ctxgc.sessions.resending.rehash import rehash
 from tests.build import assistant, user
 from tests.purge.scanning import purge_parts, purge_session, purge_string
 

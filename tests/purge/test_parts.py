@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.facts import restore_fact
-from ctxgc.actions.sessions import Setup, configure, create_child
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect, State
 from ctxgc.formats.messages import read_messages
-from ctxgc.queries.history import export_json
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.facts import restore_fact
+from ctxgc.sessions.history import export_json
+from ctxgc.sessions.setup import Setup, configure, create_child
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.editing import override
 from tests.build import (
     OPERATOR,
     add,

@@ -9,16 +9,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.purge import requests
-from ctxgc.actions.purge.work import run_next_purge
-from ctxgc.actions.state import set_state
-from ctxgc.actions.tagging import update_tags
 from ctxgc.engine.values import State
-from ctxgc.formats.purge.finder import StringFinder, _shape_table, keyed_digest
-from ctxgc.formats.purge.scrubbing import scrub_text
+from ctxgc.formats.hash_chain import keyed_digest
 from ctxgc.models import Ban, Purge, Session
-from ctxgc.queries.purge.bans import hashing_key
+from ctxgc.purge import requests
+from ctxgc.purge.text.finder import StringFinder, _shape_table
+from ctxgc.purge.text.scrubbing import scrub_text
+from ctxgc.purge.work import run_next_purge
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.resending.keys import hashing_key
+from ctxgc.sessions.setup import update_tags
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, add, assistant, part, user
 from tests.purge.scanning import KEY, assert_gone, encoded, purge_string, runs_of
 

@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.imports.uploads import import_next_upload
-from ctxgc.actions.lab.trials import run_next_experiment
-from ctxgc.actions.purge import requests
-from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import Purged
+from ctxgc.imports.exports import export_to_file
+from ctxgc.imports.uploads import import_next_upload
+from ctxgc.lab.work import run_next_experiment
 from ctxgc.models import Quote, Session, Upload
-from ctxgc.queries.exports import export_to_file
+from ctxgc.purge import requests
+from ctxgc.sessions.edit import edit_part
+from ctxgc.summaries.editing import override
 from tests.build import (
     OPERATOR,
     add,

@@ -2,18 +2,18 @@ import json
 
 import pytest
 
-from ctxgc.actions.collect import collect
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.purge import requests
-from ctxgc.actions.sessions import Setup, create_child
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import override, revert
-from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.models import Ban, Purge
-from ctxgc.queries.history import export_json
-from ctxgc.queries.purge.preview import preview_string
+from ctxgc.purge import requests
+from ctxgc.purge.preview import preview_string
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.history import export_json
+from ctxgc.sessions.setup import Setup, create_child
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
+from ctxgc.summaries.editing import override, revert
 from tests.build import (
     OPERATOR,
     add,

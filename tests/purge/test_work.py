@@ -7,18 +7,17 @@ import pytest
 from django.db import OperationalError
 from django.utils import timezone
 
-from ctxgc.actions.purge import requests, sessions, strings
-from ctxgc.actions.purge.progress import PurgeProgress
-from ctxgc.actions.purge.retention import expire_sessions
-from ctxgc.actions.purge.work import run_next_purge, run_purge
-from ctxgc.actions.sessions import Setup, create_child
-from ctxgc.actions.state import set_state
-from ctxgc.actions.tagging import update_tags
-from ctxgc.doctor.data import check_session
-from ctxgc.doctor.services import check_jobs
 from ctxgc.engine.values import State
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Job, Purge, Session
+from ctxgc.ops.doctor.data import check_session
+from ctxgc.ops.doctor.services import check_jobs
+from ctxgc.purge import requests, sessions, strings
+from ctxgc.purge.progress import PurgeProgress
+from ctxgc.purge.retention import expire_sessions
+from ctxgc.purge.work import run_next_purge, run_purge
+from ctxgc.sessions.setup import Setup, create_child, update_tags
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, add, assistant, rounds, user, work
 from tests.purge.scanning import (
     PIECES,
@@ -87,7 +86,7 @@ def test_one_that_fails_says_so_logs_no_text_and_can_go_on(new_session, monkeypa
     new_session(user(SECRET))
     purge = requests.purge_string(SECRET, None, OPERATOR)
     with monkeypatch.context() as patch:
-        patch.setattr(strings, "scrubbed", fail)
+        patch.setattr(strings, "scrub_message", fail)
         list(steps(purge))
     assert (purge.status, purge.error) == ("failed", "an internal error (ValueError); see the log")
     assert f"--resume {purge.id}" in next(check_jobs()).advice
@@ -127,7 +126,7 @@ def test_whoever_waits_for_it_is_told_of_an_outage_and_it_can_go_on(new_session,
     new_session(user(SECRET))
     purge, tries = requests.purge_string(SECRET, None, OPERATOR), [False, True, True]
     with monkeypatch.context() as patch:
-        patch.setattr(strings, "scrubbed", fail)
+        patch.setattr(strings, "scrub_message", fail)
         with pytest.raises(OperationalError):
             run_purge(purge)
     done(purge)

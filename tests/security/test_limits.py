@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from ctxgc.errors import TooDeep, TooOften
 from ctxgc.formats import limits
-from ctxgc.gate.rate import RateLimiter
 from ctxgc.models import Exchange, Message, Upload
+from ctxgc.server.request_limits import RateLimiter
 from tests.build import user
 
 MB = 2**20

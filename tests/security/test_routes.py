@@ -6,10 +6,10 @@ import httpx2
 import pytest
 from django.apps import apps
 
-from ctxgc import asgi
 from ctxgc.llm.tools import TOOLS
 from ctxgc.models import Token
 from ctxgc.proxy.app import COLLECTED, PASSED_ON
+from ctxgc.server import asgi
 from tests.build import user
 from tests.security import routes
 from tests.security.routes import ANYONE, METHODS

@@ -7,7 +7,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import F
 from django.test import Client
 
-from ctxgc.actions.access.accounts import create_login_link
+from ctxgc.accounts.users import create_login_link
 from ctxgc.models import SignInFailure
 from tests.security.world import CSRF
 from tests.web.pages import words

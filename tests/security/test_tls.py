@@ -3,7 +3,7 @@ import json
 import httpx2
 import pytest
 
-from ctxgc.doctor.exposure import check_security
+from ctxgc.ops.doctor.setup import check_security
 from tests.security.world import CSRF
 
 BEHIND = {"CTXGC_TLS_PROXY": "127.0.0.1", "CTXGC_ALLOWED_HOSTS": "ctxgc.test"}

@@ -8,10 +8,10 @@ from django.apps import apps
 from django.db import connection, transaction
 from django.test import Client
 
-from ctxgc.actions.access import tokens
-from ctxgc.actions.purge.requests import purge_string
-from ctxgc.actions.sessions import Setup, create_session
+from ctxgc.accounts import tokens
 from ctxgc.models import Policy, Token, User
+from ctxgc.purge.requests import purge_string
+from ctxgc.sessions.setup import Setup, create_session
 from tests.build import OPERATOR, add, rounds, summarize, user
 from tests.security.routes import PEOPLE
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ctxgc.actions.summarizing.versions import override
 from ctxgc.engine.keep.summary_section import FINDINGS_LABEL
+from ctxgc.summaries.editing import override
 from tests.build import (
     OPERATOR,
     add,

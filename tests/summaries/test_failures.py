@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ctxgc.actions.background.attempts import MAX_ATTEMPTS
-from ctxgc.actions.summarizing.compression import request_compression
-from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.summarizing.work import run_job
+from ctxgc.jobs.attempts import MAX_ATTEMPTS
 from ctxgc.models import Call, Endpoint, Preset
-from ctxgc.queries.summaries import active_job
+from ctxgc.summaries.compression import request_compression
+from ctxgc.summaries.jobs import request_summary
+from ctxgc.summaries.queries import active_job
+from ctxgc.summaries.work import run_job
 from tests.build import (
     OPERATOR,
     add,

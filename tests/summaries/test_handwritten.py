@@ -2,16 +2,16 @@
 
 import pytest
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.review import sweep_sessions
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import override, revert
-from ctxgc.actions.undo import undo
 from ctxgc.engine.values import State
 from ctxgc.errors import Refused
-from ctxgc.models.standing import ActorKind
-from ctxgc.queries.summaries import active_job, changed_since_written
+from ctxgc.models.part_status import ActorKind
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
+from ctxgc.summaries.editing import override, revert
+from ctxgc.summaries.queries import active_job, changed_since_written
+from ctxgc.summaries.scheduled import sweep_sessions
 from tests.build import OPERATOR, add, part, rounds, sent_text, summarize, user, work
 from tests.scripted import error
 from tests.summaries.test_sweep import hours_pass

@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from ctxgc.actions.collect import collect
-from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import reset, revert
 from ctxgc.engine.values import State
-from ctxgc.queries.summaries import active_job
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.setup import Setup, configure
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.editing import reset, revert
+from ctxgc.summaries.queries import active_job
 from tests.build import (
     OPERATOR,
     add,

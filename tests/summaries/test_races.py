@@ -7,16 +7,16 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.purge.requests import purge_sessions
-from ctxgc.actions.purge.work import run_purge
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.jobs import cancel, request_summary
-from ctxgc.actions.summarizing.versions import override
-from ctxgc.actions.summarizing.work import run_and_wait, run_job
 from ctxgc.engine.values import State
 from ctxgc.errors import NotFound
 from ctxgc.models import Call, Endpoint, Job
+from ctxgc.purge.requests import purge_sessions
+from ctxgc.purge.work import run_purge
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.editing import override
+from ctxgc.summaries.jobs import cancel, request_summary
+from ctxgc.summaries.work import run_and_wait, run_job
 from tests.build import OPERATOR, add, filler, rounds, sent, sent_text, user
 from tests.processes import eventually
 

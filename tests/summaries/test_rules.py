@@ -5,12 +5,12 @@ import re
 import pytest
 from django.db import connection
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.state import set_state
 from ctxgc.engine.keep.summary_section import RULES_HEADING
-from ctxgc.engine.standing_rules import split_rules
 from ctxgc.engine.values import State
 from ctxgc.models import Call, Endpoint
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.standing_rules import split_rules
 from tests.build import OPERATOR, add, assistant, rounds, sent_text, summarize, user
 from tests.purge.scanning import purge_parts
 from tests.scripted import SECTIONS, error, reply

@@ -4,14 +4,14 @@ import re
 
 import pytest
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.sessions import Setup
-from ctxgc.actions.state import set_state
-from ctxgc.actions.subagents import create_subagent
-from ctxgc.doctor.data import check_session
 from ctxgc.engine.values import Dialect, State
-from ctxgc.queries.earlier import earlier_payload
-from ctxgc.queries.history import export_json
+from ctxgc.ops.doctor.data import check_session
+from ctxgc.sessions.earlier_payloads import earlier_payload
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.history import export_json
+from ctxgc.sessions.setup import Setup
+from ctxgc.sessions.state import set_state
+from ctxgc.summaries.subagents import create_subagent
 from tests.build import (
     OPERATOR,
     add,

@@ -5,20 +5,20 @@ import pytest
 from django.db import OperationalError
 from django.utils import timezone
 
-from ctxgc.actions import review
-from ctxgc.actions.imports.archives import unpack
-from ctxgc.actions.imports.importing import Importer, import_sources
-from ctxgc.actions.policies import save_policy
-from ctxgc.actions.review import sweep_sessions
-from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.summarizing.queueing import queue_job
-from ctxgc.actions.undo import undo
 from ctxgc.engine.triggers import Trigger
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.sources import InputFile, unpack_file
+from ctxgc.imports.archives import unpack
+from ctxgc.imports.exports import archive_rows
+from ctxgc.imports.files import Importer, import_sources
 from ctxgc.models import Session
-from ctxgc.queries.archive import archive_rows
-from ctxgc.queries.summaries import active_job
+from ctxgc.sessions.policies import save_policy
+from ctxgc.sessions.setup import Setup, configure
+from ctxgc.sessions.undo import undo
+from ctxgc.summaries import scheduled
+from ctxgc.summaries.queries import active_job
+from ctxgc.summaries.queueing import queue_job
+from ctxgc.summaries.scheduled import sweep_sessions
 from tests.build import OPERATOR, add, rounds, sent, sent_text, user, work
 from tests.scripted import error
 
@@ -141,7 +141,7 @@ def test_an_outage_does_not_put_a_session_off(new_session, monkeypatch):
 
     new_session(user("Go."))
     Session.objects.update(review_at=(due := timezone.now()))
-    monkeypatch.setattr(review, "collect_if_due", fail)
+    monkeypatch.setattr(scheduled, "collect_if_due", fail)
     with pytest.raises(OperationalError):
         sweep_sessions()
     assert Session.objects.get().review_at == due

@@ -1,14 +1,14 @@
 import pytest
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.sessions import Setup, create_child
-from ctxgc.actions.state import set_state
-from ctxgc.actions.summarizing.versions import override, reset, revert
-from ctxgc.actions.undo import undo
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput, NotFound, Refused
-from ctxgc.models.standing import ActorKind
+from ctxgc.models.part_status import ActorKind
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.setup import Setup, create_child
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
+from ctxgc.summaries.editing import override, reset, revert
 from tests.build import (
     OPERATOR,
     add,

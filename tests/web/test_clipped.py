@@ -1,7 +1,7 @@
 import pytest
 
 from ctxgc.engine.values import Fate, Reason
-from ctxgc.web.markup import clipped
+from ctxgc.web.transcript.markup import clipped
 from tests.build import assistant, call, result, user
 from tests.web.pages import url, words
 

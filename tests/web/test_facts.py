@@ -1,10 +1,10 @@
 import pytest
 
-from ctxgc.actions.edit import edit_part
-from ctxgc.actions.state import set_state
-from ctxgc.engine.facts import MAX_FACTS, contains_name
+from ctxgc.engine.lost_facts import MAX_FACTS, contains_name
 from ctxgc.engine.names import NameKind, name_kind, names_in
 from ctxgc.engine.values import State
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, add, assistant, part, rounds, sent_text, user
 from tests.web.pages import url, words
 

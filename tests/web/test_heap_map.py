@@ -1,11 +1,10 @@
 from dataclasses import replace
 
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import Fate, State
-from ctxgc.queries import heap_map
-from ctxgc.queries.heap_map import Cell, read_cells
-from ctxgc.queries.payload import next_payload
-from ctxgc.web.heap_map import draw
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.state import set_state
+from ctxgc.web import heap_map
+from ctxgc.web.heap_map import Cell, draw, read_cells
 from tests.build import OPERATOR, fates
 from tests.web.pages import url
 

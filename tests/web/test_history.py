@@ -3,14 +3,14 @@ from html import unescape
 
 import pytest
 
-from ctxgc.actions.state import set_state
-from ctxgc.actions.undo import undo
 from ctxgc.engine.values import Dialect, State
 from ctxgc.models import Part
-from ctxgc.queries.paging import MAX_PAGE_ROWS
-from ctxgc.queries.transcript import PREVIEW_CHARS, read_rows
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
 from ctxgc.web.tags import lower_first
-from ctxgc.web.views.originals import TEXT_PAGE_CHARS
+from ctxgc.web.transcript.paging import MAX_PAGE_ROWS
+from ctxgc.web.transcript.rows import PREVIEW_CHARS, read_rows
+from ctxgc.web.views.part_details import TEXT_PAGE_CHARS
 from tests.build import OPERATOR, add, assistant, call, chat, filler, result, rounds, user
 from tests.web.pages import HTMX, first_with, ids, queries, url, words
 

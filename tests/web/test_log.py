@@ -4,13 +4,13 @@ import io
 import pytest
 from asgiref.sync import async_to_sync
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.clearing import clear_log
-from ctxgc.actions.state import set_state
-from ctxgc.actions.undo import undo
 from ctxgc.engine.values import State
-from ctxgc.models.standing import ActorKind
-from ctxgc.web.request import ROWS_PER_PAGE
+from ctxgc.models.part_status import ActorKind
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.log import clear_log
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
+from ctxgc.web.params import ROWS_PER_PAGE
 from tests.build import OPERATOR, assistant, fates, sent_text, summarize, user
 from tests.scripted import error
 from tests.web.pages import queries, url, words

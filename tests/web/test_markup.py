@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
-from ctxgc.web.markup import code, markdown
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.state import set_state
+from ctxgc.web.transcript.markup import code, markdown
 from tests.build import assistant, call, result, user
 from tests.web.pages import url, words
 

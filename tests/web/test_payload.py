@@ -4,7 +4,7 @@ from html import unescape
 import pytest
 
 from ctxgc.engine.values import Dialect
-from ctxgc.queries.payload import next_payload
+from ctxgc.sessions.payload import next_payload
 from tests.build import body, chat, user
 from tests.web.pages import ids, url, words
 

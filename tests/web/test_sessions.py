@@ -2,10 +2,10 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from ctxgc.actions.state import set_state
 from ctxgc.engine.values import State
 from ctxgc.models import Policy, Session
-from ctxgc.web.request import ROWS_PER_PAGE
+from ctxgc.sessions.state import set_state
+from ctxgc.web.params import ROWS_PER_PAGE
 from tests.build import OPERATOR, add, rounds, user
 from tests.web.pages import queries, words
 

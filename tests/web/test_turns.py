@@ -1,8 +1,8 @@
 import pytest
 
-from ctxgc.actions.sessions import Setup, configure
-from ctxgc.queries import timeline
-from ctxgc.queries.earlier import earlier_payload
+from ctxgc.sessions.earlier_payloads import earlier_payload
+from ctxgc.sessions.setup import Setup, configure
+from ctxgc.web import timeline
 from tests.build import OPERATOR, add, body, rounds, system, user
 from tests.web.pages import first_with, ids, queries, url, words
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ctxgc.engine.heap import Heap, Ledger, SummaryText, Tier
 from ctxgc.engine.keep.roots import Roots, shared_room
-from ctxgc.engine.layout import measure_payload
+from ctxgc.engine.layout.build import measure_payload
 from ctxgc.engine.reasoning import restore_required_reasoning
 from ctxgc.engine.stubs import MIN_CLIP_TOKENS, as_clipped, as_collected, as_masked
 from ctxgc.engine.tokens import MESSAGE_TOKENS
@@ -140,7 +140,9 @@ def _shrink(heap: Heap, ids: Iterable[int], limit: int, reason: Reason) -> Heap:
     ids = frozenset(ids)
     if measure_payload(clipped := clip_to_fit(heap, ids, limit, reason)) <= limit:
         return clipped
-    between = [m for m in heap.messages if any(p.id in ids for p in m.parts)][1:-1]
+    messages = [m for m in heap.messages if any(p.id in ids for p in m.parts)]
+    asked = [m.id for m in messages if m.role is Role.USER and not m.only_results]
+    between = [m for m in messages[1:-1] if m.id not in asked[-1:]]  # the request always stays
 
     def without(count: int) -> Heap:
         gone = (p.id for message in between[:count] for p in message.parts if p.id in ids)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Container, Iterable, Sequence, Set
 
 from ctxgc.engine.heap import Heap, Ledger, LedgerName
 from ctxgc.engine.keep.authorship import Voice
+from ctxgc.engine.keep.note_text import LEDGER_HEADING, common_root
 from ctxgc.engine.keep.roots import conversation_of, shared_room
-from ctxgc.engine.keep.wording import LEDGER_HEADING, common_root
+from ctxgc.engine.keep.secrets import redact
 from ctxgc.engine.names import NameKind, name_kind, names_in
-from ctxgc.engine.prose import limit_for_scan, part_text, sent_part_text
-from ctxgc.engine.secrets import redact
+from ctxgc.engine.plain_text import limit_for_scan, part_text, sent_part_text
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Kind, Part, State
 

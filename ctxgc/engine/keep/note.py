@@ -10,11 +10,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ctxgc.engine.heap import Heap, Line, Note, Tier
+from ctxgc.engine.keep.note_text import (
+    NOTE_LABEL,
+    OMITTED_KEY,
+    common_root,
+    render_line,
+    render_note,
+)
 from ctxgc.engine.keep.roots import conversation_of, shared_room
 from ctxgc.engine.keep.rules import newest_results
 from ctxgc.engine.keep.shell import Effect
-from ctxgc.engine.keep.wording import NOTE_LABEL, OMITTED_KEY, common_root, render_line, render_note
-from ctxgc.engine.prose import shorten_middle
+from ctxgc.engine.plain_text import shorten_middle
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Fate, State
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ctxgc.engine.keep.authorship import without_harness
-from ctxgc.engine.prose import shorten, shorten_at_word
+from ctxgc.engine.plain_text import shorten, shorten_at_word
 
 # Output up to this length is quoted whole, which works in any language.
 MAX_OUTCOME_CHARS = 240

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from ctxgc.engine import hosted
+from ctxgc.engine import hosted_tools
 from ctxgc.engine.heap import Heap, Tier
 from ctxgc.engine.keep.rules import ConversationView, KeptParts
 from ctxgc.engine.reasoning import locked_part_ids
@@ -58,7 +58,7 @@ def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
 
     cursor, keeps = heap.cursor, conversation_of(heap).keeps
     keep_last = heap.policy.keep_last_n_messages if keep_last is None else keep_last
-    running = {call.id for call in hosted.running_calls(heap.messages) if call.live}
+    running = {call.id for call in hosted_tools.running_calls(heap.messages) if call.live}
     fixed = where(lambda m, p: m.role.is_system or p.state is State.PINNED or p.id in running)
     signed = locked_part_ids(heap)
     if any(heap.parts[id].state is not State.AUTO for id in signed):

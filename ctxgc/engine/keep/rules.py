@@ -18,10 +18,10 @@ from ctxgc.engine.keep.authorship import (
     voices_by_part,
     without_harness,
 )
+from ctxgc.engine.keep.secrets import redact
 from ctxgc.engine.keep.shell import Effect
 from ctxgc.engine.keep.steps import ToolStep, same_subject, steps_of, tool_matches
-from ctxgc.engine.prose import shorten, shorten_at_word, shorten_middle
-from ctxgc.engine.secrets import redact
+from ctxgc.engine.plain_text import shorten, shorten_at_word, shorten_middle
 from ctxgc.engine.values import Kind, Message, Part, Role, State
 
 QUESTION_TOOLS = ("ask_user*", "ask_*question*", "ask_human*", "question", "request_user_input")

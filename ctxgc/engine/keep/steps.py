@@ -13,7 +13,7 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice, joined_text
 from ctxgc.engine.keep.outcomes import CallOutcome, outcome_of
 from ctxgc.engine.keep.shell import Effect, analyze_command, command_outline
-from ctxgc.engine.prose import shorten_at_word, shorten_middle
+from ctxgc.engine.plain_text import shorten_at_word, shorten_middle
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 TARGET_CHARS = 140

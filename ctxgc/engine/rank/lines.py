@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, repeat
 
-from ctxgc.engine.prose import SCAN_CHARS, part_text
+from ctxgc.engine.plain_text import SCAN_CHARS, part_text
 from ctxgc.engine.values import Kind, Part
 
 GAP_MARKER = "[…]"

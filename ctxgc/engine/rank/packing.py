@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctxgc.engine.rank.mark import PassageScores
-from ctxgc.engine.rank.survey import TextFeatures
+from ctxgc.engine.rank.scores import PassageScores
+from ctxgc.engine.rank.text_features import TextFeatures
 from ctxgc.engine.rank.words import Bools, Floats, Ints
 
 # A gap must save at least this many tokens, so that kept text reads as whole blocks.

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctxgc.engine import briefing
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice
-from ctxgc.engine.layout import GAP_FILLER
+from ctxgc.engine.layout import context_metadata
+from ctxgc.engine.layout.build import GAP_FILLER
 from ctxgc.engine.rank.lines import join_kept_lines
-from ctxgc.engine.rank.mark import PassageScores
 from ctxgc.engine.rank.packing import Packing, PartOptions, pack
+from ctxgc.engine.rank.scores import PassageScores
 from ctxgc.engine.rank.words import Bools
 from ctxgc.engine.stubs import as_collected, as_empty_reasoning, as_masked
 from ctxgc.engine.tokens import MESSAGE_TOKENS
@@ -128,9 +128,11 @@ class Sweep:
     def _metadata_tokens(self, message: Message, part: Part) -> int:
         policy, meter, tokens = self.heap.policy, self.heap.meter, 0
         if policy.inband_metadata:
-            tokens += meter.count(briefing.message_header(message) + briefing.part_header(part))
+            tokens += meter.count(
+                context_metadata.message_header(message) + context_metadata.part_header(part)
+            )
         if policy.consolidated_index:
-            tokens += meter.count(briefing.index_line(part, message, self.heap)) + 10
+            tokens += meter.count(context_metadata.index_line(part, message, self.heap)) + 10
         return tokens
 
     def _placement(self, index: int, packing: Packing, reason: Reason) -> Placement:

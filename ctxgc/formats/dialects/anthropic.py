@@ -6,17 +6,17 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from ctxgc.engine import hosted
-from ctxgc.engine.layout import safe_call_id
-from ctxgc.engine.payload import Payload, PayloadEntry, Piece
+from ctxgc.engine import hosted_tools
+from ctxgc.engine.layout.build import safe_call_id
+from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role, Seal
-from ctxgc.formats import envelope, markers
+from ctxgc.formats import cache_markers, request_fields
 from ctxgc.formats.blocks import block_text, read_block
 from ctxgc.formats.dialects import content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message
 from ctxgc.formats.dialects.interface import HeaderPairs, Provider
-from ctxgc.formats.dialects.interjections import is_directive, place_system_messages
 from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count
+from ctxgc.formats.dialects.system_placement import is_directive, place_system_messages
 from ctxgc.formats.media import anthropic_image_tokens, read_media
 from ctxgc.formats.thinking import BINDING_BETA, EMPTY_TEXT, drop_stale_thinking
 from ctxgc.formats.values import Json
@@ -80,12 +80,12 @@ def detect(body: Json) -> bool:
 
 
 def request_messages(body: Json) -> list[Any]:
-    raws, system = envelope.messages_of(body), body.get("system")
+    raws, system = request_fields.messages_of(body), body.get("system")
     return [{"role": "system", "content": system}, *raws] if system else raws
 
 
-declared_tools = envelope.declared_tools
-reply_tokens_of = envelope.reply_tokens_of
+declared_tools = request_fields.declared_tools
+reply_tokens_of = request_fields.reply_tokens_of
 
 
 def read_message(raw: Any) -> Message:
@@ -153,9 +153,9 @@ def _without_unpaired_hosted(entries: Sequence[PayloadEntry]) -> Iterator[Payloa
         if entry.role is Role.USER:
             running.clear()
         for part in (piece.part for piece in entry.pieces if piece.part):
-            if hosted.is_call(part):
+            if hosted_tools.is_call(part):
                 running.add(part.call_id)
-            elif hosted.is_result(part) and part.call_id in running:
+            elif hosted_tools.is_result(part) and part.call_id in running:
                 kept_ids.add(part.call_id)
     kept_ids |= running
     for entry in entries:
@@ -177,7 +177,7 @@ def _fix_markers_and_callers(body: Json, automatic_cache: bool) -> None:
             holders.append(block)
     marked = [holder for holder in holders if holder.get("cache_control")]
     for holder in marked[
-        : automatic_cache - markers.MAX_MARKERS
+        : automatic_cache - cache_markers.MAX_MARKERS
     ]:  # automatic caching uses one marker
         del holder["cache_control"]
     callers = [holder.get("id") for holder in holders if holder.get("type") == "server_tool_use"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role, Seal
 from ctxgc.errors import BadInput
 from ctxgc.formats.blocks import call_part, read_block, result_part, sealed_part

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ctxgc.engine.payload import PayloadEntry, Piece
+from ctxgc.engine.layout.payload import PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Role
 from ctxgc.formats.blocks import block_text, result_text
 from ctxgc.formats.values import Json

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ctxgc.engine.payload import Payload, PayloadEntry
+from ctxgc.engine.layout.payload import Payload, PayloadEntry
 from ctxgc.engine.values import Message
 from ctxgc.formats.dialects.replies import ReplyReader
 from ctxgc.formats.values import Json

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ctxgc.engine.payload import Payload, PayloadEntry, Piece
+from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role
-from ctxgc.formats import envelope, markers
+from ctxgc.formats import cache_markers, request_fields
 from ctxgc.formats.blocks import block_text, read_block
 from ctxgc.formats.dialects import content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message
@@ -34,9 +34,9 @@ BINDS_REASONING = False
 MAX_CALL_ID_CHARS = 40
 MEDIA_FROM_RESULTS = "[Returned by the tool calls above:]"
 
-request_messages = envelope.messages_of
-declared_tools = envelope.declared_tools
-reply_tokens_of = envelope.reply_tokens_of
+request_messages = request_fields.messages_of
+declared_tools = request_fields.declared_tools
+reply_tokens_of = request_fields.reply_tokens_of
 
 
 def read_message(raw: Any) -> Message:
@@ -181,7 +181,9 @@ def _render_result(entry: PayloadEntry, short_ids: dict[str, str], media: list[J
         others = [_convert_block(block) for block in blocks if block_text(block) is None]
         media.extend(block for block in others if block["type"] != "text")
         extra = [block for block in others if block["type"] == "text"]
-        if texts and (_is_native(entry) or any(key in texts[-1] for key in markers.MARKER_KEYS)):
+        if texts and (
+            _is_native(entry) or any(key in texts[-1] for key in cache_markers.MARKER_KEYS)
+        ):
             message["content"] = [{**block, "type": "text"} for block in (*texts, *extra)]
         elif extra:
             message["content"] = "\n".join([piece.text, *(block["text"] for block in extra)])

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects import anthropic
-from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.formats.readers.draft import Draft
 from ctxgc.formats.readers.fields import get_list, get_str, number_records, without_keys
+from ctxgc.formats.request_fields import read_tools
 from ctxgc.formats.values import FileRecord, Json
 
 NAME = "OpenAI chat"

@@ -9,14 +9,14 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Any, Self
 
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import Dialect, Kind, Role
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.chat_messages import read_timestamp
-from ctxgc.formats.envelope import reply_tokens_of
 from ctxgc.formats.jsontext import dumps, sanitize_json
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.readers.fields import as_object, get_str
+from ctxgc.formats.request_fields import reply_tokens_of
 from ctxgc.formats.values import (
     CompactionEvent,
     FileRecord,

@@ -35,7 +35,7 @@ _CODE_TOOL = "code_execution"
 
 
 def detect(body: Json) -> bool:
-    return claims(as_list(body.get("contents")))
+    return detect_log(as_list(body.get("contents")))
 
 
 def detect_log(values: Sequence[Any]) -> bool:

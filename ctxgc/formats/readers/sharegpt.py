@@ -7,7 +7,6 @@ from typing import Any
 from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.chat_messages import read_role
-from ctxgc.formats.envelope import read_tools
 from ctxgc.formats.readers.contents import (
     convert_content,
     convert_tool_output,
@@ -24,6 +23,7 @@ from ctxgc.formats.readers.fields import (
     number_records,
     without_keys,
 )
+from ctxgc.formats.request_fields import read_tools
 from ctxgc.formats.values import FileRecord, Json
 
 NAME = "ShareGPT"

@@ -9,8 +9,8 @@ from django.core.management.base import CommandParser
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import describe_backup
-from ctxgc.queries.backup import back_up
-from ctxgc.queries.schema import applied_migrations
+from ctxgc.models.schema import applied_migrations
+from ctxgc.ops.backup import back_up
 
 
 class Command(base.Command):

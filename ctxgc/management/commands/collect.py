@@ -3,13 +3,12 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.collect import collect
 from ctxgc.engine.plan import Plan
 from ctxgc.management import base
 from ctxgc.management.report import describe_fates, describe_run, printable
-from ctxgc.queries.preview import plan_collection
-from ctxgc.web.wording import NOTHING_TO_COLLECT
+from ctxgc.sessions.actor import COMMAND_LINE
+from ctxgc.sessions.collect import collect, plan_collection
+from ctxgc.web.formatting import NOTHING_TO_COLLECT
 
 
 class Command(base.Command):

@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.management import base
-from ctxgc.queries.payload import next_payload
+from ctxgc.sessions.payload import next_payload
 
 UNBOUND_THINKING_WARNING = (
     "The payload holds signed reasoning whose prefix has changed: send it with"

@@ -6,13 +6,13 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.db import Error, connection
 
-from ctxgc import doctor
-from ctxgc.actions.database.repair import repair_session
-from ctxgc.doctor.data import check_session
-from ctxgc.doctor.findings import CheckResult, Level, ok
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import printable
+from ctxgc.ops import doctor
+from ctxgc.ops.doctor.data import check_session
+from ctxgc.ops.doctor.findings import CheckResult, Level, ok
+from ctxgc.ops.repair import repair_session
 
 Findings = Iterable[tuple[str, CheckResult]]
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from ctxgc.imports.exports import export_to_file
 from ctxgc.management import base
-from ctxgc.queries.exports import export_to_file
 
 
 class Command(base.Command):

@@ -11,17 +11,17 @@ from django.core.management.base import CommandParser
 from rich.console import Console
 from rich.progress import Progress
 
-from ctxgc.actions.access.accounts import get_or_create_admin
-from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.imports.importing import Imported, Importer, ImportProblem, import_sources
-from ctxgc.actions.sessions import Setup
+from ctxgc.accounts.users import get_or_create_admin
 from ctxgc.engine.pressure import Health
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.sources import FileContent, InputFile, list_input_files, unpack_file
-from ctxgc.formats.watch import FileWatcher
+from ctxgc.imports.files import Imported, Importer, ImportProblem, import_sources
+from ctxgc.imports.watch import FileWatcher
 from ctxgc.management import base
 from ctxgc.management.report import printable
-from ctxgc.queries.lookups import get_policy, get_session
+from ctxgc.sessions.actor import COMMAND_LINE
+from ctxgc.sessions.lookups import get_policy, get_session
+from ctxgc.sessions.setup import Setup
 
 STANDARD_INPUT = Path("-")
 WATCH_SECONDS = 1

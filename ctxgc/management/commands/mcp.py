@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from ctxgc.management import base
-from ctxgc.queries.identity import newest_with_key
-from ctxgc.queries.lookups import get_session
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.resending.identity import newest_with_key
 
 
 class Command(base.Command):

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.commands import migrate
 
-from ctxgc.actions.database.migrating import migration_lock
+from ctxgc.ops.migrate import migration_lock
 
 
 class Command(migrate.Command):

@@ -4,8 +4,6 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.policies import save_policy
-from ctxgc.actions.summarizing.calls import check_summarizer
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
 from ctxgc.errors import BadInput
 from ctxgc.formats import policy as policy_file
@@ -13,8 +11,10 @@ from ctxgc.llm.failures import PermanentFailure
 from ctxgc.management import base
 from ctxgc.management.report import printable
 from ctxgc.models import Policy
-from ctxgc.queries.endpoints import endpoint_for, preset_parameters
-from ctxgc.queries.lookups import get_policy
+from ctxgc.sessions.lookups import get_policy
+from ctxgc.sessions.policies import save_policy
+from ctxgc.summaries.calls import check_summarizer
+from ctxgc.summaries.endpoints import endpoint_for, preset_parameters
 
 
 class Command(base.Command):

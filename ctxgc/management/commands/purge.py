@@ -8,17 +8,16 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.purge import compaction, requests, retention
-from ctxgc.actions.purge.work import run_purge
-from ctxgc.engine.prose import shorten
+from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import printable
 from ctxgc.models import Purge
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.purge import preview
-from ctxgc.queries.purge.retention import expired_sessions, retention_cutoff
+from ctxgc.purge import preview, requests, retention, vacuum
+from ctxgc.purge.retention import expired_sessions, retention_cutoff
+from ctxgc.purge.work import run_purge
+from ctxgc.sessions.actor import COMMAND_LINE
+from ctxgc.sessions.lookups import get_session
 
 MAX_SESSIONS_LISTED = 50
 
@@ -114,7 +113,7 @@ class Command(base.Command):
         self.stdout.write(f"{requests.lift_bans(id, COMMAND_LINE)} no longer keeps anything out.")
 
     def do_compact(self, _: bool) -> None:
-        compaction.compact_database()
+        vacuum.compact_database()
         self.stdout.write("The database has been rewritten.")
 
     def confirm(self, find: Callable[[], preview.PurgePreview]) -> bool:

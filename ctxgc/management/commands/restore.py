@@ -5,12 +5,12 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.database.restoring import restore_backup
 from ctxgc.errors import Refused
-from ctxgc.formats.backup import BackupReader
 from ctxgc.management import base
 from ctxgc.management.report import describe_backup, printable
-from ctxgc.queries.schema import pending_migrations
+from ctxgc.models.schema import pending_migrations
+from ctxgc.ops.backup import BackupReader
+from ctxgc.ops.restore import restore_backup
 
 
 class Command(base.Command):

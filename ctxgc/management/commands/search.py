@@ -4,8 +4,8 @@ from django.core.management.base import CommandParser
 
 from ctxgc.management import base
 from ctxgc.management.report import printable
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.search import DEFAULT_TOP_K, SearchHit, search
+from ctxgc.search import DEFAULT_TOP_K, SearchHit, search
+from ctxgc.sessions.lookups import get_session
 
 
 class Command(base.Command):

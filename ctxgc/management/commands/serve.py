@@ -8,11 +8,12 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import connection
 
-from ctxgc.actions.access.accounts import LINK_LIFETIME, get_or_create_admin
+from ctxgc.accounts.users import LINK_LIFETIME, get_or_create_admin
 from ctxgc.demo import load_demo
 from ctxgc.errors import Refused
-from ctxgc.management import address, base
-from ctxgc.queries.schema import database_name
+from ctxgc.management import base
+from ctxgc.models.schema import database_name
+from ctxgc.server import processes as address
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class Command(base.Command):
         self, *, host: str, port: int, demo: bool, processes: int, no_link: bool, **_: Any
     ) -> None:
         # The server and Celery are slow to import, and `ctxgc --help` loads every command.
-        from ctxgc.management.processes import web_server
+        from ctxgc.server.processes import web_server
 
         if not 1 <= processes <= MAX_PROCESSES:
             raise Refused(f"--processes must be 1 to {MAX_PROCESSES}")
@@ -81,9 +82,9 @@ class Command(base.Command):
 
 
 def _embedded_worker() -> AbstractContextManager[None]:
-    from ctxgc.tasks import embedded
+    from ctxgc.jobs import worker
 
-    return embedded.running()
+    return worker.running()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from ctxgc.management import base
 from ctxgc.management.report import printable
-from ctxgc.queries.sessions import SessionFilter, matching_sessions
+from ctxgc.ops.overview import SessionFilter, matching_sessions
 
 MAX_LISTED = 100
 

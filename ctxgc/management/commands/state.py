@@ -2,11 +2,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.state import pins_left, pins_notice, set_state
 from ctxgc.engine.values import State
 from ctxgc.management import base
 from ctxgc.management.report import describe_run
+from ctxgc.sessions.actor import COMMAND_LINE
+from ctxgc.sessions.state import pins_left, pins_notice, set_state
 
 
 class Command(base.Command):

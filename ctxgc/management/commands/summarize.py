@@ -3,15 +3,15 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.summarizing.work import run_and_wait
-from ctxgc.actions.working_dir import write_files
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import printable
 from ctxgc.models import Job
-from ctxgc.queries.lookups import get_session
+from ctxgc.sessions.actor import COMMAND_LINE
+from ctxgc.sessions.lookups import get_session
+from ctxgc.summaries.jobs import request_summary
+from ctxgc.summaries.work import run_and_wait
+from ctxgc.summaries.working_dir import write_files
 
 
 class Command(base.Command):

@@ -3,15 +3,15 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.summarizing import jobs, versions
-from ctxgc.actions.working_dir import write_files
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import describe_run, printable
 from ctxgc.models import Session
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.summaries import active_job
+from ctxgc.sessions.actor import COMMAND_LINE
+from ctxgc.sessions.lookups import get_session
+from ctxgc.summaries import editing, jobs
+from ctxgc.summaries.queries import active_job
+from ctxgc.summaries.working_dir import write_files
 
 
 class Command(base.Command):
@@ -30,11 +30,11 @@ class Command(base.Command):
 
     def handle(self, *, session: str, **options: Any) -> None:
         if options["set"]:
-            run = versions.override(session, base.read_text(options["set"]), COMMAND_LINE)
+            run = editing.override(session, base.read_text(options["set"]), COMMAND_LINE)
         elif options["revert"] is not None:
-            run = versions.revert(session, options["revert"], COMMAND_LINE)
+            run = editing.revert(session, options["revert"], COMMAND_LINE)
         elif options["reset"]:
-            run = versions.reset(session, COMMAND_LINE)
+            run = editing.reset(session, COMMAND_LINE)
         elif options["cancel"]:
             jobs.cancel(session, COMMAND_LINE)
             self.stdout.write("Cancelled.")

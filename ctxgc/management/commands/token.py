@@ -2,12 +2,12 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.access import tokens
-from ctxgc.actions.access.accounts import get_or_create_admin
+from ctxgc.accounts import tokens
+from ctxgc.accounts.tokens import get_token_by_name
+from ctxgc.accounts.users import get_or_create_admin
 from ctxgc.management import base
 from ctxgc.models import Token
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.tokens import get_token_by_name
+from ctxgc.sessions.lookups import get_session
 
 
 class Command(base.Command):

@@ -2,10 +2,10 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from ctxgc.actions.actor import COMMAND_LINE
-from ctxgc.actions.undo import undo
 from ctxgc.management import base
 from ctxgc.management.report import describe_run
+from ctxgc.sessions.actor import COMMAND_LINE
+from ctxgc.sessions.undo import undo
 
 
 class Command(base.Command):

@@ -8,6 +8,6 @@ class Command(base.Command):
 
     def handle(self, **_: Any) -> None:
         base.require_redis()
-        from ctxgc.tasks import standalone  # Celery is slow to import
+        from ctxgc.jobs import worker  # Celery is slow to import
 
-        standalone.run_worker()
+        worker.run_worker()

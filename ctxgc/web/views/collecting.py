@@ -1,18 +1,33 @@
-"""Collect, undo, and set the budget."""
+"""Collect, preview a collection, undo, and set the budget."""
+
+from collections import Counter
 
 from django.db import transaction
-from django.http import HttpResponse
-from django.views.decorators.http import require_POST
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
 
-from ctxgc.actions.collect import collect
-from ctxgc.actions.sessions import Setup, configure, lift_ceiling
-from ctxgc.actions.undo import undo
 from ctxgc.engine.limits import validate_budget
-from ctxgc.forms import check_not_stale
-from ctxgc.queries.lookups import get_session
-from ctxgc.web.answers import notice_with_outcome, operator_actor, referer_url, respond_with_notice
-from ctxgc.web.request import ConsoleRequest, int_param
-from ctxgc.web.wording import NOTHING_TO_COLLECT, as_sentence, settings_sentence
+from ctxgc.engine.values import Fate
+from ctxgc.errors import BadInput
+from ctxgc.sessions.collect import MovedOn, collect
+from ctxgc.sessions.collect import plan_collection as preview_of
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.setup import Setup, configure, lift_ceiling
+from ctxgc.sessions.undo import undo
+from ctxgc.web import token_bars
+from ctxgc.web.formatting import NOTHING_TO_COLLECT, as_sentence, settings_sentence
+from ctxgc.web.forms import check_not_stale
+from ctxgc.web.params import ConsoleRequest, int_param, paginate
+from ctxgc.web.responses import (
+    notice_with_outcome,
+    operator_actor,
+    referer_url,
+    respond_with_notice,
+)
+from ctxgc.web.session_layout import render_session_page
 
 
 @require_POST
@@ -47,3 +62,54 @@ def lift_limit(request: ConsoleRequest, id: str) -> HttpResponse:
     run = lift_ceiling(id, operator_actor(request))
     done = "Lifted the limit. Another overflow error will set it again."
     return respond_with_notice(request, notice_with_outcome(done, run), referer_url(request, id))
+
+
+@require_safe
+def preview(request: HttpRequest, id: str) -> HttpResponse:
+    """`?budget=` previews another budget, and `?fate=` lists only the changes to that fate."""
+    budget, fate = _read_budget(request.GET), request.GET.get("fate")
+    plan, version = preview_of(id, budget)
+    context = next_payload(id)
+    counts = Counter(change.after.fate for change in plan.changes)
+    changes = [change for change in plan.changes if not fate or change.after.fate == fate]
+    limit = plan.heap.limits.budget
+    scale = max(limit, plan.before.tokens, plan.after.tokens)
+    values = {
+        "tab": "preview",
+        "plan": plan,
+        "version": version,
+        "budget": budget if budget != context.heap.limits.budget else None,
+        "moved_on": int_param(request.GET, "refused") == version,
+        "sizes": [
+            ("Now", token_bars.payload_bar(plan.before, scale)),
+            ("After", token_bars.payload_bar(plan.after, scale)),
+        ],
+        "reclaimed": plan.before.tokens - plan.after.tokens,
+        "fate": fate,
+        "counts": [(each, counts[each]) for each in reversed(Fate) if counts[each]],
+        "summary_enters": plan.heap.notes.summary.version != context.heap.notes.summary.version,
+        "page": paginate(request, changes),
+    }
+    return render_session_page(request, "session/preview.html", context, values)
+
+
+@require_POST
+def apply(request: ConsoleRequest, id: str) -> HttpResponse:
+    actor, budget = operator_actor(request), _read_budget(request.POST)
+    if (version := int_param(request.POST, "version")) is None:
+        raise BadInput("name the version of the session that was previewed")
+    try:
+        run = collect(id, actor, budget=budget, previewed=version)
+    except MovedOn as error:
+        query = f"refused={error.version}{f'&budget={budget}' if budget else ''}"
+        return redirect(f"{reverse('preview', args=[id])}?{query}")
+    done = f"The budget is now {budget:,} tokens." if budget else "There was nothing to collect."
+    if run is None or run.event:
+        return respond_with_notice(request, done, reverse("preview", args=[id]))
+    return respond_with_notice(
+        request, notice_with_outcome("Applied.", run), reverse("run", args=[id, run.number])
+    )
+
+
+def _read_budget(values: QueryDict) -> int | None:
+    return None if (budget := int_param(values, "budget")) is None else validate_budget(budget)

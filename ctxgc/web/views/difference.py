@@ -1,22 +1,57 @@
 """Compares the history with the next payload, or with an earlier turn's (`?at=`)."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from django.db import connection
+from django.db.models import F, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from ctxgc.engine.difference import AddedText, DifferenceItem, PartRange, ShortenedPart
-from ctxgc.engine.difference import difference as steps_of
+from ctxgc.engine.layout.difference import AddedText, DifferenceItem, PartRange, ShortenedPart
+from ctxgc.engine.layout.difference import difference as steps_of
 from ctxgc.engine.values import Fate
-from ctxgc.queries.earlier import part_statuses, session_before
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.payload import PayloadContext, next_payload
-from ctxgc.queries.stretches import parts_between, range_sizes
-from ctxgc.web.blocks import block, piece_block
-from ctxgc.web.frame import render_session_page
-from ctxgc.web.request import ROWS_PER_PAGE, ConsoleRequest, paginate
-from ctxgc.web.turns import requested_turn, select_turn
+from ctxgc.models import Part, Session
+from ctxgc.sessions.earlier_payloads import part_statuses, session_before
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.payload import PayloadContext, next_payload
+from ctxgc.web.params import ROWS_PER_PAGE, ConsoleRequest, paginate
+from ctxgc.web.payload_blocks import block, piece_block
+from ctxgc.web.session_layout import render_session_page
+from ctxgc.web.turn_picker import requested_turn, select_turn
+
+
+@dataclass(frozen=True, slots=True)
+class RangeSize:
+    first_message: int
+    last_message: int
+    tokens: int
+
+
+def range_sizes(session: Session, stretches: Sequence[PartRange]) -> dict[int, RangeSize]:
+    """Each range's messages and tokens, keyed by its first part. Takes two queries."""
+    if not stretches:
+        return {}
+    ends = session.parts.filter(number__in={n for s in stretches for n in (s.first, s.last)})
+    messages = dict(ends.values_list("number", "message__number"))
+    # The ORM takes far longer to build a subquery for each than the database takes to answer.
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""WITH stretch(low, high) AS (VALUES {", ".join(["(%s, %s)"] * len(stretches))})
+            SELECT low, high, (SELECT SUM(tokens) FROM {Part._meta.db_table}
+                WHERE session_id = %s AND number BETWEEN low AND high) FROM stretch""",
+            [*(end for s in stretches for end in (s.first, s.last)), session.id],
+        )
+        rows = cursor.fetchall()
+    return {low: RangeSize(messages[low], messages[high], size) for low, high, size in rows}
+
+
+def parts_between(session: Session, first: int, last: int) -> QuerySet[Part]:
+    parts = session.parts.filter(number__range=(first, min(last, session.part_count)))
+    brief = parts.only("session", "number", "kind", "hint", "tokens", "state", "revision")
+    return brief.annotate(message_number=F("message__number")).order_by("number")
 
 
 @require_safe

@@ -7,8 +7,11 @@ from django.views.decorators.http import require_safe
 
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.paging import (
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.payload import next_payload
+from ctxgc.web.params import ConsoleRequest, int_param, int_params
+from ctxgc.web.session_layout import render_session_page
+from ctxgc.web.transcript.paging import (
     RowLocation,
     TranscriptPage,
     first_part,
@@ -17,12 +20,14 @@ from ctxgc.queries.paging import (
     page_before,
     page_from,
 )
-from ctxgc.queries.part_filter import PartFilter, count_matches, tools_called
-from ctxgc.queries.payload import next_payload
-from ctxgc.queries.transcript import read_rows
-from ctxgc.web.frame import render_session_page
-from ctxgc.web.part_filter import filter_menus, parse_part_filter
-from ctxgc.web.request import ConsoleRequest, int_param, int_params
+from ctxgc.web.transcript.part_filter import (
+    PartFilter,
+    count_matches,
+    filter_menus,
+    parse_part_filter,
+    tools_called,
+)
+from ctxgc.web.transcript.rows import read_rows
 
 MAX_ROWS_CHECKED = 100
 # Maps the id of the element that loads more messages to the end at which they are added.

@@ -8,26 +8,27 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from ctxgc.actions.clearing import clear_log
-from ctxgc.actions.facts import restore_fact
 from ctxgc.models import Session
-from ctxgc.queries.facts import get_fact, lost_facts
-from ctxgc.queries.log import (
+from ctxgc.sessions.facts import get_fact, lost_facts, restore_fact
+from ctxgc.sessions.log import (
     RunFilter,
+    clear_log,
+    fate_counts,
+    get_run,
     list_clearings,
     matching_records,
     matching_runs,
     newest_run_id,
+    records_of,
     shown_runs,
 )
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.payload import next_payload
-from ctxgc.queries.runs import fate_counts, get_run, records_of
-from ctxgc.web import filters, wording
-from ctxgc.web.answers import notice_with_outcome, operator_actor, respond_with_notice
-from ctxgc.web.frame import render_session_page
-from ctxgc.web.request import ConsoleRequest, paginate
-from ctxgc.web.spreadsheet import csv_response
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.payload import next_payload
+from ctxgc.web import filters, formatting
+from ctxgc.web.csv_export import csv_response
+from ctxgc.web.params import ConsoleRequest, paginate
+from ctxgc.web.responses import notice_with_outcome, operator_actor, respond_with_notice
+from ctxgc.web.session_layout import render_session_page
 
 MAX_CLEARINGS_SHOWN = 3
 RUN_COLUMNS = {
@@ -90,7 +91,7 @@ def records_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpRes
 def clear(request: ConsoleRequest, id: str | None = None) -> HttpResponse:
     """The URL carries the page's filters, so only the runs that were shown are cleared."""
     clearing = clear_log(id, operator_actor(request), filters.run_filter(request.GET))
-    cleared = f"Cleared {wording.cleared(clearing)}." if clearing.id else "Nothing to clear."
+    cleared = f"Cleared {formatting.cleared(clearing)}." if clearing.id else "Nothing to clear."
     messages.success(request, cleared)
     return redirect("session-log", id) if id else redirect("log")
 
@@ -102,8 +103,8 @@ def run(request: HttpRequest, id: str, number: int) -> HttpResponse:
     values = {
         "tab": "log",
         "run": run,
-        "outcome": wording.describe_outcome(run, fate_counts(run)),
-        "run_concessions": wording.concession_texts(run),
+        "outcome": formatting.describe_outcome(run, fate_counts(run)),
+        "run_concessions": formatting.concession_texts(run),
     }
     if not run.clearing:
         page = paginate(request, records_of(run), run.records.count())

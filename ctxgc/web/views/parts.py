@@ -5,20 +5,19 @@ from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from ctxgc.actions.edit import set_max_depth
-from ctxgc.actions.state import pins_left, pins_notice, set_state
-from ctxgc.actions.summarizing.jobs import request_summary
 from ctxgc.engine.policy import UNLIMITED
 from ctxgc.engine.values import State
 from ctxgc.errors import BadInput
-from ctxgc.forms import check_not_stale
 from ctxgc.models import Run
-from ctxgc.queries.lookups import find_parts, get_session
-from ctxgc.queries.part_filter import matches_between
-from ctxgc.web import request as params
-from ctxgc.web.answers import notice_with_outcome, operator_actor, respond_with_notice
-from ctxgc.web.part_filter import parse_part_filter
-from ctxgc.web.request import ConsoleRequest
+from ctxgc.sessions.edit import set_max_depth
+from ctxgc.sessions.lookups import find_parts, get_session
+from ctxgc.sessions.state import pins_left, pins_notice, set_state
+from ctxgc.summaries.jobs import request_summary
+from ctxgc.web import params
+from ctxgc.web.forms import check_not_stale
+from ctxgc.web.params import ConsoleRequest
+from ctxgc.web.responses import notice_with_outcome, operator_actor, respond_with_notice
+from ctxgc.web.transcript.part_filter import matches_between, parse_part_filter
 
 VERBS = {State.PINNED: "Pinned", State.PRUNED: "Pruned", State.AUTO: "Released"}
 MAX_NOTE_CHARS = 1_000

@@ -7,17 +7,17 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from ctxgc.engine.payload import Piece, TokenCategory
+from ctxgc.engine.layout.payload import Piece, TokenCategory
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
-from ctxgc.queries.earlier import earlier_payload
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.payload import PayloadContext, next_payload
-from ctxgc.web.blocks import block, piece_block
-from ctxgc.web.frame import render_session_page
-from ctxgc.web.request import enum_param, int_param
-from ctxgc.web.turns import requested_turn, select_turn
+from ctxgc.sessions.earlier_payloads import earlier_payload
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.payload import PayloadContext, next_payload
+from ctxgc.web.params import enum_param, int_param
+from ctxgc.web.payload_blocks import block, piece_block
+from ctxgc.web.session_layout import render_session_page
+from ctxgc.web.turn_picker import requested_turn, select_turn
 
 PIECES_PER_PAGE = 75
 FORMATS = [(dialect, module.LABEL) for dialect, module in DIALECTS.items()]

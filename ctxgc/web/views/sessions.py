@@ -10,19 +10,10 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from ctxgc.actions.actor import Actor
-from ctxgc.actions.bulk import for_each_session
-from ctxgc.actions.collect import collect
-from ctxgc.actions.sessions import Setup, configure
-from ctxgc.actions.summarizing.jobs import request_summary
-from ctxgc.actions.tagging import parse_tags, update_tags
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
-from ctxgc.queries.attention import AlertKind, alerts, problems_by_session
-from ctxgc.queries.costs import Costs, costs_of
-from ctxgc.queries.heap import limits_of
-from ctxgc.queries.lookups import get_policy
-from ctxgc.queries.sessions import (
+from ctxgc.ops.alerts import AlertKind, alerts, problems_by_session
+from ctxgc.ops.overview import (
     DEFAULT_ORDER,
     SessionFilter,
     matching_sessions,
@@ -30,11 +21,19 @@ from ctxgc.queries.sessions import (
     policy_names,
     tags_in_use,
 )
-from ctxgc.queries.totals import read_totals, reclaimed_over
+from ctxgc.ops.totals import read_totals, reclaimed_over
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.bulk import for_each_session
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.heap import limits_of
+from ctxgc.sessions.lookups import get_policy
+from ctxgc.sessions.setup import Setup, configure, parse_tags, update_tags
+from ctxgc.sessions.spending import Costs, costs_of
+from ctxgc.summaries.jobs import request_summary
 from ctxgc.web import filters
-from ctxgc.web.answers import add_bulk_message, operator_actor
-from ctxgc.web.request import ConsoleRequest, int_param, paginate, safe_redirect_url
-from ctxgc.web.trends import Sparkline, reclaimed_chart, sparkline
+from ctxgc.web.overview_charts import Sparkline, reclaimed_chart, sparkline
+from ctxgc.web.params import ConsoleRequest, int_param, paginate, safe_redirect_url
+from ctxgc.web.responses import add_bulk_message, operator_actor
 
 PERIODS = {1: "24 h", 7: "7 days", 30: "30 days"}
 DEFAULT_DAYS = 7

@@ -5,23 +5,23 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from ctxgc.actions.sessions import configure
-from ctxgc.actions.summarizing.calls import check_summarizer
+from ctxgc.accounts.tokens import agent_tokens_for
 from ctxgc.errors import BadInput
-from ctxgc.queries.heap import policy_of
-from ctxgc.queries.lookups import get_session
-from ctxgc.queries.payload import next_payload
-from ctxgc.queries.tokens import agent_tokens_for
-from ctxgc.web.answers import (
+from ctxgc.sessions.heap import policy_of
+from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.setup import configure
+from ctxgc.summaries.calls import check_summarizer
+from ctxgc.web.formatting import as_sentence
+from ctxgc.web.params import ConsoleRequest
+from ctxgc.web.responses import (
     notice_with_outcome,
     operator_actor,
     require_operator,
     respond_with_notice,
 )
-from ctxgc.web.frame import render_session_page
-from ctxgc.web.request import ConsoleRequest
+from ctxgc.web.session_layout import render_session_page
 from ctxgc.web.settings_form import SettingsForm
-from ctxgc.web.wording import as_sentence
 
 # Short, because the user waits for the page while the summarizer is tested.
 MAX_TEST_SECONDS = 30.0

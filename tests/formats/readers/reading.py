@@ -1,9 +1,9 @@
 """Reading values as if they were a file's records."""
 
-from ctxgc.actions.append import append
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.registry import read_records
 from ctxgc.formats.values import FileRecord, ParsedConversation, Skipped
+from ctxgc.sessions.append import append
 from tests.build import add, body, user
 from tests.providers import check_anthropic, check_openai
 

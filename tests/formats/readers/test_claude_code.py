@@ -1,11 +1,11 @@
 import json
 import os
 
-from ctxgc.formats.chain import chain_hashes
 from ctxgc.formats.conversations import read_source
+from ctxgc.formats.hash_chain import chain_hashes
 from ctxgc.formats.sources import unpack_file
 from ctxgc.formats.values import ParsedConversation
-from ctxgc.formats.watch import FileWatcher
+from ctxgc.imports.watch import FileWatcher
 from tests.formats.readers.reading import conversations, faults, notes, one, outline, payloads
 
 

@@ -1,0 +1,89 @@
+"""Create, look up, rotate, revoke and authenticate API tokens."""
+
+import secrets
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import IntegrityError, OperationalError, transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from ctxgc.accounts.access import TOKEN_PREFIX, find_token, hash_secret
+from ctxgc.engine.plain_text import shorten
+from ctxgc.errors import BadInput, NotFound
+from ctxgc.models import Session, Token, User
+
+# Updating `last_used` on every request would turn every read into a write.
+LAST_USED_INTERVAL = timedelta(minutes=1)
+
+
+def create_token(
+    user: User, name: str, role: Token.Role, *, observe: bool = False
+) -> tuple[Token, str]:
+    """Return the token and its secret. Only a hash of the secret is stored."""
+    name = name.strip()
+    if not 0 < len(name) <= 100 or not name.isprintable():
+        raise BadInput("give 1 to 100 printable characters", "name")
+    token = Token(user=user, name=name, role=role, observe=observe)
+    try:
+        with transaction.atomic():
+            return token, rotate(token)
+    except IntegrityError:
+        raise BadInput(
+            f"a token is already named {name!r}; rotate or revoke that one", "name"
+        ) from None
+
+
+def rotate(token: Token) -> str:
+    """Replace the secret and return the new one. The token keeps its sessions and their pins."""
+    secret = TOKEN_PREFIX + secrets.token_hex(24)
+    token.digest, token.ending = hash_secret(secret), secret[-4:]
+    token.save(update_fields=["digest", "ending"] if token.pk else None)
+    return secret
+
+
+def revoke(token: Token) -> None:
+    Token.objects.filter(id=token.id, revoked=None).update(revoked=timezone.now())
+
+
+def set_observe(token: Token, observe: bool) -> None:
+    Token.objects.filter(id=token.id).update(observe=observe)
+
+
+def grant_session(token: Token, session: Session) -> None:
+    token.given.add(session)
+
+
+def revoke_session(token: Token, session: Session) -> None:
+    token.given.remove(session)
+
+
+def authenticate(secret: str) -> Token:
+    token, now = find_token(secret), timezone.now()
+    if token.last_used is None or now - token.last_used > LAST_USED_INTERVAL:
+        with suppress(OperationalError):  # reads must still work when the disk is full
+            Token.objects.filter(id=token.id).update(last_used=now)
+    return token
+
+
+def active_tokens() -> QuerySet[Token]:
+    return Token.objects.filter(revoked=None).order_by(Lower("name"))
+
+
+def get_active_token(id: int) -> Token:
+    if token := active_tokens().filter(id=id).first():
+        return token
+    raise NotFound("there is no such token, or it has been revoked")
+
+
+def agent_tokens_for(session: Session) -> tuple[list[Token], list[Token]]:
+    """The agents' tokens that were given the session, and those that it could be given to."""
+    agents = active_tokens().filter(role=Token.Role.AGENT).exclude(sessions=session)
+    return list(agents.filter(given=session)), list(agents.exclude(given=session))
+
+
+def get_token_by_name(name: str) -> Token:
+    if name.isprintable() and (token := Token.objects.filter(name=name, revoked=None).first()):
+        return token
+    raise NotFound(f"no token is named {shorten(name, 100)!r}")

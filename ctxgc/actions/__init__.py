@@ -1,1 +1,0 @@
-"""Every write. Each action owns its transaction and its entry in the log."""

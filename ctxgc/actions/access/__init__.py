@@ -1,1 +1,0 @@
-"""Users, sign-ins and API tokens."""

@@ -1,1 +1,0 @@
-"""Shared by all background work: leases, retries, schedules and spooled files."""

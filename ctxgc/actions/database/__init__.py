@@ -1,1 +1,0 @@
-"""The database as a whole: migrating, restoring and repairing it."""

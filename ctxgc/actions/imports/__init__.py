@@ -1,1 +1,0 @@
-"""Importing files, at the command line and as uploads."""

@@ -1,1 +1,0 @@
-"""The policy lab's experiments."""

@@ -1,1 +1,0 @@
-"""Purging: the only writes that permanently destroy history."""

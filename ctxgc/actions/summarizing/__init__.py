@@ -1,1 +1,0 @@
-"""Summaries and compression turns: their jobs, their calls to a model, and versions."""

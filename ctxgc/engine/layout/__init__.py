@@ -1,0 +1,1 @@
+"""From a heap to the payload that is sent."""

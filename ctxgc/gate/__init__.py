@@ -1,1 +1,0 @@
-"""Request limits, checked before any route runs: host, rate and size."""

@@ -1,0 +1,264 @@
+"""Importing files. A conversation that is known already gains only its new messages."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+
+from django.db import transaction
+from django.db.models import F, Q
+
+from ctxgc.engine.plain_text import shorten
+from ctxgc.engine.values import Role
+from ctxgc.errors import BadInput, Purged, Refused
+from ctxgc.formats.archive import Archive
+from ctxgc.formats.conversations import read_source
+from ctxgc.formats.hash_chain import chain_hashes, content_hash
+from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.sources import FileContent, InputFile
+from ctxgc.formats.values import Json, ParsedConversation, Skipped
+from ctxgc.imports.adoption import adopt_children
+from ctxgc.imports.archives import unpack
+from ctxgc.models import Session, Summary, User
+from ctxgc.models.token import owner_fields
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.bulk_sql import larger_sqlite_cache
+from ctxgc.sessions.hooks import hooks
+from ctxgc.sessions.resending.identity import lock_owner, parent_with
+from ctxgc.sessions.resending.keys import IMPORT_PREFIX
+from ctxgc.sessions.resending.resend import Resent, catch_up, screened_title
+from ctxgc.sessions.setup import Setup
+from ctxgc.summaries.editing import override
+
+# A transaction ends at either. It spares small conversations a commit each, and keeps other
+# writers waiting for about half a second.
+BATCH_MESSAGES = 1_000
+BATCH_CHARS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Importer:
+    """Who imports, and what the sessions are given."""
+
+    owner: User
+    actor: Actor
+    setup: Setup = field(default_factory=Setup)
+    parent: str | None = None
+    reconfigures: bool = False  # whether the setup is also for sessions that are here already
+    # Called before each commit, so that a report can be stored with what it reports.
+    on_stored: Callable[[list["Imported"]], None] = lambda _: None
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    session: Session
+    added: int
+    reconfigured: bool = False  # it was here already, with another policy, budget or model
+
+    @property
+    def entry(self) -> Json:
+        return {"id": self.session.id, "title": self.session.title, "added": self.added}
+
+
+@dataclass(frozen=True, slots=True)
+class ImportProblem:
+    where: str
+    reason: str
+    failed: bool = False  # a file gave nothing or broke off, or a conversation was not stored
+    partial: bool = False  # some of the file's content is missing, though the rest was read
+
+    @property
+    def entry(self) -> Json:
+        return {"where": self.where, "reason": self.reason}
+
+    @classmethod
+    def of(cls, file: InputFile, place: str, reason: str, **flags: bool) -> "ImportProblem":
+        return cls(", ".join(filter(None, (file.where, place))), reason, **flags)
+
+
+def import_sources(
+    sources: Iterable[FileContent], importer: Importer, *, growing: bool = False
+) -> Iterator[Imported | ImportProblem]:
+    """Each result comes once it is stored. Files that are `growing` may end in half a line."""
+    batch: list[tuple[InputFile, Resent]] = []
+    messages = chars = 0
+    screen = hooks.screen(None)
+    for source in sources:
+        for found in _read(source, importer, growing):
+            if isinstance(found, ImportProblem):  # its reason may quote the file
+                where, reason = screen.scrub_label([found.where, found.reason])
+                found = replace(found, where=where, reason=reason)
+            if not isinstance(found, Resent):
+                yield found
+                continue
+            batch.append((source.file, found))
+            messages += len(found.hashes)
+            chars += sum(len(p.text) for r in found.conversation.messages for p in r.message.parts)
+            if messages >= BATCH_MESSAGES or chars >= BATCH_CHARS:
+                yield from _store_all(batch, importer)
+                batch, messages, chars = [], 0, 0
+    if batch:
+        yield from _store_all(batch, importer)
+
+
+def _read(
+    source: FileContent, importer: Importer, growing: bool
+) -> Iterator[Resent | Imported | ImportProblem]:
+    file = source.file
+    openings: Counter[str] = Counter()
+    held: ParsedConversation | None = None  # its title depends on whether another follows
+    alone = True
+    try:
+        for found in read_source(source, growing=growing):
+            if isinstance(found, Skipped):
+                partial = not found.harmless
+                yield ImportProblem.of(
+                    file, found.place, found.reason, failed=found.cut, partial=partial
+                )
+                continue
+            if isinstance(found, Archive):
+                yield _unpack(found, importer)
+                continue
+            if held:
+                alone = False
+                yield _resent(file, held, importer, openings, alone=False)
+            held = found
+    except Purged as error:
+        yield ImportProblem.of(file, "", str(error), failed=True)
+    except BadInput as error:
+        failed = bool(held) or not file.optional
+        yield ImportProblem.of(file, error.place, error.cause, failed=failed, partial=bool(held))
+    if held:
+        resent = _resent(file, held, importer, openings, alone=alone)
+        if alone and not held.id:
+            _follow_opening(file, resent)
+        yield resent
+
+
+def _resent(
+    file: InputFile,
+    conversation: ParsedConversation,
+    importer: Importer,
+    openings: Counter[str],
+    *,
+    alone: bool,
+) -> Resent:
+    setup = replace(
+        importer.setup,
+        model=importer.setup.model or conversation.model or None,
+        tools=conversation.tools or None,
+        reply_tokens=conversation.reply_tokens or None,
+    )
+    messages = [received.message for received in conversation.messages]
+    started = conversation.time or next((m.time for m in messages if m.time), None)
+    columns: dict[str, object] = {"created": started} if started else {}
+    if conversation.parent_id and not importer.parent:
+        columns["parent_key"] = _key(conversation.parent_id)
+    return Resent(
+        importer.owner,
+        _key(conversation.id or _place(file, conversation, openings)),
+        conversation,
+        list(chain_hashes(messages)),
+        setup,
+        importer.actor,
+        conversation.title or _title(file, conversation, alone=alone),
+        importer.parent,
+        columns,
+        live=False,
+    )
+
+
+def _store_all(
+    batch: list[tuple[InputFile, Resent]], importer: Importer
+) -> list[Imported | ImportProblem]:
+    with larger_sqlite_cache(), transaction.atomic():
+        lock_owner(importer.owner)
+        results = [_store(file, resent, importer) for file, resent in batch]
+        imported = [result for result in results if isinstance(result, Imported)]
+        adopt_children(importer.owner, [each.session for each in imported])
+        importer.on_stored(imported)
+    return results
+
+
+def _store(file: InputFile, resent: Resent, importer: Importer) -> Imported | ImportProblem:
+    try:
+        if parent := parent_with(resent.owner, resent.columns.get("parent_key")):
+            resent = replace(resent, title=screened_title(resent, hooks.screen(parent)))
+        imported = _catch_up(resent, importer)
+        _inherit_summary(imported.session, resent)
+    except Purged as error:
+        return ImportProblem.of(file, "", str(error))  # its title was purged with it
+    except Refused as error:
+        title = screened_title(resent, hooks.screen(None))
+        return ImportProblem.of(file, shorten(title, 60), str(error), failed=True)
+    return imported
+
+
+def _catch_up(resent: Resent, importer: Importer) -> Imported:
+    """A session that is here already keeps its settings, unless the importer reconfigures it."""
+    same_key = Session.objects.filter(**owner_fields(resent.owner), key=resent.key)
+    known = list(same_key.only("message_count", "policy", "budget", "model"))
+    if known:
+        asked = importer.setup if importer.reconfigures else Setup()
+        grown = all(len(resent.hashes) > session.message_count for session in known)
+        model = asked.model or (resent.setup.model if grown and not importer.setup.model else None)
+        setup = replace(resent.setup, policy=asked.policy, budget=asked.budget, model=model)
+        resent = replace(resent, setup=setup)
+    caught = catch_up(resent)
+    after = caught.session
+    reconfigured = importer.reconfigures and any(
+        (before.policy_id, before.budget) != (after.policy_id, after.budget)
+        or importer.setup.model not in (None, before.model)
+        for before in known
+        if before.id == after.id
+    )
+    return Imported(after, caught.added, reconfigured)
+
+
+@transaction.atomic
+def _unpack(archive: Archive, importer: Importer) -> Imported:
+    lock_owner(importer.owner)  # it may adopt several sessions
+    imported = Imported(*unpack(archive, importer.owner))
+    importer.on_stored([imported])
+    return imported
+
+
+def _inherit_summary(session: Session, resent: Resent) -> None:
+    if not resent.conversation.summary:
+        return
+    summary = hooks.screen(session.id).scrub_label(resent.conversation.summary)
+    known = Q(text=summary) | Q(source=Summary.Source.INHERITED, purged=True)
+    if not session.summaries.filter(known).exists():
+        override(session.id, summary, resent.actor, Summary.Source.INHERITED)
+        session.refresh_from_db()
+
+
+def _key(known_by: object) -> str:
+    return IMPORT_PREFIX + hashlib.sha256(dumps(known_by).encode()).hexdigest()
+
+
+def _place(
+    file: InputFile, conversation: ParsedConversation, openings: Counter[str]
+) -> list[object]:
+    """Counted among those that open alike, so that mending a record does not move the others."""
+    said = [r.message for r in conversation.messages if not r.message.role.is_system]
+    opening = list(map(content_hash, chain_hashes(said[:1])))
+    openings["".join(opening)] += 1
+    return [file.name, openings["".join(opening)], *opening]
+
+
+def _follow_opening(file: InputFile, resent: Resent) -> None:
+    """A log that was imported when it held only system text had no opening to be known by."""
+    messages = resent.conversation.messages
+    if messages and messages[0].message.role.is_system:
+        own = Session.objects.filter(**owner_fields(resent.owner))
+        if not own.filter(key=resent.key).exists():
+            own.filter(key=_key([file.name, 1])).update(key=resent.key, version=F("version") + 1)
+
+
+def _title(file: InputFile, conversation: ParsedConversation, *, alone: bool) -> str:
+    asked = (r.message for r in conversation.messages if r.message.role is Role.USER)
+    opening = next((part.text for message in asked for part in message.parts), "")
+    stem = PurePath(file.name).stem
+    return stem if alone or not opening else f"{stem}: {shorten(opening, 60)}"

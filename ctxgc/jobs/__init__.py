@@ -1,0 +1,1 @@
+"""Background work on Celery: leases, retries, schedules and workers."""

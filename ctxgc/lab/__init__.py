@@ -1,0 +1,1 @@
+"""The policy lab, which replays conversations and scores policies on them."""

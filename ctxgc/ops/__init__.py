@@ -1,0 +1,1 @@
+"""Running an installation: health, alerts, logs, backups and the doctor."""

@@ -1,0 +1,92 @@
+"""Filter and sort the list of sessions."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db.models import Expression, F, Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast, Lower, StrIndex
+from django.db.models.lookups import GreaterThan
+
+from ctxgc.models import Policy, Run, Session
+from ctxgc.ops.alerts import AlertKind, has_any_problem, has_problem
+from ctxgc.sessions.lookups import matches_name
+
+SORT_ORDERS: dict[str, F | Expression] = {
+    "updated": F("updated"),
+    "title": Lower("title"),
+    "messages": F("message_count"),
+    "reclaimed": F("reclaimed_tokens"),
+    "saved": F("whole_cost") - F("sent_cost") - F("summary_cost"),
+    "use": F("fullness"),
+    "run": F("last_run__time"),
+}
+DEFAULT_ORDER = "-updated"
+ANY_PROBLEM = "attention"
+TREND_RUNS = 16
+MAX_TAGS_LISTED = 100
+
+
+@dataclass(frozen=True, slots=True)
+class SessionFilter:
+    q: str = ""
+    tag: str = ""
+    policy: str = ""
+    health: str = ""  # a problem, or ANY_PROBLEM
+    archived: bool = False
+    sort: str = ""  # one of ORDERS, with "-" before it for descending
+
+
+def matching_sessions(filters: SessionFilter) -> QuerySet[Session]:
+    """The filtered, sorted sessions, annotated with `last_run_time`."""
+    sessions = Session.objects.filter(archived=filters.archived)
+    if filters.q:
+        sessions = sessions.filter(matches_name(filters.q) | Q(model__icontains=filters.q))
+    if filters.tag:
+        sessions = sessions.filter(has_tag(filters.tag))
+    if filters.policy:
+        sessions = sessions.filter(policy__name=filters.policy)
+    if filters.health == ANY_PROBLEM:
+        sessions = sessions.filter(has_any_problem())
+    elif filters.health:
+        sessions = sessions.filter(has_problem(AlertKind(filters.health)))
+    sort = filters.sort or DEFAULT_ORDER
+    column = SORT_ORDERS[sort.removeprefix("-")]
+    last = True if sort.removeprefix("-") == "run" else None  # NULLS LAST prevents index use
+    order = column.desc(nulls_last=last) if sort.startswith("-") else column.asc(nulls_last=last)
+    sessions = sessions.select_related("policy").defer("tools", "envelope", "policy__settings")
+    return sessions.annotate(last_run_time=F("last_run__time")).order_by(order, "id")
+
+
+def has_tag(tag: str) -> Q:
+    """A filter for a tag. SQLite can't search a JSON list, so match its text, escaped or not."""
+    spellings = {json.dumps(tag), json.dumps(tag, ensure_ascii=False)}
+    tags = Cast("tags", TextField())
+    return Q(*(GreaterThan(StrIndex(tags, Value(text)), 0) for text in spellings), _connector=Q.OR)
+
+
+def tags_in_use() -> list[str]:
+    """The most common tags, in alphabetical order."""
+    lists = Session.objects.exclude(tags=[]).values_list("tags", flat=True).distinct()
+    counts = Counter(str(tag) for tags in lists for tag in tags)
+    return sorted((tag for tag, _ in counts.most_common(MAX_TAGS_LISTED)), key=str.casefold)
+
+
+def policy_names() -> list[str]:
+    return list(Policy.objects.values_list("name", flat=True))
+
+
+def payload_trends(sessions: Sequence[Session]) -> dict[str, list[tuple[int, int]]]:
+    """Per session, (message, payload tokens) before and after each recent run, and now."""
+    short = [s.id for s in sessions if s.run_count <= TREND_RUNS]
+    long = [s for s in sessions if s.run_count > TREND_RUNS]
+    points = defaultdict(list, {id: [(0, 0)] for id in short})
+    latest = (Q(session=s.id, number__gt=s.run_count - TREND_RUNS) for s in long)
+    runs = Run.objects.filter(Q(*latest, session__in=short, _connector=Q.OR)).order_by("number")
+    rows = runs.values_list("session", "at_message", "tokens_before", "tokens_after")
+    for id, at, before, after in rows:
+        points[id] += [(at, before), (at, after)]
+    for session in sessions:
+        points[session.id].append((session.message_count, session.payload_tokens))
+    return points

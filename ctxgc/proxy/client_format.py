@@ -1,0 +1,108 @@
+"""Format stored messages as the current request does, in the ways that the hashes ignore.
+
+No content is taken from the request beyond what is stored, so edits and purges stay in force.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ctxgc.engine.values import Kind, Message, Part, Role, State
+from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
+from ctxgc.formats.hash_chain import without_nulls
+from ctxgc.formats.resent import ResentMessages
+from ctxgc.formats.values import Json
+
+
+def match_client_format(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
+    """Format system messages and replies as the client does. Unchanged ones aren't copied."""
+    result = list(messages)
+    for index, stored in enumerate(messages):
+        if stored.id <= len(resent) and (stored.role.is_system or stored.role is Role.ASSISTANT):
+            received = resent[stored.id - 1]
+            if stored.role.is_system:
+                new = _match_system_blocks(stored, received.message)
+            else:
+                new = _match_reply(stored, received.message, received.raw)
+            result[index] = stored if new == stored else new
+    return tuple(result)
+
+
+def match_client_order(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
+    """Move system messages to where the client now has them, and drop those it no longer sends."""
+    if not resent.order:
+        return tuple(messages)
+    indexes = {id: place for id, place in enumerate(resent.order, 1) if place is not None}
+    return tuple(sorted((m for m in messages if m.id in indexes), key=lambda m: indexes[m.id]))
+
+
+def _match_system_blocks(stored: Message, sent: Message) -> Message:
+    """Split system text into the same blocks as the client did, because that affects caching."""
+    plain = all(p.kind is Kind.TEXT and p.live for p in (*stored.parts, *sent.parts))
+    texts = [[part.text for part in message.parts] for message in (stored, sent)]
+    if not (plain and sent.parts) or texts[0] == texts[1]:
+        return stored
+    if len({"".join("".join(each).split()) for each in texts}) > 1:
+        return stored
+    id = stored.parts[0].id
+    parts = tuple(replace(part, id=id, group=id) for part in sent.parts)
+    return replace(stored, parts=parts, fields=sent.fields)
+
+
+def _match_reply(stored: Message, sent: Message, raw: Json) -> Message:
+    """Drop the reasoning and fields that the client has dropped, and copy its whitespace."""
+    pinned = any(p.kind is Kind.THOUGHT and p.state is State.PINNED for p in stored.parts)
+    parts = [
+        p for p in stored.parts if p.kind is not Kind.THOUGHT or pinned or _still_sent(sent, p)
+    ]
+    parts = parts or [Part(Kind.TEXT, id=stored.parts[0].id, placement=stored.parts[0].placement)]
+    calls = {part.call_id: part for part in sent.parts if part.kind is Kind.TOOL_CALL}
+    texts = [part for part in sent.parts if part.kind is Kind.TEXT]
+    for index, part in enumerate(parts):
+        if part.kind is Kind.TOOL_CALL and (call := calls.get(part.call_id)):
+            same = part.live and part.text != call.text
+            same = same and json.loads(part.text) == json.loads(call.text)
+            text = call.text if same else part.text
+            parts[index] = replace(part, text=text, fields=_shared_fields(part.fields, call.fields))
+        elif part.kind is Kind.TEXT and part.fields:
+            shared = (_shared_fields(part.fields, each.fields) for each in texts)
+            parts[index] = replace(part, fields=max(shared, key=len, default={}))
+    _match_whitespace(parts, "".join(part.text for part in texts))
+    # Parsing moves reasoning out of the fields, but a resent reply may have been stored with it.
+    client_fields = {**sent.fields, **{key: raw[key] for key in REASONING_FIELDS if key in raw}}
+    fields = stored.fields if pinned else _shared_fields(stored.fields, client_fields)
+    return replace(stored, parts=tuple(parts), fields=fields)
+
+
+def _still_sent(sent: Message, thought: Part) -> bool:
+    """Whether the client still sends this thought. Its text may be edited, so isn't compared."""
+    return any(
+        part.kind is Kind.THOUGHT
+        and part.fields.get("key") == thought.fields.get("key")
+        and without_nulls(part.body) == without_nulls(thought.body)
+        for part in sent.parts
+    )
+
+
+def _shared_fields(stored: Mapping[str, Any], sent: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored fields, without those that the client omits or gives another value."""
+    kept = {}
+    for key, value in stored.items():
+        sent_value = sent.get(key)
+        if isinstance(value, dict) and isinstance(sent_value, dict):
+            kept[key] = _shared_fields(value, sent_value)
+        elif key in sent and (not value or without_nulls(value) == without_nulls(sent_value)):
+            kept[key] = value
+    return kept
+
+
+def _match_whitespace(parts: list[Part], sent: str) -> None:
+    """Copy the client's leading and trailing whitespace: a prefill may not end in any."""
+    indexes = [index for index, part in enumerate(parts) if part.kind is Kind.TEXT]
+    stored = "".join(parts[index].text for index in indexes)
+    if stored == sent or stored.strip() != sent.strip() or not stored.strip():
+        return
+    before, _, after = sent.partition(sent.strip())
+    parts[indexes[0]] = replace(parts[indexes[0]], text=before + parts[indexes[0]].text.lstrip())
+    parts[indexes[-1]] = replace(parts[indexes[-1]], text=parts[indexes[-1]].text.rstrip() + after)

@@ -1,0 +1,87 @@
+"""Learns from a provider's answers: how it counts tokens, and what its real limit is."""
+
+from collections.abc import Mapping
+
+from ctxgc.engine.layout.payload import TokenCategory
+from ctxgc.engine.plan import make_plan
+from ctxgc.engine.rewind import collect_from_scratch
+from ctxgc.llm.overflow import OVERFLOW_STATUSES, Overflow
+from ctxgc.models import Run, Session
+from ctxgc.sessions.actor import COLLECTOR
+from ctxgc.sessions.heap import heap_to_collect, limits_of, load_messages
+from ctxgc.sessions.payload import PayloadContext, build_context
+from ctxgc.sessions.runs import Cause
+from ctxgc.sessions.writing import run_plan
+
+# A report outside this range is about some other request, or is a provider's mistake.
+PLAUSIBLE = (0.25, 8.0)
+# On smaller payloads the provider's fixed overhead would be taken for a ratio.
+MIN_SAMPLE_TOKENS = 400
+# After an overflow that no figure explains, payloads stay under this share of the refused one.
+DEEPER = 0.8
+
+
+def calibrate(session: Session, sent: PayloadContext, input_tokens: int) -> bool:
+    """Takes the provider's count for a payload. False if it was of no use.
+
+    Only the ratio is kept, and only from a payload that no run has changed since: an old total
+    would show an overflow that a collection has already put right.
+    """
+    counted = counted_tokens(sent)
+    ratio = input_tokens / counted
+    if counted < MIN_SAMPLE_TOKENS or not PLAUSIBLE[0] <= ratio <= PLAUSIBLE[1]:
+        return False
+    if (session.run_count, session.model) != (sent.session.run_count, sent.session.model):
+        return False
+    # An estimate is only ever raised: a payload that is too small is never rejected.
+    session.calibration = max(1.0, ratio)
+    return True
+
+
+def counted_tokens(sent: PayloadContext) -> int:
+    return sent.payload.tokens - sent.payload.shares[TokenCategory.CALIBRATION]
+
+
+def trial_payload(
+    session: Session,
+    refused: PayloadContext,
+    overflow: Overflow,
+    last: int,
+    texts: Mapping[int, str],
+) -> PayloadContext:
+    """The payload under a lower limit, for a request that ends at message `last`.
+
+    `texts` is the request's own system text. The limit is set on `session`, which is not saved.
+    """
+    _lower_limit(session, refused, overflow)
+    heap = heap_to_collect(session)
+    same_text = all(heap.parts[id].text == text for id, text in texts.items() if id in heap.parts)
+    if session.message_count == last and same_text:
+        return build_context(session, make_plan(heap).heap, sending=True)
+    history = load_messages(session.parts.filter(message__number__lte=last))
+    return build_context(session, collect_from_scratch(heap, history, texts), sending=True)
+
+
+def keep_limit(session: Session, trial: Session) -> None:
+    """Stores the limit that a trial has confirmed, and its collection. The session is locked."""
+    if session.model != trial.model:
+        return
+    session.calibration = trial.calibration
+    session.ceiling, session.ceiling_reserve = trial.ceiling, trial.ceiling_reserve
+    note = "The provider refused the payload as too large"
+    run_plan(session, Cause(Run.Kind.COLLECTION, COLLECTOR, note))
+
+
+def _lower_limit(session: Session, refused: PayloadContext, overflow: Overflow) -> None:
+    calibrate(session, refused, overflow.input_tokens)
+    size = int(counted_tokens(refused) * session.calibration)
+    # If the last request's trial was refused too, this one has to go further.
+    previous = session.exchanges.order_by("-id").first()
+    if previous and previous.retried and previous.status in OVERFLOW_STATUSES:
+        size = min(size, previous.payload_tokens)
+    reserve = 0 if overflow.input_limit else session.reply_tokens
+    if limit := overflow.input_limit or overflow.window:
+        session.ceiling = max(limit - (reserve or limit // 8), limit // 10)
+        session.ceiling_reserve = limit - session.ceiling if reserve else 0
+    if limits_of(session).budget >= size:
+        session.ceiling, session.ceiling_reserve = max(1, int(size * DEEPER)), reserve

@@ -1,0 +1,1 @@
+"""Purging: removing sessions, parts or a string for good, and keeping them out."""

@@ -1,0 +1,109 @@
+"""Erase blocks from a message's original JSON, and leave the rest as it was received."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
+from typing import Any
+
+from ctxgc.engine.values import PURGED_MARK, Kind, Part, Role, Seal
+from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
+from ctxgc.formats.values import Json
+
+_THINKING = ("thinking", "redacted_thinking")
+# The dict or list that holds a block, and the block's key or index in it.
+Slot = tuple[Any, Any]
+
+
+def without_blocks(raw: Json, role: Role, parts: Sequence[Part], erased: Collection[int]) -> Json:
+    """Erase the blocks numbered `erased`. `parts` are all the message's, with their final texts.
+
+    Thoughts, calls and content are each matched to `raw` by order. If a client or an earlier purge
+    has dropped or merged some, the counts differ, and all blocks of that kind are rewritten.
+    """
+    raw = deepcopy(raw)
+    texts: defaultdict[Kind, dict[int, str]] = defaultdict(dict)
+    for part in parts:
+        by_block = texts[_slot_kind(part)]
+        by_block[part.block] = by_block.get(part.block, "") + part.text
+    slots = list(_slots(raw, role))
+    for kind, blocks in texts.items():
+        kind_slots = [slot for each, slot in slots if each is kind]
+        if len(kind_slots) == len(blocks):
+            for slot, (block, text) in zip(kind_slots, blocks.items(), strict=True):
+                if block in erased:
+                    _erase(*slot, kind, text)
+        elif blocks.keys() & set(erased):
+            for at, slot in enumerate(kind_slots):
+                _erase(*slot, kind, PURGED_MARK if at else "".join(blocks.values()))
+    calls = {part.call_id for part in parts if part.block in erased and part.tool}
+    for block in content_blocks(raw):  # some frameworks give each call twice
+        if _type(block) == "tool_use" and str(block.get("id") or "") in calls:
+            block["input"] = {"_": PURGED_MARK}
+    return _with_blocks(raw, [block for block in content_blocks(raw) if block is not None])
+
+
+def without_signed_thinking(raw: Json) -> Json:
+    raw = {key: value for key, value in raw.items() if REASONING_FIELDS.get(key) is not Seal.SIGNED}
+    return _with_blocks(
+        raw, [block for block in content_blocks(raw) if _type(block) not in _THINKING]
+    )
+
+
+def content_blocks(raw: Json) -> list[Any]:
+    return content if isinstance(content := raw.get("content"), list) else []
+
+
+def _with_blocks(raw: Json, blocks: list[Any]) -> Json:
+    return (
+        raw
+        if len(blocks) == len(content_blocks(raw))
+        else {**raw, "content": blocks or PURGED_MARK}
+    )
+
+
+def _slot_kind(part: Part) -> Kind:
+    if part.kind is Kind.TEXT and part.tool:  # a call that was turned into text
+        return Kind.TOOL_CALL
+    return part.kind if part.kind in (Kind.THOUGHT, Kind.TOOL_CALL) else Kind.TEXT
+
+
+def _slots(raw: Json, role: Role) -> Iterator[tuple[Kind, Slot]]:
+    calls: list[Slot] = []
+    if role is Role.ASSISTANT:
+        yield from ((Kind.THOUGHT, (raw, key)) for key in REASONING_FIELDS if raw.get(key))
+        calls = [(raw["tool_calls"], at) for at in range(len(raw.get("tool_calls") or ()))]
+        calls += [(raw, "function_call")] if raw.get("function_call") else []
+    if role is not Role.TOOL and (blocks := content_blocks(raw)):
+        for at, type in enumerate(map(_type, blocks)):
+            if type != "tool_use":
+                yield Kind.THOUGHT if type in _THINKING else Kind.TEXT, (blocks, at)
+            elif not calls:
+                yield Kind.TOOL_CALL, (blocks, at)
+    elif role is Role.TOOL or raw.get("content"):
+        type = role is Role.ASSISTANT and _type(raw["content"])
+        kind = Kind.TOOL_CALL if type == "tool_use" else Kind.TEXT
+        yield Kind.THOUGHT if type in _THINKING else kind, (raw, "content")
+    elif raw.get("refusal"):
+        yield Kind.TEXT, (raw, "refusal")
+    yield from ((Kind.TOOL_CALL, slot) for slot in calls)
+
+
+def _erase(holder: Any, key: Any, kind: Kind, text: str) -> None:
+    old: Any = holder.get(key) if isinstance(holder, dict) else holder[key]
+    if kind is Kind.TOOL_CALL:
+        call = next((old[k] for k in ("custom", "function") if isinstance(old.get(k), dict)), old)
+        encoded = PURGED_MARK if call is old.get("custom") else json.dumps({"_": PURGED_MARK})
+        for name in call.keys() & {"arguments", "args", "input"}:
+            call[name] = encoded if isinstance(call[name], str) else {"_": PURGED_MARK}
+    elif kind is Kind.THOUGHT:
+        holder[key] = PURGED_MARK if isinstance(old, str) else None
+    elif _type(old) == "tool_result":
+        old["content"] = PURGED_MARK
+    else:
+        listed = isinstance(holder, list) and not isinstance(old, str)
+        holder[key] = {"type": "text", "text": text} if listed else text
+
+
+def _type(block: Any) -> Any:
+    return block.get("type") if isinstance(block, dict) else None

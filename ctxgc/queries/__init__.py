@@ -1,1 +1,0 @@
-"""Database reads. Nothing in this package writes."""

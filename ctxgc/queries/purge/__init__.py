@@ -1,1 +1,0 @@
-"""Reads for purging: what a purge would remove, and what is banned afterwards."""

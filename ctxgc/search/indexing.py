@@ -1,0 +1,93 @@
+"""Updates the search index of a locked session, and finds entries that are out of date."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Any
+
+from django.db.models import QuerySet
+
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.models import Part, SearchEntry, Session, Shelf, Summary
+from ctxgc.search.entries import split_for_search
+from ctxgc.sessions.bulk_sql import Insert, insert_with_orm
+from ctxgc.sessions.hooks import SearchablePart
+from ctxgc.sessions.lookups import batches
+
+
+def index_parts(
+    session: Session, parts: Iterable[SearchablePart], insert: Insert = insert_with_orm
+) -> None:
+    """Pass many parts at once: SQLite writes, and later merges, an index segment per statement."""
+    ids = _free_ids(session)
+    rows = (
+        _entry_row(next(ids), place, text, part.message_number, part_id=part.part_id)
+        for part in parts
+        for place, text in enumerate(split_for_search(part.text, part.kind, part.name))
+    )
+    insert(SearchEntry, rows)
+
+
+def reindex_part(session: Session, part: Part, text: str) -> None:
+    part.search_entries.all().delete()
+    index_parts(session, [SearchablePart.of(part, text)])
+
+
+def index_summary(session: Session, summary: Summary) -> None:
+    ids, texts = _free_ids(session), enumerate(split_for_search(summary.text))
+    rows = [_entry_row(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts]
+    insert_with_orm(SearchEntry, rows)
+
+
+def reindex_summary(session: Session, summary: Summary) -> None:
+    summary.search_entries.all().delete()
+    index_summary(session, summary)
+
+
+def _entry_row(id: int, place: int, text: str, message_number: int, **owner: int) -> dict[str, Any]:
+    return {"id": id, "place": place, "text": text, "message_number": message_number, **owner}
+
+
+def _free_ids(session: Session) -> Iterator[int]:
+    """The unused ids in the session's id range. The session's lock makes creating it safe."""
+    for shelf in _shelf(session.id):
+        return count(next((id for (id,) in _last_used_id(*shelf.ids)), shelf.ids[0]) + 1)
+    return count(Shelf.objects.create(session_id=session.id).ids[0] + 1)
+
+
+@PreparedQuery
+def _shelf(session_id: QueryArgument) -> QuerySet[Shelf]:
+    return Shelf.objects.filter(session=session_id)
+
+
+@PreparedQuery
+def _last_used_id(first: QueryArgument, last: QueryArgument) -> QuerySet[SearchEntry, tuple[int]]:
+    return (
+        SearchEntry.objects.filter(id__gte=first, id__lte=last)
+        .order_by("-id")
+        .values_list("id")[:1]
+    )
+
+
+def stale_parts(session: Session) -> Iterator[int]:
+    """Yields row ids, not part numbers."""
+    for ids in batches(session.parts.order_by("number").values_list("id", flat=True)):
+        stored = _stored_entries("part", ids)
+        rows = session.parts.values_list("id", "text", "kind", "tool", "message__author")
+        for id, text, kind, tool, author in rows.filter(id__in=ids):
+            if stored[id] != list(split_for_search(text, kind, tool or author)):
+                yield id
+
+
+def stale_summaries(session: Session) -> Iterator[int]:
+    for batch in batches(session.summaries.values_list("id", "text")):
+        stored = _stored_entries("summary", [id for id, _ in batch])
+        yield from (id for id, text in batch if stored[id] != list(split_for_search(text)))
+
+
+def _stored_entries(owner: str, ids: list[int]) -> dict[int, list[str]]:
+    texts = defaultdict(list)
+    rows = SearchEntry.objects.filter(**{f"{owner}__in": ids}).order_by("place")
+    for id, text in rows.values_list(owner, "text"):
+        texts[id].append(text)
+    return texts

@@ -1,0 +1,115 @@
+"""Turn sessions and filters into the set of search entries to look in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.lookups import IsNull
+
+from ctxgc.engine.values import Fate, Kind, Role
+from ctxgc.models import Part, SearchEntry, Session, Shelf
+from ctxgc.models.history import RARE_FATES, RARE_KINDS, RARE_ROLES
+from ctxgc.models.search import ID_RANGE_BITS
+
+# If at most this many rows pass a filter, their ids are fetched before the search. Otherwise each
+# match is tested against the filter, which is fast only if many rows pass.
+MAX_PREFETCHED_IDS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class SearchFilters:
+    """A summary has no role, kind, fate or tool, so asking for any of them leaves summaries out."""
+
+    role: Role | None = None
+    kind: Kind | None = None
+    fate: Fate | None = None
+    tool: str = ""
+    summaries: bool | None = None  # True: only summaries. False: no summaries
+
+
+@dataclass(frozen=True, slots=True)
+class SearchScope:
+    entries: QuerySet[SearchEntry]
+    ids: tuple[int, int]  # the lowest and highest possible id
+    shelves: QuerySet[Shelf] | None  # if only some sessions are searched
+    size: int  # in parts, before the filters
+    prefetched: list[int] | None = None  # all entry ids, if few entries pass the filters
+
+    @property
+    def one_session(self) -> bool:
+        return self.ids[0] >> ID_RANGE_BITS == self.ids[1] >> ID_RANGE_BITS
+
+
+def build_scope(within: Session | QuerySet[Session] | None, filters: SearchFilters) -> SearchScope:
+    scope = _sessions_scope(within, _filtered_entries(filters))
+    if scope.size > MAX_PREFETCHED_IDS and (ids := _prefetch_ids(within, filters)) is not None:
+        return replace(scope, entries=SearchEntry.objects.all(), prefetched=ids)
+    return scope
+
+
+def _sessions_scope(
+    within: Session | QuerySet[Session] | None, entries: QuerySet[SearchEntry]
+) -> SearchScope:
+    if isinstance(within, Session):
+        shelf = Shelf.objects.filter(session=within).first()
+        return SearchScope(entries, shelf.ids if shelf else (0, 0), None, within.part_count)
+    sessions = Session.objects.all() if within is None else within
+    shelves = None if within is None else Shelf.objects.filter(session__in=within.values("id"))
+    ends = (Shelf.objects.all() if shelves is None else shelves).aggregate(
+        first=Min("id", default=0), last=Max("id", default=0)
+    )
+    ids = Shelf(id=ends["first"]).ids[0], Shelf(id=ends["last"]).ids[1]
+    return SearchScope(
+        entries, ids, shelves, sessions.aggregate(n=Sum("part_count", default=0))["n"]
+    )
+
+
+def _prefetch_ids(
+    within: Session | QuerySet[Session] | None, filters: SearchFilters
+) -> list[int] | None:
+    sessions = Session.objects.filter(id=within.id) if isinstance(within, Session) else within
+    for ids, others in _indexed_filters(filters, sessions):
+        if ids[: MAX_PREFETCHED_IDS + 1].count() <= MAX_PREFETCHED_IDS:
+            own = Q(part__in=ids) if ids.model is Part else Q(summary__in=ids)
+            return list(_filtered_entries(others).filter(own).values_list("id", flat=True))
+    return None
+
+
+def _indexed_filters(
+    filters: SearchFilters, within: QuerySet[Session] | None
+) -> Iterator[tuple[QuerySet[Any, Any], SearchFilters]]:
+    """For each filter with an index, yield the ids that pass it and the remaining filters."""
+    sessions = Session.objects.all() if within is None else within
+    parts = Part.objects.values("id")
+    own = parts.filter(session__in=sessions.values("id"))
+    if filters.summaries:
+        yield sessions.exclude(summary=None).values("summary"), filters
+    if filters.role in RARE_ROLES:
+        scoped = parts if within is None else parts.filter(message__session__in=within.values("id"))
+        yield scoped.filter(message__role=filters.role), replace(filters, role=None)
+    if filters.kind in RARE_KINDS:
+        yield parts.filter(kind=filters.kind), replace(filters, kind=None)
+    if filters.fate in RARE_FATES:
+        with_fate = (parts if within is None else own).filter(fate=filters.fate)
+        yield with_fate, replace(filters, fate=None)
+    if filters.tool:
+        yield own.filter(tool=filters.tool).exclude(tool=""), replace(filters, tool="")
+
+
+def _filtered_entries(filters: SearchFilters) -> QuerySet[SearchEntry]:
+    columns = {
+        "message__role": filters.role,
+        "kind": filters.kind,
+        "fate": filters.fate,
+        "tool": filters.tool,
+    }
+    entries = SearchEntry.objects.all()
+    if wanted := {name: value for name, value in columns.items() if value}:
+        # Not a join, for which PostgreSQL may read every part.
+        passing = Part.objects.filter(id=OuterRef("part"), **wanted).values("id")
+        entries = entries.filter(IsNull(Subquery(passing), False))
+    # Earlier versions say much the same, and would crowd the results.
+    newest = Q(Exists(Session.objects.filter(summary=OuterRef("summary"))))
+    sources = {None: Q(summary=None) | newest, True: newest, False: Q(summary=None)}
+    return entries.filter(sources[filters.summaries])

@@ -1,0 +1,1 @@
+"""The web process: settings, routing, and the limits on every request."""

@@ -1,0 +1,106 @@
+"""Runs uvicorn, in this process or in supervised children, and records its address."""
+
+import atexit
+import gc
+import multiprocessing
+import os
+import shutil
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import uvicorn
+from django.conf import settings
+from django.urls import reverse
+from uvicorn.supervisors import Multiprocess
+
+from ctxgc.accounts.users import create_login_link, get_or_create_admin
+
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
+_UVICORN_OPTIONS: dict[str, Any] = {
+    "lifespan": "on",
+    "log_config": None,
+    "access_log": False,
+    "server_header": False,
+    "timeout_keep_alive": 75,  # longer than clients keep a connection, so they close it first
+    "timeout_graceful_shutdown": 5,
+}
+
+
+def save_server_url(url: str) -> None:
+    (settings.DATA_FOLDER / "address").write_text(url)
+
+
+def sign_in_url() -> str:
+    path = reverse("login-link", args=[create_login_link(get_or_create_admin())])
+    return (_public_url() or _last_served_url()) + path
+
+
+def _public_url() -> str | None:
+    """The HTTPS URL if there is a TLS proxy. The server's own address would only redirect."""
+    names = [host for host in settings.NAMED_HOSTS if not host.startswith((".", "*"))]
+    return f"https://{names[0]}" if settings.TLS_PROXY and names else None
+
+
+def _last_served_url() -> str:
+    try:
+        return (settings.DATA_FOLDER / "address").read_text().strip()
+    except FileNotFoundError:
+        return f"http://{DEFAULT_HOST}:{DEFAULT_PORT}"
+
+
+def web_server(listener: socket.socket, processes: int) -> Callable[[], None]:
+    """Return a function that serves until SIGTERM. The signal is handled from this call on."""
+    if processes > 1:
+        _share_metrics()
+        config = uvicorn.Config(
+            f"{__name__}:child_application",
+            factory=True,
+            workers=processes,
+            # Long, so that a slow child isn't killed. One that dies mid-check is noticed late.
+            timeout_worker_healthcheck=30,
+            **_UVICORN_OPTIONS,
+        )
+        return Multiprocess(config, [listener]).run
+    from ctxgc.server.asgi import application  # a supervisor does not need to import it
+
+    _tune_python_gc()
+    server = uvicorn.Server(uvicorn.Config(application, **_UVICORN_OPTIONS))
+    # Handles a SIGTERM that comes before uvicorn's handler is installed, and the one that uvicorn
+    # raises again after it stops, when the Celery worker still has to shut down.
+    signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+    return lambda: server.run([listener])
+
+
+def _share_metrics() -> None:
+    """Create the folder through which the child processes share Prometheus metrics.
+
+    In memory if it can be: a process that writes to a mapped file on a full disk is killed.
+    """
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="ctxgc-", dir=memory)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
+def child_application() -> Any:
+    from ctxgc.server.asgi import application
+
+    _tune_python_gc()
+    threading.Thread(target=_exit_with_parent, name="ctxgc-parent", daemon=True).start()
+    return application
+
+
+def _tune_python_gc() -> None:
+    """Python's GC pauses all requests, so run it rarely and skip the objects loaded so far."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def _exit_with_parent() -> None:
+    """Otherwise a killed supervisor's children would keep the port, and block a restart."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)

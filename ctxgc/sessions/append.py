@@ -1,0 +1,176 @@
+"""Appending to a history."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from ctxgc.engine import values
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.intake import append_to_heap
+from ctxgc.errors import Refused
+from ctxgc.formats.hash_chain import chain_hashes
+from ctxgc.formats.values import ReceivedMessage
+from ctxgc.models import Message, Part, Session
+from ctxgc.sessions.bulk_sql import Insert, insert_with_orm
+from ctxgc.sessions.heap_cache import cached_heap
+from ctxgc.sessions.hooks import SearchablePart, hooks
+from ctxgc.sessions.resending.rehash import hash_columns
+from ctxgc.sessions.spending import charge_for_reply
+from ctxgc.sessions.writing import collect_if_due, writing
+
+
+def append(
+    session_id: str, messages: Sequence[ReceivedMessage], idempotency_key: str = ""
+) -> list[int]:
+    """Stores the messages, collects if that is now due, and returns their ids.
+
+    A second call with the same key stores nothing, and returns the same ids.
+    """
+    with writing(session_id) as session:
+        first = session.message_count + 1
+        if idempotency_key and (earlier := _stored_before(session, messages, idempotency_key)):
+            return list(range(earlier, earlier + len(messages)))
+        session.live = session.live or bool(messages)
+        charge_for_reply(session, messages)
+        collect_if_due(session, store(session, messages))
+    return list(range(first, session.message_count + 1))
+
+
+def _stored_before(session: Session, messages: Sequence[ReceivedMessage], key: str) -> int | None:
+    """The id of the first of them if the key has been used. If it has not, it is now."""
+    content = _digest([received.raw for received in _screened(session, messages)])
+    receipt, new = session.receipts.get_or_create(
+        key_digest=_digest(key),
+        defaults={"content_digest": content, "first_message": session.message_count + 1},
+    )
+    if receipt.content_digest not in (content, ""):  # a purge empties it
+        raise Refused("this idempotency key was used for other messages")
+    return None if new else receipt.first_message
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def store(
+    session: Session,
+    messages: Sequence[ReceivedMessage],
+    heap: Heap | None = None,
+    hashes: Sequence[str] = (),
+    insert: Insert = insert_with_orm,
+) -> Heap:
+    """Adds the rows to a session that is locked, and returns its heap with them.
+
+    `heap` spares reading it, for a caller that has it as it now stands. `hashes` are the
+    messages' in the client's whole history, for a caller that has that.
+    """
+    hashes = hashes or list(
+        chain_hashes((received.message for received in messages), session.chain)
+    )
+    before, kept = heap or cached_heap(session), _screened(session, messages)
+    now = timezone.now()
+    drafts = (r.message if r.message.time else replace(r.message, time=now) for r in kept)
+    heap = append_to_heap(before, drafts)
+    added = heap.messages[len(before.messages) :]
+    _move_cursor(session, heap, added, now)
+    columns = hash_columns(session, messages, kept, hashes)
+    rows = [_message_row(session, *each) for each in zip(added, kept, columns, strict=True)]
+    if rows:
+        _store_parts(session, added, insert(Message, rows), insert)
+    return heap
+
+
+def _screened(session: Session, messages: Sequence[ReceivedMessage]) -> Sequence[ReceivedMessage]:
+    """A purged part can come back only with the history that a new branch begins with."""
+    if not messages:
+        return messages
+    copying = session.relation == Session.Relation.BRANCH and not session.version
+    screen = hooks.screen(session.id)
+    return screen.scrub_messages(messages, session.message_count, parts=copying, rebound=copying)
+
+
+def _move_cursor(
+    session: Session, heap: Heap, added: Sequence[values.Message], now: datetime
+) -> None:
+    """Moves the session's cursor and totals past the messages that were added to its heap."""
+    session.history_tokens += sum(part.tokens for message in added for part in message.parts)
+    cursor = heap.cursor
+    session.message_count, session.part_count = cursor.message, cursor.part
+    session.turn = cursor.turn
+    session.last_assistant, session.task_end = cursor.assistant, cursor.task_end
+    session.open_calls = list(cursor.open_calls)
+    if added:
+        session.appended, session.archived = now, False
+        idle = timedelta(minutes=heap.policy.idle_minutes)
+        idle_at = now + idle if idle and session.scheduled else None
+        resumes = session.paused_until if session.paused else None
+        session.review_at = min(filter(None, (idle_at, resumes)), default=None)
+
+
+def _store_parts(
+    session: Session, messages: Sequence[values.Message], row_ids: list[int], insert: Insert
+) -> None:
+    parts = [
+        (message, id, part)
+        for message, id in zip(messages, row_ids, strict=True)
+        for part in message.parts
+    ]
+    part_ids = insert(Part, (_part_row(session, id, part) for _, id, part in parts))
+    searchables = (
+        SearchablePart(id, message.id, part.kind, part.tool or message.author, part.text)
+        for (message, _, part), id in zip(parts, part_ids, strict=True)
+    )
+    hooks.index_parts(session, searchables, insert)
+
+
+def _message_row(
+    session: Session, message: values.Message, received: ReceivedMessage, hashes: dict[str, Any]
+) -> dict[str, Any]:
+    return {
+        "session_id": session.id,
+        "number": message.id,
+        "role": message.role,
+        "author": message.author,
+        "time": message.time,
+        "turn": message.turn,
+        "task": message.task,
+        "tokens": sum(part.tokens for part in message.parts),
+        **hashes,
+        "dialect": message.dialect,
+        "fields": message.fields,
+        "raw": received.raw,
+        "source": received.source or None,
+        "awaits_echo": received.reply,
+    }
+
+
+def _part_row(session: Session, message_id: int, part: values.Part) -> dict[str, Any]:
+    row = {
+        "session_id": session.id,
+        "message_id": message_id,
+        "number": part.id,
+        "group": part.group,
+        "block": part.block,
+        "kind": part.kind,
+        "tool": part.tool,
+        "call_id": part.call_id,
+        "seal": part.seal,
+        "tokens": part.tokens,
+        "body_tokens": part.body_tokens,
+        "hint": part.hint,
+        "fields": part.fields,
+        "text": part.text,
+        "body": part.body,
+        "state": part.state,
+    }
+    if part.state != values.State.AUTO:
+        # A result that takes its call's state also takes who set it, and why.
+        row |= session.parts.values("state_by", "state_by_kind", "state_note").get(
+            number=part.group
+        )
+    return row

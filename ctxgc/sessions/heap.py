@@ -1,0 +1,282 @@
+"""Load database rows into the engine's values: heaps, messages, parts and notes."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from django.db.models import Case, Expression, F, QuerySet, Value, When
+from django.db.models.functions import Concat, Left, Length, Right
+from django.db.models.lookups import GreaterThan
+
+from ctxgc import models
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.engine.collection import lookback_start
+from ctxgc.engine.heap import (
+    Cursor,
+    Heap,
+    Ledger,
+    LedgerName,
+    Line,
+    Note,
+    PrunedRange,
+    RunNotes,
+    SummaryText,
+    Tier,
+)
+from ctxgc.engine.keep.note import note_source_ids
+from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
+from ctxgc.engine.limits import Limits, ModelInfo, limits_for
+from ctxgc.engine.plain_text import SCAN_CHARS
+from ctxgc.engine.plan import SERIOUS_CONCESSIONS
+from ctxgc.engine.policy import Policy, read_policy
+from ctxgc.engine.summaries import labelled_summary
+from ctxgc.engine.tokens import TokenMeter
+from ctxgc.engine.values import (
+    LIVE,
+    Coverage,
+    Dialect,
+    Fate,
+    Kind,
+    Message,
+    Part,
+    Placement,
+    Reason,
+    Role,
+    Seal,
+    State,
+)
+from ctxgc.formats.request_fields import declared_read_only
+from ctxgc.models.fields import AnyJSONField, AnyTextField
+from ctxgc.sessions.lookups import batches
+
+PRESENT_FATES = (Fate.LIVE, Fate.CLIPPED, Fate.MASKED)
+
+_MESSAGE_COLUMNS = ("number", "role", "dialect", "fields", "author", "time", "turn", "task")
+_PART_COLUMNS = (
+    *("number", "kind", "seal", "state", "fate", "reason", "stub", "stub_tokens", "coverage"),
+    *("block", "tool", "call_id", "fields", "body_tokens", "group", "tokens", "hint", "max_depth"),
+)
+_Row = tuple[Any, ...]
+
+
+def model_of(session: models.Session) -> ModelInfo:
+    meter = TokenMeter(session.encoding, session.scale)
+    return ModelInfo(
+        session.model,
+        session.window,
+        meter,
+        session.exact,
+        session.reply_tokens,
+        session.input_ceiling,
+    )
+
+
+def policy_of(session: models.Session) -> Policy:
+    return read_policy(session.settings)
+
+
+def limits_of(session: models.Session) -> Limits:
+    return limits_for(model_of(session), policy_of(session), session.budget, session.calibration)
+
+
+def _summary_digest(
+    summary: models.Summary | None, meter: TokenMeter, *, shown: bool = True
+) -> SummaryText:
+    return (
+        labelled_summary(summary.text if shown else "", summary.number, meter)
+        if summary
+        else SummaryText()
+    )
+
+
+def read_note_and_ledger(row: models.Ledger, *, whole: bool = True) -> tuple[Note, Ledger]:
+    """With `whole=False`, skip the note's lines and the ledger's names. Only a run needs them."""
+    lines = None
+    if whole and row.lines is not None:
+        values: Any = ([tuple(v) if isinstance(v, list) else v for v in x] for x in row.lines)
+        lines = tuple(Line(Tier(tier), *rest) for tier, *rest in values)
+    names = tuple(LedgerName(*name) for name in row.names) if whole else ()
+    return Note(row.note, row.note_tokens, lines), Ledger(row.text, row.tokens, names, row.turn)
+
+
+def notes_of(run: models.Run | None, meter: TokenMeter, *, whole: bool = True) -> RunNotes:
+    if run is None:
+        return RunNotes()
+    note, ledger = (
+        read_note_and_ledger(run.ledger, whole=whole) if run.ledger else (Note(), Ledger())
+    )
+    return RunNotes(
+        note=note,
+        ledger=ledger,
+        gave_way=any(concession.name in run.concessions for concession in SERIOUS_CONCESSIONS),
+        summary=_summary_digest(run.summary, meter, shown=run.summary_shown),
+        anchor=run.anchor,
+        horizon=run.horizon,
+        counted_from=run.counted_from,
+        unbound=run.unbound,
+        pruned=tuple(PrunedRange(*entry) for entry in run.pruned),
+    )
+
+
+def empty_heap(session: models.Session, *, for_run: bool = False) -> Heap:
+    """A heap without messages. `for_run` adds the note's lines and the tools' read-only hints."""
+    model = model_of(session)
+    if session.last_run_id and not models.Session.last_run.is_cached(session):
+        (session.last_run,) = _run_with_notes(session.last_run_id)
+    notes = notes_of(session.last_run, model.meter, whole=for_run)
+    # The summary in the payload is usually the newest, and need not be read twice.
+    run, ready = session.last_run, notes.summary
+    newest_is_shown = run and run.summary_shown and run.summary_id == session.summary_id
+    if not (newest_is_shown or session.rebuilding):
+        ready = _summary_digest(session.summary, model.meter)
+    cursor = Cursor(
+        message=session.message_count,
+        part=session.part_count,
+        turn=session.turn,
+        assistant=session.last_assistant,
+        task_end=session.task_end,
+        open_calls=tuple(session.open_calls),
+    )
+    return Heap(
+        policy=policy_of(session),
+        limits=limits_of(session),
+        model=model,
+        cursor=cursor,
+        notes=notes,
+        ready=ready,
+        tool_tokens=session.tool_tokens,
+        session=session.id,
+        declared_read_only=declared_read_only(session.tools) if for_run else {},
+        inherited=len(session.inherited),
+    )
+
+
+@PreparedQuery
+def _run_with_notes(id: QueryArgument) -> QuerySet[models.Run]:
+    runs = models.Run.objects.filter(id=id).select_related("ledger", "summary")
+    return runs.defer("ledger__names", "ledger__lines")
+
+
+def heap_to_send(session: models.Session) -> Heap:
+    """Load enough to lay out the payload and to append. Only live parts get their content."""
+    parts = models.Part.objects.filter(session=session)
+    text, body = _if_live("text", AnyTextField(), ""), _if_live("body", AnyJSONField(), None)
+    rows = _rows(parts.filter(fate__in=PRESENT_FATES), text, body)
+    rows = [row for row in rows if row[0] <= session.part_count]  # drop later appends
+    missing_calls = set(session.open_calls) - {row[0] for row in rows}
+    rows += _rows_by_number(parts, missing_calls, F("text"), body)
+    return replace(empty_heap(session), messages=_build_messages(rows))
+
+
+def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap:
+    """Load enough to plan a run: payload parts, recently collected ones, the task and `also`."""
+    heap = empty_heap(session, for_run=True)
+    messages = models.Message.objects.filter(session=session)
+    sizes = messages.order_by("-number").values_list("number", "tokens")
+    start = lookback_start(heap, sizes.iterator(chunk_size=500))
+    parts = models.Part.objects.filter(session=session)
+    # With a filter on the session too, SQLite would scan all its parts to find one message's.
+    first = models.Part.objects.filter(message__in=messages.filter(number=start))
+    recent = parts.filter(number__gte=min(first.values_list("group", flat=True), default=1))
+    text, body = _text_to_scan(), _if_live("body", AnyJSONField(), None)
+    rows = _rows(recent, text, body)
+    loaded = {row[0] for row in rows}
+    wanted = {*parts.filter(fate__in=PRESENT_FATES).values_list("number", flat=True), *also}
+    wanted |= note_source_ids(heap.notes.note, also)
+    # A run first restores roots, so it needs the task's parts even if an earlier run dropped them.
+    task_messages = messages.filter(number__lte=session.task_end, task=True)
+    task = models.Part.objects.filter(message__in=task_messages)
+    if session.last_assistant:
+        wanted.update(task.values_list("number", flat=True))
+    rows += _rows_by_number(parts, wanted - loaded, text, body)
+    rows = [row for row in rows if row[0] <= session.part_count]
+    heap = replace(heap, messages=_build_messages(rows))
+    for tool, name in set(files_said_unchanged(heap)):
+        calls = parts.filter(kind=Kind.TOOL_CALL, tool=tool, text__contains=name).exclude(tool="")
+        groups = list(calls.order_by("-number").values_list("group", flat=True)[:MAX_READS])
+        reads = _rows(parts.filter(group__in=groups), F("text"), F("body"))
+        rows += [row for row in reads if row[0] not in heap.parts]
+        heap = replace(heap, messages=_build_messages(rows))
+    return heap
+
+
+def load_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:
+    """These parts grouped into messages, with full content whatever their fate."""
+    return _build_messages(_rows(parts, F("text"), F("body")))
+
+
+def load_parts(
+    session: models.Session, whole: Iterable[int], bare: Iterable[int]
+) -> tuple[Message, ...]:
+    """These parts grouped into messages: `whole` with their content, and `bare` without."""
+    parts = models.Part.objects.filter(session=session)
+    nothing = Value("", AnyTextField()), Value(None, AnyJSONField())
+    rows = _rows_by_number(parts, whole, F("text"), F("body"))
+    return _build_messages(rows + _rows_by_number(parts, bare, *nothing))
+
+
+def _if_live(column: str, field: Any, otherwise: Any) -> Case:
+    return Case(When(fate=Fate.LIVE, then=F(column)), default=Value(otherwise), output_field=field)
+
+
+def _text_to_scan() -> Case:
+    ends = Concat(Left("text", SCAN_CHARS), Right("text", SCAN_CHARS), output_field=AnyTextField())
+    return Case(
+        When(fate=Fate.LIVE, then=F("text")),
+        When(kind=Kind.TOOL_CALL, then=F("text")),  # cut arguments would no longer be JSON
+        When(GreaterThan(Length("text"), 2 * SCAN_CHARS), then=ends),
+        default=F("text"),
+        output_field=AnyTextField(),
+    )
+
+
+def _rows_by_number(
+    parts: QuerySet[models.Part], numbers: Iterable[int], text: Expression | F, body: Expression | F
+) -> list[_Row]:
+    return [row for b in batches(numbers) for row in _rows(parts.filter(number__in=b), text, body)]
+
+
+def _rows(parts: QuerySet[models.Part], text: Expression | F, body: Expression | F) -> list[_Row]:
+    message_columns = (f"message__{name}" for name in _MESSAGE_COLUMNS)
+    columns = (*_PART_COLUMNS, "loaded_text", "loaded_body", *message_columns)
+    return list(parts.annotate(loaded_text=text, loaded_body=body).values_list(*columns))
+
+
+def _build_messages(rows: list[_Row]) -> tuple[Message, ...]:
+    rows.sort(key=lambda row: row[0])
+    split = -len(_MESSAGE_COLUMNS)
+    messages = []
+    for _, grouped in groupby(rows, lambda row: row[split]):
+        own = list(grouped)
+        id, role, dialect, fields, author, time, turn, task = own[0][split:]
+        parts = tuple(_build_parts(row[:split] for row in own))
+        messages.append(
+            Message(Role(role), parts, Dialect(dialect), fields, author, time, id, turn, task)
+        )
+    return tuple(messages)
+
+
+def _build_parts(rows: Iterable[_Row]) -> Iterator[Part]:
+    for row in rows:
+        id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest = row
+        block, tool, call_id, fields, body_tokens, group, tokens, hint, max_depth, text, body = rest
+        yield Part(
+            kind=Kind(kind),
+            text=text,
+            block=block,
+            tool=tool,
+            call_id=call_id,
+            seal=Seal(seal),
+            fields=fields,
+            body=body,
+            body_tokens=body_tokens,
+            id=id,
+            group=group,
+            tokens=tokens,
+            hint=hint,
+            max_depth=max_depth,
+            state=State(state),
+            coverage=Coverage(coverage),
+            placement=Placement(Fate(fate), Reason(reason), stub, stub_tokens) if reason else LIVE,
+        )

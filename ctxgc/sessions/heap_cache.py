@@ -1,0 +1,79 @@
+"""A per-process LRU cache of heaps, so that a turn need not load its whole payload again.
+
+An entry is valid for one session version. Every write raises the version, so writes by other
+processes invalidate it too.
+"""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, replace
+from functools import partial
+
+from django.db import connection, transaction
+
+from ctxgc.engine.heap import Heap
+from ctxgc.models import Session
+from ctxgc.sessions.heap import empty_heap, heap_to_send
+
+# About 60 MB, at the few hundred tokens that a message usually has.
+MAX_CACHED_TOKENS = 6_000_000
+# An image takes far more memory for each token than text does.
+MEDIA_WEIGHT = 40
+
+
+@dataclass(frozen=True, slots=True)
+class _CachedHeap:
+    version: int
+    run_count: int
+    heap: Heap
+    weight: int
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.version, self.run_count, self.heap.cursor, self.heap.meter
+
+    @classmethod
+    def of(cls, session: Session, version: int, heap: Heap) -> "_CachedHeap":
+        media = sum(part.body_tokens for part in heap.parts.values())
+        weight = session.payload_tokens + media * MEDIA_WEIGHT + 1_000
+        return cls(version, session.run_count, heap, weight)
+
+
+_cache: OrderedDict[str, _CachedHeap] = OrderedDict()
+_lock = threading.Lock()
+
+
+def cached_heap(session: Session) -> Heap:
+    """Load the payload's heap, from the cache if it is current.
+
+    Inside a write, don't call this after changing parts other than through a run.
+    """
+    cached, heap = _cache.get(session.id), empty_heap(session)
+    if not session.message_count:
+        return heap
+    current = (session.version, session.run_count, heap.cursor, heap.meter)
+    if cached and cached.key == current:
+        return replace(heap, messages=cached.heap.messages, layout_cache=cached.heap.layout_cache)
+    return heap_to_send(session)
+
+
+def cache_after_read(session: Session, heap: Heap) -> None:
+    """Cache a consistently read heap, unless an open transaction could still roll back."""
+    cached = _cache.get(session.id)
+    if not connection.in_atomic_block and (cached is None or cached.version < session.version):
+        _store(session.id, _CachedHeap.of(session, session.version, heap))
+
+
+def cache_on_commit(session: Session, heap: Heap) -> None:
+    """Cache the heap of an append once it commits. A run in the same write invalidates it."""
+    cached = _CachedHeap.of(session, session.version + 1, heap)
+    transaction.on_commit(partial(_store, session.id, cached))
+
+
+def _store(session_id: str, cached: _CachedHeap) -> None:
+    with _lock:
+        _cache[session_id] = cached
+        _cache.move_to_end(session_id)
+        total = sum(each.weight for each in _cache.values())
+        while total > MAX_CACHED_TOKENS:
+            total -= _cache.popitem(last=False)[1].weight

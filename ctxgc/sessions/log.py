@@ -1,0 +1,170 @@
+"""Reading, filtering and clearing the CwGC log. Clearing deletes nothing."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+
+from django.db import transaction
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
+
+from ctxgc.engine.triggers import Trigger
+from ctxgc.engine.values import Fate
+from ctxgc.errors import NotFound, Refused
+from ctxgc.models import Clearing, Fact, Record, Run, Session
+from ctxgc.models.part_status import ActorKind
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.lookups import get_session, matches_name
+
+
+@dataclass(frozen=True, slots=True)
+class RunFilter:
+    kind: str = ""
+    trigger: str = ""
+    actor: str = ""
+    session: str = ""  # an id, or words of a title
+    fact: str = ""
+    since: date | None = None
+    until: date | None = None
+    cleared: bool = False  # also show cleared runs, without their records
+    through: int | None = None  # ignore runs with a higher row id, which the page had not seen
+
+
+def matching_runs(session: Session | None, filters: RunFilter) -> QuerySet[Run]:
+    runs = session.runs.all() if session else Run.objects.all()
+    return runs.filter(_condition(filters))
+
+
+def shown_runs(session: Session | None, filters: RunFilter) -> QuerySet[Run]:
+    return logged_runs(session).filter(_condition(filters))
+
+
+def matching_records(session: Session | None, filters: RunFilter) -> QuerySet[Record]:
+    runs = matching_runs(session, filters).filter(clearing=None)
+    return Record.objects.filter(run__in=runs).order_by("-run_id", "-part_id")
+
+
+def newest_run_id() -> int:
+    return Run.objects.order_by("-id").values_list("id", flat=True).first() or 0
+
+
+def list_clearings(session: Session | None) -> QuerySet[Clearing]:
+    """Operators' clearings of the log, newest first. For one session, also its agent's."""
+    hidden_runs = Run.objects.filter(clearing=OuterRef("id"))
+    if session is None:
+        return Clearing.objects.filter(Exists(hidden_runs)).order_by("-id")
+    own = Q(session=session) | Q(Exists(hidden_runs.filter(session=session)), session=None)
+    return Clearing.objects.filter(own).order_by("-id")
+
+
+def _condition(filters: RunFilter) -> Q:
+    condition = Q() if filters.cleared else Q(clearing=None)
+    if filters.kind:
+        condition &= Q(kind=filters.kind)
+    if filters.trigger:
+        # A run with no trigger was started by hand.
+        untriggered = [""] if filters.trigger == Trigger.MANUAL else []
+        condition &= Q(trigger__in=[filters.trigger, *untriggered])
+    if filters.actor:
+        condition &= Q(actor__icontains=filters.actor)
+    if filters.session:
+        condition &= Q(session__in=Session.objects.filter(matches_name(filters.session)))
+    if filters.fact:
+        run_ids = Fact.objects.filter(name=filters.fact).values("run")
+        condition &= Q(id__in=run_ids, clearing=None)
+    if filters.since:
+        condition &= Q(time__gte=datetime.combine(filters.since, time.min, UTC))
+    if filters.until:
+        condition &= Q(time__lte=datetime.combine(filters.until, time.max, UTC))
+    if filters.through is not None:
+        condition &= Q(id__lte=filters.through)
+    return condition
+
+
+def runs_in_effect(session: Session) -> QuerySet[Run]:
+    """The runs that have not been undone, newest first, without those that only log an event."""
+    return _not_undone(session).filter(event=False)
+
+
+def _not_undone(session: Session) -> QuerySet[Run]:
+    # Filtering on `undoes=None` instead would make SQLite scan every session's runs.
+    return session.runs.exclude(kind=Run.Kind.UNDO).filter(undone_by=None).order_by("-number")
+
+
+def last_payload_run(session: Session) -> Run | None:
+    """The newest run that is not an event."""
+    if session.last_run and session.last_run.event:
+        return session.runs.filter(event=False).order_by("-number").first()
+    return session.last_run
+
+
+def undoable_run(session: Session) -> Run | None:
+    """The newest run that changed settings or parts.
+
+    A delayed prune is undone with the run that asked for it. A purge can't be undone, and neither
+    can anything before it.
+    """
+    late_prune = Q(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE)
+    nothing_moved = Q(event=True) | Q(kind=Run.Kind.SETTINGS, record_count=0)
+    runs = _not_undone(session).exclude(nothing_moved | late_prune, settings_changed={})
+    run = runs.first()
+    purges = session.runs.filter(kind=Run.Kind.PURGE)
+    return None if run is None or purges.filter(number__gte=run.number).exists() else run
+
+
+def logged_runs(session: Session | None = None) -> QuerySet[Run]:
+    """A session's runs, or all runs, newest first and annotated for the log page."""
+    runs = session.runs.order_by("-number") if session else Run.objects.order_by("-time", "-id")
+    return runs.annotate(
+        session_title=F("session__title"),
+        undone_in=F("undone_by__number"),
+        undid=F("undoes__number"),
+    )
+
+
+def get_run(session: Session, number: int) -> Run:
+    if run := logged_runs(session).filter(number=number).first():
+        return run
+    raise NotFound(f"the session has no run {number}")
+
+
+def records_of(run: Run) -> QuerySet[Record]:
+    """The run's records in history order, without the parts' content."""
+    records = run.records.defer("stub").order_by("part__number")
+    return records.annotate(
+        part_number=F("part__number"),
+        message_number=F("part__message__number"),
+        kind=F("part__kind"),
+        hint=F("part__hint"),
+    )
+
+
+def fate_counts(run: Run) -> dict[Fate, int]:
+    """How many parts the run gave each fate."""
+    moved = run.records.exclude(fate=F("new_fate")).values("new_fate").annotate(n=Count("id"))
+    counts = dict(moved.values_list("new_fate", "n"))
+    return {fate: counts[fate] for fate in Fate if fate in counts}
+
+
+ALL_RUNS = RunFilter()
+
+
+@transaction.atomic
+def clear_log(session_id: str | None, actor: Actor, filters: RunFilter = ALL_RUNS) -> Clearing:
+    """Hide the matching runs' records, in one session or, given None, in all.
+
+    An operator hides them from the console and the agent; an agent only from itself.
+    """
+    by_agent = actor.kind is ActorKind.AGENT
+    if by_agent and session_id is None:
+        raise Refused("an agent can clear only its own session's log")
+    session = None if session_id is None else get_session(session_id)
+    runs = matching_runs(session, filters).filter(clearing=None)
+    if by_agent:
+        runs = runs.filter(hidden_from_agent=False)
+    clearing = Clearing(session=session, actor=actor.name, actor_kind=actor.kind)
+    if newest := runs.order_by("-id").values_list("id", flat=True).first():
+        runs = runs.filter(id__lte=newest)  # so that the counts match the runs that are hidden
+        clearing.record_count = runs.aggregate(n=Sum("record_count", default=0))["n"]
+        clearing.run_count = runs.count()
+        clearing.save()
+        runs.update(hidden_from_agent=True, clearing=None if by_agent else clearing)
+    return clearing

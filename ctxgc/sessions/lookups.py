@@ -1,0 +1,126 @@
+"""Look up sessions, policies, purges and parts by the ids and names that users give."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+from django.db.models import Q, QuerySet
+
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.engine.plain_text import shorten
+from ctxgc.engine.values import State
+from ctxgc.errors import NotFound
+from ctxgc.models import Part, Policy, Purge, Session
+
+T = TypeVar("T")
+
+# Well under every database's limit on a statement's parameters.
+BATCH_SIZE = 900
+
+
+def batches(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def is_valid_id(text: str) -> bool:
+    """Check before querying: the database may raise on other text, such as text with NUL."""
+    return text.isascii() and text.isalnum()
+
+
+def session_query(id: str | QueryArgument) -> QuerySet[Session]:
+    return Session.objects.filter(id=id, purging=False)
+
+
+def checked_session_query(id: str) -> QuerySet[Session]:
+    return session_query(id) if is_valid_id(id) else Session.objects.none()
+
+
+def session_not_found(id: str) -> NotFound:
+    return NotFound(f"no session has the id {shorten(id, 40)!r}")
+
+
+def get_session(id: str, *, lock: bool = False) -> Session:
+    for session in (
+        (_locked_session if lock else _session_with_notes)(id) if is_valid_id(id) else ()
+    ):
+        if lock:  # every write needs the policy
+            (session.policy,) = _policy_by_id(session.policy_id)
+        return session
+    raise session_not_found(id)
+
+
+@PreparedQuery
+def _locked_session(id: QueryArgument) -> QuerySet[Session]:
+    # No joins: related rows are read after the lock is taken, so that they are not stale. `no_key`
+    # lets rows that only refer to the session be written meanwhile, which avoids deadlocks.
+    return session_query(id).defer("envelope").select_for_update(no_key=True)
+
+
+@PreparedQuery
+def _session_with_notes(id: QueryArgument) -> QuerySet[Session]:
+    sessions = session_query(id).select_related("policy", "last_run__ledger", "last_run__summary")
+    return sessions.defer("envelope", "last_run__ledger__names")
+
+
+@PreparedQuery
+def _policy_by_id(id: QueryArgument) -> QuerySet[Policy]:
+    return Policy.objects.filter(id=id)
+
+
+def get_policy(name: str) -> Policy:
+    policies = {policy.name: policy for policy in Policy.objects.all()}
+    if name not in policies:
+        raise NotFound(
+            f"no policy is named {shorten(name, 64)!r}; choose from {', '.join(policies)}"
+        )
+    return policies[name]
+
+
+def get_purge(id: int) -> Purge:
+    if 0 < id < 2**63 and (purge := Purge.objects.filter(id=id).first()):
+        return purge
+    raise NotFound(f"there is no purge {id}")
+
+
+def find_parts(
+    session: Session, message_ids: Collection[int] = (), part_ids: Collection[int] = ()
+) -> set[int]:
+    """The ids of these parts, of these messages' parts, and of the rest of their groups."""
+    _check_ids_exist("message", message_ids, session.message_count)
+    _check_ids_exist("part", part_ids, session.part_count)
+    parts = Part.objects.filter(session=session)
+    groups: set[int] = set()
+    for batch in batches(message_ids):
+        inside = Part.objects.filter(message__session=session, message__number__in=batch)
+        groups.update(inside.values_list("group", flat=True))
+    for batch in batches(part_ids):
+        groups.update(parts.filter(number__in=batch).values_list("group", flat=True))
+    return {
+        number
+        for batch in batches(groups)
+        for number in parts.filter(group__in=batch).values_list("number", flat=True)
+    }
+
+
+def pinned_among(session_id: str, part_ids: Collection[int]) -> set[int]:
+    pinned = Part.objects.filter(session=session_id, state=State.PINNED)
+    return {
+        number
+        for batch in batches(part_ids)
+        for number in pinned.filter(number__in=batch).values_list("number", flat=True)
+    }
+
+
+def _check_ids_exist(noun: str, ids: Collection[int], last: int) -> None:
+    if unknown := sorted({id for id in ids if not 1 <= id <= last}):
+        known = f"its {noun}s are 1 to {last}" if last else "it is empty"
+        listed = ", ".join(map(str, unknown[:10]))
+        more = f" and {len(unknown) - 10} more" if len(unknown) > 10 else ""
+        raise NotFound(f"the session has no {noun} {listed}{more}; {known}")
+
+
+def matches_name(text: str) -> Q:
+    """A filter for sessions with this id or key, or with all of these words in the title."""
+    return Q(id=text) | Q(key=text) | Q(*(Q(title__icontains=word) for word in text.split()))

@@ -1,0 +1,103 @@
+"""The next payload of a session."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from django.db.models import QuerySet
+
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.layout.build import build_payload
+from ctxgc.engine.layout.payload import Payload
+from ctxgc.engine.rewind import collect_from_scratch, rewind_heap
+from ctxgc.engine.values import Dialect, Fate
+from ctxgc.formats.render import render_payload
+from ctxgc.formats.values import Json
+from ctxgc.models import Record, Session
+from ctxgc.sessions.heap import load_messages
+from ctxgc.sessions.heap_cache import cache_after_read, cached_heap
+from ctxgc.sessions.lookups import get_session
+
+T = TypeVar("T")
+
+LOG_RECORDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class PayloadContext:
+    session: Session
+    heap: Heap
+    payload: Payload
+
+    def render(self, dialect: Dialect = Dialect.OPENAI) -> Json:
+        return render_payload(self.payload, self.session.tools, dialect)
+
+    def withheld(self, fate: Fate) -> int:
+        """The tokens of history that the model does not get, because parts have this fate."""
+        present = [part for part in self.heap.parts.values() if part.present]
+        if fate is Fate.COLLECTED:
+            return self.session.history_tokens - sum(part.tokens for part in present)
+        kept = fate is Fate.CLIPPED
+        return sum(p.tokens - kept * p.sent_tokens for p in present if p.fate is fate)
+
+
+def next_payload(session_id: str, *, sending: bool = False) -> PayloadContext:
+    def read(session: Session) -> PayloadContext:
+        return build_context(session, cached_heap(session), sending=sending)
+
+    context = read_consistently(session_id, read)
+    cache_after_read(context.session, context.heap)
+    return context
+
+
+def build_context(session: Session, heap: Heap, *, sending: bool) -> PayloadContext:
+    log = _latest_records(session) if heap.policy.consolidated_index else []
+    return PayloadContext(session, heap, build_payload(heap, sending=sending, log=log))
+
+
+def read_consistently(session_id: str, read: Callable[[Session], T]) -> T:
+    """Call `read` again until no run has happened during it, so that readers need no lock.
+
+    A concurrent append is harmless: its parts lie beyond the cursor, which was read first.
+    """
+    while True:
+        session = get_session(session_id)
+        result = read(session)
+        if _run_count(session_id) == [(session.run_count,)]:
+            return result
+
+
+@PreparedQuery
+def _run_count(id: QueryArgument) -> QuerySet[Session, tuple[int]]:
+    return Session.objects.filter(id=id).values_list("run_count")
+
+
+def _latest_records(session: Session) -> list[str]:
+    newest = range(session.run_count - LOG_RECORDS + 1, session.run_count + 1)
+    runs = session.runs.filter(number__in=newest, hidden_from_agent=False)
+    records = Record.objects.filter(run__in=runs).order_by("-id")
+    rows = records.values_list("part__number", "new_fate", "new_reason", "reclaimed")[:LOG_RECORDS]
+    return [
+        f"part {part} {fate}{f' ({reason})' if reason else ''}, {reclaimed} tokens reclaimed"
+        for part, fate, reason, reclaimed in reversed(list(rows))
+    ]
+
+
+def payload_after(session_id: str, last: int, texts: Mapping[int, str]) -> PayloadContext:
+    """The payload if the history ended at message `last`, and these parts had these texts.
+
+    It uses the parts' current states, and stores nothing.
+    """
+
+    def read(session: Session) -> PayloadContext:
+        heap = cached_heap(session)
+        shown = any(message.id == last for message in heap.messages)
+        if shown and heap.notes.horizon <= last and not texts:
+            heap = rewind_heap(heap, last)
+        else:
+            history = load_messages(session.parts.filter(message__number__lte=last))
+            heap = collect_from_scratch(heap, history, texts)
+        return PayloadContext(session, heap, build_payload(heap, sending=True))
+
+    return read_consistently(session_id, read)

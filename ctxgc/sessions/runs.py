@@ -1,0 +1,165 @@
+"""Applying a plan, and logging it."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
+from typing import Any
+
+from ctxgc.engine.heap import RunNotes, placement_changed
+from ctxgc.engine.lost_facts import facts_lost
+from ctxgc.engine.plan import PartChange, Plan
+from ctxgc.engine.triggers import Trigger
+from ctxgc.formats.jsontext import dumps
+from ctxgc.models import Fact, Ledger, Part, Record, Run, Session
+from ctxgc.models.log import SettingsChanged
+from ctxgc.models.part_status import PART_STATUS_FIELDS
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.lookups import batches
+from ctxgc.sessions.spending import record_cache_break
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    kind: Run.Kind
+    actor: Actor
+    note: str = ""
+    undoes: Run | None = None
+    trigger: Trigger | None = None  # in place of the plan's
+    usage: Mapping[str, Any] = field(default_factory=dict)
+    summary_before: int | None = None
+    event: bool = False
+    settings_changed: SettingsChanged = field(default_factory=dict)
+    started: float = field(default_factory=time.monotonic)
+
+
+def record_run(
+    session: Session, plan: Plan, cause: Cause, restored: Mapping[int, Values] | None = None
+) -> Run:
+    """Writes the plan's changes. A part in `restored` gets exactly that standing."""
+    notes, losses = plan.heap.notes, facts_lost(plan, dumps(session.tools))
+    session.run_count += 1
+    run = Run.objects.create(
+        session=session,
+        number=session.run_count,
+        kind=cause.kind,
+        trigger=cause.trigger or plan.trigger or "",
+        actor=cause.actor.name,
+        actor_kind=cause.actor.kind,
+        note=cause.note,
+        duration_ms=round((time.monotonic() - cause.started) * 1000),
+        at_message=session.message_count,
+        undoes=cause.undoes,
+        tokens_before=plan.before.tokens,
+        tokens_after=plan.after.tokens,
+        messages_before=len(plan.before.entries),
+        messages_after=len(plan.after.entries),
+        record_count=len(plan.changes),
+        facts_lost=losses.count,
+        concessions=[concession.name for concession in plan.concessions],
+        budget=plan.heap.limits.budget,
+        ledger=_ledger(session, plan),
+        summary=session.summaries.get(number=version)
+        if (version := notes.summary.version)
+        else None,
+        summary_shown=bool(notes.summary.text),
+        anchor=notes.anchor,
+        horizon=notes.horizon,
+        counted_from=notes.counted_from,
+        unbound=notes.unbound,
+        pruned=[list(entry) for entry in notes.pruned],
+        summary_before=cause.summary_before,
+        event=cause.event,
+        settings_changed=cause.settings_changed,
+        **cause.usage,
+    )
+    for changes in batches(plan.changes):
+        _apply(session, run, changes, cause, restored or {})
+    Fact.objects.bulk_create(
+        Fact(run=run, name=fact.name, holder=fact.holder, part=fact.part) for fact in losses.facts
+    )
+    session.last_run = run
+    session.reclaimed_tokens += run.reclaimed
+    record_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
+    return run
+
+
+def authorship(actor: Actor, note: str) -> Values:
+    return {"state_by": actor.name, "state_by_kind": actor.kind, "state_note": note}
+
+
+def _apply(
+    session: Session,
+    run: Run,
+    changes: list[PartChange],
+    cause: Cause,
+    restored: Mapping[int, Values],
+) -> None:
+    parts = Part.objects.filter(session=session, number__in=[change.after.id for change in changes])
+    standings = {
+        row.pop("number"): row for row in parts.values("number", "id", *PART_STATUS_FIELDS)
+    }
+    records = []
+    # Many parts get the same values, and `bulk_update` would add half to a collection's time.
+    alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
+    for change in changes:
+        part, before = change.after, standings[change.after.id]
+        row = before.pop("id")
+        records.append(
+            Record(
+                run_id=run.id,
+                part_id=row,
+                new_state=part.state,
+                new_fate=part.fate,
+                new_reason=part.placement.reason,
+                reclaimed=change.reclaimed,
+                **before,
+            )
+        )
+        after = before | (restored.get(part.id) or _values(change, run, cause))
+        alike[tuple(after[name] for name in PART_STATUS_FIELDS)].append(row)
+    Record.objects.bulk_create(records)
+    for values, rows in alike.items():
+        Part.objects.filter(id__in=rows).update(
+            **dict(zip(PART_STATUS_FIELDS, values, strict=True))
+        )
+
+
+def _values(change: PartChange, run: Run, cause: Cause) -> Values:
+    values: Values = {}
+    state, placement = change.after.state, change.after.placement
+    if state is not change.before.state:
+        values |= {"state": state, **authorship(cause.actor, cause.note)}
+    if placement_changed(change.before.placement, placement):
+        values |= {"fate": placement.fate, "reason": placement.reason, "fate_run": run.number}
+        values |= {"stub": placement.stub, "stub_tokens": placement.tokens}
+    return values
+
+
+def note_columns(notes: RunNotes) -> Values:
+    note, ledger = notes.note, notes.ledger
+    return {
+        "turn": ledger.turn,
+        "tokens": ledger.tokens,
+        "text": ledger.text,
+        "names": ledger.names,
+        "note": note.text,
+        "note_tokens": note.tokens,
+        "lines": note.lines and [astuple(line) for line in note.lines],
+    }
+
+
+def _ledger(session: Session, plan: Plan) -> Ledger | None:
+    notes = plan.heap.notes
+    current = session.last_run.ledger if session.last_run else None
+    if current and (plan.earlier is None or _same_note(plan.earlier.notes, notes)):
+        return current
+    if not notes.ledger.text and notes.note.lines is None:
+        return None
+    return Ledger.objects.create(session=session, **note_columns(notes))
+
+
+def _same_note(one: RunNotes, other: RunNotes) -> bool:
+    return (one.note, one.ledger) == (other.note, other.ledger)

@@ -1,0 +1,265 @@
+"""The frame of every write to a session: lock it, change it, collect if due, save the totals."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from itertools import groupby, takewhile
+from operator import itemgetter
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from ctxgc import models
+from ctxgc.engine.heap import Heap, PrunedRange
+from ctxgc.engine.layout import context_metadata
+from ctxgc.engine.layout.build import build_payload
+from ctxgc.engine.layout.context_metadata import MAX_PRUNED_LINES
+from ctxgc.engine.layout.payload import Payload
+from ctxgc.engine.plan import SERIOUS_CONCESSIONS, Plan, due_trigger, make_plan
+from ctxgc.engine.policy import Policy
+from ctxgc.engine.pressure import session_health
+from ctxgc.engine.states import parts_out_of_state
+from ctxgc.engine.summaries import SummaryMode, summary_trigger
+from ctxgc.engine.triggers import SIZE_TRIGGERS, Trigger
+from ctxgc.engine.values import Part, State
+from ctxgc.models import FormerValue, Run, Session
+from ctxgc.models.field_history import PAYLOAD_COLUMNS
+from ctxgc.sessions.actor import COLLECTOR
+from ctxgc.sessions.coverage import no_longer_covered, note_kept_summary, withdraw
+from ctxgc.sessions.heap import heap_to_collect, heap_to_send, policy_of
+from ctxgc.sessions.heap_cache import cache_on_commit
+from ctxgc.sessions.hooks import hooks
+from ctxgc.sessions.lookups import batches, get_session
+from ctxgc.sessions.runs import Cause, record_run
+
+_COLUMNS = frozenset(field.attname for field in Session._meta.fields)
+
+
+@contextmanager
+def keeping_former_values(session: Session) -> Iterator[None]:
+    """For a session that is locked."""
+    start = session.message_count
+    before = {column: getattr(session, column) for column in PAYLOAD_COLUMNS}
+    yield
+    # Settings come before the messages of the same write; calibration is learned from its reply.
+    until = {**dict.fromkeys(before, start), "calibration": session.message_count}
+    FormerValue.objects.bulk_create(
+        FormerValue(session=session, column=column, at_message=until[column], value=value)
+        for column, value in before.items()
+        if until[column] and value != getattr(session, column)
+    )
+
+
+def newest_pruned(session: Session, new_states: Mapping[int, State]) -> tuple[PrunedRange, ...]:
+    """The newest pruned ranges once `new_states` are applied, oldest first.
+
+    It returns one more than the index shows, so that the index can tell that there are others.
+    """
+    ids = set(session.parts.filter(state=State.PRUNED).values_list("number", flat=True))
+    ids = {id for id in ids | new_states.keys() if new_states.get(id, State.PRUNED) is State.PRUNED}
+    message_of: dict[int, int] = {}
+    for batch in batches(ids):
+        messages = session.parts.filter(number__in=batch).values("message")
+        inside = models.Part.objects.filter(message__in=messages)
+        message_of.update(inside.values_list("number", "message__number"))
+    found: list[PrunedRange] = []
+    for message, rows in groupby(sorted(message_of.items()), itemgetter(1)):
+        parts = [id for id, _ in rows]
+        if not ids.issuperset(parts):
+            found += [PrunedRange(message, message, id) for id in parts if id in ids]
+        elif found and not found[-1].part and found[-1].last == message - 1:
+            found[-1] = PrunedRange(found[-1].first, message)
+        else:
+            found.append(PrunedRange(message, message))
+    return tuple(found[-MAX_PRUNED_LINES - 1 :])
+
+
+@contextmanager
+def writing(session_id: str, *, touch: bool = True) -> Iterator[Session]:
+    """The session, locked until the block ends. An error leaves everything as it was.
+
+    Without `touch`, it counts as written to only if there was a run, and one that changed more
+    than its title, tags or archive.
+    """
+    with transaction.atomic(), changing(get_session(session_id, lock=True), touch=touch) as session:
+        yield session
+
+
+@contextmanager
+def changing(session: Session, *, touch: bool = True) -> Iterator[Session]:
+    """As `writing`, within a transaction that has locked or made the session."""
+    runs, before = session.run_count, _columns(session)
+    with keeping_former_values(session):
+        # Someone may have edited the policy since the last write.
+        adopt_policy(session, Cause(Run.Kind.SETTINGS, COLLECTOR))
+        yield session
+    if touch or session.run_count != runs:
+        session.version += 1
+        if touch or not (session.last_run and session.last_run.changed_only_labels):
+            session.updated = timezone.now()
+    changed = [name for name, value in _columns(session).items() if before.get(name, ...) != value]
+    session.save(update_fields=changed)
+
+
+def _columns(session: Session) -> dict[str, Any]:
+    """Those that are loaded. The row is wide, and writing all of it would slow every turn."""
+    return {
+        name: copy(value) if isinstance(value, list | dict) else value
+        for name, value in vars(session).items()
+        if name in _COLUMNS
+    }
+
+
+def adopt_policy(session: Session, cause: Cause, *, rewritten: bool = False) -> Run | None:
+    """Brings the settings up to date with the policy and the overrides, in a run if need be."""
+    if current_settings(session) == session.settings and not rewritten:
+        return None
+    rewritten = update_settings(session) or rewritten
+    changed_from = 0 if rewritten and session.message_count else None
+    return run_plan(session, cause, changed_from=changed_from)
+
+
+def update_settings(session: Session) -> bool:
+    """As `adopt_policy`, with no run. Returns whether the policy adds other text to the payload."""
+    told = _told(policy_of(session))
+    session.settings = current_settings(session)
+    session.paused_until = None  # the new settings may be what mends a failure
+    return _told(policy_of(session)) != told
+
+
+def current_settings(session: Session) -> dict[str, Any]:
+    return {**session.policy.settings, **session.overrides}
+
+
+def collect_if_due(
+    session: Session,
+    heap: Heap | None = None,
+    cause: Cause | None = None,
+    *,
+    queue: bool = True,
+    keep: bool = True,
+) -> Run | None:
+    """The end of an append. Most appends get no further than measuring the payload."""
+    appended, heap = heap is not None, heap or heap_to_send(session)
+    payload = build_payload(heap)
+    if trigger := due_trigger(heap, payload.counted):
+        kind = Run.Kind.SUMMARY if trigger is Trigger.SUMMARY else Run.Kind.COLLECTION
+        return run_plan(session, cause or Cause(kind, COLLECTOR), queue=queue)
+    record_size(session, heap, payload)
+    if appended and keep:
+        cache_on_commit(session, heap)
+    if queue:
+        hooks.queue_summary(session, summary_trigger(heap, payload.counted))
+    return None
+
+
+def run_plan(
+    session: Session,
+    cause: Cause,
+    *,
+    states: Mapping[int, State] | None = None,
+    edited: Sequence[Part] = (),
+    force: bool = False,
+    summary_mode: SummaryMode | None = None,
+    changed_from: int | None = None,
+    queue: bool = True,
+) -> Run | None:
+    """Plans and applies. What was asked for and the collection that it calls for are one run.
+
+    Afterwards a summary is queued if one is called for, unless `queue` is false.
+    """
+    also = {*(states or ()), *(part.id for part in edited)}
+    heap = heap_to_collect(session, also | set(no_longer_covered(session) if summary_mode else ()))
+    plan = make_plan(
+        heap,
+        new_states=states,
+        edited=edited,
+        force=force,
+        summary_mode=summary_mode,
+        changed_from=changed_from,
+        pruned=_pruned_for_index(session, heap, states or {}),
+    )
+    record_size(session, plan.heap, plan.after)
+    moved = cause.summary_before not in (None, heap.ready.version)
+    if moved or not plan.empty:
+        run = record_run(session, plan, cause)
+    elif cause.settings_changed:
+        run = record_run(session, plan, replace(cause, kind=Run.Kind.SETTINGS, event=True))
+    else:
+        run = None
+    if queue:
+        allowed = heap.policy.compression_turn and not (session.paused or session.observed)
+        if allowed and run and not run.event and run.trigger in SIZE_TRIGGERS:
+            hooks.queue_compression(session, Trigger(run.trigger), COLLECTOR)
+        hooks.queue_summary(session, plan.summary_trigger, swept=True)
+        hooks.queue_summary(session, summary_trigger(plan.heap, plan.after.counted))
+    return run
+
+
+def run_with_withdrawal(
+    session: Session, cause: Cause, changed: Iterable[int], **options: Any
+) -> Run | None:
+    """A run for parts that are pruned or edited, which no summary may go on quoting."""
+    before, changed = session.summary_number, list(changed)
+    if withdraw(session, changed):
+        cause = replace(cause, summary_before=before)
+        run = run_plan(session, cause, summary_mode=SummaryMode.SHOW, **options)
+        if policy_of(session).enabled:
+            hooks.queue_summary(session, Trigger.STATE, swept=True)
+    else:
+        run = run_plan(session, cause, **options)
+    if run:
+        note_kept_summary(session, run, changed)
+    return run
+
+
+def payload_differs(session: Session) -> bool:
+    """Whether its payloads may differ from its history as the client has it."""
+    collected = session.run_count and session.runs.filter(event=False).exists()
+    return bool(collected or any(_told(policy_of(session))))
+
+
+def drop_unbound_reasoning(session: Session, heap: Heap, since: int) -> Run | None:
+    """Drops signed reasoning from message `since` on, which was made after the client's history."""
+    new = takewhile(lambda message: message.id >= since, reversed(heap.messages))
+    if any(message.signed for message in new) and payload_differs(session):
+        cause = Cause(Run.Kind.SETTINGS, COLLECTOR, "A reply was made from the uncollected history")
+        return run_plan(session, cause, changed_from=since)
+    return None
+
+
+def log_event(session: Session, cause: Cause) -> Run:
+    """An entry in the log for something that left the payload as it was."""
+    heap = heap_to_send(session)
+    payload = build_payload(heap)
+    made = session.last_run.concessions if session.last_run else ()
+    lasting = tuple(
+        each for each in SERIOUS_CONCESSIONS if each.name in made
+    )  # health goes by them
+    plan = Plan(None, heap, (), payload, payload, lasting, empty=True)
+    return record_run(session, plan, replace(cause, event=True))
+
+
+def record_size(session: Session, heap: Heap, payload: Payload) -> None:
+    session.payload_tokens = payload.tokens
+    session.fullness = payload.tokens / max(1, heap.limits.budget)
+    session.health = session_health(heap, payload.counted)
+
+
+def _pruned_for_index(
+    session: Session, heap: Heap, states: Mapping[int, State]
+) -> tuple[PrunedRange, ...]:
+    """Under expiry every turn is a run, so the list is read again only if it may have changed."""
+    if not heap.policy.consolidated_index:
+        return ()
+    if states or parts_out_of_state(heap) or not heap.notes.pruned:
+        return newest_pruned(session, states)
+    return heap.notes.pruned
+
+
+def _told(policy: Policy) -> tuple[bool, bool, str]:
+    """What a policy adds to the payload."""
+    instructions = context_metadata.instructions_text(policy) if policy.instructions else ""
+    return policy.inband_metadata, policy.consolidated_index, instructions

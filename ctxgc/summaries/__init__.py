@@ -1,0 +1,1 @@
+"""Summaries: when they are queued, how they are written, and their versions."""

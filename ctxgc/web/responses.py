@@ -1,0 +1,53 @@
+"""Permission checks and responses for the views that change data.
+
+A write answers htmx with a notice and an event, on which each view fetches what it shows.
+A plain form gets a redirect.
+"""
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.urls import reverse
+from django_htmx.http import trigger_client_event
+
+from ctxgc.models import Run, User
+from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.bulk import BulkResult
+from ctxgc.sessions.log import fate_counts
+from ctxgc.web.formatting import describe_outcome
+from ctxgc.web.middleware import SESSION_CHANGED_EVENT
+from ctxgc.web.params import ConsoleRequest, safe_redirect_url
+
+
+def require_operator(request: ConsoleRequest) -> User:
+    """The signed-in user. Raises PermissionDenied for a viewer."""
+    if not (isinstance(request.user, User) and request.user.can_operate):
+        raise PermissionDenied("a viewer can read sessions but not change them")
+    return request.user
+
+
+def operator_actor(request: ConsoleRequest) -> Actor:
+    return Actor.of(require_operator(request))
+
+
+def notice_with_outcome(done: str, run: Run | None) -> str:
+    return f"{done} {describe_outcome(run, fate_counts(run))}" if run else done
+
+
+def referer_url(request: ConsoleRequest, id: str) -> str:
+    return safe_redirect_url(request, request.headers.get("Referer"), reverse("session", args=[id]))
+
+
+def respond_with_notice(request: ConsoleRequest, notice: str, next_url: str) -> HttpResponse:
+    if request.htmx:
+        return trigger_client_event(
+            render(request, "_notice.html", {"notice": notice}), SESSION_CHANGED_EVENT
+        )
+    messages.success(request, notice)
+    return HttpResponseRedirect(next_url)
+
+
+def add_bulk_message(request: ConsoleRequest, tally: BulkResult, done: str) -> None:
+    level = messages.ERROR if tally.refusals else messages.SUCCESS
+    messages.add_message(request, level, tally.report(done))

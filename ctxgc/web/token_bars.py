@@ -1,0 +1,86 @@
+"""Token counts as bars. Sizes go into SVG attributes, since the pages allow no inline style."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ctxgc.engine.layout.payload import Payload, TokenCategory
+from ctxgc.engine.values import Fate
+from ctxgc.sessions.payload import PayloadContext
+
+SHARE_LABELS = {
+    TokenCategory.SYSTEM: "System text",
+    TokenCategory.TOOLS: "Tool declarations",
+    TokenCategory.METADATA: "Metadata",
+    TokenCategory.NOTE: "Note",
+    TokenCategory.SUMMARY: "Summary",
+    TokenCategory.LEDGER: "Ledger",
+    TokenCategory.PINNED: "Pinned",
+    TokenCategory.LIVE: "Live history",
+    TokenCategory.STUBS: "Stubs",
+    TokenCategory.CALIBRATION: "Calibration",
+}
+WITHHELD_FATES = (Fate.CLIPPED, Fate.MASKED, Fate.COLLECTED)
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    tone: str  # names its colour in tokens.css
+    label: str
+    tokens: int
+    x: float  # x and width are percentages of the bar
+    width: float
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    segments: tuple[Segment, ...]
+    tokens: int
+    limit: int
+
+    @property
+    def over(self) -> bool:
+        return self.tokens > self.limit
+
+    @property
+    def spare(self) -> int:
+        """Tokens left under the limit, or tokens over it. Never negative."""
+        return abs(self.limit - self.tokens)
+
+    @property
+    def suggested_limit(self) -> int:
+        """A round limit with at least 25% to spare."""
+        return math.ceil(self.tokens * 1.25 / 1_000) * 1_000
+
+    @property
+    def percent(self) -> int:
+        return round(100 * self.tokens / max(1, self.limit))
+
+    @property
+    def limit_x(self) -> float:
+        return round(100 * self.limit / max(1, self.limit, self.tokens), 2)
+
+
+def bar(amounts: Iterable[tuple[str, str, int]], limit: int) -> Bar:
+    """Stack (tone, label, tokens). Full width is the limit, or their sum if that is larger."""
+    amounts = list(amounts)
+    total = sum(tokens for _, _, tokens in amounts)
+    scale = 100 / max(1, limit, total)
+    segments, start = [], 0
+    for tone, label, tokens in amounts:
+        width = max(0, tokens) * scale
+        segments.append(Segment(tone, label, tokens, round(start * scale, 2), round(width, 2)))
+        start += max(0, tokens)
+    return Bar(tuple(segments), total, limit)
+
+
+def payload_bar(payload: Payload, limit: int) -> Bar:
+    amounts = ((share.value, label, payload.shares[share]) for share, label in SHARE_LABELS.items())
+    return bar((amount for amount in amounts if amount[2]), limit)
+
+
+def history_by_fate(context: PayloadContext) -> Bar:
+    withheld = [(fate.value, fate.title(), context.withheld(fate)) for fate in WITHHELD_FATES]
+    history = context.session.history_tokens
+    sent = history - sum(tokens for _, _, tokens in withheld)
+    return bar([(Fate.LIVE.value, "Live", sent), *withheld], history)

@@ -1,0 +1,1 @@
+"""A session's history as the console shows it."""

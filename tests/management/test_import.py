@@ -1,0 +1,157 @@
+import gzip
+import io
+import json
+import sys
+import tarfile
+import time
+import zipfile
+
+import pytest
+
+from ctxgc.formats import sources
+from ctxgc.imports.watch import BYTES_PER_COOLDOWN_SECOND, FileWatcher
+from ctxgc.models import Session
+from tests.build import assistant, user
+
+LINES = "".join(json.dumps(m) + "\n" for m in (user("Hi"), assistant("Hello"))).encode()
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def tarred(*names):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for member in map(tarfile.TarInfo, names):
+            member.size = len(LINES * 2)
+            archive.addfile(member, io.BytesIO(LINES * 2))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        LINES,
+        gzip.compress(LINES),
+        zipped({"../../log.jsonl": LINES, "user.json": b"{}", "photo.png": b"x"}),
+        zipped({"inner.zip": zipped({"log.jsonl.gz": gzip.compress(LINES)})}),
+        zipped({".codex/log.jsonl": LINES, ".codex/.old.jsonl": LINES, "__MACOSX/._a": b"x"}),
+    ],
+    ids=["plain", "gzip", "zip", "nested", "hidden folder"],
+)
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_packed_file_imports_like_a_plain_one(ctxgc, tmp_path, monkeypatch, data, piped):
+    (path := tmp_path / "log").write_bytes(data)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    result = ctxgc("import", "-" if piped else path, "--json")
+    assert (result.status, [s["added"] for s in result.json["sessions"]]) == (0, [2])
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (zipped({"a.json": b" " * 3_000_000}), "unpacks to over 500 times"),
+        (gzip.compress(b" " * 3_000_000), "unpacks to over 500 times"),
+        (gzip.compress(gzip.compress(gzip.compress(gzip.compress(LINES)))), "nested more than 3"),
+        (zipped({"a.json": LINES})[:-30], "damaged or cut off"),
+        (zipped({"a.png": b"x"}), "holds no JSON"),
+        (gzip.compress(tarred("a.jsonl", "b.jsonl")), "a tar archive; unpack it"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_archive_is_refused_in_one_line(ctxgc, tmp_path, monkeypatch, data, cause):
+    monkeypatch.setattr(sources, "MIN_UNPACK_LIMIT", 1_000)
+    (path := tmp_path / "log").write_bytes(data)
+    result = ctxgc("import", path)
+    assert (result.status, result.err.count("\n"), Session.objects.count()) == (1, 1, 0)
+    assert cause in result.err
+
+
+def test_watching_follows_a_file_as_it_is_written(ctxgc, tmp_path, monkeypatch):
+    (folder := tmp_path / "logs").mkdir()
+    writes = [LINES[:10], LINES[:-9], LINES, LINES]
+
+    def write_more(_):
+        if not writes:
+            raise KeyboardInterrupt
+        (folder / "log.jsonl").write_bytes(writes.pop(0))
+
+    monkeypatch.setattr(time, "sleep", write_more)
+    result = ctxgc("import", "--watch", folder)
+    assert (result.out.count("1 messages added"), result.err.count("\n")) == (2, 1)
+    assert Session.objects.get().message_count == 2
+
+
+def test_a_large_watched_file_rests_between_readings_and_a_small_one_does_not(
+    tmp_path, monkeypatch
+):
+    watch = FileWatcher([tmp_path])
+    (tmp_path / "large.jsonl").write_bytes(b"\n" * 3 * BYTES_PER_COOLDOWN_SECOND)
+
+    def changed_at(second):
+        monkeypatch.setattr(time, "monotonic", lambda: second)
+        for name in ("large.jsonl", "small.jsonl"):
+            with (tmp_path / name).open("ab") as log:
+                log.write(LINES)
+        return [path.stem for _, path in watch.changed()]
+
+    assert list(map(changed_at, (0, 2, 3))) == [["large", "small"], ["small"], ["large", "small"]]
+
+
+def test_a_file_with_a_damaged_line_is_a_success_and_an_unread_one_is_not(ctxgc, tmp_path):
+    (partly := tmp_path / "a.jsonl").write_bytes(LINES + b"{oops\n" + LINES)
+    (unread := tmp_path / "b.jsonl").write_bytes(b"{oops")
+    result = ctxgc("import", partly, "--json")
+    assert (result.status, len(result.json["skipped"])) == (0, 1)
+    assert ctxgc("import", partly, unread).status == 1
+
+
+CHATS = [{"messages": [user(f"Question {n}"), assistant("Héllo")]} for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        json.dumps(CHATS).encode(),
+        json.dumps(CHATS, indent=1).encode(),
+        "\n".join(map(json.dumps, CHATS)).encode(),
+        "\n".join(json.dumps(chat, indent=1) for chat in CHATS).encode(),
+        gzip.compress(json.dumps(CHATS).encode(), compresslevel=0),
+    ],
+    ids=["list", "indented list", "lines", "joined files", "gzip"],
+)
+def test_a_file_that_is_cut_off_keeps_what_was_read_and_fails(ctxgc, tmp_path, data):
+    (path := tmp_path / "log").write_bytes(data[: data.index(b"Question 5")])
+    result = ctxgc("import", path, "--json")
+    assert (result.status, len(result.json["sessions"]), Session.objects.count()) == (1, 5, 5)
+    assert "cut off (partly read)" in result.err
+
+
+def test_lines_that_end_in_half_a_character_are_cut_off_too(ctxgc, tmp_path):
+    (path := tmp_path / "log").write_bytes((LINES * 2).decode().encode("utf-16")[:-5])
+    assert (ctxgc("import", path).status, Session.objects.get().message_count) == (1, 3)
+
+
+def test_options_change_a_session_that_is_here_already_and_say_so(ctxgc, tmp_path):
+    (path := tmp_path / "log.jsonl").write_bytes(LINES)
+    told = ["settings were changed" in ctxgc("import", path, "--budget", n).err for n in "889"]
+    assert (told, Session.objects.get().budget) == ([False, False, True], 9)
+
+
+def test_watching_leaves_the_budget_that_someone_has_set_since(ctxgc, tmp_path, monkeypatch):
+    (path := tmp_path / "log.jsonl").write_bytes(LINES)
+
+    def change(_):
+        if Session.objects.get().message_count == 4:
+            raise KeyboardInterrupt
+        Session.objects.update(budget=5000)
+        path.write_bytes(LINES * 2)
+
+    monkeypatch.setattr(time, "sleep", change)
+    ctxgc("import", "--watch", path, "--budget", "9000")
+    assert Session.objects.get().budget == 5000

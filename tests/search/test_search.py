@@ -1,0 +1,213 @@
+import base64
+import random
+
+import pytest
+from django.db import connection
+
+from ctxgc.engine.values import Fate, Kind, Role, State
+from ctxgc.errors import BadInput
+from ctxgc.models import Session
+from ctxgc.search import SearchFilters, index, ranking, scope, search
+from ctxgc.sessions.edit import edit_part
+from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
+from ctxgc.summaries.editing import override, revert
+from tests.build import OPERATOR, assistant, call, filler, result, rounds, system, user
+
+
+def found(*arguments, **options):
+    return [hit.as_json()["message_id"] for hit in search(*arguments, **options).hits]
+
+
+def marked(query):
+    return [text for text, match in search(query).hits[0].snippet.pieces if match]
+
+
+@pytest.fixture
+def said(new_session):
+    return lambda *texts: new_session(*map(user, texts))
+
+
+@pytest.fixture
+def short_lookups(monkeypatch):
+    monkeypatch.setattr(index, "MAX_MATCHES", 6)
+    monkeypatch.setattr(ranking, "MAX_MATCHES", 6)
+
+
+def test_words_match_by_their_stems(said):
+    said("She was running late.", "Nothing here.")
+    assert found("runs") == [1]
+    assert marked("runs") == ["running"]
+
+
+def test_the_phrase_comes_first_then_all_words_then_any(said):
+    said("refund refund refund", "The policy on a refund.", "Read the refund policy, please.", "No")
+    assert found("refund policy") == [3, 2, 1]
+
+
+def test_stop_words_count_only_when_there_is_nothing_else(said):
+    said("What is the time?", "An invoice.")
+    assert found("what is the invoice?") == [2]
+    assert found("what is the") == [1]
+
+
+def test_a_word_is_found_before_it_is_finished(said):
+    said("The unreconciled ones.", "Reconciliation is running.")
+    assert found("recon") == [2, 1]
+    assert found("runni") == [2]
+
+
+@pytest.mark.parametrize(
+    "query", ["src/a.py", "INV-1", "静默", "默", '"', "%", "\\", "\x00", "é-b"]
+)
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_literal_matches_character_for_character(said, query, alone):
+    said("Another session.")
+    session = said("src a py, inv 1, 静, e b", f"保持{query.upper()}")
+    assert found(query, session if alone else None) == [2]
+    assert marked(query) == [query.upper().replace("\x00", "␀")]
+
+
+def test_a_whole_id_outranks_longer_ones_however_many(said, short_lookups):
+    said(f"{filler(200)} INV-1.", *(f"INV-19{n} INV-19{n}" for n in range(10)))
+    assert found("INV-1")[0] == 1
+    assert len(found("INV-1")) > 1
+
+
+def test_quotes_keep_words_together(said):
+    said("late fee", "a fee, late")
+    assert found('"late fee"') == [1]
+
+
+@pytest.mark.parametrize(
+    "query", ["", " ", '""', '" "', "a AND", "NEAR(", "*", "^x:y", "'", "\ud83d", "_", "ab " * 900]
+)
+def test_no_query_is_an_error(said, query):
+    said("Hello.")
+    assert found(query) == []
+
+
+def test_common_words_are_still_found_together_in_old_messages(said, short_lookups):
+    said("blue and green", *["green"] * 10, *["blue"] * 10)
+    assert found("green blue")[0] == 1
+
+
+def test_an_answer_gains_from_its_question(new_session):
+    others = [user("Hm.")] * 3
+    new_session(user("Oslo is cold."), *others, user("Which flight?"), assistant("Oslo is best."))
+    order = found("flight to Oslo")
+    assert order.index(6) < order.index(1)
+
+
+def test_arguments_are_unescaped_and_names_count(new_session):
+    written = call("c", "write_file", text='say "静默"\nnow')
+    new_session({**user("Hi."), "name": "Priya"}, assistant(None, written))
+    assert found('"静默"') == found("now") == found("write_file") == [2]
+    assert found("priya") == [1]
+
+
+def test_base64_is_left_out_and_hashes_are_not(new_session):
+    data = base64.b64encode(random.Random(0).randbytes(3_000)).decode()
+    hashes = [random.Random(n).randbytes(32).hex() for n in range(9)]
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+    new_session(user([image]), user(f"Logo: data:image/png;base64,{data}"), user("\n".join(hashes)))
+    assert found(data[40:60]) == []
+    assert (found("logo"), found(hashes[4])) == ([2], [3])
+
+
+def test_a_huge_part_is_one_result_and_hides_no_other(said, short_lookups):
+    said("An amber light.", f"{filler(20_000)} ZX-81 {filler(20_000)}")
+    assert sorted(found("amber")) == [1, 2]
+    (hit,) = search("ZX-81").hits
+    assert "ZX-81" in str(hit.snippet)
+    assert len(str(hit.snippet)) < 320
+
+
+def test_collected_and_pruned_parts_are_found_with_their_reason(new_session):
+    session = new_session(user("Go."), *rounds(40), budget=3_000, keep_last_n_messages=2)
+    gone = search("handler_3", filters=SearchFilters(fate=Fate.COLLECTED)).hits[0].part
+    assert (gone.message.number, gone.fate_run) == (9, 1)
+    set_state(session.id, State.PRUNED, OPERATOR, message_ids=[9])
+    assert search("handler_3").hits[0].part.state is State.PRUNED
+
+
+def test_an_edit_and_its_undo_are_indexed(said):
+    session = said("The code is tulip.")
+    edit_part(session.id, 1, "The code is orchid.", OPERATOR)
+    assert (found("tulip"), found("orchid")) == ([], [1])
+    undo(session.id, OPERATOR)
+    assert (found("tulip"), found("orchid")) == ([1], [])
+
+
+def test_the_newest_summary_is_searched(said):
+    session = said("About tulips.")
+    override(session.id, "They spoke of tulips.", OPERATOR)
+    override(session.id, "They spoke of tulips and orchids.", OPERATOR)
+    assert [hit.summary for hit in search("tulips").hits] == [None, 2]
+    assert found("tulips", filters=SearchFilters(summaries=False)) == [1]
+    assert found("tulips", filters=SearchFilters(summaries=True)) == [None]
+    revert(session.id, 1, OPERATOR)
+    assert found("orchids") == []
+
+
+@pytest.mark.parametrize("query", ["tulip", "p-1", "-"])
+def test_a_scope_hides_other_sessions(said, new_session, query):
+    mine, _ = said("tulip-1"), said("No.", "tulip-1")
+    assert found(query, mine) == found(query, Session.objects.filter(id=mine.id)) == [1]
+    assert found(query, Session.objects.none()) == found(query, new_session()) == []
+    assert sorted(found(query)) == [1, 2]
+
+
+def test_filters_narrow_the_results(new_session):
+    new_session(user("tulip"), assistant("tulip", call("c", "grep", q="x")), result("c", "tulip"))
+    assert found("tulip", filters=SearchFilters(role=Role.USER)) == [1]
+    assert found("tulip", filters=SearchFilters(kind=Kind.TOOL_RESULT)) == [3]
+    assert found("tulip", filters=SearchFilters(tool="grep")) == [3]
+
+
+@pytest.mark.parametrize("query", ["tulips", "p-1", "p", "red tulip"])
+def test_a_filter_that_few_pass_finds_the_same_from_its_list(new_session, monkeypatch, query):
+    said = (system("red tulip-1"), user("red tulip-1"), assistant(None, call("c", "grep", q="x")))
+    sessions = [new_session(*said, result("c", "red tulip-1"), *rounds(3, 5)) for _ in range(2)]
+    override(sessions[0].id, "A red tulip-1.", OPERATOR)
+    filters = [
+        *(
+            SearchFilters(role=Role.SYSTEM),
+            SearchFilters(tool="grep"),
+            SearchFilters(summaries=True),
+        ),
+        *(
+            SearchFilters(tool="grep", kind=Kind.TOOL_RESULT),
+            SearchFilters(role=Role.SYSTEM, tool="grep"),
+        ),
+        *(SearchFilters(kind=Kind.BLOB), SearchFilters(fate=Fate.MASKED)),
+    ]
+    places = [None, sessions[0], Session.objects.filter(id=sessions[1].id)]
+    asked = [(within, each) for within in places for each in filters]
+    expected = [search(query, *each) for each in asked]
+    assert [bool(results.hits) for results in expected[:7]] == [True] * 4 + [False] * 3
+    monkeypatch.setattr(scope, "MAX_PREFETCHED_IDS", 4)
+    assert all(scope.build_scope(*each).prefetched is not None for each in asked)
+    assert [search(query, *each) for each in asked] == expected
+
+
+@pytest.mark.parametrize("query", ["zQ", "É", "=%="])
+def test_what_has_no_trigram_is_found_in_either_case(said, query):
+    said("An aZqb, Aimée, a =%= sign.", "Nothing = here =.")
+    assert found(query)[0] == 1
+
+
+def test_pages_follow_each_other(said):
+    said(*["tulip"] * 7)
+    assert found("tulip", top_k=4) + found("tulip", top_k=4, offset=4) == found("tulip")
+    with pytest.raises(BadInput, match="at least 1"):
+        search("tulip", top_k=0)
+
+
+@pytest.mark.sqlite
+def test_deleting_a_part_takes_its_text_out_of_the_indexes(said):
+    said("tulip").parts.all().delete()
+    with connection.cursor() as cursor:
+        for table, word in (("ctxgc_words", "tulip"), ("ctxgc_trigrams", "tul")):
+            cursor.execute(f"SELECT rowid FROM {table} WHERE {table} MATCH '{word}'")
+            assert cursor.fetchall() == []

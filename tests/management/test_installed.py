@@ -26,7 +26,7 @@ main()
 WITHOUT = """
 import sys
 sys.modules.update(dict.fromkeys(sys.argv[1:]))
-import ctxgc.asgi, ctxgc.urls, ctxgc.agent.mcp, ctxgc.tasks.standalone
+import ctxgc.server.asgi, ctxgc.server.urls, ctxgc.agent.mcp, ctxgc.jobs.worker
 import ctxgc.django_internals.postgresql.base
 import kombu.transport.redis, openai
 """

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ctxgc.engine.policy import BUILT_IN_POLICIES
-from tests.build import assistant, chat, filler, rounds, system, user
+from tests.build import assistant, chat, filler, result, rounds, system, user
 from tests.engine.replaying import last_payload, payloads, step
 
 
@@ -79,3 +79,11 @@ def test_a_large_opening_leaves_room_for_the_conversation(opening):
     sent = payloads(*opening, *talk, budget=16_000)
     assert all(message in sent[-1].messages for message in talk[-24:])
     assert sum(len(each.turn.runs) for each in sent) <= 4
+
+
+@pytest.mark.parametrize("budget", range(1_120, 1_220, 20))
+def test_the_request_outlasts_the_messages_before_it_when_a_late_result_follows(budget):
+    asked = [user(f"Step {n}. {filler(400, n)}") for n in range(4)]
+    history = [system(filler(900)), user("Go."), assistant("Ready."), *asked]
+    sent = last_payload(*history, result("late", filler(3_000)), budget=budget)
+    assert "Step 3." in sent.text

@@ -10,13 +10,13 @@ from django.db import transaction
 from django.db.models import F, Q
 
 from ctxgc.engine.plain_text import shorten
-from ctxgc.engine.values import Role
 from ctxgc.errors import BadInput, Purged, Refused
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.hash_chain import chain_hashes, content_hash
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.sources import FileContent, InputFile
+from ctxgc.formats.titles import title_from
 from ctxgc.formats.values import Json, ParsedConversation, Skipped
 from ctxgc.imports.adoption import adopt_children
 from ctxgc.imports.archives import unpack
@@ -258,7 +258,6 @@ def _follow_opening(file: InputFile, resent: Resent) -> None:
 
 
 def _title(file: InputFile, conversation: ParsedConversation, *, alone: bool) -> str:
-    asked = (r.message for r in conversation.messages if r.message.role is Role.USER)
-    opening = next((part.text for message in asked for part in message.parts), "")
+    opening = "" if alone else title_from((r.message for r in conversation.messages), 60)
     stem = PurePath(file.name).stem
-    return stem if alone or not opening else f"{stem}: {shorten(opening, 60)}"
+    return f"{stem}: {opening}" if opening else stem

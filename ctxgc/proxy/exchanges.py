@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from django.db import transaction
 
 from ctxgc.engine.layout.build import build_payload
-from ctxgc.engine.plain_text import shorten
-from ctxgc.engine.values import Kind, Role
+from ctxgc.engine.values import Kind
 from ctxgc.formats.dialects.replies import Reply
 from ctxgc.formats.hash_chain import chain_hashes
 from ctxgc.formats.resent import ResentMessages
+from ctxgc.formats.titles import title_from
 from ctxgc.formats.values import Json, ParsedConversation
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Run, Session, Token
@@ -55,7 +55,7 @@ def begin(
     # Of the request's other fields only these are kept: the rest may hold credentials.
     facts = {k: v for k, v in (("model", setup.model), ("tools", setup.tools)) if v}
     conversation = ParsedConversation(messages.dialect, messages, facts)
-    title = key or _opening(messages)
+    title = key or title_from(received.message for received in messages)
     hashes, actor = messages.hashes(), Actor.of(token)
     resent = Resent(token, key, conversation, hashes, setup, actor, title, observed=observe)
     caught = catch_up(resent)
@@ -163,10 +163,3 @@ def _end_observe_mode(session_id: str, *, fresh: bool) -> None:
             run_plan(
                 session, Cause(Run.Kind.SETTINGS, COLLECTOR, "Observe mode ended"), changed_from=0
             )
-
-
-def _opening(messages: ResentMessages) -> str:
-    asked = (received.message for received in messages if received.message.role is Role.USER)
-    return next(
-        (shorten(part.text, 80) for m in asked for part in m.parts if part.text.strip()), ""
-    )

@@ -6,6 +6,7 @@ The caller must hold the session's lock.
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from itertools import product
 
 from ctxgc.engine import values
 from ctxgc.engine.heap import Ledger, Note, RunNotes
@@ -17,6 +18,7 @@ from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.stubs import as_clipped, as_collected, as_masked
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import PURGED_MARK, Fate, Reason
+from ctxgc.formats.titles import typed_text
 from ctxgc.models import Fact, Part, Record, Run, Session, Summary, Upload
 from ctxgc.purge.stored_text import admin_entries
 from ctxgc.purge.text.finder import ascii_lower
@@ -148,7 +150,7 @@ def _redact_restore_notes(session: Session, is_purged: Callable[[str], bool]) ->
 
 
 def update_title(session: Session, old: str, new: str) -> bool:
-    """Update a title that was cut from the text `old`, and its copies in the settings log."""
+    """Update a title that was cut from the text `old`, and its copies in the log and envelope."""
     if old == new:
         return False
     runs = session.runs.exclude(settings_changed={})
@@ -156,6 +158,8 @@ def update_title(session: Session, old: str, new: str) -> bool:
         titles = [_updated_title(title, old, new) for title in changes.get("title", ())]
         if titles != changes.get("title", []):
             session.runs.filter(id=id).update(settings_changed=changes | {"title": titles})
+    if isinstance(given := session.envelope.get("title"), str):
+        session.envelope = session.envelope | {"title": _updated_title(given, old, new)}
     before, session.title = session.title, _updated_title(session.title, old, new)
     if session.title != before:
         update_title_copies(session.id, session.title)
@@ -163,10 +167,11 @@ def update_title(session: Session, old: str, new: str) -> bool:
 
 
 def _updated_title(title: str, old: str, new: str) -> str:
-    for length in _TITLE_CHARS:
-        opening = shorten(old, length)
+    # An earlier release cut titles from the whole text, with what a harness had put around it.
+    for text, length in product((typed_text(old), old), _TITLE_CHARS):
+        opening = shorten(text, length)
         if opening and f": {title}".endswith(f": {opening}"):
-            return title.removesuffix(opening) + shorten(new, length)
+            return title.removesuffix(opening) + shorten(typed_text(new) or PURGED_MARK, length)
     return title
 
 

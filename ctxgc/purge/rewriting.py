@@ -138,8 +138,11 @@ def _store_message(rewrite: SessionRewrite, old: StoredMessage, new: StoredMessa
         if (old_part, old_texts) != (part, new_texts):
             changed.add(part.id)
             rewrite.names |= _names(old_part, old_texts) - _names(part, new_texts)
-            retitled = update_title(session, old.original(index), new.original(index))
-            rewrite.places[model_label(Session)] += retitled
+    # A title is cut from a whole block, which its code fences may have split into several parts.
+    for block in sorted({part.block for part in old.message.parts if part.id in changed}):
+        indexes = [index for index, part in enumerate(old.message.parts) if part.block == block]
+        before, after = ("".join(map(each.original, indexes)) for each in (old, new))
+        rewrite.places[model_label(Session)] += update_title(session, before, after)
     session.messages.filter(id=row.id).update(
         **{name: getattr(new, name) for name in ("raw", "source", "reply")},
         author=new.message.author,

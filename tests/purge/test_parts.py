@@ -26,6 +26,7 @@ from tests.build import (
     user,
 )
 from tests.purge.scanning import PIECES, SECRET, assert_gone, purge_parts, purge_string
+from tests.purge.test_pieces import claude_code_log
 from tests.purge.test_strings import text, thinking, use
 from tests.scripted import SECTIONS, reply
 
@@ -92,6 +93,32 @@ def test_a_title_that_was_cut_from_it_goes_from_the_log_of_settings_too(new_sess
     purge_parts(session, 1)
     assert_gone(*PIECES)
     assert session.runs.get(number=1).settings_changed == {"title": ["[purged]", "Renamed"]}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "number"),
+    [
+        (f"<system-reminder>Be brief.</system-reminder>\n{SECRET} is mine", 1),
+        (f"<system-reminder>Run:\n```\nmake\n```\n</system-reminder>\n{SECRET} is mine", 3),
+        (f"<task>{SECRET} is mine</task>", 1),
+        (f"Use:\n```\n{SECRET}\n```\nThanks.", 2),
+    ],
+)
+def test_a_title_goes_with_any_part_that_it_quotes(resend, prompt, number):
+    session = resend(user(prompt)).session
+    assert SECRET in session.title
+    assert "<" not in session.title
+    purge_parts(session, number)
+    assert_gone(*PIECES)
+
+
+def test_the_title_that_a_log_was_given_goes_too(load):
+    prompt = f"<ide_opened_file>a.py</ide_opened_file>{SECRET} is mine"
+    blocks = [text("<system-reminder>Be brief.</system-reminder>"), text(f"Hi. {prompt}")]
+    (imported,) = load(claude_code_log("one", blocks), "one.jsonl")
+    assert imported.session.title == f"Hi. {SECRET} is mine"
+    purge_parts(imported.session, 2)
+    assert_gone(*PIECES)
 
 
 def test_a_second_purge_finds_its_block_after_the_first_has_removed_one(new_session):

@@ -18,7 +18,7 @@ class Voice(Enum):
 
 
 # A tag that is not listed is taken for the person's own markup.
-_HARNESS_BLOCK = re.compile(
+HARNESS_BLOCK = re.compile(
     r"<((?:system|ide|environment|local-command|session|turn)[-_][\w-]+|bash-std(?:out|err)"
     r"|command-message|(?:task|subagent)[-_]notification|user-prompt-submit-hook)"
     r"(?: [^>\n]*)?>.*?</\1>",
@@ -27,7 +27,7 @@ _HARNESS_BLOCK = re.compile(
 # Cline and its relatives wrap what the person typed, even inside a tool's result.
 TYPED_BLOCK = re.compile(r"<(user_message|feedback|answer)>(.*?)</\1>", re.DOTALL)
 # Claude Code's summary of messages that the history still has.
-_COMPACTION = "This session is being continued from a previous conversation"
+COMPACTION = "This session is being continued from a previous conversation"
 _TEXT_ACTION = re.compile(r"^\s*(```|~~~|<[\w=-]+>|Action:)", re.MULTILINE)
 _TEXT_OUTPUT = re.compile(
     r"\s*(<[\w-]+[ >].*</[\w-]+>\s*\Z|[\[{]\s*[\[{\"].*[\]}]\s*\Z|.{0,200}<output>|diff --git "
@@ -57,7 +57,7 @@ def voices_by_part(messages: Sequence[Message]) -> dict[int, Voice]:
             block = list(grouped)
             output = message.id in output_ids or block[0].kind is Kind.TOOL_RESULT
             text = joined_text(block)
-            output = output or (text.startswith(_COMPACTION) and not message.task)
+            output = output or (text.startswith(COMPACTION) and not message.task)
             output = output or (bool(text.strip()) and not without_harness(text))
             found |= {part.id: Voice.OUTPUT if output else Voice.PERSON for part in block}
     return found
@@ -66,7 +66,7 @@ def voices_by_part(messages: Sequence[Message]) -> dict[int, Voice]:
 @lru_cache(maxsize=256)
 def without_harness(text: str) -> str:
     """Remove the blocks that an agent harness injects, such as <system-reminder>."""
-    return (_HARNESS_BLOCK.sub("", text) if "</" in text else text).strip()
+    return (HARNESS_BLOCK.sub("", text) if "</" in text else text).strip()
 
 
 def joined_text(parts: Sequence[Part]) -> str:

@@ -1,6 +1,5 @@
 """Builds a conversation of OpenAI chat messages from another format's records."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,13 +9,14 @@ from enum import Enum, auto
 from typing import Any, Self
 
 from ctxgc.engine.plain_text import shorten
-from ctxgc.engine.values import Dialect, Kind, Role
+from ctxgc.engine.values import Dialect, Role
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.chat_messages import read_timestamp
 from ctxgc.formats.jsontext import dumps, sanitize_json
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.readers.fields import as_object, get_str
 from ctxgc.formats.request_fields import reply_tokens_of
+from ctxgc.formats.titles import is_prompt_command, title_from
 from ctxgc.formats.values import (
     CompactionEvent,
     FileRecord,
@@ -25,8 +25,6 @@ from ctxgc.formats.values import (
     ReceivedMessage,
     Skipped,
 )
-
-_TAG = re.compile(r"\s*<\w")
 
 
 class Omission(Enum):
@@ -236,10 +234,11 @@ class Draft:
 
     def opening(self) -> str:
         """The first thing that a person wrote, as a title."""
-        prompts = (r.message for r in self.messages if r.message.role is Role.USER)
-        parts = (part for message in prompts if not message.author for part in message.parts)
-        texts = (part.text for part in parts if part.kind is Kind.TEXT)
-        return next((shorten(text, 80) for text in texts if not _TAG.match(text)), "")
+        return title_from(
+            message
+            for message in (received.message for received in self.messages)
+            if not message.author or any(is_prompt_command(part.text) for part in message.parts)
+        )
 
     def finish(self) -> ParsedConversation:
         self.close()

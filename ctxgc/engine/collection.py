@@ -8,6 +8,7 @@ from ctxgc.engine.heap import Heap, Ledger, Tier
 from ctxgc.engine.keep.fit_roots import cap_task, fit_roots
 from ctxgc.engine.keep.ledger import LedgerWriter, ledger_room
 from ctxgc.engine.keep.note import NoteWriter
+from ctxgc.engine.keep.reminders import collect_superseded
 from ctxgc.engine.keep.roots import Roots, conversation_of, find_roots
 from ctxgc.engine.keep.rules import says_unchanged
 from ctxgc.engine.keep.stale import mark_stale_reads
@@ -78,7 +79,7 @@ def low_water_mark(heap: Heap, roots: Roots, limit: int) -> int:
 
 def collect_heap(heap: Heap, limit: int, budget: int) -> Heap:
     """Collect down to about the low-water mark for `limit`, and always to within `budget`."""
-    heap = drop_signed_reasoning(heap, since=0)
+    heap = collect_superseded(drop_signed_reasoning(heap, since=0))
     writer = NoteWriter(heap, limit)
     roots, floor = _floor(heap, budget, writer)
     ranked = _first_id(heap, message_sizes(heap), max(LOOKBACK_BUDGETS * budget, MAX_RANKED_TOKENS))

@@ -1,6 +1,7 @@
 """Expiry by depth. A part's depth is the number of messages after it, not counting tool results."""
 
 from ctxgc.engine.heap import Heap
+from ctxgc.engine.keep.reminders import collect_superseded
 from ctxgc.engine.policy import UNLIMITED, Policy
 from ctxgc.engine.stubs import as_collected, as_masked
 from ctxgc.engine.values import Fate, Kind, Message, Part, Placement, Reason, Seal, State
@@ -42,9 +43,9 @@ def expired_parts(heap: Heap, roots: frozenset[int]) -> list[Part]:
 
 def expire(heap: Heap, roots: frozenset[int]) -> Heap:
     """Masks what has expired, then collects the messages of which only stubs are left."""
-    heap = heap.with_fates(
-        {p.id: as_masked(p, heap.meter, Reason.EXPIRED) for p in expired_parts(heap, roots)}
-    )
+    if expired := expired_parts(heap, roots):
+        stubbed = {part.id: as_masked(part, heap.meter, Reason.EXPIRED) for part in expired}
+        heap = collect_superseded(heap.with_fates(stubbed))  # the cache is rewritten anyway
     collected: dict[int, Placement] = {}
     for message in heap.messages:
         stubs = [part for part in message.parts if part.present]

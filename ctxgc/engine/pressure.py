@@ -60,8 +60,9 @@ def size_trigger(heap: Heap, tokens: int) -> Trigger | None:
     # A run in mid-turn would invalidate signed reasoning, so wait while there is room.
     if trigger is None or open_signed_turn(heap):
         return None
-    roots = find_roots(heap).all
-    collectable = sum(part.sent_tokens for part in heap.parts.values() if part.id not in roots)
+    roots = find_roots(heap)
+    kept = roots.all - roots.superseded
+    collectable = sum(part.sent_tokens for part in heap.parts.values() if part.id not in kept)
     if collectable >= MIN_GAIN * tokens:
         return trigger
     return Trigger.MESSAGES if collectable and message_trigger_fires(heap) else None

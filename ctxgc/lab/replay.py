@@ -151,6 +151,7 @@ class _ReplaySession:
         roots, voice = find_roots(heap).all, voices_by_part(heap.messages)
         for message, part in heap.walk():
             wanted = heap.policy.replaces_with_summary or part.fate in (Fate.MASKED, Fate.COLLECTED)
+            wanted &= not message.role.is_system
             if wanted and part.coverage is Coverage.NONE and part.id not in roots:
                 start = self.consumed.get(part.id, 0)
                 yield TextSpan(message, part, voice[part.id], start, len(part.text))

@@ -62,6 +62,8 @@ class LedgerWriter:
             if part.state is State.PRUNED or not (among is None or part.id in among):
                 continue
             names = self._names[part.id] = heap.names_in(redact(part_text(part)))
+            if message.role.is_system:
+                continue  # it stays, or has left because it is out of date
             if voice is Voice.OUTPUT and _LIBRARY.search(self._files.get(part.id, "")):
                 continue
             if voice is Voice.OUTPUT and part.text.startswith(("{", "[")):

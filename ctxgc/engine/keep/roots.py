@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ctxgc.engine import hosted_tools
 from ctxgc.engine.heap import Heap, Tier
+from ctxgc.engine.keep.reminders import superseded_ids
 from ctxgc.engine.keep.rules import ConversationView, KeptParts
 from ctxgc.engine.reasoning import locked_part_ids
 from ctxgc.engine.triggers import soft_limit
@@ -26,11 +27,15 @@ class Roots:
     # What other rules keep, highest priority first.
     others: tuple[KeptParts, ...]
     tail: frozenset[int]
+    # Older copies of system messages. No summary or stub replaces them: a collection drops them.
+    superseded: frozenset[int]
 
     @property
     def all(self) -> frozenset[int]:
         others = (keep.parts for keep in self.others)
-        return self.fixed.union(self.request, self.task, self.newest, self.tail, *others)
+        return self.fixed.union(
+            self.request, self.task, self.newest, self.tail, self.superseded, *others
+        )
 
 
 def conversation_of(heap: Heap) -> ConversationView:
@@ -45,7 +50,8 @@ def conversation_of(heap: Heap) -> ConversationView:
 def shared_room(heap: Heap, limit: int = 0) -> int:
     """The tokens that the tiers share: the budget, or a lower trigger, minus the fixed parts."""
     fixed = (p for m, p in heap.walk() if m.role.is_system or p.state is State.PINNED)
-    taken = heap.tool_tokens + sum(part.tokens for part in fixed if _may_stay(part))
+    copies = superseded_ids(heap)
+    taken = heap.tool_tokens + sum(p.tokens for p in fixed if _may_stay(p) and p.id not in copies)
     limit = limit or soft_limit(heap)
     return max(limit - taken, limit // 10)
 
@@ -60,6 +66,8 @@ def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
     keep_last = heap.policy.keep_last_n_messages if keep_last is None else keep_last
     running = {call.id for call in hosted_tools.running_calls(heap.messages) if call.live}
     fixed = where(lambda m, p: m.role.is_system or p.state is State.PINNED or p.id in running)
+    copies = superseded_ids(heap)
+    fixed -= copies
     signed = locked_part_ids(heap)
     if any(heap.parts[id].state is not State.AUTO for id in signed):
         fixed |= signed  # it can't be changed, and can't go whole either
@@ -70,8 +78,9 @@ def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
     taken = fixed | request | task | newest
     others = _within_shares(heap, [keep for keep in keeps if keep not in asked], taken)
     taken = taken.union(*(keep.parts for keep in others))
-    tail = where(lambda m, _: m.id > cursor.message - keep_last) - taken
-    return Roots(fixed, request, task, newest, others, tail)
+    tail = where(lambda m, _: m.id > cursor.message - keep_last) - taken - copies
+    superseded = frozenset(id for id in copies if heap.parts[id].present)
+    return Roots(fixed, request, task, newest, others, tail, superseded)
 
 
 def _within_shares(

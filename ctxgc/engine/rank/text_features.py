@@ -22,6 +22,7 @@ class TextFeatures:
             (message, part)
             for message, part in heap.walk()
             if part.state is not State.PRUNED
+            and (part.present or not message.role.is_system)  # a superseded copy leaves no gap
             and (message.id not in backlog or voice[part.id] is Voice.PERSON)
         ]
         self.voices = [voice[part.id] for _, part in parts]

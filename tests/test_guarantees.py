@@ -201,7 +201,7 @@ class Life(RuleBasedStateMachine):
     @rule()
     def fail_while_collecting(self):
         before = (self.parts(), Session.objects.values().get(id=self.session.id))
-        with mock.patch("ctxgc.sessions.runs.note_cache_break", side_effect=OSError("disk full")):
+        with mock.patch("ctxgc.sessions.runs.record_cache_break", side_effect=OSError("disk full")):
             try:
                 add(self.session, assistant(filler(6000)), user("More."), dialect=self.dialect)
             except OSError:

@@ -13,6 +13,7 @@ DEFAULT_SCHEDULES = {
     "ctxgc.run_experiments": ("Resume the lab's experiments that were left unfinished", 10),
     "ctxgc.run_purges": ("Go on with purges that are unfinished", 5),
     "ctxgc.expire_sessions": ("Purge sessions that are older than CTXGC_RETENTION_DAYS", 3_600),
+    "ctxgc.delete_old_rows": ("Delete old requests, idempotency keys, calls and jobs", 3_600),
     "ctxgc.notify": ("Tell CTXGC_WEBHOOK_URL which sessions need attention", 30),
     "ctxgc.write_files": ("Write summary.md and history.md", 15),
 }

@@ -1,6 +1,7 @@
 """Storage. Only `actions` writes to it."""
 
 from ctxgc.models.endpoint import Call, Endpoint, Preset
+from ctxgc.models.expired import ExpiredTotals
 from ctxgc.models.field_history import FormerValue
 from ctxgc.models.heartbeat import Heartbeat
 from ctxgc.models.history import Message, Part, Revision
@@ -25,6 +26,7 @@ __all__ = [
     "Endpoint",
     "Exchange",
     "Experiment",
+    "ExpiredTotals",
     "Fact",
     "FormerValue",
     "Heartbeat",

@@ -20,6 +20,8 @@ class FormerValue(models.Model):
     column = models.CharField(max_length=32)
     at_message = models.PositiveIntegerField()  # the newest message when it was changed
     value = AnyJSONField(null=True, blank=True)
+    # In place of `value`, for tools that an earlier row holds already.
+    same_as = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="+")
 
     class Meta:
         indexes = [

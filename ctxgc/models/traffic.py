@@ -62,6 +62,7 @@ class Receipt(models.Model):
     key_digest = models.CharField(max_length=64)
     content_digest = models.CharField(max_length=64)
     first_message = models.PositiveIntegerField()
+    time = models.DateTimeField(default=timezone.now)
 
     class Meta:
         constraints = [

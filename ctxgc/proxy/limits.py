@@ -1,5 +1,6 @@
 """Learns from a provider's answers: how it counts tokens, and what its real limit is."""
 
+import math
 from collections.abc import Mapping
 
 from ctxgc.engine.layout.payload import TokenCategory
@@ -17,6 +18,9 @@ from ctxgc.sessions.writing import run_plan
 PLAUSIBLE = (0.25, 8.0)
 # On smaller payloads the provider's fixed overhead would be taken for a ratio.
 MIN_SAMPLE_TOKENS = 400
+# Every change of the ratio is kept for earlier payloads. So it is rounded up to a hundredth, and
+# stays while it is no more than this above the provider's.
+RATIO_TOLERANCE = 0.02
 # After an overflow that no figure explains, payloads stay under this share of the refused one.
 DEEPER = 0.8
 
@@ -34,7 +38,8 @@ def calibrate(session: Session, sent: PayloadContext, input_tokens: int) -> bool
     if (session.run_count, session.model) != (sent.session.run_count, sent.session.model):
         return False
     # An estimate is only ever raised: a payload that is too small is never rejected.
-    session.calibration = max(1.0, ratio)
+    if not 0 <= session.calibration - max(1.0, ratio) <= RATIO_TOLERANCE:
+        session.calibration = max(1.0, math.ceil(100 * input_tokens / counted) / 100)
     return True
 
 

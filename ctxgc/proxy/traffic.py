@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import QuerySet
 
 from ctxgc.models import Exchange, Session, Token
+from ctxgc.models.expired import EXCHANGE_SUMS, lifetime_totals
 
 # A fault or a retry is shown until this many newer requests have arrived.
 RECENT_REQUESTS = 10
@@ -74,9 +75,4 @@ def traffic_of(session: Session) -> Traffic:
 
 
 def _observation(session: Session) -> ObserveModeTotals:
-    sums = session.exchanges.filter(observed=True, status=200).aggregate(
-        requests=Count("id"),
-        history=Sum("history_tokens", default=0),
-        payload=Sum("payload_tokens", default=0),
-    )
-    return ObserveModeTotals(**sums)
+    return ObserveModeTotals(*lifetime_totals(session, session.exchanges.all(), EXCHANGE_SUMS))

@@ -67,7 +67,7 @@ def session_before(now: Session, message: int) -> Session:
     for column in PAYLOAD_COLUMNS:
         changes = now.former_values.filter(column=column, at_message__gte=message)
         if former := changes.order_by("at_message", "id").first():
-            setattr(then, column, former.value)
+            setattr(then, column, (former.same_as or former).value)
     runs = now.runs.filter(at_message__lt=message).select_related("ledger", "summary")
     then.last_run = runs.order_by("-number").first()
     then.run_count = then.last_run.number if then.last_run else 0

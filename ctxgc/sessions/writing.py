@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from django.db import transaction
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from ctxgc import models
@@ -34,6 +35,7 @@ from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.lookups import batches, get_session
 from ctxgc.sessions.runs import Cause, record_run
 
+MAX_TOOLS_COMPARED = 50
 _COLUMNS = frozenset(field.attname for field in Session._meta.fields)
 
 
@@ -46,10 +48,22 @@ def keeping_former_values(session: Session) -> Iterator[None]:
     # Settings come before the messages of the same write; calibration is learned from its reply.
     until = {**dict.fromkeys(before, start), "calibration": session.message_count}
     FormerValue.objects.bulk_create(
-        FormerValue(session=session, column=column, at_message=until[column], value=value)
+        _former_value(session, column, until[column], value)
         for column, value in before.items()
         if until[column] and value != getattr(session, column)
     )
+
+
+def _former_value(session: Session, column: str, at_message: int, value: Any) -> FormerValue:
+    """Tools are large, and agents switch among a few sets, so a recent copy is shared."""
+    row = FormerValue(session=session, column=column, at_message=at_message)
+    if column == "tools":
+        recent = session.former_values.filter(column=column).order_by("-at_message")
+        holders = recent.values_list(Coalesce("same_as", "id"))[:MAX_TOOLS_COMPARED]
+        copies = FormerValue.objects.filter(id__in=holders, value=value)
+        row.same_as = copies.only("id").first()
+    row.value = None if row.same_as else value
+    return row
 
 
 def newest_pruned(session: Session, new_states: Mapping[int, State]) -> tuple[PrunedRange, ...]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import Count, F, Max, Min, QuerySet, Sum
+from django.db.models import F, Max, Min, QuerySet
 
 from ctxgc.models import Call, Job, Memory, Session, Span, Summary
+from ctxgc.models.expired import CALL_SUMS, lifetime_totals
 from ctxgc.sessions.coverage import summary_lineage
 from ctxgc.sessions.lookups import batches
 
@@ -19,7 +20,7 @@ class SummarizerUsage:
     calls: int
     input_tokens: int
     output_tokens: int
-    cost: float | None  # of the calls whose price is known
+    cost: float  # of the calls whose price is known
     priced: int
 
 
@@ -71,11 +72,5 @@ def covered_range(summary: Summary) -> MessageRange | None:
 
 def summarizer_usage(session: Session) -> SummarizerUsage:
     """Every answered call, including those whose reply was rejected."""
-    totals = Call.objects.filter(job__session=session).aggregate(
-        calls=Count("id"),
-        sent=Sum("input_tokens", default=0),
-        received=Sum("output_tokens", default=0),
-        spent=Sum("cost"),
-        priced=Count("cost"),
-    )
-    return SummarizerUsage(*totals.values())
+    calls = Call.objects.filter(job__session=session)
+    return SummarizerUsage(*lifetime_totals(session, calls, CALL_SUMS))

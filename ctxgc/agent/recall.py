@@ -8,7 +8,7 @@ from ctxgc.errors import BadInput
 from ctxgc.models import Session
 from ctxgc.models.fields import AnyTextField
 from ctxgc.sessions.heap import limits_of, model_of
-from ctxgc.sessions.lookups import find_parts
+from ctxgc.sessions.lookups import find_parts, without_replaced
 
 MAX_PAGE_TOKENS = 4_000
 
@@ -16,6 +16,8 @@ MAX_PAGE_TOKENS = 4_000
 def recall(session: Session, part_ids: Sequence[int], offset: int = 0) -> str:
     """One page, small enough not to be clipped itself. `offset` counts across all the parts."""
     find_parts(session, part_ids=part_ids)
+    allowed = without_replaced(session, part_ids)
+    part_ids = [id for id in part_ids if id in allowed]
     meter = model_of(session).meter
     room = max(200, min(limits_of(session).budget // 8, MAX_PAGE_TOKENS))
     parts = session.parts.filter(number__in=part_ids)

@@ -11,7 +11,7 @@ from ctxgc.errors import Refused
 from ctxgc.llm import tools
 from ctxgc.models import Job, Session
 from ctxgc.models.part_status import ActorKind
-from ctxgc.search import search
+from ctxgc.search import SearchFilters, search
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.heap import model_of, policy_of
 from ctxgc.sessions.log import clear_log
@@ -104,8 +104,8 @@ def _quote_summary_start(session: Session) -> str:
 
 def _search(session: Session, tool: tools.Search) -> str:
     """Skips calls to ctxgc's own tools and their results, or a search would find itself."""
-    lines = []
-    for hit in search(tool.keywords, session, top_k=3 * tool.top_k + 10).hits:
+    lines, filters = [], SearchFilters(replaced=False)
+    for hit in search(tool.keywords, session, filters, top_k=3 * tool.top_k + 10).hits:
         if not (part := hit.part):
             lines.append(f"[summary] {hit.snippet}")
         elif part.tool.rpartition("__")[2] not in tools.TOOLS:  # MCP clients prefix the names

@@ -20,7 +20,7 @@ from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_ascending, p
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Kind, State
 from ctxgc.models import Run, Token
-from ctxgc.search import DEFAULT_TOP_K, MAX_RESULTS, search
+from ctxgc.search import DEFAULT_TOP_K, MAX_RESULTS, SearchFilters, search
 from ctxgc.sessions.log import clear_log, get_run, records_of
 
 TopK = Annotated[
@@ -92,8 +92,9 @@ def find(
     """Searches all history and summaries. The best match comes first."""
     visible = visible_sessions(request.auth) if request.auth.role == Token.Role.AGENT else None
     within = readable_session(request, session) if session else visible
+    filters = SearchFilters(replaced=visible is None)
     with errors_on_field("q"):
-        return json_response(search(q, within, top_k=min(top_k, MAX_RESULTS)).as_json())
+        return json_response(search(q, within, filters, top_k=min(top_k, MAX_RESULTS)).as_json())
 
 
 @router.get("/log", response={200: Runs, **ERROR_RESPONSES})

@@ -10,7 +10,7 @@ from ctxgc.engine.limits import Limits, ModelInfo
 from ctxgc.engine.names import names_in
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.tokens import TokenMeter
-from ctxgc.engine.values import Coverage, Message, Part, Placement, Reason, State
+from ctxgc.engine.values import Coverage, Fate, Kind, Message, Part, Placement, Reason, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +139,7 @@ class Heap:
     ready: SummaryText = SummaryText()
     tool_tokens: int = 0
     session: str = ""
+    order: tuple[int, ...] = ()  # see `order.py`
     inherited: int = 0  # how many of a sub-agent's first messages are copies of its parent's
     # By tool, whether its MCP annotations say that it only reads.
     declared_read_only: Mapping[str, bool] = field(default_factory=dict)
@@ -177,7 +178,7 @@ class Heap:
         return self._with_parts(
             {
                 id: replace(part, placement=old)
-                for id, old in placements.items()
+                for id, old in self._allowed(placements)
                 if placement_changed((part := self.parts[id]).placement, old)
             }
         )
@@ -187,7 +188,7 @@ class Heap:
         return self._with_parts(
             {
                 id: replace(part, placement=new)
-                for id, new in placements.items()
+                for id, new in self._allowed(placements)
                 if not same_fate_and_stub((part := self.parts[id]).placement, new)
                 or _toggled(Reason.PRUNED, part.placement, new)
             }
@@ -202,6 +203,17 @@ class Heap:
     def with_notes(self, notes: RunNotes) -> "Heap":
         return replace(self, notes=notes)
 
+    def _allowed(self, placements: Mapping[int, Placement]) -> Iterator[tuple[int, Placement]]:
+        """Only a pin brings back what the client has trimmed, and nothing what it has replaced."""
+        for id, new in placements.items():
+            part = self.parts[id]
+            wanted = part.state is State.PINNED or new.reason is Reason.COMPANION
+            if part.dropped is Reason.REPLACED or (part.dropped and not wanted):
+                new = Placement(Fate.COLLECTED, part.dropped)
+            elif part.placement.reason is Reason.TRIMMED and part.state is State.AUTO:
+                new = new if part.dropped else _still_cleared(part, new)
+            yield id, new
+
     def _with_parts(self, changed: Mapping[int, Part]) -> "Heap":
         if not changed:
             return self
@@ -215,9 +227,19 @@ class Heap:
 
 
 def placement_changed(old: Placement, new: Placement) -> bool:
-    """Whether a run must record it: a new fate or stub, or SUMMARIZED or PRUNED toggled."""
-    toggled = _toggled(Reason.SUMMARIZED, old, new) or _toggled(Reason.PRUNED, old, new)
+    """Whether a run must record it: a new fate or stub, or a reason that later runs rely on."""
+    relied_on = (Reason.SUMMARIZED, Reason.PRUNED, Reason.TRIMMED, Reason.REPLACED)
+    toggled = old.reason is not new.reason and (old.reason in relied_on or new.reason in relied_on)
     return toggled or not same_fate_and_stub(old, new)
+
+
+def _still_cleared(part: Part, new: Placement) -> Placement:
+    """A result or an image that the client has cleared may shrink or go, but not come back."""
+    if new.fate is Fate.COLLECTED or (new.fate is Fate.MASKED and new.tokens < part.sent_tokens):
+        return replace(new, reason=Reason.TRIMMED)
+    if part.present or part.kind is not Kind.TOOL_RESULT:
+        return part.placement
+    return Placement(Fate.MASKED, Reason.TRIMMED, "[cleared]", 4)  # its call needs an answer
 
 
 def _toggled(reason: Reason, old: Placement, new: Placement) -> bool:

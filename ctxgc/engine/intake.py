@@ -19,7 +19,7 @@ def append_to_heap(heap: Heap, drafts: Iterable[Message]) -> Heap:
     added: list[Message] = []
     for draft in drafts:
         parts: list[Part] = []
-        for piece in _split_parts(draft):
+        for piece in split_into_parts(draft):
             id = cursor.part + len(parts) + 1
             parts.append(_link(piece, id, parts, waiting, heap.meter))
         if call := hosted_tools.call_answered_by(parts, chain(heap.messages, added)):
@@ -51,7 +51,7 @@ def append_to_heap(heap: Heap, drafts: Iterable[Message]) -> Heap:
     return replace(heap, messages=(*heap.messages, *added), cursor=cursor)
 
 
-def _split_parts(draft: Message) -> Iterator[Part]:
+def split_into_parts(draft: Message) -> Iterator[Part]:
     splittable = draft.role in (Role.USER, Role.ASSISTANT)
     for part in draft.parts or (Part(Kind.TEXT),):
         if splittable and part.kind is Kind.TEXT:

@@ -125,6 +125,7 @@ def make_plan(
     new_states: Mapping[int, State] | None = None,
     edited: Sequence[Part] = (),
     force: bool = False,
+    rewound: bool = False,
     summary_mode: SummaryMode | None = None,
     changed_from: int | None = None,
     pruned: tuple[PrunedRange, ...] | None = None,
@@ -133,7 +134,7 @@ def make_plan(
 
     `edited` has parts as they were before an edit that the heap already shows. `changed_from` is
     the first message that the caller has changed in any other way. `pruned` is what the index is to
-    list as pruned from this run on.
+    list as pruned from this run on. In a history that was `rewound`, older parts are roots again.
     """
     if edited:
         ids = {part.id for part in edited}
@@ -163,7 +164,7 @@ def make_plan(
         draft = current
     tokens = measure_payload(draft)
     cause = size_trigger(draft, tokens)
-    if cause or (force and _worth_forcing(draft, tokens)):
+    if cause or (force and _worth_forcing(draft, tokens)) or (rewound and _needs_roots_back(draft)):
         trigger = Trigger.MANUAL if force else cause
         limit = min(soft_limit(draft), tokens) if cause is Trigger.MESSAGES else soft_limit(draft)
         if current.ready.version != current.notes.summary.version:
@@ -175,6 +176,7 @@ def make_plan(
             cause is Trigger.BUDGET
             or measure_payload(swept) < tokens
             or _roots_cut(swept) < _roots_cut(draft)
+            or (rewound and not cause)
         ):
             draft = swept if swept.policy.replaces_with_summary else reset_message_count(swept)
     return finish_plan(heap, draft, trigger, changed_from)
@@ -220,10 +222,14 @@ def _worth_forcing(heap: Heap, tokens: int) -> bool:
     return tokens > low_water_mark(heap, find_roots(heap), soft_limit(heap)) or _roots_cut(heap) > 0
 
 
+def _needs_roots_back(heap: Heap) -> bool:
+    return _roots_cut(heap) > 0 or any(heap.parts[id].cut for id in find_roots(heap).fixed)
+
+
 def _roots_cut(heap: Heap) -> int:
     """How many parts that a rule keeps were cut or collected for lack of room."""
     roots = find_roots(heap)
-    return sum(not heap.parts[id].live for id in roots.all - roots.tail - roots.fixed)
+    return sum(heap.parts[id].cut for id in roots.all - roots.tail - roots.fixed)
 
 
 def _may_need_earlier_read(heap: Heap) -> bool:
@@ -239,18 +245,18 @@ def _without_old_text(heap: Heap, edited: Sequence[Part]) -> Heap:
     """Remove an edit's old text from the stubs and the note, which may quote it."""
     stubbed = (member for part in edited for member in heap.groups[part.group] if member.present)
     whole = {p.id: Placement(Fate.LIVE, Reason.EDITED) for p in stubbed if p.state is State.AUTO}
-    return _without_mentions(heap.with_fates(whole), edited)
+    return without_mentions(heap.with_fates(whole), edited)
 
 
 def _apply_states(heap: Heap, new_states: Mapping[int, State]) -> Heap:
     draft = restore_required_reasoning(states.apply_states(heap.with_states(new_states)))
     pruned = [draft.parts[id] for id, state in new_states.items() if state is State.PRUNED]
     restored = [id for id in new_states if draft.parts[id].live]
-    draft = _without_mentions(draft, pruned, restored)
+    draft = without_mentions(draft, pruned, restored)
     return draft if draft.policy.ledger else draft.with_notes(replace(draft.notes, ledger=Ledger()))
 
 
-def _without_mentions(heap: Heap, parts: Sequence[Part], restored: Sequence[int] = ()) -> Heap:
+def without_mentions(heap: Heap, parts: Sequence[Part], restored: Sequence[int] = ()) -> Heap:
     """Remove these parts' text from the note and ledger, and the lines on `restored` parts."""
     ids, texts = {part.id for part in parts}, "\n".join(map(part_text, parts))
 
@@ -276,14 +282,14 @@ def _concessions(after: Heap) -> tuple[Concession, ...]:
     lines = after.notes.note.lines or ()
     standing = conversation_of(after).kept_part_ids(Tier.STANDING)
     made = {
-        Concession.REQUEST: any(not parts[id].live for id in roots.request),
+        Concession.REQUEST: any(parts[id].cut for id in roots.request),
         Concession.INSTRUCTIONS: any(
             line.tier is Tier.PERSON and (line.key == OMITTED_KEY or not line.shown)
             for line in lines
         ),
-        Concession.STANDING: any(not parts[id].live for id in standing),
-        Concession.TAIL: any(not parts[id].live for id in roots.tail | roots.newest),
-        Concession.TASK: any(not parts[id].live for id in roots.task),
+        Concession.STANDING: any(parts[id].cut for id in standing),
+        Concession.TAIL: any(parts[id].cut for id in roots.tail | roots.newest),
+        Concession.TASK: any(parts[id].cut for id in roots.task),
         Concession.SUMMARY: bool(after.notes.summary.version and not after.notes.summary.text),
         Concession.PIN: any(
             p.state is State.PINNED and p.seal is Seal.SIGNED and not p.live for p in parts.values()

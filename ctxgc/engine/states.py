@@ -32,6 +32,8 @@ def apply_states(heap: Heap) -> Heap:
 
 
 def _fate_contradicts_state(part: Part, locked: frozenset[int]) -> bool:
+    if part.dropped is Reason.REPLACED or (part.dropped and part.state is not State.PINNED):
+        return part.present and part.placement.reason is not Reason.COMPANION
     if part.state is State.PRUNED:
         return part.id not in locked and part.fate in (Fate.LIVE, Fate.CLIPPED)
     if part.live or part.seal is Seal.SIGNED:

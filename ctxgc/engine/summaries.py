@@ -4,6 +4,7 @@ from dataclasses import replace
 from enum import Enum
 
 from ctxgc.engine.heap import Heap, SummaryText
+from ctxgc.engine.keep.reminders import collect_superseded
 from ctxgc.engine.keep.roots import find_roots, shared_room
 from ctxgc.engine.reasoning import open_signed_turn, restore_required_reasoning
 from ctxgc.engine.stubs import as_collected
@@ -118,7 +119,7 @@ def apply_summary(heap: Heap, summary_mode: SummaryMode | None = None) -> Heap:
                     placements[part.id] = Placement(Fate.LIVE, Reason.UNCOVERED)
         elif replacing and parts[0].id not in roots:
             placements |= {part.id: as_collected(Reason.SUMMARIZED) for part in parts}
-    heap = restore_required_reasoning(heap.with_fates(placements)).with_notes(
+    heap = restore_required_reasoning(collect_superseded(heap).with_fates(placements)).with_notes(
         replace(heap.notes, summary=heap.ready)
     )
     # Restored messages count towards the message trigger again.

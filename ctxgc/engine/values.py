@@ -71,6 +71,9 @@ class Reason(StrEnum):
     SUMMARIZED = "summarized"
     UNCOVERED = "uncovered"
     UNBOUND = "unbound"
+    TRIMMED = "trimmed"
+    REPLACED = "replaced"
+    RETURNED = "returned"
 
     def explain(self, fate: Fate) -> str:
         return (fate == Fate.CLIPPED and _CLIP_EXPLANATIONS.get(self)) or _EXPLANATIONS[self]
@@ -87,7 +90,7 @@ _EXPLANATIONS = {
     Reason.PRUNED: "Pruned on request. Release it to bring it back",
     Reason.EXPIRED: "Older than its max depth. Pin it, or raise that depth",
     Reason.OVERSIZED: "Too large to send whole. Raise the budget to send more of it",
-    Reason.REPEATED: "The payload has the same text in a newer part",
+    Reason.REPEATED: "A newer part of the payload repeats it",
     Reason.OUTRANKED: "Older work that the agent has not used lately. Pin it to bring it back",
     Reason.QUOTED: "Moved to the note, which quotes it while there is room. Pin it to keep it",
     Reason.LISTED: "Replaced by a line in the note that says how it ended. Pin it to bring it back",
@@ -98,6 +101,9 @@ _EXPLANATIONS = {
     Reason.SUMMARIZED: "Replaced by the summary. Pin it to bring it back",
     Reason.UNCOVERED: "Back, because the summary no longer stands for it",
     Reason.UNBOUND: "The provider rejects signed reasoning once the text before it has changed",
+    Reason.TRIMMED: "Trimmed by the client. Pin it to send it again",
+    Reason.REPLACED: "Replaced by the client, in an edit or a retry. The model never sees it again",
+    Reason.RETURNED: "Back, because the client has sent it again",
 }
 # For a clipped part, these reasons apply to only some of its lines.
 _CLIP_EXPLANATIONS = {
@@ -173,6 +179,7 @@ class Part:
     state: State = State.AUTO
     placement: Placement = LIVE
     coverage: Coverage = Coverage.NONE
+    dropped: Reason = Reason.NONE  # TRIMMED or REPLACED, if the client no longer sends its message
 
     @property
     def fate(self) -> Fate:
@@ -185,6 +192,11 @@ class Part:
     @property
     def present(self) -> bool:
         return self.placement.fate is not Fate.COLLECTED
+
+    @property
+    def cut(self) -> bool:
+        """Whether it is ctxgc, and not the client, that keeps some of it from the model."""
+        return not (self.live or self.dropped or self.placement.reason is Reason.TRIMMED)
 
     @property
     def can_be_stubbed(self) -> bool:

@@ -1,66 +1,137 @@
-"""Match a resent history to the stored one after system messages were added, removed or moved."""
+"""Pairs the messages that a client sends with the stored ones, by their hashes."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-# For each stored message and then each new one, its index in the client's request. None stands for
-# a system message that the client no longer sends.
-MessageOrder = list[int | None]
+from ctxgc.engine.values import Role
+
+# Of stored messages that are all alike, such as "ok", only this many are tried for a pair.
+MAX_ALIKE = 20
+
+
+class Hashed(Protocol):
+    """See `hash_chain.Identity`."""
+
+    @property
+    def role(self) -> Role: ...
+    @property
+    def digest(self) -> str: ...
+    @property
+    def handle(self) -> str: ...
 
 
 class SystemMessage(NamedTuple):
-    """A system or developer message."""
-
-    id: int
-    form: str  # everything except the text, which is the only thing that can be revised
+    id: int  # or, for one that is sent, its position
+    shape: str  # everything but its text
     text: str
-    pruned: bool = False
+    after: int | None  # the id of the message before it: 0 for none, None for a new one
 
 
-# Keys that pair a stored instruction with a sent one, most reliable first. `position` is the number
-# of non-system messages before the instruction.
-_MATCH_KEYS: tuple[Callable[[SystemMessage, int], object], ...] = (
-    lambda each, position: (each.form, each.text, position),
-    lambda each, _: (each.form, each.text),
-    lambda each, position: (each.form, position),
-    lambda each, _: (each.form, each.pruned),  # so a pruned one can't hide an unrelated new one
-)
+def pair_messages(stored: Sequence[Hashed], sent: Sequence[Hashed]) -> dict[int, int]:
+    """For each index in `sent`, the index of the same message in `stored`, if it has one.
+
+    The two of a pair have different digests if the client has revised the message.
+    """
+    pairing = _Pairing(stored, sent)
+    pairing.pair_equal()
+    pairing.pair_revised()
+    pairing.drop_chance_pairs()
+    return dict(sorted(pairing.pairs.items()))
 
 
-def align_history(
-    stored: Sequence[SystemMessage],
-    stored_count: int,
-    sent: Sequence[SystemMessage],
-    sent_count: int,
-) -> MessageOrder:
-    """Order the sent messages like the stored ones. Their non-system messages must start alike."""
-    matches = _match_instructions(stored, sent)
-    sent_indexes, stored_ids = {each.id - 1 for each in sent}, {each.id for each in stored}
-    other_indexes = (index for index in range(sent_count) if index not in sent_indexes)
-    order = [
-        matches.get(id) if id in stored_ids else next(other_indexes)
-        for id in range(1, stored_count + 1)
-    ]
-    placed = {index for index in order if index is not None}
-    end = max(placed - sent_indexes, default=-1)
-    new = [index for index in range(sent_count) if index not in placed]
-    # History is append-only, so a system message that was inserted earlier goes to the end.
-    return [*order, *sorted(new, key=lambda index: index < end)]
+class _Pairing:
+    def __init__(self, stored: Sequence[Hashed], sent: Sequence[Hashed]) -> None:
+        self.stored, self.sent = stored, sent
+        self.pairs: dict[int, int] = {}
+        self.taken: set[int] = set()
+
+    def pair_equal(self) -> None:
+        """Pair runs of equal messages: the common start first, and then the longest."""
+        self._pair(self._run(0, 0, 1, _equal))
+        alike: defaultdict[str, list[int]] = defaultdict(list)
+        for index in set(range(len(self.stored))) - self.taken:
+            alike[self.stored[index].digest].append(index)
+        previous = -1
+        for at, message in enumerate(self.sent):
+            if at not in self.pairs and (indexes := sorted(alike.get(message.digest, ()))):
+                split = bisect_right(indexes, previous)
+                nearest = (indexes[split:] + indexes[:split])[:MAX_ALIKE]
+                self._pair(max((self._run(at, index, 1, _equal) for index in nearest), key=len))
+            previous = self.pairs.get(at, previous)
+
+    def pair_revised(self) -> None:
+        """Beside a pair, the same call ids or the same place make a message the same."""
+        for step in (-1, 1):
+            for at, index in list(self.pairs.items()):
+                self._pair(self._run(at + step, index + step, step, _same_calls))
+        if not self.pairs and self.sent:  # a window that starts at the newest reply
+            self._pair(self._run(0, len(self.stored) - 1, 1, _same_calls))
+        before = (-1, -1)
+        for at, index in sorted(self.pairs.items()):
+            if at - before[0] == index - before[1]:
+                gap = self._run(before[0] + 1, before[1] + 1, 1, _same_role)
+                self._pair(gap if len(gap) == at - before[0] - 1 else [])
+            before = at, index
+
+    def drop_chance_pairs(self) -> None:
+        """After the last reply, a message that is not in its old place is new, as "yes" may be."""
+        replies = (at for at in self.pairs if self.sent[at].role is Role.ASSISTANT)
+        last, in_place = max(replies, default=-1), True
+        for at in range(last + 1, len(self.sent)):
+            follows = self.pairs.get(at) == self.pairs.get(at - 1, -1) + 1
+            in_place = in_place and follows and _equal(self.stored[self.pairs[at]], self.sent[at])
+            if not in_place:
+                self.pairs.pop(at, None)
+
+    def _run(
+        self, at: int, index: int, step: int, same: Callable[[Hashed, Hashed], bool]
+    ) -> list[tuple[int, int]]:
+        run = []
+        while (
+            0 <= at < len(self.sent)
+            and 0 <= index < len(self.stored)
+            and not (at in self.pairs or index in self.taken)
+            and same(self.stored[index], self.sent[at])
+        ):
+            run.append((at, index))
+            at, index = at + step, index + step
+        return run
+
+    def _pair(self, run: list[tuple[int, int]]) -> None:
+        self.pairs.update(run)
+        self.taken.update(index for _, index in run)
 
 
-def _match_instructions(
+def _equal(stored: Hashed, sent: Hashed) -> bool:
+    return stored.digest == sent.digest
+
+
+def _same_calls(stored: Hashed, sent: Hashed) -> bool:
+    return bool(sent.handle) and stored.handle == sent.handle
+
+
+def _same_role(stored: Hashed, sent: Hashed) -> bool:
+    return stored.role == sent.role
+
+
+def pair_system_messages(
     stored: Sequence[SystemMessage], sent: Sequence[SystemMessage]
 ) -> dict[int, int]:
-    """Map the id of each stored instruction to the index of the sent one that matches it."""
-    ours = {each: each.id - n for n, each in enumerate(stored, 1)}
-    theirs = {each: each.id - n for n, each in enumerate(sent, 1)}
-    matches = {}
-    for match_key in _MATCH_KEYS:
-        unmatched: dict[object, list[SystemMessage]] = {}
-        for each, position in reversed(ours.items()):
-            unmatched.setdefault(match_key(each, position), []).append(each)
-        for each, position in list(theirs.items()):
-            if candidates := unmatched.get(match_key(each, position)):
-                matches[candidates[-1].id] = each.id - 1
-                del ours[candidates.pop()], theirs[each]
-    return matches
+    """For each sent one's position, the stored one with its text or, failing that, its place."""
+    likenesses: list[Callable[[SystemMessage], object]] = [
+        lambda each: (each.shape, each.text, each.after),
+        lambda each: (each.shape, each.text),
+        lambda each: (each.shape, each.after),
+    ]
+    pairs: dict[int, int] = {}
+    for likeness in likenesses:
+        free: defaultdict[object, list[int]] = defaultdict(list)
+        taken = set(pairs.values())
+        for each in reversed(stored):
+            free[likeness(each)] += [each.id] * (each.id not in taken)
+        for each in sent:
+            if each.id not in pairs and free[likeness(each)]:
+                pairs[each.id] = free[likeness(each)].pop()
+    return pairs

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ctxgc.engine.order import order_of, sort_key
 from ctxgc.engine.values import Kind, Message, Part
 from ctxgc.formats.values import Json
 
@@ -22,27 +23,30 @@ def without_markers(holder: Any) -> Any:
 
 
 def find_markers(raws: Sequence[Json]) -> Iterator[tuple[int, int | None, Json]]:
-    """Yield (message id, block index, marker). The index is None at the end of a message."""
-    for id, raw in enumerate(raws, 1):
+    """Yield (message position, block index, marker). The index is None at the end of a message."""
+    for at, raw in enumerate(raws):
         content = raw.get("content")
         for index, block in enumerate(content if isinstance(content, list) else ()):
             if marker := _marker(block):
-                yield id, index if index < len(content or ()) - 1 else None, marker
+                yield at, index if index < len(content or ()) - 1 else None, marker
         if marker := {key: raw[key] for key in MARKER_KEYS if raw.get(key)}:
-            yield id, None, marker
+            yield at, None, marker
 
 
 def with_markers(
-    messages: Sequence[Message], raws: Sequence[Json], *, collected: bool
+    messages: Sequence[Message], raws: Sequence[Json], ids: Sequence[int], *, collected: bool
 ) -> list[Message]:
     """Put the client's markers on the payload, each on its part or the nearest earlier one.
 
-    Once the session has been `collected`, a spare marker goes on the task. No run changes the
-    payload up to there, so that prefix stays cached.
+    `ids` has the id of each of the request's `raws`. Once the session has been `collected`, a spare
+    marker goes on the task. No run changes the payload up to there, so that prefix stays cached.
     """
-    marks = list(find_markers(raws))
+    found = list(find_markers(raws))
+    marks = [(ids[at], block, marker) for at, block, marker in found]
     non_system = [
-        mark for mark in marks if raws[mark[0] - 1].get("role") not in ("system", "developer")
+        mark
+        for mark, (at, _, _) in zip(marks, found, strict=True)
+        if raws[at].get("role") not in ("system", "developer")
     ]
     task = [message.id for message in messages if message.task]
     if (
@@ -53,7 +57,7 @@ def with_markers(
         and len(marks) < MAX_MARKERS - 1
     ):
         marks.append((task[-1], None, non_system[0][2]))
-    marked = list(messages)
+    marked, place = list(messages), sort_key(order_of(ids))
     for id, block, marker in marks:
         for at in reversed(range(len(marked))):
             message = marked[at]
@@ -61,7 +65,7 @@ def with_markers(
             markable = [
                 p for p in message.parts if _can_be_marked(p) and (last is None or p.block <= last)
             ]
-            if message.id <= id and markable:
+            if place(message.id) <= place(id) and markable:
                 parts = (
                     _with_marker(p, marker) if p.block == markable[-1].block else p
                     for p in message.parts

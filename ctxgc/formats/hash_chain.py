@@ -12,7 +12,7 @@ the next. The proxy forwards these as the current request has them:
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 from ctxgc.engine.values import Kind, Message, Part, Role
@@ -20,6 +20,7 @@ from ctxgc.formats.blocks import block_text
 from ctxgc.formats.cache_markers import MARKER_KEYS, without_markers
 
 HASH_LENGTH = 32
+HANDLE_LENGTH = 16
 # Prefixes in `reply_extras`: for the hash of a thought's text, and of a thinking block's signature.
 THOUGHT_PREFIX = "~"
 SIGNATURE_PREFIX = "!"
@@ -33,6 +34,8 @@ _BLOCK_KEYS = {
     Kind.TOOL_RESULT: ("type", "tool_use_id", "content"),
 }
 _TEXT_KEYS = ("type", "text")
+_PAIRED = (Kind.TOOL_CALL, Kind.TOOL_RESULT)
+_NO_EXTRAS = frozenset[str]()
 
 
 class Fingerprint(NamedTuple):
@@ -40,6 +43,35 @@ class Fingerprint(NamedTuple):
 
     content: str = ""  # of its text, calls, results and media
     details: str = ""  # of all else that has to be the same, if there is anything else
+
+
+class Identity(NamedTuple):
+    """What a message is known by, wherever it stands in a history."""
+
+    role: Role
+    fingerprint: Fingerprint
+    digest: str  # the fingerprint as one hash
+    # What a revision leaves the same: the ids of its calls or results. A reply with no calls has
+    # the start of its digest, and other messages have none.
+    handle: str
+    extras: frozenset[str]  # see `reply_extras`
+
+
+def identify(message: Message) -> Identity:
+    own = fingerprint(message)
+    digest = _hash(own.content + own.details) if own.details else own.content
+    calls = [
+        (p.kind, p.call_id, p.kind is Kind.TOOL_CALL and p.tool)
+        for p in message.parts
+        if p.kind in _PAIRED
+    ]
+    if calls and all(id for _, id, _ in calls):
+        handle = _digest(calls)
+    else:
+        handle = digest * (message.role is Role.ASSISTANT)
+    return Identity(
+        message.role, own, digest, handle[:HANDLE_LENGTH], reply_extras(message) or _NO_EXTRAS
+    )
 
 
 def chain_hashes(messages: Iterable[Message], previous: str = "") -> Iterator[str]:
@@ -120,6 +152,17 @@ def reply_extras(message: Message) -> frozenset[str]:
         if part.kind is Kind.THOUGHT and (signature := signature_of(part.body)):
             found.add(SIGNATURE_PREFIX + _digest(signature)[:16])
     return frozenset(found)
+
+
+def extras_agree(sent: Set[str], stored: Set[str], *, provisional: bool, exact: bool) -> bool:
+    """Whether a reply's `reply_extras` are the stored ones, or, unless `exact`, some of them."""
+    if not provisional:
+        return sent == stored if exact else sent <= stored
+    # A client reshapes a reply when it first sends it back, but does not rewrite its thoughts.
+    if any(each.startswith(SIGNATURE_PREFIX) for each in sent - stored):
+        return False
+    thoughts = {each for each in stored if each.startswith(THOUGHT_PREFIX)}
+    return not thoughts or all(each in thoughts for each in sent if each.startswith(THOUGHT_PREFIX))
 
 
 def signature_of(body: Any) -> Any:

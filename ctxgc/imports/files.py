@@ -13,7 +13,7 @@ from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import BadInput, Purged, Refused
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.conversations import read_source
-from ctxgc.formats.hash_chain import chain_hashes, content_hash
+from ctxgc.formats.hash_chain import chain_hashes, content_hash, identify
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.sources import FileContent, InputFile
 from ctxgc.formats.titles import title_from
@@ -27,7 +27,8 @@ from ctxgc.sessions.bulk_sql import larger_sqlite_cache
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.resending.identity import lock_owner, parent_with
 from ctxgc.sessions.resending.keys import IMPORT_PREFIX
-from ctxgc.sessions.resending.resend import Resent, catch_up, screened_title
+from ctxgc.sessions.resending.request import Resent
+from ctxgc.sessions.resending.resend import catch_up, screened_title
 from ctxgc.sessions.setup import Setup
 from ctxgc.summaries.editing import override
 
@@ -93,7 +94,7 @@ def import_sources(
                 yield found
                 continue
             batch.append((source.file, found))
-            messages += len(found.hashes)
+            messages += len(found.identities)
             chars += sum(len(p.text) for r in found.conversation.messages for p in r.message.parts)
             if messages >= BATCH_MESSAGES or chars >= BATCH_CHARS:
                 yield from _store_all(batch, importer)
@@ -159,12 +160,12 @@ def _resent(
         importer.owner,
         _key(conversation.id or _place(file, conversation, openings)),
         conversation,
-        list(chain_hashes(messages)),
+        [identify(message) for message in messages],
         setup,
         importer.actor,
         conversation.title or _title(file, conversation, alone=alone),
         importer.parent,
-        columns,
+        columns=columns,
         live=False,
     )
 
@@ -201,7 +202,7 @@ def _catch_up(resent: Resent, importer: Importer) -> Imported:
     known = list(same_key.only("message_count", "policy", "budget", "model"))
     if known:
         asked = importer.setup if importer.reconfigures else Setup()
-        grown = all(len(resent.hashes) > session.message_count for session in known)
+        grown = all(len(resent.identities) > session.message_count for session in known)
         model = asked.model or (resent.setup.model if grown and not importer.setup.model else None)
         setup = replace(resent.setup, policy=asked.policy, budget=asked.budget, model=model)
         resent = replace(resent, setup=setup)

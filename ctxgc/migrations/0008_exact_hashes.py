@@ -18,6 +18,16 @@ class Migration(migrations.Migration):
             field=models.CharField(blank=True, default="", max_length=64),
         ),
         migrations.AddField(
+            model_name="message",
+            name="digest",
+            field=models.CharField(blank=True, default="", max_length=32),
+        ),
+        migrations.AddField(
+            model_name="message",
+            name="handle",
+            field=models.CharField(blank=True, default="", max_length=16),
+        ),
+        migrations.AddField(
             model_name="session",
             name="opening",
             field=models.PositiveIntegerField(default=0),

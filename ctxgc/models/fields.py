@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import models
 
+from ctxgc.django_internals.shared_column import ReadThroughShared
 from ctxgc.engine.tokens import replace_surrogates
 from ctxgc.formats import jsontext
 
@@ -50,6 +51,14 @@ class AnyJSONField(models.Field[Any, Any]):
 
     def value_to_string(self, obj: models.Model) -> Any:
         return self.value_from_object(obj)
+
+
+class SharedTextField(ReadThroughShared, AnyTextField):
+    pass
+
+
+class SharedJSONField(ReadThroughShared, AnyJSONField):
+    pass
 
 
 def choices(values: type[StrEnum]) -> list[tuple[str, str]]:

@@ -2,16 +2,25 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
 
-from ctxgc.engine.values import Coverage, Dialect, Fate, Kind, Role, Seal, State
-from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, enum_constraint
+from ctxgc.engine.values import Coverage, Dialect, Fate, Kind, Reason, Role, Seal, State
+from ctxgc.models.fields import (
+    AnyJSONField,
+    AnyTextField,
+    SharedJSONField,
+    SharedTextField,
+    choices,
+    enum_constraint,
+)
 from ctxgc.models.part_status import PartStatus
 from ctxgc.models.session import Session
 
 SYSTEM_ROLES = tuple(role for role in Role if role.is_system)
+DROPPED = [(reason.value, reason.value) for reason in (Reason.TRIMMED, Reason.REPLACED)]
 
 # Values that few rows have. Each group has a partial index.
 RARE_ROLES = SYSTEM_ROLES
@@ -24,6 +33,17 @@ def _partial_index(name: str, fields: list[str], values: Iterable[StrEnum]) -> m
     """A partial index. It uses OR, because SQLite won't match `= x` to an index's `IN (...)`."""
     condition = Q(*((fields[0], value.value) for value in values), _connector=Q.OR)
     return models.Index(name=name, fields=fields, condition=condition)
+
+
+def _shared_row() -> Any:
+    """In a fork, the row of an ancestor that has this one's content. See `sessions/sharing.py`."""
+    return models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, editable=False, related_name="+", db_index=False
+    )
+
+
+def _index_of_shared(name: str) -> models.Index:
+    return models.Index(name=name, fields=["shared"], condition=Q(shared__isnull=False))
 
 
 class Message(models.Model):
@@ -39,14 +59,22 @@ class Message(models.Model):
     # what the client sends, `keyed_chain` is the client's hash, keyed with the secret key.
     chain = models.CharField(max_length=64)
     keyed_chain = models.CharField(max_length=64, blank=True, default="")
+    # See `hash_chain.Identity`. After a purge has changed the message, they are keyed or empty.
+    digest = models.CharField(max_length=32, blank=True, default="")
+    handle = models.CharField(max_length=16, blank=True, default="")
+    # Why the client no longer sends it, and the run that says so. "" and 0 while it does.
+    dropped = models.CharField(max_length=16, choices=DROPPED, blank=True, default="")
+    dropped_run = models.PositiveIntegerField(default=0)
+    shared = _shared_row()
     # A reply's `reply_extras`. Null if they can't be compared, since a purge has changed it.
     extras = models.TextField(null=True, blank=True)  # noqa: DJ001
     dialect = models.CharField(max_length=16, choices=choices(Dialect))
     fields = AnyJSONField(default=dict)
     awaits_echo = models.BooleanField(default=False)  # a reply that its client has yet to resend
-    raw = AnyJSONField()  # exactly as received
-    source = AnyJSONField(null=True, blank=True)  # the record of another format that `raw` is from
-    reply = AnyJSONField(null=True, blank=True)  # as the provider gave it, if the client's differs
+    raw = SharedJSONField()  # exactly as received
+    source = SharedJSONField(null=True, blank=True)  # the imported record that `raw` is from
+    # Its other form: as it first came, if the client has revised it, or as the client cleared it.
+    reply = SharedJSONField(null=True, blank=True)
 
     class Meta:
         indexes = [
@@ -54,6 +82,11 @@ class Message(models.Model):
             models.Index(
                 name="message_by_keyed_chain", fields=["keyed_chain"], condition=~Q(keyed_chain="")
             ),
+            models.Index(
+                name="message_by_handle", fields=["handle"], condition=Q(role="assistant")
+            ),
+            models.Index(name="message_by_dropped", fields=["session", "dropped_run", "number"]),
+            _index_of_shared("message_by_shared"),
             _partial_index("message_of_rare_role", ["role"], RARE_ROLES),
         ]
         constraints = [
@@ -83,8 +116,9 @@ class Part(PartStatus):
     consumed = models.PositiveIntegerField(default=0)  # characters in a memory or the summary
     hint = AnyTextField(blank=True)
     fields = AnyJSONField(default=dict)
-    text = AnyTextField(blank=True)  # as of the newest revision
-    body = AnyJSONField(null=True, blank=True)
+    text = SharedTextField(blank=True)  # as of the newest revision
+    body = SharedJSONField(null=True, blank=True)
+    shared = _shared_row()
 
     class Meta:
         indexes = [
@@ -94,6 +128,7 @@ class Part(PartStatus):
             models.Index(name="part_by_group", fields=["session", "group"]),
             # To use this index, a query must also exclude tool="".
             models.Index(name="part_by_tool", fields=["session", "tool"], condition=~Q(tool="")),
+            _index_of_shared("part_by_shared"),
             _partial_index("part_of_rare_kind", ["kind"], RARE_KINDS),
             _partial_index("part_of_rare_state", ["state", "session"], RARE_STATES),
             _partial_index("part_of_rare_fate", ["fate"], RARE_FATES),
@@ -111,7 +146,8 @@ class Part(PartStatus):
                 name="part_pin_is_live",
                 condition=~Q(state=State.PINNED.value)
                 | Q(fate=Fate.LIVE.value)
-                | Q(seal=Seal.SIGNED.value),
+                | Q(seal=Seal.SIGNED.value)
+                | Q(reason=Reason.REPLACED.value),
             ),
         ]
 

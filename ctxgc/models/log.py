@@ -85,6 +85,7 @@ class Run(models.Model):
         FAILURE = "failure", "Summary failure"
         UNDO = "undo"
         COMPACTION = "compaction", "Compaction by the agent’s tool"
+        RESEND = "resend", "Change by the client"
         PURGE = "purge"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="runs", db_index=False)
@@ -116,7 +117,7 @@ class Run(models.Model):
     cost = models.FloatField(null=True, blank=True)
     # If the run changed the newest summary: the previous one's number, or 0 if there was none.
     summary_before = models.PositiveIntegerField(null=True, blank=True)
-    event = models.BooleanField(default=False)  # it left the payload as it was
+    event = models.BooleanField(default=False)  # ctxgc itself changed nothing in the payload
     settings_changed = AnyJSONField(
         default=dict, blank=True, validators=[validate_settings_changed]
     )
@@ -153,6 +154,10 @@ class Run(models.Model):
 
     def __str__(self) -> str:
         return f"Run {self.number} of {self.session_id}"
+
+    @property
+    def by_client(self) -> bool:
+        return self.kind in (Run.Kind.RESEND, Run.Kind.COMPACTION)
 
     @property
     def reclaimed(self) -> int:

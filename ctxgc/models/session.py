@@ -80,6 +80,7 @@ class Session(models.Model):
     task_end = models.PositiveIntegerField(default=0)
     open_calls = models.JSONField(default=list, blank=True)
     chain = models.CharField(max_length=64, blank=True)
+    order = models.JSONField(default=list, blank=True)  # see `engine/order.py`
 
     # The newest summary. The one in the payload is the last run's, and may be older.
     summary = models.ForeignKey("Summary", models.SET_NULL, null=True, blank=True, related_name="+")
@@ -94,6 +95,9 @@ class Session(models.Model):
     last_run = models.ForeignKey("Run", models.SET_NULL, null=True, blank=True, related_name="+")
     run_count = models.PositiveIntegerField(default=0)
     history_tokens = models.PositiveBigIntegerField(default=0)
+    dropped_tokens = models.BigIntegerField(
+        default=0
+    )  # of the history, no longer sent by the client
     payload_tokens = models.PositiveBigIntegerField(default=0)
     fullness = models.FloatField(default=0)  # the payload's share of the budget, to sort by
     reclaimed_tokens = models.BigIntegerField(default=0)

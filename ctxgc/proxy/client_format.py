@@ -15,26 +15,20 @@ from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Json
 
 
-def match_client_format(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
+def match_client_format(
+    messages: Sequence[Message], resent: ResentMessages, ids: Sequence[int]
+) -> tuple[Message, ...]:
     """Format system messages and replies as the client does. Unchanged ones aren't copied."""
-    result = list(messages)
+    result, positions = list(messages), {id: at for at, id in enumerate(ids)}
     for index, stored in enumerate(messages):
-        if stored.id <= len(resent) and (stored.role.is_system or stored.role is Role.ASSISTANT):
-            received = resent[stored.id - 1]
+        if stored.id in positions and (stored.role.is_system or stored.role is Role.ASSISTANT):
+            received = resent[positions[stored.id]]
             if stored.role.is_system:
                 new = _match_system_blocks(stored, received.message)
             else:
                 new = _match_reply(stored, received.message, received.raw)
             result[index] = stored if new == stored else new
     return tuple(result)
-
-
-def match_client_order(messages: Sequence[Message], resent: ResentMessages) -> tuple[Message, ...]:
-    """Move system messages to where the client now has them, and drop those it no longer sends."""
-    if not resent.order:
-        return tuple(messages)
-    indexes = {id: place for id, place in enumerate(resent.order, 1) if place is not None}
-    return tuple(sorted((m for m in messages if m.id in indexes), key=lambda m: indexes[m.id]))
 
 
 def _match_system_blocks(stored: Message, sent: Message) -> Message:

@@ -13,6 +13,7 @@ from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
+from ctxgc.sessions.resending.identity import CLIENT_PREFIX, stored_key
 
 _HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),
@@ -29,6 +30,8 @@ class Options:
     budget: int | None
     policy: str | None
     observe: bool | None
+    parent_key: str  # of the conversation that a sub-agent belongs to
+    side_call: bool
 
 
 def token_in(headers: Headers) -> str:
@@ -48,12 +51,29 @@ def read_options(headers: Headers) -> Options:
         raise BadInput(f"{shorten(budget, 20)!r} is not a whole number of tokens", "X-Ctxgc-Budget")
     if mode not in ("", "observe", "collect"):
         raise BadInput('must be "observe" or "collect"', "X-Ctxgc-Mode")
+    key, parent_key = _keys(headers)
     return Options(
-        key=headers.get("x-ctxgc-session", "").encode("latin-1").decode(errors="replace").strip(),
+        key=key,
         budget=validate_budget(int(budget)) if budget else None,
         policy=headers.get("x-ctxgc-policy", "").strip() or None,
         observe=mode == "observe" if mode else None,
+        parent_key=parent_key,
+        side_call=headers.get("x-claude-code-request-class", "").strip() == "auxiliary",
     )
+
+
+def _keys(headers: Headers) -> tuple[str, str]:
+    """The session's key and, for a sub-agent, its parent's. A client's own ids serve as keys."""
+
+    def text(name: str) -> str:
+        return headers.get(name, "").encode("latin-1").decode(errors="replace").strip()
+
+    conversation = text("x-claude-code-session-id") or text("session-id") or text("thread-id")
+    agent = text("x-claude-code-agent-id") or text("thread-id")
+    key = text("x-ctxgc-session") or (conversation and CLIENT_PREFIX + conversation)
+    if key and agent and agent != conversation:
+        return stored_key(f"{key}/{agent}"), stored_key(key)
+    return stored_key(key), ""
 
 
 def for_upstream(headers: Headers, dialect: Dialect) -> HeaderPairs:

@@ -1,16 +1,15 @@
 """Learns from a provider's answers: how it counts tokens, and what its real limit is."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ctxgc.engine.layout.payload import TokenCategory
 from ctxgc.engine.plan import make_plan
-from ctxgc.engine.rewind import collect_from_scratch
 from ctxgc.llm.overflow import OVERFLOW_STATUSES, Overflow
 from ctxgc.models import Run, Session
 from ctxgc.sessions.actor import COLLECTOR
-from ctxgc.sessions.heap import heap_to_collect, limits_of, load_messages
-from ctxgc.sessions.payload import PayloadContext, build_context
+from ctxgc.sessions.heap import heap_to_collect, limits_of
+from ctxgc.sessions.payload import PayloadContext, build_context, heap_for_request
 from ctxgc.sessions.runs import Cause
 from ctxgc.sessions.writing import run_plan
 
@@ -51,20 +50,18 @@ def trial_payload(
     session: Session,
     refused: PayloadContext,
     overflow: Overflow,
-    last: int,
-    texts: Mapping[int, str],
+    request: tuple[Sequence[int], Mapping[int, str]] | None,
 ) -> PayloadContext:
-    """The payload under a lower limit, for a request that ends at message `last`.
+    """The payload under a lower limit, which is set on `session` but not saved.
 
-    `texts` is the request's own system text. The limit is set on `session`, which is not saved.
+    If the session does not end with the `request`, that has its messages' ids and system text.
     """
     _lower_limit(session, refused, overflow)
-    heap = heap_to_collect(session)
-    same_text = all(heap.parts[id].text == text for id, text in texts.items() if id in heap.parts)
-    if session.message_count == last and same_text:
-        return build_context(session, make_plan(heap).heap, sending=True)
-    history = load_messages(session.parts.filter(message__number__lte=last))
-    return build_context(session, collect_from_scratch(heap, history, texts), sending=True)
+    if request:
+        heap = heap_for_request(session, *request, afresh=True)
+    else:
+        heap = make_plan(heap_to_collect(session)).heap
+    return build_context(session, heap, sending=True)
 
 
 def keep_limit(session: Session, trial: Session) -> None:

@@ -12,6 +12,7 @@ from starlette.datastructures import Headers
 from ctxgc.accounts.access import check_may_write
 from ctxgc.accounts.tokens import authenticate
 from ctxgc.engine.layout.build import build_payload
+from ctxgc.engine.order import in_client_order
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, NotFound, Refused, TooBig
 from ctxgc.formats import cache_markers
@@ -27,11 +28,11 @@ from ctxgc.models import Exchange, Token
 from ctxgc.models.traffic import UNCOLLECTED
 from ctxgc.proxy import exchanges
 from ctxgc.proxy import headers as header_rules
-from ctxgc.proxy.client_format import match_client_format, match_client_order
+from ctxgc.proxy.client_format import match_client_format
 from ctxgc.proxy.exchanges import ProxyTurn
 from ctxgc.purge.screen import BanScreen
 from ctxgc.sessions.lookups import get_policy
-from ctxgc.sessions.resending.identity import newest_with_key, stored_key
+from ctxgc.sessions.resending.identity import newest_with_key
 from ctxgc.sessions.setup import Setup
 
 logger = logging.getLogger(__name__)
@@ -105,9 +106,9 @@ def _prepare(
             tools=[cache_markers.without_markers(tool) for tool in module.declared_tools(body)],
             reply_tokens=module.reply_tokens_of(body),
         )
-        turn = exchanges.begin(token, stored_key(options.key), messages, setup, observe=observe)
+        turn = exchanges.begin(exchange, options, messages, setup)
         forward = replace(forward, body=body, turn=turn)
-        return forward if observe else _collected(forward, turn)
+        return _collected(forward, turn) if turn and not observe else forward
     except TooBig:
         raise
     except Exception as error:
@@ -153,14 +154,13 @@ def _end(forward: Forward, reply: Reply | None) -> None:
 
 def _collected(forward: Forward, turn: ProxyTurn) -> Forward:
     module, heap, payload = DIALECTS[turn.messages.dialect], turn.context.heap, turn.context.payload
-    messages = match_client_format(heap.messages, turn.messages)
+    messages = match_client_format(in_client_order(heap).messages, turn.messages, turn.ids)
     if any(cache_markers.find_markers(turn.messages.raws)):
         collected = bool(heap.notes.horizon)
         messages = tuple(
-            cache_markers.with_markers(messages, turn.messages.raws, collected=collected)
+            cache_markers.with_markers(messages, turn.messages.raws, turn.ids, collected=collected)
         )
-    messages = match_client_order(messages, turn.messages)
-    if turn.messages.order or any(map(operator.is_not, messages, heap.messages)):
+    if any(map(operator.is_not, messages, heap.messages)):
         payload = build_payload(replace(heap, messages=messages, layout_cache=[None]), sending=True)
     body, pairs = module.with_payload(forward.body, payload), forward.headers
     if payload.unbound:

@@ -33,6 +33,7 @@ from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.coverage import make_newest, no_longer_covered, summary_lineage
 from ctxgc.sessions.heap import heap_to_send, model_of, policy_of
 from ctxgc.sessions.runs import Cause
+from ctxgc.sessions.sharing import own_content
 from ctxgc.sessions.writing import log_event, run_plan, writing
 from ctxgc.summaries.queueing import queue_summary
 
@@ -116,6 +117,7 @@ def _store_message(rewrite: SessionRewrite, old: StoredMessage, new: StoredMessa
     session, changed, growth = rewrite.session, set[int](), 0
     meter = model_of(session).meter
     row = session.messages.only("session", "number").get(number=old.message.id)
+    own_content(session, [row.id])
     row.author = new.message.author
     pairs = zip(old.message.parts, new.message.parts, strict=True)
     for index, (old_part, part) in enumerate(pairs):
@@ -130,7 +132,9 @@ def _store_message(rewrite: SessionRewrite, old: StoredMessage, new: StoredMessa
         for name in _PART_COLUMNS:
             setattr(stored, name, getattr(part, name))
         stored.tokens = meter.count_part(part)
-        if stored.state == State.PINNED and stored.fate != Fate.LIVE:  # excluded for its signature
+        if (
+            stored.state == State.PINNED and stored.reason == Reason.UNBOUND
+        ):  # its signature is gone
             stored.fate, stored.reason = Fate.LIVE, Reason.PINNED
         stored.save()
         reindex_part(session, stored, part.text)
@@ -151,6 +155,11 @@ def _store_message(rewrite: SessionRewrite, old: StoredMessage, new: StoredMessa
         tokens=F("tokens") + growth,
     )
     session.history_tokens += growth
+    # A cleared part's stub is the client's text, which only `reply` has too.
+    if old.reply != new.reply:
+        changed |= {
+            part.id for part in old.message.parts if part.placement.reason is Reason.TRIMMED
+        }
     rewrite.places += {"messages": 1, "parts": len(changed)}
     return changed
 

@@ -110,16 +110,16 @@ class BanScreen:
     def scrub_messages(
         self,
         messages: Sequence[ReceivedMessage],
-        after: int = 0,
+        ids: Sequence[int] = (),
         *,
         parts: bool = False,
         rebound: bool = False,
     ) -> Sequence[ReceivedMessage]:
-        """The messages that follow message `after`, without banned strings and, if asked, `parts`.
+        """Without banned strings and, if asked, `parts`. A short part is known by its message's id.
 
         With `rebound`, the caller deals with the signed reasoning that follows a change.
         """
-        return _screened(messages, self.strings, self.parts if parts else (), after, rebound)
+        return _screened(messages, self.strings, self.parts if parts else (), ids, rebound)
 
     def copy_to(self, child: Session) -> None:
         """What was purged from a session is kept out of its branches and sub-agents too."""
@@ -152,7 +152,7 @@ def _screened(
     messages: Sequence[ReceivedMessage],
     strings: StringFinder,
     parts: Collection[str],
-    after: int,
+    ids: Sequence[int],
     rebound: bool,
 ) -> Sequence[ReceivedMessage]:
     if not (strings.traces or parts):
@@ -160,7 +160,10 @@ def _screened(
     replies = [at for at, each in enumerate(messages) if each.message.role is Role.ASSISTANT]
     passed, changed, lost_source = [], False, False
     for at, received in enumerate(messages):
-        message, newest = _split_into_parts(received.message, after + at + 1), [at] == replies[-1:]
+        message, newest = (
+            _split_into_parts(received.message, ids[at] if ids else at + 1),
+            [at] == replies[-1:],
+        )
         held = before = StoredMessage(message, received.raw, received.source)
         found = enumerate(message.parts if parts else ())
         if places := [n for n, part in found if part_digest(message, part, part.text) in parts]:

@@ -15,6 +15,7 @@ from ctxgc.purge.derived import update_title_copies
 from ctxgc.purge.progress import PurgeProgress
 from ctxgc.purge.related_sessions import lock_owners_of
 from ctxgc.purge.stored_text import model_label
+from ctxgc.sessions.sharing import hand_over_content
 from ctxgc.summaries.working_dir import delete_files
 
 DELETE_BATCH_SIZE = 300
@@ -49,6 +50,8 @@ def mark_as_purging(purge: Purge, sessions: list[Session]) -> None:
 def delete_session(session_id: str, progress: PurgeProgress) -> None:
     if (session := Session.objects.filter(id=session_id).only("id").first()) is None:
         return
+    with transaction.atomic():
+        hand_over_content(session.messages.values("id"))
     for rows in _large_tables(session):
         while ids := list(rows.order_by("-pk").values_list("pk", flat=True)[:DELETE_BATCH_SIZE]):
             progress.check_stop()

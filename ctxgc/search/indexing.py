@@ -71,7 +71,9 @@ def _last_used_id(first: QueryArgument, last: QueryArgument) -> QuerySet[SearchE
 
 def stale_parts(session: Session) -> Iterator[int]:
     """Yields row ids, not part numbers."""
-    for ids in batches(session.parts.order_by("number").values_list("id", flat=True)):
+    for ids in batches(
+        session.parts.filter(shared=None).order_by("number").values_list("id", flat=True)
+    ):
         stored = _stored_entries("part", ids)
         rows = session.parts.values_list("id", "text", "kind", "tool", "message__author")
         for id, text, kind, tool, author in rows.filter(id__in=ids):

@@ -128,12 +128,22 @@ def search(
     shown = dict(ranked[offset : offset + min(top_k, MAX_RESULTS)])
     entries = SearchEntry.objects.filter(id__in=shown)
     rows = {row["id"]: row for row in entries.values("id", *_PART_COLUMNS, *_SUMMARY_COLUMNS)}
+    if isinstance(within, Session):
+        _as_in_fork(within, [row for row in rows.values() if row["part__session"]])
     hits = [
         _hit(rows[id], make_snippet(query, parse_search_entry(entry_text)[1]))
         for id, entry_text in shown.items()
         if id in rows  # unless it was edited just now
     ]
     return SearchResults(hits, len(ranked))
+
+
+def _as_in_fork(session: Session, rows: list[Any]) -> None:
+    """A part that was found in an ancestor's entries is shown as the session itself has it."""
+    shared = {row["part__number"]: row for row in rows if row["part__session"] != session.id}
+    names = [name.removeprefix("part__") for name in _PART_COLUMNS]
+    for part in session.parts.filter(number__in=shared).values(*names):
+        shared[part["number"]].update({f"part__{name}": part[name] for name in names})
 
 
 def parts_containing(words: Collection[str]) -> tuple[QuerySet[Part], bool]:

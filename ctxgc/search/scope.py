@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.lookups import IsNull
 
-from ctxgc.engine.values import Fate, Kind, Role
+from ctxgc.engine.values import Fate, Kind, Reason, Role
 from ctxgc.models import Part, SearchEntry, Session, Shelf
 from ctxgc.models.history import RARE_FATES, RARE_KINDS, RARE_ROLES
 from ctxgc.models.search import ID_RANGE_BITS
@@ -26,6 +26,7 @@ class SearchFilters:
     fate: Fate | None = None
     tool: str = ""
     summaries: bool | None = None  # True: only summaries. False: no summaries
+    replaced: bool = True  # False leaves out what a client has replaced, as agents must
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +43,21 @@ class SearchScope:
 
 
 def build_scope(within: Session | QuerySet[Session] | None, filters: SearchFilters) -> SearchScope:
+    if isinstance(within, Session) and within.relation == Session.Relation.BRANCH:
+        return _fork_scope(within, _filtered_entries(filters))
     scope = _sessions_scope(within, _filtered_entries(filters))
     if scope.size > MAX_PREFETCHED_IDS and (ids := _prefetch_ids(within, filters)) is not None:
         return replace(scope, entries=SearchEntry.objects.all(), prefetched=ids)
     return scope
+
+
+def _fork_scope(fork: Session, entries: QuerySet[SearchEntry]) -> SearchScope:
+    """Its own entries, and its ancestors' for the parts that it shares with them."""
+    shared = fork.parts.exclude(shared=None)
+    ancestors = shared.values_list("shared__session", flat=True).distinct()
+    own = Q(id__range=_sessions_scope(fork, entries).ids)
+    entries = entries.filter(own | Q(Exists(shared.filter(shared=OuterRef("part")))))
+    return _sessions_scope(Session.objects.filter(id__in=[fork.id, *ancestors]), entries)
 
 
 def _sessions_scope(
@@ -109,6 +121,9 @@ def _filtered_entries(filters: SearchFilters) -> QuerySet[SearchEntry]:
         # Not a join, for which PostgreSQL may read every part.
         passing = Part.objects.filter(id=OuterRef("part"), **wanted).values("id")
         entries = entries.filter(IsNull(Subquery(passing), False))
+    if not filters.replaced:
+        replaced = Part.objects.filter(id=OuterRef("part"), reason=Reason.REPLACED).values("id")
+        entries = entries.filter(IsNull(Subquery(replaced), True))
     # Earlier versions say much the same, and would crowd the results.
     newest = Q(Exists(Session.objects.filter(summary=OuterRef("summary"))))
     sources = {None: Q(summary=None) | newest, True: newest, False: Q(summary=None)}

@@ -13,7 +13,7 @@ from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import append_to_heap
 from ctxgc.errors import Refused
-from ctxgc.formats.hash_chain import chain_hashes
+from ctxgc.formats.hash_chain import Identity, chain_fingerprints, identify
 from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Message, Part, Session
 from ctxgc.sessions.bulk_sql import Insert, insert_with_orm
@@ -43,7 +43,9 @@ def append(
 
 def _stored_before(session: Session, messages: Sequence[ReceivedMessage], key: str) -> int | None:
     """The id of the first of them if the key has been used. If it has not, it is now."""
-    content = _digest([received.raw for received in _screened(session, messages)])
+    content = _digest(
+        [received.raw for received in hooks.screen(session.id).scrub_messages(messages)]
+    )
     receipt, new = session.receipts.get_or_create(
         key_digest=_digest(key),
         defaults={"content_digest": content, "first_message": session.message_count + 1},
@@ -61,37 +63,31 @@ def store(
     session: Session,
     messages: Sequence[ReceivedMessage],
     heap: Heap | None = None,
-    hashes: Sequence[str] = (),
+    hashes: Sequence[tuple[str, Identity]] = (),
     insert: Insert = insert_with_orm,
+    screened: Sequence[ReceivedMessage] = (),
 ) -> Heap:
     """Adds the rows to a session that is locked, and returns its heap with them.
 
-    `heap` spares reading it, for a caller that has it as it now stands. `hashes` are the
-    messages' in the client's whole history, for a caller that has that.
+    A caller passes what it has already: the `heap` as it now stands, each message's `hashes` in
+    the client's whole history, and the messages `screened` for what was purged.
     """
-    hashes = hashes or list(
-        chain_hashes((received.message for received in messages), session.chain)
-    )
-    before, kept = heap or cached_heap(session), _screened(session, messages)
-    now = timezone.now()
+    heap = heap or cached_heap(session)
+    if not messages:
+        return heap
+    if not hashes:
+        identities = [identify(received.message) for received in messages]
+        chain = chain_fingerprints((each.fingerprint for each in identities), session.chain)
+        hashes = list(zip(chain, identities, strict=True))
+    kept, now = screened or hooks.screen(session.id).scrub_messages(messages), timezone.now()
     drafts = (r.message if r.message.time else replace(r.message, time=now) for r in kept)
-    heap = append_to_heap(before, drafts)
-    added = heap.messages[len(before.messages) :]
+    heap = append_to_heap(heap, drafts)
+    added = heap.messages[-len(messages) :]
     _move_cursor(session, heap, added, now)
     columns = hash_columns(session, messages, kept, hashes)
     rows = [_message_row(session, *each) for each in zip(added, kept, columns, strict=True)]
-    if rows:
-        _store_parts(session, added, insert(Message, rows), insert)
+    _store_parts(session, added, insert(Message, rows), insert)
     return heap
-
-
-def _screened(session: Session, messages: Sequence[ReceivedMessage]) -> Sequence[ReceivedMessage]:
-    """A purged part can come back only with the history that a new branch begins with."""
-    if not messages:
-        return messages
-    copying = session.relation == Session.Relation.BRANCH and not session.version
-    screen = hooks.screen(session.id)
-    return screen.scrub_messages(messages, session.message_count, parts=copying, rebound=copying)
 
 
 def _move_cursor(
@@ -104,12 +100,11 @@ def _move_cursor(
     session.turn = cursor.turn
     session.last_assistant, session.task_end = cursor.assistant, cursor.task_end
     session.open_calls = list(cursor.open_calls)
-    if added:
-        session.appended, session.archived = now, False
-        idle = timedelta(minutes=heap.policy.idle_minutes)
-        idle_at = now + idle if idle and session.scheduled else None
-        resumes = session.paused_until if session.paused else None
-        session.review_at = min(filter(None, (idle_at, resumes)), default=None)
+    session.appended, session.archived = now, False
+    idle = timedelta(minutes=heap.policy.idle_minutes)
+    idle_at = now + idle if idle and session.scheduled else None
+    resumes = session.paused_until if session.paused else None
+    session.review_at = min(filter(None, (idle_at, resumes)), default=None)
 
 
 def _store_parts(

@@ -73,7 +73,8 @@ def _holders(session: Session, parts: Collection[int]) -> list[tuple[int | None,
 def review_staleness(session: Session) -> None:
     """After an undo, which may have taken back the prune or the edit that made a version stale."""
     spans = Span.objects.filter(summary__session=session)
-    unsound = spans.filter(Q(part__state=State.PRUNED) | ~Q(revision=F("part__revision")))
+    withdrawn = Q(part__state=State.PRUNED) | Q(part__reason=Reason.REPLACED)
+    unsound = spans.filter(withdrawn | ~Q(revision=F("part__revision")))
     session.summaries.update(stale=False)
     mark_stale(session, set(unsound.values_list("summary", flat=True)), by_hand_too=False)
     mark_stale(session, set(session.summaries.filter(purged=True).values_list("id", flat=True)))

@@ -13,14 +13,22 @@ from django.db.models import Max, Min, QuerySet, Sum
 from ctxgc import models
 from ctxgc.engine.hints import hint_for
 from ctxgc.engine.tokens import TokenMeter
-from ctxgc.engine.values import Fate, Kind, Message, Part, Role, State
+from ctxgc.engine.values import Fate, Message, Part, Role, State
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Record, Revision, Session
 from ctxgc.models.field_history import PAYLOAD_COLUMNS
 from ctxgc.models.part_status import PART_STATUS_FIELDS, PartStatus
-from ctxgc.sessions.heap import PRESENT_FATES, empty_heap, limits_of, load_parts, model_of
+from ctxgc.sessions.heap import (
+    PRESENT_FATES,
+    empty_heap,
+    limits_of,
+    load_parts,
+    model_of,
+    open_calls,
+)
 from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.payload import PayloadContext, build_context, read_consistently
+from ctxgc.sessions.sharing import FORKED
 
 # An import collects nothing between its messages, so a late turn's payload is the whole history.
 MAX_TOKENS = 1_000_000
@@ -50,6 +58,12 @@ def earlier_payload(session_id: str, message: int) -> PayloadContext:
     """The result's `session` is a copy with the old values. It must never be saved."""
 
     def read(now: Session) -> PayloadContext:
+        if (
+            now.parent_id
+            and message <= now.branched_after
+            and now.runs.filter(note=FORKED).exists()
+        ):
+            return earlier_payload(now.parent_id, message)  # the fork has no runs from that time
         then = session_before(now, message)
         heap, meter = empty_heap(then), model_of(then).meter
         if meter != model_of(now).meter:
@@ -76,7 +90,7 @@ def session_before(now: Session, message: int) -> Session:
     then.task_end = min(now.task_end, message - 1)
     last = now.messages.filter(number=message - 1).annotate(part=Max("parts__number"))
     then.turn, then.part_count = last.values_list("turn", "part").first() or (0, 0)
-    then.open_calls = _open_calls(then)
+    then.open_calls = open_calls(then.parts.filter(number__lte=then.part_count))
     return then
 
 
@@ -96,15 +110,6 @@ def part_statuses(then: Session, numbers: list[int]) -> dict[int, PartStatus]:
 
 def _assistant_numbers(session: Session) -> "QuerySet[models.Message, int]":
     return session.messages.filter(role=Role.ASSISTANT).values_list("number", flat=True)
-
-
-def _open_calls(then: Session) -> list[int]:
-    parts = then.parts.filter(number__lte=then.part_count)
-    last = parts.exclude(kind=Kind.TOOL_RESULT).order_by("-number").values("message")[:1]
-    calls = models.Part.objects.filter(message=last, kind=Kind.TOOL_CALL)
-    numbers = set(calls.values_list("number", flat=True))
-    results = parts.filter(kind=Kind.TOOL_RESULT, number__gt=min(numbers, default=then.part_count))
-    return sorted(numbers - set(results.values_list("group", flat=True)))
 
 
 def _statuses_in_payload(then: Session) -> dict[int, PartStatus]:

@@ -18,14 +18,16 @@ from ctxgc.models.log import MAX_DEPTH_PREFIX
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.heap import heap_to_collect, heap_to_send, load_messages, model_of
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.lookups import find_parts
+from ctxgc.sessions.lookups import find_parts, without_replaced
 from ctxgc.sessions.runs import Cause
+from ctxgc.sessions.sharing import own_content
 from ctxgc.sessions.writing import run_plan, run_with_withdrawal, writing
 
 
 def edit_part(session_id: str, part_id: int, text: str, actor: Actor, note: str = "") -> Run | None:
     with writing(session_id, touch=False) as session:
         screen = hooks.screen(session.id)
+        without_replaced(session, [part_id])
         (text,), note = screen.scrub_texts([text]), screen.scrub_label(note)
         return revise(session, {part_id: text}, Cause(Run.Kind.EDIT, actor, note))
 
@@ -64,6 +66,7 @@ def revise(session: Session, texts: Mapping[int, str], cause: Cause) -> Run | No
 def replace_text(session: Session, part: Part, text: str) -> Revision:
     """Gives the part a new text, and returns the old one for `keep_revisions`."""
     old = Revision(part=part, number=part.revision, text=part.text)
+    own_content(session, [part.message_id])
     group = session.parts.filter(group=part.group)
     values = {p.id: p for message in load_messages(group) for p in message.parts}
     edited = values[part.number] = replace(values[part.number], text=text)

@@ -148,6 +148,7 @@ def empty_heap(session: models.Session, *, for_run: bool = False) -> Heap:
         tool_tokens=session.tool_tokens,
         session=session.id,
         declared_read_only=declared_read_only(session.tools) if for_run else {},
+        order=tuple(session.order),
         inherited=len(session.inherited),
     )
 
@@ -156,6 +157,21 @@ def empty_heap(session: models.Session, *, for_run: bool = False) -> Heap:
 def _run_with_notes(id: QueryArgument) -> QuerySet[models.Run]:
     runs = models.Run.objects.filter(id=id).select_related("ledger", "summary")
     return runs.defer("ledger__names", "ledger__lines")
+
+
+def current_messages(session: models.Session) -> QuerySet[models.Message]:
+    """Those that the client has neither trimmed nor replaced."""
+    return models.Message.objects.filter(session=session, dropped_run=0)
+
+
+def open_calls(parts: QuerySet[models.Part]) -> list[int]:
+    """The calls that a result could still answer, in a history of these parts."""
+    last = parts.exclude(kind=Kind.TOOL_RESULT).order_by("-number").values("message")[:1]
+    calls = models.Part.objects.filter(message=last, kind=Kind.TOOL_CALL)
+    if not (numbers := set(calls.values_list("number", flat=True))):
+        return []
+    results = parts.filter(kind=Kind.TOOL_RESULT, number__gt=min(numbers))
+    return sorted(numbers - set(results.values_list("group", flat=True)))
 
 
 def heap_to_send(session: models.Session) -> Heap:
@@ -172,13 +188,15 @@ def heap_to_send(session: models.Session) -> Heap:
 def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap:
     """Load enough to plan a run: payload parts, recently collected ones, the task and `also`."""
     heap = empty_heap(session, for_run=True)
-    messages = models.Message.objects.filter(session=session)
+    messages = current_messages(session)
     sizes = messages.order_by("-number").values_list("number", "tokens")
     start = lookback_start(heap, sizes.iterator(chunk_size=500))
     parts = models.Part.objects.filter(session=session)
     # With a filter on the session too, SQLite would scan all its parts to find one message's.
     first = models.Part.objects.filter(message__in=messages.filter(number=start))
-    recent = parts.filter(number__gte=min(first.values_list("group", flat=True), default=1))
+    calls = parts.filter(number=min(first.values_list("group", flat=True), default=0))
+    start = min(calls.values_list("message__number", flat=True), default=start)
+    recent = models.Part.objects.filter(message__in=messages.filter(number__gte=start))
     text, body = _text_to_scan(), _if_live("body", AnyJSONField(), None)
     rows = _rows(recent, text, body)
     loaded = {row[0] for row in rows}
@@ -194,6 +212,7 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
     heap = replace(heap, messages=_build_messages(rows))
     for tool, name in set(files_said_unchanged(heap)):
         calls = parts.filter(kind=Kind.TOOL_CALL, tool=tool, text__contains=name).exclude(tool="")
+        calls = calls.filter(message__dropped="")
         groups = list(calls.order_by("-number").values_list("group", flat=True)[:MAX_READS])
         reads = _rows(parts.filter(group__in=groups), F("text"), F("body"))
         rows += [row for row in reads if row[0] not in heap.parts]
@@ -239,7 +258,7 @@ def _rows_by_number(
 
 def _rows(parts: QuerySet[models.Part], text: Expression | F, body: Expression | F) -> list[_Row]:
     message_columns = (f"message__{name}" for name in _MESSAGE_COLUMNS)
-    columns = (*_PART_COLUMNS, "loaded_text", "loaded_body", *message_columns)
+    columns = (*_PART_COLUMNS, "loaded_text", "loaded_body", "message__dropped", *message_columns)
     return list(parts.annotate(loaded_text=text, loaded_body=body).values_list(*columns))
 
 
@@ -259,7 +278,7 @@ def _build_messages(rows: list[_Row]) -> tuple[Message, ...]:
 
 def _build_parts(rows: Iterable[_Row]) -> Iterator[Part]:
     for row in rows:
-        id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest = row
+        id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest, dropped = row
         block, tool, call_id, fields, body_tokens, group, tokens, hint, max_depth, text, body = rest
         yield Part(
             kind=Kind(kind),
@@ -278,5 +297,6 @@ def _build_parts(rows: Iterable[_Row]) -> Iterator[Part]:
             max_depth=max_depth,
             state=State(state),
             coverage=Coverage(coverage),
+            dropped=Reason(dropped),
             placement=Placement(Fate(fate), Reason(reason), stub, stub_tokens) if reason else LIVE,
         )

@@ -45,7 +45,7 @@ class Screen(Protocol):
     def scrub_messages(
         self,
         messages: Sequence[ReceivedMessage],
-        after: int = 0,
+        ids: Sequence[int] = ...,
         *,
         parts: bool = ...,
         rebound: bool = ...,

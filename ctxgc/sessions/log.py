@@ -100,14 +100,15 @@ def undoable_run(session: Session) -> Run | None:
     """The newest run that changed settings or parts.
 
     A delayed prune is undone with the run that asked for it. A purge can't be undone, and neither
-    can anything before it.
+    can anything before it. The same holds where a client has replaced what the note had quoted.
     """
     late_prune = Q(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE)
     nothing_moved = Q(event=True) | Q(kind=Run.Kind.SETTINGS, record_count=0)
     runs = _not_undone(session).exclude(nothing_moved | late_prune, settings_changed={})
     run = runs.first()
     purges = session.runs.filter(kind=Run.Kind.PURGE)
-    return None if run is None or purges.filter(number__gte=run.number).exists() else run
+    final = run is None or run.by_client or purges.filter(number__gte=run.number).exists()
+    return None if final else run
 
 
 def logged_runs(session: Session | None = None) -> QuerySet[Run]:

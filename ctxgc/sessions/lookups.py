@@ -8,8 +8,8 @@ from django.db.models import Q, QuerySet
 
 from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.plain_text import shorten
-from ctxgc.engine.values import State
-from ctxgc.errors import NotFound
+from ctxgc.engine.values import Reason, State
+from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Part, Policy, Purge, Session
 
 T = TypeVar("T")
@@ -102,6 +102,19 @@ def find_parts(
         for batch in batches(groups)
         for number in parts.filter(group__in=batch).values_list("number", flat=True)
     }
+
+
+def without_replaced(session: Session, part_ids: Collection[int]) -> set[int]:
+    """Those that the client has not replaced. Refuses if it has replaced them all."""
+    rows = Part.objects.filter(session=session, reason=Reason.REPLACED).values_list("number")
+    found = batches(part_ids if session.dropped_tokens else ())
+    replaced = {id for batch in found for (id,) in rows.filter(number__in=batch)}
+    if replaced and replaced.issuperset(part_ids):
+        raise Refused(
+            f"the client has replaced part {min(replaced)}, in an edit or a retry, so it never"
+            " returns to the model"
+        )
+    return set(part_ids) - replaced
 
 
 def pinned_among(session_id: str, part_ids: Collection[int]) -> set[int]:

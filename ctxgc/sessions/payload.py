@@ -1,23 +1,26 @@
 """The next payload of a session."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from django.db.models import QuerySet
 
 from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.layout.build import build_payload
+from ctxgc.engine.intake import append_to_heap
+from ctxgc.engine.layout.build import build_payload, measure_payload
 from ctxgc.engine.layout.payload import Payload
+from ctxgc.engine.order import order_of
 from ctxgc.engine.rewind import collect_from_scratch, rewind_heap
-from ctxgc.engine.values import Dialect, Fate
+from ctxgc.engine.triggers import counted_budget
+from ctxgc.engine.values import Dialect, Fate, Message, Reason, State
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.values import Json
-from ctxgc.models import Record, Session
-from ctxgc.sessions.heap import load_messages
+from ctxgc.models import Part, Record, Session
+from ctxgc.sessions.heap import load_parts
 from ctxgc.sessions.heap_cache import cache_after_read, cached_heap
-from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.lookups import batches, get_session
 
 T = TypeVar("T")
 
@@ -84,20 +87,27 @@ def _latest_records(session: Session) -> list[str]:
     ]
 
 
-def payload_after(session_id: str, last: int, texts: Mapping[int, str]) -> PayloadContext:
-    """The payload if the history ended at message `last`, and these parts had these texts.
+def heap_for_request(
+    session: Session,
+    ids: Sequence[int],
+    texts: Mapping[int, str],
+    more: Sequence[Message] = (),
+    *,
+    afresh: bool = False,
+) -> Heap:
+    """The heap if the client had only the messages `ids`, and then `more`. It stores nothing.
 
-    It uses the parts' current states, and stores nothing.
+    `texts` has the parts whose text it has changed. Fates are kept if they can be.
     """
-
-    def read(session: Session) -> PayloadContext:
-        heap = cached_heap(session)
-        shown = any(message.id == last for message in heap.messages)
-        if shown and heap.notes.horizon <= last and not texts:
-            heap = rewind_heap(heap, last)
-        else:
-            history = load_messages(session.parts.filter(message__number__lte=last))
-            heap = collect_from_scratch(heap, history, texts)
-        return PayloadContext(session, heap, build_payload(heap, sending=True))
-
-    return read_consistently(session_id, read)
+    heap, order = cached_heap(session), tuple(order_of(ids))
+    if not (texts or afresh) and (rewound := rewind_heap(heap, set(ids))):
+        rewound = append_to_heap(replace(rewound, order=order), more)
+        if measure_payload(rewound) <= counted_budget(rewound):
+            return rewound
+    pins = session.parts.filter(state=State.PINNED, message__dropped=Reason.TRIMMED)
+    wanted = set(pins.filter(message__number__lt=max(ids)).values_list("number", flat=True))
+    for batch in batches(ids):
+        parts = Part.objects.filter(message__in=session.messages.filter(number__in=batch))
+        wanted.update(parts.values_list("number", flat=True))
+    history = load_parts(session, wanted, ())
+    return collect_from_scratch(replace(heap, order=order), history, texts, more)

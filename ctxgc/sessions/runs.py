@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from ctxgc.engine.heap import RunNotes, placement_changed
-from ctxgc.engine.lost_facts import facts_lost
+from ctxgc.engine.lost_facts import RemovedFacts, facts_lost
 from ctxgc.engine.plan import PartChange, Plan
 from ctxgc.engine.triggers import Trigger
 from ctxgc.formats.jsontext import dumps
@@ -39,7 +39,9 @@ def record_run(
     session: Session, plan: Plan, cause: Cause, restored: Mapping[int, Values] | None = None
 ) -> Run:
     """Writes the plan's changes. A part in `restored` gets exactly that standing."""
-    notes, losses = plan.heap.notes, facts_lost(plan, dumps(session.tools))
+    by_client = cause.kind in (Run.Kind.RESEND, Run.Kind.COMPACTION)
+    notes = plan.heap.notes
+    losses = RemovedFacts() if by_client else facts_lost(plan, dumps(session.tools))
     session.run_count += 1
     run = Run.objects.create(
         session=session,

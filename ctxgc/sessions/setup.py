@@ -147,7 +147,13 @@ def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Sessi
 
 @transaction.atomic
 def create_child(
-    parent_id: str, owner: Owner, actor: Actor, setup: Setup, **fields: Any
+    parent_id: str,
+    owner: Owner,
+    actor: Actor,
+    setup: Setup,
+    *,
+    with_summary: bool = True,
+    **fields: Any,
 ) -> Session:
     """A sub-agent's session: its parent's settings where `setup` has none, and its summary."""
     parent = get_session(parent_id)
@@ -155,7 +161,7 @@ def create_child(
     child = create_session(
         owner, inherited, parent=parent, relation=Session.Relation.SUBAGENT, **fields
     )
-    return hooks.give_summary_to_child(child, parent, actor)
+    return hooks.give_summary_to_child(child, parent, actor) if with_summary else child
 
 
 def configure(session_id: str, setup: Setup, actor: Actor, note: str = "") -> Run | None:

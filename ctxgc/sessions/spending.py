@@ -5,9 +5,14 @@ from dataclasses import dataclass, fields
 
 from django.db.models import Sum
 
-from ctxgc.engine import prices as spending
 from ctxgc.engine.plan import Plan
-from ctxgc.engine.prices import SAME_COST, RequestSize
+from ctxgc.engine.prices import (
+    SAME_COST,
+    RequestSize,
+    estimated_costs,
+    reported_costs,
+    unchanged_tokens,
+)
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
 from ctxgc.engine.values import Role
 from ctxgc.formats.dialects.replies import ReplyUsage
@@ -33,15 +38,15 @@ def charge_request(
     history, and saved nothing.
     """
     framing = PRIMING_TOKENS + MESSAGE_TOKENS * then.message_count
-    counted = then.history_tokens + then.tool_tokens + framing
+    counted = then.history_tokens - then.dropped_tokens + then.tool_tokens + framing
     whole = RequestSize(round(counted * then.calibration), then.whole_tokens)
     sent = whole if untouched else RequestSize(tokens, then.cached_tokens)
     prices = model_prices(then.model)
     if usage.input_tokens:
         cache = usage.cache_read_tokens, usage.cache_write_tokens
-        cost, whole_cost = spending.reported_costs(prices, sent, whole, usage.input_tokens, *cache)
+        cost, whole_cost = reported_costs(prices, sent, whole, usage.input_tokens, *cache)
     else:
-        cost, whole_cost = spending.estimated_costs(prices, sent, whole)
+        cost, whole_cost = estimated_costs(prices, sent, whole)
     session.request_count += 1
     session.reported_count += bool(usage.input_tokens)
     session.unpriced_count += prices.assumed
@@ -59,7 +64,7 @@ def record_cache_break(session: Session, plan: Plan, *, rewritten: bool) -> None
     """
     if not session.cached_tokens or plan.empty:
         return
-    kept = 0 if rewritten else spending.unchanged_tokens(plan.before, plan.after, plan.heap.meter)
+    kept = 0 if rewritten else unchanged_tokens(plan.before, plan.after, plan.heap.meter)
     if kept is not None:
         session.cached_tokens = min(session.cached_tokens, round(kept * session.calibration))
 

@@ -8,7 +8,7 @@ from ctxgc.models import Run, Session
 from ctxgc.models.part_status import ActorKind
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.lookups import batches, find_parts, get_session, pinned_among
+from ctxgc.sessions.lookups import batches, find_parts, get_session, pinned_among, without_replaced
 from ctxgc.sessions.runs import Cause, authorship
 from ctxgc.sessions.writing import run_with_withdrawal, writing
 
@@ -33,6 +33,8 @@ def set_state(
     with writing(session_id, touch=False) as session:
         note = hooks.screen(session.id).scrub_label(note)
         ids = find_parts(session, message_ids, part_ids)
+        if state is not State.PRUNED:
+            ids = without_replaced(session, ids)
         if state is State.PRUNED and (in_bulk or len(set(message_ids)) > 1):
             named = set() if in_bulk else find_parts(session, part_ids=part_ids)
             ids -= pinned_among(session_id, ids - named)

@@ -8,10 +8,10 @@ from django.db.models import F
 
 from ctxgc.engine.heap import RunNotes
 from ctxgc.engine.undo import plan_undo
-from ctxgc.engine.values import State
+from ctxgc.engine.values import Part, State
 from ctxgc.errors import Refused
 from ctxgc.formats.jsontext import dumps
-from ctxgc.models import Policy, Revision, Run, Session
+from ctxgc.models import Policy, Record, Revision, Run, Session
 from ctxgc.models.log import MAX_DEPTH_PREFIX, OVERRIDE_PREFIX, SettingsChanged
 from ctxgc.models.part_status import PART_STATUS_FIELDS, ActorKind
 from ctxgc.sessions.actor import Actor
@@ -61,13 +61,19 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         restored = {
             id: {name: getattr(record, name) for name in PART_STATUS_FIELDS}
             for id, record in records.items()
-            if plan.heap.parts[id].fate == record.fate
+            if plan.heap.parts[id].placement == record.placement
+            or _same_fate(plan.heap.parts[id], record)
         }
         record_size(session, plan.heap, plan.after)
         undone = keep_revisions(record_run(session, plan, cause, restored), replaced)
         if run.kind == Run.Kind.STATE or replaced:
             review_staleness(session)
     return undone
+
+
+def _same_fate(part: Part, record: Record) -> bool:
+    """Not for a part that the client has dropped or cleared since, which keeps that reason."""
+    return part.fate == record.fate and (part.live or part.cut)
 
 
 def _restore_settings(session: Session, run: Run) -> tuple[SettingsChanged, str]:

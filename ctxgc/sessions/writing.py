@@ -18,7 +18,7 @@ from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.layout.context_metadata import MAX_PRUNED_LINES
 from ctxgc.engine.layout.payload import Payload
-from ctxgc.engine.plan import SERIOUS_CONCESSIONS, Plan, due_trigger, make_plan
+from ctxgc.engine.plan import SERIOUS_CONCESSIONS, Concession, Plan, due_trigger, make_plan
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.pressure import session_health
 from ctxgc.engine.states import parts_out_of_state
@@ -176,6 +176,7 @@ def run_plan(
     states: Mapping[int, State] | None = None,
     edited: Sequence[Part] = (),
     force: bool = False,
+    rewound: bool = False,
     summary_mode: SummaryMode | None = None,
     changed_from: int | None = None,
     queue: bool = True,
@@ -191,6 +192,7 @@ def run_plan(
         new_states=states,
         edited=edited,
         force=force,
+        rewound=rewound,
         summary_mode=summary_mode,
         changed_from=changed_from,
         pruned=_pruned_for_index(session, heap, states or {}),
@@ -248,12 +250,14 @@ def log_event(session: Session, cause: Cause) -> Run:
     """An entry in the log for something that left the payload as it was."""
     heap = heap_to_send(session)
     payload = build_payload(heap)
-    made = session.last_run.concessions if session.last_run else ()
-    lasting = tuple(
-        each for each in SERIOUS_CONCESSIONS if each.name in made
-    )  # health goes by them
-    plan = Plan(None, heap, (), payload, payload, lasting, empty=True)
+    plan = Plan(None, heap, (), payload, payload, lasting_concessions(session), empty=True)
     return record_run(session, plan, replace(cause, event=True))
+
+
+def lasting_concessions(session: Session) -> tuple[Concession, ...]:
+    """The last run's serious ones. A run that collects nothing repeats them, as health needs."""
+    made = session.last_run.concessions if session.last_run else ()
+    return tuple(each for each in SERIOUS_CONCESSIONS if each.name in made)
 
 
 def record_size(session: Session, heap: Heap, payload: Payload) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from django.db.models import F, Max
 
-from ctxgc.engine.values import Coverage, State
+from ctxgc.engine.values import Coverage, Reason, State
 from ctxgc.jobs.leases import if_leased, renew_lease
 from ctxgc.models import Job, Memory, Session, Span, Summary
 from ctxgc.sessions.coverage import cover
@@ -54,7 +54,12 @@ def _span_rows(session: Session, spans: Sequence[chunks.TextSpan]) -> list[Span]
     for span in spans:
         part = parts[span.part.id]
         unchanged = part.text == span.part.text and part.state != State.PRUNED
-        if not unchanged or part.coverage or consumed[part.number] != span.start:
+        if (
+            not unchanged
+            or part.reason == Reason.REPLACED
+            or part.coverage
+            or consumed[part.number] != span.start
+        ):
             return None
         consumed[part.number] = span.end
         last = span.end == len(part.text)

@@ -17,8 +17,8 @@ from ctxgc.sessions.coverage import cover, make_newest, summary_lineage, valid_s
 from ctxgc.sessions.heap import limits_of, model_of
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.lookups import BATCH_SIZE
-from ctxgc.sessions.resending.branching import FROM_PARENT
 from ctxgc.sessions.runs import Cause
+from ctxgc.sessions.sharing import FORKED
 from ctxgc.sessions.writing import run_plan, writing
 from ctxgc.summaries.jobs import end_job
 from ctxgc.summaries.queries import active_job, changed_since_written, get_summary
@@ -123,7 +123,7 @@ def give_summary_to_branch(
     summary_mode = SummaryMode.REPLACE if replaced else SummaryMode.SHOW
     run_plan(
         branch,
-        Cause(Run.Kind.SUMMARY, COLLECTOR, FROM_PARENT, summary_before=0),
+        Cause(Run.Kind.SUMMARY, COLLECTOR, FORKED, summary_before=0),
         summary_mode=summary_mode,
     )
 

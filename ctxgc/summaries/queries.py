@@ -6,7 +6,7 @@ from django.db.models import F, Q, QuerySet
 
 from ctxgc.engine.keep.authorship import voices_by_part
 from ctxgc.engine.triggers import Trigger
-from ctxgc.engine.values import Coverage, Fate, State
+from ctxgc.engine.values import Coverage, Fate, Reason, State
 from ctxgc.errors import NotFound
 from ctxgc.models import Job, Memory, Part, Session, Span, Summary
 from ctxgc.models.history import SYSTEM_ROLES
@@ -79,6 +79,7 @@ def parts_to_summarize(session: Session, job: Job) -> QuerySet[Part]:
     )
     if job.trigger != Trigger.MANUAL and not policy_of(session).replaces_with_summary:
         parts = parts.filter(fate__in=(Fate.MASKED, Fate.COLLECTED))
+    parts = parts.exclude(reason=Reason.REPLACED)
     return parts.exclude(message__role__in=SYSTEM_ROLES).exclude(message__task=True)
 
 

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from ctxgc.engine.keep.note import shown_lines
 from ctxgc.engine.summaries import SummaryMode
-from ctxgc.engine.values import Coverage, Dialect, State
+from ctxgc.engine.values import Coverage, Dialect, Reason, State
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Run, Session, Span
@@ -17,7 +17,7 @@ from ctxgc.sessions.append import store
 from ctxgc.sessions.coverage import cover
 from ctxgc.sessions.heap import PRESENT_FATES, empty_heap, limits_of
 from ctxgc.sessions.lookups import batches, find_parts, get_session
-from ctxgc.sessions.resending.branching import carry_over
+from ctxgc.sessions.resending.forks import carry_over
 from ctxgc.sessions.runs import Cause
 from ctxgc.sessions.setup import Setup, create_child
 from ctxgc.sessions.writing import run_plan, writing
@@ -91,6 +91,7 @@ def _cover_as_in_parent(child: Session, parent: Session, matching: Mapping[int, 
 def _messages_to_inherit(parent: Session, noted: list[int]) -> list[int]:
     """Not the parent's system text, nor a turn that still waits for results."""
     parts = parent.parts.exclude(state=State.PRUNED).exclude(message__role__in=SYSTEM_ROLES)
+    parts = parts.exclude(reason=Reason.REPLACED)
     if parent.open_calls:
         parts = parts.filter(message__number__lt=parent.last_assistant)
     uncovered = parts.exclude(coverage=Coverage.SUMMARY)

@@ -66,8 +66,8 @@ def test_a_changed_date_in_the_system_text_is_a_revision(ask, upstream):
     assert Session.objects.get().runs.get().kind == "edit"
 
 
-@pytest.mark.parametrize("key", [{}, {"Session": "k"}])
-def test_an_edited_history_becomes_a_branch_that_keeps_pins_prunes_and_edits(ask, upstream, key):
+@pytest.mark.parametrize(("key", "sessions"), [({}, 2), ({"Session": "k"}, 1)])
+def test_an_edited_opening_keeps_its_pins_prunes_and_edits(ask, upstream, key, sessions):
     start = [user("Go."), *rounds(25)]
     ask(*start, user("Left."), Budget=3000, **key)
     first = Session.objects.get()
@@ -77,13 +77,14 @@ def test_an_edited_history_becomes_a_branch_that_keeps_pins_prunes_and_edits(ask
     ask(*start, user("Right."), **key)
     ask(*start, user("Right."), assistant("ok"), user("On."), **key)
 
-    branch, sent = Session.objects.exclude(id=first.id).get(), upstream.requests[-1]["messages"]
-    assert (branch.parent, branch.branched_after, branch.budget) == (first, len(start), 3000)
+    sent = upstream.requests[-1]["messages"]
+    assert [session.budget for session in Session.objects.all()] == [3000] * sessions
     assert (sent[0], start[2] in sent, start[-1] in sent) == (user("Go carefully."), True, False)
-    assert history(first)[len(start)] == user("Left.")
+    assert "Left." not in str(sent)
+    assert first.messages.get(number=len(start) + 1).raw == user("Left.")
 
 
-def test_a_regenerated_reply_makes_a_branch_and_both_replies_survive(ask, upstream):
+def test_another_reply_to_an_opening_with_no_key_makes_a_branch(ask, upstream):
     upstream.script = [openai_says(assistant("First.")), openai_says(assistant("Second."))]
     start = [user("Go."), *rounds(25)]
     ask(*start, Budget=3000)
@@ -158,8 +159,10 @@ def test_a_branch_keeps_the_summary_and_does_not_make_it_again(ask, upstream):
     ask(*start, user("Left."), Policy="threshold", Session="k")
     summarize(parent := Session.objects.get())
     override(parent.id, "By hand.", OPERATOR)
-    asked = ask(*start, user("Right."), Session="k")
-    branch = Session.objects.get(id=asked.headers["X-Ctxgc-Session-Id"])
+    ask(*start, user("Right."), Session="k")
+    ask(*start, user("Right."), *OKS[1:], Session="k")
+    asked = ask(*start, user("Left."), *OKS[1:], Session="k")
+    branch = Session.objects.get(id=asked.headers["X-Ctxgc-Session-Id"], parent=parent)
     assert "By hand." in str(upstream.requests[-1])
     assert start[2] not in upstream.requests[-1]["messages"]
     covered = [s.parts.filter(coverage="summary").count() for s in (parent, branch)]
@@ -217,12 +220,8 @@ def test_system_messages_may_come_move_and_go_within_one_session(ask, upstream, 
     for messages in requests:
         ask(*messages, **key)
         assert upstream.requests[-1]["messages"] == messages
-    said = history(Session.objects.get())
-    assert [message["content"] for message in said if message["role"] == "system"] == [
-        "Be kind.",
-        "Mind the time.",
-        "Recalled.",
-    ]
+        assert history(Session.objects.get())[:-1] == messages
+    assert Session.objects.get().messages.filter(role="system").count() == 3
     assert not Exchange.objects.exclude(fault="").exists()
 
 
@@ -235,12 +234,12 @@ def test_an_edit_to_system_text_stays_with_it_when_another_comes_before_it(ask, 
 
 
 @pytest.mark.usefixtures("keyed")
-def test_a_branch_keeps_its_pins_though_its_system_messages_differ(ask):
+def test_an_edit_keeps_the_pins_though_its_system_messages_differ(ask):
     ask(*OKS, assistant("ok"), user("Left."))
     set_state(Session.objects.get().id, State.PINNED, OPERATOR, message_ids=[3])
     ask(system("Be kind."), *OKS, assistant("ok"), user("Right."))
-    branch = Session.objects.exclude(parent=None).get()
-    assert [pinned.message.number for pinned in branch.parts.filter(state="PINNED")] == [4]
+    pinned = Session.objects.get().parts.get(state="PINNED")
+    assert (pinned.message.number, pinned.fate) == (3, "live")
 
 
 @pytest.mark.usefixtures("keyed")
@@ -271,8 +270,8 @@ def test_a_system_message_with_other_settings_or_blocks_is_another_message(ask, 
         assert ask(*talk, last, to="anthropic").status_code == 200
         assert upstream.requests[-1]["messages"] == [*talk, last]
         talk += OKS[1:]
-    said = export_json(Session.objects.get(), Dialect.ANTHROPIC)["messages"]
-    assert [m for m in said if m["role"] == "system"] == [low, high, removal, system("Be kind.")]
+    stored = Session.objects.get().messages.filter(role="system").order_by("number")
+    assert [message.raw for message in stored] == [low, high, removal, system("Be kind."), low]
 
 
 @pytest.mark.usefixtures("keyed")

@@ -114,7 +114,7 @@ def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect,
             "x-ctxgc-policy": policy,
         }
     )
-    pinned, signed, branches = [], {}, 0
+    pinned, signed = [], {}
 
     def ask(reply):
         body = agent.request()
@@ -123,8 +123,10 @@ def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect,
         sent = json.loads(forward.content)
         assert not forward.exchange.fault
         (check_anthropic if agent.anthropic else check_openai)(sent)
-        if policy == "tracing":
-            assert system_text(sent) == system_text(body)
+        if policy == "tracing":  # older copies of a reminder may have been collected
+            assert set(system_text(sent)) == set(system_text(body))
+            unique = len(set(system_text(body))) == len(system_text(body))
+            assert not unique or system_text(sent) == system_text(body)
         assert all(any(text in each for each in strings(sent)) for text in pinned)
         if not agent.anthropic:
             assert openai_tokens(sent) <= int(headers["x-ctxgc-budget"])
@@ -141,7 +143,6 @@ def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect,
         agent.change_notes()
         reply, answer = agent.turn()
         if (chance := agent.random.random()) < 0.25:  # a request that fails, or is regenerated
-            branches += chance < 0.1
             ask(agent.turn()[0] if chance < 0.1 else None)
             agent.change_notes()
         session = ask(reply)
@@ -153,4 +154,4 @@ def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect,
     session.refresh_from_db()
     exported = export_json(session, dialect)["messages"]
     assert [message for message in exported if message["role"] != "system"] == agent.talk[:-1]
-    assert Session.objects.count() == 1 + branches
+    assert Session.objects.count() == 1

@@ -11,10 +11,9 @@ from ctxgc.sessions.policies import save_policy
 from ctxgc.summaries.editing import override
 from ctxgc.summaries.scheduled import sweep_sessions
 from ctxgc.summaries.work import run_job
-from tests.build import OPERATOR, add, assistant, result, rounds, sent, sent_text, summarize, user
+from tests.build import OPERATOR, add, assistant, rounds, sent, sent_text, summarize, user
 from tests.processes import eventually
 from tests.summaries.test_sweep import hours_pass
-from tests.upstream import openai_says
 
 HISTORY = [user("Go."), *rounds(20)]
 
@@ -57,11 +56,16 @@ def test_a_job_from_before_observe_mode_calls_no_model(turn, provider):
     assert provider.requests == []
 
 
-def test_a_branch_made_by_another_reply_is_observed_too(turn, upstream):
-    turn(*HISTORY, Mode="observe")
-    upstream.default = openai_says(assistant("Another."))
-    turn(*HISTORY, Mode="observe")
-    eventually(lambda: Session.objects.count() == 2)
+def fork(turn, *start, **options):
+    """Two lines go on from this start, and the one that comes back last gets a branch."""
+    left, right = (*start, assistant("Left."), user("More.")), (*start, assistant("Right."))
+    turn(*left, **options)
+    turn(*right, user("More."), **options)
+    return turn(*left, assistant("ok"), user("On."), **options)
+
+
+def test_a_branch_is_observed_too(turn):
+    fork(turn, *HISTORY, Mode="observe")
     assert list(Session.objects.values_list("observed", flat=True)) == [True, True]
 
 
@@ -90,7 +94,7 @@ def handwritten(turn):
 
 
 def test_a_branch_keeps_a_hand_written_summary_through_an_edit(turn, handwritten):
-    branch = turn(*HISTORY, assistant("Otherwise."), user("More."))
+    branch = fork(turn, *HISTORY)
     edit_part(branch.id, 4, "Corrected.", OPERATOR)
     assert branch.parent == handwritten
     assert "Mine." in sent_text(branch)
@@ -98,14 +102,14 @@ def test_a_branch_keeps_a_hand_written_summary_through_an_edit(turn, handwritten
 
 
 def test_a_branch_that_lacks_the_edited_part_does_not_get_the_summary(turn, handwritten):
-    branch = turn(*HISTORY[:30], result("c14", "Another file."))
+    branch = fork(turn, *HISTORY[:29])
     assert branch.parent == handwritten
     assert "Mine." not in sent_text(branch)
 
 
 def test_an_upgrade_finds_the_live_and_the_observed_among_stored_sessions(turn, new_session):
     proxied = turn(*HISTORY, Mode="observe")
-    branch = turn(*HISTORY, assistant("Otherwise."), user("More."), Mode="observe")
+    branch = fork(turn, *HISTORY, Mode="observe")
     imported, continued = new_session(user("Go.")), new_session(user("Go."))
     add(continued, assistant("ok"))
     Session.objects.filter(token=None).update(key="import:log")

@@ -16,6 +16,7 @@ from ctxgc.engine.keep.summary_section import NO_FINDINGS, summary_section
 from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece, TokenCategory
 from ctxgc.engine.layout.pieces import PieceBuilder, separator_tokens, token_category
+from ctxgc.engine.order import in_client_order
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
 from ctxgc.engine.values import Kind, Message, Part, Role
 
@@ -33,7 +34,7 @@ def build_payload(heap: Heap, *, sending: bool = False, log: Sequence[str] = ())
     A last call with no result is left open, since the result may still arrive. With `sending`, the
     model is being called now, so that call gets a placeholder result.
     """
-    heap = _with_system_text_first(heap)
+    heap = _with_system_text_first(in_client_order(heap))
     cached = heap.layout_cache[0]
     layout = cached.copy(heap) if cached and cached.is_prefix_of(heap) else _Layout(heap)
     # Cache the state before the last message, which may still be replaced.
@@ -105,7 +106,9 @@ class _Layout:
             self.position += 1
             if parts := [part for part in message.parts if part.present]:
                 for part in parts:
-                    self.intact &= part.live and part.id == self.last_part + 1
+                    # Until a run sets the horizon, a gap is one that the client has made.
+                    follows = part.id == self.last_part + 1 or not self.heap.notes.horizon
+                    self.intact &= part.live and follows
                     self.last_part = part.id
                 self.add(message, parts)
                 self.last_message = message.id

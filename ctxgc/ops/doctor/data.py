@@ -7,7 +7,7 @@ from django.db import Error, connection
 from django.db.models import Count, Max, Min, Sum
 
 from ctxgc.engine.pressure import Health
-from ctxgc.engine.values import Dialect, Seal, State
+from ctxgc.engine.values import Dialect, Reason, Seal, State
 from ctxgc.errors import NotFound
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.models import SearchEntry, Session
@@ -127,7 +127,7 @@ def _check_payload(session: Session) -> Iterator[CheckResult]:
 
 def _lost_pins(context: PayloadContext) -> list[int]:
     """Pinned groups' parts that the payload lacks. Signed reasoning can't always be sent."""
-    parts = context.session.parts.exclude(seal=Seal.SIGNED)
+    parts = context.session.parts.exclude(seal=Seal.SIGNED).exclude(reason=Reason.REPLACED)
     kept = parts.filter(group__in=parts.filter(state=State.PINNED).values("group"))
     pieces = (piece for entry in context.payload.entries for piece in entry.pieces)
     sent = {piece.part.id: piece.text for piece in pieces if piece.part}

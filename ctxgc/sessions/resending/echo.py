@@ -11,32 +11,30 @@ from django.db.models import F
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind
-from ctxgc.formats.hash_chain import signature_of
+from ctxgc.formats.hash_chain import reply_extras, signature_of
 from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Part, Session
 from ctxgc.sessions.heap import heap_to_send
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.resending.rehash import extras_column
+from ctxgc.sessions.sharing import own_content
 
 
-def take_echo(session: Session, heap: Heap, messages: Sequence[ReceivedMessage]) -> Heap:
+def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> Heap:
     """From now on the reply goes out in the client's form. For a session that is locked.
 
     A client drops the fields that its provider gives but would not take back, and knows them
-    better than we do. The content is the same, and the provider's form is kept beside it.
+    better than we do. The provider's form is kept beside it.
     """
-    held = session.message_count
-    rows = session.messages.filter(number=held, awaits_echo=True)
-    raws = list(rows.values_list("raw", flat=True)) if held == session.last_assistant else []
-    if not raws or (echo := messages[held - 1]).reply:
-        return heap
+    rows = session.messages.filter(number=id)
+    ((row_id, given),) = rows.values_list("id", "raw")
     if hooks.screen(session.id).holds(echo.raw):
         rows.update(awaits_echo=False, extras=None)
         return heap
-    if echo.raw == raws[0]:
+    if echo.raw == given:
         rows.update(awaits_echo=False)
         return heap
+    own_content(session, [row_id])
     stored = list(Part.objects.filter(message__in=rows).order_by("number"))
     thoughts = [part for part in stored if part.kind == Kind.THOUGHT]
     fields, changed = dict(echo.message.fields), False
@@ -45,9 +43,8 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[ReceivedMessage])
             changed |= _take_form(session, thought, new, heap)
         elif key := new.fields.get("key"):  # the client's own, such as a placeholder
             fields[key] = sanitize_json(echo.raw[key])
-    rows.update(
-        awaits_echo=False, reply=raws[0], raw=echo.raw, fields=fields, extras=extras_column(echo)
-    )
+    extras = " ".join(sorted(reply_extras(echo.message)))
+    rows.update(awaits_echo=False, reply=given, raw=echo.raw, fields=fields, extras=extras)
     for kind in (Kind.TEXT, Kind.TOOL_CALL):
         blocks = groupby((part for part in stored if part.kind == kind), attrgetter("block"))
         ours = [list(parts) for _, parts in blocks]
@@ -55,10 +52,10 @@ def take_echo(session: Session, heap: Heap, messages: Sequence[ReceivedMessage])
         for parts, new in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
             for part in parts:
                 changed |= _take_form(session, part, new, heap)
-    if changed or not heap.messages or heap.messages[-1].id != held:
+    if changed:
         return heap_to_send(session)
-    last = replace(heap.messages[-1], fields=fields)
-    return replace(heap, messages=(*heap.messages[:-1], last))
+    messages = (replace(m, fields=fields) if m.id == id else m for m in heap.messages)
+    return replace(heap, messages=tuple(messages))
 
 
 def _same_thought(stored: Sequence[Part], new: values.Part) -> Part | None:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ctxgc.django_internals.prepared import PreparedQuery
 from ctxgc.engine.values import Role
@@ -17,6 +17,21 @@ from ctxgc.sessions.resending.keys import hashing_key, key_forms, keyed_hash
 MAX_KEY_CHARS = 200
 # A client's request usually adds no more than this to what is stored.
 USUAL_NEW = 32
+# How many sessions with the same hashes are tried, for one with the same system text and extras.
+MAX_CANDIDATES = 8
+# Starts a key that is an id from a client's own headers.
+CLIENT_PREFIX = "client:"
+# The columns that matching reads.
+_BRIEF = (
+    "key",
+    "chain",
+    "version",
+    "opening",
+    "order",
+    "last_assistant",
+    "dropped_tokens",
+    "message_count",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,24 +70,40 @@ def newest_with_key(key: str, token: Token | None = None) -> str | None:
     return keyed.values_list("id", flat=True).first()
 
 
+def candidates(owner: Owner, key: str) -> tuple[QuerySet[Session], bool]:
+    """The sessions that a history may belong to, and whether its key is theirs."""
+    own = Session.objects.filter(**owner_fields(owner))
+    keyed = own.filter(key__in=key_forms(key))
+    if not key or keyed.exists():
+        return keyed, bool(key)
+    if not key.startswith(CLIENT_PREFIX):
+        return own.none(), True
+    resumable = Q(key__startswith=CLIENT_PREFIX) & ~Q(relation=Session.Relation.SUBAGENT)
+    # A sub-agent may start with a copy of its parent's history, and is still not that session.
+    return own.filter(Q(key="") | resumable) if "/" not in key else own.none(), False
+
+
+def newest(sessions: QuerySet[Session]) -> list[Session]:
+    return list(sessions.only(*_BRIEF).order_by("-appended")[:MAX_CANDIDATES])
+
+
+def holders_of_replies(sessions: QuerySet[Session], handles: Sequence[str]) -> list[Session]:
+    """Those that were most recently given one of these replies."""
+    own = Exists(sessions.filter(id=OuterRef("session")))
+    rows = Message.objects.filter(own, role=Role.ASSISTANT).order_by("-id").values_list("session")
+    found = [row for handle in handles for row in rows.filter(handle=handle)[:MAX_CANDIDATES]]
+    return newest(Session.objects.filter(id__in=[id for (id,) in found]))
+
+
 def closest(
-    owner: Owner,
-    key: str,
-    hashes: Sequence[str],
-    *,
-    besides: Sequence[str] = (),
-    extended: bool = False,
+    sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool, extended: bool
 ) -> Match | None:
-    """Of the owner's sessions with this key, the one that shares the most with this history.
+    """The one that shares the longest start with this history. If `keyed`, it need share none.
 
     With `extended`, only one that has nothing more than what it shares.
     """
-    sessions = Session.objects.filter(**owner_fields(owner), key__in=key_forms(key))
-    sessions = sessions.exclude(id__in=besides) if besides else sessions
-    if key and not sessions.exists():
-        return None
     stored = _as_stored(sessions, hashes)
-    session, chain = _closest(sessions, stored, keyed=bool(key), only_extended=extended)
+    session, chain = _closest(sessions, stored, keyed=keyed, only_extended=extended)
     if session is None:
         return None
     shared = max((n for n, hash in enumerate(stored, 1) if hash == chain), default=0)
@@ -80,11 +111,8 @@ def closest(
 
 
 def still_matches(match: Match) -> bool:
-    """Locks the session, and says whether its history is as it was when it was matched."""
-    session = match.session
-    same = Session.objects.filter(
-        id=session.id, chain=session.chain, message_count=session.message_count
-    )
+    """Locks the session, and says whether it is as it was when it was matched."""
+    same = Session.objects.filter(id=match.session.id, version=match.session.version)
     return bool(same.select_for_update(no_key=True).values_list("id"))
 
 
@@ -134,12 +162,10 @@ def _closest(
     sessions: QuerySet[Session], hashes: Sequence[str], *, keyed: bool, only_extended: bool
 ) -> tuple[Session | None, str]:
     """The session, and the last hash that it shares."""
-    brief = ("chain", "message_count", "opening")
     # Where a hash is known it has to lead, or SQLite goes through all the owner's sessions.
     theirs = Exists(sessions.filter(id=OuterRef("id")))
-    by_hash = Session.objects.filter(theirs).only(*brief).order_by("-appended")
-    sessions = sessions.only(*brief).order_by("-appended")
-    messages = Message.objects.filter(session__in=sessions.order_by().values("id"))
+    by_hash = Session.objects.filter(theirs).only(*_BRIEF).order_by("-appended")
+    messages = Message.objects.filter(session__in=sessions.values("id"))
     said = list(dict.fromkeys(filter(None, hashes)))  # a system message repeats the one before
 
     def known(count: int) -> bool:
@@ -149,17 +175,21 @@ def _closest(
     least = said.index(extended.chain) + 1 if extended else 0
     if only_extended or (extended and (least == len(said) or not known(least + 1))):
         return extended, extended.chain if extended else ""
-    # Chained hashes that match at one message match at all before it.
+    # Chained hashes that match at one message match at all before it. After a client has trimmed
+    # or revised its history the earlier ones may not be stored, and its replies are sought instead.
     if shared := len(said) - bisect_left(range(len(said), least, -1), True, key=known):
         chain = said[shared - 1]
         holders = Message.objects.filter(chain=chain).values("session")
-        ended = by_hash.filter(chain=chain).first()
-        return ended or by_hash.filter(id__in=holders).first(), chain
-    return sessions.first() if keyed else None, ""
+        return (
+            by_hash.filter(chain=chain).first()
+            or by_hash.filter(id__in=holders.filter(dropped="")).first()
+            or by_hash.filter(id__in=holders).first()
+        ), chain
+    return next(iter(newest(sessions)), None) if keyed else None, ""
 
 
 def parent_with(owner: Owner, key: object) -> str | None:
-    """The session that will adopt a sub-agent with this `parent_key`, if it is here yet."""
+    """The session that a sub-agent with this `parent_key` belongs to, if it is here yet."""
     if not key:
         return None
     parents = Session.objects.filter(**owner_fields(owner), key__in=key_forms(str(key)))

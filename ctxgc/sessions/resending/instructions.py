@@ -1,72 +1,67 @@
 """System text in a resent history. It is outside the hashes, so a change to it is a revision."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from ctxgc.engine.values import Kind, Role, State
-from ctxgc.formats.alignment import SystemMessage, align_history
-from ctxgc.formats.resent import (
-    ResentMessages,
-    role_of,
-    system_message_shape,
-    system_messages_by_id,
-)
+from ctxgc.engine.values import PURGED_MARK, Kind
+from ctxgc.formats.alignment import SystemMessage, pair_system_messages
+from ctxgc.formats.resent import role_of, system_message_shape
 from ctxgc.formats.values import Json, ReceivedMessage
 from ctxgc.models import Part, Run, Session
-from ctxgc.sessions.actor import Actor
+from ctxgc.models.history import SYSTEM_ROLES
 from ctxgc.sessions.edit import revise
+from ctxgc.sessions.heap import current_messages
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.resending.identity import Match, last_with
+from ctxgc.sessions.lookups import batches
+from ctxgc.sessions.resending.request import Resent
 from ctxgc.sessions.runs import Cause
 
 RESENT = "The source changed its system text"
 
+_DATE = re.compile(
+    r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}T?"
+    r"|(?:\d{1,2}\w{0,2} )?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.? "
+    r"\d{1,4}(?:st|nd|rd|th)?(?:,? \d{4})?)|\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?",
+    re.IGNORECASE,
+)
 
-def lined_up(match: Match, messages: Sequence[ReceivedMessage]) -> Sequence[ReceivedMessage] | None:
-    """The messages at the places that the session has them in. None if that takes a branch.
 
-    Only a request is rearranged, because the proxy can put it back. A file has to export as it is.
+def pair_system_text(
+    session: Session, resent: Resent, after: Mapping[int, int], ids: Sequence[int | None]
+) -> dict[int, int]:
+    """By position, the id of each system message that the session has.
+
+    `after` has the message that each stored one follows, and `ids` the other messages' pairs.
     """
-    session, rewound = match.session, match.chain != match.session.chain
-    held = last_with(session, match.chain) if rewound else session.message_count
-    rows = session.messages.filter(number__lte=held, role__in=(Role.SYSTEM, Role.DEVELOPER))
-    found = sorted(rows.values_list("number", "role", "raw"))
+    if not (after and resent.system_messages):
+        return {}
+    rows = session.messages.values_list("number", "role", "raw")
+    found = (row for batch in batches(after) for row in rows.filter(number__in=batch))
     raws = {id: {**raw, "role": role} for id, role, raw in found}
-    live = isinstance(messages, ResentMessages)
-    shared = held if live and not rewound else min(held, len(messages))
-    ours, theirs = _forms(session, raws, system_messages_by_id(messages, len(messages)), shared)
-    in_place = _up_to(shared, ours) == _up_to(shared, theirs)
-    in_place &= not (rewound and len(messages) > held)
-    if not isinstance(messages, ResentMessages):
-        return messages if in_place else None
-    if in_place and len(ours) < 2:  # of several, one may have taken another's place
-        return messages
-    parts = _text_parts(session, held)
-    stored = [
-        SystemMessage(id, form, "".join(map(_sent, parts[id])), _pruned(parts[id]))
-        for id, form in ours.items()
-    ]
-    sent = [
-        SystemMessage(id, form, "".join(_texts(messages[id - 1]))) for id, form in theirs.items()
-    ]
-    order = align_history(stored, held, sent, len(messages))
-    if rewound and len(order) > held:
-        return None
-    while rewound and order[-1] is None:
-        order.pop()
-    if order == list(range(len(messages))):
-        return messages
-    return messages.reordered(order, {id: role for id, role, _ in found})
+    ours, theirs = _shapes(session, raws, {at: r.raw for at, r in resent.system_messages.items()})
+    # With one on each side, its text makes no difference.
+    parts = _text_parts(session, after) if len(ours) + len(theirs) > 2 else defaultdict(list)
+    stored = [SystemMessage(id, ours[id], _sent_text(parts[id]), after[id]) for id in after]
+    sent: list[SystemMessage] = []
+    before: int | None = 0
+    for at, id in enumerate(ids):
+        if received := resent.system_messages.get(at):
+            text = "".join(_texts(received)) if parts else ""
+            sent.append(SystemMessage(at, theirs[at], text, before))
+        else:
+            before = id
+    return pair_system_messages(stored, sent)
 
 
-def _forms(
-    session: Session, stored: dict[int, Json], sent: dict[int, Json], shared: int
+def _shapes(
+    session: Session, stored: dict[int, Json], sent: dict[int, Json]
 ) -> list[dict[int, str]]:
-    """A purge may have changed a stored form, and has to hold."""
+    """A purge may have changed a stored shape, and has to hold."""
     ours, theirs = (
         {id: system_message_shape(raw) for id, raw in side.items()} for side in (stored, sent)
     )
-    if _up_to(shared, ours) == _up_to(shared, theirs):
+    if set(ours.values()) == set(theirs.values()):
         return [ours, theirs]
     screen = hooks.screen(session.id)
     if screen.bans_parts:
@@ -74,52 +69,56 @@ def _forms(
     return [ours, {id: system_message_shape(screen.scrub_data(raw)) for id, raw in sent.items()}]
 
 
-def _up_to(last: int, forms: dict[int, str]) -> dict[int, str]:
-    return {id: form for id, form in forms.items() if id <= last}
-
-
-def _text_parts(session: Session, last: int) -> defaultdict[int, list[Part]]:
-    """Those of each system message up to this one."""
-    rows = session.messages.filter(number__lte=last, role__in=(Role.SYSTEM, Role.DEVELOPER))
-    parts = Part.objects.filter(message__in=rows, kind=Kind.TEXT).select_related("message")
+def _text_parts(session: Session, ids: Collection[int]) -> defaultdict[int, list[Part]]:
+    """By message."""
+    parts = Part.objects.filter(kind=Kind.TEXT).select_related("message")
+    parts = parts.only("number", "revision", "text", "message__number")
     found = defaultdict(list)
-    for part in parts.only("number", "revision", "text", "state", "message__number"):
-        found[part.message.number].append(part)
-    for each in found.values():
-        each.sort(key=lambda part: part.number)
+    for batch in batches(ids):
+        rows = parts.filter(message__in=session.messages.filter(number__in=batch))
+        for part in sorted(rows, key=lambda part: part.number):
+            found[part.message.number].append(part)
     return found
 
 
-def stored_system_text(match: Match) -> list[str]:
-    """Of each system message in the part of the session that is shared, as it was last sent."""
-    parts = _text_parts(match.session, last_with(match.session, match.chain))
-    return ["".join(map(_sent, parts[id])) for id in sorted(parts)]
+def same_system_text(session: Session, resent: Resent, last: int, end: int) -> bool:
+    """Of the session up to message `last`, and the history before position `end`.
+
+    Dates and times are not compared, nor is what was purged.
+    """
+    rows = current_messages(session).filter(role__in=SYSTEM_ROLES, number__lte=last)
+    parts = _text_parts(session, list(rows.values_list("number", flat=True)))
+    ours = [text for id in sorted(parts) if (text := _sent_text(parts[id]))]
+    sent = (each for at, each in resent.system_messages.items() if at < end)
+    theirs = [text for each in sent if (text := "".join(_texts(each)))]
+    screen = hooks.screen(session.id)
+    return len(ours) == len(theirs) and all(
+        stored == PURGED_MARK or _undated(stored) == _undated(*screen.scrub_texts([text]))
+        for stored, text in zip(ours, theirs, strict=True)
+    )
 
 
-def _pruned(parts: list[Part]) -> bool:
-    return any(part.state == State.PRUNED for part in parts)
+def _undated(text: str) -> str:
+    return "".join(_DATE.sub("", text).split())
 
 
-def revise_system_text(session: Session, messages: Sequence[ReceivedMessage], actor: Actor) -> None:
-    if texts := changed_system_text(session, messages):
-        revise(session, texts, Cause(Run.Kind.EDIT, actor, RESENT))
+def revise_system_text(session: Session, resent: Resent, ids: Sequence[int | None]) -> None:
+    if texts := changed_system_text(session, resent, ids):
+        revise(session, texts, Cause(Run.Kind.EDIT, resent.actor, RESENT))
 
 
-def _texts(received: ReceivedMessage) -> list[str]:
-    return [part.text for part in received.message.parts if part.kind is Kind.TEXT]
-
-
-def changed_system_text(session: Session, messages: Sequence[ReceivedMessage]) -> dict[int, str]:
+def changed_system_text(
+    session: Session, resent: Resent, ids: Sequence[int | None]
+) -> dict[int, str]:
     """The parts for which the source now gives another text, each with that text."""
     texts: dict[int, str] = {}
-    numbers = system_messages_by_id(messages, session.message_count)
-    stored = _text_parts(session, max(numbers)) if numbers else {}
-    for number in numbers:
-        new, parts = _texts(messages[number - 1]), stored[number]
+    sent = {id: each for at, each in resent.system_messages.items() if (id := ids[at])}
+    for id, parts in _text_parts(session, sent).items():
+        new = _texts(sent[id])
         if len(new) != len(parts):
             new = ["\n\n".join(new), *[""] * len(parts)][: len(parts)]
         texts |= {p.number: text for p, text in zip(parts, new, strict=True) if text != _sent(p)}
-    return _screened_system_text(session, texts) if texts else texts
+    return _screened_system_text(session, dict(sorted(texts.items()))) if texts else texts
 
 
 def _screened_system_text(session: Session, texts: dict[int, str]) -> dict[int, str]:
@@ -133,6 +132,14 @@ def _screened_system_text(session: Session, texts: dict[int, str]) -> dict[int, 
         for part, text in zip(parts, screen.scrub_texts([*texts.values()]), strict=True)
         if text != _sent(part) and not screen.bans_system_text(part.message.number, part.block)
     }
+
+
+def _texts(received: ReceivedMessage) -> list[str]:
+    return [part.text for part in received.message.parts if part.kind is Kind.TEXT]
+
+
+def _sent_text(parts: Sequence[Part]) -> str:
+    return "".join(map(_sent, parts))
 
 
 def _sent(part: Part) -> str:

@@ -8,6 +8,7 @@ from ctxgc.formats.hash_chain import content_hash, keyed_digest
 
 IMPORT_PREFIX = "import:"
 HASHED_PREFIX = "purged:"
+HIDDEN_PREFIX = "k"
 
 
 def hashing_key() -> bytes:
@@ -28,6 +29,13 @@ def key_forms(key: str) -> list[str]:
 def keyed_hash(hash: str, key: bytes = b"") -> str:
     """What is stored for the hash of a history that holds something purged."""
     return keyed_digest(hash.encode(), key or hashing_key())
+
+
+def hidden_digest(digest: str, key: bytes = b"") -> str:
+    """What is stored for the digest of a message that held something purged."""
+    if not digest or digest.startswith(HIDDEN_PREFIX):
+        return digest
+    return HIDDEN_PREFIX + keyed_hash(digest, key)[: len(digest) - 1]
 
 
 def partial_hash(hash: str, key: bytes = b"") -> str:

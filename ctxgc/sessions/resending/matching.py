@@ -1,58 +1,245 @@
-"""Whether a history that starts as a session does is that conversation. In doubt, it is not."""
+"""Decides which session a history belongs to. In doubt between two conversations, they are two."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from itertools import takewhile
 
-from ctxgc.engine.values import PURGED_MARK, Kind, Message, Role
-from ctxgc.formats.hash_chain import SIGNATURE_PREFIX, THOUGHT_PREFIX
-from ctxgc.formats.resent import extras_of_replies, system_messages_by_id
-from ctxgc.formats.values import ReceivedMessage
+from django.db.models import QuerySet
+
+from ctxgc.engine.values import Kind, Message
+from ctxgc.models import Session
+from ctxgc.sessions.heap import current_messages, limits_of
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.lookups import get_session
-from ctxgc.sessions.resending.identity import Match, has_twin, last_with
-from ctxgc.sessions.resending.instructions import stored_system_text
-from ctxgc.sessions.setup import Setup, screened_setup, setup_of
+from ctxgc.sessions.resending.alignment import Alignment, align
+from ctxgc.sessions.resending.compaction import announces_summary, quoted_share, texts_at
+from ctxgc.sessions.resending.identity import (
+    MAX_CANDIDATES,
+    Match,
+    candidates,
+    closest,
+    has_twin,
+    holders_of_replies,
+    last_with,
+    newest,
+)
+from ctxgc.sessions.resending.instructions import same_system_text
+from ctxgc.sessions.resending.request import Resent
+from ctxgc.sessions.setup import screened_setup, setup_of
 
 # A model does not say this much twice by chance, as it may a greeting.
 DISTINCTIVE_CHARS = 200
+# Nor does a provider give out a call id this long twice, as it may "call_1".
+DISTINCTIVE_ID_CHARS = 16
 # A prompt's worked examples are rarely this many.
 MAX_EXAMPLES = 10
 
-_DATE = re.compile(
-    r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}T?"
-    r"|(?:\d{1,2}\w{0,2} )?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.? "
-    r"\d{1,4}(?:st|nd|rd|th)?(?:,? \d{4})?)|\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?",
-    re.IGNORECASE,
-)
+
+class Relation(Enum):
+    """What a history is to the session that was found for it."""
+
+    SAME = auto()
+    FORK = auto()
+    SUBAGENT = auto()  # another agent under the same key
+    SIDE_CALL = auto()  # one request under the same key, such as for a title
+    SUCCESSOR = auto()  # the conversation itself, where a side call came first
 
 
-def has_distinctive_reply(match: Match, messages: Sequence[ReceivedMessage]) -> bool:
-    """Whether the client resends something that the model said in this session and nowhere else."""
-    replies = _replies(messages, _examples(match), match.shared)
-    said = sum(len(part.text) for reply in replies for part in reply.parts)
-    if not replies or not (
-        said >= DISTINCTIVE_CHARS
-        or any(map(_calls, replies))
-        or len(extras_of_replies(messages, match.shared)) > MAX_EXAMPLES
+@dataclass(frozen=True, slots=True)
+class Found:
+    alignment: Alignment
+    relation: Relation
+    sure: bool  # it has a key, or a distinctive reply
+    shared: int = 0  # for a fork, the last message of the shared start
+
+
+def find(resent: Resent) -> Found | None:
+    sessions, keyed = candidates(resent.owner, resent.key)
+    found = _by_start(resent, sessions, keyed)
+    if resent.live and not (found and found.relation is Relation.SAME and found.alignment.extends):
+        found = _by_reply(resent, sessions, keyed, found)
+        if keyed and found and _shares_nothing(found.alignment, resent):
+            return _by_key_alone(resent, sessions, found)
+        found = found or _by_summary(resent, sessions)
+    if found and resent.key and not keyed:
+        return _under_new_id(found)
+    return found
+
+
+def _by_start(resent: Resent, sessions: QuerySet[Session], keyed: bool) -> Found | None:
+    """The session that the history continues or, failing that, the one that it departs from."""
+    tried: list[str] = []
+    departed, extended = None, False
+    while len(tried) < MAX_CANDIDATES:
+        others = sessions.exclude(id__in=tried) if tried else sessions
+        if (match := closest(others, resent.hashes, keyed=keyed, extended=extended)) is None:
+            break
+        found = _judge(align(match, resent), resent, keyed)
+        if found is None:
+            extended = True  # among strangers, only a session that ends here can be its own
+        elif found.alignment.extends and found.relation is Relation.SAME:
+            return found
+        elif not match.continues or (resent.live and not found.alignment.copies):
+            return departed or found
+        else:  # the text is the same, but another session may have the same reasoning too
+            departed = departed or found
+        tried.append(match.session.id)
+    return departed
+
+
+def _by_reply(
+    resent: Resent, sessions: QuerySet[Session], keyed: bool, found: Found | None
+) -> Found | None:
+    """A client that trims or revises its history is known by the last replies that it resends."""
+    match = found.alignment.match if found else None
+    replies = [at for at in resent.replies[-2:] if at >= (match.shared if match else 0)]
+    rivals = [found] if found and found.sure else []
+    for session in holders_of_replies(sessions, [resent.identities[at].handle for at in replies]):
+        if not (match and match.session.id == session.id):
+            alignment = align(Match(session, resent.hashes, 0), resent)
+            rivals += [each for each in [_judge(alignment, resent, keyed)] if each and each.sure]
+    rivals.sort(key=_likeness, reverse=True)
+    if not keyed and rivals[1:] and _likeness(rivals[0]) == _likeness(rivals[1]):
+        return None
+    return rivals[0] if rivals else found
+
+
+def _likeness(found: Found) -> tuple[int, int]:
+    alignment = found.alignment
+    equal = len(alignment.pairs) - len(alignment.revised)
+    return equal, -sum(bool(alignment.stored[id].dropped) for id in alignment.pairs.values())
+
+
+def _by_summary(resent: Resent, sessions: QuerySet[Session]) -> Found | None:
+    """After its own compaction, a client with no key resends nothing but the summary."""
+    opening = range(resent.replies[0] if resent.replies else len(resent.identities))
+    if announces_summary(texts := texts_at(resent, opening[:MAX_EXAMPLES])):
+        for session in newest(sessions):
+            if quoted_share(session, texts) >= 0.25 and _same_instructions(session, resent):
+                alignment = align(Match(session, resent.hashes, 0), resent)
+                if alignment.compacted:
+                    return Found(alignment, Relation.SAME, sure=True)
+    return None
+
+
+def _shares_nothing(alignment: Alignment, resent: Resent) -> bool:
+    dropped = all(alignment.stored[id].dropped for id in alignment.pairs.values())
+    return not alignment.pairs or (dropped and not resent.replies)
+
+
+def _by_key_alone(resent: Resent, sessions: QuerySet[Session], found: Found) -> Found:
+    """For a history that has no message of any session with its key."""
+    tools = list(resent.setup.tools or ())
+    rows = [get_session(session.id) for session in newest(sessions)]
+    for session in rows:
+        same_agent = (tools and tools == session.tools) or (
+            bool(tools) == bool(session.tools) and _same_instructions(session, resent)
+        )
+        if same_agent or not session.message_count:
+            alignment = align(Match(session, resent.hashes, 0), resent)
+            return Found(alignment, Relation.SAME, sure=True)
+    main = next((s for s in rows if s.relation != Session.Relation.SUBAGENT), rows[0])
+    size = sum(map(len, texts_at(resent, range(len(resent.identities)))))
+    if not (tools or resent.replies) and size < 2 * limits_of(main).budget:
+        relation = Relation.SIDE_CALL
+    elif main.tools or current_messages(main).filter(number__gt=main.opening + 1).exists():
+        relation = Relation.SUBAGENT
+    else:
+        relation = Relation.SUCCESSOR
+    return Found(align(Match(main, resent.hashes, 0), resent), relation, sure=True)
+
+
+def _under_new_id(found: Found) -> Found | None:
+    """A client that resumes a conversation may give it a new id, or may have had none before."""
+    alignment = found.alignment
+    if not (found.sure or (alignment.extends and not alignment.session.key)):
+        return None
+    if found.relation is Relation.SAME and any(
+        not alignment.stored[id].awaits_echo for id in alignment.dropped
     ):
+        return replace(found, relation=Relation.FORK, shared=_last_kept(alignment))
+    return found
+
+
+def _judge(alignment: Alignment, resent: Resent, keyed: bool) -> Found | None:
+    """None if the history may be a stranger's."""
+    if resent.live and (keyed or _has_distinctive_reply(alignment, resent)):
+        relation = Relation.FORK if alignment.forks else Relation.SAME
+        return Found(alignment, relation, sure=True, shared=_last_kept(alignment))
+    shared = _equal_start(alignment, resent)
+    if not (keyed or _is_probably_same(alignment, resent, shared)):
+        return None
+    if resent.live:
+        same = alignment.extends or alignment.rewinds
+        same = same and all(at < shared for at in alignment.pairs)
+        last = max(filter(None, alignment.ids[:shared]), default=0)
+    else:  # a file has to export as it is, with its system messages in their places
+        last = len(list(takewhile(lambda pair: pair[0] == pair[1], enumerate(alignment.ids, 1))))
+        same = last in (len(alignment.ids), alignment.session.message_count)
+    return Found(alignment, Relation.SAME if same else Relation.FORK, keyed, last)
+
+
+def _last_kept(alignment: Alignment) -> int:
+    """The last message before the two lines part."""
+    kept = (alignment.stored[id] for id in alignment.pairs.values() if id not in alignment.dropped)
+    return max((row.number for row in kept if row.dropped != "replaced"), default=0)
+
+
+def _equal_start(alignment: Alignment, resent: Resent) -> int:
+    """How many messages are the same from the start. An opening must have the same extras too."""
+    for at, sent in enumerate(resent.identities[: alignment.match.shared]):
+        if sent.digest:
+            row = alignment.stored.get(alignment.ids[at] or 0)
+            if row is None or row.dropped or at in alignment.revised:
+                return at
+            example = row.number <= alignment.session.opening and row.extras is not None
+            if example and sent.extras != set((row.extras or "").split()):
+                return at
+    return alignment.match.shared
+
+
+def _has_distinctive_reply(alignment: Alignment, resent: Resent) -> bool:
+    """Whether the client resends something that the model said in this session and nowhere else."""
+    match, pairs = alignment.match, alignment.pairs
+    resent_replies = [at for at in resent.replies if _is_evidence(alignment, resent, pairs, at)]
+    own = [at for at in resent_replies if pairs[at] > match.session.opening]
+    replies = [resent.messages[at].message for at in own[: MAX_EXAMPLES + 1]]
+    calls = [
+        part.call_id for reply in replies for part in reply.parts if part.kind is Kind.TOOL_CALL
+    ]
+    said = sum(len(part.text) for reply in replies for part in reply.parts)
+    if not own or not (calls or said >= DISTINCTIVE_CHARS or len(resent_replies) > MAX_EXAMPLES):
         return False
+    if own[0] >= match.shared:  # the histories start differently
+        unique = any(len(id) >= DISTINCTIVE_ID_CHARS for id in calls)
+        return unique or _same_instructions(match.session, resent)
     # A canned reply may be long, and is then the last message of other sessions too.
-    return not has_twin(match) or _same_system_text(match, messages)
+    return not has_twin(match) or _same_start_of_system_text(match, resent, match.shared)
 
 
-def is_probably_same(match: Match, messages: Sequence[ReceivedMessage], setup: Setup) -> bool:
-    """For a history with neither a key nor a distinctive reply, as every one is at first."""
-    session = match.session
-    if not _same_system_text(match, messages):
+def _is_evidence(alignment: Alignment, resent: Resent, pairs: dict[int, int], at: int) -> bool:
+    """A reply counts only with its reasoning, and in answer to the same message."""
+    if (id := pairs.get(at)) is None or (at in alignment.copies and at < alignment.match.shared):
         return False
-    if match.chain == session.chain and match.shared < len(messages):
+    asked = next((n for n in range(at - 1, -1, -1) if resent.identities[n].digest), None)
+    row = alignment.stored[id]
+    unchanged = at < alignment.match.shared or row.digest == resent.identities[at].digest
+    return (asked is None or asked in pairs) and (unchanged or row.awaits_echo)
+
+
+def _is_probably_same(alignment: Alignment, resent: Resent, shared: int) -> bool:
+    """For a history with neither a key nor a distinctive reply, as every one is at first."""
+    match = replace(alignment.match, shared=shared)
+    session = match.session
+    if not (match.chain and _same_start_of_system_text(match, resent, shared)):
+        return False
+    if match.chain == session.chain and shared < len(resent.hashes):
         return True
     has_bans = session.bans.exists()  # a new session would not keep out what this one does
     if match.purged and has_bans:
         return True
     own = setup_of(session := get_session(session.id))
-    same_setup = screened_setup(setup, hooks.screen(session.id)).over(own) == own
+    same_setup = screened_setup(resent.setup, hooks.screen(session.id)).over(own) == own
     if match.chain == session.chain:
         return same_setup
     after = last_with(session, match.chain) + 1
@@ -60,70 +247,22 @@ def is_probably_same(match: Match, messages: Sequence[ReceivedMessage], setup: S
     if retry and same_setup and (has_bans or not session.run_count):
         return True
     # It repeats or departs from the session's opening, which is what a stranger would do too.
-    replies = _replies(messages, 0, match.shared)
-    later = _replies(messages, _examples(match), match.shared)
-    return len(later) > 1 or len(replies) > MAX_EXAMPLES or any(map(_calls, replies))
+    replies = [at for at in resent.replies if at < shared]
+    later = [at for at in replies if (alignment.ids[at] or 0) > session.opening]
+    if len(later) > 1 or len(replies) > MAX_EXAMPLES:
+        return True
+    return any(_has_calls(resent.messages[at].message) for at in replies)
 
 
-def up_to_other_reply(
-    match: Match, messages: Sequence[ReceivedMessage], *, exact_before: int
-) -> Match:
-    """Ends the match before the first reply whose reasoning or extra fields are not the session's.
-
-    From the place `exact_before` on, the client may have left some out.
-    """
-    theirs = extras_of_replies(messages, match.shared)
-    if not (exact_before or any(theirs.values())):
-        return match
-    rows = match.session.messages.filter(role=Role.ASSISTANT).order_by("number")
-    stored = rows.values_list("extras", "awaits_echo")[: len(theirs)]
-    for (place, sent), (ours, awaits_echo) in zip(theirs.items(), stored, strict=False):
-        exact = place < exact_before
-        if ours is not None and not _agree(sent, set(ours.split()), awaits_echo, exact):
-            return replace(match, shared=place)
-    return match
-
-
-def _agree(sent: frozenset[str], ours: set[str], awaits_echo: bool, exact: bool) -> bool:
-    if not awaits_echo:
-        return sent == ours if exact else sent <= ours
-    # A client reshapes a reply when it first sends it back, but does not rewrite its thoughts.
-    if any(each.startswith(SIGNATURE_PREFIX) for each in sent - ours):
-        return False
-    thoughts = {each for each in ours if each.startswith(THOUGHT_PREFIX)}
-    return not thoughts or all(each in thoughts for each in sent if each.startswith(THOUGHT_PREFIX))
-
-
-def _same_system_text(match: Match, messages: Sequence[ReceivedMessage]) -> bool:
-    """Apart from dates and times, and from what was purged."""
-    ours = [text for text in stored_system_text(match) if text]
-    theirs = [
-        text
-        for id in system_messages_by_id(messages, match.shared)
-        if (text := "".join(p.text for p in messages[id - 1].message.parts if p.kind is Kind.TEXT))
-    ]
-    screen = hooks.screen(match.session.id)
-    return len(ours) == len(theirs) and all(
-        stored == PURGED_MARK or _undated(stored) == _undated(*screen.scrub_texts([sent]))
-        for stored, sent in zip(ours, theirs, strict=True)
-    )
-
-
-def _undated(text: str) -> str:
-    return "".join(_DATE.sub("", text).split())
-
-
-def _examples(match: Match) -> int:
-    """How many replies the session opened with. Their places shift as system messages change."""
-    session = match.session
-    return session.messages.filter(role=Role.ASSISTANT, number__lte=session.opening).count()
-
-
-def _replies(messages: Sequence[ReceivedMessage], skipped: int, end: int) -> list[Message]:
-    """No more than any rule here needs, since reading a message takes time."""
-    places = list(extras_of_replies(messages, end))[skipped:]
-    return [messages[place].message for place in places[: MAX_EXAMPLES + 1]]
-
-
-def _calls(reply: Message) -> bool:
+def _has_calls(reply: Message) -> bool:
     return any(part.kind is Kind.TOOL_CALL for part in reply.parts)
+
+
+def _same_start_of_system_text(match: Match, resent: Resent, shared: int) -> bool:
+    return same_system_text(match.session, resent, last_with(match.session, match.chain), shared)
+
+
+def _same_instructions(session: Session, resent: Resent) -> bool:
+    """Whether the system text before the first other message is the same."""
+    leading = len(list(takewhile(lambda each: each.role.is_system, resent.identities)))
+    return same_system_text(session, resent, last_with(session, ""), leading)

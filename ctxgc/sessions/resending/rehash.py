@@ -7,18 +7,26 @@ only under the secret key, which is not in the database.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from django.db import connection
 from django.db.models import Exists, OuterRef
 
 from ctxgc.engine import values
 from ctxgc.engine.values import PURGED_MARK, Dialect, Role
 from ctxgc.errors import BadInput
-from ctxgc.formats.hash_chain import HASH_LENGTH, chain_hashes, content_hash, reply_extras
+from ctxgc.formats.hash_chain import (
+    HASH_LENGTH,
+    Identity,
+    chain_fingerprints,
+    chain_hashes,
+    content_hash,
+    identify,
+)
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Message, Session
+from ctxgc.models.history import SYSTEM_ROLES
 from ctxgc.models.token import Owner, owner_fields
+from ctxgc.sessions.bulk_sql import update_with_sql
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.lookups import BATCH_SIZE, batches
 from ctxgc.sessions.resending.identity import any_keyed
@@ -26,33 +34,48 @@ from ctxgc.sessions.resending.keys import (
     IMPORT_PREFIX,
     hashed_key,
     hashing_key,
+    hidden_digest,
     key_forms,
     keyed_hash,
     partial_hash,
 )
 
-COLUMNS = ("chain", "keyed_chain", "extras")
-_UPDATE = "UPDATE ctxgc_message SET chain = %s, keyed_chain = %s, extras = %s WHERE id = %s"
+COLUMNS = ("chain", "keyed_chain", "digest", "handle", "extras")
 
 
 def hash_columns(
-    session: Any,
+    session: Session,
     sent: Sequence[ReceivedMessage],
     stored: Sequence[ReceivedMessage],
-    hashes: Sequence[str],
+    hashes: Sequence[tuple[str, Identity]],
 ) -> Iterator[dict[str, Any]]:
     """For messages that arrive with these `hashes`, and may be `stored` with something left out."""
     changed = [ours is not theirs for ours, theirs in zip(stored, sent, strict=True)]
-    kept = [
-        _as_kept(each) if lost else each.message for each, lost in zip(stored, changed, strict=True)
-    ]
-    same = not any(changed) and list(chain_hashes(kept[:1], session.chain)) == list(hashes[:1])
-    own = hashes if same else list(chain_hashes(kept, session.chain))
-    for received, ours, theirs, lost in zip(stored, own, hashes, changed, strict=True):
+    own = [hash for hash, _ in hashes]
+    follows = own[:1] == list(chain_fingerprints([hashes[0][1].fingerprint], session.chain))
+    if any(changed) or (not follows and has_keyed_hashes(session)):
+        kept = (_as_kept(r) if lost else r.message for r, lost in zip(stored, changed, strict=True))
+        own = list(chain_hashes(kept, session.chain))
+    for ours, (theirs, identity), lost in zip(own, hashes, changed, strict=True):
         _advance(session, ours, keyed := keyed_hash(theirs) if ours != theirs else "")
-        unknown = lost and received.message.role is Role.ASSISTANT
-        extras = None if unknown else extras_column(received)
-        yield {"chain": ours, "keyed_chain": keyed, "extras": extras}
+        yield {"chain": ours, "keyed_chain": keyed, **identity_columns(identity, purged=lost)}
+
+
+def identity_columns(identity: Identity, *, purged: bool) -> dict[str, Any]:
+    """`purged` says that the message is stored without some of what the client sends."""
+    extras = " ".join(sorted(identity.extras))
+    if not purged:
+        return {"digest": identity.digest, "handle": identity.handle, "extras": extras}
+    unknown = identity.role is Role.ASSISTANT
+    return {
+        "digest": hidden_digest(identity.digest),
+        "handle": "",
+        "extras": None if unknown else "",
+    }
+
+
+def has_keyed_hashes(session: Session) -> bool:
+    return bool(any_keyed()) and session.messages.exclude(keyed_chain="").exists()
 
 
 def rehash(session: Any) -> None:
@@ -60,35 +83,43 @@ def rehash(session: Any) -> None:
 
     The caller saves the session. A migration calls this too, so it uses no methods of the models.
     """
-    purged, session.chain = session.runs.filter(kind="purge").exists(), ""
+    purged, last = session.runs.filter(kind="purge").exists(), session.chain
     messages = session.messages.only("session", "raw", "dialect", *COLUMNS).order_by("number")
-    old, marked = messages.filter(extras=None).exclude(role=Role.ASSISTANT).exists(), False
+    old = messages.filter(digest="").exclude(role__in=SYSTEM_ROLES).exists()
+    if not (purged or old or messages.filter(extras=None).exclude(role=Role.ASSISTANT).exists()):
+        return
+    session.chain, marked, ending = "", False, ""
     for first in range(1, session.message_count + 1, BATCH_SIZE):
         changed = []
         for row in messages.filter(number__range=(first, first + BATCH_SIZE - 1)):
-            received = _read(row.raw, Dialect(row.dialect))
-            before, (ours,) = (
-                (row.chain, row.extras),
-                chain_hashes([received.message], session.chain),
-            )
+            before = {name: getattr(row, name) for name in COLUMNS}
+            identity = identify(_read(row.raw, Dialect(row.dialect)).message)
+            (ours,) = chain_fingerprints([identity.fingerprint], session.chain)
+            after = before | {"chain": ours} | _identity_now(row, identity, purged)
             if old:  # the first release's hashes have no second half
                 marked = marked or PURGED_MARK.strip("[]") in dumps(row.raw)
                 if content_hash(ours) != row.chain or (marked and ours != row.chain):
-                    row.keyed_chain = partial_hash(row.chain)
+                    after["keyed_chain"] = partial_hash(row.chain)
             elif ours != row.chain and not row.keyed_chain:
-                row.keyed_chain = keyed_hash(row.chain)
-            extras = extras_column(received)
-            if row.extras != extras:
-                known = row.extras is None and not purged and PURGED_MARK not in dumps(row.raw)
-                row.extras = extras if known or received.message.role != Role.ASSISTANT else None
-            row.chain = ours
-            _advance(session, ours, row.keyed_chain)
-            if before != (row.chain, row.extras):
-                changed.append((row.chain, row.keyed_chain, row.extras, row.id))
-        with connection.cursor() as cursor:  # `bulk_update` would take most of the time
-            cursor.executemany(_UPDATE, changed)
+                after["keyed_chain"] = keyed_hash(row.chain)
+            _advance(session, ours, after["keyed_chain"])
+            ending = ours if row.chain == last else ending
+            if after != before:
+                changed.append({"id": row.id, **after})
+        update_with_sql(messages.model, COLUMNS, changed)
+    session.chain = ending or session.chain
     if purged:
         session.receipts.update(content_digest="")
+
+
+def _identity_now(row: Any, identity: Identity, purged: bool) -> dict[str, Any]:
+    columns = identity_columns(identity, purged=False)
+    if row.digest not in ("", identity.digest):
+        columns |= {"digest": hidden_digest(row.digest), "handle": ""}
+    known = row.extras is None and not purged and PURGED_MARK not in dumps(row.raw)
+    if row.extras != columns["extras"] and identity.role is Role.ASSISTANT and not known:
+        columns["extras"] = None
+    return columns
 
 
 def complete_old_hashes(
@@ -116,10 +147,6 @@ def complete_old_hashes(
             at = places[row.keyed_chain]
             if row.chain == own[at] or row.chain[HASH_LENGTH:] == hashes[at][HASH_LENGTH:]:
                 Message.objects.filter(id=row.id).update(keyed_chain=keyed_hash(hashes[at], secret))
-
-
-def extras_column(received: ReceivedMessage) -> str:
-    return " ".join(sorted(reply_extras(received.message)))
 
 
 def _as_kept(received: ReceivedMessage) -> values.Message:

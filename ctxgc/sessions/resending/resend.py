@@ -1,193 +1,250 @@
-"""Taking in a whole history of which we may hold the start."""
+"""Takes in a whole history, of which a session may hold some already."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
 
 from django.db import transaction
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.values import PURGED_MARK, Role
-from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.values import Json, ParsedConversation, ReceivedMessage
+from ctxgc.engine.order import order_of
+from ctxgc.engine.values import PURGED_MARK, Reason, Role
 from ctxgc.models import Run, Session
-from ctxgc.models.token import Owner
-from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.actor import COLLECTOR
 from ctxgc.sessions.append import store
-from ctxgc.sessions.bulk_sql import Insert, insert_with_orm, insert_with_sql
+from ctxgc.sessions.bulk_sql import insert_with_orm, insert_with_sql
 from ctxgc.sessions.heap import heap_to_send
 from ctxgc.sessions.heap_cache import cached_heap
 from ctxgc.sessions.hooks import Screen, hooks
 from ctxgc.sessions.lookups import get_session
-from ctxgc.sessions.resending.branching import create_branch, inherit
+from ctxgc.sessions.payload import heap_for_request
+from ctxgc.sessions.resending.alignment import Alignment, align
+from ctxgc.sessions.resending.changes import Changes, follow_client
 from ctxgc.sessions.resending.echo import take_echo
-from ctxgc.sessions.resending.identity import Match, closest, lock_owner, still_matches
-from ctxgc.sessions.resending.instructions import lined_up, revise_system_text
-from ctxgc.sessions.resending.matching import (
-    has_distinctive_reply,
-    is_probably_same,
-    up_to_other_reply,
-)
+from ctxgc.sessions.resending.forks import carry_over, create_fork
+from ctxgc.sessions.resending.identity import Match, lock_owner, parent_with, still_matches
+from ctxgc.sessions.resending.instructions import changed_system_text, revise_system_text
+from ctxgc.sessions.resending.keys import key_forms
+from ctxgc.sessions.resending.matching import Found, Relation, find
 from ctxgc.sessions.resending.rehash import complete_old_hashes
+from ctxgc.sessions.resending.request import Resent
 from ctxgc.sessions.runs import Cause
-from ctxgc.sessions.setup import Setup, create_child, create_session, reconfigure
-from ctxgc.sessions.writing import changing, collect_if_due, drop_unbound_reasoning, log_event
-
-# How many sessions with the same hashes are tried, for one with the same system text and extras.
-MAX_CANDIDATES = 8
-
-
-@dataclass(frozen=True, slots=True)
-class Resent:
-    """A whole history, and who sends it under which key. With no key, its content identifies it."""
-
-    owner: Owner
-    key: str
-    conversation: ParsedConversation
-    hashes: Sequence[str]
-    setup: Setup
-    actor: Actor
-    title: str = ""
-    parent: str | None = None
-    columns: Mapping[str, object] = field(default_factory=dict)  # for a session that is new
-    live: bool = True  # more will follow soon, so its heap is worth keeping in memory
-    observed: bool = False  # the request is forwarded untouched
-
-    @property
-    def insert(self) -> Insert:
-        return insert_with_orm if self.live else insert_with_sql
+from ctxgc.sessions.setup import create_child, create_session, reconfigure
+from ctxgc.sessions.sharing import FORKED
+from ctxgc.sessions.writing import (
+    changing,
+    collect_if_due,
+    drop_unbound_reasoning,
+    log_event,
+    run_with_withdrawal,
+)
 
 
 @dataclass(frozen=True, slots=True)
 class CaughtUp:
     session: Session
     added: int
-    messages: Sequence[ReceivedMessage]  # in the session's order
-    heap: Heap | None  # as it now stands, unless a run has changed it
-
-
-class _Found(NamedTuple):
-    match: Match
-    sure: bool  # it has a key, or a distinctive reply
-    messages: Sequence[ReceivedMessage] | None = None  # in the session's order, if it is continued
+    ids: Sequence[int]  # of the history's messages
+    heap: Heap | None  # for a request's payload; None for a file, or one that goes on untouched
+    stored: bool = True  # the session now ends where the history does
+    sure: bool = False  # a key or a distinctive reply has shown that the session is its own
 
 
 def catch_up(resent: Resent) -> CaughtUp:
-    """Adds what is new. A history that departs from the stored one becomes a branch."""
-    if resent.live and (found := _find(resent)) and found.messages is not None:
+    """Brings the history's session up to date with it, or makes one."""
+    if resent.live and (found := find(resent)) and found.relation is Relation.SAME:
         # A transaction of its own: on PostgreSQL even a failed check may keep the session's lock.
         with transaction.atomic():
-            if still_matches(found.match):
-                return _store(resent, found)
-    complete_old_hashes(resent.owner, resent.key, resent.conversation.messages, resent.hashes)
+            if still_matches(found.alignment.match):
+                return _take(resent, found)
+    complete_old_hashes(resent.owner, resent.key, resent.messages, resent.hashes)
     with transaction.atomic():
         lock_owner(resent.owner)  # two callers must not both create the session
-        while (found := _find(resent)) and not still_matches(found.match):
+        while (found := find(resent)) and not still_matches(found.alignment.match):
             pass
-        return _store(resent, found)
+        return _take(resent, found)
 
 
-def _store(resent: Resent, found: _Found | None) -> CaughtUp:
-    messages = resent.conversation.messages
-    if found and found.messages is not None:
-        return _extend(get_session(found.match.session.id, lock=True), resent, found.messages)
-    hooks.check_not_purged(resent.owner, resent.key, resent.hashes, messages)
-    if not found:
-        return _extend(_new(resent), resent, messages)
-    parent = replace(found.match, session=get_session(found.match.session.id))
-    return _extend(create_branch(parent), resent, messages, found._replace(match=parent))
+def look_up_side_call(resent: Resent) -> CaughtUp | None:
+    """Stores nothing. A call that resends the conversation is collected as its turns are."""
+    if (found := find(resent)) is None or not found.sure:
+        return None
+    alignment = found.alignment
+    with transaction.atomic():
+        unchanged = still_matches(alignment.match)
+        session = get_session(alignment.session.id)
+        known = [id for id in alignment.ids if id]
+        simple = alignment.pairs and not (alignment.returning or alignment.copies)
+        if not (unchanged and simple and all(alignment.ids[: len(known)])):
+            return CaughtUp(session, 0, (), None, stored=False)
+        texts = changed_system_text(session, resent, alignment.ids)
+        more = hooks.screen(session.id).scrub_messages(resent.messages[len(known) :])
+        heap = heap_for_request(session, known, texts, [each.message for each in more])
+    ids = [*known, *range(heap.cursor.message - len(more) + 1, heap.cursor.message + 1)]
+    return CaughtUp(session, 0, ids, heap, stored=False)
 
 
-def _find(resent: Resent) -> _Found | None:
-    """The session that the history continues or, failing that, the one that it departs from."""
-    messages, tried = resent.conversation.messages, list[str]()
-    parent, extended = None, False
-    while len(tried) < MAX_CANDIDATES:
-        match = closest(resent.owner, resent.key, resent.hashes, besides=tried, extended=extended)
-        if match is None:
-            break
-        sure = bool(resent.key) or has_distinctive_reply(match, messages)
-        # A file has to export as it is, and an opening with other extras may be a stranger's.
-        exact_before = len(messages) if not resent.live else 0 if sure else match.session.opening
-        agreed = up_to_other_reply(match, messages, exact_before=exact_before)
-        if agreed is not match:
-            sure = bool(resent.key) or has_distinctive_reply(agreed, messages)
-        if not (sure or is_probably_same(agreed, messages, resent.setup)):
-            extended = True  # among strangers, only a session that ends here can be its own
-        elif agreed.continues and (placed := lined_up(agreed, messages)) is not None:
-            return _Found(agreed, sure, placed)
-        elif not match.continues or (resent.live and agreed is match):
-            return parent or _Found(agreed, sure)
-        else:
-            parent = parent or _Found(agreed, sure)
-        tried.append(match.session.id)
-    return parent
+def _take(resent: Resent, found: Found | None) -> CaughtUp:
+    session = found and get_session(found.alignment.session.id, lock=True)
+    if found and session and found.relation is Relation.SIDE_CALL:
+        return CaughtUp(session, 0, (), None, stored=False)
+    if found and session and found.relation in (Relation.SAME, Relation.SUCCESSOR):
+        retitled = found.relation is Relation.SUCCESSOR
+        return replace(
+            _extend(session, resent, found.alignment, retitled=retitled), sure=found.sure
+        )
+    hooks.check_not_purged(resent.owner, resent.key, resent.hashes, resent.messages)
+    if not (found and session and found.relation is Relation.FORK):
+        new = _create(resent, session.id if session else resent.parent)
+        caught = _extend(new, resent, align(Match(new, resent.hashes, 0), resent))
+        return replace(caught, sure=bool(resent.key))
+    key = hooks.screen(session.id).scrub_key(resent.key)
+    same_key = session.key in key_forms(resent.key)
+    fork = create_fork(session, found.shared, session.key if same_key else key, sure=found.sure)
+    alignment = align(replace(found.alignment.match, session=fork), resent)
+    originals = found.alignment.pairs if found.sure else {}
+    caught = _extend(fork, resent, alignment, parent=(session, originals))
+    return replace(caught, added=len(caught.ids), sure=found.sure)
+
+
+def _create(resent: Resent, parent_id: str | None) -> Session:
+    parent_id = parent_id or parent_with(resent.owner, resent.parent_key)
+    screen = hooks.screen(parent_id)
+    setup = replace(resent.setup, title=screened_title(resent, screen))
+    opening = len(resent.messages) - resent.answered if resent.live else 0
+    columns = {"key": screen.scrub_key(resent.key), "opening": opening, **resent.columns}
+    if parent_id is None:
+        return create_session(resent.owner, setup, **columns)
+    # A live sub-agent's client gives it all the text that it is meant to have.
+    return create_child(
+        parent_id, resent.owner, resent.actor, setup, with_summary=not resent.live, **columns
+    )
 
 
 def _extend(
     locked: Session,
     resent: Resent,
-    messages: Sequence[ReceivedMessage],
-    parent: _Found | None = None,
+    alignment: Alignment,
+    *,
+    parent: tuple[Session, Mapping[int, int]] | None = None,
+    retitled: bool = False,
 ) -> CaughtUp:
+    """For a new fork, `parent` is that session and, by position, its ids for the messages."""
     with changing(locked) as session:
         held = session.message_count
-        # Before any job is queued, since a worker goes by these.
-        session.live |= resent.live
-        session.observed |= resent.observed
-        reconfigure(session, resent.setup, resent.actor, live=resent.live)
-        if len(messages) >= held:
-            session.dialect = resent.conversation.dialect
-            if not held or (resent.conversation.envelope and not resent.live):
-                session.envelope = _screened_envelope(resent, hooks.screen(session.id))
-            revise_system_text(session, messages, resent.actor)
-        heap = cached_heap(session)
-        if len(messages) >= held > 0:
-            heap = take_echo(session, heap, messages)
-        heap = _store_up_to_events(session, heap, resent)
-        hashes = resent.hashes
-        if isinstance(messages, ResentMessages) and messages.order:
-            hashes = messages.hashes()
-        stored = session.message_count
-        heap = store(session, messages[stored:], heap, hashes[stored:], resent.insert)
-        if parent:
-            inherit(session, parent.match, messages, resent.actor, sure=parent.sure)
-        # We recorded no reply for these, so they may answer a request that went uncollected.
-        rerun = parent or (resent.live and drop_unbound_reasoning(session, heap, held + 1))
-        run = collect_if_due(session, None if rerun else heap, keep=resent.live)
-    return CaughtUp(session, session.message_count - held, messages, None if run or rerun else heap)
+        _take_settings(session, resent, retitled=retitled or not session.title)
+        known = [id for id in alignment.ids if id]
+        if alignment.rewinds or (not resent.live and len(known) < held):
+            # Until another reply comes, the later messages stay: the request may fail.
+            texts = changed_system_text(session, resent, known) if resent.live else {}
+            heap = heap_for_request(session, known, texts) if resent.live else None
+            return CaughtUp(session, 0, known, heap, stored=False)
+        session.dialect = resent.conversation.dialect
+        if parent or not held or (resent.conversation.envelope and not resent.live):
+            screen = hooks.screen(session.id)
+            _search_opening(resent, screen)
+            session.envelope = screen.scrub_label(screen.scrub_data(resent.conversation.envelope))
+        revise_system_text(session, resent, alignment.ids)
+        heap, withdrawn = _follow_changes(session, resent, alignment)
+        originals = {**alignment.copies, **(parent[1] if parent else {})}
+        departs = bool(parent or alignment.dropped)
+        heap, ids = _store_new(session, heap, resent, alignment, originals if departs else None)
+        runs = session.run_count
+        if copies := {old: ids[at] for at, old in originals.items() if ids[at] > held}:
+            source, note = (parent[0], FORKED) if parent else (session, "Moved by the client")
+            carry_over(session, source, copies, resent.actor, note)
+        replaced = [id for id, reason in alignment.dropped.items() if reason is Reason.REPLACED]
+        if parent or withdrawn or min(replaced, default=held + 1) <= heap.notes.horizon:
+            kind = Run.Kind.RESEND if withdrawn else Run.Kind.COLLECTION
+            cause = Cause(kind, COLLECTOR, "The client has gone back to an earlier message")
+            run_with_withdrawal(session, cause, withdrawn, rewound=True)
+        if resent.live or parent:
+            # We recorded no reply for these, so they may answer a request that went uncollected.
+            drop_unbound_reasoning(session, heap, held + 1)
+        collect_if_due(session, heap if session.run_count == runs else None, keep=resent.live)
+        if resent.live and session.run_count != runs:
+            heap = heap_to_send(session)  # under the lock, or it might be another request's
+    return CaughtUp(session, session.message_count - held, ids, heap if resent.live else None)
 
 
-def _store_up_to_events(session: Session, heap: Heap, resent: Resent) -> Heap:
-    """Each compaction that is new is logged when the history has reached its place."""
-    held, messages = session.message_count, resent.conversation.messages
-    events = sorted(resent.conversation.events, key=lambda event: event.after)
-    if not (events := [event for event in events if held <= event.after <= len(messages)]):
-        return heap
+def _take_settings(session: Session, resent: Resent, *, retitled: bool) -> None:
+    # Before any job is queued, since a worker goes by these.
+    session.live |= resent.live
+    session.observed |= resent.observed
+    if resent.live and session.key not in key_forms(resent.key):
+        session.key = hooks.screen(session.id).scrub_key(resent.key)
+    if resent.live and retitled and resent.title:
+        session.title = screened_title(resent, hooks.screen(session.id))
+    reconfigure(session, resent.setup, resent.actor, live=resent.live)
+
+
+def _follow_changes(
+    session: Session, resent: Resent, alignment: Alignment
+) -> tuple[Heap, list[int]]:
+    changes = Changes(
+        {**alignment.dropped, **dict.fromkeys(alignment.returning, Reason.NONE)},
+        list(alignment.copies.values()),
+        list(alignment.revised.values()),
+        alignment.compacted,
+    )
+    heap, withdrawn = follow_client(session, cached_heap(session), changes, resent.actor)
+    for at in resent.replies:
+        if (id := alignment.ids[at]) and alignment.stored[id].awaits_echo:
+            heap = take_echo(session, heap, id, resent.messages[at])
+    return heap, withdrawn
+
+
+def _store_new(
+    session: Session,
+    heap: Heap,
+    resent: Resent,
+    alignment: Alignment,
+    originals: Mapping[int, int] | None,
+) -> tuple[Heap, list[int]]:
+    """Returns the heap, and the id of each of the history's messages.
+
+    `originals` is given if it departs from a stored history, and so may bring a purged part back.
+    """
+    end = max(alignment.pairs.keys() - alignment.copies.keys(), default=-1)
+    new = [at for at, id in enumerate(alignment.ids) if id is None]
+    # A system message that is new further back goes last, or it could part a call from its result.
+    new.sort(key=lambda at: at < end)
+    new_ids = {at: id for id, at in enumerate(new, session.message_count + 1)}
+    messages = [resent.messages[at] for at in new]
+    hashes = [(resent.hashes[at if at > end else -1], resent.identities[at]) for at in new]
+    screened = hooks.screen(session.id).scrub_messages(
+        messages,
+        [(originals or {}).get(at, new_ids[at]) for at in new],
+        parts=originals is not None,
+        rebound=originals is not None,
+    )
+    insert = insert_with_orm if resent.live else insert_with_sql
+    start = 0
+    for count, text in [*_new_compactions(session, resent), (len(new), None)]:
+        some = slice(start, start := count)
+        heap = store(session, messages[some], heap, hashes[some], insert, screened[some])
+        if text is not None:
+            collect_if_due(session)
+            screen = hooks.screen(session.id)
+            # A fork is told again of compactions, which may speak of a part purged since.
+            note = PURGED_MARK if originals is not None and screen.bans_parts else text
+            log_event(session, Cause(Run.Kind.COMPACTION, resent.actor, screen.scrub_label(note)))
+            heap = heap_to_send(session)
+    ids = [id or new_ids[at] for at, id in enumerate(alignment.ids)]
+    session.order = order_of(ids)
+    return replace(heap, order=tuple(session.order)), ids
+
+
+def _new_compactions(session: Session, resent: Resent) -> list[tuple[int, str]]:
+    """A file's own, each with how many of its new messages come before it."""
+    held, count = session.message_count, len(resent.messages)
+    events = [event for event in resent.conversation.events if held <= event.after <= count]
+    events.sort(key=lambda event: event.after)
+    if not events:
+        return []
     logged = session.runs.filter(kind=Run.Kind.COMPACTION, at_message=held).count()
-    for event in events[min(logged, sum(event.after == held for event in events)) :]:
-        stretch = slice(session.message_count, event.after)
-        store(session, messages[stretch], heap, resent.hashes[stretch], resent.insert)
-        collect_if_due(session)
-        # A new branch is told again of compactions, which may speak of a part purged since.
-        screen = hooks.screen(session.id)
-        retold = not session.version and screen.bans_parts
-        note = PURGED_MARK if retold else screen.scrub_label(event.text)
-        log_event(session, Cause(Run.Kind.COMPACTION, resent.actor, note))
-        heap = heap_to_send(session)
-    return heap
-
-
-def _new(resent: Resent) -> Session:
-    screen = hooks.screen(resent.parent)
-    setup = replace(resent.setup, title=screened_title(resent, screen))
-    messages = resent.conversation.messages
-    opening = len(messages) - messages[-1].reply if resent.live else 0
-    columns = {"key": screen.scrub_key(resent.key), "opening": opening, **resent.columns}
-    if resent.parent:
-        return create_child(resent.parent, resent.owner, resent.actor, setup, **columns)
-    return create_session(resent.owner, setup, **columns)
+    skipped = min(logged, sum(event.after == held for event in events))
+    return [(event.after - held, event.text) for event in events[skipped:]]
 
 
 def screened_title(resent: Resent, screen: Screen) -> str:
@@ -195,13 +252,8 @@ def screened_title(resent: Resent, screen: Screen) -> str:
     return str(screen.scrub_label(resent.title))
 
 
-def _screened_envelope(resent: Resent, screen: Screen) -> Json:
-    _search_opening(resent, screen)
-    return dict(screen.scrub_label(screen.scrub_data(resent.conversation.envelope)))
-
-
 def _search_opening(resent: Resent, screen: Screen) -> None:
     """A title may be cut from it in the middle of a string, whose start is then recognised."""
     if screen.bans_strings and "…" in resent.title:
-        asked = (r for r in resent.conversation.messages if r.message.role is Role.USER)
-        screen.holds([received.raw for received in islice(asked, 3)])
+        asked = (r for r in resent.messages if r.message.role is Role.USER)
+        screen.holds([received.raw for received in islice(asked, 10)])

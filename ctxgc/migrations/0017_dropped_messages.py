@@ -1,0 +1,225 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("ctxgc", "0016_expired_totals"),
+    ]
+
+    operations = [
+        migrations.RemoveConstraint(
+            model_name="part",
+            name="part_pin_is_live",
+        ),
+        migrations.AddField(
+            model_name="message",
+            name="dropped",
+            field=models.CharField(
+                blank=True,
+                choices=[("trimmed", "trimmed"), ("replaced", "replaced")],
+                default="",
+                max_length=16,
+            ),
+        ),
+        migrations.AddField(
+            model_name="message",
+            name="dropped_run",
+            field=models.PositiveIntegerField(default=0),
+        ),
+        migrations.AddField(
+            model_name="message",
+            name="shared",
+            field=models.ForeignKey(
+                db_index=False,
+                editable=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to="ctxgc.message",
+            ),
+        ),
+        migrations.AddField(
+            model_name="part",
+            name="shared",
+            field=models.ForeignKey(
+                db_index=False,
+                editable=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to="ctxgc.part",
+            ),
+        ),
+        migrations.AddField(
+            model_name="session",
+            name="dropped_tokens",
+            field=models.BigIntegerField(default=0),
+        ),
+        migrations.AddField(
+            model_name="session",
+            name="order",
+            field=models.JSONField(blank=True, default=list),
+        ),
+        migrations.AlterField(
+            model_name="part",
+            name="reason",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("pinned", "pinned"),
+                    ("released", "released"),
+                    ("edited", "edited"),
+                    ("root", "root"),
+                    ("referenced", "referenced"),
+                    ("companion", "companion"),
+                    ("pruned", "pruned"),
+                    ("expired", "expired"),
+                    ("oversized", "oversized"),
+                    ("repeated", "repeated"),
+                    ("outranked", "outranked"),
+                    ("quoted", "quoted"),
+                    ("listed", "listed"),
+                    ("stale", "stale"),
+                    ("reread", "reread"),
+                    ("large_opening", "large opening"),
+                    ("no_room", "no room"),
+                    ("summarized", "summarized"),
+                    ("uncovered", "uncovered"),
+                    ("unbound", "unbound"),
+                    ("trimmed", "trimmed"),
+                    ("replaced", "replaced"),
+                    ("returned", "returned"),
+                ],
+                max_length=16,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="record",
+            name="new_reason",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("pinned", "pinned"),
+                    ("released", "released"),
+                    ("edited", "edited"),
+                    ("root", "root"),
+                    ("referenced", "referenced"),
+                    ("companion", "companion"),
+                    ("pruned", "pruned"),
+                    ("expired", "expired"),
+                    ("oversized", "oversized"),
+                    ("repeated", "repeated"),
+                    ("outranked", "outranked"),
+                    ("quoted", "quoted"),
+                    ("listed", "listed"),
+                    ("stale", "stale"),
+                    ("reread", "reread"),
+                    ("large_opening", "large opening"),
+                    ("no_room", "no room"),
+                    ("summarized", "summarized"),
+                    ("uncovered", "uncovered"),
+                    ("unbound", "unbound"),
+                    ("trimmed", "trimmed"),
+                    ("replaced", "replaced"),
+                    ("returned", "returned"),
+                ],
+                max_length=16,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="record",
+            name="reason",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("pinned", "pinned"),
+                    ("released", "released"),
+                    ("edited", "edited"),
+                    ("root", "root"),
+                    ("referenced", "referenced"),
+                    ("companion", "companion"),
+                    ("pruned", "pruned"),
+                    ("expired", "expired"),
+                    ("oversized", "oversized"),
+                    ("repeated", "repeated"),
+                    ("outranked", "outranked"),
+                    ("quoted", "quoted"),
+                    ("listed", "listed"),
+                    ("stale", "stale"),
+                    ("reread", "reread"),
+                    ("large_opening", "large opening"),
+                    ("no_room", "no room"),
+                    ("summarized", "summarized"),
+                    ("uncovered", "uncovered"),
+                    ("unbound", "unbound"),
+                    ("trimmed", "trimmed"),
+                    ("replaced", "replaced"),
+                    ("returned", "returned"),
+                ],
+                max_length=16,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="run",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("collection", "Collection"),
+                    ("state", "State change"),
+                    ("settings", "Settings change"),
+                    ("edit", "Edit"),
+                    ("summary", "Summary"),
+                    ("failure", "Summary failure"),
+                    ("undo", "Undo"),
+                    ("compaction", "Compaction by the agent’s tool"),
+                    ("resend", "Change by the client"),
+                    ("purge", "Purge"),
+                ],
+                max_length=16,
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
+                condition=models.Q(("role", "assistant")),
+                fields=["handle"],
+                name="message_by_handle",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
+                fields=["session", "dropped_run", "number"], name="message_by_dropped"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="message",
+            index=models.Index(
+                condition=models.Q(("shared__isnull", False)),
+                fields=["shared"],
+                name="message_by_shared",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="part",
+            index=models.Index(
+                condition=models.Q(("shared__isnull", False)),
+                fields=["shared"],
+                name="part_by_shared",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="part",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("state", "PINNED"), _negated=True),
+                    ("fate", "live"),
+                    ("seal", "signed"),
+                    ("reason", "replaced"),
+                    _connector="OR",
+                ),
+                name="part_pin_is_live",
+            ),
+        ),
+    ]

@@ -1,0 +1,184 @@
+"""A fork: a session for a history that goes on from the middle of another, which goes on too."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet, Sum
+
+from ctxgc.engine.heap import Ledger, RunNotes, SummaryText
+from ctxgc.engine.keep.note import build_note
+from ctxgc.engine.layout.build import build_payload
+from ctxgc.engine.plan import Plan
+from ctxgc.engine.summaries import SummaryMode
+from ctxgc.engine.tokens import MESSAGE_TOKENS
+from ctxgc.engine.values import Fate, Kind, Reason, State
+from ctxgc.errors import Refused
+from ctxgc.models import Message, Part, Revision, Run, Session
+from ctxgc.models.history import SYSTEM_ROLES
+from ctxgc.models.part_status import ActorKind
+from ctxgc.sessions.actor import COLLECTOR, Actor
+from ctxgc.sessions.bulk_sql import insert_with_sql
+from ctxgc.sessions.coverage import no_longer_covered
+from ctxgc.sessions.edit import revise
+from ctxgc.sessions.heap import empty_heap, heap_to_send
+from ctxgc.sessions.hooks import hooks
+from ctxgc.sessions.lookups import batches, find_parts
+from ctxgc.sessions.resending.changes import reset_cursor
+from ctxgc.sessions.runs import Cause, record_run
+from ctxgc.sessions.setup import create_session, setup_of
+from ctxgc.sessions.sharing import FORKED, SHARED_COLUMNS
+from ctxgc.sessions.writing import changing, payload_differs, run_plan
+
+
+def create_fork(parent: Session, shared: int, key: str, *, sure: bool) -> Session:
+    """A child of a locked session, with its messages up to `shared` under the same ids and fates.
+
+    Unless it is `sure` to be the same conversation, it gets no text that may speak of the rest.
+    """
+    fork = create_session(
+        parent.token or parent.owner,
+        setup_of(parent),
+        key=key,
+        tags=parent.tags,
+        parent=parent,
+        relation=Session.Relation.BRANCH,
+        branched_after=shared,
+        opening=min(parent.opening, shared),
+        order=parent.order,
+        calibration=parent.calibration,
+        ceiling=parent.ceiling,
+        ceiling_reserve=parent.ceiling_reserve,
+    )
+    fork.given_to.set(parent.given_to.all())
+    if not shared:
+        return fork
+    with changing(fork):
+        _share_rows(fork, parent)
+        _first_run(fork, parent)
+        matching = {id: id for id in range(1, fork.part_count + 1)}
+        hooks.give_summary_to_branch(fork, parent, matching, sure)
+        if no_longer_covered(fork):
+            cause = Cause(Run.Kind.RESEND, COLLECTOR, FORKED)
+            run_plan(fork, cause, summary_mode=SummaryMode.SHOW)
+    return fork
+
+
+def _share_rows(fork: Session, parent: Session) -> None:
+    messages = parent.messages.filter(number__lte=fork.branched_after)
+    for batch in batches(_pointers(messages, fork)):
+        old_ids = [row.pop("id") for row in batch]
+        rows = (row | {"dropped_run": min(row["dropped_run"], 1)} for row in batch)
+        new_ids = dict(zip(old_ids, insert_with_sql(Message, rows), strict=True))
+        parts = list(_pointers(Part.objects.filter(message__in=old_ids), fork))
+        for row in parts:
+            del row["id"]
+            row |= {"message_id": new_ids[row["message_id"]], "fate_run": row["fate_run"] and 1}
+            row |= {"revision": 0, "coverage": "", "consumed": 0}
+        fork.part_count += len(insert_with_sql(Part, parts))
+    dropped = ~Q(dropped="")
+    totals = fork.messages.aggregate(
+        all=Sum("tokens"),
+        gone=Sum("tokens", filter=dropped, default=0)
+        + Count("id", filter=dropped) * MESSAGE_TOKENS,
+    )
+    fork.message_count = fork.branched_after
+    fork.history_tokens, fork.dropped_tokens = totals["all"], totals["gone"]
+    reset_cursor(fork, task=True)
+
+
+def _pointers(rows: QuerySet[Any], fork: Session) -> Iterator[dict[str, Any]]:
+    """The rows' columns for the fork, with a pointer in place of their content."""
+    blank = SHARED_COLUMNS[rows.model]
+    names = [field.attname for field in rows.model._meta.fields if field.name not in blank]
+    for row in rows.order_by("number").values(*names):
+        yield row | blank | {"session_id": fork.id, "shared_id": row["shared_id"] or row["id"]}
+
+
+def _first_run(fork: Session, parent: Session) -> None:
+    """Holds the note and the originals of edited parts, and answers for every fate so far."""
+    theirs = empty_heap(parent, for_run=True).notes
+    notes = _shared_notes(fork, parent, theirs)
+    heap = heap_to_send(fork).with_notes(notes)
+    payload = build_payload(heap)
+    untouched = not (payload_differs(parent) or parent.bans.exists())
+    cause = Cause(Run.Kind.RESEND, COLLECTOR, FORKED, event=untouched)
+    run = record_run(fork, Plan(None, heap, (), payload, payload), cause)
+    edits = Revision.objects.filter(part__session=parent, number=0, replaced_by__kind=Run.Kind.EDIT)
+    edits = edits.filter(part__number__lte=fork.part_count)
+    for number, text in edits.exclude(part__message__role__in=SYSTEM_ROLES).values_list(
+        "part__number", "text"
+    ):
+        part = fork.parts.filter(number=number)
+        Revision.objects.create(part=part.get(), number=0, replaced_by=run, text=text)
+        part.update(revision=1)
+    if (notes.note.text, notes.ledger.text) != (theirs.note.text, theirs.ledger.text):
+        run_plan(fork, replace(cause, event=False), changed_from=0)  # for signed reasoning
+
+
+def _shared_notes(fork: Session, parent: Session, notes: RunNotes) -> RunNotes:
+    """The parent's, less what they may have taken from later parts. The summary comes apart."""
+    last, note = fork.message_count, notes.note
+    lines = [x for x in note.lines or () if max(*x.parts, *x.sources, 0) <= fork.part_count]
+    if len(lines) < len(note.lines or ()):
+        note = build_note([x for x in lines if x.shown], empty_heap(fork).meter, lines)
+    later = parent.parts.filter(number__gt=fork.part_count).exclude(fate=Fate.LIVE)
+    in_ledger = later.exclude(reason__in=(Reason.REPLACED, Reason.UNBOUND)).exists()
+    return RunNotes(
+        note=note,
+        ledger=Ledger() if in_ledger else notes.ledger,
+        summary=SummaryText(),
+        anchor=min(notes.anchor, last),
+        horizon=min(notes.horizon, last),
+        counted_from=min(notes.counted_from, last),
+        unbound=notes.unbound,
+        pruned=tuple(each for each in notes.pruned if each.last <= last),
+    )
+
+
+def carry_over(
+    to: Session, source: Session, same: Mapping[int, int], actor: Actor, note: str
+) -> dict[int, int]:
+    """Repeats the edits, pins and prunes of some messages on their copies.
+
+    `same` has the id of each one's copy. Returns the like for their parts.
+    """
+    ours = _places(to, same.values())
+    matching = {
+        number: ours[place]
+        for (message, thought, nth), number in _places(source, same).items()
+        if (place := (same[message], thought, nth)) in ours
+    }
+    texts: dict[int, str] = {}
+    by_cause: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+    for batch in batches(matching):
+        parts = Part.objects.filter(session=source, number__in=batch)
+        edited = parts.filter(revisions__replaced_by__kind=Run.Kind.EDIT)
+        texts |= {matching[n]: text for n, text in edited.values_list("number", "text")}
+        for number, *why in parts.exclude(state=State.AUTO).values_list(
+            "number", "state", "state_by", "state_by_kind", "state_note"
+        ):
+            by_cause[tuple(why)].append(matching[number])
+    if texts:
+        with suppress(Refused):  # a signed turn that is under way again
+            revise(to, texts, Cause(Run.Kind.EDIT, actor, note))
+    for (state, by, kind, reason), ids in by_cause.items():
+        states = dict.fromkeys(find_parts(to, part_ids=ids), State(state))
+        run_plan(to, Cause(Run.Kind.STATE, Actor(by, ActorKind(kind)), reason), states=states)
+    return matching
+
+
+def _places(session: Session, message_ids: Collection[int]) -> dict[tuple[int, bool, int], int]:
+    """Thoughts are counted apart, because clients leave them out of what they resend."""
+    seen: Counter[tuple[int, bool]] = Counter()
+    places = {}
+    for batch in batches(message_ids):
+        rows = Part.objects.filter(message__in=session.messages.filter(number__in=batch))
+        for message, kind, number in sorted(
+            rows.values_list("message__number", "kind", "number"), key=lambda row: row[2]
+        ):
+            seen[group := (message, kind == Kind.THOUGHT)] += 1
+            places[*group, seen[group]] = number
+    return places

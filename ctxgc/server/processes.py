@@ -1,4 +1,7 @@
-"""Runs uvicorn, in this process or in supervised children, and records its address."""
+"""Runs uvicorn, in this process or in supervised children.
+
+A child imports this before Django is set up, so it can't import models.
+"""
 
 import atexit
 import gc
@@ -13,13 +16,8 @@ from collections.abc import Callable
 from typing import Any
 
 import uvicorn
-from django.conf import settings
-from django.urls import reverse
 from uvicorn.supervisors import Multiprocess
 
-from ctxgc.accounts.users import create_login_link, get_or_create_admin
-
-DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 _UVICORN_OPTIONS: dict[str, Any] = {
     "lifespan": "on",
     "log_config": None,
@@ -28,28 +26,6 @@ _UVICORN_OPTIONS: dict[str, Any] = {
     "timeout_keep_alive": 75,  # longer than clients keep a connection, so they close it first
     "timeout_graceful_shutdown": 5,
 }
-
-
-def save_server_url(url: str) -> None:
-    (settings.DATA_FOLDER / "address").write_text(url)
-
-
-def sign_in_url() -> str:
-    path = reverse("login-link", args=[create_login_link(get_or_create_admin())])
-    return (_public_url() or _last_served_url()) + path
-
-
-def _public_url() -> str | None:
-    """The HTTPS URL if there is a TLS proxy. The server's own address would only redirect."""
-    names = [host for host in settings.NAMED_HOSTS if not host.startswith((".", "*"))]
-    return f"https://{names[0]}" if settings.TLS_PROXY and names else None
-
-
-def _last_served_url() -> str:
-    try:
-        return (settings.DATA_FOLDER / "address").read_text().strip()
-    except FileNotFoundError:
-        return f"http://{DEFAULT_HOST}:{DEFAULT_PORT}"
 
 
 def web_server(listener: socket.socket, processes: int) -> Callable[[], None]:

@@ -39,7 +39,7 @@ def charge_request(
     """
     framing = PRIMING_TOKENS + MESSAGE_TOKENS * then.message_count
     counted = then.history_tokens - then.dropped_tokens + then.tool_tokens + framing
-    whole = RequestSize(round(counted * then.calibration), then.whole_tokens)
+    whole = RequestSize(max(0, round(counted * then.calibration)), then.whole_tokens)
     sent = whole if untouched else RequestSize(tokens, then.cached_tokens)
     prices = model_prices(then.model)
     if usage.input_tokens:

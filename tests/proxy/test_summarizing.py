@@ -60,7 +60,7 @@ def fork(turn, *start, **options):
     """Two lines go on from this start, and the one that comes back last gets a branch."""
     left, right = (*start, assistant("Left."), user("More.")), (*start, assistant("Right."))
     turn(*left, **options)
-    turn(*right, user("More."), **options)
+    turn(*right, user("Further."), **options)
     return turn(*left, assistant("ok"), user("On."), **options)
 
 

@@ -2,13 +2,16 @@ import json
 
 import pytest
 from django.db import connection
+from starlette.datastructures import Headers
 
 from ctxgc.accounts.tokens import create_token
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.sources import InputFile, unpack_file
 from ctxgc.imports.files import Importer, import_sources
+from ctxgc.models import Exchange
 from ctxgc.proxy import exchanges
+from ctxgc.proxy.headers import read_options
 from ctxgc.sessions.setup import Setup
 from tests.build import OPERATOR
 from tests.purge.scanning import files_with
@@ -42,7 +45,8 @@ def resend(owner):
 
     def send(*messages, key="", dialect=Dialect.OPENAI, **setup):
         resent = ResentMessages(list(messages), dialect)
-        return exchanges.begin(token, key, resent, Setup(**setup), observe=False).context
+        options = read_options(Headers({"x-ctxgc-session": key}))
+        return exchanges.begin(Exchange(token=token), options, resent, Setup(**setup)).context
 
     return send
 

@@ -96,7 +96,7 @@ def test_with_no_worker_the_last_session_leaves_no_sample_of_itself(new_session,
 
 def test_the_statistics_of_any_empty_table_can_be_replaced(postgresql):
     for table in tables._tables():
-        tables._analyze_a_blank_row(table)
+        tables._analyze_dummy_row(table)
     assert not Session.objects.exists()
 
 

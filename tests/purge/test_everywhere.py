@@ -109,7 +109,7 @@ def test_a_string_is_in_no_column_and_no_file_afterwards(planted):
     assert columns_with(*PIECES) >= {
         *("message.raw", "message.source", "part.text", "part.body", "part.stub", "part.hint"),
         *("part.state_note", "revision.text", "record.stub", "ledger.text", "ledger.names"),
-        *("summary.text", "memory.text", "fact.name", "run.note", "job.error", "searchentry.text"),
+        *("summary.text", "memory.text", "fact.name", "run.note", "job.error", "passage.text"),
         *("session.title", "session.key", "session.tags", "session.tools", "session.envelope"),
         *("formervalue.value", "upload.sessions", "upload.skipped", "quote.text"),
         "django_admin_log.object_repr",
@@ -137,7 +137,9 @@ def test_sessions_are_in_no_column_and_no_file_afterwards(client, owner, provide
     summarize(session)
     edit_part(session.id, 3, "Looking again.", OPERATOR, note=SECRET)
     create_child(session.id, owner, OPERATOR, Setup())
-    resend(*HISTORY[:-1], result("b", "nothing"), key=SECRET)
+    for line in (HISTORY[:-1], HISTORY, HISTORY[:-1]):  # both go on, so one gets a branch
+        other = [result("b", "nothing")] * (line != HISTORY)
+        resend(*line, *other, assistant(f"Seen {len(line)}."), user("On."), key=SECRET)
     form = {"title": f"About {SECRET}", "policy": session.policy_id}
     for _ in range(2):  # the entry has the title that it had before
         client.post(f"/admin/ctxgc/session/{session.id}/change/", form)

@@ -85,11 +85,11 @@ def with_source(pin, kind="search_result"):
     ]
 
 
-def test_a_branch_gets_a_purged_block_of_an_unknown_kind_purged(resend):
+def test_a_message_that_is_stored_again_gets_a_purged_block_of_an_unknown_kind_purged(resend):
     purge_parts(resend(*with_source("482913"), key="a").session, 1)
-    branch = resend(*with_source("482913")[:2], user("No."), key="a").session
-    assert branch.parent
-    assert "482913" not in str(branch.messages.values_list("raw"))
+    copied = resend(user("First this."), assistant("Yes."), *with_source("482913"), key="a").session
+    assert copied.message_count == 8
+    assert "482913" not in str(copied.messages.values_list("raw"))
 
 
 def test_a_session_is_recognised_after_one_of_its_two_images_is_purged(resend):
@@ -108,7 +108,8 @@ def test_a_session_that_the_first_release_purged_is_recognised_by_its_own_client
     hashes = dict(session.messages.values_list("id", "chain"))
     purge_parts(session, 1) if whole_part else purge_string("482913", session)
     for id, hash in hashes.items():
-        Message.objects.filter(id=id).update(chain=content_hash(hash), keyed_chain="", extras=None)
+        new = {"keyed_chain": "", "extras": None, "digest": "", "handle": ""}
+        Message.objects.filter(id=id).update(chain=content_hash(hash), **new)
     session.refresh_from_db()
     rehash(session)
     session.save()

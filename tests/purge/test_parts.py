@@ -154,18 +154,24 @@ def test_paraphrases_go_from_branches_and_sub_agents_too(resend, provider, owner
     assert "module_0" in sent_text(session)
 
 
-def test_it_stays_out_of_a_branch_that_is_made_later_even_from_a_trimmed_history(resend):
+def test_it_stays_out_when_the_client_edits_trims_revises_or_compacts(resend):
     history = [user("Go."), assistant("Ok."), user(f"Look:\n```\n{SECRET}\n```\nRemember.")]
     history += [assistant("Yes."), user("More.")]
     session = resend(*history, key="k").session
     set_state(session.id, State.PINNED, OPERATOR, part_ids=[5])
     purge_parts(session, 4)
     assert resend(*history, key="k").session == session
-    edited = resend(*history[:-1], user("Other."), key="k").session
-    trimmed = resend(*history[2:], key="k").session
-    assert len({session, edited, trimmed}) == 3
-    assert [part(edited, 5).state, part(trimmed, 3).state] == ["PINNED", "PINNED"]
-    assert_gone(*PIECES)
+    revised = user(history[2]["content"] + " Always.")
+    for messages in (
+        [*history[:-1], user("Other.")],
+        history[2:],
+        [revised, *history[3:]],
+        [user("Summary so far: a look."), assistant("I see."), revised, *history[3:]],
+    ):
+        context = resend(*messages, key="k")
+        assert (context.session, "Remember." in str(context.render())) == (session, True)
+        assert_gone(*PIECES)
+    assert session.parts.filter(state="PINNED", fate="live").count() == 1
 
 
 def test_purged_system_text_is_not_taken_again_when_its_date_changes(resend):

@@ -57,7 +57,7 @@ def test_a_client_goes_on_in_the_same_session_with_no_new_run(resend, key, every
     # With no key, other system text would make it another conversation.
     instructions = system(f"New key: {SECRET}") if key or everywhere else HISTORY[0]
     resend(instructions, *HISTORY[1:-1], user("Other."), key=key, tools=TOOLS)
-    assert Session.objects.count() == 2
+    assert Session.objects.count() == (1 if key else 2)
     assert_gone(*PIECES)
 
 

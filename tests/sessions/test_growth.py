@@ -106,5 +106,13 @@ def test_a_resent_history_is_found_among_any_number_of_sessions(session, new_ses
             new_session()
         Session.objects.update(token=token)
 
-    assert identity.closest(token, "", hashes).session == session
-    assert growth({"the closest": partial(identity.closest, token, "", hashes)}, grow) == {}
+    sessions, handles = identity.candidates(token, "")[0], [session.messages.get(number=3).handle]
+    reads = {
+        "the closest": partial(identity.closest, sessions, hashes, keyed=False, extended=False),
+        "the holders of a reply": partial(identity.holders_of_replies, sessions, handles),
+    }
+    assert (reads["the closest"]().session, reads["the holders of a reply"]()) == (
+        session,
+        [session],
+    )
+    assert growth(reads, grow) == {}

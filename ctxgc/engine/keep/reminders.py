@@ -32,8 +32,7 @@ _TODO_LIST = re.compile(
 def superseded_ids(heap: Heap) -> frozenset[int]:
     """The parts of the system messages of which newer ones repeat everything, whatever their fate.
 
-    Leading system text is never among them. A message that the model has yet to see takes no part,
-    since the client may send it only once.
+    Leading system text is never among them, nor a message that the model has yet to see.
     """
     system = {message.id: message for message in heap.messages if message.role.is_system}
     leading = set(takewhile(system.__contains__, count(heap.inherited + 1)))  # a sub-agent's too
@@ -41,14 +40,12 @@ def superseded_ids(heap: Heap) -> frozenset[int]:
     found: set[int] = set()
     newer: set[tuple[str, str, str]] = set()
     for id, message in reversed(system.items()):
-        if id in leading or not (
-            0 < heap.cursor.task_end < id < heap.cursor.assistant and _is_plain(message)
-        ):
+        if id in leading or not (0 < heap.cursor.task_end < id and _is_plain(message)):
             continue
         parts = [part for part in message.parts if part.state is not State.PRUNED]
         said = {(message.role, message.author, each) for each in _statements(joined_text(parts))}
         pinned = any(part.state is State.PINNED for part in parts)
-        if said and said <= newer and not pinned:
+        if said and said <= newer and id < heap.cursor.assistant and not pinned:
             found.update(part.id for part in parts)
         newer |= said
     return frozenset(found)

@@ -1,7 +1,7 @@
 from typing import Any
 
 from ctxgc.management import base
-from ctxgc.server.processes import sign_in_url
+from ctxgc.server.address import sign_in_url
 
 
 class Command(base.Command):

@@ -13,7 +13,7 @@ from ctxgc.demo import load_demo
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.models.schema import database_name
-from ctxgc.server import processes as address
+from ctxgc.server import address
 
 logger = logging.getLogger(__name__)
 

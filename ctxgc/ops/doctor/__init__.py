@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from django.db import Error
 
 from ctxgc.ops.doctor import data, endpoints, services, setup
-from ctxgc.ops.doctor import setup as exposure
 from ctxgc.ops.doctor.findings import CheckResult, Level, fault, warning
 
 Check = Callable[[], Iterable[CheckResult]]
@@ -21,7 +20,7 @@ def run_checks(*, with_data: bool = True) -> Iterator[tuple[str, CheckResult]]:
         **({"storage": data.check_storage, "data": data.check_sessions} if with_data else {}),
     }
     yield from _run_check("settings", setup.check_settings)
-    yield from _run_check("security", exposure.check_security)
+    yield from _run_check("security", setup.check_security)
     yield from _run_check("broker", services.check_broker)
     for name, check in (("database", setup.check_database), ("migrations", setup.check_migrations)):
         findings = list(_run_check(name, check))

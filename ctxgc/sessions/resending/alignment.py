@@ -92,8 +92,11 @@ def align(match: Match, resent: Resent) -> Alignment:
     rows = [Stored(*row) for row in _current(session.id)]
     said = [at for at, each in enumerate(resent.identities) if each.digest]
     line, pairs = _pair(match, resent, rows, said)
-    if session.dropped_tokens and (unpaired := [at for at in said if at not in pairs]):
-        rows += (earlier := _dropped_with(match, resent, unpaired))
+    unknown = [
+        at for at in said if at not in pairs or pairs[at].digest != resent.identities[at].digest
+    ]
+    if session.dropped_tokens and unknown:
+        rows += (earlier := _dropped_with(match, resent, unknown))
         line, pairs = _pair(match, resent, rows, said) if earlier else (line, pairs)
     ids: list[int | None] = [None] * len(resent.identities)
     revised = {}
@@ -137,7 +140,7 @@ def _pair(
     if match.purged or any(row.digest.startswith(HIDDEN_PREFIX) for row in line):
         known, by_chain, key = {r.digest for r in line}, {r.chain: r for r in line}, hashing_key()
         for index, at in enumerate(said):
-            row = by_chain.get(match.hashes[at]) if match.hashes[at] != resent.hashes[at] else None
+            row = by_chain.get(match.hashes[at])
             digest = row.digest if row else hidden_digest(sent[index].digest, key)
             sent[index] = sent[index]._replace(digest=digest) if digest in known else sent[index]
     pairs = {said[at]: line[index] for at, index in pair_messages(line, sent).items()}
@@ -151,7 +154,7 @@ def _pair(
 def _is_equal(match: Match, resent: Resent, row: Stored, at: int) -> bool:
     """A message that a purge has changed is still equal to what the client has of it."""
     digest = resent.identities[at].digest
-    if row.digest == digest or row.chain == match.hashes[at] != resent.hashes[at]:
+    if row.digest == digest or row.chain == match.hashes[at]:
         return True
     return row.digest == hidden_digest(digest)
 
@@ -168,13 +171,13 @@ def _same_reply(row: Stored, resent: Resent, at: int) -> bool:
     return extras_agree(extras, stored, provisional=row.awaits_echo, exact=not resent.live)
 
 
-def _dropped_with(match: Match, resent: Resent, unpaired: list[int]) -> list[Stored]:
+def _dropped_with(match: Match, resent: Resent, unknown: list[int]) -> list[Stored]:
     """The dropped messages that the client may be sending again, and those dropped with them."""
-    unpaired = unpaired[-BATCH_SIZE:]
+    unknown = unknown[-BATCH_SIZE:]
     own = Session.objects.filter(id=match.session.id).filter(id=OuterRef("session"))
     runs = Message.objects.filter(Exists(own), dropped_run__gt=0).values_list("dropped_run")
-    found = set(runs.filter(chain__in=[match.hashes[at] for at in unpaired]))
-    if handles := [resent.identities[at].handle for at in set(unpaired) & set(resent.replies)]:
+    found = set(runs.filter(chain__in=[match.hashes[at] for at in unknown]))
+    if handles := [resent.identities[at].handle for at in set(unknown) & set(resent.replies)]:
         found.update(
             runs.filter(role=Role.ASSISTANT, handle__in=handles).order_by("-id")[:BATCH_SIZE]
         )

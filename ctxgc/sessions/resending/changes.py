@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from django.db.models import Count, Max, Sum
+from django.db.models import Count, F, Max, Sum
 
 from ctxgc.engine.client_changes import ClientChange, plan_client_change
 from ctxgc.engine.heap import Heap
@@ -25,7 +25,8 @@ from ctxgc.sessions.heap import (
     open_calls,
 )
 from ctxgc.sessions.lookups import batches
-from ctxgc.sessions.resending.rehash import identity_columns
+from ctxgc.sessions.resending.keys import keyed_hash
+from ctxgc.sessions.resending.rehash import has_keyed_hashes, identity_columns
 from ctxgc.sessions.resending.revisions import Revised
 from ctxgc.sessions.runs import Cause, record_run
 from ctxgc.sessions.sharing import own_content
@@ -66,7 +67,7 @@ def follow_client(
     change = ClientChange(
         changes.dropped,
         set(changes.copied),
-        _cleared(session, heap, cleared) | _edited(heap, texts) | _returned(back),
+        _cleared(heap, cleared) | _edited(heap, texts) | _returned(back),
         texts,
         _unbound_from(session, changes, back),
     )
@@ -95,7 +96,9 @@ def _store_new_form(session: Session, revised: Revised) -> None:
         del columns["extras"]  # it may have left reasoning out
         columns["reply"] = (row.reply or row.raw) if revised.texts else revised.received.raw
         columns |= {"raw": revised.received.raw} if revised.texts else {}
-    session.messages.filter(id=row.id).update(**columns, keyed_chain="")
+    chain = keyed_hash(revised.chain) if has_keyed_hashes(session) else revised.chain
+    keyed = "" if chain == revised.chain else chain
+    session.messages.filter(id=row.id).update(**columns, chain=chain, keyed_chain=keyed)
 
 
 def _parts_of(session: Session, message_ids: Iterable[int]) -> list[Part]:
@@ -116,12 +119,11 @@ def _with_parts(session: Session, heap: Heap, ids: set[int], back: list[Part]) -
     return replace(heap, messages=tuple(messages[id] for id in sorted(messages)))
 
 
-def _cleared(session: Session, heap: Heap, stubs: Mapping[int, str | None]) -> dict[int, Placement]:
+def _cleared(heap: Heap, stubs: Mapping[int, str | None]) -> dict[int, Placement]:
     placements = {}
     for id, stub in stubs.items():
         part = heap.parts[id]
         tokens = heap.meter.count_as(part, stub or "")
-        session.dropped_tokens += (part.tokens - tokens) * (part.placement.reason != Reason.TRIMMED)
         if part.state is State.AUTO and (stub is None or not part.present):
             placements[id] = as_collected(Reason.TRIMMED)
         elif part.state is State.AUTO:
@@ -190,13 +192,21 @@ def _mark(session: Session, changes: Changes, run: Run) -> None:
     for reason in set(changes.dropped.values()):
         for batch in batches(id for id, each in changes.dropped.items() if each is reason):
             rows = session.messages.filter(number__in=batch)
-            size = rows.aggregate(n=Sum("tokens") + Count("id") * MESSAGE_TOKENS)["n"]
-            session.dropped_tokens += size if reason else -size
             rows.update(dropped=reason, dropped_run=run.number if reason else 0)
+    count_dropped_tokens(session)
     if changes.dropped:
         # After a compaction the summary is the task. After other trimming there is none.
         retask = changes.compacted or Reason.TRIMMED not in changes.dropped.values()
         reset_cursor(session, task=retask and min(changes.dropped) <= session.task_end)
+
+
+def count_dropped_tokens(session: Session) -> None:
+    messages = current_messages(session)
+    sent = messages.aggregate(tokens=Sum("tokens", default=0), count=Count("id"))
+    cleared = Part.objects.filter(message__in=messages, reason=Reason.TRIMMED)
+    saved = cleared.aggregate(n=Sum(F("tokens") - F("stub_tokens"), default=0))["n"]
+    framing = MESSAGE_TOKENS * (session.message_count - sent["count"])
+    session.dropped_tokens = session.history_tokens - sent["tokens"] + max(0, saved) + framing
 
 
 def reset_cursor(session: Session, *, task: bool) -> None:

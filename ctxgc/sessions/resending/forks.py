@@ -6,14 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import QuerySet, Sum
 
 from ctxgc.engine.heap import Ledger, RunNotes, SummaryText
 from ctxgc.engine.keep.note import build_note
 from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.plan import Plan
 from ctxgc.engine.summaries import SummaryMode
-from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Fate, Kind, Reason, State
 from ctxgc.errors import Refused
 from ctxgc.models import Message, Part, Revision, Run, Session
@@ -26,7 +25,7 @@ from ctxgc.sessions.edit import revise
 from ctxgc.sessions.heap import empty_heap, heap_to_send
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.lookups import batches, find_parts
-from ctxgc.sessions.resending.changes import reset_cursor
+from ctxgc.sessions.resending.changes import count_dropped_tokens, reset_cursor
 from ctxgc.sessions.runs import Cause, record_run
 from ctxgc.sessions.setup import create_session, setup_of
 from ctxgc.sessions.sharing import FORKED, SHARED_COLUMNS
@@ -78,14 +77,9 @@ def _share_rows(fork: Session, parent: Session) -> None:
             row |= {"message_id": new_ids[row["message_id"]], "fate_run": row["fate_run"] and 1}
             row |= {"revision": 0, "coverage": "", "consumed": 0}
         fork.part_count += len(insert_with_sql(Part, parts))
-    dropped = ~Q(dropped="")
-    totals = fork.messages.aggregate(
-        all=Sum("tokens"),
-        gone=Sum("tokens", filter=dropped, default=0)
-        + Count("id", filter=dropped) * MESSAGE_TOKENS,
-    )
     fork.message_count = fork.branched_after
-    fork.history_tokens, fork.dropped_tokens = totals["all"], totals["gone"]
+    fork.history_tokens = fork.messages.aggregate(n=Sum("tokens"))["n"]
+    count_dropped_tokens(fork)
     reset_cursor(fork, task=True)
 
 

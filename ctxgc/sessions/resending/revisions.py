@@ -30,6 +30,7 @@ from ctxgc.sessions.resending.request import Resent
 class Revised:
     id: int
     received: ReceivedMessage
+    chain: str
     identity: Identity
     purged: bool  # `received` lacks something that was purged
     texts: dict[int, str] = field(default_factory=dict)  # by part
@@ -47,8 +48,9 @@ def revision_of(session: Session, id: int, resent: Resent, position: int) -> Rev
         return None
     edits = Revision.objects.filter(part__message__in=row, number=0, replaced_by__kind="edit")
     unedited = dict(edits.values_list("part__number", "text"))
+    hashes = resent.hashes[position], resent.identities[position]
     for parts in (list(split_into_parts(new)), new.parts):
-        revised = Revised(id, received, resent.identities[position], received is not sent)
+        revised = Revised(id, received, *hashes, purged=received is not sent)
         pairs = _paired_parts(old.parts, parts)
         if pairs is not None and all(
             (theirs and unedited.get(ours.id) == theirs.text) or _take(revised, ours, theirs)

@@ -1,0 +1,31 @@
+"""Where the server is reached, so that another process can print links to it."""
+
+from django.conf import settings
+from django.urls import reverse
+
+from ctxgc.accounts.users import create_login_link, get_or_create_admin
+
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
+
+
+def save_server_url(url: str) -> None:
+    (settings.DATA_FOLDER / "address").write_text(url)
+
+
+def sign_in_url() -> str:
+    path = reverse("login-link", args=[create_login_link(get_or_create_admin())])
+    return (_public_url() or _last_served_url()) + path
+
+
+def _public_url() -> str | None:
+    """The HTTPS URL if there is a TLS proxy. The server's own address would only redirect."""
+    names = [host for host in settings.NAMED_HOSTS if not host.startswith((".", "*"))]
+    return f"https://{names[0]}" if settings.TLS_PROXY and names else None
+
+
+def _last_served_url() -> str:
+    try:
+        return (settings.DATA_FOLDER / "address").read_text().strip()
+    except FileNotFoundError:
+        return f"http://{DEFAULT_HOST}:{DEFAULT_PORT}"

@@ -81,7 +81,8 @@ class _Pairing:
         last, in_place = max(replies, default=-1), True
         for at in range(last + 1, len(self.sent)):
             follows = self.pairs.get(at) == self.pairs.get(at - 1, -1) + 1
-            in_place = in_place and follows and _equal(self.stored[self.pairs[at]], self.sent[at])
+            both = (self.stored[self.pairs[at]], self.sent[at]) if follows else None
+            in_place = in_place and bool(both and (_equal(*both) or _same_calls(*both)))
             if not in_place:
                 self.pairs.pop(at, None)
 

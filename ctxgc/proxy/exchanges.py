@@ -103,8 +103,7 @@ def end(exchange: Exchange, turn: ProxyTurn | None, reply: Reply | None) -> None
     """Records the exchange and, if it was answered, the reply with its usage."""
     if turn:
         exchange.session = turn.context.session
-        sent = exchange.session.history_tokens - exchange.session.dropped_tokens
-        exchange.history_tokens = max(0, sent) + exchange.session.tool_tokens
+        exchange.history_tokens = exchange.session.resent_tokens + exchange.session.tool_tokens
         exchange.payload_tokens = turn.context.payload.tokens
     if reply:
         for name, tokens in asdict(reply.usage).items():

@@ -47,7 +47,7 @@ class Life:
         agent.ask(reply, messages)
         sent, theirs = marks(agent.sent), marks(agent.body)
         assert Session.objects.count() == 1
-        assert not sent & self.withdrawn
+        assert sent & self.withdrawn == set()
         assert self.pins <= sent
         if agent.dialect is Dialect.OPENAI and self.collects:
             assert openai_tokens(agent.sent) <= BUDGET
@@ -162,4 +162,4 @@ def test_one_session_keeps_its_pins_and_nothing_withdrawn_returns(owner, dialect
     assert check_session(session.id) == []
     exported = marks(export_json(session, dialect))
     assert marks(life.agent.messages[:-1]) <= exported
-    assert not exported & life.withdrawn
+    assert exported & life.withdrawn == set()

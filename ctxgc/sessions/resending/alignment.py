@@ -92,19 +92,19 @@ def align(match: Match, resent: Resent) -> Alignment:
     rows = [Stored(*row) for row in _current(session.id)]
     said = [at for at, each in enumerate(resent.identities) if each.digest]
     line, pairs = _pair(match, resent, rows, said)
-    unknown = [
-        at for at in said if at not in pairs or pairs[at].digest != resent.identities[at].digest
-    ]
+    unknown = [at for at in said if not _is_known(pairs.get(at), resent.identities[at])]
     if session.dropped_tokens and unknown:
         rows += (earlier := _dropped_with(match, resent, unknown))
         line, pairs = _pair(match, resent, rows, said) if earlier else (line, pairs)
     ids: list[int | None] = [None] * len(resent.identities)
     revised = {}
+    last_reply = max(resent.replies, default=-1) if resent.live else -1
     for at in said:
         if (row := pairs.get(at)) is None or not _same_reply(row, resent, at):
             break
         if not _is_equal(match, resent, row, at):
-            if not (resent.live and (revision := revision_of(session, row.number, resent, at))):
+            # What follows the last reply is stored again, since the model has to see it whole.
+            if at > last_reply or not (revision := revision_of(session, row.number, resent, at)):
                 break
             revised[at] = revision
         ids[at] = row.number
@@ -149,6 +149,11 @@ def _pair(
         if not (follows and row.digest == sent[-1].digest):
             del pairs[last]  # another reply from the provider is no revision
     return line, pairs
+
+
+def _is_known(row: Stored | None, sent: Identity) -> bool:
+    """False for a pair that only their place has made."""
+    return row is not None and (row.handle or row.digest) == (sent.handle or sent.digest)
 
 
 def _is_equal(match: Match, resent: Resent, row: Stored, at: int) -> bool:

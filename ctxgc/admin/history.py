@@ -25,7 +25,7 @@ from ctxgc.admin.base import (
 )
 from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.plan import Concession
-from ctxgc.engine.values import State
+from ctxgc.engine.values import Reason, State
 from ctxgc.models import Message, Part, Run
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.search import parts_containing
@@ -94,8 +94,8 @@ class StateActionsAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
 class MessageAdmin(StateActionsAdmin[Message]):
     heavy = ("raw", "fields")
     word_fields = ("author", "opening")
-    list_display = ["number", "in_session", "role", "opening", "tokens", "time"]
-    list_filter = ["role"]
+    list_display = ["number", "in_session", "role", "opening", "tokens", "dropped", "time"]
+    list_filter = ["role", "dropped"]
     fields = (
         "in_session",
         "number",
@@ -103,6 +103,8 @@ class MessageAdmin(StateActionsAdmin[Message]):
         "author",
         "time",
         "tokens",
+        "dropped",
+        "dropped_run",
         "its_parts",
         "as_received",
     )
@@ -191,9 +193,12 @@ class PartAdmin(StateActionsAdmin[Part]):
         form = super().get_form(request, obj, change, **options)
         if not (obj and _is_editable(obj)):
             del form.base_fields["text"]
+        if obj and obj.reason == Reason.REPLACED:
+            offered = [each for each in choices(State) if each[0] in (obj.state, State.PRUNED)]
+            form.base_fields["state"] = forms.ChoiceField(choices=offered)
         return form
 
-    @admin.display(description="Text (too long to edit here, or with NUL)")
+    @admin.display(description="Text (replaced, too long to edit here, or with NUL)")
     def fixed_text(self, part: Part) -> SafeString:
         return _truncated_pre(part.text)
 
@@ -210,7 +215,8 @@ class PartAdmin(StateActionsAdmin[Part]):
 
 
 def _is_editable(part: Part) -> bool:
-    return len(part.text) <= MAX_TEXT_CHARS and "\0" not in part.text
+    fits = len(part.text) <= MAX_TEXT_CHARS and "\0" not in part.text
+    return fits and part.reason != Reason.REPLACED
 
 
 def _truncated_pre(text: str) -> SafeString:

@@ -80,7 +80,7 @@ class SessionAdmin(PurgingAdmin[Session]):
     actions = ["collect", "summarize", "archive", "unarchive"]
     readonly_fields = [
         *("contents", "id", "owner", "key", "parent", "health", "payload_tokens"),
-        *("history_tokens", "reclaimed_tokens", "created", "updated"),
+        *("history_tokens", "dropped_tokens", "reclaimed_tokens", "created", "updated"),
         *("token", "observed", "ceiling"),
     ]
     fieldsets = [

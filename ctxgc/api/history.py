@@ -18,11 +18,12 @@ from ctxgc.api.base import (
 )
 from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Limit, next_url, page_ascending
 from ctxgc.engine.pressure import Health
-from ctxgc.engine.values import Dialect, Fate, Kind, Role, State
+from ctxgc.engine.values import Dialect, Fate, Kind, Reason, Role, State
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.limits import MAX_APPENDED_MESSAGES, check_messages
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_history
+from ctxgc.models import Token
 from ctxgc.sessions.append import append
 from ctxgc.sessions.history import read_history
 from ctxgc.sessions.payload import next_payload
@@ -138,9 +139,11 @@ def parts(
     after: Number = 0,
     limit: Limit = DEFAULT_PAGE_SIZE,
 ) -> dict[str, object]:
-    """Each part's state and fate."""
+    """Each part's state and fate. An agent does not get those that its client has replaced."""
     chosen = {name: value for name, value in (("state", state), ("fate", fate)) if value}
     parts = readable_session(request, id).parts.filter(**chosen)
+    if state is State.PINNED or request.auth.role == Token.Role.AGENT:
+        parts = parts.exclude(reason=Reason.REPLACED)
     rows = parts.annotate(message_number=F("message__number"), role=F("message__role"))
     page, next_page = page_ascending(
         request, rows.defer("text", "body", "stub", "fields"), after, limit

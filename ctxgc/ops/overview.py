@@ -3,9 +3,9 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from django.db.models import Expression, F, Q, QuerySet, TextField, Value
+from django.db.models import Count, Expression, F, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Lower, StrIndex
 from django.db.models.lookups import GreaterThan
 
@@ -34,13 +34,22 @@ class SessionFilter:
     tag: str = ""
     policy: str = ""
     health: str = ""  # a problem, or ANY_PROBLEM
+    parent: str = ""  # a session's id, for its branches and sub-agents
     archived: bool = False
     sort: str = ""  # one of ORDERS, with "-" before it for descending
+
+    @property
+    def narrowed(self) -> bool:
+        return replace(self, sort="", archived=False) != SessionFilter()
 
 
 def matching_sessions(filters: SessionFilter) -> QuerySet[Session]:
     """The filtered, sorted sessions, annotated with `last_run_time`."""
     sessions = Session.objects.filter(archived=filters.archived)
+    if not filters.narrowed:  # one row for a conversation, which links to its children
+        sessions = sessions.exclude(parent__archived=filters.archived)
+    if filters.parent:
+        sessions = sessions.filter(parent=filters.parent)
     if filters.q:
         sessions = sessions.filter(matches_name(filters.q) | Q(model__icontains=filters.q))
     if filters.tag:
@@ -57,6 +66,15 @@ def matching_sessions(filters: SessionFilter) -> QuerySet[Session]:
     order = column.desc(nulls_last=last) if sort.startswith("-") else column.asc(nulls_last=last)
     sessions = sessions.select_related("policy").defer("tools", "envelope", "policy__settings")
     return sessions.annotate(last_run_time=F("last_run__time")).order_by(order, "id")
+
+
+def child_counts(sessions: Sequence[Session]) -> dict[str, dict[str, int]]:
+    """By session and relation, the children that are on the same side of the archive."""
+    children = Session.objects.filter(parent__in=sessions, archived=F("parent__archived"))
+    counts: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for id, relation, count in children.values_list("parent", "relation").annotate(Count("id")):
+        counts[id][relation] = count
+    return counts
 
 
 def has_tag(tag: str) -> Q:

@@ -9,6 +9,7 @@ from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from ctxgc.models import Run, Session
+from ctxgc.sessions.log import IS_ROUTINE
 from ctxgc.sessions.spending import Costs, cost_sums
 
 SLICE_COUNT = 64
@@ -20,9 +21,10 @@ class Totals:
     in_archive: int
     messages: int
     history: int
+    dropped: int  # of the histories, by their clients
     payloads: int
     reclaimed: int
-    runs: int
+    runs: int  # without clients' routine changes
     costs: Costs
 
 
@@ -40,11 +42,15 @@ def read_totals() -> Totals:
         in_archive=Count("id", filter=Q(archived=True)),
         messages=Sum("message_count", default=0),
         history=Sum("history_tokens", default=0),
+        dropped=Sum("dropped_tokens", default=0),
         payloads=Sum("payload_tokens", default=0),
         reclaimed=Sum("reclaimed_tokens", default=0),
         runs=Sum("run_count", default=0),
         **cost_sums(),
     )
+    if sums["dropped"]:
+        changed = Session.objects.exclude(dropped_tokens=0)
+        sums["runs"] -= Run.objects.filter(IS_ROUTINE, session__in=changed).count()
     costs = Costs(*map(sums.pop, cost_sums()))
     return Totals(**sums, costs=costs)
 
@@ -52,6 +58,7 @@ def read_totals() -> Totals:
 def reclaimed_over(period: timedelta) -> list[TimeSlice]:
     """Tokens reclaimed in equal time slices, from the period's first run to its last."""
     runs = Run.objects.filter(time__gte=timezone.now() - period)
+    runs = runs.exclude(tokens_before=F("tokens_after"))  # such as a client's, at every turn
     times = runs.order_by("time").values_list("time", flat=True)
     first, last = times.first(), times.last()
     if first is None or last is None:

@@ -7,12 +7,17 @@ from django.db import transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
 
 from ctxgc.engine.triggers import Trigger
-from ctxgc.engine.values import Fate
+from ctxgc.engine.values import Fate, Reason
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Clearing, Fact, Record, Run, Session
 from ctxgc.models.part_status import ActorKind
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.lookups import get_session, matches_name
+
+CLIENT_KINDS = (Run.Kind.RESEND, Run.Kind.COMPACTION)
+CLIENT_REASONS = (Reason.TRIMMED, Reason.REPLACED)
+# A client with a sliding window makes one of these at every turn.
+IS_ROUTINE = Q(kind=Run.Kind.RESEND, event=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +65,11 @@ def _condition(filters: RunFilter) -> Q:
     if filters.kind:
         condition &= Q(kind=filters.kind)
     if filters.trigger:
-        # A run with no trigger was started by hand.
-        untriggered = [""] if filters.trigger == Trigger.MANUAL else []
-        condition &= Q(trigger__in=[filters.trigger, *untriggered])
+        # A run with no trigger was started by hand, unless it is the client's.
+        by_hand = Q(trigger="") & ~Q(kind__in=CLIENT_KINDS)
+        condition &= Q(trigger=filters.trigger) | (
+            by_hand if filters.trigger == Trigger.MANUAL else Q()
+        )
     if filters.actor:
         condition &= Q(actor__icontains=filters.actor)
     if filters.session:
@@ -102,13 +109,27 @@ def undoable_run(session: Session) -> Run | None:
     A delayed prune is undone with the run that asked for it. A purge can't be undone, and neither
     can anything before it. The same holds where a client has replaced what the note had quoted.
     """
-    late_prune = Q(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE)
-    nothing_moved = Q(event=True) | Q(kind=Run.Kind.SETTINGS, record_count=0)
-    runs = _not_undone(session).exclude(nothing_moved | late_prune, settings_changed={})
-    run = runs.first()
+    run = _newest_change(session)
     purges = session.runs.filter(kind=Run.Kind.PURGE)
     final = run is None or run.by_client or purges.filter(number__gte=run.number).exists()
     return None if final else run
+
+
+def undo_refusal(session: Session) -> str:
+    """Why nothing can be undone, if a change by the client is the cause."""
+    run = _newest_change(session)
+    if run is None or not run.by_client:
+        return ""
+    return (
+        f"run {run.number} follows a change that the client made to its history,"
+        " so neither it nor an earlier run can be undone"
+    )
+
+
+def _newest_change(session: Session) -> Run | None:
+    late_prune = Q(kind=Run.Kind.COLLECTION, trigger=Trigger.STATE)
+    nothing_moved = Q(event=True) | Q(kind=Run.Kind.SETTINGS, record_count=0)
+    return _not_undone(session).exclude(nothing_moved | late_prune, settings_changed={}).first()
 
 
 def logged_runs(session: Session | None = None) -> QuerySet[Run]:

@@ -20,11 +20,13 @@ from ctxgc.formats.values import Json
 from ctxgc.models import Part, Record, Session
 from ctxgc.sessions.heap import load_parts
 from ctxgc.sessions.heap_cache import cache_after_read, cached_heap
+from ctxgc.sessions.log import CLIENT_KINDS
 from ctxgc.sessions.lookups import batches, get_session
 
 T = TypeVar("T")
 
 LOG_RECORDS = 5
+MAX_RUNS_SEARCHED = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,10 @@ def _run_count(id: QueryArgument) -> QuerySet[Session, tuple[int]]:
 
 
 def _latest_records(session: Session) -> list[str]:
-    newest = range(session.run_count - LOG_RECORDS + 1, session.run_count + 1)
+    """Those of ctxgc's own runs. The client knows what it has dropped."""
+    recent = (session.run_count - MAX_RUNS_SEARCHED, session.run_count)
+    own = session.runs.filter(number__range=recent).exclude(kind__in=CLIENT_KINDS)
+    newest = own.order_by("-number").values("number")[:LOG_RECORDS]
     runs = session.runs.filter(number__in=newest, hidden_from_agent=False)
     records = Record.objects.filter(run__in=runs).order_by("-id")
     rows = records.values_list("part__number", "new_fate", "new_reason", "reclaimed")[:LOG_RECORDS]

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
-from django.db.models import F, Max, Min, Q, Sum
+from django.db.models import Case, F, Max, Min, Q, Sum, When
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.values import Fate, Part, State
+from ctxgc.engine.values import Fate, Part, Reason, State
 from ctxgc.models import Session
+from ctxgc.sessions.log import CLIENT_REASONS
 
 MAX_BUCKETS = 300
 # Above this many parts, cells are estimated from the heap instead of read from the database.
@@ -27,7 +28,7 @@ class Cell:
 
     first: int
     last: int
-    fate: Fate
+    fate: str  # or the reason, if the client dropped them
     tokens: int
     pin: int | None  # its first pinned part
 
@@ -35,24 +36,26 @@ class Cell:
 def read_cells(session: Session, heap: Heap) -> list[Cell]:
     """The cells in history order. In a short history each cell is one part."""
     size = max(1, math.ceil(session.part_count / MAX_BUCKETS))
-    short = session.part_count <= MAX_PARTS_READ
-    cells = _from_database(session, size) if short else _from_heap(session, heap, size)
+    # The heap can't tell what the client dropped from what was collected.
+    exact = session.part_count <= MAX_PARTS_READ or session.dropped_tokens
+    cells = _from_database(session, size) if exact else _from_heap(session, heap, size)
     return sorted(cells, key=lambda cell: cell.first)
 
 
 def _from_database(session: Session, size: int) -> Iterator[Cell]:
+    tone = Case(When(reason__in=CLIENT_REASONS, then="reason"), default="fate")
     rows = (
         session.parts.filter(number__lte=session.part_count)
-        .values("fate", bucket=(F("number") - 1) / size)
+        .values(tone=tone, bucket=(F("number") - 1) / size)
         .annotate(
             first=Min("number"),
             last=Max("number"),
             total=Sum("tokens"),
-            pin=Min("number", filter=Q(state=State.PINNED)),
+            pin=Min("number", filter=Q(state=State.PINNED) & ~Q(reason=Reason.REPLACED)),
         )
-        .values_list("first", "last", "fate", "total", "pin")
+        .values_list("first", "last", "tone", "total", "pin")
     )
-    return (Cell(first, last, Fate(fate), *rest) for first, last, fate, *rest in rows)
+    return (Cell(*row) for row in rows)
 
 
 def _from_heap(session: Session, heap: Heap, size: int) -> Iterator[Cell]:
@@ -82,7 +85,7 @@ class Pin:
 
 @dataclass(frozen=True, slots=True)
 class HeapMap:
-    paths: dict[Fate, str]  # in the order of painting
+    paths: dict[str, str]  # in the order of painting
     pins: list[Pin]
     cells: str  # for heap-map.js: "first,last,end,fate" for each
 
@@ -91,7 +94,7 @@ def draw(cells: Sequence[Cell]) -> HeapMap:
     sums = list(accumulate((max(1, cell.tokens) for cell in cells), initial=0))
     edges = [WIDTH * tokens / max(1, sums[-1]) for tokens in sums]
     placed = list(zip(cells, edges, edges[1:], strict=False))
-    paths = dict.fromkeys(reversed(Fate), "")
+    paths: dict[str, str] = dict.fromkeys((*CLIENT_REASONS, *reversed(Fate)), "")
     for fate, group in groupby(placed, lambda entry: entry[0].fate):
         segment = list(group)
         start = min(segment[0][1], WIDTH - MIN_SEGMENT_WIDTH)

@@ -9,7 +9,7 @@ from django.shortcuts import render
 from ctxgc.engine.pressure import Health
 from ctxgc.models import Session
 from ctxgc.proxy.traffic import traffic_of
-from ctxgc.sessions.log import last_payload_run, undoable_run
+from ctxgc.sessions.log import last_payload_run, undo_refusal, undoable_run
 from ctxgc.sessions.payload import PayloadContext
 from ctxgc.sessions.spending import costs_of
 from ctxgc.summaries.status import summary_progress
@@ -42,21 +42,25 @@ def render_session_page(
     status: int = 200,
 ) -> HttpResponse:
     session, limits = context.session, context.heap.limits
+    cells, last = read_cells(session, context.heap), last_payload_run(session)
+    undoable = undoable_run(session)
     frame = {
         "session": session,
         "limits": limits,
-        "heap_map": heap_map.draw(read_cells(session, context.heap)),
+        "heap_map": heap_map.draw(cells),
         "breakdown": token_bars.payload_bar(context.payload, limits.budget),
-        "history": token_bars.history_by_fate(context),
+        "history": token_bars.history_by_fate(context, cells),
         "payload_messages": len(context.payload.entries),
         "advice": Health(session.health).advice,
-        "concessions": formatting.concession_texts(last_payload_run(session)),
+        "concessions": formatting.concession_texts(last),
+        "last_run": last if session.last_run and session.last_run.by_client else session.last_run,
         "progress": summary_progress(session),
         "relatives": relatives_of(session),
         # Lazy, because some pages draw a wider timeline instead.
         "timeline": lambda: timeline.draw(read_timeline(session), timeline.NARROW),
         "costs": costs_of(session),
         "traffic": traffic_of(session),
-        "undoable": undoable_run(session),
+        "undoable": undoable,
+        "undo_refusal": "" if undoable else formatting.as_sentence(undo_refusal(session)),
     }
     return render(request, template, frame | values, status=status)

@@ -10,8 +10,9 @@ from django.utils.safestring import SafeString
 
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Reason
-from ctxgc.models import Session
+from ctxgc.models import Run, Session
 from ctxgc.sessions.heap import limits_of
+from ctxgc.sessions.log import CLIENT_REASONS
 from ctxgc.web import formatting, token_bars
 from ctxgc.web.transcript import markup
 from ctxgc.web.transcript.rendering import RenderedPart, render_part
@@ -38,8 +39,9 @@ def icon(name: str) -> SafeString:
 
 
 @register.simple_tag
-def fate(name: str, label: str = "") -> SafeString:
-    """A fate always has its colour, its shape and its name."""
+def fate(name: str, label: str = "", reason: str = "") -> SafeString:
+    """A fate always has its colour, its shape and its name. So has what the client dropped."""
+    name = reason if reason in CLIENT_REASONS else name
     label = label or name.title()
     return format_html('<span class="fate tone-{}">{}{}</span>', name, icon(name), label)
 
@@ -62,6 +64,11 @@ def words(name: str) -> str:
 @register.filter
 def trigger(name: str) -> str:
     return formatting.TRIGGER_LABELS.get(Trigger(name), words(name)) if name else ""
+
+
+@register.filter
+def cause(run: Run) -> str:
+    return trigger(run.trigger) or ("The client’s history" if run.by_client else "On request")
 
 
 @register.filter

@@ -6,13 +6,14 @@ from copy import copy
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from django.db.models import Count, Sum
+from django.db.models import Count, Q, Sum
 
 from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Role
-from ctxgc.models import Session
+from ctxgc.models import Run, Session
 from ctxgc.models.field_history import LIMIT_COLUMNS
 from ctxgc.sessions.heap import limits_of
+from ctxgc.sessions.log import CLIENT_KINDS
 
 WINDOW_MESSAGES = 1_000  # messages
 MAX_RUNS = 2 * WINDOW_MESSAGES
@@ -43,19 +44,22 @@ def read_timeline(session: Session, around: int | None = None) -> Timeline:
     count = session.message_count
     last = count - max(0, count - (around or count)) // WINDOW_MESSAGES * WINDOW_MESSAGES
     first = max(1, last - WINDOW_MESSAGES + 1)
-    runs = session.runs.filter(event=False, at_message__range=(first - 1, last))
-    runs_at: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    newest = runs.order_by("-number").values_list("at_message", "number", "tokens_after")
-    for at, number, tokens in reversed(list(newest[:MAX_RUNS])):
-        runs_at[at].append((number, tokens))
+    moved = Q(event=False) | Q(kind__in=CLIENT_KINDS, record_count__gt=0)
+    runs = session.runs.filter(moved, at_message__range=(first - 1, last)).order_by("-number")
+    sizes: dict[int, int] = {}
+    runs_at: defaultdict[int, list[int]] = defaultdict(list)
+    newest = runs.values_list("at_message", "number", "tokens_after", "kind", "event")
+    for at, number, tokens, kind, event in reversed(list(newest[:MAX_RUNS])):
+        sizes[at] = tokens
+        if not (event and kind == Run.Kind.RESEND):  # there may be one at every turn
+            runs_at[at].append(number)
     budgets, size = _budgets(session, first), _size_before(session, first)
     turns: list[TimelineTurn] = []
     runs_since_turn: list[int] = []
     rows = session.messages.filter(number__range=(first, last)).order_by("number")
     for number, role, tokens in rows.values_list("number", "role", "tokens"):
-        for run, after in runs_at.get(number - 1, ()):
-            size = after
-            runs_since_turn.append(run)
+        size = sizes.get(number - 1, size)
+        runs_since_turn += runs_at.get(number - 1, ())
         while budgets[-1][0] < number:
             budgets.pop()
         if role == Role.ASSISTANT:
@@ -63,7 +67,7 @@ def read_timeline(session: Session, around: int | None = None) -> Timeline:
             runs_since_turn = []
         size += round((tokens + MESSAGE_TOKENS) * session.calibration)
     if last == count:
-        runs_since_turn += [run for run, _ in runs_at.get(last, ())]
+        runs_since_turn += runs_at.get(last, ())
         turns.append(
             TimelineTurn(None, session.payload_tokens, budgets[0][1], tuple(runs_since_turn))
         )
@@ -73,8 +77,12 @@ def read_timeline(session: Session, around: int | None = None) -> Timeline:
 def _size_before(session: Session, message: int) -> int:
     """Estimate the payload's size before a message, working back from the next measured size."""
     runs = session.runs.filter(at_message__gte=message - 1).order_by("number")
-    measured = runs.values_list("at_message", "tokens_before").first()
-    at, tokens = measured or (session.message_count, session.payload_tokens)
+    run = runs.only("session", "kind", "at_message", "tokens_before", "tokens_after").first()
+    at, tokens = session.message_count, session.payload_tokens
+    if run:
+        at, tokens = run.at_message, run.tokens_before
+    if run and run.by_client and not run.reclaimed:  # it measured what the client had left
+        tokens += run.records.aggregate(n=Sum("reclaimed", default=0))["n"] * session.calibration
     since = session.messages.filter(number__range=(message, at))
     grown = since.aggregate(size=Sum("tokens", default=0) + Count("id") * MESSAGE_TOKENS)["size"]
     return max(0, int(tokens - grown * session.calibration))

@@ -1,12 +1,14 @@
 """Token counts as bars. Sizes go into SVG attributes, since the pages allow no inline style."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ctxgc.engine.layout.payload import Payload, TokenCategory
 from ctxgc.engine.values import Fate
+from ctxgc.sessions.log import CLIENT_REASONS
 from ctxgc.sessions.payload import PayloadContext
+from ctxgc.web.heap_map import Cell
 
 SHARE_LABELS = {
     TokenCategory.SYSTEM: "System text",
@@ -79,8 +81,16 @@ def payload_bar(payload: Payload, limit: int) -> Bar:
     return bar((amount for amount in amounts if amount[2]), limit)
 
 
-def history_by_fate(context: PayloadContext) -> Bar:
-    withheld = [(fate.value, fate.title(), context.withheld(fate)) for fate in WITHHELD_FATES]
+def history_by_fate(context: PayloadContext, cells: Sequence[Cell]) -> Bar:
+    """What the client has dropped or cleared counts under no fate."""
+    dropped = {each: sum(c.tokens for c in cells if c.fate == each) for each in CLIENT_REASONS}
+    masked = (part for part in context.heap.parts.values() if part.fate is Fate.MASKED)
+    cleared = sum(part.tokens for part in masked if part.placement.reason in CLIENT_REASONS)
+    theirs = {Fate.MASKED: cleared, Fate.COLLECTED: sum(dropped.values()) - cleared}
+    withheld = [
+        (f.value, f.title(), context.withheld(f) - theirs.get(f, 0)) for f in WITHHELD_FATES
+    ]
+    withheld += [(each.value, f"{each.title()} by client", n) for each, n in dropped.items() if n]
     history = context.session.history_tokens
     sent = history - sum(tokens for _, _, tokens in withheld)
     return bar([(Fate.LIVE.value, "Live", sent), *withheld], history)

@@ -1,8 +1,8 @@
 // The part that keys act on.
 
-import { inSight, topOfSight } from "./sight.js";
+import { folded, inSight, topOfSight } from "./sight.js";
 
-const parts = () => [...document.querySelectorAll("#view .part[id]")];
+const parts = () => [...document.querySelectorAll("#view .part[id]")].filter((part) => !folded(part));
 let id = null;
 
 // A cursor that has been scrolled away from is none: no key acts on what can't be seen.
@@ -42,7 +42,12 @@ export function step(by) {
 function followHash() {
   const target = document.getElementById(location.hash.slice(1));
   const part = target?.closest(".part[id]") ?? (target?.matches(".message") && target.querySelector(".part"));
-  if (part) take(part);
+  if (!part) return;
+  if (folded(part)) {
+    part.closest(".fold > details").open = true;
+    target.scrollIntoView();
+  }
+  take(part);
 }
 
 document.addEventListener("focusin", ({ target }) => {

@@ -30,7 +30,7 @@ function partAt(x) {
   const share = end > start ? (x - start) / (end - start) : 0;
   // Only a cell's ends are sure to have its fate, and what is not collected is worth a sure hit.
   const between = clamp(first + Math.floor(share * (last - first + 1)), first, last);
-  return { part: fate === "collected" ? between : share < 0.5 ? first : last, fate };
+  return { part: ["collected", "trimmed", "replaced"].includes(fate) ? between : share < 0.5 ? first : last, fate };
 }
 
 function place(selector, x, text) {
@@ -66,6 +66,7 @@ function showReader() {
 function go(part) {
   if (document.querySelector(`.transcript #p${part}`)) {
     location.hash = `p${part}`;
+    document.getElementById(`p${part}`).closest(".fold > details")?.setAttribute("open", "");
     document.getElementById(`p${part}`).scrollIntoView();
   } else {
     location.assign(`${partUrl(part)}?${document.querySelector(".transcript")?.dataset.filter ?? ""}`);

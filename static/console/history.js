@@ -1,6 +1,6 @@
 // Keeps the transcript up to date. Only rows near the reader are checked; others wait their turn.
 
-import { topOfSight } from "./sight.js";
+import { folded, topOfSight } from "./sight.js";
 
 const ROWS_ABOVE = 15;
 const ROWS_BELOW = 45;
@@ -16,7 +16,7 @@ const near = (element) => {
 };
 
 function rowsAround() {
-  const rows = [...transcript().querySelectorAll("[data-stamp]")];
+  const rows = [...transcript().querySelectorAll("[data-stamp]")].filter((row) => !folded(row));
   const sight = topOfSight();
   const first = rows.findLastIndex((row) => row.getBoundingClientRect().top < sight);
   return rows.slice(Math.max(0, first - ROWS_ABOVE), first + ROWS_BELOW);
@@ -58,9 +58,9 @@ document.addEventListener("htmx:afterSwap", ({ detail }) => {
 });
 
 let timer;
-for (const name of ["scroll", "resize", "htmx:afterSettle"]) {
+for (const name of ["scroll", "resize", "toggle", "htmx:afterSettle"]) {
   addEventListener(name, () => {
     clearTimeout(timer);
     timer = setTimeout(catchUp, SCROLL_PAUSE_MS);
-  });
+  }, { capture: name === "toggle" });
 }

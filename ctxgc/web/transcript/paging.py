@@ -26,13 +26,14 @@ class Compaction:
     run: int
     after: int
     text: str
+    records: int  # an imported file's compaction has none, since it drops nothing
 
 
 def compactions_between(session: Session, first: int, last: int) -> list[Compaction]:
     """The compactions that directly follow any of the messages `first` to `last`."""
     runs = session.runs.filter(kind=Run.Kind.COMPACTION, at_message__range=(first, last))
     start = Left("note", PREVIEW_CHARS + 1, output_field=AnyTextField())
-    rows = runs.order_by("number").values_list("number", "at_message", start)
+    rows = runs.order_by("number").values_list("number", "at_message", start, "record_count")
     return [Compaction(*row) for row in rows[:MAX_PER_PAGE]]
 
 

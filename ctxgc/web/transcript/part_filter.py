@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, When
 from django.http import QueryDict
 
-from ctxgc.engine.values import Fate, Kind, Role, State
+from ctxgc.engine.values import Fate, Kind, Reason, Role, State
 from ctxgc.models import Part, Session
 from ctxgc.models.history import RARE_STATES
 from ctxgc.sessions.heap import PRESENT_FATES
@@ -44,7 +44,8 @@ class PartFilter:
     @property
     def condition(self) -> Q:
         columns = {"role": "message__role", "size": "tokens__gte"}
-        return Q(**{columns.get(name, name): value for name, value in self.chosen.items()})
+        wanted = Q(**{columns.get(name, name): value for name, value in self.chosen.items()})
+        return wanted & ~Q(reason=Reason.REPLACED) if self.state is State.PINNED else wanted
 
     @property
     def sparse(self) -> bool:

@@ -61,6 +61,7 @@ class ShownPart:
     fate: Fate
     reason: Reason
     fate_run: int | None
+    dropped: Reason  # why the client no longer sends its message
     stub_tokens: int
     stub: TextSlice
     excerpt: TextSlice
@@ -148,6 +149,7 @@ def _read_parts(
             state=state,
             fate=fate,
             reason=Reason(row["reason"]),
+            dropped=Reason(row["message__dropped"]),
             remaining_depth=max(0, left) if can_expire and left is not None else None,
             opens_message=row["opens"],
             **{name: row[name] for name in _COPIED_COLUMNS},
@@ -155,6 +157,7 @@ def _read_parts(
 
     rows = parts.values(
         *(*_COPIED_COLUMNS, *_ENUM_COLUMNS, *_HEADING_COLUMNS, "message__turn", "message__task"),
+        "message__dropped",
         excerpt=Substr("text", start + 1, length + 1, output_field=AnyTextField()),
         stub_start=Left("stub", PREVIEW_CHARS + 1, output_field=AnyTextField()),
         opens=_opens_message(),

@@ -10,9 +10,10 @@ from django.views.decorators.http import require_POST, require_safe
 
 from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.values import Fate
-from ctxgc.errors import BadInput
+from ctxgc.errors import BadInput, Refused
 from ctxgc.sessions.collect import MovedOn, collect
 from ctxgc.sessions.collect import plan_collection as preview_of
+from ctxgc.sessions.log import undo_refusal
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.setup import Setup, configure, lift_ceiling
@@ -40,6 +41,8 @@ def collect_now(request: ConsoleRequest, id: str) -> HttpResponse:
 @require_POST
 def undo_run(request: ConsoleRequest, id: str) -> HttpResponse:
     """The form names the run to undo, so that a newer one is never undone by accident."""
+    if refusal := undo_refusal(get_session(id)):
+        raise Refused(refusal)
     run = undo(id, operator_actor(request), expected=int_param(request.POST, "run"))
     done = f"Undid run {run.undoes.number}." if run.undoes else "Undone."
     done = " ".join(filter(None, (done, settings_sentence(run), as_sentence(run.note))))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db import connection
-from django.db.models import F, QuerySet
+from django.db.models import Count, F, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -15,6 +15,7 @@ from ctxgc.engine.layout.difference import difference as steps_of
 from ctxgc.engine.values import Fate
 from ctxgc.models import Part, Session
 from ctxgc.sessions.earlier_payloads import part_statuses, session_before
+from ctxgc.sessions.log import CLIENT_REASONS
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import PayloadContext, next_payload
 from ctxgc.web.params import ROWS_PER_PAGE, ConsoleRequest, paginate
@@ -28,6 +29,12 @@ class RangeSize:
     first_message: int
     last_message: int
     tokens: int
+    dropped_parts: int  # of those, what the client had dropped
+    dropped_tokens: int
+
+    @property
+    def own_tokens(self) -> int:
+        return self.tokens - self.dropped_tokens
 
 
 def range_sizes(session: Session, stretches: Sequence[PartRange]) -> dict[int, RangeSize]:
@@ -36,16 +43,25 @@ def range_sizes(session: Session, stretches: Sequence[PartRange]) -> dict[int, R
         return {}
     ends = session.parts.filter(number__in={n for s in stretches for n in (s.first, s.last)})
     messages = dict(ends.values_list("number", "message__number"))
+    inside = f"FROM {Part._meta.db_table} WHERE session_id = %s AND number BETWEEN low AND high"
+    dropped = f"{inside} AND reason IN (%s, %s) AND fate_run <= %s"
+    theirs = f"(SELECT COUNT(*) {dropped}), (SELECT COALESCE(SUM(tokens), 0) {dropped})"
+    theirs = theirs if session.dropped_tokens else "0, 0"
     # The ORM takes far longer to build a subquery for each than the database takes to answer.
     with connection.cursor() as cursor:
         cursor.execute(
             f"""WITH stretch(low, high) AS (VALUES {", ".join(["(%s, %s)"] * len(stretches))})
-            SELECT low, high, (SELECT SUM(tokens) FROM {Part._meta.db_table}
-                WHERE session_id = %s AND number BETWEEN low AND high) FROM stretch""",
-            [*(end for s in stretches for end in (s.first, s.last)), session.id],
+            SELECT low, high, (SELECT SUM(tokens) {inside}), {theirs} FROM stretch""",
+            [
+                *(end for s in stretches for end in (s.first, s.last)),
+                session.id,
+                *[session.id, *CLIENT_REASONS, session.run_count]
+                * 2
+                * bool(session.dropped_tokens),
+            ],
         )
         rows = cursor.fetchall()
-    return {low: RangeSize(messages[low], messages[high], size) for low, high, size in rows}
+    return {low: RangeSize(messages[low], messages[high], *sizes) for low, high, *sizes in rows}
 
 
 def parts_between(session: Session, first: int, last: int) -> QuerySet[Part]:
@@ -102,11 +118,17 @@ def _page_values(request: ConsoleRequest, context: PayloadContext) -> dict[str, 
             case AddedText(entry, piece):
                 return {"role": entry.role, "shown": piece_block(piece)}
 
-    fates = Counter(part.fate for part in context.heap.parts.values() if part.present)
+    session, present = context.session, (p for p in context.heap.parts.values() if p.present)
+    fates: Counter[str] = Counter(
+        p.fate for p in present if p.placement.reason not in CLIENT_REASONS
+    )
+    if session.dropped_tokens:
+        dropped = session.parts.filter(reason__in=CLIENT_REASONS, fate_run__lte=session.run_count)
+        fates.update(dict(dropped.values_list("reason").annotate(Count("id"))))
     fates[Fate.COLLECTED] = context.heap.cursor.part - fates.total()
     return {
         "page": page,
         "rows": [row(step) for step in page],
-        "counts": [(fate, fates[fate]) for fate in Fate if fates[fate]],
+        "counts": [(fate, fates[fate]) for fate in (*Fate, *CLIENT_REASONS) if fates[fate]],
         "added": sum(isinstance(step, AddedText) for step in steps),
     }

@@ -11,6 +11,7 @@ from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
 from ctxgc.web.params import ConsoleRequest, int_param, int_params
 from ctxgc.web.session_layout import render_session_page
+from ctxgc.web.transcript.folds import Section, fold_page
 from ctxgc.web.transcript.paging import (
     RowLocation,
     TranscriptPage,
@@ -38,17 +39,18 @@ SCROLL_DIRECTIONS = {"earlier": "earlier", "later": "later", "end": "later"}
 def transcript(request: ConsoleRequest, id: str) -> HttpResponse:
     """A page of the history. Infinite scroll gets only the messages."""
     part_filter = parse_part_filter(request.GET)
+    if len(ends := int_params(request.GET, "fold")) == 2:
+        return _more_of_fold(request, get_session(id), range(*ends))
     if growing := SCROLL_DIRECTIONS.get(request.htmx.trigger or ""):
         session = get_session(id)
-        page = _read_page(session, request.GET, part_filter)
-        values = {"session": session, "page": page, "wanted": part_filter, "growing": growing}
+        values = _page_values(session, request.GET, part_filter, growing)
         return render(request, "session/_page.html", values)
     context = next_payload(id)
     session = context.session
     values = {
         "tab": "history",
-        "page": _read_page(session, request.GET, part_filter),
-        "wanted": part_filter,
+        **_page_values(session, request.GET, part_filter),
+        "opened": "from" in request.GET or "from_part" in request.GET,
         "menus": filter_menus(part_filter, tools_called(session)),
         "matches": _match_count(session, part_filter),
     }
@@ -79,6 +81,29 @@ def message(request: HttpRequest, id: str, number: int) -> HttpResponse:
 @require_safe
 def part(request: HttpRequest, id: str, number: int) -> HttpResponse:
     return _redirect_to_spot(request, id, locate_part(get_session(id), number), f"p{number}")
+
+
+def _page_values(
+    session: Session, query: QueryDict, wanted: PartFilter, growing: str | None = None
+) -> dict[str, object]:
+    page = _read_page(session, query, wanted)
+    if wanted.chosen:  # a match is never folded away
+        sections = [Section([message]) for message in page.messages]
+    else:
+        page, sections = fold_page(session, page, growing)
+    values = {"page": page, "sections": sections, "wanted": wanted, "growing": growing}
+    return {"session": session, **values}
+
+
+def _more_of_fold(request: HttpRequest, session: Session, span: range) -> HttpResponse:
+    page = _read_page(session, request.GET, PartFilter())
+    inside = [message for message in page.messages if message.rows[0].lead.number in span]
+    values = {
+        "session": session,
+        "section": Section(inside, span=span) if inside else None,
+        "inward": "earlier" if "before_part" in request.GET else "later",
+    }
+    return render(request, "session/_folded.html", values)
 
 
 def _read_page(session: Session, query: QueryDict, part_filter: PartFilter) -> TranscriptPage:

@@ -3,14 +3,17 @@
 from typing import Any
 
 from django.contrib import messages
+from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from ctxgc.engine.values import Reason
 from ctxgc.models import Session
 from ctxgc.sessions.facts import get_fact, lost_facts, restore_fact
 from ctxgc.sessions.log import (
+    IS_ROUTINE,
     RunFilter,
     clear_log,
     fate_counts,
@@ -108,7 +111,10 @@ def run(request: HttpRequest, id: str, number: int) -> HttpResponse:
     }
     if not run.clearing:
         page = paginate(request, records_of(run), run.records.count())
-        values |= {"page": page, "facts": lost_facts(run, context)}
+        facts = lost_facts(run, context)
+        holders = context.session.parts.filter(number__in={fact.part for fact in facts})
+        replaced = holders.filter(reason=Reason.REPLACED).values_list("number", flat=True)
+        values |= {"page": page, "facts": facts, "replaced": set(replaced)}
     return render_session_page(request, "log/run.html", context, values)
 
 
@@ -128,12 +134,18 @@ def _session_or_none(id: str | None) -> Session | None:
 
 def _list_values(request: HttpRequest, session: Session | None) -> dict[str, Any]:
     chosen = filters.run_filter(request.GET)
-    count = matching_runs(session, chosen).count()
+    filtered = chosen != RunFilter(cleared=chosen.cleared)
+    left_out = Q(pk__in=[]) if filtered else IS_ROUTINE
+    counts = matching_runs(session, chosen).aggregate(
+        all=Count("id"), routine=Count("id", filter=left_out)
+    )
+    shown = shown_runs(session, chosen).exclude(left_out)
     return {
         "through": newest_run_id(),
-        "page": paginate(request, shown_runs(session, chosen), count),
+        "page": paginate(request, shown, counts["all"] - counts["routine"]),
+        "routine": counts["routine"],
         "chosen": chosen,
-        "filtered": chosen != RunFilter(cleared=chosen.cleared),
+        "filtered": filtered,
         "clearings": list_clearings(session)[:MAX_CLEARINGS_SHOWN],
         "kinds": filters.KIND_CHOICES,
         "triggers": filters.TRIGGER_CHOICES,

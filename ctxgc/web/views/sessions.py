@@ -1,7 +1,7 @@
 """The overview, and actions on many sessions at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from urllib.parse import urlencode
 
@@ -15,7 +15,7 @@ from ctxgc.models import Session
 from ctxgc.ops.alerts import AlertKind, alerts, problems_by_session
 from ctxgc.ops.overview import (
     DEFAULT_ORDER,
-    SessionFilter,
+    child_counts,
     matching_sessions,
     payload_trends,
     policy_names,
@@ -44,6 +44,7 @@ class SessionListRow:
     session: Session
     sparkline: Sparkline
     problems: list[AlertKind]
+    children: dict[str, int]  # by relation
 
     @property
     def costs(self) -> Costs:
@@ -59,15 +60,21 @@ def sessions(request: ConsoleRequest) -> HttpResponse:
     page = paginate(request, matching_sessions(chosen))
     shown = list(page)
     points, problems = payload_trends(shown), problems_by_session([session.id for session in shown])
+    children = child_counts(shown)
     values = {
         "page": page,
         "lines": [
-            SessionListRow(s, sparkline(points[s.id], limits_of(s).budget), problems.get(s.id, []))
+            SessionListRow(
+                s,
+                sparkline(points[s.id], limits_of(s).budget),
+                problems.get(s.id, []),
+                children.get(s.id, {}),
+            )
             for s in shown
         ],
         "chosen": chosen,
         "sort": chosen.sort or DEFAULT_ORDER,
-        "filtered": replace(chosen, sort="", archived=False) != SessionFilter(),
+        "filtered": chosen.narrowed,
         "policies": policy_names(),
     }
     if request.htmx.target == "results":

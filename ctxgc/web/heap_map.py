@@ -20,6 +20,8 @@ WIDTH = 1_000
 # In a long history the whole payload may be under a pixel wide, but must still be visible.
 MIN_SEGMENT_WIDTH = 1.5
 PIN_WIDTH = 8
+_TONES: dict[str, Fate | Reason] = {each.value: each for each in CLIENT_REASONS}
+_TONES |= {fate.value: fate for fate in Fate}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +30,7 @@ class Cell:
 
     first: int
     last: int
-    fate: str  # or the reason, if the client dropped them
+    fate: Fate | Reason  # the reason, if the client dropped them
     tokens: int
     pin: int | None  # its first pinned part
 
@@ -55,7 +57,7 @@ def _from_database(session: Session, size: int) -> Iterator[Cell]:
         )
         .values_list("first", "last", "tone", "total", "pin")
     )
-    return (Cell(*row) for row in rows)
+    return (Cell(first, last, _TONES[name], *rest) for first, last, name, *rest in rows)
 
 
 def _from_heap(session: Session, heap: Heap, size: int) -> Iterator[Cell]:

@@ -6,7 +6,7 @@ from html import unescape
 
 import pytest
 
-from ctxgc.accounts.tokens import create_token
+from ctxgc.accounts.tokens import create_token, rotate
 from ctxgc.models import Session
 from ctxgc.ops.alerts import problems_by_session
 from ctxgc.ops.totals import read_totals, reclaimed_over
@@ -96,10 +96,10 @@ def test_the_api_gives_replaced_parts_to_operators_only(client, owner, agent):
     mixed(agent)
 
     def get(token, path):
-        return client.get(f"/api/{path}", headers={"Authorization": f"Bearer {token}"}).json()
+        return client.get(f"/api/v1/{path}", headers={"Authorization": f"Bearer {token}"}).json()
 
-    operator, parts = create_token(owner, "op", "operator")[0], f"sessions/{agent.session.id}/parts"
-    for token, sees in ((operator, True), (agent.token, False)):
+    operator, parts = create_token(owner, "op", "operator")[1], f"sessions/{agent.session.id}/parts"
+    for token, sees in ((operator, True), (rotate(agent.token), False)):
         reasons = {part["reason"] for part in get(token, f"{parts}?limit=200")["parts"]}
         assert ("trimmed" in reasons, "replaced" in reasons) == (True, sees)
     assert {"resend", "compaction"} <= {run["kind"] for run in get(operator, "log")["runs"]}

@@ -47,6 +47,7 @@ def range_sizes(session: Session, stretches: Sequence[PartRange]) -> dict[int, R
     dropped = f"{inside} AND reason IN (%s, %s) AND fate_run <= %s"
     theirs = f"(SELECT COUNT(*) {dropped}), (SELECT COALESCE(SUM(tokens), 0) {dropped})"
     theirs = theirs if session.dropped_tokens else "0, 0"
+    by_client: list[str | int] = [session.id, *CLIENT_REASONS, session.run_count]
     # The ORM takes far longer to build a subquery for each than the database takes to answer.
     with connection.cursor() as cursor:
         cursor.execute(
@@ -55,9 +56,7 @@ def range_sizes(session: Session, stretches: Sequence[PartRange]) -> dict[int, R
             [
                 *(end for s in stretches for end in (s.first, s.last)),
                 session.id,
-                *[session.id, *CLIENT_REASONS, session.run_count]
-                * 2
-                * bool(session.dropped_tokens),
+                *(2 * by_client if session.dropped_tokens else ()),
             ],
         )
         rows = cursor.fetchall()

@@ -123,7 +123,9 @@ def _memory_info(session_id: str) -> str:
         context_metadata.session_block(context.heap, context.payload.tokens),
         f"- History: {session.message_count} messages, {session.part_count} parts,"
         f" {session.history_tokens} tokens",
-        f"- Tokens left out: {', '.join(removed)}",
+        f"- Tokens left out: {', '.join(removed)}"
+        + f" (of which your client dropped {session.dropped_tokens})"
+        * bool(session.dropped_tokens),
         f"- Collector runs: {session.run_count}, under the policy {session.policy.name}",
         f"- Files: {', '.join(map(str, saved_files(session_id))) or 'none'}",
         f"\n## Summary, version {summary.number}\n{summary.text}" if summary else "- Summary: none",

@@ -95,9 +95,9 @@ class Session(models.Model):
     last_run = models.ForeignKey("Run", models.SET_NULL, null=True, blank=True, related_name="+")
     run_count = models.PositiveIntegerField(default=0)
     history_tokens = models.PositiveBigIntegerField(default=0)
-    dropped_tokens = models.BigIntegerField(
-        default=0
-    )  # of the history, no longer sent by the client
+    # How much of the history its client no longer sends.
+    dropped_count = models.PositiveIntegerField(default=0)
+    dropped_tokens = models.BigIntegerField(default=0)
     payload_tokens = models.PositiveBigIntegerField(default=0)
     fullness = models.FloatField(default=0)  # the payload's share of the budget, to sort by
     reclaimed_tokens = models.BigIntegerField(default=0)
@@ -141,6 +141,11 @@ class Session(models.Model):
     def original_message_id(self, message: int) -> int:
         """A message's id in the session that first stored it. It differs for inherited messages."""
         return int(self.inherited[message - 1]) if message <= len(self.inherited) else message
+
+    @property
+    def resent_tokens(self) -> int:
+        """The size of the history as its client now has it."""
+        return max(0, self.history_tokens - self.dropped_tokens)
 
     @property
     def paused(self) -> bool:

@@ -107,7 +107,7 @@ def find_parts(
 def without_replaced(session: Session, part_ids: Collection[int]) -> set[int]:
     """Those that the client has not replaced. Refuses if it has replaced them all."""
     rows = Part.objects.filter(session=session, reason=Reason.REPLACED).values_list("number")
-    found = batches(part_ids if session.dropped_tokens else ())
+    found = batches(part_ids if session.dropped_count else ())
     replaced = {id for batch in found for (id,) in rows.filter(number__in=batch)}
     if replaced and replaced.issuperset(part_ids):
         raise Refused(

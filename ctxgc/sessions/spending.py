@@ -37,9 +37,9 @@ def charge_request(
     `then` is the session as it was at the time. An `untouched` request was sent with its whole
     history, and saved nothing.
     """
-    framing = PRIMING_TOKENS + MESSAGE_TOKENS * then.message_count
-    counted = then.history_tokens - then.dropped_tokens + then.tool_tokens + framing
-    whole = RequestSize(max(0, round(counted * then.calibration)), then.whole_tokens)
+    framing = PRIMING_TOKENS + MESSAGE_TOKENS * (then.message_count - then.dropped_count)
+    counted = then.resent_tokens + then.tool_tokens + framing
+    whole = RequestSize(round(counted * then.calibration), then.whole_tokens)
     sent = whole if untouched else RequestSize(tokens, then.cached_tokens)
     prices = model_prices(then.model)
     if usage.input_tokens:

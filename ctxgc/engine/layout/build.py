@@ -138,7 +138,9 @@ class _Layout:
         if 0 < self.heap.notes.horizon <= self.heap.notes.anchor < message.id:
             self.add_notes()  # they ended the last payload, so they must stay here
         others = [part for part in parts if part.kind is not Kind.TOOL_RESULT]
-        if len(others) < len(parts) and all(p.kind is Kind.TEXT and p.live and not p.text for p in others):
+        if len(others) < len(parts) and all(
+            p.kind is Kind.TEXT and p.live and not p.text for p in others
+        ):
             others = []  # the client has taken back the text that it sent beside its results
         for part in parts:
             if part.kind is Kind.TOOL_RESULT:

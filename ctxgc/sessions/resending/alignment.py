@@ -11,7 +11,7 @@ from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.order import sort_key
 from ctxgc.engine.values import Kind, Reason, Role, State
 from ctxgc.formats.alignment import pair_messages
-from ctxgc.formats.hash_chain import extras_agree
+from ctxgc.formats.hash_chain import Identity, extras_agree
 from ctxgc.models import Message, Part, Session
 from ctxgc.sessions.lookups import BATCH_SIZE, batches
 from ctxgc.sessions.resending.compaction import reads_as_summary
@@ -93,7 +93,7 @@ def align(match: Match, resent: Resent) -> Alignment:
     said = [at for at, each in enumerate(resent.identities) if each.digest]
     line, pairs = _pair(match, resent, rows, said)
     unknown = [at for at in said if not _is_known(pairs.get(at), resent.identities[at])]
-    if session.dropped_tokens and unknown:
+    if session.dropped_count and unknown:
         rows += (earlier := _dropped_with(match, resent, unknown))
         line, pairs = _pair(match, resent, rows, said) if earlier else (line, pairs)
     ids: list[int | None] = [None] * len(resent.identities)

@@ -10,7 +10,6 @@ from ctxgc.engine.client_changes import ClientChange, plan_client_change
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.plan import Plan
 from ctxgc.engine.stubs import as_collected
-from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Fate, Kind, Placement, Reason, Role, State
 from ctxgc.models import Part, Record, Run, Session
 from ctxgc.sessions.actor import Actor
@@ -179,7 +178,7 @@ def _lower_cached_tokens(session: Session, heap: Heap, first: int) -> None:
     later = (
         current_messages(session).filter(number__gte=first).aggregate(n=Sum("tokens", default=0))
     )
-    whole = session.history_tokens - session.dropped_tokens - later["n"]
+    whole = session.resent_tokens - later["n"]
     sent = session.payload_tokens / session.calibration
     sent -= sum(part.sent_tokens for message, part in heap.walk() if message.id >= first)
     kept = (max(0, round(n * session.calibration)) for n in (whole + session.tool_tokens, sent))
@@ -205,8 +204,8 @@ def count_dropped_tokens(session: Session) -> None:
     sent = messages.aggregate(tokens=Sum("tokens", default=0), count=Count("id"))
     cleared = Part.objects.filter(message__in=messages, reason=Reason.TRIMMED)
     saved = cleared.aggregate(n=Sum(F("tokens") - F("stub_tokens"), default=0))["n"]
-    framing = MESSAGE_TOKENS * (session.message_count - sent["count"])
-    session.dropped_tokens = session.history_tokens - sent["tokens"] + max(0, saved) + framing
+    session.dropped_count = session.message_count - sent["count"]
+    session.dropped_tokens = session.history_tokens - sent["tokens"] + max(0, saved)
 
 
 def reset_cursor(session: Session, *, task: bool) -> None:

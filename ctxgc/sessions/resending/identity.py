@@ -29,7 +29,7 @@ _BRIEF = (
     "opening",
     "order",
     "last_assistant",
-    "dropped_tokens",
+    "dropped_count",
     "message_count",
 )
 

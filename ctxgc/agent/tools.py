@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from ctxgc.agent.recall import recall
 from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Fate, State
@@ -11,7 +10,7 @@ from ctxgc.errors import Refused
 from ctxgc.llm import tools
 from ctxgc.models import Job, Session
 from ctxgc.models.part_status import ActorKind
-from ctxgc.search import SearchFilters, search
+from ctxgc.search.recall import recall, search_text
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.heap import model_of, policy_of
 from ctxgc.sessions.log import clear_log
@@ -53,7 +52,7 @@ def run_tool(tool: tools.Tool, session_id: str, agent: str) -> str:
         case tools.Summarize():
             return _summarize(session, actor)
         case tools.Search():
-            return _search(session, tool)
+            return search_text(session, tool.keywords, tool.top_k)
         case tools.Recall():
             return recall(session, tool.part_ids, tool.offset)
         case tools.MemoryInfo():
@@ -100,19 +99,6 @@ def _quote_summary_start(session: Session) -> str:
     text = session.summary.text
     start = model_of(session).meter.head(text, SUMMARY_START_TOKENS)
     return f"\n\nThe summary begins:\n{start}{'' if start == text else '…'}"
-
-
-def _search(session: Session, tool: tools.Search) -> str:
-    """Skips calls to ctxgc's own tools and their results, or a search would find itself."""
-    lines, filters = [], SearchFilters(replaced=False)
-    for hit in search(tool.keywords, session, filters, top_k=3 * tool.top_k + 10).hits:
-        if not (part := hit.part):
-            lines.append(f"[summary] {hit.snippet}")
-        elif part.tool.rpartition("__")[2] not in tools.TOOLS:  # MCP clients prefix the names
-            place = f"part {part.number} of message {part.message.number}"
-            lines.append(f"[{place}, {part.message.role}, {part.fate}] {hit.snippet}")
-    found = "\n".join(lines[: tool.top_k])
-    return f"{found}\n\nrecall gives a part in full." if found else "Nothing matches."
 
 
 def _memory_info(session_id: str) -> str:

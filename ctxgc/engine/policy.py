@@ -69,6 +69,7 @@ class Policy(BaseModel):
     consolidated_index: bool = False
     instructions: bool = False
     compression_turn: bool = False
+    recall: bool = True
 
     enabled: bool = True  # summaries
     trim_tokens_to_summarize: Count = 0

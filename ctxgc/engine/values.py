@@ -7,6 +7,8 @@ from enum import StrEnum
 from typing import Any
 
 PURGED_MARK = "[purged]"
+# The tools that the proxy adds, and answers itself.
+RECALL_TOOL, SEARCH_TOOL = "ctxgc_recall", "ctxgc_search"
 
 
 class Role(StrEnum):

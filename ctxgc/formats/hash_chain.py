@@ -21,6 +21,7 @@ from ctxgc.formats.cache_markers import MARKER_KEYS, without_markers
 
 HASH_LENGTH = 32
 HANDLE_LENGTH = 16
+UNSEEN = "unseen"  # in place of a digest
 # Prefixes in `reply_extras`: for the hash of a thought's text, and of a thinking block's signature.
 THOUGHT_PREFIX = "~"
 SIGNATURE_PREFIX = "!"
@@ -72,6 +73,11 @@ def identify(message: Message) -> Identity:
     return Identity(
         message.role, own, digest, handle[:HANDLE_LENGTH], reply_extras(message) or _NO_EXTRAS
     )
+
+
+def unseen(role: Role) -> Identity:
+    """For a message of a recall, which the client never gets and so never resends."""
+    return Identity(role, Fingerprint(), UNSEEN, "", _NO_EXTRAS)
 
 
 def chain_hashes(messages: Iterable[Message], previous: str = "") -> Iterator[str]:

@@ -1,11 +1,13 @@
 """The tools that an agent can call. Each class's fields and docstring are sent to the model."""
 
 import inspect
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ctxgc.engine.plain_text import shorten
+from ctxgc.engine.values import RECALL_TOOL, SEARCH_TOOL
 from ctxgc.errors import BadInput, NotFound
 from ctxgc.formats.values import Json
 
@@ -104,8 +106,8 @@ class Search(Tool, name="search_full_conversation_history"):
 
 
 class Recall(Tool, name="recall"):
-    """Get the original text of parts by id: those behind a stub, or found by a search. Long text
-    comes in pages."""
+    """Get the original text of parts by id: those that a stub or the note from ctxgc names, or
+    that a search has found. Long text comes in pages."""
 
     part_ids: Annotated[list[int], Field(min_length=1, max_length=100)]
     offset: int = Field(default=0, ge=0, description="Where to go on, as the last page said.")
@@ -113,6 +115,16 @@ class Recall(Tool, name="recall"):
 
 class MemoryInfo(Tool, name="get_conversation_memory_info"):
     """See how full your context is, what has been removed, and the current summary."""
+
+
+# The tools that the proxy adds, under names that no client's tool is likely to have.
+PROXY_TOOLS: dict[str, type[Tool]] = {RECALL_TOOL: Recall, SEARCH_TOOL: Search}
+
+
+@cache
+def proxy_tool_definitions() -> tuple[Json, ...]:
+    definitions = {name: tool.definition()["function"] for name, tool in PROXY_TOOLS.items()}
+    return tuple({"type": "function", "function": d | {"name": n}} for n, d in definitions.items())
 
 
 def parse_tool_call(name: str, arguments: Any) -> Tool:

@@ -7,7 +7,17 @@ from ctxgc.models.session import Session
 LIMIT_COLUMNS = ("settings", "budget", "window", "reply_tokens")
 PAYLOAD_COLUMNS = (
     *LIMIT_COLUMNS,
-    *("model", "encoding", "scale", "exact", "calibration", "tools", "tool_tokens", "order"),
+    *(
+        "model",
+        "encoding",
+        "scale",
+        "exact",
+        "calibration",
+        "tools",
+        "tool_tokens",
+        "order",
+        "recall",
+    ),
 )
 
 

@@ -86,6 +86,7 @@ class Run(models.Model):
         UNDO = "undo"
         COMPACTION = "compaction", "Compaction by the agent’s tool"
         RESEND = "resend", "Change by the client"
+        RECALL = "recall", "Recall by the model"
         PURGE = "purge"
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="runs", db_index=False)

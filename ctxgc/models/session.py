@@ -23,6 +23,12 @@ class Session(models.Model):
         BRANCH = "branch"
         SUBAGENT = "subagent", "Sub-agent"
 
+    class Recall(models.TextChoices):
+        """How far the proxy is with adding its tools. They count towards the budget in both."""
+
+        RESERVED = "reserved"
+        OFFERED = "offered"  # since a run first took something out
+
     id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
     owner = models.ForeignKey(User, models.PROTECT, related_name="sessions")
     # The token that made it. Keys and hash chains are matched only within one owner and token.
@@ -70,6 +76,7 @@ class Session(models.Model):
     )
     tools = AnyJSONField(default=list, blank=True)
     tool_tokens = models.PositiveIntegerField(default=0)
+    recall = models.CharField(max_length=16, choices=Recall, blank=True, default="")
     envelope = AnyJSONField(default=dict, blank=True)  # the imported file's other top-level fields
 
     # The engine's cursor.

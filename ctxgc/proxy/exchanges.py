@@ -1,12 +1,13 @@
 """The proxy's writes: a request's history before it is forwarded, and the reply after."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import asdict, dataclass, replace
 
 from django.db import transaction
 
 from ctxgc.engine.values import Kind, Reason
-from ctxgc.formats.dialects.replies import Reply
+from ctxgc.formats.dialects.replies import Reply, ReplyUsage
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.titles import title_from
 from ctxgc.formats.values import Json, ParsedConversation
@@ -14,19 +15,22 @@ from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Run, Session
 from ctxgc.proxy.headers import Options
 from ctxgc.proxy.limits import calibrate, keep_limit, trial_payload
+from ctxgc.proxy.recall import MAX_ROUNDS, Round, answer_calls, describe, heap_after
 from ctxgc.sessions.actor import COLLECTOR, Actor
 from ctxgc.sessions.append import store
+from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.payload import PayloadContext, build_context, read_consistently
-from ctxgc.sessions.resending.changes import Changes, follow_client
+from ctxgc.sessions.resending.changes import Changes, count_dropped_tokens, follow_client
 from ctxgc.sessions.resending.instructions import changed_system_text
-from ctxgc.sessions.resending.request import Resent
+from ctxgc.sessions.resending.request import Recalls, Resent
 from ctxgc.sessions.resending.resend import catch_up, look_up_side_call
 from ctxgc.sessions.runs import Cause
 from ctxgc.sessions.setup import Setup
-from ctxgc.sessions.spending import charge_request
+from ctxgc.sessions.spending import charge_recall, charge_request
 from ctxgc.sessions.writing import (
     collect_if_due,
     drop_unbound_reasoning,
+    log_event,
     payload_differs,
     run_plan,
     writing,
@@ -45,6 +49,7 @@ class ProxyTurn:
     stored: bool  # the session ended with it. An earlier request or a side call leaves it as it is
     sure: bool  # a key or a distinctive reply has shown that the session is its own
     trial: bool = False  # the payload is under a lower limit, which is not stored yet
+    rounds: tuple[Round, ...] = ()  # in which the model has recalled something so far
 
     def is_newest_in(self, session: Session) -> bool:
         then = self.context.session
@@ -92,78 +97,132 @@ def collect_deeper(turn: ProxyTurn, overflow: Overflow) -> ProxyTurn | None:
         request = None if as_stored else (turn.ids, texts)
         return trial_payload(session, turn.context, overflow, request)
 
-    if turn.resent.side_call:
+    if turn.resent.side_call or turn.rounds:
         return None
     context = read_consistently(turn.context.session.id, read)
     smaller = context.payload.counted < turn.context.payload.counted
     return replace(turn, context=context, trial=True) if smaller else None
 
 
-def end(exchange: Exchange, turn: ProxyTurn | None, reply: Reply | None) -> None:
-    """Records the exchange and, if it was answered, the reply with its usage."""
+def after_round(turn: ProxyTurn, reply: Reply) -> ProxyTurn:
+    """With the model's calls to the proxy's tools answered. Only the last round stores anything."""
+    context, received = turn.context, turn.messages.with_reply(reply.message or {})[-1]
+    answers = answer_calls(context, received, exhausted=len(turn.rounds) + 1 >= MAX_ROUNDS)
+    done = Round([replace(received, reply=False), *answers], context.payload.tokens, reply.usage)
+    heap = heap_after(context.heap, done.messages)
+    context = build_context(context.session, heap, sending=True)
+    return replace(turn, context=context, rounds=(*turn.rounds, done))
+
+
+def end(
+    exchange: Exchange, turn: ProxyTurn | None, reply: Reply | None, shown: Json | None = None
+) -> None:
+    """Records the exchange and, if it was answered, the reply with its usage.
+
+    `shown` is the reply as the client got it, if the proxy's tools were on offer.
+    """
     if turn:
         exchange.session = turn.context.session
         exchange.history_tokens = exchange.session.resent_tokens + exchange.session.tool_tokens
         exchange.payload_tokens = turn.context.payload.tokens
-    if reply:
-        for name, tokens in asdict(reply.usage).items():
-            setattr(exchange, name, tokens)
+    reply = reply or Reply()
+    usages = [asdict(reply.usage), *(asdict(each.usage) for each in (turn.rounds if turn else ()))]
+    for name in usages[0]:
+        setattr(exchange, name, sum(usage[name] for usage in usages))
     if turn and turn.resent.side_call:
         turn = None
+    answered = _with_reply(turn, reply.message, shown) if turn and reply.message else None
     with transaction.atomic():
-        stored = bool(turn and reply and _record_answer(turn, reply))
+        stored = bool(turn and _record_answer(turn, reply.usage, answered))
         exchange.save()
-    if turn and reply and reply.message and not stored:
+    if answered and not stored:
         # This locks the owner, which no transaction may do while it holds a session's lock.
-        exchange.session = catch_up(_with_reply(turn, reply.message)).session
+        exchange.session = catch_up(answered).session
         exchange.save(update_fields=["session"])
 
 
-def _record_answer(turn: ProxyTurn, reply: Reply) -> bool:
+def _record_answer(turn: ProxyTurn, usage: ReplyUsage, answered: Resent | None) -> bool:
     """Charges for the request, and stores the reply unless the history has to be matched again."""
-    if turn.trial and reply.message:
-        with writing(turn.context.session.id, touch=False) as session:
-            keep_limit(session, turn.context.session)
-        session.message_count, session.chain = (
-            turn.context.session.message_count,
-            turn.context.session.chain,
-        )
-        turn = replace(turn, context=replace(turn.context, session=session))
-    if not (reply.message or reply.usage.input_tokens):
-        return False
     sent = turn.context
-    with writing(sent.session.id, touch=bool(reply.message) and turn.stored) as session:
-        # The session's totals don't give the size of an earlier request, so that claims no saving.
-        untouched = turn.observe or not turn.stored
-        charge_request(session, sent.session, sent.payload.tokens, reply.usage, untouched=untouched)
-        overtaken = turn.sure and session.message_count > sent.session.message_count
-        if not (reply.message and (turn.is_newest_in(session) or overtaken)):
-            return False
-        answered = _with_reply(turn, reply.message)
-        received, hashes = answered.messages[-1], [(answered.hashes[-1], answered.identities[-1])]
-        if overtaken:
-            if not session.messages.filter(chain=answered.hashes[-1]).exists():
-                # It is kept as replaced, so that the client may still choose it.
-                heap = store(session, [received], hashes=hashes)
-                changes = Changes({session.message_count: Reason.REPLACED})
-                collect_if_due(session, follow_client(session, heap, changes, answered.actor)[0])
-            return True
-        # A hosted tool makes the provider read the prompt several times over.
-        hosted = any(part.kind is Kind.OPAQUE for part in received.message.parts)
-        if not (turn.observe or hosted):
-            calibrate(session, sent, reply.usage.input_tokens)
-        heap = store(session, [received], hashes=hashes)
-        faulted = turn.observe and not session.observed
-        if not (faulted and drop_unbound_reasoning(session, heap, session.message_count)):
-            collect_if_due(session, heap)
-    return True
+    if turn.trial and (answered or turn.rounds):
+        with writing(sent.session.id, touch=False) as session:
+            keep_limit(session, sent.session)
+        sent = replace(sent, session=session)
+    if not (answered or usage.input_tokens or turn.rounds):
+        return False
+    with writing(sent.session.id, touch=bool(answered) and turn.stored) as session:
+        for each in turn.rounds:
+            charge_recall(session, each.payload_tokens, each.usage)
+        if answered or usage.input_tokens:
+            then = copy(sent.session)
+            then.cached_tokens = (
+                turn.rounds[-1].payload_tokens if turn.rounds else then.cached_tokens
+            )
+            # The totals don't give the size of an earlier request, so that claims no saving.
+            untouched = turn.observe or not turn.stored
+            charge_request(session, then, sent.payload.tokens, usage, untouched=untouched)
+        overtaken = turn.sure and session.message_count > turn.context.session.message_count
+        stores = overtaken or turn.is_newest_in(session)
+        if answered and stores:
+            _store_reply(session, turn, answered, None if overtaken else (sent, usage))
+        last = [answered.recalls.reply] if answered and answered.recalls else []
+        for line in describe([*(m for each in turn.rounds for m in each.messages), *last]):
+            note = hooks.screen(session.id).scrub_label(line)
+            log_event(session, Cause(Run.Kind.RECALL, turn.resent.actor, note))
+    return stores
 
 
-def _with_reply(turn: ProxyTurn, message: Json) -> Resent:
-    messages = turn.messages.with_reply(message)
+def _store_reply(
+    session: Session,
+    turn: ProxyTurn,
+    answered: Resent,
+    request: tuple[PayloadContext, ReplyUsage] | None,
+) -> None:
+    """`request` is None if a later one has overtaken it."""
+    first = session.message_count + 1
+    messages, hashes = zip(*answered.to_store(len(answered.hashes) - 1), strict=True)
+    if request is None:
+        if not session.messages.filter(chain=answered.hashes[-1]).exists():
+            # It is kept as replaced, so that the client may still choose it.
+            heap = store(session, messages, hashes=hashes)
+            dropped = dict.fromkeys(range(first, session.message_count + 1), Reason.REPLACED)
+            collect_if_due(
+                session, follow_client(session, heap, Changes(dropped), answered.actor)[0]
+            )
+        return
+    # A hosted tool makes the provider read the prompt several times over.
+    hosted = any(part.kind is Kind.OPAQUE for each in messages for part in each.message.parts)
+    if not (turn.observe or hosted):
+        calibrate(session, request[0], request[1].input_tokens)
+    heap = store(session, messages, hashes=hashes)
+    if answered.recalls:
+        count_dropped_tokens(session)
+    faulted = turn.observe and not session.observed
+    if not (faulted and drop_unbound_reasoning(session, heap, first)):
+        collect_if_due(session, heap)
+
+
+def _with_reply(turn: ProxyTurn, message: Json, shown: Json | None) -> Resent:
+    messages, recalls = turn.messages.with_reply(message), None
+    if shown is not None:
+        exhausted = len(turn.rounds) >= MAX_ROUNDS
+        after = answer_calls(turn.context, messages[-1], exhausted=exhausted)
+        if after or turn.rounds:
+            before = [each for done in turn.rounds for each in done.messages]
+            recalls, messages = (
+                Recalls(before, messages[-1], after),
+                turn.messages.with_reply(shown),
+            )
     conversation = replace(turn.resent.conversation, messages=messages)
+    run = turn.context.session.last_run
+    same_fates = turn.context.heap.notes.horizon == (run.horizon if run else 0)
     return replace(
-        turn.resent, conversation=conversation, identities=messages.identities, answered=True
+        turn.resent,
+        conversation=conversation,
+        identities=messages.identities,
+        answered=True,
+        from_payload=same_fates and not (turn.observe or turn.trial),
+        recalls=recalls,
     )
 
 

@@ -13,8 +13,13 @@ from ctxgc.errors import Refused
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.dialects.replies import Reply
+from ctxgc.formats.dialects.rounds import RoundJoiner
+from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.values import Json
 from ctxgc.llm.overflow import read_overflow
+from ctxgc.llm.tools import PROXY_TOOLS
 from ctxgc.proxy import headers, requests
+from ctxgc.proxy.recall import MAX_ROUNDS
 from ctxgc.proxy.requests import Forward
 from ctxgc.threads import in_thread
 
@@ -36,23 +41,24 @@ class Relay:
         send: Send,
     ) -> None:
         self.client, self.url, self.forward, self.send = client, url, forward, send
-        self.reader = DIALECTS[dialect].reply_reader()
-        self.recorded = False
+        self.module = DIALECTS[dialect]
+        self.reader = self.module.reply_reader()
+        self.joiner: RoundJoiner | None = None  # if the model may call the proxy's tools
+        self.shown = self.module.reply_reader()  # reads what the joiner lets through
+        self.streaming = self.recorded = False
 
     async def run(self) -> None:
         try:
             response = await self.ask()
             if response.is_client_error and await self.shrink(response):
                 response = await self.ask()
-            if response.is_success and "text/event-stream" in response.headers.get(
-                "content-type", ""
-            ):
-                await self.stream(response)
-            else:
-                await self.whole(response)
+            self.joiner = self.module.round_joiner(PROXY_TOOLS) if self.forward.recalls else None
+            while recalling := await self.relay(response):
+                response = await self.next_round(recalling)
         except Refused:
             self.forward.exchange.status = 502
-            raise
+            if not self.streaming:  # or the client sees its stream break off
+                raise
         except asyncio.CancelledError:  # the client has hung up
             if not self.recorded:
                 self.forward.exchange.status = 0
@@ -76,52 +82,96 @@ class Relay:
         self.forward = smaller or self.forward
         return bool(smaller)
 
-    async def whole(self, response: httpx2.Response) -> None:
-        content, reply = await _read(response), None
+    async def relay(self, response: httpx2.Response) -> Reply | None:
+        """Returns the reply if the proxy has to answer it, and None once the client has its own."""
+        if response.is_success and "text/event-stream" in response.headers.get("content-type", ""):
+            return await self.stream(response)
+        if self.streaming:
+            await self.fail_stream(await _read(response))
+            return None
+        return await self.whole(response)
+
+    async def next_round(self, reply: Reply) -> httpx2.Response:
+        assert self.joiner
+        self.forward = await in_thread(requests.next_round, self.forward, reply)
+        self.reader = self.module.reply_reader()
+        self.joiner.next_round()
+        self.joiner.may_continue = self.joiner.round < MAX_ROUNDS
+        return await self.ask()
+
+    async def whole(self, response: httpx2.Response) -> Reply | None:
+        content, reply, shown = await _read(response), None, None
         if response.is_success:
             try:
-                reply = self.reader.read_response(json.loads(content))
+                reply = self.reader.read_response(body := json.loads(content))
+                if self.joiner and reply.message:
+                    joined = self.joiner.join(body)
+                    if self.joiner.continues:
+                        return reply
+                    shown = self.shown.read_response(joined).message
+                    content = content if joined == body else dumps(joined).encode()
             except UNREADABLE:
                 self.not_recorded("it could not be read")
-        await self.record(reply)
+        await self.record(reply, shown)
         await _answer(self.send, response, content, self.own_headers())
+        return None
 
-    async def stream(self, response: httpx2.Response) -> None:
+    async def stream(self, response: httpx2.Response) -> Reply | None:
         try:
-            await _start(self.send, response, self.own_headers())
+            if not self.streaming:
+                await _start(self.send, response, self.own_headers())
+                self.streaming = True
             async for chunk in response.aiter_bytes():
-                await self.follow(partial(self.reader.feed, chunk))
-                await self.send({"type": "http.response.body", "body": chunk, "more_body": True})
+                if recalling := await self.follow(chunk, partial(self.reader.feed, chunk)):
+                    return recalling
         except httpx2.HTTPError:
-            await self.follow(partial(self.reader.close, cleanly=False))
-            return  # with the response unfinished, so that the client sees it break off too
+            await self.follow(b"", partial(self.reader.close, cleanly=False))
+            return None  # with the response unfinished, so that the client sees it break off too
         finally:
             await response.aclose()
-        await self.follow(partial(self.reader.close, cleanly=True))
-        await self.send({"type": "http.response.body"})
+        end = b"\n\n" if self.joiner and not self.reader.ended else b""  # of a last, open event
+        if not (recalling := await self.follow(end, partial(self.reader.close, cleanly=True))):
+            await self.send({"type": "http.response.body"})
+        return recalling
 
-    async def follow(self, read: Callable[[], None]) -> None:
-        """Reads on, and records the reply as soon as the stream has ended."""
-        if self.recorded:
-            return
+    async def follow(self, chunk: bytes, read: Callable[[], None]) -> Reply | None:
+        """Reads a chunk and passes it on. The reply is recorded before the client has its end."""
         try:
-            read()
-            if not self.reader.ended:
-                return
-            reply = self.reader.reply()
+            if self.joiner:
+                chunk = self.joiner.feed(chunk)
+                self.shown.feed(chunk)
+            if not self.recorded:
+                read()
+                reply = self.reader.reply() if self.reader.ended else None
+                if reply and reply.message and self.joiner and self.joiner.continues:
+                    await self.pass_chunk(chunk)
+                    return reply
+                if reply:
+                    await self.record(reply, self.shown.reply().message if self.joiner else None)
         except UNREADABLE:
             self.not_recorded("its stream could not be read")
-            reply = None
-        await self.record(reply)
+            await self.record(None)
+        await self.pass_chunk(chunk)
+        return None
 
-    async def record(self, reply: Reply | None) -> None:
+    async def pass_chunk(self, chunk: bytes) -> None:
+        if chunk:
+            await self.send({"type": "http.response.body", "body": chunk, "more_body": True})
+
+    async def fail_stream(self, error: bytes) -> None:
+        """A later round was refused, and the client has had its status already."""
+        await self.record(None)
+        await self.pass_chunk(b"event: error\ndata: " + b" ".join(error.splitlines()) + b"\n\n")
+        await self.send({"type": "http.response.body"})
+
+    async def record(self, reply: Reply | None, shown: Json | None = None) -> None:
         if self.recorded:
             return
         self.recorded = True
         if reply and reply.fault:
             self.forward.exchange.status = 502
             self.not_recorded(reply.fault)
-        await asyncio.shield(in_thread(requests.record, self.forward, reply))
+        await asyncio.shield(in_thread(requests.record, self.forward, reply, shown))
 
     def not_recorded(self, cause: str) -> None:
         """An earlier fault stays, since it says whether the request went out uncollected."""

@@ -30,6 +30,7 @@ from ctxgc.proxy import exchanges
 from ctxgc.proxy import headers as header_rules
 from ctxgc.proxy.client_format import match_client_format
 from ctxgc.proxy.exchanges import ProxyTurn
+from ctxgc.proxy.recall import MAX_ROUNDS, offers_recall, with_recall_tools
 from ctxgc.purge.screen import BanScreen
 from ctxgc.sessions.lookups import get_policy
 from ctxgc.sessions.resending.identity import newest_with_key
@@ -47,6 +48,7 @@ class Forward:
     exchange: Exchange
     body: Json
     turn: ProxyTurn | None = None
+    recalls: bool = False  # the proxy's tools are on offer
 
 
 def admit(headers: Headers) -> Token:
@@ -133,10 +135,18 @@ def retry(forward: Forward, overflow: Overflow) -> Forward | None:
         return None
 
 
-def record(forward: Forward, reply: Reply | None) -> None:
+def next_round(forward: Forward, reply: Reply) -> Forward:
+    """The request that gives the model what it has asked the proxy's tools for."""
+    assert forward.turn
+    turn = exchanges.after_round(forward.turn, reply)
+    screen = BanScreen(turn.context.session.id)
+    return _screened(_collected(forward, turn), turn.messages.dialect, screen)
+
+
+def record(forward: Forward, reply: Reply | None, shown: Json | None = None) -> None:
     """A reply that can't be recorded now is recorded when the client sends it back."""
     try:
-        _end(forward, reply)
+        _end(forward, reply, shown)
     except Exception as error:
         forward.exchange.fault = f"The reply was not recorded: {_cause(error)}"
         try:
@@ -145,11 +155,11 @@ def record(forward: Forward, reply: Reply | None) -> None:
             logger.exception("An exchange could not be recorded")
 
 
-def _end(forward: Forward, reply: Reply | None) -> None:
+def _end(forward: Forward, reply: Reply | None, shown: Json | None = None) -> None:
     exchange = forward.exchange
     if exchange.fault:  # it may quote the request or the reply
         exchange.fault = BanScreen.for_token(exchange.token).scrub_label(exchange.fault)
-    exchanges.end(exchange, forward.turn, reply)
+    exchanges.end(exchange, forward.turn, reply, shown)
 
 
 def _collected(forward: Forward, turn: ProxyTurn) -> Forward:
@@ -163,9 +173,12 @@ def _collected(forward: Forward, turn: ProxyTurn) -> Forward:
     if any(map(operator.is_not, messages, heap.messages)):
         payload = build_payload(replace(heap, messages=messages, layout_cache=[None]), sending=True)
     body, pairs = module.with_payload(forward.body, payload), forward.headers
-    if payload.unbound:
+    recalls, exhausted = offers_recall(turn.context, body), len(turn.rounds) >= MAX_ROUNDS
+    if recalls and not exhausted:
+        body = with_recall_tools(body, turn.messages.dialect)
+    if payload.unbound or exhausted:
         pairs = module.unbind_reasoning(body, pairs)
-    return replace(forward, content=dumps(body).encode(), headers=pairs, turn=turn)
+    return replace(forward, content=dumps(body).encode(), headers=pairs, turn=turn, recalls=recalls)
 
 
 def _object(content: bytes) -> Json:

@@ -13,7 +13,7 @@ from ctxgc.purge.rewriting import remove_purged_names, store_changes
 from ctxgc.purge.screen import SOURCES
 from ctxgc.purge.stored_text import MESSAGES_PER_BATCH, load_stored_messages, message_batches
 from ctxgc.purge.text.messages import StoredMessage, erase_parts, without_citations
-from ctxgc.sessions.lookups import batches, get_session
+from ctxgc.sessions.lookups import batches, get_session, recalled_copies
 
 
 def purge_parts_in(session_id: str, progress: PurgeProgress) -> None:
@@ -36,6 +36,7 @@ def _erase(session_id: str, part_ids: Collection[int], progress: PurgeProgress) 
         return
     with progress.rewriting(session_id) as rewrite:
         session, pairs, sources = rewrite.session, {}, []
+        part_ids = {*part_ids, *recalled_copies(session, part_ids)}
         for held in messages_of_parts(session, part_ids):
             message = held.message
             indexes = [index for index, part in enumerate(message.parts) if part.id in part_ids]

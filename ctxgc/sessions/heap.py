@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from typing import Any
 
@@ -46,7 +47,9 @@ from ctxgc.engine.values import (
     Seal,
     State,
 )
+from ctxgc.formats.render import count_tools
 from ctxgc.formats.request_fields import declared_read_only
+from ctxgc.llm.tools import proxy_tool_definitions
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.sessions.lookups import batches
 
@@ -138,19 +141,26 @@ def empty_heap(session: models.Session, *, for_run: bool = False) -> Heap:
         task_end=session.task_end,
         open_calls=tuple(session.open_calls),
     )
+    policy = policy_of(session)
+    recalls = session.recall and policy.recall and session.tool_tokens
     return Heap(
-        policy=policy_of(session),
+        policy=policy,
         limits=limits_of(session),
         model=model,
         cursor=cursor,
         notes=notes,
         ready=ready,
-        tool_tokens=session.tool_tokens,
+        tool_tokens=session.tool_tokens + (_recall_tokens(model.meter) if recalls else 0),
         session=session.id,
         declared_read_only=declared_read_only(session.tools) if for_run else {},
         order=tuple(session.order),
         inherited=len(session.inherited),
     )
+
+
+@cache
+def _recall_tokens(meter: TokenMeter) -> int:
+    return count_tools(proxy_tool_definitions(), meter)
 
 
 @PreparedQuery

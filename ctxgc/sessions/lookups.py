@@ -1,5 +1,6 @@
 """Look up sessions, policies, purges and parts by the ids and names that users give."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
@@ -8,13 +9,14 @@ from django.db.models import Q, QuerySet
 
 from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.plain_text import shorten
-from ctxgc.engine.values import Reason, State
+from ctxgc.engine.values import RECALL_TOOL, SEARCH_TOOL, Reason, State
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Part, Policy, Purge, Session
 
 T = TypeVar("T")
 
 # Well under every database's limit on a statement's parameters.
+_QUOTED = re.compile(r"^\[part (\d+) of message ", re.MULTILINE)
 BATCH_SIZE = 900
 
 
@@ -102,6 +104,13 @@ def find_parts(
         for batch in batches(groups)
         for number in parts.filter(group__in=batch).values_list("number", flat=True)
     }
+
+
+def recalled_copies(session: Session, part_ids: Collection[int]) -> set[int]:
+    """The results of the proxy's tools that quote any of these parts."""
+    results = session.parts.filter(tool__in=(RECALL_TOOL, SEARCH_TOOL)).exclude(tool="")
+    rows = results.values_list("number", "text") if session.recall and part_ids else []
+    return {id for id, text in rows if set(map(int, _QUOTED.findall(text))) & set(part_ids)}
 
 
 def without_replaced(session: Session, part_ids: Collection[int]) -> set[int]:

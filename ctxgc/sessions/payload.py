@@ -15,10 +15,11 @@ from ctxgc.engine.order import order_of
 from ctxgc.engine.rewind import collect_from_scratch, rewind_heap
 from ctxgc.engine.triggers import counted_budget
 from ctxgc.engine.values import Dialect, Fate, Message, Reason, State
+from ctxgc.formats.hash_chain import UNSEEN
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.values import Json
 from ctxgc.models import Part, Record, Session
-from ctxgc.sessions.heap import load_parts
+from ctxgc.sessions.heap import current_messages, load_parts
 from ctxgc.sessions.heap_cache import cache_after_read, cached_heap
 from ctxgc.sessions.log import CLIENT_KINDS
 from ctxgc.sessions.lookups import batches, get_session
@@ -105,6 +106,9 @@ def heap_for_request(
     `texts` has the parts whose text it has changed. Fates are kept if they can be.
     """
     heap, order = cached_heap(session), tuple(order_of(ids))
+    if session.recall == Session.Recall.OFFERED:
+        recalls = current_messages(session).filter(digest=UNSEEN, number__lt=max(ids))
+        ids = [*ids, *recalls.values_list("number", flat=True)]
     if not (texts or afresh) and (rewound := rewind_heap(heap, set(ids))):
         rewound = append_to_heap(replace(rewound, order=order), more)
         if measure_payload(rewound) <= counted_budget(rewound):

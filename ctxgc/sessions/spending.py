@@ -57,6 +57,13 @@ def charge_request(
         session.cached_tokens = sent.tokens
 
 
+def charge_recall(session: Session, tokens: int, usage: ReplyUsage) -> None:
+    """Count a request that would not have been made if nothing had been collected."""
+    before = session.whole_cost, session.whole_tokens
+    charge_request(session, session, tokens, usage, untouched=False)
+    session.whole_cost, session.whole_tokens = before
+
+
 def record_cache_break(session: Session, plan: Plan, *, rewritten: bool) -> None:
     """Lower the cached token count after a run.
 

@@ -8,7 +8,14 @@ from ctxgc.models import Run, Session
 from ctxgc.models.part_status import ActorKind
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.lookups import batches, find_parts, get_session, pinned_among, without_replaced
+from ctxgc.sessions.lookups import (
+    batches,
+    find_parts,
+    get_session,
+    pinned_among,
+    recalled_copies,
+    without_replaced,
+)
 from ctxgc.sessions.runs import Cause, authorship
 from ctxgc.sessions.writing import run_with_withdrawal, writing
 
@@ -38,6 +45,8 @@ def set_state(
         if state is State.PRUNED and (in_bulk or len(set(message_ids)) > 1):
             named = set() if in_bulk else find_parts(session, part_ids=part_ids)
             ids -= pinned_among(session_id, ids - named)
+        if state is State.PRUNED:
+            ids |= find_parts(session, part_ids=recalled_copies(session, ids))
         if actor.kind is ActorKind.AGENT:
             _defer_to_operators(session, ids, state)
         elif state is not State.AUTO:

@@ -18,13 +18,20 @@ from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.layout.context_metadata import MAX_PRUNED_LINES
 from ctxgc.engine.layout.payload import Payload
-from ctxgc.engine.plan import SERIOUS_CONCESSIONS, Concession, Plan, due_trigger, make_plan
+from ctxgc.engine.plan import (
+    SERIOUS_CONCESSIONS,
+    Concession,
+    Plan,
+    due_trigger,
+    finish_plan,
+    make_plan,
+)
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.pressure import session_health
 from ctxgc.engine.states import parts_out_of_state
 from ctxgc.engine.summaries import SummaryMode, summary_trigger
 from ctxgc.engine.triggers import SIZE_TRIGGERS, Trigger
-from ctxgc.engine.values import Part, State
+from ctxgc.engine.values import Kind, Part, State
 from ctxgc.models import FormerValue, Run, Session
 from ctxgc.models.field_history import PAYLOAD_COLUMNS
 from ctxgc.sessions.actor import COLLECTOR
@@ -137,10 +144,12 @@ def adopt_policy(session: Session, cause: Cause, *, rewritten: bool = False) -> 
 
 def update_settings(session: Session) -> bool:
     """As `adopt_policy`, with no run. Returns whether the policy adds other text to the payload."""
-    told = _told(policy_of(session))
+    before = policy_of(session)
     session.settings = current_settings(session)
     session.paused_until = None  # the new settings may be what mends a failure
-    return _told(policy_of(session)) != told
+    after = policy_of(session)
+    tools_change = session.recall == Session.Recall.OFFERED and after.recall != before.recall
+    return _told(after) != _told(before) or tools_change
 
 
 def current_settings(session: Session) -> dict[str, Any]:
@@ -197,6 +206,7 @@ def run_plan(
         changed_from=changed_from,
         pruned=_pruned_for_index(session, heap, states or {}),
     )
+    plan = _offering_recall(session, plan)
     record_size(session, plan.heap, plan.after)
     moved = cause.summary_before not in (None, heap.ready.version)
     if moved or not plan.empty:
@@ -212,6 +222,20 @@ def run_plan(
         hooks.queue_summary(session, plan.summary_trigger, swept=True)
         hooks.queue_summary(session, summary_trigger(plan.heap, plan.after.counted))
     return run
+
+
+def _offering_recall(session: Session, plan: Plan) -> Plan:
+    """The proxy adds its tools with the first run that takes something out.
+
+    Tools come first in a prompt, so no signed reasoning is valid after that.
+    """
+    if session.recall != Session.Recall.RESERVED or not (session.tools and plan.heap.policy.recall):
+        return plan
+    taken = (change.after for change in plan.changes if change.after.cut)
+    if not any(part.state is State.AUTO and part.kind is not Kind.THOUGHT for part in taken):
+        return plan
+    session.recall = Session.Recall.OFFERED
+    return finish_plan(plan.earlier or plan.heap, plan.heap, plan.trigger, changed_from=0)
 
 
 def run_with_withdrawal(

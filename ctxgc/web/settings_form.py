@@ -76,6 +76,7 @@ SETTING_GROUPS: dict[str, dict[str, str]] = {
     "What the model is told": {
         "inband_metadata": "A header with ids before each message and part",
         "consolidated_index": "A list of the payload’s parts, rebuilt at every turn",
+        "recall": "The proxy gives the model tools to search and recall what was collected",
         "instructions": "An explanation of states and tools in the system text",
     },
 }

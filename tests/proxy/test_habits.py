@@ -6,13 +6,13 @@ from copy import deepcopy
 import pytest
 
 from ctxgc.accounts.tokens import create_token
-from ctxgc.agent.recall import recall
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.imports.exports import export_to_file
 from ctxgc.models import Session
 from ctxgc.ops.doctor.data import check_session
 from ctxgc.search import SearchFilters, search
+from ctxgc.search.recall import recall
 from ctxgc.sessions.collect import collect
 from ctxgc.sessions.earlier_payloads import earlier_payload
 from ctxgc.sessions.history import export_json

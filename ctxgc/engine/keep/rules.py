@@ -6,6 +6,7 @@ they have left the payload.
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +23,7 @@ from ctxgc.engine.keep.secrets import redact
 from ctxgc.engine.keep.shell import Effect
 from ctxgc.engine.keep.steps import ToolStep, same_subject, steps_of, tool_matches
 from ctxgc.engine.plain_text import shorten, shorten_at_word, shorten_middle
-from ctxgc.engine.values import Kind, Message, Part, Role, State
+from ctxgc.engine.values import RECALL_TOOL, Kind, Message, Part, Role, State
 
 QUESTION_TOOLS = ("ask_user*", "ask_*question*", "ask_human*", "question", "request_user_input")
 SUBAGENT_TOOLS = ("task", "agent", "new_task", "*subagent*", "delegate*", "wait_agent")
@@ -213,6 +214,15 @@ def loaded_tools(conversation: ConversationView) -> Iterator[KeptParts]:
             wanted, newest = wanted - names, False
 
 
+def recalled_again(conversation: ConversationView) -> Iterator[KeptParts]:
+    """What the model has had to recall twice stays, in the result of its last recall."""
+    recalls = [step for step in conversation.steps if step.tool == RECALL_TOOL and step.result]
+    counts = Counter(step.output for step in recalls)
+    for step in reversed(recalls):
+        if counts.pop(step.output, 0) > 1 and step.output.startswith("[part "):
+            yield KeptParts(Tier.STANDING, step.ids, RECALL_TOOL, text=step.output)
+
+
 def background_work(conversation: ConversationView) -> Iterator[KeptParts]:
     """Keep a call that started background work, until an output says that the work has ended."""
     heap, seen = conversation.heap, set[str]()
@@ -271,6 +281,7 @@ KEEP_RULES: Sequence[Callable[[ConversationView], Iterator[KeptParts]]] = (
     skills_sent_as_text,
     loaded_tools,
     background_work,
+    recalled_again,
 )
 NOTE_RULES: Sequence[Callable[[ConversationView], Iterator[Line]]] = (
     newest_results,

@@ -16,6 +16,7 @@ from ctxgc.formats.dialects import content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message
 from ctxgc.formats.dialects.interface import HeaderPairs, Provider
 from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count
+from ctxgc.formats.dialects.rounds import MessagesJoiner
 from ctxgc.formats.dialects.system_placement import is_directive, place_system_messages
 from ctxgc.formats.media import anthropic_image_tokens, read_media
 from ctxgc.formats.thinking import BINDING_BETA, EMPTY_TEXT, drop_stale_thinking
@@ -340,6 +341,7 @@ class _AnthropicReplyReader(ReplyReader):
 
 
 reply_reader = _AnthropicReplyReader
+round_joiner = MessagesJoiner
 
 
 def _finish_block(block: Json) -> Json:

@@ -1,12 +1,13 @@
 """What the module of every dialect defines."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ctxgc.engine.layout.payload import Payload, PayloadEntry
 from ctxgc.engine.values import Message
 from ctxgc.formats.dialects.replies import ReplyReader
+from ctxgc.formats.dialects.rounds import RoundJoiner
 from ctxgc.formats.values import Json
 
 HeaderPairs = list[tuple[bytes, bytes]]  # HTTP headers, with their names in lower case
@@ -52,3 +53,4 @@ class DialectModule(Protocol):
 
     def broken_rules(self, body: Json) -> Iterator[str]: ...
     def reply_reader(self) -> ReplyReader: ...
+    def round_joiner(self, hidden: Collection[str]) -> RoundJoiner: ...

@@ -12,6 +12,7 @@ from ctxgc.formats.dialects import content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message
 from ctxgc.formats.dialects.interface import HeaderPairs, Provider
 from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count
+from ctxgc.formats.dialects.rounds import ChatJoiner
 from ctxgc.formats.media import openai_image_tokens, read_media
 from ctxgc.formats.values import Json
 
@@ -245,3 +246,4 @@ class _OpenAIReplyReader(ReplyReader):
 
 
 reply_reader = _OpenAIReplyReader
+round_joiner = ChatJoiner

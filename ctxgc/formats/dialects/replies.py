@@ -43,6 +43,24 @@ def token_count(usage: Json, key: str) -> int:
     return min(max(int(usage.get(key) or 0), 0), 2**40)
 
 
+class EventSplitter:
+    """Cuts a stream into events. Its time grows with their size, however small the chunks are."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
+        """Each event that is now complete: all its bytes, and its data."""
+        searched, start, events = max(len(self._buffer) - 3, 0), 0, []
+        self._buffer += chunk
+        for end in [match.end() for match in _EVENT_END.finditer(self._buffer, searched)]:
+            raw, start = bytes(self._buffer[start:end]), end
+            lines = (line[5:].strip() for line in raw.splitlines() if line.startswith(b"data:"))
+            events.append((raw, b"\n".join(lines)))
+        del self._buffer[:start]
+        return events
+
+
 class ReplyReader(ABC):
     """Reads one reply, from a whole response or from server-sent events in arbitrary chunks."""
 
@@ -50,7 +68,7 @@ class ReplyReader(ABC):
         self.ended = False  # the last event has come, or an error
         self._finished = False  # the reply itself is complete; usage may follow
         self._failed = False
-        self._buffer = b""
+        self._events = EventSplitter()
         self._usage: Json = {}
 
     @abstractmethod
@@ -73,12 +91,10 @@ class ReplyReader(ABC):
         return Reply({"role": "assistant", **self._read_message(body)}, usage)
 
     def feed(self, chunk: bytes) -> None:
-        *events, self._buffer = _EVENT_END.split(self._buffer + chunk)
-        for event in events:
-            lines = (line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
+        for event, data in self._events.feed(chunk):
             if _ERROR_EVENT.search(event):
                 self.ended = self._failed = True
-            elif (data := b"\n".join(lines)) == b"[DONE]":
+            elif data == b"[DONE]":
                 self._done()
             elif data:
                 self._handle_event(json.loads(data))

@@ -11,7 +11,7 @@ from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.order import sort_key
 from ctxgc.engine.values import Kind, Reason, Role, State
 from ctxgc.formats.alignment import pair_messages
-from ctxgc.formats.hash_chain import Identity, extras_agree
+from ctxgc.formats.hash_chain import UNSEEN, Identity, extras_agree
 from ctxgc.models import Message, Part, Session
 from ctxgc.sessions.lookups import BATCH_SIZE, batches
 from ctxgc.sessions.resending.compaction import reads_as_summary
@@ -51,6 +51,7 @@ class Alignment:
     revised: Mapping[int, Revised]  # by position
     dropped: Mapping[int, Reason]  # by id
     compacted: bool
+    recalls: Mapping[int, int]  # for each message of a recall, the reply that it went into
 
     @property
     def session(self) -> Session:
@@ -64,7 +65,8 @@ class Alignment:
 
     @property
     def returning(self) -> list[int]:
-        return [id for id in self.ids if id and self.stored[id].dropped]
+        back = {id for id in self.ids if id and self.stored[id].dropped}
+        return [*back, *(id for id, reply in self.recalls.items() if reply in back)]
 
     @property
     def extends(self) -> bool:
@@ -83,7 +85,8 @@ class Alignment:
     def forks(self) -> bool:
         """Whether it goes back to messages that were dropped, though their successors went on."""
         lost = (self.stored[id] for id, reason in self.dropped.items() if reason is Reason.REPLACED)
-        went_on = any(each.role == Role.ASSISTANT and not each.awaits_echo for each in lost)
+        replies = (each for each in lost if each.role == Role.ASSISTANT and each.digest != UNSEEN)
+        went_on = any(not each.awaits_echo for each in replies)
         return went_on and any(self.stored[id].dropped for id in self.pairs.values())
 
 
@@ -97,14 +100,17 @@ def align(match: Match, resent: Resent) -> Alignment:
         rows += (earlier := _dropped_with(match, resent, unknown))
         line, pairs = _pair(match, resent, rows, said) if earlier else (line, pairs)
     ids: list[int | None] = [None] * len(resent.identities)
-    revised = {}
+    revised, recalls = {}, dict(_recalls(rows))
     last_reply = max(resent.replies, default=-1) if resent.live else -1
     for at in said:
         if (row := pairs.get(at)) is None or not _same_reply(row, resent, at):
             break
         if not _is_equal(match, resent, row, at):
             # What follows the last reply is stored again, since the model has to see it whole.
-            if at > last_reply or not (revision := revision_of(session, row.number, resent, at)):
+            joined = row.number in recalls.values()
+            if at > last_reply or not (
+                revision := revision_of(session, row.number, resent, at, joined)
+            ):
                 break
             revised[at] = revision
         ids[at] = row.number
@@ -118,7 +124,8 @@ def align(match: Match, resent: Resent) -> Alignment:
     for at, id in pair_system_text(session, resent, {id: before[id] for id in system}, ids).items():
         ids[at] = id
     dropped |= _unless_pinned(session, set(system).difference(ids))
-    return Alignment(match, stored, ids, copies, revised, dropped, compacted)
+    dropped |= {id: dropped[reply] for id, reply in recalls.items() if reply in dropped}
+    return Alignment(match, stored, ids, copies, revised, dropped, compacted, recalls)
 
 
 @PreparedQuery
@@ -135,7 +142,9 @@ def _pair(
     match: Match, resent: Resent, rows: Sequence[Stored], said: Sequence[int]
 ) -> tuple[list[Stored], dict[int, Stored]]:
     """The stored messages in the client's order, and by position those that it sends."""
-    line = sorted((row for row in rows if row.digest), key=_in_order(match.session))
+    line = sorted(
+        (row for row in rows if row.digest not in ("", UNSEEN)), key=_in_order(match.session)
+    )
     sent = [resent.identities[at] for at in said]
     if match.purged or any(row.digest.startswith(HIDDEN_PREFIX) for row in line):
         known, by_chain, key = {r.digest for r in line}, {r.chain: r for r in line}, hashing_key()
@@ -194,12 +203,27 @@ def _dropped_with(match: Match, resent: Resent, unknown: list[int]) -> list[Stor
     ]
 
 
+def _recalls(rows: Sequence[Stored]) -> Iterator[tuple[int, int]]:
+    """A recall's messages come before their reply, but for the answers to its own calls."""
+    if not any(row.digest == UNSEEN for row in rows):
+        return
+    reply, waiting = 0, list[int]()
+    for row in sorted(rows):
+        if row.digest != UNSEEN:
+            yield from ((id, row.number) for id in waiting)
+            reply, waiting = row.number, []
+        elif waiting or row.role == Role.ASSISTANT:
+            waiting.append(row.number)
+        else:
+            yield row.number, reply
+
+
 def _predecessors(rows: Sequence[Stored]) -> Iterator[tuple[int, int]]:
     """For each message, the last before it that is not a system message, or 0."""
     before = 0
     for row in rows:
         yield row.number, before
-        before = row.number if row.digest else before
+        before = row.number if row.digest not in ("", UNSEEN) else before
 
 
 def _reasons(

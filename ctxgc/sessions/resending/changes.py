@@ -11,6 +11,7 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.plan import Plan
 from ctxgc.engine.stubs import as_collected
 from ctxgc.engine.values import Fate, Kind, Placement, Reason, Role, State
+from ctxgc.formats.hash_chain import UNSEEN
 from ctxgc.models import Part, Record, Run, Session
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.coverage import review_staleness
@@ -200,7 +201,7 @@ def _mark(session: Session, changes: Changes, run: Run) -> None:
 
 
 def count_dropped_tokens(session: Session) -> None:
-    messages = current_messages(session)
+    messages = current_messages(session).exclude(digest=UNSEEN)
     sent = messages.aggregate(tokens=Sum("tokens", default=0), count=Count("id"))
     cleared = Part.objects.filter(message__in=messages, reason=Reason.TRIMMED)
     saved = cleared.aggregate(n=Sum(F("tokens") - F("stub_tokens"), default=0))["n"]

@@ -47,6 +47,7 @@ def create_fork(parent: Session, shared: int, key: str, *, sure: bool) -> Sessio
         branched_after=shared,
         opening=min(parent.opening, shared),
         order=parent.order,
+        recall=parent.recall,
         calibration=parent.calibration,
         ceiling=parent.ceiling,
         ceiling_reserve=parent.ceiling_reserve,

@@ -4,7 +4,7 @@ import json
 
 from django.utils.crypto import salted_hmac
 
-from ctxgc.formats.hash_chain import content_hash, keyed_digest
+from ctxgc.formats.hash_chain import UNSEEN, content_hash, keyed_digest
 
 IMPORT_PREFIX = "import:"
 HASHED_PREFIX = "purged:"
@@ -33,7 +33,7 @@ def keyed_hash(hash: str, key: bytes = b"") -> str:
 
 def hidden_digest(digest: str, key: bytes = b"") -> str:
     """What is stored for the digest of a message that held something purged."""
-    if not digest or digest.startswith(HIDDEN_PREFIX):
+    if digest in ("", UNSEEN) or digest.startswith(HIDDEN_PREFIX):
         return digest
     return HIDDEN_PREFIX + keyed_hash(digest, key)[: len(digest) - 1]
 

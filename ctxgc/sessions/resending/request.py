@@ -5,11 +5,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ctxgc.engine.values import Role
-from ctxgc.formats.hash_chain import Identity, chain_fingerprints
+from ctxgc.formats.hash_chain import Identity, chain_fingerprints, unseen
 from ctxgc.formats.values import ParsedConversation, ReceivedMessage
 from ctxgc.models.token import Owner
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.setup import Setup
+
+
+@dataclass(frozen=True, slots=True)
+class Recalls:
+    """A reply as the model gave it, where the client has got it without the proxy's tools."""
+
+    before: Sequence[ReceivedMessage]  # earlier rounds, and their answers
+    reply: ReceivedMessage  # the last round
+    after: Sequence[ReceivedMessage]  # answers to any calls that it made beside the client's
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class Resent:
     observed: bool = False  # the request is forwarded untouched
     side_call: bool = False  # the client says that the request is no turn of the conversation
     answered: bool = False  # the last message is the provider's reply
+    from_payload: bool = False  # that reply was made from the payload as the session has it
+    recalls: Recalls | None = None  # that went into that reply
 
     @property
     def messages(self) -> Sequence[ReceivedMessage]:
@@ -38,6 +49,18 @@ class Resent:
     @cached_property
     def hashes(self) -> list[str]:
         return list(chain_fingerprints(each.fingerprint for each in self.identities))
+
+    def to_store(self, at: int) -> list[tuple[ReceivedMessage, tuple[str, Identity]]]:
+        """What is stored for the message at this position, each with its hashes."""
+        own = (self.hashes[at], self.identities[at])
+        if not (self.recalls and at == len(self.identities) - 1):
+            return [(self.messages[at], own)]
+        # The reply is known by the hashes of the one that the client will send back.
+        return [
+            *((r, (self.hashes[at - 1], unseen(r.message.role))) for r in self.recalls.before),
+            (self.recalls.reply, own),
+            *((r, (self.hashes[at], unseen(r.message.role))) for r in self.recalls.after),
+        ]
 
     @cached_property
     def replies(self) -> list[int]:

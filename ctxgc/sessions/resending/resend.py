@@ -9,6 +9,7 @@ from django.db import transaction
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.order import order_of
 from ctxgc.engine.values import PURGED_MARK, Reason, Role
+from ctxgc.formats.hash_chain import UNSEEN
 from ctxgc.models import Run, Session
 from ctxgc.sessions.actor import COLLECTOR
 from ctxgc.sessions.append import store
@@ -19,7 +20,7 @@ from ctxgc.sessions.hooks import Screen, hooks
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import heap_for_request
 from ctxgc.sessions.resending.alignment import Alignment, align
-from ctxgc.sessions.resending.changes import Changes, follow_client
+from ctxgc.sessions.resending.changes import Changes, count_dropped_tokens, follow_client
 from ctxgc.sessions.resending.echo import take_echo
 from ctxgc.sessions.resending.forks import carry_over, create_fork
 from ctxgc.sessions.resending.identity import Match, lock_owner, parent_with, still_matches
@@ -158,7 +159,7 @@ def _extend(
             kind = Run.Kind.RESEND if withdrawn else Run.Kind.COLLECTION
             cause = Cause(kind, COLLECTOR, "The client has gone back to an earlier message")
             run_with_withdrawal(session, cause, withdrawn, rewound=True)
-        if resent.live or parent:
+        if parent or (resent.live and not resent.from_payload):
             # We recorded no reply for these, so they may answer a request that went uncollected.
             drop_unbound_reasoning(session, heap, held + 1)
         collect_if_due(session, heap if session.run_count == runs else None, keep=resent.live)
@@ -171,6 +172,8 @@ def _take_settings(session: Session, resent: Resent, *, retitled: bool) -> None:
     # Before any job is queued, since a worker goes by these.
     session.live |= resent.live
     session.observed |= resent.observed
+    if resent.live and not session.recall:
+        session.recall = Session.Recall.RESERVED
     if resent.live and session.key not in key_forms(resent.key):
         session.key = hooks.screen(session.id).scrub_key(resent.key)
     if resent.live and retitled and resent.title:
@@ -189,7 +192,11 @@ def _follow_changes(
     )
     heap, withdrawn = follow_client(session, cached_heap(session), changes, resent.actor)
     for at in resent.replies:
-        if (id := alignment.ids[at]) and alignment.stored[id].awaits_echo:
+        if not ((id := alignment.ids[at]) and alignment.stored[id].awaits_echo):
+            continue
+        if id in alignment.recalls.values():  # the model has to get its own rounds back
+            session.messages.filter(number=id).update(awaits_echo=False, extras=None)
+        else:
             heap = take_echo(session, heap, id, resent.messages[at])
     return heap, withdrawn
 
@@ -209,18 +216,20 @@ def _store_new(
     new = [at for at, id in enumerate(alignment.ids) if id is None]
     # A system message that is new further back goes last, or it could part a call from its result.
     new.sort(key=lambda at: at < end)
-    new_ids = {at: id for id, at in enumerate(new, session.message_count + 1)}
-    messages = [resent.messages[at] for at in new]
-    hashes = [(resent.hashes[at if at > end else -1], resent.identities[at]) for at in new]
+    entries = [(at, *entry) for at in new for entry in resent.to_store(at)]
+    numbered = list(enumerate(entries, session.message_count + 1))
+    new_ids = {at: id for id, (at, _, (_, identity)) in numbered if identity.digest != UNSEEN}
+    messages = [message for _, message, _ in entries]
+    hashes = [(hash if at > end else resent.hashes[-1], who) for at, _, (hash, who) in entries]
     screened = hooks.screen(session.id).scrub_messages(
         messages,
-        [(originals or {}).get(at, new_ids[at]) for at in new],
+        [(originals or {}).get(at, id) for id, (at, _, _) in numbered],
         parts=originals is not None,
         rebound=originals is not None,
     )
     insert = insert_with_orm if resent.live else insert_with_sql
     start = 0
-    for count, text in [*_new_compactions(session, resent), (len(new), None)]:
+    for count, text in [*_new_compactions(session, resent), (len(entries), None)]:
         some = slice(start, start := count)
         heap = store(session, messages[some], heap, hashes[some], insert, screened[some])
         if text is not None:
@@ -232,6 +241,8 @@ def _store_new(
             heap = heap_to_send(session)
     ids = [id or new_ids[at] for at, id in enumerate(alignment.ids)]
     session.order = order_of(ids)
+    if resent.recalls:
+        count_dropped_tokens(session)
     return replace(heap, order=tuple(session.order)), ids
 
 

@@ -7,7 +7,7 @@ cleared keeps its content, for recall and pins, and is masked with what the clie
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
@@ -18,6 +18,7 @@ from ctxgc.formats.cache_markers import without_markers
 from ctxgc.formats.hash_chain import Identity, extra_fields
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.values import ReceivedMessage
+from ctxgc.llm.tools import PROXY_TOOLS
 from ctxgc.models import Part as PartRow
 from ctxgc.models import Revision, Session
 from ctxgc.sessions.heap import load_messages
@@ -37,13 +38,20 @@ class Revised:
     cleared: dict[int, str | None] = field(default_factory=dict)  # by part; None if nothing is left
 
 
-def revision_of(session: Session, id: int, resent: Resent, position: int) -> Revised | None:
-    """None if the stored message's parts can't take the new version."""
+def revision_of(
+    session: Session, id: int, resent: Resent, position: int, joined: bool
+) -> Revised | None:
+    """None if the stored message's parts can't take the new version.
+
+    Of a reply that was `joined` from several rounds for the client, only the calls are compared.
+    """
     row, sent = session.messages.filter(number=id), resent.messages[position]
     (received,) = hooks.screen(session.id).scrub_messages([sent], [id], parts=True, rebound=True)
     if received is not sent and not row.filter(digest__startswith=HIDDEN_PREFIX).exists():
         return None  # only a message that is stored anew gets keyed hashes
     (old,), new = load_messages(PartRow.objects.filter(message__in=row)), received.message
+    if joined:
+        old, new = _with_client_calls(old), _with_client_calls(new)
     if old.role is not Role.ASSISTANT and _extra_values(old) != _extra_values(new):
         return None
     edits = Revision.objects.filter(part__message__in=row, number=0, replaced_by__kind="edit")
@@ -58,6 +66,11 @@ def revision_of(session: Session, id: int, resent: Resent, position: int) -> Rev
         ):
             return revised
     return None
+
+
+def _with_client_calls(reply: Message) -> Message:
+    calls = (p for p in reply.parts if p.kind is Kind.TOOL_CALL and p.tool not in PROXY_TOOLS)
+    return replace(reply, parts=tuple(calls))
 
 
 def _extra_values(message: Message) -> Counter[str]:

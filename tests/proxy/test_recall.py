@@ -1,0 +1,274 @@
+"""The model gets back what was collected, through tools that its client never sees."""
+
+import json
+import threading
+
+import anthropic
+import openai
+import pytest
+
+from ctxgc.engine.values import State
+from ctxgc.models import Exchange, Session
+from ctxgc.ops.doctor.data import check_session
+from ctxgc.proxy.recall import MAX_ROUNDS
+from ctxgc.purge.requests import purge_parts
+from ctxgc.purge.work import run_purge
+from ctxgc.sessions.collect import collect
+from ctxgc.sessions.setup import Setup, configure
+from ctxgc.sessions.state import set_state
+from tests.build import OPERATOR, assistant, call, filler, result, strings, user
+from tests.processes import eventually
+from tests.providers import openai_tokens
+from tests.scripted import error
+from tests.upstream import anthropic_says, openai_says
+
+BUDGET = 4000
+LOST = f"The vault opens with amber. {filler(150, 999)}"
+LOST_PART = 3
+
+
+class Chat:
+    """An agent on the openai SDK."""
+
+    def __init__(self, server, token, upstream, stream):
+        self.upstream, self.stream, self.count = upstream, stream, 0
+        headers = {"X-Ctxgc-Token": token, "X-Ctxgc-Budget": str(BUDGET), "X-Ctxgc-Session": "k"}
+        self.connect(server, api_key="made-up", default_headers=headers, max_retries=0)
+        self.messages = [user("Go.")]
+        for n in range(20):
+            self.messages.append(reply := self.reply("", ("read_file", {"path": f"{n}.txt"})))
+            self.answer(reply, filler(200, n) if n else LOST)
+
+    def connect(self, server, **options):
+        self.sdk = openai.OpenAI(base_url=f"{server}/proxy/openai/v1", **options)
+
+    def ids(self, calls):
+        for name, arguments in calls:
+            self.count += 1
+            yield f"call_{self.count}", name, arguments
+
+    def reply(self, text, *calls):
+        return assistant(text or None, *(call(id, name, **a) for id, name, a in self.ids(calls)))
+
+    def script(self, *replies):
+        self.upstream.script = [openai_says(each) for each in replies]
+
+    def ask(self, **options):
+        tool = {"type": "function", "function": {"name": "read_file", "parameters": {}}}
+        options |= {"model": "gpt-4o", "messages": self.messages, "tools": [tool]}
+        if not self.stream:
+            self.response = self.sdk.chat.completions.create(**options)
+        else:
+            with self.sdk.chat.completions.stream(**options) as stream:
+                self.response = stream.get_final_completion()
+        said = self.response.choices[0].message
+        assert said.role == "assistant"
+        calls = (
+            call(c.id, c.function.name, **json.loads(c.function.arguments))
+            for c in said.tool_calls or ()
+        )
+        return assistant(said.content, *calls)
+
+    def answer(self, reply, output="Fine."):
+        calls = reply.get("tool_calls", ())
+        self.messages += [result(each["id"], output) for each in calls] or [user("On.")]
+
+    def turn(self, *replies, **options):
+        self.script(*replies)
+        self.messages.append(reply := self.ask(**options))
+        self.answer(reply)
+        assert "ctxgc_" not in self.response.model_dump_json()
+        assert not Exchange.objects.exclude(fault="").exists()
+        return reply
+
+    @property
+    def sent(self):
+        return self.upstream.requests[-1]
+
+    def continues(self, earlier):
+        start = self.sent["messages"][: len(earlier["messages"])]
+        return (start, self.sent["tools"]) == (earlier["messages"], earlier["tools"])
+
+
+class Claude(Chat):
+    """An agent on the anthropic SDK, whose model signs its thinking."""
+
+    def connect(self, server, **options):
+        self.sdk = anthropic.Anthropic(base_url=f"{server}/proxy/anthropic", **options)
+
+    def reply(self, text, *calls):
+        self.count += 1
+        thought = {"type": "thinking", "thinking": "Hmm.", "signature": f"s{self.count}"}
+        uses = [{"type": "tool_use", "id": i, "name": n, "input": a} for i, n, a in self.ids(calls)]
+        return assistant([thought, {"type": "text", "text": text}, *uses] if text else uses)
+
+    def script(self, *replies):
+        self.upstream.script = [anthropic_says(each["content"]) for each in replies]
+
+    def ask(self, **options):
+        tool = {"name": "read_file", "input_schema": {"type": "object"}}
+        options |= {"model": "m", "max_tokens": 100, "messages": self.messages, "tools": [tool]}
+        if not self.stream:
+            self.response = self.sdk.messages.create(**options)
+        else:
+            with self.sdk.messages.stream(**options) as stream:
+                self.response = stream.get_final_message()
+        return assistant([block.model_dump(exclude_none=True) for block in self.response.content])
+
+    def answer(self, reply, output="Fine."):
+        ids = [block["id"] for block in reply["content"] if block["type"] == "tool_use"]
+        results = [{"type": "tool_result", "tool_use_id": id, "content": output} for id in ids]
+        self.messages.append(user(results or "On."))
+
+
+AGENTS = [(Chat, False), (Chat, True), (Claude, False), (Claude, True)]
+READ, RECALL = ("read_file", {"path": "x"}), ("ctxgc_recall", {"part_ids": [LOST_PART]})
+
+
+@pytest.fixture
+def start(server, token, upstream):
+    def start(kind=Chat, stream=False):
+        agent = kind(server, token, upstream, stream)
+        agent.turn(agent.reply("Ready."))
+        assert not has_lost(agent.sent)
+        return agent
+
+    yield start
+    for session in Session.objects.all():
+        assert check_session(session.id) == []
+
+
+def has_lost(request):
+    return any(LOST in text for text in strings(request))
+
+
+@pytest.mark.parametrize(("kind", "stream"), AGENTS)
+def test_a_recall_is_answered_unseen_and_stays_in_later_payloads(start, kind, stream):
+    agent = start(kind, stream)
+    search = ("ctxgc_search", {"keywords": "vault opens"})
+    rounds = (
+        agent.reply("Searching.", search),
+        agent.reply("", RECALL),
+        agent.reply("Got it.", READ),
+    )
+    reply = agent.turn(*rounds)
+    last_round = agent.sent
+    assert has_lost(last_round)
+    assert f"[part {LOST_PART} of message" in str(agent.upstream.requests[-2]["messages"][-1])
+    assert [text in str(reply) for text in ("Searching.", "Got it.", "read_file")] == [True] * 3
+    agent.turn(agent.reply("Done."))
+    assert agent.continues(last_round)
+    assert str(agent.sent).count("Searching.") == 1
+    session = Session.objects.get()
+    assert (session.runs.filter(kind="recall").count(), session.request_count) == (2, 5)
+    assert not session.messages.exclude(dropped="").exists()
+
+
+@pytest.mark.parametrize(("kind", "stream"), AGENTS)
+def test_beside_the_clients_calls_a_recall_is_answered_with_them(start, kind, stream):
+    agent = start(kind, stream)
+    reply = agent.turn(agent.reply("Both.", RECALL, READ))
+    assert "read_file" in str(reply)
+    for each in (*reply.get("tool_calls", ()), *(reply["content"][2:] * (kind is Claude) or ())):
+        if kind is Claude:
+            each["input"]["all"] = False
+        else:
+            each["function"]["arguments"] = '{"path": "x", "all": false}'
+    agent.turn(agent.reply("Done."))
+    assert (has_lost(agent.sent), "all" in str(agent.sent["messages"][-3:])) == (True, True)
+    assert len(agent.upstream.requests) == 3
+
+
+@pytest.mark.parametrize(("kind", "stream"), AGENTS[1:3])
+def test_a_model_that_never_stops_recalling_is_stopped_within_the_budget(start, kind, stream):
+    agent = start(kind, stream)
+    everything = ("ctxgc_recall", {"part_ids": list(range(1, 30))})
+    agent.turn(*(agent.reply("Again.", everything) for _ in range(MAX_ROUNDS + 1)))
+    assert ("ctxgc" in str(agent.sent["tools"]), agent.upstream.script) == (False, [])
+    assert kind is Claude or max(map(openai_tokens, agent.upstream.requests)) <= BUDGET
+    agent.turn(agent.reply("Done."))
+
+
+def test_a_forced_tool_choice_holds_in_every_round_and_usage_is_the_last_rounds(start):
+    agent = start()
+    agent.turn(agent.reply("", RECALL), agent.reply("", READ), tool_choice="required")
+    first, second = agent.upstream.requests[-2:]
+    assert first["tool_choice"] == second["tool_choice"] == "required"
+    assert agent.response.usage.prompt_tokens == openai_tokens(second)
+    assert Exchange.objects.latest("id").input_tokens == openai_tokens(first) + openai_tokens(
+        second
+    )
+
+
+def test_a_retry_replaces_the_reply_with_its_recalls(start):
+    agent = start()
+    agent.script(agent.reply("", RECALL), agent.reply("First."))
+    agent.ask()
+    agent.turn(agent.reply("Thinking again.", RECALL), agent.reply("Second."))
+    agent.turn(agent.reply("Done."))
+    assert ("First." in str(agent.sent), str(agent.sent).count("vault opens")) == (False, 1)
+
+
+def test_a_hang_up_between_rounds_stores_no_half_turn(start, http):
+    agent, asked = start(), threading.Event()
+    before = Session.objects.get().message_count
+    agent.script(agent.reply("", RECALL))
+    agent.upstream.script.append(lambda request: asked.set() or agent.upstream.hold(request))
+    with pytest.raises(openai.APITimeoutError):
+        agent.ask(timeout=3)
+    eventually(lambda: asked.is_set() and Exchange.objects.count() == 2)
+    assert Session.objects.get().message_count == before + 1
+    agent.turn(agent.reply("Done."))
+    assert not has_lost(agent.sent)
+
+
+@pytest.mark.parametrize("kind", [Chat, Claude])
+def test_a_refusal_of_a_later_round_reaches_a_streaming_client(start, kind):
+    agent = start(kind, stream=True)
+    agent.script(agent.reply("Wait.", RECALL))
+    agent.upstream.script.append(error(429, "Slow down"))
+    with pytest.raises((openai.APIError, anthropic.APIError), match="Slow down"):
+        agent.ask()
+
+
+@pytest.mark.parametrize("how", ["prune", "purge"])
+def test_withdrawn_text_leaves_with_its_recalled_copy_and_is_not_recalled(start, how):
+    agent = start()
+    agent.turn(agent.reply("", RECALL), agent.reply("Got it."))
+    id = Session.objects.get().id
+    if how == "prune":
+        set_state(id, State.PRUNED, OPERATOR, part_ids=[LOST_PART])
+    else:
+        run_purge(purge_parts(id, OPERATOR, part_ids=[LOST_PART]))
+    agent.turn(agent.reply("", RECALL, ("ctxgc_search", {"keywords": "vault"})), agent.reply("Hm."))
+    assert "opens with" not in str(agent.upstream.requests[-2:])
+    assert Session.objects.count() == 1
+
+
+def test_what_is_recalled_again_stops_being_collected(start):
+    agent = start()
+    for _ in range(2):
+        agent.turn(agent.reply("", RECALL), agent.reply("Got it."))
+    for n in range(12):
+        agent.messages.append(reply := agent.reply("", READ))
+        agent.answer(reply, filler(300, 100 + n))
+    agent.turn(agent.reply("Done."))
+    collect(Session.objects.get().id, OPERATOR)
+    agent.turn(agent.reply("Done."))
+    assert has_lost(agent.sent)
+
+
+def test_the_tools_come_with_the_first_collection_unless_the_policy_says_no(
+    server, token, upstream
+):
+    agent = Chat(server, token, upstream, stream=False)
+    agent.messages, later = agent.messages[:3], agent.messages[3:]
+    agent.turn(agent.reply("Ready."))
+    assert len(agent.sent["tools"]) == 1
+    agent.messages += later
+    agent.turn(agent.reply("Ready."))
+    names = [tool["function"]["name"] for tool in agent.sent["tools"]]
+    assert names == ["read_file", "ctxgc_recall", "ctxgc_search"]
+    configure(Session.objects.get().id, Setup(overrides={"recall": False}), OPERATOR)
+    agent.turn(agent.reply("Ready."))
+    assert "ctxgc_" not in str(agent.sent)

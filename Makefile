@@ -24,6 +24,7 @@ bench: .venv/.runtime
 	$(if $(SERVICE),$(BIN)/python benchmarks/retention.py $(SERVICE) --budget 4000)
 	$(if $(CHATS),$(BIN)/python benchmarks/chats.py "$(CHATS)")
 	$(BIN)/python benchmarks/turn.py "$(RUNS)"
+	$(BIN)/python benchmarks/habits.py "$(RUNS)"
 
 # DATA is a folder for about 5 GB, which the first run fills and later runs use again.
 bench-scale: .venv/.dev

@@ -243,7 +243,7 @@ def in_folder(home, original, *arguments):
 
 def ratio(totals, base, key):
     """A step against the plain client's and, if a step has several requests, one of those."""
-    if not base[key]:
+    if base[key] <= 0:  # too few steps
         return "n/a"
     step, requests = totals[key] / base[key], round(totals["requests"] / base["requests"])
     return f"{step:.2f}" + (f" ({step / requests:.2f})" if requests > 1 else "")

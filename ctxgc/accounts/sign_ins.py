@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from ctxgc.errors import TooOften
-from ctxgc.models import SignInFailure
+from ctxgc.models import SignInFailure, User
 
 FAILURE_WINDOW = timedelta(minutes=15)
 MAX_FAILURES_PER_NAME_AND_CLIENT = 5
@@ -71,7 +71,7 @@ def _check_limits(limits: Sequence[FailureLimit], own_rows: int) -> None:
     if expiries:
         seconds = max(1, math.ceil((max(expiries) - timezone.now()).total_seconds()))
         wait = f"{math.ceil(seconds / 60)} minutes" if seconds > 60 else "a minute"
-        raise TooOften(f"too many sign-ins have failed; try again in {wait}", seconds)
+        raise TooOften(f"too many attempts have failed; try again in {wait}", seconds)
 
 
 def password_limits(request: HttpRequest, name: str) -> list[FailureLimit]:
@@ -85,6 +85,11 @@ def password_limits(request: HttpRequest, name: str) -> list[FailureLimit]:
         FailureLimit(MAX_FAILURES_PER_ADDRESS, ("address", address)),
         FailureLimit(MAX_FAILURES_PER_NAME, ("name", name)),
     ]
+
+
+def password_change_limits(user: User) -> list[FailureLimit]:
+    """Counted apart from sign-ins, so that a stranger's guesses can't stop a change."""
+    return [FailureLimit(MAX_FAILURES_PER_NAME_AND_CLIENT, ("password change", str(user.id)))]
 
 
 def link_limits(request: HttpRequest) -> list[FailureLimit]:

@@ -1,9 +1,9 @@
-"""Signing in and out."""
+"""Signing in and out, and changing one's password."""
 
 from django.conf import settings
-from django.contrib import auth
+from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, SetPasswordForm
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -13,6 +13,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from ctxgc.accounts import sign_ins
 from ctxgc.accounts.sign_ins import begin_attempt, clear_attempt
 from ctxgc.accounts.users import LINK_LIFETIME, any_password_is_set, redeem_login_link
+from ctxgc.models import User
 from ctxgc.web.params import safe_redirect_url
 
 
@@ -56,3 +57,24 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
 def sign_out(request: HttpRequest) -> HttpResponse:
     auth.logout(request)
     return redirect("login")
+
+
+@sensitive_post_parameters()
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def change_password(request: HttpRequest) -> HttpResponse:
+    user = request.user
+    assert isinstance(user, User)
+    form_class = PasswordChangeForm if user.has_usable_password() else SetPasswordForm
+    form = form_class(user, request.POST if request.method == "POST" else None)
+    if form.is_bound:
+        attempt = begin_attempt(sign_ins.password_change_limits(user))
+        if "old_password" not in form.errors:
+            clear_attempt(attempt)
+        if form.is_valid():
+            # Only this column: an admin may have changed the user's rights in the meantime.
+            form.save(commit=False).save(update_fields=["password"])
+            auth.update_session_auth_hash(request, user)
+            messages.success(request, "Your password is saved.")
+            return redirect(settings.LOGIN_REDIRECT_URL)
+    return render(request, "accounts/password.html", {"form": form})

@@ -101,5 +101,6 @@ urlpatterns = [
     path("login/", accounts.sign_in, name="login"),
     path("login/<str:secret>/", accounts.sign_in_by_link, name="login-link"),
     path("logout/", accounts.sign_out, name="logout"),
+    path("password/", accounts.change_password, name="password"),
     path("healthz", ops.healthz, name="healthz"),
 ]

@@ -62,6 +62,7 @@ CONSOLE = {
     "login/": {"GET": ANYONE, "POST": ANYONE},
     "login/<secret>/": {"GET": ANYONE},
     "logout/": {"POST": ANYONE},
+    "password/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
     "": READ,
     "bulk/": WRITE,
     "search/": READ,

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from django.db import models
+from django.db.models.lookups import IContains, Regex
 
 from ctxgc.django_internals.shared_column import ReadThroughShared
 from ctxgc.engine.tokens import replace_surrogates
@@ -59,6 +60,20 @@ class SharedTextField(ReadThroughShared, AnyTextField):
 
 class SharedJSONField(ReadThroughShared, AnyJSONField):
     pass
+
+
+@models.CharField.register_lookup
+@models.TextField.register_lookup
+class ContainsInAnyCase(IContains):
+    """`icontains` for every script. SQLite, and PostgreSQL's C locale, fold only ASCII letters."""
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        text = self.rhs
+        if not isinstance(text, str) or text.isascii() or text.lower() == text.upper():
+            return super().as_sql(compiler, connection)
+        cases = (sorted({each, each.lower(), each.upper(), each.upper().lower()}) for each in text)
+        pattern = "".join(f"(?:{'|'.join(map(re.escape, forms))})" for forms in cases)
+        return compiler.compile(Regex(self.lhs, pattern))
 
 
 def choices(values: type[StrEnum]) -> list[tuple[str, str]]:

@@ -5,22 +5,24 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from django.db.models import Count, Expression, F, Q, QuerySet, TextField, Value
+from django.db.models import Count, Expression, F, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Cast, Lower, StrIndex
 from django.db.models.lookups import GreaterThan
 
 from ctxgc.models import Policy, Run, Session
 from ctxgc.ops.alerts import AlertKind, has_any_problem, has_problem
+from ctxgc.sessions.log import COUNTS_AS_LAST_RUN
 from ctxgc.sessions.lookups import matches_name
 
-SORT_ORDERS: dict[str, F | Expression] = {
+_LAST_RUN = Run.objects.filter(COUNTS_AS_LAST_RUN, session=OuterRef("id")).order_by("-number")[:1]
+SORT_ORDERS: dict[str, F | Expression | Subquery] = {
     "updated": F("updated"),
     "title": Lower("title"),
     "messages": F("message_count"),
     "reclaimed": F("reclaimed_tokens"),
     "saved": F("whole_cost") - F("sent_cost") - F("summary_cost"),
     "use": F("fullness"),
-    "run": F("last_run__time"),
+    "run": Subquery(_LAST_RUN.values("time")),
 }
 DEFAULT_ORDER = "-updated"
 ANY_PROBLEM = "attention"
@@ -44,7 +46,6 @@ class SessionFilter:
 
 
 def matching_sessions(filters: SessionFilter) -> QuerySet[Session]:
-    """The filtered, sorted sessions, annotated with `last_run_time`."""
     sessions = Session.objects.filter(archived=filters.archived)
     if not filters.narrowed:  # one row for a conversation, which links to its children
         sessions = sessions.exclude(parent__archived=filters.archived)
@@ -65,7 +66,14 @@ def matching_sessions(filters: SessionFilter) -> QuerySet[Session]:
     last = True if sort.removeprefix("-") == "run" else None  # NULLS LAST prevents index use
     order = column.desc(nulls_last=last) if sort.startswith("-") else column.asc(nulls_last=last)
     sessions = sessions.select_related("policy").defer("tools", "envelope", "policy__settings")
-    return sessions.annotate(last_run_time=F("last_run__time")).order_by(order, "id")
+    return sessions.order_by(order, "id")
+
+
+def last_runs(sessions: Sequence[Session]) -> dict[str, Run]:
+    shown = Session.objects.filter(id__in=[session.id for session in sessions])
+    ids = shown.values_list(Subquery(_LAST_RUN.values("id")))
+    runs = Run.objects.filter(id__in=ids).only("session", "number", "time")
+    return {run.session_id: run for run in runs}
 
 
 def child_counts(sessions: Sequence[Session]) -> dict[str, dict[str, int]]:

@@ -11,6 +11,7 @@ from ctxgc.engine.values import Fate, Kind, Reason, Role
 from ctxgc.models import Part, SearchEntry, Session, Shelf
 from ctxgc.models.history import RARE_FATES, RARE_KINDS, RARE_ROLES
 from ctxgc.models.search import ID_RANGE_BITS
+from ctxgc.sessions.log import CLIENT_REASONS
 
 # If at most this many rows pass a filter, their ids are fetched before the search. Otherwise each
 # match is tested against the filter, which is fast only if many rows pass.
@@ -104,7 +105,7 @@ def _indexed_filters(
         yield parts.filter(kind=filters.kind), replace(filters, kind=None)
     if filters.fate in RARE_FATES:
         with_fate = (parts if within is None else own).filter(fate=filters.fate)
-        yield with_fate, replace(filters, fate=None)
+        yield with_fate.exclude(reason__in=CLIENT_REASONS), replace(filters, fate=None)
     if filters.tool:
         yield own.filter(tool=filters.tool).exclude(tool=""), replace(filters, tool="")
 
@@ -120,6 +121,8 @@ def _filtered_entries(filters: SearchFilters) -> QuerySet[SearchEntry]:
     if wanted := {name: value for name, value in columns.items() if value}:
         # Not a join, for which PostgreSQL may read every part.
         passing = Part.objects.filter(id=OuterRef("part"), **wanted).values("id")
+        if filters.fate:  # what the client dropped is labelled so, and not by its fate
+            passing = passing.exclude(reason__in=CLIENT_REASONS)
         entries = entries.filter(IsNull(Subquery(passing), False))
     if not filters.replaced:
         replaced = Part.objects.filter(id=OuterRef("part"), reason=Reason.REPLACED).values("id")

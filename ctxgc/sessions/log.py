@@ -18,6 +18,8 @@ CLIENT_KINDS = (Run.Kind.RESEND, Run.Kind.COMPACTION)
 CLIENT_REASONS = (Reason.TRIMMED, Reason.REPLACED)
 # A client with a sliding window makes one of these at every turn.
 IS_ROUTINE = Q(kind=Run.Kind.RESEND, event=True)
+# What a page may call the last run: not cleared, and more than a record of what a client did.
+COUNTS_AS_LAST_RUN = Q(clearing=None) & ~Q(kind__in=CLIENT_KINDS, event=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +103,15 @@ def last_payload_run(session: Session) -> Run | None:
     if session.last_run and session.last_run.event:
         return session.runs.filter(event=False).order_by("-number").first()
     return session.last_run
+
+
+def last_shown_run(session: Session) -> Run | None:
+    return session.runs.filter(COUNTS_AS_LAST_RUN).order_by("-number").first()
+
+
+def listed_run_count(session: Session) -> int:
+    """How many runs the session's unfiltered log lists."""
+    return session.runs.filter(clearing=None).exclude(IS_ROUTINE).count()
 
 
 def undoable_run(session: Session) -> Run | None:

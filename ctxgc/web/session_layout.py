@@ -9,7 +9,13 @@ from django.shortcuts import render
 from ctxgc.engine.pressure import Health
 from ctxgc.models import Session
 from ctxgc.proxy.traffic import traffic_of
-from ctxgc.sessions.log import last_payload_run, undo_refusal, undoable_run
+from ctxgc.sessions.log import (
+    last_payload_run,
+    last_shown_run,
+    listed_run_count,
+    undo_refusal,
+    undoable_run,
+)
 from ctxgc.sessions.payload import PayloadContext
 from ctxgc.sessions.spending import costs_of
 from ctxgc.summaries.status import summary_progress
@@ -53,7 +59,8 @@ def render_session_page(
         "payload_messages": len(context.payload.entries),
         "advice": Health(session.health).advice,
         "concessions": formatting.concession_texts(last),
-        "last_run": last if session.last_run and session.last_run.by_client else session.last_run,
+        "last_run": last_shown_run(session),
+        "run_count": listed_run_count(session),
         "progress": summary_progress(session),
         "relatives": relatives_of(session),
         # Lazy, because some pages draw a wider timeline instead.

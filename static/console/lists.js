@@ -30,15 +30,6 @@ document.addEventListener("keydown", ({ key, target }) => {
   count();
 });
 
-document.addEventListener("submit", (event) => {
-  const { target: form, submitter } = event;
-  if (!form.matches(".selection")) return;
-  const { tags } = form.elements;
-  tags.required = submitter.value.endsWith("tag");
-  if (!form.reportValidity()) event.preventDefault();
-  tags.required = false;
-});
-
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   if (detail.elt.matches(".list-filters")) {
     for (const [name, value] of [...detail.formData]) if (!value) detail.formData.delete(name);

@@ -34,9 +34,15 @@ def address(live_server):
 
 
 @pytest.fixture
-def visit(address, owner, page):
+def errors():
+    """The browser console's errors. A test takes out those that it expects."""
+    return []
+
+
+@pytest.fixture
+def visit(address, owner, page, errors):
     """Opens a path, signed in. A console error or a request to another host fails the test."""
-    errors, requests = [], []
+    requests = []
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.context.on("request", lambda request: requests.append(request.url))

@@ -24,6 +24,17 @@ def test_filtered_sessions_are_tagged_together(new_session, page, visit):
     expect(page.locator("tbody tr")).to_have_count(2)
 
 
+def test_a_bad_tag_keeps_the_selection_and_the_text(small, page, visit, errors):
+    visit("/")
+    page.get_by_label("Select Small").check()
+    page.get_by_label("Tag to add or remove").fill("a!")
+    page.keyboard.press("Enter")
+    expect(page.locator("#notices")).to_contain_text("use up to 40 letters")
+    expect(page.get_by_label("Tag to add or remove")).to_have_value("a!")
+    expect(page.get_by_label("Select Small")).to_be_checked()
+    errors[:] = [error for error in errors if "400" not in error]
+
+
 def test_a_lost_fact_is_traced_to_its_run_and_restored(new_session, page, visit):
     session = new_session(user("Hi"), assistant("It is INV-20931."), user("Ok"))
     set_state(session.id, State.PRUNED, OPERATOR, part_ids=[2])

@@ -167,3 +167,33 @@ def test_the_overview_counts_sub_agents_in_their_parents_row(console, owner):
     assert listed(f"?parent={main.session.id}") == listed("?q=M901x") == [child.session]
     Session.objects.filter(id=main.session.id).update(archived=True)
     assert listed() == [child.session]
+
+
+def test_the_last_run_is_never_one_that_only_records_a_trim(console, agent, small):
+    slide(agent, 3)
+    session = agent.session
+    assert session.run_count
+    assert console.get("/").context["lines"][0].last_run is None
+    pin(agent, agent.messages[0])
+    pinned = session.runs.get(kind="state")
+    collected = collect(small.id, OPERATOR, budget=40)
+    slide(agent, 2)
+    assert agent.session.run_count > pinned.number
+    assert [line.last_run for line in console.get("/?sort=-run").context["lines"]] == [
+        collected,
+        pinned,
+    ]
+    assert console.get(url(session)).context["last_run"] == pinned
+
+
+def test_the_filter_for_a_fate_leaves_out_what_the_client_dropped(console, agent):
+    mixed(agent)
+    session = agent.session
+    collect(session.id, OPERATOR, budget=500)
+    gone = session.parts.filter(fate="collected")
+    ours = gone.exclude(reason__in=["trimmed", "replaced"])
+    assert 0 < ours.count() < gone.count()
+    assert console.get(url(session, "?fate=collected")).context["matches"] == ours.count()
+    word = gone.filter(reason="trimmed", kind="tool_result").first().text.split()[-1]
+    assert "Trimmed" in words(console.get("/search/", {"q": word}))
+    assert "Trimmed" not in words(console.get("/search/", {"q": word, "fate": "collected"}))

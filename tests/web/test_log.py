@@ -7,6 +7,7 @@ from asgiref.sync import async_to_sync
 from ctxgc.engine.values import State
 from ctxgc.models.part_status import ActorKind
 from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.edit import edit_part
 from ctxgc.sessions.log import clear_log
 from ctxgc.sessions.state import set_state
 from ctxgc.sessions.undo import undo
@@ -154,3 +155,17 @@ def test_a_failure_gives_its_cause_and_a_summary_its_usage(console, collected, p
     run = collected.runs.filter(kind="summary").get()
     said = words(console.get(url(collected, f"runs/{run.number}/")))
     assert f"{run.input_tokens:,} tokens in, {run.output_tokens:,} out, $0." in said
+
+
+def test_cleared_runs_leave_the_inspector_the_tab_and_the_last_run(console, small):
+    set_state(small.id, State.PINNED, OPERATOR, part_ids=[3], note="Needed later")
+    edit_part(small.id, 3, "Other words.", OPERATOR, "A typo")
+    clear_log(small.id, OPERATOR)
+    story = words(console.get(url(small, "parts/3/story/"))).partition("Story")[2]
+    assert not any(text in story for text in ("Run 1", "Run 2", "Needed later", "A typo"))
+    assert "cleared from the log" in story
+    assert "The text until then Reading file 0." in story
+    said = words(console.get(url(small)))
+    assert "CwGC log 0" in said
+    assert "Last run" not in said
+    assert console.get("/").context["lines"][0].last_run is None

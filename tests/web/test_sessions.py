@@ -7,7 +7,7 @@ from ctxgc.models import Policy, Session
 from ctxgc.sessions.state import set_state
 from ctxgc.web.params import ROWS_PER_PAGE
 from tests.build import OPERATOR, add, rounds, user
-from tests.web.pages import queries, words
+from tests.web.pages import queries, url, words
 
 
 def test_an_empty_list_says_how_to_import(console):
@@ -57,14 +57,32 @@ def test_a_tag_matches_whole_and_in_any_script(console, collected, small):
     assert titles(console, "tag=prod") == titles(console, "tag=静默") == ["Small"]
     said = words(bulk(console, "untag", small, collected, tags="prod"))
     assert "Took the tag off 1 session. Nothing to do in 1 session." in said
-    assert bulk(console, "tag", small, tags="<b>").status_code == 400
+
+
+def test_a_bad_tag_is_a_notice_on_the_overview(console, small):
+    said = words(bulk(console, "tag", small, tags="<b>"))
+    assert "use up to 40 letters" in said
+    assert "Small" in said
+    assert Session.objects.get().tags == []
+
+
+def test_the_filter_ignores_case_in_any_script_and_counts_its_matches(console, new_session):
+    for title in ("Été à Paris (1)", "ЛЕТО в Париже", "Ete"):
+        new_session(title=title)
+    assert titles(console, "q=été") == titles(console, "q=À (1)") == ["Été à Paris (1)"]
+    assert titles(console, "q=лето") == ["ЛЕТО в Париже"]
+    assert titles(console, "q=é.é") == []
+    assert "1 matching session " in words(console.get("/?q=été"))
+    assert "Été à Paris" in words(console.get("/admin/ctxgc/session/?q=été"))
 
 
 def test_an_archived_session_is_out_of_sight_until_its_next_message(console, small):
     bulk(console, "archive", small)
     assert (titles(console), titles(console, "archived=1")) == ([], ["Small"])
+    assert "Archived. It is out of the list" in words(console.get(url(small)))
     add(small, user("Still here."))
     assert titles(console) == ["Small"]
+    assert "Archived." not in words(console.get(url(small)))
 
 
 def test_bulk_actions_are_logged_and_a_refusal_stops_no_other(console, new_session):

@@ -65,6 +65,11 @@ def test_a_range_under_a_filter_spares_what_the_filter_hides(console, small, que
     assert sorted(p.number for p in small.parts.filter(state="PRUNED")) == pruned
 
 
+def test_a_range_under_a_filter_takes_a_result_whose_call_is_before_it(console, small):
+    console.post(url(small, "range/state/?role=tool"), {"state": "PINNED", "first": 4, "last": 4})
+    assert sorted(p.number for p in small.parts.filter(state="PINNED")) == [4, 5]
+
+
 def test_a_range_is_summarized(console, small):
     assert "Summarizing messages 3 to 4" in words(
         post(console, small, "range/summary", first=3, last=4)

@@ -11,6 +11,7 @@ from ctxgc.engine.values import Fate, Kind, Reason, Role, State
 from ctxgc.models import Part, Session
 from ctxgc.models.history import RARE_STATES
 from ctxgc.sessions.heap import PRESENT_FATES
+from ctxgc.sessions.log import CLIENT_REASONS
 from ctxgc.web.params import enum_param, int_param
 from ctxgc.web.transcript.rows import IS_PAIRED_RESULT
 
@@ -45,6 +46,8 @@ class PartFilter:
     def condition(self) -> Q:
         columns = {"role": "message__role", "size": "tokens__gte"}
         wanted = Q(**{columns.get(name, name): value for name, value in self.chosen.items()})
+        if self.fate:  # what the client dropped is labelled so, and not by its fate
+            wanted &= ~Q(reason__in=CLIENT_REASONS)
         return wanted & ~Q(reason=Reason.REPLACED) if self.state is State.PINNED else wanted
 
     @property
@@ -75,9 +78,11 @@ def count_matches(session: Session, filters: PartFilter) -> int:
 
 
 def matches_between(session: Session, filters: PartFilter, first: int, last: int) -> list[int]:
-    """The first parts of the matching rows in messages `first` to `last`."""
-    between = matching_row_starts(session, filters).filter(message__number__range=(first, last))
-    return list(between.values_list("number", flat=True))
+    """The matches in messages `first` to `last`, and those shown under a call in them."""
+    between = Q(message__number__range=(first, last))
+    rows = matching_row_starts(session, filters).filter(between)
+    parts = session.parts.filter(filters.condition, between)
+    return sorted({id for found in (rows, parts) for id in found.values_list("number", flat=True)})
 
 
 def tools_called(session: Session) -> list[str]:

@@ -1,7 +1,7 @@
 """Details opened from a transcript: a part's history and full text, and a message's JSON."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.db.models import Max, Min
 from django.db.models.functions import Left
@@ -51,6 +51,7 @@ class SummarizedRange:
 class PartHistory:
     events: list[PartEvent]  # oldest first
     cut: bool  # older events were left out
+    cleared: bool  # so were events that have been cleared from the log
     covers: list[SummarizedRange]
 
 
@@ -64,9 +65,14 @@ def read_part_history(session: Session, number: int) -> PartHistory:
     texts = {run: TextSlice.of(text, PREVIEW_CHARS) for run, text in revisions[newest]}
     runs = logged_runs(session).filter(id__in=by_run.keys() | texts.keys())
     events = [PartEvent(run, by_run.get(run.id), texts.get(run.id)) for run in runs]
-    return PartHistory(
-        events[:MAX_EVENTS][::-1], len(events) > MAX_EVENTS, _covers(session, number)
-    )
+    # An earlier text is history, not log, so it stays when its run is cleared.
+    shown = [
+        replace(event, record=None) if event.run.clearing_id else event
+        for event in events[:MAX_EVENTS]
+        if event.replaced or not event.run.clearing_id
+    ]
+    cleared = any(event.run.clearing_id for event in events)
+    return PartHistory(shown[::-1], len(events) > MAX_EVENTS, cleared, _covers(session, number))
 
 
 def _covers(session: Session, number: int) -> list[SummarizedRange]:

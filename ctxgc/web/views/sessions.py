@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from datetime import timedelta
 from urllib.parse import urlencode
 
+from django.contrib import messages
 from django.http import HttpResponse, HttpResponseRedirect, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRedirect
 
-from ctxgc.errors import BadInput
-from ctxgc.models import Session
+from ctxgc.errors import BadInput, Refused
+from ctxgc.models import Run, Session
 from ctxgc.ops.alerts import AlertKind, alerts, problems_by_session
 from ctxgc.ops.overview import (
     DEFAULT_ORDER,
     child_counts,
+    last_runs,
     matching_sessions,
     payload_trends,
     policy_names,
@@ -31,6 +34,7 @@ from ctxgc.sessions.setup import Setup, configure, parse_tags, update_tags
 from ctxgc.sessions.spending import Costs, costs_of
 from ctxgc.summaries.jobs import request_summary
 from ctxgc.web import filters
+from ctxgc.web.formatting import as_sentence
 from ctxgc.web.overview_charts import Sparkline, reclaimed_chart, sparkline
 from ctxgc.web.params import ConsoleRequest, int_param, paginate, safe_redirect_url
 from ctxgc.web.responses import add_bulk_message, operator_actor
@@ -45,6 +49,7 @@ class SessionListRow:
     sparkline: Sparkline
     problems: list[AlertKind]
     children: dict[str, int]  # by relation
+    last_run: Run | None
 
     @property
     def costs(self) -> Costs:
@@ -60,7 +65,7 @@ def sessions(request: ConsoleRequest) -> HttpResponse:
     page = paginate(request, matching_sessions(chosen))
     shown = list(page)
     points, problems = payload_trends(shown), problems_by_session([session.id for session in shown])
-    children = child_counts(shown)
+    children, runs = child_counts(shown), last_runs(shown)
     values = {
         "page": page,
         "lines": [
@@ -69,6 +74,7 @@ def sessions(request: ConsoleRequest) -> HttpResponse:
                 sparkline(points[s.id], limits_of(s).budget),
                 problems.get(s.id, []),
                 children.get(s.id, {}),
+                runs.get(s.id),
             )
             for s in shown
         ],
@@ -93,14 +99,19 @@ def sessions(request: ConsoleRequest) -> HttpResponse:
 
 @require_POST
 def bulk(request: ConsoleRequest) -> HttpResponse:
+    """With htmx a refusal is a notice, so that the selection and the typed tag stay."""
+    go_to = HttpResponseClientRedirect if request.htmx else HttpResponseRedirect
     if request.POST.get("action") == "lab":
         chosen = urlencode({"session": request.POST.getlist("session")}, doseq=True)
-        return HttpResponseRedirect(f"{reverse('lab')}?{chosen}")
-    done, action = _bulk_action(request.POST, operator_actor(request))
-    add_bulk_message(request, for_each_session(request.POST.getlist("session"), action), done)
-    return HttpResponseRedirect(
-        safe_redirect_url(request, request.POST.get("next"), reverse("sessions"))
-    )
+        return go_to(f"{reverse('lab')}?{chosen}")
+    try:
+        done, action = _bulk_action(request.POST, operator_actor(request))
+        add_bulk_message(request, for_each_session(request.POST.getlist("session"), action), done)
+    except Refused as refusal:
+        if request.htmx:
+            raise
+        messages.error(request, as_sentence(str(refusal)))
+    return go_to(safe_redirect_url(request, request.POST.get("next"), reverse("sessions")))
 
 
 def _bulk_action(form: QueryDict, actor: Actor) -> tuple[str, Callable[[str], object]]:

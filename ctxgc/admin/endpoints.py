@@ -1,8 +1,11 @@
+from typing import Any
+
 from django.contrib import admin, messages
 from django.db.models import JSONField, QuerySet
 from django.http import HttpRequest
 
-from ctxgc.admin.base import MergingAdmin
+from ctxgc import models
+from ctxgc.admin.base import MergingAdmin, Row
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import Policy
 from ctxgc.llm.failures import ModelFailure
@@ -11,10 +14,35 @@ from ctxgc.summaries.calls import check_endpoint
 from ctxgc.summaries.endpoints import spent_today
 
 TEST_SECONDS = 30
+MAX_USERS_SHOWN = 20
+
+
+class NamedByPoliciesAdmin(MergingAdmin[Row]):
+    """Policies and sessions refer to these rows by name, so one in use keeps its name and stays."""
+
+    def users_of(self, row: Any) -> list[str]:
+        setting = self.opts.model_name
+        policies = models.Policy.objects.filter(**{f"settings__{setting}": row.name})
+        sessions = models.Session.objects.filter(**{f"overrides__{setting}": row.name})
+        return [
+            *(f"Policy {policy}" for policy in policies),
+            *(f"Session {id}" for id in sessions.values_list("id", flat=True)[:MAX_USERS_SHOWN]),
+        ]
+
+    @admin.display(description="In use by")
+    def in_use_by(self, row: Row) -> str:
+        return f"{', '.join(self.users_of(row))}. So it can’t be renamed or deleted."
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Row | None = None) -> list[str]:
+        return ["name", "in_use_by"] if obj and self.users_of(obj) else []
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        *others, protected = super().get_deleted_objects(objs, request)
+        return *others, [*protected, *(user for row in objs for user in self.users_of(row))]
 
 
 @admin.register(Endpoint)
-class EndpointAdmin(MergingAdmin[Endpoint]):
+class EndpointAdmin(NamedByPoliciesAdmin[Endpoint]):
     list_display = ["name", "url", "model", "daily_cap", "spent"]
     search_fields = ["name", "url", "model"]
     actions = ["test"]
@@ -34,7 +62,7 @@ class EndpointAdmin(MergingAdmin[Endpoint]):
 
 
 @admin.register(Preset)
-class PresetAdmin(MergingAdmin[Preset]):
+class PresetAdmin(NamedByPoliciesAdmin[Preset]):
     formfield_overrides = {JSONField: {"form_class": StorableJSON}}
     list_display = ["name", "parameters"]
     search_fields = ["name"]

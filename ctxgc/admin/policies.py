@@ -1,33 +1,23 @@
 from typing import Any
 
-from django import forms
 from django.contrib import admin
-from django.db.models import JSONField
 from django.http import HttpRequest
 
 from ctxgc.admin.base import MergingAdmin
-from ctxgc.admin.fields import StorableJSON
 from ctxgc.engine.policy import BUILT_IN_POLICIES
-from ctxgc.errors import BadInput
 from ctxgc.models import Policy
-from ctxgc.sessions.policies import check_settings, save_policy
-
-
-class PolicyForm(forms.ModelForm[Policy]):
-    def clean_settings(self) -> dict[str, Any]:
-        settings = self.cleaned_data["settings"] or {}
-        if not isinstance(settings, dict):
-            raise forms.ValidationError("Give a JSON object.")
-        try:
-            return check_settings(self.instance, settings)
-        except BadInput as error:
-            raise forms.ValidationError(str(error)) from None
+from ctxgc.sessions.policies import save_policy
+from ctxgc.web.setting_fields import SETTING_GROUPS
+from ctxgc.web.settings_form import PolicyForm
 
 
 @admin.register(Policy)
 class PolicyAdmin(MergingAdmin[Policy]):
     form = PolicyForm
-    formfield_overrides = {JSONField: {"form_class": StorableJSON}}
+    fieldsets: Any = [
+        (None, {"fields": ["name", "description"]}),
+        *((group, {"fields": list(names)}) for group, names in SETTING_GROUPS.items()),
+    ]
     list_display = ["name", "description"]
     search_fields = ["name", "description"]
 

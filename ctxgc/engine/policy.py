@@ -10,6 +10,9 @@ from ctxgc.errors import BadInput
 UNLIMITED = -1
 MAX_TOKEN_SETTING = 100_000_000
 MIN_CHUNK_TOKENS = 50
+MAX_NOTE_CHARS = 2_000
+# A session's own values for these add to its policy's. For other settings they replace them.
+CUMULATIVE_SETTINGS = ("keep_always", "standing_notes")
 
 INPUT_PLACEHOLDERS = ("{messages}", "[LATEST_MEMORIES]")
 SUMMARY_PLACEHOLDER = "[CHAT_SUMMARY]"
@@ -31,6 +34,7 @@ Depth = Annotated[int, Field(ge=UNLIMITED, le=1_000_000)]
 Count = Annotated[int, Field(ge=0, le=MAX_TOKEN_SETTING)]
 Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Share = Annotated[float, Field(ge=0, le=0.5)]
+StandingNote = Annotated[str, Field(max_length=MAX_NOTE_CHARS, pattern=r"^[^\x00-\x1f]+$")]
 Prompt = Annotated[str, Field(max_length=50_000, pattern=r"^[^\x00]*$")]
 
 
@@ -70,6 +74,7 @@ class Policy(BaseModel):
     instructions: bool = False
     compression_turn: bool = False
     recall: bool = True
+    standing_notes: list[StandingNote] = []
 
     enabled: bool = True  # summaries
     trim_tokens_to_summarize: Count = 0
@@ -111,10 +116,20 @@ class Policy(BaseModel):
         return not (self.replaces_with_summary or self.expire)
 
 
+def merge_settings(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for name, value in (item for layer in layers for item in layer.items()):
+        earlier = merged.get(name)
+        if name in CUMULATIVE_SETTINGS and isinstance(earlier, list) and isinstance(value, list):
+            value = [*earlier, *(each for each in value if each not in earlier)]
+        merged[name] = value
+    return merged
+
+
 def read_policy(*layers: Mapping[str, Any]) -> Policy:
     """The policy that results from layers of settings, the later overriding the earlier."""
     try:
-        return Policy.model_validate({k: v for layer in layers for k, v in layer.items()})
+        return Policy.model_validate(merge_settings(*layers))
     except ValidationError as error:
         first = error.errors()[0]
         unknown = first["type"] == "extra_forbidden"

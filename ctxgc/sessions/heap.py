@@ -230,6 +230,33 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
     return heap
 
 
+def heap_to_describe(session: models.Session, payload_heap: Heap, depth: int) -> Heap:
+    """The payload's parts, the task, and the newest `depth` parts and tenth as many user texts.
+
+    All have their text, whatever their fate. The live ones are taken from `payload_heap`.
+    """
+    parts = models.Part.objects.filter(session=session)
+    recent = parts.filter(number__gt=session.part_count - depth)
+    task = session.messages.filter(number__lte=session.task_end, task=True)
+    users = session.messages.filter(role=Role.USER, parts__kind=Kind.TEXT).order_by("-number")
+    wanted = {
+        *recent.values_list("number", flat=True),
+        *models.Part.objects.filter(message__in=task).values_list("number", flat=True),
+        *users.values_list("parts__number", flat=True)[: depth // 10],
+        *payload_heap.parts,
+    }
+    wanted -= {id for id, part in payload_heap.parts.items() if part.live}
+    rows = _rows_by_number(parts, wanted, _text_to_scan(), Value(None, AnyJSONField()))
+    loaded = _build_messages([row for row in rows if row[0] <= session.part_count])
+    messages = {message.id: message for message in payload_heap.messages}
+    for message in loaded:
+        live = (p for p in messages.get(message.id, message).parts if p.id not in wanted)
+        own = tuple(sorted((*live, *message.parts), key=lambda part: part.id))
+        messages[message.id] = replace(message, parts=own)
+    current = (m for _, m in sorted(messages.items()) if m.parts[0].dropped is not Reason.REPLACED)
+    return replace(empty_heap(session, for_run=True), messages=tuple(current))
+
+
 def load_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:
     """These parts grouped into messages, with full content whatever their fate."""
     return _build_messages(_rows(parts, F("text"), F("body")))

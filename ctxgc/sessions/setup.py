@@ -111,6 +111,10 @@ def screened_setup(setup: Setup, screen: Screen) -> Setup:
     if not screen.bans_strings:
         return setup
     title, tags = screen.scrub_label([setup.title, setup.tags and list(setup.tags)])
+    if setup.overrides and (notes := setup.overrides.get("standing_notes")):
+        setup = replace(
+            setup, overrides={**setup.overrides, "standing_notes": screen.scrub_label(notes)}
+        )
     return replace(setup, title=title, tags=tags, tools=screen.scrub_data(setup.tools))
 
 
@@ -208,7 +212,7 @@ def reconfigure(session: Session, setup: Setup, actor: Actor, *, live: bool = Tr
 def assign_settings(session: Session, setup: Setup) -> bool:
     """Changes a locked session's columns, with no run. Returns whether its tools changed."""
     tools, meter = session.tools, model_of(session).meter
-    if setup.title or setup.tags or (setup.tools and setup.tools != tools):
+    if setup.title or setup.tags or setup.overrides or (setup.tools and setup.tools != tools):
         setup = screened_setup(setup, hooks.screen(session.id))
     overrides = session.overrides
     _assign(session, setup)

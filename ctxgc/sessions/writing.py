@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from itertools import groupby, takewhile
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from django.db import transaction
@@ -26,7 +26,7 @@ from ctxgc.engine.plan import (
     finish_plan,
     make_plan,
 )
-from ctxgc.engine.policy import Policy
+from ctxgc.engine.policy import Policy, merge_settings
 from ctxgc.engine.pressure import session_health
 from ctxgc.engine.states import parts_out_of_state
 from ctxgc.engine.summaries import SummaryMode, summary_trigger
@@ -137,9 +137,12 @@ def adopt_policy(session: Session, cause: Cause, *, rewritten: bool = False) -> 
     """Brings the settings up to date with the policy and the overrides, in a run if need be."""
     if current_settings(session) == session.settings and not rewritten:
         return None
+    kept = attrgetter("keep_always", "keep_latest")
+    before = kept(policy_of(session))
     rewritten = update_settings(session) or rewritten
     changed_from = 0 if rewritten and session.message_count else None
-    return run_plan(session, cause, changed_from=changed_from)
+    rewound = kept(policy_of(session)) != before  # a new rule brings back what it keeps
+    return run_plan(session, cause, changed_from=changed_from, rewound=rewound)
 
 
 def update_settings(session: Session) -> bool:
@@ -153,7 +156,7 @@ def update_settings(session: Session) -> bool:
 
 
 def current_settings(session: Session) -> dict[str, Any]:
-    return {**session.policy.settings, **session.overrides}
+    return merge_settings(session.policy.settings, session.overrides)
 
 
 def collect_if_due(
@@ -303,5 +306,5 @@ def _pruned_for_index(
 
 def _told(policy: Policy) -> tuple[bool, bool, str]:
     """What a policy adds to the payload."""
-    instructions = context_metadata.instructions_text(policy) if policy.instructions else ""
-    return policy.inband_metadata, policy.consolidated_index, instructions
+    added = context_metadata.added_system_text(policy)
+    return policy.inband_metadata, policy.consolidated_index, added

@@ -1,5 +1,6 @@
 """The templates' library: `{% load console %}`."""
 
+import re
 from datetime import datetime
 
 from django import template
@@ -8,6 +9,7 @@ from django.contrib.messages.storage.base import Message
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from ctxgc.engine.knowledge import Presence
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Reason
 from ctxgc.models import Run, Session
@@ -17,6 +19,13 @@ from ctxgc.web import formatting, token_bars
 from ctxgc.web.transcript import markup
 from ctxgc.web.transcript.rendering import RenderedPart, render_part
 from ctxgc.web.transcript.rows import ShownPart
+
+PRESENCE_LABELS = {
+    Presence.WHOLE: (Fate.LIVE, "In the payload"),
+    Presence.SHORTENED: (Fate.CLIPPED, "In the payload, shortened"),
+    Presence.NOTED: (Fate.MASKED, "In the payload’s note"),
+    Presence.ABSENT: (Fate.COLLECTED, "Not in the payload"),
+}
 
 register = template.Library()
 
@@ -44,6 +53,18 @@ def fate(name: str, label: str = "", reason: str = "") -> SafeString:
     name = reason if reason in CLIENT_REASONS else name
     label = label or name.title()
     return format_html('<span class="fate tone-{}">{}{}</span>', name, icon(name), label)
+
+
+@register.simple_tag
+def presence(name: str) -> SafeString:
+    """Whether the next payload has an item, in the colours and shapes of the fates."""
+    return fate(*PRESENCE_LABELS[Presence(name)])
+
+
+@register.filter
+def short_paths(text: str) -> str:
+    """With only the last folder of each long path."""
+    return re.sub(r"(?<![\w.:/~])(?:/[\w.@+-]+){2,}(?=(?:/[\w.@+-]+){2})", "…", text)
 
 
 @register.filter

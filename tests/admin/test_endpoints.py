@@ -2,8 +2,10 @@ import pytest
 from django_celery_beat.models import PeriodicTask
 
 from ctxgc.jobs.schedules import install_schedules
-from ctxgc.models import Endpoint, Policy
+from ctxgc.models import Endpoint, Policy, Preset
+from ctxgc.sessions.policies import save_policy
 from tests.scripted import SECTIONS, error, reply
+from tests.web.pages import form_with
 
 
 def test_an_endpoint_can_be_tested(admin, provider):
@@ -63,9 +65,9 @@ def test_a_name_that_already_means_a_summarizer_is_refused(admin):
 
 
 def test_a_prompt_is_checked_when_its_policy_is_saved(admin):
-    form = {"name": "mine", "settings": '{"custom_summary_prompt": "Sum up."}'}
-    assert "needs {messages}" in admin.post("/admin/ctxgc/policy/add/", form).text
-    admin.post("/admin/ctxgc/policy/add/", form | {"settings": '{"low_water": 0.5}'})
+    form = {"name": "mine", "custom_summary_prompt": "Sum up."}
+    assert "Needs {messages}" in admin.post("/admin/ctxgc/policy/add/", form).text
+    admin.post("/admin/ctxgc/policy/add/", {"name": "mine", "low_water": "0.5"})
     assert Policy.objects.get(name="mine").settings == {"low_water": 0.5}
 
 
@@ -86,3 +88,27 @@ def test_a_built_in_policy_cannot_be_deleted_and_ones_own_can(admin):
     form = {"action": "delete_selected", "_selected_action": default.id, "post": "yes"}
     admin.post("/admin/ctxgc/policy/", form)
     assert list(Policy.objects.filter(id__in=[default.id, own.id])) == [default]
+
+
+@pytest.mark.parametrize("kind", ["endpoint", "preset"])
+@pytest.mark.parametrize("user", ["policy", "session"])
+def test_one_in_use_keeps_its_name_and_stays(admin, new_session, kind, user):
+    model = {"endpoint": Endpoint, "preset": Preset}[kind]
+    own = {"url": "https://llm.example/v1"} if kind == "endpoint" else {"parameters": {"seed": 1}}
+    row = model.objects.create(name="own", **own)
+    holder = new_session(**{kind: "own"}) if user == "session" else save_policy("p", {kind: "own"})
+    page = f"/admin/ctxgc/{kind}/{row.id}/"
+
+    def try_everything():
+        form = form_with(admin.get(page + "change/"), next(iter(own)))
+        assert admin.post(page + "change/", form | {"name": "other"}).status_code == 302
+        name = model.objects.get().name
+        selected = {"action": "delete_selected", "_selected_action": row.id, "post": "yes"}
+        admin.post(f"/admin/ctxgc/{kind}/", selected)
+        return name, admin.post(page + "delete/", {"post": "yes"}).text, model.objects.count()
+
+    name, refusal, count = try_everything()
+    assert (name, count) == ("own", 1)
+    assert (f"Session {holder.id}" if user == "session" else "Policy p") in refusal
+    holder.delete()
+    assert try_everything()[::2] == ("other", 0)

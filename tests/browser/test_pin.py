@@ -39,3 +39,17 @@ def test_a_collected_part_that_is_pinned_returns_to_the_payload(visit, new_sessi
     expect(part).to_contain_text(gone.text.splitlines()[1])
     page.get_by_role("button", name="Undo").click()
     expect(part).to_have_count(0)
+
+
+def test_a_note_is_added_from_the_first_view_and_typing_outlasts_a_refresh(visit, collected, page):
+    visit(f"/sessions/{collected.id}/")
+    note, panel = page.get_by_label("Standing note"), page.locator("#knowledge")
+    note.fill("Never deploy")
+    panel.get_by_role("button", name="Pin this item").click()
+    expect(panel.locator("#known-request")).to_contain_text("Pinned")
+    expect(note).to_have_value("Never deploy")
+    note.press("Enter")
+    expect(panel.locator("#known-rules")).to_contain_text("Never deploy")
+    expect(note).to_have_value("")
+    page.get_by_role("link", name="Next payload").click()
+    expect(page.locator("#view")).to_contain_text("- Never deploy")

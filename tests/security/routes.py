@@ -34,6 +34,7 @@ _SESSION = {
     **dict.fromkeys(
         (
             *("", "changes/", "pulse/", "payload/", "payload.json", "download/<format>/"),
+            "knowledge/",
             *("messages/<number>/", "messages/<number>/raw/", "messages/<number>/raw.json"),
             *("parts/<number>/", "parts/<number>/story/", "parts/<number>/text/"),
             *("difference/", "difference/<first>-<last>/", "preview/", "requests/"),
@@ -47,7 +48,7 @@ _SESSION = {
             *("collect/", "undo/", "budget/", "budget/lift/", "preview/apply/", "compress/"),
             *("summary/start/", "summary/rebuild/", "summary/cancel/", "summary/reset/"),
             *("summary/<version>/revert/", "runs/<number>/restore/", "settings/test/"),
-            *("give/", "take-back/"),
+            *("give/", "take-back/", "rules/"),
         ),
         WRITE,
     ),
@@ -65,6 +66,8 @@ CONSOLE = {
     "password/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
     "": READ,
     "bulk/": WRITE,
+    "policies/<name>/": READ | WRITE,
+    "policies/<name>/copy/": FORM,
     "search/": READ,
     "import/": READ,
     "import/add/": WRITE,

@@ -64,7 +64,7 @@ class World:
         return {"Cookie": f"ctxgc_csrf={CSRF}{signed_in}", "X-CSRFToken": CSRF, **bearer}
 
     def path(self, route, **given):
-        values = {"format": "openai", "app_label": "ctxgc", "job": self.job.id}
+        values = {"format": "openai", "name": "tracing", "app_label": "ctxgc", "job": self.job.id}
         if "sessions/" in route:
             values["id"] = self.session.id
         if "purges/" in route:

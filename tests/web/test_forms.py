@@ -107,15 +107,13 @@ def test_overrides_are_saved_one_by_one(admin, session):
 
 
 def test_json_is_merged_key_by_key(admin):
-    policy = Policy.objects.create(name="mine", settings={"low_water": 0.5, "idle_minutes": 5})
-    page = Page(admin, in_admin(policy), "settings")
-    Policy.objects.filter(id=policy.id).update(
-        settings={"low_water": 0.4, "idle_minutes": 5, "timeout": 9}
-    )
-    assert "valid JSON" in words(page.save(settings='{"low_water": 0.3'))
-    assert "It is now low_water: 0.4." in words(page.save(settings='{"low_water": 0.3}'))
+    preset = Preset.objects.create(name="mine", parameters={"top_p": 0.5, "seed": 5})
+    page = Page(admin, in_admin(preset), "parameters")
+    Preset.objects.update(parameters={"top_p": 0.4, "seed": 5, "top_k": 9})
+    assert "valid JSON" in words(page.save(parameters='{"top_p": 0.3'))
+    assert "It is now top_p: 0.4." in words(page.save(parameters='{"top_p": 0.3}'))
     page.save()
-    assert stored(policy, "settings") == ({"low_water": 0.3, "timeout": 9},)
+    assert stored(preset, "parameters") == ({"top_p": 0.3, "top_k": 9},)
 
 
 ROWS = {

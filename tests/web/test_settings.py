@@ -2,7 +2,7 @@ import pytest
 
 from ctxgc.engine.policy import Policy
 from ctxgc.summaries.summarizers import SAMPLE
-from ctxgc.web.settings_form import SETTING_GROUPS
+from ctxgc.web.setting_fields import SETTING_GROUPS
 from tests.build import user
 from tests.scripted import error
 from tests.web.pages import HTMX, form_with, url, words

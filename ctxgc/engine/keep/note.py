@@ -73,7 +73,7 @@ class NoteWriter:
             for line in self.lines
             if line.rank == Effect.HARMLESS and not is_missing(line, heap)
         }
-        lines = _merge(
+        lines = merge_lines(
             line
             for line in self.lines
             if is_missing(line, heap)
@@ -267,7 +267,7 @@ def lost_lines(before: Heap, after: Heap) -> list[Line]:
     listed = {(line.tier, id) for line in remaining for id in line.parts}
     return [
         line
-        for line in _merge(visible(before))
+        for line in merge_lines(visible(before))
         if (line.tier in (Tier.PERSON, Tier.STANDING) or line.rank > Effect.HARMLESS)
         and (line.tier, line.key or line.parts) not in kept
         and (line.tier, line.parts[-1]) not in listed
@@ -306,7 +306,7 @@ def _add_previous_lines(heap: Heap, fresh: list[Line]) -> list[Line]:
     return carried + [f for f in fresh if partial.isdisjoint((f.tier, id) for id in f.sources)]
 
 
-def _merge(lines: Iterable[Line]) -> list[Line]:
+def merge_lines(lines: Iterable[Line]) -> list[Line]:
     """Merge lines with the same key into the newest of them."""
     alike: defaultdict[object, list[Line]] = defaultdict(list)
     for line in sorted(lines, key=lambda line: line.parts[-1]):
@@ -328,4 +328,4 @@ def _count_lines(lines: list[Line]) -> list[Line]:
         counts.append(
             Line(line.tier, line.parts, (), "", "", "", OMITTED_KEY, rank, more=line.more)
         )
-    return _merge(counts)
+    return merge_lines(counts)

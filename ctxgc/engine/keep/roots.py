@@ -52,6 +52,7 @@ def shared_room(heap: Heap, limit: int = 0) -> int:
     fixed = (p for m, p in heap.walk() if m.role.is_system or p.state is State.PINNED)
     copies = superseded_ids(heap)
     taken = heap.tool_tokens + sum(p.tokens for p in fixed if _may_stay(p) and p.id not in copies)
+    taken += sum(map(heap.meter.count, heap.policy.standing_notes))
     limit = limit or soft_limit(heap)
     return max(limit - taken, limit // 10)
 

@@ -84,7 +84,7 @@ class _Layout:
         self.user_seen = False
         self.notes_due = any(text and not _no_findings(text) for text in heap.notes.texts)
         self.ends_with_note = False  # the last entry is the note: never merge user text into it
-        self.instructions_due = heap.policy.instructions
+        self.instructions_due = heap.policy.instructions or bool(heap.policy.standing_notes)
 
     def is_prefix_of(self, heap: Heap) -> bool:
         """Whether the entries so far are also the start of that heap's payload."""
@@ -154,7 +154,7 @@ class _Layout:
         if self.instructions_due and message.role.is_system and not message.is_empty_system:
             self.instructions_due = False
             pieces.append(
-                self.tally.added_text(context_metadata.instructions_text(self.heap.policy))
+                self.tally.added_text(context_metadata.added_system_text(self.heap.policy))
             )
         self.emit(message.role, pieces, message, token_category(message, others[0]))
         for part in others:
@@ -271,7 +271,7 @@ class _Layout:
             self.instructions_due = False
             self.emit(
                 Role.SYSTEM,
-                [self.tally.added_text(context_metadata.instructions_text(self.heap.policy))],
+                [self.tally.added_text(context_metadata.added_system_text(self.heap.policy))],
             )
 
     def add_notes(self) -> None:

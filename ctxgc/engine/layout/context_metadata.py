@@ -24,6 +24,15 @@ def part_header(part: Part) -> str:
     return f"[part {part.id} · {part.kind} · {part.tokens} tokens]"
 
 
+def added_system_text(policy: Policy) -> str:
+    """What the policy adds to the system text: its instructions, and the operator's notes."""
+    sections = [instructions_text(policy)] if policy.instructions else []
+    if policy.standing_notes:
+        notes = (f"- {note}" for note in policy.standing_notes)
+        sections.append("\n".join(["## Standing notes from the operator", *notes]))
+    return "\n\n".join(sections)
+
+
 def instructions_text(policy: Policy) -> str:
     lines = [
         "## Your context is garbage-collected",

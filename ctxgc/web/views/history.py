@@ -9,6 +9,7 @@ from ctxgc.errors import BadInput
 from ctxgc.models import Session
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
+from ctxgc.web.knowledge import read_knowledge
 from ctxgc.web.params import ConsoleRequest, int_param, int_params
 from ctxgc.web.session_layout import render_session_page
 from ctxgc.web.transcript.folds import Section, fold_page
@@ -46,13 +47,14 @@ def transcript(request: ConsoleRequest, id: str) -> HttpResponse:
         values = _page_values(session, request.GET, part_filter, growing)
         return render(request, "session/_page.html", values)
     context = next_payload(id)
-    session = context.session
+    session, tools = context.session, tools_called(context.session)
     values = {
         "tab": "history",
         **_page_values(session, request.GET, part_filter),
         "opened": "from" in request.GET or "from_part" in request.GET,
-        "menus": filter_menus(part_filter, tools_called(session)),
+        "menus": filter_menus(part_filter, tools),
         "matches": _match_count(session, part_filter),
+        "knowledge": None if request.GET else read_knowledge(context, tools),
     }
     return render_session_page(request, "session/history.html", context, values)
 

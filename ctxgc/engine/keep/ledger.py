@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence, Set
 
 from ctxgc.engine.heap import Heap, Ledger, LedgerName
-from ctxgc.engine.keep.authorship import Voice
+from ctxgc.engine.keep.authorship import Voice, without_harness
 from ctxgc.engine.keep.note_text import LEDGER_HEADING, common_root
 from ctxgc.engine.keep.roots import conversation_of, shared_room
 from ctxgc.engine.keep.secrets import redact
@@ -68,6 +68,9 @@ class LedgerWriter:
                 continue
             if voice is Voice.OUTPUT and part.text.startswith(("{", "[")):
                 names = names - set(_JSON_KEY.findall(part.text))  # JSON keys are not names
+            if part.kind is Kind.TOOL_RESULT and part.text.endswith("</system-reminder>"):
+                # Claude Code adds its reminders to results, with figures that change at each turn.
+                names = names & heap.names_in(without_harness(part_text(part)))
             decay = DECAY ** (turn - message.turn)
             weight = WEIGHTS[voice] * decay * (len(names) + 5) ** LISTING_EXPONENT
             for name in names:

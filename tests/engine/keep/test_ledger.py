@@ -33,3 +33,10 @@ def test_fragments_bare_numbers_and_library_constants_are_left_out():
     assert "ORD-20931" in ledger
     assert not any(junk in ledger for junk in ("this.label", "0x7f", "48210977", "MAX_RETRIES"))
     assert ledger.count("20931") == 1
+
+
+def test_the_figures_in_a_reminder_that_ends_a_result_are_no_names():
+    reminder = "<system-reminder>\nToken usage: 40569/180000\n</system-reminder>"
+    ledger = ledger_after(*step("Read", f"{filler(900)}\nORD-20931\n{filler(900)}\n\n{reminder}"))
+    assert "ORD-20931" in ledger
+    assert "40569" not in ledger

@@ -1,5 +1,6 @@
 """Whether a payload's size calls for a collection, and whether one could help."""
 
+import math
 from enum import StrEnum
 
 from ctxgc.engine.heap import Heap
@@ -14,6 +15,9 @@ from ctxgc.engine.triggers import (
     soft_trigger,
     token_triggers,
 )
+
+# What a suggested budget has for the conversation, at least.
+MIN_WORKING_ROOM = 4_000
 
 
 class Health(StrEnum):
@@ -75,6 +79,18 @@ def session_health(heap: Heap, tokens: int) -> Health:
         return Health.GAVE_WAY
     trigger = min(token_triggers(heap).values(), default=tokens)
     return Health.ABOVE_TRIGGER if tokens > trigger and _min_tokens(heap) > trigger else Health.OK
+
+
+def health_advice(heap: Heap, health: Health) -> str:
+    """As `Health.advice`, with a budget that would do if the session cannot fit."""
+    if health is not Health.CANNOT_FIT:
+        return health.advice
+    needed = math.ceil(_min_tokens(heap) * heap.limits.calibration)
+    enough = math.ceil((needed + max(needed // 2, MIN_WORKING_ROOM)) / 1_000) * 1_000
+    figures = f"{health.advice} They take about {needed:,} tokens"
+    if enough > heap.limits.window:
+        return f"{figures}, which calls for a model with a larger window."
+    return f"{figures}, so a budget of {enough:,} would leave room to work."
 
 
 def _min_tokens(heap: Heap) -> int:

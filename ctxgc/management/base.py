@@ -18,6 +18,7 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Run
 from ctxgc.ops.migrate import prepare_database
 from ctxgc.sessions.lookups import get_session
+from ctxgc.sessions.payload import next_payload
 from ctxgc.web.formatting import concession_texts
 
 
@@ -59,8 +60,8 @@ class Command(BaseCommand):
     def print_warnings(self, session_id: str, run: Run | None = None) -> None:
         for concession in concession_texts(run):
             self.tell(concession)
-        if advice := Health(get_session(session_id).health).advice:
-            self.tell(advice)
+        if get_session(session_id).health != Health.OK:
+            self.tell(next_payload(session_id).advice)
 
 
 def add_session_argument(parser: CommandParser) -> None:

@@ -12,6 +12,7 @@ from ctxgc.engine.intake import append_to_heap
 from ctxgc.engine.layout.build import build_payload, measure_payload
 from ctxgc.engine.layout.payload import Payload
 from ctxgc.engine.order import order_of
+from ctxgc.engine.pressure import Health, health_advice
 from ctxgc.engine.rewind import collect_from_scratch, rewind_heap
 from ctxgc.engine.triggers import counted_budget
 from ctxgc.engine.values import Dialect, Fate, Message, Reason, State
@@ -35,6 +36,10 @@ class PayloadContext:
     session: Session
     heap: Heap
     payload: Payload
+
+    @property
+    def advice(self) -> str:
+        return health_advice(self.heap, Health(self.session.health))
 
     def render(self, dialect: Dialect = Dialect.OPENAI) -> Json:
         return render_payload(self.payload, self.session.tools, dialect)

@@ -6,7 +6,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from ctxgc.engine.pressure import Health
 from ctxgc.models import Session
 from ctxgc.proxy.traffic import traffic_of
 from ctxgc.sessions.log import (
@@ -57,7 +56,7 @@ def render_session_page(
         "breakdown": token_bars.payload_bar(context.payload, limits.budget),
         "history": token_bars.history_by_fate(context, cells),
         "payload_messages": len(context.payload.entries),
-        "advice": Health(session.health).advice,
+        "advice": context.advice,
         "concessions": formatting.concession_texts(last),
         "last_run": last_shown_run(session),
         "run_count": listed_run_count(session),

@@ -70,23 +70,24 @@ def openai_says(message, scale=1):
     return strictly(answer, check_openai)
 
 
-def anthropic_says(content):
+def anthropic_says(content, id="msg_1", input_tokens=35):
     def answer(request):
         usage = {
-            "input_tokens": 10,
+            "input_tokens": input_tokens - 25,
             "cache_read_input_tokens": 20,
             "cache_creation_input_tokens": 5,
             "output_tokens": 9,
         }
         message = {
-            "id": "msg_1",
+            "id": id,
             "type": "message",
             "role": "assistant",
             "model": request["model"],
             "usage": usage,
         }
+        stop = "tool_use" if any(block["type"] == "tool_use" for block in content) else "end_turn"
         if not request.get("stream"):
-            return 200, {**message, "content": content, "stop_reason": "end_turn"}
+            return 200, {**message, "content": content, "stop_reason": stop}
         events = [
             {"type": "message_start", "message": {**message, "content": []}},
             {"type": "ping"},
@@ -99,7 +100,7 @@ def anthropic_says(content):
         events += [
             {
                 "type": "message_delta",
-                "delta": {"stop_reason": "end_turn"},
+                "delta": {"stop_reason": stop},
                 "usage": {"output_tokens": 9},
             },
             {"type": "message_stop"},

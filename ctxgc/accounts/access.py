@@ -21,7 +21,11 @@ def hash_secret(secret: str) -> str:
 def find_token(secret: str) -> Token:
     if not secret:
         raise Unauthenticated("no ctxgc token was given; `ctxgc token create` makes one")
-    for token in _active_token_by_digest(hash_secret(secret.strip())):
+    return find_token_by_digest(hash_secret(secret.strip()))
+
+
+def find_token_by_digest(digest: str) -> Token:
+    for token in _active_token_by_digest(digest):
         _check_creator(token)
         return token
     raise Unauthenticated("the ctxgc token is not known, or has been revoked")

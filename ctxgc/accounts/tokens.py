@@ -2,7 +2,7 @@
 
 import secrets
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import IntegrityError, OperationalError, transaction
 from django.db.models import QuerySet
@@ -39,7 +39,11 @@ def rotate(token: Token) -> str:
     """Replace the secret and return the new one. The token keeps its sessions and their pins."""
     secret = TOKEN_PREFIX + secrets.token_hex(24)
     token.digest, token.ending = hash_secret(secret), secret[-4:]
-    token.save(update_fields=["digest", "ending"] if token.pk else None)
+    # What the old secret did says nothing of whether the new one works.
+    token.rotated = timezone.now() if token.pk else None
+    token.last_used, token.refused_status, token.refusal = None, 0, ""
+    fields = ["digest", "ending", "rotated", "last_used", "refused_status", "refusal"]
+    token.save(update_fields=fields if token.pk else None)
     return secret
 
 
@@ -60,11 +64,25 @@ def revoke_session(token: Token, session: Session) -> None:
 
 
 def authenticate(secret: str) -> Token:
-    token, now = find_token(secret), timezone.now()
-    if token.last_used is None or now - token.last_used > LAST_USED_INTERVAL:
-        with suppress(OperationalError):  # reads must still work when the disk is full
-            Token.objects.filter(id=token.id).update(last_used=now)
+    return note_use(find_token(secret))
+
+
+def note_use(token: Token, time: datetime | None = None) -> Token:
+    stale = token.last_used is None or timezone.now() - token.last_used > LAST_USED_INTERVAL
+    if stale or token.refused_status:
+        _update(token, last_used=time or timezone.now(), refused_status=0, refusal="")
     return token
+
+
+def note_failure(token: Token, status: int, cause: str) -> None:
+    """For the Connect page, which must not take a refused request for a working agent."""
+    if (token.refused_status, token.refusal) != (status, cause := shorten(cause, 250)):
+        _update(token, last_used=timezone.now(), refused_status=status, refusal=cause)
+
+
+def _update(token: Token, **values: object) -> None:
+    with suppress(OperationalError):  # reads must still work when the disk is full
+        Token.objects.filter(id=token.id, digest=token.digest).update(**values)
 
 
 def active_tokens() -> QuerySet[Token]:

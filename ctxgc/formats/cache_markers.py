@@ -33,30 +33,27 @@ def find_markers(raws: Sequence[Json]) -> Iterator[tuple[int, int | None, Json]]
             yield at, None, marker
 
 
+def has_spare_marker(body: Json, raws: Sequence[Json]) -> bool:
+    """Those of the tools and of the request itself count too."""
+    others = [holder for holder in (body, *(body.get("tools") or ())) if _marker(holder)]
+    return len(others) + len(list(find_markers(raws))) < MAX_MARKERS
+
+
 def with_markers(
-    messages: Sequence[Message], raws: Sequence[Json], ids: Sequence[int], *, collected: bool
+    messages: Sequence[Message], raws: Sequence[Json], ids: Sequence[int], *, mark_task: bool
 ) -> list[Message]:
     """Put the client's markers on the payload, each on its part or the nearest earlier one.
 
-    `ids` has the id of each of the request's `raws`. Once the session has been `collected`, a spare
-    marker goes on the task. No run changes the payload up to there, so that prefix stays cached.
+    `ids` has the id of each of the request's `raws`. With `mark_task`, one more goes on the task,
+    or on the system messages right after it. Runs leave that prefix alone, so it stays cached.
     """
     found = list(find_markers(raws))
     marks = [(ids[at], block, marker) for at, block, marker in found]
-    non_system = [
-        mark
-        for mark, (at, _, _) in zip(marks, found, strict=True)
-        if raws[at].get("role") not in ("system", "developer")
-    ]
-    task = [message.id for message in messages if message.task]
-    if (
-        collected
-        and non_system
-        and task
-        and task[-1] < non_system[0][0]
-        and len(marks) < MAX_MARKERS - 1
-    ):
-        marks.append((task[-1], None, non_system[0][2]))
+    if mark_task and (end := _end_of_task(messages)):
+        first = next(message.id for message in messages if not message.role.is_system)
+        later = [mark for mark in marks if mark[0] >= first]
+        if later and end < later[0][0]:
+            marks.append((end, None, later[0][2]))
     marked, place = list(messages), sort_key(order_of(ids))
     for id, block, marker in marks:
         for at in reversed(range(len(marked))):
@@ -73,6 +70,15 @@ def with_markers(
                 marked[at] = replace(message, parts=tuple(parts))
                 break
     return marked
+
+
+def _end_of_task(messages: Sequence[Message]) -> int:
+    """Claude Code follows the task with a long system message on its tools and skills."""
+    end = 0
+    for message in messages:
+        if message.task or (end and message.id == end + 1 and message.role.is_system):
+            end = message.id
+    return end
 
 
 def _marker(block: Any) -> Json:

@@ -20,6 +20,9 @@ from django.db import DatabaseError
 from ctxgc.errors import Refused
 from ctxgc.outages import outage_cause
 
+# As it was before ctxgc set variables for itself, which an agent that it starts must not get.
+INHERITED_ENVIRONMENT = dict(os.environ)
+
 
 def main() -> None:
     # Start-up makes many objects and little garbage, so cycle collection, then and at exit, only

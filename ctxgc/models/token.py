@@ -22,6 +22,10 @@ class Token(models.Model):
     observe = models.BooleanField(default=False)  # the proxy's default mode for this token
     created = models.DateTimeField(default=timezone.now)
     last_used = models.DateTimeField(null=True, blank=True)
+    # If its last request failed: the status and, if the proxy itself refused it, the reason.
+    refused_status = models.PositiveIntegerField(default=0)
+    refusal = models.CharField(max_length=300, blank=True, default="")
+    rotated = models.DateTimeField(null=True, blank=True)
     revoked = models.DateTimeField(null=True, blank=True)
 
     class Meta:

@@ -16,7 +16,7 @@ from ctxgc.outages import outage_cause
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_SIGN_IN_LINK = re.compile(r"(?<=/login/)[\w-]{16,}")
+_SECRET_IN_PATH = re.compile(r"(?<=/login/)[\w-]{16,}|ctxgc_run_[0-9a-f]+")
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|PASSWORD|SECRET|WEBHOOK")
 _MIN_SECRET_CHARS = 8
 
@@ -54,7 +54,7 @@ def redact_secrets(text: str) -> str:
     for name, value in os.environ.items():
         if _SECRET_VARIABLE.search(name) and len(value := value.strip()) >= _MIN_SECRET_CHARS:
             text = text.replace(value, REDACTED)
-    return redact(_SIGN_IN_LINK.sub(REDACTED, text))
+    return redact(_SECRET_IN_PATH.sub(REDACTED, text))
 
 
 class TextFormatter(logging.Formatter):

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 
 import httpx2
-from django.conf import settings
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from ctxgc.errors import BadInput, NotFound
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.proxy import requests
+from ctxgc.proxy.headers import upstream_for
 from ctxgc.proxy.relay import Relay, pass_on
 from ctxgc.threads import in_thread
 
@@ -44,7 +44,7 @@ class Proxy:
         if (dialect := collected or PASSED_ON.get((request.method, path))) is None:
             raise NotFound(f"the proxy's routes are POST {' and POST '.join(COLLECTED)}")
         provider = DIALECTS[dialect].PROVIDER
-        if not (base := settings.UPSTREAMS[provider.name]):
+        if not (base := upstream_for(request.headers, provider)):
             raise NotFound(f"this route is off: CTXGC_{provider.name.upper()}_UPSTREAM is not set")
         suffix = path.removeprefix(provider.proxy_path)
         url = httpx2.URL(base.rstrip("/") + suffix).copy_merge_params(request.url.query)
@@ -53,9 +53,8 @@ class Proxy:
             forward = await in_thread(requests.prepare, token, dialect, request.headers, content)
             await _while_connected(request, Relay(self.client, url, dialect, forward, send).run())
         else:
-            content, pairs = await in_thread(
-                requests.passed_on, token, dialect, request.headers, content
-            )
+            prepare = requests.counted if path.endswith("/count_tokens") else requests.passed_on
+            content, pairs = await in_thread(prepare, token, dialect, request.headers, content)
             upstream = httpx2.Request(request.method, url, headers=pairs, content=content)
             await pass_on(self.client, upstream, send)
 

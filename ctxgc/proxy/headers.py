@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from django.conf import settings
 from starlette.datastructures import Headers
 
 from ctxgc.accounts.access import TOKEN_PREFIX
@@ -11,8 +12,9 @@ from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
-from ctxgc.formats.dialects.interface import HeaderPairs
+from ctxgc.formats.dialects.interface import HeaderPairs, Provider
 from ctxgc.formats.dialects.registry import DIALECTS
+from ctxgc.launch.tickets import find_ticket
 from ctxgc.sessions.resending.identity import CLIENT_PREFIX, stored_key
 
 _HOP_BY_HOP = {
@@ -42,6 +44,13 @@ def token_in(headers: Headers) -> str:
     )
 
 
+def upstream_for(headers: Headers, provider: Provider) -> str:
+    """The base URL: that of the agent's `ctxgc run`, or else the server's, which may be unset."""
+    ticket = find_ticket(token_in(headers))
+    upstreams: dict[str, str] = ticket.upstreams if ticket else settings.UPSTREAMS
+    return upstreams.get(provider.name, "").rstrip("/")
+
+
 def read_options(headers: Headers) -> Options:
     budget, mode = (
         headers.get("x-ctxgc-budget", "").strip(),
@@ -51,6 +60,8 @@ def read_options(headers: Headers) -> Options:
         raise BadInput(f"{shorten(budget, 20)!r} is not a whole number of tokens", "X-Ctxgc-Budget")
     if mode not in ("", "observe", "collect"):
         raise BadInput('must be "observe" or "collect"', "X-Ctxgc-Mode")
+    if ticket := find_ticket(token_in(headers)):  # what the person typed overrules the agent
+        budget, mode = str(ticket.budget or budget), "observe" if ticket.observe else mode
     key, parent_key = _keys(headers)
     return Options(
         key=key,
@@ -77,7 +88,10 @@ def _keys(headers: Headers) -> tuple[str, str]:
 
 
 def for_upstream(headers: Headers, dialect: Dialect) -> HeaderPairs:
-    """Never with a ctxgc token. A request that then has no key gets the server's, if any."""
+    """Never with a ctxgc token. A request that then has no key gets the server's, if any.
+
+    That key goes only to the server's own upstream.
+    """
     ours = {
         name.encode()
         for name in _KEY_HEADERS
@@ -88,7 +102,8 @@ def for_upstream(headers: Headers, dialect: Dialect) -> HeaderPairs:
     ]
     keyed = any(name.decode() in _KEY_HEADERS for name, _ in pairs)
     provider = DIALECTS[dialect].PROVIDER
-    if not keyed and (key := os.environ.get(provider.key_variable, "").strip()):
+    own = upstream_for(headers, provider) == settings.UPSTREAMS[provider.name].rstrip("/")
+    if own and not keyed and (key := os.environ.get(provider.key_variable, "").strip()):
         name, value = provider.key_header(key)
         pairs.append((name.encode(), value.encode()))
     # A compressed stream is often held back until a whole block of it is ready.

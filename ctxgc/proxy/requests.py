@@ -10,7 +10,7 @@ from django.db import DatabaseError
 from starlette.datastructures import Headers
 
 from ctxgc.accounts.access import check_may_write
-from ctxgc.accounts.tokens import authenticate
+from ctxgc.accounts.tokens import note_use
 from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.order import in_client_order
 from ctxgc.engine.values import Dialect
@@ -23,6 +23,7 @@ from ctxgc.formats.jsontext import dumps, sanitize_json
 from ctxgc.formats.limits import MAX_RESENT_MESSAGES, check_messages, check_nesting
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Json
+from ctxgc.launch.tickets import find_proxy_token
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token
 from ctxgc.models.traffic import UNCOLLECTED
@@ -52,18 +53,20 @@ class Forward:
 
 
 def admit(headers: Headers) -> Token:
-    token = authenticate(header_rules.token_in(headers))
+    token = find_proxy_token(header_rules.token_in(headers))
     check_may_write(token)
     return token
 
 
-def prepare(token: Token, dialect: Dialect, headers: Headers, content: bytes) -> Forward:
+def prepare(
+    token: Token, dialect: Dialect, headers: Headers, content: bytes, *, side_call: bool = False
+) -> Forward:
     """If collecting goes wrong in any way, the request goes on as it came, less purged strings.
 
     One that is over a limit is refused.
     """
     screen = BanScreen.for_token(token)
-    forward = _prepare(token, dialect, headers, content, screen)
+    forward = _prepare(token, dialect, headers, content, screen, side_call)
     if screen.bans_strings and forward.turn:
         screen = BanScreen(forward.turn.context.session.id)
     return _screened(forward, dialect, screen)
@@ -74,7 +77,18 @@ def passed_on(
 ) -> tuple[bytes, HeaderPairs]:
     """The body and headers for a request that is never collected."""
     pairs = header_rules.for_upstream(headers, dialect)
-    return BanScreen.for_token(token).scrub_request(content, pairs, dialect)
+    return BanScreen.for_token(note_use(token)).scrub_request(content, pairs, dialect)
+
+
+def counted(
+    token: Token, dialect: Dialect, headers: Headers, content: bytes
+) -> tuple[bytes, HeaderPairs]:
+    """The body and headers for a count of tokens: the payload's, as a side call. Stores nothing.
+
+    A count of the whole history would have the client compact what is no longer sent.
+    """
+    forward = prepare(note_use(token), dialect, headers, content, side_call=True)
+    return forward.content, forward.headers
 
 
 def _screened(forward: Forward, dialect: Dialect, screen: BanScreen) -> Forward:
@@ -83,10 +97,16 @@ def _screened(forward: Forward, dialect: Dialect, screen: BanScreen) -> Forward:
 
 
 def _prepare(
-    token: Token, dialect: Dialect, headers: Headers, content: bytes, screen: BanScreen
+    token: Token,
+    dialect: Dialect,
+    headers: Headers,
+    content: bytes,
+    screen: BanScreen,
+    side_call: bool,
 ) -> Forward:
     check_nesting(content)
     options = header_rules.read_options(headers)
+    options = replace(options, side_call=side_call or options.side_call)
     if options.policy:
         try:
             get_policy(options.policy)
@@ -160,16 +180,17 @@ def _end(forward: Forward, reply: Reply | None, shown: Json | None = None) -> No
     if exchange.fault:  # it may quote the request or the reply
         exchange.fault = BanScreen.for_token(exchange.token).scrub_label(exchange.fault)
     exchanges.end(exchange, forward.turn, reply, shown)
+    # Only now, or the Connect page would call an agent connected while its request may yet fail.
+    note_use(exchange.token, exchange.time)
 
 
 def _collected(forward: Forward, turn: ProxyTurn) -> Forward:
     module, heap, payload = DIALECTS[turn.messages.dialect], turn.context.heap, turn.context.payload
     messages = match_client_format(in_client_order(heap).messages, turn.messages, turn.ids)
     if any(cache_markers.find_markers(turn.messages.raws)):
-        collected = bool(heap.notes.horizon)
-        messages = tuple(
-            cache_markers.with_markers(messages, turn.messages.raws, turn.ids, collected=collected)
-        )
+        raws = turn.messages.raws
+        spare = bool(heap.notes.horizon) and cache_markers.has_spare_marker(forward.body, raws)
+        messages = tuple(cache_markers.with_markers(messages, raws, turn.ids, mark_task=spare))
     if any(map(operator.is_not, messages, heap.messages)):
         payload = build_payload(replace(heap, messages=messages, layout_cache=[None]), sending=True)
     body, pairs = module.with_payload(forward.body, payload), forward.headers

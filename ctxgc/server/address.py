@@ -6,16 +6,15 @@ from django.urls import reverse
 from ctxgc.accounts.users import create_login_link, get_or_create_admin
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
-DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8000
 
 
 def save_server_url(url: str) -> None:
     (settings.DATA_FOLDER / "address").write_text(url)
 
 
-def sign_in_url() -> str:
+def sign_in_url(server_url: str = "") -> str:
     path = reverse("login-link", args=[create_login_link(get_or_create_admin())])
-    return (_public_url() or _last_served_url()) + path
+    return (_public_url() or server_url or _last_served_url()) + path
 
 
 def _public_url() -> str | None:

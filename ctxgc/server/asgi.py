@@ -16,6 +16,7 @@ _django = cast(ASGIApp, get_asgi_application())
 
 from ctxgc.agent.mcp_endpoint import LazyMcpApp  # noqa: E402 - these need the apps to be loaded
 from ctxgc.api.metrics import observe_request  # noqa: E402
+from ctxgc.launch.tickets import TicketMiddleware  # noqa: E402
 from ctxgc.ops.logs import RequestLogMiddleware  # noqa: E402
 from ctxgc.outages import OutageMiddleware  # noqa: E402
 from ctxgc.proxy.app import Proxy  # noqa: E402
@@ -48,7 +49,7 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
         await gate(scope, receive, send)
 
 
-application = RequestLogMiddleware(OutageMiddleware(_route), observe_request)
+application = TicketMiddleware(RequestLogMiddleware(OutageMiddleware(_route), observe_request))
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:

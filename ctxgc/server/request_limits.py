@@ -4,12 +4,14 @@ import math
 import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from io import BytesIO
 
 from django.conf import settings
 from django.contrib.auth import get_user
 from django.contrib.sessions.backends.db import SessionStore
 from django.core.handlers.asgi import ASGIRequest
+from django.db import Error as DatabaseError
 from django.http.request import split_domain_port, validate_host
 from django.urls import reverse
 from django.utils.http import parse_header_parameters
@@ -18,13 +20,15 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ctxgc.accounts.access import find_token, hash_secret
+from ctxgc.accounts.tokens import note_failure
 from ctxgc.agent.mcp_endpoint import token_in as mcp_token_in
 from ctxgc.api import base
 from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import BadInput, Refused, TooBig, TooOften
 from ctxgc.formats.sources import MAX_FILE_BYTES
 from ctxgc.lab.limits import MAX_BYTES
-from ctxgc.models import User
+from ctxgc.launch.tickets import find_proxy_token
+from ctxgc.models import Token, User
 from ctxgc.proxy.headers import token_in as proxy_token_in
 from ctxgc.proxy.refusals import refusal_for
 from ctxgc.threads import in_thread
@@ -114,6 +118,13 @@ class RequestChecks:
         """The token, read exactly as the route will read it, so the right caller is limited."""
         return self.headers.get("authorization", "").partition(" ")[2]
 
+    def token(self) -> Token:
+        return find_token(self.secret())
+
+    def note_failure(self, status: int, cause: str) -> None:
+        with suppress(Refused, DatabaseError):
+            note_failure(self.token(), status, cause)
+
     def check(self) -> None:
         host = ",".join(self.headers.getlist("host"))
         name, _ = split_domain_port(host)
@@ -122,7 +133,7 @@ class RequestChecks:
 
     async def largest(self) -> int:
         """The body size limit for this caller, in bytes. Raises if the caller is unknown."""
-        await in_thread(find_token, self.secret())
+        await in_thread(self.token)
         return max_request_bytes()
 
     def refusal(self, error: Refused) -> Response:
@@ -135,6 +146,9 @@ class RequestChecks:
 class ProxyChecks(RequestChecks):
     def secret(self) -> str:
         return proxy_token_in(self.headers)
+
+    def token(self) -> Token:
+        return find_proxy_token(self.secret())
 
     def refusal(self, error: Refused) -> Response:
         return refusal_for(self.scope["path"], error)
@@ -189,7 +203,16 @@ class RequestLimits:
         self.application, self.entry = application, entry
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        entry = self.entry(scope)
+        entry, cause = self.entry(scope), ""
+
+        async def send_and_note(message: Message) -> None:
+            status = message.get("status", 0)
+            # Not in an outage or over the rate limit, when more work would make things worse.
+            # MCP clients get a 405 in passing.
+            if 400 <= status <= 502 and status not in (405, 429, 500) and entry.secret():
+                await in_thread(entry.note_failure, status, cause)
+            await send(message)
+
         try:
             entry.check()
             _check_content_type(entry)
@@ -197,9 +220,10 @@ class RequestLimits:
                 _rates.admit(hash_secret(secret), settings.RATE_LIMIT, time.monotonic())
             body = SizeLimitedBody(receive, entry.largest)
             await body.check(int(entry.headers.get("content-length", 0)))
-            await self.application(scope, body, send)
+            await self.application(scope, body, send_and_note)
         except Refused as error:
-            await entry.refusal(error)(scope, receive, send)
+            cause = str(error)
+            await entry.refusal(error)(scope, receive, send_and_note)
 
 
 def _check_content_type(entry: RequestChecks) -> None:

@@ -22,7 +22,18 @@ from tests.upstream import anthropic_says
 # ruff: noqa: F811
 SHELL = examples("sh")
 # These need processes or servers of their own, which their own tests start. Here they are parsed.
-SERVICES = {"serve", "worker", "beat", "migrate", "doctor", "check", "backup", "restore"}
+SERVICES = {
+    "run",
+    "stop",
+    "serve",
+    "worker",
+    "beat",
+    "migrate",
+    "doctor",
+    "check",
+    "backup",
+    "restore",
+}
 ADDRESS = "http://127.0.0.1:8000"
 
 

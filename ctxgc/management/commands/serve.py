@@ -1,3 +1,4 @@
+import argparse
 import logging
 import os
 import socket
@@ -11,6 +12,7 @@ from django.db import connection
 from ctxgc.accounts.users import LINK_LIFETIME, get_or_create_admin
 from ctxgc.demo import load_demo
 from ctxgc.errors import Refused
+from ctxgc.launch.servers import announced
 from ctxgc.management import base
 from ctxgc.models.schema import database_name
 from ctxgc.server import address
@@ -41,9 +43,18 @@ class Command(base.Command):
         parser.add_argument(
             "--no-link", action="store_true", help="print no sign-in link, where output is logged"
         )
+        parser.add_argument("--background", action="store_true", help=argparse.SUPPRESS)
 
     def handle(
-        self, *, host: str, port: int, demo: bool, processes: int, no_link: bool, **_: Any
+        self,
+        *,
+        host: str,
+        port: int,
+        demo: bool,
+        processes: int,
+        no_link: bool,
+        background: bool,
+        **_: Any,
     ) -> None:
         # The server and Celery are slow to import, and `ctxgc --help` loads every command.
         from ctxgc.server.processes import web_server
@@ -62,7 +73,10 @@ class Command(base.Command):
             self.tell("Preparing the demo sessions…")
             load_demo(get_or_create_admin())
         serve = web_server(listener, processes)
-        with nullcontext() if settings.REDIS_URL else _embedded_worker():
+        with (
+            announced(url, background=background),
+            nullcontext() if settings.REDIS_URL else _embedded_worker(),
+        ):
             self.tell(f"ctxgc is at {url}, with its data in {database_name()}")
             if not no_link:
                 minutes = LINK_LIFETIME.seconds // 60

@@ -1,0 +1,1 @@
+"""`ctxgc run`: starting an agent so that its requests go through the proxy."""

@@ -24,6 +24,7 @@ from ctxgc.web.params import ConsoleRequest, cleaned_data_or_raise, int_param
 from ctxgc.web.responses import require_operator, respond_with_notice
 
 TOKEN_PLACEHOLDER = "YOUR_CTXGC_TOKEN"
+RUN_COMMANDS = ("ctxgc run -- claude", "ctxgc run -- python my_agent.py")
 ROLES = [
     (Token.Role.AGENT.value, "Agent: its own sessions"),
     (Token.Role.OPERATOR.value, "Operator: every session"),
@@ -53,8 +54,11 @@ class SetupSnippet:
 
 
 _SNIPPETS = (
-    ("openai", "OpenAI SDK", "Through the proxy", "python"),
-    ("anthropic", "Anthropic SDK", "Through the proxy", "python"),
+    ("claude-code", "Claude Code", "With its own key or sign-in", "bash"),
+    ("openai", "OpenAI SDK", "Python", "python"),
+    ("anthropic", "Anthropic SDK", "Python", "python"),
+    ("langchain", "LangChain", "And LangGraph", "python"),
+    ("litellm", "LiteLLM", "Python", "python"),
     ("environment", "Environment only", "For a client that can’t add headers", "bash"),
     ("client", "ctxgc.client", "For an agent that you write", "python"),
     ("curl", "curl", "The JSON API", "bash"),
@@ -109,6 +113,7 @@ def connect(request: ConsoleRequest) -> HttpResponse:
         "cause": cause,
         "typed": request.POST if cause else {},
         "roles": ROLES,
+        "run_commands": RUN_COMMANDS,
         "arrival": token and latest_activity(token),
         "tokens": active_tokens(),
         "upstreams": upstreams,

@@ -25,7 +25,7 @@ def test_a_secret_is_shown_once_in_every_snippet_and_kept_nowhere(console):
     token = authenticate(secret)
     assert (token.name, token.role, token.observe) == ("<b>", "operator", True)
     snippets = re.findall(r'id="snippet-.*?</pre>', made.text, re.DOTALL)
-    assert [secret in each and "http://testserver" in each for each in snippets] == [True] * 6
+    assert {secret in each and "http://testserver" in each for each in snippets} == {True}
     assert "no-store" in made["Cache-Control"]
     assert "messages" not in made.cookies
     assert not re.search(rf'="[^"<>]*{secret}', made.text)
@@ -117,6 +117,14 @@ def test_an_arrival_is_told_once_by_the_api_or_the_proxy(console, owner, small):
     assert poll(arrived).status_code == 204
     Exchange.objects.create(token=token, session=small, status=401)
     assert "Check the provider’s key. Open “Small”" in words(poll(arrived))
+
+
+def test_after_a_rotation_the_old_secrets_requests_do_not_count(console, owner, small):
+    token, secret = create_token(owner, "bot", "agent")
+    Exchange.objects.create(token=authenticate(secret), session=small, status=200)
+    assert "is connected" in words(console.get(f"/connect/?token={token.id}"))
+    rotated = console.post("/connect/", {"token": token.id, "rotate": token.ending})
+    assert "Waiting for the first request from bot with its new secret" in words(rotated)
 
 
 def test_an_operator_cannot_take_an_admins_powers_by_rotating_a_token(client, owner, bot):

@@ -36,6 +36,23 @@ def test_a_token_made_in_the_browser_connects_the_snippet_beside_it(
     expect(page.locator("#session-head")).to_contain_text("Token support-bot")
 
 
+def test_a_double_click_on_create_keeps_the_secret(visit, page):
+    visit("/connect/")
+    page.get_by_label("Name").fill("bot")
+    # Both clicks come before the first answer, which this holds back.
+    held = []
+    page.route("**/connect/", lambda route: held.append(route))
+    page.evaluate("""() => new Promise((done) => {
+        const button = document.querySelector(".new-token button");
+        button.click();
+        setTimeout(() => done(button.click()), 50);
+    })""")
+    page.wait_for_timeout(200)
+    (route,) = held
+    route.continue_()
+    expect(page.locator("#secret")).to_contain_text("ctxgc_")
+
+
 def test_a_part_pinned_midway_is_in_the_next_forwarded_request(visit, page, upstream, ask):
     history = [user("Fix it.")]
 

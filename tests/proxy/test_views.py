@@ -1,14 +1,15 @@
+import re
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from ctxgc.accounts.tokens import create_token
-from ctxgc.models import Exchange, Session
+from ctxgc.models import Exchange, Session, Token
 from ctxgc.summaries.jobs import request_summary
 from ctxgc.summaries.work import run_job
 from ctxgc.web.views.polling import read_change_marker
-from tests.build import OPERATOR, call
+from tests.build import OPERATOR, assistant, call, filler, system, user
 from tests.scripted import error, reply
 from tests.web.pages import url, words
 
@@ -19,6 +20,40 @@ def exchange(owner, small):
     Session.objects.filter(id=small.id).update(token=token)
     usual = {"token": token, "session": small, "status": 200}
     return lambda **fields: Exchange.objects.create(**usual | fields)
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [(400, "X-Ctxgc-Budget"), (401, "provider’s key"), (403, "only read"), (404, "route is off")],
+)
+def test_connect_shows_a_refused_request_as_failed_until_one_works(
+    console, ask, upstream, settings, status, cause
+):
+    def arrival():
+        return words(console.get(f"/connect/arrival/?token={Token.objects.get().id}"))
+
+    upstreams = settings.UPSTREAMS
+    upstream.script = [error(401, "No.")] * (status == 401)
+    settings.UPSTREAMS = dict.fromkeys(upstreams, "") if status == 404 else upstreams
+    Token.objects.update(role="viewer" if status == 403 else "agent")
+    assert ask(user("Hi"), Budget="x" if status == 400 else 9000).status_code == status
+    assert f"failed with status {status}" in arrival()
+    assert cause in arrival()
+    assert "connected" not in arrival()
+
+    settings.UPSTREAMS = upstreams
+    Token.objects.update(role="agent")
+    ask(user("Hi"))
+    assert "is connected. A request came through" in arrival()
+
+
+def test_the_budget_that_connect_names_for_a_session_that_cannot_fit_will_do(console, ask):
+    history = system(filler(3_000)), user("Hi")
+    ask(*history, Budget=1000, Session="a")
+    said = words(console.get(f"/connect/arrival/?token={Token.objects.get().id}"))
+    enough = re.search(r"a budget of ([\d,]+) would", said)[1].replace(",", "")
+    ask(*history, assistant("ok"), user("More"), Budget=enough, Session="a")
+    assert Session.objects.get().health == "ok"
 
 
 def test_an_observed_session_says_what_would_have_been_saved(console, small, exchange):

@@ -87,7 +87,7 @@ def health_advice(heap: Heap, health: Health) -> str:
         return health.advice
     needed = math.ceil(_min_tokens(heap) * heap.limits.calibration)
     enough = math.ceil((needed + max(needed // 2, MIN_WORKING_ROOM)) / 1_000) * 1_000
-    figures = f"{health.advice} They take about {needed:,} tokens"
+    figures = f"{health.advice} What has to stay takes about {needed:,} tokens"
     if enough > heap.limits.window:
         return f"{figures}, which calls for a model with a larger window."
     return f"{figures}, so a budget of {enough:,} would leave room to work."

@@ -102,7 +102,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _flatten(table: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": each for inner, each in _flatten(value).items()}

@@ -25,11 +25,11 @@ def publish(name: str, values: dict[str, Any]) -> Iterator[Path]:
                 path.unlink()
     path = folder / f"{name}.json"
     descriptor, draft = tempfile.mkstemp(dir=folder)
-    with open(descriptor, "w") as file:
+    with os.fdopen(descriptor, "w") as file:
         locks.lock(file, locks.LOCK_EX)
         json.dump(values, file)
         file.flush()
-        os.replace(draft, path)
+        Path(draft).replace(path)
         try:
             yield path
         finally:

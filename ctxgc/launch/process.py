@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 from ctxgc.errors import Refused
@@ -42,6 +43,6 @@ def exit_as(status: int) -> NoReturn:
 
 
 def _in_foreground() -> bool:
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+    with suppress(OSError), Path("/dev/tty").open("rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

@@ -39,7 +39,7 @@ def test_the_reference_has_each_command_with_just_the_options_of_its_help():
         offered = set(words_of(parser)) - {"-h", "--help", "--skip-checks"}
         words = listed[name.replace("_", "-")]
         assert offered - words == set(), name
-        assert {word for word in words if word.startswith("--")} <= offered, name
+        assert {word for word in words if word.startswith("--")} - {"--"} <= offered, name
 
 
 def test_the_reference_has_just_the_variables_that_are_read():

@@ -61,7 +61,7 @@ def test_a_server_that_is_running_is_used_and_left_alone(fresh):
     done = fresh.attempt("run", "--", sys.executable, "-c", "pass")
     assert f"{server.url}/login/" in done.stderr
     assert "no conversation came through" in done.stderr
-    assert "where it was started" in fresh.attempt("stop").stderr
+    assert "stop it there" in fresh.attempt("stop").stderr
     assert eventually(lambda: status(f"{server.url}/healthz") == 200)
 
 

@@ -16,9 +16,7 @@ class Command(base.Command):
         servers = running_servers()
         ours = [server for server in servers if server.background]
         if servers and not ours:
-            raise Refused(
-                f"`ctxgc serve` started the server at {servers[0].url}; stop it where it was started"
-            )
+            raise Refused(f"`ctxgc serve` started the server at {servers[0].url}; stop it there")
         if not ours:
             self.tell("No server is running.")
         for server in ours:

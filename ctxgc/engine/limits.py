@@ -23,6 +23,7 @@ class ModelInfo:
     exact: bool = False
     reply_tokens: int = 0  # the longest reply that the agent asks for, if it said
     ceiling: int = 0  # the largest size known to be accepted, after an overflow; else 0
+    input_only: bool = False  # the reply has room of its own, outside `window`
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +62,9 @@ def limits_for(
     window = known or ASSUMED_WINDOW
     # Agents often ask for the model's maximum reply, which could use up an assumed window.
     asked = model.reply_tokens if known else min(model.reply_tokens, window // 4)
-    reserve = policy.reply_reserve or asked or min(MAX_DEFAULT_RESERVE, window // 5)
+    reserve = policy.reply_reserve
+    if not reserve and (policy.window or not model.input_only):
+        reserve = asked or min(MAX_DEFAULT_RESERVE, window // 5)
     fraction_tokens = int(window * policy.trigger_fraction)
     if budget and not known and budget > ASSUMED_WINDOW * Policy().trigger_fraction:
         # A guess about the window must not overrule the budget that someone set.

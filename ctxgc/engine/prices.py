@@ -1,6 +1,6 @@
 """What a request's input costs, with the provider's prompt cache."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctxgc.engine.layout.payload import Payload, PayloadEntry, TokenCategory
 from ctxgc.engine.tokens import MESSAGE_TOKENS, TokenMeter
@@ -8,6 +8,8 @@ from ctxgc.engine.tokens import MESSAGE_TOKENS, TokenMeter
 # Costs that differ by less than this share are the same.
 SAME_COST = 0.005
 MILLION = 1_000_000
+# Anthropic's price for writing to its one-hour cache, as a multiple of the input price.
+HOUR_WRITE_FACTOR = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,15 @@ class Prices:
     def rates(self, tokens: int) -> TokenRates:
         """A long request pays its tier's rates on all of its tokens."""
         return next((tier for tier in reversed(self.tiers) if tokens > tier.above), self.tiers[0])
+
+    def with_hour_writes(self, share: float) -> "Prices":
+        """These prices, when this share of the cache writes goes to the one-hour cache."""
+
+        def blended(rates: TokenRates) -> TokenRates:
+            short = rates.input if rates.write is None else rates.write
+            return replace(rates, write=short + share * (HOUR_WRITE_FACTOR * rates.input - short))
+
+        return replace(self, tiers=tuple(map(blended, self.tiers))) if share else self
 
     def request(self, tokens: int, unchanged: int) -> Bill:
         """Estimate the bill, given that the first `unchanged` tokens match the previous request."""

@@ -1,6 +1,7 @@
 """A model's window, tokenizer and price, from its name. Works offline."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,11 @@ _MIN_CACHED_TOKENS = (
     (r"deepseek", 64),
     (r"", 1_024),
 )
+# Models that genai-prices lacks, each with a listed one that has the same window and prices. See
+# platform.claude.com/docs/en/models/opus-5-6/overview, and sonnet-5-6 beside it.
+_PRICED_AS = {"claude-opus-5-6": "claude-opus-5-5", "claude-sonnet-5-6": "claude-sonnet-5-5"}
+# OpenAI's models with these windows set 128,000 tokens aside for the reply: window, input limit.
+_INPUT_LIMITS = {400_000: 272_000, 1_050_000: 922_000}
 _SUGGESTED_PROVIDERS = ("anthropic", "openai", "google", "deepseek")
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 _GATEWAY_AFFIXES = re.compile(r"^ft:|^.*/|^(\w+\.)?anthropic\.|(-v\d+)?[:@].*$")
@@ -39,13 +45,27 @@ def find_model(name: str) -> ModelInfo:
     """Gateways' prefixes and suffixes are ignored. An unknown model has no window."""
     bare = _bare_name(name)
     window = _window(bare) if bare else None
+    model = ModelInfo(name, window, input_only=is_input_limit(name, window))
     for pattern, meter, exact in _FAMILIES:
         if re.match(pattern, bare):
-            return ModelInfo(name, window, meter, exact)
-    return ModelInfo(name, window)
+            return replace(model, meter=meter, exact=exact)
+    return model
+
+
+def is_input_limit(name: str, window: int | None) -> bool:
+    """Whether the window that `find_model` gave has had the reply's room taken off already."""
+    return window in _INPUT_LIMITS.values() and _bare_name(name).startswith("gpt-")
 
 
 def _lookup(name: str) -> "PricedModel | None":
+    if model := _listed(name):
+        return model
+    own = re.sub(r"-\d{8}$", "", name.replace(".", "-"))
+    model = _listed(_PRICED_AS[own]) if own in _PRICED_AS else None
+    return model and replace(model, id=own)
+
+
+def _listed(name: str) -> "PricedModel | None":
     from genai_prices.data_snapshot import get_snapshot  # takes most of a second to load
 
     try:
@@ -56,9 +76,7 @@ def _lookup(name: str) -> "PricedModel | None":
 
 def _window(name: str) -> int | None:
     window = model.context_window if (model := _lookup(name)) else None
-    # These models reserve 128,000 tokens of their window for the reply.
-    reserves_reply = name.startswith("gpt-") and window in (400_000, 1_050_000)
-    return window - 128_000 if window and reserves_reply else window
+    return _INPUT_LIMITS.get(window, window) if window and name.startswith("gpt-") else window
 
 
 def list_price(name: str, input_tokens: int, output_tokens: int) -> float | None:
@@ -69,7 +87,8 @@ def list_price(name: str, input_tokens: int, output_tokens: int) -> float | None
     try:
         return float(calc_price(usage, _bare_name(name)).total_price)
     except LookupError:
-        return None
+        prices = model_prices(name)
+        return None if prices.assumed else prices.call(input_tokens, output_tokens)
 
 
 def model_prices(name: str) -> Prices:
@@ -82,7 +101,7 @@ def suggested_models() -> list[str]:
     from genai_prices.data_snapshot import get_snapshot  # slow to import
 
     models = (m for p in get_snapshot().providers if p.id in _SUGGESTED_PROVIDERS for m in p.models)
-    return sorted({m.id for m in models if m.context_window and m.is_match(m.id)})
+    return sorted({*_PRICED_AS, *(m.id for m in models if m.context_window and m.is_match(m.id))})
 
 
 @lru_cache(maxsize=256)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from django.db import transaction
 
@@ -126,9 +126,9 @@ def end(
         exchange.history_tokens = exchange.session.resent_tokens + exchange.session.tool_tokens
         exchange.payload_tokens = turn.context.payload.tokens
     reply = reply or Reply()
-    usages = [asdict(reply.usage), *(asdict(each.usage) for each in (turn.rounds if turn else ()))]
-    for name in usages[0]:
-        setattr(exchange, name, sum(usage[name] for usage in usages))
+    usages = [reply.usage, *(each.usage for each in (turn.rounds if turn else ()))]
+    for name in ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"):
+        setattr(exchange, name, sum(getattr(usage, name) for usage in usages))
     if turn and turn.resent.side_call:
         turn = None
     answered = _with_reply(turn, reply.message, shown) if turn and reply.message else None

@@ -49,6 +49,7 @@ from ctxgc.engine.values import (
 )
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.request_fields import declared_read_only
+from ctxgc.llm.catalogue import is_input_limit
 from ctxgc.llm.tools import proxy_tool_definitions
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.sessions.lookups import batches
@@ -72,6 +73,7 @@ def model_of(session: models.Session) -> ModelInfo:
         session.exact,
         session.reply_tokens,
         session.input_ceiling,
+        is_input_limit(session.model, session.window),
     )
 
 

@@ -41,7 +41,8 @@ def charge_request(
     counted = then.resent_tokens + then.tool_tokens + framing
     whole = RequestSize(round(counted * then.calibration), then.whole_tokens)
     sent = whole if untouched else RequestSize(tokens, then.cached_tokens)
-    prices = model_prices(then.model)
+    hour_share = usage.hour_write_tokens / max(1, usage.cache_write_tokens)
+    prices = model_prices(then.model).with_hour_writes(hour_share)
     if usage.input_tokens:
         cache = usage.cache_read_tokens, usage.cache_write_tokens
         cost, whole_cost = reported_costs(prices, sent, whole, usage.input_tokens, *cache)

@@ -2,7 +2,9 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from ctxgc.engine.prices import ASSUMED_PRICES
-from ctxgc.llm.catalogue import model_prices
+from ctxgc.formats.dialects import anthropic
+from ctxgc.llm.catalogue import list_price, model_prices
+from ctxgc.sessions.spending import charge_request
 
 
 @pytest.mark.parametrize(
@@ -27,3 +29,17 @@ def test_a_request_costs_what_the_price_list_says(model, tokens, unchanged, read
 
 def test_an_unknown_model_has_the_assumed_prices():
     assert model_prices("my-local-model") is model_prices("") is ASSUMED_PRICES
+
+
+@pytest.mark.parametrize(("model", "dollars"), [("claude-opus-5-6", 24), ("claude-sonnet-5-6", 12)])
+def test_a_model_that_is_newer_than_the_price_list_has_its_published_price(model, dollars):
+    assert (model_prices(model).model, list_price(model, 10**6, 10**6)) == (model, dollars)
+
+
+def test_a_cache_write_for_an_hour_costs_twice_the_input_price(new_session):
+    session = new_session(model="claude-sonnet-4-5")  # $3 for input, $3.75 for five minutes
+    written = {"ephemeral_1h_input_tokens": 30_000, "ephemeral_5m_input_tokens": 10_000}
+    usage = {"cache_creation_input_tokens": 40_000, "cache_creation": written}
+    reply = anthropic.reply_reader().read_response({"content": [], "usage": usage})
+    charge_request(session, session, 40_000, reply.usage, untouched=False)
+    assert session.sent_cost == pytest.approx(0.03 * 6 + 0.01 * 3.75)

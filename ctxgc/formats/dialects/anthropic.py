@@ -320,7 +320,9 @@ class _AnthropicReplyReader(ReplyReader):
         read = token_count(usage, "cache_read_input_tokens")
         written = token_count(usage, "cache_creation_input_tokens")
         sent = token_count(usage, "input_tokens") + read + written
-        return ReplyUsage(sent, read, written, token_count(usage, "output_tokens"))
+        hour = token_count(usage.get("cache_creation") or {}, "ephemeral_1h_input_tokens")
+        output = token_count(usage, "output_tokens")
+        return ReplyUsage(sent, read, written, output, min(hour, written))
 
     def _add_event(self, event: Json) -> None:
         match event.get("type"):

@@ -23,6 +23,7 @@ class ReplyUsage:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int = 0
+    hour_write_tokens: int = 0  # those of the cache writes that last an hour, and cost more
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,13 @@
 """Payloads and whole histories, in any dialect."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby
 
+from ctxgc.engine.deferred_tools import loaded_by
 from ctxgc.engine.layout.payload import Payload
 from ctxgc.engine.tokens import TokenMeter
-from ctxgc.engine.values import Dialect
+from ctxgc.engine.values import Dialect, Message, Part
 from ctxgc.formats.dialects.content import message_entries
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
@@ -18,8 +20,33 @@ def render_payload(payload: Payload, tools: Sequence[Json], dialect: Dialect) ->
 
 
 def count_tools(tools: Sequence[Json], meter: TokenMeter) -> int:
-    """Estimate the tools' tokens. It errs high, as providers use a terser form than JSON."""
-    return meter.count(dumps(tools)) if tools else 0
+    """Estimate the tools' tokens. It errs high, as providers use a terser form than JSON.
+
+    A deferred tool is left out: `with_loaded_tools` counts it in the part that loads it.
+    """
+    loaded = [tool for tool in tools if not _is_deferred(tool)]
+    return meter.count(dumps(loaded)) if loaded else 0
+
+
+def with_loaded_tools(message: Message, tools: Sequence[Json], meter: TokenMeter) -> Message:
+    """Add each deferred tool's tokens to the parts that refer to it."""
+
+    def counted(part: Part) -> Part:
+        names = loaded_by(part)
+        loaded = [t for t in tools if _is_deferred(t) and str(t.get("name")) in names]
+        return (
+            replace(part, body_tokens=part.body_tokens + meter.count(dumps(loaded)))
+            if loaded
+            else part
+        )
+
+    if not any(map(loaded_by, message.parts)):
+        return message
+    return replace(message, parts=tuple(map(counted, message.parts)))
+
+
+def _is_deferred(tool: Json) -> bool:
+    return bool(tool.get("defer_loading")) and "input_schema" in tool
 
 
 def render_history(

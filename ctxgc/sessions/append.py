@@ -14,6 +14,7 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import append_to_heap
 from ctxgc.errors import Refused
 from ctxgc.formats.hash_chain import Identity, chain_fingerprints, identify
+from ctxgc.formats.render import with_loaded_tools
 from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Message, Part, Session
 from ctxgc.sessions.bulk_sql import Insert, insert_with_orm
@@ -81,7 +82,7 @@ def store(
         hashes = list(zip(chain, identities, strict=True))
     kept, now = screened or hooks.screen(session.id).scrub_messages(messages), timezone.now()
     drafts = (r.message if r.message.time else replace(r.message, time=now) for r in kept)
-    heap = append_to_heap(heap, drafts)
+    heap = append_to_heap(heap, [with_loaded_tools(m, session.tools, heap.meter) for m in drafts])
     added = heap.messages[-len(messages) :]
     _move_cursor(session, heap, added, now)
     columns = hash_columns(session, messages, kept, hashes)

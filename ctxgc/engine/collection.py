@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ctxgc.engine import compaction_blocks
 from ctxgc.engine.heap import Heap, Ledger, Tier
 from ctxgc.engine.keep.fit_roots import cap_task, fit_roots
 from ctxgc.engine.keep.ledger import LedgerWriter, ledger_room
@@ -207,6 +208,8 @@ def _candidates(heap: Heap, roots: Roots, features: TextFeatures) -> set[int]:
         if part.id not in features.index_of or part.id in root_ids or part.seal is Seal.SIGNED:
             return False
         if says_unchanged(part):  # useless without the read that it refers to
+            return False
+        if compaction_blocks.is_block(part):  # the newest is a root, and stands for the others
             return False
         return part.present or (heap.policy.uses_tracing and part.placement.reason not in _FINAL)
 

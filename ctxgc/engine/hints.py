@@ -3,6 +3,7 @@
 import re
 
 from ctxgc.engine.plain_text import part_text, shorten
+from ctxgc.engine.running_calls import has_failed
 from ctxgc.engine.values import Kind, Part
 
 HINT_CHARS = 64
@@ -30,7 +31,7 @@ def hint_for(part: Part, call: Part | None = None) -> str:
 
 
 def result_failed(result: Part) -> bool:
-    return bool(result.fields.get("is_error") or _FAILED.search(result.text[:200]))
+    return has_failed(result) or bool(_FAILED.search(result.text[:200]))
 
 
 def _describe_call(call: Part, length: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-from ctxgc.engine import hosted_tools
+from ctxgc.engine import compaction_blocks, hosted_tools, running_calls
 from ctxgc.engine.code_fences import split_at_fences
 from ctxgc.engine.heap import Cursor, Heap
 from ctxgc.engine.hints import hint_for
@@ -21,10 +21,10 @@ def append_to_heap(heap: Heap, drafts: Iterable[Message]) -> Heap:
         parts: list[Part] = []
         for piece in split_into_parts(draft):
             id = cursor.part + len(parts) + 1
-            parts.append(_link(piece, id, parts, waiting, heap.meter))
+            parts.append(_link(piece, id, parts, waiting, chain(heap.messages, added), heap.meter))
         if call := hosted_tools.call_answered_by(parts, chain(heap.messages, added)):
             parts = [
-                replace(p, group=call.group, state=call.state) if p.kind is Kind.OPAQUE else p
+                replace(p, group=call.group, state=call.state) if _may_be_hosted(p) else p
                 for p in parts
             ]
         answers = all(part.kind is Kind.TOOL_RESULT for part in parts)
@@ -61,19 +61,29 @@ def split_into_parts(draft: Message) -> Iterator[Part]:
 
 
 def _link(
-    piece: Part, id: int, siblings: list[Part], waiting: list[Part], meter: TokenMeter
+    piece: Part,
+    id: int,
+    siblings: list[Part],
+    waiting: list[Part],
+    earlier: Iterable[Message],
+    meter: TokenMeter,
 ) -> Part:
     """Give the part its id, group, tokens and hint. Removes the call it answers from `waiting`."""
     call, group = None, id
     if piece.kind is Kind.TOOL_RESULT:
         if call := _matching_call(piece, waiting):
             waiting.remove(call)
+        if call := call or running_calls.continued_call(piece, earlier):
             piece, group = replace(piece, tool=call.tool, state=call.state), call.id
-    elif piece.kind is Kind.OPAQUE:
+    elif _may_be_hosted(piece):
         # Such blocks refer to each other (a hosted tool's call and result) in ways we can't see.
-        group = next((other.id for other in siblings if other.kind is Kind.OPAQUE), id)
+        group = next((other.id for other in siblings if _may_be_hosted(other)), id)
     tokens, hint = meter.count_part(piece), hint_for(piece, call)
     return replace(piece, id=id, group=group, tokens=tokens, hint=hint)
+
+
+def _may_be_hosted(part: Part) -> bool:
+    return part.kind is Kind.OPAQUE and not compaction_blocks.is_block(part)
 
 
 def _matching_call(result: Part, waiting: list[Part]) -> Part | None:

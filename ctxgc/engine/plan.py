@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from ctxgc.engine import expiry, states
+from ctxgc.engine import compaction_blocks, expiry, states
 from ctxgc.engine.collection import collect_heap, low_water_mark, with_note
 from ctxgc.engine.heap import Heap, Ledger, LedgerName, PrunedRange, Tier, placement_changed
 from ctxgc.engine.keep.fit_roots import minimal_heap
@@ -110,7 +110,7 @@ def due_trigger(heap: Heap, tokens: int) -> Trigger | None:
         return trigger
     if summary_ready_to_apply(heap):
         return Trigger.SUMMARY
-    if states.parts_out_of_state(heap):
+    if states.parts_out_of_state(heap) or compaction_blocks.needs_run(heap):
         return Trigger.STATE
     if _may_need_earlier_read(heap):
         return Trigger.REREAD
@@ -158,15 +158,23 @@ def make_plan(
     if summary_mode or summary_ready_to_apply(draft):
         trigger = Trigger.SUMMARY
         draft = _refresh_note(apply_summary(draft, summary_mode), draft)
+    hidden = 0
+    if compaction_blocks.needs_run(draft):
+        trigger, changed_from = trigger or Trigger.STATE, 0
+        hidden = compaction_blocks.hidden_tokens(draft)
     # The new horizon may merge messages, so the payload is measured as it would then be.
     current = draft.with_notes(replace(draft.notes, horizon=draft.cursor.message))
     if first_changed_message(heap, draft) is not None or changed_from is not None:
         draft = current
     tokens = measure_payload(draft)
     cause = size_trigger(draft, tokens)
-    if cause or (force and _worth_forcing(draft, tokens)) or (rewound and _needs_roots_back(draft)):
-        trigger = Trigger.MANUAL if force else cause
+    # With all that its block has hidden in sight again, the provider would compact once more.
+    halve = hidden > tokens // 2
+    wanted = (force and _worth_forcing(draft, tokens)) or (rewound and _needs_roots_back(draft))
+    if cause or halve or wanted:
+        trigger = Trigger.MANUAL if force else cause or (trigger if halve else None)
         limit = min(soft_limit(draft), tokens) if cause is Trigger.MESSAGES else soft_limit(draft)
+        limit = min(limit, tokens // 2) if halve else limit
         if current.ready.version != current.notes.summary.version:
             current = apply_summary(current)  # add the summary now, so the cache breaks only once
         swept = collect_heap(with_note_anchor(current), limit, hard_limit(draft, tokens))

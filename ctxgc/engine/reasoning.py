@@ -1,10 +1,14 @@
 """Providers' rules for a model's reasoning."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+from ctxgc.engine.compaction_blocks import block_to_move
 from ctxgc.engine.heap import Heap, same_fate_and_stub
+from ctxgc.engine.keep.note_text import has_label
 from ctxgc.engine.stubs import as_collected, as_empty_reasoning, as_masked
-from ctxgc.engine.values import Fate, Kind, Message, Placement, Reason, Role, Seal, State
+from ctxgc.engine.values import Fate, Kind, Message, Part, Placement, Reason, Role, Seal, State
 
 
 def open_signed_turn(heap: Heap) -> Message | None:
@@ -26,9 +30,10 @@ def locked_part_ids(heap: Heap) -> frozenset[int]:
 def drop_signed_reasoning(heap: Heap, since: int) -> Heap:
     """Collect the signed reasoning that a change to message `since` has invalidated.
 
-    An unfinished turn has to keep its reasoning, so the payload is marked `unbound` instead.
+    An unfinished turn has to keep its reasoning, so the payload is marked `unbound` instead. Not so
+    behind a gateway, which has the reasoning in a field and can't ask Claude to ignore it.
     """
-    locked = locked_part_ids(heap)
+    locked = {id for id in locked_part_ids(heap) if "key" not in heap.parts[id].fields}
     stale = [
         part.id
         for message, part in heap.walk()
@@ -42,6 +47,8 @@ def drop_signed_reasoning(heap: Heap, since: int) -> Heap:
 
 def first_changed_message(before: Heap, after: Heap) -> int | None:
     """The first message from which the two heaps give different payloads."""
+    if block_to_move(before) != block_to_move(after):
+        return 0
     changed = [
         message.id
         for message, part in after.walk()
@@ -58,6 +65,21 @@ def first_changed_message(before: Heap, after: Heap) -> int | None:
     return min(changed, default=None)
 
 
+def needs_reasoning_field(heap: Heap) -> bool:
+    """Whether assistant messages need `reasoning_content`, as DeepSeek's do while it thinks.
+
+    Only what the last run saw counts, so the answer holds until the next. For other models it takes
+    a labelled note, since a payload without one may be the first release's, which stays as it is.
+    """
+    if "deepseek" in heap.model.name.lower():
+        return bool(heap.notes.horizon)
+    return has_label(heap.notes) and any(
+        "reasoning_content" in message.fields and any(part.present for part in message.parts)
+        for message in heap.messages
+        if message.id <= heap.notes.horizon
+    )
+
+
 def restore_required_reasoning(heap: Heap) -> Heap:
     """Bring back reasoning, or a stub of it, beside each kept call. Some providers require it."""
     needed: dict[int, Placement] = {}
@@ -65,6 +87,8 @@ def restore_required_reasoning(heap: Heap) -> Heap:
         if not any(part.kind is Kind.TOOL_CALL and part.present for part in message.parts):
             continue
         for part in message.parts:
+            if part.kind is Kind.TOOL_CALL and not part.present and has_signature(part.fields):
+                needed |= {p.id: _as_companion(p, heap) for p in heap.groups[part.group]}
             if part.kind is not Kind.THOUGHT or part.present:
                 continue
             pruned = part.state is State.PRUNED
@@ -75,3 +99,17 @@ def restore_required_reasoning(heap: Heap) -> Heap:
             elif not part.seal:
                 needed[part.id] = as_empty_reasoning(Reason.COMPANION)
     return heap.with_fates(needed)
+
+
+def has_signature(call_fields: Mapping[str, Any]) -> bool:
+    """Gemini signs only the first of parallel calls, and refuses the others without it."""
+    return "thought_signature" in str(call_fields)
+
+
+def _as_companion(part: Part, heap: Heap) -> Placement:
+    """The least of a signed call, or its result, that can be sent. A stub keeps the signature."""
+    if part.state is State.PRUNED:
+        return as_masked(part, heap.meter, Reason.PRUNED)
+    stub = as_masked(part, heap.meter, Reason.COMPANION)
+    whole = part.kind is Kind.TOOL_CALL or stub.tokens >= part.tokens
+    return Placement(Fate.LIVE, Reason.COMPANION) if whole else stub

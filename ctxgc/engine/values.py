@@ -88,7 +88,7 @@ _EXPLANATIONS = {
     Reason.EDITED: "Edited, so the new text is sent",
     Reason.ROOT: "A rule keeps it, and there is room for it again",
     Reason.REFERENCED: "Back, because the agent is using it again or there is room",
-    Reason.COMPANION: "The provider needs a reasoning field beside its tool call",
+    Reason.COMPANION: "The provider needs this reasoning, or signed call, beside a call that stays",
     Reason.PRUNED: "Pruned on request. Release it to bring it back",
     Reason.EXPIRED: "Older than its max depth. Pin it, or raise that depth",
     Reason.OVERSIZED: "Too large to send whole. Raise the budget to send more of it",

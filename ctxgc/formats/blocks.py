@@ -38,15 +38,34 @@ def read_block(block: Any, image_tokens: ImageTokens) -> Part:
             fields = {key: "" if key == "content" else value for key, value in block.items()}
             id = block.get("tool_use_id")
             return result_part(block.get("content"), id, "", fields, image_tokens)
+        case "thinking" if isinstance(block.get("thinking"), list):  # Mistral's
+            return Part(Kind.THOUGHT, thinking_text(block), body=block)
         case "thinking" if not block.get("signature"):
-            return Part(Kind.THOUGHT, str(block.get("thinking") or ""))
+            fields = {**block, "thinking": ""}
+            return Part(Kind.THOUGHT, str(block.get("thinking") or ""), fields=fields)
         case "thinking" | "redacted_thinking":
             return sealed_part(block, Seal.SIGNED, {})
     text, hidden_tokens = _flatten(block)
     tool = block["name"] if isinstance(block.get("name"), str) else ""
     is_call = str(block.get("type")).endswith("_tool_use")
     id = _id(block.get("id" if is_call else "tool_use_id"))
-    return Part(Kind.OPAQUE, text, tool=tool, call_id=id, body=block, body_tokens=hidden_tokens)
+    # A compaction with no content has failed, and the provider ignores it.
+    compacts = block.get("type") == "compaction" and block.get("content")
+    fields = {"type": "compaction"} if compacts else {}
+    return Part(
+        Kind.OPAQUE,
+        text,
+        tool=tool,
+        call_id=id,
+        fields=fields,
+        body=block,
+        body_tokens=hidden_tokens,
+    )
+
+
+def thinking_text(block: Json) -> str:
+    """The text of a thinking block that is made of chunks."""
+    return "".join(block_text(chunk) or "" for chunk in block["thinking"])
 
 
 def block_text(block: Any) -> str | None:

@@ -24,3 +24,12 @@ def drop_stale_thinking(request: dict[str, Any]) -> bool:
             kept = [block for block in message["content"] if block.get("type") not in _SIGNED]
             message["content"] = kept or EMPTY_TEXT
     return False
+
+
+def fill_in_thinking(messages: list[dict[str, Any]]) -> None:
+    """Give each reply that has none an empty thinking block, in place. DeepSeek asks for one."""
+    for message in (each for each in messages if each["role"] == "assistant"):
+        content = message["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        if not any(block.get("type") in _SIGNED for block in blocks):
+            message["content"] = [{"type": "thinking", "thinking": "", "signature": ""}, *blocks]

@@ -31,6 +31,7 @@ from ctxgc.engine.limits import Limits, ModelInfo, limits_for
 from ctxgc.engine.plain_text import SCAN_CHARS
 from ctxgc.engine.plan import SERIOUS_CONCESSIONS
 from ctxgc.engine.policy import Policy, read_policy
+from ctxgc.engine.reasoning import has_signature
 from ctxgc.engine.summaries import labelled_summary
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import (
@@ -229,7 +230,23 @@ def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap
         reads = _rows(parts.filter(group__in=groups), F("text"), F("body"))
         rows += [row for row in reads if row[0] not in heap.parts]
         heap = replace(heap, messages=_build_messages(rows))
+    if companions := _companion_ids(session, heap, before=start) - heap.parts.keys():
+        rows += _rows_by_number(parts, companions, text, body)
+        heap = replace(heap, messages=_build_messages(rows))
     return heap
+
+
+def _companion_ids(session: models.Session, heap: Heap, before: int) -> set[int]:
+    """The parts that a provider needs beside the heap's older calls, should one of them stay."""
+    old = {m.id for m, part in heap.walk() if m.id < before and part.kind is Kind.TOOL_CALL}
+    found: set[int] = set()
+    for batch in batches(old):
+        beside = models.Part.objects.filter(message__in=session.messages.filter(number__in=batch))
+        rows = list(beside.values_list("number", "seal", "fields"))
+        found.update(id for id, seal, _ in rows if seal == Seal.ENCRYPTED)
+        if signed := [id for id, _, fields in rows if has_signature(fields)]:
+            found.update(session.parts.filter(group__in=signed).values_list("number", flat=True))
+    return found
 
 
 def heap_to_describe(session: models.Session, payload_heap: Heap, depth: int) -> Heap:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from ctxgc.engine import hosted_tools
+from ctxgc.engine import compaction_blocks, hosted_tools
 from ctxgc.engine.heap import Heap, Tier
 from ctxgc.engine.keep.reminders import superseded_ids
 from ctxgc.engine.keep.rules import ConversationView, KeptParts
@@ -20,7 +20,7 @@ MAX_ALWAYS_SHARE = 0.5
 class Roots:
     """Sets of part ids, which don't overlap."""
 
-    fixed: frozenset[int]  # system text, pins, and a hosted call under way
+    fixed: frozenset[int]  # system text, pins, a hosted call under way, a compaction block
     request: frozenset[int]  # the person's newest messages
     task: frozenset[int]
     newest: frozenset[int]
@@ -67,6 +67,8 @@ def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
     keep_last = heap.policy.keep_last_n_messages if keep_last is None else keep_last
     running = {call.id for call in hosted_tools.running_calls(heap.messages) if call.live}
     fixed = where(lambda m, p: m.role.is_system or p.state is State.PINNED or p.id in running)
+    if block := compaction_blocks.newest_block(heap):
+        fixed |= _with_groups(heap, [block.id])
     copies = superseded_ids(heap)
     fixed -= copies
     signed = locked_part_ids(heap)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ctxgc.engine.deferred_tools import loaded_by
 from ctxgc.engine.heap import Heap, Line, Tier
 from ctxgc.engine.keep.authorship import (
     TYPED_BLOCK,
@@ -23,6 +24,7 @@ from ctxgc.engine.keep.secrets import redact
 from ctxgc.engine.keep.shell import Effect
 from ctxgc.engine.keep.steps import ToolStep, same_subject, steps_of, tool_matches
 from ctxgc.engine.plain_text import shorten, shorten_at_word, shorten_middle
+from ctxgc.engine.running_calls import is_running
 from ctxgc.engine.values import RECALL_TOOL, Kind, Message, Part, Role, State
 
 QUESTION_TOOLS = ("ask_user*", "ask_*question*", "ask_human*", "question", "request_user_input")
@@ -203,15 +205,22 @@ def skills_sent_as_text(conversation: ConversationView) -> Iterator[KeptParts]:
 
 def loaded_tools(conversation: ConversationView) -> Iterator[KeptParts]:
     """A deferred tool can be called only while the reference that loaded it is in the payload."""
-    steps = conversation.steps if conversation.policy.uses_tracing else []
-    wanted, newest = {step.tool for step in steps}, True
-    for step in reversed(steps):
-        blocks = [block for part in step.result for block in part.body or ()]
-        loads = (b for b in blocks if isinstance(b, dict) and b.get("type") == "tool_reference")
-        names = {str(block.get("tool_name")) for block in loads}
+    parts = [part for part in conversation.heap.parts.values() if part.state is not State.PRUNED]
+    wanted, newest = {part.tool for part in parts if part.kind is Kind.TOOL_CALL}, True
+    for part in reversed(parts):
+        names = loaded_by(part)
         if names and (newest or names & wanted):
-            yield KeptParts(Tier.STANDING, step.ids, f"the tools {', '.join(sorted(names))}")
+            ids, name = _ids(conversation.heap.groups[part.group]), ", ".join(sorted(names))
+            yield KeptParts(Tier.STANDING, ids, f"the tools {name}", ignores_share=True)
             wanted, newest = wanted - names, False
+
+
+def unfinished_calls(conversation: ConversationView) -> Iterator[KeptParts]:
+    """A call whose last result says that it is running has to be there for its next result."""
+    for group in reversed(conversation.heap.groups.values()):
+        if is_running(last := group[-1]) and last.state is not State.PRUNED:
+            name = f"the running call of {last.tool}"
+            yield KeptParts(Tier.STANDING, _ids(group), name, ignores_share=True)
 
 
 def recalled_again(conversation: ConversationView) -> Iterator[KeptParts]:
@@ -280,6 +289,7 @@ KEEP_RULES: Sequence[Callable[[ConversationView], Iterator[KeptParts]]] = (
     named_tools,
     skills_sent_as_text,
     loaded_tools,
+    unfinished_calls,
     background_work,
     recalled_again,
 )

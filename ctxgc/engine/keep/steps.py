@@ -14,6 +14,7 @@ from ctxgc.engine.keep.authorship import Voice, joined_text
 from ctxgc.engine.keep.outcomes import CallOutcome, outcome_of
 from ctxgc.engine.keep.shell import Effect, analyze_command, command_outline
 from ctxgc.engine.plain_text import shorten_at_word, shorten_middle
+from ctxgc.engine.running_calls import has_failed
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 TARGET_CHARS = 140
@@ -53,7 +54,7 @@ class ToolStep:
 
     @cached_property
     def outcome(self) -> CallOutcome:
-        is_error = any(part.fields.get("is_error") for part in self.result)
+        is_error = any(map(has_failed, self.result))
         return outcome_of(self.output, self.call[0].text, is_error=is_error)
 
     @cached_property

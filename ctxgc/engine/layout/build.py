@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 
-from ctxgc.engine import hosted_tools
+from ctxgc.engine import compaction_blocks, hosted_tools, running_calls
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.note_text import NOTE_LABEL, SUMMARY_HEADING, has_label
 from ctxgc.engine.keep.summary_section import NO_FINDINGS, summary_section
@@ -17,6 +17,7 @@ from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece, TokenCategory
 from ctxgc.engine.layout.pieces import PieceBuilder, separator_tokens, token_category
 from ctxgc.engine.order import in_client_order
+from ctxgc.engine.reasoning import needs_reasoning_field
 from ctxgc.engine.tokens import MESSAGE_TOKENS, PRIMING_TOKENS
 from ctxgc.engine.values import Kind, Message, Part, Role
 
@@ -34,7 +35,7 @@ def build_payload(heap: Heap, *, sending: bool = False, log: Sequence[str] = ())
     A last call with no result is left open, since the result may still arrive. With `sending`, the
     model is being called now, so that call gets a placeholder result.
     """
-    heap = _with_system_text_first(in_client_order(heap))
+    heap = compaction_blocks.with_block_first(_with_system_text_first(in_client_order(heap)))
     cached = heap.layout_cache[0]
     layout = cached.copy(heap) if cached and cached.is_prefix_of(heap) else _Layout(heap)
     # Cache the state before the last message, which may still be replaced.
@@ -59,6 +60,12 @@ def safe_call_id(id: str) -> str:
     return _UNSAFE_IN_ID.sub("_", id)
 
 
+def earlier_call_label(result: Part, *, with_status: bool = True) -> str:
+    """What goes before a result that has to be sent as text."""
+    failed = ", which failed" * (with_status and result.fields.get("status") == "failed")
+    return f"[A result for the earlier call {result.call_id or result.tool}{failed}:]\n"
+
+
 def measure_payload(heap: Heap) -> int:
     """The payload's size in counted tokens, including reserved room."""
     return build_payload(heap).counted
@@ -75,6 +82,7 @@ class _Layout:
         )
         self.tally = PieceBuilder(heap, fixed)
         self.waiting: dict[int, str] = {}  # the id sent for each call that has no result yet
+        self.unfinished: dict[int, str] = {}  # and for each whose last result says "running"
         self.orphan_results: list[tuple[Message, Part]] = []  # results that have no call to follow
         self.call_ids: set[str] = set()
         self.running: dict[str, int] = {}  # the entry of each hosted call that has no result yet
@@ -98,6 +106,7 @@ class _Layout:
         other.heap, other.entries = heap, self.entries[:]
         other.tally = PieceBuilder(heap, self.tally.shares.copy())
         other.waiting, other.running = {**self.waiting}, {**self.running}
+        other.unfinished = {**self.unfinished}
         other.orphan_results, other.call_ids = self.orphan_results[:], {*self.call_ids}
         return other
 
@@ -132,10 +141,14 @@ class _Layout:
         # The index moves at every turn, which changes the text before any signed reasoning.
         index_moves = heap.policy.consolidated_index and any(m.signed for m in heap.messages)
         unbound = heap.notes.unbound or index_moves
-        return Payload(tuple(self.entries), shares, total + reserved, unbound)
+        entries, counted = tuple(self.entries), total + reserved
+        return Payload(
+            entries, shares, counted, unbound, heap.model.name, needs_reasoning_field(heap)
+        )
 
     def add(self, message: Message, parts: list[Part]) -> None:
-        if 0 < self.heap.notes.horizon <= self.heap.notes.anchor < message.id:
+        notes = self.heap.notes
+        if 0 < notes.horizon <= notes.anchor < message.id and not self.must_be_first(parts):
             self.add_notes()  # they ended the last payload, so they must stay here
         others = [part for part in parts if part.kind is not Kind.TOOL_RESULT]
         if len(others) < len(parts) and all(
@@ -149,7 +162,7 @@ class _Layout:
             self.close_calls()
         if not others:
             return
-        self.prepare_for(message)
+        self.prepare_for(message, others)
         pieces = self.tally.headers(message, others) + [self.piece(message, p) for p in others]
         if self.instructions_due and message.role.is_system and not message.is_empty_system:
             self.instructions_due = False
@@ -163,14 +176,17 @@ class _Layout:
             elif hosted_tools.is_result(part):
                 self.running.pop(part.call_id, None)
 
-    def prepare_for(self, message: Message) -> None:
+    def must_be_first(self, parts: list[Part]) -> bool:
+        return not self.user_seen and compaction_blocks.is_block(parts[0])
+
+    def prepare_for(self, message: Message, parts: list[Part]) -> None:
         """Add the instructions, notes and filler messages that must precede this message."""
         if message.role.is_system:
             if _is_restricted_system_message(message):
                 self.prepare_for_system_message(message)
             return
         self.add_instructions()
-        if message.id > self.heap.notes.anchor:
+        if message.id > self.heap.notes.anchor and not self.must_be_first(parts):
             self.add_notes()
         if message.role is Role.ASSISTANT:
             self.ensure_user()
@@ -243,12 +259,22 @@ class _Layout:
         return id
 
     def add_result(self, message: Message, part: Part) -> None:
-        if part.group not in self.waiting:
+        late = part.group in self.unfinished
+        if not (late or part.group in self.waiting):
             self.orphan_results.append((message, part))
             return
         inband = self.heap.policy.inband_metadata
         label = f"{context_metadata.message_header(message)}\n" if inband else ""
-        piece = self.tally.piece(message, part, label, self.waiting.pop(part.group))
+        call_id = (self.unfinished if late else self.waiting).pop(part.group)
+        piece = self.tally.piece(message, part, label, call_id)
+        if running_calls.is_running(part):
+            self.unfinished[part.group] = call_id
+        if late:
+            piece = replace(piece, late=True)
+            # A format that has no running calls sends it as text, with this label.
+            self.tally.added_text(earlier_call_label(part))
+            if self.entries[-1].role not in (Role.ASSISTANT, Role.TOOL):
+                self.emit(Role.ASSISTANT, [self.tally.added_text(GAP_FILLER)])
         self.emit(Role.TOOL, [piece], message, token_category(message, part))
 
     def close_calls(self) -> None:
@@ -258,7 +284,8 @@ class _Layout:
         self.waiting.clear()
         for message, part in self.orphan_results:
             self.add_instructions()
-            label = f"[A result for the earlier call {part.call_id or part.tool}:]\n"
+            # The first release did not tell the status, and its payloads stay as they are.
+            label = earlier_call_label(part, with_status=has_label(self.heap.notes))
             self.emit(Role.USER, [self.tally.piece(message, part, label)])
         self.orphan_results.clear()
 

@@ -32,6 +32,7 @@ class Piece:
     origin: Message | None = None
     call_id: str = ""
     share: TokenCategory = TokenCategory.METADATA  # the category of added text
+    late: bool = False  # a further result of a running call, which may be many messages back
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,8 @@ class Payload:
     shares: Counter[TokenCategory]
     counted: int  # our own count plus reserved room: the size that the collector plans with
     unbound: bool = False
+    model: str = ""
+    needs_reasoning_field: bool = False  # every assistant message has to have one, even if empty
 
     @property
     def tokens(self) -> int:

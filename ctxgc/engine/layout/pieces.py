@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from ctxgc.engine.compaction_blocks import is_block
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.layout.payload import Piece, TokenCategory
@@ -37,8 +38,10 @@ class PieceBuilder:
         return [self.added_text("\n".join([context_metadata.message_header(message), *lines]))]
 
     def has_headers(self, message: Message) -> bool:
-        """A signed message gets no headers, because it must be sent back unchanged."""
-        return self.heap.policy.inband_metadata and not (message.signed or message.is_empty_system)
+        """A signed message or a compaction gets no headers: it must be sent back unchanged."""
+        return self.heap.policy.inband_metadata and not (
+            message.signed or message.is_empty_system or any(map(is_block, message.parts))
+        )
 
 
 def token_category(message: Message, part: Part) -> TokenCategory:

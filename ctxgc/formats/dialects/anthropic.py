@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 from ctxgc.engine import hosted_tools
-from ctxgc.engine.layout.build import safe_call_id
+from ctxgc.engine.layout.build import OPENING_FILLER, safe_call_id
 from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role, Seal
 from ctxgc.formats import cache_markers, request_fields
@@ -19,7 +19,7 @@ from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta,
 from ctxgc.formats.dialects.rounds import MessagesJoiner
 from ctxgc.formats.dialects.system_placement import is_directive, place_system_messages
 from ctxgc.formats.media import anthropic_image_tokens, read_media
-from ctxgc.formats.thinking import BINDING_BETA, EMPTY_TEXT, drop_stale_thinking
+from ctxgc.formats.thinking import BINDING_BETA, EMPTY_TEXT, drop_stale_thinking, fill_in_thinking
 from ctxgc.formats.values import Json
 
 DIALECT = Dialect.ANTHROPIC
@@ -94,7 +94,13 @@ def read_message(raw: Any) -> Message:
 
 
 def render_payload(payload: Payload, tools: Sequence[Json], automatic_cache: bool = False) -> Json:
-    body = request_body(render_messages(_without_unpaired_hosted(payload.entries)))
+    entries = _without_unpaired_hosted(_without_filler_before_compaction(payload.entries))
+    model = payload.model.lower()
+    if not model or "claude" in model:
+        entries = map(_without_unsigned_thinking, entries)
+    body = request_body(render_messages(entries))
+    if payload.needs_reasoning_field and "deepseek" in model:
+        fill_in_thinking(body["messages"])
     if declared := render_tools(tools):
         body["tools"] = declared
     _fix_markers_and_callers(body, automatic_cache)
@@ -144,6 +150,28 @@ def render_messages(entries: Iterable[PayloadEntry]) -> list[Json]:
         else:
             messages.append(message)
     return messages
+
+
+def _without_unsigned_thinking(entry: PayloadEntry) -> PayloadEntry:
+    """Claude takes no reasoning that it has not signed. DeepSeek signs none, and wants it back."""
+    kept = tuple(p for p in entry.pieces if p.kind is not Kind.THOUGHT or (p.part and p.part.seal))
+    return entry if len(kept) == len(entry.pieces) else replace(entry, pieces=kept)
+
+
+def _without_filler_before_compaction(entries: Sequence[PayloadEntry]) -> Sequence[PayloadEntry]:
+    """A compaction block opens the conversation by itself, and a signed one has to."""
+    for at, (entry, following) in enumerate(pairwise(entries)):
+        if not entry.role.is_system:
+            filler = not entry.origin and [p.text for p in entry.pieces] == [OPENING_FILLER]
+            first = following.pieces[0]
+            if filler and first.kind is Kind.OPAQUE and _is_compaction(content.live_body(first)):
+                return [*entries[:at], *entries[at + 1 :]]
+            break
+    return entries
+
+
+def _is_compaction(block: Json | None) -> bool:
+    return bool(block and block.get("type") == "compaction" and block.get("content"))
 
 
 def _without_unpaired_hosted(entries: Sequence[PayloadEntry]) -> Iterator[PayloadEntry]:
@@ -241,8 +269,10 @@ def _render_piece(piece: Piece, entry: PayloadEntry) -> Iterator[Json]:
     elif piece.kind is Kind.TOOL_RESULT:
         yield from _convert_blocks(content.result_blocks(piece) or _as_blocks(piece.text))
     elif part and piece.kind is Kind.THOUGHT:
-        if part.seal is Seal.SIGNED:  # the service takes no reasoning that it has not signed
+        if part.seal is Seal.SIGNED and part.fields.get("key") != "reasoning_details":
             yield from body if isinstance(body, list) else [body]
+        elif "thinking" in part.fields and content.is_from_dialect(piece, DIALECT):
+            yield {**part.fields, "thinking": piece.text}
     elif body and piece.kind is Kind.BLOB and entry.role is Role.USER:
         yield from _convert_blocks([body])
     elif body and piece.kind is Kind.OPAQUE and content.is_from_dialect(piece, DIALECT):
@@ -297,15 +327,25 @@ def _list_or_empty(value: Any) -> list[Any]:
 
 
 def broken_rules(body: Json) -> Iterator[str]:
-    return validity.broken_rules(body["messages"], _calls_and_results)
+    messages = body["messages"]
+    blocks = [block for message in messages for block in _as_blocks(message["content"])]
+    if any(_is_compaction(block) and block.get("signature") for block in blocks[1:]):
+        yield "a signed compaction block is not first"
+    if blocks and _is_compaction(blocks[0]):  # it stands for the user's messages
+        messages = [{"role": "user", "content": ""}, *messages]
+    running: set[str] = set()
+    yield from validity.broken_rules(messages, lambda m: _calls_and_results(m, running))
 
 
-def _calls_and_results(message: Json) -> validity.CallsAndResults:
-    blocks = _list_or_empty(message["content"])
-    return (
-        [(block["id"], block["input"]) for block in blocks if block["type"] == "tool_use"],
-        [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"],
-    )
+def _calls_and_results(message: Json, running: set[str]) -> validity.CallsAndResults:
+    """Only a call's first result is listed. `running` has the calls that may get another."""
+    blocks, first_results = _list_or_empty(message["content"]), []
+    for block in (each for each in blocks if each["type"] == "tool_result"):
+        if (id := block["tool_use_id"]) not in running:
+            first_results.append(id)
+        (running.add if block.get("status") == "running" else running.discard)(id)
+    calls = [(block["id"], block["input"]) for block in blocks if block["type"] == "tool_use"]
+    return calls, first_results
 
 
 class _AnthropicReplyReader(ReplyReader):

@@ -88,6 +88,21 @@ def _read_content(fields: Json, image_tokens: ImageTokens) -> Iterator[Part]:
         raise BadInput(f'"content" must be text, a list or null, not {json_type_name(content)}')
 
 
+def without_signed_fields(raw: Json) -> Json:
+    """The message without the fields in which a gateway carries Claude's thinking."""
+    return {key: value for key, value in raw.items() if _seal_of(key, value) is not Seal.SIGNED}
+
+
+def _seal_of(key: str, value: Any) -> Seal:
+    """The seal of a field with structured reasoning. OpenRouter has one field for all providers."""
+    items = value if key == "reasoning_details" and isinstance(value, list) else ()
+    for item in (each for each in items if isinstance(each, dict)):
+        format = str(item.get("format") or "")
+        if format.startswith("anthropic") or (item.get("signature") and not format):
+            return Seal.SIGNED
+    return REASONING_FIELDS.get(key) or Seal.ENCRYPTED
+
+
 def _pop_thoughts(fields: Json) -> Iterator[Part]:
     for key, seal in REASONING_FIELDS.items():
         if value := fields.get(key):
@@ -95,7 +110,7 @@ def _pop_thoughts(fields: Json) -> Iterator[Part]:
             if not seal and isinstance(value, str):
                 yield Part(Kind.THOUGHT, value, fields={"key": key})
             else:
-                yield sealed_part(value, seal or Seal.ENCRYPTED, {"key": key})
+                yield sealed_part(value, _seal_of(key, value), {"key": key})
 
 
 def _pop_calls(fields: Json) -> Iterator[Part]:

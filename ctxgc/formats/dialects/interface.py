@@ -36,7 +36,7 @@ class DialectModule(Protocol):
     PROVIDER: Provider
     COLLECTED_PATH: str
     UNCOLLECTED_ROUTES: list[tuple[str, str]]  # method and path
-    BINDS_REASONING: bool  # signed reasoning is refused once what came before it has changed
+    BINDS_REASONING: bool  # its payload keeps stale signed reasoning, for `unbind_reasoning`
 
     def request_messages(self, body: Json) -> list[Any]: ...
     def declared_tools(self, body: Json) -> list[Json]: ...

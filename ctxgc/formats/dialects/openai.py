@@ -2,16 +2,24 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from ctxgc.engine.layout.build import earlier_call_label
 from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role
 from ctxgc.formats import cache_markers, request_fields
-from ctxgc.formats.blocks import block_text, read_block
+from ctxgc.formats.blocks import block_text, read_block, thinking_text
 from ctxgc.formats.dialects import content, validity
-from ctxgc.formats.dialects.chat_messages import read_chat_message
+from ctxgc.formats.dialects.chat_messages import read_chat_message, without_signed_fields
 from ctxgc.formats.dialects.interface import HeaderPairs, Provider
-from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count
+from ctxgc.formats.dialects.replies import (
+    ReplyReader,
+    ReplyUsage,
+    join_chunks,
+    merge_delta,
+    token_count,
+)
 from ctxgc.formats.dialects.rounds import ChatJoiner
 from ctxgc.formats.media import openai_image_tokens, read_media
 from ctxgc.formats.values import Json
@@ -45,7 +53,9 @@ def read_message(raw: Any) -> Message:
 
 
 def render_payload(payload: Payload, tools: Sequence[Json]) -> Json:
-    body = request_body(render_messages(payload.entries))
+    body = request_body(render_messages(payload.entries, payload.needs_reasoning_field))
+    if payload.unbound:
+        unbind_reasoning(body, [])
     return {**body, "tools": declared} if (declared := render_tools(tools)) else body
 
 
@@ -54,6 +64,8 @@ def with_payload(request: Json, payload: Payload) -> Json:
 
 
 def unbind_reasoning(request: Json, headers: HeaderPairs) -> HeaderPairs:
+    """Gateways have no way to ask Claude to drop the thinking that it would refuse."""
+    request["messages"] = list(map(without_signed_fields, request["messages"]))
     return headers
 
 
@@ -61,18 +73,41 @@ def request_body(messages: list[Json]) -> Json:
     return {"messages": messages}
 
 
-def render_messages(entries: Iterable[PayloadEntry]) -> list[Json]:
+def render_messages(entries: Iterable[PayloadEntry], reasoning_field: bool = False) -> list[Json]:
     messages: list[Json] = []
     media: list[Json] = []  # a tool message takes text only, so its media follows the batch
     short_ids: dict[str, str] = {}
-    for entry in entries:
+    for entry in _with_late_results_as_text(entries):
         if entry.role is Role.TOOL:
             messages.append(_render_result(entry, short_ids, media))
             continue
         if media:
             messages.append(_flush_media(media))
-        messages.append(_render_entry(entry, short_ids))
+        message = _render_entry(entry, short_ids)
+        if reasoning_field and entry.role is Role.ASSISTANT and _lacks_reasoning(entry, message):
+            message["reasoning_content"] = ""
+        messages.append(message)
     return [*messages, _flush_media(media)] if media else messages
+
+
+def _lacks_reasoning(entry: PayloadEntry, message: Json) -> bool:
+    """Whether ctxgc wrote the message, or may have taken its reasoning out."""
+    return not entry.origin or (not entry.intact and message.get("reasoning_content", "") is None)
+
+
+def _with_late_results_as_text(entries: Iterable[PayloadEntry]) -> Iterator[PayloadEntry]:
+    """A call takes only one result here, so a further one follows its batch as user text."""
+    late: list[PayloadEntry] = []
+    for entry in entries:
+        if entry.role is not Role.TOOL:
+            yield from late
+            late.clear()
+        elif (piece := entry.pieces[0]).late and piece.part:
+            labelled = replace(piece, text=earlier_call_label(piece.part) + piece.text)
+            late.append(PayloadEntry(Role.USER, (labelled,)))
+            continue
+        yield entry
+    yield from late
 
 
 def render_tools(tools: Sequence[Json]) -> list[Json]:
@@ -107,6 +142,8 @@ def _render_entry(entry: PayloadEntry, short_ids: dict[str, str]) -> Json:
             # A client that sends a reply back without its reasoning has taken the field away.
             if (key := part.fields.get("key")) and key in message:
                 message[key] = part.body if part.seal else piece.text
+            elif not part.seal and (chunks := content.live_body(piece)):
+                blocks.append(_render_thinking(chunks, piece.text))
         else:
             blocks.extend(_render_piece(piece, entry.role))
     blocks = [block for block in blocks if block.get("text") != ""] or blocks[:1]
@@ -122,6 +159,12 @@ def _render_entry(entry: PayloadEntry, short_ids: dict[str, str]) -> Json:
     else:
         message.pop("tool_calls", None)  # an empty list is refused
     return message
+
+
+def _render_thinking(block: Json, text: str) -> Json:
+    """Mistral's thinking block: as it came, unless its text has been changed."""
+    edited = thinking_text(block) != text
+    return {**block, "thinking": [{"type": "text", "text": text}]} if edited else block
 
 
 def _is_native(entry: PayloadEntry) -> bool:
@@ -230,7 +273,11 @@ class _OpenAIReplyReader(ReplyReader):
     def _add_event(self, event: Json) -> None:
         for choice in event.get("choices") or ():
             if not choice.get("index"):
-                merge_delta(self._message, choice.get("delta") or {})
+                delta = dict(choice.get("delta") or {})
+                contents = self._message["content"], delta.get("content")
+                if any(isinstance(each, list) for each in contents):
+                    self._message["content"] = join_chunks(contents[0], delta.pop("content", None))
+                merge_delta(self._message, delta)
                 self._finished |= bool(choice.get("finish_reason"))
 
     def _done(self) -> None:

@@ -153,3 +153,22 @@ def _merge_item(items: list[Any], item: Any) -> None:
                 merge_delta(earlier, item)
                 return
     items.append(item)
+
+
+def join_chunks(earlier: Any, new: Any) -> list[Any]:
+    """Mistral streams its thinking as lists of chunks, and then its answer as plain text."""
+    chunks = _as_chunks(earlier)
+    for chunk in _as_chunks(new):
+        last = chunks[-1] if chunks else {}
+        type = chunk.get("type")
+        if type not in ("text", "thinking") or type != last.get("type"):
+            chunks.append(chunk)
+        elif isinstance(chunk.get(type), list):
+            last |= {**chunk, type: join_chunks(last.get(type), chunk[type])}
+        else:
+            merge_delta(last, chunk)
+    return chunks
+
+
+def _as_chunks(value: Any) -> list[Any]:
+    return [{"type": "text", "text": value}] if value and isinstance(value, str) else value or []

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
-from ctxgc.engine.values import PURGED_MARK, Kind, Part, Role, Seal
-from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
+from ctxgc.engine.values import PURGED_MARK, Kind, Part, Role
+from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS, without_signed_fields
 from ctxgc.formats.values import Json
 
 _THINKING = ("thinking", "redacted_thinking")
@@ -44,7 +44,7 @@ def without_blocks(raw: Json, role: Role, parts: Sequence[Part], erased: Collect
 
 
 def without_signed_thinking(raw: Json) -> Json:
-    raw = {key: value for key, value in raw.items() if REASONING_FIELDS.get(key) is not Seal.SIGNED}
+    raw = without_signed_fields(raw)
     return _with_blocks(
         raw, [block for block in content_blocks(raw) if _type(block) not in _THINKING]
     )

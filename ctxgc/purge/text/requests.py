@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from ctxgc.engine.values import Dialect
+from ctxgc.formats.dialects.chat_messages import without_signed_fields
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
@@ -34,12 +35,13 @@ def scrub_request(body: Json, finder: StringFinder) -> Json:
 
 
 def has_signed_thinking(body: Json) -> bool:
-    """Whether the body has Anthropic messages with signed thinking in them."""
+    """Whether the body has messages with Claude's signed thinking in them."""
     messages = body.get("messages")
     if not isinstance(messages, list) or not all(map(_is_message, messages)):
         return False
     return any(
-        content_blocks(message) != content_blocks(without_signed_thinking(message))
+        without_signed_fields(message) != message
+        or content_blocks(message) != content_blocks(without_signed_thinking(message))
         for message in messages
     )
 
@@ -115,6 +117,6 @@ def screen_body(
     if (scrubbed := scrub_request(body, strings)) is body:
         return content, headers
     # Signed thinking is bound to all that came before it, which has just been changed.
-    if DIALECTS[dialect].BINDS_REASONING and has_signed_thinking(scrubbed):
+    if has_signed_thinking(scrubbed):
         headers = DIALECTS[dialect].unbind_reasoning(scrubbed, headers)
     return dumps(scrubbed).encode(), headers

@@ -1,8 +1,10 @@
 """Tells a client's own compaction from an edit of its first message, which drops as much."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from ctxgc.engine import values
+from ctxgc.engine.compaction_blocks import is_block
 from ctxgc.engine.values import Kind, Role
 from ctxgc.models import Part, Session
 from ctxgc.sessions.resending.request import Resent
@@ -20,9 +22,11 @@ _ANNOUNCEMENT = re.compile(
 
 
 def reads_as_summary(
-    session: Session, resent: Resent, dropped: Sequence[int], new: Iterable[int]
+    session: Session, resent: Resent, dropped: Sequence[int], new: Sequence[int]
 ) -> bool:
     """Whether the messages at the positions `new` stand for the `dropped` ones."""
+    if any(map(is_block, _parts_at(resent, new))):
+        return True
     if len(dropped) < 4:
         return False
     texts = texts_at(resent, new)
@@ -30,9 +34,12 @@ def reads_as_summary(
 
 
 def texts_at(resent: Resent, positions: Iterable[int]) -> list[str]:
+    return [part.text for part in _parts_at(resent, positions) if part.kind is Kind.TEXT]
+
+
+def _parts_at(resent: Resent, positions: Iterable[int]) -> Iterator[values.Part]:
     sent = (at for at in positions if at < len(resent.messages) - resent.answered)
-    parts = (part for at in sent for part in resent.messages[at].message.parts)
-    return [part.text for part in parts if part.kind is Kind.TEXT]
+    return (part for at in sent for part in resent.messages[at].message.parts)
 
 
 def announces_summary(texts: Iterable[str]) -> bool:

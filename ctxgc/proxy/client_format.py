@@ -4,7 +4,7 @@ No content is taken from the request beyond what is stored, so edits and purges 
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -74,9 +74,27 @@ def _still_sent(sent: Message, thought: Part) -> bool:
     return any(
         part.kind is Kind.THOUGHT
         and part.fields.get("key") == thought.fields.get("key")
-        and without_nulls(part.body) == without_nulls(thought.body)
+        and _has_body_of(part, thought)
         for part in sent.parts
     )
+
+
+def _has_body_of(sent: Part, thought: Part) -> bool:
+    if not thought.seal:  # each client puts Mistral's chunks together in its own way
+        return not sent.seal
+    if without_nulls(sent.body) == without_nulls(thought.body):
+        return True
+    # From a stream with recalls, the client has the reasoning of all rounds in one field.
+    joined = "".join(_strings(sent.body))
+    return "key" in thought.fields and all(text in joined for text in _strings(thought.body))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
 
 
 def _shared_fields(stored: Mapping[str, Any], sent: Mapping[str, Any]) -> dict[str, Any]:

@@ -197,8 +197,12 @@ def _store_reply(
     heap = store(session, messages, hashes=hashes)
     if answered.recalls:
         count_dropped_tokens(session)
-    faulted = turn.observe and not session.observed
-    if not (faulted and drop_unbound_reasoning(session, heap, first)):
+    run = None
+    if turn.observe and not session.observed:
+        run = drop_unbound_reasoning(session, heap, first)
+    elif len(turn.rounds) >= MAX_ROUNDS:
+        run = drop_unbound_reasoning(session, heap, first, "without the tools for recall")
+    if not run:
         collect_if_due(session, heap)
 
 

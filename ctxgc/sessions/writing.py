@@ -264,11 +264,13 @@ def payload_differs(session: Session) -> bool:
     return bool(collected or any(_told(policy_of(session))))
 
 
-def drop_unbound_reasoning(session: Session, heap: Heap, since: int) -> Run | None:
-    """Drops signed reasoning from message `since` on, which was made after the client's history."""
+def drop_unbound_reasoning(
+    session: Session, heap: Heap, since: int, how: str = "from the uncollected history"
+) -> Run | None:
+    """Drops signed reasoning from message `since` on, which was not made after the payload."""
     new = takewhile(lambda message: message.id >= since, reversed(heap.messages))
     if any(message.signed for message in new) and payload_differs(session):
-        cause = Cause(Run.Kind.SETTINGS, COLLECTOR, "A reply was made from the uncollected history")
+        cause = Cause(Run.Kind.SETTINGS, COLLECTOR, f"A reply was made {how}")
         return run_plan(session, cause, changed_from=since)
     return None
 

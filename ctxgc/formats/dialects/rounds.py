@@ -82,6 +82,10 @@ class ChatJoiner(RoundJoiner):
         self._earlier: Json = {}  # the message so far or, in a stream, the first id
         self._last_to_speak: int | None = None
 
+    def _start_round(self) -> None:
+        super()._start_round()
+        self._ids: set[str | None] = set()  # of this round's calls
+
     def _rewrite(self, event: Json) -> Json | None:
         if self.continues:  # its usage
             return None
@@ -96,7 +100,9 @@ class ChatJoiner(RoundJoiner):
             delta.pop("role", None)
         if delta.get("content"):
             apart = self._last_to_speak not in (None, self.round)
-            delta["content"], self._last_to_speak = SEPARATOR * apart + delta["content"], self.round
+            if apart and isinstance(delta["content"], str):  # Mistral's thinking is a list
+                delta["content"] = SEPARATOR + delta["content"]
+            self._last_to_speak = self.round
         if calls := delta.get("tool_calls"):
             delta["tool_calls"] = list(self._shown_calls(calls))
             if not delta["tool_calls"]:
@@ -111,9 +117,11 @@ class ChatJoiner(RoundJoiner):
         for delta in deltas:
             # Some servers give every call the same index, or none.
             index, name = delta.get("index", 0), (delta.get("function") or {}).get("name")
-            if index not in self._indexes or (name and delta.get("id") and "index" not in delta):
+            id = delta.get("id")
+            if index not in self._indexes or (name and id and id not in self._ids):
+                self._ids.add(id)
                 hidden = self._is_hidden(name)
-                self._indexes[index] = None if hidden else index - sum(self._calls)
+                self._indexes[index] = None if hidden else max(index - sum(self._calls), 0)
             if (shown := self._indexes[index]) is not None:
                 yield {**delta, "index": shown} if "index" in delta else delta
 

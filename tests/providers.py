@@ -1,5 +1,6 @@
 """The rules by which strict providers reject a request, written apart from the code under test."""
 
+import hashlib
 import json
 import re
 
@@ -30,16 +31,43 @@ def check_openai(body):
                 assert isinstance(json.loads(call["function"]["arguments"]), dict)
         for block in content if isinstance(content, list) else []:
             media = ("image_url", "file", "input_audio") if role == "user" else ()
+            media += ("thinking",) * ("mistral" in body.get("model", "") and role == "assistant")
             assert block["type"] in ("text", "refusal", *media)
     assert not waiting, "a call without its result"
     assert any(message["role"] == "user" for message in body["messages"])
+    _check_reasoning_fields(body)
+
+
+def signature_after(body, count=None):
+    """What Claude, behind a gateway, signs the thinking with that follows `count` messages."""
+    keys = ("role", "content", "tool_calls", "reasoning_details", "thinking_blocks")
+    said = [body.get("tools"), *([m.get(key) for key in keys] for m in body["messages"][:count])]
+    return f"after-{hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()}"
+
+
+def _check_reasoning_fields(body):
+    model = body.get("model", "")
+    for at, message in enumerate(body["messages"]):
+        if message["role"] != "assistant":
+            continue
+        if "gemini-3" in model and message.get("tool_calls"):
+            signed = "extra_content" in message["tool_calls"][0] or message.get("reasoning_details")
+            assert signed, "a first call without its signature"
+        if "deepseek" in model and body.get("tools"):
+            assert isinstance(message.get("reasoning_content"), str), "a turn without reasoning"
+        for key in ("reasoning_details", "thinking_blocks"):
+            for text in strings(message.get(key)):
+                if text.startswith("after-"):
+                    assert text == signature_after(body, at), "a changed prefix"
 
 
 def check_anthropic(body):
     _check_encoding(body)
     messages = [message for message in body["messages"] if message["role"] != "system"]
-    assert messages[0]["role"] == "user"
-    waiting, ids, previous = [], set(), None
+    assert messages[0]["role"] == "user" or blocks(messages[0])[0]["type"] == "compaction"
+    for block in [block for message in messages for block in blocks(message)][1:]:
+        assert block["type"] != "compaction" or not block.get("signature"), "a misplaced compaction"
+    waiting, running, ids, previous = [], set(), set(), None
     assert all(block["type"] == "text" for block in blocks({"content": body.get("system", [])}))
     _check_system_messages(body["messages"])
     for message in body["messages"]:
@@ -51,15 +79,23 @@ def check_anthropic(body):
         assert message["role"] != previous, "roles must alternate"
         previous, content = message["role"], blocks(message)
         assert content, "a message without content"
-        answers = [block.get("tool_use_id") for block in content[: len(waiting)]]
-        assert sorted(map(str, answers)) == sorted(waiting), "results must open the next message"
-        assert sum(block["type"] == "tool_result" for block in content) == len(waiting)
+        if "deepseek" in body.get("model", "") and message["role"] == "assistant":
+            assert content[0]["type"] == "thinking", "a turn without reasoning"
+        results = [block for block in content if block["type"] == "tool_result"]
+        assert content[: len(results)] == results, "results must open their message"
+        for block in results:
+            id = block["tool_use_id"]
+            assert id in waiting or id in running, "a result without its call"
+            assert not {"status", "is_error"} <= block.keys(), "two kinds of status"
+            (waiting if id in waiting else running).remove(id)
+            running |= {id} if block.get("status") == "running" else set()
+        assert not waiting, "a call without its result"
         waiting = [block["id"] for block in content if block["type"] == "tool_use"]
         for block in content:
             if block["type"] == "text":
                 assert block["text"].strip(), "blank text"
             elif block["type"] == "thinking":
-                assert block["signature"]
+                assert block.get("signature") or "deepseek" in body.get("model", "")
             elif block["type"] == "tool_use":
                 assert re.fullmatch(r"[\w-]+", block["id"], re.ASCII)
                 assert block["id"] not in ids, "a repeated call id"
@@ -68,6 +104,17 @@ def check_anthropic(body):
     assert not waiting, "a call without its result"
     assert json.dumps(body).count('"cache_control"') <= 4
     _check_hosted(flat(body))
+    _check_deferred_tools(body)
+
+
+def _check_deferred_tools(body):
+    """Stricter than the provider, which would only keep the model from calling the tool again."""
+    hidden = {tool["name"] for tool in body.get("tools", []) if tool.get("defer_loading")}
+    for _, block in flat(body) if hidden else ():
+        if block["type"] == "tool_use":
+            assert block["name"] not in hidden, "a deferred tool in use without its reference"
+        elif "tool_reference" in (said := set(strings(block))):
+            hidden -= said
 
 
 def _check_system_messages(messages):

@@ -37,8 +37,9 @@ def openai_says(message, scale=1):
                 "finish_reason": finish,
             }
             return 200, {**frame, "object": "chat.completion", "choices": [choice], "usage": usage}
+        reasoning = {key: message[key] for key in message.keys() - {"content", "tool_calls"}}
         deltas = [
-            {"role": "assistant"},
+            {"role": "assistant", **reasoning},
             *({"content": half} for half in _halves(message["content"] or "")),
         ]
         for index, call in enumerate(message.get("tool_calls", [])):

@@ -21,6 +21,7 @@ class Agent:
         self.token, self.dialect, self.marks, self.words = token, dialect, marks, words
         self.headers = {name.replace("_", "-"): str(value) for name, value in headers.items()}
         self.system, self.tools = "Be careful.", TOOLS
+        self.fields = {}  # more of the request, such as its model
         self.messages = [user(self.text(8))]
 
     def text(self, words=None):
@@ -45,7 +46,8 @@ class Agent:
         body = {"model": "gpt-4o", "messages": [system(self.system), *messages]}
         body |= {"tools": self.tools} if self.tools else {}
         if self.dialect is Dialect.ANTHROPIC:
-            body = {"model": "m", "system": self.system, "messages": messages}
+            body = {"model": "m", "system": self.system, "messages": [*messages]}
+        body |= self.fields
         headers = Headers(self.headers | {k.replace("_", "-"): v for k, v in headers.items()})
         forward = requests.prepare(self.token, self.dialect, headers, json.dumps(body).encode())
         self.body, self.sent = body, json.loads(forward.content)

@@ -38,10 +38,12 @@ def _fill_hooks() -> None:
 
 
 def _install_defaults(**_: Any) -> None:
+    from ctxgc.accounts.projects import install_default_project
     from ctxgc.jobs.schedules import install_schedules
     from ctxgc.sessions.policies import install_built_in_policies
 
     install_built_in_policies()
+    install_default_project()
     install_schedules()
 
 

@@ -90,7 +90,7 @@ def console(client, owner):
 
 @pytest.fixture
 def viewer(client, db):
-    client.force_login(User.objects.create_user("vic"))
+    client.force_login(User.objects.create_user("vic", role="viewer"))
     return client
 
 

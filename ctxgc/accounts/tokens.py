@@ -9,23 +9,29 @@ from django.db.models import QuerySet
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from ctxgc.accounts.access import TOKEN_PREFIX, find_token, hash_secret
+from ctxgc.accounts.access import TOKEN_PREFIX, authorize, find_token, hash_secret
 from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import BadInput, NotFound
 from ctxgc.models import Session, Token, User
+from ctxgc.models.project import DEFAULT_PROJECT
 
 # Updating `last_used` on every request would turn every read into a write.
 LAST_USED_INTERVAL = timedelta(minutes=1)
 
 
 def create_token(
-    user: User, name: str, role: Token.Role, *, observe: bool = False
+    user: User,
+    name: str,
+    role: Token.Role,
+    *,
+    observe: bool = False,
+    project: str = DEFAULT_PROJECT,
 ) -> tuple[Token, str]:
     """Return the token and its secret. Only a hash of the secret is stored."""
     name = name.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():
         raise BadInput("give 1 to 100 printable characters", "name")
-    token = Token(user=user, name=name, role=role, observe=observe)
+    token = Token(user=user, name=name, role=role, observe=observe or None, project_id=project)
     try:
         with transaction.atomic():
             return token, rotate(token)
@@ -51,11 +57,14 @@ def revoke(token: Token) -> None:
     Token.objects.filter(id=token.id, revoked=None).update(revoked=timezone.now())
 
 
-def set_observe(token: Token, observe: bool) -> None:
+def set_observe(token: Token, observe: bool | None) -> None:
+    """With None, the token follows its project."""
     Token.objects.filter(id=token.id).update(observe=observe)
 
 
 def grant_session(token: Token, session: Session) -> None:
+    if token.project_id != session.project_id:
+        raise BadInput(f"the token {token.name} is in another project than this session")
     token.given.add(session)
 
 
@@ -86,22 +95,29 @@ def _update(token: Token, **values: object) -> None:
 
 
 def active_tokens() -> QuerySet[Token]:
-    return Token.objects.filter(revoked=None).order_by(Lower("name"))
+    return Token.objects.filter(revoked=None).select_related("project").order_by(Lower("name"))
 
 
-def get_active_token(id: int) -> Token:
-    if token := active_tokens().filter(id=id).first():
-        return token
-    raise NotFound("there is no such token, or it has been revoked")
+def get_active_token(user: User, id: int) -> Token:
+    """One that this user manages."""
+    if (token := authorize(user, Token, id, write=True)).revoked:
+        raise NotFound("that token has been revoked")
+    return token
 
 
 def agent_tokens_for(session: Session) -> tuple[list[Token], list[Token]]:
     """The agents' tokens that were given the session, and those that it could be given to."""
-    agents = active_tokens().filter(role=Token.Role.AGENT).exclude(sessions=session)
+    agents = active_tokens().filter(role=Token.Role.AGENT, project=session.project_id)
+    agents = agents.exclude(sessions=session)
     return list(agents.filter(given=session)), list(agents.exclude(given=session))
 
 
-def get_token_by_name(name: str) -> Token:
-    if name.isprintable() and (token := Token.objects.filter(name=name, revoked=None).first()):
-        return token
-    raise NotFound(f"no token is named {shorten(name, 100)!r}")
+def get_token_by_name(name: str, project: str | None = None) -> Token:
+    """The project has to be given only if several have a token of this name."""
+    named = active_tokens().filter(name=name) if name.isprintable() else ()
+    if not (found := [token for token in named if project in (None, token.project_id)]):
+        raise NotFound(f"no token is named {shorten(name, 100)!r}")
+    if len(found) > 1:
+        projects = " and ".join(sorted(token.project_id for token in found))
+        raise BadInput(f"the projects {projects} each have a token named {name!r}; add --project")
+    return found[0]

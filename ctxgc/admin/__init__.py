@@ -5,6 +5,7 @@ from ctxgc.admin import (  # noqa: F401
     history,
     log,
     policies,
+    projects,
     purges,
     schedules,
     sessions,

@@ -20,6 +20,7 @@ from ctxgc.models import Session
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.bulk import for_each_session
 from ctxgc.web.forms import MergingForm
+from ctxgc.web.params import signed_in_user
 
 Row = TypeVar("Row", bound=Model)
 
@@ -163,6 +164,10 @@ def _match_words(rows: QuerySet[Row], words: set[str], fields: tuple[str, ...]) 
         found = [Q(**{f"{field}__icontains": word}) for field in fields]
         rows = rows.filter(Q(*found, Q(pk__in=[]), _connector=Q.OR))
     return rows
+
+
+def has_several_projects(request: HttpRequest) -> bool:
+    return signed_in_user(request).has_several_projects
 
 
 def admin_actor(request: HttpRequest) -> Actor:

@@ -53,8 +53,9 @@ class PurgingAdmin(LargeTableAdmin[Row]):
     def _purge(self, request: HttpRequest, rows: Iterable[Any]) -> None:
         actor, purges = admin_actor(request), []
         if self.model is Session:
-            ids = [row.pk for row in rows]
-            purges.append(purge_sessions(ids, actor, with_children=True, note=NOTE))
+            for project in sorted({row.project_id for row in rows}):
+                ids = [row.pk for row in rows if row.project_id == project]
+                purges.append(purge_sessions(ids, actor, with_children=True, note=NOTE))
         else:
             numbers: defaultdict[str, list[int]] = defaultdict(list)
             for row in rows:

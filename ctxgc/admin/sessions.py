@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from ctxgc.admin.base import ActionForm, admin_actor, link, run_bulk_action
+from ctxgc.admin.base import ActionForm, admin_actor, has_several_projects, link, run_bulk_action
 from ctxgc.admin.fields import StorableJSON
 from ctxgc.admin.purges import PurgingAdmin
 from ctxgc.engine.plain_text import shorten
@@ -73,7 +73,7 @@ class SessionAdmin(PurgingAdmin[Session]):
     heavy = ("tools", "envelope")
     ordering = ["-updated"]
     list_display = ["name", "id", "policy", "message_count", "payload_tokens", "health", "updated"]
-    list_select_related = ["policy"]
+    list_select_related = ["policy", "project"]
     list_filter = ["health", "archived", "policy", "updated"]
     search_fields = ["title"]
     search_help_text = "Words of a title, or an id, a key or a tag."
@@ -87,6 +87,12 @@ class SessionAdmin(PurgingAdmin[Session]):
         (None, {"fields": ["title", "tags", "archived", "policy", "overrides", "budget", "model"]}),
         ("As it stands", {"fields": [*readonly_fields]}),
     ]
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return [*self.list_display, *["project"] * has_several_projects(request)]
+
+    def get_list_filter(self, request: HttpRequest) -> Any:
+        return [*["project"] * has_several_projects(request), *self.list_filter]
 
     def view_on_site(self, session: Session) -> str:
         return reverse("session", args=[session.id])

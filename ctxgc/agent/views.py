@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django import forms
 from django.conf import settings
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
@@ -13,6 +14,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from ctxgc.accounts import tokens
+from ctxgc.accounts.projects import chosen_project
 from ctxgc.accounts.tokens import active_tokens, get_active_token
 from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.formats.dialects.registry import PROVIDERS
@@ -20,7 +22,7 @@ from ctxgc.models import Token
 from ctxgc.proxy.traffic import latest_activity
 from ctxgc.sessions.lookups import get_session
 from ctxgc.web.formatting import as_sentence
-from ctxgc.web.params import ConsoleRequest, cleaned_data_or_raise, int_param
+from ctxgc.web.params import ConsoleRequest, cleaned_data_or_raise, int_param, signed_in_user
 from ctxgc.web.responses import require_operator, respond_with_notice
 
 TOKEN_PLACEHOLDER = "YOUR_CTXGC_TOKEN"
@@ -105,8 +107,7 @@ def connect(request: ConsoleRequest) -> HttpResponse:
         except BadInput as error:
             cause = as_sentence(str(error))
     elif id := int_param(request.GET, "token"):
-        require_operator(request)
-        token = get_active_token(id)
+        token = get_active_token(signed_in_user(request), id)
     upstreams = _upstreams()
     values = {
         "secret": secret,
@@ -115,7 +116,7 @@ def connect(request: ConsoleRequest) -> HttpResponse:
         "roles": ROLES,
         "run_commands": RUN_COMMANDS,
         "arrival": token and latest_activity(token),
-        "tokens": active_tokens(),
+        "tokens": _managed_tokens(request),
         "upstreams": upstreams,
         "first": next((each.name for each in upstreams if each.on), "client"),  # the tab to open
         "snippets": snippets(request.build_absolute_uri("/").rstrip("/"), secret),
@@ -128,7 +129,7 @@ def connect(request: ConsoleRequest) -> HttpResponse:
 def arrival(request: ConsoleRequest) -> HttpResponse:
     """Polled for a token's first request. 204 if unchanged, so screen readers don't repeat it."""
     require_operator(request)
-    token = active_tokens().filter(id=int_param(request.GET, "token") or 0).first()
+    token = _managed_tokens(request).filter(id=int_param(request.GET, "token") or 0).first()
     found = token and latest_activity(token)
     if found and found.stamp == request.GET.get("seen"):
         return HttpResponse(status=204)
@@ -173,9 +174,10 @@ def revoke_session(request: ConsoleRequest, id: str) -> HttpResponse:
 
 
 def _create(request: ConsoleRequest) -> tuple[Token, str]:
-    return tokens.create_token(
-        require_operator(request), **cleaned_data_or_raise(_NewTokenForm(request.POST))
-    )
+    user = require_operator(request)
+    project = chosen_project(user, request.POST.get("project"))
+    fields = cleaned_data_or_raise(_NewTokenForm(request.POST))
+    return tokens.create_token(user, project=project.name, **fields)
 
 
 def _rotate(request: ConsoleRequest) -> tuple[Token, str]:
@@ -190,8 +192,11 @@ def _rotate(request: ConsoleRequest) -> tuple[Token, str]:
 
 
 def _posted_token(request: ConsoleRequest) -> Token:
-    require_operator(request)
-    return get_active_token(int_param(request.POST, "token") or 0)
+    return get_active_token(require_operator(request), int_param(request.POST, "token") or 0)
+
+
+def _managed_tokens(request: ConsoleRequest) -> QuerySet[Token]:
+    return active_tokens().filter(project__in=signed_in_user(request).operated_projects)
 
 
 def _access_url(id: str) -> str:

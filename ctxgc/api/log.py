@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from ninja import Router, Schema
 from pydantic import BeforeValidator, Field
 
-from ctxgc.accounts.access import visible_sessions
+from ctxgc.accounts.access import session_scope, visible
 from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
@@ -19,7 +19,7 @@ from ctxgc.api.base import (
 from ctxgc.api.paging import DEFAULT_PAGE_SIZE, Cursor, Limit, page_ascending, page_newest_first
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Kind, State
-from ctxgc.models import Run, Token
+from ctxgc.models import Run, Session, Token
 from ctxgc.search import DEFAULT_TOP_K, MAX_RESULTS, SearchFilters, search
 from ctxgc.sessions.log import clear_log, get_run, records_of
 
@@ -90,9 +90,8 @@ def find(
     request: ApiRequest, q: str, session: str = "", top_k: TopK = DEFAULT_TOP_K
 ) -> HttpResponse:
     """Searches all history and summaries. The best match comes first."""
-    visible = visible_sessions(request.auth) if request.auth.role == Token.Role.AGENT else None
-    within = readable_session(request, session) if session else visible
-    filters = SearchFilters(replaced=visible is None)
+    within = readable_session(request, session) if session else session_scope(request.auth)
+    filters = SearchFilters(replaced=request.auth.role != Token.Role.AGENT)
     with errors_on_field("q"):
         return json_response(search(q, within, filters, top_k=min(top_k, MAX_RESULTS)).as_json())
 
@@ -102,7 +101,7 @@ def log(
     request: ApiRequest, session: str = "", before: Cursor = 0, limit: Limit = DEFAULT_PAGE_SIZE
 ) -> dict[str, object]:
     """Runs, newest first. `before` is a cursor that `next` gives."""
-    sessions = [readable_session(request, session)] if session else visible_sessions(request.auth)
+    sessions = [readable_session(request, session)] if session else visible(request.auth, Session)
     runs = Run.objects.filter(session__in=sessions, **_visible_run_filter(request))
     page, next_page = page_newest_first(request, runs, before, limit)
     return {"runs": page, "next": next_page}

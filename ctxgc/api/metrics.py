@@ -12,10 +12,11 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from ctxgc.accounts.access import sees_every_project, visible
 from ctxgc.api import base
 from ctxgc.errors import Forbidden, Refused
 from ctxgc.jobs.heartbeats import job_backlog
-from ctxgc.models import Token
+from ctxgc.models import Session, Token
 from ctxgc.ops.alerts import AlertKind, alerts
 from ctxgc.ops.totals import read_totals
 
@@ -41,28 +42,31 @@ def observe_request(path: str, status: int, seconds: float) -> None:
 @require_GET
 def metrics(request: HttpRequest) -> HttpResponse:
     try:
-        if base.Bearer()(request).role == Token.Role.AGENT:
+        token = base.Bearer()(request)
+        if token.role == Token.Role.AGENT:
             raise Forbidden("metrics cover all sessions, so they take a viewer's token")
     except Refused as error:
         return base.refusal_response(error)
     registry = CollectorRegistry()
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    else:
-        registry.register(_request_duration)
-    registry.register(_DatabaseCollector())
+    if token.user.is_staff or sees_every_project(token):  # requests are timed for the whole server
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        else:
+            registry.register(_request_duration)
+    registry.register(_DatabaseCollector(token))
     return HttpResponse(generate_latest(registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _DatabaseCollector(Collector):
-    """Metrics read from the database. All are gauges, not counters, since a purge lowers them."""
+    """A project's metrics. All are gauges, not counters, since a purge lowers them."""
+
+    def __init__(self, token: Token) -> None:
+        self.token = token
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        sums, jobs, found = (
-            read_totals(),
-            job_backlog(),
-            {alert.problem: alert for alert in alerts()},
-        )
+        project = self.token.project_id
+        sums, jobs = read_totals(visible(self.token, Session)), job_backlog(project)
+        found = {alert.problem: alert for alert in alerts([project])}
         yield _gauge(
             "worker_up", "1 if background work is done.", AlertKind.WORKER_DOWN not in found
         )

@@ -5,7 +5,13 @@ from django.http import HttpResponse
 from ninja import Router, Schema
 from pydantic import Field
 
-from ctxgc.accounts.access import check_may_purge, get_session_for_token
+from ctxgc.accounts.access import (
+    authorize,
+    check_may_purge,
+    get_session_for_token,
+    sees_every_project,
+    visible,
+)
 from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
@@ -21,7 +27,6 @@ from ctxgc.models import Job, Purge, Token
 from ctxgc.purge import preview, requests
 from ctxgc.purge.work import REQUEST_SECONDS, run_purge
 from ctxgc.sessions.actor import Actor
-from ctxgc.sessions.lookups import get_purge
 
 router = Router(tags=["Purging"])
 
@@ -30,7 +35,9 @@ PREVIEW_SECONDS = 20
 
 class Asked(RequestBody):
     kind: Literal["string", "parts", "sessions"]
-    session: str | None = Field(None, description="Without it, a string is purged everywhere.")
+    session: str | None = Field(
+        None, description="Without it, a string is purged in all that the token sees."
+    )
     string: str | None = None
     message_ids: list[Number] = []
     part_ids: list[Number] = []
@@ -79,7 +86,9 @@ def purge(request: ApiRequest, body: Asked) -> Purge:
     id, actor = _validate(request, body), Actor.of(request.auth)
     if body.kind == "string":
         with errors_on_field("string"):
-            created = requests.purge_string(body.string or "", id, actor, body.note)
+            created = requests.purge_string(
+                body.string or "", id, actor, body.note, project=_reach(request)
+            )
     elif body.kind == "parts":
         with errors_on_field("part_ids" if body.part_ids else "message_ids"):
             created = requests.purge_parts(
@@ -98,7 +107,9 @@ def preview_purge(request: ApiRequest, body: Asked) -> HttpResponse:
     id = _validate(request, body)
     if body.kind == "string":
         with errors_on_field("string"):
-            found = preview.preview_string(body.string or "", id, PREVIEW_SECONDS)
+            found = preview.preview_string(
+                body.string or "", id, PREVIEW_SECONDS, project=_reach(request)
+            )
     elif body.kind == "parts":
         session = get_session_for_token(request.auth, id)
         with errors_on_field("part_ids" if body.part_ids else "message_ids"):
@@ -118,19 +129,24 @@ def purges(
 ) -> dict[str, object]:
     """The audit entries, newest first. `before` is a cursor that `next` gives."""
     _check_may_read(request)
-    page, next_page = page_newest_first(request, Purge.objects.all(), before, limit)
+    page, next_page = page_newest_first(request, visible(request.auth, Purge), before, limit)
     return {"purges": page, "next": next_page}
 
 
 @router.get("/purges/{number}", response={200: Entry, **ERROR_RESPONSES})
 def entry(request: ApiRequest, number: int) -> Purge:
     _check_may_read(request)
-    return get_purge(number)
+    return authorize(request.auth, Purge, number)
 
 
 def _check_may_read(request: ApiRequest) -> None:
     if request.auth.role == Token.Role.AGENT:
         raise Forbidden("an agent's token can't read the purges")
+
+
+def _reach(request: ApiRequest) -> str | None:
+    """The project to which "everywhere" is limited. None if there is no other."""
+    return None if sees_every_project(request.auth) else request.auth.project_id
 
 
 def _validate(request: ApiRequest, body: Asked) -> str:

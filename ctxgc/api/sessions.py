@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from ninja import Router, Schema
 from pydantic import Field
 
-from ctxgc.accounts.access import check_may_write, visible_sessions
+from ctxgc.accounts.access import check_may_write, visible
 from ctxgc.api.base import (
     ERROR_RESPONSES,
     ApiRequest,
@@ -108,7 +108,7 @@ def list_sessions(
     limit: Limit = DEFAULT_PAGE_SIZE,
 ) -> Sessions:
     """Newest first. `before` is a cursor that `next` gives."""
-    rows = visible_sessions(request.auth).select_related("policy", "last_run")
+    rows = visible(request.auth, Session).select_related("policy", "last_run")
     if parent is not None:
         rows = rows.filter(parent=readable_session(request, parent))
     if before is not None:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from django.db.models import F
 
-from ctxgc.models import Session, User
+from ctxgc.models import Session
+from ctxgc.models.token import Owner, owner_fields
 from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.resending.identity import parent_with
 
 
-def adopt_children(owner: User, imported: Sequence[Session]) -> None:
-    own = Session.objects.filter(owner=owner, token=None)
+def adopt_children(owner: Owner, imported: Sequence[Session]) -> None:
+    own = Session.objects.filter(**owner_fields(owner))
     for keys in batches({key for s in imported for key in (s.key, s.parent_key) if key}):
         waiting = Session.objects.filter(parent_key__in=keys).values_list("id", "parent_key")
         for child, key in list(waiting):

@@ -20,6 +20,7 @@ from ctxgc.formats.jsontext import dumps
 from ctxgc.imports.adoption import adopt_children
 from ctxgc.imports.exports import ARCHIVED_TABLES, archived_fields, table_name
 from ctxgc.models import Policy, Session, User
+from ctxgc.models.token import UserInProject, owner_fields, project_name_of
 from ctxgc.search.indexing import index_parts, index_summary
 from ctxgc.sessions.bulk_sql import insert_with_sql
 from ctxgc.sessions.coverage import make_newest
@@ -35,17 +36,18 @@ Ids = defaultdict[type[Model], dict[int, int]]
 
 
 @transaction.atomic
-def unpack(archive: Archive, owner: User) -> tuple[Session, int]:
+def unpack(archive: Archive, owner: User | UserInProject) -> tuple[Session, int]:
     """The session, and how many messages were added: none if it is here already."""
     policy = _columns(Policy, next(archive.rows, None))
     columns = _columns(Session, next(archive.rows, None))
     if "ceiling_reserve" not in columns:
         _upgrade(policy, columns)
     own = columns.get("id", "")
-    columns["id"], present = _id_for(columns)
+    project = project_name_of(owner)
+    columns["id"], present = _id_for(columns, project)
     if present:
         return present, 0
-    rows = hooks.screen_archive(own, columns, archive.rows)
+    rows = hooks.screen_archive(project, own, columns, archive.rows)
     pointers = {name: columns.pop(name, None) for name in ("summary", "last_run")}
     ids: Ids = defaultdict(dict)
     try:
@@ -80,8 +82,8 @@ def _upgrade(policy: dict[str, Any], session: dict[str, Any]) -> None:
         settings["trigger_messages"] = 41
 
 
-def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
-    """Its own id, unless that is taken by the same session in another state."""
+def _id_for(columns: Mapping[str, Any], project: str) -> tuple[str, Session | None]:
+    """Its own id, unless that is taken by the same session in another state or project."""
     own = columns.get("id", "")
     if not is_valid_id(own):
         raise BadInput("the session's id must be letters and digits")
@@ -91,7 +93,8 @@ def _id_for(columns: Mapping[str, Any]) -> tuple[str, Session | None]:
         {name: columns.get(name) for name in ("appended", "message_count", "run_count")},
     )
     while taken := Session.objects.filter(id=id).first():
-        if all(getattr(taken, name) == value for name, value in state.items()):
+        same = all(getattr(taken, name) == value for name, value in state.items())
+        if same and taken.project_id == project:
             return id, taken
         id = "s" + _digest([id, *map(str, state.values())])[:11]
     return id, None
@@ -118,10 +121,14 @@ def _policy(columns: Mapping[str, Any], owner: User) -> tuple[Policy, dict[str, 
         name = f"{columns['name'][:56]}-{_digest([name, settings])[:6]}"
 
 
-def _session(columns: dict[str, Any], policy_columns: Mapping[str, Any], owner: User) -> Session:
-    policy, overrides = _policy(policy_columns, owner)
-    parent = Session.objects.filter(id=str(columns.pop("parent", None))).first()
-    session = Session(**columns, owner=owner, policy=policy, parent=parent)
+def _session(
+    columns: dict[str, Any], policy_columns: Mapping[str, Any], owner: User | UserInProject
+) -> Session:
+    policy, overrides = _policy(policy_columns, owner if isinstance(owner, User) else owner.user)
+    parent = Session.objects.filter(
+        project=project_name_of(owner), id=str(columns.pop("parent", None))
+    ).first()
+    session = Session(**columns, **owner_fields(owner), policy=policy, parent=parent)
     if parent is None:
         session.relation = ""
     if not (isinstance(session.settings, dict) and isinstance(session.overrides, dict)):

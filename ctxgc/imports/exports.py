@@ -33,7 +33,7 @@ ARCHIVED_TABLES: dict[type[Model], str] = {
 }
 # Columns that mean something only in the installation that holds them.
 _LOCAL_COLUMNS = (
-    *("session", "owner", "token", "policy"),
+    *("session", "project", "owner", "token", "policy"),
     *("files_version", "version", "observed", "live", "purging", "shared"),
 )
 # Format -> file name suffix.

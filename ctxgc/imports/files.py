@@ -21,7 +21,7 @@ from ctxgc.formats.values import Json, ParsedConversation, Skipped
 from ctxgc.imports.adoption import adopt_children
 from ctxgc.imports.archives import unpack
 from ctxgc.models import Session, Summary, User
-from ctxgc.models.token import owner_fields
+from ctxgc.models.token import UserInProject, owner_fields, project_name_of
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.bulk_sql import larger_sqlite_cache
 from ctxgc.sessions.hooks import hooks
@@ -42,7 +42,7 @@ BATCH_CHARS = 1_000_000
 class Importer:
     """Who imports, and what the sessions are given."""
 
-    owner: User
+    owner: User | UserInProject
     actor: Actor
     setup: Setup = field(default_factory=Setup)
     parent: str | None = None
@@ -84,7 +84,7 @@ def import_sources(
     """Each result comes once it is stored. Files that are `growing` may end in half a line."""
     batch: list[tuple[InputFile, Resent]] = []
     messages = chars = 0
-    screen = hooks.screen(None)
+    screen = hooks.screen(None, project_name_of(importer.owner))
     for source in sources:
         for found in _read(source, importer, growing):
             if isinstance(found, ImportProblem):  # its reason may quote the file
@@ -191,7 +191,7 @@ def _store(file: InputFile, resent: Resent, importer: Importer) -> Imported | Im
     except Purged as error:
         return ImportProblem.of(file, "", str(error))  # its title was purged with it
     except Refused as error:
-        title = screened_title(resent, hooks.screen(None))
+        title = screened_title(resent, hooks.screen(None, project_name_of(resent.owner)))
         return ImportProblem.of(file, shorten(title, 60), str(error), failed=True)
     return imported
 

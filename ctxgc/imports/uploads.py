@@ -20,6 +20,8 @@ from ctxgc.jobs.signals import signal_work_queued
 from ctxgc.jobs.spool import delete_spooled_files, spool_files
 from ctxgc.models import Upload, User
 from ctxgc.models.leased import ACTIVE_STATUSES
+from ctxgc.models.project import DEFAULT_PROJECT
+from ctxgc.models.token import UserInProject
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.lookups import get_policy
 from ctxgc.sessions.setup import Setup
@@ -37,8 +39,11 @@ BATCH_WINDOW = timedelta(hours=1)
 HAS_ERRORS = Q(status=Upload.Status.FAILED) | Q(status=Upload.Status.DONE, fault_count__gt=0)
 
 
-def queue_upload(owner: User, name: str, chunks: Iterable[bytes], setup: Setup) -> Upload:
+def queue_upload(
+    owner: User, name: str, chunks: Iterable[bytes], setup: Setup, project: str = DEFAULT_PROJECT
+) -> Upload:
     upload = Upload(
+        project_id=project,
         owner=owner,
         name=name,
         policy=get_policy(setup.policy).name if setup.policy else "",
@@ -97,7 +102,8 @@ def _import(upload: Upload, stop: threading.Event) -> None:
         if stop.is_set() or not _save(upload, **progress):
             raise LeaseLost
 
-    importer = Importer(upload.owner, Actor.of(upload.owner), setup, on_stored=on_stored)
+    owner = UserInProject(upload.owner, upload.project)
+    importer = Importer(owner, Actor.of(upload.owner), setup, on_stored=on_stored)
     sources = unpack_file(_source_file(upload.name), upload_path(upload), advance)
     for result in import_sources(sources, importer):
         if isinstance(result, ImportProblem):
@@ -137,18 +143,18 @@ def _save(upload: Upload, **columns: object) -> bool:
     return bool(if_leased(upload).update(**report, **columns))
 
 
-def uploads_to_show() -> QuerySet[Upload]:
+def uploads_to_show(among: QuerySet[Upload]) -> QuerySet[Upload]:
     """The newest uploads, plus any that are running or had errors."""
-    uploads = Upload.objects.select_related("owner").order_by("-id")
+    uploads = among.select_related("owner").order_by("-id")
     newest = Q(id__in=uploads.values("id")[:MAX_REPORTS_SHOWN])
     return uploads.filter(newest | HAS_ERRORS | Q(status=Upload.Status.RUNNING))
 
 
-def latest_upload_batch() -> QuerySet[Upload]:
-    uploads = Upload.objects.order_by("-id")
+def latest_upload_batch(among: QuerySet[Upload]) -> QuerySet[Upload]:
+    uploads = among.order_by("-id")
     newest = uploads.values_list("created", flat=True).first()
     return uploads.filter(created__gt=newest - BATCH_WINDOW) if newest else uploads
 
 
-def any_upload_active() -> bool:
-    return Upload.objects.filter(status__in=ACTIVE_STATUSES).exists()
+def any_upload_active(among: QuerySet[Upload]) -> bool:
+    return among.filter(status__in=ACTIVE_STATUSES).exists()

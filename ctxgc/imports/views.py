@@ -8,6 +8,8 @@ from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST, require_safe
 
+from ctxgc.accounts.access import visible
+from ctxgc.accounts.projects import chosen_project
 from ctxgc.errors import BadInput, NotFound
 from ctxgc.formats.files import CHUNK_BYTES
 from ctxgc.imports.exports import EXPORT_FORMATS, export_to_file
@@ -20,9 +22,10 @@ from ctxgc.imports.uploads import (
     uploads_to_show,
 )
 from ctxgc.jobs.heartbeats import worker_is_up
+from ctxgc.models import Upload
 from ctxgc.ops.overview import policy_names
 from ctxgc.sessions.setup import Setup
-from ctxgc.web.params import ConsoleRequest, int_param, paginate
+from ctxgc.web.params import ConsoleRequest, int_param, paginate, signed_in_user
 from ctxgc.web.responses import require_operator
 
 UPLOADS_PER_PAGE = 100
@@ -31,10 +34,11 @@ MAX_FAULTY_NAMES = 10
 
 @require_safe
 def uploads(request: ConsoleRequest) -> HttpResponse:
-    active, drop = any_upload_active(), latest_upload_batch()
+    own = visible(signed_in_user(request), Upload)
+    active, drop = any_upload_active(own), latest_upload_batch(own)
     faulty = drop.filter(HAS_ERRORS)
     values = {
-        "page": paginate(request, uploads_to_show(), size=UPLOADS_PER_PAGE),
+        "page": paginate(request, uploads_to_show(own), size=UPLOADS_PER_PAGE),
         "drop_count": drop.count(),
         "faulty_count": faulty.count(),
         "faulty_names": faulty.values_list("name", flat=True)[:MAX_FAULTY_NAMES],
@@ -48,6 +52,7 @@ def uploads(request: ConsoleRequest) -> HttpResponse:
 @require_POST
 def add(request: ConsoleRequest) -> HttpResponse:
     owner = require_operator(request)
+    project = chosen_project(owner, request.POST.get("project"))
     setup = Setup(
         policy=request.POST.get("policy") or None, budget=int_param(request.POST, "budget")
     )
@@ -56,7 +61,7 @@ def add(request: ConsoleRequest) -> HttpResponse:
     folder = request.POST.get("folder", "")[:255]
     for file in files:
         name = "/".join(filter(None, (folder, file.name or "upload")))
-        queue_upload(owner, name, file.chunks(), setup)
+        queue_upload(owner, name, file.chunks(), setup, project.name)
     return HttpResponse(status=204) if request.htmx else redirect("uploads")
 
 

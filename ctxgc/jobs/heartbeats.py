@@ -34,9 +34,9 @@ class Backlog:
     wait: float  # seconds since the oldest queued job fell due
 
 
-def job_backlog() -> Backlog:
+def job_backlog(project: str) -> Backlog:
     now, queued = timezone.now(), Q(status=Job.Status.QUEUED)
-    sums = Job.objects.filter(status__in=ACTIVE_STATUSES).aggregate(
+    sums = Job.objects.filter(status__in=ACTIVE_STATUSES, session__project=project).aggregate(
         queued=Count("id", filter=queued),
         running=Count("id", filter=~queued),
         due=Min("not_before", filter=queued),

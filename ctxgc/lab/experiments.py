@@ -5,6 +5,8 @@ from pathlib import Path
 
 from django.conf import settings
 
+from ctxgc.accounts.access import authorize
+from ctxgc.accounts.projects import chosen_project
 from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import BadInput, Refused, TooBig
@@ -13,7 +15,7 @@ from ctxgc.jobs.spool import delete_spooled_files, spool_files
 from ctxgc.lab import limits
 from ctxgc.lab.comparison import Comparison
 from ctxgc.lab.scoring.trials import Contender, Method
-from ctxgc.models import Experiment, User
+from ctxgc.models import Experiment, Session, User
 from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.models.upload import new_file_name
 from ctxgc.sessions.actor import Actor
@@ -27,11 +29,17 @@ def queue_experiment(
     requested: Comparison,
     session_ids: Sequence[str],
     files: Sequence[tuple[str, Iterable[bytes]]] = (),
+    project: str | None = None,
 ) -> Experiment:
-    """`file_count` holds (name, chunks of content) pairs."""
+    """`files` holds (name, chunks of content) pairs. Sessions, if any, decide the `project`."""
     ids = list(dict.fromkeys(session_ids))
+    checked = ids[: limits.MAX_CONVERSATIONS]  # any more are refused below
+    projects = {authorize(owner, Session, id, write=True).project_id for id in checked}
     _check_limits(requested, ids, len(files))
+    if len(projects) > 1:
+        raise BadInput("choose the sessions of one project, whose members then see the results")
     experiment = Experiment(
+        project=chosen_project(owner, projects.pop() if projects else project),
         owner=owner,
         sessions=ids,
         files=[[name, new_file_name()] for name, _ in files],

@@ -83,8 +83,8 @@ class NumberedLoss:
     loss: Loss
 
 
-def list_experiments() -> QuerySet[Experiment]:
-    listed = Experiment.objects.select_related("owner").annotate(done=Count("subjects"))
+def list_experiments(among: QuerySet[Experiment]) -> QuerySet[Experiment]:
+    listed = among.select_related("owner").annotate(done=Count("subjects"))
     return listed.defer("skipped", "notes").order_by("-id")
 
 
@@ -107,9 +107,9 @@ def contender_at(experiment: Experiment, place: int) -> Contender:
     return contenders[place]
 
 
-def sessions_to_offer(chosen: list[str]) -> list[Session]:
+def sessions_to_offer(among: QuerySet[Session], chosen: list[str]) -> list[Session]:
     """The chosen sessions, then the newest others that have an assistant turn to replay."""
-    sessions = Session.objects.only("title", "model", "message_count", "history_tokens")
+    sessions = among.only("project", "title", "model", "message_count", "history_tokens")
     ids = [id for id in chosen if is_valid_id(id)]
     newest = sessions.filter(archived=False, last_assistant__gt=0).exclude(id__in=ids)
     return [*sessions.filter(id__in=ids), *newest.order_by("-updated")[:MAX_SESSIONS_OFFERED]]

@@ -65,7 +65,7 @@ class _Work:
     def __init__(self, experiment: Experiment, over: threading.Event) -> None:
         self.experiment, self.held, self.over = experiment, if_leased(experiment), over
         self.asked = comparison_of(experiment)
-        self.room, self.screen = ExperimentQuota(), hooks.screen(None)
+        self.room, self.screen = ExperimentQuota(), hooks.screen(None, experiment.project_id)
         self.skipped: list[dict[str, str]] = []
         self.done = self.step = 0.0  # shares of the whole: so far, and of one turn
         self.reported = time.monotonic()

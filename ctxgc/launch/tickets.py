@@ -17,6 +17,7 @@ from ctxgc.accounts.users import get_or_create_admin
 from ctxgc.errors import BadInput, Refused, Unauthenticated
 from ctxgc.launch import live_files
 from ctxgc.models import Token
+from ctxgc.models.project import DEFAULT_PROJECT
 
 TOKEN_NAME = "ctxgc-run"
 TICKET_PREFIX = TOKEN_PREFIX + "run_"
@@ -37,7 +38,7 @@ def get_or_create_run_token() -> Token:
     """The owner of every launched agent's sessions. Its own secret is kept nowhere."""
     with suppress(BadInput):  # it exists
         create_token(get_or_create_admin(), TOKEN_NAME, Token.Role.AGENT)
-    token = get_token_by_name(TOKEN_NAME)
+    token = get_token_by_name(TOKEN_NAME, DEFAULT_PROJECT)
     if token.role != Token.Role.AGENT:
         raise Refused(f"the token {TOKEN_NAME} is not an agent's; revoke it, and run this again")
     return token

@@ -10,6 +10,7 @@ from ctxgc.models.lab import Experiment, Quote, Subject, Trial
 from ctxgc.models.log import Clearing, Fact, Ledger, Record, Run
 from ctxgc.models.notice import Notice
 from ctxgc.models.policy import Policy
+from ctxgc.models.project import Membership, Project
 from ctxgc.models.purge import Ban, Purge
 from ctxgc.models.search import SearchEntry, Shelf
 from ctxgc.models.session import Session
@@ -33,12 +34,14 @@ __all__ = [
     "Job",
     "Ledger",
     "LoginLink",
+    "Membership",
     "Memory",
     "Message",
     "Notice",
     "Part",
     "Policy",
     "Preset",
+    "Project",
     "Purge",
     "Quote",
     "Receipt",

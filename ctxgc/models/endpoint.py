@@ -1,31 +1,17 @@
 """Summarizer endpoints, their sampling presets, and the calls made to them."""
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.core.validators import MinValueValidator, RegexValidator
+from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.models.job import Job
+from ctxgc.models.key_variables import key_variable_error, validate_base_url, validate_key_variable
 
 # A policy names this endpoint to use the built-in summarizer even when a default one is set.
 BUILT_IN_SUMMARIZER = "extractive"
 DEFAULT_ENDPOINT = "default"
 _RESERVED_PARAMETERS = ("messages", "model", "n", "stream", "tools", "tool_choice", "functions")
-DEFAULT_KEY_VARIABLE = "CTXGC_SUMMARIZER_API_KEY"
-# Variables that hold ctxgc's own secrets. No endpoint is ever sent one.
-OWN_SECRETS = (
-    "CTXGC_SECRET_KEY",
-    "CTXGC_TOKEN",
-    "CTXGC_WEBHOOK_SECRET",
-    "CTXGC_WEBHOOK_URL",
-    "CTXGC_DATABASE_URL",
-    "CTXGC_REDIS_URL",
-    "POSTGRES_PASSWORD",
-    "PGPASSWORD",
-    "REDIS_PASSWORD",
-)
 
 
 class Endpoint(models.Model):
@@ -35,21 +21,14 @@ class Endpoint(models.Model):
     url = models.CharField(
         "URL",
         max_length=500,
-        validators=[
-            RegexValidator(r"^https?://[^\s@?#]+$", "Give an http(s) URL, with no key in it.")
-        ],
+        validators=[validate_base_url],
         help_text="The SDK's base_url, such as https://api.openai.com/v1.",
     )
     model = models.CharField(max_length=200, blank=True, help_text="A policy may name another.")
     key_variable = models.CharField(
         max_length=100,
         blank=True,
-        validators=[
-            RegexValidator(
-                r"^[A-Z][A-Z\d_]*(KEY|TOKEN)[A-Z\d_]*$",
-                "Give the name of a variable, with KEY or TOKEN in it, and not the key itself.",
-            )
-        ],
+        validators=[validate_key_variable],
         help_text="The environment variable that holds the API key. Keys are never stored.",
     )
     window = models.PositiveIntegerField(
@@ -81,20 +60,7 @@ class Endpoint(models.Model):
             raise ValidationError({"key_variable": f"{cause}."})
 
     def key_variable_error(self) -> str:
-        """Why the key must not be sent to this URL, or "" if it may be."""
-        if (name := self.key_variable.upper()) in OWN_SECRETS:
-            return f"{name} is one of ctxgc's own secrets, and is never sent to an endpoint"
-        intended_url = {
-            DEFAULT_KEY_VARIABLE: settings.SUMMARIZER_URL,
-            **{PROVIDERS[each].key_variable: url for each, url in settings.UPSTREAMS.items()},
-        }.get(name)
-        if intended_url and _origin(intended_url) != _origin(self.url):
-            return f"{name} is ctxgc's key for another server; give this one a variable of its own"
-        return ""
-
-
-def _origin(url: str) -> list[str]:
-    return url.lower().split("/")[:3]
+        return key_variable_error(self.key_variable, self.url)
 
 
 class Preset(models.Model):

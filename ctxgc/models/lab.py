@@ -4,6 +4,7 @@ from django.db import models
 
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.models.leased import Leased
+from ctxgc.models.project import project_field
 from ctxgc.models.session import Session
 from ctxgc.models.user import User
 
@@ -11,6 +12,7 @@ from ctxgc.models.user import User
 class Experiment(Leased):
     """Policies and budgets, to compare on some sessions and files."""
 
+    project = project_field("experiments")
     owner = models.ForeignKey(User, models.CASCADE, related_name="experiments")
     sessions = models.JSONField(default=list, blank=True)
     # For each file, its uploaded name and the name that it is stored under until the job ends.

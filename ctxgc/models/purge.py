@@ -6,6 +6,7 @@ from django.utils.crypto import salted_hmac
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.models.leased import Leased
 from ctxgc.models.part_status import ActorKind
+from ctxgc.models.project import Project
 from ctxgc.models.session import Session
 
 
@@ -23,6 +24,10 @@ class Purge(Leased):
         SESSIONS = "sessions"
         RETENTION = "retention"
 
+    # Null for a string that is purged in every project.
+    project = models.ForeignKey(
+        Project, models.CASCADE, null=True, blank=True, related_name="purges", db_index=False
+    )
     kind = models.CharField(max_length=16, choices=Kind)
     actor = AnyTextField()
     actor_kind = models.CharField(max_length=16, choices=choices(ActorKind))
@@ -32,7 +37,7 @@ class Purge(Leased):
     lifted_by = AnyTextField(blank=True)
     key_check = models.CharField(max_length=16, default=key_check)
 
-    # The session that the user named comes first. If empty, a string is purged everywhere.
+    # The session that the user named comes first. If empty, a string is purged in them all.
     sessions = models.JSONField(default=list, blank=True)
     parts = models.JSONField(default=list, blank=True)  # their numbers in the first session
 
@@ -63,7 +68,8 @@ class Purge(Leased):
     @property
     def scope(self) -> str:
         if not self.sessions:
-            return "a string, everywhere"
+            where = f"in project {self.project_id}" if self.project_id else "everywhere"
+            return f"a string, {where}"
         first, others = self.sessions[0], len(self.sessions) - 1
         where = f"session {first}" + f" and {others:,} more" * bool(others)
         if self.kind == self.Kind.PARTS:
@@ -81,7 +87,7 @@ class Ban(models.Model):
         CONVERSATION = "conversation"
 
     purge = models.ForeignKey(Purge, models.CASCADE, related_name="bans")
-    # Null means that the ban applies to all sessions.
+    # Null means that the ban applies to all sessions in the purge's project or, with none, to all.
     session = models.ForeignKey(Session, models.CASCADE, null=True, blank=True, related_name="bans")
     kind = models.CharField(max_length=16, choices=Kind)
     digest = models.CharField(max_length=64, db_index=True)

@@ -7,6 +7,7 @@ from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import Dialect
 from ctxgc.models.fields import AnyJSONField, AnyTextField, choices, enum_constraint
 from ctxgc.models.policy import Policy
+from ctxgc.models.project import project_field
 from ctxgc.models.token import Token
 from ctxgc.models.user import User
 
@@ -30,6 +31,7 @@ class Session(models.Model):
         OFFERED = "offered"  # since a run first took something out
 
     id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
+    project = project_field("sessions")
     owner = models.ForeignKey(User, models.PROTECT, related_name="sessions")
     # The token that made it. Keys and hash chains are matched only within one owner and token.
     token = models.ForeignKey(Token, models.PROTECT, null=True, blank=True, related_name="sessions")

@@ -4,6 +4,7 @@ from django.db import models
 
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.models.leased import Leased
+from ctxgc.models.project import project_field
 from ctxgc.models.user import User
 
 
@@ -14,6 +15,7 @@ def new_file_name() -> str:
 class Upload(Leased):
     """A file uploaded to the console, with its import's progress and report."""
 
+    project = project_field("uploads")
     owner = models.ForeignKey(User, models.CASCADE, related_name="uploads")
     name = AnyTextField()  # the browser's folder and file name; never used as a path
     stored_as = models.CharField(max_length=32, default=new_file_name)

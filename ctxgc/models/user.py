@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -5,38 +6,38 @@ from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
 from django.utils import timezone
 
+from ctxgc.models.project import DEFAULT_PROJECT, Membership, Project
+
+ADMIN = "admin"
+
 
 class UserManager(BaseUserManager["User"]):
-    def create_user(self, username: str, password: str | None = None, **fields: Any) -> "User":
-        user = self.model(username=self.model.normalize_username(username), **fields)
+    def create_user(
+        self, username: str, password: str | None = None, role: str = "", **fields: Any
+    ) -> "User":
+        """`role` is "admin", or a role in the default project. With none, they see nothing."""
+        name = self.model.normalize_username(username)
+        user = self.model(username=name, is_admin=role == ADMIN, **fields)
         user.set_password(password)
         user.save()
+        if role not in ("", ADMIN):
+            user.memberships.create(project_id=DEFAULT_PROJECT, role=Membership.Role(role))
         return user
 
     def create_superuser(self, username: str, password: str | None = None) -> "User":
-        return self.create_user(username, password, role=User.Role.ADMIN)
+        return self.create_user(username, password, role=ADMIN)
 
     def admins(self) -> models.QuerySet["User"]:
-        return self.filter(role=User.Role.ADMIN, is_active=True).order_by("id")
+        return self.filter(is_admin=True, is_active=True).order_by("id")
 
 
 class User(AbstractBaseUser):
-    """The role alone decides what a user may do: there are no groups or single permissions."""
-
-    class Role(models.TextChoices):
-        VIEWER = "viewer"
-        OPERATOR = "operator"
-        ADMIN = "admin"
+    """An admin may do anything. Anyone else has a role in each of their projects."""
 
     username = models.CharField(
         max_length=150, unique=True, validators=[UnicodeUsernameValidator()]
     )
-    role = models.CharField(
-        max_length=16,
-        choices=Role,
-        default=Role.VIEWER,
-        help_text="A viewer reads. An operator also changes sessions. An admin also has the admin.",
-    )
+    is_admin = models.BooleanField("admin", default=False)
     is_active = models.BooleanField(
         "active", default=True, help_text="Turn this off to shut the user out."
     )
@@ -46,15 +47,39 @@ class User(AbstractBaseUser):
 
     USERNAME_FIELD = "username"
 
+    # The project of the session, or other row, that this request's page is about.
+    current_project: str | None = None
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """By the name of each project that they can see, in order."""
+        if self.is_admin:
+            names = Project.objects.values_list("name", flat=True)
+            return dict.fromkeys(names, Membership.Role.OPERATOR)
+        return dict(self.memberships.order_by("project_id").values_list("project", "role"))
+
+    @property
+    def operated_projects(self) -> list[str]:
+        return [name for name, role in self.roles.items() if role == Membership.Role.OPERATOR]
+
     @property
     def can_operate(self) -> bool:
-        return self.role != self.Role.VIEWER
+        """In the current project or, on a page that has none, in any."""
+        if self.is_admin:
+            return True
+        projects = self.operated_projects
+        return self.current_project in projects if self.current_project else bool(projects)
+
+    @property
+    def has_several_projects(self) -> bool:
+        """Pages speak of projects only if so."""
+        return len(self.roles) > 1
 
     # What Django's admin asks of a user.
 
     @property
     def is_staff(self) -> bool:
-        return self.is_active and self.role == self.Role.ADMIN
+        return self.is_active and self.is_admin
 
     def has_perm(self, perm: str, obj: Any = None) -> bool:
         return self.is_staff

@@ -96,11 +96,13 @@ class Alert:
     cases: tuple[AlertCase, ...] = ()  # most recently updated first
 
 
-def alerts() -> list[Alert]:
-    """All current problems, worst first. Archived sessions are ignored."""
+def alerts(projects: Collection[str] | None = None) -> list[Alert]:
+    """The problems of these projects, or of all, worst first. Archived sessions are ignored."""
     found = [] if worker_is_up() else [Alert(AlertKind.WORKER_DOWN)]
     failed = Job.objects.filter(session=OuterRef("id")).exclude(error="").order_by("-id")
     affected = Session.objects.filter(has_any_problem(), archived=False).order_by("-updated")
+    if projects is not None:
+        affected = affected.filter(project__in=projects)
     rows = list(
         affected.values_list("id", "title", Subquery(failed.values("error")[:1]), *_problem_flags())
     )
@@ -111,7 +113,7 @@ def alerts() -> list[Alert]:
             if flags[n]
         )
         if problem is AlertKind.PROXY_FAULT:
-            cases = _fault_cases()
+            cases = _fault_cases(projects)
         if cases:
             found.append(Alert(problem, cases))
     return found
@@ -162,12 +164,14 @@ def _recent_faults() -> QuerySet[Exchange]:
     return Exchange.objects.filter(time__gte=timezone.now() - FAULT_SHOWN_FOR).exclude(fault="")
 
 
-def _fault_cases() -> tuple[AlertCase, ...]:
+def _fault_cases(projects: Collection[str] | None) -> tuple[AlertCase, ...]:
     """The newest fault of each session, and of each token's requests that got no session."""
     # Asked to group them directly, SQLite walks every exchange in the order of its session.
     faults = Exchange.objects.filter(id__in=_recent_faults().values("id"))
     newest = faults.values("session", "token").annotate(newest=Max("id")).values("newest")
     rows = Exchange.objects.filter(id__in=newest).exclude(session__archived=True).order_by("-id")
+    if projects is not None:
+        rows = rows.filter(token__project__in=projects)
     return tuple(
         AlertCase(id, title, fault) if id else AlertCase("", f"{token}, with no session", fault)
         for id, title, token, fault in rows.values_list(

@@ -33,6 +33,9 @@ MAX_TAGS_LISTED = 100
 @dataclass(frozen=True, slots=True)
 class SessionFilter:
     q: str = ""
+    project: str = ""
+    token: str = ""  # its name
+    model: str = ""
     tag: str = ""
     policy: str = ""
     health: str = ""  # a problem, or ANY_PROBLEM
@@ -45,10 +48,23 @@ class SessionFilter:
         return replace(self, sort="", archived=False) != SessionFilter()
 
 
-def matching_sessions(filters: SessionFilter) -> QuerySet[Session]:
-    sessions = Session.objects.filter(archived=filters.archived)
+def matching_sessions(among: QuerySet[Session], filters: SessionFilter) -> QuerySet[Session]:
+    sessions = among.filter(archived=filters.archived)
     if not filters.narrowed:  # one row for a conversation, which links to its children
         sessions = sessions.exclude(parent__archived=filters.archived)
+    sessions = narrow(sessions, filters)
+    sort = filters.sort or DEFAULT_ORDER
+    column = SORT_ORDERS[sort.removeprefix("-")]
+    last = True if sort.removeprefix("-") == "run" else None  # NULLS LAST prevents index use
+    order = column.desc(nulls_last=last) if sort.startswith("-") else column.asc(nulls_last=last)
+    sessions = sessions.select_related("policy").defer("tools", "envelope", "policy__settings")
+    return sessions.order_by(order, "id")
+
+
+def narrow(sessions: QuerySet[Session], filters: SessionFilter) -> QuerySet[Session]:
+    """Those that pass the filters, in the archive or not."""
+    named = {"project": filters.project, "token__name": filters.token, "model": filters.model}
+    sessions = sessions.filter(**{column: name for column, name in named.items() if name})
     if filters.parent:
         sessions = sessions.filter(parent=filters.parent)
     if filters.q:
@@ -61,12 +77,7 @@ def matching_sessions(filters: SessionFilter) -> QuerySet[Session]:
         sessions = sessions.filter(has_any_problem())
     elif filters.health:
         sessions = sessions.filter(has_problem(AlertKind(filters.health)))
-    sort = filters.sort or DEFAULT_ORDER
-    column = SORT_ORDERS[sort.removeprefix("-")]
-    last = True if sort.removeprefix("-") == "run" else None  # NULLS LAST prevents index use
-    order = column.desc(nulls_last=last) if sort.startswith("-") else column.asc(nulls_last=last)
-    sessions = sessions.select_related("policy").defer("tools", "envelope", "policy__settings")
-    return sessions.order_by(order, "id")
+    return sessions
 
 
 def last_runs(sessions: Sequence[Session]) -> dict[str, Run]:
@@ -92,9 +103,9 @@ def has_tag(tag: str) -> Q:
     return Q(*(GreaterThan(StrIndex(tags, Value(text)), 0) for text in spellings), _connector=Q.OR)
 
 
-def tags_in_use() -> list[str]:
+def tags_in_use(sessions: QuerySet[Session]) -> list[str]:
     """The most common tags, in alphabetical order."""
-    lists = Session.objects.exclude(tags=[]).values_list("tags", flat=True).distinct()
+    lists = sessions.exclude(tags=[]).values_list("tags", flat=True).distinct()
     counts = Counter(str(tag) for tags in lists for tag in tags)
     return sorted((tag for tag, _ in counts.most_common(MAX_TAGS_LISTED)), key=str.casefold)
 

@@ -19,6 +19,7 @@ from ctxgc.engine.policy import BUILT_IN_POLICIES
 from ctxgc.errors import BadInput, Refused
 from ctxgc.jobs.heartbeats import worker_is_up
 from ctxgc.models import schema
+from ctxgc.models.project import DEFAULT_PROJECT
 from ctxgc.ops.backup import (
     EXCLUDED_TABLES,
     BackupReader,
@@ -31,7 +32,10 @@ from ctxgc.sessions.lookups import BATCH_SIZE
 
 # Tables that migrations fill, which don't count as data. Edited schedules need no check, since
 # editing them takes a user, and a user does count.
-_SEEDED_TABLES = ("auth_permission", "django_content_type", "django_celery_beat_", "ctxgc_policy")
+_SEEDED_TABLES = (
+    *("auth_permission", "django_content_type", "django_celery_beat_"),
+    *("ctxgc_policy", "ctxgc_project"),
+)
 
 Tables = dict[str, type[Model]]
 
@@ -112,6 +116,10 @@ def _has_data(tables: Tables) -> bool:
     if policies := tables.get("ctxgc_policy"):
         rows = policies._base_manager.values_list("name", "description", "settings")
         if any(BUILT_IN_POLICIES.get(name) != tuple(rest) for name, *rest in rows):
+            return True
+    if projects := tables.get("ctxgc_project"):
+        untouched = {f.name: f.get_default() for f in projects._meta.fields if not f.primary_key}
+        if projects._base_manager.exclude(name=DEFAULT_PROJECT, **untouched).exists():
             return True
     own = (
         tables[name] for name in tables if not name.startswith((*_SEEDED_TABLES, *EXCLUDED_TABLES))

@@ -1,18 +1,20 @@
-"""Figures across all sessions, archived ones included."""
+"""Figures across sessions, archived ones included."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import connection
-from django.db.models import Count, F, IntegerField, Q, Sum
+from django.db.models import Count, F, IntegerField, Q, QuerySet, Sum
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from ctxgc.models import Run, Session
-from ctxgc.sessions.log import IS_ROUTINE
+from ctxgc.sessions.log import IS_ROUTINE, Within, runs_in
 from ctxgc.sessions.spending import Costs, cost_sums
 
 SLICE_COUNT = 64
+COST_GROUPINGS = {"project": "project_id", "token": "token__name", "model": "model"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +38,30 @@ class TimeSlice:
     runs: int
 
 
-def read_totals() -> Totals:
-    sums = Session.objects.aggregate(
+@dataclass(frozen=True, slots=True)
+class CostGroup:
+    name: str  # empty for the sessions that have no token, or no known model
+    sessions: int
+    costs: Costs
+
+
+def costs_by(sessions: QuerySet[Session]) -> dict[str, list[CostGroup]]:
+    """The totals by "project", by "token" and by "model", each with the dearest first."""
+    rows = sessions.order_by().values_list(*COST_GROUPINGS.values())
+    found = list(rows.annotate(Count("id"), **cost_sums()))
+    totals = {}
+    for place, grouping in enumerate(COST_GROUPINGS):
+        by_name = defaultdict(list)
+        for row in found:
+            by_name[row[place] or ""].append(row[len(COST_GROUPINGS) :])
+        sums = {name: list(map(sum, zip(*each, strict=True))) for name, each in by_name.items()}
+        groups = (CostGroup(name, count, Costs(*costs)) for name, (count, *costs) in sums.items())
+        totals[grouping] = sorted(groups, key=lambda group: (-group.costs.paid, group.name))
+    return totals
+
+
+def read_totals(sessions: QuerySet[Session]) -> Totals:
+    sums = sessions.aggregate(
         sessions=Count("id"),
         in_archive=Count("id", filter=Q(archived=True)),
         messages=Sum("message_count", default=0),
@@ -49,15 +73,15 @@ def read_totals() -> Totals:
         **cost_sums(),
     )
     if sums["dropped"]:
-        changed = Session.objects.exclude(dropped_tokens=0)
+        changed = sessions.exclude(dropped_tokens=0)
         sums["runs"] -= Run.objects.filter(IS_ROUTINE, session__in=changed).count()
     costs = Costs(*map(sums.pop, cost_sums()))
     return Totals(**sums, costs=costs)
 
 
-def reclaimed_over(period: timedelta) -> list[TimeSlice]:
+def reclaimed_over(period: timedelta, within: Within) -> list[TimeSlice]:
     """Tokens reclaimed in equal time slices, from the period's first run to its last."""
-    runs = Run.objects.filter(time__gte=timezone.now() - period)
+    runs = runs_in(within).filter(time__gte=timezone.now() - period)
     runs = runs.exclude(tokens_before=F("tokens_after"))  # such as a client's, at every turn
     times = runs.order_by("time").values_list("time", flat=True)
     first, last = times.first(), times.last()

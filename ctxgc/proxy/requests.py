@@ -112,7 +112,7 @@ def _prepare(
             get_policy(options.policy)
         except NotFound as error:
             raise BadInput(str(error), "X-Ctxgc-Policy") from None
-    observe = token.observe if options.observe is None else options.observe
+    observe = token.observes if options.observe is None else options.observe
     exchange = Exchange(token=token, dialect=dialect, observed=observe, status=0)
     forward = Forward(content, header_rules.for_upstream(headers, dialect), exchange, {})
     try:

@@ -104,12 +104,12 @@ def check_not_purged(
             for each in key_forms(key)
             for digest in _sought((own["owner_id"], own["token"] and own["token"].id, each), hashes)
         )
-        check_unbanned(digests)
+        check_unbanned(own["project_id"], digests)
 
 
-def check_unbanned(digests: Iterable[str]) -> None:
+def check_unbanned(project: str, digests: Iterable[str]) -> None:
     for batch in batches(digests):
-        if ban := Ban.objects.filter(digest__in=batch).first():
+        if ban := Ban.objects.filter(digest__in=batch, purge__project=project).first():
             raise Purged(f"this conversation was purged (purge {ban.purge_id}), and is kept out")
 
 

@@ -22,6 +22,7 @@ from ctxgc.purge.stored_text import (
     rows_of_session,
     rows_outside_sessions,
     scrubbed_rows,
+    sessions_in,
 )
 from ctxgc.purge.text.finder import StringFinder, ascii_lower
 from ctxgc.purge.text.messages import StoredMessage, scrub_message
@@ -130,15 +131,17 @@ def _with_original_id(session: Session, held: StoredMessage) -> Message:
     return replace(held.message, id=session.original_message_id(held.message.id))
 
 
-def preview_string(string: str, session_id: str | None, seconds: float = math.inf) -> PurgePreview:
-    """The newest sessions are searched first."""
+def preview_string(
+    string: str, session_id: str | None, seconds: float = math.inf, *, project: str | None = None
+) -> PurgePreview:
+    """With the scope of `purge_string`. The newest sessions are searched first."""
     finder, preview = StringFinder.of(validate_purge_string(string), hashing_key()), PurgePreview()
     deadline = time.monotonic() + seconds
     if session_id:
         ids = related_session_ids(get_session(session_id), subagents=True)
     else:
-        ids = list(Session.objects.order_by("-updated").values_list("id", flat=True))
-        for rows in rows_outside_sessions():
+        ids = list(sessions_in(project).order_by("-updated").values_list("id", flat=True))
+        for rows in rows_outside_sessions(project):
             preview.elsewhere += {model_label(rows.model): len(list(scrubbed_rows(rows, finder)))}
     for done, id in enumerate(ids):
         if session := Session.objects.filter(id=id).only("title", "message_count").first():

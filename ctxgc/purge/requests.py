@@ -23,12 +23,21 @@ MAX_NOTE_CHARS = 1_000
 
 
 @transaction.atomic
-def purge_string(string: str, session_id: str | None, actor: Actor, note: str = "") -> Purge:
-    """Purge a string from a session with its branches and sub-agents, or from all if None."""
-    string = validate_purge_string(string)
-    ids = related_session_ids(get_session(session_id), subagents=True) if session_id else []
+def purge_string(
+    string: str, session_id: str | None, actor: Actor, note: str = "", *, project: str | None = None
+) -> Purge:
+    """Purge a string from a session with its branches and sub-agents.
+
+    With no session, purge it from all of the `project` or, with none of that either, everywhere.
+    """
+    string, ids = validate_purge_string(string), []
+    if session_id:
+        session = get_session(session_id)
+        ids, project = related_session_ids(session, subagents=True), session.project_id
     finder = StringFinder.of(string, hashing_key())
-    purge = _create_purge(Purge.Kind.STRING, actor, scrub_values(note, finder), sessions=ids)
+    purge = _create_purge(
+        Purge.Kind.STRING, project, actor, scrub_values(note, finder), sessions=ids
+    )
     _create_bans(purge, Ban.Kind.STRING, map(asdict, finder.traces))
     return purge
 
@@ -46,7 +55,9 @@ def purge_parts(
     session = get_session(session_id)
     parts = parts_to_purge(session, message_ids, part_ids)
     ids = related_session_ids(session, subagents=False)
-    purge = _create_purge(Purge.Kind.PARTS, actor, note, sessions=ids, parts=parts)
+    purge = _create_purge(
+        Purge.Kind.PARTS, session.project_id, actor, note, sessions=ids, parts=parts
+    )
     _create_bans(purge, Ban.Kind.PART, [{"digest": d} for d in part_digests(session, set(parts))])
     return purge
 
@@ -72,7 +83,10 @@ def purge_sessions(
             f"copies are in {others:,} more, which are branches or sub-agents;"
             " ask for the children to be purged too"
         )
-    purge = _create_purge(kind, actor, note, sessions=[session.id for session in sessions])
+    project, *other_projects = {session.project_id for session in sessions}
+    if other_projects:
+        raise BadInput("purge one project's sessions at a time")
+    purge = _create_purge(kind, project, actor, note, sessions=[session.id for session in sessions])
     mark_as_purging(purge, sessions)
     return purge
 
@@ -97,13 +111,15 @@ def retry_purge(purge_id: int) -> Purge:
     return get_purge(purge_id)
 
 
-def _create_purge(kind: Purge.Kind, actor: Actor, note: str, **scope: Any) -> Purge:
+def _create_purge(
+    kind: Purge.Kind, project: str | None, actor: Actor, note: str, **scope: Any
+) -> Purge:
     if actor.kind is ActorKind.AGENT:
         raise Forbidden("an agent can't purge")
     if len(note) > MAX_NOTE_CHARS:
         raise BadInput(f"must be at most {MAX_NOTE_CHARS:,} characters", "note")
     return Purge.objects.create(
-        kind=kind, actor=actor.name, actor_kind=actor.kind, note=note, **scope
+        kind=kind, project_id=project, actor=actor.name, actor_kind=actor.kind, note=note, **scope
     )
 
 

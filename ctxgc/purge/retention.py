@@ -1,14 +1,13 @@
-"""Purging the sessions that nobody has written to for CTXGC_RETENTION_DAYS."""
+"""Purging the sessions that nobody has written to for as long as their project keeps them."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.engine.values import State
-from ctxgc.models import Part, Purge, Session
+from ctxgc.models import Part, Project, Purge, Session
 from ctxgc.models.part_status import ActorKind
 from ctxgc.purge.related_sessions import lock_owners_of
 from ctxgc.purge.requests import purge_sessions
@@ -19,22 +18,21 @@ RETENTION_ACTOR = Actor("retention", ActorKind.COLLECTOR)
 MAX_SESSIONS_PER_PURGE = 200
 
 
-def retention_cutoff() -> datetime | None:
+def retention_cutoff(project: Project) -> datetime | None:
     """Rounded down to midnight, so that sessions expire together and the disk is wiped daily."""
-    if not settings.RETENTION_DAYS:
+    if not project.days_kept:
         return None
-    then = timezone.now() - timedelta(days=settings.RETENTION_DAYS)
+    then = timezone.now() - timedelta(days=project.days_kept)
     return then.replace(hour=0, minute=0, second=0, microsecond=0)
 
 
-def expired_sessions(limit: int | None = None) -> list[str]:
+def expired_sessions(project: Project, limit: int | None = None) -> list[str]:
     """Related sessions expire together or not at all, so the result may exceed `limit`."""
-    if (before := retention_cutoff()) is None or not Session.objects.filter(
-        updated__lt=before
-    ).exists():
+    before = retention_cutoff(project)
+    if before is None or not project.sessions.filter(updated__lt=before).exists():
         return []
-    rows = Session.objects.filter(purging=False).order_by("id")
-    found = {session.id: session for session in rows.only("parent", "updated", "tags")}
+    rows = project.sessions.filter(purging=False).order_by("id")
+    found = {session.id: session for session in rows.only("project", "parent", "updated", "tags")}
     families: defaultdict[str, list[str]] = defaultdict(list)
     for id in found:
         root = id
@@ -54,12 +52,16 @@ def expired_sessions(limit: int | None = None) -> list[str]:
 
 def expire_sessions() -> list[Purge]:
     """Only queues the purges."""
-    purges = []
-    while (before := retention_cutoff()) and (ids := expired_sessions(MAX_SESSIONS_PER_PURGE)):
+    return [purge for project in Project.objects.all() for purge in _expire_in(project)]
+
+
+def _expire_in(project: Project) -> list[Purge]:
+    purges, before = [], retention_cutoff(project)
+    while before and (ids := expired_sessions(project, MAX_SESSIONS_PER_PURGE)):
         with transaction.atomic():
             lock_owners_of(ids)
             list(Session.objects.filter(id__in=ids).select_for_update(no_key=True).values("id"))
-            if ids == expired_sessions(MAX_SESSIONS_PER_PURGE):  # none was written to meanwhile
+            if ids == expired_sessions(project, MAX_SESSIONS_PER_PURGE):  # none was written to
                 note = f"Not written to since {before:%Y-%m-%d}"
                 purge = purge_sessions(ids, RETENTION_ACTOR, note=note, kind=Purge.Kind.RETENTION)
                 purges.append(purge)

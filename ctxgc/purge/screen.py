@@ -49,22 +49,25 @@ SOURCES = (Kind.BLOB, Kind.OPAQUE, Kind.TOOL_RESULT)
 
 
 class BanScreen:
-    """The bans of one session and the global ones. Each kind is read when it is first used."""
+    """The bans of one session, of its project, and the global ones. Each is read on first use.
 
-    def __init__(self, session_id: str | None) -> None:
-        self.session_id = session_id
+    Give the `project` where there is no session yet.
+    """
+
+    def __init__(self, session_id: str | None, project: str | None = None) -> None:
+        self.session_id, self.project = session_id, project
 
     @classmethod
     def for_token(cls, token: Token) -> "BanScreen":
         """For a request whose session is not known: the strings banned in any of the token's."""
         screen = cls(None)
-        hashes = (StringHashes(*row) for row in _traces_for(token.id))
+        hashes = (StringHashes(*row) for row in _traces_for(token.id, token.project_id))
         screen.strings = StringFinder(hashes, hashing_key())
         return screen
 
     @cached_property
     def strings(self) -> StringFinder:
-        return banned_strings(self.session_id)
+        return banned_strings(self.session_id, self.project)
 
     @cached_property
     def parts(self) -> set[str]:
@@ -130,21 +133,28 @@ class BanScreen:
         Ban.objects.bulk_create((Ban(session=child, **row) for row in rows), batch_size=100)
 
 
-def banned_strings(session_id: str | None = None) -> StringFinder:
-    """Those that are banned everywhere, and in this session."""
-    return StringFinder((StringHashes(*row) for row in _traces(session_id)), hashing_key())
+def banned_strings(session_id: str | None, project: str | None) -> StringFinder:
+    """Those that are banned everywhere, in this project or the session's, and in the session."""
+    return StringFinder((StringHashes(*row) for row in _traces(session_id, project)), hashing_key())
 
 
 @PreparedQuery
-def _traces(session_id: QueryArgument) -> QuerySet[Ban, tuple[Any, ...]]:
-    everywhere = Q(kind=Ban.Kind.STRING, session=None)
+def _traces(session_id: QueryArgument, project: QueryArgument) -> QuerySet[Ban, tuple[Any, ...]]:
+    its_project = Session.objects.filter(id=session_id).values("project")
+    reaches = _holds_in(project) | Q(purge__project__in=its_project)
+    everywhere = Q(reaches, kind=Ban.Kind.STRING, session=None)
     bans = Ban.objects.filter(everywhere | Q(kind=Ban.Kind.STRING, session=session_id))
     return bans.values_list(*TRACE_FIELDS)
 
 
+def _holds_in(project: QueryArgument) -> Q:
+    return Q(purge__project=None) | Q(purge__project=project)
+
+
 @PreparedQuery
-def _traces_for(token_id: QueryArgument) -> QuerySet[Ban, tuple[Any, ...]]:
-    bans = Ban.objects.filter(Q(session=None) | Q(session__token=token_id), kind=Ban.Kind.STRING)
+def _traces_for(token_id: QueryArgument, project: QueryArgument) -> QuerySet[Ban, tuple[Any, ...]]:
+    everywhere = Q(_holds_in(project), session=None)
+    bans = Ban.objects.filter(everywhere | Q(session__token=token_id), kind=Ban.Kind.STRING)
     return bans.values_list(*TRACE_FIELDS).distinct()
 
 
@@ -185,16 +195,16 @@ def _screened(
 
 
 def screen_archive(
-    session_id: str, session: Json, rows: Iterator[ArchiveRow]
+    project: str, session_id: str, session: Json, rows: Iterator[ArchiveRow]
 ) -> Iterator[ArchiveRow]:
     """An archive is stored exactly or not at all, so one that would undo a purge is refused."""
-    check_unbanned([archive_digest(session_id)])
+    check_unbanned(project, [archive_digest(session_id)])
     purges = Run.objects.filter(
         session=session_id, kind=Run.Kind.PURGE, number__gt=session.get("run_count", 0)
     )
-    if Ban.objects.filter(session=session_id).exists() and purges.exists():
+    if Ban.objects.filter(session=session_id, purge__project=project).exists() and purges.exists():
         raise Purged("the archive is from before a purge of its session, and is kept out")
-    strings = banned_strings()
+    strings = banned_strings(None, project)
 
     def checked(row: ArchiveRow) -> ArchiveRow:
         if strings.traces and contains_match(list(row.columns.values()), strings):

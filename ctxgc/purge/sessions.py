@@ -38,7 +38,9 @@ def mark_as_purging(purge: Purge, sessions: list[Session]) -> None:
         )
         session.jobs.filter(status__in=ACTIVE_STATUSES).update(status=Job.Status.CANCELLED)
     for session in sessions:
-        others = Session.objects.filter(owner=session.owner_id, token=None, key=session.key)
+        others = Session.objects.filter(
+            project=session.project_id, owner=session.owner_id, token=None, key=session.key
+        )
         digests = conversation_digests(
             session, expired=purge.kind == Purge.Kind.RETENTION, alone=not others.exists()
         )

@@ -98,13 +98,24 @@ def rows_of_session(session_id: str) -> Iterator[QuerySet[Any]]:
     yield admin_entries(session_id)
 
 
-def rows_outside_sessions() -> Iterator[QuerySet[Any]]:
-    yield LogEntry.objects.all()
+def sessions_in(project: str | None) -> QuerySet[models.Session]:
+    return models.Session.objects.filter(**{"project": project} if project else {})
+
+
+def rows_outside_sessions(project: str | None) -> Iterator[QuerySet[Any]]:
+    """Given a project, only its own: not policies or the admin's log, which all projects share."""
+    if project is None:
+        yield LogEntry.objects.all()
     for model in _searched_models():
+        rows = model._base_manager.all()
+        if project is not None:
+            if not (to_project := _project_path(model)):
+                continue
+            rows = rows.filter(**{to_project: project})
         if not (path := _session_path(model)):
-            yield model._base_manager.all()
+            yield rows
         elif path == "session" and model._meta.get_field(path).null:
-            yield model._base_manager.filter(session=None)
+            yield rows.filter(session=None)
 
 
 def admin_entries(session_id: str) -> QuerySet[LogEntry]:
@@ -138,6 +149,16 @@ def _searched_models() -> list[type[Model]]:
 def _session_path(model: type[Model]) -> str | None:
     direct = any(field.name == "session" for field in model._meta.fields)
     return _SESSION_PATHS.get(model, "session" if direct else None)
+
+
+def _project_path(model: type[Model]) -> str | None:
+    """The lookup path to a row's project, through the rows that it can't be without."""
+    if any(field.name == "project" for field in model._meta.fields):
+        return "project"
+    for field in model._meta.fields:
+        if field.related_model and not field.null and (rest := _project_path(field.related_model)):
+            return f"{field.name}__{rest}"
+    return None
 
 
 def _searched_fields(model: type[Model]) -> list[Field[Any, Any]]:

@@ -57,7 +57,7 @@ def purge_string_in(session_id: str, finder: StringFinder, progress: PurgeProgre
 
 def purge_string_elsewhere(finder: StringFinder, progress: PurgeProgress) -> None:
     """Purge rows outside sessions: policies, upload reports, lab results and the admin's log."""
-    for rows in _matching_rows(rows_outside_sessions(), finder):
+    for rows in _matching_rows(rows_outside_sessions(progress.purge.project_id), finder):
         progress.check_stop()
         with transaction.atomic():
             progress.add(Counter({model_label(rows.model): len(_scrub(rows, finder))}))

@@ -3,23 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from ctxgc.accounts.access import check_may_purge
+from ctxgc.accounts.access import authorize, check_may_purge, visible
 from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.jobs.heartbeats import worker_is_up
-from ctxgc.models import Purge
+from ctxgc.models import Project, Purge, Session
 from ctxgc.purge import preview, requests
 from ctxgc.purge.work import REQUEST_SECONDS, run_purge
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.lookups import get_purge, get_session
 from ctxgc.web.formatting import as_sentence
-from ctxgc.web.params import ConsoleRequest, paginate
+from ctxgc.web.params import ConsoleRequest, paginate, signed_in_user
 from ctxgc.web.responses import require_operator
 
 PREVIEW_SECONDS = 10
@@ -30,8 +29,10 @@ _require_get_or_post = require_http_methods(["GET", "HEAD", "POST"])
 
 @require_safe
 def purges(request: ConsoleRequest) -> HttpResponse:
-    page = paginate(request, Purge.objects.order_by("-id"))
-    return render(request, "purges/list.html", {"page": page, "days": settings.RETENTION_DAYS})
+    user = signed_in_user(request)
+    page = paginate(request, visible(user, Purge).order_by("-id"))
+    expiring = [project for project in visible(user, Project) if project.days_kept]
+    return render(request, "purges/list.html", {"page": page, "expiring": expiring})
 
 
 @require_safe
@@ -83,6 +84,8 @@ def string(request: ConsoleRequest) -> HttpResponse:
         return render(request, "purges/string.html", values)
     try:
         actor, text = _authorize(request, everywhere=not id), preview.validate_purge_string(text)
+        if id:
+            authorize(signed_in_user(request), Session, id, write=True)
         if "confirm" in request.POST:
             note = _confirmed_note(request)
             return _run_and_redirect(requests.purge_string(text, id, actor, note), text)

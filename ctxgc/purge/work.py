@@ -32,6 +32,7 @@ from ctxgc.purge.progress import PurgeProgress
 from ctxgc.purge.related_sessions import with_descendants
 from ctxgc.purge.screen import BanScreen
 from ctxgc.purge.sessions import delete_session
+from ctxgc.purge.stored_text import sessions_in
 from ctxgc.purge.strings import purge_string_elsewhere, purge_string_in
 from ctxgc.purge.vacuum import WAITING_MESSAGE, compact_database, compact_if_due
 from ctxgc.sessions.lookups import get_session
@@ -122,12 +123,13 @@ def _stages(progress: PurgeProgress, string: str) -> list[Stage]:
             partial(_walk, progress, act, lambda: _latecomers(purge)),
             *last,
         ]
-    late = Session.objects.filter(updated__gte=purge.created).exclude(parent=None)
+    sessions = sessions_in(purge.project_id)
+    late = sessions.filter(updated__gte=purge.created).exclude(parent=None)
     elsewhere = partial(purge_string_elsewhere, finder, progress)
     return [
         _wait_for_new_sessions,
         elsewhere,  # first too, since a session takes its policy's text again with each write
-        partial(_walk, progress, act, lambda: _ids(Session.objects.all())),
+        partial(_walk, progress, act, lambda: _ids(sessions)),
         partial(_walk, progress, act, lambda: _ids(late)),
         partial(_wait_for_queued_files, progress),
         elsewhere,

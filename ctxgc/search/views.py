@@ -7,9 +7,11 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from ctxgc import search as searching
+from ctxgc.accounts.access import authorize, session_scope
 from ctxgc.engine.values import Fate, Kind, Role
+from ctxgc.models import Session
 from ctxgc.sessions.lookups import get_session
-from ctxgc.web.params import ConsoleRequest, enum_param, int_param, paginate
+from ctxgc.web.params import ConsoleRequest, enum_param, int_param, paginate, signed_in_user
 
 HITS_PER_PAGE = 20
 
@@ -22,8 +24,8 @@ class SearchTarget(StrEnum):
 @require_safe
 def search(request: ConsoleRequest) -> HttpResponse:
     params = request.GET
-    session_id = params.get("session")
-    within = get_session(session_id) if session_id else None
+    user, session_id = signed_in_user(request), params.get("session")
+    within = get_session(authorize(user, Session, session_id).id) if session_id else None
     source = enum_param(params, "in", SearchTarget)
     filters = searching.SearchFilters(
         role=enum_param(params, "role", Role),
@@ -34,7 +36,9 @@ def search(request: ConsoleRequest) -> HttpResponse:
     )
     query = params.get("q", "")
     offset = max(0, (int_param(params, "page") or 1) - 1) * HITS_PER_PAGE
-    results = searching.search(query, within, filters, top_k=HITS_PER_PAGE, offset=offset)
+    scope = within or session_scope(user)
+    results = searching.search(query, scope, filters, top_k=HITS_PER_PAGE, offset=offset)
+    found = Session.objects.filter(id__in={hit.session_id for hit in results.hits})
     values = {
         "query": query,
         "within": within,
@@ -47,6 +51,7 @@ def search(request: ConsoleRequest) -> HttpResponse:
             ("in", "History and summaries", list(SearchTarget), source),
         ],
         "results": results,
+        "writable": found.filter(project__in=user.operated_projects).values_list("id", flat=True),
         "capped": results.total == searching.MAX_RESULTS,
         "page": paginate(request, range(results.total), size=HITS_PER_PAGE),
     }

@@ -53,15 +53,19 @@ class Screen(Protocol):
     def copy_to(self, child: Session) -> None: ...
 
 
+class ScreenFor(Protocol):
+    def __call__(self, session_id: str | None, project: str | None = ...) -> Screen: ...
+
+
 class QueueSummary(Protocol):
     def __call__(self, session: Session, trigger: Trigger | None, *, swept: bool = ...) -> None: ...
 
 
 class Hooks:
     # Purge
-    screen: Callable[[str | None], Screen]
+    screen: ScreenFor
     check_not_purged: Callable[[Owner, str, Sequence[str], Sequence[ReceivedMessage]], None]
-    screen_archive: Callable[[str, Json, Iterator[ArchiveRow]], Iterator[ArchiveRow]]
+    screen_archive: Callable[[str, str, Json, Iterator[ArchiveRow]], Iterator[ArchiveRow]]
     # Search
     index_parts: Callable[[Session, Iterable[SearchablePart], Insert], None]
     reindex_part: Callable[[Session, Part, str], None]

@@ -1,5 +1,6 @@
 """Reading, filtering and clearing the CwGC log. Clearing deletes nothing."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
@@ -35,17 +36,26 @@ class RunFilter:
     through: int | None = None  # ignore runs with a higher row id, which the page had not seen
 
 
-def matching_runs(session: Session | None, filters: RunFilter) -> QuerySet[Run]:
-    runs = session.runs.all() if session else Run.objects.all()
-    return runs.filter(_condition(filters))
+# One session, some, or None for all.
+Within = Session | QuerySet[Session] | None
 
 
-def shown_runs(session: Session | None, filters: RunFilter) -> QuerySet[Run]:
-    return logged_runs(session).filter(_condition(filters))
+def runs_in(within: Within) -> QuerySet[Run]:
+    if isinstance(within, Session):
+        return within.runs.all()
+    return Run.objects.all() if within is None else Run.objects.filter(session__in=within)
 
 
-def matching_records(session: Session | None, filters: RunFilter) -> QuerySet[Record]:
-    runs = matching_runs(session, filters).filter(clearing=None)
+def matching_runs(within: Within, filters: RunFilter) -> QuerySet[Run]:
+    return runs_in(within).filter(_condition(filters))
+
+
+def shown_runs(within: Within, filters: RunFilter) -> QuerySet[Run]:
+    return logged_runs(within).filter(_condition(filters))
+
+
+def matching_records(within: Within, filters: RunFilter) -> QuerySet[Record]:
+    runs = matching_runs(within, filters).filter(clearing=None)
     return Record.objects.filter(run__in=runs).order_by("-run_id", "-part_id")
 
 
@@ -53,12 +63,12 @@ def newest_run_id() -> int:
     return Run.objects.order_by("-id").values_list("id", flat=True).first() or 0
 
 
-def list_clearings(session: Session | None) -> QuerySet[Clearing]:
+def list_clearings(within: Within) -> QuerySet[Clearing]:
     """Operators' clearings of the log, newest first. For one session, also its agent's."""
-    hidden_runs = Run.objects.filter(clearing=OuterRef("id"))
-    if session is None:
-        return Clearing.objects.filter(Exists(hidden_runs)).order_by("-id")
-    own = Q(session=session) | Q(Exists(hidden_runs.filter(session=session)), session=None)
+    hid_runs = Q(Exists(runs_in(within).filter(clearing=OuterRef("id"))))
+    if not isinstance(within, Session):
+        return Clearing.objects.filter(hid_runs).order_by("-id")
+    own = Q(session=within) | Q(hid_runs, session=None)
     return Clearing.objects.filter(own).order_by("-id")
 
 
@@ -143,9 +153,10 @@ def _newest_change(session: Session) -> Run | None:
     return _not_undone(session).exclude(nothing_moved | late_prune, settings_changed={}).first()
 
 
-def logged_runs(session: Session | None = None) -> QuerySet[Run]:
-    """A session's runs, or all runs, newest first and annotated for the log page."""
-    runs = session.runs.order_by("-number") if session else Run.objects.order_by("-time", "-id")
+def logged_runs(within: Within) -> QuerySet[Run]:
+    """Newest first, and annotated for the log page."""
+    order = ["-number"] if isinstance(within, Session) else ["-time", "-id"]
+    runs = runs_in(within).order_by(*order)
     return runs.annotate(
         session_title=F("session__title"),
         undone_in=F("undone_by__number"),
@@ -181,16 +192,30 @@ ALL_RUNS = RunFilter()
 
 
 @transaction.atomic
-def clear_log(session_id: str | None, actor: Actor, filters: RunFilter = ALL_RUNS) -> Clearing:
-    """Hide the matching runs' records, in one session or, given None, in all.
+def clear_log(session_id: str, actor: Actor, filters: RunFilter = ALL_RUNS) -> Clearing:
+    """Hide the records of a session's matching runs.
 
     An operator hides them from the console and the agent; an agent only from itself.
     """
+    return _clear(get_session(session_id), actor, filters)
+
+
+@transaction.atomic
+def clear_logs(projects: Iterable[str], actor: Actor, filters: RunFilter = ALL_RUNS) -> Clearing:
+    """As `clear_log`, in all of their sessions. Stores a row for each project; returns the sum."""
+    each = [_clear(Session.objects.filter(project=name), actor, filters) for name in projects]
+    return Clearing(
+        run_count=sum(clearing.run_count for clearing in each),
+        record_count=sum(clearing.record_count for clearing in each),
+    )
+
+
+def _clear(within: Within, actor: Actor, filters: RunFilter) -> Clearing:
     by_agent = actor.kind is ActorKind.AGENT
-    if by_agent and session_id is None:
+    session = within if isinstance(within, Session) else None
+    if by_agent and session is None:
         raise Refused("an agent can clear only its own session's log")
-    session = None if session_id is None else get_session(session_id)
-    runs = matching_runs(session, filters).filter(clearing=None)
+    runs = matching_runs(within, filters).filter(clearing=None)
     if by_agent:
         runs = runs.filter(hidden_from_agent=False)
     clearing = Clearing(session=session, actor=actor.name, actor_kind=actor.kind)

@@ -1,4 +1,4 @@
-"""Look up sessions, policies, purges and parts by the ids and names that users give."""
+"""Look up sessions, policies, projects, purges and parts by the ids and names that users give."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -11,7 +11,7 @@ from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import RECALL_TOOL, SEARCH_TOOL, Reason, State
 from ctxgc.errors import NotFound, Refused
-from ctxgc.models import Part, Policy, Purge, Session
+from ctxgc.models import Part, Policy, Project, Purge, Session
 
 T = TypeVar("T")
 
@@ -78,6 +78,15 @@ def get_policy(name: str) -> Policy:
             f"no policy is named {shorten(name, 64)!r}; choose from {', '.join(policies)}"
         )
     return policies[name]
+
+
+def get_project(name: str) -> Project:
+    projects = {project.name: project for project in Project.objects.all()}
+    if name not in projects:
+        raise NotFound(
+            f"no project is named {shorten(name, 64)!r}; choose from {', '.join(projects)}"
+        )
+    return projects[name]
 
 
 def get_purge(id: int) -> Purge:

@@ -19,7 +19,7 @@ from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
 from ctxgc.models import Ledger, Message, Part, Record, Run, Session
 from ctxgc.models.log import LABEL_SETTINGS
-from ctxgc.models.token import Owner, owner_fields
+from ctxgc.models.token import Owner, owner_fields, project_name_of, project_of
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.bulk_sql import update_with_sql
 from ctxgc.sessions.heap import empty_heap, load_messages, model_of
@@ -131,12 +131,21 @@ def setup_of(session: Session) -> Setup:
 
 
 def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Session:
-    """`fields` are the columns that only a session's maker sets, such as its key and parent."""
-    parent = fields.get("parent")
+    """`fields` are the columns that only a session's maker sets, such as its key and parent.
+
+    A session with no parent takes its project's defaults where `setup` has none.
+    """
+    parent, project = fields.get("parent"), project_name_of(owner)
+    if parent and parent.project_id != project:
+        raise BadInput(f"session {parent.id} is in another project", "parent")
     parent_id = parent.id if parent else parent_with(owner, fields.get("parent_key"))
-    screen = hooks.screen(parent_id)
+    screen = hooks.screen(parent_id, project)
     setup = screened_setup(setup, screen)
-    policy = get_policy(setup.policy or DEFAULT_POLICY)
+    policy = get_policy(setup.policy) if setup.policy else None
+    if parent is None:
+        defaults = project_of(owner)
+        policy, setup = policy or defaults.policy, setup.over(Setup(budget=defaults.budget))
+    policy = policy or get_policy(DEFAULT_POLICY)
     session = Session(**owner_fields(owner), policy=policy, **fields)
     _set_model(session, "")
     _assign(session, replace(setup, policy=None))

@@ -15,9 +15,8 @@ from ctxgc.models import Call, Endpoint, Preset
 from ctxgc.models.endpoint import (
     BUILT_IN_SUMMARIZER,
     DEFAULT_ENDPOINT,
-    DEFAULT_KEY_VARIABLE,
-    OWN_SECRETS,
 )
+from ctxgc.models.key_variables import DEFAULT_KEY_VARIABLE, OWN_SECRETS
 
 DEFAULT_MODEL = "gpt-4o-mini"
 

@@ -24,6 +24,7 @@ def _text_field() -> forms.CharField:
 
 class _SessionFilterForm(forms.Form):
     q, tag, policy = _text_field(), _text_field(), _text_field()
+    project, token, model = _text_field(), _text_field(), _text_field()
     parent = _text_field()
     health = forms.ChoiceField(choices=HEALTH_CHOICES)
     archived = forms.BooleanField()

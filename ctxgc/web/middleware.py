@@ -1,4 +1,6 @@
-"""Middleware for all pages: security headers, error pages and expired sign-ins."""
+"""Middleware for all pages: access, security headers, error pages and expired sign-ins."""
+
+from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
@@ -9,9 +11,11 @@ from django.utils.cache import patch_vary_headers
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
+from ctxgc.accounts.access import authorize
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOften
+from ctxgc.models import Experiment, Purge, Session, Upload
 from ctxgc.web.formatting import as_sentence
-from ctxgc.web.params import ConsoleRequest
+from ctxgc.web.params import ConsoleRequest, signed_in_user
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -19,6 +23,13 @@ CONTENT_SECURITY_POLICY = (
 )
 # The htmx event that makes a session's page refresh itself.
 SESSION_CHANGED_EVENT = "session-changed"
+# Every route that starts like this is about one row, and goes by the rights in its project.
+ROUTE_MODELS: dict[str, Any] = {
+    "sessions/<str:id>/": Session,
+    "lab/<int:id>/": Experiment,
+    "purges/<int:id>/": Purge,
+    "import/<int:id>/": Upload,
+}
 
 
 class SanitizeInputMiddleware(MiddlewareMixin):
@@ -43,6 +54,21 @@ def cookies_without_nul(request: HttpRequest) -> dict[str, str]:
 
 
 class ConsoleMiddleware(MiddlewareMixin):
+    def process_view(
+        self, request: ConsoleRequest, view: object, args: object, kwargs: dict[str, Any]
+    ) -> HttpResponse | None:
+        """Authorizes the row that the address names, so that no view can forget to."""
+        route = request.resolver_match.route if request.resolver_match else ""
+        model = next((m for start, m in ROUTE_MODELS.items() if route.startswith(start)), None)
+        if model is None or (user := signed_in_user(request)).is_admin:
+            return None
+        try:
+            row = authorize(user, model, kwargs["id"], write=request.method not in ("GET", "HEAD"))
+        except Refused as refusal:
+            return self.process_exception(request, refusal)
+        user.current_project = row.project_id
+        return None
+
     def process_exception(self, request: ConsoleRequest, error: Exception) -> HttpResponse | None:
         if not isinstance(error, Refused | PermissionDenied):
             return None

@@ -12,6 +12,7 @@ from django_htmx.middleware import HtmxDetails
 
 from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import BadInput
+from ctxgc.models import User
 
 if TYPE_CHECKING:
     from django.core.paginator import _SupportsPagination
@@ -28,6 +29,11 @@ class ConsoleRequest(HttpRequest):
     """For type checking: a request with the attribute that django-htmx adds."""
 
     htmx: HtmxDetails
+
+
+def signed_in_user(request: HttpRequest) -> User:
+    assert isinstance(request.user, User)  # LoginRequiredMiddleware has sent anyone else away
+    return request.user
 
 
 def int_params(values: QueryDict, name: str) -> Sequence[int]:

@@ -17,14 +17,14 @@ from ctxgc.sessions.bulk import BulkResult
 from ctxgc.sessions.log import fate_counts
 from ctxgc.web.formatting import describe_outcome
 from ctxgc.web.middleware import SESSION_CHANGED_EVENT
-from ctxgc.web.params import ConsoleRequest, safe_redirect_url
+from ctxgc.web.params import ConsoleRequest, safe_redirect_url, signed_in_user
 
 
 def require_operator(request: ConsoleRequest) -> User:
-    """The signed-in user. Raises PermissionDenied for a viewer."""
-    if not (isinstance(request.user, User) and request.user.can_operate):
+    """The signed-in user, if an operator of the page's project or, if it has none, of any."""
+    if not (user := signed_in_user(request)).can_operate:
         raise PermissionDenied("a viewer can read sessions but not change them")
-    return request.user
+    return user
 
 
 def operator_actor(request: ConsoleRequest) -> Actor:

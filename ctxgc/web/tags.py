@@ -9,6 +9,7 @@ from django.contrib.messages.storage.base import Message
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from ctxgc.accounts.access import may_change_policy
 from ctxgc.engine.knowledge import Presence
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Reason
@@ -29,6 +30,7 @@ PRESENCE_LABELS = {
 
 register = template.Library()
 
+register.filter(may_change_policy)
 register.filter(formatting.cleared)
 register.filter(formatting.rounded)
 register.filter(formatting.usage)

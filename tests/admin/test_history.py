@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from ctxgc.models import Policy
 from ctxgc.search import index, results
-from ctxgc.sessions.log import clear_log
+from ctxgc.sessions.log import clear_logs
 from ctxgc.summaries.editing import override
 from tests.build import OPERATOR, add, assistant, part, rounds, sent_text, summarize, user
 from tests.web.pages import form_with, queries, words
@@ -28,7 +28,7 @@ def save(admin, row, **fields):
 
 def test_every_list_and_page_opens_with_nothing_inline(admin, session):
     summarize(session)
-    clear_log(None, OPERATOR)
+    clear_logs(["default"], OPERATOR)
     for model in site._registry:
         listing = reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")
         searches = [f"{listing}?q={q}" for q in ("", f"{session.id}+3+a", "9" * 30)]

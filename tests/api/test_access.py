@@ -44,10 +44,11 @@ def test_no_route_answers_without_a_valid_token(api, routes):
 
 @pytest.mark.parametrize(
     ("change", "statuses"),
-    [({"is_active": False}, [401, 200, 401]), ({"role": "viewer"}, [200, 200, 401])],
+    [({"is_active": False}, [401, 200, 401]), ({"is_admin": False}, [200, 200, 401])],
 )
 def test_a_token_does_not_keep_for_its_maker_what_was_taken_away(api_as, change, statuses):
     callers = [api_as(role) for role in ("viewer", "agent", "operator")]
+    User.objects.get().memberships.create(project_id="default", role="viewer")
     User.objects.update(**change)
     assert [caller("GET", "/sessions").status_code for caller in callers] == statuses
 

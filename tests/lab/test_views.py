@@ -194,7 +194,7 @@ def test_applying_sets_policy_and_budget_collects_and_is_logged(console, session
 
 def test_a_viewer_reads_results_and_can_do_nothing_else(console, session):
     address = finish(console, session=session.id)
-    console.force_login(User.objects.create_user("vic"))
+    console.force_login(User.objects.create_user("vic", role="viewer"))
     assert "Apply" not in words(console.get(address))
     assert "Run the experiment" not in words(console.get("/lab/"))
     for write in ("/lab/", *(f"{address}{verb}/" for verb in ("apply", "cancel", "delete"))):

@@ -63,7 +63,7 @@ def test_an_operators_archive_adds_no_policy_and_keeps_its_settings(ctxgc, worke
     Policy.objects.filter(name="mine").update(**here)
     policies = list(Policy.objects.values())
 
-    operator = User.objects.create(username="operator", role=User.Role.OPERATOR)
+    operator = User.objects.create_user("operator", role="operator")
     list(import_sources(unpack_file(InputFile("a", "a"), path), Importer(operator, OPERATOR)))
     configure(worked, Setup(), OPERATOR)  # any write brings its settings up to date
     assert list(Policy.objects.values()) == policies

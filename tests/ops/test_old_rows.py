@@ -64,14 +64,14 @@ def test_old_requests_go_in_batches_and_the_totals_stay(
         exchange(each, 31)
     exchange(session, 31, status=429)
     exchange(session, 31, observed=False)
-    recent, totals = exchange(session, 29), read_totals()
+    recent, totals = exchange(session, 29), read_totals(Session.objects.all())
     left = []
     while old_rows.delete_old_rows():
         left.append(Exchange.objects.count())
         assert traffic_of(session).observation == ObserveModeTotals(4, 400, 120)
         assert traffic_of(other).observation == ObserveModeTotals(1, 100, 30)
     assert left == [6, 4, 2, 1]
-    assert (Exchange.objects.get(), read_totals()) == (recent, totals)
+    assert (Exchange.objects.get(), read_totals(Session.objects.all())) == (recent, totals)
 
 
 def test_old_calls_and_jobs_go_and_their_usage_stays(session):

@@ -58,7 +58,7 @@ def test_a_part_and_a_session_are_purged_from_their_pages(console, leaky):
 
 def test_a_viewer_only_reads_the_entries_and_an_operator_needs_a_session(client, leaky):
     asked = {"string": SECRET, "confirm": "purge", "sessions": 1}
-    client.force_login(User.objects.create_user("vic"))
+    client.force_login(User.objects.create_user("vic", role="viewer"))
     for path in (STRING, f"/sessions/{leaky.id}/purge/", f"/sessions/{leaky.id}/parts/1/purge/"):
         assert client.post(path, asked).status_code == 403
     assert client.get("/purges/").status_code == 200

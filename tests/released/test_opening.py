@@ -65,3 +65,27 @@ def test_a_limit_that_the_first_release_learnt_is_dropped(db, empty):
     empty.sql("UPDATE ctxgc_session SET ceiling = 735")
     empty.run("migrate")
     assert empty.sql("SELECT DISTINCT ceiling FROM ctxgc_session") == [(0,)]
+
+
+def test_what_the_first_release_stored_moves_into_the_default_project(db, empty, settings):
+    if settings.TEST_DATABASE == "sqlite":
+        database = gzip.decompress((FIRST / "ctxgc.sqlite3.gz").read_bytes())
+        (empty.home / "ctxgc.sqlite3").write_bytes(database)
+    else:
+        empty.run("restore", FIRST / "backup.gz")
+    for role in ("operator", "viewer"):
+        empty.sql(
+            "INSERT INTO ctxgc_user (username, role, password, is_active, date_joined)"
+            f" SELECT '{role}', '{role}', '', is_active, date_joined FROM ctxgc_user LIMIT 1"
+        )
+    empty.run("migrate")
+    assert empty.sql(
+        "SELECT username, is_admin, project_id, role FROM ctxgc_user"
+        " LEFT JOIN ctxgc_membership ON user_id = ctxgc_user.id ORDER BY username"
+    ) == [
+        ("admin", True, None, None),
+        ("operator", False, "default", "operator"),
+        ("viewer", False, "default", "viewer"),
+    ]
+    projects = "SELECT project_id FROM ctxgc_session UNION SELECT project_id FROM ctxgc_token"
+    assert empty.sql(projects) == [("default",)]

@@ -101,6 +101,8 @@ _CLOSED = {
     "ctxgc/preset/": (),
     "ctxgc/policy/": (),
     "ctxgc/user/": (_DELETE,),
+    "ctxgc/project/": (_DELETE,),  # the default one
+    "ctxgc/membership/": (),
     "ctxgc/session/": (_ADD,),
     "ctxgc/message/": (_ADD, _CHANGE),
     "ctxgc/part/": (_ADD,),
@@ -172,6 +174,30 @@ API = _under(
 )
 API["metrics"] = {"GET": {"viewer token", "operator token"}}
 DJANGO = CONSOLE | ADMIN_SITE | API
+
+# How each of those keeps to projects. test_projects.py tries them all from another project.
+# The address names a row, whose project decides:
+ONE_ROW = (
+    *("sessions/<id>/", "lab/<id>/", "purges/<id>/", "import/<id>/"),
+    *("api/v1/sessions/<id>", "api/v1/purges/<number>"),
+)
+# It lists rows of the caller's projects, or takes the ids of some:
+LISTS = {
+    *("", "search/", "log/", "log/runs.csv", "log/records.csv", "import/", "lab/", "purges/"),
+    *("connect/", "connect/arrival/", "metrics"),
+    *("api/v1/sessions", "api/v1/search", "api/v1/log", "api/v1/purges"),
+}
+TAKES_IDS = {
+    *("bulk/", "log/clear/", "import/add/", "purges/string/", "connect/mode/", "connect/revoke/"),
+    "api/v1/purges/preview",
+}
+# Every member reads policies, and only an operator of all the projects that use one changes it:
+POLICIES = {"policies/<name>/", "policies/<name>/copy/"}
+# It has nothing of any project. The admin has everything, and is closed to all but admins.
+NO_PROJECT = {
+    *("healthz", "login/", "login/<secret>/", "logout/", "password/"),
+    *("api/v1/", "api/v1/docs", "api/v1/openapi.json", "api/v1/tools"),
+}
 
 PROXY = {
     "/proxy/openai/v1/chat/completions": {"POST": WRITING_TOKENS},

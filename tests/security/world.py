@@ -38,6 +38,7 @@ class World:
         }.items():
             made[name], self.secrets[name] = tokens.create_token(admin, name, role)
             tokens.authenticate(self.secrets[name])  # its first use is noted, which is a write
+        self.tokens = made
         tokens.revoke(made["revoked token"])
 
         self.cookies, self.client = {}, Client(enforce_csrf_checks=True)
@@ -45,8 +46,7 @@ class World:
             person = User.objects.create_user(
                 f"the-{name.replace(' ', '-')}", role=name.split()[-1]
             )
-            (browser := Client()).force_login(person)
-            self.cookies[name] = browser.cookies["ctxgc_session"].value
+            self.sign_in(name, person)
         User.objects.filter(username="the-inactive-admin").update(is_active=False)
 
         setup = Setup(title=PRIVATE, overrides={"keep_last_n_messages": 2})
@@ -55,6 +55,10 @@ class World:
         self.policy = Policy.objects.create(name="own")  # a built-in one can't be deleted
         self.job = summarize(self.session)
         self.purge = purge_string("a-leaked-key-0042", create_session(admin, Setup()).id, OPERATOR)
+
+    def sign_in(self, name, person):
+        (browser := Client()).force_login(person)
+        self.cookies[name] = browser.cookies["ctxgc_session"].value
 
     def credentials(self, caller):
         signed_in = f"; ctxgc_session={self.cookies[caller]}" if caller in self.cookies else ""

@@ -4,7 +4,7 @@ from ctxgc.engine.prices import RequestSize, reported_costs
 from ctxgc.lab.comparison import build_comparison, replay_input_from_session
 from ctxgc.lab.scoring.trials import Contender, Method
 from ctxgc.llm.catalogue import model_prices
-from ctxgc.models import Call
+from ctxgc.models import Call, Session
 from ctxgc.ops.totals import read_totals
 from ctxgc.sessions.spending import costs_of
 from tests.build import add, rounds, summarize, system, user
@@ -61,7 +61,7 @@ def test_summaries_count_against_the_saving(live, provider):
     summarize(session)
     paid = sum(Call.objects.values_list("cost", flat=True))
     assert 0 < paid == pytest.approx(session.summary_cost)
-    assert read_totals().costs == costs_of(session)
+    assert read_totals(Session.objects.all()).costs == costs_of(session)
     assert costs_of(session).paid == pytest.approx(session.sent_cost + paid)
 
 

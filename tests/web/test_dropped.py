@@ -126,13 +126,13 @@ def test_a_window_drowns_nothing(console, agent):
     session = agent.session
     own = session.runs.exclude(kind="resend")
     log = console.get(url(session, "log/"))
-    assert len(log.context["page"]) == read_totals().runs == own.count()
+    assert len(log.context["page"]) == read_totals(Session.objects.all()).runs == own.count()
     assert "12 changes by the client" in words(log)
     assert len(console.get(url(session, "log/?kind=resend")).context["page"]) == 12
     turns = read_timeline(session).turns
     assert {n for turn in turns for n in turn.runs} == {each.number for each in own}
     assert max(turn.tokens for turn in turns[-10:]) < 1500
-    assert sum(each.runs for each in reclaimed_over(timedelta(1))) <= own.count()
+    assert sum(each.runs for each in reclaimed_over(timedelta(1), None)) <= own.count()
     assert problems_by_session([session.id]) == {session.id: []}
     assert _latest_records(session)
     assert "trimmed" not in str(_latest_records(session))

@@ -133,7 +133,7 @@ ROWS = {
         ("policy", {"settings": {"low_water": 0.5}}, "description", "A", "B"),
         ("endpoint", {"daily_cap": 0.5}, "model", "a", "b"),
         ("preset", {"parameters": {"temperature": 0}}, "name", "a", "b"),
-        ("user", {"is_active": False, "role": "viewer"}, "username", "a", "b"),
+        ("user", {"is_active": False, "is_admin": True}, "username", "a", "b"),
         ("interval", {"period": "hours"}, "every", 8, 9),
         ("crontab", {"hour": "4"}, "minute", "5", "6"),
     ],

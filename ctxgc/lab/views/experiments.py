@@ -8,6 +8,7 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
+from ctxgc.accounts.access import visible
 from ctxgc.engine.limits import parse_budget
 from ctxgc.errors import Refused
 from ctxgc.lab import limits
@@ -20,9 +21,9 @@ from ctxgc.lab.experiments import (
 )
 from ctxgc.lab.results import contender_at, get_experiment, list_experiments, sessions_to_offer
 from ctxgc.llm.catalogue import suggested_models
-from ctxgc.models import Experiment, Policy
+from ctxgc.models import Experiment, Policy, Session
 from ctxgc.web.formatting import as_sentence
-from ctxgc.web.params import ConsoleRequest, int_param, paginate
+from ctxgc.web.params import ConsoleRequest, int_param, paginate, signed_in_user
 from ctxgc.web.responses import add_bulk_message, operator_actor, require_operator
 
 DEFAULT_BUDGETS = "8000 16000 32000"
@@ -42,13 +43,15 @@ def lab(request: ConsoleRequest) -> HttpResponse:
 
 
 def _page_values(request: ConsoleRequest, form: QueryDict) -> dict[str, Any]:
-    policies = list(Policy.objects.all())
+    user, policies = signed_in_user(request), list(Policy.objects.all())
     defaults = [] if request.method == "POST" else [p.name for p in policies[:PRESELECTED]]
     chosen = form.getlist("session")[: 2 * limits.MAX_CONVERSATIONS]
     return {
         "in_lab": True,
-        "page": paginate(request, list_experiments()),
-        "sessions": sessions_to_offer(chosen),
+        "page": paginate(request, list_experiments(visible(user, Experiment))),
+        "sessions": sessions_to_offer(
+            Session.objects.filter(project__in=user.operated_projects), chosen
+        ),
         "chosen": chosen,
         "policies": policies,
         "chosen_policies": form.getlist("policy") or defaults,
@@ -66,7 +69,7 @@ def _queue_from_form(request: ConsoleRequest) -> Experiment:
         form.getlist("policy"), _parse_budgets(form.get("budgets", "")), *models
     )
     files = [(file.name or "upload", file.chunks()) for file in request.FILES.getlist("file")]
-    return queue_experiment(owner, plan, form.getlist("session"), files)
+    return queue_experiment(owner, plan, form.getlist("session"), files, form.get("project"))
 
 
 def _parse_budgets(text: str) -> list[int]:

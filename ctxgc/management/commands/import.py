@@ -19,8 +19,10 @@ from ctxgc.imports.files import Imported, Importer, ImportProblem, import_source
 from ctxgc.imports.watch import FileWatcher
 from ctxgc.management import base
 from ctxgc.management.report import printable
+from ctxgc.models.project import DEFAULT_PROJECT
+from ctxgc.models.token import UserInProject
 from ctxgc.sessions.actor import COMMAND_LINE
-from ctxgc.sessions.lookups import get_policy, get_session
+from ctxgc.sessions.lookups import get_policy, get_project, get_session
 from ctxgc.sessions.setup import Setup
 
 STANDARD_INPUT = Path("-")
@@ -46,6 +48,7 @@ class Command(base.Command):
         parser.add_argument(
             "--parent", metavar="SESSION", help="import as sub-agents of this session"
         )
+        parser.add_argument("--project", metavar="NAME", help="import into this project")
         output = parser.add_mutually_exclusive_group()
         output.add_argument("--json", action="store_true", help="print the result as JSON")
         output.add_argument(
@@ -56,11 +59,14 @@ class Command(base.Command):
         setup = Setup(policy=options["policy"], budget=options["budget"], model=options["model"])
         if setup.policy is not None:
             get_policy(setup.policy)
-        if options["parent"]:
-            get_session(options["parent"])
-        importer = Importer(
-            get_or_create_admin(), COMMAND_LINE, setup, options["parent"], reconfigures=True
+        parent = get_session(options["parent"]) if options["parent"] else None
+        project = get_project(
+            options["project"] or (parent.project_id if parent else DEFAULT_PROJECT)
         )
+        if parent and parent.project_id != project.name:
+            raise Refused(f"session {parent.id} is in project {parent.project_id}, not {project}")
+        owner = UserInProject(get_or_create_admin(), project)
+        importer = Importer(owner, COMMAND_LINE, setup, options["parent"], reconfigures=True)
         gc.set_threshold(PYTHON_GC_THRESHOLD)
         if watch:
             self.watch(paths, importer)

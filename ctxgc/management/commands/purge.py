@@ -12,9 +12,9 @@ from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import Refused
 from ctxgc.management import base
 from ctxgc.management.report import printable
-from ctxgc.models import Purge
+from ctxgc.models import Project, Purge
 from ctxgc.purge import preview, requests, retention, vacuum
-from ctxgc.purge.retention import expired_sessions, retention_cutoff
+from ctxgc.purge.retention import expired_sessions
 from ctxgc.purge.work import run_purge
 from ctxgc.sessions.actor import COMMAND_LINE
 from ctxgc.sessions.lookups import get_session
@@ -40,7 +40,7 @@ class Command(base.Command):
         for name in ("--parts", "--messages"):
             mode(name, nargs="+", action="extend", type=int, metavar="ID", help="counted from 1")
         mode("--with-children", action="store_true", help="its branches and sub-agents too")
-        mode("--expired", action="store_true", help="what CTXGC_RETENTION_DAYS has run out for")
+        mode("--expired", action="store_true", help="the sessions whose retention has run out")
         mode("--list", action="store_true", help="show the audit entries")
         mode("--resume", type=int, metavar="PURGE", help="finish one that stopped or failed")
         mode("--lift", type=int, metavar="PURGE", help="let what it purged be stored again")
@@ -90,9 +90,9 @@ class Command(base.Command):
             )
 
     def do_expired(self, _: bool) -> None:
-        if retention_cutoff() is None:
+        if not (projects := [each for each in Project.objects.all() if each.days_kept]):
             raise Refused("CTXGC_RETENTION_DAYS is not set, so nothing expires")
-        if not (ids := expired_sessions()):
+        if not (ids := [id for project in projects for id in expired_sessions(project)]):
             self.stdout.write("No session has expired.")
         elif self.confirm(lambda: preview.preview_sessions(ids)):
             for purge in retention.expire_sessions():

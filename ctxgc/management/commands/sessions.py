@@ -4,6 +4,7 @@ from django.core.management.base import CommandParser
 
 from ctxgc.management import base
 from ctxgc.management.report import printable
+from ctxgc.models import Session
 from ctxgc.ops.overview import SessionFilter, matching_sessions
 
 MAX_LISTED = 100
@@ -18,7 +19,8 @@ class Command(base.Command):
         )
 
     def handle(self, *, words: list[str], **_: Any) -> None:
-        sessions = list(matching_sessions(SessionFilter(q=" ".join(words)))[: MAX_LISTED + 1])
+        matching = matching_sessions(Session.objects.all(), SessionFilter(q=" ".join(words)))
+        sessions = list(matching[: MAX_LISTED + 1])
         for session in sessions[:MAX_LISTED]:
             self.stdout.write(
                 f"{session.id}  {session.updated:%Y-%m-%d %H:%M}"

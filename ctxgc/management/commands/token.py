@@ -7,7 +7,8 @@ from ctxgc.accounts.tokens import get_token_by_name
 from ctxgc.accounts.users import get_or_create_admin
 from ctxgc.management import base
 from ctxgc.models import Token
-from ctxgc.sessions.lookups import get_session
+from ctxgc.models.project import DEFAULT_PROJECT
+from ctxgc.sessions.lookups import get_project, get_session
 
 
 class Command(base.Command):
@@ -28,33 +29,43 @@ class Command(base.Command):
         }
         for each in subparsers.values():
             each.add_argument("name", metavar="NAME")
+            each.add_argument("--project", metavar="NAME", help="the token's project")
         subparsers["create"].add_argument(
             "--role", choices=Token.Role.values, default="agent", help="default: agent"
         )
         subparsers["create"].add_argument(
             "--observe", action="store_true", help="the proxy only observes its requests"
         )
-        subparsers["mode"].add_argument("mode", choices=["observe", "collect"])
+        subparsers["mode"].add_argument("mode", choices=["observe", "collect", "default"])
         base.add_session_argument(subparsers["give"])
 
     def handle(self, *, verb: str, name: str = "", **options: Any) -> None:
+        project = None if options.get("project") is None else get_project(options["project"]).name
         if verb == "list":
-            for token in Token.objects.filter(revoked=None).order_by("name"):
-                time = token.last_used
-                used = f"last used {time:%Y-%m-%d %H:%M}" if time else "never used"
-                mode = "  observes" if token.observe else ""
-                self.stdout.write(f"{token.name}  {token.role}  …{token.ending}  {used}{mode}")
+            for token in tokens.active_tokens().order_by("name", "project"):
+                self.stdout.write(_describe(token))
         elif verb == "create":
-            role = Token.Role(options["role"])
             _, secret = tokens.create_token(
-                get_or_create_admin(), name, role, observe=options["observe"]
+                get_or_create_admin(),
+                name,
+                Token.Role(options["role"]),
+                observe=options["observe"],
+                project=project or DEFAULT_PROJECT,
             )
             self.stdout.write(secret)
         elif verb == "rotate":
-            self.stdout.write(tokens.rotate(get_token_by_name(name)))
+            self.stdout.write(tokens.rotate(get_token_by_name(name, project)))
         elif verb == "revoke":
-            tokens.revoke(get_token_by_name(name))
+            tokens.revoke(get_token_by_name(name, project))
         elif verb == "mode":
-            tokens.set_observe(get_token_by_name(name), options["mode"] == "observe")
+            observe = None if options["mode"] == "default" else options["mode"] == "observe"
+            tokens.set_observe(get_token_by_name(name, project), observe)
         else:
-            tokens.grant_session(get_token_by_name(name), get_session(options["session"]))
+            tokens.grant_session(get_token_by_name(name, project), get_session(options["session"]))
+
+
+def _describe(token: Token) -> str:
+    used = f"last used {token.last_used:%Y-%m-%d %H:%M}" if token.last_used else "never used"
+    mode = "  observes" if token.observes else ""
+    project = "" if token.project_id == DEFAULT_PROJECT else f"  project {token.project_id}"
+    return f"{token.name}  {token.role}  …{token.ending}  {used}{mode}{project}"

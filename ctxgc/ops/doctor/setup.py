@@ -15,7 +15,7 @@ from django.db import connection
 
 from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.models import schema
-from ctxgc.models.endpoint import DEFAULT_KEY_VARIABLE
+from ctxgc.models.key_variables import DEFAULT_KEY_VARIABLE
 from ctxgc.ops.data_folder import world_accessible_files
 from ctxgc.ops.doctor.findings import CheckResult, fault, ok, warning
 from ctxgc.ops.migrate import CREATE_DATABASE

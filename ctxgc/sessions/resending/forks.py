@@ -18,6 +18,7 @@ from ctxgc.errors import Refused
 from ctxgc.models import Message, Part, Revision, Run, Session
 from ctxgc.models.history import SYSTEM_ROLES
 from ctxgc.models.part_status import ActorKind
+from ctxgc.models.token import UserInProject
 from ctxgc.sessions.actor import COLLECTOR, Actor
 from ctxgc.sessions.bulk_sql import insert_with_sql
 from ctxgc.sessions.coverage import no_longer_covered
@@ -38,7 +39,7 @@ def create_fork(parent: Session, shared: int, key: str, *, sure: bool) -> Sessio
     Unless it is `sure` to be the same conversation, it gets no text that may speak of the rest.
     """
     fork = create_session(
-        parent.token or parent.owner,
+        parent.token or UserInProject(parent.owner, parent.project),
         setup_of(parent),
         key=key,
         tags=parent.tags,

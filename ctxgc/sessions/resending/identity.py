@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from ctxgc.django_internals.prepared import PreparedQuery
 from ctxgc.engine.values import Role
 from ctxgc.models import Message, Session, Token
-from ctxgc.models.token import Owner, owner_fields
+from ctxgc.models.token import Owner, UserInProject, owner_fields
 from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.resending.keys import hashing_key, key_forms, keyed_hash
 
@@ -134,7 +134,8 @@ def last_with(session: Session, chain: str) -> int:
 
 
 def lock_owner(owner: Owner) -> None:
-    list(type(owner).objects.select_for_update(no_key=True).filter(id=owner.id).values_list("id"))
+    row = owner.user if isinstance(owner, UserInProject) else owner
+    list(type(row).objects.select_for_update(no_key=True).filter(id=row.id).values_list("id"))
 
 
 @PreparedQuery

@@ -11,6 +11,7 @@ from ctxgc.engine.order import order_of
 from ctxgc.engine.values import PURGED_MARK, Reason, Role
 from ctxgc.formats.hash_chain import UNSEEN
 from ctxgc.models import Run, Session
+from ctxgc.models.token import project_name_of
 from ctxgc.sessions.actor import COLLECTOR
 from ctxgc.sessions.append import store
 from ctxgc.sessions.bulk_sql import insert_with_orm, insert_with_sql
@@ -110,7 +111,7 @@ def _take(resent: Resent, found: Found | None) -> CaughtUp:
 
 def _create(resent: Resent, parent_id: str | None) -> Session:
     parent_id = parent_id or parent_with(resent.owner, resent.parent_key)
-    screen = hooks.screen(parent_id)
+    screen = hooks.screen(parent_id, project_name_of(resent.owner))
     setup = replace(resent.setup, title=screened_title(resent, screen))
     opening = len(resent.messages) - resent.answered if resent.live else 0
     columns = {"key": screen.scrub_key(resent.key), "opening": opening, **resent.columns}

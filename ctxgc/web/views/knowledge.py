@@ -5,12 +5,14 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from ctxgc.accounts.access import check_may_change_policy
 from ctxgc.errors import BadInput
+from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.rules import Rule, RuleKind, set_rule
 from ctxgc.summaries.status import summary_progress
 from ctxgc.web.knowledge import read_knowledge
-from ctxgc.web.params import ConsoleRequest, enum_param
+from ctxgc.web.params import ConsoleRequest, enum_param, signed_in_user
 from ctxgc.web.responses import notice_with_outcome, operator_actor, respond_with_notice
 from ctxgc.web.session_layout import render_session_page
 from ctxgc.web.transcript.part_filter import tools_called
@@ -34,6 +36,8 @@ def change_rule(request: ConsoleRequest, id: str) -> HttpResponse:
     if not (kind := enum_param(posted, "kind", RuleKind)):
         raise BadInput("choose a kind of rule")
     rule = Rule(kind, posted.get("text", ""), in_policy=posted.get("scope") == "policy")
+    if rule.in_policy:
+        check_may_change_policy(signed_in_user(request), get_session(id).policy)
     wanted = "remove" not in posted
     run = set_rule(id, rule, actor, wanted=wanted)
     done = "{} the {} for {}.".format(

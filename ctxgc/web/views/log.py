@@ -9,13 +9,16 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from ctxgc.accounts.access import session_scope
 from ctxgc.engine.values import Reason
 from ctxgc.models import Session
 from ctxgc.sessions.facts import get_fact, lost_facts, restore_fact
 from ctxgc.sessions.log import (
     IS_ROUTINE,
     RunFilter,
+    Within,
     clear_log,
+    clear_logs,
     fate_counts,
     get_run,
     list_clearings,
@@ -29,7 +32,7 @@ from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
 from ctxgc.web import filters, formatting
 from ctxgc.web.csv_export import csv_response
-from ctxgc.web.params import ConsoleRequest, paginate
+from ctxgc.web.params import ConsoleRequest, paginate, signed_in_user
 from ctxgc.web.responses import notice_with_outcome, operator_actor, respond_with_notice
 from ctxgc.web.session_layout import render_session_page
 
@@ -80,21 +83,27 @@ def session_log(request: HttpRequest, id: str) -> HttpResponse:
 
 @require_safe
 def runs_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpResponse:
-    runs = shown_runs(_session_or_none(id), filters.run_filter(request.GET))
+    runs = shown_runs(_within(request, id), filters.run_filter(request.GET))
     return csv_response(f"{id or 'ctxgc'}-runs.csv", runs, RUN_COLUMNS)
 
 
 @require_safe
 def records_csv(request: HttpRequest, id: str | None = None) -> StreamingHttpResponse:
-    records = matching_records(_session_or_none(id), filters.run_filter(request.GET))
+    records = matching_records(_within(request, id), filters.run_filter(request.GET))
     return csv_response(f"{id or 'ctxgc'}-records.csv", records, RECORD_COLUMNS)
 
 
 @require_POST
 def clear(request: ConsoleRequest, id: str | None = None) -> HttpResponse:
     """The URL carries the page's filters, so only the runs that were shown are cleared."""
-    clearing = clear_log(id, operator_actor(request), filters.run_filter(request.GET))
-    cleared = f"Cleared {formatting.cleared(clearing)}." if clearing.id else "Nothing to clear."
+    actor, chosen = operator_actor(request), filters.run_filter(request.GET)
+    if id:
+        clearing = clear_log(id, actor, chosen)
+    else:
+        clearing = clear_logs(signed_in_user(request).operated_projects, actor, chosen)
+    cleared = (
+        f"Cleared {formatting.cleared(clearing)}." if clearing.run_count else "Nothing to clear."
+    )
     messages.success(request, cleared)
     return redirect("session-log", id) if id else redirect("log")
 
@@ -128,25 +137,26 @@ def restore(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
     return respond_with_notice(request, notice, reverse("run", args=[id, number]))
 
 
-def _session_or_none(id: str | None) -> Session | None:
-    return get_session(id) if id else None
+def _within(request: HttpRequest, id: str | None) -> Within:
+    return get_session(id) if id else session_scope(signed_in_user(request))
 
 
 def _list_values(request: HttpRequest, session: Session | None) -> dict[str, Any]:
     chosen = filters.run_filter(request.GET)
     filtered = chosen != RunFilter(cleared=chosen.cleared)
     left_out = Q(pk__in=[]) if filtered else IS_ROUTINE
-    counts = matching_runs(session, chosen).aggregate(
+    within = session or _within(request, None)
+    counts = matching_runs(within, chosen).aggregate(
         all=Count("id"), routine=Count("id", filter=left_out)
     )
-    shown = shown_runs(session, chosen).exclude(left_out)
+    shown = shown_runs(within, chosen).exclude(left_out)
     return {
         "through": newest_run_id(),
         "page": paginate(request, shown, counts["all"] - counts["routine"]),
         "routine": counts["routine"],
         "chosen": chosen,
         "filtered": filtered,
-        "clearings": list_clearings(session)[:MAX_CLEARINGS_SHOWN],
+        "clearings": list_clearings(within)[:MAX_CLEARINGS_SHOWN],
         "kinds": filters.KIND_CHOICES,
         "triggers": filters.TRIGGER_CHOICES,
         "log_url": reverse("session-log", args=[session.id]) if session else reverse("log"),

@@ -6,12 +6,13 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
+from ctxgc.accounts.access import check_may_change_policy, may_change_policy
 from ctxgc.errors import NotFound
 from ctxgc.models import Policy
 from ctxgc.ops.overview import policy_names
 from ctxgc.sessions.policies import save_policy
 from ctxgc.web.forms import MergingForm
-from ctxgc.web.params import ConsoleRequest
+from ctxgc.web.params import ConsoleRequest, signed_in_user
 from ctxgc.web.responses import require_operator, respond_with_notice
 from ctxgc.web.settings_form import PolicyForm
 
@@ -23,10 +24,11 @@ class EditForm(MergingForm, PolicyForm):
 @require_http_methods(["GET", "HEAD", "POST"])
 def policy(request: ConsoleRequest, name: str) -> HttpResponse:
     if request.method != "POST":
-        return _page(request, EditForm(instance=(stored := _get(name))), stored)
-    require_operator(request)
+        return _page(request, EditForm(instance=(stored := _get(request, name))), stored)
+    user = require_operator(request)
     with transaction.atomic():
-        stored = _get(name, lock=True)
+        stored = _get(request, name, lock=True)
+        check_may_change_policy(user, stored)
         if (form := EditForm(request.POST, instance=stored)).is_valid():
             return _save(request, form)
     return _page(request, form, stored)
@@ -35,14 +37,14 @@ def policy(request: ConsoleRequest, name: str) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def copy(request: ConsoleRequest, name: str) -> HttpResponse:
     require_operator(request)
-    source = _get(name)
+    source = _get(request, name)
     form = PolicyForm(request.POST or None, instance=Policy(settings=source.settings))
     return _save(request, form) if form.is_valid() else _page(request, form, source)
 
 
-def _get(name: str, *, lock: bool = False) -> Policy:
+def _get(request: ConsoleRequest, name: str, *, lock: bool = False) -> Policy:
     policies = Policy.objects.select_for_update(no_key=True) if lock else Policy.objects
-    if found := policies.filter(name=name).first():
+    if signed_in_user(request).roles and (found := policies.filter(name=name).first()):
         return found
     raise NotFound(f"no policy is named {name}")
 
@@ -54,11 +56,12 @@ def _save(request: ConsoleRequest, form: PolicyForm) -> HttpResponse:
 
 
 def _page(request: ConsoleRequest, form: PolicyForm, stored: Policy) -> HttpResponse:
+    copying = not form.instance.pk
     values = {
         "form": form,
         "policy": stored,
         "names": policy_names(),
-        "copying": not form.instance.pk,
-        "may_edit": getattr(request.user, "can_operate", False),
+        "copying": copying,
+        "may_edit": copying or may_change_policy(signed_in_user(request), stored),
     }
     return render(request, "policy.html", values, status=400 if form.errors else 200)

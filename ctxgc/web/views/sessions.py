@@ -12,19 +12,22 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
+from ctxgc.accounts.access import authorize, projects_of, session_scope, visible
 from ctxgc.errors import BadInput, Refused
-from ctxgc.models import Run, Session
+from ctxgc.models import Run, Session, User
 from ctxgc.ops.alerts import AlertKind, alerts, problems_by_session
 from ctxgc.ops.overview import (
     DEFAULT_ORDER,
+    SessionFilter,
     child_counts,
     last_runs,
     matching_sessions,
+    narrow,
     payload_trends,
     policy_names,
     tags_in_use,
 )
-from ctxgc.ops.totals import read_totals, reclaimed_over
+from ctxgc.ops.totals import CostGroup, costs_by, read_totals, reclaimed_over
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.bulk import for_each_session
 from ctxgc.sessions.collect import collect
@@ -36,11 +39,13 @@ from ctxgc.summaries.jobs import request_summary
 from ctxgc.web import filters
 from ctxgc.web.formatting import as_sentence
 from ctxgc.web.overview_charts import Sparkline, reclaimed_chart, sparkline
-from ctxgc.web.params import ConsoleRequest, int_param, paginate, safe_redirect_url
+from ctxgc.web.params import ConsoleRequest, int_param, paginate, safe_redirect_url, signed_in_user
 from ctxgc.web.responses import add_bulk_message, operator_actor
 
 PERIODS = {1: "24 h", 7: "7 days", 30: "30 days"}
 DEFAULT_DAYS = 7
+MAX_COST_ROWS = 10
+MAX_MENU_OPTIONS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +67,13 @@ def sessions(request: ConsoleRequest) -> HttpResponse:
     days = int_param(request.GET, "days") or DEFAULT_DAYS
     if days not in PERIODS:
         raise BadInput(f'"days" must be one of {", ".join(map(str, PERIODS))}')
-    page = paginate(request, matching_sessions(chosen))
+    user = signed_in_user(request)
+    own = visible(user, Session)
+    page = paginate(request, matching_sessions(own, chosen))
     shown = list(page)
     points, problems = payload_trends(shown), problems_by_session([session.id for session in shown])
     children, runs = child_counts(shown), last_runs(shown)
+    groups = costs_by(narrow(own, chosen))
     values = {
         "page": page,
         "lines": [
@@ -82,19 +90,47 @@ def sessions(request: ConsoleRequest) -> HttpResponse:
         "sort": chosen.sort or DEFAULT_ORDER,
         "filtered": chosen.narrowed,
         "policies": policy_names(),
+        "cost_tables": _cost_tables(user, groups),
     }
     if request.htmx.target == "results":
         return render(request, "sessions/_results.html", values)
     values |= {
-        "alerts": alerts(),
-        "totals": read_totals(),
-        "climb": reclaimed_chart(reclaimed_over(timedelta(days))),
+        "alerts": alerts(projects_of(user)),
+        "totals": read_totals(own),
+        "climb": reclaimed_chart(reclaimed_over(timedelta(days), session_scope(user))),
         "days": days,
         "periods": PERIODS,
-        "tags": sorted({*tags_in_use(), chosen.tag} - {""}, key=str.casefold),
+        "tags": sorted({*tags_in_use(own), chosen.tag} - {""}, key=str.casefold),
+        "menus": _menus(user, costs_by(own) if chosen.narrowed else groups, chosen),
         "healths": filters.HEALTH_CHOICES,
     }
     return render(request, "sessions/list.html", values)
+
+
+def _cost_tables(
+    user: User, groups: dict[str, list[CostGroup]]
+) -> list[tuple[str, list[CostGroup], int]]:
+    """Each with its dearest rows, and how many more there are. None until something has a cost."""
+    if not any(group.costs.paid for group in groups["project"]):
+        return []
+    return [
+        (name, rows[:MAX_COST_ROWS], len(rows[MAX_COST_ROWS:]))
+        for name, rows in groups.items()
+        if name != "project" or user.has_several_projects
+    ]
+
+
+def _menus(
+    user: User, groups: dict[str, list[CostGroup]], chosen: SessionFilter
+) -> list[tuple[str, list[str], str]]:
+    """The filters by project, token and model that offer a choice, with their options and value."""
+    menus = []
+    for name, rows in groups.items():
+        names = list(user.roles) if name == "project" else [row.name for row in rows]
+        if (value := getattr(chosen, name)) or len(names) > 1:
+            options = {*names[:MAX_MENU_OPTIONS], value} - {""}
+            menus.append((name, sorted(options, key=str.casefold), value))
+    return menus
 
 
 @require_POST
@@ -106,7 +142,11 @@ def bulk(request: ConsoleRequest) -> HttpResponse:
         return go_to(f"{reverse('lab')}?{chosen}")
     try:
         done, action = _bulk_action(request.POST, operator_actor(request))
-        add_bulk_message(request, for_each_session(request.POST.getlist("session"), action), done)
+        user, ids = signed_in_user(request), request.POST.getlist("session")
+        tally = for_each_session(
+            ids, lambda id: action(authorize(user, Session, id, write=True).id)
+        )
+        add_bulk_message(request, tally, done)
     except Refused as refusal:
         if request.htmx:
             raise

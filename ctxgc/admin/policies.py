@@ -10,14 +10,13 @@ from ctxgc.sessions.policies import save_policy
 from ctxgc.web.setting_fields import SETTING_GROUPS
 from ctxgc.web.settings_form import PolicyForm
 
+FIELD_GROUPS = [(None, ["name", "description"]), *SETTING_GROUPS.items()]
+
 
 @admin.register(Policy)
 class PolicyAdmin(MergingAdmin[Policy]):
     form = PolicyForm
-    fieldsets: Any = [
-        (None, {"fields": ["name", "description"]}),
-        *((group, {"fields": list(names)}) for group, names in SETTING_GROUPS.items()),
-    ]
+    fieldsets = [(group, {"fields": list(names)}) for group, names in FIELD_GROUPS]
     list_display = ["name", "description"]
     search_fields = ["name", "description"]
 

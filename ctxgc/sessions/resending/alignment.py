@@ -242,7 +242,7 @@ def _reasons(
             continue
         ids, opening = [row.number for row in block], kept <= MAX_KEPT_OPENING
         users = [row.number for row in block if row.role == Role.USER and not row.handle]
-        if seen == len(line):
+        if all(row.dropped for row in line[seen:]):  # it was the end, and something takes its place
             compacted |= opening and reads_as_summary(session, resent, ids, new)
             reasons |= dict.fromkeys(ids, Reason.TRIMMED if compacted else Reason.REPLACED)
         elif kept and users == ids and line[seen].awaits_echo:  # a reminder, sent only once

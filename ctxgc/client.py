@@ -18,7 +18,7 @@ from ctxgc.formats import thinking as _thinking
 __all__ = ["Client", "Error", "Hit", "Info", "Session"]
 
 Json = dict[str, Any]
-Format = Literal["openai", "anthropic"]
+Format = Literal["openai", "anthropic", "responses"]
 
 _MIN_RETRY_PAUSE, _MAX_RETRY_PAUSE = 0.1, 1.0
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
@@ -184,10 +184,12 @@ class Session:
     def context(self, *, thinking: Mapping[str, Any] | None = None) -> Json:
         """The next payload, as arguments for the SDK: `messages`, and any `system` and `tools`.
 
+        For the Responses API they are `input`, and any `instructions` and `tools`.
         Give Anthropic's `thinking` here and not to the SDK: the payload may need it changed.
         """
         payload = self._request("GET", "/context", format=self.format)
-        arguments: Json = {k: payload[k] for k in ("system", "messages", "tools") if k in payload}
+        keys = ("system", "messages", "instructions", "input", "tools")
+        arguments: Json = {key: payload[key] for key in keys if key in payload}
         if thinking is not None:
             arguments["thinking"] = dict(thinking)
         if payload["unbound_thinking"] and _thinking.drop_stale_thinking(arguments):
@@ -198,9 +200,9 @@ class Session:
         after = 0
         while True:
             page = self._request("GET", "/history", format=self.format, after=after, limit=500)
-            if "system" in page:
-                yield {"role": "system", "content": page["system"]}
-            yield from page["messages"]
+            for key in page.keys() & {"system", "instructions"}:
+                yield {"role": "system", "content": page[key]}
+            yield from page["input" if "input" in page else "messages"]
             if not page["next"]:
                 return
             after += 500

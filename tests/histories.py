@@ -4,6 +4,7 @@ import json
 
 from hypothesis import strategies as st
 
+from tests import items
 from tests.build import assistant, filler, result, system, user
 
 PIXEL = (
@@ -51,6 +52,27 @@ def _anthropic_round(draw):
     return [assistant(content), *([user(draw(st.permutations(answers)))] if answers else [])]
 
 
+@st.composite
+def _responses_round(draw):
+    n = draw(_seeds)
+    kinds = [
+        items.calls(n, name="bash", arguments=draw(_arguments)) | draw(_unknown),
+        items.calls(n, "custom_tool_call", name="patch", input=draw(texts)),
+        items.calls(n, "shell_call", action={"commands": ["ls"]}),
+    ]
+    calls = draw(st.lists(st.sampled_from(kinds), max_size=3))
+    search = {"type": "web_search_call", "id": f"ws_rs_{n}", "action": {"query": "why"}}
+    others = [items.says(n, draw(texts), "And more."), search, {"type": "unheard_of", "of": [n]}]
+    reply = [items.reasoning(n, draw(st.sampled_from(["", "Hmm."])))]
+    reply += [*draw(st.lists(st.sampled_from(others), max_size=2)), *calls]
+    answers = []
+    for call in draw(st.just(calls) | st.lists(st.sampled_from(kinds), max_size=2)):
+        text = draw(texts)
+        listed = {"stdout": text, "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}
+        answers.append(items.output(call, [listed] if call["type"] == "shell_call" else text))
+    return [*reply, *answers]
+
+
 def _answered(ids):
     return st.one_of(st.just(ids), st.just(ids), st.permutations(ids), st.lists(_ids, max_size=3))
 
@@ -81,6 +103,15 @@ openai_steps = st.one_of(
     st.just([system("Keep answers short.")]),
 )
 anthropic_steps = st.one_of(_anthropic_round(), _said(_image))
+_input_image = {"type": "input_image", "image_url": IMAGE_URL["image_url"]["url"], "detail": "auto"}
+responses_steps = st.one_of(
+    _responses_round(),
+    _responses_round(),
+    texts.map(lambda text: [user(text)]),
+    st.builds(lambda a, b: [assistant(a), user(b)], texts, texts),
+    texts.map(lambda text: [user([{"type": "input_text", "text": text}, _input_image])]),
+    st.just([{"role": "developer", "content": "Keep answers short."}]),
+)
 
 policies = st.fixed_dictionaries(
     {},

@@ -175,3 +175,40 @@ def openai_tokens(body):
 
 def _check_encoding(body):
     json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
+
+
+def check_responses(body):
+    _check_encoding(body)
+    items = body["input"]
+    if isinstance(items, str) or body.get("previous_response_id"):
+        return
+    waiting, ids, reasoning = {}, set(), set()
+    for item, after in zip(items, [*items[1:], {}], strict=True):
+        type = item.get("type", "message")
+        assert not any("." in key or key in ("continues", "reasoned") for key in item)
+        if type == "reasoning":
+            assert isinstance(item["summary"], list), "a summary is required, even if empty"
+            assert body.get("store", True) or item.get("encrypted_content"), "it was not stored"
+            models = after.get("role", "assistant") == "assistant" and "output" not in after
+            assert after, "reasoning at the end"
+            assert models, "reasoning without its item"
+            reasoning.add(item.get("id"))
+        elif made_after := re.search(r"rs_\w+", item.get("id") or ""):  # as in fc_rs_1
+            assert made_after[0] in reasoning, "an item without its reasoning"
+        if type == "message":
+            assert item.get("phase") or "msg_rs_" not in item.get("id", ""), "it lost its phase"
+            assert item["role"] in ("system", "developer", "user", "assistant")
+            own = ("output_text", "refusal") if item["role"] == "assistant" else ()
+            for block in item["content"] if isinstance(item["content"], list) else []:
+                assert block["type"] in (own or ("input_text", "input_image", "input_file"))
+        elif type.endswith("_call") and "call_id" in item:
+            assert item["call_id"] not in ids, "a repeated call id"
+            assert len(item["call_id"]) <= 64
+            ids.add(item["call_id"])
+            waiting[item["call_id"]] = f"{type}_output"
+            assert type != "function_call" or isinstance(json.loads(item["arguments"]), dict)
+        elif type.endswith("_call_output"):
+            assert waiting.pop(item["call_id"], None) == type, "an output without its call"
+            assert type != "shell_call_output" or isinstance(item["output"], list)
+        assert type != "compaction_trigger" or not after, "the trigger must be last"
+    assert not waiting, "a call without its output"

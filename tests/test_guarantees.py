@@ -40,7 +40,7 @@ from ctxgc.summaries.queries import active_job
 from ctxgc.summaries.work import run_job
 from tests import histories
 from tests.build import OPERATOR, add, assistant, filler, strings, system, user
-from tests.providers import check_anthropic, check_openai, flat, openai_tokens
+from tests.providers import check_anthropic, check_openai, check_responses, flat, openai_tokens
 
 # For a longer search: GUARANTEE_EXAMPLES=500 pytest tests/test_guarantees.py
 # The examples are the same on both databases, so PostgreSQL, where they cost more, repeats fewer.
@@ -101,6 +101,8 @@ class Life(RuleBasedStateMachine):
             assert json.dumps(new[: len(old)]) == json.dumps(old)
             old, new = (flat(context.render(Dialect.ANTHROPIC)) for context in (before, after))
             assert new[: len(old)] == old
+            old, new = (context.render(Dialect.RESPONSES)["input"] for context in (before, after))
+            assert json.dumps(new[: len(old)]) == json.dumps(old)
 
     def write(self, action, collects=True):
         standings, runs = self.parts(), self.session.run_count
@@ -118,11 +120,11 @@ class Life(RuleBasedStateMachine):
 
     @rule(data=st.data())
     def append(self, data):
-        steps = (
-            histories.openai_steps if self.dialect is Dialect.OPENAI else histories.anthropic_steps
-        )
+        steps = getattr(histories, f"{self.dialect}_steps")
         for step in data.draw(st.lists(steps, min_size=1, max_size=4)):
-            cut = data.draw(st.sampled_from([1, len(step)]))
+            reply = [item for item in step if not item.get("type", "").endswith("_output")]
+            first = len(reply) if step[0].get("type") == "reasoning" else 1
+            cut = data.draw(st.sampled_from([first, len(step)]))
             for messages in filter(None, (step[:cut], step[cut:])):
                 self.add(messages)
 
@@ -214,7 +216,10 @@ class Life(RuleBasedStateMachine):
     def nothing_is_lost(self):
         exported = export_json(self.session, self.dialect)
         head = [system(exported["system"])] if "system" in exported else []
-        assert json.dumps(head + exported["messages"]) == json.dumps(self.appended)
+        if "input" in exported:  # its keys may come in another order
+            assert exported["input"] == self.appended
+        else:
+            assert json.dumps(head + exported["messages"]) == json.dumps(self.appended)
 
     @invariant()
     def the_payload_is_valid_holds_the_pins_and_fits(self):
@@ -222,11 +227,14 @@ class Life(RuleBasedStateMachine):
         openai, anthropic = context.render(), context.render(Dialect.ANTHROPIC)
         check_openai(openai)
         check_anthropic(anthropic)
+        check_responses(responses := context.render(Dialect.RESPONSES))
         self.check_signatures(anthropic, context.payload.unbound)
         text = "\n".join(strings(openai))
         pinned = self.session.parts.filter(state=State.PINNED, seal="")
         for part in pinned.exclude(kind="blob"):
             assert part.text in text
+            if part.kind in ("text", "tool_result") and part.tool != "shell":
+                assert part.text in "\n".join(strings(responses))
             assert {p.state for p in self.session.parts.filter(group=part.group)} == {"PINNED"}
         assert openai_tokens(openai) <= context.payload.tokens
         if context.payload.tokens > self.session.budget:

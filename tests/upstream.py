@@ -2,7 +2,7 @@
 
 import json
 
-from tests.providers import check_anthropic, check_openai, openai_tokens
+from tests.providers import check_anthropic, check_openai, check_responses, openai_tokens
 from tests.scripted import error
 
 SSE = {"Content-Type": "text/event-stream"}
@@ -138,3 +138,42 @@ def _cut(text):
     """Chunks that end in the middle of events, and of characters."""
     data = text.encode()
     return (data[start : start + 97] for start in range(0, len(data), 97))
+
+
+def responses_says(output, id="resp_1"):
+    def answer(request):
+        details = {"input_tokens_details": {"cached_tokens": 2}}
+        usage = {"input_tokens": 35, "output_tokens": 9, **details}
+        frame = {"id": id, "object": "response", "model": request["model"], "error": None}
+        frame["tools"] = request.get("tools", [])
+        response = {**frame, "status": "completed", "output": output, "usage": usage}
+        if not request.get("stream"):
+            return 200, response
+        events = [
+            {"type": f"response.{step}", "response": {**frame, "output": []}}
+            for step in ("created", "in_progress")
+        ]
+        for index, item in enumerate(output):
+            events += [{**event, "output_index": index} for event in _item_events(item)]
+        events.append({"type": "response.completed", "response": response})
+        lines = (
+            f"event: {event['type']}\ndata: {json.dumps({**event, 'sequence_number': n})}\n\n"
+            for n, event in enumerate(events)
+        )
+        return 200, _cut("".join(lines)), SSE
+
+    return strictly(answer, check_responses)
+
+
+def _item_events(item):
+    empty = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
+    yield {"type": "response.output_item.added", "item": item | empty}
+    own = {"item_id": item.get("id")}
+    for half in _halves(item["arguments"]) if "arguments" in empty else ():
+        yield {"type": "response.function_call_arguments.delta", "delta": half, **own}
+    for index, part in enumerate(item["content"]) if "content" in empty else ():
+        own["content_index"] = index
+        yield {"type": "response.content_part.added", "part": part | {"text": ""}, **own}
+        for half in _halves(part["text"]):
+            yield {"type": "response.output_text.delta", "delta": half, "logprobs": [], **own}
+    yield {"type": "response.output_item.done", "item": item}

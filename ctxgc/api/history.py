@@ -43,15 +43,20 @@ class Ids(Schema):
     ids: list[int]
 
 
-class History(Schema):
-    messages: list[dict[str, Any]]
+class Messages(Schema):
+    """The format `responses` has `input` and `instructions`, in place of the other two."""
+
+    messages: list[dict[str, Any]] | None = None
     system: str | list[Any] | None = None
+    input: list[dict[str, Any]] | None = None
+    instructions: str | None = None
+
+
+class History(Messages):
     next: str | None
 
 
-class Payload(Schema):
-    messages: list[dict[str, Any]]
-    system: str | list[Any] | None = None
+class Payload(Messages):
     tools: list[Any] | None = None
     tokens: int
     budget: int

@@ -136,11 +136,12 @@ class Dialect(StrEnum):
 
     OPENAI = "openai"
     ANTHROPIC = "anthropic"
+    RESPONSES = "responses"
 
     @property
     def restricts_system_messages(self) -> bool:
         """Whether a later system message is allowed only between a user's turn and a reply."""
-        return {Dialect.OPENAI: False, Dialect.ANTHROPIC: True}[self]
+        return {Dialect.OPENAI: False, Dialect.ANTHROPIC: True, Dialect.RESPONSES: False}[self]
 
 
 @dataclass(frozen=True, slots=True)

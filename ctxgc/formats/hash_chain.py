@@ -4,6 +4,7 @@ Everything in a message is compared, except what clients are known to change fro
 the next. The proxy forwards these as the current request has them:
 
 - cache markers
+- the id and status of a Responses item
 - system text, which is revised instead
 - fields that are null or empty, and text as a string or as one block
 - in a reply, the space around its text and the layout of its calls' arguments
@@ -27,6 +28,8 @@ THOUGHT_PREFIX = "~"
 SIGNATURE_PREFIX = "!"
 # A field with one of these values counts as absent.
 EMPTY_VALUES: tuple[object, ...] = (None, "", [], {})
+# The key in a message's fields for those that clients drop, such as an item's id.
+UNCOMPARED = "ctxgc.uncompared"
 
 # Keys whose values are in the parts, and are compared there.
 _MESSAGE_KEYS = {Role.ASSISTANT: ("tool_calls",), Role.TOOL: ("tool_call_id",)}
@@ -126,7 +129,7 @@ def fingerprint(message: Message) -> Fingerprint:
 
 def extra_fields(message: Message) -> Iterator[list[Any]]:
     """Yield [location, name, value] for each non-content field of a message or its blocks."""
-    content_keys = ("role", "content", *_MESSAGE_KEYS.get(message.role, ()))
+    content_keys = ("role", "content", UNCOMPARED, *_MESSAGE_KEYS.get(message.role, ()))
     yield from _extra_fields("message", message.fields, content_keys)
     blocks = {part.block: part for part in message.parts if part.kind is not Kind.THOUGHT}
     for place, part in enumerate(blocks.values()):

@@ -15,7 +15,7 @@ def read_messages(raws: Any, dialect: Dialect) -> tuple[ReceivedMessage, ...]:
     if not isinstance(raws, list):
         raise BadInput(f'"messages" must be a list, not {json_type_name(raws)}')
     received = []
-    for number, raw in enumerate(raws, 1):
+    for number, raw in enumerate(DIALECTS[dialect].group_items(raws), 1):
         try:
             received.append(read_message(raw, dialect))
         except BadInput as error:

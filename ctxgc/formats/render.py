@@ -64,6 +64,11 @@ def render_history(
             )
     if source is not dialect:
         shared: Json = {key: envelope[key] for key in ("title", "model") if key in envelope}
-        tools = module.render_tools(envelope.get("tools") or [])
-        envelope = {**shared, "tools": tools} if tools else shared
-    return {**envelope, **module.request_body(messages)}
+        declared = module.render_tools(envelope.get("tools") or [])
+        envelope = {**shared, "tools": declared} if declared else shared
+    body = {**envelope, **module.request_body(messages)}
+    if not (isinstance(tools := body.get("tools"), list) and tools):
+        return body
+    # The dialect decides where they go. Setting the key first keeps its place.
+    body = module.with_tools({**body, "tools": []}, tools)
+    return {key: value for key, value in body.items() if key != "tools" or value}

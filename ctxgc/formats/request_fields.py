@@ -1,13 +1,15 @@
 """Read the top-level fields of a request: its messages, tools and reply limit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ctxgc.engine.policy import MAX_TOKEN_SETTING
 from ctxgc.errors import BadInput
 from ctxgc.formats.jsontext import json_type_name, sanitize_json
 from ctxgc.formats.values import Json
+
+TOOLS_ITEM = "additional_tools"  # of the Responses API
 
 
 def reply_tokens_of(request: Json) -> int:
@@ -26,12 +28,40 @@ def messages_of(body: Json) -> list[Any]:
     return messages
 
 
+def one_message_each(items: Iterable[Any]) -> list[Any]:
+    return list(items)
+
+
+def is_responses_tool(tool: Json) -> bool:
+    """Anthropic's own tools have a date in their type, or are toolsets."""
+    others = tool.keys() & {"function", "custom", "input_schema"}
+    return "type" in tool and not (
+        others or re.search(r"_\d{8}$|_toolset|^tool_search_tool", str(tool["type"]))
+    )
+
+
+def nested_tools(tools: Sequence[Json]) -> Iterator[Json]:
+    """With the Responses API's in the shape of chat completions, and without its hosted ones."""
+    for tool in tools:
+        if not is_responses_tool(tool):
+            yield tool
+        elif tool["type"] in (TOOLS_ITEM, "namespace") and isinstance(tool.get("tools"), list):
+            yield from nested_tools([each for each in tool["tools"] if isinstance(each, dict)])
+        elif (type := tool["type"]) in ("function", "custom"):
+            keys = ("name", "description", "parameters", "strict")
+            yield {"type": type, type: {key: tool[key] for key in keys if tool.get(key)}}
+
+
 def declared_tools(body: Json) -> list[Json]:
     functions = read_tools(sanitize_json(body.get("functions")))  # OpenAI's older form
     return [
         *read_tools(sanitize_json(body.get("tools"))),
         *({"type": "function", "function": f} for f in functions),
     ]
+
+
+def with_tools(body: Json, tools: Sequence[Json]) -> Json:
+    return {**body, "tools": [*(body.get("tools") or ()), *tools]} if tools else body
 
 
 def read_tools(tools: Any) -> list[Json]:

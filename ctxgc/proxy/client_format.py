@@ -50,6 +50,7 @@ def _match_reply(stored: Message, sent: Message, raw: Json) -> Message:
     parts = [
         p for p in stored.parts if p.kind is not Kind.THOUGHT or pinned or _still_sent(sent, p)
     ]
+    lost_reasoning = len(parts) < len(stored.parts)
     parts = parts or [Part(Kind.TEXT, id=stored.parts[0].id, placement=stored.parts[0].placement)]
     calls = {part.call_id: part for part in sent.parts if part.kind is Kind.TOOL_CALL}
     texts = [part for part in sent.parts if part.kind is Kind.TEXT]
@@ -59,9 +60,16 @@ def _match_reply(stored: Message, sent: Message, raw: Json) -> Message:
             same = same and json.loads(part.text) == json.loads(call.text)
             text = call.text if same else part.text
             parts[index] = replace(part, text=text, fields=_shared_fields(part.fields, call.fields))
+        elif part.kind is Kind.TOOL_CALL and "call_id" in part.fields and lost_reasoning:
+            # A call to the proxy's tools. A Responses item's id is refused without its reasoning.
+            parts[index] = replace(part, fields={k: v for k, v in part.fields.items() if k != "id"})
         elif part.kind is Kind.TEXT and part.fields:
             shared = (_shared_fields(part.fields, each.fields) for each in texts)
             parts[index] = replace(part, fields=max(shared, key=len, default={}))
+        elif part.body and part.fields and "key" not in part.fields:  # a Responses item's id
+            same_body = (p for p in sent.parts if without_nulls(p.body) == without_nulls(part.body))
+            shared = (_shared_fields(part.fields, each.fields) for each in same_body)
+            parts[index] = replace(part, fields=max(shared, key=len, default=part.fields))
     _match_whitespace(parts, "".join(part.text for part in texts))
     # Parsing moves reasoning out of the fields, but a resent reply may have been stored with it.
     client_fields = {**sent.fields, **{key: raw[key] for key in REASONING_FIELDS if key in raw}}

@@ -40,12 +40,14 @@ def offers_recall(context: PayloadContext, body: Json) -> bool:
     session = context.session
     offered = session.recall == Session.Recall.OFFERED and context.heap.policy.recall
     theirs = any(name in str(session.tools) for name in PROXY_TOOLS)
-    return bool(offered and session.tools and not theirs and body.get("n") in (None, 1))
+    # A reply that is made in the background is fetched later, where the proxy can't answer it.
+    one_reply = body.get("n") in (None, 1) and not body.get("background")
+    return bool(offered and session.tools and not theirs and one_reply)
 
 
 def with_recall_tools(body: Json, dialect: Dialect) -> Json:
-    ours = DIALECTS[dialect].render_tools(proxy_tool_definitions())
-    return {**body, "tools": [*(body.get("tools") or ()), *ours]}
+    module = DIALECTS[dialect]
+    return module.with_tools(body, module.render_tools(proxy_tool_definitions()))
 
 
 def answer_calls(

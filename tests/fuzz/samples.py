@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from tests import items
 from tests.build import assistant, call, result, system, user
 from tests.formats.readers.reading import PIXEL
 
@@ -47,6 +48,16 @@ ANTHROPIC = {
         user([{"type": "tool_result", "tool_use_id": "a", "content": [_IMAGE], **_CACHED}]),
     ],
 }
+SHELL = items.calls(2, "shell_call", action={"commands": ["ls"]})
+SEARCH = {"type": "web_search_call", "id": "ws_1", "action": {"query": "q"}}
+REPLY_ITEMS = [items.reasoning(1, "Hmm."), items.says(1, "On it."), SEARCH, items.calls(1), SHELL]
+ITEMS = [
+    {"role": "user", "content": [{"type": "input_text", "text": "Go."}]},
+    *REPLY_ITEMS,
+    items.output(items.calls(1), [{"type": "input_image", "file_id": "f"}]),
+    items.output(SHELL, [{"stdout": "a", "stderr": "", "outcome": {"type": "timeout"}}]),
+    {"type": "compaction", "encrypted_content": "e"},
+]
 REQUESTS = {"openai": OPENAI, "anthropic": ANTHROPIC}
 POLICIES = [
     'name = "mine"\nbase = "rolling"\nlow_water = 0.5\n[tool_max_depths]\nread_file = 3\n',

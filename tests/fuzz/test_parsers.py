@@ -29,7 +29,7 @@ from tests.build import user
 from tests.formats.readers.test_camel import history, section
 from tests.fuzz import samples
 from tests.fuzz.search import damaged, search, spliced
-from tests.upstream import anthropic_says, openai_says
+from tests.upstream import anthropic_says, openai_says, responses_says
 
 HEADING = markdown.MarkdownHeader("id", "Title", "m", datetime(2026, 1, 2, tzinfo=UTC), 4, 100, 1)
 
@@ -51,7 +51,8 @@ def test_messages(dialect):
         for other in Dialect:
             render_history(messages, {}, dialect, other)
 
-    search(damaged([samples.REQUESTS[dialect]["messages"]]), read)
+    items = dialect is Dialect.RESPONSES
+    search(damaged([samples.ITEMS if items else samples.REQUESTS[dialect]["messages"]]), read)
 
 
 def test_json_streams_read_the_same_however_they_are_cut():
@@ -115,12 +116,12 @@ def test_replies(dialect):
                 found = reader.reply()
             read_messages([found.message] if found.message else [], dialect)
 
-    says = (
-        openai_says(samples.OPENAI["messages"][2])
-        if dialect is Dialect.OPENAI
-        else anthropic_says(samples.BLOCKS)
-    )
-    asked = {"model": "m", "messages": [user("Hi.")]}
+    says = {
+        Dialect.OPENAI: openai_says(samples.OPENAI["messages"][2]),
+        Dialect.ANTHROPIC: anthropic_says(samples.BLOCKS),
+        Dialect.RESPONSES: responses_says(samples.REPLY_ITEMS),
+    }[dialect]
+    asked = {"model": "m", "messages": [user("Hi.")], "input": "Hi."}
     stream = b"".join(says(asked | {"stream": True})[1])
     events = [json.loads(data) for data in re.findall(rb"data: (\{.*\})", stream)]
     search(damaged([says(asked)[1], events]) | spliced([stream]), read, share=0.5)

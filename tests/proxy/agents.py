@@ -6,12 +6,35 @@ from starlette.datastructures import Headers
 
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects.replies import Reply
+from ctxgc.formats.dialects.response_items import group_items
 from ctxgc.models import Session
 from ctxgc.proxy import requests
 from tests.build import assistant, call, filler, result, strings, system, user
-from tests.providers import check_anthropic, check_openai
+from tests.items import as_items, as_messages
+from tests.providers import check_anthropic, check_openai, check_responses
 
 TOOLS = [{"type": "function", "function": {"name": "read_file", "parameters": {}}}]
+
+
+def prepare(token, dialect, headers, body):
+    """Also returns the request that goes out. Both bodies have `messages`, in any dialect."""
+    if dialect is Dialect.RESPONSES:
+        body = {**body, "input": as_items(body["messages"])}
+        body["tools"] = [{"type": "function", **t["function"]} for t in body.get("tools", ())]
+        del body["messages"]
+    forward = requests.prepare(token, dialect, headers, json.dumps(body).encode())
+    sent = json.loads(forward.content)
+    if dialect is Dialect.RESPONSES:
+        check_responses(sent)
+        return forward, {"messages": as_messages(sent.pop("input")), **sent}
+    (check_openai if dialect is Dialect.OPENAI else check_anthropic)(sent)
+    return forward, sent
+
+
+def record(forward, reply):
+    if reply and forward.exchange.dialect == Dialect.RESPONSES:
+        (reply,) = group_items(as_items([reply]))
+    requests.record(forward, reply and Reply(reply))
 
 
 class Agent:
@@ -32,7 +55,7 @@ class Agent:
         """A reply with a call, and its result."""
         said, id = self.text(10), f"call_{self.marks:020}"
         path, output = f"src/file_{self.marks}.py", self.text(4 * self.words)
-        if self.dialect is Dialect.OPENAI:
+        if self.dialect is not Dialect.ANTHROPIC:
             return assistant(said, call(id, name, path=path)), result(id, output)
         use = {"type": "tool_use", "id": id, "name": name, "input": {"path": path}}
         answer = {"type": "tool_result", "tool_use_id": id, "content": output}
@@ -49,13 +72,12 @@ class Agent:
             body = {"model": "m", "system": self.system, "messages": [*messages]}
         body |= self.fields
         headers = Headers(self.headers | {k.replace("_", "-"): v for k, v in headers.items()})
-        forward = requests.prepare(self.token, self.dialect, headers, json.dumps(body).encode())
-        self.body, self.sent = body, json.loads(forward.content)
-        (check_openai if self.dialect is Dialect.OPENAI else check_anthropic)(self.sent)
+        forward, self.sent = prepare(self.token, self.dialect, headers, body)
+        self.body = body
         return forward
 
     def answer(self, forward, reply):
-        requests.record(forward, reply and Reply(reply))
+        record(forward, reply)
         assert not forward.exchange.fault
         self.session = Session.objects.filter(id=forward.exchange.session_id).first()
         return self.session

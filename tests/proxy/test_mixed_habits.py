@@ -49,7 +49,7 @@ class Life:
         assert Session.objects.count() == 1
         assert sent & self.withdrawn == set()
         assert self.pins <= sent
-        if agent.dialect is Dialect.OPENAI and self.collects:
+        if agent.dialect is not Dialect.ANTHROPIC and self.collects:
             assert openai_tokens(agent.sent) <= BUDGET
         if not self.collects:
             assert theirs <= sent
@@ -72,7 +72,7 @@ class Life:
     def remind(self):
         *earlier, last = self.agent.messages
         text = self.agent.text(5)
-        if self.agent.dialect is Dialect.OPENAI:
+        if self.agent.dialect is not Dialect.ANTHROPIC:
             self.turn([*earlier, last, user(text)])
         elif isinstance(last["content"], list):
             self.turn([*earlier, user([*last["content"], {"type": "text", "text": text}])])

@@ -16,6 +16,7 @@ from ctxgc.models import Session
 from ctxgc.proxy import requests
 from ctxgc.sessions.edit import edit_part
 from ctxgc.summaries.editing import override
+from tests import items
 from tests.build import OPERATOR, assistant, call, chat, result, rounds, system, user
 
 
@@ -38,6 +39,14 @@ HISTORIES = {
         user([{"type": "tool_result", "tool_use_id": "c1", "content": [text("12.50")]}]),
         assistant([text("It is 12.50.")]),
         user([text("Thanks.")]),
+    ],
+    Dialect.RESPONSES: [
+        user([{"type": "input_text", "text": "What is my balance?"}]),
+        items.reasoning(1, "Hmm."),
+        items.calls(1),
+        items.output(items.calls(1), [{"type": "input_text", "text": "12.50"}]),
+        items.says(1, "It is 12.50."),
+        user([{"type": "input_text", "text": "Thanks."}]),
     ],
 }
 FIELDS = ["name", "reasoning_content", "reasoning_details", "citations", "id", "unheard_of"]
@@ -64,7 +73,9 @@ def pairs(draw):
     def having(value):
         messages = deepcopy(history)
         holder = list(objects_in(messages))[place]
-        if value and block == "thinking" and holder.get("role") == "assistant":
+        if value and block and dialect is Dialect.RESPONSES:
+            messages.insert(place % len(messages), {"type": block, block: {"of": value}})
+        elif value and block == "thinking" and holder.get("role") == "assistant":
             holder["content"].insert(0, {"type": block, "thinking": value, "signature": "s"})
         elif value and block not in (None, "thinking") and "role" in holder:
             holder["content"].append({"type": block, block: {"of": value}})
@@ -81,13 +92,14 @@ def send(owner):
 
     def send(messages, dialect=Dialect.OPENAI, reply="Hello!", model="m", **headers):
         """What is forwarded, and the session."""
-        body = json.dumps({"model": model, "messages": messages}).encode()
+        key = "input" if dialect is Dialect.RESPONSES else "messages"
+        body = json.dumps({"model": model, key: messages}).encode()
         headers = Headers({f"x-ctxgc-{name}": str(value) for name, value in headers.items()})
         forward = requests.prepare(token, dialect, headers, body)
         message = assistant(reply) if isinstance(reply, str) else reply
         requests.record(forward, message and Reply(message))
         assert not forward.exchange.fault
-        sent = json.loads(forward.content)["messages"]
+        sent = json.loads(forward.content)[key]
         return sent, Session.objects.get(id=forward.exchange.session_id)
 
     return send

@@ -1,6 +1,5 @@
 """Random clients whose system messages come, go, move and change, before a strict provider."""
 
-import json
 import os
 import random
 
@@ -9,13 +8,13 @@ from starlette.datastructures import Headers
 
 from ctxgc.accounts.tokens import create_token
 from ctxgc.engine.values import Dialect, State
-from ctxgc.formats.dialects.replies import Reply
 from ctxgc.models import Session
-from ctxgc.proxy import requests
 from ctxgc.sessions.history import export_json
 from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, assistant, call, filler, result, strings, system, user
-from tests.providers import check_anthropic, check_openai, flat, openai_tokens
+from tests.items import as_messages
+from tests.providers import flat, openai_tokens
+from tests.proxy.agents import prepare, record
 
 SEEDS = int(os.environ.get("GUARANTEE_EXAMPLES", "4"))
 BUDGET = 1500
@@ -118,11 +117,9 @@ def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect,
 
     def ask(reply):
         body = agent.request()
-        forward = requests.prepare(token, dialect, headers, json.dumps(body).encode())
-        requests.record(forward, reply and Reply(reply))
-        sent = json.loads(forward.content)
+        forward, sent = prepare(token, dialect, headers, body)
+        record(forward, reply)
         assert not forward.exchange.fault
-        (check_anthropic if agent.anthropic else check_openai)(sent)
         if policy == "tracing":  # older copies of a reminder may have been collected
             assert set(system_text(sent)) == set(system_text(body))
             unique = len(set(system_text(body))) == len(system_text(body))
@@ -152,6 +149,7 @@ def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect,
             set_state(session.id, State.PINNED, OPERATOR, part_ids=[part.number])
             pinned.append(part.text)
     session.refresh_from_db()
-    exported = export_json(session, dialect)["messages"]
+    body = export_json(session, dialect)
+    exported = body.get("messages") or as_messages(body["input"])
     assert [message for message in exported if message["role"] != "system"] == agent.talk[:-1]
     assert Session.objects.count() == 1

@@ -201,6 +201,7 @@ NO_PROJECT = {
 
 PROXY = {
     "/proxy/openai/v1/chat/completions": {"POST": WRITING_TOKENS},
+    "/proxy/openai/v1/responses": {"POST": WRITING_TOKENS},
     "/proxy/openai/v1/models": {"GET": WRITING_TOKENS},
     "/proxy/anthropic/v1/messages": {"POST": WRITING_TOKENS},
     "/proxy/anthropic/v1/messages/count_tokens": {"POST": WRITING_TOKENS},

@@ -12,7 +12,7 @@ from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role, Seal
 from ctxgc.formats import cache_markers, request_fields
 from ctxgc.formats.blocks import block_text, read_block
-from ctxgc.formats.dialects import content, validity
+from ctxgc.formats.dialects import chat_messages, content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message
 from ctxgc.formats.dialects.interface import HeaderPairs, Provider
 from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count
@@ -85,6 +85,9 @@ def request_messages(body: Json) -> list[Any]:
     return [{"role": "system", "content": system}, *raws] if system else raws
 
 
+group_items = request_fields.one_message_each
+block_kind = chat_messages.block_kind
+with_tools = request_fields.with_tools
 declared_tools = request_fields.declared_tools
 reply_tokens_of = request_fields.reply_tokens_of
 
@@ -218,7 +221,7 @@ def _fix_markers_and_callers(body: Json, automatic_cache: bool) -> None:
 
 def render_tools(tools: Sequence[Json]) -> list[Json]:
     rendered = []
-    for tool in tools:
+    for tool in request_fields.nested_tools(tools):
         declared = tool.get("function") or tool.get("custom")
         if not isinstance(declared, dict):
             rendered.append(dict(tool))

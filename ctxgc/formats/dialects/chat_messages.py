@@ -65,6 +65,13 @@ def read_chat_message(raw: Any, dialect: Dialect, image_tokens: ImageTokens) -> 
     return Message(role, numbered, dialect, fields, author, read_timestamp(fields))
 
 
+def block_kind(block: Any) -> Kind:
+    type = block.get("type") if isinstance(block, dict) else None
+    if type in ("thinking", "redacted_thinking"):
+        return Kind.THOUGHT
+    return Kind.TOOL_CALL if type == "tool_use" else Kind.TEXT
+
+
 def read_role(name: Any) -> Role:
     if role := _ROLES.get(str(name).strip().lower()):
         return role

@@ -1,4 +1,4 @@
-"""Turn a payload's pieces back into content blocks. Shared by both dialects."""
+"""Turn a payload's pieces back into content blocks. Shared by the dialects."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

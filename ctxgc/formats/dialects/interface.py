@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ctxgc.engine.layout.payload import Payload, PayloadEntry
-from ctxgc.engine.values import Message
+from ctxgc.engine.values import Kind, Message
 from ctxgc.formats.dialects.replies import ReplyReader
 from ctxgc.formats.dialects.rounds import RoundJoiner
 from ctxgc.formats.values import Json
@@ -39,15 +39,23 @@ class DialectModule(Protocol):
     BINDS_REASONING: bool  # its payload keeps stale signed reasoning, for `unbind_reasoning`
 
     def request_messages(self, body: Json) -> list[Any]: ...
+    def group_items(self, items: Iterable[Any]) -> list[Any]:
+        """The protocol's list as messages with a role. `request_body` reverses it."""
+
     def declared_tools(self, body: Json) -> list[Json]: ...
     def reply_tokens_of(self, request: Json) -> int: ...
     def read_message(self, raw: Any) -> Message: ...
+    def block_kind(self, block: Any) -> Kind:
+        """Of a reply's content block: a thought, a call, or else `TEXT`."""
 
     def render_messages(self, entries: Iterable[PayloadEntry]) -> list[Json]: ...
     def render_tools(self, tools: Sequence[Json]) -> list[Json]: ...
     def request_body(self, messages: list[Json]) -> Json: ...
     def render_payload(self, payload: Payload, tools: Sequence[Json]) -> Json: ...
     def with_payload(self, request: Json, payload: Payload) -> Json: ...
+    def with_tools(self, body: Json, tools: Sequence[Json]) -> Json:
+        """With more tools, which are in this dialect's form already."""
+
     def unbind_reasoning(self, request: Json, headers: HeaderPairs) -> HeaderPairs:
         """Edit the request in place so that stale reasoning is accepted. Returns its headers."""
 

@@ -10,7 +10,7 @@ from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role
 from ctxgc.formats import cache_markers, request_fields
 from ctxgc.formats.blocks import block_text, read_block, thinking_text
-from ctxgc.formats.dialects import content, validity
+from ctxgc.formats.dialects import chat_messages, content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message, without_signed_fields
 from ctxgc.formats.dialects.interface import HeaderPairs, Provider
 from ctxgc.formats.dialects.replies import (
@@ -44,6 +44,9 @@ MAX_CALL_ID_CHARS = 40
 MEDIA_FROM_RESULTS = "[Returned by the tool calls above:]"
 
 request_messages = request_fields.messages_of
+group_items = request_fields.one_message_each
+block_kind = chat_messages.block_kind
+with_tools = request_fields.with_tools
 declared_tools = request_fields.declared_tools
 reply_tokens_of = request_fields.reply_tokens_of
 
@@ -113,7 +116,7 @@ def _with_late_results_as_text(entries: Iterable[PayloadEntry]) -> Iterator[Payl
 def render_tools(tools: Sequence[Json]) -> list[Json]:
     """Anthropic's hosted tools have no equivalent, and are left out."""
     rendered = []
-    for tool in tools:
+    for tool in request_fields.nested_tools(tools):
         if "input_schema" in tool:
             function: Json = {key: tool[key] for key in ("name", "description") if key in tool}
             function["parameters"] = tool["input_schema"]

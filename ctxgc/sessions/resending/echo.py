@@ -40,12 +40,13 @@ def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> H
     fields, changed = dict(echo.message.fields), False
     for new in (part for part in echo.message.parts if part.kind is Kind.THOUGHT):
         if thought := _same_thought(thoughts, new):
+            thoughts.remove(thought)
             changed |= _take_form(session, thought, new, heap)
         elif key := new.fields.get("key"):  # the client's own, such as a placeholder
             fields[key] = sanitize_json(echo.raw[key])
     extras = " ".join(sorted(reply_extras(echo.message)))
     rows.update(awaits_echo=False, reply=given, raw=echo.raw, fields=fields, extras=extras)
-    for kind in (Kind.TEXT, Kind.TOOL_CALL):
+    for kind in (Kind.TEXT, Kind.TOOL_CALL, Kind.OPAQUE):
         blocks = groupby((part for part in stored if part.kind == kind), attrgetter("block"))
         ours = [list(parts) for _, parts in blocks]
         theirs = [part for part in echo.message.parts if part.kind is kind]
@@ -65,7 +66,8 @@ def _same_thought(stored: Sequence[Part], new: values.Part) -> Part | None:
         return next((part for part in alike if signature_of(part.body) == signature), None)
     named = (part for part in alike if part.fields.get("key") == new.fields.get("key"))
     worded = (part for part in alike if new.text and part.text.strip() == new.text.strip())
-    return next(named, None) or next(worded, None)
+    equal = (part for part in alike if new.body and part.body == new.body)
+    return next(equal, None) or next(named, None) or next(worded, None)
 
 
 def _take_form(session: Session, part: Part, new: values.Part, heap: Heap) -> bool:

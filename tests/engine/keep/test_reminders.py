@@ -97,7 +97,7 @@ def test_older_copies_do_not_call_for_a_summary():
     assert superseded_ids(heap).isdisjoint(part.id for _, part in unsummarized_parts(heap))
 
 
-@pytest.mark.parametrize("dialect", Dialect)
+@pytest.mark.parametrize("dialect", [Dialect.OPENAI, Dialect.ANTHROPIC])
 @pytest.mark.parametrize("policy", BUILT_IN_POLICIES)
 def test_a_long_run_with_reminders_keeps_fitting(policy, dialect):
     turns = payloads(*long_run(90, dialect), policy=policy, dialect=dialect, budget=3_000)

@@ -1,6 +1,7 @@
 """The model gets back what was collected, through tools that its client never sees."""
 
 import json
+import re
 import threading
 
 import anthropic
@@ -16,11 +17,12 @@ from ctxgc.purge.work import run_purge
 from ctxgc.sessions.collect import collect
 from ctxgc.sessions.setup import Setup, configure
 from ctxgc.sessions.state import set_state
+from tests import items
 from tests.build import OPERATOR, assistant, call, filler, result, strings, user
 from tests.processes import eventually
 from tests.providers import openai_tokens
 from tests.scripted import error
-from tests.upstream import anthropic_says, openai_says
+from tests.upstream import anthropic_says, openai_says, responses_says
 
 BUDGET = 4000
 LOST = f"The vault opens with amber. {filler(150, 999)}"
@@ -36,11 +38,14 @@ class Chat:
         self.connect(server, api_key="made-up", default_headers=headers, max_retries=0)
         self.messages = [user("Go.")]
         for n in range(20):
-            self.messages.append(reply := self.reply("", ("read_file", {"path": f"{n}.txt"})))
+            self.messages.append(reply := self.opening_reply(n))
             self.answer(reply, filler(200, n) if n else LOST)
 
     def connect(self, server, **options):
         self.sdk = openai.OpenAI(base_url=f"{server}/proxy/openai/v1", **options)
+
+    def opening_reply(self, n):
+        return self.reply("", ("read_file", {"path": f"{n}.txt"}))
 
     def ids(self, calls):
         for name, arguments in calls:
@@ -121,7 +126,78 @@ class Claude(Chat):
         self.messages.append(user(results or "On."))
 
 
-AGENTS = [(Chat, False), (Chat, True), (Claude, False), (Claude, True)]
+class Responses(Chat):
+    """An agent on the Responses API, whose model encrypts its reasoning. A reply is its items."""
+
+    TOOL = {"type": "function", "name": "read_file", "parameters": {}}
+
+    def reply(self, text, *calls):
+        self.count += 1
+        n = self.count
+        made = [
+            items.calls(n, name=name, arguments=json.dumps(arguments), call_id=id)
+            | {"id": f"fc_{id}_rs_{n}"}
+            for id, name, arguments in self.ids(calls)
+        ]
+        return [items.reasoning(n), *[items.says(n, text)] * bool(text), *made]
+
+    def opening_reply(self, n):
+        """The first has no reasoning, so that the lost part has the same id for every agent."""
+        reply = super().opening_reply(n)
+        return reply if n else [reply[1] | {"id": "fc_0"}]
+
+    def script(self, *replies):
+        self.upstream.script = [responses_says(r, f"resp_{r[0]['id']}") for r in replies]
+
+    def request(self):
+        flat = [i for each in self.messages for i in (each if isinstance(each, list) else [each])]
+        return {"input": flat, "tools": [self.TOOL], "store": False}
+
+    def ask(self, **options):
+        options |= {"model": "gpt-4o", **self.request()}
+        if not self.stream:
+            self.response = self.sdk.responses.create(**options)
+            return [item.to_dict() for item in self.response.output]
+        events = list(self.sdk.responses.create(**options, stream=True))
+        self.response = events[-1].response
+        assert [event.sequence_number for event in events] == list(range(len(events)))
+        assert "ctxgc_" not in str(events)
+        assert [e.response.id for e in events if hasattr(e, "response")] == [self.response.id] * 3
+        done = [(e.output_index, e.item) for e in events if e.type == "response.output_item.done"]
+        assert done == list(enumerate(self.response.output))
+        for event in (event for event in events if hasattr(event, "item_id")):
+            assert self.response.output[event.output_index].id == event.item_id
+        return [item.to_dict() for _, item in done]
+
+    def answer(self, reply, output="Fine."):
+        calls = [item for item in reply if item["type"] == "function_call"]
+        self.messages += [items.output(each, output) for each in calls] or [user("On.")]
+
+    def continues(self, earlier):
+        start = history(self.sent)[: len(history(earlier))]
+        return (start, self.sent.get("tools")) == (history(earlier), earlier.get("tools"))
+
+
+class Codex(Responses):
+    """It declares its tools in an item."""
+
+    def request(self):
+        tools = {"type": "additional_tools", "role": "developer", "tools": [self.TOOL]}
+        return {"input": [tools, *super().request()["input"]], "store": False}
+
+
+def history(request):
+    return request.get("messages") or request["input"]
+
+
+def tools_of(request):
+    return request.get("tools") or request["input"][0]["tools"]
+
+
+AGENTS = [
+    *[(Chat, False), (Chat, True), (Claude, False), (Claude, True)],
+    *[(Responses, False), (Responses, True), (Codex, True)],
+]
 READ, RECALL = ("read_file", {"path": "x"}), ("ctxgc_recall", {"part_ids": [LOST_PART]})
 
 
@@ -154,7 +230,7 @@ def test_a_recall_is_answered_unseen_and_stays_in_later_payloads(start, kind, st
     reply = agent.turn(*rounds)
     last_round = agent.sent
     assert has_lost(last_round)
-    assert f"[part {LOST_PART} of message" in str(agent.upstream.requests[-2]["messages"][-1])
+    assert f"[part {LOST_PART} of message" in str(history(agent.upstream.requests[-2])[-1])
     assert [text in str(reply) for text in ("Searching.", "Got it.", "read_file")] == [True] * 3
     agent.turn(agent.reply("Done."))
     assert agent.continues(last_round)
@@ -169,23 +245,24 @@ def test_beside_the_clients_calls_a_recall_is_answered_with_them(start, kind, st
     agent = start(kind, stream)
     reply = agent.turn(agent.reply("Both.", RECALL, READ))
     assert "read_file" in str(reply)
-    for each in (*reply.get("tool_calls", ()), *(reply["content"][2:] * (kind is Claude) or ())):
-        if kind is Claude:
-            each["input"]["all"] = False
-        else:
-            each["function"]["arguments"] = '{"path": "x", "all": false}'
+    if kind is Claude:
+        reply["content"][-1]["input"]["all"] = False
+    else:
+        made = reply["tool_calls"][0]["function"] if kind is Chat else reply[-1]
+        made["arguments"] = '{"path": "x", "all": false}'
     agent.turn(agent.reply("Done."))
-    assert (has_lost(agent.sent), "all" in str(agent.sent["messages"][-3:])) == (True, True)
+    assert has_lost(agent.sent)
+    assert re.search(r"\ball\b", str(history(agent.sent)[-3:]))
     assert len(agent.upstream.requests) == 3
 
 
-@pytest.mark.parametrize(("kind", "stream"), AGENTS[1:3])
+@pytest.mark.parametrize(("kind", "stream"), [*AGENTS[1:3], AGENTS[-1]])
 def test_a_model_that_never_stops_recalling_is_stopped_within_the_budget(start, kind, stream):
     agent = start(kind, stream)
     everything = ("ctxgc_recall", {"part_ids": list(range(1, 30))})
     agent.turn(*(agent.reply("Again.", everything) for _ in range(MAX_ROUNDS + 1)))
-    assert ("ctxgc" in str(agent.sent["tools"]), agent.upstream.script) == (False, [])
-    assert kind is Claude or max(map(openai_tokens, agent.upstream.requests)) <= BUDGET
+    assert ("ctxgc" in str(tools_of(agent.sent)), agent.upstream.script) == (False, [])
+    assert kind is not Chat or max(map(openai_tokens, agent.upstream.requests)) <= BUDGET
     agent.turn(agent.reply("Done."))
 
 
@@ -200,8 +277,9 @@ def test_a_forced_tool_choice_holds_in_every_round_and_usage_is_the_last_rounds(
     )
 
 
-def test_a_retry_replaces_the_reply_with_its_recalls(start):
-    agent = start()
+@pytest.mark.parametrize("kind", [Chat, Claude, Responses])
+def test_a_retry_replaces_the_reply_with_its_recalls(start, kind):
+    agent = start(kind)
     agent.script(agent.reply("", RECALL), agent.reply("First."))
     agent.ask()
     agent.turn(agent.reply("Thinking again.", RECALL), agent.reply("Second."))
@@ -222,7 +300,7 @@ def test_a_hang_up_between_rounds_stores_no_half_turn(start, http):
     assert not has_lost(agent.sent)
 
 
-@pytest.mark.parametrize("kind", [Chat, Claude])
+@pytest.mark.parametrize("kind", [Chat, Claude, Responses])
 def test_a_refusal_of_a_later_round_reaches_a_streaming_client(start, kind):
     agent = start(kind, stream=True)
     agent.script(agent.reply("Wait.", RECALL))
@@ -231,9 +309,10 @@ def test_a_refusal_of_a_later_round_reaches_a_streaming_client(start, kind):
         agent.ask()
 
 
+@pytest.mark.parametrize("kind", [Chat, Responses])
 @pytest.mark.parametrize("how", ["prune", "purge"])
-def test_withdrawn_text_leaves_with_its_recalled_copy_and_is_not_recalled(start, how):
-    agent = start()
+def test_withdrawn_text_leaves_with_its_recalled_copy_and_is_not_recalled(start, kind, how):
+    agent = start(kind)
     agent.turn(agent.reply("", RECALL), agent.reply("Got it."))
     id = Session.objects.get().id
     if how == "prune":

@@ -95,8 +95,9 @@ def erase_parts(stored: StoredMessage, indexes: Collection[int], *, newest: bool
         for index, texts in stored.revisions.items()
     }
     after = StoredMessage(replace(message, parts=parts), stored.raw, revisions=revisions)
-    originals = [replace(part, text=after.original(at)) for at, part in enumerate(parts)]
-    raw = without_blocks(stored.raw, message.role, originals, {parts[at].block for at in indexes})
+    originals = tuple(replace(part, text=after.original(at)) for at, part in enumerate(parts))
+    blocks = {parts[at].block for at in indexes}
+    raw = without_blocks(stored.raw, replace(message, parts=originals), blocks)
     return _drop_signatures(replace(after, raw=raw), message, newest=newest)
 
 
@@ -158,9 +159,8 @@ def _scrubbed_part(part: Part, finder: StringFinder) -> Part:
 
 def _erased_part(part: Part) -> Part:
     if part.kind is Kind.TOOL_CALL:
-        return replace(
-            part, text=json.dumps({"input" if "custom" in part.fields else "_": PURGED_MARK})
-        )
+        custom = "custom" in part.fields or part.fields.get("type") == "custom_tool_call"
+        return replace(part, text=json.dumps({"input" if custom else "_": PURGED_MARK}))
     if part.seal:
         return replace(_plain_thought(part), text=PURGED_MARK)
     fields = part.fields if part.kind in (Kind.TOOL_RESULT, Kind.THOUGHT) else {}

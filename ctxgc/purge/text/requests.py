@@ -1,12 +1,14 @@
 """Remove purged strings from a request, keeping it valid for the provider."""
 
 import json
+from functools import partial
 from typing import Any
 
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.dialects.chat_messages import without_signed_fields
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
+from ctxgc.formats.dialects.response_items import group_items, type_of, ungroup, without_reasoning
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.limits import check_nesting
 from ctxgc.formats.thinking import EMPTY_TEXT
@@ -23,6 +25,8 @@ _clean_hashes: set[int] = set()
 
 def scrub_request(body: Json, finder: StringFinder) -> Json:
     """Returns `body` itself if it contains no purged string."""
+    if isinstance(items := body.get("input"), list) and items and all(map(type_of, items)):
+        return _scrubbed_responses_request(body, finder)
     messages = body["messages"] if isinstance(body.get("messages"), list) else []
     rest = {**body, "messages": []} if messages else body
     changed = [index for index, message in enumerate(messages) if _contains_cached(message, finder)]
@@ -32,6 +36,20 @@ def scrub_request(body: Json, finder: StringFinder) -> Json:
     if messages:
         scrubbed["messages"] = _scrubbed_messages(messages, changed, finder)
     return scrubbed
+
+
+def _scrubbed_responses_request(body: Json, finder: StringFinder) -> Json:
+    messages, rest = group_items(body["input"]), {**body, "input": []}
+    changed = [index for index, message in enumerate(messages) if _contains_cached(message, finder)]
+    if not changed and not _contains_cached(rest, finder):
+        return body
+    for index in changed:
+        message = messages[index]
+        if message.get("role") == "assistant":  # its encrypted form has the same words
+            blocks = without_reasoning(message["content"], partial(contains_match, finder=finder))
+            message = {**message, "content": blocks}
+        messages[index] = scrub(message, finder)
+    return {**scrub(rest, finder), "input": list(ungroup(messages))}
 
 
 def has_signed_thinking(body: Json) -> bool:

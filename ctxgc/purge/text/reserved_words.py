@@ -15,6 +15,8 @@ _WORDS = (
     " additionalproperties max_completion_tokens content_block_location web_search_result_location"
     " web_search_tool_result web_fetch_tool_result bash_code_execution_tool_result"
     " text_editor_code_execution_tool_result"
+    " function_call_output custom_tool_call_output encrypted_content summary_text input_image"
+    " input_file additional_tools previous_response_id message.content ctxgc.uncompared"
     f" object string number integer boolean budget trigger {' '.join(Policy.model_fields)}"
 ).split()
 

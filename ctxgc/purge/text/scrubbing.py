@@ -10,7 +10,7 @@ from ctxgc.purge.text.encodings import TextRange
 from ctxgc.purge.text.finder import StringFinder, merge_ranges
 from ctxgc.purge.text.reserved_words import PURGED_NAME_MARK
 
-_NAME_KEYS = ("name", "id", "tool_call_id", "tool_use_id")
+_NAME_KEYS = ("name", "id", "tool_call_id", "tool_use_id", "call_id", "message.id")
 _SIGNATURE_KEYS = ("signature", "encrypted_content", "thoughtSignature", "thought_signature")
 
 

@@ -30,6 +30,10 @@ class NotFound(Refused):
     """The thing does not exist, or the caller may not know that it does."""
 
 
+class HttpOnly(Refused):
+    """The caller asked for a WebSocket."""
+
+
 class Purged(Refused):
     """The input was purged earlier, and may not be stored again."""
 

@@ -8,7 +8,7 @@ import httpx2
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from ctxgc.errors import BadInput, NotFound
+from ctxgc.errors import BadInput, HttpOnly, NotFound
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.proxy import requests
 from ctxgc.proxy.headers import upstream_for
@@ -41,6 +41,8 @@ class Proxy:
         path = request.scope["path"]
         collected = COLLECTED.get(path) if request.method == "POST" else None
         token = await in_thread(requests.admit, request.headers)
+        if "websocket" in request.headers.get("upgrade", "").lower():
+            raise HttpOnly("the proxy has no WebSockets; send the request over HTTP")
         if (dialect := collected or PASSED_ON.get((request.method, path))) is None:
             raise NotFound(f"the proxy's routes are POST {' and POST '.join(COLLECTED)}")
         provider = DIALECTS[dialect].PROVIDER

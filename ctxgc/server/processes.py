@@ -20,6 +20,7 @@ from uvicorn.supervisors import Multiprocess
 
 _UVICORN_OPTIONS: dict[str, Any] = {
     "lifespan": "on",
+    "ws": "none",  # whatever is installed, so that the proxy can answer an attempt with 426
     "log_config": None,
     "access_log": False,
     "server_header": False,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from ctxgc.engine.layout.build import earlier_call_label
 from ctxgc.engine.layout.payload import PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Role
 from ctxgc.formats.blocks import block_text, result_text
@@ -50,6 +51,21 @@ def result_blocks(piece: Piece) -> list[Json] | None:
     if result_text(blocks) == piece.text:
         return blocks
     return [{"type": "text", "text": piece.text}, *(b for b in blocks if block_text(b) is None)]
+
+
+def with_late_results_as_text(entries: Iterable[PayloadEntry]) -> Iterator[PayloadEntry]:
+    """Where a call takes only one result, a further one follows its batch as user text."""
+    late: list[PayloadEntry] = []
+    for entry in entries:
+        if entry.role is not Role.TOOL:
+            yield from late
+            late.clear()
+        elif (piece := entry.pieces[0]).late and piece.part:
+            labelled = replace(piece, text=earlier_call_label(piece.part) + piece.text)
+            late.append(PayloadEntry(Role.USER, (labelled,)))
+            continue
+        yield entry
+    yield from late
 
 
 def had_list_content(entry: PayloadEntry) -> bool:

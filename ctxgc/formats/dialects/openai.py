@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
-from ctxgc.engine.layout.build import earlier_call_label
 from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Message, Part, Role
 from ctxgc.formats import cache_markers, request_fields
@@ -80,7 +78,7 @@ def render_messages(entries: Iterable[PayloadEntry], reasoning_field: bool = Fal
     messages: list[Json] = []
     media: list[Json] = []  # a tool message takes text only, so its media follows the batch
     short_ids: dict[str, str] = {}
-    for entry in _with_late_results_as_text(entries):
+    for entry in content.with_late_results_as_text(entries):
         if entry.role is Role.TOOL:
             messages.append(_render_result(entry, short_ids, media))
             continue
@@ -96,21 +94,6 @@ def render_messages(entries: Iterable[PayloadEntry], reasoning_field: bool = Fal
 def _lacks_reasoning(entry: PayloadEntry, message: Json) -> bool:
     """Whether ctxgc wrote the message, or may have taken its reasoning out."""
     return not entry.origin or (not entry.intact and message.get("reasoning_content", "") is None)
-
-
-def _with_late_results_as_text(entries: Iterable[PayloadEntry]) -> Iterator[PayloadEntry]:
-    """A call takes only one result here, so a further one follows its batch as user text."""
-    late: list[PayloadEntry] = []
-    for entry in entries:
-        if entry.role is not Role.TOOL:
-            yield from late
-            late.clear()
-        elif (piece := entry.pieces[0]).late and piece.part:
-            labelled = replace(piece, text=earlier_call_label(piece.part) + piece.text)
-            late.append(PayloadEntry(Role.USER, (labelled,)))
-            continue
-        yield entry
-    yield from late
 
 
 def render_tools(tools: Sequence[Json]) -> list[Json]:

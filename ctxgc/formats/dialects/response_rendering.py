@@ -34,7 +34,7 @@ def render_messages(entries: Iterable[PayloadEntry]) -> list[Json]:
     messages: list[Json] = []
     calls: dict[str, Json] = {}
     after_reasoning = False  # it was a message of its own, so has been left out
-    for entry in entries:
+    for entry in content.with_late_results_as_text(entries):
         if entry.role is Role.TOOL:
             messages.append(_render_output(entry, calls.get(entry.pieces[0].call_id)))
         elif entry.role is not Role.ASSISTANT:

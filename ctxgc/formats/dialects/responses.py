@@ -16,6 +16,7 @@ from ctxgc.formats.dialects import (
     response_rendering,
     validity,
 )
+from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.replies import Reply, ReplyReader, ReplyUsage, token_count
 from ctxgc.formats.dialects.response_items import (
     INSTRUCTIONS,
@@ -40,7 +41,6 @@ block_kind = response_items.block_kind
 group_items = response_items.group_items
 read_message = response_parts.read_message
 render_messages = response_rendering.render_messages
-unbind_reasoning = openai.unbind_reasoning
 
 
 def request_messages(body: Json) -> list[Any]:
@@ -115,6 +115,10 @@ def with_payload(request: Json, payload: Payload) -> Json:
 def _is_held_by_provider(reasoning: Json) -> bool:
     """Open models give their reasoning as `content`."""
     return not (reasoning.get("encrypted_content") or reasoning.get("content"))
+
+
+def unbind_reasoning(request: Json, headers: HeaderPairs) -> HeaderPairs:
+    return headers
 
 
 def with_tools(body: Json, tools: Sequence[Json]) -> Json:

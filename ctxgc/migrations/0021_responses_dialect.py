@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("ctxgc", "0019_token_outcome"),
+        ("ctxgc", "0020_projects"),
     ]
 
     operations = [

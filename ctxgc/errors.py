@@ -22,6 +22,10 @@ class Unauthenticated(Refused):
     """The caller gave no token, or one that is not valid."""
 
 
+class SignInFailed(Refused):
+    """The sign-in provider is down, refused, or gave an answer that can't be trusted."""
+
+
 class Forbidden(Refused):
     """The caller's role does not allow it."""
 

@@ -58,6 +58,17 @@ def upstream(settings):
 
 
 @pytest.fixture
+def oidc_provider(settings):
+    """An OpenID Connect provider, set for signing in."""
+    from tests.oidc_provider import CLIENT_ID, CLIENT_SECRET, OidcProvider
+
+    with OidcProvider() as provider:
+        settings.OIDC_ISSUER = provider.url
+        settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET = CLIENT_ID, CLIENT_SECRET
+        yield provider
+
+
+@pytest.fixture
 def new_token(owner):
     """Makes a token, and returns its secret."""
     names = (f"bot-{number}" for number in itertools.count(1))

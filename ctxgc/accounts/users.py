@@ -1,9 +1,14 @@
-"""Users, the first admin, and signing in by link."""
+"""Users, the first admin, and signing in by link or through a provider."""
 
+import re
 import secrets
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
-from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX, make_password
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
@@ -26,6 +31,29 @@ def get_or_create_admin() -> User:
             return admins.first() or User.objects.create_superuser(name)
     except IntegrityError:  # another process has just made it
         return admins[0]
+
+
+def get_or_create_oidc_user(claims: Mapping[str, Any]) -> User:
+    """The user for an ID token's issuer and subject. A new one is in no project.
+
+    Names and e-mail addresses only label a new user: at many providers people choose their own.
+    """
+    identity = {"oidc_issuer": claims["iss"], "oidc_subject": claims["sub"]}
+    if user := User.objects.filter(**identity).first():
+        return user
+    name = _username_from(claims)
+    if name.lower() != "admin" and not User.objects.filter(username__iexact=name).exists():
+        with suppress(IntegrityError), transaction.atomic():  # another sign-in may be first
+            return User.objects.create_user(name, **identity)
+    defaults = {"username": f"{name}-{secrets.token_hex(3)}", "password": make_password(None)}
+    return User.objects.get_or_create(defaults, **identity)[0]
+
+
+def _username_from(claims: Mapping[str, Any]) -> str:
+    """In ASCII, so that no letter of another script makes it look like someone else's."""
+    email = claims.get("email") if claims.get("email_verified") is True else None
+    name = unicodedata.normalize("NFKD", str(email or claims.get("preferred_username") or ""))
+    return re.sub(r"[^\w.@+-]", "", name, flags=re.ASCII)[:100] or "user"
 
 
 def check_not_last_admin(user: User) -> None:

@@ -76,7 +76,7 @@ class UserAdmin(MergingAdmin[User], auth.UserAdmin[User]):
     list_filter = ["is_admin", "is_active"]
     search_fields = ["username"]
     filter_horizontal = ()
-    readonly_fields = ["project_list", "last_login", "date_joined"]
+    readonly_fields = ["project_list", "provider", "last_login", "date_joined"]
     add_fieldsets = [(None, {"fields": ["username", "role", "password1", "password2"]})]
 
     def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
@@ -87,6 +87,7 @@ class UserAdmin(MergingAdmin[User], auth.UserAdmin[User]):
             *projects,
             "is_active",
             "password",
+            *(["provider"] if obj and obj.oidc_subject else []),
             "last_login",
             "date_joined",
         ]
@@ -104,6 +105,10 @@ class UserAdmin(MergingAdmin[User], auth.UserAdmin[User]):
     def project_list(self, user: User) -> SafeString:
         add = f"{reverse('admin:ctxgc_membership_add')}?user={user.id}"
         return member_links(user.memberships.order_by("project"), "project", add)
+
+    @admin.display(description="Single sign-on")
+    def provider(self, user: User) -> str:
+        return f"Subject {user.oidc_subject} at {user.oidc_issuer}"
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)

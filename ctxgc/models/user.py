@@ -42,6 +42,9 @@ class User(AbstractBaseUser):
         "active", default=True, help_text="Turn this off to shut the user out."
     )
     date_joined = models.DateTimeField(default=timezone.now)
+    # Who this is at an OpenID Connect provider. Both are empty for a local user.
+    oidc_issuer = models.CharField("issuer", max_length=500, default="", editable=False)
+    oidc_subject = models.CharField("subject", max_length=255, default="", editable=False)
 
     objects: ClassVar[UserManager] = UserManager()
 
@@ -49,6 +52,20 @@ class User(AbstractBaseUser):
 
     # The project of the session, or other row, that this request's page is about.
     current_project: str | None = None
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["oidc_issuer", "oidc_subject"],
+                condition=~models.Q(oidc_subject=""),
+                name="one_user_per_oidc_subject",
+            )
+        ]
+
+    @property
+    def can_set_password(self) -> bool:
+        """A password of their own would let a person in after the provider has shut them out."""
+        return not self.oidc_subject or self.has_usable_password()
 
     @cached_property
     def roles(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -198,6 +199,22 @@ def _url(name: str) -> str:
         raise ImproperlyConfigured(f"{name} must start with http:// or https://")
     return url
 
+
+_oidc = {
+    name: _env(name)
+    for name in ("CTXGC_OIDC_ISSUER", "CTXGC_OIDC_CLIENT_ID", "CTXGC_OIDC_CLIENT_SECRET")
+}
+OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = _oidc.values()
+if any(_oidc.values()) and (_unset := [name for name in _oidc if not _oidc[name]]):
+    raise ImproperlyConfigured(f"sign-in by OpenID Connect also needs {' and '.join(_unset)}")
+_loopback = "|".join(map(re.escape, LOOPBACK_HOSTS))
+if OIDC_ISSUER and not re.fullmatch(
+    rf"(https://[\w.-]+|https?://({_loopback}))(:\d+)?(?!.*/\.well-known)(/[^?#\s]*)?", OIDC_ISSUER
+):
+    raise ImproperlyConfigured(
+        "CTXGC_OIDC_ISSUER must be like https://id.example.com/PATH, without /.well-known or a"
+        " query; http:// is for loopback only"
+    )
 
 UPSTREAMS = {"openai": _url("CTXGC_OPENAI_UPSTREAM"), "anthropic": _url("CTXGC_ANTHROPIC_UPSTREAM")}
 # The size limit for all requests except uploads. It is twice Anthropic's.

@@ -61,6 +61,8 @@ _SESSION = {
 CONSOLE = {
     "healthz": {"GET": ANYONE},
     "login/": {"GET": ANYONE, "POST": ANYONE},
+    "login/oidc/": {"GET": ANYONE},
+    "login/oidc/callback/": {"GET": ANYONE},
     "login/<secret>/": {"GET": ANYONE},
     "logout/": {"POST": ANYONE},
     "password/": {"GET": SIGNED_IN, "POST": SIGNED_IN},
@@ -196,6 +198,7 @@ POLICIES = {"policies/<name>/", "policies/<name>/copy/"}
 # It has nothing of any project. The admin has everything, and is closed to all but admins.
 NO_PROJECT = {
     *("healthz", "login/", "login/<secret>/", "logout/", "password/"),
+    *("login/oidc/", "login/oidc/callback/"),
     *("api/v1/", "api/v1/docs", "api/v1/openapi.json", "api/v1/tools"),
 }
 

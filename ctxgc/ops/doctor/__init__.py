@@ -21,6 +21,7 @@ def run_checks(*, with_data: bool = True) -> Iterator[tuple[str, CheckResult]]:
     }
     yield from _run_check("settings", setup.check_settings)
     yield from _run_check("security", setup.check_security)
+    yield from _run_check("sign-in", endpoints.check_sign_in_provider)
     yield from _run_check("broker", services.check_broker)
     for name, check in (("database", setup.check_database), ("migrations", setup.check_migrations)):
         findings = list(_run_check(name, check))

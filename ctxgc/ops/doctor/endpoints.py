@@ -1,4 +1,4 @@
-"""Checks the configured LLM endpoints by asking each for its model list, which is free."""
+"""Checks the sign-in provider, and asks each LLM endpoint for its model list, which is free."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from django.conf import settings
 
 from ctxgc.engine.policy import read_policy
-from ctxgc.errors import BadInput
+from ctxgc.errors import BadInput, SignInFailed
 from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.llm.failures import PermanentFailure
 from ctxgc.models import Endpoint, Policy, Session
@@ -18,7 +18,20 @@ TIMEOUT_SECONDS = 10
 
 def check_endpoints() -> Iterator[CheckResult]:
     findings = [*_check_policies(), *_check_summarizers(), *_check_upstreams()]
-    yield from findings or [ok("none is set, so nothing leaves this machine")]
+    yield from findings or [ok("none is set, so no conversation leaves this machine")]
+
+
+def check_sign_in_provider() -> Iterator[CheckResult]:
+    if not settings.OIDC_ISSUER:
+        return
+    from ctxgc.accounts import oidc
+
+    try:
+        oidc.discover()
+    except SignInFailed as error:
+        yield fault(str(error), "Check CTXGC_OIDC_ISSUER, and that the provider is running.")
+    else:
+        yield ok(f"{settings.OIDC_ISSUER} answers; only a sign-in tests the client's id and secret")
 
 
 def _check_policies() -> Iterator[CheckResult]:

@@ -1,153 +1,175 @@
-"""The time that the proxy adds to a request, and what many slow streams do to the console.
+"""What the proxy adds to a request: `python -m benchmarks.proxy [WORDS OF A ROW'S NAME]`.
 
-python benchmarks/proxy.py
+docs/benchmarks.md gives the method.
 """
 
-import asyncio
 import json
-import os
 import random
-import socket
 import statistics
-import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx2
-import uvicorn
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
-from starlette.routing import Route
+from benchmarks.releases import installations
+from benchmarks.server import Client, Server, serving
 
-ROUNDS, RESULT_LINES = 75, 36  # about 32,000 tokens, in 151 messages
-SAMPLES = 100
-STREAMS, STREAM_SECONDS = 100, 12
-CTXGC = [sys.executable, "-c", "from ctxgc.management.cli import main; main()"]
+CHAT, MESSAGES = "/proxy/openai/v1/chat/completions", "/proxy/anthropic/v1/messages"
+CHUNK_BYTES = 16_384
+WARM_UP = 3
 REPLY = {"role": "assistant", "content": "Done."}
 
 
-async def complete(request: Request) -> Response:
-    async def slowly() -> AsyncIterator[str]:
-        for _ in range(STREAM_SECONDS * 5):
-            yield 'data: {"choices": [{"delta": {"content": "word "}}]}\n\n'
-            await asyncio.sleep(0.2)
-        yield "data: [DONE]\n\n"
+class Provider(BaseHTTPRequestHandler):
+    """Answers at once, and without parsing. A path that ends in `?event=N` gets N megabytes."""
 
-    if json.loads(await request.body()).get("stream"):
-        return StreamingResponse(slowly(), media_type="text/event-stream")
-    return JSONResponse({"choices": [{"message": REPLY}]})
+    protocol_version, disable_nagle_algorithm, wbufsize = "HTTP/1.1", True, -1
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        kind, reply = "application/json", {"choices": [{"message": REPLY}]}
+        if "messages" in self.path:
+            reply = {"role": "assistant", "content": [{"type": "text", "text": "Done."}]}
+        body = json.dumps(reply).encode()
+        if megabytes := self.path.partition("?event=")[2]:
+            image = {"type": "image_url", "image_url": {"url": "A" * int(megabytes) * 10**6}}
+            event = {"choices": [{"delta": {"images": [image]}, "finish_reason": "stop"}]}
+            kind, body = (
+                "text/event-stream",
+                f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n".encode(),
+            )
+        self.send_response(200)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        for at in range(0, len(body), CHUNK_BYTES):
+            self.wfile.write(body[at : at + CHUNK_BYTES])
+            self.wfile.flush()
+            time.sleep(0.002 * bool(at))  # as over a network, so that they arrive apart
+
+    def log_message(self, *_) -> None:
+        pass
 
 
 @contextmanager
-def provider() -> Iterator[str]:
-    app = Starlette(routes=[Route("/v1/chat/completions", complete, methods=["POST"])])
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
-    with socket.create_server(("127.0.0.1", 0), backlog=2 * STREAMS) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        finally:
-            server.should_exit = True
-            thread.join()
+def provider() -> Iterator[int]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
 
 
-@contextmanager
-def ctxgc(upstream: str) -> Iterator[httpx2.Client]:
-    """A client that has a token and is signed in to the console."""
-    with tempfile.TemporaryDirectory() as home:
-        env = {k: v for k, v in os.environ.items() if not k.startswith("CTXGC_")}
-        env |= {"CTXGC_HOME": home, "CTXGC_OPENAI_UPSTREAM": upstream}
-        token = subprocess.check_output([*CTXGC, "token", "create", "bench"], env=env, text=True)
-        serve = [*CTXGC, "serve", "--port", "0"]
-        with subprocess.Popen(serve, env=env, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                link = httpx2.URL(server.stdout.readline().strip())
-                headers = {"X-Ctxgc-Token": token.strip()}
-                with httpx2.Client(base_url=link.join("/"), headers=headers, timeout=120) as client:
-                    client.get(link)
-                    yield client
-            finally:
-                server.terminate()
-
-
-def history(seed: int) -> list[dict]:
-    numbers = random.Random(seed)
-    messages = [{"role": "user", "content": f"Task {seed}: make the tests pass."}]
-    for n in range(ROUNDS):
-        function = {"name": "read", "arguments": json.dumps({"path": f"src/file_{n}.py"})}
-        call = {"id": f"c{n}", "type": "function", "function": function}
-        lines = (
-            f"    value_{numbers.randrange(999)} = load(item, {k})" for k in range(RESULT_LINES)
-        )
-        messages.append({"role": "assistant", "content": "Reading.", "tool_calls": [call]})
-        messages.append({"role": "tool", "tool_call_id": f"c{n}", "content": "\n".join(lines)})
-    return messages
-
-
-def milliseconds(client: httpx2.Client, method: str, url: str, content: str = "") -> float:
-    start = time.perf_counter()
-    client.request(method, url, content=content).raise_for_status()
-    return (time.perf_counter() - start) * 1000
-
-
-def added_time(client: httpx2.Client, upstream: str) -> None:
-    """Each request is a new turn of a conversation that the proxy knows, as an agent's are."""
-    direct, proxied = [], []
-    for seed in range(SAMPLES // 10):
-        messages = history(seed)
-        for turn in range(11):
-            body = json.dumps({"model": "gpt-4o", "messages": messages})
-            through = milliseconds(client, "POST", "/proxy/openai/v1/chat/completions", body)
-            if turn:  # the first request brings the whole history
-                proxied.append(through)
-                direct.append(milliseconds(client, "POST", f"{upstream}/chat/completions", body))
-            messages += [REPLY, {"role": "user", "content": f"Next, step {turn}."}]
-    token = {"Authorization": f"Bearer {client.headers['X-Ctxgc-Token']}"}
-    tokens = client.get("/api/v1/sessions", headers=token).json()["sessions"][0]["tokens"]
-    direct_ms, proxied_ms = statistics.median(direct), statistics.median(proxied)
-    print(f"A request of {tokens:,} tokens, median of {SAMPLES}:")
-    print(
-        f"  direct {direct_ms:.1f} ms, proxied {proxied_ms:.1f} ms ({proxied_ms / direct_ms:.1f}x)"
+def tool_round(path: str, name: str, numbers: random.Random, lines: int) -> list[dict]:
+    arguments = {"path": f"src/file_{name}.py"}
+    text = "\n".join(
+        f'    value_{numbers.randrange(999)} = load("item", {k})' for k in range(lines)
     )
-    print(f"  added {proxied_ms - direct_ms:.1f} ms")
+    if path == MESSAGES:
+        call = {"type": "tool_use", "id": name, "name": "read", "input": arguments}
+        result = {"type": "tool_result", "tool_use_id": name, "content": text}
+        said = {"type": "text", "text": "Reading."}
+        return [
+            {"role": "assistant", "content": [said, call]},
+            {"role": "user", "content": [result]},
+        ]
+    function = {"name": "read", "arguments": json.dumps(arguments)}
+    call = {"id": name, "type": "function", "function": function}
+    return [
+        {"role": "assistant", "content": "Reading.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": name, "content": text},
+    ]
 
 
-async def console_under_streams(client: httpx2.Client) -> None:
-    def page() -> float:
-        return statistics.median(milliseconds(client, "GET", "/") for _ in range(20))
+def requests(path: str, rounds: int, lines: int, turns: int) -> Iterator[bytes]:
+    """A long history, and then each next turn. Anthropic's have a cache marker at the end."""
+    numbers = random.Random(rounds)
+    messages = [{"role": "user", "content": f"Make the {rounds} tests pass."}]
+    for n in range(rounds):
+        messages += tool_round(path, f"c{n}", numbers, lines)
+    fields = (
+        {"model": "gpt-4.1"} if path == CHAT else {"model": "claude-sonnet-4-5", "max_tokens": 99}
+    )
+    for turn in range(WARM_UP + turns):
+        block = {"type": "text", "text": f"Next, step {turn}."}
+        marked = block | {"cache_control": {"type": "ephemeral"}} if path == MESSAGES else block
+        last = {"role": "user", "content": [marked]}
+        yield json.dumps({**fields, "messages": [*messages, last]}).encode()
+        messages += [{"role": "user", "content": [block]}, REPLY]
 
-    async def stream(http: httpx2.AsyncClient, n: int) -> None:
-        body = {
-            "model": "gpt-4o",
-            "stream": True,
-            "messages": [{"role": "user", "content": str(n)}],
+
+def measure(server: Server, client: Client, path: str, body: bytes) -> tuple[float, float]:
+    """The milliseconds to the last byte, and those of the server's processor."""
+    used, start = server.processor_seconds(), time.perf_counter()
+    client.ok(path, body)
+    return 1000 * (time.perf_counter() - start), 1000 * (server.processor_seconds() - used)
+
+
+def turns(proxies, upstream: int, path: str, rounds: int, lines: int, budget: int, count: int):
+    """The releases and the provider itself get each request in turn."""
+    samples = {name: [] for name in proxies}
+    direct, plain, straight = [], [], Client(upstream, {})
+    clients = {
+        name: Client(server.port, {"X-Ctxgc-Token": token, "X-Ctxgc-Budget": str(budget)})
+        for name, (server, token) in proxies.items()
+    }
+    for turn, body in enumerate(requests(path, rounds, lines, count)):
+        for name, (server, _) in proxies.items():
+            samples[name].append(measure(server, clients[name], path, body))
+            if turn < WARM_UP:
+                server.wait_until_idle()
+        start = time.perf_counter()
+        straight.ok(path, body)
+        direct.append(1000 * (time.perf_counter() - start))
+        start = time.process_time()
+        json.dumps(json.loads(body)).encode()
+        plain.append(1000 * (time.process_time() - start))
+    parsing = statistics.median(plain)
+    print(f"  {len(body) / 1e6:.2f} MB; Python's json reads and writes it in {parsing:.1f} ms")
+    for name, (server, _) in proxies.items():
+        waited, used = map(statistics.median, zip(*samples[name][WARM_UP:], strict=True))
+        print(
+            f"  {name}: adds {waited - statistics.median(direct):.1f} ms, takes {used:.1f} ms of"
+            f" processor; peak memory so far {server.peak_megabytes():.0f} MB",
+            flush=True,
+        )
+
+
+def events(proxies, _upstream: int) -> None:
+    for name, (server, token) in proxies.items():
+        client, used = Client(server.port, {"X-Ctxgc-Token": token}), []
+        for size in (1, 1, 4, 10):  # the first warms up
+            body = {"stream": True, "messages": [{"role": "user", "content": f"Draw {len(used)}"}]}
+            used.append(
+                measure(server, client, f"{CHAT}?event={size}", json.dumps(body).encode())[1]
+            )
+        print(f"  {name}: {', '.join(f'{ms:.0f}' for ms in used[1:])} ms of processor", flush=True)
+
+
+ROWS = {
+    "A turn at 32,000 tokens": (turns, CHAT, 75, 32, 96_000, 60),
+    "A large turn": (turns, CHAT, 600, 72, 200_000, 30),
+    "A large turn, Anthropic": (turns, MESSAGES, 600, 72, 200_000, 30),
+    "Ten times as large": (turns, CHAT, 6_000, 72, 200_000, 8),
+    "One event of 1, 4 and 10 MB": (events,),
+}
+
+
+def main(words: str) -> None:
+    with ExitStack() as stack:
+        port = stack.enter_context(provider())
+        url = f"http://127.0.0.1:{port}"
+        upstreams = {"CTXGC_OPENAI_UPSTREAM": f"{url}/v1", "CTXGC_ANTHROPIC_UPSTREAM": url}
+        proxies = {
+            each.name: (stack.enter_context(serving(each)), each.ctxgc("token", "create", "bench"))
+            for each in stack.enter_context(installations(**upstreams))
         }
-        async with http.stream("POST", "/proxy/openai/v1/chat/completions", json=body) as response:
-            started.release()
-            assert (await response.aread()).endswith(b"[DONE]\n\n")
-
-    started, limits = asyncio.Semaphore(0), httpx2.Limits(max_connections=STREAMS)
-    options = {"base_url": client.base_url, "headers": client.headers, "timeout": 120}
-    async with httpx2.AsyncClient(limits=limits, **options) as http:
-        streams = asyncio.gather(*(stream(http, n) for n in range(STREAMS)))
-        async with asyncio.timeout(60):
-            for _ in range(STREAMS):
-                await started.acquire()
-        busy = await asyncio.to_thread(page)
-        await streams
-    idle = page()
-    print(f"The overview, median of 20: {idle:.0f} ms idle, {busy:.0f} ms during {STREAMS} streams")
-    print(f"  ({busy / idle:.1f}x)")
+        for name, (row, *arguments) in ROWS.items():
+            if words in name:
+                print(name)
+                row(proxies, port, *arguments)
 
 
 if __name__ == "__main__":
-    with provider() as url, ctxgc(url) as signed_in:
-        added_time(signed_in, url)
-        asyncio.run(console_under_streams(signed_in))
+    main(" ".join(sys.argv[1:]))

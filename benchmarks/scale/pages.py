@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from benchmarks.scale.server import Server, percentile
+from benchmarks.server import Server, percentile
 
 AIMS = {"pages": 150, "searches": 200}  # milliseconds
 MAX_GROWTH = 2

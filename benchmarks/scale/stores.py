@@ -13,17 +13,14 @@ from pathlib import Path
 
 import psycopg
 
+from benchmarks.releases import CTXGC, DurablePostgreSQL
 from benchmarks.scale.sizes import LARGE, SMALL
-from tests.servers import PostgreSQL
 
 DATABASES = ("sqlite", "postgresql")
-CTXGC = [sys.executable, "-c", "from ctxgc.management.cli import main; main()"]
 
 
-class Cluster(PostgreSQL):
-    """With PostgreSQL's own defaults, and data that outlives it."""
-
-    SETTINGS = ("listen_addresses=127.0.0.1", "unix_socket_directories=")
+class Cluster(DurablePostgreSQL):
+    """With data that outlives it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.process = folder, None

@@ -1,7 +1,6 @@
 """A real server on loopback, and a client that takes little of the processor from it."""
 
 import json
-import os
 import re
 import subprocess
 import time
@@ -12,15 +11,17 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from benchmarks.scale.stores import CTXGC, Store
+from benchmarks.releases import CTXGC, Installation
 
 
 class Client:
     def __init__(self, port: int, headers: dict[str, str]) -> None:
-        self.connection, self.headers = HTTPConnection("127.0.0.1", port, timeout=60), headers
+        self.connection, self.headers = HTTPConnection("127.0.0.1", port, timeout=900), headers
 
     def ask(self, path: str, body: object = None) -> tuple[int, bytes]:
-        method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        method, content = "GET" if body is None else "POST", body
+        if not isinstance(body, bytes | None):
+            content = json.dumps(body).encode()
         try:
             self.connection.request(method, path, content, self.headers)
             self.response = self.connection.getresponse()
@@ -28,6 +29,11 @@ class Client:
         except OSError:
             self.connection.close()
             raise
+
+    def ok(self, path: str, body: object = None) -> bytes:
+        status, content = self.ask(path, body)
+        assert status == 200, (status, content[:500])
+        return content
 
     def timed(self, path: str) -> tuple[int, float]:
         """The status, and the milliseconds to the last byte."""
@@ -51,16 +57,27 @@ class Server:
         return max(map(int, peaks)) * 1024 / 1e6
 
     def processor_seconds(self) -> float:
-        ticks = (text.rpartition(")")[2].split()[11:13] for text in self._of_each("stat"))
-        return sum(int(n) for pair in ticks for n in pair) / os.sysconf("SC_CLK_TCK")
+        """Of all its processes. Linux gives each a clock, whose id follows from the process's."""
+        return sum(time.clock_gettime((~pid << 3) | 2) for pid in self._pids())
+
+    def wait_until_idle(self) -> None:
+        """Until its background work, such as summaries, is done."""
+        before = -1.0
+        while (used := self.processor_seconds()) - before > 0.02:
+            before = used
+            time.sleep(1)
+
+    def _pids(self) -> list[int]:
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+        return [self.pid, *map(int, children)]
 
     def _of_each(self, name: str) -> list[str]:
-        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
-        return [Path(f"/proc/{pid}/{name}").read_text() for pid in (self.pid, *children)]
+        return [Path(f"/proc/{pid}/{name}").read_text() for pid in self._pids()]
 
 
 @contextmanager
-def serving(store: Store, processes: int = 1) -> Iterator[Server]:
+def serving(store: Installation, processes: int = 1) -> Iterator[Server]:
+    """Takes anything that has an `env`."""
     command = [*CTXGC, "serve", "--port", "0", "--processes", str(processes)]
     with subprocess.Popen(command, env=store.env, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -158,7 +158,7 @@ class Run(models.Model):
 
     @property
     def by_client(self) -> bool:
-        return self.kind in (Run.Kind.RESEND, Run.Kind.COMPACTION)
+        return self.kind in CLIENT_KINDS
 
     @property
     def reclaimed(self) -> int:
@@ -168,6 +168,9 @@ class Run(models.Model):
     def changed_only_labels(self) -> bool:
         """Whether it changed the title, the tags or the archive, and nothing else."""
         return bool(self.settings_changed) and LABEL_SETTINGS.issuperset(self.settings_changed)
+
+
+CLIENT_KINDS = (Run.Kind.RESEND, Run.Kind.COMPACTION)
 
 
 class Record(PartStatus):

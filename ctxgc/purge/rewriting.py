@@ -194,7 +194,8 @@ def _finish_with_run(session: Session, purge: Purge, before: Heap, *, tools_chan
     session.tool_tokens = count_tools(session.tools, model_of(session).meter)
     session.summary = session.summaries.filter(id=session.summary_id or 0).first()
     session.last_run = last = session.runs.filter(id=session.last_run_id or 0).first()
-    cause = Cause(Run.Kind.PURGE, Actor(purge.actor, ActorKind(purge.actor_kind)), str(purge))
+    actor = Actor(purge.actor, ActorKind(purge.actor_kind))
+    cause = Cause(Run.Kind.PURGE, actor, str(purge), tokens_before=session.payload_tokens)
     shown = last.summary if last else None
     withdrawn = bool(shown and shown.stale and shown != session.summary)
     summary_mode = SummaryMode.SHOW if withdrawn or no_longer_covered(session) else None

@@ -1,11 +1,14 @@
 """Collecting on request, and previewing it."""
 
+from dataclasses import replace
+
 from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.plan import Plan, make_plan
 from ctxgc.errors import Refused
 from ctxgc.models import Run, Session
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.heap import heap_to_collect
+from ctxgc.sessions.log_lines import sized_as_sent
 from ctxgc.sessions.payload import read_consistently
 from ctxgc.sessions.runs import Cause
 from ctxgc.sessions.settings_log import settings_changed_since, settings_of
@@ -43,6 +46,9 @@ def plan_collection(session_id: str, budget: int | None = None) -> tuple[Plan, i
 
     def read(session: Session) -> tuple[Plan, int]:
         session.budget = budget or session.budget
-        return make_plan(heap_to_collect(session), force=True), session.version
+        plan = make_plan(heap_to_collect(session), force=True)
+        before = sized_as_sent(session, plan.heap, plan.before)
+        after = sized_as_sent(session, plan.heap, plan.after, None if plan.empty else plan)
+        return replace(plan, before=before, after=after), session.version
 
     return read_consistently(session_id, read)

@@ -29,7 +29,8 @@ def edit_part(session_id: str, part_id: int, text: str, actor: Actor, note: str 
         screen = hooks.screen(session.id)
         without_replaced(session, [part_id])
         (text,), note = screen.scrub_texts([text]), screen.scrub_label(note)
-        return revise(session, {part_id: text}, Cause(Run.Kind.EDIT, actor, note))
+        cause = Cause(Run.Kind.EDIT, actor, note, tokens_before=session.payload_tokens)
+        return revise(session, {part_id: text}, cause)
 
 
 def set_max_depth(session_id: str, part_id: int, max_depth: int | None, actor: Actor) -> Run | None:

@@ -1,6 +1,7 @@
 """Reading, filtering and clearing the CwGC log. Clearing deletes nothing."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
@@ -11,11 +12,12 @@ from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate, Reason
 from ctxgc.errors import NotFound, Refused
 from ctxgc.models import Clearing, Fact, Record, Run, Session
+from ctxgc.models.log import CLIENT_KINDS
 from ctxgc.models.part_status import ActorKind
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.lookups import get_session, matches_name
+from ctxgc.sessions.writing import measure_again
 
-CLIENT_KINDS = (Run.Kind.RESEND, Run.Kind.COMPACTION)
 CLIENT_REASONS = (Reason.TRIMMED, Reason.REPLACED)
 # A client with a sliding window makes one of these at every turn.
 IS_ROUTINE = Q(kind=Run.Kind.RESEND, event=True)
@@ -191,7 +193,6 @@ def fate_counts(run: Run) -> dict[Fate, int]:
 ALL_RUNS = RunFilter()
 
 
-@transaction.atomic
 def clear_log(session_id: str, actor: Actor, filters: RunFilter = ALL_RUNS) -> Clearing:
     """Hide the records of a session's matching runs.
 
@@ -200,7 +201,6 @@ def clear_log(session_id: str, actor: Actor, filters: RunFilter = ALL_RUNS) -> C
     return _clear(get_session(session_id), actor, filters)
 
 
-@transaction.atomic
 def clear_logs(projects: Iterable[str], actor: Actor, filters: RunFilter = ALL_RUNS) -> Clearing:
     """As `clear_log`, in all of their sessions. Stores a row for each project; returns the sum."""
     each = [_clear(Session.objects.filter(project=name), actor, filters) for name in projects]
@@ -211,7 +211,17 @@ def clear_logs(projects: Iterable[str], actor: Actor, filters: RunFilter = ALL_R
 
 
 def _clear(within: Within, actor: Actor, filters: RunFilter) -> Clearing:
-    by_agent = actor.kind is ActorKind.AGENT
+    clearing, indexed = _hide_runs(within, actor, filters)
+    for id in indexed:  # outside that transaction, so that only one session is locked at a time
+        with suppress(NotFound):
+            measure_again(id)
+    return clearing
+
+
+@transaction.atomic
+def _hide_runs(within: Within, actor: Actor, filters: RunFilter) -> tuple[Clearing, list[str]]:
+    """Also returns the sessions whose payloads had log lines from those runs."""
+    by_agent, indexed = actor.kind is ActorKind.AGENT, []
     session = within if isinstance(within, Session) else None
     if by_agent and session is None:
         raise Refused("an agent can clear only its own session's log")
@@ -224,5 +234,7 @@ def _clear(within: Within, actor: Actor, filters: RunFilter) -> Clearing:
         clearing.record_count = runs.aggregate(n=Sum("record_count", default=0))["n"]
         clearing.run_count = runs.count()
         clearing.save()
+        with_index = runs.filter(session__settings__consolidated_index=True)
+        indexed = list(with_index.values_list("session", flat=True).distinct())
         runs.update(hidden_from_agent=True, clearing=None if by_agent else clearing)
-    return clearing
+    return clearing, indexed

@@ -19,16 +19,13 @@ from ctxgc.engine.values import Dialect, Fate, Message, Reason, State
 from ctxgc.formats.hash_chain import UNSEEN
 from ctxgc.formats.render import render_payload
 from ctxgc.formats.values import Json
-from ctxgc.models import Part, Record, Session
+from ctxgc.models import Part, Session
 from ctxgc.sessions.heap import current_messages, load_parts
 from ctxgc.sessions.heap_cache import cache_after_read, cached_heap
-from ctxgc.sessions.log import CLIENT_KINDS
+from ctxgc.sessions.log_lines import log_lines
 from ctxgc.sessions.lookups import batches, get_session
 
 T = TypeVar("T")
-
-LOG_RECORDS = 5
-MAX_RUNS_SEARCHED = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +60,7 @@ def next_payload(session_id: str, *, sending: bool = False) -> PayloadContext:
 
 
 def build_context(session: Session, heap: Heap, *, sending: bool) -> PayloadContext:
-    log = _latest_records(session) if heap.policy.consolidated_index else []
+    log = log_lines(session) if heap.policy.consolidated_index else []
     return PayloadContext(session, heap, build_payload(heap, sending=sending, log=log))
 
 
@@ -82,20 +79,6 @@ def read_consistently(session_id: str, read: Callable[[Session], T]) -> T:
 @PreparedQuery
 def _run_count(id: QueryArgument) -> QuerySet[Session, tuple[int]]:
     return Session.objects.filter(id=id).values_list("run_count")
-
-
-def _latest_records(session: Session) -> list[str]:
-    """Those of ctxgc's own runs. The client knows what it has dropped."""
-    recent = (session.run_count - MAX_RUNS_SEARCHED, session.run_count)
-    own = session.runs.filter(number__range=recent).exclude(kind__in=CLIENT_KINDS)
-    newest = own.order_by("-number").values("number")[:LOG_RECORDS]
-    runs = session.runs.filter(number__in=newest, hidden_from_agent=False)
-    records = Record.objects.filter(run__in=runs).order_by("-id")
-    rows = records.values_list("part__number", "new_fate", "new_reason", "reclaimed")[:LOG_RECORDS]
-    return [
-        f"part {part} {fate}{f' ({reason})' if reason else ''}, {reclaimed} tokens reclaimed"
-        for part, fate, reason, reclaimed in reversed(list(rows))
-    ]
 
 
 def heap_for_request(

@@ -12,9 +12,10 @@ from ctxgc.engine.plan import PartChange, Plan
 from ctxgc.engine.triggers import Trigger
 from ctxgc.formats.jsontext import dumps
 from ctxgc.models import Fact, Ledger, Part, Record, Run, Session
-from ctxgc.models.log import SettingsChanged
-from ctxgc.models.part_status import PART_STATUS_FIELDS
+from ctxgc.models.log import CLIENT_KINDS, SettingsChanged
+from ctxgc.models.part_status import PART_STATUS_FIELDS, ActorKind
 from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.log_lines import sized_as_sent
 from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.spending import record_cache_break
 
@@ -31,6 +32,8 @@ class Cause:
     usage: Mapping[str, Any] = field(default_factory=dict)
     summary_before: int | None = None
     event: bool = False
+    # In place of the plan's, if a text or a setting was changed before the plan was made.
+    tokens_before: int | None = None
     settings_changed: SettingsChanged = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
 
@@ -39,7 +42,8 @@ def record_run(
     session: Session, plan: Plan, cause: Cause, restored: Mapping[int, Values] | None = None
 ) -> Run:
     """Writes the plan's changes. A part in `restored` gets exactly that standing."""
-    by_client = cause.kind in (Run.Kind.RESEND, Run.Kind.COMPACTION)
+    by_client = cause.kind in CLIENT_KINDS
+    before, after = _sizes(session, plan, cause)
     notes = plan.heap.notes
     losses = RemovedFacts() if by_client else facts_lost(plan, dumps(session.tools))
     session.run_count += 1
@@ -47,15 +51,15 @@ def record_run(
         session=session,
         number=session.run_count,
         kind=cause.kind,
-        trigger=cause.trigger or plan.trigger or "",
+        trigger=_trigger(plan, cause) or "",
         actor=cause.actor.name,
         actor_kind=cause.actor.kind,
         note=cause.note,
         duration_ms=round((time.monotonic() - cause.started) * 1000),
         at_message=session.message_count,
         undoes=cause.undoes,
-        tokens_before=plan.before.tokens,
-        tokens_after=plan.after.tokens,
+        tokens_before=before,
+        tokens_after=after,
         messages_before=len(plan.before.entries),
         messages_after=len(plan.after.entries),
         record_count=len(plan.changes),
@@ -86,6 +90,24 @@ def record_run(
     session.reclaimed_tokens += run.reclaimed
     record_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
     return run
+
+
+def _trigger(plan: Plan, cause: Cause) -> Trigger | None:
+    """What started the run. If someone asked for it, that is not what the plan went on to do."""
+    if cause.trigger or cause.actor.kind is ActorKind.COLLECTOR:
+        return cause.trigger or plan.trigger
+    return Trigger.MANUAL if cause.kind in (Run.Kind.COLLECTION, Run.Kind.UNDO) else None
+
+
+def _sizes(session: Session, plan: Plan, cause: Cause) -> tuple[int, int]:
+    """The payload's tokens before and after the run, which is not logged yet."""
+    coming = None if cause.kind in CLIENT_KINDS else plan
+    after = sized_as_sent(session, plan.heap, plan.after, coming).tokens
+    if cause.event:
+        return after, after
+    if cause.tokens_before is not None:
+        return cause.tokens_before, after
+    return sized_as_sent(session, plan.heap, plan.before).tokens, after
 
 
 def authorship(actor: Actor, note: str) -> Values:

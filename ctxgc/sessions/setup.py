@@ -189,6 +189,8 @@ def configure(session_id: str, setup: Setup, actor: Actor, note: str = "") -> Ru
         new_tools = assign_settings(session, setup)
         changes = settings_changed_since(before, session)
         cause = Cause(Run.Kind.SETTINGS, actor, note, settings_changed=changes)
+        if "model" not in changes:  # or the size is in another tokenizer's tokens
+            cause = replace(cause, tokens_before=session.payload_tokens)
         if LABEL_SETTINGS.issuperset(changes or setup.given()):
             return log_event(session, cause) if changes else None
         return adopt_policy(session, cause, rewritten=new_tools) or run_plan(session, cause)

@@ -39,6 +39,8 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             _defer_to_operators(run)
         changes, note = _restore_settings(session, run)
         cause = Cause(Run.Kind.UNDO, actor, note, undoes=run, settings_changed=changes)
+        if "model" not in changes:  # or the size is in another tokenizer's tokens
+            cause = replace(cause, tokens_before=session.payload_tokens)
         if run.changed_only_labels:
             return log_event(session, cause)
         reframed = bool(changes) and (update_settings(session) or "tools" in changes)
@@ -64,8 +66,8 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
             if plan.heap.parts[id].placement == record.placement
             or _same_fate(plan.heap.parts[id], record)
         }
-        record_size(session, plan.heap, plan.after)
         undone = keep_revisions(record_run(session, plan, cause, restored), replaced)
+        record_size(session, plan.heap, plan.after)
         if run.kind == Run.Kind.STATE or replaced:
             review_staleness(session)
     return undone

@@ -39,6 +39,7 @@ from ctxgc.sessions.coverage import no_longer_covered, note_kept_summary, withdr
 from ctxgc.sessions.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.sessions.heap_cache import cache_on_commit
 from ctxgc.sessions.hooks import hooks
+from ctxgc.sessions.log_lines import sized_as_sent
 from ctxgc.sessions.lookups import batches, get_session
 from ctxgc.sessions.runs import Cause, record_run
 
@@ -114,7 +115,8 @@ def changing(session: Session, *, touch: bool = True) -> Iterator[Session]:
     runs, before = session.run_count, _columns(session)
     with keeping_former_values(session):
         # Someone may have edited the policy since the last write.
-        adopt_policy(session, Cause(Run.Kind.SETTINGS, COLLECTOR))
+        cause = Cause(Run.Kind.SETTINGS, COLLECTOR, tokens_before=session.payload_tokens)
+        adopt_policy(session, cause)
         yield session
     if touch or session.run_count != runs:
         session.version += 1
@@ -210,7 +212,6 @@ def run_plan(
         pruned=_pruned_for_index(session, heap, states or {}),
     )
     plan = _offering_recall(session, plan)
-    record_size(session, plan.heap, plan.after)
     moved = cause.summary_before not in (None, heap.ready.version)
     if moved or not plan.empty:
         run = record_run(session, plan, cause)
@@ -218,10 +219,12 @@ def run_plan(
         run = record_run(session, plan, replace(cause, kind=Run.Kind.SETTINGS, event=True))
     else:
         run = None
+    record_size(session, plan.heap, plan.after)
     if queue:
         allowed = heap.policy.compression_turn and not (session.paused or session.observed)
-        if allowed and run and not run.event and run.trigger in SIZE_TRIGGERS:
-            hooks.queue_compression(session, Trigger(run.trigger), COLLECTOR)
+        trigger = cause.trigger or plan.trigger
+        if allowed and run and not run.event and trigger and trigger in SIZE_TRIGGERS:
+            hooks.queue_compression(session, trigger, COLLECTOR)
         hooks.queue_summary(session, plan.summary_trigger, swept=True)
         hooks.queue_summary(session, summary_trigger(plan.heap, plan.after.counted))
     return run
@@ -280,7 +283,10 @@ def log_event(session: Session, cause: Cause) -> Run:
     heap = heap_to_send(session)
     payload = build_payload(heap)
     plan = Plan(None, heap, (), payload, payload, lasting_concessions(session), empty=True)
-    return record_run(session, plan, replace(cause, event=True))
+    run = record_run(session, plan, replace(cause, event=True))
+    if heap.policy.consolidated_index:  # it may have pushed older runs out of the log lines
+        record_size(session, heap, payload)
+    return run
 
 
 def lasting_concessions(session: Session) -> tuple[Concession, ...]:
@@ -290,9 +296,17 @@ def lasting_concessions(session: Session) -> tuple[Concession, ...]:
 
 
 def record_size(session: Session, heap: Heap, payload: Payload) -> None:
-    session.payload_tokens = payload.tokens
-    session.fullness = payload.tokens / max(1, heap.limits.budget)
+    """Call it after the run, if there is one, has been logged."""
+    session.payload_tokens = sized_as_sent(session, heap, payload).tokens
+    session.fullness = session.payload_tokens / max(1, heap.limits.budget)
     session.health = session_health(heap, payload.counted)
+
+
+def measure_again(session_id: str) -> None:
+    """Stores the size of a payload that has changed without a run."""
+    with writing(session_id, touch=False) as session:
+        heap = heap_to_send(session)
+        record_size(session, heap, build_payload(heap))
 
 
 def _pruned_for_index(

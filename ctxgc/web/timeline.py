@@ -12,8 +12,8 @@ from ctxgc.engine.tokens import MESSAGE_TOKENS
 from ctxgc.engine.values import Role
 from ctxgc.models import Run, Session
 from ctxgc.models.field_history import LIMIT_COLUMNS
+from ctxgc.models.log import CLIENT_KINDS
 from ctxgc.sessions.heap import limits_of
-from ctxgc.sessions.log import CLIENT_KINDS
 
 WINDOW_MESSAGES = 1_000  # messages
 MAX_RUNS = 2 * WINDOW_MESSAGES

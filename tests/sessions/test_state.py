@@ -78,7 +78,7 @@ def test_a_pin_and_the_collection_that_it_causes_are_undone_together(new_session
     session = new_session(user("Go."), *big, *rounds(20), budget=3500)
     before = sent(session)
     run = set_state(session.id, State.PINNED, OPERATOR, part_ids=[3])
-    assert (run.kind, run.trigger) == ("state", "budget")
+    assert (run.kind, run.trigger) == ("state", "")
     assert filler(1500) in sent_text(session)
     undo(session.id, OPERATOR)
     assert sent(session) == before

@@ -11,7 +11,7 @@ from ctxgc.models import Session
 from ctxgc.ops.alerts import problems_by_session
 from ctxgc.ops.totals import read_totals, reclaimed_over
 from ctxgc.sessions.collect import collect
-from ctxgc.sessions.payload import _latest_records
+from ctxgc.sessions.log_lines import log_lines
 from ctxgc.web.timeline import read_timeline
 from tests.build import OPERATOR, summarize, user
 from tests.proxy.agents import Agent
@@ -134,8 +134,8 @@ def test_a_window_drowns_nothing(console, agent):
     assert max(turn.tokens for turn in turns[-10:]) < 1500
     assert sum(each.runs for each in reclaimed_over(timedelta(1), None)) <= own.count()
     assert problems_by_session([session.id]) == {session.id: []}
-    assert _latest_records(session)
-    assert "trimmed" not in str(_latest_records(session))
+    assert log_lines(session)
+    assert "trimmed" not in str(log_lines(session))
 
 
 def test_undo_says_that_a_change_by_the_client_blocks_it(console, agent):

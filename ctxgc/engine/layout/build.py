@@ -71,6 +71,15 @@ def measure_payload(heap: Heap) -> int:
     return build_payload(heap).counted
 
 
+def counting_log(heap: Heap, payload: Payload, log: Sequence[str]) -> Payload:
+    """A payload that was built with no `log`, with the shares that it has with this one."""
+    shares = payload.shares.copy()
+    shares[TokenCategory.METADATA] += heap.meter.count(context_metadata.log_block(heap, log))
+    total = shares.total() - shares[TokenCategory.CALIBRATION]
+    shares[TokenCategory.CALIBRATION] = math.ceil(total * heap.limits.calibration) - total
+    return replace(payload, shares=shares)
+
+
 class _Layout:
     """Builds a payload message by message. A copy can resume later, after an append."""
 

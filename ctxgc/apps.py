@@ -25,6 +25,7 @@ def _fill_hooks() -> None:
     from ctxgc.sessions.hooks import hooks  # models can't load before the apps have
     from ctxgc.summaries.editing import give_summary_to_branch, give_summary_to_child
     from ctxgc.summaries.queueing import queue_compression, queue_summary
+    from ctxgc.summaries.recovery import forget_summary_failures
 
     hooks.screen = BanScreen
     hooks.check_not_purged = check_not_purged
@@ -33,6 +34,7 @@ def _fill_hooks() -> None:
     hooks.reindex_part = reindex_part
     hooks.queue_summary = queue_summary
     hooks.queue_compression = queue_compression
+    hooks.forget_summary_failures = forget_summary_failures
     hooks.give_summary_to_branch = give_summary_to_branch
     hooks.give_summary_to_child = give_summary_to_child
 

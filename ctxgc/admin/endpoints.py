@@ -1,6 +1,8 @@
+from functools import partial
 from typing import Any
 
 from django.contrib import admin, messages
+from django.db import transaction
 from django.db.models import JSONField, QuerySet
 from django.http import HttpRequest
 
@@ -12,6 +14,7 @@ from ctxgc.llm.failures import ModelFailure
 from ctxgc.models import Endpoint, Preset
 from ctxgc.summaries.calls import check_endpoint
 from ctxgc.summaries.endpoints import spent_today
+from ctxgc.summaries.recovery import retry_summaries_using
 
 TEST_SECONDS = 30
 MAX_USERS_SHOWN = 20
@@ -40,6 +43,13 @@ class NamedByPoliciesAdmin(MergingAdmin[Row]):
         *others, protected = super().get_deleted_objects(objs, request)
         return *others, [*protected, *(user for row in objs for user in self.users_of(row))]
 
+    def save_model(self, request: HttpRequest, obj: Row, form: Any, change: bool) -> None:
+        """A change may mend the summaries that were failing with it."""
+        super().save_model(request, obj, form, change)
+        if form.has_changed():
+            setting = str(self.opts.model_name)
+            transaction.on_commit(partial(retry_summaries_using, setting, str(obj)))
+
 
 @admin.register(Endpoint)
 class EndpointAdmin(NamedByPoliciesAdmin[Endpoint]):
@@ -57,6 +67,7 @@ class EndpointAdmin(NamedByPoliciesAdmin[Endpoint]):
             try:
                 outcome = check_endpoint(endpoint, Policy(timeout=TEST_SECONDS))
                 messages.success(request, f"Endpoint {endpoint}: {outcome}")
+                retry_summaries_using("endpoint", endpoint.name)
             except ModelFailure as failure:
                 messages.error(request, f"Endpoint {endpoint}: {failure}")
 

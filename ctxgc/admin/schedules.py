@@ -1,10 +1,12 @@
 """django-celery-beat's pages, cut down to what an admin of ctxgc has a use for."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
+from django.utils import timezone
 from django_celery_beat.admin import CrontabScheduleAdmin, IntervalScheduleAdmin, PeriodicTaskAdmin
 from django_celery_beat.models import (
     ClockedSchedule,
@@ -16,18 +18,42 @@ from django_celery_beat.models import (
 
 from ctxgc.admin.base import MergingAdmin
 
+MAX_INTERVAL = timedelta(days=366)
+
 admin.site.unregister(
     [ClockedSchedule, CrontabSchedule, IntervalSchedule, PeriodicTask, SolarSchedule]
 )
 
 
+class IntervalForm(forms.ModelForm[Any]):
+    def clean(self) -> dict[str, Any] | None:
+        super().clean()
+        if not self.errors:
+            unit = timedelta(**{self.cleaned_data["period"]: 1})
+            if not timedelta(seconds=1) / unit <= self.cleaned_data["every"] <= MAX_INTERVAL / unit:
+                self.add_error("every", "Give an interval from one second to one year.")
+        return self.cleaned_data
+
+
+class CrontabForm(forms.ModelForm[Any]):
+    def _post_clean(self) -> None:
+        super()._post_clean()  # type: ignore[misc]
+        if not self.errors:
+            try:
+                self.instance.schedule.remaining_estimate(timezone.now())
+            except (RuntimeError, ValueError):  # it found no such day
+                self.add_error(None, "No date fits this schedule, so it would never run.")
+
+
 @admin.register(IntervalSchedule)
 class IntervalAdmin(MergingAdmin[Any], IntervalScheduleAdmin):  # type: ignore[misc]
-    pass
+    form = IntervalForm
 
 
 @admin.register(CrontabSchedule)
 class CrontabAdmin(MergingAdmin[Any], CrontabScheduleAdmin):  # type: ignore[misc]
+    form = CrontabForm
+
     def formfield_for_choice_field(self, *args: Any, **options: Any) -> Any:
         """Without this, the hidden initial time zone would be opened as a file, unvalidated."""
         return super().formfield_for_choice_field(*args, **options, show_hidden_initial=False)

@@ -116,6 +116,13 @@ class Policy(BaseModel):
         return not (self.replaces_with_summary or self.expire)
 
 
+# Those that decide whether a summary is made, and whether the call for it works.
+SUMMARIZER_SETTINGS = (
+    *("enabled", "endpoint", "preset", "summarization_model", "summarizer_window", "timeout"),
+    *("trim_tokens_to_summarize", "custom_summary_prompt", "system_prompt"),
+)
+
+
 def merge_settings(*layers: Mapping[str, Any]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for name, value in (item for layer in layers for item in layer.items()):

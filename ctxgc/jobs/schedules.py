@@ -2,11 +2,8 @@
 
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
-from ctxgc.jobs.heartbeats import HEARTBEAT_INTERVAL
-
 # Task -> (its name in the admin, seconds between runs).
 DEFAULT_SCHEDULES = {
-    "ctxgc.heartbeat": ("Heartbeat", HEARTBEAT_INTERVAL.seconds),
     "ctxgc.recover_jobs": ("Start due jobs and recover expired leases", 3),
     "ctxgc.sweep_sessions": ("Compress sessions that are idle or over a trigger", 60),
     "ctxgc.import_uploads": ("Resume imports that were left unfinished", 10),
@@ -21,6 +18,7 @@ DEFAULT_SCHEDULES = {
 
 def install_schedules() -> None:
     """Create missing schedules. A deleted one comes back, so disable it to stop it."""
+    PeriodicTask.objects.filter(task="ctxgc.heartbeat").delete()  # the scheduler sends it itself
     for task, (name, seconds) in DEFAULT_SCHEDULES.items():
         if not PeriodicTask.objects.filter(task=task).exists():
             every = IntervalSchedule.objects.create(every=seconds, period=IntervalSchedule.SECONDS)

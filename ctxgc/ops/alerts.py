@@ -24,6 +24,7 @@ from ctxgc.engine.triggers import SIZE_TRIGGERS
 from ctxgc.jobs.heartbeats import worker_is_up
 from ctxgc.models import Exchange, Job, Run, Session
 from ctxgc.models.leased import ACTIVE_STATUSES
+from ctxgc.summaries.queries import summary_is_failing
 
 STUCK_AFTER = timedelta(minutes=5)
 FAULT_SHOWN_FOR = timedelta(days=1)
@@ -71,7 +72,7 @@ _ADVICE = {
     AlertKind.PROXY_FAULT: "In the last day, a request went through uncollected, or its reply was"
     " not recorded. The agent still got the provider’s answer.",
     AlertKind.SUMMARY_FAILING: "What is collected is not being summarized. Mend the cause, then"
-    " summarize the session to try again at once.",
+    " test the summarizer in the session’s settings to try again at once.",
     AlertKind.JOB_STUCK: f"No worker has touched a summary for {STUCK_AFTER.seconds // 60} minutes."
     " Check the workers' log and the broker, or add a worker.",
     AlertKind.COLLECTING_TOO_OFTEN: f"{TOO_OFTEN_RUNS} or more collections in {TOO_OFTEN_MESSAGES}"
@@ -134,8 +135,7 @@ def has_problem(problem: AlertKind) -> Q:
     jobs = Job.objects.filter(status__in=ACTIVE_STATUSES)
     match problem:
         case AlertKind.SUMMARY_FAILING:
-            retrying = jobs.exclude(error="").values("session")
-            return Q(summary_failures__gt=0) | Q(id__in=retrying)
+            return summary_is_failing()
         case AlertKind.PROXY_FAULT:
             return Q(id__in=_recent_faults().exclude(session=None).values("session"))
         case AlertKind.JOB_STUCK:

@@ -72,6 +72,7 @@ class Hooks:
     # Summaries
     queue_summary: QueueSummary
     queue_compression: Callable[[Session, Trigger, Actor], Job]
+    forget_summary_failures: Callable[[Session], None]
     give_summary_to_branch: Callable[[Session, Session, Mapping[int, int], bool], None]
     give_summary_to_child: Callable[[Session, Session, Actor], Session]
 

@@ -26,7 +26,7 @@ from ctxgc.engine.plan import (
     finish_plan,
     make_plan,
 )
-from ctxgc.engine.policy import Policy, merge_settings
+from ctxgc.engine.policy import SUMMARIZER_SETTINGS, Policy, merge_settings
 from ctxgc.engine.pressure import session_health
 from ctxgc.engine.states import parts_out_of_state
 from ctxgc.engine.summaries import SummaryMode, summary_trigger
@@ -153,6 +153,8 @@ def update_settings(session: Session) -> bool:
     session.settings = current_settings(session)
     session.paused_until = None  # the new settings may be what mends a failure
     after = policy_of(session)
+    if any(getattr(before, name) != getattr(after, name) for name in SUMMARIZER_SETTINGS):
+        hooks.forget_summary_failures(session)
     tools_change = session.recall == Session.Recall.OFFERED and after.recall != before.recall
     return _told(after) != _told(before) or tools_change
 

@@ -95,3 +95,9 @@ def pending_spans(parts: QuerySet[Part], roots: frozenset[int]) -> Iterator[chun
                 yield chunks.TextSpan(
                     message, part, authors[part.id], page[part.id], len(part.text)
                 )
+
+
+def summary_is_failing() -> Q:
+    """A filter for the sessions whose last job failed, or whose job is retrying."""
+    retrying = Job.objects.filter(status__in=ACTIVE_STATUSES).exclude(error="")
+    return Q(summary_failures__gt=0) | Q(id__in=retrying.values("session"))

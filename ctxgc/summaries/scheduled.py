@@ -53,7 +53,7 @@ def review_session(session_id: str) -> None:
             return
         if heap.policy.idle_minutes:
             session.review_at = min(idle_at, session.review_at or idle_at)
-        if heap.policy.enabled and session.summary_failures and _has_unsummarized_parts(session):
+        if heap.policy.enabled and session.summary_failures and has_unsummarized_parts(session):
             queue_summary(session, Trigger.BUDGET)
 
 
@@ -66,12 +66,12 @@ def _compress_idle(session: Session, heap: Heap) -> None:
         summary_mode = SummaryMode.SHOW if waiting else None
         run_plan(session, cause, force=worthwhile, summary_mode=summary_mode, queue=False)
     if policy.enabled and (
-        (worthwhile and policy.replaces_with_summary) or _has_unsummarized_parts(session)
+        (worthwhile and policy.replaces_with_summary) or has_unsummarized_parts(session)
     ):
         queue_summary(session, Trigger.IDLE)
 
 
-def _has_unsummarized_parts(session: Session) -> bool:
+def has_unsummarized_parts(session: Session) -> bool:
     """Whether any masked or collected part is not yet covered by a summary."""
     parts = session.parts.filter(coverage__in=(Coverage.NONE, Coverage.MEMORY), state=State.AUTO)
     return parts.filter(fate__in=(Fate.MASKED, Fate.COLLECTED)).exists()

@@ -11,7 +11,7 @@ import pytest
 from celery import Celery
 from django.db import connection
 from django.utils import timezone
-from django_celery_beat.models import IntervalSchedule
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from ctxgc.django_internals.postgresql import base
 from ctxgc.jobs.leases import RESEND_AFTER
@@ -25,7 +25,9 @@ from tests.processes import eventually
 def server(redis, upstream, installation):
     """With a worker, and a scheduler that is hurried."""
     installation.settings |= {"CTXGC_REDIS_URL": redis.url, "CTXGC_OPENAI_UPSTREAM": upstream.url}
-    IntervalSchedule.objects.filter(periodictask__task__regex="heartbeat|recover").update(every=1)
+    often = IntervalSchedule.objects.get(periodictask__task="ctxgc.recover_jobs")
+    IntervalSchedule.objects.filter(id=often.id).update(every=1)
+    PeriodicTask.objects.create(name="Sooner", task="ctxgc.heartbeat", interval=often)
     installation.start_worker()
     installation.start("beat")
     server = installation.serve()

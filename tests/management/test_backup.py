@@ -44,7 +44,7 @@ def session(new_session, new_token):
     new_token()
     grant_session(Token.objects.get(), session)
     User.objects.create_user("vic", "a password")
-    PeriodicTask.objects.filter(name="Heartbeat").update(enabled=False)
+    PeriodicTask.objects.filter(task="ctxgc.write_files").update(enabled=False)
     return session
 
 

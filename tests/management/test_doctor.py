@@ -228,10 +228,10 @@ def test_a_worker_that_died_is_a_fault_and_one_that_was_stopped_is_not(doctor):
 
 
 def test_a_missing_or_disabled_schedule_is_named(doctor, ctxgc):
-    PeriodicTask.objects.filter(name="Heartbeat").update(enabled=False)
-    assert doctor().startswith("warning schedules: “Heartbeat” is disabled")
-    PeriodicTask.objects.filter(name="Heartbeat").delete()
-    assert doctor().startswith("fault schedules: “Heartbeat” is missing")
+    PeriodicTask.objects.filter(task="ctxgc.write_files").update(enabled=False)
+    assert doctor().startswith("warning schedules: “Write summary.md and history.md” is disabled")
+    PeriodicTask.objects.filter(task="ctxgc.write_files").delete()
+    assert doctor().startswith("fault schedules: “Write summary.md and history.md” is missing")
     ctxgc("migrate")
     assert doctor() == ""
 

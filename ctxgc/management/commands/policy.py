@@ -15,6 +15,7 @@ from ctxgc.sessions.lookups import get_policy
 from ctxgc.sessions.policies import save_policy
 from ctxgc.summaries.calls import check_summarizer
 from ctxgc.summaries.endpoints import endpoint_for, preset_parameters
+from ctxgc.summaries.recovery import retry_summaries_using
 
 
 class Command(base.Command):
@@ -46,6 +47,7 @@ class Command(base.Command):
                 self.stdout.write(policy_file.render(policy.name, policy.description, settings))
             else:
                 self.stdout.write(printable(check_summarizer(settings)))
+                retry_summaries_using("endpoint", settings.endpoint)
 
     def load(self, path: Path, name: str | None) -> None:
         text = base.read_text(path)

@@ -46,14 +46,15 @@ class InputFile:
     wanted: bool = True
     optional: bool = False  # it is no error if this file holds no conversation
     busy: bool = False  # an agent may be in the middle of writing a reply to it
+    subfolders: tuple[str, ...] = ()  # below the folder or archive that was given
 
     @classmethod
     def found_in_folder(cls, where: str, path: PurePath) -> "InputFile":
-        """A file that was found in a folder or an archive, and not named by the user."""
+        """A file that was found in a folder or an archive, at this relative `path`."""
         wanted = path.suffix.lower() in SUFFIXES
         notes = path.suffix.lower() == ".md" and path.name not in ("history.md", "summary.md")
         optional = not wanted or notes or any(map(path.match, _METADATA_FILES))
-        return cls(where, path.name, wanted, optional)
+        return cls(where, path.name, wanted, optional, subfolders=path.parent.parts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +79,8 @@ def list_input_files(path: Path) -> list[tuple[InputFile, Path]]:
     if not path.is_dir():
         return [(InputFile(str(path), path.name), path)]
     inside = (f for f in sorted(path.rglob("*")) if not _is_hidden(f.relative_to(path).parts))
-    return [(InputFile.found_in_folder(str(file), file), file) for file in inside if file.is_file()]
+    files = (file for file in inside if file.is_file())
+    return [(InputFile.found_in_folder(str(file), file.relative_to(path)), file) for file in files]
 
 
 def unpack_file(
@@ -150,8 +152,8 @@ class _Unpacker:
             if len(archive.infolist()) > MAX_MEMBERS:
                 raise BadInput(f"it holds more than the limit of {MAX_MEMBERS:,} files")
             members = [
-                (InputFile.found_in_folder(f"{outer.where}/{path}", path), member)
-                for path, member in _visible_members(archive.infolist())
+                (InputFile.found_in_folder(f"{outer.where}/{path}", inner), member)
+                for path, inner, member in _visible_members(archive.infolist())
             ]
             if not any(file.wanted for file, _ in members):
                 raise BadInput("the archive holds no JSON or Markdown file")
@@ -187,8 +189,13 @@ def _reject_tar(chunks: Iterator[bytes]) -> Iterator[bytes]:
     yield from chunks
 
 
-def _visible_members(members: list[zipfile.ZipInfo]) -> list[tuple[PurePosixPath, zipfile.ZipInfo]]:
-    """The members that aren't hidden. A folder that holds them all, like `.claude`, hides none."""
+def _visible_members(
+    members: list[zipfile.ZipInfo],
+) -> list[tuple[PurePosixPath, PurePosixPath, zipfile.ZipInfo]]:
+    """The members that aren't hidden, each with its path, whole and below the shared folder.
+
+    A folder that holds them all, like `.claude`, hides none.
+    """
     files = [
         (path, member)
         for member in members
@@ -197,7 +204,11 @@ def _visible_members(members: list[zipfile.ZipInfo]) -> list[tuple[PurePosixPath
     ]
     levels = zip(*(path.parent.parts for path, _ in files), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    return [(path, member) for path, member in files if not _is_hidden(path.parts[shared:])]
+    return [
+        (path, PurePosixPath(*path.parts[shared:]), member)
+        for path, member in files
+        if not _is_hidden(path.parts[shared:])
+    ]
 
 
 @contextmanager

@@ -260,5 +260,5 @@ def _follow_opening(file: InputFile, resent: Resent) -> None:
 
 def _title(file: InputFile, conversation: ParsedConversation, *, alone: bool) -> str:
     opening = "" if alone else title_from((r.message for r in conversation.messages), 60)
-    stem = PurePath(file.name).stem
+    stem = "/".join((*file.subfolders, PurePath(file.name).stem))
     return f"{stem}: {opening}" if opening else stem

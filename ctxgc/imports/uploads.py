@@ -112,7 +112,7 @@ def _import(upload: Upload, stop: threading.Event) -> None:
 
 def _source_file(name: str) -> InputFile:
     return (
-        InputFile.found_in_folder(name, PurePosixPath(name))
+        InputFile.found_in_folder(name, PurePosixPath(name.partition("/")[2]))
         if "/" in name
         else InputFile(name, name)
     )

@@ -30,6 +30,7 @@ from ctxgc.web.responses import require_operator
 
 UPLOADS_PER_PAGE = 100
 MAX_FAULTY_NAMES = 10
+MAX_FOLDER_CHARS = 255
 
 
 @require_safe
@@ -58,7 +59,7 @@ def add(request: ConsoleRequest) -> HttpResponse:
     )
     if not (files := request.FILES.getlist("file")):
         raise BadInput("choose a file")
-    folder = request.POST.get("folder", "")[:255]
+    folder = request.POST.get("folder", "")[-MAX_FOLDER_CHARS:]
     for file in files:
         name = "/".join(filter(None, (folder, file.name or "upload")))
         queue_upload(owner, name, file.chunks(), setup, project.name)

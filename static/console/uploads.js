@@ -17,11 +17,12 @@ function fail(text) {
 }
 
 function send(file, folder) {
+  const name = folder ? `${folder}/${file.name}` : file.name;
   const body = new FormData(form);
   body.set("file", file);
   body.set("folder", folder);
   const [label, bar] = sending.children;
-  label.textContent = `Sending ${file.name}`;
+  label.textContent = `Sending ${name}`;
   bar.value = 0;
   sending.hidden = false;
   return new Promise((resolve) => {
@@ -33,7 +34,7 @@ function send(file, folder) {
       sending.hidden = true;
       if (xhr.getResponseHeader("HX-Redirect")) location.reload();
       else if (xhr.status === 204) document.body.dispatchEvent(new Event("uploaded"));
-      else fail(`${file.name} was not sent. ${xhr.status ? causeOf(xhr) : "The connection broke."}`);
+      else fail(`${name} was not sent. ${xhr.status ? causeOf(xhr) : "The connection broke."}`);
       resolve();
     };
     xhr.send(body);
@@ -57,7 +58,7 @@ async function* filesIn(folder) {
       if (entry.isDirectory) yield* filesIn(entry);
       else {
         const file = await read(entry, entry.file.bind(entry));
-        if (file) yield file;
+        if (file) yield [file, folder.fullPath.slice(1)];
       }
     }
   }
@@ -65,8 +66,8 @@ async function* filesIn(folder) {
 
 async function enqueueFolder(folder) {
   let others = 0;
-  for await (const file of filesIn(folder)) {
-    if (WANTED.test(file.name)) enqueue([file], folder.name);
+  for await (const [file, path] of filesIn(folder)) {
+    if (WANTED.test(file.name)) enqueue([file], path);
     else others += 1;
   }
   if (others) fail(`Left out ${others} of the files in ${folder.name}: not JSON, Markdown, zip or gzip.`);

@@ -49,7 +49,7 @@ def test_a_dropped_file_and_folder_are_imported_with_progress_and_a_report(
     report = page.locator(".upload", has_text="log.jsonl")
     expect(report).to_contain_text("2 sessions, 4 messages added")
     expect(report.get_by_text("log.jsonl, line 2")).to_be_visible()
-    expect(page.locator(".upload", has_text="logs/user.json")).to_contain_text("Skipped")
+    expect(page.locator(".upload", has_text="logs/may/user.json")).to_contain_text("Skipped")
     page.get_by_role("link", name="Nested").click()
     expect(page.locator("main")).to_contain_text("of 9,000 tokens")
 

@@ -134,7 +134,9 @@ def _extend(
     """For a new fork, `parent` is that session and, by position, its ids for the messages."""
     with changing(locked) as session:
         held = session.message_count
-        _take_settings(session, resent, retitled=retitled or not session.title)
+        # An imported branch may come from another folder's file of the same name.
+        retitled = (retitled or not session.title) if resent.live else parent is not None
+        _take_settings(session, resent, retitled=retitled)
         known = [id for id in alignment.ids if id]
         if alignment.rewinds or (not resent.live and len(known) < held):
             # Until another reply comes, the later messages stay: the request may fail.
@@ -177,7 +179,7 @@ def _take_settings(session: Session, resent: Resent, *, retitled: bool) -> None:
         session.recall = Session.Recall.RESERVED
     if resent.live and session.key not in key_forms(resent.key):
         session.key = hooks.screen(session.id).scrub_key(resent.key)
-    if resent.live and retitled and resent.title:
+    if retitled and resent.title:
         session.title = screened_title(resent, hooks.screen(session.id))
     reconfigure(session, resent.setup, resent.actor, live=resent.live)
 

@@ -44,6 +44,7 @@ class CappedPaginator(Paginator[Any]):
 class ActionForm(forms.ModelForm[Row]):
     """Saves by calling actions as it validates, so that a refusal is an error on the form."""
 
+    request: HttpRequest
     actor: Actor
 
     def apply(self, values: dict[str, Any]) -> None:
@@ -110,7 +111,7 @@ class LargeTableAdmin(MergingAdmin[Row]):
     ) -> type[forms.ModelForm[Row]]:
         form = super().get_form(request, obj, change, **options)
         if issubclass(form, ActionForm):
-            form.actor = admin_actor(request)
+            form.request, form.actor = request, admin_actor(request)
         return form
 
     def save_model(self, request: HttpRequest, obj: Row, form: Any, change: bool) -> None:

@@ -29,9 +29,12 @@ from ctxgc.engine.values import Reason, State
 from ctxgc.models import Message, Part, Run
 from ctxgc.models.fields import AnyTextField, choices
 from ctxgc.search import parts_containing
+from ctxgc.sessions.bulk import MAX_SESSIONS
 from ctxgc.sessions.edit import edit_part, set_max_depth
 from ctxgc.sessions.state import pins_left, pins_notice, set_state
+from ctxgc.web.formatting import describe_outcome
 from ctxgc.web.forms import normalize_newlines
+from ctxgc.web.pin_check import check_pins_fit
 
 # Longer text is truncated and read-only, because posting it might exceed the request size limit.
 MAX_TEXT_CHARS = 200_000
@@ -78,10 +81,14 @@ class StateActionsAdmin(PurgingAdmin[Row], SessionRowAdmin[Row]):
 
         actor, in_bulk, pins_kept = admin_actor(request), len(chosen) > 1, []
         field = "message_ids" if self.model is Message else "part_ids"
+        if state is State.PINNED and len(numbers) <= MAX_SESSIONS:  # more are refused
+            check_pins_fit(request, {id: {field: ids} for id, ids in numbers.items()})
 
         def act(id: str) -> Run | None:
             selection: dict[str, Any] = {field: numbers[id]}
             run = set_state(id, state, actor, in_bulk=in_bulk, **selection)
+            if run and run.over_budget:
+                messages.warning(request, f"Session {id}: {describe_outcome(run, {})}")
             pins_kept.append(pins_left(id, state, **selection))
             return run
 
@@ -157,6 +164,8 @@ class PartForm(ActionForm[Part]):
         if "max_depth" in self.changed_data:
             set_max_depth(id, part.number, values["max_depth"], self.actor)
         if "state" in self.changed_data:
+            if values["state"] == State.PINNED:
+                check_pins_fit(self.request, {id: {"part_ids": [part.number]}})
             set_state(id, State(values["state"]), self.actor, part_ids=[part.number], note=note)
 
 
@@ -179,6 +188,8 @@ class PartAdmin(StateActionsAdmin[Part]):
         runs = Run.objects.filter(session=obj.session_id, number__gt=form.runs_before)
         for name in dict.fromkeys(name for run in runs for name in run.concessions):
             messages.warning(request, Concession[name].value)
+        if (last := runs.order_by("number").last()) and last.over_budget:
+            messages.warning(request, describe_outcome(last, {}))
 
     def get_fieldsets(self, request: HttpRequest, obj: Part | None = None) -> Any:
         text = "text" if obj and _is_editable(obj) else "fixed_text"

@@ -165,6 +165,10 @@ class Run(models.Model):
         return self.tokens_before - self.tokens_after
 
     @property
+    def over_budget(self) -> bool:
+        return self.tokens_after > self.budget
+
+    @property
     def changed_only_labels(self) -> bool:
         """Whether it changed the title, the tags or the archive, and nothing else."""
         return bool(self.settings_changed) and LABEL_SETTINGS.issuperset(self.settings_changed)

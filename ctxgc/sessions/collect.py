@@ -41,6 +41,13 @@ def collect(
         return run_plan(session, cause, force=True)
 
 
+def collection_after(session: Session, run_count: int, actor: Actor) -> Run | None:
+    """The run after a preview, if this actor collected in it, and no message has come since."""
+    run = session.runs.filter(number=run_count + 1, actor=actor.name, undone_by=None).first()
+    applied = run and (run.kind == Run.Kind.COLLECTION or "budget" in run.settings_changed)
+    return run if run and applied and run.at_message == session.message_count else None
+
+
 def plan_collection(session_id: str, budget: int | None = None) -> tuple[Plan, int]:
     """The plan, and the session version for which it is valid."""
 

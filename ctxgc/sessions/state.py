@@ -1,13 +1,17 @@
 """Pinning, pruning and releasing."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
-from ctxgc.engine.values import State
+from ctxgc.engine.plan import make_plan
+from ctxgc.engine.values import Fate, State
 from ctxgc.errors import BadInput, Refused
 from ctxgc.models import Run, Session
 from ctxgc.models.part_status import ActorKind
 from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.heap import heap_to_collect
 from ctxgc.sessions.hooks import hooks
+from ctxgc.sessions.log_lines import sized_as_sent
 from ctxgc.sessions.lookups import (
     batches,
     find_parts,
@@ -16,6 +20,7 @@ from ctxgc.sessions.lookups import (
     recalled_copies,
     without_replaced,
 )
+from ctxgc.sessions.payload import read_consistently
 from ctxgc.sessions.runs import Cause, authorship
 from ctxgc.sessions.writing import run_with_withdrawal, writing
 
@@ -56,6 +61,32 @@ def set_state(
                 session.version += bool(chosen.update(**authorship(actor, note)))
         cause, pruned = Cause(Run.Kind.STATE, actor, note), ids if state is State.PRUNED else ()
         return run_with_withdrawal(session, cause, pruned, states=dict.fromkeys(ids, state))
+
+
+@dataclass(frozen=True, slots=True)
+class PinOverBudget:
+    session: Session
+    before: int
+    after: int
+    budget: int
+
+
+def pin_over_budget(
+    session_id: str, message_ids: Collection[int] = (), part_ids: Collection[int] = ()
+) -> PinOverBudget | None:
+    """The sizes, if this pin would grow the payload and leave it over budget. Changes nothing."""
+
+    def read(session: Session) -> PinOverBudget | None:
+        ids = without_replaced(session, find_parts(session, message_ids, part_ids))
+        absent = session.parts.exclude(fate=Fate.LIVE)
+        if not any(absent.filter(number__in=batch).exists() for batch in batches(ids)):
+            return None
+        plan = make_plan(heap_to_collect(session, ids), new_states=dict.fromkeys(ids, State.PINNED))
+        after = sized_as_sent(session, plan.heap, plan.after, plan).tokens
+        size = PinOverBudget(session, session.payload_tokens, after, plan.heap.limits.budget)
+        return size if after > max(size.before, size.budget) else None
+
+    return read_consistently(session_id, read)
 
 
 def pins_left(

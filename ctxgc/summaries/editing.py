@@ -34,6 +34,7 @@ def override(
 ) -> Run | None:
     """A new version with this text, which stands for all that the newest did.
 
+    The newest version's own text makes none, and only puts that version into the payload.
     `expected` is the version that was edited: the text can't stand for what a later one covers.
     """
     text = text.replace("\r\n", "\n").strip()
@@ -49,6 +50,8 @@ def override(
             raise BadInput(
                 f"the summary has {tokens:,} tokens, over half of the budget of {budget:,}"
             )
+        if (newest := session.summary) and not newest.stale and newest.text.strip() == text:
+            return _show(session, actor, f"Version {newest.number}", newest.number)
         before = _take_over(session)
         if expected not in (None, before):
             now = f"version {before} is now the newest" if before else "it was reset"

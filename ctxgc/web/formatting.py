@@ -114,7 +114,8 @@ def describe_outcome(run: Run, moves: dict[Fate, int]) -> str:
         size = f"went from {run.tokens_before:,} to {run.tokens_after:,} tokens"
     else:
         size = f"stays at {run.tokens_after:,} tokens"
-    return f"The payload {size}{f' ({describe_moves(moves)})' if moves else ''}."
+    over = f" That is over the budget of {run.budget:,}." if run.over_budget else ""
+    return f"The payload {size}{f' ({describe_moves(moves)})' if moves else ''}.{over}"
 
 
 def ago(time: datetime) -> str:

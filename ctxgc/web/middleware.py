@@ -15,7 +15,8 @@ from ctxgc.accounts.access import authorize
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOften
 from ctxgc.models import Experiment, Purge, Session, Upload
 from ctxgc.web.formatting import as_sentence
-from ctxgc.web.params import ConsoleRequest, signed_in_user
+from ctxgc.web.params import ConsoleRequest, safe_redirect_url, signed_in_user
+from ctxgc.web.pin_check import PinNeedsConfirmation, confirmation
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -70,6 +71,9 @@ class ConsoleMiddleware(MiddlewareMixin):
         return None
 
     def process_exception(self, request: ConsoleRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, PinNeedsConfirmation):
+            back = safe_redirect_url(request, request.headers.get("Referer"), "/")
+            return confirmation(request, error.sizes, back)
         if not isinstance(error, Refused | PermissionDenied):
             return None
         status, template = _status_and_template(error)

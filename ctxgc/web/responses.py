@@ -39,12 +39,15 @@ def referer_url(request: ConsoleRequest, id: str) -> str:
     return safe_redirect_url(request, request.headers.get("Referer"), reverse("session", args=[id]))
 
 
-def respond_with_notice(request: ConsoleRequest, notice: str, next_url: str) -> HttpResponse:
+def respond_with_notice(
+    request: ConsoleRequest, notice: str, next_url: str, run: Run | None = None
+) -> HttpResponse:
+    """If the `run` left the payload over budget, the notice is a warning that stays."""
+    warns = run is not None and run.over_budget
     if request.htmx:
-        return trigger_client_event(
-            render(request, "_notice.html", {"notice": notice}), SESSION_CHANGED_EVENT
-        )
-    messages.success(request, notice)
+        response = render(request, "_notice.html", {"notice": notice, "failed": warns})
+        return trigger_client_event(response, SESSION_CHANGED_EVENT)
+    messages.add_message(request, messages.ERROR if warns else messages.SUCCESS, notice)
     return HttpResponseRedirect(next_url)
 
 

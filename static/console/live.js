@@ -1,5 +1,7 @@
 // Polls the session, and raises `session-changed` when the page is behind it.
 
+import { edited } from "./forms.js";
+
 const POLL_MS = 2000;
 const LONGEST_WAIT_MS = 30000;
 const head = () => document.getElementById("session-head");
@@ -7,15 +9,6 @@ const head = () => document.getElementById("session-head");
 let told = { version: null, job: "" };
 let wait = POLL_MS;
 let timer;
-
-function edited(field) {
-  if (field.options) {
-    const initial = [...field.options].findLast((option) => option.defaultSelected) ?? field.options[0];
-    return initial && !initial.selected;
-  }
-  if (["checkbox", "radio"].includes(field.type)) return field.checked !== field.defaultChecked;
-  return field.value !== field.defaultValue;
-}
 
 // A refresh waits for as long as it would replace what the reader is typing or has selected.
 function wouldDisturb() {

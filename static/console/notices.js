@@ -23,7 +23,7 @@ export function causeOf(xhr) {
 
 fade();
 notices.addEventListener("htmx:afterSwap", fade);
-notices.addEventListener("click", ({ target }) => target.closest("button")?.parentElement.remove());
+notices.addEventListener("click", ({ target }) => target.closest("button[type=button]")?.closest(".notice").remove());
 document.addEventListener("htmx:responseError", ({ detail }) => fail(causeOf(detail.xhr)));
 document.addEventListener("htmx:sendError", () =>
   fail("The server can’t be reached. Check that ctxgc is running, then try again."),

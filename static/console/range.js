@@ -1,8 +1,13 @@
-// A range of messages. It is two numbers, kept for the tab, so it may be far more than is loaded.
+// A range of messages. It is two numbers, so it may be far more than is loaded. It lasts through
+// jumps and reloads within this session's history, and no further.
 
 const KEY = `range ${location.pathname}`;
 export const rangeForm = () => document.getElementById("range");
 export const messageOf = (element) => Number(element.closest(".message[data-message]")?.dataset.message);
+
+const arrival = performance.getEntriesByType("navigation")[0]?.type;
+const fromHere = document.referrer && new URL(document.referrer).pathname === location.pathname;
+if (arrival !== "reload" && !(arrival === "navigate" && fromHere)) sessionStorage.removeItem(KEY);
 
 // The range is from `anchor` to `end`. With no end there is none, and the anchor waits for one.
 let { anchor, end } = JSON.parse(sessionStorage.getItem(KEY)) ?? {};
@@ -52,4 +57,5 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (detail.successful && detail.elt.closest("#range")) clearRange();
 });
 document.addEventListener("htmx:afterSwap", () => show({ typed: rangeForm()?.hidden === false }));
+addEventListener("pageshow", ({ persisted }) => persisted && clearRange());
 show();

@@ -139,3 +139,12 @@ def test_a_missing_endpoint_is_reported_once(console, new_session):
         r"<p [^>]* hidden>.*?</p>|<[^>]*>", "", console.get(url(session, "summary/")).text
     )
     assert shown.count("endpoint is named") == 1
+
+
+def test_the_newest_versions_own_text_makes_no_version_and_no_conflict(console, small):
+    for _ in range(2):
+        form = {"text": "So far, so good.", "base": 0}
+        response = console.post(url(small, "summary/edit/"), form, follow=True)
+        assert "Saved the summary" in words(response)
+    assert override(small.id, "So far, so good.\r\n", OPERATOR) is None
+    assert small.summaries.count() == small.runs.count() == 1

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.build import add, fates, rounds, system, user
-from tests.web.pages import ids, url, words
+from tests.web.pages import form_with, ids, url, words
 
 
 @pytest.fixture
@@ -30,6 +30,15 @@ def test_a_preview_that_is_out_of_date_is_not_applied_and_gives_way_to_a_new_one
     assert "The session has moved on" in words(response)
     assert (response.context["version"], response.context["budget"]) == (full.version, 1_500)
     assert not full.runs.exists()
+
+
+def test_an_apply_that_is_sent_twice_says_that_it_was_applied(console, full):
+    form = form_with(console.get(url(full, "preview/?budget=1500")), "version")
+    for _ in range(2):
+        assert "Applied." in words(console.post(url(full, "preview/apply/"), form, follow=True))
+    assert full.runs.count() == 1
+    other = console.post(url(full, "preview/apply/"), form | {"budget": 1_200}, follow=True)
+    assert "nothing was applied" in words(other)
 
 
 def test_a_larger_budget_shows_the_roots_that_would_come_back(console, new_session):

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.values import Fate
 from ctxgc.errors import BadInput, Refused
-from ctxgc.sessions.collect import MovedOn, collect
+from ctxgc.sessions.collect import MovedOn, collect, collection_after
 from ctxgc.sessions.collect import plan_collection as preview_of
 from ctxgc.sessions.log import undo_refusal
 from ctxgc.sessions.lookups import get_session
@@ -35,7 +35,7 @@ from ctxgc.web.session_layout import render_session_page
 def collect_now(request: ConsoleRequest, id: str) -> HttpResponse:
     run = collect(id, operator_actor(request))
     notice = notice_with_outcome("Collected.", run) if run else NOTHING_TO_COLLECT
-    return respond_with_notice(request, notice, referer_url(request, id))
+    return respond_with_notice(request, notice, referer_url(request, id), run)
 
 
 @require_POST
@@ -46,7 +46,9 @@ def undo_run(request: ConsoleRequest, id: str) -> HttpResponse:
     run = undo(id, operator_actor(request), expected=int_param(request.POST, "run"))
     done = f"Undid run {run.undoes.number}." if run.undoes else "Undone."
     done = " ".join(filter(None, (done, settings_sentence(run), as_sentence(run.note))))
-    return respond_with_notice(request, notice_with_outcome(done, run), referer_url(request, id))
+    return respond_with_notice(
+        request, notice_with_outcome(done, run), referer_url(request, id), run
+    )
 
 
 @require_POST
@@ -57,14 +59,18 @@ def budget(request: ConsoleRequest, id: str) -> HttpResponse:
         check_not_stale(request.POST, "budget", get_session(id, lock=True).budget)
         run = configure(id, Setup(budget=tokens), actor)
     done = f"The budget is now {tokens:,} tokens."
-    return respond_with_notice(request, notice_with_outcome(done, run), referer_url(request, id))
+    return respond_with_notice(
+        request, notice_with_outcome(done, run), referer_url(request, id), run
+    )
 
 
 @require_POST
 def lift_limit(request: ConsoleRequest, id: str) -> HttpResponse:
     run = lift_ceiling(id, operator_actor(request))
     done = "Lifted the limit. Another overflow error will set it again."
-    return respond_with_notice(request, notice_with_outcome(done, run), referer_url(request, id))
+    return respond_with_notice(
+        request, notice_with_outcome(done, run), referer_url(request, id), run
+    )
 
 
 @require_safe
@@ -104,13 +110,17 @@ def apply(request: ConsoleRequest, id: str) -> HttpResponse:
     try:
         run = collect(id, actor, budget=budget, previewed=version)
     except MovedOn as error:
-        query = f"refused={error.version}{f'&budget={budget}' if budget else ''}"
-        return redirect(f"{reverse('preview', args=[id])}?{query}")
+        # The form may have been sent twice.
+        session, runs = get_session(id), int_param(request.POST, "runs")
+        run = None if runs is None else collection_after(session, runs, actor)
+        if run is None or budget not in (None, session.budget):
+            query = f"refused={error.version}{f'&budget={budget}' if budget else ''}"
+            return redirect(f"{reverse('preview', args=[id])}?{query}")
     done = f"The budget is now {budget:,} tokens." if budget else "There was nothing to collect."
     if run is None or run.event:
         return respond_with_notice(request, done, reverse("preview", args=[id]))
     return respond_with_notice(
-        request, notice_with_outcome("Applied.", run), reverse("run", args=[id, run.number])
+        request, notice_with_outcome("Applied.", run), reverse("run", args=[id, run.number]), run
     )
 
 

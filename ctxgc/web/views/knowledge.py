@@ -46,5 +46,5 @@ def change_rule(request: ConsoleRequest, id: str) -> HttpResponse:
         "every session of the policy" if rule.in_policy else "this session",
     )
     return respond_with_notice(
-        request, notice_with_outcome(done, run), reverse("session", args=[id])
+        request, notice_with_outcome(done, run), reverse("session", args=[id]), run
     )

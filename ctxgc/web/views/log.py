@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST, require_safe
 from ctxgc.accounts.access import session_scope
 from ctxgc.engine.values import Reason
 from ctxgc.models import Session
-from ctxgc.sessions.facts import get_fact, lost_facts, restore_fact
+from ctxgc.sessions.facts import find_source_part, get_fact, lost_facts, restore_fact
 from ctxgc.sessions.log import (
     IS_ROUTINE,
     RunFilter,
@@ -33,6 +33,7 @@ from ctxgc.sessions.payload import next_payload
 from ctxgc.web import filters, formatting
 from ctxgc.web.csv_export import csv_response
 from ctxgc.web.params import ConsoleRequest, paginate, signed_in_user
+from ctxgc.web.pin_check import check_pins_fit
 from ctxgc.web.responses import notice_with_outcome, operator_actor, respond_with_notice
 from ctxgc.web.session_layout import render_session_page
 
@@ -131,10 +132,11 @@ def run(request: HttpRequest, id: str, number: int) -> HttpResponse:
 def restore(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
     actor = operator_actor(request)
     fact = get_fact(get_run(get_session(id), number), request.POST.get("fact", ""))
+    check_pins_fit(request, {id: {"part_ids": [find_source_part(fact)]}})
     part, run = restore_fact(fact, actor)
     pinned = f"Pinned part {part}, which has {fact.name}."
     notice = notice_with_outcome(pinned, run) if run else f"Part {part} is pinned already."
-    return respond_with_notice(request, notice, reverse("run", args=[id, number]))
+    return respond_with_notice(request, notice, reverse("run", args=[id, number]), run)
 
 
 def _within(request: HttpRequest, id: str | None) -> Within:

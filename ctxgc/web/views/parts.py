@@ -16,6 +16,7 @@ from ctxgc.summaries.jobs import request_summary
 from ctxgc.web import params
 from ctxgc.web.forms import check_not_stale
 from ctxgc.web.params import ConsoleRequest
+from ctxgc.web.pin_check import check_pins_fit
 from ctxgc.web.responses import notice_with_outcome, operator_actor, respond_with_notice
 from ctxgc.web.transcript.part_filter import matches_between, parse_part_filter
 
@@ -33,13 +34,15 @@ def state(request: ConsoleRequest, id: str) -> HttpResponse:
         params.int_params(request.POST, "message"),
         params.int_params(request.POST, "part"),
     )
+    if new is State.PINNED:
+        check_pins_fit(request, {id: {"message_ids": messages, "part_ids": parts}})
     run = set_state(id, new, actor, message_ids=messages, part_ids=parts, note=note)
     noun, ids = ("message", messages) if messages else ("part", parts)
     target = f"{noun} {ids[0]}" if len(messages) + len(parts) == 1 else "the selection"
     left = pins_left(id, new, messages, parts)
-    return respond_with_notice(
-        request, _state_notice(new, target, run, left), reverse(noun, args=[id, ids[0]])
-    )
+    only_noted = note and new is not State.AUTO and not (run or left)
+    notice = f"Saved the note on {target}." if only_noted else _state_notice(new, target, run, left)
+    return respond_with_notice(request, notice, reverse(noun, args=[id, ids[0]]), run)
 
 
 @require_POST
@@ -57,9 +60,11 @@ def set_range_state(request: ConsoleRequest, id: str) -> HttpResponse:
         target, ids = f"the matches in {target}", matches_between(session, part_filter, first, last)
     else:
         ids = sorted(find_parts(session, message_ids=range(first, last + 1)))
+    if new is State.PINNED:
+        check_pins_fit(request, {id: {"part_ids": ids}})
     run = set_state(id, new, actor, part_ids=ids, in_bulk=True) if ids else None
     notice = _state_notice(new, target, run, pins_left(id, new, part_ids=ids))
-    return respond_with_notice(request, notice, reverse("message", args=[id, first]))
+    return respond_with_notice(request, notice, reverse("message", args=[id, first]), run)
 
 
 @require_POST

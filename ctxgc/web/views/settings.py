@@ -12,6 +12,7 @@ from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.setup import configure
 from ctxgc.summaries.calls import check_summarizer
+from ctxgc.summaries.recovery import retry_summaries
 from ctxgc.web.formatting import as_sentence
 from ctxgc.web.params import ConsoleRequest
 from ctxgc.web.responses import (
@@ -42,7 +43,7 @@ def settings(request: ConsoleRequest, id: str) -> HttpResponse:
                         if run
                         else "Nothing was changed."
                     )
-                    return respond_with_notice(request, notice, request.path)
+                    return respond_with_notice(request, notice, request.path, run)
             except BadInput as error:
                 form.add_error(None, as_sentence(str(error)))
     context = next_payload(id)
@@ -60,4 +61,5 @@ def test_summarizer(request: ConsoleRequest, id: str) -> HttpResponse:
     notice = check_summarizer(
         policy.model_copy(update={"timeout": min(policy.timeout, MAX_TEST_SECONDS)})
     )
+    retry_summaries(id)
     return respond_with_notice(request, notice, reverse("session-settings", args=[id]))

@@ -1,9 +1,6 @@
 """Starting, stopping and deleting the lab's experiments, and applying what one found."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-
-from django.conf import settings
 
 from ctxgc.accounts.access import authorize
 from ctxgc.accounts.projects import chosen_project
@@ -11,9 +8,14 @@ from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import BadInput, Refused, TooBig
 from ctxgc.jobs.signals import signal_work_queued
-from ctxgc.jobs.spool import delete_spooled_files, spool_files
+from ctxgc.jobs.spool import spool_files
 from ctxgc.lab import limits
 from ctxgc.lab.comparison import Comparison
+from ctxgc.lab.files import (
+    delete_experiment_files,
+    delete_files_with_purged_text,
+    experiment_files,
+)
 from ctxgc.lab.scoring.trials import Contender, Method
 from ctxgc.models import Experiment, Session, User
 from ctxgc.models.leased import ACTIVE_STATUSES
@@ -76,24 +78,17 @@ def _check_limits(requested: Comparison, ids: list[str], file_count: int) -> Non
         raise Refused(f"{limits.MAX_WAITING} experiments are waiting; cancel one, or try later")
 
 
-def experiment_files(experiment: Experiment) -> list[tuple[str, Path]]:
-    return [(name, Path(settings.DATA_FOLDER, "lab", stored)) for name, stored in experiment.files]
-
-
-def delete_experiment_files(experiment: Experiment) -> None:
-    delete_spooled_files(*(path for _, path in experiment_files(experiment)))
-
-
 def cancel_experiment(experiment: Experiment) -> None:
     """Conversations that were already replayed keep their results."""
     active = Experiment.objects.filter(id=experiment.id, status__in=ACTIVE_STATUSES)
-    active.update(status=Experiment.Status.CANCELLED)
-    delete_experiment_files(experiment)
+    if active.update(status=Experiment.Status.CANCELLED):
+        delete_files_with_purged_text(experiment, search=False)
 
 
 def delete_experiment(experiment: Experiment) -> None:
     """Also deletes every text that the experiment stored."""
     cancel_experiment(experiment)
+    delete_experiment_files(experiment)
     Experiment.objects.filter(id=experiment.id).delete()
 
 

@@ -3,24 +3,19 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from django.db import transaction
 
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.policy import read_policy
 from ctxgc.engine.values import Role
-from ctxgc.errors import BadInput, NotFound, Refused
-from ctxgc.formats.archive import Archive
-from ctxgc.formats.conversations import read_source
-from ctxgc.formats.sources import InputFile, unpack_file
-from ctxgc.formats.values import ParsedConversation
+from ctxgc.errors import NotFound, Refused
 from ctxgc.jobs.attempts import run_attempt, work_on_next
 from ctxgc.jobs.leases import LeaseLost, if_leased
-from ctxgc.lab.comparison import ReplayInput, replay_input_from_file, replay_input_from_session
-from ctxgc.lab.experiments import delete_experiment_files, experiment_files
+from ctxgc.lab.comparison import ReplayInput, replay_input_from_session
+from ctxgc.lab.files import delete_files_with_purged_text, read_conversations
 from ctxgc.lab.limits import MAX_CONVERSATIONS, ExperimentQuota
 from ctxgc.lab.results import LOSSES_ADAPTER, SCORE_ADAPTER, checksum, comparison_of
 from ctxgc.lab.scoring import trials
@@ -53,10 +48,9 @@ def run_next_experiment() -> bool:
 
 def _attempt(experiment: Experiment) -> bool:
     def end(error: str) -> None:
-        if if_leased(experiment).update(
-            status=Experiment.Status.FAILED if error else Experiment.Status.DONE, error=error
-        ):
-            delete_experiment_files(experiment)
+        status = Experiment.Status.FAILED if error else Experiment.Status.DONE
+        if if_leased(experiment).update(status=status, error=error) and error:
+            delete_files_with_purged_text(experiment, search=False)
 
     return run_attempt(experiment, lambda over: _Work(experiment, over).run(), end)
 
@@ -83,6 +77,7 @@ class _Work:
                 self.done = passed / total
                 self.replay(each, each.messages / total)
             passed += each.messages
+        delete_files_with_purged_text(self.experiment, search=True)
 
     def sessions(self) -> Iterator[_Input]:
         for number, id in enumerate(self.experiment.sessions, 1):
@@ -98,42 +93,16 @@ class _Work:
                 )
 
     def files(self) -> Iterator[_Input]:
-        number = len(self.experiment.sessions)
-        for name, path in experiment_files(self.experiment):
-            for history in self.read(name, path):
-                if self.room.full:
-                    self.skip(history.title, f"this and the rest are past {MAX_CONVERSATIONS}")
-                    return
-                number += 1
-                messages = history.messages
-                turns = any(message.role is Role.ASSISTANT for message in messages)
-                chars = sum(len(part.text) for message in messages for part in message.parts)
-                if self.admit(history.title, turns, len(messages), chars // CHARS_PER_TOKEN):
-                    yield _Input(number, len(messages), history.model.name, _giving(history))
-
-    def read(self, name: str, path: Path) -> Iterator[ReplayInput]:
-        for source in unpack_file(InputFile(name, name), path):
-            file = source.file
-            try:
-                for found in read_source(source):
-                    self.tick()
-                    if isinstance(found, ParsedConversation):
-                        yield self.history(file, found)
-                    elif isinstance(found, Archive):
-                        self.skip(file.where, "import an archive, and then choose its session")
-                        break
-                    elif not found.harmless:
-                        self.skip(", ".join(filter(None, (file.where, found.place))), found.reason)
-            except BadInput as error:
-                if not file.optional:
-                    self.skip(file.where, str(error))
-
-    def history(self, file: InputFile, found: ParsedConversation) -> ReplayInput:
-        """Its title and some of its text are kept with the results, so purges hold here too."""
-        found = replace(found, messages=self.screen.scrub_messages(found.messages))
-        title = shorten(self.screen.scrub_label(found.title), 120)
-        named = f"{file.name}: {title}" if title else file.name
-        return replay_input_from_file(found, self.screen.scrub_label(named))
+        found = read_conversations(self.experiment, self.screen, self.skip, self.tick)
+        for number, history in found:
+            if self.room.full:
+                self.skip(history.title, f"this and the rest are past {MAX_CONVERSATIONS}")
+                return
+            messages = history.messages
+            turns = any(message.role is Role.ASSISTANT for message in messages)
+            chars = sum(len(part.text) for message in messages for part in message.parts)
+            if self.admit(history.title, turns, len(messages), chars // CHARS_PER_TOKEN):
+                yield _Input(number, len(messages), history.model.name, _giving(history))
 
     def admit(self, where: str, has_turns: bool, messages: int, tokens: int) -> bool:
         cause = self.room.take(messages, tokens) if has_turns else "it has no assistant message"

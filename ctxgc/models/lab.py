@@ -15,7 +15,7 @@ class Experiment(Leased):
     project = project_field("experiments")
     owner = models.ForeignKey(User, models.CASCADE, related_name="experiments")
     sessions = models.JSONField(default=list, blank=True)
-    # For each file, its uploaded name and the name that it is stored under until the job ends.
+    # For each file, its uploaded name and the name that it is stored under while it is kept.
     files = AnyJSONField(default=list, blank=True)
     policies = AnyJSONField()  # each name, with its settings at the time
     budgets = models.JSONField(default=list, blank=True)

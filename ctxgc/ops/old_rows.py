@@ -1,4 +1,4 @@
-"""Deleting old exchanges, receipts, calls and jobs, and keeping their totals."""
+"""Deleting old exchanges, receipts, calls and jobs, with their totals kept, and the lab's files."""
 
 import time
 from collections import defaultdict
@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Aggregate, Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
+from ctxgc.lab.files import delete_old_files
 from ctxgc.models import Call, Exchange, ExpiredTotals, Job, Receipt, Session
 from ctxgc.models.expired import CALL_SUMS, EXCHANGE_SUMS, KEPT_FOR
 from ctxgc.models.leased import ACTIVE_STATUSES
@@ -27,12 +28,15 @@ def delete_old_rows() -> bool:
         session=OuterRef("session"), kind=OuterRef("kind"), id__gt=OuterRef("id")
     )
     jobs = Job.objects.filter(Exists(newer), finished__lt=before, calls=None)
-    return (
+    deleted = (
         _delete_batch(Exchange.objects.filter(time__lt=before), "session", EXCHANGE_SUMS)
         or _delete_batch(Receipt.objects.filter(time__lt=before), "session", {})
         or _delete_batch(calls, "job__session", CALL_SUMS)
         or _delete_batch(jobs, "session", {})
     )
+    if not deleted:
+        delete_old_files()
+    return deleted
 
 
 def _delete_batch(old: QuerySet[Any], session_path: str, sums: Mapping[str, Aggregate]) -> bool:

@@ -19,6 +19,7 @@ from ctxgc.imports.uploads import import_next_upload
 from ctxgc.jobs.attempts import run_attempt, work_on_next
 from ctxgc.jobs.heartbeats import worker_is_up
 from ctxgc.jobs.leases import claim_next, if_leased
+from ctxgc.lab.files import delete_files_from_before
 from ctxgc.lab.work import run_next_experiment
 from ctxgc.models import Experiment, Purge, Run, Session, Token, Upload, User
 from ctxgc.models.leased import ACTIVE_STATUSES
@@ -174,7 +175,7 @@ def _wait_for_new_sessions() -> None:
 
 
 def _wait_for_queued_files(progress: PurgeProgress) -> None:
-    """A file that waits for an import or the lab may hold the string, and is deleted after it."""
+    """A file that waits for an import or the lab may hold the string. It goes after its job."""
     waiting = {"status__in": ACTIVE_STATUSES, "created__lte": progress.purge.created}
     for rows, run_next in (
         (Upload.objects.filter(**waiting), import_next_upload),
@@ -184,6 +185,7 @@ def _wait_for_queued_files(progress: PurgeProgress) -> None:
             progress.check_stop()
             if worker_is_up() or not run_next():
                 time.sleep(0.5)
+    delete_files_from_before(progress.purge.created, progress.purge.project_id)
 
 
 def _rewrite_files(progress: PurgeProgress) -> None:

@@ -7,7 +7,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from ctxgc.lab import limits, work
-from ctxgc.lab.experiments import cancel_experiment, experiment_files
+from ctxgc.lab.experiments import cancel_experiment
+from ctxgc.lab.files import experiment_files
 from ctxgc.lab.work import run_next_experiment
 from ctxgc.models import Experiment, Part, Policy, Quote, Session, Subject, Trial, User
 from ctxgc.sessions.edit import edit_part
@@ -155,10 +156,10 @@ def test_an_experiment_of_the_first_release_says_what_it_did_not_measure(console
     )
 
 
-def test_of_a_file_only_the_quoted_parts_are_kept_until_the_experiment_is_deleted(console):
+def test_a_file_and_its_quoted_parts_are_kept_until_the_experiment_is_deleted(console):
     broken = SimpleUploadedFile("notes.json", b"{broken")
     address = finish(console, file=[file(HISTORY, [user("Hi")], HISTORY), broken], prices="gpt-4")
-    assert not any(path.exists() for _, path in experiment_files(Experiment.objects.get()))
+    paths = [path for _, path in experiment_files(Experiment.objects.get())]
     assert not Session.objects.exists()
     said = words(console.get(address))
     for expected in (
@@ -174,6 +175,7 @@ def test_of_a_file_only_the_quoted_parts_are_kept_until_the_experiment_is_delete
     assert set(Quote.objects.values_list("message", flat=True)) == {3, len(HISTORY)}
     console.post(f"{address}delete/")
     assert not Quote.objects.exists()
+    assert not any(path.exists() for path in paths)
     assert console.get(address).status_code == 404
 
 
@@ -235,7 +237,7 @@ def test_what_is_over_a_limit_is_refused_or_skipped(console, session, monkeypatc
     assert "over 10 messages" in said
     monkeypatch.setattr(limits, "MAX_BYTES", 10)
     assert console.post("/lab/", {"file": file(HISTORY), "policy": "tracing"}).status_code == 400
-    assert not list((tmp_path / "lab").iterdir())
+    assert len(list((tmp_path / "lab").iterdir())) == 1  # that of the failed experiment
 
 
 def after_first_conversation(monkeypatch, act):

@@ -1,6 +1,7 @@
 """The lab's main page, and starting, cancelling, deleting and applying an experiment."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from django.contrib import messages
@@ -8,7 +9,7 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from ctxgc.accounts.access import visible
+from ctxgc.accounts.access import authorize, visible
 from ctxgc.engine.limits import parse_budget
 from ctxgc.errors import Refused
 from ctxgc.lab import limits
@@ -19,11 +20,12 @@ from ctxgc.lab.experiments import (
     delete_experiment,
     queue_experiment,
 )
+from ctxgc.lab.files import MAX_DAYS_KEPT, has_its_files, kept_file
 from ctxgc.lab.results import contender_at, get_experiment, list_experiments, sessions_to_offer
 from ctxgc.llm.catalogue import suggested_models
 from ctxgc.models import Experiment, Policy, Session
 from ctxgc.web.formatting import as_sentence
-from ctxgc.web.params import ConsoleRequest, int_param, paginate, signed_in_user
+from ctxgc.web.params import ConsoleRequest, int_param, int_params, paginate, signed_in_user
 from ctxgc.web.responses import add_bulk_message, operator_actor, require_operator
 
 DEFAULT_BUDGETS = "8000 16000 32000"
@@ -59,7 +61,19 @@ def _page_values(request: ConsoleRequest, form: QueryDict) -> dict[str, Any]:
         "form": form,
         "models": suggested_models,
         "limits": limits,
+        "days_kept": MAX_DAYS_KEPT,
+        **_earlier_files(request, form),
     }
+
+
+def _earlier_files(request: ConsoleRequest, form: QueryDict) -> dict[str, Any]:
+    """The files of the experiment that is being run again, if it is still there."""
+    with suppress(Refused):
+        if id := int_param(form, "again"):
+            earlier = authorize(signed_in_user(request), Experiment, id, write=True)
+            ticked = int_params(form, "kept") if request.POST else range(len(earlier.files))
+            return {"earlier": earlier, "kept": has_its_files(earlier), "ticked": ticked}
+    return {}
 
 
 def _queue_from_form(request: ConsoleRequest) -> Experiment:
@@ -69,6 +83,9 @@ def _queue_from_form(request: ConsoleRequest) -> Experiment:
         form.getlist("policy"), _parse_budgets(form.get("budgets", "")), *models
     )
     files = [(file.name or "upload", file.chunks()) for file in request.FILES.getlist("file")]
+    if kept := sorted(set(int_params(form, "kept"))):
+        earlier = authorize(owner, Experiment, int_param(form, "again") or 0, write=True)
+        files = [*(kept_file(earlier, index) for index in kept), *files]
     return queue_experiment(owner, plan, form.getlist("session"), files, form.get("project"))
 
 

@@ -62,6 +62,7 @@ def _query(experiment: Experiment) -> str:
         "budgets": " ".join(map(str, experiment.budgets)),
         "prices": experiment.prices,
         "summarizer_prices": experiment.summarizer_prices,
+        **({"again": experiment.id, "project": experiment.project_id} if experiment.files else {}),
     }
     return urlencode(fields, doseq=True)
 

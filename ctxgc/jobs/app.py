@@ -19,9 +19,9 @@ for _name in (
     os.environ.pop(f"CELERY_{_name}", None)
 
 # Summaries wait on a model, so threads serve them well. Two are kept for the scheduled tasks,
-# and one each for imports, the lab and purges.
-THREADS = 11
-SUMMARIES_AT_ONCE = THREADS - 5
+# and one each for imports, experiments, proofs and purges.
+THREADS = 12
+SUMMARIES_AT_ONCE = THREADS - 6
 
 FEATURES = ("imports", "jobs", "lab", "ops", "purge", "summaries")
 

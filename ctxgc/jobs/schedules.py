@@ -8,6 +8,7 @@ DEFAULT_SCHEDULES = {
     "ctxgc.sweep_sessions": ("Compress sessions that are idle or over a trigger", 60),
     "ctxgc.import_uploads": ("Resume imports that were left unfinished", 10),
     "ctxgc.run_experiments": ("Resume the lab's experiments that were left unfinished", 10),
+    "ctxgc.run_proofs": ("Resume the lab's proofs that were left unfinished", 10),
     "ctxgc.run_purges": ("Go on with purges that are unfinished", 5),
     "ctxgc.expire_sessions": ("Purge sessions that are older than CTXGC_RETENTION_DAYS", 3_600),
     "ctxgc.delete_old_rows": ("Delete old requests, idempotency keys, calls and jobs", 3_600),

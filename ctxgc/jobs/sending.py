@@ -11,7 +11,7 @@ from kombu.exceptions import OperationalError
 
 from ctxgc.jobs.app import app
 from ctxgc.jobs.leases import mark_unsent, take_unsent_jobs
-from ctxgc.models import Experiment, Job, Upload
+from ctxgc.models import Experiment, Job, Proof, Upload
 from ctxgc.outages import log_outage
 
 logger = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ TASKS: dict[type[Model], str] = {
     Job: "ctxgc.summarize",
     Upload: "ctxgc.import_uploads",
     Experiment: "ctxgc.run_experiments",
+    Proof: "ctxgc.run_proofs",
 }
 
 _thread = ThreadPoolExecutor(1, thread_name_prefix="ctxgc-sender")

@@ -9,7 +9,9 @@ from ctxgc.engine.limits import ModelInfo, limits_for
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.policy import READ_ONLY_TOOLS, Policy, read_policy
 from ctxgc.engine.prices import FREE_PRICES, Prices
-from ctxgc.engine.values import LIVE, Coverage, Message, State
+from ctxgc.engine.stubs import as_masked
+from ctxgc.engine.tokens import TokenMeter
+from ctxgc.engine.values import LIVE, Coverage, Kind, Message, Part, Reason, State
 from ctxgc.errors import BadInput
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.render import count_tools
@@ -54,17 +56,30 @@ def replay_input_from_file(conversation: ParsedConversation, title: str) -> Repl
     return ReplayInput(title, messages, model, conversation.tools)
 
 
-def replay_input_from_session(session: Session) -> ReplayInput:
-    """The history with its edits, but without pins or prunes: those were made with hindsight."""
+def replay_input_from_session(session: Session, *, hide_pruned: bool = False) -> ReplayInput:
+    """The history with its edits, but without pins or prunes: those were made with hindsight.
+
+    What leaves the machine needs `hide_pruned`, which puts a stub in each pruned part's place.
+    """
     reset: dict[str, Any] = {"state": State.AUTO, "placement": LIVE, "coverage": Coverage.NONE}
-    messages = [
-        replace(each.message, parts=tuple(replace(part, **reset) for part in each.message.parts))
-        for each in read_history(session, revised=True)
-    ]
+    messages = []
+    for each in read_history(session, revised=True):
+        parts = _without_pruned(each.message.parts) if hide_pruned else each.message.parts
+        messages.append(replace(each.message, parts=tuple(replace(p, **reset) for p in parts)))
     model = replace(model_of(session), ceiling=0)
     return ReplayInput(
         str(session), messages, model, session.tools, session.id, session.budget, session.overrides
     )
+
+
+def _without_pruned(parts: Iterable[Part]) -> Iterator[Part]:
+    for part in parts:
+        if part.state is not State.PRUNED:
+            yield part
+        elif part.kind is not Kind.THOUGHT:
+            kind = part.kind if part.kind in (Kind.TOOL_CALL, Kind.TOOL_RESULT) else Kind.TEXT
+            bare = Part(kind, block=part.block, tool=part.tool, call_id=part.call_id, id=part.id)
+            yield replace(bare, text=as_masked(bare, TokenMeter(), Reason.PRUNED).stub)
 
 
 @dataclass(frozen=True, slots=True)

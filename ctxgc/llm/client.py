@@ -19,6 +19,7 @@ from ctxgc.llm.failures import (
     ModelFailure,
     NoResponse,
     PermanentFailure,
+    RequestRejected,
     RequestTooLarge,
 )
 from ctxgc.llm.overflow import is_overflow
@@ -82,7 +83,7 @@ def reply_limit(target: EndpointConfig, reply_tokens: int) -> int:
 
 def complete(
     target: EndpointConfig,
-    messages: list[dict[str, str]],
+    messages: list[dict[str, Any]],
     reply_tokens: int,
     abandon: threading.Event | None = None,
 ) -> Completion:
@@ -205,7 +206,7 @@ def _status_failure(error: "APIStatusError", detail: str) -> ModelFailure:
         return ModelFailure(
             cause, _parse_retry_after(error.response.headers.get("retry-after", ""))
         )
-    return PermanentFailure(cause)
+    return RequestRejected(cause) if error.status_code in (400, 422) else PermanentFailure(cause)
 
 
 def _read_completion(reply: "ChatCompletion", target: EndpointConfig) -> Completion:

@@ -15,6 +15,10 @@ class PermanentFailure(ModelFailure):
     """Retrying won't help until someone changes the configuration."""
 
 
+class RequestRejected(PermanentFailure):
+    """The endpoint found fault with this request, and may accept others."""
+
+
 class RequestTooLarge(ModelFailure):
     """The request was too large for the model. A smaller batch may succeed."""
 

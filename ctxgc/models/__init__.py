@@ -11,6 +11,7 @@ from ctxgc.models.log import Clearing, Fact, Ledger, Record, Run
 from ctxgc.models.notice import Notice
 from ctxgc.models.policy import Policy
 from ctxgc.models.project import Membership, Project
+from ctxgc.models.proof import Proof, Sample
 from ctxgc.models.purge import Ban, Purge
 from ctxgc.models.search import SearchEntry, Shelf
 from ctxgc.models.session import Session
@@ -42,12 +43,14 @@ __all__ = [
     "Policy",
     "Preset",
     "Project",
+    "Proof",
     "Purge",
     "Quote",
     "Receipt",
     "Record",
     "Revision",
     "Run",
+    "Sample",
     "SearchEntry",
     "Session",
     "Shelf",

@@ -19,7 +19,7 @@ from ctxgc.engine.stubs import as_clipped, as_collected, as_masked
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import PURGED_MARK, Fate, Reason
 from ctxgc.formats.titles import typed_text
-from ctxgc.models import Fact, Part, Record, Run, Session, Summary, Upload
+from ctxgc.models import Fact, Part, Record, Run, Sample, Session, Summary, Upload
 from ctxgc.purge.stored_text import admin_entries
 from ctxgc.purge.text.finder import ascii_lower
 from ctxgc.search.indexing import reindex_summary
@@ -82,6 +82,13 @@ def erase_summaries(session: Session, ids: Collection[int], *, by_hand_too: bool
             version.save()
             reindex_summary(session, version)
     return texts
+
+
+def erase_proof_replies(session: Session) -> int:
+    """A model may have put the text in its own words. Finished turns keep their scores."""
+    samples = session.samples.exclude(replies=[], error="")
+    samples.exclude(status=Sample.Status.ANSWERED).update(status=Sample.Status.CHANGED)
+    return samples.update(replies=[], error="")
 
 
 def remove_names(session: Session, names: set[str], strings: Collection[str]) -> Counter[str]:

@@ -20,6 +20,7 @@ from ctxgc.models import Job, Memory, Purge, Revision, Run, Session, Span
 from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.models.part_status import ActorKind
 from ctxgc.purge.derived import (
+    erase_proof_replies,
     erase_summaries,
     rebuild_stubs,
     remove_names,
@@ -83,6 +84,7 @@ def store_changes(
             changed |= _store_message(rewrite, old, new)
     if not changed:
         return
+    rewrite.places["samples"] += erase_proof_replies(session)
     rewrite.places["stubs"] += rebuild_stubs(session, changed)
     rewrite.places["ledgers"] += rewrite_notes(session, changed)
     parts = session.parts.filter(number__in=changed)

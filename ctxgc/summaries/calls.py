@@ -2,7 +2,10 @@
 
 import json
 import threading
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from django.db import connection, transaction
 
@@ -28,12 +31,14 @@ def call_model(
     endpoint: Endpoint,
     target: EndpointConfig,
     job: Job | None,
-    messages: list[dict[str, str]],
+    messages: list[dict[str, Any]],
     reply_tokens: int,
     abandon: threading.Event | None = None,
+    prompt_tokens: int = 0,
 ) -> Completion:
-    meter = find_model(target.model).meter
-    sent = sum(meter.count(message["content"]) for message in messages)
+    """Give `prompt_tokens` if there is more than text. Usage that isn't reported is estimated."""
+    meter, texts = find_model(target.model).meter, list(_texts(messages))
+    sent = prompt_tokens or sum(map(meter.count, texts))
     max_input = round((sent + meter.count(json.dumps(target.tools))) * COUNTING_MARGIN)
     call = _reserve(endpoint, target, max_input, reply_limit(target, reply_tokens))
     if not connection.in_atomic_block:
@@ -53,10 +58,16 @@ def call_model(
         with writing(job.session_id, touch=False) as session:
             session.summary_cost += call.cost
     # Use the tokenizer that counts lowest, since the model's own meter overestimates.
-    check_prompt_not_truncated(
-        completion, sum(TokenMeter().count(message["content"]) for message in messages)
-    )
-    return completion
+    check_prompt_not_truncated(completion, sum(map(TokenMeter().count, texts)))
+    return replace(completion, input_tokens=call.input_tokens, output_tokens=call.output_tokens)
+
+
+def _texts(messages: list[dict[str, Any]]) -> Iterator[str]:
+    for message in messages:
+        content = message.get("content") or ""
+        yield from [content] if isinstance(content, str) else (b.get("text", "") for b in content)
+        calls = message.get("tool_calls", ())
+        yield from (call["function"]["arguments"] for call in calls if "function" in call)
 
 
 def check_summarizer(policy: Policy) -> str:

@@ -91,6 +91,10 @@ CONSOLE = {
     "lab/<id>/cancel/": WRITE,
     "lab/<id>/delete/": WRITE,
     "lab/<id>/apply/": WRITE,
+    "lab/<id>/proofs/": READ | WRITE,
+    "lab/<id>/proofs/<number>/": READ,
+    "lab/<id>/proofs/<number>/start/": WRITE,
+    "lab/<id>/proofs/<number>/cancel/": WRITE,
     **_LOG,
     **_under("sessions/<id>/", _SESSION),
 }

@@ -14,7 +14,7 @@ from ctxgc.imports.uploads import queue_upload
 from ctxgc.lab.comparison import build_comparison
 from ctxgc.lab.experiments import queue_experiment
 from ctxgc.lab.work import run_next_experiment
-from ctxgc.models import Exchange, Purge, Session, Token, User
+from ctxgc.models import Exchange, Proof, Purge, Session, Token, User
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.log import RunFilter, clear_log
 from ctxgc.sessions.setup import Setup, configure, create_session
@@ -56,6 +56,15 @@ def world(world, owner, data_folder):
     world.upload = queue_upload(owner, PRIVATE, [b"[]"], Setup())
     world.experiment = queue_experiment(owner, build_comparison(["tracing"], [400], "", ""), [id])
     run_next_experiment()
+    Proof.objects.create(
+        id=1,
+        experiment=world.experiment,
+        contender=2,
+        model=PRIVATE,
+        turns=1,
+        reply_tokens=64,
+        differing_turns=0,
+    )
     return world
 
 

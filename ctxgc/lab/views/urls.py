@@ -1,6 +1,6 @@
 from django.urls import path
 
-from ctxgc.lab.views import experiments, losses, results
+from ctxgc.lab.views import experiments, losses, proofs, results
 
 urlpatterns = [
     path("", experiments.lab, name="lab"),
@@ -9,6 +9,10 @@ urlpatterns = [
     path("<int:id>/cancel/", experiments.cancel, name="experiment-cancel"),
     path("<int:id>/delete/", experiments.delete, name="experiment-delete"),
     path("<int:id>/apply/", experiments.apply, name="experiment-apply"),
+    path("<int:id>/proofs/", proofs.proofs, name="proofs"),
+    path("<int:id>/proofs/<int:number>/", proofs.proof, name="proof"),
+    path("<int:id>/proofs/<int:number>/start/", proofs.start, name="proof-start"),
+    path("<int:id>/proofs/<int:number>/cancel/", proofs.cancel, name="proof-cancel"),
     path("<int:id>/losses/<int:place>/", losses.losses, name="losses"),
     path("<int:id>/losses/<int:place>/<int:conversation>/<int:number>/", losses.loss, name="loss"),
 ]

@@ -10,7 +10,7 @@ from django_celery_beat.models import PeriodicTask
 from ctxgc.jobs.heartbeats import worker_is_up
 from ctxgc.jobs.leases import LeasedRow
 from ctxgc.jobs.schedules import DEFAULT_SCHEDULES
-from ctxgc.models import Experiment, Heartbeat, Purge, Upload
+from ctxgc.models import Experiment, Heartbeat, Proof, Purge, Upload
 from ctxgc.models.leased import ACTIVE_STATUSES
 from ctxgc.models.purge import key_check
 from ctxgc.ops.alerts import STUCK_AFTER, AlertKind, alerts
@@ -126,7 +126,11 @@ def _bans_under_another_key() -> Iterator[CheckResult]:
 
 def _stuck_uploads_and_experiments() -> Iterator[CheckResult]:
     advice = "Check the workers' log and the broker, or cancel them in the console."
-    for name, stuck in (("uploads", _stuck_rows(Upload)), ("experiments", _stuck_rows(Experiment))):
+    for name, stuck in (
+        ("uploads", _stuck_rows(Upload)),
+        ("experiments", _stuck_rows(Experiment)),
+        ("proofs", _stuck_rows(Proof)),
+    ):
         if count := stuck.count():
             yield fault(f"{name} that no worker has taken up: {count}", advice)
 

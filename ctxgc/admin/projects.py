@@ -12,8 +12,11 @@ from django.utils.safestring import SafeString
 from ctxgc.admin.base import MergingAdmin, has_several_projects, link
 from ctxgc.engine.limits import validate_budget
 from ctxgc.errors import BadInput
+from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.models import Membership, Project
 from ctxgc.models.project import DEFAULT_PROJECT
+
+UPSTREAM_FIELDS = [f"{name}_{part}" for name in PROVIDERS for part in ("upstream", "key_variable")]
 
 
 class ProjectForm(forms.ModelForm[Project]):
@@ -36,6 +39,7 @@ class ProjectAdmin(MergingAdmin[Project]):
         return [
             (None, {"fields": ["name", "member_list"] if obj else ["name"]}),
             ("Defaults", {"fields": ["policy", "budget", "observe", "retention_days"]}),
+            ("The proxy’s upstreams", {"fields": UPSTREAM_FIELDS}),
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Project | None = None) -> list[str]:

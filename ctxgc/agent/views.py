@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass
 
 from django import forms
-from django.conf import settings
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -18,7 +17,8 @@ from ctxgc.accounts.projects import chosen_project
 from ctxgc.accounts.tokens import active_tokens, get_active_token
 from ctxgc.errors import BadInput, Forbidden, Refused
 from ctxgc.formats.dialects.registry import PROVIDERS
-from ctxgc.models import Token
+from ctxgc.models import Project, Token, User
+from ctxgc.models.project import DEFAULT_PROJECT
 from ctxgc.proxy.traffic import latest_activity
 from ctxgc.sessions.lookups import get_session
 from ctxgc.web.formatting import as_sentence
@@ -43,6 +43,7 @@ class Upstream:
     prefix: str  # of its environment variables
     usual: str  # the provider's public URL
     on: bool  # its upstream URL is set
+    key_variable: str  # empty if the project's own upstream names none
     keyed: bool  # the server has an API key for it
 
 
@@ -68,18 +69,30 @@ _SNIPPETS = (
 )
 
 
-def _upstreams() -> list[Upstream]:
-    return [
-        Upstream(
+def _upstreams(project: Project) -> list[Upstream]:
+    upstreams = []
+    for name, provider in PROVIDERS.items():
+        own_url, variable = project.own_upstream(provider)
+        variable = variable if own_url else provider.key_variable
+        upstream = Upstream(
             name,
             provider.label,
             f"CTXGC_{name.upper()}",
             provider.default_url,
-            on=bool(settings.UPSTREAMS[name]),
-            keyed=bool(os.environ.get(provider.key_variable, "").strip()),
+            on=bool(project.upstream(provider)),
+            key_variable=variable,
+            keyed=bool(variable and os.environ.get(variable, "").strip()),
         )
-        for name, provider in PROVIDERS.items()
-    ]
+        upstreams.append(upstream)
+    return upstreams
+
+
+def _shown_project(user: User, token: Token | None) -> Project | None:
+    """Whose upstreams the page describes: the token's, or else the one that the form starts on."""
+    if token:
+        return token.project
+    names = user.operated_projects or list(user.roles)
+    return Project.objects.filter(name__in={DEFAULT_PROJECT} & {*names} or names).first()
 
 
 def snippets(address: str, secret: str) -> list[SetupSnippet]:
@@ -108,7 +121,8 @@ def connect(request: ConsoleRequest) -> HttpResponse:
             cause = as_sentence(str(error))
     elif id := int_param(request.GET, "token"):
         token = get_active_token(signed_in_user(request), id)
-    upstreams = _upstreams()
+    project = _shown_project(signed_in_user(request), token)
+    upstreams = _upstreams(project) if project else []
     values = {
         "secret": secret,
         "cause": cause,
@@ -117,6 +131,7 @@ def connect(request: ConsoleRequest) -> HttpResponse:
         "run_commands": RUN_COMMANDS,
         "arrival": token and latest_activity(token),
         "tokens": _managed_tokens(request),
+        "project": project,
         "upstreams": upstreams,
         "first": next((each.name for each in upstreams if each.on), "client"),  # the tab to open
         "snippets": snippets(request.build_absolute_uri("/").rstrip("/"), secret),

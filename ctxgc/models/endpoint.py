@@ -56,11 +56,8 @@ class Endpoint(models.Model):
             raise ValidationError({"name": "To a policy, this name means the built-in summarizer."})
         if self.name == DEFAULT_ENDPOINT:
             raise ValidationError({"name": "This is the name of CTXGC_SUMMARIZER_URL's endpoint."})
-        if cause := self.key_variable_error():
+        if cause := key_variable_error(self.key_variable, self.url):
             raise ValidationError({"key_variable": f"{cause}."})
-
-    def key_variable_error(self) -> str:
-        return key_variable_error(self.key_variable, self.url)
 
 
 class Preset(models.Model):

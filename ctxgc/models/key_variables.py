@@ -1,8 +1,11 @@
 """Keys are never stored: a row names the variable that holds one. These are the rules for that."""
 
+import os
+
 from django.conf import settings
 from django.core.validators import RegexValidator
 
+from ctxgc.errors import Refused
 from ctxgc.formats.dialects.registry import PROVIDERS
 
 DEFAULT_KEY_VARIABLE = "CTXGC_SUMMARIZER_API_KEY"
@@ -42,3 +45,18 @@ def key_variable_error(variable: str, url: str) -> str:
 
 def _origin(url: str) -> list[str]:
     return url.lower().split("/")[:3]
+
+
+def read_key(variable: str, url: str, process: str) -> str:
+    """The key to send to this URL, from the environment of this `process`. "" if none is named."""
+    if not variable:
+        return ""
+    if cause := key_variable_error(variable, url):
+        raise Refused(cause)
+    if not (key := os.environ.get(variable, "").strip()):
+        raise Refused(f"{variable} is not set in the {process}'s environment")
+    if key in {settings.SECRET_KEY, *(os.environ.get(name, "").strip() for name in OWN_SECRETS)}:
+        raise Refused(f"{variable} holds one of ctxgc's own secrets")
+    if not (key.isascii() and key.isprintable()):
+        raise Refused(f"{variable} has characters that no key has")
+    return key

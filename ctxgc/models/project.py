@@ -1,10 +1,20 @@
 """Projects, which keep one team's sessions and tokens apart from another's, and their members."""
 
+import os
+
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator
 from django.db import models
 
-from ctxgc.models.key_variables import validate_base_url, validate_key_variable
+from ctxgc.formats.dialects.interface import Provider
+from ctxgc.formats.dialects.registry import PROVIDERS
+from ctxgc.models.key_variables import (
+    key_variable_error,
+    read_key,
+    validate_base_url,
+    validate_key_variable,
+)
 from ctxgc.models.policy import Policy
 
 # It always exists, and takes whatever is made without naming a project.
@@ -72,6 +82,31 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def clean(self) -> None:
+        for provider in PROVIDERS.values():
+            url, variable = self.own_upstream(provider)
+            cause = key_variable_error(variable, url) if url else "Give the URL that it is for"
+            if variable and cause:
+                raise ValidationError({f"{provider.name}_key_variable": f"{cause}."})
+
+    def own_upstream(self, provider: Provider) -> tuple[str, str]:
+        """Its base URL and the variable with its key. Either may be empty."""
+        url: str = getattr(self, f"{provider.name}_upstream")
+        return url.rstrip("/"), getattr(self, f"{provider.name}_key_variable")
+
+    def upstream(self, provider: Provider) -> str:
+        """Its own base URL or else the server's. Empty if there is neither."""
+        return self.own_upstream(provider)[0] or settings.UPSTREAMS[provider.name].rstrip("/")
+
+    def key_for(self, provider: Provider, url: str) -> str:
+        """The key that the server holds for this base URL, or "". None goes to another URL."""
+        own_url, variable = self.own_upstream(provider)
+        if url == own_url:
+            return read_key(variable, url, "server")
+        if url == settings.UPSTREAMS[provider.name].rstrip("/"):
+            return os.environ.get(provider.key_variable, "").strip()
+        return ""
 
     @property
     def days_kept(self) -> float:

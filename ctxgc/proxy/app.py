@@ -46,7 +46,7 @@ class Proxy:
         if (dialect := collected or PASSED_ON.get((request.method, path))) is None:
             raise NotFound(f"the proxy's routes are POST {' and POST '.join(COLLECTED)}")
         provider = DIALECTS[dialect].PROVIDER
-        if not (base := upstream_for(request.headers, provider)):
+        if not (base := upstream_for(request.headers, provider, token.project)):
             raise NotFound(f"this route is off: CTXGC_{provider.name.upper()}_UPSTREAM is not set")
         suffix = path.removeprefix(provider.proxy_path)
         url = httpx2.URL(base.rstrip("/") + suffix).copy_merge_params(request.url.query)

@@ -1,20 +1,19 @@
 """What the proxy reads from a request's headers, and which it passes on."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.conf import settings
 from starlette.datastructures import Headers
 
 from ctxgc.accounts.access import TOKEN_PREFIX
 from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import Dialect
-from ctxgc.errors import BadInput
+from ctxgc.errors import BadInput, Refused, Unauthenticated
 from ctxgc.formats.dialects.interface import HeaderPairs, Provider
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.launch.tickets import find_ticket
+from ctxgc.models import Project
 from ctxgc.sessions.resending.identity import CLIENT_PREFIX, stored_key
 
 _HOP_BY_HOP = {
@@ -44,11 +43,11 @@ def token_in(headers: Headers) -> str:
     )
 
 
-def upstream_for(headers: Headers, provider: Provider) -> str:
-    """The base URL: that of the agent's `ctxgc run`, or else the server's, which may be unset."""
-    ticket = find_ticket(token_in(headers))
-    upstreams: dict[str, str] = ticket.upstreams if ticket else settings.UPSTREAMS
-    return upstreams.get(provider.name, "").rstrip("/")
+def upstream_for(headers: Headers, provider: Provider, project: Project) -> str:
+    """The base URL: that of the agent's `ctxgc run`, or else the project's, which may be unset."""
+    if ticket := find_ticket(token_in(headers)):
+        return ticket.upstreams.get(provider.name, "").rstrip("/")
+    return project.upstream(provider)
 
 
 def read_options(headers: Headers) -> Options:
@@ -87,11 +86,8 @@ def _keys(headers: Headers) -> tuple[str, str]:
     return stored_key(key), ""
 
 
-def for_upstream(headers: Headers, dialect: Dialect) -> HeaderPairs:
-    """Never with a ctxgc token. A request that then has no key gets the server's, if any.
-
-    That key goes only to the server's own upstream.
-    """
+def for_upstream(headers: Headers, dialect: Dialect, project: Project) -> HeaderPairs:
+    """Never with a ctxgc token. A request that then has no key gets its upstream's, if any."""
     ours = {
         name.encode()
         for name in _KEY_HEADERS
@@ -102,8 +98,11 @@ def for_upstream(headers: Headers, dialect: Dialect) -> HeaderPairs:
     ]
     keyed = any(name.decode() in _KEY_HEADERS for name, _ in pairs)
     provider = DIALECTS[dialect].PROVIDER
-    own = upstream_for(headers, provider) == settings.UPSTREAMS[provider.name].rstrip("/")
-    if own and not keyed and (key := os.environ.get(provider.key_variable, "").strip()):
+    try:
+        key = "" if keyed else project.key_for(provider, upstream_for(headers, provider, project))
+    except Refused as refusal:
+        raise Unauthenticated(f"the request has no key for the provider, and {refusal}") from None
+    if key:
         name, value = provider.key_header(key)
         pairs.append((name.encode(), value.encode()))
     # A compressed stream is often held back until a whole block of it is ready.

@@ -76,7 +76,7 @@ def passed_on(
     token: Token, dialect: Dialect, headers: Headers, content: bytes
 ) -> tuple[bytes, HeaderPairs]:
     """The body and headers for a request that is never collected."""
-    pairs = header_rules.for_upstream(headers, dialect)
+    pairs = header_rules.for_upstream(headers, dialect, token.project)
     return BanScreen.for_token(note_use(token)).scrub_request(content, pairs, dialect)
 
 
@@ -114,7 +114,9 @@ def _prepare(
             raise BadInput(str(error), "X-Ctxgc-Policy") from None
     observe = token.observes if options.observe is None else options.observe
     exchange = Exchange(token=token, dialect=dialect, observed=observe, status=0)
-    forward = Forward(content, header_rules.for_upstream(headers, dialect), exchange, {})
+    forward = Forward(
+        content, header_rules.for_upstream(headers, dialect, token.project), exchange, {}
+    )
     try:
         module, body = DIALECTS[dialect], _object(content)
         messages = ResentMessages(module.request_messages(body), dialect)

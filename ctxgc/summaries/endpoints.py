@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from ctxgc.engine.policy import Policy
 from ctxgc.engine.prices import Prices, TokenRates
+from ctxgc.errors import Refused
 from ctxgc.llm.catalogue import list_price
 from ctxgc.llm.client import EndpointConfig
 from ctxgc.llm.failures import PermanentFailure
@@ -16,7 +17,7 @@ from ctxgc.models.endpoint import (
     BUILT_IN_SUMMARIZER,
     DEFAULT_ENDPOINT,
 )
-from ctxgc.models.key_variables import DEFAULT_KEY_VARIABLE, OWN_SECRETS
+from ctxgc.models.key_variables import DEFAULT_KEY_VARIABLE, read_key
 
 DEFAULT_MODEL = "gpt-4o-mini"
 
@@ -40,16 +41,10 @@ def endpoint_for(policy: Policy) -> Endpoint | None:
 
 
 def target_for(endpoint: Endpoint, policy: Policy) -> EndpointConfig:
-    if cause := endpoint.key_variable_error():
-        raise PermanentFailure(cause)
-    key = os.environ.get(endpoint.key_variable, "").strip() if endpoint.key_variable else ""
-    if endpoint.key_variable and not key:
-        raise PermanentFailure(f"{endpoint.key_variable} is not set in the worker's environment")
-    own_secrets = {settings.SECRET_KEY, *(os.environ.get(name, "").strip() for name in OWN_SECRETS)}
-    if key and key in own_secrets:
-        raise PermanentFailure(f"{endpoint.key_variable} holds one of ctxgc's own secrets")
-    if not (key.isascii() and key.isprintable()):
-        raise PermanentFailure(f"{endpoint.key_variable} has characters that no key has")
+    try:
+        key = read_key(endpoint.key_variable, endpoint.url, "worker")
+    except Refused as refusal:
+        raise PermanentFailure(str(refusal)) from None
     model = summarizer_model(endpoint, policy)
     return EndpointConfig(
         endpoint.name, endpoint.url, model, key, policy.timeout, preset_parameters(policy)

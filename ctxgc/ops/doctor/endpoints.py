@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from itertools import product
 
 from django.conf import settings
 
 from ctxgc.engine.policy import read_policy
-from ctxgc.errors import BadInput, SignInFailed
+from ctxgc.errors import BadInput, Refused, SignInFailed
+from ctxgc.formats.dialects.interface import Provider
 from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.llm.failures import PermanentFailure
-from ctxgc.models import Endpoint, Policy, Session
+from ctxgc.models import Endpoint, Policy, Project, Session
 from ctxgc.ops.doctor.findings import CheckResult, fault, ok, url_without_secrets
 from ctxgc.summaries.endpoints import endpoint_for, preset_parameters, target_for
 
@@ -68,9 +70,21 @@ def _check_upstreams() -> Iterator[CheckResult]:
             continue
         provider = PROVIDERS[name]
         key = os.environ.get(provider.key_variable, "").strip()
-        # If the server has no key, callers bring their own, so a 401 is expected here.
-        headers = dict([provider.key_header(key)]) | provider.required_headers if key else {}
-        yield _probe(f"{name} upstream", url, provider.models_path, headers, needs_key=bool(key))
+        yield _probe_upstream(f"{name} upstream", provider, url, key)
+    for project, provider in product(Project.objects.all(), PROVIDERS.values()):
+        if url := project.own_upstream(provider)[0]:
+            name = f"{provider.name} upstream of project {project}"
+            try:
+                yield _probe_upstream(name, provider, url, project.key_for(provider, url))
+            except Refused as refusal:
+                advice = "Put its key in a variable of its own, for the server and this command."
+                yield fault(f"{name}: {refusal}", advice)
+
+
+def _probe_upstream(name: str, provider: Provider, url: str, key: str) -> CheckResult:
+    # If the server has no key, callers bring their own, so a 401 is expected here.
+    headers = dict([provider.key_header(key)]) | provider.required_headers if key else {}
+    return _probe(name, url, provider.models_path, headers, needs_key=bool(key))
 
 
 def _probe(

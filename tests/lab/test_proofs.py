@@ -100,7 +100,7 @@ def test_the_cost_comes_first_and_then_each_turn_is_asked_three_times(
     proof, samples = Proof.objects.get(), list(Sample.objects.all())
     assert 3 < len(samples) == proof.differing_turns < 13
     tokens, calls = sum(2 * s.full_tokens + s.payload_tokens for s in samples), 3 * len(samples)
-    assert proof.estimate == pytest.approx((2 * tokens + 10 * 100 * calls) / 1e6)
+    assert proof.estimate == pytest.approx((2 * 1.2 * tokens + 10 * 100 * calls) / 1e6, rel=1e-3)
     assert f"up to about ${proof.estimate:.4f}" in words(console.get(address))
     assert not run_next_proof()
     assert provider.requests == []

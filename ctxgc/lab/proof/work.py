@@ -99,7 +99,8 @@ class _Work:
             raise Refused("the experiment's sessions and files are no longer kept")
         drawn = random.sample(fitting, min(self.proof.turns, len(fitting)))
         sizes = [size for *_, full, payload in drawn for size in (full, full, payload)]
-        costs = [self.cost(size, self.reply_tokens) for size in sizes]
+        margin = 1 if self.model.exact else COUNTING_MARGIN
+        costs = [self.cost(round(size * margin), self.reply_tokens) for size in sizes]
         with transaction.atomic():
             self.save(
                 differing_turns=differing,

@@ -42,11 +42,12 @@ def test_a_double_click_on_create_keeps_the_secret(visit, page):
     # Both clicks come before the first answer, which this holds back.
     held = []
     page.route("**/connect/", lambda route: held.append(route))
-    page.evaluate("""() => new Promise((done) => {
-        const button = document.querySelector(".new-token button");
-        button.click();
-        setTimeout(() => done(button.click()), 50);
-    })""")
+    with page.expect_request("**/connect/"):
+        page.evaluate("""() => new Promise((done) => {
+            const button = document.querySelector(".new-token button");
+            button.click();
+            setTimeout(() => done(button.click()), 50);
+        })""")
     page.wait_for_timeout(200)
     (route,) = held
     route.continue_()

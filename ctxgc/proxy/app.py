@@ -8,9 +8,10 @@ import httpx2
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from ctxgc.errors import BadInput, HttpOnly, NotFound
+from ctxgc.errors import HttpOnly, NotFound
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.proxy import requests
+from ctxgc.proxy.compression import decompress
 from ctxgc.proxy.headers import upstream_for
 from ctxgc.proxy.relay import Relay, pass_on
 from ctxgc.threads import in_thread
@@ -79,6 +80,8 @@ async def _while_connected(request: Request, work: Awaitable[None]) -> None:
 
 
 async def _body(request: Request) -> bytes:
-    if request.headers.get("content-encoding", "identity") != "identity":
-        raise BadInput("a compressed request can't be read", "Content-Encoding")
-    return await request.body()
+    content = await request.body()
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding in ("", "identity"):
+        return content
+    return await asyncio.to_thread(decompress, content, encoding)

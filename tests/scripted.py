@@ -72,7 +72,8 @@ class Provider(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         provider = self.server
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = json.loads(content) if content.startswith(b"{") else {"content": content}
         if "<rules_so_far>" in str(request.get("messages")):
             provider.rule_requests.append(request)
             step = provider.rules
@@ -97,6 +98,13 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(chunk)
         except OSError:
             provider.abandoned.set()
+
+    def do_GET(self):
+        """Only a scripted step answers one."""
+        if self.server.script:
+            self.do_POST()
+        else:
+            self.send_error(501)
 
     def log_message(self, *_):
         pass

@@ -1,6 +1,7 @@
 """The proxy's routes. Nothing here blocks: database work goes to a few threads."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 
@@ -8,21 +9,25 @@ import httpx2
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from ctxgc.errors import HttpOnly, NotFound
+from ctxgc.engine.values import Dialect
+from ctxgc.errors import Forbidden, HttpOnly, NotFound
+from ctxgc.formats.dialects.interface import Provider
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.proxy import requests
 from ctxgc.proxy.compression import decompress
-from ctxgc.proxy.headers import upstream_for
+from ctxgc.proxy.headers import has_own_key, upstream_for
 from ctxgc.proxy.relay import Relay, pass_on
 from ctxgc.threads import in_thread
 
 # Each route's dialect.
 COLLECTED = {m.PROVIDER.proxy_path + m.COLLECTED_PATH: dialect for dialect, m in DIALECTS.items()}
-PASSED_ON = {
-    (method, module.PROVIDER.proxy_path + path): dialect
+COUNTED = {
+    module.PROVIDER.proxy_path + module.COUNTING_PATH: dialect
     for dialect, module in DIALECTS.items()
-    for method, path in module.UNCOLLECTED_ROUTES
+    if module.COUNTING_PATH
 }
+# What follows /v1 in any other route. No segment is "..", or could become that upstream.
+_SEGMENTS = r"(/[\w@][\w.:@~+=,-]*)+"
 
 
 class Proxy:
@@ -39,27 +44,50 @@ class Proxy:
             await self.handle(Request(scope, receive), send)
 
     async def handle(self, request: Request, send: Send) -> None:
-        path = request.scope["path"]
-        collected = COLLECTED.get(path) if request.method == "POST" else None
+        path, posts = request.scope["path"], request.method == "POST"
         token = await in_thread(requests.admit, request.headers)
         if "websocket" in request.headers.get("upgrade", "").lower():
             raise HttpOnly("the proxy has no WebSockets; send the request over HTTP")
-        if (dialect := collected or PASSED_ON.get((request.method, path))) is None:
-            raise NotFound(f"the proxy's routes are POST {' and POST '.join(COLLECTED)}")
+        dialect = COLLECTED.get(path) or COUNTED.get(path) or _dialect_of_provider(path)
         provider = DIALECTS[dialect].PROVIDER
         if not (base := upstream_for(request.headers, provider, token.project)):
             raise NotFound(f"this route is off: CTXGC_{provider.name.upper()}_UPSTREAM is not set")
         suffix = path.removeprefix(provider.proxy_path)
-        url = httpx2.URL(base.rstrip("/") + suffix).copy_merge_params(request.url.query)
+        url = httpx2.URL(base + suffix).copy_merge_params(request.url.query)
+        # A password in the upstream's URL is the server's, and takes the place of a key.
+        if not _only_uses_models(request, provider) and (
+            url.userinfo or not has_own_key(request.headers)
+        ):
+            raise Forbidden(
+                "this route is passed on only with the caller's own key for the provider"
+            )
         content = await _body(request)
-        if collected:
+        if posts and path in COLLECTED:
             forward = await in_thread(requests.prepare, token, dialect, request.headers, content)
             await _while_connected(request, Relay(self.client, url, dialect, forward, send).run())
-        else:
-            prepare = requests.counted if path.endswith("/count_tokens") else requests.passed_on
-            content, pairs = await in_thread(prepare, token, dialect, request.headers, content)
-            upstream = httpx2.Request(request.method, url, headers=pairs, content=content)
-            await pass_on(self.client, upstream, send)
+            return
+        if request.url.query:
+            await in_thread(requests.check_query, token, request.url.query)
+        prepare = requests.counted if posts and path in COUNTED else requests.passed_on
+        content, pairs = await in_thread(prepare, token, dialect, request.headers, content)
+        upstream = httpx2.Request(request.method, url, headers=pairs, content=content)
+        await _while_connected(request, pass_on(self.client, upstream, send))
+
+
+def _dialect_of_provider(path: str) -> Dialect:
+    for dialect, module in DIALECTS.items():
+        if re.fullmatch(f"/proxy/{module.PROVIDER.name}/v1{_SEGMENTS}", path, re.ASCII):
+            return dialect
+    raise NotFound(f"the proxy's routes are POST {' and POST '.join(COLLECTED)}")
+
+
+def _only_uses_models(request: Request, provider: Provider) -> bool:
+    """Whether the server's key may serve. It must not open the account's files or settings."""
+    path = request.scope["path"]
+    suffix = path.removeprefix(provider.proxy_path)
+    if request.method == "POST":
+        return path in COLLECTED or path in COUNTED or suffix in provider.stateless_paths
+    return request.method == "GET" and f"{suffix}/".startswith(f"{provider.models_path}/")
 
 
 async def _while_connected(request: Request, work: Awaitable[None]) -> None:

@@ -86,6 +86,11 @@ def _keys(headers: Headers) -> tuple[str, str]:
     return stored_key(key), ""
 
 
+def has_own_key(headers: Headers) -> bool:
+    keys = (_key(headers.get(name, "")) for name in _KEY_HEADERS)
+    return any(key and not key.startswith(TOKEN_PREFIX) for key in keys)
+
+
 def for_upstream(headers: Headers, dialect: Dialect, project: Project) -> HeaderPairs:
     """Never with a ctxgc token. A request that then has no key gets its upstream's, if any."""
     ours = {

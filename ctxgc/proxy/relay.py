@@ -186,7 +186,15 @@ class Relay:
 
 async def pass_on(client: httpx2.AsyncClient, request: httpx2.Request, send: Send) -> None:
     response = await _open(client, request)
-    await _answer(send, response, await _read(response), [])
+    try:
+        await _start(send, response, [])
+        async for chunk in response.aiter_bytes():
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    except httpx2.HTTPError:
+        return  # with the response unfinished, so that the client sees it break off too
+    finally:
+        await response.aclose()
+    await send({"type": "http.response.body"})
 
 
 async def _open(client: httpx2.AsyncClient, request: httpx2.Request) -> httpx2.Response:

@@ -5,6 +5,7 @@ import logging
 import operator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from urllib.parse import unquote_plus
 
 from django.db import DatabaseError
 from starlette.datastructures import Headers
@@ -78,6 +79,11 @@ def passed_on(
     """The body and headers for a request that is never collected."""
     pairs = header_rules.for_upstream(headers, dialect, token.project)
     return BanScreen.for_token(note_use(token)).scrub_request(content, pairs, dialect)
+
+
+def check_query(token: Token, query: str) -> None:
+    if BanScreen.for_token(token).holds(unquote_plus(query)):
+        raise BadInput("it holds a string that was purged", "query")
 
 
 def counted(

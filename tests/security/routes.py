@@ -209,6 +209,11 @@ NO_PROJECT = {
 PROXY = {
     "/proxy/openai/v1/chat/completions": {"POST": WRITING_TOKENS},
     "/proxy/openai/v1/responses": {"POST": WRITING_TOKENS},
+    "/proxy/openai/v1/responses/input_tokens": {"POST": WRITING_TOKENS},
+    "/proxy/openai/v1/responses/compact": {"POST": WRITING_TOKENS},
+    "/proxy/openai/v1/embeddings": {"POST": WRITING_TOKENS},
+    "/proxy/openai/v1/moderations": {"POST": WRITING_TOKENS},
+    "/proxy/openai/v1/files": {},  # like any other, it takes the caller's own key
     "/proxy/openai/v1/models": {"GET": WRITING_TOKENS},
     "/proxy/anthropic/v1/messages": {"POST": WRITING_TOKENS},
     "/proxy/anthropic/v1/messages/count_tokens": {"POST": WRITING_TOKENS},

@@ -6,9 +6,10 @@ import httpx2
 import pytest
 from django.apps import apps
 
+from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.llm.tools import TOOLS
 from ctxgc.models import Token
-from ctxgc.proxy.app import COLLECTED, PASSED_ON
+from ctxgc.proxy.app import COLLECTED, COUNTED
 from ctxgc.server import asgi
 from tests.build import user
 from tests.security import routes
@@ -49,7 +50,9 @@ def test_every_route_is_in_the_table():
     assert set(routes.discover()) == set(routes.DJANGO)
     assert set(asgi.MOUNTS) == set(routes.MOUNTS)
     assert set(TOOLS) == set(routes.TOOLS)
-    assert {*(("POST", path) for path in COLLECTED), *PASSED_ON} == {
+    others = [p.proxy_path + path for p in PROVIDERS.values() for path in p.stateless_paths]
+    listings = (("GET", p.proxy_path + p.models_path) for p in PROVIDERS.values())
+    assert {*(("POST", path) for path in (*COLLECTED, *COUNTED, *others)), *listings} == {
         (method, path) for path, methods in routes.PROXY.items() for method in methods
     }
 

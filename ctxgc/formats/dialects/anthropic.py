@@ -30,12 +30,13 @@ PROVIDER = Provider(
     default_url="https://api.anthropic.com",
     proxy_path="/proxy/anthropic",
     models_path="/v1/models",
+    stateless_paths=(),
     key_header=lambda key: ("x-api-key", key),
     required_headers={"anthropic-version": "2023-06-01"},
     error_body=lambda error, code: {"type": "error", "error": error},
 )
 COLLECTED_PATH = "/v1/messages"
-UNCOLLECTED_ROUTES = [("GET", PROVIDER.models_path), ("POST", "/v1/messages/count_tokens")]
+COUNTING_PATH = "/v1/messages/count_tokens"
 BINDS_REASONING = True
 
 _OWN_BLOCK_TYPES = {

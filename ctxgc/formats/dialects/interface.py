@@ -22,6 +22,7 @@ class Provider:
     default_url: str
     proxy_path: str  # our path for the provider's base URL; other paths are relative to it
     models_path: str
+    stateless_paths: tuple[str, ...]  # for other POSTs that reach nothing stored in the account
     key_header: Callable[[str], tuple[str, str]]
     required_headers: dict[str, str]  # for a request that ctxgc makes itself
     error_body: Callable[[Json, str | None], Json]  # from a type and message, and a code
@@ -35,7 +36,7 @@ class DialectModule(Protocol):
     LABEL: str
     PROVIDER: Provider
     COLLECTED_PATH: str
-    UNCOLLECTED_ROUTES: list[tuple[str, str]]  # method and path
+    COUNTING_PATH: str  # where a request's tokens are counted, if anywhere
     BINDS_REASONING: bool  # its payload keeps stale signed reasoning, for `unbind_reasoning`
 
     def request_messages(self, body: Json) -> list[Any]: ...

@@ -30,12 +30,13 @@ PROVIDER = Provider(
     default_url="https://api.openai.com/v1",
     proxy_path="/proxy/openai/v1",
     models_path="/models",
+    stateless_paths=("/embeddings", "/moderations", "/responses/compact"),
     key_header=lambda key: ("authorization", f"Bearer {key}"),
     required_headers={},
     error_body=lambda error, code: {"error": {**error, "param": None, "code": code}},
 )
 COLLECTED_PATH = "/chat/completions"
-UNCOLLECTED_ROUTES = [("GET", PROVIDER.models_path)]
+COUNTING_PATH = ""
 BINDS_REASONING = False
 
 MAX_CALL_ID_CHARS = 40

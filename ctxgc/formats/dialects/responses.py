@@ -34,7 +34,7 @@ from ctxgc.formats.values import Json
 LABEL = "OpenAI Responses"
 PROVIDER = openai.PROVIDER
 COLLECTED_PATH = "/responses"
-UNCOLLECTED_ROUTES: list[tuple[str, str]] = []
+COUNTING_PATH = "/responses/input_tokens"
 BINDS_REASONING = False
 
 block_kind = response_items.block_kind

@@ -124,7 +124,8 @@ def screen_body(
     """A request that holds none of them stays the same, byte for byte."""
     if not strings.traces:
         return content, headers
-    check_nesting(content)
+    if not content.startswith(b"--"):  # an upload, which has no nesting
+        check_nesting(content)
     try:
         body = json.loads(content)
     except (ValueError, RecursionError):

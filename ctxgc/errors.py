@@ -34,6 +34,10 @@ class NotFound(Refused):
     """The thing does not exist, or the caller may not know that it does."""
 
 
+class HistoryNeeded(Refused):
+    """The caller sent only what is new, and has to send its whole history."""
+
+
 class HttpOnly(Refused):
     """The caller asked for a WebSocket."""
 

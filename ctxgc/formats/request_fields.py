@@ -81,3 +81,7 @@ def declared_read_only(tools: Sequence[Json]) -> dict[str, bool]:
         if isinstance(hints, dict) and isinstance(hints.get("readOnlyHint"), bool):
             found[str(inner.get("name"))] = hints["readOnlyHint"]
     return found
+
+
+def unchanged(body: Json, *_: object) -> Json:
+    return body

@@ -9,6 +9,8 @@ from ctxgc.models.session import Session
 from ctxgc.models.token import Token
 
 UNCOLLECTED = "Sent uncollected"
+# In `fault`, though it is none: the client's SDK answers by itself.
+RESEND_ASKED = "A thread can't be collected, so the client was asked for its whole history"
 
 
 class Exchange(models.Model):
@@ -38,9 +40,21 @@ class Exchange(models.Model):
     retried = models.BooleanField(default=False)  # after an overflow
     fault = AnyTextField(blank=True)  # why the request went through uncollected, or is unrecorded
 
+    # For a reply that a later request may refer to: hashes of its id and of its first item's, and
+    # the session's messages that led to it and include it, as [first, last] ranges of ids.
+    reply_hash = models.CharField(max_length=32, blank=True, default="")
+    item_hash = models.CharField(max_length=32, blank=True, default="")
+    history = models.JSONField(default=list, blank=True)
+
     class Meta:
         indexes = [
             models.Index(name="exchange_by_session", fields=["session", "id"]),
+            models.Index(
+                name="exchange_by_reply", fields=["reply_hash"], condition=~models.Q(reply_hash="")
+            ),
+            models.Index(
+                name="exchange_by_item", fields=["item_hash"], condition=~models.Q(item_hash="")
+            ),
             models.Index(
                 name="exchange_with_fault", fields=["time"], condition=~models.Q(fault="")
             ),
@@ -48,6 +62,10 @@ class Exchange(models.Model):
 
     def __str__(self) -> str:
         return f"Exchange of {self.token} at {self.time:%Y-%m-%d %H:%M:%S}"
+
+    @property
+    def resend_asked(self) -> bool:
+        return self.fault == RESEND_ASKED
 
     @property
     def untouched(self) -> bool:

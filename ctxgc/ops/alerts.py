@@ -24,6 +24,7 @@ from ctxgc.engine.triggers import SIZE_TRIGGERS
 from ctxgc.jobs.heartbeats import worker_is_up
 from ctxgc.models import Exchange, Job, Run, Session
 from ctxgc.models.leased import ACTIVE_STATUSES
+from ctxgc.models.traffic import RESEND_ASKED
 from ctxgc.summaries.queries import summary_is_failing
 
 STUCK_AFTER = timedelta(minutes=5)
@@ -161,7 +162,8 @@ def _problem_flags() -> list[Expression]:
 
 
 def _recent_faults() -> QuerySet[Exchange]:
-    return Exchange.objects.filter(time__gte=timezone.now() - FAULT_SHOWN_FOR).exclude(fault="")
+    recent = Exchange.objects.filter(time__gte=timezone.now() - FAULT_SHOWN_FOR)
+    return recent.exclude(fault="").exclude(fault=RESEND_ASKED)
 
 
 def _fault_cases(projects: Collection[str] | None) -> tuple[AlertCase, ...]:

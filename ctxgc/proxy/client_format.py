@@ -10,6 +10,7 @@ from typing import Any
 
 from ctxgc.engine.values import Kind, Message, Part, Role, State
 from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
+from ctxgc.formats.dialects.response_parts import REASONED
 from ctxgc.formats.hash_chain import without_nulls
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Json
@@ -50,7 +51,6 @@ def _match_reply(stored: Message, sent: Message, raw: Json) -> Message:
     parts = [
         p for p in stored.parts if p.kind is not Kind.THOUGHT or pinned or _still_sent(sent, p)
     ]
-    lost_reasoning = len(parts) < len(stored.parts)
     parts = parts or [Part(Kind.TEXT, id=stored.parts[0].id, placement=stored.parts[0].placement)]
     calls = {part.call_id: part for part in sent.parts if part.kind is Kind.TOOL_CALL}
     texts = [part for part in sent.parts if part.kind is Kind.TEXT]
@@ -60,9 +60,6 @@ def _match_reply(stored: Message, sent: Message, raw: Json) -> Message:
             same = same and json.loads(part.text) == json.loads(call.text)
             text = call.text if same else part.text
             parts[index] = replace(part, text=text, fields=_shared_fields(part.fields, call.fields))
-        elif part.kind is Kind.TOOL_CALL and "call_id" in part.fields and lost_reasoning:
-            # A call to the proxy's tools. A Responses item's id is refused without its reasoning.
-            parts[index] = replace(part, fields={k: v for k, v in part.fields.items() if k != "id"})
         elif part.kind is Kind.TEXT and part.fields:
             shared = (_shared_fields(part.fields, each.fields) for each in texts)
             parts[index] = replace(part, fields=max(shared, key=len, default={}))
@@ -73,6 +70,7 @@ def _match_reply(stored: Message, sent: Message, raw: Json) -> Message:
     _match_whitespace(parts, "".join(part.text for part in texts))
     # Parsing moves reasoning out of the fields, but a resent reply may have been stored with it.
     client_fields = {**sent.fields, **{key: raw[key] for key in REASONING_FIELDS if key in raw}}
+    client_fields[REASONED] = True  # ids still depend on reasoning that is no longer sent
     fields = stored.fields if pinned else _shared_fields(stored.fields, client_fields)
     return replace(stored, parts=tuple(parts), fields=fields)
 

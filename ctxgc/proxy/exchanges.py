@@ -58,14 +58,21 @@ class ProxyTurn:
 
 
 def begin(
-    exchange: Exchange, options: Options, messages: ResentMessages, setup: Setup
+    exchange: Exchange,
+    options: Options,
+    messages: ResentMessages,
+    setup: Setup,
+    continued: Session | None = None,
 ) -> ProxyTurn | None:
-    """Brings the request's session up to date with it. None if a side call goes on untouched."""
+    """Brings the request's session up to date with it. None if a side call goes on untouched.
+
+    `continued` is the session of the reply that the request names, if it names one.
+    """
     # Of the request's other fields only these are kept: the rest may hold credentials.
     facts = {k: v for k, v in (("model", setup.model), ("tools", setup.tools)) if v}
     resent = Resent(
         exchange.token,
-        options.key,
+        continued.key if continued else options.key,
         ParsedConversation(messages.dialect, messages, facts),
         messages.identities,
         setup,
@@ -74,6 +81,7 @@ def begin(
         parent_key=options.parent_key,
         observed=exchange.observed,
         side_call=options.side_call,
+        continues=continued.id if continued else None,
     )
     caught = look_up_side_call(resent) if resent.side_call else catch_up(resent)
     if caught is None or caught.heap is None:
@@ -81,7 +89,9 @@ def begin(
         return None
     if caught.session.observed and not (resent.observed or resent.side_call):
         _end_observe_mode(caught.session.id, fresh=caught.added == len(messages))
-        return begin(exchange, options, messages, setup)
+        return begin(exchange, options, messages, setup, continued and caught.session)
+    if continued:  # it may have become a branch
+        resent = replace(resent, continues=caught.session.id)
     context = build_context(caught.session, caught.heap, sending=True)
     return ProxyTurn(
         resent, messages, caught.ids, context, resent.observed, caught.stored, caught.sure
@@ -116,10 +126,11 @@ def after_round(turn: ProxyTurn, reply: Reply) -> ProxyTurn:
 
 def end(
     exchange: Exchange, turn: ProxyTurn | None, reply: Reply | None, shown: Json | None = None
-) -> None:
+) -> Sequence[int]:
     """Records the exchange and, if it was answered, the reply with its usage.
 
     `shown` is the reply as the client got it, if the proxy's tools were on offer.
+    Returns the ids of the request's messages and the reply, if that was stored.
     """
     if turn:
         exchange.session = turn.context.session
@@ -133,23 +144,29 @@ def end(
         turn = None
     answered = _with_reply(turn, reply.message, shown) if turn and reply.message else None
     with transaction.atomic():
-        stored = bool(turn and _record_answer(turn, reply.usage, answered))
+        reply_id = _record_answer(turn, reply.usage, answered) if turn else 0
         exchange.save()
-    if answered and not stored:
+    if answered and not reply_id:
         # This locks the owner, which no transaction may do while it holds a session's lock.
-        exchange.session = catch_up(answered).session
+        caught = catch_up(answered)
+        exchange.session = caught.session
         exchange.save(update_fields=["session"])
+        return caught.ids
+    return [*turn.ids, reply_id] if turn and reply_id else ()
 
 
-def _record_answer(turn: ProxyTurn, usage: ReplyUsage, answered: Resent | None) -> bool:
-    """Charges for the request, and stores the reply unless the history has to be matched again."""
-    sent = turn.context
+def _record_answer(turn: ProxyTurn, usage: ReplyUsage, answered: Resent | None) -> int:
+    """Charges for the request, and stores the reply unless the history has to be matched again.
+
+    Returns the reply's id, or 0.
+    """
+    sent, reply_id = turn.context, 0
     if turn.trial and (answered or turn.rounds):
         with writing(sent.session.id, touch=False) as session:
             keep_limit(session, sent.session)
         sent = replace(sent, session=session)
     if not (answered or usage.input_tokens or turn.rounds):
-        return False
+        return 0
     with writing(sent.session.id, touch=bool(answered) and turn.stored) as session:
         for each in turn.rounds:
             charge_recall(session, each.payload_tokens, each.usage)
@@ -162,14 +179,13 @@ def _record_answer(turn: ProxyTurn, usage: ReplyUsage, answered: Resent | None) 
             untouched = turn.observe or not turn.stored
             charge_request(session, then, sent.payload.tokens, usage, untouched=untouched)
         overtaken = turn.sure and session.message_count > turn.context.session.message_count
-        stores = overtaken or turn.is_newest_in(session)
-        if answered and stores:
-            _store_reply(session, turn, answered, None if overtaken else (sent, usage))
+        if answered and (overtaken or turn.is_newest_in(session)):
+            reply_id = _store_reply(session, turn, answered, None if overtaken else (sent, usage))
         last = [answered.recalls.reply] if answered and answered.recalls else []
         for line in describe([*(m for each in turn.rounds for m in each.messages), *last]):
             note = hooks.screen(session.id).scrub_label(line)
             log_event(session, Cause(Run.Kind.RECALL, turn.resent.actor, note))
-    return stores
+    return reply_id
 
 
 def _store_reply(
@@ -177,19 +193,21 @@ def _store_reply(
     turn: ProxyTurn,
     answered: Resent,
     request: tuple[PayloadContext, ReplyUsage] | None,
-) -> None:
-    """`request` is None if a later one has overtaken it."""
+) -> int:
+    """Returns its id. `request` is None if a later one has overtaken it."""
     first = session.message_count + 1
+    reply_id = first + (len(answered.recalls.before) if answered.recalls else 0)
     messages, hashes = zip(*answered.to_store(len(answered.hashes) - 1), strict=True)
     if request is None:
-        if not session.messages.filter(chain=answered.hashes[-1]).exists():
+        same = session.messages.filter(chain=answered.hashes[-1]).values_list("number", flat=True)
+        if not (known := min(same, default=0)):
             # It is kept as replaced, so that the client may still choose it.
             heap = store(session, messages, hashes=hashes)
             dropped = dict.fromkeys(range(first, session.message_count + 1), Reason.REPLACED)
             collect_if_due(
                 session, follow_client(session, heap, Changes(dropped), answered.actor)[0]
             )
-        return
+        return known or reply_id
     # A hosted tool makes the provider read the prompt several times over.
     hosted = any(part.kind is Kind.OPAQUE for each in messages for part in each.message.parts)
     if not (turn.observe or hosted):
@@ -204,6 +222,7 @@ def _store_reply(
         run = drop_unbound_reasoning(session, heap, first, "without the tools for recall")
     if not run:
         collect_if_due(session, heap)
+    return reply_id
 
 
 def _with_reply(turn: ProxyTurn, message: Json, shown: Json | None) -> Resent:

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from ctxgc.errors import (
     BadInput,
     Forbidden,
+    HistoryNeeded,
     HttpOnly,
     NotFound,
     Refused,
@@ -23,6 +24,7 @@ _ANSWERS: dict[type[Refused], tuple[int, str, str | None]] = {
     NotFound: (404, "not_found_error", None),
     TooBig: (413, "request_too_large", None),
     TooDeep: (422, "invalid_request_error", None),
+    HistoryNeeded: (404, "not_found_error", "thread_not_found"),
     HttpOnly: (426, "invalid_request_error", None),  # on which Codex falls back to HTTP
     TooOften: (429, "rate_limit_error", "rate_limit_exceeded"),
     BadInput: (400, "invalid_request_error", None),

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import httpx2
@@ -15,7 +16,6 @@ from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.dialects.replies import Reply
 from ctxgc.formats.dialects.rounds import RoundJoiner
 from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.values import Json
 from ctxgc.llm.overflow import read_overflow
 from ctxgc.llm.tools import PROXY_TOOLS
 from ctxgc.proxy import headers, requests
@@ -108,7 +108,7 @@ class Relay:
                     joined = self.joiner.join(body)
                     if self.joiner.continues:
                         return reply
-                    shown = self.shown.read_response(joined).message
+                    shown = self.shown.read_response(joined)
                     content = content if joined == body else dumps(joined).encode()
             except UNREADABLE:
                 self.not_recorded("it could not be read")
@@ -147,7 +147,7 @@ class Relay:
                     await self.pass_chunk(chunk)
                     return reply
                 if reply:
-                    await self.record(reply, self.shown.reply().message if self.joiner else None)
+                    await self.record(reply, self.shown.reply() if self.joiner else None)
         except UNREADABLE:
             self.not_recorded("its stream could not be read")
             await self.record(None)
@@ -164,14 +164,17 @@ class Relay:
         await self.pass_chunk(b"event: error\ndata: " + b" ".join(error.splitlines()) + b"\n\n")
         await self.send({"type": "http.response.body"})
 
-    async def record(self, reply: Reply | None, shown: Json | None = None) -> None:
+    async def record(self, reply: Reply | None, shown: Reply | None = None) -> None:
         if self.recorded:
             return
         self.recorded = True
         if reply and reply.fault:
             self.forward.exchange.status = 502
             self.not_recorded(reply.fault)
-        await asyncio.shield(in_thread(requests.record, self.forward, reply, shown))
+        if reply and shown:  # the client knows it by these
+            reply = replace(reply, id=shown.id, first_item=shown.first_item)
+        message = shown.message if shown else None
+        await asyncio.shield(in_thread(requests.record, self.forward, reply, message))
 
     def not_recorded(self, cause: str) -> None:
         """An earlier fault stays, since it says whether the request went out uncollected."""

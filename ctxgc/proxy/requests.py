@@ -15,7 +15,7 @@ from ctxgc.accounts.tokens import note_use
 from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.order import in_client_order
 from ctxgc.engine.values import Dialect
-from ctxgc.errors import BadInput, NotFound, Refused, TooBig
+from ctxgc.errors import BadInput, HistoryNeeded, NotFound, Refused, TooBig
 from ctxgc.formats import cache_markers
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
@@ -27,18 +27,21 @@ from ctxgc.formats.values import Json
 from ctxgc.launch.tickets import find_proxy_token
 from ctxgc.llm.overflow import Overflow
 from ctxgc.models import Exchange, Token
-from ctxgc.models.traffic import UNCOLLECTED
+from ctxgc.models.traffic import RESEND_ASKED, UNCOLLECTED
 from ctxgc.proxy import exchanges
 from ctxgc.proxy import headers as header_rules
 from ctxgc.proxy.client_format import match_client_format
 from ctxgc.proxy.exchanges import ProxyTurn
 from ctxgc.proxy.recall import MAX_ROUNDS, offers_recall, with_recall_tools
+from ctxgc.proxy.references import find_exchange, remember_reply, whole_request
 from ctxgc.purge.screen import BanScreen
 from ctxgc.sessions.lookups import get_policy
 from ctxgc.sessions.resending.identity import newest_with_key
 from ctxgc.sessions.setup import Setup
 
 logger = logging.getLogger(__name__)
+
+HELD_THREAD = "in observe mode, only the provider has the history of a thread"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,7 @@ class Forward:
     body: Json
     turn: ProxyTurn | None = None
     recalls: bool = False  # the proxy's tools are on offer
+    keeps_reply: bool = False  # a later request may refer to the reply
 
 
 def admit(headers: Headers) -> Token:
@@ -123,11 +127,19 @@ def _prepare(
     forward = Forward(
         content, header_rules.for_upstream(headers, dialect, token.project), exchange, {}
     )
+    earlier = None
     try:
         module, body = DIALECTS[dialect], _object(content)
+        exchange.model = screen.scrub_name(str(body.get("model", "")))[:200]
+        references = module.references(body)
+        forward = replace(forward, keeps_reply=references.keeps_reply)
+        earlier = find_exchange(token, references)
+        if references.resends:
+            raise BadInput(HELD_THREAD) if observe else HistoryNeeded(RESEND_ASKED)
+        if earlier and earlier.history:
+            body = whole_request(body, module, earlier)
         messages = ResentMessages(module.request_messages(body), dialect)
         check_messages(messages.raws, MAX_RESENT_MESSAGES, len(content))
-        exchange.model = screen.scrub_name(str(body.get("model", "")))[:200]
         exchange.messages = len(messages)
         setup = Setup(
             policy=options.policy,
@@ -136,7 +148,8 @@ def _prepare(
             tools=[cache_markers.without_markers(tool) for tool in module.declared_tools(body)],
             reply_tokens=module.reply_tokens_of(body),
         )
-        turn = exchanges.begin(exchange, options, messages, setup)
+        continued = earlier.session if earlier and (references.reply or not options.key) else None
+        turn = exchanges.begin(exchange, options, messages, setup, continued)
         forward = replace(forward, body=body, turn=turn)
         return _collected(forward, turn) if turn and not observe else forward
     except TooBig:
@@ -144,7 +157,12 @@ def _prepare(
     except Exception as error:
         exchange.fault = f"{UNCOLLECTED}: {_cause(error)}"
         with suppress(DatabaseError):
-            exchange.session_id = newest_with_key(options.key, token)
+            known = earlier.session_id if earlier else None
+            exchange.session_id = known or newest_with_key(options.key, token)
+        if isinstance(error, HistoryNeeded):
+            exchange.fault, exchange.status = RESEND_ASKED, 404
+            exchange.save()
+            raise
         return replace(forward, turn=forward.turn and replace(forward.turn, observe=True))
 
 
@@ -187,7 +205,9 @@ def _end(forward: Forward, reply: Reply | None, shown: Json | None = None) -> No
     exchange = forward.exchange
     if exchange.fault:  # it may quote the request or the reply
         exchange.fault = BanScreen.for_token(exchange.token).scrub_label(exchange.fault)
-    exchanges.end(exchange, forward.turn, reply, shown)
+    ids = exchanges.end(exchange, forward.turn, reply, shown)
+    if forward.keeps_reply and reply and reply.id:
+        remember_reply(exchange, reply, ids)
     # Only now, or the Connect page would call an agent connected while its request may yet fail.
     note_use(exchange.token, exchange.time)
 

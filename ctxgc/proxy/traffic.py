@@ -88,7 +88,7 @@ def traffic_of(session: Session) -> Traffic:
     recent = list(exchanges_of(session)[:RECENT_REQUESTS])
     return Traffic(
         newest=next(iter(recent), None),
-        faulty=next((each for each in recent if each.fault), None),
+        faulty=next((each for each in recent if each.fault and not each.resend_asked), None),
         retried=next((each for each in recent if each.retried), None),
         observation=_observation(session) if session.observed else None,
     )

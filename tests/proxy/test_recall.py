@@ -186,6 +186,17 @@ class Codex(Responses):
         return {"input": [tools, *super().request()["input"]], "store": False}
 
 
+class Chained(Responses):
+    """It names the last response, and sends only what has come since."""
+
+    def request(self):
+        if not hasattr(self, "response"):
+            return super().request() | {"store": True}
+        last = max(at for at, each in enumerate(self.messages) if isinstance(each, list))
+        new = {"input": self.messages[last + 1 :], "previous_response_id": self.response.id}
+        return {**new, "tools": [self.TOOL]}
+
+
 def history(request):
     return request.get("messages") or request["input"]
 
@@ -218,7 +229,7 @@ def has_lost(request):
     return any(LOST in text for text in strings(request))
 
 
-@pytest.mark.parametrize(("kind", "stream"), AGENTS)
+@pytest.mark.parametrize(("kind", "stream"), [*AGENTS, (Chained, False), (Chained, True)])
 def test_a_recall_is_answered_unseen_and_stays_in_later_payloads(start, kind, stream):
     agent = start(kind, stream)
     search = ("ctxgc_search", {"keywords": "vault opens"})
@@ -309,7 +320,7 @@ def test_a_refusal_of_a_later_round_reaches_a_streaming_client(start, kind):
         agent.ask()
 
 
-@pytest.mark.parametrize("kind", [Chat, Responses])
+@pytest.mark.parametrize("kind", [Chat, Chained])
 @pytest.mark.parametrize("how", ["prune", "purge"])
 def test_withdrawn_text_leaves_with_its_recalled_copy_and_is_not_recalled(start, kind, how):
     agent = start(kind)

@@ -139,7 +139,7 @@ def test_the_proxy_passes_on_only_for_those_whom_the_table_names(http, world, up
         ).status_code
 
     before = stored()
-    assert {status(*each) for allowed, *each in walk if not allowed} == {401, 403, 404}
+    assert {status(*each) for allowed, *each in walk if not allowed} == {401, 403}
     assert (stored(), upstream.requests) == (before, [])
     for allowed, caller, method, path in walk:
         if allowed:  # the scripted provider has no GET, and says so

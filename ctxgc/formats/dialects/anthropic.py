@@ -14,7 +14,7 @@ from ctxgc.formats import cache_markers, request_fields
 from ctxgc.formats.blocks import block_text, read_block
 from ctxgc.formats.dialects import chat_messages, content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message
-from ctxgc.formats.dialects.interface import HeaderPairs, Provider
+from ctxgc.formats.dialects.interface import HeaderPairs, Provider, References
 from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count
 from ctxgc.formats.dialects.rounds import MessagesJoiner
 from ctxgc.formats.dialects.system_placement import is_directive, place_system_messages
@@ -33,7 +33,10 @@ PROVIDER = Provider(
     stateless_paths=(),
     key_header=lambda key: ("x-api-key", key),
     required_headers={"anthropic-version": "2023-06-01"},
-    error_body=lambda error, code: {"type": "error", "error": error},
+    error_body=lambda error, code: {
+        "type": "error",
+        "error": error | ({"details": {"error_code": code}} if code == "thread_not_found" else {}),
+    },
 )
 COLLECTED_PATH = "/v1/messages"
 COUNTING_PATH = "/v1/messages/count_tokens"
@@ -81,11 +84,19 @@ def detect(body: Json) -> bool:
     )
 
 
+def references(body: Json) -> References:
+    if not isinstance(thread := body.get("thread"), dict):
+        return References()
+    previous = str(thread.get("previous_message_id") or "")
+    return References(keeps_reply=True, reply=previous, resends=thread.get("type") != "create")
+
+
 def request_messages(body: Json) -> list[Any]:
     raws, system = request_fields.messages_of(body), body.get("system")
     return [{"role": "system", "content": system}, *raws] if system else raws
 
 
+with_history = request_fields.unchanged
 group_items = request_fields.one_message_each
 block_kind = chat_messages.block_kind
 with_tools = request_fields.with_tools
@@ -116,6 +127,7 @@ def with_payload(request: Json, payload: Payload) -> Json:
     automatic_cache = bool(request.get("cache_control"))
     rendered = render_payload(payload, request.get("tools") or (), automatic_cache)
     body = {**request, **rendered}
+    body.pop("thread", None)  # the provider could not continue it from a payload that changes
     if "system" not in rendered and body.get("system"):
         del body["system"]  # it has been pruned
     return body

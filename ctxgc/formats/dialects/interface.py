@@ -11,6 +11,8 @@ from ctxgc.formats.dialects.rounds import RoundJoiner
 from ctxgc.formats.values import Json
 
 HeaderPairs = list[tuple[bytes, bytes]]  # HTTP headers, with their names in lower case
+# For `with_history`, on each message of a session that has had a purge: is it a reply that changed?
+PURGED = "ctxgc.purged"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +34,26 @@ class Provider:
         return f"CTXGC_{self.name.upper()}_API_KEY"
 
 
+@dataclass(frozen=True, slots=True)
+class References:
+    """What a request expects the provider to hold, and so does not send."""
+
+    keeps_reply: bool = False  # a later request may refer to the reply
+    reply: str = ""  # the id of the earlier reply that it continues
+    items: Sequence[str] = ()  # the ids of items from earlier replies
+    resends: bool = False  # the client sends its whole history if it is told that this is lost
+
+
 class DialectModule(Protocol):
     LABEL: str
     PROVIDER: Provider
     COLLECTED_PATH: str
     COUNTING_PATH: str  # where a request's tokens are counted, if anywhere
     BINDS_REASONING: bool  # its payload keeps stale signed reasoning, for `unbind_reasoning`
+
+    def references(self, body: Json) -> References: ...
+    def with_history(self, body: Json, earlier: Sequence[Json], tools: Sequence[Json]) -> Json:
+        """The request in full, from the messages and tools of the history that it refers to."""
 
     def request_messages(self, body: Json) -> list[Any]: ...
     def group_items(self, items: Iterable[Any]) -> list[Any]:

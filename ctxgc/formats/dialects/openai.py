@@ -10,7 +10,7 @@ from ctxgc.formats import cache_markers, request_fields
 from ctxgc.formats.blocks import block_text, read_block, thinking_text
 from ctxgc.formats.dialects import chat_messages, content, validity
 from ctxgc.formats.dialects.chat_messages import read_chat_message, without_signed_fields
-from ctxgc.formats.dialects.interface import HeaderPairs, Provider
+from ctxgc.formats.dialects.interface import HeaderPairs, Provider, References
 from ctxgc.formats.dialects.replies import (
     ReplyReader,
     ReplyUsage,
@@ -43,11 +43,16 @@ MAX_CALL_ID_CHARS = 40
 MEDIA_FROM_RESULTS = "[Returned by the tool calls above:]"
 
 request_messages = request_fields.messages_of
+with_history = request_fields.unchanged
 group_items = request_fields.one_message_each
 block_kind = chat_messages.block_kind
 with_tools = request_fields.with_tools
 declared_tools = request_fields.declared_tools
 reply_tokens_of = request_fields.reply_tokens_of
+
+
+def references(body: Json) -> References:
+    return References()
 
 
 def read_message(raw: Any) -> Message:

@@ -31,6 +31,8 @@ class Reply:
     message: Json | None = None
     usage: ReplyUsage = ReplyUsage()
     fault: str = ""  # why there is no message
+    id: str = ""
+    first_item: str = ""  # its id, in a protocol whose items have one
 
 
 def _reports_error(body: Json) -> bool:
@@ -71,6 +73,7 @@ class ReplyReader(ABC):
         self._failed = False
         self._events = EventSplitter()
         self._usage: Json = {}
+        self._id = ""
 
     @abstractmethod
     def _read_message(self, body: Json) -> Json: ...
@@ -89,7 +92,8 @@ class ReplyReader(ABC):
         usage = self._read_usage(body.get("usage") or {})
         if _reports_error(body):
             return Reply(None, usage, PROVIDER_ERROR)
-        return Reply({"role": "assistant", **self._read_message(body)}, usage)
+        id = str(body.get("id") or self._id)
+        return Reply({"role": "assistant", **self._read_message(body)}, usage, id=id)
 
     def feed(self, chunk: bytes) -> None:
         for event, data in self._events.feed(chunk):
@@ -122,6 +126,7 @@ class ReplyReader(ABC):
     def _handle_event(self, event: Json) -> None:
         if _reports_error(event):
             self.ended = self._failed = True
+        self._id = self._id or (event.get("message") or {}).get("id") or ""
         usage = event.get("usage") or (event.get("message") or {}).get("usage") or {}
         self._usage |= {key: value for key, value in usage.items() if value is not None}
         self._add_event(event)

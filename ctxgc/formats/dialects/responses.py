@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 from ctxgc.engine.layout.payload import Payload
@@ -11,6 +10,7 @@ from ctxgc.errors import BadInput
 from ctxgc.formats import request_fields
 from ctxgc.formats.dialects import (
     openai,
+    response_input,
     response_items,
     response_parts,
     response_rendering,
@@ -18,6 +18,7 @@ from ctxgc.formats.dialects import (
 )
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.replies import Reply, ReplyReader, ReplyUsage, token_count
+from ctxgc.formats.dialects.response_input import input_items, referenced_id, tool_items
 from ctxgc.formats.dialects.response_items import (
     INSTRUCTIONS,
     blocks_of,
@@ -27,7 +28,7 @@ from ctxgc.formats.dialects.response_items import (
     without_reasoning,
 )
 from ctxgc.formats.dialects.response_rounds import ResponsesJoiner
-from ctxgc.formats.jsontext import json_type_name, sanitize_json
+from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.formats.request_fields import TOOLS_ITEM
 from ctxgc.formats.values import Json
 
@@ -37,6 +38,8 @@ COLLECTED_PATH = "/responses"
 COUNTING_PATH = "/responses/input_tokens"
 BINDS_REASONING = False
 
+references = response_input.references
+with_history = response_input.with_history
 block_kind = response_items.block_kind
 group_items = response_items.group_items
 read_message = response_parts.read_message
@@ -47,10 +50,10 @@ def request_messages(body: Json) -> list[Any]:
     for key in ("previous_response_id", "conversation"):
         if body.get(key):
             raise BadInput(f'only the provider has the history that "{key}" names')
-    items, instructions = _input_items(body), body.get("instructions")
-    if any(map(_referenced_id, items)):
+    items, instructions = input_items(body), body.get("instructions")
+    if any(map(referenced_id, items)):
         raise BadInput("only the provider has the items that it refers to by id")
-    messages = group_items(items[len(_tool_items(items)) : len(items) - len(_trigger(items))])
+    messages = group_items(items[len(tool_items(items)) : len(items) - len(_trigger(items))])
     if not messages:
         raise BadInput('"input" has no message in it')
     leading = {"role": "system", "type": INSTRUCTIONS, "content": instructions}
@@ -58,26 +61,7 @@ def request_messages(body: Json) -> list[Any]:
 
 
 def declared_tools(body: Json) -> list[Json]:
-    return [*sanitize_json(_tool_items(_input_items(body))), *request_fields.declared_tools(body)]
-
-
-def _tool_items(items: list[Any]) -> list[Json]:
-    """Codex declares its tools in an item that opens the input. It is no part of the history."""
-    return list(takewhile(lambda item: type_of(item) == TOOLS_ITEM, items))
-
-
-def _referenced_id(item: Any) -> str:
-    refers = isinstance(item, dict) and type_of(item) in ("", "item_reference")
-    return str(item.get("id") or "") if refers else ""
-
-
-def _input_items(body: Json) -> list[Any]:
-    items = body.get("input")
-    if isinstance(items, str):
-        return [{"role": "user", "content": items}]
-    if not isinstance(items, list):
-        raise BadInput(f'"input" must be text or a list, not {json_type_name(items)}')
-    return items
+    return [*sanitize_json(tool_items(input_items(body))), *request_fields.declared_tools(body)]
 
 
 def _trigger(items: list[Any]) -> list[Any]:
@@ -100,12 +84,12 @@ def render_payload(payload: Payload, tools: Sequence[Json]) -> Json:
 
 
 def with_payload(request: Json, payload: Payload) -> Json:
-    messages, items = render_messages(payload.entries), _input_items(request)
+    messages, items = render_messages(payload.entries), input_items(request)
     if request.get("store") is False:
         for reply in (message for message in messages if message["role"] == "assistant"):
             reply["content"] = without_reasoning(reply["content"], _is_held_by_provider)
     rendered = request_body(messages)
-    rendered["input"] = [*_tool_items(items), *rendered["input"], *_trigger(items)]
+    rendered["input"] = [*tool_items(items), *rendered["input"], *_trigger(items)]
     body = {**request, **rendered}
     if "instructions" not in rendered and body.get("instructions"):
         del body["instructions"]  # they have been pruned
@@ -125,12 +109,12 @@ def with_tools(body: Json, tools: Sequence[Json]) -> Json:
     """They go where the request has its own."""
     items = [tool for tool in tools if type_of(tool) == TOOLS_ITEM]
     others = [tool for tool in tools if type_of(tool) != TOOLS_ITEM]
-    if others and not body.get("tools") and _tool_items(_input_items(body)):
+    if others and not body.get("tools") and tool_items(input_items(body)):
         first, *rest = body["input"]
         body = {**body, "input": [{**first, "tools": [*first["tools"], *others]}, *rest]}
     else:
         body = request_fields.with_tools(body, others)
-    return {**body, "input": [*items, *_input_items(body)]} if items else body
+    return {**body, "input": [*items, *input_items(body)]} if items else body
 
 
 def render_tools(tools: Sequence[Json]) -> list[Json]:
@@ -185,7 +169,7 @@ class _ResponsesReplyReader(ReplyReader):
         reply = super().read_response(body)
         finished = body.get("status") not in ("queued", "in_progress", "cancelled")
         if finished and reply.message and reply.message["content"]:
-            return reply
+            return replace(reply, first_item=str(body["output"][0].get("id") or ""))
         return replace(reply, message=None)
 
     def _read_message(self, body: Json) -> Json:

@@ -54,7 +54,10 @@ class Found:
 
 
 def find(resent: Resent) -> Found | None:
-    sessions, keyed = candidates(resent.owner, resent.key)
+    if resent.continues:
+        sessions, keyed = Session.objects.filter(id=resent.continues), True
+    else:
+        sessions, keyed = candidates(resent.owner, resent.key)
     found = _by_start(resent, sessions, keyed)
     if resent.live and not (found and found.relation is Relation.SAME and found.alignment.extends):
         found = _by_reply(resent, sessions, keyed, found)

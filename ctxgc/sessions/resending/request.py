@@ -34,6 +34,7 @@ class Resent:
     title: str = ""
     parent: str | None = None  # the id of the session that an imported sub-agent belongs to
     parent_key: str = ""  # the key of the one that a live sub-agent belongs to
+    continues: str | None = None  # the id of its session, if it names one of that one's replies
     columns: Mapping[str, object] = field(default_factory=dict)  # for a session that is new
     live: bool = True  # it is a request, and not a file
     observed: bool = False  # the request is forwarded untouched

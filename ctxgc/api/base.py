@@ -17,7 +17,7 @@ from pydantic import ConfigDict, Field
 from ctxgc.accounts.access import check_access, get_session_for_token
 from ctxgc.accounts.tokens import authenticate
 from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOften, Unauthenticated
-from ctxgc.formats.jsontext import dumps
+from ctxgc.formats.jsontext import to_json_bytes
 from ctxgc.formats.limits import check_nesting
 from ctxgc.models import Session, Token
 from ctxgc.outages import RETRY_AFTER
@@ -102,7 +102,7 @@ def errors_on_field(field: str) -> Iterator[None]:
 
 def json_response(value: Any, status: int = 200) -> HttpResponse:
     """A JSON response that skips the schema: provider data is large and may have surrogates."""
-    return HttpResponse(dumps(value), status=status, content_type="application/json; charset=utf-8")
+    return HttpResponse(to_json_bytes(value), "application/json; charset=utf-8", status)
 
 
 def handle_error(request: HttpRequest, error: Any) -> HttpResponse:

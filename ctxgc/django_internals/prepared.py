@@ -1,9 +1,8 @@
 """Compiles a hot query to SQL once. Django takes longer to build the SQL than to run it."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection
@@ -29,17 +28,16 @@ class PreparedQuery(Generic[Row]):
 
     def __init__(self, query: Callable[..., QuerySet[Any, Row]]) -> None:
         self._query = query
+        self._compiled = cache(self._compile)  # once for each number of arguments
 
     def __call__(self, *values: str | int | None) -> list[Row]:
-        sql, parameters, read = self._compiled
+        sql, parameters, read = self._compiled(len(values))
         with connection.cursor() as cursor:
             cursor.execute(sql, [values[p.index] if type(p) is _Slot else p for p in parameters])
             return read(cursor.fetchall())
 
-    @cached_property
-    def _compiled(self) -> tuple[str, tuple[Any, ...], Callable[[list[Any]], list[Row]]]:
-        indexes = range(len(inspect.signature(self._query).parameters))
-        query = self._query(*(RawSQL("%s", [_Slot(n)]) for n in indexes)).query
+    def _compile(self, count: int) -> tuple[str, tuple[Any, ...], Callable[[list[Any]], list[Row]]]:
+        query = self._query(*(RawSQL("%s", [_Slot(n)]) for n in range(count))).query
         compiler: Any = query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
         columns = [column for column, _, _ in compiler.select]

@@ -143,11 +143,13 @@ class Heap:
     inherited: int = 0  # how many of a sub-agent's first messages are copies of its parent's
     # By tool, whether its MCP annotations say that it only reads.
     declared_read_only: Mapping[str, bool] = field(default_factory=dict)
-    # Three caches, shared with every heap that is derived from this one. The first two are checked
+    # Caches, shared with every heap that is derived from this one. All but the last are checked
     # before use. This one has the unfinished layout of the last payload.
     layout_cache: list[Any] = field(default_factory=lambda: [None], compare=False, repr=False)
     # The keep rules' view of the messages, and the key that it is valid for.
     conversation_cache: list[Any] = field(default_factory=list, compare=False, repr=False)
+    # The proxy's: the messages in the format of the last request, and their layout.
+    client_cache: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     names_cache: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
 
     @property

@@ -34,6 +34,8 @@ def pair_messages(stored: Sequence[Hashed], sent: Sequence[Hashed]) -> dict[int,
 
     The two of a pair have different digests if the client has revised the message.
     """
+    if [each.digest for each in stored] == [each.digest for each in sent[: len(stored)]]:
+        return dict(enumerate(range(len(stored))))  # the usual turn
     pairing = _Pairing(stored, sent)
     pairing.pair_equal()
     pairing.pair_revised()

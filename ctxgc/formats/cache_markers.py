@@ -1,15 +1,20 @@
 """Prompt-cache markers. Clients move them between requests, so they don't count as content."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ctxgc.engine.layout.payload import Payload, PayloadEntry
 from ctxgc.engine.order import order_of, sort_key
 from ctxgc.engine.values import Kind, Message, Part
 from ctxgc.formats.values import Json
 
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 MAX_MARKERS = 4
+
+# A message's position in the request, the index of its block, and the marker's fields.
+Marker = tuple[int, int | None, Json]
 
 
 def without_markers(holder: Any) -> Any:
@@ -22,54 +27,66 @@ def without_markers(holder: Any) -> Any:
     return copy
 
 
-def find_markers(raws: Sequence[Json]) -> Iterator[tuple[int, int | None, Json]]:
-    """Yield (message position, block index, marker). The index is None at the end of a message."""
-    for at, raw in enumerate(raws):
-        content = raw.get("content")
-        for index, block in enumerate(content if isinstance(content, list) else ()):
-            if marker := _marker(block):
-                yield at, index if index < len(content or ()) - 1 else None, marker
-        if marker := {key: raw[key] for key in MARKER_KEYS if raw.get(key)}:
-            yield at, None, marker
+def markers_in(raw: Json) -> Iterator[tuple[int | None, Json]]:
+    """Yield each of a message's markers with its block's index, which is None at the end."""
+    content = raw.get("content")
+    for index, block in enumerate(content if isinstance(content, list) else ()):
+        if marker := _marker(block):
+            yield index if index < len(content or ()) - 1 else None, marker
+    if marker := {key: raw[key] for key in MARKER_KEYS if raw.get(key)}:
+        yield None, marker
 
 
-def has_spare_marker(body: Json, raws: Sequence[Json]) -> bool:
+def has_spare_marker(body: Json, markers: Sequence[Marker]) -> bool:
     """Those of the tools and of the request itself count too."""
     others = [holder for holder in (body, *(body.get("tools") or ())) if _marker(holder)]
-    return len(others) + len(list(find_markers(raws))) < MAX_MARKERS
+    return len(others) + len(markers) < MAX_MARKERS
 
 
 def with_markers(
-    messages: Sequence[Message], raws: Sequence[Json], ids: Sequence[int], *, mark_task: bool
-) -> list[Message]:
-    """Put the client's markers on the payload, each on its part or the nearest earlier one.
+    payload: Payload,
+    messages: Sequence[Message],
+    markers: Sequence[Marker],
+    ids: Sequence[int],
+    *,
+    mark_task: bool,
+) -> Payload:
+    """Put the client's markers on the payload of `messages`, each on its part or an earlier one.
 
-    `ids` has the id of each of the request's `raws`. With `mark_task`, one more goes on the task,
+    `ids` has the id of each of the request's messages. With `mark_task`, one more goes on the task,
     or on the system messages right after it. Runs leave that prefix alone, so it stays cached.
     """
-    found = list(find_markers(raws))
-    marks = [(ids[at], block, marker) for at, block, marker in found]
+    marks = [(ids[at], block, marker) for at, block, marker in markers]
     if mark_task and (end := _end_of_task(messages)):
         first = next(message.id for message in messages if not message.role.is_system)
         later = [mark for mark in marks if mark[0] >= first]
         if later and end < later[0][0]:
             marks.append((end, None, later[0][2]))
-    marked, place = list(messages), sort_key(order_of(ids))
+    places = list(map(place := sort_key(order_of(ids)), (message.id for message in messages)))
+    marked: dict[tuple[int, int], Json] = {}  # by message and block
     for id, block, marker in marks:
-        for at in reversed(range(len(marked))):
-            message = marked[at]
+        for message in reversed(messages[: bisect_right(places, place(id))]):
             last = block if message.id == id and block is not None else None
             markable = [
                 p for p in message.parts if _can_be_marked(p) and (last is None or p.block <= last)
             ]
-            if place(message.id) <= place(id) and markable:
-                parts = (
-                    _with_marker(p, marker) if p.block == markable[-1].block else p
-                    for p in message.parts
-                )
-                marked[at] = replace(message, parts=tuple(parts))
+            if markable:
+                key = message.id, markable[-1].block
+                marked[key] = marked.get(key, {}) | marker
                 break
-    return marked
+    return replace(payload, entries=tuple(_marked_entry(e, marked) for e in payload.entries))
+
+
+def _marked_entry(entry: PayloadEntry, marked: Mapping[tuple[int, int], Json]) -> PayloadEntry:
+    pieces = entry.pieces
+    for at, piece in enumerate(pieces):
+        if piece.part and piece.origin and (m := marked.get((piece.origin.id, piece.part.block))):
+            pieces = (
+                *pieces[:at],
+                replace(piece, part=_with_marker(piece.part, m)),
+                *pieces[at + 1 :],
+            )
+    return entry if pieces is entry.pieces else replace(entry, pieces=pieces)
 
 
 def _end_of_task(messages: Sequence[Message]) -> int:

@@ -4,6 +4,8 @@ import json
 import math
 from typing import Any
 
+import msgspec
+
 from ctxgc.engine.tokens import SURROGATE, replace_surrogates
 from ctxgc.errors import BadInput
 
@@ -16,6 +18,23 @@ def dumps(value: Any, indent: int | None = None) -> str:
     """Lossless JSON that is safe to encode and to store."""
     text = json.dumps(value, ensure_ascii=False, indent=indent) if indent else _compact(value)
     return text if text.isascii() else SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+def to_json_bytes(value: Any) -> bytes:
+    """For a whole request or payload. It is several times as fast as `dumps`."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # msgspec takes no lone surrogate
+        return dumps(value).encode()
+
+
+def from_json_bytes(content: bytes) -> Any:
+    """Raises ValueError for what is not JSON, and so for NaN and infinity."""
+    try:
+        return msgspec.json.decode(content)
+    except ValueError:  # it may only have a lone surrogate or a byte order mark
+        json.dumps(value := json.loads(content), allow_nan=False)
+        return value
 
 
 def sanitize_json(value: Any, depth: int = 0) -> Any:

@@ -5,19 +5,20 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, overload
 
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
 from ctxgc.formats.blocks import block_text
-from ctxgc.formats.cache_markers import without_markers
+from ctxgc.formats.cache_markers import Marker, markers_in, without_markers
 from ctxgc.formats.hash_chain import (
     EMPTY_VALUES,
     Identity,
     identify,
 )
+from ctxgc.formats.jsontext import to_json_bytes
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import Json, ReceivedMessage
 
@@ -25,7 +26,15 @@ from ctxgc.formats.values import Json, ReceivedMessage
 MAX_CACHED_FINGERPRINTS = 100_000
 
 
-_cache: OrderedDict[bytes, Identity] = OrderedDict()
+@dataclass(frozen=True, slots=True, eq=False)
+class MessageForm:
+    """What is known of a message without parsing it. The same JSON gives the same object."""
+
+    identity: Identity
+    markers: tuple[tuple[int | None, Json], ...]
+
+
+_cache: OrderedDict[bytes, MessageForm] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -57,19 +66,27 @@ class ResentMessages(Sequence[ReceivedMessage]):
         return replace(received, raw=self.raws[index], reply=index >= len(self) - self.replies)
 
     @cached_property
-    def identities(self) -> list[Identity]:
+    def forms(self) -> list[MessageForm]:
         """Cached by a hash of each message's JSON, to avoid parsing it."""
-        identities = []
+        forms, start = [], self.dialect.encode()
         for index, raw in enumerate(self.raws):
-            cache_key = hashlib.sha256(f"{self.dialect}{json.dumps(raw)}".encode()).digest()
-            if (cached := _cache.get(cache_key)) is None:
-                cached = identify(self[index].message)
+            digest = hashlib.sha256(start + to_json_bytes(raw)).digest()
+            if (form := _cache.get(digest)) is None:
+                form = MessageForm(identify(self[index].message), tuple(markers_in(raw)))
                 with _lock:
-                    _cache[cache_key] = cached
+                    _cache[digest] = form
                     if len(_cache) > MAX_CACHED_FINGERPRINTS:
                         _cache.popitem(last=False)
-            identities.append(cached)
-        return identities
+            forms.append(form)
+        return forms
+
+    @cached_property
+    def identities(self) -> list[Identity]:
+        return [form.identity for form in self.forms]
+
+    @property
+    def markers(self) -> list[Marker]:
+        return [(at, *each) for at, form in enumerate(self.forms) for each in form.markers]
 
 
 def role_of(raw: Json) -> str:

@@ -4,32 +4,67 @@ No content is taken from the request beyond what is stored, so edits and purges 
 """
 
 import json
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
+from ctxgc.engine.heap import Heap
+from ctxgc.engine.layout.build import build_payload
+from ctxgc.engine.layout.payload import Payload
+from ctxgc.engine.order import in_client_order
 from ctxgc.engine.values import Kind, Message, Part, Role, State
+from ctxgc.formats.cache_markers import has_spare_marker, with_markers
 from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
 from ctxgc.formats.dialects.response_parts import REASONED
 from ctxgc.formats.hash_chain import without_nulls
 from ctxgc.formats.resent import ResentMessages
-from ctxgc.formats.values import Json
+from ctxgc.formats.values import Json, ReceivedMessage
+from ctxgc.sessions.payload import PayloadContext
+
+_REFORMATTED = (Role.ASSISTANT, Role.SYSTEM, Role.DEVELOPER)
+
+
+def payload_for_client(
+    context: PayloadContext, resent: ResentMessages, ids: Sequence[int], body: Json
+) -> Payload:
+    """With its messages in the client's format, and the client's cache markers."""
+    heap, payload = context.heap, context.payload
+    messages = match_client_format(heap, resent, ids)
+    if any(map(operator.is_not, messages, heap.messages)):
+        layout = heap.client_cache.setdefault("layout", [None])
+        heap = replace(heap, messages=messages, layout_cache=layout)
+        payload = build_payload(heap, sending=True)
+    if markers := resent.markers:
+        spare = bool(heap.notes.horizon) and has_spare_marker(body, markers)
+        ordered = in_client_order(heap).messages
+        payload = with_markers(payload, ordered, markers, ids, mark_task=spare)
+    return payload
 
 
 def match_client_format(
-    messages: Sequence[Message], resent: ResentMessages, ids: Sequence[int]
+    heap: Heap, resent: ResentMessages, ids: Sequence[int]
 ) -> tuple[Message, ...]:
     """Format system messages and replies as the client does. Unchanged ones aren't copied."""
-    result, positions = list(messages), {id: at for at, id in enumerate(ids)}
-    for index, stored in enumerate(messages):
-        if stored.id in positions and (stored.role.is_system or stored.role is Role.ASSISTANT):
-            received = resent[positions[stored.id]]
-            if stored.role.is_system:
-                new = _match_system_blocks(stored, received.message)
-            else:
-                new = _match_reply(stored, received.message, received.raw)
-            result[index] = stored if new == stored else new
+    result, positions = list(heap.messages), dict(zip(ids, count()))
+    earlier, matches = heap.client_cache.get("matches", {}), {}
+    for index, stored in enumerate(heap.messages):
+        if stored.role in _REFORMATTED and (at := positions.get(stored.id)) is not None:
+            match = earlier.get(stored.id)
+            if not (match and match[0] is stored and match[1] is resent.forms[at]):
+                match = stored, resent.forms[at], _match(stored, resent[at])
+            matches[stored.id], result[index] = match, match[2]
+    heap.client_cache["matches"] = matches
     return tuple(result)
+
+
+def _match(stored: Message, received: ReceivedMessage) -> Message:
+    if stored.role.is_system:
+        new = _match_system_blocks(stored, received.message)
+    else:
+        new = _match_reply(stored, received.message, received.raw)
+    return stored if new == stored else new
 
 
 def _match_system_blocks(stored: Message, sent: Message) -> Message:

@@ -246,6 +246,7 @@ def _with_reply(turn: ProxyTurn, message: Json, shown: Json | None) -> Resent:
         answered=True,
         from_payload=same_fates and not (turn.observe or turn.trial),
         recalls=recalls,
+        known_hashes=turn.resent.hashes,
     )
 
 

@@ -11,6 +11,7 @@ from ctxgc.engine.values import Dialect, Kind, Part
 from ctxgc.errors import Refused
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.dialects.replies import ReplyUsage
+from ctxgc.formats.jsontext import to_json_bytes
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import Json, ReceivedMessage
 from ctxgc.llm.tools import PROXY_TOOLS, Recall, Search, parse_tool_call, proxy_tool_definitions
@@ -39,7 +40,7 @@ class Round:
 def offers_recall(context: PayloadContext, body: Json) -> bool:
     session = context.session
     offered = session.recall == Session.Recall.OFFERED and context.heap.policy.recall
-    theirs = any(name in str(session.tools) for name in PROXY_TOOLS)
+    theirs = offered and any(name.encode() in to_json_bytes(session.tools) for name in PROXY_TOOLS)
     # A reply that is made in the background is fetched later, where the proxy can't answer it.
     one_reply = body.get("n") in (None, 1) and not body.get("background")
     return bool(offered and session.tools and not theirs and one_reply)

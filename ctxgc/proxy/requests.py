@@ -1,8 +1,6 @@
 """From a client's request to the one that is forwarded. These functions block."""
 
-import json
 import logging
-import operator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import unquote_plus
@@ -12,15 +10,13 @@ from starlette.datastructures import Headers
 
 from ctxgc.accounts.access import check_may_write
 from ctxgc.accounts.tokens import note_use
-from ctxgc.engine.layout.build import build_payload
-from ctxgc.engine.order import in_client_order
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput, HistoryNeeded, NotFound, Refused, TooBig
 from ctxgc.formats import cache_markers
 from ctxgc.formats.dialects.interface import HeaderPairs
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.dialects.replies import Reply
-from ctxgc.formats.jsontext import dumps, sanitize_json
+from ctxgc.formats.jsontext import from_json_bytes, sanitize_json, to_json_bytes
 from ctxgc.formats.limits import MAX_RESENT_MESSAGES, check_messages, check_nesting
 from ctxgc.formats.resent import ResentMessages
 from ctxgc.formats.values import Json
@@ -30,7 +26,7 @@ from ctxgc.models import Exchange, Token
 from ctxgc.models.traffic import RESEND_ASKED, UNCOLLECTED
 from ctxgc.proxy import exchanges
 from ctxgc.proxy import headers as header_rules
-from ctxgc.proxy.client_format import match_client_format
+from ctxgc.proxy.client_format import payload_for_client
 from ctxgc.proxy.exchanges import ProxyTurn
 from ctxgc.proxy.recall import MAX_ROUNDS, offers_recall, with_recall_tools
 from ctxgc.proxy.references import find_exchange, remember_reply, whole_request
@@ -213,26 +209,20 @@ def _end(forward: Forward, reply: Reply | None, shown: Json | None = None) -> No
 
 
 def _collected(forward: Forward, turn: ProxyTurn) -> Forward:
-    module, heap, payload = DIALECTS[turn.messages.dialect], turn.context.heap, turn.context.payload
-    messages = match_client_format(in_client_order(heap).messages, turn.messages, turn.ids)
-    if any(cache_markers.find_markers(turn.messages.raws)):
-        raws = turn.messages.raws
-        spare = bool(heap.notes.horizon) and cache_markers.has_spare_marker(forward.body, raws)
-        messages = tuple(cache_markers.with_markers(messages, raws, turn.ids, mark_task=spare))
-    if any(map(operator.is_not, messages, heap.messages)):
-        payload = build_payload(replace(heap, messages=messages, layout_cache=[None]), sending=True)
+    module = DIALECTS[turn.messages.dialect]
+    payload = payload_for_client(turn.context, turn.messages, turn.ids, forward.body)
     body, pairs = module.with_payload(forward.body, payload), forward.headers
     recalls, exhausted = offers_recall(turn.context, body), len(turn.rounds) >= MAX_ROUNDS
     if recalls and not exhausted:
         body = with_recall_tools(body, turn.messages.dialect)
     if payload.unbound or exhausted:
         pairs = module.unbind_reasoning(body, pairs)
-    return replace(forward, content=dumps(body).encode(), headers=pairs, turn=turn, recalls=recalls)
+    return replace(forward, content=to_json_bytes(body), headers=pairs, turn=turn, recalls=recalls)
 
 
 def _object(content: bytes) -> Json:
     try:
-        body = json.loads(content)
+        body = from_json_bytes(content)
     except (ValueError, RecursionError):
         raise BadInput("the request is not valid JSON") from None
     if not isinstance(body, dict):

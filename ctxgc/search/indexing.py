@@ -10,14 +10,12 @@ from django.db.models import QuerySet
 from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.models import Part, SearchEntry, Session, Shelf, Summary
 from ctxgc.search.entries import split_for_search
-from ctxgc.sessions.bulk_sql import Insert, insert_with_orm
+from ctxgc.sessions.bulk_sql import insert_with_sql
 from ctxgc.sessions.hooks import SearchablePart
 from ctxgc.sessions.lookups import batches
 
 
-def index_parts(
-    session: Session, parts: Iterable[SearchablePart], insert: Insert = insert_with_orm
-) -> None:
+def index_parts(session: Session, parts: Iterable[SearchablePart]) -> None:
     """Pass many parts at once: SQLite writes, and later merges, an index segment per statement."""
     ids = _free_ids(session)
     rows = (
@@ -25,7 +23,7 @@ def index_parts(
         for part in parts
         for place, text in enumerate(split_for_search(part.text, part.kind, part.name))
     )
-    insert(SearchEntry, rows)
+    insert_with_sql(SearchEntry, rows)
 
 
 def reindex_part(session: Session, part: Part, text: str) -> None:
@@ -36,7 +34,7 @@ def reindex_part(session: Session, part: Part, text: str) -> None:
 def index_summary(session: Session, summary: Summary) -> None:
     ids, texts = _free_ids(session), enumerate(split_for_search(summary.text))
     rows = [_entry_row(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts]
-    insert_with_orm(SearchEntry, rows)
+    insert_with_sql(SearchEntry, rows)
 
 
 def reindex_summary(session: Session, summary: Summary) -> None:

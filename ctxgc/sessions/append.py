@@ -17,7 +17,7 @@ from ctxgc.formats.hash_chain import Identity, chain_fingerprints, identify
 from ctxgc.formats.render import with_loaded_tools
 from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Message, Part, Session
-from ctxgc.sessions.bulk_sql import Insert, insert_with_orm
+from ctxgc.sessions.bulk_sql import insert_with_sql
 from ctxgc.sessions.heap_cache import cached_heap
 from ctxgc.sessions.hooks import SearchablePart, hooks
 from ctxgc.sessions.resending.rehash import hash_columns
@@ -65,7 +65,6 @@ def store(
     messages: Sequence[ReceivedMessage],
     heap: Heap | None = None,
     hashes: Sequence[tuple[str, Identity]] = (),
-    insert: Insert = insert_with_orm,
     screened: Sequence[ReceivedMessage] = (),
 ) -> Heap:
     """Adds the rows to a session that is locked, and returns its heap with them.
@@ -87,7 +86,7 @@ def store(
     _move_cursor(session, heap, added, now)
     columns = hash_columns(session, messages, kept, hashes)
     rows = [_message_row(session, *each) for each in zip(added, kept, columns, strict=True)]
-    _store_parts(session, added, insert(Message, rows), insert)
+    _store_parts(session, added, insert_with_sql(Message, rows))
     return heap
 
 
@@ -108,20 +107,18 @@ def _move_cursor(
     session.review_at = min(filter(None, (idle_at, resumes)), default=None)
 
 
-def _store_parts(
-    session: Session, messages: Sequence[values.Message], row_ids: list[int], insert: Insert
-) -> None:
+def _store_parts(session: Session, messages: Sequence[values.Message], row_ids: list[int]) -> None:
     parts = [
         (message, id, part)
         for message, id in zip(messages, row_ids, strict=True)
         for part in message.parts
     ]
-    part_ids = insert(Part, (_part_row(session, id, part) for _, id, part in parts))
+    part_ids = insert_with_sql(Part, (_part_row(session, id, part) for _, id, part in parts))
     searchables = (
         SearchablePart(id, message.id, part.kind, part.tool or message.author, part.text)
         for (message, _, part), id in zip(parts, part_ids, strict=True)
     )
-    hooks.index_parts(session, searchables, insert)
+    hooks.index_parts(session, searchables)
 
 
 def _message_row(

@@ -1,6 +1,6 @@
 """Fast bulk inserts and updates. An import takes 1.3 times as long with `bulk_create`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -8,8 +8,6 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
 from ctxgc.sessions.lookups import batches
-
-Insert = Callable[[type[models.Model], Iterable[Mapping[str, Any]]], list[Any]]
 
 # SQLite's driver caches its last 128 compiled statements, so larger ones would fill memory.
 MAX_PARAMETERS = 4_000
@@ -38,13 +36,8 @@ def larger_sqlite_cache() -> Iterator[None]:
                 cursor.execute(f"PRAGMA {name}={value}")
 
 
-def insert_with_orm(model: type[models.Model], rows: Iterable[Mapping[str, Any]]) -> list[Any]:
-    """Return the new rows' ids."""
-    return [row.pk for row in model._default_manager.bulk_create(model(**row) for row in rows)]
-
-
 def insert_with_sql(model: type[models.Model], rows: Iterable[Mapping[str, Any]]) -> list[Any]:
-    """Like `insert_with_orm`, but faster. Either every row has an `id`, or none does."""
+    """Return the new rows' ids. Either every row has an `id`, or none does."""
     connection = connections[DEFAULT_DB_ALIAS]
     quote = connection.ops.quote_name
     ids: list[Any] = []

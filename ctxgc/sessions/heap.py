@@ -1,8 +1,9 @@
 """Load database rows into the engine's values: heaps, messages, parts and notes."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -48,6 +49,7 @@ from ctxgc.engine.values import (
     Seal,
     State,
 )
+from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.request_fields import declared_read_only
 from ctxgc.llm.catalogue import is_input_limit
@@ -79,7 +81,13 @@ def model_of(session: models.Session) -> ModelInfo:
 
 
 def policy_of(session: models.Session) -> Policy:
-    return read_policy(session.settings)
+    return _parse_policy(dumps(session.settings))
+
+
+@lru_cache(maxsize=256)
+def _parse_policy(settings: str) -> Policy:
+    """Every turn asks for its policy several times."""
+    return read_policy(json.loads(settings))
 
 
 def limits_of(session: models.Session) -> Limits:

@@ -53,7 +53,8 @@ def cached_heap(session: Session) -> Heap:
         return heap
     current = (session.version, session.run_count, heap.cursor, heap.meter)
     if cached and cached.key == current:
-        return replace(heap, messages=cached.heap.messages, layout_cache=cached.heap.layout_cache)
+        kept = ("messages", "layout_cache", "client_cache")
+        return replace(heap, **{name: getattr(cached.heap, name) for name in kept})
     return heap_to_send(session)
 
 

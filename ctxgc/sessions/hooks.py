@@ -12,7 +12,6 @@ from ctxgc.formats.values import Json, ReceivedMessage
 from ctxgc.models import Job, Part, Session
 from ctxgc.models.token import Owner
 from ctxgc.sessions.actor import Actor
-from ctxgc.sessions.bulk_sql import Insert
 
 
 class SearchablePart(NamedTuple):
@@ -67,7 +66,7 @@ class Hooks:
     check_not_purged: Callable[[Owner, str, Sequence[str], Sequence[ReceivedMessage]], None]
     screen_archive: Callable[[str, str, Json, Iterator[ArchiveRow]], Iterator[ArchiveRow]]
     # Search
-    index_parts: Callable[[Session, Iterable[SearchablePart], Insert], None]
+    index_parts: Callable[[Session, Iterable[SearchablePart]], None]
     reindex_part: Callable[[Session, Part, str], None]
     # Summaries
     queue_summary: QueueSummary

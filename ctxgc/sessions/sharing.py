@@ -13,7 +13,6 @@ from typing import Any
 from django.db.models import F, QuerySet
 
 from ctxgc.models import Message, Part, Session
-from ctxgc.sessions.bulk_sql import insert_with_orm
 from ctxgc.sessions.hooks import SearchablePart, hooks
 from ctxgc.sessions.lookups import batches
 
@@ -43,6 +42,6 @@ def _copy_content(messages: QuerySet[Message]) -> None:
         rows = parts.select_related("message").order_by("session", "number")
         for session_id, own in groupby(list(rows), attrgetter("session_id")):
             fork = Session.objects.select_for_update(no_key=True).only("id").get(id=session_id)
-            hooks.index_parts(fork, [SearchablePart.of(p, p.text) for p in own], insert_with_orm)
+            hooks.index_parts(fork, [SearchablePart.of(p, p.text) for p in own])
         for copies in (parts, Message.objects.filter(id__in=ids)):
             copies.update(**{name: F(name) for name in SHARED_COLUMNS[copies.model]}, shared=None)

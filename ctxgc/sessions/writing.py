@@ -35,6 +35,7 @@ from ctxgc.engine.values import Kind, Part, State
 from ctxgc.models import FormerValue, Run, Session
 from ctxgc.models.field_history import PAYLOAD_COLUMNS
 from ctxgc.sessions.actor import COLLECTOR
+from ctxgc.sessions.bulk_sql import update_with_sql
 from ctxgc.sessions.coverage import no_longer_covered, note_kept_summary, withdraw
 from ctxgc.sessions.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.sessions.heap_cache import cache_on_commit
@@ -122,8 +123,9 @@ def changing(session: Session, *, touch: bool = True) -> Iterator[Session]:
         session.version += 1
         if touch or not (session.last_run and session.last_run.changed_only_labels):
             session.updated = timezone.now()
-    changed = [name for name, value in _columns(session).items() if before.get(name, ...) != value]
-    session.save(update_fields=changed)
+    columns = _columns(session)
+    if changed := [name for name, value in columns.items() if before.get(name, ...) != value]:
+        update_with_sql(Session, changed, [columns])
 
 
 def _columns(session: Session) -> dict[str, Any]:

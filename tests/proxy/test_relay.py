@@ -200,7 +200,7 @@ def test_a_request_over_the_limit_is_refused(http, settings):
 
 
 @pytest.mark.parametrize(
-    "broken", ["ctxgc.proxy.exchanges.catch_up", "ctxgc.proxy.requests.match_client_format"]
+    "broken", ["ctxgc.proxy.exchanges.catch_up", "ctxgc.proxy.requests.payload_for_client"]
 )
 def test_thinking_made_while_a_fault_sent_the_whole_history_is_dropped(ask, upstream, broken):
     def turn():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -57,13 +58,13 @@ class Alignment:
     def session(self) -> Session:
         return self.match.session
 
-    @property
+    @cached_property
     def pairs(self) -> dict[int, int]:
         """By position, the id of each message that the session has, but for system messages."""
         kept = {at: id for at, id in enumerate(self.ids) if id and self.stored[id].digest}
         return kept | dict(self.copies)
 
-    @property
+    @cached_property
     def returning(self) -> list[int]:
         back = {id for id in self.ids if id and self.stored[id].dropped}
         return [*back, *(id for id, reply in self.recalls.items() if reply in back)]
@@ -92,11 +93,11 @@ class Alignment:
 
 def align(match: Match, resent: Resent) -> Alignment:
     session = match.session
-    rows = [Stored(*row) for row in _current(session.id)]
+    rows = list(map(Stored._make, _current(session.id)))
     said = [at for at, each in enumerate(resent.identities) if each.digest]
     line, pairs = _pair(match, resent, rows, said)
-    unknown = [at for at in said if not _is_known(pairs.get(at), resent.identities[at])]
-    if session.dropped_count and unknown:
+    sought = said if session.dropped_count else ()
+    if unknown := [at for at in sought if not _is_known(pairs.get(at), resent.identities[at])]:
         rows += (earlier := _dropped_with(match, resent, unknown))
         line, pairs = _pair(match, resent, rows, said) if earlier else (line, pairs)
     ids: list[int | None] = [None] * len(resent.identities)
@@ -120,7 +121,7 @@ def align(match: Match, resent: Resent) -> Alignment:
     stored = {row.number: row for row in rows}
     dropped |= {id: Reason.REPLACED for id in copies.values() if not stored[id].dropped}
     system = [row.number for row in rows if not (row.digest or row.dropped)]
-    before = dict(_predecessors(sorted(rows, key=_in_order(session))))
+    before = dict(_predecessors(sorted(rows, key=_in_order(session)))) if system else {}
     for at, id in pair_system_text(session, resent, {id: before[id] for id in system}, ids).items():
         ids[at] = id
     dropped |= _unless_pinned(session, set(system).difference(ids))

@@ -6,16 +6,18 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine import values
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Kind
 from ctxgc.formats.hash_chain import reply_extras, signature_of
 from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.formats.values import ReceivedMessage
-from ctxgc.models import Part, Session
-from ctxgc.sessions.heap import heap_to_send
+from ctxgc.models import Message, Part, Session
+from ctxgc.sessions.bulk_sql import update_with_sql
+from ctxgc.sessions.heap import load_parts
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.sharing import own_content
 
@@ -26,16 +28,15 @@ def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> H
     A client drops the fields that its provider gives but would not take back, and knows them
     better than we do. The provider's form is kept beside it.
     """
-    rows = session.messages.filter(number=id)
-    ((row_id, given),) = rows.values_list("id", "raw")
+    ((row_id, given),) = _as_given(session.id, id)
     if hooks.screen(session.id).holds(echo.raw):
-        rows.update(awaits_echo=False, extras=None)
+        _update(row_id, awaits_echo=False, extras=None)
         return heap
     if echo.raw == given:
-        rows.update(awaits_echo=False)
+        _update(row_id, awaits_echo=False)
         return heap
     own_content(session, [row_id])
-    stored = list(Part.objects.filter(message__in=rows).order_by("number"))
+    stored = list(Part.objects.filter(message=row_id).order_by("number"))
     thoughts = [part for part in stored if part.kind == Kind.THOUGHT]
     fields, changed = dict(echo.message.fields), False
     for new in (part for part in echo.message.parts if part.kind is Kind.THOUGHT):
@@ -45,7 +46,7 @@ def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> H
         elif key := new.fields.get("key"):  # the client's own, such as a placeholder
             fields[key] = sanitize_json(echo.raw[key])
     extras = " ".join(sorted(reply_extras(echo.message)))
-    rows.update(awaits_echo=False, reply=given, raw=echo.raw, fields=fields, extras=extras)
+    _update(row_id, awaits_echo=False, reply=given, raw=echo.raw, fields=fields, extras=extras)
     for kind in (Kind.TEXT, Kind.TOOL_CALL, Kind.OPAQUE):
         blocks = groupby((part for part in stored if part.kind == kind), attrgetter("block"))
         ours = [list(parts) for _, parts in blocks]
@@ -53,10 +54,23 @@ def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> H
         for parts, new in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
             for part in parts:
                 changed |= _take_form(session, part, new, heap)
-    if changed:
-        return heap_to_send(session)
-    messages = (replace(m, fields=fields) if m.id == id else m for m in heap.messages)
+    messages = list(heap.messages)
+    for index, message in enumerate(messages):
+        if message.id == id and changed:
+            whole = {p.id for p in message.parts if p.live or p.id in session.open_calls}
+            (messages[index],) = load_parts(session, whole, {p.id for p in message.parts} - whole)
+        elif message.id == id:
+            messages[index] = replace(message, fields=fields)
     return replace(heap, messages=tuple(messages))
+
+
+@PreparedQuery
+def _as_given(session_id: QueryArgument, id: QueryArgument) -> QuerySet[Message, tuple[int, Any]]:
+    return Message.objects.filter(session=session_id, number=id).values_list("id", "raw")
+
+
+def _update(row_id: int, **columns: Any) -> None:
+    update_with_sql(Message, list(columns), [{"id": row_id, **columns}])
 
 
 def _same_thought(stored: Sequence[Part], new: values.Part) -> Part | None:

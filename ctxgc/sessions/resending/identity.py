@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from ctxgc.django_internals.prepared import PreparedQuery
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.values import Role
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, UserInProject, owner_fields
@@ -110,18 +110,57 @@ def closest(
     return Match(session, stored, shared, list(hashes[:shared]) != list(stored[:shared]))
 
 
+def continued(owner: Owner, key: str, hashes: Sequence[str], replies: list[int]) -> Match | None:
+    """The usual turn, found with the least work: one session ends with the last resent reply.
+
+    None if there is any doubt, and `closest` has to decide.
+    """
+    if not (replies and isinstance(owner, Token)) or any_keyed():
+        return None
+    chain = hashes[shared := replies[-1]]
+    while shared < len(hashes) and hashes[shared] == chain:  # a system message repeats the hash
+        shared += 1
+    found = _ending_with(chain, owner.id, owner.project_id, key)
+    if len(found) != 1 or (shared < len(hashes) and _any_message_with(hashes[shared])):
+        return None
+    return Match(found[0], hashes, shared)
+
+
+@PreparedQuery
+def _ending_with(
+    chain: QueryArgument, token: QueryArgument, project: QueryArgument, key: QueryArgument
+) -> QuerySet[Session]:
+    own = Session.objects.filter(id=OuterRef("id"), token=token, project=project, key=key)
+    return Session.objects.filter(Exists(own), chain=chain).only(*_BRIEF)[:2]
+
+
+@PreparedQuery
+def _any_message_with(chain: QueryArgument) -> QuerySet[Message, tuple[int]]:
+    return Message.objects.filter(chain=chain).values_list("id")[:1]
+
+
 def still_matches(match: Match) -> bool:
     """Locks the session, and says whether it is as it was when it was matched."""
-    same = Session.objects.filter(id=match.session.id, version=match.session.version)
-    return bool(same.select_for_update(no_key=True).values_list("id"))
+    return bool(_locked_at_version(match.session.id, match.session.version))
+
+
+@PreparedQuery
+def _locked_at_version(id: QueryArgument, version: QueryArgument) -> QuerySet[Session, tuple[str]]:
+    same = Session.objects.filter(id=id, version=version)
+    return same.select_for_update(no_key=True).values_list("id")
 
 
 def has_twin(match: Match) -> bool:
     """Whether another session with the same token and key ends in what this one has added."""
-    session = match.session
-    added = match.hashes[session.opening : match.shared][-USUAL_NEW:]
-    own = Session.objects.filter(id=session.id, token=OuterRef("token"), key=OuterRef("key"))
-    return Session.objects.filter(Exists(own), chain__in=added).exclude(id=session.id).exists()
+    added = match.hashes[match.session.opening : match.shared][-USUAL_NEW:]
+    return bool(added and _twins(match.session.id, *added))
+
+
+@PreparedQuery
+def _twins(id: QueryArgument, *hashes: QueryArgument) -> QuerySet[Session, tuple[str]]:
+    own = Session.objects.filter(id=id, token=OuterRef("token"), key=OuterRef("key"))
+    others = Session.objects.filter(Exists(own), chain__in=hashes).exclude(id=id)
+    return others.values_list("id")[:1]
 
 
 def last_with(session: Session, chain: str) -> int:

@@ -1,12 +1,13 @@
 """Decides which session a history belongs to. In doubt between two conversations, they are two."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import takewhile
 
 from django.db.models import QuerySet
 
-from ctxgc.engine.values import Kind, Message
+from ctxgc.engine.values import Kind, Message, Part
 from ctxgc.models import Session
 from ctxgc.sessions.heap import current_messages, limits_of
 from ctxgc.sessions.hooks import hooks
@@ -18,6 +19,7 @@ from ctxgc.sessions.resending.identity import (
     Match,
     candidates,
     closest,
+    continued,
     has_twin,
     holders_of_replies,
     last_with,
@@ -54,6 +56,11 @@ class Found:
 
 
 def find(resent: Resent) -> Found | None:
+    usual = resent.live and not resent.continues
+    if match := usual and continued(resent.owner, resent.key, resent.hashes, resent.replies):
+        found = _judge(align(match, resent), resent, bool(resent.key))
+        if found and found.relation is Relation.SAME and found.alignment.extends:
+            return found
     if resent.continues:
         sessions, keyed = Session.objects.filter(id=resent.continues), True
     else:
@@ -204,14 +211,26 @@ def _equal_start(alignment: Alignment, resent: Resent) -> int:
 def _has_distinctive_reply(alignment: Alignment, resent: Resent) -> bool:
     """Whether the client resends something that the model said in this session and nowhere else."""
     match, pairs = alignment.match, alignment.pairs
-    resent_replies = [at for at in resent.replies if _is_evidence(alignment, resent, pairs, at)]
-    own = [at for at in resent_replies if pairs[at] > match.session.opening]
-    replies = [resent.messages[at].message for at in own[: MAX_EXAMPLES + 1]]
-    calls = [
-        part.call_id for reply in replies for part in reply.parts if part.kind is Kind.TOOL_CALL
-    ]
-    said = sum(len(part.text) for reply in replies for part in reply.parts)
-    if not own or not (calls or said >= DISTINCTIVE_CHARS or len(resent_replies) > MAX_EXAMPLES):
+    evidence = (at for at in resent.replies if _is_evidence(alignment, resent, pairs, at))
+    examples, own = 0, list[int]()
+    for at in evidence:
+        if pairs[at] <= match.session.opening:
+            examples += 1
+        elif len(own := [*own, at]) > MAX_EXAMPLES:
+            break
+    if not own:
+        return False
+
+    def parts() -> Iterator[Part]:
+        return (part for at in own for part in resent.messages[at].message.parts)
+
+    calls = (part.call_id for part in parts() if part.kind is Kind.TOOL_CALL)
+    many = examples + len(own) > MAX_EXAMPLES
+    if not (
+        many
+        or any(part.kind is Kind.TOOL_CALL for part in parts())
+        or sum(len(part.text) for part in parts()) >= DISTINCTIVE_CHARS
+    ):
         return False
     if own[0] >= match.shared:  # the histories start differently
         unique = any(len(id) >= DISTINCTIVE_ID_CHARS for id in calls)

@@ -42,6 +42,7 @@ class Resent:
     answered: bool = False  # the last message is the provider's reply
     from_payload: bool = False  # that reply was made from the payload as the session has it
     recalls: Recalls | None = None  # that went into that reply
+    known_hashes: Sequence[str] = ()  # the start of `hashes`, if it has been worked out
 
     @property
     def messages(self) -> Sequence[ReceivedMessage]:
@@ -49,7 +50,9 @@ class Resent:
 
     @cached_property
     def hashes(self) -> list[str]:
-        return list(chain_fingerprints(each.fingerprint for each in self.identities))
+        known = self.known_hashes
+        new = (each.fingerprint for each in self.identities[len(known) :])
+        return [*known, *chain_fingerprints(new, known[-1] if known else "")]
 
     def to_store(self, at: int) -> list[tuple[ReceivedMessage, tuple[str, Identity]]]:
         """What is stored for the message at this position, each with its hashes."""

@@ -14,7 +14,6 @@ from ctxgc.models import Run, Session
 from ctxgc.models.token import project_name_of
 from ctxgc.sessions.actor import COLLECTOR
 from ctxgc.sessions.append import store
-from ctxgc.sessions.bulk_sql import insert_with_orm, insert_with_sql
 from ctxgc.sessions.heap import heap_to_send
 from ctxgc.sessions.heap_cache import cached_heap
 from ctxgc.sessions.hooks import Screen, hooks
@@ -230,11 +229,10 @@ def _store_new(
         parts=originals is not None,
         rebound=originals is not None,
     )
-    insert = insert_with_orm if resent.live else insert_with_sql
     start = 0
     for count, text in [*_new_compactions(session, resent), (len(entries), None)]:
         some = slice(start, start := count)
-        heap = store(session, messages[some], heap, hashes[some], insert, screened[some])
+        heap = store(session, messages[some], heap, hashes[some], screened[some])
         if text is not None:
             collect_if_due(session)
             screen = hooks.screen(session.id)

@@ -151,7 +151,7 @@ ROWS = {
     "A turn at 32,000 tokens": (turns, CHAT, 75, 32, 96_000, 60),
     "A large turn": (turns, CHAT, 600, 72, 200_000, 30),
     "A large turn, Anthropic": (turns, MESSAGES, 600, 72, 200_000, 30),
-    "Ten times as large": (turns, CHAT, 6_000, 72, 200_000, 8),
+    "Ten times the size": (turns, CHAT, 6_000, 72, 200_000, 8),
     "One event of 1, 4 and 10 MB": (events,),
 }
 

@@ -45,7 +45,9 @@ class PreparedQuery(Generic[Row]):
         make = tuple if query.values_select else _model_builder(compiler)
 
         def read(rows: list[Any]) -> list[Any]:
-            return list(map(make, compiler.apply_converters(rows, converters)))
+            return list(
+                map(make, compiler.apply_converters(rows, converters) if converters else rows)
+            )
 
         return sql, parameters, read
 

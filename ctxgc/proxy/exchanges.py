@@ -237,8 +237,8 @@ def _with_reply(turn: ProxyTurn, message: Json, shown: Json | None) -> Resent:
                 turn.messages.with_reply(shown),
             )
     conversation = replace(turn.resent.conversation, messages=messages)
-    run = turn.context.session.last_run
-    same_fates = turn.context.heap.notes.horizon == (run.horizon if run else 0)
+    run = None if turn.stored else turn.context.session.last_run
+    same_fates = turn.stored or turn.context.heap.notes.horizon == (run.horizon if run else 0)
     return replace(
         turn.resent,
         conversation=conversation,

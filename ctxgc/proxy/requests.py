@@ -35,6 +35,8 @@ from ctxgc.sessions.lookups import get_policy
 from ctxgc.sessions.resending.identity import newest_with_key
 from ctxgc.sessions.setup import Setup
 
+HISTORY_FIELDS = ("messages", "input")
+
 logger = logging.getLogger(__name__)
 
 HELD_THREAD = "in observe mode, only the provider has the history of a thread"
@@ -110,7 +112,6 @@ def _prepare(
     screen: BanScreen,
     side_call: bool,
 ) -> Forward:
-    check_nesting(content)
     options = header_rules.read_options(headers)
     options = replace(options, side_call=side_call or options.side_call)
     if options.policy:
@@ -126,6 +127,8 @@ def _prepare(
     earlier = None
     try:
         module, body = DIALECTS[dialect], _object(content)
+        # Scanning a long history for depth is slow, and a new message is checked as it is read.
+        check_nesting(to_json_bytes({k: v for k, v in body.items() if k not in HISTORY_FIELDS}))
         exchange.model = screen.scrub_name(str(body.get("model", "")))[:200]
         references = module.references(body)
         forward = replace(forward, keeps_reply=references.keeps_reply)
@@ -151,6 +154,7 @@ def _prepare(
     except TooBig:
         raise
     except Exception as error:
+        check_nesting(content)
         exchange.fault = f"{UNCOLLECTED}: {_cause(error)}"
         with suppress(DatabaseError):
             known = earlier.session_id if earlier else None

@@ -133,17 +133,24 @@ def notes_of(run: models.Run | None, meter: TokenMeter, *, whole: bool = True) -
     )
 
 
-def empty_heap(session: models.Session, *, for_run: bool = False) -> Heap:
-    """A heap without messages. `for_run` adds the note's lines and the tools' read-only hints."""
-    model = model_of(session)
+def _notes_and_summary(session: models.Session, whole: bool) -> tuple[RunNotes, SummaryText]:
+    meter = model_of(session).meter
     if session.last_run_id and not models.Session.last_run.is_cached(session):
         (session.last_run,) = _run_with_notes(session.last_run_id)
-    notes = notes_of(session.last_run, model.meter, whole=for_run)
+    run, notes = session.last_run, notes_of(session.last_run, meter, whole=whole)
     # The summary in the payload is usually the newest, and need not be read twice.
-    run, ready = session.last_run, notes.summary
-    newest_is_shown = run and run.summary_shown and run.summary_id == session.summary_id
-    if not (newest_is_shown or session.rebuilding):
-        ready = _summary_digest(session.summary, model.meter)
+    if session.rebuilding or (run and run.summary_shown and run.summary_id == session.summary_id):
+        return notes, notes.summary
+    return notes, _summary_digest(session.summary, meter)
+
+
+def empty_heap(session: models.Session, *, for_run: bool = False, like: Heap | None = None) -> Heap:
+    """A heap without messages. `for_run` adds the note's lines and the tools' read-only hints.
+
+    `like` is one whose notes and summary are known to be current.
+    """
+    model = model_of(session)
+    notes, ready = (like.notes, like.ready) if like else _notes_and_summary(session, for_run)
     cursor = Cursor(
         message=session.message_count,
         part=session.part_count,

@@ -12,8 +12,9 @@ from functools import partial
 from django.db import connection, transaction
 
 from ctxgc.engine.heap import Heap
+from ctxgc.engine.tokens import TokenMeter
 from ctxgc.models import Session
-from ctxgc.sessions.heap import empty_heap, heap_to_send
+from ctxgc.sessions.heap import empty_heap, heap_to_send, model_of
 
 # About 60 MB, at the few hundred tokens that a message usually has.
 MAX_CACHED_TOKENS = 6_000_000
@@ -24,19 +25,20 @@ MEDIA_WEIGHT = 40
 @dataclass(frozen=True, slots=True)
 class _CachedHeap:
     version: int
-    run_count: int
+    key: tuple[object, ...]
     heap: Heap
     weight: int
-
-    @property
-    def key(self) -> tuple[object, ...]:
-        return self.version, self.run_count, self.heap.cursor, self.heap.meter
 
     @classmethod
     def of(cls, session: Session, version: int, heap: Heap) -> "_CachedHeap":
         media = sum(part.body_tokens for part in heap.parts.values())
         weight = session.payload_tokens + media * MEDIA_WEIGHT + 1_000
-        return cls(version, session.run_count, heap, weight)
+        return cls(version, _key(session, heap.meter), heap, weight)
+
+
+def _key(session: Session, meter: TokenMeter) -> tuple[object, ...]:
+    """What may change within a write, before the version does."""
+    return session.run_count, session.summary_id, session.rebuilding, meter
 
 
 _cache: OrderedDict[str, _CachedHeap] = OrderedDict()
@@ -48,13 +50,14 @@ def cached_heap(session: Session) -> Heap:
 
     Inside a write, don't call this after changing parts other than through a run.
     """
-    cached, heap = _cache.get(session.id), empty_heap(session)
     if not session.message_count:
-        return heap
-    current = (session.version, session.run_count, heap.cursor, heap.meter)
-    if cached and cached.key == current:
-        kept = ("messages", "layout_cache", "client_cache")
-        return replace(heap, **{name: getattr(cached.heap, name) for name in kept})
+        return empty_heap(session)
+    cached, current = _cache.get(session.id), _key(session, model_of(session).meter)
+    if cached and (cached.version, cached.key) == (session.version, current):
+        heap = empty_heap(session, like=cached.heap)
+        if heap.cursor == cached.heap.cursor:
+            kept = ("messages", "layout_cache", "client_cache")
+            return replace(heap, **{name: getattr(cached.heap, name) for name in kept})
     return heap_to_send(session)
 
 

@@ -137,9 +137,8 @@ def test_sessions_are_in_no_column_and_no_file_afterwards(client, owner, provide
     summarize(session)
     edit_part(session.id, 3, "Looking again.", OPERATOR, note=SECRET)
     create_child(session.id, owner, OPERATOR, Setup())
-    for line in (HISTORY[:-1], HISTORY, HISTORY[:-1]):  # both go on, so one gets a branch
-        other = [result("b", "nothing")] * (line != HISTORY)
-        resend(*line, *other, assistant(f"Seen {len(line)}."), user("On."), key=SECRET)
+    for start in (30, 40, 30):  # both lines go on, so one gets a branch
+        resend(*HISTORY, *rounds(2, 5, start), key=SECRET)
     form = {"title": f"About {SECRET}", "policy": session.policy_id}
     for _ in range(2):  # the entry has the title that it had before
         client.post(f"/admin/ctxgc/session/{session.id}/change/", form)

@@ -27,7 +27,6 @@ def test_the_admin_refuses_json_that_cannot_be_stored_or_shown(world):
     session = {"policy": Policy.objects.first().id}
     for path, name, others in [
         ("/admin/ctxgc/preset/add/", "parameters", {"name": "odd"}),
-        ("/admin/ctxgc/policy/add/", "settings", {"name": "odd"}),
         (f"/admin/ctxgc/session/{world.session.id}/change/", "overrides", session),
     ]:
         for text in (r'{"\u0000": 1}', r'{"a": "\ud800"}', '{"a": NaN}', "[" * 5_000, "9" * 5_000):

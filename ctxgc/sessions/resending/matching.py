@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from django.db.models import QuerySet
 
@@ -211,23 +211,22 @@ def _equal_start(alignment: Alignment, resent: Resent) -> int:
 def _has_distinctive_reply(alignment: Alignment, resent: Resent) -> bool:
     """Whether the client resends something that the model said in this session and nowhere else."""
     match, pairs = alignment.match, alignment.pairs
-    evidence = (at for at in resent.replies if _is_evidence(alignment, resent, pairs, at))
-    examples, own = 0, list[int]()
-    for at in evidence:
-        if pairs[at] <= match.session.opening:
-            examples += 1
-        elif len(own := [*own, at]) > MAX_EXAMPLES:
-            break
-    if not own:
+    opening = match.session.opening
+
+    def evidence(*, own: bool) -> list[int]:
+        replies = (at for at in resent.replies if (pairs.get(at, 0) > opening) == own)
+        found = (at for at in replies if _is_evidence(alignment, resent, pairs, at))
+        return list(islice(found, MAX_EXAMPLES + 1))
+
+    if not (own := evidence(own=True)):
         return False
 
     def parts() -> Iterator[Part]:
         return (part for at in own for part in resent.messages[at].message.parts)
 
     calls = (part.call_id for part in parts() if part.kind is Kind.TOOL_CALL)
-    many = examples + len(own) > MAX_EXAMPLES
     if not (
-        many
+        len(own) + len(evidence(own=False)) > MAX_EXAMPLES
         or any(part.kind is Kind.TOOL_CALL for part in parts())
         or sum(len(part.text) for part in parts()) >= DISTINCTIVE_CHARS
     ):

@@ -3,13 +3,18 @@
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.reasoning import locked_part_ids
 from ctxgc.engine.stubs import as_collected, as_masked
-from ctxgc.engine.values import Fate, Part, Placement, Reason, Seal, State
+from ctxgc.engine.values import LIVE, Fate, Part, Placement, Reason, Seal, State
 
 
 def parts_out_of_state(heap: Heap) -> list[Part]:
     """The parts whose fate contradicts their state."""
     locked = locked_part_ids(heap)
-    return [part for part in heap.parts.values() if _fate_contradicts_state(part, locked)]
+    return [
+        part
+        for part in heap.parts.values()
+        if (part.dropped or part.state is not State.AUTO or part.placement is not LIVE)
+        and _fate_contradicts_state(part, locked)
+    ]
 
 
 def apply_states(heap: Heap) -> Heap:

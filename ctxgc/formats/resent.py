@@ -19,6 +19,7 @@ from ctxgc.formats.hash_chain import (
     identify,
 )
 from ctxgc.formats.jsontext import to_json_bytes
+from ctxgc.formats.limits import check_nesting
 from ctxgc.formats.messages import read_message
 from ctxgc.formats.values import Json, ReceivedMessage
 
@@ -70,8 +71,9 @@ class ResentMessages(Sequence[ReceivedMessage]):
         """Cached by a hash of each message's JSON, to avoid parsing it."""
         forms, start = [], self.dialect.encode()
         for index, raw in enumerate(self.raws):
-            digest = hashlib.sha256(start + to_json_bytes(raw)).digest()
+            digest = hashlib.sha256(start + (encoded := to_json_bytes(raw))).digest()
             if (form := _cache.get(digest)) is None:
+                check_nesting(b"{[" + encoded)  # as deep as it is in the request
                 form = MessageForm(identify(self[index].message), tuple(markers_in(raw)))
                 with _lock:
                     _cache[digest] = form

@@ -65,9 +65,7 @@ def unpack(archive: Archive, owner: User | UserInProject) -> tuple[Session, int]
     session.save(update_fields=[*pointers, "rebuilding", "chain", "key"])
     _check(session)
     for parts in batches(_parts_to_index(session)):
-        index_parts(
-            session, (SearchablePart.of(part, part.text) for part in parts), insert_with_sql
-        )
+        index_parts(session, (SearchablePart.of(part, part.text) for part in parts))
     for summary in session.summaries.all():
         index_summary(session, summary)
     adopt_children(owner, [session])

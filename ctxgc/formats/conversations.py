@@ -1,30 +1,46 @@
 """Read the conversations in a file, detecting its format from its content."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
 from ctxgc.errors import BadInput
 from ctxgc.formats import archive
 from ctxgc.formats.archive import Archive
+from ctxgc.formats.dialects.chat_messages import FOREIGN_MESSAGE
 from ctxgc.formats.files import decode, join_text
 from ctxgc.formats.jsonstream import JsonStream
 from ctxgc.formats.registry import UNKNOWN_FORMAT, read_records, read_text
-from ctxgc.formats.sources import FileContent, InputFile, unpack_file
+from ctxgc.formats.sources import FileContent, list_input_files, unpack_file
 from ctxgc.formats.values import FileRecord, ParsedConversation, Skipped
 
 
-def read_conversations(path: Path) -> list[ParsedConversation]:
-    """Return every conversation in the file. Raises BadInput at the first damaged record."""
+def read_conversations(
+    path: Path, on_skipped: Callable[[str, Skipped], None] | None = None
+) -> list[ParsedConversation]:
+    """Return every conversation in the file or folder.
+
+    What can't be read goes to `on_skipped`, with its file's name. Without that, it raises BadInput.
+    """
     conversations = []
-    for source in unpack_file(InputFile(str(path), path.name), path):
-        for found in () if source.file.optional else read_source(source):
-            if isinstance(found, ParsedConversation):
-                conversations.append(found)
-            elif isinstance(found, Archive):
-                raise BadInput("an archive can only be imported")
-            elif not found.harmless:
-                raise BadInput(found.reason, found.place)
+    for source in (each for found in list_input_files(path) for each in unpack_file(*found)):
+        file, skipped = source.file, []
+        try:
+            for found in read_source(source):
+                if isinstance(found, ParsedConversation):
+                    conversations.append(found)
+                elif isinstance(found, Archive):
+                    raise BadInput("an archive can only be imported")
+                elif not found.harmless:
+                    skipped.append(found)
+        except BadInput as error:
+            if file.where == str(path):
+                raise
+            skipped += [] if file.optional else [Skipped(error.place, error.cause)]
+        for each in skipped:
+            if not on_skipped:
+                raise BadInput(each.reason, each.place)
+            on_skipped(file.where, each)
     if not conversations:
         raise BadInput("it holds no messages")
     return conversations
@@ -50,9 +66,12 @@ def read_source(
             elif (ready := found.so_far()).messages or ready.summary:
                 yield ready
     except BadInput as error:
+        if error.cause == UNKNOWN_FORMAT and not any(each.cut for each in skipped):
+            raise  # its damaged lines are not why it can't be read
         skipped.append(Skipped(error.place, error.cause, cut=True))
     if not found_any and (errors := [each for each in skipped if not each.harmless]):
         more = f" (and {len(errors) - 1:,} more)" if len(errors) > 1 else ""
+        more += f"; the file is {UNKNOWN_FORMAT}" * errors[0].reason.endswith(FOREIGN_MESSAGE)
         raise BadInput(errors[0].reason + more, errors[0].place)
     yield from skipped
 

@@ -9,21 +9,26 @@ from typing import Any, Protocol
 from ctxgc.errors import BadInput
 from ctxgc.formats import markdown
 from ctxgc.formats.readers import (
+    atif,
     camel,
     chat,
     chatgpt,
     claude_ai,
     claude_code,
+    cline,
     codex,
     gemini,
+    gemini_cli,
     langchain,
     open_webui,
     opencode,
+    pi,
     responses,
     sharegpt,
 )
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import number_records, without_keys
+from ctxgc.formats.readers.traces import langfuse, otel
 from ctxgc.formats.values import FileRecord, Json, ParsedConversation, Skipped
 
 
@@ -51,14 +56,23 @@ DOCUMENT_READERS: tuple[DocumentReader, ...] = (
     claude_ai,
     opencode,
     open_webui,
+    atif,
+    gemini_cli,
+    cline,
     chat,
     sharegpt,
     gemini,
     responses,
 )
+# One conversation is spread over many records of these, even if each looks like a request.
+TRACE_READERS: tuple[LogReader, ...] = (otel, langfuse)
 LOG_READERS: tuple[LogReader, ...] = (
+    *TRACE_READERS,
     claude_code,
     codex,
+    gemini_cli,
+    pi,
+    cline,
     langchain,
     responses,
     gemini,
@@ -79,6 +93,7 @@ _OMISSION_MESSAGES = {
     Omission.UNKNOWN: "left out records of unknown types",
     Omission.BOOKKEEPING: "left out the tool's bookkeeping records",
     Omission.BRANCH: "left out messages replaced by an edit or a retry",
+    Omission.REVISED: "left out other versions of messages that the client changed between calls",
     Omission.EMPTY: "left out empty messages",
 }
 
@@ -109,7 +124,10 @@ def read_text(text: str) -> Iterator[ParsedConversation | Skipped] | None:
 def _document_reader(value: Any) -> DocumentReader | None:
     if not isinstance(value, dict) or "role" in value:
         return None
-    return next((reader for reader in DOCUMENT_READERS if reader.detect(value)), None)
+    if any(reader.detect_log([value]) for reader in TRACE_READERS):
+        return None
+    reader = next((reader for reader in DOCUMENT_READERS if reader.detect(value)), None)
+    return reader or (chat if _log_reader(value.get("messages")) else None)  # a LangGraph state
 
 
 def _log_reader(values: Any) -> LogReader | None:
@@ -137,12 +155,15 @@ def _conversations(records: Iterable[FileRecord]) -> Iterator[tuple[str, Draft |
 def _read_conversation(value: Any) -> Iterator[Draft]:
     reader = _document_reader(value)
     if reader is chat and _log_reader(value["messages"]) not in (chat, None):
-        for draft in _read_log(number_records(value["messages"])):  # such as a LangGraph state
+        for draft in _read_log(number_records(value["messages"])):
             if not draft.facts.id:
                 draft.describe(without_keys(value, "messages"), model=draft.facts.model)
             yield draft
     elif reader:
-        yield reader.read(value)
+        drafts = [reader.read(value)]
+        for draft in drafts:
+            drafts += draft.subagents
+            yield draft
     elif _log_reader(value):
         yield from _read_log(number_records(value))
     else:

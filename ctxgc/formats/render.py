@@ -11,7 +11,7 @@ from ctxgc.engine.values import Dialect, Message, Part
 from ctxgc.formats.dialects.content import message_entries
 from ctxgc.formats.dialects.registry import DIALECTS
 from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.values import Json, ReceivedMessage
+from ctxgc.formats.values import ORIGINAL, Json, ReceivedMessage
 
 
 def render_payload(payload: Payload, tools: Sequence[Json], dialect: Dialect) -> Json:
@@ -57,7 +57,7 @@ def render_history(
     messages: list[Json] = []
     for original, run in groupby(history, lambda r: bool(r.raw) and r.message.dialect is dialect):
         if original:
-            messages.extend(received.raw for received in run)
+            messages.extend(_as_received(received) for received in run)
         else:
             messages.extend(
                 module.render_messages(e for r in run for e in message_entries(r.message))
@@ -72,3 +72,8 @@ def render_history(
     # The dialect decides where they go. Setting the key first keeps its place.
     body = module.with_tools({**body, "tools": []}, tools)
     return {key: value for key, value in body.items() if key != "tools" or value}
+
+
+def _as_received(received: ReceivedMessage) -> Json:
+    source = received.source
+    return source.get(ORIGINAL, received.raw) if isinstance(source, dict) else received.raw

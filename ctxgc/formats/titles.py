@@ -16,7 +16,7 @@ _NOT_ASKED = re.compile(
 )
 _UPLOADS = re.compile(r"\A<uploaded_files>.*?</uploaded_files>\s*", re.DOTALL)
 _COMMAND_PART = re.compile(r"<command-(?:name|args)>(.*?)(?:</command-|\Z)", re.DOTALL)
-_TASK = re.compile(r"<task>(.*?)</task>", re.DOTALL)
+_TASK = re.compile(r"<(?:task|user_input[^>]*)>(.*?)</(?:task|user_input)>", re.DOTALL)
 _AFTER_IDE_CONTEXT = re.compile(r"# Context from my IDE.*?## My request[^\n]*:(.*)", re.DOTALL)
 
 

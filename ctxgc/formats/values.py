@@ -8,6 +8,8 @@ from typing import Any
 from ctxgc.engine.values import Dialect, Message
 
 Json = dict[str, Any]
+# The one key of a `source` that is in the same dialect as `raw`. An export gives it in its place.
+ORIGINAL = "original_message"
 
 
 @dataclass(frozen=True, slots=True)

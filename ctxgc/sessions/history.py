@@ -8,7 +8,7 @@ from ctxgc.engine.order import sort_key
 from ctxgc.engine.values import Dialect, Reason, Role
 from ctxgc.formats import markdown
 from ctxgc.formats.render import render_history
-from ctxgc.formats.values import Json, ReceivedMessage
+from ctxgc.formats.values import ORIGINAL, Json, ReceivedMessage
 from ctxgc.models import Message, Part, Revision, Run, Session
 from ctxgc.sessions.heap import load_messages
 from ctxgc.sessions.lookups import BATCH_SIZE
@@ -16,6 +16,10 @@ from ctxgc.sessions.lookups import BATCH_SIZE
 
 def export_json(session: Session, dialect: Dialect, *, revised: bool = False) -> Json:
     history = read_history(session, revised=revised)
+    if dialect == session.dialect:
+        mended = session.messages.filter(source__startswith=f'{{"{ORIGINAL}"')
+        sources = dict(mended.values_list("number", "source"))
+        history = (replace(each, source=sources.get(each.message.id)) for each in history)
     return render_history(history, session.envelope, Dialect(session.dialect), dialect)
 
 

@@ -136,3 +136,16 @@ def test_system_text_beside_openai_messages_is_read_once(among):
 @pytest.mark.parametrize("time", [3.2, 1200, True])
 def test_a_duration_is_not_taken_for_a_time(time):
     assert one(user("Hi.") | {"time": time}).time is None
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"messages": [{"who": "me", "says": "Hi."}]}',
+        '{"event": 1}\nnot JSON\n{"event": 2}\n{"event": 3}\n',
+        '{"role": "user", "message": {"content": "Hi."}}',
+    ],
+)
+def test_an_unknown_format_is_called_that(read, content):
+    with pytest.raises(BadInput, match=r"not in a known format \(.*Gemini CLI.*Langfuse"):
+        read(content)

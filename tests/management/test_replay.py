@@ -95,3 +95,19 @@ def test_what_cannot_be_compared_is_refused(ctxgc, recording, arguments, cause):
     result = ctxgc("replay", *(recording if each == "FILE" else each for each in arguments))
     assert (result.status, result.out) == (1, "")
     assert cause in result.err
+
+
+def test_a_log_with_unknown_or_damaged_lines_is_replayed_as_it_is_imported(ctxgc, tmp_path):
+    def line(id, parent, role):
+        message = {"role": role, "content": "Hi."}
+        fields = {"uuid": id, "parentUuid": parent, "sessionId": "s"}
+        return json.dumps({**fields, "type": role, "message": message})
+
+    lines = [line("1", None, "user"), '{"type": "novel"}', "oops", line("2", "1", "assistant")]
+    (folder := tmp_path / "logs").mkdir()
+    (folder / "log.jsonl").write_text("\n".join(lines))
+    for path in (folder, folder / "log.jsonl"):
+        result = ctxgc("replay", path, "--payloads", "-")
+        assert (result.status, len(result.out.splitlines())) == (0, 1)
+        assert "log.jsonl, line 3: not valid JSON" in result.err
+        assert "1 novel" in result.err

@@ -24,6 +24,10 @@ HARNESS_BLOCK = re.compile(
     r"(?: [^>\n]*)?>.*?</\1>",
     re.DOTALL,
 )
+# Blocks that Cline adds to a user message with no tag around them.
+HARNESS_NOTICE = re.compile(
+    r"\s*(# task_progress|# TODO LIST UPDATE REQUIRED|\[ERROR\] You did not use a tool)"
+)
 # Cline and its relatives wrap what the person typed, even inside a tool's result.
 TYPED_BLOCK = re.compile(r"<(user_message|feedback|answer)>(.*?)</\1>", re.DOTALL)
 # Claude Code's summary of messages that the history still has.
@@ -58,6 +62,7 @@ def voices_by_part(messages: Sequence[Message]) -> dict[int, Voice]:
             output = message.id in output_ids or block[0].kind is Kind.TOOL_RESULT
             text = joined_text(block)
             output = output or (text.startswith(COMPACTION) and not message.task)
+            output = output or bool(HARNESS_NOTICE.match(text))
             output = output or (bool(text.strip()) and not without_harness(text))
             found |= {part.id: Voice.OUTPUT if output else Voice.PERSON for part in block}
     return found

@@ -29,6 +29,7 @@ REASONING_FIELDS = {
     "reasoning_details": Seal.ENCRYPTED,
     "thinking_blocks": Seal.SIGNED,
 }
+FOREIGN_MESSAGE = "not an OpenAI or Anthropic message"
 # Keys that other formats use in place of "content".
 _OTHER_CONTENT_KEYS = ("contents", "parts", "text", "value", "message", "body", "output", "result")
 _TIME_KEYS = ("timestamp", "created_at", "create_time", "created", "time")
@@ -163,7 +164,7 @@ def _check_content(fields: Json) -> None:
     for key, value in fields.items():
         if value and key.strip().lower() in ("content", *_OTHER_CONTENT_KEYS):
             cause = f'it has "{shorten(key, 40)}" and no "content"'
-            raise BadInput(f"{cause}: not an OpenAI or Anthropic message")
+            raise BadInput(f"{cause}: {FOREIGN_MESSAGE}")
 
 
 def read_timestamp(fields: Json) -> datetime | None:

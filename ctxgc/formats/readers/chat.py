@@ -17,7 +17,10 @@ ANTHROPIC_NAME = "Anthropic messages"
 
 
 def detect(body: Json) -> bool:
-    return "messages" in body
+    """Many other formats have "messages" too, but with no role."""
+    messages = body.get("messages")
+    foreign = isinstance(messages, list) and any(isinstance(each, dict) for each in messages)
+    return "messages" in body and (not foreign or detect_log(body["messages"]))
 
 
 def detect_log(values: Sequence[Any]) -> bool:
@@ -41,6 +44,12 @@ def _read(records: Sequence[FileRecord], rest: Json) -> Draft:
     for record in records:
         with draft.reading(record):
             draft.add(record.value)
+    describe(draft, rest)
+    return draft
+
+
+def describe(draft: Draft, rest: Json, **facts: str) -> None:
+    """Keep the fields that stand beside the messages, so that an export can give them back."""
     tools = []
     with draft.skipping_errors(""):
         tools = read_tools(rest.get("tools"))
@@ -51,8 +60,7 @@ def _read(records: Sequence[FileRecord], rest: Json) -> Draft:
         with draft.skipping_errors(f'"{shorten(key, 40)}"'):
             sanitize_json(value, depth=1)  # refuses what could not be exported again
             kept[key] = value
-    draft.describe(kept, tools, envelope=kept)
-    return draft
+    draft.describe(kept, tools, envelope=kept, **facts)
 
 
 def _lacks_system(records: Sequence[FileRecord]) -> bool:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctxgc.engine.values import Dialect
+from ctxgc.errors import BadInput
 from ctxgc.formats.blocks import block_text
+from ctxgc.formats.dialects.chat_messages import FOREIGN_MESSAGE
 from ctxgc.formats.readers.branches import ancestry
 from ctxgc.formats.readers.draft import Draft, Omission
 from ctxgc.formats.readers.fields import as_list, as_object, dig, get_dict, get_list, get_str
@@ -22,6 +24,7 @@ _BOOKKEEPING = {
     "agent-setting",
     "attachment",
     "attribution-snapshot",
+    "file-history-delta",
     "file-history-snapshot",
     "last-prompt",
     "mode",
@@ -71,13 +74,15 @@ def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
     threads = sorted(_threads(linked), key=lambda thread: bool(thread.parent_id))
     for number, thread in enumerate(threads or [_Thread("", "")]):
         draft = Draft(NAME, Dialect.ANTHROPIC)
-        lines = _active_lines(thread, draft)
+        flat = _is_flat(thread)
+        lines = list(thread.lines.values()) if flat else _active_lines(thread, draft)
+        calls: set[str] = set()
         unfinished_id = _unfinished_reply_id(lines)
-        for group in _group_by_message([*lines, *([] if number else unlinked)]):
+        for group in _group_by_message([*lines, *([] if number else unlinked)], flat=flat):
             if unfinished_id and _reply_id(group[0]) == unfinished_id:
                 draft.settle()
             with draft.reading(group[0]):
-                _read_group(group, draft)
+                _read_group(group, draft, calls if flat else set())
         models = (get_str(dig(line.value, "message"), "model") for line in reversed(lines))
         first = lines[0].value if lines else {}
         draft.describe(
@@ -116,6 +121,21 @@ def _threads(records: list[FileRecord]) -> list[_Thread]:
     return list(threads.values())
 
 
+def _is_flat(thread: _Thread) -> bool:
+    """Whether all of a turn's replies are children of its prompt, as in iFlow CLI's logs.
+
+    They are then steps, not retries. It shows in such a reply that follows a tool's result.
+    """
+    prompt, after_result = "", False
+    for id, line in thread.lines.items():
+        if _role(line) == "assistant" and after_result and thread.parents[id] == prompt != "":
+            return True
+        if _role(line):
+            after_result = bool(_result_ids(line))
+            prompt = id if _role(line) == "user" and not after_result else prompt
+    return False
+
+
 def _active_lines(thread: _Thread, draft: Draft) -> list[FileRecord]:
     """The newest message's ancestors, plus the parallel calls and results that branch off them."""
     message_ids = [id for id, line in thread.lines.items() if _role(line)]
@@ -150,14 +170,15 @@ def _unfinished_reply_id(lines: list[FileRecord]) -> str:
     return ""
 
 
-def _group_by_message(lines: list[FileRecord]) -> Iterator[list[FileRecord]]:
+def _group_by_message(lines: list[FileRecord], *, flat: bool) -> Iterator[list[FileRecord]]:
     """Group lines by message. Tool results move up to directly after the reply that called them."""
     reply: list[FileRecord] = []
     after: list[FileRecord] = []
     for line in [*lines, None]:
+        same = line and reply and _reply_id(line) and _reply_id(line) == _reply_id(reply[0])
         if line and _role(line) != "assistant":
             after.append(line)
-        elif line and reply and _reply_id(line) and _reply_id(line) == _reply_id(reply[0]):
+        elif line and (same or (flat and not after)):
             reply.append(line)
         else:
             after.sort(key=lambda line: not _result_ids(line))
@@ -165,7 +186,8 @@ def _group_by_message(lines: list[FileRecord]) -> Iterator[list[FileRecord]]:
             reply, after = [line] if line else [], []
 
 
-def _read_group(group: list[FileRecord], draft: Draft) -> None:
+def _read_group(group: list[FileRecord], draft: Draft, calls: set[str]) -> None:
+    """`calls` are the ids read so far. A flat log repeats each call while it is running."""
     line, role = as_object(group[0].value, "a line"), _role(group[0])
     if line.get("subtype") == "compact_boundary":
         draft.compacted()
@@ -174,7 +196,10 @@ def _read_group(group: list[FileRecord], draft: Draft) -> None:
     elif not role:
         _omit(line, draft)
     else:
-        blocks = [block for record in group for block in _blocks(record.value)]
+        blocks: list[Any] = []
+        for record in group:
+            blocks += [b for b in _blocks(record.value) if get_str(b, "id") not in calls]
+            calls |= _block_values(record, "tool_use", "id") - {""}
         texts = [text for block in blocks if (text := block_text(block)) is not None]
         if texts == [_PLACEHOLDER] and dig(line, "message", "model") == _NO_MODEL:
             # As a reply it would make the command before it the task, in place of the prompt.
@@ -217,6 +242,8 @@ def _omit(line: Json, draft: Draft) -> None:
 
 def _blocks(line: Json) -> list[Any]:
     message = as_object(line.get("message"), '"message"')
+    if "parts" in message and "content" not in message:
+        raise BadInput(f'it has "parts" and no "content": {FOREIGN_MESSAGE}')
     if isinstance(content := message.get("content"), str):
         return [{"type": "text", "text": content}] if content else []
     return get_list(message, "content")

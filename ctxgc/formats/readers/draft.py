@@ -33,6 +33,7 @@ class Omission(Enum):
     UNKNOWN = auto()
     BOOKKEEPING = auto()
     BRANCH = auto()
+    REVISED = auto()
     EMPTY = auto()
 
 
@@ -70,6 +71,7 @@ class Draft:
         self.omitted: Counter[tuple[Omission, str]] = Counter()
         self.origin = Origin()
         self.settled: int | None = None
+        self.subagents: list[Draft] = []  # those that the same record holds
         self._events: dict[int, str] = {}
         self._reply: _Reply | None = None
         self._unanswered_calls: list[tuple[str, str]] = []  # (id, tool)
@@ -138,15 +140,32 @@ class Draft:
             self._unanswered_calls.clear()
             self.add({"role": role.value, "content": _content(blocks)})
 
+    def add_output(self, blocks: Sequence[Json], author: str) -> None:
+        """Add output that answers no call. The tag keeps it from passing for the person's words."""
+        if text := "\n".join(block["text"] for block in blocks if block["type"] == "text"):
+            tagged = f"<environment_output>\n{text}\n</environment_output>"
+            media = [block for block in blocks if block["type"] != "text"]
+            blocks = [{"type": "text", "text": tagged}, *media]
+        self.origin.author = author
+        self.add_message(Role.USER, blocks)
+
     def write(self, blocks: Sequence[Json]) -> None:
         """Add content to the open reply."""
         if blocks:
             self._open_reply().blocks.extend(blocks)
 
-    def think(self, text: str, *, signature: str = "", encrypted: Json | None = None) -> None:
+    def think(
+        self,
+        text: str,
+        *,
+        signature: str = "",
+        redacted: bool = False,
+        encrypted: Json | None = None,
+    ) -> None:
         """Add reasoning to the open reply. Sealed reasoning goes where OpenAI gateways put it."""
         if signature:
             block = {"type": "thinking", "thinking": text, "signature": signature}
+            block = {"type": "redacted_thinking", "data": signature} if redacted else block
             self._open_reply().seals.setdefault("thinking_blocks", []).append(block)
         elif encrypted:
             summary = [{"type": "reasoning.summary", "summary": text}] if text else []

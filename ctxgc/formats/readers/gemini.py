@@ -35,7 +35,7 @@ _CODE_TOOL = "code_execution"
 
 
 def detect(body: Json) -> bool:
-    return detect_log(as_list(body.get("contents")))
+    return detect_log(as_list(body.get(_turns_key(body))))
 
 
 def detect_log(values: Sequence[Any]) -> bool:
@@ -49,33 +49,38 @@ def read(body: Json) -> Draft:
     request = {**_camel_case_keys(get_dict(request, "config")), **request}
     if system := request.get("systemInstruction"):
         with draft.reading(FileRecord("systemInstruction", system)):
-            parts = _parts(system if isinstance(system, dict) else {"parts": system})
+            parts = read_parts(system.get("parts") if isinstance(system, dict) else system)
             draft.add_message(
-                Role.SYSTEM, [block for part in parts for block in _blocks(part, draft)]
+                Role.SYSTEM, [block for part in parts for block in part_blocks(part, draft)]
             )
-    draft.read_each(number_records(as_list(body["contents"])), _read_turn)
+    draft.read_each(number_records(as_list(body[_turns_key(body)])), read_turn)
     tools = []
     with draft.skipping_errors(""):
         tools = [
-            _declaration(_camel_case_keys(function))
+            declaration(function)
             for tool in get_dicts(request, "tools")
             for function in get_dicts(_camel_case_keys(tool), "functionDeclarations")
         ]
     model = get_str(body, "model").removeprefix("models/")
-    draft.describe(without_keys(body, "contents"), tools, model=model)
+    draft.describe(without_keys(body, _turns_key(body)), tools, model=model)
     return draft
 
 
 def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
-    yield Draft(NAME).read_each(records, _read_turn)
+    yield Draft(NAME).read_each(records, read_turn)
 
 
-def _read_turn(turn: Json, draft: Draft) -> None:
-    role, parts = read_role(turn.get("role") or "user"), _parts(turn)
+def _turns_key(body: Json) -> str:
+    """Gemini CLI saves a chat under "history"."""
+    return "contents" if "contents" in body else "history"
+
+
+def read_turn(turn: Json, draft: Draft) -> None:
+    role, parts = read_role(turn.get("role") or "user"), read_parts(turn.get("parts"))
     if role is Role.ASSISTANT and parts:
         draft.close_if_complete()
         for part in parts:
-            _read_reply(part, draft)
+            read_reply_part(part, draft)
     else:
         _read_prompt(role, parts, draft)
 
@@ -87,10 +92,10 @@ def _read_prompt(role: Role, parts: list[Json], draft: Draft) -> None:
             output = convert_tool_output(result.get("response"))
             draft.answer(output, get_str(result, "id"), get_str(result, "name"))
     if others or not parts:
-        draft.add_message(role, [block for part in others for block in _blocks(part, draft)])
+        draft.add_message(role, [block for part in others for block in part_blocks(part, draft)])
 
 
-def _read_reply(part: Json, draft: Draft) -> None:
+def read_reply_part(part: Json, draft: Draft) -> None:
     signature = get_str(part, "thoughtSignature")
     if call := get_dict(part, "functionCall"):
         # Where Gemini's OpenAI-compatible endpoint expects it.
@@ -108,10 +113,10 @@ def _read_reply(part: Json, draft: Draft) -> None:
             convert_tool_output(dig(part, "codeExecutionResult", "output")), tool=_CODE_TOOL
         )
     else:
-        draft.write(_blocks(part, draft))
+        draft.write(part_blocks(part, draft))
 
 
-def _blocks(part: Json, draft: Draft) -> list[Json]:
+def part_blocks(part: Json, draft: Draft) -> list[Json]:
     if file := _camel_case_keys(get_dict(part, "inlineData") or get_dict(part, "fileData")):
         mime = get_str(file, "mimeType")
         # The Python library writes base64 in its URL-safe alphabet.
@@ -123,11 +128,10 @@ def _blocks(part: Json, draft: Draft) -> list[Json]:
     return text_blocks(get_text(part, "text"))
 
 
-def _parts(turn: Json) -> list[Json]:
-    parts = as_list(turn.get("parts"))
+def read_parts(parts: Any) -> list[Json]:
     return [
         {"text": p} if isinstance(p, str) else _camel_case_keys(as_object(p, "a part"))
-        for p in parts
+        for p in as_list(parts)
     ]
 
 
@@ -140,7 +144,8 @@ def _camel_case_keys(fields: Json) -> Json:
     }
 
 
-def _declaration(function: Json) -> Json:
+def declaration(function: Json) -> Json:
+    function = _camel_case_keys(function)
     schema = function.get("parametersJsonSchema")
     return function_tool(
         function, schema or _json_schema(sanitize_json(function.get("parameters")))

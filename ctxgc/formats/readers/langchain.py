@@ -33,10 +33,9 @@ def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
     draft, model = Draft(NAME), ""
     for record in records:
         with draft.reading(record):
-            message = as_object(record.value)
-            fields = as_object(_fields(message), "a message's data")
-            _read_message(_type(message), fields, draft)
-            model = get_str(fields.get("response_metadata"), "model_name", "model") or model
+            read_message(as_object(record.value), draft)
+            metadata = dig(_fields(record.value), "response_metadata")
+            model = get_str(metadata, "model_name", "model") or model
         draft.close()
     draft.describe({}, model=model)
     yield draft
@@ -58,7 +57,8 @@ def _type(message: Json) -> str:
     return name.lower().removesuffix("chunk").removesuffix("message")
 
 
-def _read_message(type: str, fields: Json, draft: Draft) -> None:
+def read_message(message: Json, draft: Draft) -> None:
+    type, fields = _type(message), as_object(_fields(message), "a message's data")
     if type == "remove":
         draft.omit(Omission.BOOKKEEPING, type)
         return

@@ -14,6 +14,7 @@ from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.conversations import read_conversations
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.render import render_payload
+from ctxgc.formats.values import Skipped
 from ctxgc.lab.comparison import (
     Comparison,
     ReplayInput,
@@ -147,7 +148,7 @@ class Command(base.Command):
             raise Refused("--payloads takes one policy and one budget")
         sessions = [get_session(id) for id in dict.fromkeys(options["session"] or ())]
         histories = [
-            *(each for file in files for each in _load(file)),
+            *(each for file in files for each in _load(file, self.tell)),
             *map(replay_input_from_session, sessions),
         ]
         if payloads is None:
@@ -189,9 +190,12 @@ class Command(base.Command):
         self.stdout.write("\n".join(lines) + "\n")
 
 
-def _load(file: Path) -> Iterator[ReplayInput]:
+def _load(file: Path, tell: Callable[[str], None]) -> Iterator[ReplayInput]:
+    def report(where: str, skipped: Skipped) -> None:
+        tell(printable(f"{', '.join(filter(None, (where, skipped.place)))}: {skipped.reason}"))
+
     try:
-        conversations = read_conversations(file)
+        conversations = read_conversations(file, report)
     except BadInput as error:
         raise error.within(printable(str(file))) from None
     for number, conversation in enumerate(conversations, 1):

@@ -152,3 +152,18 @@ def test_damaged_and_unknown_lines_are_reported():
         ("", "left out records of unknown types: 2 (2 novel)"),
     ]
     assert outline(conversations(*lines)[0]) == ["user: Go."]
+
+
+def test_replies_that_all_hang_from_their_prompt_are_steps_and_not_retries(new_session):
+    conversation = one(
+        asked("1", None, "Fix it."),
+        replied("2", "1", "m1", use("a")),
+        replied("3", "1", "m2", use("a")),
+        replied("4", "1", "m3", use("b")),
+        *(answered("5", "2", "a"), answered("6", "4", "b")),
+        replied("7", "1", "m4", "Fixed."),
+    )
+    assert outline(conversation)[1:] == [
+        *("assistant: Read{} | Read{}", "user: =a", "user: =b", "assistant: Fixed.")
+    ]
+    payloads(new_session, conversation)

@@ -1,0 +1,1 @@
+"""Traces, in which each model call repeats the history that came before it."""

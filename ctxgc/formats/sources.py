@@ -26,12 +26,13 @@ MAX_ARCHIVE_DEPTH = 3
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".md", ".zip", ".gz")
 UNSUPPORTED_FILE = f"not a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file"
-# What the exports of ChatGPT and Claude.ai, and Claude Code, keep beside their conversations.
+# What the exports of ChatGPT and Claude.ai, Claude Code and Cline keep beside their conversations.
 _METADATA_FILES = (
     *("user.json", "users.json", "user_settings.json", "projects.json", "memories.json"),
     *("message_feedback.json", "model_comparisons.json", "shared_conversations.json"),
     *("export_manifest.json", "group_chats.json", "shopping.json", "sora.json"),
     *("*.meta.json", "sessions-index.json"),
+    *("ui_messages.json", "task_metadata.json", "context_history.json", "history_item.json"),
 )
 _ZIP_MAGIC, _GZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06"), b"\x1f\x8b"
 _TAR_MAGIC, _TAR_MAGIC_OFFSET = (b"ustar\x0000", b"ustar  \x00"), 257

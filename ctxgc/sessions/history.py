@@ -16,9 +16,8 @@ from ctxgc.sessions.lookups import BATCH_SIZE
 
 def export_json(session: Session, dialect: Dialect, *, revised: bool = False) -> Json:
     history = read_history(session, revised=revised)
-    if dialect == session.dialect:
-        mended = session.messages.filter(source__startswith=f'{{"{ORIGINAL}"')
-        sources = dict(mended.values_list("number", "source"))
+    mended = session.messages.filter(source__startswith=f'{{"{ORIGINAL}"')
+    if sources := dict(mended.values_list("number", "source")):
         history = (replace(each, source=sources.get(each.message.id)) for each in history)
     return render_history(history, session.envelope, Dialect(session.dialect), dialect)
 

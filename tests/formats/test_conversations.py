@@ -66,7 +66,7 @@ def test_the_format_is_told_from_the_content(read, extra, dialect):
         ("  \n", "the file is empty"),
         ('{"messages": [\n{"role": "us', "line 2, column 10: the JSON is cut off"),
         ("name,age", "not in a known format"),
-        ('{"rows": []}', "not in a known format (Anthropic messages, CAMEL"),
+        ('{"rows": []}', "not in a known format (Anthropic messages, ATIF"),
         ('{"messages": []}', "it holds no messages"),
         ('{"messages": {}}', '"messages" must be a list, not an object'),
         ('[{"role": "user"}, 3]', "item 2: a message must be an object, not a number"),

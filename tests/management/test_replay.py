@@ -103,7 +103,12 @@ def test_a_log_with_unknown_or_damaged_lines_is_replayed_as_it_is_imported(ctxgc
         fields = {"uuid": id, "parentUuid": parent, "sessionId": "s"}
         return json.dumps({**fields, "type": role, "message": message})
 
-    lines = [line("1", None, "user"), '{"type": "novel"}', "oops", line("2", "1", "assistant")]
+    lines = [
+        line("1", None, "user"),
+        '{"type": "novel"}',
+        "not JSON at all",
+        line("2", "1", "assistant"),
+    ]
     (folder := tmp_path / "logs").mkdir()
     (folder / "log.jsonl").write_text("\n".join(lines))
     for path in (folder, folder / "log.jsonl"):

@@ -41,7 +41,7 @@ def read_log(records: Sequence[FileRecord]) -> Iterator[Draft]:
 
 
 def _is_header(value: Any) -> bool:
-    return dig(value, "type") == "session" and {"id", "cwd"} <= value.keys()
+    return get_str(value, "type") == "session" and {"id", "cwd"} <= value.keys()
 
 
 def _active_entries(entries: list[FileRecord], draft: Draft) -> list[FileRecord]:

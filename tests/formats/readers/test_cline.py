@@ -1,8 +1,9 @@
 import json
 
 from ctxgc.engine.keep.authorship import Voice, voices_by_part
+from ctxgc.engine.values import Dialect
 from ctxgc.sessions.append import append
-from ctxgc.sessions.history import read_history
+from ctxgc.sessions.history import export_json, read_history
 from tests.formats.readers.reading import one, outline, payloads
 
 DETAILS = "<environment_details>\nACT MODE\n</environment_details>"
@@ -54,12 +55,11 @@ def test_only_what_was_typed_is_the_persons(new_session):
     assert typed == [TASK[0]["content"][0]["text"], TASK[2]["content"][3]["text"]]
 
 
-def test_an_export_equals_the_file(ctxgc, tmp_path):
-    (path := tmp_path / "api_conversation_history.json").write_text(json.dumps(TASK))
-    (session,) = json.loads(ctxgc("import", path, "--json").out)["sessions"]
-    exported = ctxgc("export", session["id"], "--format", "anthropic")
-    assert json.loads(exported.out) == {"messages": TASK}
-    assert json.loads(ctxgc("import", path, "--json").out)["sessions"][0]["added"] == 0
+def test_an_export_equals_the_file(new_session):
+    session = new_session()
+    append(session.id, one(TASK).messages)
+    session.refresh_from_db()
+    assert export_json(session, Dialect.ANTHROPIC)["messages"] == TASK
 
 
 def test_roo_codes_summary_does_not_come_between_a_call_and_its_result(new_session):

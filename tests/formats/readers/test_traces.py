@@ -21,9 +21,14 @@ def observations(*calls):
     """Langfuse's rows, newest first. A call is its input, its output, and any other fields."""
     return [
         {
-            **{"id": str(n), "traceId": "t", "type": "GENERATION", "model": "gpt-5"},
-            **{"startTime": f"2026-01-02T03:04:{n:02}Z", "input": json.dumps(input)},
-            **{"output": output, **dict(*fields)},
+            "id": str(n),
+            "traceId": "t",
+            "type": "GENERATION",
+            "model": "gpt-5",
+            "startTime": f"2026-01-02T03:04:{n:02}Z",
+            "input": json.dumps(input),
+            "output": output,
+            **dict(*fields),
         }
         for n, (input, output, *fields) in reversed(list(enumerate(calls)))
     ]

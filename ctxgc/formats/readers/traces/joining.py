@@ -98,9 +98,10 @@ def _parents(
         taken[id] += 1
         each.id = f"{id}/{taken[id]}"
 
-    def rank(each: _Conversation) -> tuple[bool, bool, int]:
-        span = each.nodes[0].call.span
-        return bool(each.forked_from), traces[span.trace].inside_tool(span), -len(each.nodes)
+    def rank(each: _Conversation) -> tuple[int, ...]:
+        call = each.nodes[0].call
+        delegated = traces[call.span.trace].inside_tool(call.span)
+        return bool(each.forked_from), delegated, -len(each.nodes), -len(call.tools)
 
     main: dict[str, _Conversation] = {}
     pairs = []

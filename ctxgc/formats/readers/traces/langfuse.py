@@ -70,7 +70,7 @@ def _trace(row: Json) -> Span:
     )
 
 
-def _observation(row: Json, trace: Any = None) -> Span:
+def _observation(row: Any, trace: Any = None) -> Span:
     metadata = decoded(row.get("metadata"))
     attributes = decoded(dig(metadata, "attributes"))
     attributes = attributes if isinstance(attributes, dict) else {}

@@ -166,7 +166,7 @@ def _value(typed: Any, depth: int = 0) -> Any:
     if type.startswith("kvlist"):
         return _attributes(dig(value, "values"), depth + 1)
     whole = type.startswith("int") and isinstance(value, str) and len(value) <= 20
-    return int(value) if whole and str(value).removeprefix("-").isdecimal() else value
+    return int(str(value)) if whole and str(value).removeprefix("-").isdecimal() else value
 
 
 def _field(holder: Json, name: str) -> Any:

@@ -83,3 +83,14 @@ def test_no_file_that_may_hold_a_purged_string_is_kept(console, tmp_path):
     console.post(f"{start(console, file=file(holding))}cancel/")
     assert not list((tmp_path / "lab").iterdir())
     assert 'name="kept"' in again(console, finish(console, file=file(CHAT))).text
+
+
+def test_a_log_with_an_unknown_record_is_replayed_and_the_record_is_named(console):
+    lines = [
+        {"uuid": "1", "parentUuid": None, "sessionId": "s", "type": "user", "message": user("Hi")},
+        {"type": "novel"},
+        {"uuid": "2", "parentUuid": "1", "type": "assistant", "message": assistant("Hello")},
+    ]
+    log = SimpleUploadedFile("log.jsonl", "\n".join(map(json.dumps, lines)).encode())
+    assert "1 novel" in words(console.get(finish(console, file=log)))
+    assert Experiment.objects.get().subjects.count() == 1

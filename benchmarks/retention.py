@@ -8,32 +8,24 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import peers
 from plot import Point, draw
-from recordings import as_langchain, langchain, print_table, read_runs, trim
+from recordings import print_table, read_runs
 
 from ctxgc.engine.limits import limits_for
 from ctxgc.engine.policy import Policy
 from ctxgc.lab.scoring.losses import LossKind
 from ctxgc.lab.scoring.recording import Recording
 from ctxgc.lab.scoring.scores import Score, score_payloads
-from ctxgc.lab.scoring.trials import score_policy, score_uncollected, sliding_window
+from ctxgc.lab.scoring.trials import score_policy, score_uncollected
 
 BUDGETS = (8_000, 16_000, 32_000)
-OURS, WINDOW, THEIRS = "ctxgc `tracing`", "Sliding window", "LangChain `trim_messages`"
-
-
-def trimmed(recording, budget):
-    """LangChain's payloads, with the exact token counts that it would otherwise estimate."""
-    lines = [recording.reader.messages([message]) for message in recording.messages]
-    sizes = [sum(line.tokens for line in own) for own in lines]
-    theirs = [as_langchain(message, id=str(n)) for n, message in enumerate(recording.messages)]
-
-    def count(messages):
-        return sum(sizes[int(message.id)] for message in messages)
-
-    for moment in recording.recorded_turns:
-        kept = trim(theirs[: moment.message - 1], budget - recording.overhead, count)
-        yield [line for message in kept for line in lines[int(message.id)]]
+OURS, TRIMMED = "ctxgc `tracing`", "LangChain `trim_messages`"
+PEERS = {
+    TRIMMED: peers.trimmed,
+    "LangChain `ClearToolUsesEdit`, then trim": peers.cleared_and_trimmed,
+    "CliffCompaction": peers.compacted,
+}
 
 
 def scores(budgets, history):
@@ -42,12 +34,10 @@ def scores(budgets, history):
     for budget in budgets:
         limits = limits_for(recording.model, policy, budget)
         found[OURS, budget] = score_policy(recording, policy, limits, over_budget_only=True).score
-        for name, peer in {WINDOW: sliding_window, THEIRS: langchain and trimmed}.items():
-            if peer:
-                payloads = peer(recording, budget)
-                found[name, budget] = score_payloads(
-                    recording, payloads, budget, over_budget_only=True
-                ).score
+        for name, peer in PEERS.items():
+            payloads = peer(recording, budget)
+            outcome = score_payloads(recording, payloads, budget, over_budget_only=True)
+            found[name, budget] = outcome.score
     return found, score_uncollected(recording).score.dollars
 
 
@@ -90,7 +80,7 @@ def main(paths, budgets, plot):
                 name.replace("`", ""), budget, cost, summed.names.percent, summed.passages.percent
             )
             for (name, budget), (summed, cost) in totals.items()
-            if name in (OURS, THEIRS if langchain else WINDOW)  # those two would overlap
+            if name in (OURS, TRIMMED)
         ]
         Path(plot).write_text(draw(points), encoding="utf-8")
 

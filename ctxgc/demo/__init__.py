@@ -25,17 +25,20 @@ class Demo:
     budget: int  # small, so that a conversation of a readable length is collected several times
     tags: tuple[str, ...]
     pins: Mapping[int, str] = field(default_factory=dict)  # message id: the note on its pin
-    overrides: Mapping[str, float] = field(default_factory=dict)
+    overrides: Mapping[str, object] = field(default_factory=dict)
 
 
 DEMOS = (
     Demo("trip-planning", 4_000, ("travel",), overrides={"person_share": 0.5}),
-    Demo("support-chat", 5_000, ("billing", "support")),
+    Demo(
+        "support-chat", 5_000, ("billing", "support"), overrides={"keep_always": ["issue_credit"]}
+    ),
     Demo(
         "coding-agent",
         12_000,
         ("coding", "incident"),
         {31: "The digest must keep to Chicago time, whatever else the fix changes"},
+        {"standing_notes": ["Never restart the production workers. Ask the person on call."]},
     ),
 )
 

@@ -31,5 +31,6 @@ def test_every_dialect_has_a_route_and_a_setting_for_its_upstream(dialect):
 def test_no_code_outside_the_dialects_asks_which_one_it_has():
     member = rf"""(Dialect\.[A-Z]|["']({"|".join(Dialect)})["'])"""
     comparison = re.compile(rf"(\bis|\bis not|[=!]=|\bcase) {member}")
-    sources = [p for p in Path(ctxgc.__file__).parent.rglob("*.py") if p.parent.name != "dialects"]
+    exempt = ("dialects", "launch")  # an agent's own settings name providers in the same words
+    sources = [p for p in Path(ctxgc.__file__).parent.rglob("*.py") if p.parent.name not in exempt]
     assert [path for path in sources if comparison.search(path.read_text())] == []

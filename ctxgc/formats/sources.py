@@ -1,31 +1,32 @@
-"""Find files in folders, zip archives and gzip. No name from an archive is used as a path."""
+"""Find files in folders and archives. No name from an archive is used as a path."""
 
-import gzip
-import lzma
 import os
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
-from typing import IO, cast
+from typing import IO
 
 from ctxgc.errors import BadInput
+from ctxgc.formats import packing
 from ctxgc.formats.files import CHUNK_BYTES, unreadable
+from ctxgc.formats.packing import Member, archive_errors_as_bad_input
 
 MAX_FILE_BYTES = 64 * 2**30
 MAX_EXPANSION = 500
 # Any archive may unpack to this much, however small it is.
 MIN_UNPACK_LIMIT = 128 * 2**20
-MAX_MEMBERS = 200_000
 MAX_ARCHIVE_DEPTH = 3
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".md", ".zip", ".gz")
-UNSUPPORTED_FILE = f"not a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file"
+SUFFIXES = (
+    *(".json", ".jsonl", ".ndjson", ".md", ".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tzst"),
+    *(compression.suffix for compression in packing.COMPRESSIONS),
+)
+UNSUPPORTED_FILE = "not named as JSON, Markdown or an archive"
 # What the exports of ChatGPT and Claude.ai, Claude Code and Cline keep beside their conversations.
 _METADATA_FILES = (
     *("user.json", "users.json", "user_settings.json", "projects.json", "memories.json"),
@@ -34,8 +35,6 @@ _METADATA_FILES = (
     *("*.meta.json", "sessions-index.json"),
     *("ui_messages.json", "task_metadata.json", "context_history.json", "history_item.json"),
 )
-_ZIP_MAGIC, _GZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06"), b"\x1f\x8b"
-_TAR_MAGIC, _TAR_MAGIC_OFFSET = (b"ustar\x0000", b"ustar  \x00"), 257
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +46,7 @@ class InputFile:
     wanted: bool = True
     optional: bool = False  # it is no error if this file holds no conversation
     busy: bool = False  # an agent may be in the middle of writing a reply to it
+    partial: bool = False  # it is an archive that breaks off after some of its files
     subfolders: tuple[str, ...] = ()  # below the folder or archive that was given
 
     @classmethod
@@ -130,50 +130,89 @@ class _Unpacker:
             raise BadInput(f"it unpacks to over {MAX_EXPANSION} times its size, the limit")
 
     def sources(self, file: InputFile, stream: IO[bytes], depth: int = 0) -> Iterator[FileContent]:
-        with _archive_errors_as_bad_input():
-            start = stream.read(4)
-            stream.seek(0)
-            if not start.startswith((*_ZIP_MAGIC, _GZIP_MAGIC)):
-                yield FileContent(file, _reject_tar(self._chunks(stream)))
+        with archive_errors_as_bad_input():
+            start = packing.first_bytes(stream)
+            compression = packing.compression_of(start)
+            if not (compression or packing.is_tar(start) or packing.is_zip(start)):
+                yield FileContent(file, self._chunks(stream))
             elif depth == MAX_ARCHIVE_DEPTH:
                 raise BadInput(f"archives are nested more than {MAX_ARCHIVE_DEPTH} deep")
-            elif start.startswith(_GZIP_MAGIC):
-                with gzip.GzipFile(fileobj=stream, mode="rb") as inner:
-                    plain = replace(file, name=file.name.removesuffix(".gz"))
-                    yield from self.sources(plain, cast(IO[bytes], inner), depth + 1)
-            elif depth:
-                with tempfile.TemporaryFile() as copy:  # seeking in packed data is slow
-                    copy.writelines(self._chunks(stream))
-                    yield from self._members(file, copy, depth + 1)
+            elif compression:
+                with compression.open(stream) as inner:
+                    if packing.is_tar(packing.first_bytes(inner)):  # one level, as zip is
+                        yield from self._tar(file, inner, depth + 1, packed=True)
+                    else:
+                        plain = replace(file, name=file.name.removesuffix(compression.suffix))
+                        yield from self.sources(plain, inner, depth + 1)
+            elif packing.is_tar(start):
+                yield from self._tar(file, stream, depth + 1, packed=bool(depth))
             else:
-                yield from self._members(file, stream, depth + 1)
+                yield from self._zip(file, stream, depth + 1, packed=bool(depth))
 
-    def _members(self, outer: InputFile, stream: IO[bytes], depth: int) -> Iterator[FileContent]:
-        with zipfile.ZipFile(stream) as archive:
-            if len(archive.infolist()) > MAX_MEMBERS:
-                raise BadInput(f"it holds more than the limit of {MAX_MEMBERS:,} files")
-            members = [
-                (InputFile.found_in_folder(f"{outer.where}/{path}", inner), member)
-                for path, inner, member in _visible_members(archive.infolist())
-            ]
-            if not any(file.wanted for file, _ in members):
-                raise BadInput("the archive holds no JSON or Markdown file")
-            self.check(sum(member.file_size for file, member in members if file.wanted))
-            for file, member in members:
+    def _zip(
+        self, file: InputFile, stream: IO[bytes], depth: int, *, packed: bool
+    ) -> Iterator[FileContent]:
+        with ExitStack() as stack:
+            if packed:  # seeking in packed data is slow
+                chunks, stream = self._chunks(stream), stack.enter_context(tempfile.TemporaryFile())
+                stream.writelines(chunks)
+            members = packing.zip_members(stack.enter_context(zipfile.ZipFile(stream)))
+            yield from self._members(file, members, depth)
+
+    def _tar(
+        self, file: InputFile, stream: IO[bytes], depth: int, *, packed: bool
+    ) -> Iterator[FileContent]:
+        """Unlike a zip archive, one that is cut off still has the files that came before."""
+        fault = ""
+        with ExitStack() as stack:
+            if packed:
+                chunks, stream = self._chunks(stream), stack.enter_context(tempfile.TemporaryFile())
                 try:
-                    if not file.wanted:
-                        raise BadInput(UNSUPPORTED_FILE)
-                    if member.flag_bits & 1:
-                        raise BadInput("it is protected by a password; unpack it first")
-                    with _archive_errors_as_bad_input(), archive.open(member) as inner:
-                        yield from self.sources(file, inner, depth)
+                    stream.writelines(chunks)
                 except BadInput as error:
-                    yield FileContent.failing(file, error)
+                    if (fault := error.cause) != packing.CUT_OFF:
+                        raise
+            members, whole = packing.tar_members(stream)
+            fault = fault or ("" if whole else packing.DAMAGED)
+            yield from self._members(file, members, depth, fault, counted=packed)
+
+    def _members(
+        self,
+        outer: InputFile,
+        members: list[Member],
+        depth: int,
+        fault: str = "",
+        *,
+        counted: bool = False,
+    ) -> Iterator[FileContent]:
+        """`counted` says that their bytes have been counted towards the limit already."""
+        files = [
+            (InputFile.found_in_folder(f"{outer.where}/{path}", path), member)
+            for path, member in _visible_members(members)
+        ]
+        sizes = [member.size for file, member in files if file.wanted and not member.link]
+        if not sizes:
+            raise BadInput(fault or "the archive holds no JSON or Markdown file")
+        self._bytes_left += sum(sizes) * counted
+        self.check(sum(sizes))
+        for file, member in files:
+            try:
+                if member.link:
+                    raise BadInput("it is a link or a device, and not a file")
+                if member.refusal or not file.wanted:
+                    raise BadInput(member.refusal if file.wanted else UNSUPPORTED_FILE)
+                with archive_errors_as_bad_input(), member.open() as inner:
+                    yield from self.sources(file, inner, depth)
+            except BadInput as error:
+                failed = replace(file, optional=file.optional or member.link)
+                yield FileContent.failing(failed, error)
+        if fault:
+            yield FileContent.failing(replace(outer, partial=True), BadInput(fault))
 
     def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:
         # Unlike `read`, `read1` returns the data before the cut in a truncated archive.
         read = getattr(stream, "read1", stream.read)
-        with _archive_errors_as_bad_input():
+        with archive_errors_as_bad_input():
             while chunk := read(CHUNK_BYTES):
                 self.check(len(chunk))
                 self._bytes_left -= len(chunk)
@@ -181,49 +220,18 @@ class _Unpacker:
                 yield chunk
 
 
-def _reject_tar(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Refuse a tar archive, whose logs would be read as one log with damaged lines in it."""
-    first = next(chunks, b"")
-    if first.startswith(_TAR_MAGIC, _TAR_MAGIC_OFFSET):
-        raise BadInput("it is a tar archive; unpack it first, and import the folder")
-    yield first
-    yield from chunks
-
-
-def _visible_members(
-    members: list[zipfile.ZipInfo],
-) -> list[tuple[PurePosixPath, PurePosixPath, zipfile.ZipInfo]]:
-    """The members that aren't hidden, each with its path, whole and below the shared folder.
-
-    A folder that holds them all, like `.claude`, hides none.
-    """
+def _visible_members(members: list[Member]) -> list[tuple[PurePosixPath, Member]]:
+    """The members that aren't hidden. A folder that holds them all, like `.claude`, hides none."""
     files = [
         (path, member)
         for member in members
-        if not (name := member.filename.replace("\\", "/")).endswith("/")
+        if not (name := member.name.replace("\\", "/")).endswith("/")
         and "__MACOSX" not in (path := PurePosixPath(name)).parts
+        and not path.name.startswith("._")  # macOS's tar puts one beside each file and folder
     ]
     levels = zip(*(path.parent.parts for path, _ in files), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    return [
-        (path, PurePosixPath(*path.parts[shared:]), member)
-        for path, member in files
-        if not _is_hidden(path.parts[shared:])
-    ]
-
-
-@contextmanager
-def _archive_errors_as_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except EOFError:
-        raise BadInput("the archive is cut off") from None
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, ValueError):
-        raise BadInput("the archive is damaged or cut off") from None
-    except NotImplementedError:
-        raise BadInput("it is packed in a way that can't be read; unpack it first") from None
-    except OSError as error:
-        raise unreadable(error) from None
+    return [(path, member) for path, member in files if not _is_hidden(path.parts[shared:])]
 
 
 def _is_hidden(names: tuple[str, ...]) -> bool:

@@ -128,8 +128,9 @@ def _read(
     except Purged as error:
         yield ImportProblem.of(file, "", str(error), failed=True)
     except BadInput as error:
-        failed = bool(held) or not file.optional
-        yield ImportProblem.of(file, error.place, error.cause, failed=failed, partial=bool(held))
+        partial = bool(held) or file.partial
+        failed = partial or not file.optional
+        yield ImportProblem.of(file, error.place, error.cause, failed=failed, partial=partial)
     if held:
         resent = _resent(file, held, importer, openings, alone=alone)
         if alone and not held.id:

@@ -2,7 +2,7 @@
 
 import { causeOf } from "./notices.js";
 
-const WANTED = /\.(json|jsonl|ndjson|md|zip|gz)$/i;
+const WANTED = /\.(json|jsonl|ndjson|md|zip|tar|tgz|tbz2|txz|tzst|gz|bz2|xz|zst)$/i;
 const form = document.getElementById("drop");
 const sending = document.getElementById("sending");
 const unsent = document.getElementById("unsent");
@@ -70,7 +70,7 @@ async function enqueueFolder(folder) {
     if (WANTED.test(file.name)) enqueue([file], path);
     else others += 1;
   }
-  if (others) fail(`Left out ${others} of the files in ${folder.name}: not JSON, Markdown, zip or gzip.`);
+  if (others) fail(`Left out ${others} of the files in ${folder.name}: not JSON, Markdown or an archive.`);
 }
 
 form.elements.file.addEventListener("change", ({ target }) => {

@@ -1,6 +1,8 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import sys
 import tarfile
 import time
@@ -8,7 +10,7 @@ import zipfile
 
 import pytest
 
-from ctxgc.formats import sources
+from ctxgc.formats import packing, sources
 from ctxgc.imports.watch import BYTES_PER_COOLDOWN_SECOND, FileWatcher
 from ctxgc.models import Session
 from tests.build import assistant, user
@@ -24,13 +26,20 @@ def zipped(members):
     return buffer.getvalue()
 
 
-def tarred(*names):
+def tarred(members):
+    """A member with a string for its content is a link to that path."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for member in map(tarfile.TarInfo, names):
-            member.size = len(LINES * 2)
-            archive.addfile(member, io.BytesIO(LINES * 2))
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(data, str):
+                member.type, member.linkname, data = tarfile.SYMTYPE, data, b""
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()
+
+
+TAR = tarred({"./._.a": b"x", "./.a/log.jsonl": LINES, "./.a/b.json": "log.jsonl", ".a/c": b"x"})
 
 
 @pytest.mark.parametrize(
@@ -41,8 +50,11 @@ def tarred(*names):
         zipped({"../../log.jsonl": LINES, "user.json": b"{}", "photo.png": b"x"}),
         zipped({"inner.zip": zipped({"log.jsonl.gz": gzip.compress(LINES)})}),
         zipped({".codex/log.jsonl": LINES, ".codex/.old.jsonl": LINES, "__MACOSX/._a": b"x"}),
+        *(pack(TAR) for pack in (bytes, gzip.compress, bz2.compress, lzma.compress)),
+        packing.zstd.compress(LINES),
+        zipped({"a.tgz": gzip.compress(tarred({"log.jsonl.gz": gzip.compress(LINES)}))}),
     ],
-    ids=["plain", "gzip", "zip", "nested", "hidden folder"],
+    ids=["plain", "gzip", "zip", "nested", "hidden", "tar", "tgz", "tbz2", "txz", "zst", "mixed"],
 )
 @pytest.mark.parametrize("piped", [False, True])
 def test_a_packed_file_imports_like_a_plain_one(ctxgc, tmp_path, monkeypatch, data, piped):
@@ -60,12 +72,18 @@ def test_a_packed_file_imports_like_a_plain_one(ctxgc, tmp_path, monkeypatch, da
         (gzip.compress(gzip.compress(gzip.compress(gzip.compress(LINES)))), "nested more than 3"),
         (zipped({"a.json": LINES})[:-30], "damaged or cut off"),
         (zipped({"a.png": b"x"}), "holds no JSON"),
-        (gzip.compress(tarred("a.jsonl", "b.jsonl")), "a tar archive; unpack it"),
+        (tarred({"a.png": b"x"}), "holds no JSON"),
+        (bz2.compress(tarred({"a.json": LINES, "b": bytes(3_000_000)})), "to over 500 times"),
+        (tarred(dict.fromkeys(["a.json", "b.json", "c.json"], LINES)), "limit of 2 files"),
+        (b"x" + TAR[1:], "damaged"),
+        (tarred({"a" * 2**20 + ".json": LINES}), "damaged"),
+        (bz2.compress(LINES)[:10] + LINES, "damaged"),
     ],
-    ids=range(6),
+    ids=range(11),
 )
 def test_a_bad_archive_is_refused_in_one_line(ctxgc, tmp_path, monkeypatch, data, cause):
     monkeypatch.setattr(sources, "MIN_UNPACK_LIMIT", 1_000)
+    monkeypatch.setattr(packing, "MAX_MEMBERS", 2)
     (path := tmp_path / "log").write_bytes(data)
     result = ctxgc("import", path)
     assert (result.status, result.err.count("\n"), Session.objects.count()) == (1, 1, 0)
@@ -122,14 +140,30 @@ CHATS = [{"messages": [user(f"Question {n}"), assistant("Héllo")]} for n in ran
         "\n".join(map(json.dumps, CHATS)).encode(),
         "\n".join(json.dumps(chat, indent=1) for chat in CHATS).encode(),
         gzip.compress(json.dumps(CHATS).encode(), compresslevel=0),
+        tarred({"a.json": json.dumps(CHATS).encode()}),
+        gzip.compress(tarred({"a.json": json.dumps(CHATS).encode()}), compresslevel=0),
     ],
-    ids=["list", "indented list", "lines", "joined files", "gzip"],
+    ids=["list", "indented list", "lines", "joined files", "gzip", "tar", "tgz"],
 )
 def test_a_file_that_is_cut_off_keeps_what_was_read_and_fails(ctxgc, tmp_path, data):
     (path := tmp_path / "log").write_bytes(data[: data.index(b"Question 5")])
     result = ctxgc("import", path, "--json")
     assert (result.status, len(result.json["sessions"]), Session.objects.count()) == (1, 5, 5)
     assert "cut off (partly read)" in result.err
+
+
+@pytest.mark.parametrize("length", [1024, 1100])
+def test_a_tar_archive_that_is_cut_off_between_files_says_so(ctxgc, tmp_path, length):
+    (path := tmp_path / "log").write_bytes(tarred({"a.json": LINES, "b.json": LINES})[:length])
+    result = ctxgc("import", path)
+    assert (result.status, Session.objects.count()) == (1, 1)
+    assert "cut off (partly read)" in result.err
+
+
+def test_a_compressed_tar_archive_counts_once_towards_the_limit(ctxgc, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_FILE_BYTES", 150_000)
+    (path := tmp_path / "log").write_bytes(gzip.compress(tarred({"a.json": LINES.ljust(100_000)})))
+    assert ctxgc("import", path).status == 0
 
 
 def test_lines_that_end_in_half_a_character_are_cut_off_too(ctxgc, tmp_path):

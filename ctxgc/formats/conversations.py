@@ -46,14 +46,12 @@ def read_conversations(
     return conversations
 
 
-def read_source(
-    source: FileContent, *, growing: bool = False
-) -> Iterator[ParsedConversation | Archive | Skipped]:
+def read_source(source: FileContent) -> Iterator[ParsedConversation | Archive | Skipped]:
     """Yield what the file holds. If that is only errors, yield nothing and raise BadInput."""
     skipped: list[Skipped] = []
-    found_any = False
+    found_any = bool(source.bookmark and source.bookmark.offset)
     try:
-        for found in _read(JsonStream(decode(source.chunks)), skipped, growing):
+        for found in _read(source, skipped):
             if isinstance(found, Skipped):
                 if not (found.harmless and source.file.busy):  # a busy file's counts aren't final
                     skipped.append(found)
@@ -77,8 +75,11 @@ def read_source(
 
 
 def _read(
-    stream: JsonStream, skipped: list[Skipped], growing: bool
+    source: FileContent, skipped: list[Skipped]
 ) -> Iterator[ParsedConversation | Archive | Skipped]:
+    bookmark, growing = source.bookmark, source.file.busy
+    resumed = bookmark.line if bookmark and bookmark.offset else None
+    stream = JsonStream(decode(source.chunks), resumed)
     if not stream.looks_like_json():
         texts = stream.texts()
         start = next(texts)
@@ -88,14 +89,20 @@ def _read(
             raise BadInput(UNKNOWN_FORMAT)
         yield from found
         return
+
+    def read(records: Iterator[FileRecord]) -> Iterator[ParsedConversation | Archive | Skipped]:
+        first = next(records, None)
+        if first and archive.detect(first.value):
+            yield archive.parse(first, records)
+        elif first:
+            yield from read_records(chain([first], records))
+        elif not (skipped or growing or resumed):
+            raise BadInput("it holds no messages")
+
     records = _good_records(stream.records(growing=growing), skipped)
-    first = next(records, None)
-    if first and archive.detect(first.value):
-        yield archive.parse(first, records)
-    elif first:
-        yield from read_records(chain([first], records))
-    elif not (skipped or growing):
-        raise BadInput("it holds no messages")
+    yield from bookmark.resume(records, read) if bookmark else read(records)
+    if bookmark and stream.ends_early:
+        bookmark.finished = False  # the rest of that value may yet be written
 
 
 def _good_records(

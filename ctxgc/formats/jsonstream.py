@@ -26,14 +26,19 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 class JsonStream:
-    def __init__(self, texts: Iterator[str]) -> None:
+    def __init__(self, texts: Iterator[str], lines_from: int | None = None) -> None:
+        """With `lines_from`, the text is known to be JSON Lines, and starts at that line."""
         self._texts = texts
+        self._is_lines = lines_from is not None
         self._buffer, self._offset = "", 0
-        self._line, self._column = 1, 1
+        self._line, self._column = lines_from or 1, 1
         self._fatal_error: BadInput | None = None
+        self.ends_early = False  # reading stopped before the end of a value
 
     def looks_like_json(self) -> bool:
         """Guess from the start of the text. A log whose head was cut off may start mid-line."""
+        if self._is_lines:
+            return True
         self._read(LOOKAHEAD_CHARS)
         first = self._buffer[self._after_gap() :][:1]
         if not first and not self._read(1):
@@ -50,14 +55,16 @@ class JsonStream:
     def records(self, *, growing: bool = False) -> Iterator[FileRecord | Skipped]:
         """A file that is `growing` may end in the middle of a value."""
         for found in self._records():
+            self.ends_early |= isinstance(found, Skipped) and found.cut
             cut = isinstance(found, Skipped) and found.reason == CUT_OFF
             if not (cut and (growing or self._fatal_error)):
                 yield found
         if self._fatal_error:
+            self.ends_early = True
             yield Skipped(f"line {self._line}", self._fatal_error.cause, cut=True)
 
     def _records(self) -> Iterator[FileRecord | Skipped]:
-        if self._peek() == "[" and not self._matches_ahead(_LINES_OF_LISTS):
+        if not self._is_lines and self._peek() == "[" and not self._matches_ahead(_LINES_OF_LISTS):
             try:
                 yield from self._items()
             except BadInput as error:
@@ -81,7 +88,7 @@ class JsonStream:
         self._advance(self._offset + 1)
 
     def _values(self) -> Iterator[FileRecord | Skipped]:
-        first, lines = True, False
+        first, lines = not self._is_lines, self._is_lines
         while self._peek():
             line = self._line
             try:

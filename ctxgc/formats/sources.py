@@ -13,6 +13,7 @@ from typing import IO
 
 from ctxgc.errors import BadInput
 from ctxgc.formats import packing
+from ctxgc.formats.bookmark import Bookmark
 from ctxgc.formats.files import CHUNK_BYTES, unreadable
 from ctxgc.formats.packing import Member, archive_errors_as_bad_input
 
@@ -64,6 +65,7 @@ class FileContent:
 
     file: InputFile
     chunks: Iterator[bytes]
+    bookmark: Bookmark | None = None  # if there is one, the chunks start at it
 
     @classmethod
     def failing(cls, file: InputFile, error: BadInput) -> "FileContent":

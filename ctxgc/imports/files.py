@@ -12,6 +12,7 @@ from django.db.models import F, Q
 from ctxgc.engine.plain_text import shorten
 from ctxgc.errors import BadInput, Purged, Refused
 from ctxgc.formats.archive import Archive
+from ctxgc.formats.bookmark import Bookmark
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.hash_chain import chain_hashes, content_hash, identify
 from ctxgc.formats.jsontext import dumps
@@ -20,6 +21,7 @@ from ctxgc.formats.titles import title_from
 from ctxgc.formats.values import Json, ParsedConversation, Skipped
 from ctxgc.imports.adoption import adopt_children
 from ctxgc.imports.archives import unpack
+from ctxgc.imports.duplicates import DuplicateFinder
 from ctxgc.models import Session, Summary, User
 from ctxgc.models.token import UserInProject, owner_fields, project_name_of
 from ctxgc.sessions.actor import Actor
@@ -68,6 +70,7 @@ class ImportProblem:
     reason: str
     failed: bool = False  # a file gave nothing or broke off, or a conversation was not stored
     partial: bool = False  # some of the file's content is missing, though the rest was read
+    harmless: bool = False  # only bookkeeping or the like was left out
 
     @property
     def entry(self) -> Json:
@@ -79,21 +82,24 @@ class ImportProblem:
 
 
 def import_sources(
-    sources: Iterable[FileContent], importer: Importer, *, growing: bool = False
+    sources: Iterable[FileContent], importer: Importer
 ) -> Iterator[Imported | ImportProblem]:
-    """Each result comes once it is stored. Files that are `growing` may end in half a line."""
-    batch: list[tuple[InputFile, Resent]] = []
+    """Each result comes once it is stored."""
+    batch: list[tuple[InputFile, Resent, DuplicateFinder]] = []
     messages = chars = 0
     screen = hooks.screen(None, project_name_of(importer.owner))
     for source in sources:
-        for found in _read(source, importer, growing):
+        # A log's conversations come again at each reading, while a list's go on from the last.
+        earlier = source.bookmark if source.bookmark and not source.bookmark.records else Bookmark()
+        duplicates = DuplicateFinder(earlier.sessions)
+        for found in _read(source, importer, earlier.openings):
             if isinstance(found, ImportProblem):  # its reason may quote the file
                 where, reason = screen.scrub_label([found.where, found.reason])
                 found = replace(found, where=where, reason=reason)
             if not isinstance(found, Resent):
                 yield found
                 continue
-            batch.append((source.file, found))
+            batch.append((source.file, found, duplicates))
             messages += len(found.identities)
             chars += sum(len(p.text) for r in found.conversation.messages for p in r.message.parts)
             if messages >= BATCH_MESSAGES or chars >= BATCH_CHARS:
@@ -104,19 +110,16 @@ def import_sources(
 
 
 def _read(
-    source: FileContent, importer: Importer, growing: bool
+    source: FileContent, importer: Importer, openings: Counter[str]
 ) -> Iterator[Resent | Imported | ImportProblem]:
     file = source.file
-    openings: Counter[str] = Counter()
     held: ParsedConversation | None = None  # its title depends on whether another follows
-    alone = True
+    alone = not openings
     try:
-        for found in read_source(source, growing=growing):
+        for found in read_source(source):
             if isinstance(found, Skipped):
-                partial = not found.harmless
-                yield ImportProblem.of(
-                    file, found.place, found.reason, failed=found.cut, partial=partial
-                )
+                flags = {"partial": not found.harmless, "harmless": found.harmless}
+                yield ImportProblem.of(file, found.place, found.reason, failed=found.cut, **flags)
                 continue
             if isinstance(found, Archive):
                 yield _unpack(found, importer)
@@ -172,29 +175,39 @@ def _resent(
 
 
 def _store_all(
-    batch: list[tuple[InputFile, Resent]], importer: Importer
+    batch: list[tuple[InputFile, Resent, DuplicateFinder]], importer: Importer
 ) -> list[Imported | ImportProblem]:
     with larger_sqlite_cache(), transaction.atomic():
         lock_owner(importer.owner)
-        results = [_store(file, resent, importer) for file, resent in batch]
+        results = [result for each in batch for result in _store(*each, importer)]
         imported = [result for result in results if isinstance(result, Imported)]
         adopt_children(importer.owner, [each.session for each in imported])
         importer.on_stored(imported)
     return results
 
 
-def _store(file: InputFile, resent: Resent, importer: Importer) -> Imported | ImportProblem:
+def _store(
+    file: InputFile, resent: Resent, duplicates: DuplicateFinder, importer: Importer
+) -> list[Imported | ImportProblem]:
     try:
         if parent := parent_with(resent.owner, resent.columns.get("parent_key")):
             resent = replace(resent, title=screened_title(resent, hooks.screen(parent)))
-        imported = _catch_up(resent, importer)
-        _inherit_summary(imported.session, resent)
+        duplicate = duplicates.find(resent, importer.setup)
+        if duplicate and duplicate.equal:
+            imported = Imported(duplicate.session, 0)
+        else:
+            imported = _catch_up(resent, importer)
+            _inherit_summary(imported.session, resent)
     except Purged as error:
-        return ImportProblem.of(file, "", str(error))  # its title was purged with it
+        return [ImportProblem.of(file, "", str(error))]  # its title was purged with it
     except Refused as error:
         title = screened_title(resent, hooks.screen(None, project_name_of(resent.owner)))
-        return ImportProblem.of(file, shorten(title, 60), str(error), failed=True)
-    return imported
+        return [ImportProblem.of(file, shorten(title, 60), str(error), failed=True)]
+    duplicates.taken.add(imported.session.id)
+    if not duplicate:
+        return [imported]
+    where = hooks.screen(duplicate.session.id).scrub_label(file.where)
+    return [imported, ImportProblem(where, duplicate.reason)]
 
 
 def _catch_up(resent: Resent, importer: Importer) -> Imported:

@@ -11,6 +11,7 @@ from ctxgc.imports.files import Importer, ImportProblem, import_sources
 from ctxgc.models import Session
 from ctxgc.sessions.edit import edit_part
 from ctxgc.sessions.history import export_json
+from ctxgc.sessions.setup import Setup
 from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, assistant, part, sent, system, user
 
@@ -19,12 +20,13 @@ OKS = [user("ok"), assistant("ok"), user("ok")]
 
 @pytest.fixture
 def load(owner, tmp_path):
-    def load(content):
-        path = tmp_path / "log.json"
+    def load(content, name="log.json", **setup):
+        path = tmp_path / name
         path.write_text(json.dumps(content))
         return list(
             import_sources(
-                unpack_file(InputFile("log", path.name), path), Importer(owner, OPERATOR)
+                unpack_file(InputFile("log", path.name), path),
+                Importer(owner, OPERATOR, Setup(**setup)),
             )
         )
 
@@ -51,6 +53,48 @@ def test_two_equal_conversations_in_one_file_stay_two(load):
     for _ in range(2):
         load([{"messages": OKS}, {"messages": OKS}])
     assert Session.objects.count() == 2
+
+
+def test_a_conversation_under_another_name_is_reported_and_not_added(load):
+    (first,) = load([system("Be kind."), *OKS])
+    again, report = load([system("Be kind."), *OKS], "log (1).json")
+    assert (again.session, again.added, Session.objects.count()) == (first.session, 0, 1)
+    assert first.session.id in report.reason
+    assert not (report.failed or report.partial)
+
+
+def test_equal_conversations_in_a_copy_each_need_a_session_of_their_own(load):
+    load([{"messages": OKS}])
+    for name in ("copy.json", "copy.json", "third.json"):
+        results = load([{"messages": OKS}] * 2, name)
+        sessions = {each.session for each in results if not isinstance(each, ImportProblem)}
+        assert len(sessions) == Session.objects.count() == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "setup"),
+    [
+        ([system("Be brief."), *OKS], {}),
+        (OKS, {}),
+        ([system("Be kind."), OKS[0], OKS[1] | {"reasoning_content": "Hm."}, OKS[2]], {}),
+        ({"messages": [system("Be kind."), *OKS], "reward": 1}, {}),
+        ([system("Be kind."), *OKS], {"budget": 5000}),
+        ([system("Be kind."), *OKS, assistant("More")], {}),
+    ],
+    ids=["system text", "no system text", "reasoning", "field", "budget", "longer"],
+)
+def test_a_copy_that_differs_is_kept_and_reported_once(load, content, setup):
+    (first,) = load([system("Be kind."), *OKS])
+    second, report = load(content, "copy.json", **setup)
+    assert second.session != first.session
+    assert first.session.id in report.reason
+    assert [each.added for each in load(content, "copy.json", **setup)] == [0]
+
+
+def test_a_shared_opening_or_another_id_is_no_copy(load):
+    load(OKS[:1], "a.json")
+    assert [each.added for each in load(OKS, "b.json")] == [3]
+    assert [each.added for each in load({"id": "c", "messages": OKS}, "c.json")] == [3]
 
 
 def test_conversations_keep_their_sessions_when_others_are_put_before_them(load):

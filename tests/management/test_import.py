@@ -116,7 +116,7 @@ def test_a_large_watched_file_rests_between_readings_and_a_small_one_does_not(
         for name in ("large.jsonl", "small.jsonl"):
             with (tmp_path / name).open("ab") as log:
                 log.write(LINES)
-        return [path.stem for _, path in watch.changed()]
+        return [source.file.name.removesuffix(".jsonl") for source in watch.changed()]
 
     assert list(map(changed_at, (0, 2, 3))) == [["large", "small"], ["small"], ["large", "small"]]
 

@@ -99,8 +99,7 @@ class Command(base.Command):
         watch = FileWatcher(paths)
         reported: set[ImportProblem] = set()
         while True:
-            sources = (source for found in watch.changed() for source in unpack_file(*found))
-            for result in import_sources(sources, importer, growing=True):
+            for result in import_sources(watch.changed(), importer):
                 if isinstance(result, ImportProblem) and result not in reported:
                     reported.add(result)
                     _report(result)

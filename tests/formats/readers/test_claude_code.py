@@ -3,7 +3,6 @@ import os
 
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.hash_chain import chain_hashes
-from ctxgc.formats.sources import unpack_file
 from ctxgc.formats.values import ParsedConversation
 from ctxgc.imports.watch import FileWatcher
 from tests.formats.readers.reading import conversations, faults, notes, one, outline, payloads
@@ -79,8 +78,7 @@ def test_a_watched_reply_waits_until_its_file_is_quiet(tmp_path):
     watch = FileWatcher([tmp_path])
 
     def lengths():
-        sources = (source for changed in watch.changed() for source in unpack_file(*changed))
-        found = (each for source in sources for each in read_source(source, growing=True))
+        found = (each for source in watch.changed() for each in read_source(source))
         return [len(each.messages) for each in found if isinstance(each, ParsedConversation)]
 
     assert (lengths(), lengths()) == ([6], [])

@@ -1,0 +1,92 @@
+"""Recognising a conversation that has no id, and came in before under another file name."""
+
+from dataclasses import dataclass, replace
+
+from ctxgc.models import Session
+from ctxgc.models.token import owner_fields
+from ctxgc.sessions.lookups import batches, get_session
+from ctxgc.sessions.resending.identity import MAX_CANDIDATES
+from ctxgc.sessions.resending.instructions import changed_system_text
+from ctxgc.sessions.resending.keys import IMPORT_PREFIX, key_forms
+from ctxgc.sessions.resending.matching import Relation, find
+from ctxgc.sessions.resending.request import Resent
+from ctxgc.sessions.setup import Setup
+
+
+@dataclass(frozen=True, slots=True)
+class Duplicate:
+    session: Session
+    reason: str
+    equal: bool = False  # another session would hold nothing that this one lacks
+
+
+class DuplicateFinder:
+    """For one file. A session stands for one of its conversations, so two equal ones stay two."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self.taken = taken  # the sessions that the file's conversations have so far
+        self._exhausted: set[str] = set()  # hashes whose sessions are all taken
+
+    def find(self, resent: Resent, asked: Setup) -> Duplicate | None:
+        """An imported session whose messages are the conversation's, or the start of them."""
+        if resent.conversation.id or not resent.hashes:
+            return None
+        own = Session.objects.filter(**owner_fields(resent.owner))
+        if own.filter(key__in=key_forms(resent.key)).exists():
+            return None
+        spare = self._spare_sessions(resent)
+        same = [get_session(id) for id in spare.pop(resent.hashes[-1], [])[:MAX_CANDIDATES]]
+        for session in same:
+            if _has_settings(session, resent, asked) and _is_equal(session, resent):
+                reason = f"the same conversation is here as session {session.id}; not added again"
+                return Duplicate(session, reason, equal=True)
+        if same:
+            reason = f"session {same[0].id} has the same messages, with other settings or fields"
+            return Duplicate(same[0], f"{reason}; both are kept")
+        # An opening with no reply is what many conversations share.
+        answered = resent.hashes[resent.replies[0] :] if resent.replies else []
+        if start := next((spare[hash][0] for hash in reversed(answered) if hash in spare), None):
+            reason = f"it starts with all of session {start}; both are kept"
+            return Duplicate(get_session(start), reason)
+        return None
+
+    def _spare_sessions(self, resent: Resent) -> dict[str, list[str]]:
+        """Those that are not taken, oldest first, by the hash of their last message."""
+        # Only the hash is in the query, or SQLite goes through all the owner's sessions.
+        owner = owner_fields(resent.owner)
+        found: dict[str, list[str]] = {}
+        for hashes in batches(set(resent.hashes) - self._exhausted - {""}):
+            rows = Session.objects.filter(chain__in=hashes).values_list("id", "chain")
+            for id, chain in rows:
+                found.setdefault(chain, []).extend({id} - self.taken)
+        spare: dict[str, list[str]] = {}
+        for ids in batches(id for ids in found.values() for id in ids):
+            own = Session.objects.filter(id__in=ids, key__startswith=IMPORT_PREFIX, **owner)
+            for id, chain in own.order_by("appended").values_list("id", "chain"):
+                spare.setdefault(chain, []).append(id)
+        self._exhausted |= found.keys() - spare.keys()
+        return spare
+
+
+def _has_settings(session: Session, resent: Resent, asked: Setup) -> bool:
+    """Someone who asks for other settings wants to compare the two."""
+    return (
+        asked.policy in (None, session.policy.name)
+        and asked.budget in (None, session.budget)
+        and asked.model in (None, session.model)
+        and resent.parent in (None, session.parent_id)
+    )
+
+
+def _is_equal(session: Session, resent: Resent) -> bool:
+    """The hashes leave out system text, reasoning and the file's other fields."""
+    conversation = resent.conversation
+    if (session.message_count, session.envelope) != (len(resent.messages), conversation.envelope):
+        return False
+    found = find(replace(resent, key=session.key))
+    return bool(
+        found
+        and (found.relation, found.alignment.session.id) == (Relation.SAME, session.id)
+        and not changed_system_text(session, resent, found.alignment.ids)
+        and not conversation.summary
+    )

@@ -72,7 +72,8 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
         return HttpResponse()
     if user := redeem_login_link(secret):
         auth.login(request, user)
-        return sign_ins.remember_browser(redirect(settings.LOGIN_REDIRECT_URL), user.username)
+        page = safe_redirect_url(request, request.GET.get("next"), settings.LOGIN_REDIRECT_URL)
+        return sign_ins.remember_browser(HttpResponseRedirect(page), user.username)
     # Only bad links are throttled. A good one can't be guessed, and must work during an attack.
     begin_attempt(sign_ins.link_limits(request))
     minutes = LINK_LIFETIME.seconds // 60

@@ -60,7 +60,7 @@ class DuplicateFinder:
             for id, chain in rows:
                 found.setdefault(chain, []).extend({id} - self.taken)
         spare: dict[str, list[str]] = {}
-        for ids in batches(id for ids in found.values() for id in ids):
+        for ids in batches(id for each in found.values() for id in each):
             own = Session.objects.filter(id__in=ids, key__startswith=IMPORT_PREFIX, **owner)
             for id, chain in own.order_by("appended").values_list("id", "chain"):
                 spare.setdefault(chain, []).append(id)

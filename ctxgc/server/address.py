@@ -1,5 +1,7 @@
 """Where the server is reached, so that another process can print links to it."""
 
+from urllib.parse import quote
+
 from django.conf import settings
 from django.urls import reverse
 
@@ -12,8 +14,10 @@ def save_server_url(url: str) -> None:
     (settings.DATA_FOLDER / "address").write_text(url)
 
 
-def sign_in_url(server_url: str = "") -> str:
+def sign_in_url(server_url: str = "", page: str = "") -> str:
+    """`page` is the path that the link leads to, in place of the overview."""
     path = reverse("login-link", args=[create_login_link(get_or_create_admin())])
+    path += f"?next={quote(page)}" if page else ""
     return (_public_url() or server_url or _last_served_url()) + path
 
 

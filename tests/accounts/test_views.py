@@ -56,6 +56,10 @@ def test_a_link_signs_in_once(client, link):
     assert client.get("/").status_code == 302
 
 
+def test_a_link_leads_to_no_other_site(client, link):
+    assert client.get(f"{link}?next=//example.com/").url == "/"
+
+
 def test_head_neither_uses_a_link_up_nor_signs_in(client, link):
     assert client.head(link).status_code == 200
     assert client.get("/").status_code == 302

@@ -60,7 +60,7 @@ def test_a_conversation_under_another_name_is_reported_and_not_added(load):
     again, report = load([system("Be kind."), *OKS], "log (1).json")
     assert (again.session, again.added, Session.objects.count()) == (first.session, 0, 1)
     assert first.session.id in report.reason
-    assert not (report.failed or report.partial)
+    assert (report.failed, report.partial) == (False, False)
 
 
 def test_equal_conversations_in_a_copy_each_need_a_session_of_their_own(load):

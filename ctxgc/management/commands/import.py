@@ -16,8 +16,10 @@ from ctxgc.engine.pressure import Health
 from ctxgc.errors import BadInput, Refused
 from ctxgc.formats.sources import FileContent, InputFile, list_input_files, unpack_file
 from ctxgc.imports.files import Imported, Importer, ImportProblem, import_sources
+from ctxgc.imports.local import AgentLogs
 from ctxgc.imports.watch import FileWatcher
 from ctxgc.management import base
+from ctxgc.management.local_import import list_and_confirm, point_to_lab
 from ctxgc.management.report import printable
 from ctxgc.models.project import DEFAULT_PROJECT
 from ctxgc.models.token import UserInProject
@@ -37,11 +39,17 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
             "paths",
-            nargs="+",
+            nargs="*",
             type=Path,
             metavar="PATH",
             help="a file, a folder to search, or - for standard input",
         )
+        parser.add_argument(
+            "--local",
+            action="store_true",
+            help="find your Claude Code, Codex, Gemini CLI and opencode logs",
+        )
+        parser.add_argument("--yes", action="store_true", help="with --local, don't ask first")
         parser.add_argument("--policy", metavar="NAME", help="default for new sessions: tracing")
         base.add_budget_option(parser, "default: the model's window, less room for the reply")
         parser.add_argument("--model", metavar="NAME", help="default: the one that the file names")
@@ -55,7 +63,13 @@ class Command(base.Command):
             "--watch", action="store_true", help="go on importing what is written, until Ctrl-C"
         )
 
-    def handle(self, *, paths: list[Path], json: bool, watch: bool, **options: Any) -> None:
+    def handle(
+        self, *, paths: list[Path], json: bool, watch: bool, local: bool, **options: Any
+    ) -> None:
+        if local and (paths or watch):
+            raise Refused("--local takes no PATH and no --watch (see `ctxgc import --help`)")
+        if not (local or paths):
+            raise Refused("give a PATH to import, or --local (see `ctxgc import --help`)")
         setup = Setup(policy=options["policy"], budget=options["budget"], model=options["model"])
         if setup.policy is not None:
             get_policy(setup.policy)
@@ -70,6 +84,7 @@ class Command(base.Command):
         gc.set_threshold(PYTHON_GC_THRESHOLD)
         if watch:
             self.watch(paths, importer)
+        found = list_and_confirm(project.name, yes=options["yes"]) if local else []
         sessions: list[dict[str, Any]] = []
         skipped: list[dict[str, str]] = []
         failed = False
@@ -79,8 +94,11 @@ class Command(base.Command):
             disable=not sys.stderr.isatty(),
             redirect_stdout=sys.stdout.isatty(),
         ) as bar:
-            for result in import_sources(_sources(paths, bar), importer):
-                _report(result, quiet=json)
+            sources = _local_sources(found, bar) if local else _sources(paths, bar)
+            for result in import_sources(sources, importer):
+                # Nearly every agent's log has bookkeeping, and those notes would bury the faults.
+                if not (local and isinstance(result, ImportProblem) and result.harmless):
+                    _report(result, quiet=json)
                 if isinstance(result, ImportProblem):
                     failed |= result.failed
                     skipped.append(result.entry)
@@ -88,6 +106,10 @@ class Command(base.Command):
                     sessions.append(result.entry)
         if json:
             self.print_json({"sessions": sessions, "skipped": skipped})
+        if local and sessions:
+            sys.stdout.flush()
+            ids = list(dict.fromkeys(entry["id"] for entry in sessions))
+            point_to_lab(owner.user, ids, setup, changed=any(each["added"] for each in sessions))
         if failed or not sessions:
             sys.exit(1)
 
@@ -148,6 +170,14 @@ def _sources(paths: list[Path], bar: Progress) -> Iterator[FileContent]:
                 InputFile(str(path), path.name), BadInput("the folder has no files")
             )
         done += size
+
+
+def _local_sources(found: list[AgentLogs], bar: Progress) -> Iterator[FileContent]:
+    for each in found:
+        if each.fault:
+            yield FileContent.failing(InputFile(str(each.place), ""), BadInput(each.fault))
+    for log in bar.track([log for each in found for log in each.logs], description="Importing"):
+        yield from log.read()
 
 
 def _size(path: Path) -> int:

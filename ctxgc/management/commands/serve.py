@@ -43,6 +43,9 @@ class Command(base.Command):
         parser.add_argument(
             "--no-link", action="store_true", help="print no sign-in link, where output is logged"
         )
+        parser.add_argument(
+            "--page", default="", metavar="PATH", help="where that link leads, such as /lab/"
+        )
         parser.add_argument("--background", action="store_true", help=argparse.SUPPRESS)
 
     def handle(
@@ -53,6 +56,7 @@ class Command(base.Command):
         demo: bool,
         processes: int,
         no_link: bool,
+        page: str,
         background: bool,
         **_: Any,
     ) -> None:
@@ -81,7 +85,7 @@ class Command(base.Command):
             if not no_link:
                 minutes = LINK_LIFETIME.seconds // 60
                 self.tell(f"Sign in with this link, once and within {minutes} minutes:")
-                self.stdout.write(address.sign_in_url())
+                self.stdout.write(address.sign_in_url(page=page))
                 self.stdout.flush()
             # An open connection keeps SQLite's WAL files, which it needs to read on a full disk.
             if connection.vendor != "sqlite":

@@ -91,7 +91,7 @@ def tar_members(stream: IO[bytes]) -> tuple[list[Member], bool]:
     length = stream.seek(0, os.SEEK_END)
     stream.seek(0)
     archive = tarfile.TarFile(fileobj=cast(IO[bytes], _ShortReads(stream)), errors="replace")
-    members = []
+    members: list[Member] = []
     try:
         for count, entry in enumerate(archive, 1):
             _check_count(count)

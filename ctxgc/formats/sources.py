@@ -189,8 +189,8 @@ class _Unpacker:
     ) -> Iterator[FileContent]:
         """`counted` says that their bytes have been counted towards the limit already."""
         files = [
-            (InputFile.found_in_folder(f"{outer.where}/{path}", path), member)
-            for path, member in _visible_members(members)
+            (InputFile.found_in_folder(f"{outer.where}/{path}", inner), member)
+            for path, inner, member in _visible_members(members)
         ]
         sizes = [member.size for file, member in files if file.wanted and not member.link]
         if not sizes:
@@ -222,8 +222,11 @@ class _Unpacker:
                 yield chunk
 
 
-def _visible_members(members: list[Member]) -> list[tuple[PurePosixPath, Member]]:
-    """The members that aren't hidden. A folder that holds them all, like `.claude`, hides none."""
+def _visible_members(members: list[Member]) -> list[tuple[PurePosixPath, PurePosixPath, Member]]:
+    """The members that aren't hidden, each with its path, whole and below the shared folder.
+
+    A folder that holds them all, like `.claude`, hides none.
+    """
     files = [
         (path, member)
         for member in members
@@ -233,7 +236,11 @@ def _visible_members(members: list[Member]) -> list[tuple[PurePosixPath, Member]
     ]
     levels = zip(*(path.parent.parts for path, _ in files), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    return [(path, member) for path, member in files if not _is_hidden(path.parts[shared:])]
+    return [
+        (path, PurePosixPath(*path.parts[shared:]), member)
+        for path, member in files
+        if not _is_hidden(path.parts[shared:])
+    ]
 
 
 def _is_hidden(names: tuple[str, ...]) -> bool:

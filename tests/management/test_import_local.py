@@ -55,6 +55,15 @@ def codex(folder):
     write(folder / "history.jsonl", {"text": "Codex"})
 
 
+def gemini_cli(folder):
+    header, project = {"sessionId": "g", "projectHash": "p"}, folder / ".gemini/tmp/app"
+    said = {"id": "1", "type": "user", "content": "Gemini"}
+    write(project / "chats/session-1.jsonl", header, said)
+    old = header | {"sessionId": "h", "messages": [said | {"content": "Older"}]}
+    write(project / "chats/session-2.json", old)
+    write(project / "logs.json", [{"message": "Gemini"}])
+
+
 def opencode_database(path):
     """Returns the open connection, with its rows still in the write-ahead log."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,6 +89,7 @@ def opencode(folder):
 AGENTS = [
     (claude_code, ".claude", "CLAUDE_CONFIG_DIR"),
     (codex, ".codex", "CODEX_HOME"),
+    (gemini_cli, "", "GEMINI_CLI_HOME"),
     (opencode, ".local/share", "XDG_DATA_HOME"),
 ]
 
@@ -93,11 +103,11 @@ def test_each_agents_logs_are_found_and_left_as_they_were(ctxgc, home, monkeypat
     result = ctxgc("import", "--local", "--yes", "--json")
     assert (result.status, "bookkeeping" in result.err) == (0, False)
     assert dict(Session.objects.values_list("title", "parent__title")) == {
-        **dict.fromkeys(["Claude", "Codex", "Archived", "Database"]),
+        **dict.fromkeys(["Claude", "Codex", "Archived", "Gemini", "Older", "Database"]),
         "Child": "Claude",
         "Files": "Database",
     }
-    assert len(result.json["sessions"]) == 6
+    assert len(result.json["sessions"]) == 8
     assert before == {path: path.is_file() and path.read_bytes() for path in home.rglob("*")}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable, Sequence, Set
 
 from ctxgc.engine.heap import Heap, Ledger, LedgerName
 from ctxgc.engine.keep.authorship import Voice, without_harness
+from ctxgc.engine.keep.code_mode import script_output
 from ctxgc.engine.keep.note_text import LEDGER_HEADING, common_root
 from ctxgc.engine.keep.roots import conversation_of, shared_room
 from ctxgc.engine.keep.secrets import redact
@@ -68,9 +69,8 @@ class LedgerWriter:
                 continue
             if voice is Voice.OUTPUT and part.text.startswith(("{", "[")):
                 names = names - set(_JSON_KEY.findall(part.text))  # JSON keys are not names
-            if part.kind is Kind.TOOL_RESULT and part.text.endswith("</system-reminder>"):
-                # Claude Code adds its reminders to results, with figures that change at each turn.
-                names = names & heap.names_in(without_harness(part_text(part)))
+            if part.kind is Kind.TOOL_RESULT and (own := _without_wrapping(part)) is not None:
+                names = names & heap.names_in(own)
             decay = DECAY ** (turn - message.turn)
             weight = WEIGHTS[voice] * decay * (len(names) + 5) ** LISTING_EXPONENT
             for name in names:
@@ -116,6 +116,13 @@ class LedgerWriter:
         statuses = _STATUS.findall(text) if text.startswith("{") and at < 40 else []
         label = found[1] if found and redact(found[1]) == found[1] else ""
         return label, statuses[0] if len(statuses) == 1 else ""
+
+
+def _without_wrapping(result: Part) -> str | None:
+    """If a client has added to it: Claude Code its gauges, or Codex an id for each piece."""
+    if result.text.endswith("</system-reminder>"):
+        return without_harness(part_text(result))
+    return script_output(part_text(result)) if result.text.startswith("Script ") else None
 
 
 def remove_from_ledger(

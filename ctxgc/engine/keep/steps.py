@@ -11,6 +11,7 @@ from typing import Any
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice, joined_text
+from ctxgc.engine.keep.code_mode import call_in_script, patched_paths, script_output
 from ctxgc.engine.keep.outcomes import CallOutcome, outcome_of
 from ctxgc.engine.keep.shell import Effect, analyze_command, command_outline
 from ctxgc.engine.plain_text import shorten_at_word, shorten_middle
@@ -25,7 +26,6 @@ _EDITOR = re.compile(r"write|edit|replace|patch|insert|(?:create|delete|move)_(?
 _SHELL = re.compile(r"bash|shell|terminal|command|cmd|exec|^run$|^sh$")
 # `get_or_create_user` matches the read-only pattern `get_*`, but writes.
 _CHANGING_WORD = re.compile(r"_(?:and|or|then)_")
-_PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
 _FENCED = re.compile(r"^\s*(```|~~~)[\w-]*\n(.*?)\n\s*\1\s*$", re.MULTILINE | re.DOTALL)
 _TAGGED = re.compile(r"^\s*<(?:function=)?(?!thinking)([\w-]+)>", re.MULTILINE)
 _PARAMETER = re.compile(r"<(?:parameter=)?(\w+)>(.*?)</(?:parameter|\1)>", re.DOTALL)
@@ -50,7 +50,7 @@ class ToolStep:
 
     @cached_property
     def output(self) -> str:
-        return joined_text(self.result)
+        return script_output(joined_text(self.result))
 
     @cached_property
     def outcome(self) -> CallOutcome:
@@ -78,7 +78,7 @@ class ToolStep:
     @cached_property
     def paths(self) -> list[str]:
         texts = [value for value in self.arguments.values() if isinstance(value, str)]
-        patched = [path for text in texts if "*** " in text for path in _PATCHED.findall(text)]
+        patched = [path for text in texts for path in patched_paths(text)]
         return patched or self._values(_PATH_KEY)
 
     @cached_property
@@ -112,10 +112,9 @@ def steps_of(heap: Heap, voice: Mapping[int, Voice]) -> Iterator[ToolStep]:
     for message, following in zip_longest(heap.messages, heap.messages[1:]):
         actions = [part for part in message.parts if voice[part.id] is Voice.ACTION]
         for call in (part for part in actions if part.kind is Kind.TOOL_CALL):
-            arguments = json.loads(call.text) if call.text else {}
+            tool, arguments = call_in_script(call.tool, json.loads(call.text) if call.text else {})
             result = tuple(part for part in heap.groups[call.group] if part is not call)
-            read_only = _is_read_only(heap, call.tool)
-            yield ToolStep(call.tool, arguments, (call,), result, message.id, read_only)
+            yield ToolStep(tool, arguments, (call,), result, message.id, _is_read_only(heap, tool))
         if actions and actions[0].kind is Kind.TEXT:
             yield _parse_text_call(heap, message, following)
 

@@ -140,11 +140,13 @@ def _cut(text):
     return (data[start : start + 97] for start in range(0, len(data), 97))
 
 
-def responses_says(output, id="resp_1"):
+def responses_says(output, id="resp_1", input_tokens=35):
     def answer(request):
         details = {"input_tokens_details": {"cached_tokens": 2}}
-        usage = {"input_tokens": 35, "output_tokens": 9, **details}
+        usage = {"input_tokens": input_tokens, "output_tokens": 9, **details}
+        usage["total_tokens"] = input_tokens + 9
         frame = {"id": id, "object": "response", "model": request["model"], "error": None}
+        frame["created_at"] = 1
         frame["tools"] = request.get("tools", [])
         response = {**frame, "status": "completed", "output": output, "usage": usage}
         if not request.get("stream"):

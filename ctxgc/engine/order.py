@@ -5,17 +5,23 @@ An order lists the first id of each block of messages that are sent together. (1
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from ctxgc.engine.heap import Heap
 
 
-def order_of(ids: Sequence[int]) -> list[int]:
+def order_of(ids: Sequence[int], recalls: Iterable[int] = ()) -> list[int]:
+    """`recalls` are messages that the client never sees. Each goes with the next that it does."""
     ascending = sorted(ids)
     if ascending == list(ids):
         return []
+    place = {id: at for at, id in enumerate(ids)}
+    for id in recalls:
+        if id < ascending[-1]:
+            place[id] = place[ascending[bisect_right(ascending, id)]]
+    ids, ascending = sorted(place, key=lambda id: (place[id], id)), sorted(place)
     following = dict(pairwise(ascending))
     starts = [ids[0], *(id for before, id in pairwise(ids) if following.get(before) != id)]
     starts += [ascending[-1] + 1] * (ids[-1] != ascending[-1])

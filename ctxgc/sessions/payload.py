@@ -93,10 +93,11 @@ def heap_for_request(
 
     `texts` has the parts whose text it has changed. Fates are kept if they can be.
     """
-    heap, order = cached_heap(session), tuple(order_of(ids))
+    heap, recalls = cached_heap(session), list[int]()
     if session.recall == Session.Recall.OFFERED:
-        recalls = current_messages(session).filter(digest=UNSEEN, number__lt=max(ids))
-        ids = [*ids, *recalls.values_list("number", flat=True)]
+        unseen = current_messages(session).filter(digest=UNSEEN, number__lt=max(ids))
+        recalls += unseen.values_list("number", flat=True)
+    order, ids = tuple(order_of(ids, recalls)), [*ids, *recalls]
     if not (texts or afresh) and (rewound := rewind_heap(heap, set(ids))):
         rewound = append_to_heap(replace(rewound, order=order), more)
         if measure_payload(rewound) <= counted_budget(rewound):

@@ -61,7 +61,10 @@ def request_messages(body: Json) -> list[Any]:
 
 
 def declared_tools(body: Json) -> list[Json]:
-    return [*sanitize_json(tool_items(input_items(body))), *request_fields.declared_tools(body)]
+    """Without the id of Codex's item, which is new after each of its compactions."""
+    items = sanitize_json(tool_items(input_items(body)))
+    without_ids = [{key: item[key] for key in item if key != "id"} for item in items]
+    return [*without_ids, *request_fields.declared_tools(body)]
 
 
 def _trigger(items: list[Any]) -> list[Any]:

@@ -241,7 +241,9 @@ def _store_new(
             log_event(session, Cause(Run.Kind.COMPACTION, resent.actor, screen.scrub_label(note)))
             heap = heap_to_send(session)
     ids = [id or new_ids[at] for at, id in enumerate(alignment.ids)]
-    session.order = order_of(ids)
+    recalls = [id for id, (_, _, (_, identity)) in numbered if identity.digest == UNSEEN]
+    recalls += (id for id, reply in alignment.recalls.items() if reply not in alignment.dropped)
+    session.order = order_of(ids, recalls)
     if resent.recalls:
         count_dropped_tokens(session)
     return replace(heap, order=tuple(session.order)), ids

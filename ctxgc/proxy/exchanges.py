@@ -83,6 +83,8 @@ def begin(
         side_call=options.side_call,
         continues=continued.id if continued else None,
     )
+    if options.turns_have_tools and not (setup.tools or resent.replies):
+        resent = replace(resent, side_call=True)
     caught = look_up_side_call(resent) if resent.side_call else catch_up(resent)
     if caught is None or caught.heap is None:
         exchange.session = caught.session if caught else None

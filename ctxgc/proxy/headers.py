@@ -33,6 +33,7 @@ class Options:
     observe: bool | None
     parent_key: str  # of the conversation that a sub-agent belongs to
     side_call: bool
+    turns_have_tools: bool  # so a first request without any is a side call
 
 
 def token_in(headers: Headers) -> str:
@@ -69,6 +70,7 @@ def read_options(headers: Headers) -> Options:
         observe=mode == "observe" if mode else None,
         parent_key=parent_key,
         side_call=headers.get("x-claude-code-request-class", "").strip() == "auxiliary",
+        turns_have_tools="x-opencode-session-id" in headers,
     )
 
 
@@ -80,6 +82,8 @@ def _keys(headers: Headers) -> tuple[str, str]:
 
     conversation = text("x-claude-code-session-id") or text("session-id") or text("thread-id")
     agent = text("x-claude-code-agent-id") or text("thread-id")
+    if own := text("x-opencode-session-id"):
+        conversation, agent = text("x-opencode-parent-session-id") or own, own
     key = text("x-ctxgc-session") or (conversation and CLIENT_PREFIX + conversation)
     if key and agent and agent != conversation:
         return stored_key(f"{key}/{agent}"), stored_key(key)

@@ -261,6 +261,20 @@ def test_a_sub_agent_is_a_child_with_the_settings_and_none_of_the_text(token):
     assert (helper.sent, Session.objects.count()) == (helper.body, 2)
 
 
+def test_opencodes_call_for_a_title_quotes_the_task_and_is_a_side_call(token):
+    agent = Agent(token, x_opencode_session_id="ses_1")
+    title = Agent(token, x_opencode_session_id="ses_1")
+    title.system, title.tools = "Write a title.", []
+    title.messages = [user("Generate a title:"), *agent.messages]
+    for _ in range(2):
+        title.ask(assistant("A title"))
+        assert title.sent == title.body
+        agent.step()
+    assert (Session.objects.get().message_count, agent.session.run_count) == (5, 0)
+    child = Agent(token, marks=50, x_opencode_session_id="2", x_opencode_parent_session_id="ses_1")
+    assert child.ask(assistant("Done.")).parent == agent.session
+
+
 @pytest.mark.parametrize("first", [False, True])
 def test_a_call_for_a_title_makes_no_session_and_disturbs_none(keyed, token, first):
     side = Agent(token, marks=900, x_ctxgc_session="k")

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run check test test-postgresql bench bench-scale lint fuzz constraints
+.PHONY: run check test test-postgresql test-clients bench bench-scale lint fuzz constraints
 
 run: .venv/.runtime
 	$(BIN)/ctxgc serve --demo $(ARGS)
@@ -14,6 +14,19 @@ test: .venv/.dev
 
 test-postgresql: .venv/.dev
 	TEST_DATABASE=postgresql $(BIN)/pytest -n auto --dist worksteal -m "not browser" $(ARGS)
+
+# Real agents against a scripted provider. It needs npm, and is not part of CI.
+CLIENTS := .venv/clients
+
+test-clients: .venv/.dev $(CLIENTS)/.installed
+	CLIENTS=$(CLIENTS) $(BIN)/pytest tests/clients -rP --show-capture=stdout $(ARGS)
+
+$(CLIENTS)/.installed: tests/clients/package.json tests/clients/requirements.txt
+	$(PYTHON) -m venv $(CLIENTS)/python
+	$(CLIENTS)/python/bin/pip install --quiet --disable-pip-version-check -r tests/clients/requirements.txt
+	cp tests/clients/package.json $(CLIENTS)
+	npm install --prefix $(CLIENTS) --no-audit --no-fund
+	touch $@
 
 # RUNS is a folder of recorded agent runs. The others are optional: docs/benchmarks.md describes them.
 bench: .venv/.runtime

@@ -26,7 +26,7 @@ from ctxgc.web.params import ConsoleRequest, cleaned_data_or_raise, int_param, s
 from ctxgc.web.responses import require_operator, respond_with_notice
 
 TOKEN_PLACEHOLDER = "YOUR_CTXGC_TOKEN"
-RUN_COMMANDS = ("ctxgc run -- claude", "ctxgc run -- python my_agent.py")
+RUN_COMMANDS = ("ctxgc run -- claude", "ctxgc run -- codex", "ctxgc run -- python my_agent.py")
 ROLES = [
     (Token.Role.AGENT.value, "Agent: its own sessions"),
     (Token.Role.OPERATOR.value, "Operator: every session"),
@@ -58,8 +58,13 @@ class SetupSnippet:
 
 _SNIPPETS = (
     ("claude-code", "Claude Code", "With its own key or sign-in", "bash"),
+    ("codex", "Codex", "With an API key", "bash"),
+    ("opencode", "opencode", "With OpenAI or Anthropic", "bash"),
     ("openai", "OpenAI SDK", "Python", "python"),
     ("anthropic", "Anthropic SDK", "Python", "python"),
+    ("openai-agents", "OpenAI Agents SDK", "Python", "python"),
+    ("pydantic-ai", "Pydantic AI", "Python", "python"),
+    ("vercel", "Vercel AI SDK", "JavaScript", "javascript"),
     ("langchain", "LangChain", "And LangGraph", "python"),
     ("litellm", "LiteLLM", "Python", "python"),
     ("environment", "Environment only", "For a client that can’t add headers", "bash"),

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from ctxgc.models import Session
+from ctxgc.models import Ban, Message, Session
 from ctxgc.models.token import owner_fields
 from ctxgc.sessions.lookups import batches, get_session
-from ctxgc.sessions.resending.identity import MAX_CANDIDATES
+from ctxgc.sessions.resending.identity import MAX_CANDIDATES, any_keyed
 from ctxgc.sessions.resending.instructions import changed_system_text
-from ctxgc.sessions.resending.keys import IMPORT_PREFIX, key_forms
+from ctxgc.sessions.resending.keys import IMPORT_PREFIX, key_forms, keyed_hash
 from ctxgc.sessions.resending.matching import Relation, find
 from ctxgc.sessions.resending.request import Resent
 from ctxgc.sessions.setup import Setup
@@ -17,7 +17,7 @@ from ctxgc.sessions.setup import Setup
 class Duplicate:
     session: Session
     reason: str
-    equal: bool = False  # another session would hold nothing that this one lacks
+    equal: bool = False  # another session would add nothing, or only what was purged
 
 
 class DuplicateFinder:
@@ -36,6 +36,9 @@ class DuplicateFinder:
             return None
         spare = self._spare_sessions(resent)
         same = [get_session(id) for id in spare.pop(resent.hashes[-1], [])[:MAX_CANDIDATES]]
+        if purged := self._purged_original(resent, same):
+            reason = f"session {purged.id} has the same messages, less what was purged from it"
+            return Duplicate(purged, f"{reason}; not added again", equal=True)
         for session in same:
             if _has_settings(session, resent, asked) and _is_equal(session, resent):
                 reason = f"the same conversation is here as session {session.id}; not added again"
@@ -49,6 +52,17 @@ class DuplicateFinder:
             reason = f"it starts with all of session {start}; both are kept"
             return Duplicate(get_session(start), reason)
         return None
+
+    def _purged_original(self, resent: Resent, same: list[Session]) -> Session | None:
+        """A session that had these messages before a purge, whose bans a new one would lack."""
+        ids = {session.id for session in same}
+        if any_keyed():
+            changed = Message.objects.exclude(keyed_chain="").values_list("session", flat=True)
+            ids.update(changed.filter(keyed_chain=keyed_hash(resent.hashes[-1])))
+        banned = Ban.objects.filter(session__in=ids - self.taken)
+        own = {f"session__{name}": value for name, value in owner_fields(resent.owner).items()}
+        ban = banned.filter(session__key__startswith=IMPORT_PREFIX, **own).first()
+        return get_session(ban.session_id) if ban and ban.session_id else None
 
     def _spare_sessions(self, resent: Resent) -> dict[str, list[str]]:
         """Those that are not taken, oldest first, by the hash of their last message."""

@@ -30,6 +30,8 @@ TRACE_FIELDS = ("size", "shape", "digest", "pieces")
 COMMONPLACE_CHARS = 40
 # Text this long that is the same in a branch is a copy, wherever it stands. "ok" is chance.
 MIN_COPY_CHARS = 20
+# In place of an import's key, in a ban that holds whatever the file is named.
+ANY_FILE = IMPORT_PREFIX
 
 
 def finder_of(bans: QuerySet[Ban]) -> StringFinder:
@@ -67,13 +69,16 @@ def archive_digest(session_id: str) -> str:
 def conversation_digests(session: Session, *, expired: bool, alone: bool) -> Iterator[str]:
     """`alone` says that no session with its key is left.
 
-    One that has only `expired` may go on: just the same file is kept out.
+    One that has only `expired` may go on: just the same file, or a copy, is kept out.
     """
     whose = (session.owner_id, session.token_id, session.key)
-    if expired:
-        if session.key.startswith(IMPORT_PREFIX):
-            for hash in _hashes_from(session, session.message_count) or [""]:
+    if session.key.startswith(IMPORT_PREFIX):
+        for hash in _hashes_from(session, session.message_count) or [""]:
+            # A copy under another file name has no session, by which it could be purged too.
+            yield secret_digest("whole", session.owner_id, session.token_id, ANY_FILE, hash)
+            if expired:
                 yield secret_digest("whole", *whose, hash)
+    if expired:
         return
     yield archive_digest(session.id)
     if alone and session.key.startswith(IMPORT_PREFIX):
@@ -97,12 +102,15 @@ def check_not_purged(
 ) -> None:
     """For a history that is about to become a session."""
     if Ban.objects.filter(kind=Ban.Kind.CONVERSATION).exists():
-        own = owner_fields(owner)
+        own, keys = owner_fields(owner), key_forms(key)
+        if key.startswith(IMPORT_PREFIX) and _commonplace(messages) < len(messages):
+            keys.append(ANY_FILE)
+        who = (own["owner_id"], own["token"] and own["token"].id)
         hashes = hashes if key else hashes[_commonplace(messages) :]
         digests = (
             digest
-            for each in key_forms(key)
-            for digest in _sought((own["owner_id"], own["token"] and own["token"].id, each), hashes)
+            for each in keys
+            for digest in _sought((*who, each), hashes[-1:] if each == ANY_FILE else hashes)
         )
         check_unbanned(own["project_id"], digests)
 

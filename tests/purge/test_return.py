@@ -112,6 +112,20 @@ def test_a_purged_session_is_skipped_by_an_import_and_the_report_says_why(load):
     assert not Session.objects.exists()
 
 
+@pytest.mark.parametrize(
+    "purge",
+    [purge_session, lambda s: purge_string(session=s), lambda s: purge_parts(s, 1)],
+    ids=["session", "string", "part"],
+)
+def test_a_copy_that_was_not_added_does_not_bring_it_back(load, purge):
+    history = [user(f"The key is {SECRET}."), assistant("Noted.")]
+    session = load(history)[0].session
+    assert load(history, "copy.json")[0].session == session
+    purge(session)
+    assert "purged" in load(history, "copy.json")[-1].reason
+    assert_gone(*PIECES)
+
+
 @pytest.mark.parametrize("key", ["", "chat"])
 def test_a_purged_session_is_not_recorded_again_and_its_key_can_start_another(resend, key):
     purge_session(resend(*HISTORY, key=key).session)

@@ -162,7 +162,12 @@ def update_settings(session: Session) -> bool:
 
 
 def current_settings(session: Session) -> dict[str, Any]:
-    return merge_settings(session.policy.settings, session.overrides)
+    settings = merge_settings(session.policy.settings, session.overrides)
+    # A purge in one session or project leaves the policy's notes, which others share.
+    if session.policy.settings.get("standing_notes"):
+        screen = hooks.screen(session.id, session.project_id)
+        settings["standing_notes"] = screen.scrub_label(settings["standing_notes"])
+    return settings
 
 
 def collect_if_due(

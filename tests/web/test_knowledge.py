@@ -118,6 +118,14 @@ def test_a_purge_takes_a_string_out_of_notes_and_keeps_it_out(console, small):
     assert sent_text(small).count("[purged]") == 3
 
 
+def test_a_policys_note_does_not_bring_back_what_was_purged_from_one_session(console, small):
+    post_rule(console, small, "standing_notes", f"Use {SECRET} there.", scope="policy")
+    purge_string(session=small)
+    add(small, user("Go on."))
+    assert "Use [purged] there." in sent_text(small)
+    assert SECRET not in sent_text(small)
+
+
 def test_a_rule_brings_back_the_calls_that_it_keeps(console, new_session):
     lookup = [assistant(None, call("x", "get_rates")), result("x", "The rate is low today. " * 40)]
     session = new_session(user("Go."), *lookup, *rounds(14), budget=3_000, keep_last_n_messages=2)

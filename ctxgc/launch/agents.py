@@ -10,6 +10,7 @@ from django.conf import settings
 from ctxgc.errors import Refused
 from ctxgc.formats.dialects.registry import PROVIDERS
 from ctxgc.launch.tickets import find_ticket, secret_in_url, with_ticket
+from ctxgc.models import Project
 
 # The SDK's own variable, and then those that LangChain, LiteLLM and CAMEL read.
 BASE_URL_VARIABLES = {
@@ -97,8 +98,9 @@ def _upstream(provider: str, url: str) -> str:
         return outer.upstreams[provider]
     url = url.rstrip("/")
     if url.endswith(PROVIDERS[provider].proxy_path) and _is_this_installation(url):
-        url = settings.UPSTREAMS[provider]
-        if not url:
+        # It has been reaching its project's upstream, and which project that is can't be told.
+        url, *others = {each.upstream(PROVIDERS[provider]) for each in Project.objects.all()}
+        if others or not url:
             raise Refused(
                 f"{BASE_URL_VARIABLES[provider][0]} is ctxgc's own proxy; unset it, or set it to"
                 " the provider's base URL"

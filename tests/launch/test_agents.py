@@ -9,6 +9,7 @@ from ctxgc.launch.agents import Agent
 from ctxgc.launch.claude_code import ClaudeCode
 from ctxgc.launch.codex import CHATGPT_URL, Codex
 from ctxgc.launch.tickets import Ticket, issued
+from ctxgc.models import Project
 
 SERVER, SECRET, OWN = "http://127.0.0.1:1", "ctxgc_run_abc", "http://127.0.0.1:2"
 
@@ -47,10 +48,21 @@ def test_the_upstream_is_the_agents_own_and_not_the_servers(settings):
         ({"OPENAI_BASE_URL": f"{SERVER}/proxy/openai/v1"}, "ctxgc's own proxy"),
     ],
 )
-def test_an_upstream_that_cannot_be_told_is_refused(settings, environment, cause):
+def test_an_upstream_that_cannot_be_told_is_refused(db, settings, environment, cause):
     (settings.DATA_FOLDER / "address").write_text(SERVER)
     with pytest.raises(Refused, match=cause):
         Agent(["python"], environment).upstreams()
+
+
+def test_an_agent_that_is_set_to_use_the_proxy_keeps_its_projects_upstream(db, settings):
+    settings.UPSTREAMS = {"openai": "http://127.0.0.1:3", "anthropic": ""}
+    (settings.DATA_FOLDER / "address").write_text(SERVER)
+    agent = Agent(["python"], {"OPENAI_BASE_URL": f"{SERVER}/proxy/openai/v1"})
+    Project.objects.update(openai_upstream=OWN)
+    assert agent.upstreams()["openai"] == OWN
+    Project.objects.create(name="team")
+    with pytest.raises(Refused, match="ctxgc's own proxy"):
+        agent.upstreams()
 
 
 def test_a_run_inside_a_run_has_the_outer_ones_upstream():

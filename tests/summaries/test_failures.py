@@ -349,11 +349,13 @@ def test_the_cap_allows_for_a_presets_longer_reply(new_session, provider, settin
     assert not provider.requests
 
 
-@pytest.mark.parametrize("variable", ["CTXGC_SECRET_KEY", "CTXGC_DATABASE_URL", "COPIED_KEY"])
+@pytest.mark.parametrize(
+    "variable", ["CTXGC_SECRET_KEY", "CTXGC_DATABASE_URL", "CTXGC_OIDC_CLIENT_SECRET", "COPIED_KEY"]
+)
 def test_a_stored_endpoint_is_not_sent_a_secret_of_ctxgcs_own(
     new_session, provider, settings, monkeypatch, variable
 ):
-    monkeypatch.setenv(variable, settings.SECRET_KEY)
+    monkeypatch.setenv(variable, settings.SECRET_KEY if variable == "COPIED_KEY" else "made-up")
     Endpoint.objects.create(name="own", url=provider.url, key_variable=variable)
     session = new_session(user("Go."), *rounds(12), endpoint="own")
     assert "ctxgc's own secrets" in summarize(session).error

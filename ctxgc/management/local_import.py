@@ -13,7 +13,7 @@ from ctxgc.launch.servers import running_servers
 from ctxgc.management.report import printable
 from ctxgc.models import User
 from ctxgc.models.schema import database_name
-from ctxgc.server.address import sign_in_url
+from ctxgc.server.address import console_url
 from ctxgc.sessions.setup import Setup
 
 
@@ -47,10 +47,8 @@ def point_to_lab(owner: User, ids: Sequence[str], setup: Setup, *, changed: bool
     invitation = f"To see what ctxgc would have saved and lost in {some}"
     if not (server := next(iter(running_servers()), None)):
         _tell(f"{invitation}, run this and open its link:\n  ctxgc serve --page {page}")
-    elif sys.stderr.isatty():
-        _tell(f"{invitation}, open:\n  {sign_in_url(server.url, page)}")
-    else:  # a link that signs in does not belong in a script's log
-        _tell(f"{invitation}, open:\n  {server.url}{page}")
+    else:
+        _tell(f"{invitation}, open:\n  {console_url(server.url, page)}")
 
 
 def _describe(found: AgentLogs) -> str:

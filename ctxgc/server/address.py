@@ -1,5 +1,6 @@
 """Where the server is reached, so that another process can print links to it."""
 
+import sys
 from urllib.parse import quote
 
 from django.conf import settings
@@ -19,6 +20,13 @@ def sign_in_url(server_url: str = "", page: str = "") -> str:
     path = reverse("login-link", args=[create_login_link(get_or_create_admin())])
     path += f"?next={quote(page)}" if page else ""
     return (_public_url() or server_url or _last_served_url()) + path
+
+
+def console_url(server_url: str, page: str = "") -> str:
+    """For standard error. It signs in only on a terminal: such a link does not belong in a log."""
+    if sys.stderr.isatty():
+        return sign_in_url(server_url, page)
+    return (_public_url() or server_url) + page
 
 
 def _public_url() -> str | None:

@@ -40,8 +40,7 @@ def test_two_runs_share_a_server_that_outlives_them_until_it_is_stopped(fresh):
     assert "would leave room to work" in done.stderr
     assert "`ctxgc stop`" in done.stderr
     given, other = json.loads(done.stdout), json.loads(waiting.stdout.readline())
-    link = re.search(r"http://\S+", done.stderr)[0]
-    url = link.partition("/login/")[0]
+    url = re.search(r"http://\S+", done.stderr)[0]
     assert given["OPENAI_BASE_URL"] != other["OPENAI_BASE_URL"]
     assert all(each["OPENAI_BASE_URL"].startswith(f"{url}/proxy/") for each in (given, other))
     assert given.get("DJANGO_SETTINGS_MODULE") != "ctxgc.server.settings"
@@ -50,7 +49,7 @@ def test_two_runs_share_a_server_that_outlives_them_until_it_is_stopped(fresh):
     assert waiting.wait(30) == -signal.SIGTERM
     assert [each["Authorization"] for each in fresh.provider.headers] == ["Bearer sk-own"] * 2
     assert fresh.sql("SELECT count(*) FROM ctxgc_session") == [(1,)]
-    assert status(link) == 200
+    assert status(url) == 200
     assert "Stopped" in fresh.attempt("stop").stderr
     with pytest.raises(OSError, match="refused"):
         status(url)
@@ -59,7 +58,7 @@ def test_two_runs_share_a_server_that_outlives_them_until_it_is_stopped(fresh):
 def test_a_server_that_is_running_is_used_and_left_alone(fresh):
     server = fresh.serve()
     done = fresh.attempt("run", "--", sys.executable, "-c", "pass")
-    assert f"{server.url}/login/" in done.stderr
+    assert f"at {server.url}\n" in done.stderr  # no sign-in link, as this is no terminal
     assert "no conversation came through" in done.stderr
     assert "stop it there" in fresh.attempt("stop").stderr
     assert eventually(lambda: status(f"{server.url}/healthz") == 200)

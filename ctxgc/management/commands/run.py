@@ -20,7 +20,7 @@ from ctxgc.launch.servers import find_or_start_server
 from ctxgc.management import base
 from ctxgc.management.cli import INHERITED_ENVIRONMENT
 from ctxgc.models import Token
-from ctxgc.server.address import sign_in_url
+from ctxgc.server.address import console_url
 from ctxgc.sessions.payload import next_payload
 
 AGENTS: dict[str, type[Agent]] = {"claude": ClaudeCode, "codex": Codex}
@@ -46,7 +46,7 @@ class Command(base.Command):
         agent = AGENTS.get(Path(command[0]).name, Agent)(command, INHERITED_ENVIRONMENT)
         upstreams, token = agent.upstreams(), tickets.get_or_create_run_token()
         server, started = find_or_start_server(), timezone.now()
-        self.tell(f"ctxgc: the console is at {sign_in_url(server.url)}")
+        self.tell(f"ctxgc: the console is at {console_url(server.url)}")
         if server.background:
             self.tell("ctxgc: it stays up after the agent ends; `ctxgc stop` stops it")
         connection.close()

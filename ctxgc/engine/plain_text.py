@@ -68,3 +68,8 @@ def shorten_at_word(text: str, length: int) -> str:
     if not line.endswith("…") or " " not in line[length // 2 :]:
         return line
     return f"{line.rpartition(' ')[0]} …"
+
+
+def pluralize(count: int, noun: str) -> str:
+    """As in "1 run" and "1,200 runs"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

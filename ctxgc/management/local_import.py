@@ -6,6 +6,7 @@ from datetime import date
 
 from django.urls import reverse
 
+from ctxgc.engine.plain_text import pluralize
 from ctxgc.errors import Refused
 from ctxgc.imports.local import AgentLogs, find_local_logs
 from ctxgc.lab.sample import queue_sample_experiment
@@ -30,7 +31,7 @@ def list_and_confirm(project: str, *, yes: bool) -> list[AgentLogs]:
     if not (sys.stdin and sys.stdin.isatty()):
         raise Refused("there is no terminal to confirm on; add --yes to import these logs")
     _tell(f"They would be copied to {database_name()}, for the members of project {project}.")
-    print(f"Import {_count(count, 'log')}? [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"Import {pluralize(count, 'log')}? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise Refused("nothing was imported")
     return found
@@ -43,7 +44,7 @@ def point_to_lab(owner: User, ids: Sequence[str], setup: Setup, *, changed: bool
         _tell(f"The lab did not start: {refusal}.")
         return
     page = reverse("experiment", args=[experiment.id])
-    some = f"{len(experiment.sessions):,} of {_count(len(ids), 'session')}"
+    some = f"{len(experiment.sessions):,} of {pluralize(len(ids), 'session')}"
     invitation = f"To see what ctxgc would have saved and lost in {some}"
     if not (server := next(iter(running_servers()), None)):
         _tell(f"{invitation}, run this and open its link:\n  ctxgc serve --page {page}")
@@ -55,11 +56,7 @@ def _describe(found: AgentLogs) -> str:
     if not found.logs:
         return found.fault or "none"
     newest = date.fromtimestamp(max(log.changed for log in found.logs))
-    return f"{_count(len(found.logs), 'log')}, the last on {newest}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{pluralize(len(found.logs), 'log')}, the last on {newest}"
 
 
 def _tell(text: str) -> None:

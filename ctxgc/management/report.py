@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ctxgc.engine.plain_text import pluralize
 from ctxgc.engine.values import Fate
 from ctxgc.models import Run
 from ctxgc.sessions.log import fate_counts
@@ -16,7 +17,7 @@ def printable(text: str) -> str:
 def describe_backup(rows: Mapping[str, int]) -> str:
     """Describe a backup, given the number of rows in each table."""
     counts = {noun: rows.get(f"ctxgc_{noun}", 0) for noun in ("session", "message", "user")}
-    return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return ", ".join(pluralize(count, noun) for noun, count in counts.items())
 
 
 def describe_run(run: Run) -> str:

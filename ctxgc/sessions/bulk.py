@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from ctxgc.engine.plain_text import pluralize
 from ctxgc.errors import BadInput, Refused
 
 # Bulk actions run inside a web request.
@@ -17,11 +18,13 @@ class BulkResult:
 
     def report(self, done: str) -> str:
         """`done` is a template with {} for the number of sessions, such as "Archived {}"."""
-        sentences = [f"{done.format(_sessions(self.changed))}."] if self.changed else []
+        sentences = [f"{done.format(pluralize(self.changed, 'session'))}."] if self.changed else []
         if self.unchanged:
-            sentences.append(f"Nothing to do in {_sessions(self.unchanged)}.")
+            sentences.append(f"Nothing to do in {pluralize(self.unchanged, 'session')}.")
         if self.refusals:
-            sentences.append(f"Refused in {_sessions(len(self.refusals))}; {self.refusals[0]}.")
+            sentences.append(
+                f"Refused in {pluralize(len(self.refusals), 'session')}; {self.refusals[0]}."
+            )
         return " ".join(sentences)
 
 
@@ -36,7 +39,3 @@ def for_each_session(session_ids: Collection[str], act: Callable[[str], object])
         except Refused as refusal:
             refusals.append(f"{id[:32]}: {refusal}")
     return BulkResult(results.count(True), results.count(False), tuple(refusals))
-
-
-def _sessions(count: int) -> str:
-    return f"{count:,} session{'s' * (count != 1)}"

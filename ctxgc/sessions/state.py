@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ctxgc.engine.plain_text import pluralize
 from ctxgc.engine.plan import make_plan
 from ctxgc.engine.values import Fate, State
 from ctxgc.errors import BadInput, Refused
@@ -100,7 +101,7 @@ def pins_left(
 
 def pins_notice(count: int) -> str:
     """The sentence for `pins_left`, or nothing."""
-    return f"Left {count:,} pinned part{'s' * (count != 1)} alone." if count else ""
+    return f"Left {pluralize(count, 'pinned part')} alone." if count else ""
 
 
 def _defer_to_operators(session: Session, ids: set[int], state: State) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from ctxgc.engine.plain_text import shorten
+from ctxgc.engine.plain_text import pluralize, shorten
 from ctxgc.engine.plan import Concession
 from ctxgc.engine.triggers import Trigger
 from ctxgc.engine.values import Fate
@@ -92,8 +92,7 @@ def usage(run: Run) -> str:
 
 
 def cleared(clearing: Clearing) -> str:
-    records, runs = clearing.record_count, clearing.run_count
-    return f"{records:,} record{'s' * (records != 1)} of {runs:,} run{'s' * (runs != 1)}"
+    return f"{pluralize(clearing.record_count, 'record')} of {pluralize(clearing.run_count, 'run')}"
 
 
 def rounded(number: int) -> str:

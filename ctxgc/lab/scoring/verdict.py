@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ctxgc.engine.limits import ASSUMED_WINDOW
+from ctxgc.engine.plain_text import pluralize
 from ctxgc.engine.prices import SAME_COST
 from ctxgc.lab.scoring.scores import Score
 from ctxgc.lab.scoring.trials import Contender, Method
@@ -85,7 +86,7 @@ class Verdict:
             f" no collection, and loses {score.names.percent:.1f}% of the names and"
             f" {score.passages.percent:.1f}% of the passages that the agent needed."
             + _describe_essentials(score)
-            + (f" Even so, it has {_pluralize(faults, 'fault')}." if faults else "")
+            + (f" Even so, it has {pluralize(faults, 'fault')}." if faults else "")
         )
 
     @property
@@ -94,7 +95,7 @@ class Verdict:
         if overflows := self.everything.overflows:
             warnings.insert(
                 0,
-                f"No collection overflows the model's window at {_pluralize(overflows, 'turn')}."
+                f"No collection overflows the model's window at {pluralize(overflows, 'turn')}."
                 " The provider would refuse those requests, so its cost is only for comparison. A"
                 f" window that is unknown is taken as {ASSUMED_WINDOW:,} tokens.",
             )
@@ -139,7 +140,3 @@ def _faults(score: Score) -> int:
 
 def _tokens(score: Score) -> int:
     return score.bill.read + score.bill.written + score.bill.plain
-
-
-def _pluralize(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

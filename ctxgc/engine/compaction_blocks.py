@@ -17,12 +17,14 @@ def is_block(part: Part) -> bool:
 
 
 def newest_block(heap: Heap) -> Part | None:
-    parts = (part for message in reversed(heap.messages) for part in reversed(message.parts))
+    parts = (heap.parts[id] for id in reversed(heap.opaque_ids))
     return next((part for part in parts if is_block(part) and part.live), None)
 
 
 def block_to_move(heap: Heap) -> int:
     """The id of the newest block that the last run saw, unless it is first anyway. Else 0."""
+    if not newest_block(heap):
+        return 0
     seen = (m for m in heap.messages if m.id <= heap.notes.horizon)
     ids = [part.id for message in seen for part in message.parts if is_block(part) and part.live]
     return max(ids) if ids and _sent_before(heap, max(ids)) else 0

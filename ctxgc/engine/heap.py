@@ -12,6 +12,8 @@ from ctxgc.engine.policy import Policy
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Coverage, Fate, Kind, Message, Part, Placement, Reason, State
 
+_RELIED_ON = frozenset({Reason.SUMMARIZED, Reason.PRUNED, Reason.TRIMMED, Reason.REPLACED})
+
 
 @dataclass(frozen=True, slots=True)
 class Cursor:
@@ -55,6 +57,9 @@ class Line:
     more: int = 0  # how many more parts it describes, besides `parts`
     shown: bool = True
 
+    def with_shown(self, shown: bool) -> "Line":
+        return self if shown is self.shown else replace(self, shown=shown)
+
 
 @dataclass(frozen=True, slots=True)
 class Note:
@@ -65,7 +70,7 @@ class Note:
     lines: tuple[Line, ...] | None = None  # None until a collection has written one
 
     def hidden(self) -> "Note":
-        return Note(lines=self.lines and tuple(replace(x, shown=False) for x in self.lines))
+        return Note(lines=self.lines and tuple(x.with_shown(False) for x in self.lines))
 
 
 class LedgerName(NamedTuple):
@@ -167,6 +172,14 @@ class Heap:
             groups.setdefault(part.group, []).append(part)
         return groups
 
+    @cached_property
+    def states(self) -> list[tuple[int, State]]:
+        return [(id, part.state) for id, part in self.parts.items()]
+
+    @cached_property
+    def opaque_ids(self) -> list[int]:
+        return [id for id, part in self.parts.items() if part.kind is Kind.OPAQUE]
+
     def walk(self) -> Iterator[tuple[Message, Part]]:
         return ((message, part) for message in self.messages for part in message.parts)
 
@@ -179,7 +192,7 @@ class Heap:
         """A copy with these earlier placements, for undo. It also restores a changed reason."""
         return self._with_parts(
             {
-                id: replace(part, placement=old)
+                id: part.with_placement(old)
                 for id, old in self._allowed(placements)
                 if placement_changed((part := self.parts[id]).placement, old)
             }
@@ -187,14 +200,13 @@ class Heap:
 
     def with_fates(self, placements: Mapping[int, Placement]) -> "Heap":
         """A copy with these fates. If a fate is the same, so is its reason, except for PRUNED."""
-        return self._with_parts(
-            {
-                id: replace(part, placement=new)
-                for id, new in self._allowed(placements)
-                if not same_fate_and_stub((part := self.parts[id]).placement, new)
-                or _toggled(Reason.PRUNED, part.placement, new)
-            }
-        )
+        changed = {
+            id: part.with_placement(new)
+            for id, new in self._allowed(placements)
+            if (old := (part := self.parts[id]).placement) is not new
+            and (not same_fate_and_stub(old, new) or _toggled(Reason.PRUNED, old, new))
+        }
+        return self._with_parts(changed)._sharing(self, "states", "opaque_ids")
 
     def with_states(self, states: Mapping[int, State]) -> "Heap":
         return self._with_parts({id: replace(self.parts[id], state=s) for id, s in states.items()})
@@ -203,35 +215,39 @@ class Heap:
         return self._with_parts({id: replace(self.parts[id], coverage=coverage) for id in ids})
 
     def with_notes(self, notes: RunNotes) -> "Heap":
-        return replace(self, notes=notes)
+        return replace(self, notes=notes)._sharing(self, "parts", "groups", "states", "opaque_ids")
+
+    def _sharing(self, other: "Heap", *properties: str) -> "Heap":
+        """Take over these cached properties from a heap in which they are the same."""
+        vars(self).update({name: vars(other)[name] for name in properties if name in vars(other)})
+        return self
 
     def _allowed(self, placements: Mapping[int, Placement]) -> Iterator[tuple[int, Placement]]:
         """Only a pin brings back what the client has trimmed, and nothing what it has replaced."""
         for id, new in placements.items():
             part = self.parts[id]
-            wanted = part.state is State.PINNED or new.reason is Reason.COMPANION
-            if part.dropped is Reason.REPLACED or (part.dropped and not wanted):
-                new = Placement(Fate.COLLECTED, part.dropped)
+            if part.dropped:
+                wanted = part.state is State.PINNED or new.reason is Reason.COMPANION
+                if part.dropped is Reason.REPLACED or not wanted:
+                    new = Placement(Fate.COLLECTED, part.dropped)
             elif part.placement.reason is Reason.TRIMMED and part.state is State.AUTO:
-                new = new if part.dropped else _still_cleared(part, new)
+                new = _still_cleared(part, new)
             yield id, new
 
     def _with_parts(self, changed: Mapping[int, Part]) -> "Heap":
         if not changed:
             return self
-        messages = tuple(
-            replace(message, parts=tuple(changed.get(p.id, p) for p in message.parts))
-            if any(p.id in changed for p in message.parts)
-            else message
-            for message in self.messages
-        )
-        return replace(self, messages=messages)
+        touched = {m.id for m in self.messages for part in m.parts if part.id in changed}
+        messages = [
+            m.with_parts([changed.get(p.id, p) for p in m.parts]) if m.id in touched else m
+            for m in self.messages
+        ]
+        return replace(self, messages=tuple(messages))
 
 
 def placement_changed(old: Placement, new: Placement) -> bool:
     """Whether a run must record it: a new fate or stub, or a reason that later runs rely on."""
-    relied_on = (Reason.SUMMARIZED, Reason.PRUNED, Reason.TRIMMED, Reason.REPLACED)
-    toggled = old.reason is not new.reason and (old.reason in relied_on or new.reason in relied_on)
+    toggled = old.reason is not new.reason and not _RELIED_ON.isdisjoint((old.reason, new.reason))
     return toggled or not same_fate_and_stub(old, new)
 
 

@@ -130,8 +130,8 @@ def _candidates(plan: Plan, before: Heap) -> list[RemovedFact]:
 
 def _fact_names(names: Set[str]) -> list[str]:
     """Drop code symbols, and pieces of other names, such as the 20931 of INV-20931."""
-    pieces = {piece for name in names for piece in _SEPARATOR.split(name) if piece != name}
-    return sorted(name for name in names - pieces if name_kind(name) is not NameKind.SYMBOL)
+    pieces = _SEPARATOR.split("/".join(filter(_SEPARATOR.search, names)))
+    return sorted(name for name in names - {*pieces} if name_kind(name) is not NameKind.SYMBOL)
 
 
 def _removed_texts(plan: Plan, before: Heap) -> Iterator[tuple[FactSource, int | None, str]]:

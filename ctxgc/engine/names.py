@@ -3,6 +3,7 @@
 import re
 from enum import StrEnum
 from functools import lru_cache
+from itertools import chain
 
 
 class NameKind(StrEnum):
@@ -18,6 +19,7 @@ class NameKind(StrEnum):
 MAX_NAME_CHARS = 120
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_CURRENCY = "(?:USD|EUR|GBP|JPY|CHF|dollars|euros|yen)"
 _LINK = re.compile(r"https?://[^\s<>\"'`()\[\]{}\\]*[\w/]|[\w.+-]+@[\w-]+(?:\.[A-Za-z]{2,})+")
 _FILE = re.compile(
     r"(?<!/)(?!//)(?:[\w.~-]*/)+[\w.-]*\w\.[A-Za-z]\w{0,4}(?![\w/])"
@@ -25,11 +27,14 @@ _FILE = re.compile(
 )
 _VALUE = re.compile(
     r"(?=[\d$€£¥])(?:[$€£¥]\d(?:[\d,.]*\d)?|(?<![\w.,-])(?:\d{4}-\d\d-\d\d(?:T\d\d:\d\d[\d:.]*Z?)?(?!\d)"
-    r"|\d(?:[\d,.]{0,16}\d)? (?:USD|EUR|GBP|JPY|CHF|dollars|euros|yen)\b"
+    rf"|\d(?:[\d,.]{{0,16}}\d)? {_CURRENCY}\b"
     rf"|\d\d? {_MONTH}(?: \d{{4}})?\b))"
 )
 # Where a value may start. Searching for this is far quicker than for _VALUE.
 _VALUE_START = re.compile(r"[$€£¥0-9](?:(?<![0-9])|[0-9,.]{0,17}+(?: [A-Zdey]|-\d\d-))")
+# Most texts have no value. This tells so in a tenth of the time, in one whose digits are all 0.
+_VALUE_CUE = re.compile(rf"0(?:-00-| {_CURRENCY}| {_MONTH}|(?<=\$0))".encode())
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _CODED_ID = re.compile(
     r"\b[A-Z][A-Z\d]*(?:-[A-Z\d]+)+\b|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.ASCII
 )
@@ -55,12 +60,20 @@ def names_in(text: str) -> set[str]:
         text = _COLOUR.sub(" ", text)
     if "*" in text:
         text = _GLOB_END.sub(" ", text)
-    spaced = text.encode(errors="replace").translate(_SEPARATORS).decode()
+    encoded = text.encode(errors="replace")
+    spaced = encoded.translate(_SEPARATORS).decode()
     # Very long runs are encoded data.
-    words = {word for word in spaced.split() if 5 <= len(word) <= 400}
-    values = (_VALUE.match(text, start.start()) for start in _VALUE_START.finditer(text))
-    found = {value[0] for value in values if value and len(value[0]) <= MAX_NAME_CHARS}
-    return found.union(*map(_names_in_word, words))
+    words = [word for word in set(spaced.split()) if 5 <= len(word) <= 400]
+    found = set(chain.from_iterable(map(_names_in_word, words)))
+    if (
+        "€" in text
+        or "£" in text
+        or "¥" in text
+        or _VALUE_CUE.search(encoded.translate(_DIGITS_TO_ZERO))
+    ):
+        values = (_VALUE.match(text, start.start()) for start in _VALUE_START.finditer(text))
+        found.update(value[0] for value in values if value and len(value[0]) <= MAX_NAME_CHARS)
+    return found
 
 
 @lru_cache(maxsize=32_768)

@@ -39,7 +39,7 @@ def sent_part_text(part: Part) -> str:
 def _leaves(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+            yield from (item,) if isinstance(item, str) else _leaves(item)
     elif value is not None:
         yield str(value)
 

@@ -221,8 +221,8 @@ def _changes(before: Heap, after: Heap) -> tuple[PartChange, ...]:
     return tuple(
         PartChange(message.id, old, new)
         for message, new in after.walk()
-        if (old := before.parts[new.id]).state is not new.state
-        or placement_changed(old.placement, new.placement)
+        if (old := before.parts[new.id]) is not new
+        and (old.state is not new.state or placement_changed(old.placement, new.placement))
     )
 
 

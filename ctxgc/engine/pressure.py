@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.fit_roots import min_payload_tokens
-from ctxgc.engine.keep.roots import find_roots
+from ctxgc.engine.keep.roots import essential_roots, find_roots
 from ctxgc.engine.reasoning import open_signed_turn
 from ctxgc.engine.triggers import (
     MIN_GAIN,
@@ -94,4 +94,4 @@ def health_advice(heap: Heap, health: Health) -> str:
 
 
 def _min_tokens(heap: Heap) -> int:
-    return min_payload_tokens(heap, find_roots(heap))
+    return min_payload_tokens(heap, essential_roots(heap))

@@ -1,6 +1,7 @@
 """Stubs: the text that is sent instead of a clipped or masked part."""
 
 import json
+from functools import cache
 
 from ctxgc.engine.plain_text import limit_for_scan
 from ctxgc.engine.tokens import TokenMeter, replace_surrogates
@@ -10,6 +11,7 @@ MIN_CLIP_TOKENS = 80
 _MARKER_TOKENS = 30
 
 
+@cache
 def as_collected(reason: Reason) -> Placement:
     return Placement(Fate.COLLECTED, reason)
 

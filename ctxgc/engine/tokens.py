@@ -20,7 +20,11 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 
 def replace_surrogates(text: str) -> str:
     """Replace lone surrogates, so that the text can be encoded and sent."""
-    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
+    try:
+        text.isascii() or text.encode()  # far quicker than a search
+    except UnicodeEncodeError:
+        return SURROGATE.sub("\ufffd", text)
+    return text
 
 
 @dataclass(frozen=True, slots=True)

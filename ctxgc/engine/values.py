@@ -1,9 +1,11 @@
 """Messages, parts, and what can become of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 PURGED_MARK = "[purged]"
@@ -18,7 +20,7 @@ class Role(StrEnum):
     ASSISTANT = "assistant"
     TOOL = "tool"
 
-    @property
+    @cached_property
     def is_system(self) -> bool:
         return self is Role.SYSTEM or self is Role.DEVELOPER
 
@@ -209,6 +211,16 @@ class Part:
     def sent_tokens(self) -> int:
         return self.tokens if self.placement.fate is Fate.LIVE else self.placement.tokens
 
+    def with_placement(self, placement: Placement) -> "Part":
+        """As `replace`, in half the time. A run does this to every part, several times."""
+        values = list(_PART_VALUES(self))
+        values[_PLACEMENT_INDEX] = placement
+        return Part(*values)
+
+
+_PART_VALUES = attrgetter(*Part.__match_args__)
+_PLACEMENT_INDEX = Part.__match_args__.index("placement")
+
 
 @dataclass(frozen=True, slots=True)
 class Message:
@@ -234,3 +246,9 @@ class Message:
     @property
     def signed(self) -> bool:
         return any(part.seal is Seal.SIGNED and part.live for part in self.parts)
+
+    def with_parts(self, parts: Iterable[Part]) -> "Message":
+        return Message(self.role, tuple(parts), *_VALUES_AFTER_PARTS(self))
+
+
+_VALUES_AFTER_PARTS = attrgetter(*Message.__match_args__[2:])

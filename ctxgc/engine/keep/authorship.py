@@ -76,6 +76,8 @@ def without_harness(text: str) -> str:
 
 def joined_text(parts: Sequence[Part]) -> str:
     """Join the parts into their original text. A part loaded without text gives its stub."""
+    if len(parts) == 1:
+        return parts[0].text or parts[0].placement.stub
     blocks = groupby(parts, lambda part: part.block)
     return "\n".join("".join(p.text or p.placement.stub for p in block) for _, block in blocks)
 

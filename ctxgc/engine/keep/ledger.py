@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence, Set
+from functools import lru_cache
 
 from ctxgc.engine.heap import Heap, Ledger, LedgerName
 from ctxgc.engine.keep.authorship import Voice, without_harness
@@ -75,8 +76,9 @@ class LedgerWriter:
             weight = WEIGHTS[voice] * decay * (len(names) + 5) ** LISTING_EXPONENT
             for name in names:
                 weights[name] += weight
-                if part.kind is not Kind.TEXT or name not in self._source:
-                    self._source[name] = part  # data labels a value better than prose does
+            # Data labels a value better than prose does.
+            own = (n for n in names if n not in self._source) if part.kind is Kind.TEXT else names
+            self._source.update(dict.fromkeys(own, part))
         for text, weight, *_ in old.names:
             weights[text] = max(weights[text], weight * DECAY ** (turn - old.turn))
         for name in self._source:
@@ -84,7 +86,7 @@ class LedgerWriter:
 
     def ledger(self, heap: Heap, room: int) -> Ledger:
         """The heaviest names that this heap's payload does not show."""
-        shown = names_in(heap.notes.summary.text) | names_in(heap.notes.note.text)
+        shown = {*heap.names_in(heap.notes.summary.text), *heap.names_in(heap.notes.note.text)}
         for part in heap.parts.values():
             if part.present and part.kind is not Kind.THOUGHT:
                 whole = part.live and part.id in self._names
@@ -100,7 +102,7 @@ class LedgerWriter:
         if text not in self._labelled:
             part = self._source[text]
             self._labelled[text] = LedgerName(text, 0, *self._label(text, part), part.id)
-        return self._labelled[text]._replace(weight=round(self._weights[text], 6))
+        return LedgerName(text, round(self._weights[text], 6), *self._labelled[text][2:])
 
     def _label(self, name: str, part: Part) -> tuple[str, str]:
         """The name's label and status: a value's key and record status, or a symbol's file."""
@@ -112,7 +114,8 @@ class LedgerWriter:
         if kind not in (NameKind.ID, NameKind.VALUE) or (at := text.find(name)) < 0:
             return "", ""
         before = text[max(0, at - 200) : at]
-        found = _KEY_BEFORE.search(before) or _WORDS_BEFORE.search(before[-50:])
+        keyed = (":" in before or "=" in before) and _KEY_BEFORE.search(before)
+        found = keyed or _WORDS_BEFORE.search(before[-50:])
         statuses = _STATUS.findall(text) if text.startswith("{") and at < 40 else []
         label = found[1] if found and redact(found[1]) == found[1] else ""
         return label, statuses[0] if len(statuses) == 1 else ""
@@ -143,12 +146,12 @@ def _fit(ranked: Iterable[LedgerName], meter: TokenMeter, room: int, turn: int) 
             break
         if name.text in implied or _is_uninformative(name):
             continue
-        within = {*names_in(name.text), *_path_suffixes(name.text)} - {name.text}
+        within, cost = _footprint(name.text, meter)
         implied |= within
         for other in within:
             chosen.pop(other, None)
         chosen[name.text] = name
-        left -= meter.count(" " + "/".join(name.text.split("/")[-3:]))
+        left -= cost
     names = list(chosen.values())
     while names:
         text = _render(names)
@@ -156,6 +159,13 @@ def _fit(ranked: Iterable[LedgerName], meter: TokenMeter, room: int, turn: int) 
             return Ledger(text, tokens, tuple(names), turn)
         del names[-max(1, len(names) * (tokens - room) // tokens) :]
     return Ledger()
+
+
+@lru_cache(maxsize=4_096)
+def _footprint(name: str, meter: TokenMeter) -> tuple[frozenset[str], int]:
+    """The other names that listing this one shows, and about how many tokens it takes."""
+    within = frozenset({*names_in(name), *_path_suffixes(name)} - {name})
+    return within, meter.count(" " + "/".join(name.split("/")[-3:]))
 
 
 def _is_uninformative(name: LedgerName) -> bool:
@@ -167,18 +177,18 @@ def _is_uninformative(name: LedgerName) -> bool:
 
 def _render(names: Sequence[LedgerName]) -> str:
     root = common_root(name.text for name in names if name_kind(name.text) is NameKind.FILE)
-    labels = Counter(name.label for name in names)
+    labels, places = Counter(name.label for name in names), list(NameKind)
     groups: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
     for name in names:
         kind, text = name_kind(name.text), name.text
-        heading = f"{kind}"
+        heading = str(kind)
         if kind is NameKind.FILE and root and text.startswith(f"{root}/"):
             heading, text = f"{kind} in {root}/", text.removeprefix(f"{root}/")
         elif kind is NameKind.SYMBOL and name.label and labels[name.label] > 2:
             heading = f"{kind} in {name.label}"
         elif kind in (NameKind.ID, NameKind.VALUE) and name.label:
             heading = name.label
-        order = list(NameKind).index(NameKind.ID if kind is NameKind.VALUE else kind)
+        order = places.index(NameKind.ID if kind is NameKind.VALUE else kind)
         groups[order, heading].append(text + f" ({name.status})" * bool(name.status))
     lines = (f"{heading}: {_joined(groups[n, heading])}" for n, heading in sorted(groups))
     return "\n".join([LEDGER_HEADING, *lines])

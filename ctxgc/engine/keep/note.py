@@ -68,16 +68,16 @@ class NoteWriter:
         Findings may take it past `spare` tokens only to say how requests were answered.
         """
         # Skip an old test run if a later one is still in the payload: it could be taken as current.
-        shown_runs = {
-            line.key: line.parts[-1]
-            for line in self.lines
-            if line.rank == Effect.HARMLESS and not is_missing(line, heap)
-        }
+        missing, shown_runs = [], {}
+        for line in self.lines:
+            if is_missing(line, heap):
+                missing.append(line)
+            elif line.rank == Effect.HARMLESS:
+                shown_runs[line.key] = line.parts[-1]
         lines = merge_lines(
             line
-            for line in self.lines
-            if is_missing(line, heap)
-            and not (line.tier is Tier.DONE and line.parts[-1] < shown_runs.get(line.key, 0))
+            for line in missing
+            if not (line.tier is Tier.DONE and line.parts[-1] < shown_runs.get(line.key, 0))
         )
         standing = conversation_of(heap).kept_part_ids(Tier.STANDING)
         in_place = sum(heap.parts[id].sent_tokens for id in standing)
@@ -135,7 +135,7 @@ class NoteWriter:
             if left - reserved < HEADING_TOKENS // 2:
                 break
             whole = tier is Tier.PERSON and not self._is_paste(line, allowance)
-            form = line if whole else replace(line, text=line.short)
+            form = line if whole or line.text == line.short else replace(line, text=line.short)
             if (cost := self._cost(form)) <= left - reserved:
                 chosen[index], left = form, left - cost
         for index, form in chosen.items():
@@ -163,9 +163,11 @@ class NoteWriter:
             if (cost := self._cost(line)) <= left:
                 first.append(line)
                 left -= cost
-        rest = [line for line in lines if line not in first and line.rank >= 0]
+        taken = set(first)
+        rest = [line for line in lines if line not in taken and line.rank >= 0]
         pastes = [line for line in rest if self._is_paste(line, allowance)]
-        rest, left = [line for line in rest if line not in pastes], NEWEST_SHARE * allowance
+        rest = [line for line in rest if not self._is_paste(line, allowance)]
+        left = NEWEST_SHARE * allowance
         while rest and (left := left - self._cost(rest[0])) >= 0:
             first.append(rest.pop(0))
         return [*first, *sorted(rest, key=lambda line: len(line.text) > MAX_SHORT_CHARS), *pastes]
@@ -215,7 +217,7 @@ def build_note(shown: Sequence[Line], meter: TokenMeter, kept: Sequence[Line]) -
     """Render the `shown` lines, and store all the `kept` lines for the next run."""
     text = render_note(shown) if shown else ""
     forms = {(line.tier, line.parts, line.key) for line in shown}
-    lines = [replace(line, shown=(line.tier, line.parts, line.key) in forms) for line in kept]
+    lines = [line.with_shown((line.tier, line.parts, line.key) in forms) for line in kept]
     return Note(text, meter.count(text), tuple(lines))
 
 

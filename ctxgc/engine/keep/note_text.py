@@ -67,12 +67,11 @@ def render_line(line: Line, root: str = "") -> str:
 
 def common_root(texts: Iterable[str]) -> str:
     """The folder whose abbreviation saves the most text. Each path keeps its own last folder."""
-    folders = Counter(
-        path[:end]
-        for text in texts
-        for path in _ABSOLUTE_PATH.findall(text)
-        for end in [at for at, char in enumerate(path) if char == "/"][1:-1]
-    )
+    paths = _ABSOLUTE_PATH.findall("\n".join(text for text in texts if "/" in text))
+    folders: Counter[str] = Counter()
+    for folder, count in Counter(path.rpartition("/")[0] for path in paths).items():
+        while folder := folder.rpartition("/")[0]:
+            folders[folder] += count
     savings = {
         folder: (count - 2) * (len(folder) - 10) for folder, count in folders.items() if count > 2
     }

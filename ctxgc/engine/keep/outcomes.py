@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
 from ctxgc.engine.keep.authorship import without_harness
@@ -14,7 +15,7 @@ LAST_LINES = 30
 
 _STATUS = re.compile(r"(?:exit|return)(?:ed with)?[ _]?(?:code|status)\W{1,4}(\d{1,3})\b", re.I)
 _ERROR = re.compile(
-    r"\b(?:\w*(?:Error|Exception):|(?:error|fatal|panic)(?:\[\w+\])?:|ERROR|FAIL(?:ED)?\b"
+    r"Error:|Exception:|\b(?:(?:error|fatal|panic)(?:\[\w+\])?:|ERROR|FAIL(?:ED)?\b"
     r"|[1-9]\d* (?:failed|errors?)\b)"
 )
 _STARTS_WITH_ERROR = re.compile(r"\W*(?:error|traceback|fatal|failed|tool_use_error)\b", re.I)
@@ -26,9 +27,9 @@ _NOISE = re.compile(
 )
 _TAGS = re.compile(
     r"<returncode>\d+</returncode>|</?(?:output\w*|tool_use_error|error|stdout)>|\x1b\[[\d;]*m"
-    r"|\[Python [Ii]nterpreter: [^\]]*\]|^\w+@[\w.-]+:\S* ?[#$] *$|={4,}",
-    re.MULTILINE,
+    r"|\[Python [Ii]nterpreter: [^\]]*\]|====+"
 )
+_PROMPT = re.compile(r"^\w+@[\w.-]+:\S* ?[#$] *$", re.MULTILINE)
 _STATUS_KEY = re.compile(r"(?:^|_)(?:status|state|error|errors|success|ok|result|reason|message)$")
 
 
@@ -45,18 +46,25 @@ def outcome_of(output: str, arguments: str = "", *, is_error: bool = False) -> C
     statuses = _STATUS.findall(output[:60]) or _STATUS.findall(output[-300:])
     status = int(statuses[-1]) if statuses else None
     failed = is_error or bool(status) or (status is None and bool(_STARTS_WITH_ERROR.match(output)))
-    lines = _TAGS.sub("", output).splitlines()
-    lines = [line.strip() for line in lines if not _NOISE.match(line)] or [
-        line.strip() for line in lines if line.strip().isdigit()
-    ][-1:]
+    lines = _last_lines(_TAGS.sub("", _PROMPT.sub("", output) if "@" in output else output))
     status_text = f"exit {status}" if status is not None else "failed" * failed
     if sum(map(len, lines)) <= MAX_OUTCOME_CHARS:
         return CallOutcome(failed, status_text, " ".join(lines))
     # Skip a bare "FAIL": an earlier line says what failed.
-    errors = [line for line in lines[-LAST_LINES:] if _ERROR.search(line) and " " in line]
-    chosen = dict.fromkeys([*errors[-1:], lines[-1]])
+    errors = (line for line in reversed(lines[-LAST_LINES:]) if " " in line and _ERROR.search(line))
+    chosen = dict.fromkeys([next(errors, lines[-1]), lines[-1]])
     text = " … ".join(_both_ends(line, MAX_OUTCOME_CHARS // len(chosen)) for line in chosen)
     return CallOutcome(failed, status_text, text)
+
+
+def _last_lines(output: str) -> list[str]:
+    """The lines that say something: all, or enough to show that they are too many to quote."""
+    lines, found, chars = output.splitlines(), [], 0
+    for line in filterfalse(_NOISE.match, reversed(lines)):
+        found.append(line.strip())
+        if (chars := chars + len(found[-1])) > MAX_OUTCOME_CHARS and len(found) >= LAST_LINES:
+            break
+    return found[::-1] or [line.strip() for line in lines if line.strip().isdigit()][-1:]
 
 
 def _json_summary(output: str, arguments: str) -> str | None:

@@ -1,15 +1,15 @@
 """Roots: the parts that a collection keeps in place without ranking them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from ctxgc.engine import compaction_blocks, hosted_tools
 from ctxgc.engine.heap import Heap, Tier
 from ctxgc.engine.keep.reminders import superseded_ids
-from ctxgc.engine.keep.rules import ConversationView, KeptParts
+from ctxgc.engine.keep.rules import ConversationView, KeptParts, current_request
 from ctxgc.engine.reasoning import locked_part_ids
 from ctxgc.engine.triggers import soft_limit
-from ctxgc.engine.values import Message, Part, Seal, State
+from ctxgc.engine.values import Part, Seal, State
 
 # Limits on what rules keep, as shares of the room, so that the agent has some left to work in.
 MAX_REQUEST_SHARE = 0.5  # for the reply that it answers, and the messages before its newest
@@ -25,10 +25,10 @@ class Roots:
     task: frozenset[int]
     newest: frozenset[int]
     # What other rules keep, highest priority first.
-    others: tuple[KeptParts, ...]
-    tail: frozenset[int]
+    others: tuple[KeptParts, ...] = ()
+    tail: frozenset[int] = frozenset()
     # Older copies of system messages. No summary or stub replaces them: a collection drops them.
-    superseded: frozenset[int]
+    superseded: frozenset[int] = frozenset()
 
     @property
     def all(self) -> frozenset[int]:
@@ -40,7 +40,7 @@ class Roots:
 
 def conversation_of(heap: Heap) -> ConversationView:
     """The heap's Conversation, cached. It ignores fates, so all drafts of one plan share it."""
-    key = (heap.policy, heap.cursor, [(id, part.state) for id, part in heap.parts.items()])
+    key = (heap.policy, heap.cursor, heap.states)
     if not heap.conversation_cache or heap.conversation_cache[0] != key:
         heap.conversation_cache[:] = key, ConversationView(heap)
     found: ConversationView = heap.conversation_cache[1]
@@ -49,7 +49,7 @@ def conversation_of(heap: Heap) -> ConversationView:
 
 def shared_room(heap: Heap, limit: int = 0) -> int:
     """The tokens that the tiers share: the budget, or a lower trigger, minus the fixed parts."""
-    fixed = (p for m, p in heap.walk() if m.role.is_system or p.state is State.PINNED)
+    fixed = (heap.parts[id] for id in conversation_of(heap).fixed_ids)
     copies = superseded_ids(heap)
     taken = heap.tool_tokens + sum(p.tokens for p in fixed if _may_stay(p) and p.id not in copies)
     taken += sum(map(heap.meter.count, heap.policy.standing_notes))
@@ -59,31 +59,40 @@ def shared_room(heap: Heap, limit: int = 0) -> int:
 
 def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
     """Find the roots. `keep_last` overrides the policy's `keep_last_n_messages`."""
-
-    def where(test: Callable[[Message, Part], bool]) -> frozenset[int]:
-        return _with_groups(heap, (part.id for message, part in heap.walk() if test(message, part)))
-
-    cursor, keeps = heap.cursor, conversation_of(heap).keeps
+    roots, copies = essential_roots(heap), superseded_ids(heap)
     keep_last = heap.policy.keep_last_n_messages if keep_last is None else keep_last
-    running = {call.id for call in hosted_tools.running_calls(heap.messages) if call.live}
-    fixed = where(lambda m, p: m.role.is_system or p.state is State.PINNED or p.id in running)
+    keeps = [keep for keep in conversation_of(heap).keeps if not _is_request(keep)]
+    roots = replace(roots, others=_within_shares(heap, keeps, roots.all))
+    tail = _from_message(heap, heap.cursor.message - keep_last + 1) - roots.all - copies
+    superseded = frozenset(id for id in copies if heap.parts[id].present)
+    return replace(roots, tail=tail, superseded=superseded)
+
+
+def essential_roots(heap: Heap) -> Roots:
+    """Only the fixed parts, the request, the task and the newest turn. It reads no calls."""
+    conversation = conversation_of(heap)
+    running = [call.id for call in hosted_tools.running_calls(heap.messages) if call.live]
+    fixed = _with_groups(heap, [*conversation.fixed_ids, *running])
     if block := compaction_blocks.newest_block(heap):
         fixed |= _with_groups(heap, [block.id])
-    copies = superseded_ids(heap)
-    fixed -= copies
+    fixed -= superseded_ids(heap)
     signed = locked_part_ids(heap)
     if any(heap.parts[id].state is not State.AUTO for id in signed):
         fixed |= signed  # it can't be changed, and can't go whole either
-    asked = [k for k in keeps if k.tier is Tier.REQUEST and k.ignores_share]
+    asked = filter(_is_request, current_request(conversation))
     request = _with_groups(heap, (id for keep in asked for id in keep.parts)) - fixed
-    task = where(lambda m, _: m.task) - fixed - request
-    newest = where(lambda m, _: m.id >= cursor.assistant) - fixed - request - task
-    taken = fixed | request | task | newest
-    others = _within_shares(heap, [keep for keep in keeps if keep not in asked], taken)
-    taken = taken.union(*(keep.parts for keep in others))
-    tail = where(lambda m, _: m.id > cursor.message - keep_last) - taken - copies
-    superseded = frozenset(id for id in copies if heap.parts[id].present)
-    return Roots(fixed, request, task, newest, others, tail, superseded)
+    opening = (part.id for message in heap.messages if message.task for part in message.parts)
+    task = _with_groups(heap, opening) - fixed - request
+    newest = _from_message(heap, heap.cursor.assistant) - fixed - request - task
+    return Roots(fixed, request, task, newest)
+
+
+def _is_request(keep: KeptParts) -> bool:
+    return keep.tier is Tier.REQUEST and keep.ignores_share
+
+
+def _from_message(heap: Heap, first: int) -> frozenset[int]:
+    return _with_groups(heap, (p.id for m in heap.messages if m.id >= first for p in m.parts))
 
 
 def _within_shares(

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from ctxgc.engine.deferred_tools import loaded_by
 from ctxgc.engine.heap import Heap, Line, Tier
@@ -78,9 +79,14 @@ class ConversationView:
         self.voice = voices_by_part(heap.messages)
 
     @cached_property
+    def fixed_ids(self) -> list[int]:
+        """System text and pins."""
+        return [p.id for m, p in self.heap.walk() if m.role.is_system or p.state is State.PINNED]
+
+    @cached_property
     def steps(self) -> list[ToolStep]:
-        steps = steps_of(self.heap, self.voice)
-        return [s for s in steps if all(p.state is not State.PRUNED for p in (*s.call, *s.result))]
+        pruned = {id for id, state in self.heap.states if state is State.PRUNED}
+        return [step for step in steps_of(self.heap, self.voice) if pruned.isdisjoint(step.ids)]
 
     @cached_property
     def dialogue(self) -> list[tuple[Message, list[Part]]]:
@@ -131,7 +137,7 @@ def reread_files(conversation: ConversationView) -> Iterator[KeptParts]:
     """A recent answer such as "unchanged since your last read" needs that read."""
     heap = conversation.heap
     start = min(heap.cursor.assistant, heap.cursor.message - heap.policy.keep_last_n_messages)
-    if not any(says_unchanged(part) for message, part in heap.walk() if message.id >= start):
+    if not any(says_unchanged(part) for m in heap.messages if m.id >= start for part in m.parts):
         return
     reads = [step for step in conversation.steps if step.effect is Effect.NONE and step.result]
     for step in reads:
@@ -235,17 +241,24 @@ def recalled_again(conversation: ConversationView) -> Iterator[KeptParts]:
 def background_work(conversation: ConversationView) -> Iterator[KeptParts]:
     """Keep a call that started background work, until an output says that the work has ended."""
     heap, seen = conversation.heap, set[str]()
-    for step in reversed(conversation.steps if conversation.policy.uses_tracing else []):
-        started = step.effect and _IN_BACKGROUND.search(step.output[:400])
+    short = (
+        p for m in heap.messages if m.role is Role.USER for p in m.parts if len(p.text) < 2_000
+    )
+    notices = [part for part in short if part.text.lstrip().startswith("<")]
+    steps = conversation.steps if conversation.policy.uses_tracing else []
+    for index, step in reversed(list(enumerate(steps))):
+        start = step.output[:400]
+        cued = any(map(start.lower().__contains__, ("background", "running", "async")))
+        started = cued and step.effect and _IN_BACKGROUND.search(start)
         if not started or started[1] in seen:
             continue
         seen.add(handle := started[1])
-        named = re.compile(rf"(?<![\w-]){re.escape(handle)}(?![\w-])")
-        later = [s for s in conversation.steps if s.id > step.id and named.search(s.target)]
-        notices = [p.text for m, p in heap.walk() if m.role is Role.USER and p.id > step.ids[-1]]
-        ends = [s.output[:300] for s in later]
-        tagged = (text for text in notices if len(text) < 2_000 and text.lstrip().startswith("<"))
-        ends += filter(named.search, tagged)
+        named, last = re.compile(rf"(?<![\w-]){re.escape(handle)}(?![\w-])"), step.ids[-1]
+        later = (s for s in steps[index + 1 :] if handle in s.target)
+        ends = chain(
+            (s.output[:300] for s in later if named.search(s.target)),
+            (p.text for p in notices if handle in p.text and p.id > last and named.search(p.text)),
+        )
         if not any(map(_ENDED.search, ends)):
             yield KeptParts(Tier.STANDING, step.ids, f"background work {handle}", text=step.output)
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
 REDACTED = "[redacted]"
 # No pattern matches more than this, so a span need only be searched with this much around it.
 MAX_SECRET_CHARS = 12_000
@@ -47,10 +49,10 @@ _SHAPES = {
     ("cookie",): r"(?i)\bcookie\W[^\n]{0,400}?(?:sess(?:ion)?(?:_?id)?|sid)=([\w%.-]{12,2000})",
     ("machine ",): r"\bmachine \S{1,200}\s{1,9}login \S{1,200}\s{1,9}password (\S{1,200})",
 }
-_PATTERNS = {cues: re.compile(shape) for cues, shape in _SHAPES.items()}
+_SHAPE_BY_CUE = {cue: re.compile(shape) for cues, shape in _SHAPES.items() for cue in cues}
 
 # Other secrets are recognised by their label, as in `password=...`.
-_NAME_START = re.compile("pass|pw|psk|pin|secret|token|credential|auth|sig|key")
+_NAME_STARTS = ("pass", "pw", "psk", "pin", "secret", "token", "credential", "auth", "sig", "key")
 _KINDS_OF_KEY = ("api", "access", "account", "private", "encryption", "signing", "master", "secret")
 _KIND = "|".join(f"(?<={kind})|(?<={kind}[ _-])" for kind in _KINDS_OF_KEY)
 _PASSWORD = r"pass(?:wor[dt]|wd|phrase|code)|pwd|(?<![a-z])(?:pass|pw|psk|(?-i:PIN))"
@@ -106,6 +108,10 @@ _AFTER_KIND = re.compile(_KIND, re.IGNORECASE)
 _LINE_END = re.compile(r"[;,.]?(?:[ \t]*(?:[\r\n#]|\\n|\Z)|\\?[\"'`])")
 _MORE_WORDS = re.compile(r"(?: [\w-]{1,30}){0,24}")
 
+# One pass over a text finds all cues.
+_CUES = sorted({*_SHAPE_BY_CUE, *_SYNTAX_CUES, *_NAME_STARTS})
+_CUE_FINDER = BytesAhoCorasick([cue.encode() for cue in _CUES], implementation=Implementation.DFA)
+
 
 def redact(text: str, start: int = 0, end: int | None = None) -> str:
     """This span of the text, without any secret that lies in it or across its ends."""
@@ -123,16 +129,18 @@ def redact(text: str, start: int = 0, end: int | None = None) -> str:
 
 def _secret_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     # Convert to ASCII first: lowercasing some other letters changes the text's length.
-    lowered = text[start:end].encode("ascii", "replace").decode().lower().replace("_", "-")
-    for cues, pattern in _PATTERNS.items():
-        if any(map(lowered.__contains__, cues)):
-            for match in pattern.finditer(text, start, end):
-                yield match.span(match.lastindex or 0)
-    if any(map(lowered.__contains__, _SYNTAX_CUES)):
+    lowered = text[start:end].encode("ascii", "replace").lower().replace(b"_", b"-")
+    if not (hits := _CUE_FINDER.find_matches_as_indexes(lowered, overlapping=True)):
+        return
+    cues = {_CUES[cue] for cue, _, _ in hits}
+    for pattern in {_SHAPE_BY_CUE[cue] for cue in cues if cue in _SHAPE_BY_CUE}:
+        for match in pattern.finditer(text, start, end):
+            yield match.span(match.lastindex or 0)
+    if not cues.isdisjoint(_SYNTAX_CUES):
         yield from map(_value_span, filter(_has_value, _IN_SYNTAX.finditer(text, start, end)))
-    for name in _NAME_START.finditer(lowered):
+    for at in (at for cue, at, _ in hits if _CUES[cue] in _NAME_STARTS):
         for pattern, is_secret in ((_ASSIGNED, _assigns_secret), (_STATED, _states_secret)):
-            if (found := pattern.match(text, start + name.start(), end)) and is_secret(found):
+            if (found := pattern.match(text, start + at, end)) and is_secret(found):
                 yield _value_span(found)
 
 

@@ -12,12 +12,13 @@ from ctxgc.engine.values import Fate, Kind, Placement, Reason
 
 def mark_stale_reads(heap: Heap, lines: Iterable[Line], roots: Container[int]) -> Heap:
     """`lines` has a line for each change, whether or not the heap still has its call."""
-    changes: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+    changes: defaultdict[str, dict[str, int]] = defaultdict(dict)  # the newest, by name and path
     for line in lines:
         call = heap.parts.get(line.parts[-1])
         if line.tier is Tier.DONE and not (call and call.present):
             for subject in line.subjects:
-                changes[_basename(subject)].append((line.parts[-1], subject))
+                newest = changes[_basename(subject)]
+                newest[subject] = max(line.parts[-1], newest.get(subject, 0))
     placements = {}
     for step in conversation_of(heap).steps if changes else ():
         if step.effect is not Effect.NONE or not step.result:
@@ -26,7 +27,7 @@ def mark_stale_reads(heap: Heap, lines: Iterable[Line], roots: Container[int]) -
         later = [
             (id, _basename(subject))
             for subject in step.subjects
-            for id, changed in changes[_basename(subject)]
+            for changed, id in changes[_basename(subject)].items()
             if id > step.id and same_subject([subject], [changed])
         ]
         readable = part.fate in (Fate.LIVE, Fate.CLIPPED) and part.kind is not Kind.BLOB

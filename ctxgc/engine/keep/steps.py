@@ -46,7 +46,7 @@ class ToolStep:
 
     @property
     def ids(self) -> tuple[int, ...]:
-        return tuple(part.id for part in (*self.call, *self.result))
+        return tuple([part.id for part in self.call + self.result])
 
     @cached_property
     def output(self) -> str:

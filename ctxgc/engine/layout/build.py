@@ -27,6 +27,11 @@ GAP_FILLER = "[Some messages are left out here.]"
 NOTE_FILLER = "[Earlier work is left out here. Notes on it follow.]"
 
 _UNSAFE_IN_ID = re.compile(r"[^\w-]", re.ASCII)
+# All that the messages' layout depends on, besides the messages.
+_LAYOUT_INPUTS = operator.attrgetter(
+    *("policy", "meter", "tool_tokens", "notes.anchor", "notes.horizon", "notes.summary"),
+    *("notes.note.text", "notes.note.tokens", "notes.ledger.text", "notes.ledger.tokens"),
+)
 
 
 def build_payload(heap: Heap, *, sending: bool = False, log: Sequence[str] = ()) -> Payload:
@@ -105,8 +110,7 @@ class _Layout:
 
     def is_prefix_of(self, heap: Heap) -> bool:
         """Whether the entries so far are also the start of that heap's payload."""
-        settings = operator.attrgetter("policy", "notes", "meter", "tool_tokens")
-        if settings(self.heap) != settings(heap) or self.position >= len(heap.messages):
+        if _LAYOUT_INPUTS(self.heap) != _LAYOUT_INPUTS(heap) or self.position >= len(heap.messages):
             return False
         return all(map(operator.is_, self.heap.messages[: self.position], heap.messages))
 

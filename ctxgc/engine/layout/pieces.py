@@ -18,7 +18,7 @@ class PieceBuilder:
     def piece(self, message: Message, part: Part, label: str = "", call_id: str = "") -> Piece:
         self.shares[token_category(message, part)] += part.sent_tokens
         text = part.text if part.live else part.placement.stub
-        if part.kind in (Kind.TEXT, Kind.TOOL_RESULT) and self.has_headers(message):
+        if self.has_headers(message) and part.kind in (Kind.TEXT, Kind.TOOL_RESULT):
             label = f"{label}{context_metadata.part_header(part)}\n"
         if label:
             self.shares[TokenCategory.METADATA] += self.heap.meter.count(label)
@@ -45,7 +45,7 @@ class PieceBuilder:
 
 
 def token_category(message: Message, part: Part) -> TokenCategory:
-    if part.fate is Fate.MASKED:
+    if part.placement.fate is Fate.MASKED:
         return TokenCategory.STUBS
     if message.role.is_system:
         return TokenCategory.SYSTEM

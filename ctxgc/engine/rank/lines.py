@@ -11,7 +11,7 @@ GAP_MARKER = "[…]"
 
 # A long line is cut after a sentence or, failing that, after a comma or a word.
 _LINE = re.compile(
-    r"[^\n]{0,160}(?:\n+|\Z)|[^\n]{30,300}?(?:[.!?] |[。！？]|\n+|\Z)|[^\n]{80,200}, "
+    r"[^\n]{0,160}+(?:\n+|\Z)|[^\n]{30,300}?(?:[.!?] |[。！？]|\n+|\Z)|[^\n]{80,200}, "
     r"|[^\n]{80,200} |[^\n]{1,200}"
 )
 

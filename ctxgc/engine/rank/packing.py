@@ -43,22 +43,24 @@ class Packing:
     tokens: Floats  # by part
 
 
-def pack(scores: PassageScores, options: PartOptions, taken: Bools, room: int) -> Packing:
-    """`taken` has the lines that are in the payload whatever is chosen."""
-    packer = _Packer(scores, options)
-    offered = (options.bundle > 0)[scores.features.part]
-    first = packer.fill(scores.line_scores(taken, offered), room)
-    # A passage may have been credited to a copy that did not stay, while another did.
-    return packer.fill(scores.line_scores(taken, offered, first.lines), room)
-
-
-class _Packer:
-    def __init__(self, scores: PassageScores, options: PartOptions) -> None:
+class Packer:
+    def __init__(self, scores: PassageScores, options: PartOptions, taken: Bools) -> None:
+        """`taken` has the lines that are in the payload whatever is chosen."""
         self.features: TextFeatures = scores.features
+        self.scores, self.taken = scores, taken
         self.media, self.options = scores.media, options
         self.body = self.features.per_part(lambda part: part.body_tokens)
         self.size = self.features.by_part(self.features.tokens)
         self.fixed = self.features.edge | options.whole[self.features.part]
+        self.fixed_before = np.r_[0, np.cumsum(self.fixed)]  # how many, by line
+        self.inner, self.has_stub = ~self.features.edge, np.isfinite(options.stub)
+        self.offered = self.features.for_lines(options.bundle > 0)
+        self.first_scores = scores.line_scores(taken, self.offered)
+
+    def pack(self, room: int) -> Packing:
+        first = self.fill(self.first_scores, room)
+        # A passage may have been credited to a copy that did not stay, while another did.
+        return self.fill(self.scores.line_scores(self.taken, self.offered, first.lines), room)
 
     def fill(self, scores: Floats, room: int) -> Packing:
         """Pack at the lowest price that fits, retrying without any oversized bundle in the way."""
@@ -75,8 +77,7 @@ class _Packer:
         self, scores: Floats, room: int, floors: Floats
     ) -> tuple[Packing, float, Packing | None]:
         """The best fit, its price, and the next larger packing. `floors` are minimum prices."""
-        low, high, over = -12.0, 12.0, None
-        best = self.pack_at_price(scores, np.maximum(floors, math.exp(high)))
+        low, high, best, over = -12.0, 12.0, None, None
         for _ in range(13):
             middle = (low + high) / 2
             trial = self.pack_at_price(scores, np.maximum(floors, math.exp(middle)))
@@ -84,34 +85,37 @@ class _Packer:
                 best, high = trial, middle
             else:
                 over, low = trial, middle
+        best = best or self.pack_at_price(scores, np.maximum(floors, math.exp(high)))
         return best, math.exp(high), over
 
     def pack_at_price(self, scores: Floats, price: Floats) -> Packing:
         features, options = self.features, self.options
-        lines = self.choose_lines(scores / price[features.part] - features.tokens)
-        nearly_whole = features.by_part(features.tokens * lines) > MAX_CLIPPED_SHARE * self.size
-        lines |= nearly_whole[features.part]
-        gaps = features.by_part(np.diff(lines.view(np.int8), prepend=1) < 0)
+        lines = self.choose_lines(scores / features.for_lines(price) - features.tokens)
+        tokens = features.by_part(features.tokens * lines)
+        nearly_whole = tokens > MAX_CLIPPED_SHARE * self.size
+        lines |= features.for_lines(nearly_whole)
+        gaps = features.count_by_part(np.concatenate(([True], lines[:-1])) & ~lines)
         extra = np.where(gaps, gaps * GAP_TOKENS + FIRST_GAP_TOKENS, self.body)
-        tokens = features.by_part(features.tokens * lines) + extra
+        tokens = np.where(nearly_whole, self.size, tokens) + extra
         gain = (features.by_part(scores * lines) + self.media * (gaps == 0)) / price
         # A stub's hint says more than a first and a last line do.
-        inner_lines = features.by_part(lines & ~features.edge)
-        only_edges = (gaps > 0) & (inner_lines == 0) & np.isfinite(options.stub)
+        inner_lines = features.count_by_part(lines & self.inner)
+        only_edges = (gaps > 0) & (inner_lines == 0) & self.has_stub
         stubbed = options.only_stub | only_edges | (tokens - gain > options.stub)
         tokens = np.where(stubbed, options.stub, tokens) + options.frame
         profit = np.bincount(options.bundle, gain * ~stubbed - tokens)
         kept = (profit > 0)[options.bundle] & (options.bundle > 0)
-        lines &= (kept & ~stubbed)[features.part]
+        lines &= features.for_lines(kept & ~stubbed)
         return Packing(kept, stubbed, lines, tokens * kept)
 
     def choose_lines(self, profit: Floats) -> Bools:
         """The profitable lines, after closing small gaps and dropping small isolated runs."""
         lines = (profit > 0) | self.fixed
         for sign in (-1, 1):
-            starts = np.flatnonzero(np.diff(lines, prepend=~lines[0]))
+            bounds = np.concatenate(([True], lines[1:] != lines[:-1], [True])).nonzero()[0]
+            starts, ends = bounds[:-1], bounds[1:]
             small = sign * np.add.reduceat(profit, starts) < MIN_GAP_TOKENS
-            free = ~np.logical_or.reduceat(self.fixed, starts)
+            free = self.fixed_before[starts] == self.fixed_before[ends]
             flipped = (lines[starts] == (sign > 0)) & small & free
-            lines = np.repeat(lines[starts] ^ flipped, np.diff(starts, append=len(lines)))
+            lines = (lines[starts] ^ flipped).repeat(ends - starts)
         return lines

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.layout.build import GAP_FILLER
 from ctxgc.engine.rank.lines import join_kept_lines
-from ctxgc.engine.rank.packing import Packing, PartOptions, pack
+from ctxgc.engine.rank.packing import Packer, Packing, PartOptions
 from ctxgc.engine.rank.scores import PassageScores
 from ctxgc.engine.rank.words import Bools
 from ctxgc.engine.stubs import as_collected, as_empty_reasoning, as_masked
@@ -67,15 +68,19 @@ class Sweep:
             if own or message.role is Role.ASSISTANT:
                 lead = own[0].id if own and message.role is Role.ASSISTANT else 0
 
+    @cached_property
+    def packer(self) -> Packer:
+        return Packer(self.scores, self.options, self.taken)
+
     def within(self, room: int) -> dict[int, Placement]:
         """A fate for each candidate. Sizes are estimates, so the result has to be measured."""
         features, index_of = self.features, np.flatnonzero(self.options.bundle).tolist()
         if not index_of:
             return {}
-        packing = pack(self.scores, self.options, self.taken, room)
+        packing = self.packer.pack(room)
         if (before_gap := self._before_gap(packing)).any():
             options = replace(self.options, bundle=self.options.bundle * ~before_gap)
-            packing = pack(self.scores, options, self.taken, room)
+            packing = Packer(self.scores, options, self.taken).pack(room)
             packing = replace(packing, kept=packing.kept & ~self._before_gap(packing))
         left_out = ~packing.lines[features.words.line]
         elsewhere = left_out & features.passages_in(self.taken | packing.lines)[features.passage]
@@ -136,12 +141,12 @@ class Sweep:
         return tokens
 
     def _placement(self, index: int, packing: Packing, reason: Reason) -> Placement:
-        part, lines = self.features.parts[index][1], packing.lines[self.features.span(index)]
         if not packing.kept[index]:
             return as_collected(reason)
         if packing.stubbed[index]:
             stub = self.stubs[index]
             return Placement(stub.fate, reason, stub.stub, stub.tokens)
+        part, lines = self.features.parts[index][1], packing.lines[self.features.span(index)]
         if not lines.all():
             text = join_kept_lines(part, self.features.texts[index], lines.tolist())
             if (tokens := self.heap.meter.count_as(part, text)) < part.tokens:

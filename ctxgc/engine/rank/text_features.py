@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.rank.lines import lines_of
-from ctxgc.engine.rank.words import Bools, Floats, passage_ids, split_words
+from ctxgc.engine.rank.words import Bools, Floats, Ints, passage_ids, split_words
 from ctxgc.engine.values import Fate, Kind, Part, State
 
 # A text's last line is kept with its first if it is this short, as a closing fence or tag is.
@@ -31,7 +33,7 @@ class TextFeatures:
         self.lines = [line for texts in self.texts for lines in texts for line in lines]
         self.words = split_words(self.lines)
         counts = np.array([sum(map(len, texts)) for texts in self.texts], np.int64)
-        self._starts: list[int] = [0, *np.cumsum(counts).tolist()]
+        self._counts, self._starts = counts, np.r_[0, np.cumsum(counts)]
 
         # For each line: its part's index, its tokens, and whether it opens or closes a text.
         self.part = np.repeat(np.arange(len(parts)), counts)
@@ -56,6 +58,14 @@ class TextFeatures:
     def by_part(self, lines: Floats | Bools) -> Floats:
         """Sum a value for each line into a total for each part."""
         return np.bincount(self.part, lines, len(self.parts)).astype(np.float64)
+
+    def count_by_part(self, lines: Bools) -> Ints:
+        """How many of each part's lines are in the mask."""
+        return np.diff(np.searchsorted(np.flatnonzero(lines), self._starts))
+
+    def for_lines(self, parts: NDArray[Any]) -> NDArray[Any]:
+        """Repeat a value for each part, for each of its lines."""
+        return parts.repeat(self._counts)
 
     def by_line(self, words: Floats | Bools) -> Floats:
         """Sum a value for each word into a total for each line."""

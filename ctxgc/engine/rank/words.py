@@ -1,6 +1,6 @@
 """The words of many lines at once, as arrays. A run reads about a million characters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
 PASSAGE_WORDS = 8
+# Lines are split this many at a time, so that the arrays over their characters stay small.
+BLOCK_LINES = 1_500
 
 _SPACE, _PUNCTUATION, _DIGIT, _LETTER, _IDEOGRAM = range(5)
 _CLASSES = np.full(0x10000, _LETTER, np.uint8)
@@ -36,9 +38,15 @@ class Words:
 
 def split_words(lines: list[str]) -> Words:
     """Split lines into hashed words. Line numbers are skipped, so a listing matches its code."""
+    firsts = range(0, len(lines) or 1, BLOCK_LINES)
+    blocks = [_split_block(lines[first : first + BLOCK_LINES], first) for first in firsts]
+    return Words(*(np.concatenate([getattr(b, f.name) for b in blocks]) for f in fields(Words)))
+
+
+def _split_block(lines: list[str], first_line: int) -> Words:
     text = "\0".join(lines) + "\0\0"
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    classes = _CLASSES[np.minimum(codes, 0xFFFF)]
+    classes = _CLASSES.take(codes, mode="clip")
     lengths = np.fromiter(map(len, lines), np.int64, len(lines)) + 1
     line_starts = np.cumsum(lengths) - lengths
     inside, alone = classes >= _DIGIT, classes == _IDEOGRAM
@@ -47,17 +55,19 @@ def split_words(lines: list[str]) -> Words:
     sizes = np.flatnonzero(inside[:-1] & ~joined) + 1 - starts
     offsets = np.cumsum(sizes) - sizes
     letters = codes[inside]
-    places = (np.arange(len(letters)) - np.repeat(offsets, sizes)) & 63
-    hashes = np.add.reduceat(letters * _POWERS[places], offsets)
-    line = np.searchsorted(line_starts, starts, "right") - 1
+    places = np.arange(len(letters), dtype=np.int32) - np.repeat(offsets.astype(np.int32), sizes)
+    weighted = _POWERS.take(places & 63)
+    hashes = np.add.reduceat(np.multiply(weighted, letters, out=weighted), offsets)
+    first_words = np.searchsorted(starts, line_starts)
+    line = np.repeat(np.arange(len(lines)), np.diff(first_words, append=len(starts)))
 
     is_line_number = (np.diff(line, prepend=-1) > 0) & (classes[starts] == _DIGIT) & (sizes <= 6)
     is_line_number &= classes[starts + sizes - 1] == _DIGIT
     numbered = np.zeros(len(lines), np.bool_)
     numbered[line[is_line_number]] = True
-    punctuation = np.add.reduceat(classes == _PUNCTUATION, line_starts, dtype=np.int64)
+    punctuation = np.add.reduceat(classes == _PUNCTUATION, line_starts, dtype=np.int32)
     return Words(
-        line=line[~is_line_number],
+        line=line[~is_line_number] + first_line,
         hash=hashes[~is_line_number],
         size=np.bincount(line, 0.7 + sizes / 12, len(lines)) + 0.5 * punctuation + 1.0,
         indented=np.isin(codes[line_starts], (ord(" "), ord("\t"))),

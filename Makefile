@@ -36,7 +36,7 @@ bench: .venv/.runtime
 	$(if $(CONVERSATIONS),$(BIN)/python benchmarks/retention.py "$(CONVERSATIONS)" --budget 32000)
 	$(if $(SERVICE),$(BIN)/python benchmarks/retention.py $(SERVICE) --budget 4000)
 	$(if $(CHATS),$(BIN)/python benchmarks/chats.py "$(CHATS)")
-	$(BIN)/python benchmarks/turn.py "$(RUNS)"
+	$(BIN)/python -m benchmarks.turn "$(RUNS)"
 	$(BIN)/python benchmarks/habits.py "$(RUNS)"
 
 # DATA is a folder for about 5 GB, which the first run fills and later runs use again.

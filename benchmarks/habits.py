@@ -23,9 +23,8 @@ from multiprocessing import Pool
 from unittest import mock
 
 import django
-from recordings import print_table, read_runs
+from recordings import print_table, read_runs, turns_of
 from starlette.datastructures import Headers
-from turn import turns_of
 
 from ctxgc.engine.values import Dialect
 from ctxgc.formats.render import render_history

@@ -30,6 +30,18 @@ def read_runs(*paths):
     return runs
 
 
+def turns_of(runs):
+    """Each assistant message with all that follows it."""
+    turns = []
+    for run in runs:
+        for received in run.messages:
+            if received.message.role == "assistant":
+                turns.append([received])
+            elif turns and not received.message.role.is_system:
+                turns[-1].append(received)
+    return turns
+
+
 def as_langchain(message, **fields):
     """One of our messages, with what LangChain's trimming looks at."""
     text = "\n".join(part.text for part in message.parts if part.kind in ("text", "tool_result"))

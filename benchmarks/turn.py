@@ -1,127 +1,130 @@
-"""The time of a turn and of a collection: `python benchmarks/turn.py FOLDER`.
+"""The time of a turn and of a collection: `python -m benchmarks.turn FOLDER [BUDGET...]`.
 
-The folder has recorded runs, which are joined into histories of each length. docs/benchmarks.md
-gives the method.
+The folder has recorded runs, which are joined into long histories. docs/benchmarks.md gives the
+method.
 """
 
 import gc
-import os
 import statistics
 import sys
-import tempfile
 import time
-from collections import defaultdict
+from contextlib import ExitStack
 from itertools import cycle, islice
+from typing import NamedTuple
 
-import django
-from recordings import as_langchain, langchain, print_table, read_runs, trim
+from benchmarks.api_process import ApiProcess, api_process
+from benchmarks.recordings import as_langchain, langchain, print_table, read_runs, trim, turns_of
+from benchmarks.releases import installations
+from ctxgc.engine.values import Dialect
+from ctxgc.formats.render import render_history
 
-BUDGET = 96_000
-LENGTHS = (1_000, 10_000, 50_000)
-COMPARED = 10_000
-TURNS = 600
-
-
-def turns_of(runs):
-    """Each assistant message with all that follows it."""
-    turns = []
-    for run in runs:
-        for received in run.messages:
-            if received.message.role == "assistant":
-                turns.append([received])
-            elif turns and not received.message.role.is_system:
-                turns[-1].append(received)
-    return turns
+BATCH_MESSAGES = 1_000
+PREVIEWS = 3
 
 
-def history(opening, turns, length):
+class Case(NamedTuple):
+    budget: int
+    messages: int  # in the history at the start
+    steps: int
+    turns_per_step: int = 1
+
+
+CASES = (
+    Case(16_000, 1_000, 100),
+    Case(96_000, 1_000, 300),
+    Case(96_000, 10_000, 300),
+    Case(960_000, 7_000, 16, 100),
+)
+
+
+def history(turns, length):
     """Every history ends on the same turns, so that only its length differs."""
-    earlier, chosen, count = cycle(reversed(turns)), [], len(opening)
+    earlier, chosen, count = cycle(reversed(turns)), [], 0
     while count < length:
         chosen.append(next(earlier))
         count += len(chosen[-1])
-    return [*opening, *(received for turn in reversed(chosen) for received in turn)]
+    return [received for turn in reversed(chosen) for received in turn]
 
 
-def timed(work, *arguments):
-    start = time.perf_counter()
-    result = work(*arguments)
-    return result, 1000 * (time.perf_counter() - start)
+def as_request(messages):
+    return {"messages": render_history(messages, {}, Dialect.OPENAI, Dialect.OPENAI)["messages"]}
 
 
-def main(runs):
-    from ctxgc.accounts.users import get_or_create_admin
-    from ctxgc.engine.values import Dialect
-    from ctxgc.formats.messages import read_messages
-    from ctxgc.formats.render import render_history
-    from ctxgc.ops.migrate import prepare_database
-    from ctxgc.sessions.append import append
-    from ctxgc.sessions.lookups import batches
-    from ctxgc.sessions.payload import next_payload
-    from ctxgc.sessions.setup import Setup, create_session
+class TimedSession:
+    def __init__(self, api: ApiProcess, budget: int, earlier: list) -> None:
+        self.api = api
+        self.path = f"sessions/{api.ask('sessions', {'budget': budget})[0]['id']}"
+        self.ask("messages", {"messages": [{"role": "user", "content": "Go on with the work."}]})
+        for start in range(0, len(earlier), BATCH_MESSAGES):
+            self.ask("messages", as_request(earlier[start : start + BATCH_MESSAGES]))
+        self.tokens = self.ask("context")[0]["tokens"]
+        self.turns, self.collections, self.previews = [], [], []
 
-    def add(id, messages):
-        append(id, read_messages(messages, Dialect.OPENAI))
+    def ask(self, route: str, body: object = None) -> tuple[dict, float]:
+        return self.api.ask(f"{self.path}/{route}", body)
 
-    def send(id):
-        context = next_payload(id)
-        context.render()
-        return context.session.run_count
+    def step(self, request: dict, budget: int) -> bool:
+        """Returns whether the append collected."""
+        _, appending = self.ask("messages", request)
+        context, reading = self.ask("context")
+        collected, self.tokens = context["tokens"] < self.tokens, context["tokens"]
+        self.turns.append(appending + reading)
+        if collected:
+            self.collections.append(appending)
+        elif self.tokens > 0.9 * budget and len(self.previews) <= len(self.collections) < PREVIEWS:
+            self.previews.append(self.ask("preview")[1])
+        return collected
 
-    prepare_database()
-    turns = turns_of(runs)
-    opening = read_messages([{"role": "user", "content": "Go on with the work."}], Dialect.OPENAI)
-    sessions, runs_so_far = {}, {}
-    for length in LENGTHS:
-        id = sessions[length] = create_session(get_or_create_admin(), Setup(budget=BUDGET)).id
-        for batch in batches(history(opening, turns, length)):
-            append(id, batch)
-        runs_so_far[length] = next_payload(id).session.run_count
-    theirs = [as_langchain(r.message) for r in history(opening, turns, COMPARED) if langchain]
 
-    gc.freeze()  # the benchmark's own data is no part of a server's work
-    gc.set_threshold(20_000)  # as `ctxgc serve` has it
-    times, collecting, trims = defaultdict(list), defaultdict(list), []
-    for turn in islice(cycle(turns), TURNS):
-        messages = render_history(turn, {}, Dialect.OPENAI, Dialect.OPENAI)["messages"]
-        for length, id in sessions.items():
-            (_, adding), (count, sending) = timed(add, id, messages), timed(send, id)
-            times[length].append(adding + sending)
-            if count != runs_so_far[length]:
-                collecting[length].append(adding)
-            runs_so_far[length] = count
-        if langchain:
-            theirs += [as_langchain(received.message) for received in turn]
-            trims.append(timed(trim, theirs, BUDGET, "approximate")[1])
-
-    medians = {length: statistics.median(times[length]) for length in LENGTHS}
-    rows = [
-        [
-            f"{length:,}",
-            f"{medians[length]:.1f} ms",
-            f"{medians[length] / medians[LENGTHS[0]]:.2f}",
-            f"{statistics.mean(times[length]):.1f} ms",
-            f"{statistics.median(collecting[length] or [0]):.0f} ms",
-            f"{max(collecting[length], default=0):.0f} ms of {len(collecting[length])}",
-        ]
-        for length in LENGTHS
-    ]
-    heading = ["Messages", "Median turn", "Against 1,000", "Mean, with collections"]
-    print_table([*heading, "Median append that collects", "Slowest"], rows)
-    if langchain:
-        trimming = statistics.median(trims)
-        print(
-            f"trim_messages at {COMPARED:,} messages: {trimming:.0f} ms."
-            f" A turn takes {medians[COMPARED] / trimming:.2f} of that."
+def measure(case: Case, turns: list, apis: dict[str, ApiProcess]) -> list[list[str]]:
+    """The table's rows for a case. The releases take each step in turn."""
+    earlier, coming, trims = history(turns, case.messages), cycle(turns), []
+    sessions = {name: TimedSession(api, case.budget, earlier) for name, api in apis.items()}
+    theirs = [as_langchain(each.message) for each in history(turns, 10_000) if langchain]
+    gc.freeze()  # the benchmark's own data is no part of LangChain's work
+    for _ in range(case.steps):
+        request = as_request([each for t in islice(coming, case.turns_per_step) for each in t])
+        collected = [session.step(request, case.budget) for session in sessions.values()]
+        if langchain and any(collected):
+            start = time.process_time()
+            trim(theirs, case.budget, "approximate")
+            trims.append(1000 * (time.process_time() - start))
+    trimming = statistics.median(trims or [0])
+    rows = []
+    for name, session in sessions.items():
+        turn, collection, preview = (
+            statistics.median(times or [0])
+            for times in (session.turns, session.collections, session.previews)
         )
+        rows.append(
+            [
+                *(f"{case.budget:,}", f"{case.messages:,}", name),
+                f"{turn:.1f} ms" if case.turns_per_step == 1 else "",
+                f"{collection:,.0f} ms ({len(session.collections)})",
+                f"{collection / trimming:.1f} × {trimming:.0f} ms" if trimming else "",
+                f"{preview:,.0f} ms" if preview else "",
+                f"{session.api.peak_megabytes():.0f} MB",
+            ]
+        )
+    return rows
+
+
+def main(folder: str, *budgets: str) -> None:
+    turns, rows = turns_of(read_runs(folder)), []
+    with installations() as releases:
+        tokens = [each.ctxgc("token", "create", "bench", "--role", "operator") for each in releases]
+        for case in (case for case in CASES if str(case.budget) in budgets or not budgets):
+            with ExitStack() as stack:
+                apis = {
+                    each.name: stack.enter_context(api_process(each.env, token))
+                    for each, token in zip(releases, tokens, strict=True)
+                }
+                rows += measure(case, turns, apis)
+    heading = ["Budget", "Messages", "Release", "Turn", "Append that collects (how many)"]
+    print_table([*heading, "Against `trim_messages`", "Preview", "Peak memory"], rows)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
-    with tempfile.TemporaryDirectory() as home:
-        for name in [name for name in os.environ if name.startswith("CTXGC_")]:
-            del os.environ[name]
-        os.environ.update(CTXGC_HOME=home, DJANGO_SETTINGS_MODULE="ctxgc.server.settings")
-        django.setup()
-        main(read_runs(sys.argv[1]))
+    main(*sys.argv[1:])

@@ -19,7 +19,6 @@ from ctxgc.models import Record, Revision, Session
 from ctxgc.models.field_history import PAYLOAD_COLUMNS
 from ctxgc.models.part_status import PART_STATUS_FIELDS, PartStatus
 from ctxgc.sessions.heap import (
-    PRESENT_FATES,
     empty_heap,
     limits_of,
     load_parts,
@@ -27,6 +26,7 @@ from ctxgc.sessions.heap import (
     open_calls,
 )
 from ctxgc.sessions.lookups import batches
+from ctxgc.sessions.part_rows import PRESENT_FATES
 from ctxgc.sessions.payload import PayloadContext, build_context, read_consistently
 from ctxgc.sessions.sharing import FORKED
 

@@ -1,15 +1,12 @@
 """Load database rows into the engine's values: heaps, messages, parts and notes."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache, lru_cache
-from itertools import groupby
 from typing import Any
 
-from django.db.models import Case, Expression, F, QuerySet, Value, When
-from django.db.models.functions import Concat, Left, Length, Right
-from django.db.models.lookups import GreaterThan
+from django.db.models import F, QuerySet, Value
 
 from ctxgc import models
 from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
@@ -29,25 +26,17 @@ from ctxgc.engine.heap import (
 from ctxgc.engine.keep.note import note_source_ids
 from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
 from ctxgc.engine.limits import Limits, ModelInfo, limits_for
-from ctxgc.engine.plain_text import SCAN_CHARS
 from ctxgc.engine.plan import SERIOUS_CONCESSIONS
 from ctxgc.engine.policy import Policy, read_policy
 from ctxgc.engine.reasoning import has_signature
 from ctxgc.engine.summaries import labelled_summary
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import (
-    LIVE,
-    Coverage,
-    Dialect,
-    Fate,
     Kind,
     Message,
-    Part,
-    Placement,
     Reason,
     Role,
     Seal,
-    State,
 )
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.render import count_tools
@@ -56,15 +45,18 @@ from ctxgc.llm.catalogue import is_input_limit
 from ctxgc.llm.tools import proxy_tool_definitions
 from ctxgc.models.fields import AnyJSONField, AnyTextField
 from ctxgc.sessions.lookups import batches
-
-PRESENT_FATES = (Fate.LIVE, Fate.CLIPPED, Fate.MASKED)
-
-_MESSAGE_COLUMNS = ("number", "role", "dialect", "fields", "author", "time", "turn", "task")
-_PART_COLUMNS = (
-    *("number", "kind", "seal", "state", "fate", "reason", "stub", "stub_tokens", "coverage"),
-    *("block", "tool", "call_id", "fields", "body_tokens", "group", "tokens", "hint", "max_depth"),
+from ctxgc.sessions.part_rows import (
+    build_messages,
+    live_body,
+    message_of_first_call,
+    older_payload_rows,
+    payload_rows,
+    recent_rows,
+    rows_by_number,
+    rows_of,
+    task_part_ids,
+    text_to_scan,
 )
-_Row = tuple[Any, ...]
 
 
 def model_of(session: models.Session) -> ModelInfo:
@@ -204,50 +196,39 @@ def open_calls(parts: QuerySet[models.Part]) -> list[int]:
 
 def heap_to_send(session: models.Session) -> Heap:
     """Load enough to lay out the payload and to append. Only live parts get their content."""
-    parts = models.Part.objects.filter(session=session)
-    text, body = _if_live("text", AnyTextField(), ""), _if_live("body", AnyJSONField(), None)
-    rows = _rows(parts.filter(fate__in=PRESENT_FATES), text, body)
+    rows = payload_rows(session.id)
     rows = [row for row in rows if row[0] <= session.part_count]  # drop later appends
-    missing_calls = set(session.open_calls) - {row[0] for row in rows}
-    rows += _rows_by_number(parts, missing_calls, F("text"), body)
-    return replace(empty_heap(session), messages=_build_messages(rows))
+    if missing_calls := set(session.open_calls) - {row[0] for row in rows}:
+        parts = models.Part.objects.filter(session=session)
+        rows += rows_by_number(parts, missing_calls, F("text"), live_body())
+    return replace(empty_heap(session), messages=build_messages(rows))
 
 
 def heap_to_collect(session: models.Session, also: Collection[int] = ()) -> Heap:
     """Load enough to plan a run: payload parts, recently collected ones, the task and `also`."""
     heap = empty_heap(session, for_run=True)
-    messages = current_messages(session)
-    sizes = messages.order_by("-number").values_list("number", "tokens")
+    sizes = current_messages(session).order_by("-number").values_list("number", "tokens")
     start = lookback_start(heap, sizes.iterator(chunk_size=500))
     parts = models.Part.objects.filter(session=session)
-    # With a filter on the session too, SQLite would scan all its parts to find one message's.
-    first = models.Part.objects.filter(message__in=messages.filter(number=start))
-    calls = parts.filter(number=min(first.values_list("group", flat=True), default=0))
-    start = min(calls.values_list("message__number", flat=True), default=start)
-    recent = models.Part.objects.filter(message__in=messages.filter(number__gte=start))
-    text, body = _text_to_scan(), _if_live("body", AnyJSONField(), None)
-    rows = _rows(recent, text, body)
-    loaded = {row[0] for row in rows}
-    wanted = {*parts.filter(fate__in=PRESENT_FATES).values_list("number", flat=True), *also}
-    wanted |= note_source_ids(heap.notes.note, also)
+    (start,) = min(message_of_first_call(session.id, start), default=(start,))
+    rows = recent_rows(session.id, start) + older_payload_rows(session.id, start)
     # A run first restores roots, so it needs the task's parts even if an earlier run dropped them.
-    task_messages = messages.filter(number__lte=session.task_end, task=True)
-    task = models.Part.objects.filter(message__in=task_messages)
-    if session.last_assistant:
-        wanted.update(task.values_list("number", flat=True))
-    rows += _rows_by_number(parts, wanted - loaded, text, body)
+    task = task_part_ids(session.id, session.task_end) if session.last_assistant else []
+    wanted = {*also, *note_source_ids(heap.notes.note, also), *(id for (id,) in task)}
+    text, body = text_to_scan(), live_body()
+    rows += rows_by_number(parts, wanted - {row[0] for row in rows}, text, body)
     rows = [row for row in rows if row[0] <= session.part_count]
-    heap = replace(heap, messages=_build_messages(rows))
+    heap = replace(heap, messages=build_messages(rows))
     for tool, name in set(files_said_unchanged(heap)):
         calls = parts.filter(kind=Kind.TOOL_CALL, tool=tool, text__contains=name).exclude(tool="")
         calls = calls.filter(message__dropped="")
         groups = list(calls.order_by("-number").values_list("group", flat=True)[:MAX_READS])
-        reads = _rows(parts.filter(group__in=groups), F("text"), F("body"))
+        reads = rows_of(parts.filter(group__in=groups), F("text"), F("body"))
         rows += [row for row in reads if row[0] not in heap.parts]
-        heap = replace(heap, messages=_build_messages(rows))
+        heap = replace(heap, messages=build_messages(rows))
     if companions := _companion_ids(session, heap, before=start) - heap.parts.keys():
-        rows += _rows_by_number(parts, companions, text, body)
-        heap = replace(heap, messages=_build_messages(rows))
+        rows += rows_by_number(parts, companions, text, body)
+        heap = replace(heap, messages=build_messages(rows))
     return heap
 
 
@@ -280,8 +261,8 @@ def heap_to_describe(session: models.Session, payload_heap: Heap, depth: int) ->
         *payload_heap.parts,
     }
     wanted -= {id for id, part in payload_heap.parts.items() if part.live}
-    rows = _rows_by_number(parts, wanted, _text_to_scan(), Value(None, AnyJSONField()))
-    loaded = _build_messages([row for row in rows if row[0] <= session.part_count])
+    rows = rows_by_number(parts, wanted, text_to_scan(), Value(None, AnyJSONField()))
+    loaded = build_messages([row for row in rows if row[0] <= session.part_count])
     messages = {message.id: message for message in payload_heap.messages}
     for message in loaded:
         live = (p for p in messages.get(message.id, message).parts if p.id not in wanted)
@@ -293,7 +274,7 @@ def heap_to_describe(session: models.Session, payload_heap: Heap, depth: int) ->
 
 def load_messages(parts: QuerySet[models.Part]) -> tuple[Message, ...]:
     """These parts grouped into messages, with full content whatever their fate."""
-    return _build_messages(_rows(parts, F("text"), F("body")))
+    return build_messages(list(rows_of(parts, F("text"), F("body"))))
 
 
 def load_parts(
@@ -302,72 +283,5 @@ def load_parts(
     """These parts grouped into messages: `whole` with their content, and `bare` without."""
     parts = models.Part.objects.filter(session=session)
     nothing = Value("", AnyTextField()), Value(None, AnyJSONField())
-    rows = _rows_by_number(parts, whole, F("text"), F("body"))
-    return _build_messages(rows + _rows_by_number(parts, bare, *nothing))
-
-
-def _if_live(column: str, field: Any, otherwise: Any) -> Case:
-    return Case(When(fate=Fate.LIVE, then=F(column)), default=Value(otherwise), output_field=field)
-
-
-def _text_to_scan() -> Case:
-    ends = Concat(Left("text", SCAN_CHARS), Right("text", SCAN_CHARS), output_field=AnyTextField())
-    return Case(
-        When(fate=Fate.LIVE, then=F("text")),
-        When(kind=Kind.TOOL_CALL, then=F("text")),  # cut arguments would no longer be JSON
-        When(GreaterThan(Length("text"), 2 * SCAN_CHARS), then=ends),
-        default=F("text"),
-        output_field=AnyTextField(),
-    )
-
-
-def _rows_by_number(
-    parts: QuerySet[models.Part], numbers: Iterable[int], text: Expression | F, body: Expression | F
-) -> list[_Row]:
-    return [row for b in batches(numbers) for row in _rows(parts.filter(number__in=b), text, body)]
-
-
-def _rows(parts: QuerySet[models.Part], text: Expression | F, body: Expression | F) -> list[_Row]:
-    message_columns = (f"message__{name}" for name in _MESSAGE_COLUMNS)
-    columns = (*_PART_COLUMNS, "loaded_text", "loaded_body", "message__dropped", *message_columns)
-    return list(parts.annotate(loaded_text=text, loaded_body=body).values_list(*columns))
-
-
-def _build_messages(rows: list[_Row]) -> tuple[Message, ...]:
-    rows.sort(key=lambda row: row[0])
-    split = -len(_MESSAGE_COLUMNS)
-    messages = []
-    for _, grouped in groupby(rows, lambda row: row[split]):
-        own = list(grouped)
-        id, role, dialect, fields, author, time, turn, task = own[0][split:]
-        parts = tuple(_build_parts(row[:split] for row in own))
-        messages.append(
-            Message(Role(role), parts, Dialect(dialect), fields, author, time, id, turn, task)
-        )
-    return tuple(messages)
-
-
-def _build_parts(rows: Iterable[_Row]) -> Iterator[Part]:
-    for row in rows:
-        id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest, dropped = row
-        block, tool, call_id, fields, body_tokens, group, tokens, hint, max_depth, text, body = rest
-        yield Part(
-            kind=Kind(kind),
-            text=text,
-            block=block,
-            tool=tool,
-            call_id=call_id,
-            seal=Seal(seal),
-            fields=fields,
-            body=body,
-            body_tokens=body_tokens,
-            id=id,
-            group=group,
-            tokens=tokens,
-            hint=hint,
-            max_depth=max_depth,
-            state=State(state),
-            coverage=Coverage(coverage),
-            dropped=Reason(dropped),
-            placement=Placement(Fate(fate), Reason(reason), stub, stub_tokens) if reason else LIVE,
-        )
+    rows = rows_by_number(parts, whole, F("text"), F("body"))
+    return build_messages(rows + rows_by_number(parts, bare, *nothing))

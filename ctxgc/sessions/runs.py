@@ -3,10 +3,11 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
-from ctxgc.engine.heap import RunNotes, placement_changed
+from ctxgc.engine.heap import Line, RunNotes, placement_changed
 from ctxgc.engine.lost_facts import RemovedFacts, facts_lost
 from ctxgc.engine.plan import PartChange, Plan
 from ctxgc.engine.triggers import Trigger
@@ -20,6 +21,7 @@ from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.spending import record_cache_break
 
 Values = dict[str, Any]
+_LINE_VALUES = attrgetter(*Line.__match_args__)  # `astuple` would copy each one deeply
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,7 +173,7 @@ def note_columns(notes: RunNotes) -> Values:
         "names": ledger.names,
         "note": note.text,
         "note_tokens": note.tokens,
-        "lines": note.lines and [astuple(line) for line in note.lines],
+        "lines": note.lines and list(map(_LINE_VALUES, note.lines)),
     }
 
 

@@ -22,7 +22,8 @@ from ctxgc.llm.tools import SetMessageState, SetPartState, parse_tool_call
 from ctxgc.models import Job, Run, Session
 from ctxgc.models.part_status import ActorKind
 from ctxgc.sessions.actor import Actor
-from ctxgc.sessions.heap import PRESENT_FATES, heap_to_send, policy_of
+from ctxgc.sessions.heap import heap_to_send, policy_of
+from ctxgc.sessions.part_rows import PRESENT_FATES
 from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.runs import Cause
 from ctxgc.sessions.writing import log_event, run_with_withdrawal, writing

@@ -15,8 +15,9 @@ from ctxgc.models.token import Owner
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.append import store
 from ctxgc.sessions.coverage import cover
-from ctxgc.sessions.heap import PRESENT_FATES, empty_heap, limits_of
+from ctxgc.sessions.heap import empty_heap, limits_of
 from ctxgc.sessions.lookups import batches, find_parts, get_session
+from ctxgc.sessions.part_rows import PRESENT_FATES
 from ctxgc.sessions.resending.forks import carry_over
 from ctxgc.sessions.runs import Cause
 from ctxgc.sessions.setup import Setup, create_child

@@ -94,13 +94,13 @@ class Packer:
         tokens = features.by_part(features.tokens * lines)
         nearly_whole = tokens > MAX_CLIPPED_SHARE * self.size
         lines |= features.for_lines(nearly_whole)
-        gaps = features.count_by_part(np.concatenate(([True], lines[:-1])) & ~lines)
+        opens_gap = np.concatenate(([True], lines[:-1])) & ~lines
+        gaps = np.bincount(features.part[opens_gap], minlength=len(price))
         extra = np.where(gaps, gaps * GAP_TOKENS + FIRST_GAP_TOKENS, self.body)
         tokens = np.where(nearly_whole, self.size, tokens) + extra
         gain = (features.by_part(scores * lines) + self.media * (gaps == 0)) / price
         # A stub's hint says more than a first and a last line do.
-        inner_lines = features.count_by_part(lines & self.inner)
-        only_edges = (gaps > 0) & (inner_lines == 0) & self.has_stub
+        only_edges = (gaps > 0) & ~features.any_by_part(lines & self.inner) & self.has_stub
         stubbed = options.only_stub | only_edges | (tokens - gain > options.stub)
         tokens = np.where(stubbed, options.stub, tokens) + options.frame
         profit = np.bincount(options.bundle, gain * ~stubbed - tokens)

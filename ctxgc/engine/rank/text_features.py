@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.rank.lines import lines_of
-from ctxgc.engine.rank.words import Bools, Floats, Ints, passage_ids, split_words
+from ctxgc.engine.rank.words import Bools, Floats, passage_ids, split_words
 from ctxgc.engine.values import Fate, Kind, Part, State
 
 # A text's last line is kept with its first if it is this short, as a closing fence or tag is.
@@ -57,11 +57,11 @@ class TextFeatures:
 
     def by_part(self, lines: Floats | Bools) -> Floats:
         """Sum a value for each line into a total for each part."""
-        return np.bincount(self.part, lines, len(self.parts)).astype(np.float64)
+        return np.bincount(self.part, lines, len(self.parts)).astype(np.float64, copy=False)
 
-    def count_by_part(self, lines: Bools) -> Ints:
-        """How many of each part's lines are in the mask."""
-        return np.diff(np.searchsorted(np.flatnonzero(lines), self._starts))
+    def any_by_part(self, lines: Bools) -> Bools:
+        """Whether the mask has any of each part's lines."""
+        return np.logical_or.reduceat(lines, self._starts[:-1])
 
     def for_lines(self, parts: NDArray[Any]) -> NDArray[Any]:
         """Repeat a value for each part, for each of its lines."""

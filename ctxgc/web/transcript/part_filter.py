@@ -10,8 +10,8 @@ from django.http import QueryDict
 from ctxgc.engine.values import Fate, Kind, Reason, Role, State
 from ctxgc.models import Part, Session
 from ctxgc.models.history import RARE_STATES
-from ctxgc.sessions.heap import PRESENT_FATES
 from ctxgc.sessions.log import CLIENT_REASONS
+from ctxgc.sessions.part_rows import PRESENT_FATES
 from ctxgc.web.params import enum_param, int_param
 from ctxgc.web.transcript.rows import IS_PAIRED_RESULT
 

@@ -56,7 +56,7 @@ def test_a_turn_costs_the_same_however_long_the_history_is(new_session):
         rows = []
         with (
             mock.patch.object(
-                heap, "_build_messages", side_effect=_counting(heap._build_messages, rows)
+                heap, "build_messages", side_effect=_counting(heap.build_messages, rows)
             ),
             CaptureQueriesContext(connection) as queries,
         ):

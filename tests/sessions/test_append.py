@@ -147,7 +147,7 @@ def test_a_heap_kept_between_turns_is_read_once_and_gives_what_storage_gives(
             changes.pop(0)()
     configure(session.id, Setup(budget=9000), OPERATOR)
     add(session, user("More."))
-    with mock.patch.object(heap, "_rows", side_effect=AssertionError):
+    with mock.patch.object(heap, "build_messages", side_effect=AssertionError):
         add(session, assistant("Ok."))
         assert sent(session)[-1] == assistant("Ok.")
 
@@ -155,7 +155,7 @@ def test_a_heap_kept_between_turns_is_read_once_and_gives_what_storage_gives(
 def test_a_heap_that_was_read_is_kept_until_the_next_write(transactional_db, new_session):
     session = new_session(user("Go."), *rounds(20), budget=2500)
     first = sent(session)
-    with mock.patch.object(heap, "_rows", side_effect=AssertionError):
+    with mock.patch.object(heap, "build_messages", side_effect=AssertionError):
         assert sent(session) == first
     edit_part(session.id, 1, "Go on.", OPERATOR)
     assert sent(session)[0] == user("Go on.")

@@ -76,9 +76,9 @@ class LedgerWriter:
             weight = WEIGHTS[voice] * decay * (len(names) + 5) ** LISTING_EXPONENT
             for name in names:
                 weights[name] += weight
-            # Data labels a value better than prose does.
-            own = (n for n in names if n not in self._source) if part.kind is Kind.TEXT else names
-            self._source.update(dict.fromkeys(own, part))
+            if part.kind is Kind.TEXT:  # data labels a value better than prose does
+                names = {name for name in names if name not in self._source}
+            self._source.update(dict.fromkeys(names, part))
         for text, weight, *_ in old.names:
             weights[text] = max(weights[text], weight * DECAY ** (turn - old.turn))
         for name in self._source:

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -40,7 +41,8 @@ def answer_requests() -> None:
     import django
     from django.test import Client
 
-    os.environ["DJANGO_SETTINGS_MODULE"] = "ctxgc.server.settings"
+    package = "ctxgc.server" if find_spec("ctxgc.server") else "ctxgc"  # as in the first release
+    os.environ["DJANGO_SETTINGS_MODULE"] = f"{package}.settings"
     django.setup()
     client = Client(headers={"Host": "localhost", "Authorization": f"Bearer {input()}"})
     client.get("/api/v1/sessions")

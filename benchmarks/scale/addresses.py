@@ -10,7 +10,7 @@ from django.contrib import admin
 from django.db.models import Sum
 from django.urls import URLPattern, get_resolver
 
-from benchmarks.scale.conversations import WORDS, own_word
+from benchmarks.scale.queries import QUERIES
 from benchmarks.scale.sizes import LONG, ORIGINALS, session_id
 from ctxgc.models import Job, Purge, Run, Session, Trial
 
@@ -37,19 +37,6 @@ VIEWS = {
         "q=42",
     ),
     "admin/ctxgc/run/": ("kind__exact=undo",),
-}
-QUERIES = {
-    "an id": {"q": f"{own_word(7)}-12"},
-    "a path": {"q": f"src/{own_word(7)}/"},
-    "two characters": {"q": "zq"},
-    "a rare word": {"q": WORDS[5_000]},
-    "a common word": {"q": "error"},
-    "three common words": {"q": "test file error"},
-    "a question of nine words": {"q": "why does the invoice worker timeout after each deploy"},
-    "a filter that many pass": {"q": "test error", "kind": "tool_result"},
-    "a filter that few pass": {"q": "test error", "role": "system"},
-    "a filter that none pass": {"q": "test error", "tool": "no_such_tool"},
-    "in summaries": {"q": "test error", "in": "summaries"},
 }
 
 

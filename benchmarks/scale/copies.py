@@ -48,14 +48,18 @@ def multiply(parts: int) -> None:
             else:
                 last = rows.Shelf.objects.filter(session__in=originals).latest("id")
                 chosen = model.objects.filter(id__lte=last.ids[1])
-            select, parameters = chosen.order_by("id").query.sql_with_params()
-            fields = model._meta.fields
-            cursor.execute(f"CREATE TEMP TABLE original AS {select}", parameters)
+            select, parameters = chosen.values("id").query.sql_with_params()
+            fields, table = model._meta.fields, model._meta.db_table
+            cursor.execute(
+                f"CREATE TEMP TABLE original AS"
+                f" SELECT * FROM {table} WHERE id IN ({select}) ORDER BY id",
+                parameters,
+            )
             names = ", ".join(f'"{field.column}"' for field in fields)
             values = ", ".join(_value(field, strides) for field in fields)
             for n in range(1, wanted + 1):
                 cursor.execute(
-                    f"INSERT INTO {model._meta.db_table} ({names})"
+                    f"INSERT INTO {table} ({names})"
                     f" SELECT {values} FROM copies CROSS JOIN original WHERE copies.n = {n}"
                 )
             cursor.execute("DROP TABLE original")

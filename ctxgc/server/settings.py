@@ -112,7 +112,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
             ],
-            "libraries": {"console": "ctxgc.web.tags"},
+            "libraries": {"console": "ctxgc.web.tags", "macros": "ctxgc.web.macros"},
         },
     }
 ]

@@ -18,8 +18,6 @@ from ctxgc.sessions.heap import limits_of
 from ctxgc.sessions.log import CLIENT_REASONS
 from ctxgc.web import formatting, token_bars
 from ctxgc.web.transcript import markup
-from ctxgc.web.transcript.rendering import RenderedPart, render_part
-from ctxgc.web.transcript.rows import ShownPart
 
 PRESENCE_LABELS = {
     Presence.WHOLE: (Fate.LIVE, "In the payload"),
@@ -113,11 +111,6 @@ def moment(time: datetime) -> SafeString:
 def gauge(session: Session) -> token_bars.Bar:
     tokens, budget = session.payload_tokens, limits_of(session).budget
     return token_bars.bar([("over" if tokens > budget else "used", "Payload", tokens)], budget)
-
-
-@register.filter
-def preview(part: ShownPart) -> RenderedPart:
-    return render_part(part, folded=True)
 
 
 def _time_element(time: datetime, text: str) -> SafeString:

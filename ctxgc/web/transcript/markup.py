@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from html import escape
 from typing import Any
 
-from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
@@ -56,10 +56,10 @@ def visible(text: str) -> str:
 def code(text: str, language: str = "") -> SafeString:
     text, language = visible(text), language.lower()
     if len(text) > MAX_MARKUP_CHARS or language not in _languages():
-        return format_html("<pre><code>{}</code></pre>", text)
+        return mark_safe(f"<pre><code>{escape(text)}</code></pre>")
     spans = []
     for type, value in _lexer(language).get_tokens(text):
-        name = next((name for parent, name in _CSS_CLASSES if is_token_subtype(type, parent)), None)
+        name = _css_class(type)
         spans.append(f'<span class="{name}">{escape(value)}</span>' if name else escape(value))
     return mark_safe(f"<pre><code>{''.join(spans)}</code></pre>")
 
@@ -74,6 +74,11 @@ def markdown(text: str) -> SafeString:
     if len(text) > MAX_MARKUP_CHARS:
         return code(text)
     return mark_safe(f'<div class="prose">{_PARSER.render(visible(text))}</div>')
+
+
+@cache
+def _css_class(type: Any) -> str:
+    return next((name for parent, name in _CSS_CLASSES if is_token_subtype(type, parent)), "")
 
 
 @cache

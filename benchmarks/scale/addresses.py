@@ -8,13 +8,16 @@ from urllib.parse import urlencode
 from django.apps import apps
 from django.contrib import admin
 from django.db.models import Sum
+from django.test import Client
 from django.urls import URLPattern, get_resolver
 
 from benchmarks.scale.queries import QUERIES
 from benchmarks.scale.sizes import LONG, ORIGINALS, session_id
-from ctxgc.models import Job, Purge, Run, Session, Trial
+from ctxgc.models import Job, Membership, Project, Purge, Run, Session, Trial, User
+from ctxgc.models.project import DEFAULT_PROJECT
 
 TYPICAL = session_id(ORIGINALS - 2, 1)
+TEAM, TEAM_ORIGINALS = "team", (3, 7, 11)  # a project, and the originals whose copies it has
 # The API, downloads, which take as long as what is in them, and the way in.
 NO_PAGE = re.compile(r"^api/|\.csv$|/download/|^(admin/)?log(in|out)/|^admin/(r|autocomplete)/")
 # Beside each route as it stands, the views of it that read something else.
@@ -44,16 +47,33 @@ def describe() -> None:
     """Prints the addresses by name, and how much there is."""
     # The entry of a purge that found nothing, so that its pages have something to show.
     Purge.objects.get_or_create(kind=Purge.Kind.STRING, status=Job.Status.DONE, actor="admin")
+    Project.objects.get_or_create(name=TEAM)
+    for original in TEAM_ORIGINALS:
+        Session.objects.filter(id__startswith=session_id(original, 0)[:4]).update(project=TEAM)
+    cookies = {"a small project": _sign_in(TEAM), "a large project": _sign_in(DEFAULT_PROJECT)}
+    scopes = {"all sessions": {}, "the long one": {"session": LONG}} | {
+        name: {} for name in cookies
+    }
     searches = {
         f"{name}, in {scope}": f"/search/?{urlencode(query | within)}"
-        for scope, within in (("all sessions", {}), ("the long one", {"session": LONG}))
+        for scope, within in scopes.items()
         for name, query in QUERIES.items()
     }
     counts = Session.objects.aggregate(
         messages=Sum("message_count"), parts=Sum("part_count"), runs=Sum("run_count")
     )
     counts["sessions"] = Session.objects.count()
-    print(json.dumps({"pages": dict(_pages()), "searches": searches, "counts": counts}))
+    pages = dict(_pages())
+    print(json.dumps({"pages": pages, "searches": searches, "counts": counts, "cookies": cookies}))
+
+
+def _sign_in(project: str) -> str:
+    """The cookie of a viewer who sees only this project."""
+    user, _ = User.objects.get_or_create(username=f"{project}-viewer")
+    Membership.objects.get_or_create(user=user, project_id=project)
+    client = Client()
+    client.force_login(user)
+    return "; ".join(f"{name}={cookie.value}" for name, cookie in client.cookies.items())
 
 
 def _pages() -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ QUERIES = {
     "three common words": {"q": "test file error"},
     "a question of nine words": {"q": "why does the invoice worker timeout after each deploy"},
     "a filter that many pass": {"q": "test error", "kind": "tool_result"},
+    "a filter that many pass, but few matches": {"q": "test error", "tool": "edit_file"},
     "a filter that few pass": {"q": "test error", "role": "system"},
     "a filter that none pass": {"q": "test error", "tool": "no_such_tool"},
     "in summaries": {"q": "test error", "in": "summaries"},

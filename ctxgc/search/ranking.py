@@ -65,6 +65,7 @@ def _find_candidates(
     query: Query, scope: SearchScope
 ) -> tuple[list[_Candidate], dict[Term, float]]:
     candidates: dict[int, _Candidate] = {}
+    complete: list[list[int]] = []
 
     def record(found: list[IndexMatch], terms: tuple[Term, ...], fit: MatchQuality) -> set[int]:
         for row in found:
@@ -76,9 +77,21 @@ def _find_candidates(
                 candidate.fits[term] = max(fit, candidate.fits.get(term, fit))
         return {row.first for row in found}
 
+    def find_whole(
+        terms: tuple[Term, ...], within: SearchScope, texts: int = 0
+    ) -> list[IndexMatch]:
+        found = query_index(_whole_word_query(*terms), within, texts)
+        if len(found) < (texts or MAX_MATCHES):
+            complete.append([row.id for row in found])
+        return found
+
+    def narrowest() -> SearchScope:
+        """What has all the terms is among the matches of each lookup that was not cut short."""
+        return scope.narrowed_to(min(complete, key=len)) if complete else scope
+
     weights, truncated = {}, False
     for term in query.terms:
-        found = query_index(_whole_word_query(term), scope) if term.words else []
+        found = find_whole((term,), scope) if term.words else []
         texts = record(found, (term,), MatchQuality.WHOLE)
         unfinished = term is query.terms[-1] and (len(term.text) > 2 or len(query.terms) == 1)
         if len(found) < MAX_MATCHES and (term.literal or unfinished or not found):
@@ -91,11 +104,16 @@ def _find_candidates(
         if count >= MAX_MATCHES // 2 and len(found) >= MAX_MATCHES:
             count = max(count, scope.size // 20)  # the true count is unknown, but it is high
         weights[term] = math.log(1 + (max(scope.size - count, 0) + 0.5) / (count + 0.5))
+    # Texts with all the terms are alike until they are read, and only the newest will be.
     if truncated and len(query.terms) > 1:
-        record(query_index(_whole_word_query(*query.terms), scope), query.terms, MatchQuality.WHOLE)
+        record(find_whole(query.terms, narrowest(), MAX_RESULTS), query.terms, MatchQuality.WHOLE)
     if " " in query.verbatim.words and query.verbatim.text != query.terms[0].text:
-        phrase = IndexQuery((query.verbatim.words,), _whole_word_query(*query.terms).literals)
-        for first in record(query_index(phrase, scope), query.terms, MatchQuality.WHOLE):
+        all_terms = _whole_word_query(*query.terms)
+        phrase = IndexQuery((query.verbatim.words,), all_terms.literals)
+        # A term that was cut at its greatest length may end in half a word.
+        has_terms = all(f" {words} " in f" {query.verbatim.words} " for words in all_terms.phrases)
+        found = query_index(phrase, narrowest() if has_terms else scope, MAX_RESULTS)
+        for first in record(found, query.terms, MatchQuality.WHOLE):
             candidates[first].phrase = True
     return list(candidates.values()), weights
 

@@ -1,10 +1,13 @@
 """Turn sessions and filters into the set of search entries to look in."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db.models import Exists, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db import connection
+from django.db.models import BooleanField, Exists, Max, Min, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.expressions import RawSQL
 from django.db.models.lookups import IsNull
 
 from ctxgc.engine.values import Fate, Kind, Reason, Role
@@ -34,7 +37,7 @@ class SearchFilters:
 class SearchScope:
     entries: QuerySet[SearchEntry]
     ids: tuple[int, int]  # the lowest and highest possible id
-    shelves: QuerySet[Shelf] | None  # if only some sessions are searched
+    shelves: list[int] | None  # if only some sessions are searched
     size: int  # in parts, before the filters
     prefetched: list[int] | None = None  # all entry ids, if few entries pass the filters
 
@@ -42,13 +45,31 @@ class SearchScope:
     def one_session(self) -> bool:
         return self.ids[0] >> ID_RANGE_BITS == self.ids[1] >> ID_RANGE_BITS
 
+    def narrowed_to(self, ids: list[int]) -> "SearchScope":
+        """These entries, which are known to be in the scope and to pass its filters."""
+        return replace(self, entries=SearchEntry.objects.all(), prefetched=ids)
+
+
+def is_among(column: str, ids: list[int]) -> RawSQL:
+    return RawSQL(*is_among_sql(column, ids), BooleanField())
+
+
+def is_among_sql(column: str, ids: list[int]) -> tuple[str, list[str]]:
+    """A condition with one parameter, however many the ids are."""
+    if connection.vendor == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each(%s))", [json.dumps(ids)]
+    return f"{column} = ANY(%s::bigint[])", [f"{{{json.dumps(ids)[1:-1]}}}"]
+
 
 def build_scope(within: Session | QuerySet[Session] | None, filters: SearchFilters) -> SearchScope:
     if isinstance(within, Session) and within.relation == Session.Relation.BRANCH:
         return _fork_scope(within, _filtered_entries(filters))
     scope = _sessions_scope(within, _filtered_entries(filters))
     if scope.size > MAX_PREFETCHED_IDS and (ids := _prefetch_ids(within, filters)) is not None:
-        return replace(scope, entries=SearchEntry.objects.all(), prefetched=ids)
+        shelves = None if scope.shelves is None else set(scope.shelves)
+        return scope.narrowed_to(
+            [i for i in ids if shelves is None or i >> ID_RANGE_BITS in shelves]
+        )
     return scope
 
 
@@ -67,15 +88,19 @@ def _sessions_scope(
     if isinstance(within, Session):
         shelf = Shelf.objects.filter(session=within).first()
         return SearchScope(entries, shelf.ids if shelf else (0, 0), None, within.part_count)
-    sessions = Session.objects.all() if within is None else within
-    shelves = None if within is None else Shelf.objects.filter(session__in=within.values("id"))
-    ends = (Shelf.objects.all() if shelves is None else shelves).aggregate(
-        first=Min("id", default=0), last=Max("id", default=0)
-    )
-    ids = Shelf(id=ends["first"]).ids[0], Shelf(id=ends["last"]).ids[1]
-    return SearchScope(
-        entries, ids, shelves, sessions.aggregate(n=Sum("part_count", default=0))["n"]
-    )
+    if within is None:
+        ends = Shelf.objects.aggregate(first=Min("id", default=0), last=Max("id", default=0))
+        size = Session.objects.aggregate(n=Sum("part_count", default=0))["n"]
+        return SearchScope(entries, _ids_between(**ends), None, size)
+    rows = list(within.order_by().values_list("shelf", "part_count"))
+    shelves = sorted(shelf for shelf, _ in rows if shelf is not None)
+    ids = _ids_between(shelves[0], shelves[-1]) if shelves else (0, 0)
+    return SearchScope(entries, ids, shelves, sum(size for _, size in rows))
+
+
+def _ids_between(first: int, last: int) -> tuple[int, int]:
+    """The range of entry ids from one shelf to another."""
+    return Shelf(id=first).ids[0], Shelf(id=last).ids[1]
 
 
 def _prefetch_ids(
@@ -83,8 +108,9 @@ def _prefetch_ids(
 ) -> list[int] | None:
     sessions = Session.objects.filter(id=within.id) if isinstance(within, Session) else within
     for ids, others in _indexed_filters(filters, sessions):
-        if ids[: MAX_PREFETCHED_IDS + 1].count() <= MAX_PREFETCHED_IDS:
-            own = Q(part__in=ids) if ids.model is Part else Q(summary__in=ids)
+        if len(found := list(ids[: MAX_PREFETCHED_IDS + 1])) <= MAX_PREFETCHED_IDS:
+            owner = "part" if ids.model is Part else "summary"
+            own = is_among(f"ctxgc_passage.{owner}_id", found)
             return list(_filtered_entries(others).filter(own).values_list("id", flat=True))
     return None
 
@@ -94,10 +120,10 @@ def _indexed_filters(
 ) -> Iterator[tuple[QuerySet[Any, Any], SearchFilters]]:
     """For each filter with an index, yield the ids that pass it and the remaining filters."""
     sessions = Session.objects.all() if within is None else within
-    parts = Part.objects.values("id")
+    parts = Part.objects.values_list("id", flat=True)
     own = parts.filter(session__in=sessions.values("id"))
     if filters.summaries:
-        yield sessions.exclude(summary=None).values("summary"), filters
+        yield sessions.exclude(summary=None).values_list("summary", flat=True), filters
     if filters.role in RARE_ROLES:
         scoped = parts if within is None else parts.filter(message__session__in=within.values("id"))
         yield scoped.filter(message__role=filters.role), replace(filters, role=None)

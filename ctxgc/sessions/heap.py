@@ -251,11 +251,10 @@ def heap_to_describe(session: models.Session, payload_heap: Heap, depth: int) ->
     All have their text, whatever their fate. The live ones are taken from `payload_heap`.
     """
     parts = models.Part.objects.filter(session=session)
-    recent = parts.filter(number__gt=session.part_count - depth)
     task = session.messages.filter(number__lte=session.task_end, task=True)
     users = session.messages.filter(role=Role.USER, parts__kind=Kind.TEXT).order_by("-number")
     wanted = {
-        *recent.values_list("number", flat=True),
+        *range(max(0, session.part_count - depth) + 1, session.part_count + 1),
         *models.Part.objects.filter(message__in=task).values_list("number", flat=True),
         *users.values_list("parts__number", flat=True)[: depth // 10],
         *payload_heap.parts,

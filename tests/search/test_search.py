@@ -211,3 +211,35 @@ def test_deleting_a_part_takes_its_text_out_of_the_indexes(said):
         for table, word in (("ctxgc_words", "tulip"), ("ctxgc_trigrams", "tul")):
             cursor.execute(f"SELECT rowid FROM {table} WHERE {table} MATCH '{word}'")
             assert cursor.fetchall() == []
+
+
+@pytest.mark.parametrize("after", ["", "x", "7", ".", " ", "\t", "é", "—", "静"])
+def test_two_characters_are_found_whatever_follows(said, after):
+    said("A lazy quiz, é.", f"An azq{after}")
+    assert found("ZQ") == [2]
+
+
+@pytest.mark.parametrize("sampled", [1, 4, 15])
+def test_a_sample_of_the_newest_entries_changes_no_result(
+    said, short_lookups, monkeypatch, sampled
+):
+    old, _, new = (said(f"red tulip-{n}", *["a red rose", "tulip, red"] * 4) for n in range(3))
+    places = [None, old, Session.objects.filter(id__in=[old.id, new.id])]
+    asked = [(query, each) for query in ("red", "red tulip", "p-0", "-0") for each in places]
+    expected = [search(*each) for each in asked]
+    assert all(results.hits for results in expected)
+    monkeypatch.setattr(index, "SAMPLED_ENTRIES", sampled)
+    assert [search(*each) for each in asked] == expected
+
+
+def test_an_old_phrase_of_common_words_still_comes_first(said, short_lookups, monkeypatch):
+    monkeypatch.setattr(ranking, "MAX_RESULTS", 4)
+    said("green blue", *["blue and green"] * 10)
+    assert found("green blue")[0] == 1
+
+
+def test_a_few_sessions_among_many_hide_the_others(said, monkeypatch):
+    monkeypatch.setattr(scope, "MAX_PREFETCHED_IDS", 1)
+    first, *_, last = (said("tulip") for _ in range(11))
+    chosen = Session.objects.filter(id__in=[first.id, last.id])
+    assert {hit.session_id for hit in search("tulip", chosen).hits} == {first.id, last.id}

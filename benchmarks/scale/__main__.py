@@ -30,6 +30,8 @@ def main() -> None:
                     share = size / counts["messages"]
                     print(f"{store}: {held}; {size / 1e6:,.0f} MB, {share:,.0f} bytes a message")
                 with serving(small) as first, serving(large) as second:
+                    for server in (first, second):
+                        server.wait_until_idle()
                     database_pid = large.cluster.process.pid if large.cluster else None
                     time_pages([first, second], found, asked.samples, asked.only, database_pid)
                     print(f"Peak memory at the large size: {second.peak_megabytes():.0f} MB")

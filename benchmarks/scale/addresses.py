@@ -13,6 +13,7 @@ from django.urls import URLPattern, get_resolver
 
 from benchmarks.scale.queries import QUERIES
 from benchmarks.scale.sizes import LONG, ORIGINALS, session_id
+from ctxgc.engine.policy import DEFAULT_POLICY
 from ctxgc.models import Job, Membership, Project, Purge, Run, Session, Trial, User
 from ctxgc.models.project import DEFAULT_PROJECT
 
@@ -110,6 +111,10 @@ def _values(route: str) -> Iterator[dict]:
     elif route.startswith("admin/") and "{" in route:
         row = apps.get_model(*route.split("/")[1:3]).objects.last()
         yield from [{"object_id": row.pk, "id": row.pk}] if row else []
+    elif route.startswith("policies/"):
+        yield {"name": DEFAULT_POLICY}
+    elif "/proofs/{number}" in route:
+        return  # a proof takes a model
     elif route.startswith("purges/{id}"):
         yield {"id": Purge.objects.get().id}
     else:

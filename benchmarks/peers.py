@@ -20,7 +20,7 @@ def trimmed(recording, budget, clear=False):
     theirs = [as_langchain(message, id=str(n)) for n, message in enumerate(recording.messages)]
     whole = [recording.reader.messages([message]) for message in recording.messages]
     cleared = [
-        recording.reader.messages([_with_text(message, edit.placeholder)])
+        recording.reader.messages([_with_text(message, edit.placeholder, recording.reader.meter)])
         if clear and message.only_results
         else None
         for message in recording.messages
@@ -41,8 +41,9 @@ def trimmed(recording, budget, clear=False):
         yield [line for message in trim(messages, room, count) for line in lines(message)]
 
 
-def _with_text(message, text):
-    return replace(message, parts=tuple(replace(p, text=text, body=None) for p in message.parts))
+def _with_text(message, text, meter):
+    parts = (replace(part, text=text, body=None, body_tokens=0) for part in message.parts)
+    return replace(message, parts=tuple(replace(p, tokens=meter.count_part(p)) for p in parts))
 
 
 def cleared_and_trimmed(recording, budget):

@@ -54,7 +54,9 @@ def test_the_preview_and_a_cleared_log_count_the_payloads_log_lines(new_session)
 
 
 def test_a_pin_or_a_prune_is_on_request_whatever_follows_from_it(collected):
-    gone = collected.parts.filter(fate="collected").values_list("number", flat=True)
+    gone = (
+        collected.parts.filter(fate="collected").order_by("number").values_list("number", flat=True)
+    )
     pinned = set_state(collected.id, State.PINNED, OPERATOR, part_ids=list(gone[:24]))
     assert pinned.records.filter(new_state="AUTO").exclude(new_fate="live").exists()
     summarize(collected)

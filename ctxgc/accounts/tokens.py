@@ -1,10 +1,11 @@
 """Create, look up, rotate, revoke and authenticate API tokens."""
 
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
-from django.db import IntegrityError, OperationalError, transaction
+from django.db import IntegrityError, OperationalError, connection, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Lower
 from django.utils import timezone
@@ -79,19 +80,38 @@ def authenticate(secret: str) -> Token:
 def note_use(token: Token, time: datetime | None = None) -> Token:
     stale = token.last_used is None or timezone.now() - token.last_used > LAST_USED_INTERVAL
     if stale or token.refused_status:
-        _update(token, last_used=time or timezone.now(), refused_status=0, refusal="")
+        # If a writer is in the way, the next request will note it.
+        with suppress(OperationalError), _unless_locked(token) as row:
+            row.update(last_used=time or timezone.now(), refused_status=0, refusal="")
     return token
 
 
 def note_failure(token: Token, status: int, cause: str) -> None:
     """For the Connect page, which must not take a refused request for a working agent."""
     if (token.refused_status, token.refusal) != (status, cause := shorten(cause, 250)):
-        _update(token, last_used=timezone.now(), refused_status=status, refusal=cause)
+        with suppress(OperationalError):  # reads must still work when the disk is full
+            _row(token).update(last_used=timezone.now(), refused_status=status, refusal=cause)
 
 
-def _update(token: Token, **values: object) -> None:
-    with suppress(OperationalError):  # reads must still work when the disk is full
-        Token.objects.filter(id=token.id, digest=token.digest).update(**values)
+def _row(token: Token) -> QuerySet[Token]:
+    return Token.objects.filter(id=token.id, digest=token.digest)
+
+
+@contextmanager
+def _unless_locked(token: Token) -> Iterator[QuerySet[Token]]:
+    """The token's row, for an update that fails or does nothing where it would have to wait."""
+    if connection.vendor != "sqlite":
+        with transaction.atomic():
+            free = _row(token).select_for_update(no_key=True, skip_locked=True)
+            yield Token.objects.filter(id__in=list(free.values_list("id", flat=True)))
+        return
+    with connection.cursor() as cursor:
+        (usual,) = cursor.execute("PRAGMA busy_timeout").fetchone()
+        cursor.execute("PRAGMA busy_timeout=0")
+        try:
+            yield _row(token)
+        finally:
+            connection.connection.execute(f"PRAGMA busy_timeout={usual}")
 
 
 def active_tokens() -> QuerySet[Token]:

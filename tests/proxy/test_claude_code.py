@@ -9,6 +9,8 @@ from ctxgc.models import Exchange, Session
 from tests.build import assistant, filler, system, user
 from tests.upstream import anthropic_says
 
+pytestmark = pytest.mark.sqlite  # they are about the wire, which no database changes
+
 MARK = {"cache_control": {"type": "ephemeral"}}
 HEADERS = {"X-Claude-Code-Session-Id": "77f61f98", "X-Ctxgc-Budget": "6000"}
 TASK = "Audit the notes."

@@ -9,6 +9,8 @@ from ctxgc.proxy.compression import zstd
 from tests.build import user
 from tests.proxy.conftest import PATHS
 
+pytestmark = pytest.mark.sqlite  # they are about the wire, which no database changes
+
 ENCODERS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}
 BODY = {"model": "m", "messages": [user("Hi.")]}
 

@@ -9,6 +9,8 @@ from ctxgc.purge.requests import purge_string
 from ctxgc.purge.work import run_purge
 from tests.build import OPERATOR, user
 
+pytestmark = pytest.mark.sqlite  # they are about the wire, which no database changes
+
 SECRET = "tulip-9f8e7d6c5b4a"
 
 

@@ -20,6 +20,8 @@ from tests.providers import blocks, check_openai, flat, signature_after
 from tests.proxy.agents import Agent, mark
 from tests.upstream import openai_says
 
+pytestmark = pytest.mark.sqlite  # they are about the wire, which no database changes
+
 ANTHROPIC = Dialect.ANTHROPIC
 
 

@@ -9,6 +9,8 @@ from tests.build import assistant, call, filler, result, system, user
 from tests.providers import flat, openai_tokens
 from tests.upstream import anthropic_says, openai_says
 
+pytestmark = pytest.mark.sqlite  # they are about the wire, which no database changes
+
 TURNS = 12
 
 

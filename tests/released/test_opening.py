@@ -37,18 +37,13 @@ def test_it_gives_the_same_payload_and_histories_and_can_be_written_to(opened, e
     for command, output in expected["outputs"]:
         assert json.loads(opened.run(*command)) == output
     assert expected["session"] in opened.run("search", "INV-20931")
-    opened.run("undo", expected["session"])
-    assert "2 of 2 sessions are in order" in opened.attempt("doctor").stdout
-
-
-def test_its_restart_policy_still_waits_for_more_than_forty_messages(opened):
     assert "trigger_messages = 41\n" in opened.run("policy", "export", "restart")
-
-
-def test_a_file_that_it_imported_and_then_purged_is_still_recognised(opened, expected):
+    # A file that it imported and then purged is still recognised.
     (opened.folder / "run.json").write_text(json.dumps({"messages": list(history())}))
     (imported,) = json.loads(opened.run("import", "run.json", "--json"))["sessions"]
     assert (imported["id"], imported["added"]) == (expected["session"], 0)
+    opened.run("undo", expected["session"])
+    assert "2 of 2 sessions are in order" in opened.attempt("doctor").stdout
 
 
 @pytest.mark.sqlite

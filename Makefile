@@ -29,7 +29,7 @@ $(CLIENTS)/.installed: tests/clients/package.json tests/clients/requirements.txt
 	touch $@
 
 # RUNS is a folder of recorded agent runs. The others are optional: docs/benchmarks.md describes them.
-bench: .venv/.runtime
+bench: .venv/.dev
 	@test -d "$(RUNS)" || { echo "usage: make bench RUNS=folder [CONVERSATIONS=folder] [SERVICE=files] [CHATS=folder]"; exit 2; }
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[bench]'
 	$(BIN)/python benchmarks/retention.py "$(RUNS)" $(if $(PLOT),--plot "$(PLOT)")
@@ -37,6 +37,8 @@ bench: .venv/.runtime
 	$(if $(SERVICE),$(BIN)/python benchmarks/retention.py $(SERVICE) --budget 4000)
 	$(if $(CHATS),$(BIN)/python benchmarks/chats.py "$(CHATS)")
 	$(BIN)/python -m benchmarks.turn "$(RUNS)"
+	$(BIN)/python -m benchmarks.proxy
+	$(BIN)/python -m benchmarks.agents
 	$(BIN)/python benchmarks/habits.py "$(RUNS)"
 
 # DATA is a folder for about 5 GB, which the first run fills and later runs use again.

@@ -13,9 +13,13 @@ from ctxgc.web.settings_form import PolicyForm
 FIELD_GROUPS = [(None, ["name", "description"]), *SETTING_GROUPS.items()]
 
 
+class AdminPolicyForm(PolicyForm):
+    blank_label = "Default: {}"  # the console has it beside the field
+
+
 @admin.register(Policy)
 class PolicyAdmin(MergingAdmin[Policy]):
-    form = PolicyForm
+    form = AdminPolicyForm
     fieldsets = [(group, {"fields": list(names)}) for group, names in FIELD_GROUPS]
     list_display = ["name", "description"]
     search_fields = ["name", "description"]

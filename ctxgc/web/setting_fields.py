@@ -102,16 +102,17 @@ class SettingFields(forms.Form):
     """A base with a field for each setting. Set the two attributes before calling `__init__`."""
 
     own_settings: Mapping[str, Any]  # as stored
-    blank_label: str  # what a blank field stands for
+    blank_label: str  # what a blank field stands for, with {} for the default
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        stored, blank = self.own_settings, self.blank_label
+        stored, defaults = self.own_settings, Policy().model_dump()
         names = {
             "endpoint": [BUILT_IN_SUMMARIZER, *Endpoint.objects.values_list("name", flat=True)],
             "preset": list(Preset.objects.values_list("name", flat=True)),
         }
-        for name in Policy.model_fields:
+        for name, default in defaults.items():
+            blank = self.blank_label.format(_label(name, default))
             if not isinstance(field := self.fields[name], forms.ChoiceField):
                 field.widget.attrs["placeholder"] = blank
                 continue

@@ -75,12 +75,14 @@ class SettingsForm(MergingForm, SettingFields):
 class PolicyForm(SettingFields, forms.ModelForm[models.Policy]):
     """For the console and the admin. It does not save: pass its `instance` to `save_policy`."""
 
+    blank_label = "The default"
+
     class Meta:
         model = models.Policy
         fields = ["name", "description"]
 
     def __init__(self, *args: Any, instance: models.Policy | None = None, **options: Any) -> None:
-        self.own_settings, self.blank_label = instance.settings if instance else {}, "The default"
+        self.own_settings = instance.settings if instance else {}
         # The default lists are filled in, so that a name can be added to them.
         lists = {name: v for name, v in Policy().model_dump().items() if v and isinstance(v, list)}
         options["initial"] = setting_texts(lists | self.own_settings) | options.get("initial", {})

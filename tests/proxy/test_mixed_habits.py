@@ -21,6 +21,8 @@ from tests.build import OPERATOR, assistant, strings, summarize, user
 from tests.providers import flat, openai_tokens
 from tests.proxy.agents import Agent, mark
 
+pytestmark = pytest.mark.sqlite  # the other tests of this feature run on both
+
 SEEDS = int(os.environ.get("GUARANTEE_EXAMPLES", "12"))
 BUDGET = 3500
 

@@ -106,6 +106,7 @@ def send(owner):
 
 
 @pytest.mark.slow
+@pytest.mark.sqlite
 @settings(
     max_examples=150,
     derandomize=True,

@@ -24,6 +24,8 @@ from tests.providers import openai_tokens
 from tests.scripted import error
 from tests.upstream import anthropic_says, openai_says, responses_says
 
+pytestmark = pytest.mark.sqlite  # the other tests of this feature run on both
+
 BUDGET = 4000
 LOST = f"The vault opens with amber. {filler(150, 999)}"
 LOST_PART = 3

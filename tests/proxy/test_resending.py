@@ -101,6 +101,7 @@ def system_text(body):
 
 
 @pytest.mark.slow
+@pytest.mark.sqlite
 @pytest.mark.parametrize("dialect", Dialect)
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_every_request_is_valid_and_has_its_system_text_and_pins(owner, dialect, seed):

@@ -15,6 +15,8 @@ from tests.items import calls, output, reasoning, says
 from tests.providers import check_responses
 from tests.upstream import responses_says
 
+pytestmark = pytest.mark.sqlite  # the other tests of this feature run on both
+
 TURNS = 8
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.released.write import history
+from tests.released.write import SECRET_KEY, history
 
 FIRST = Path(__file__).parent / "0.1.0"
 RELEASES = sorted({FIRST, *(file.parent for file in FIRST.parent.glob("*/expected.json.gz"))})
@@ -24,6 +24,7 @@ def expected(release):
 
 @pytest.fixture
 def opened(db, empty, release, settings):
+    empty.settings["CTXGC_SECRET_KEY"] = SECRET_KEY
     if settings.TEST_DATABASE == "sqlite":
         database = gzip.decompress((release / "ctxgc.sqlite3.gz").read_bytes())
         (empty.home / "ctxgc.sqlite3").write_bytes(database)

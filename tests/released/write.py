@@ -15,6 +15,9 @@ import httpx2
 from tests.installation import Installation
 from tests.scripted import Provider
 
+# What was purged is recognised only under the key that it was purged with.
+SECRET_KEY = "a made-up key for the released test data"
+
 
 def history():
     yield {"role": "system", "content": "Be careful."}
@@ -61,7 +64,10 @@ def fill(installation):
 
 def main(name):
     kept = Path(__file__).parent / name
-    with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as made:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Installation(Path(folder), CTXGC_SECRET_KEY=SECRET_KEY) as made,
+    ):
         session, commands = fill(made)
         kept.mkdir()
         outputs = [[command, json.loads(made.run(*command))] for command in commands]

@@ -16,6 +16,8 @@ from tests.build import (
     user,
 )
 
+pytestmark = pytest.mark.sqlite  # the other tests of this feature run on both
+
 STORY = [
     user("Hello."),
     assistant("Hi! How can I help?"),

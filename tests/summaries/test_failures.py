@@ -29,6 +29,8 @@ from tests.build import (
 from tests.providers import openai_tokens
 from tests.scripted import HANG_UP, SECTIONS, error, prompt_size, reply
 
+pytestmark = pytest.mark.sqlite  # the other tests of this feature run on both
+
 KEY = "sk-" + "T3st" * 8
 GOOD = SECTIONS.format("Fix it.")
 

@@ -15,6 +15,8 @@ from tests.build import OPERATOR, add, assistant, rounds, sent_text, summarize, 
 from tests.purge.scanning import purge_parts
 from tests.scripted import SECTIONS, error, reply
 
+pytestmark = pytest.mark.sqlite  # the other tests of this feature run on both
+
 RULE = "Los importes van en céntimos, sin decimales."
 LINE = f"- [3] User: {RULE}"
 POLICIES = ["tracing", "threshold", "rolling", "restart"]

@@ -79,7 +79,9 @@ class Server:
 def serving(store: Installation, processes: int = 1) -> Iterator[Server]:
     """Takes anything that has an `env`."""
     command = [*CTXGC, "serve", "--port", "0", "--processes", str(processes)]
-    with subprocess.Popen(command, env=store.env, stdout=subprocess.PIPE, text=True) as process:
+    # Not in the checkout, whose code a server's child processes would import.
+    options = {"env": store.env, "cwd": "/", "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **options) as process:
         try:
             link = urlsplit(process.stdout.readline().strip())
             client = Client(link.port, {})

@@ -1,7 +1,5 @@
 """Creating projects, and choosing the one that something new goes into."""
 
-import re
-
 from django.db import IntegrityError, transaction
 
 from ctxgc.accounts.access import authorize
@@ -9,7 +7,7 @@ from ctxgc.engine.limits import validate_budget
 from ctxgc.errors import BadInput
 from ctxgc.models import Project, User
 from ctxgc.models.project import DEFAULT_PROJECT
-from ctxgc.sessions.lookups import get_policy
+from ctxgc.sessions.lookups import check_new_name, get_policy
 
 
 def install_default_project() -> None:
@@ -17,8 +15,7 @@ def install_default_project() -> None:
 
 
 def create_project(name: str, policy: str | None = None, budget: int | None = None) -> Project:
-    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
-        raise BadInput("use up to 64 letters, digits, hyphens and underscores", "name")
+    check_new_name(name)
     defaults = {
         "policy": None if policy is None else get_policy(policy),
         "budget": None if budget is None else validate_budget(budget),

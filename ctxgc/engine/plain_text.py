@@ -36,6 +36,15 @@ def sent_part_text(part: Part) -> str:
     return part_text(part) if part.live else part_text(part, part.placement.stub)
 
 
+def strings_in(value: object) -> Iterator[str]:
+    """The strings in a JSON value, without its keys."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+    elif isinstance(value, str):
+        yield value
+
+
 def _leaves(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:

@@ -5,7 +5,7 @@ No content is taken from the request beyond what is stored, so edits and purges 
 
 import json
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -14,6 +14,7 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.layout.payload import Payload
 from ctxgc.engine.order import in_client_order
+from ctxgc.engine.plain_text import strings_in
 from ctxgc.engine.values import Kind, Message, Part, Role, State
 from ctxgc.formats.cache_markers import has_spare_marker, with_markers
 from ctxgc.formats.dialects.chat_messages import REASONING_FIELDS
@@ -126,16 +127,8 @@ def _has_body_of(sent: Part, thought: Part) -> bool:
     if without_nulls(sent.body) == without_nulls(thought.body):
         return True
     # From a stream with recalls, the client has the reasoning of all rounds in one field.
-    joined = "".join(_strings(sent.body))
-    return "key" in thought.fields and all(text in joined for text in _strings(thought.body))
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+    joined = "".join(strings_in(sent.body))
+    return "key" in thought.fields and all(text in joined for text in strings_in(thought.body))
 
 
 def _shared_fields(stored: Mapping[str, Any], sent: Mapping[str, Any]) -> dict[str, Any]:

@@ -40,7 +40,8 @@ class Round:
 def offers_recall(context: PayloadContext, body: Json) -> bool:
     session = context.session
     offered = session.recall == Session.Recall.OFFERED and context.heap.policy.recall
-    theirs = offered and any(name.encode() in to_json_bytes(session.tools) for name in PROXY_TOOLS)
+    declared = to_json_bytes(session.tools) if offered else b""
+    theirs = any(name.encode() in declared for name in PROXY_TOOLS)
     # A reply that is made in the background is fetched later, where the proxy can't answer it.
     one_reply = body.get("n") in (None, 1) and not body.get("background")
     return bool(offered and session.tools and not theirs and one_reply)

@@ -10,13 +10,13 @@ from django.db.models import Q, QuerySet
 from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import RECALL_TOOL, SEARCH_TOOL, Reason, State
-from ctxgc.errors import NotFound, Refused
+from ctxgc.errors import BadInput, NotFound, Refused
 from ctxgc.models import Part, Policy, Project, Purge, Session
 
 T = TypeVar("T")
 
-# Well under every database's limit on a statement's parameters.
 _QUOTED = re.compile(r"^\[part (\d+) of message ", re.MULTILINE)
+# Well under every database's limit on a statement's parameters.
 BATCH_SIZE = 900
 
 
@@ -72,21 +72,23 @@ def _policy_by_id(id: QueryArgument) -> QuerySet[Policy]:
 
 
 def get_policy(name: str) -> Policy:
-    policies = {policy.name: policy for policy in Policy.objects.all()}
-    if name not in policies:
-        raise NotFound(
-            f"no policy is named {shorten(name, 64)!r}; choose from {', '.join(policies)}"
-        )
-    return policies[name]
+    return _by_name("policy", {policy.name: policy for policy in Policy.objects.all()}, name)
 
 
 def get_project(name: str) -> Project:
-    projects = {project.name: project for project in Project.objects.all()}
-    if name not in projects:
-        raise NotFound(
-            f"no project is named {shorten(name, 64)!r}; choose from {', '.join(projects)}"
-        )
-    return projects[name]
+    return _by_name("project", {project.name: project for project in Project.objects.all()}, name)
+
+
+def _by_name(noun: str, rows: dict[str, T], name: str) -> T:
+    if name not in rows:
+        raise NotFound(f"no {noun} is named {shorten(name, 64)!r}; choose from {', '.join(rows)}")
+    return rows[name]
+
+
+def check_new_name(name: str) -> None:
+    """For a policy or a project."""
+    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+        raise BadInput("use up to 64 letters, digits, hyphens and underscores", "name")
 
 
 def get_purge(id: int) -> Purge:

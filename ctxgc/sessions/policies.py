@@ -1,6 +1,5 @@
 """Create and update named policies."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.policy import BUILT_IN_POLICIES, read_policy
 from ctxgc.errors import BadInput
 from ctxgc.models import Policy, Session
+from ctxgc.sessions.lookups import check_new_name
 
 
 def install_built_in_policies() -> None:
@@ -24,8 +24,7 @@ def install_built_in_policies() -> None:
 @transaction.atomic
 def save_policy(name: str, settings: Mapping[str, Any], description: str | None = None) -> Policy:
     """Create or replace a policy. Its sessions pick it up at their next write or review."""
-    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
-        raise BadInput("use up to 64 letters, digits, hyphens and underscores", "name")
+    check_new_name(name)
     policy = Policy.objects.filter(name=name).first() or Policy(name=name)
     policy.settings = check_settings(policy, settings)
     if description is not None:

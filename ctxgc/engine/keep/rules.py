@@ -24,7 +24,7 @@ from ctxgc.engine.keep.authorship import (
 from ctxgc.engine.keep.secrets import redact
 from ctxgc.engine.keep.shell import Effect
 from ctxgc.engine.keep.steps import ToolStep, same_subject, steps_of, tool_matches
-from ctxgc.engine.plain_text import shorten, shorten_at_word, shorten_middle
+from ctxgc.engine.plain_text import shorten, shorten_at_word, shorten_middle, strings_in
 from ctxgc.engine.running_calls import is_running
 from ctxgc.engine.values import RECALL_TOOL, Kind, Message, Part, Role, State
 
@@ -173,7 +173,7 @@ def answers_and_refusals(conversation: ConversationView) -> Iterator[Line]:
     for step in conversation.steps:
         head = f'tool_output tool="{step.tool}"'
         if tool_matches(step.tool, QUESTION_TOOLS) and step.result:
-            asked = shorten(" ".join(_texts(step.arguments)), 400)
+            asked = shorten(" ".join(strings_in(step.arguments)), 400)
             text = f"Asked: {asked}\nAnswered: {without_harness(step.output)}"
             yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
         elif _was_refused(step) or (step.call[0].kind is Kind.TOOL_CALL and _has_typed_input(step)):
@@ -194,7 +194,7 @@ def named_tools(conversation: ConversationView) -> Iterator[KeptParts]:
             item = (step.tool, *(str(step.arguments[k]) for k in ITEM_KEYS if k in step.arguments))
             if item not in seen:
                 seen.add(item)
-                text = max("\n".join(_texts(step.arguments)), step.output, key=len)
+                text = max("\n".join(strings_in(step.arguments)), step.output, key=len)
                 yield KeptParts(Tier.STANDING, step.ids, shorten(" ".join(item), 80), text=text)
 
 
@@ -370,14 +370,6 @@ def _has_typed_input(step: ToolStep) -> bool:
 
 def _has_text(part: Part) -> bool:
     return bool(part.text.strip()) or (part.tokens > 0 and not part.live)  # or was not loaded
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif isinstance(value, str):
-        yield value
 
 
 def _ids(parts: Sequence[Part]) -> tuple[int, ...]:

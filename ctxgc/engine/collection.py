@@ -78,15 +78,16 @@ def low_water_mark(heap: Heap, roots: Roots, limit: int) -> int:
     return min(limit, base + int(heap.policy.low_water * (limit - base)))
 
 
-def collect_heap(heap: Heap, limit: int, budget: int) -> Heap:
-    """Collect down to about the low-water mark for `limit`, and always to within `budget`."""
+def collect_heap(heap: Heap, limit: int, budget: int, horizon: int) -> Heap:
+    """Collect down to about the low-water mark for `limit`, and always to within `budget`.
+
+    `horizon` is the last run's. The heap has this run's already.
+    """
     heap = collect_superseded(drop_signed_reasoning(heap, since=0))
     writer = NoteWriter(heap, limit)
     roots, floor = _floor(heap, budget, writer)
     ranked = _first_id(heap, message_sizes(heap), max(LOOKBACK_BUDGETS * budget, MAX_RANKED_TOKENS))
-    features = TextFeatures(
-        heap, conversation_of(heap).voice, range(heap.notes.horizon + 1, ranked)
-    )
+    features = TextFeatures(heap, conversation_of(heap).voice, range(horizon + 1, ranked))
     names = LedgerWriter(heap, features.index_of) if heap.policy.ledger else None
     sweep = Sweep(heap, PassageScores(heap, features), _candidates(heap, roots, features), floor)
 

@@ -177,7 +177,9 @@ def make_plan(
         limit = min(limit, tokens // 2) if halve else limit
         if current.ready.version != current.notes.summary.version:
             current = apply_summary(current)  # add the summary now, so the cache breaks only once
-        swept = collect_heap(with_note_anchor(current), limit, hard_limit(draft, tokens))
+        swept = collect_heap(
+            with_note_anchor(current), limit, hard_limit(draft, tokens), heap.notes.horizon
+        )
         if (size := measure_payload(swept)) > hard_limit(swept, size):
             swept = minimal_heap(swept, find_roots(swept))  # once clipped, it can fit after all
         if (

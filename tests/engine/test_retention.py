@@ -2,8 +2,10 @@
 
 import pytest
 
-from ctxgc.engine.rank import scores
-from tests.build import filler, user
+from ctxgc.engine import collection
+from ctxgc.engine.rank import scores, text_features
+from ctxgc.engine.rank.words import split_words
+from tests.build import filler, rounds, sent, user
 from tests.engine.replaying import last_payload, step
 
 
@@ -76,3 +78,14 @@ def test_each_signal_keeps_something_that_goes_without_it(
     assert kept()
     monkeypatch.setattr(scores, signal, off)
     assert not kept()
+
+
+def test_a_run_ranks_only_the_newest_of_a_huge_backlog(new_session, monkeypatch):
+    read = []
+    monkeypatch.setattr(collection, "MAX_RANKED_TOKENS", 0)
+    monkeypatch.setattr(text_features, "split_words", lambda x: read.extend(x) or split_words(x))
+    session = new_session(user("Fix it."), *rounds(80), budget=2_000)
+
+    assert ("def handler_79():\n" in read, "def handler_9():\n" in read) == (True, False)
+    assert sent(session)[0]["content"].startswith("Fix it.")
+    assert 1_000 < session.payload_tokens <= 2_000

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from ctxgc.engine.cached_property import cached_property
 from ctxgc.engine.limits import Limits, ModelInfo
 from ctxgc.engine.names import names_in
 from ctxgc.engine.policy import Policy

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from functools import cached_property
 from operator import attrgetter
 from typing import Any
+
+from ctxgc.engine.cached_property import cached_property
 
 PURGED_MARK = "[purged]"
 # The tools that the proxy adds, and answers itself.

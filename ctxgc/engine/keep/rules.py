@@ -9,9 +9,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain
 
+from ctxgc.engine.cached_property import cached_property
 from ctxgc.engine.deferred_tools import loaded_by
 from ctxgc.engine.heap import Heap, Line, Tier
 from ctxgc.engine.keep.authorship import (

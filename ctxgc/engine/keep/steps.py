@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
+from ctxgc.engine.cached_property import cached_property
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice, joined_text
 from ctxgc.engine.keep.code_mode import call_in_script, patched_paths, script_output

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from ctxgc.engine.cached_property import cached_property
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.layout import context_metadata

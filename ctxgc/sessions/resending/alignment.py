@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, QuerySet
 
 from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.engine.cached_property import cached_property
 from ctxgc.engine.order import sort_key
 from ctxgc.engine.values import Kind, Reason, Role, State
 from ctxgc.formats.alignment import pair_messages

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from ctxgc.engine.cached_property import cached_property
 from ctxgc.engine.values import Role
 from ctxgc.formats.hash_chain import Identity, chain_fingerprints, unseen
 from ctxgc.formats.values import ParsedConversation, ReceivedMessage

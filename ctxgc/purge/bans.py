@@ -81,8 +81,10 @@ def conversation_digests(session: Session, *, expired: bool, alone: bool) -> Ite
     if expired:
         return
     yield archive_digest(session.id)
-    if alone and session.key.startswith(IMPORT_PREFIX):
-        yield secret_digest("any", *whose)
+    if session.key.startswith(IMPORT_PREFIX):
+        yield from _other_copy_digests(session)
+        if alone:
+            yield secret_digest("any", *whose)
     # The last reply may not have reached its client. An opening alone could be anyone's.
     replies = session.messages.filter(role=Role.ASSISTANT).order_by("number")
     first = replies.values_list("number", flat=True).first() or 1
@@ -92,9 +94,21 @@ def conversation_digests(session: Session, *, expired: bool, alone: bool) -> Ite
     )
 
 
+def _other_copy_digests(session: Session) -> Iterator[str]:
+    """For an import's copies, under any file name, that end earlier or go on further."""
+    whose = (session.owner_id, session.token_id, ANY_FILE)
+    # What a branch shares with its parent is still there, and may come again.
+    hashes = [hash for hash in _hashes_from(session, session.branched_after + 1) if hash]
+    yield from (secret_digest("whole", *whose, hash) for hash in set(hashes) - set(hashes[-1:]))
+    if hashes and session.messages.filter(role=Role.ASSISTANT).exists():
+        yield secret_digest("start", *whose, hashes[-1])
+
+
 def _hashes_from(session: Session, first: int) -> list[str]:
-    rows = session.messages.filter(number__gte=first).values_list("keyed_chain", "chain")
-    return [keyed or content_hash(chain) for keyed, chain in rows]
+    rows = session.messages.filter(number__gte=first).order_by("number")
+    return [
+        keyed or content_hash(chain) for keyed, chain in rows.values_list("keyed_chain", "chain")
+    ]
 
 
 def check_not_purged(
@@ -102,16 +116,12 @@ def check_not_purged(
 ) -> None:
     """For a history that is about to become a session."""
     if Ban.objects.filter(kind=Ban.Kind.CONVERSATION).exists():
-        own, keys = owner_fields(owner), key_forms(key)
-        if key.startswith(IMPORT_PREFIX) and _commonplace(messages) < len(messages):
-            keys.append(ANY_FILE)
+        own, distinctive = owner_fields(owner), hashes[_commonplace(messages) :]
+        by_key = dict.fromkeys(key_forms(key), hashes if key else distinctive)
+        if key.startswith(IMPORT_PREFIX) and distinctive:
+            by_key[ANY_FILE] = distinctive
         who = (own["owner_id"], own["token"] and own["token"].id)
-        hashes = hashes if key else hashes[_commonplace(messages) :]
-        digests = (
-            digest
-            for each in keys
-            for digest in _sought((*who, each), hashes[-1:] if each == ANY_FILE else hashes)
-        )
+        digests = (d for each, some in by_key.items() for d in _sought((*who, each), some))
         check_unbanned(own["project_id"], digests)
 
 

@@ -126,6 +126,24 @@ def test_a_copy_that_was_not_added_does_not_bring_it_back(load, purge):
     assert_gone(*PIECES)
 
 
+LONG = [user(f"The key is {SECRET}."), assistant("Noted."), *rounds(3), assistant("Done.")]
+
+
+@pytest.mark.parametrize("name", ["log.json", "copy.json"])
+@pytest.mark.parametrize("length", [1, 2, 4, len(LONG) + 1])
+def test_a_shorter_or_longer_copy_does_not_bring_a_session_back(load, name, length):
+    purge_session(load(LONG)[0].session)
+    (skipped,) = load([*LONG, user("More.")][:length], name)
+    assert "was purged" in skipped.reason
+    assert_gone(*PIECES)
+
+
+def test_what_only_starts_as_a_purged_session_did_is_imported(load):
+    purge_session(load([user("Hi"), assistant("Hello."), *LONG])[0].session)
+    assert load([user("Hi"), assistant("Hello.")], "a.json")[0].added == 2
+    assert load([user("Hi"), assistant("Hello."), LONG[0], assistant("No.")], "b.json")[0].added
+
+
 @pytest.mark.parametrize("key", ["", "chat"])
 def test_a_purged_session_is_not_recorded_again_and_its_key_can_start_another(resend, key):
     purge_session(resend(*HISTORY, key=key).session)

@@ -203,7 +203,8 @@ def _store(
     except Refused as error:
         title = screened_title(resent, hooks.screen(None, project_name_of(resent.owner)))
         return [ImportProblem.of(file, shorten(title, 60), str(error), failed=True)]
-    duplicates.taken.add(imported.session.id)
+    if not (duplicate and duplicate.shorter):  # the whole conversation may be further on
+        duplicates.taken.add(imported.session.id)
     if not duplicate:
         return [imported]
     where = hooks.screen(duplicate.session.id).scrub_label(file.where)

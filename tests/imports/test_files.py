@@ -91,6 +91,20 @@ def test_a_copy_that_differs_is_kept_and_reported_once(load, content, setup):
     assert [each.added for each in load(content, "copy.json", **setup)] == [0]
 
 
+def test_a_shorter_copy_under_another_name_is_reported_and_not_added(load):
+    whole = [system("Be kind."), *OKS, assistant("More")]
+    (first,) = load(whole)
+    short, report, again, _ = load([{"messages": whole[:3]}, {"messages": whole}], "copy.json")
+    assert (short.session, short.added, again.session) == (first.session, 0, first.session)
+    assert report.reason == f"it is the start of session {first.session.id}; not added again"
+    other, report = load([system("Be brief."), *OKS], "other.json")
+    assert (other.added, report.reason.endswith("both are kept")) == (4, True)
+
+
+def test_a_conversation_and_its_start_in_one_file_stay_two(load):
+    assert [each.added for each in load([{"messages": OKS}, {"messages": OKS[:2]}])] == [3, 2]
+
+
 def test_a_shared_opening_or_another_id_is_no_copy(load):
     load(OKS[:1], "a.json")
     assert [each.added for each in load(OKS, "b.json")] == [3]

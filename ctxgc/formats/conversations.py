@@ -10,7 +10,7 @@ from ctxgc.formats.archive import Archive
 from ctxgc.formats.dialects.chat_messages import FOREIGN_MESSAGE
 from ctxgc.formats.files import decode, join_text
 from ctxgc.formats.jsonstream import JsonStream
-from ctxgc.formats.registry import UNKNOWN_FORMAT, read_records, read_text
+from ctxgc.formats.registry import UNKNOWN_FORMAT, is_listed_conversation, read_records, read_text
 from ctxgc.formats.sources import FileContent, list_input_files, unpack_file
 from ctxgc.formats.values import FileRecord, ParsedConversation, Skipped
 
@@ -79,7 +79,7 @@ def _read(
 ) -> Iterator[ParsedConversation | Archive | Skipped]:
     bookmark, growing = source.bookmark, source.file.busy
     resumed = bookmark.line if bookmark and bookmark.offset else None
-    stream = JsonStream(decode(source.chunks), resumed)
+    stream = JsonStream(decode(source.chunks), resumed, is_listed_conversation)
     if not stream.looks_like_json():
         texts = stream.texts()
         start = next(texts)

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -26,9 +27,17 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 class JsonStream:
-    def __init__(self, texts: Iterator[str], lines_from: int | None = None) -> None:
-        """With `lines_from`, the text is known to be JSON Lines, and starts at that line."""
-        self._texts = texts
+    def __init__(
+        self,
+        texts: Iterator[str],
+        lines_from: int | None = None,
+        stands_alone: Callable[[str, Any], bool] = lambda key, item: False,
+    ) -> None:
+        """With `lines_from`, the text is known to be JSON Lines, and starts at that line.
+
+        An object that is cut off still gives the items of its lists for which `stands_alone` holds.
+        """
+        self._texts, self._stands_alone = texts, stands_alone
         self._is_lines = lines_from is not None
         self._buffer, self._offset = "", 0
         self._line, self._column = lines_from or 1, 1
@@ -98,6 +107,8 @@ class JsonStream:
                 if lines:
                     yield self._damaged_line()
                 else:
+                    if first and error.cause == CUT_OFF:
+                        yield from self._items_before_cut()
                     cut = first or not self._skip_to("\n{")
                     yield Skipped(error.place, error.cause, cut=cut)
                     if cut:
@@ -111,6 +122,19 @@ class JsonStream:
                     else found
                 )
             first = False
+
+    def _items_before_cut(self) -> Iterator[FileRecord]:
+        key = ""
+        with suppress(BadInput):  # at the cut
+            while (mark := self._peek()) in ("{", ":", ","):
+                self._advance(self._offset + 1)
+                for found in self._items() if self._peek() == "[" else [self._record("")]:
+                    if not isinstance(found, FileRecord):
+                        continue
+                    if mark != ":":
+                        key = found.value
+                    elif self._stands_alone(key, found.value):
+                        yield found
 
     def _damaged_line(self) -> Skipped:
         """Skip a bad line. It is parsed alone, so that the error isn't blamed on the next line."""

@@ -27,7 +27,7 @@ from ctxgc.formats.readers import (
     sharegpt,
 )
 from ctxgc.formats.readers.draft import Draft, Omission
-from ctxgc.formats.readers.fields import number_records, without_keys
+from ctxgc.formats.readers.fields import dig, number_records, without_keys
 from ctxgc.formats.readers.traces import langfuse, otel
 from ctxgc.formats.values import FileRecord, Json, ParsedConversation, Skipped
 
@@ -86,6 +86,8 @@ FORMAT_NAMES = sorted(
     key=str.lower,
 )
 UNKNOWN_FORMAT = f"not in a known format ({', '.join(FORMAT_NAMES)})"
+# The fields in which an export that is one object lists its conversations.
+LIST_KEYS = ("conversations", "chats", "sessions", "traces", "data")
 MAX_RECORDS_TO_DETECT = 200
 MAX_TYPES_LISTED = 20
 
@@ -100,7 +102,7 @@ _OMISSION_MESSAGES = {
 
 def read_records(records: Iterator[FileRecord]) -> Iterator[ParsedConversation | Skipped]:
     """The conversations in a file's records. Raises BadInput if their format is unknown."""
-    head = []
+    head, records = [], chain.from_iterable(map(_listed_in, records))
     for record in islice(records, MAX_RECORDS_TO_DETECT):
         head.append(record)
         if _is_conversation(record.value):
@@ -121,10 +123,27 @@ def read_text(text: str) -> Iterator[ParsedConversation | Skipped] | None:
     return _finish([("", camel.read(text))]) if camel.detect(text) else None
 
 
+def is_listed_conversation(key: str, item: Any) -> bool:
+    """Whether an item of an export's field `key` is a conversation, or a trace, by itself."""
+    return key in LIST_KEYS and (_is_trace(item) or _is_conversation(item))
+
+
+def _listed_in(record: FileRecord) -> Sequence[FileRecord]:
+    """The conversations in an object that only lists them, or else the record itself."""
+    for key in LIST_KEYS:
+        items = dig(record.value, key)
+        listed = isinstance(items, list) and items and _is_conversation(items[0])
+        if listed and not _is_conversation(record.value):
+            return number_records(items, ", ".join(filter(None, (record.place, "item"))))
+    return [record]
+
+
+def _is_trace(value: Any) -> bool:
+    return any(reader.detect_log([value]) for reader in TRACE_READERS)
+
+
 def _document_reader(value: Any) -> DocumentReader | None:
-    if not isinstance(value, dict) or "role" in value:
-        return None
-    if any(reader.detect_log([value]) for reader in TRACE_READERS):
+    if not isinstance(value, dict) or "role" in value or _is_trace(value):
         return None
     reader = next((reader for reader in DOCUMENT_READERS if reader.detect(value)), None)
     return reader or (chat if _log_reader(value.get("messages")) else None)  # a LangGraph state

@@ -42,6 +42,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
     assert [received.raw for received in conversation.messages] == MESSAGES
 
 
+def test_an_object_may_list_the_conversations(read):
+    assert len(read(json.dumps({"count": 2, "chats": [{"messages": MESSAGES}] * 2}))) == 2
+
+
 def test_each_line_may_be_a_conversation(read):
     line = json.dumps({"messages": MESSAGES})
     assert len(read(f"{line}\n{line}\n")) == 2
@@ -65,6 +69,7 @@ def test_the_format_is_told_from_the_content(read, extra, dialect):
     [
         ("  \n", "the file is empty"),
         ('{"messages": [\n{"role": "us', "line 2, column 10: the JSON is cut off"),
+        ('{"messages": [{"role": "user"},\n{"role": "us', "line 2, column 10: the JSON is cut"),
         ("name,age", "not in a known format"),
         ('{"rows": []}', "not in a known format (Anthropic messages, ATIF"),
         ('{"messages": []}', "it holds no messages"),
@@ -90,7 +95,7 @@ def test_the_format_is_told_from_the_content(read, extra, dialect):
         ("[" * 100_000, "line 1: nested too deeply"),
         ('["é'.encode() + b'\xff"]', "line 1, column 4: it holds bytes that are not valid"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_a_fault_is_named_with_its_place(read, content, error):
     with pytest.raises(BadInput) as raised:

@@ -137,13 +137,14 @@ CHATS = [{"messages": [user(f"Question {n}"), assistant("Héllo")]} for n in ran
     [
         json.dumps(CHATS).encode(),
         json.dumps(CHATS, indent=1).encode(),
+        json.dumps({"version": 2, "tags": ["a"], "conversations": CHATS}, indent=1).encode(),
         "\n".join(map(json.dumps, CHATS)).encode(),
         "\n".join(json.dumps(chat, indent=1) for chat in CHATS).encode(),
         gzip.compress(json.dumps(CHATS).encode(), compresslevel=0),
         tarred({"a.json": json.dumps(CHATS).encode()}),
         gzip.compress(tarred({"a.json": json.dumps(CHATS).encode()}), compresslevel=0),
     ],
-    ids=["list", "indented list", "lines", "joined files", "gzip", "tar", "tgz"],
+    ids=["list", "indented list", "object", "lines", "joined files", "gzip", "tar", "tgz"],
 )
 def test_a_file_that_is_cut_off_keeps_what_was_read_and_fails(ctxgc, tmp_path, data):
     (path := tmp_path / "log").write_bytes(data[: data.index(b"Question 5")])

@@ -1,9 +1,17 @@
-"""Two more search indexes on PostgreSQL: by session, and for what has no trigram."""
+"""More search indexes on PostgreSQL, and shorter merges of those on SQLite."""
 
 from typing import Any
 
 from django.db import migrations
 
+# FTS5 merges a bounded number of pages at a time, so small pages make short steps. But once a level
+# has `crisismerge` segments it merges them all at once, which holds the lock for as long as it takes.
+_MERGING = {"crisismerge": 500, "pgsz": 1_000, "automerge": 8}
+_SQLITE = [
+    f"INSERT INTO {name}({name}, rank) VALUES ('{option}', {value})"
+    for name in ("ctxgc_words", "ctxgc_trigrams")
+    for option, value in _MERGING.items()
+]
 _POSTGRESQL = (
     "CREATE INDEX ctxgc_shelves ON ctxgc_passage ((id >> 32))",
     # A text's characters, less the ASCII letters, digits and spaces. The two that come before a
@@ -22,7 +30,7 @@ _POSTGRESQL = (
 
 
 def create_indexes(apps: Any, editor: Any) -> None:
-    for statement in _POSTGRESQL if editor.connection.vendor == "postgresql" else ():
+    for statement in _POSTGRESQL if editor.connection.vendor == "postgresql" else _SQLITE:
         editor.execute(statement, None)
 
 

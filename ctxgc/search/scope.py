@@ -19,6 +19,7 @@ from ctxgc.sessions.log import CLIENT_REASONS
 # If at most this many rows pass a filter, their ids are fetched before the search. Otherwise each
 # match is tested against the filter, which is fast only if many rows pass.
 MAX_PREFETCHED_IDS = 10_000
+MATCH_COLUMNS = ("id", "place", "message_number")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class SearchFilters:
 class SearchScope:
     entries: QuerySet[SearchEntry]
     ids: tuple[int, int]  # the lowest and highest possible id
-    shelves: list[int] | None  # if only some sessions are searched
+    shelves: list[int] | None  # in order, if only some sessions are searched
     size: int  # in parts, before the filters
     prefetched: list[int] | None = None  # all entry ids, if few entries pass the filters
 
@@ -58,7 +59,12 @@ def is_among_sql(column: str, ids: list[int]) -> tuple[str, list[str]]:
     """A condition with one parameter, however many the ids are."""
     if connection.vendor == "sqlite":
         return f"{column} IN (SELECT value FROM json_each(%s))", [json.dumps(ids)]
-    return f"{column} = ANY(%s::bigint[])", [f"{{{json.dumps(ids)[1:-1]}}}"]
+    return f"{column} = ANY(%s::bigint[])", [as_array(ids)]
+
+
+def as_array(ids: list[int]) -> str:
+    """As PostgreSQL reads one. Its driver takes far longer to adapt a long list."""
+    return f"{{{json.dumps(ids)[1:-1]}}}"
 
 
 def build_scope(within: Session | QuerySet[Session] | None, filters: SearchFilters) -> SearchScope:

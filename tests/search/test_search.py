@@ -7,7 +7,7 @@ from django.db import connection
 from ctxgc.engine.values import Fate, Kind, Role, State
 from ctxgc.errors import BadInput
 from ctxgc.models import Session
-from ctxgc.search import SearchFilters, index, ranking, scope, search
+from ctxgc.search import SearchFilters, index, postgresql, ranking, scope, search
 from ctxgc.sessions.edit import edit_part
 from ctxgc.sessions.state import set_state
 from ctxgc.sessions.undo import undo
@@ -197,6 +197,12 @@ def test_what_has_no_trigram_is_found_in_either_case(said, query):
     assert found(query)[0] == 1
 
 
+@pytest.mark.parametrize("query", ["ИВЕТ", "aimée", "т_%\\"])
+def test_a_piece_of_a_word_is_found_in_any_script_and_case(said, query):
+    said("Привет_%\\, AIMÉES.", "Прощай, тихий\\ ami.")
+    assert found(query) == [1]
+
+
 def test_pages_follow_each_other(said):
     said(*["tulip"] * 7)
     assert found("tulip", top_k=4) + found("tulip", top_k=4, offset=4) == found("tulip")
@@ -228,7 +234,7 @@ def test_a_sample_of_the_newest_entries_changes_no_result(
     asked = [(query, each) for query in ("red", "red tulip", "p-0", "-0") for each in places]
     expected = [search(*each) for each in asked]
     assert all(results.hits for results in expected)
-    monkeypatch.setattr(index, "SAMPLED_ENTRIES", sampled)
+    monkeypatch.setattr(postgresql, "SAMPLED_ENTRIES", sampled)
     assert [search(*each) for each in asked] == expected
 
 

@@ -1,6 +1,7 @@
 """Prepares the database before a command uses it. One process migrates at a time."""
 
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -52,6 +53,8 @@ def prepare_database() -> None:
             )
         with migration_lock():
             if pending_migrations():
+                if sys.stderr.isatty():  # it takes seconds at first, and minutes at a large upgrade
+                    print("ctxgc: preparing the database…", file=sys.stderr)
                 migrate_all()
     elif pending_migrations():
         raise Refused("the database at CTXGC_DATABASE_URL needs migrating: run `ctxgc migrate`")

@@ -27,7 +27,9 @@ NAME = "Gemini CLI"
 
 _NOTICES = ("info", "warning", "error")
 _COMMAND = re.compile(r"/[\w:-]+( .*)?")  # the model is not sent these
-_INJECTED = ("<session_context>", "<hook_context>", "This is the Gemini CLI.", "System: Please")
+_OPENING = ("<session_context>", "This is the Gemini CLI.")
+_INJECTED = (*_OPENING, "<hook_context>", "System: Please")
+_STOCK_REPLY = "Got it. Thanks for the additional context!"
 _SUMMARY = "<state_snapshot>"
 _CALL_PARTS = ("functionCall", "functionResponse")
 
@@ -67,15 +69,17 @@ class _Log:
     def __init__(self, header: Json) -> None:
         self.draft, self.header = Draft(NAME), header
         self.messages: dict[str, FileRecord] = {}
-        self.compacting = False  # a summary has come, and what it covers is about to be removed
+        self.summary = ""  # the id of one that has just come: what it covers is about to be removed
+        self.compacted: set[str] = set()  # ids that the tool has dropped, and the history keeps
+        self.copies: dict[str, str] = {}  # the ids that a compaction wrote again, to the originals'
         self.answered: set[str] = set()
 
     def apply(self, record: FileRecord) -> None:
         line = as_object(record.value, "a line")
         if "$rewindTo" in line:
             ids, first = list(self.messages), get_str(line, "$rewindTo")
-            self.compacting = False
-            self.remove(ids[ids.index(first) :] if first in ids else ids)
+            first, self.summary = self.copies.get(first, first), ""
+            self.discard(ids[ids.index(first) :] if first in ids else ids)
         elif "$patch" in line:
             self.patch(get_dict(line, "$patch"))
         elif "$set" in line or _is_header(line):
@@ -86,13 +90,36 @@ class _Log:
     def put(self, record: FileRecord) -> None:
         """A message is written again whenever it gains something."""
         id = get_str(record.value, "id") or f"#{len(self.messages)}"
-        self.compacting |= id not in self.messages and _is_summary(record.value)
+        if id in self.copies:
+            return
+        if id not in self.messages and _is_summary(record.value):
+            self.summary = id
         self.messages[id] = record
 
     def remove(self, ids: Iterable[str]) -> None:
-        removed = [] if self.compacting else [self.messages.pop(id, None) for id in ids]
-        self.draft.omit(Omission.BRANCH, count=sum(map(bool, removed)))
-        self.compacting = False
+        """The tool drops these. It also drops its opening, which it writes again on resuming."""
+        known = [id for id in ids if id in self.messages and id not in self.compacted]
+        if self.summary:
+            self.compacted.update(known)
+            self.drop_copies()
+        else:
+            self.discard(i for i in known if not _text(self.messages[i].value).startswith(_OPENING))
+        self.summary = ""
+
+    def discard(self, ids: Iterable[str]) -> None:
+        self.draft.omit(Omission.BRANCH, count=len([self.messages.pop(id) for id in set(ids)]))
+
+    def drop_copies(self) -> None:
+        """After a summary come a stock reply and the newest messages again, under new ids."""
+        ids = list(self.messages)
+        earlier = (id for id in ids if id in self.compacted)
+        originals = {mark: id for id in earlier for mark in _marks(self.messages[id].value)}
+        for id in ids[ids.index(self.summary) + 1 :]:
+            marks = _marks(self.messages[id].value)
+            if not all(mark in originals or mark == ("gemini", _STOCK_REPLY) for mark in marks):
+                break
+            self.copies[id] = originals.get(marks[0], id) if marks else id
+            del self.messages[id]
 
     def update(self, fields: Json, place: str) -> None:
         self.header |= {"summary": fields["summary"]} if "summary" in fields else {}
@@ -200,6 +227,14 @@ def _blocks(parts: list[Json], draft: Draft) -> list[Json]:
 def _text(message: Any) -> str:
     parts = as_list(dig(message, "content"))
     return "".join(p if isinstance(p, str) else get_str(p, "text") for p in parts).strip()
+
+
+def _marks(message: Any) -> list[tuple[str, str]]:
+    """What a copy shares with its original: the text, and the ids of its calls or results."""
+    parts = [part for part in as_list(dig(message, "content")) if not dig(part, "thought")]
+    calls = [*as_list(dig(message, "toolCalls")), *(dig(p, k) for p in parts for k in _CALL_PARTS)]
+    marks = [(get_str(message, "type"), _text({"content": parts}))]
+    return [mark for mark in (*marks, *(("call", get_str(c, "id")) for c in calls)) if mark[1]]
 
 
 def _is_summary(message: Any) -> bool:

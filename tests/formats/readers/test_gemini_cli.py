@@ -1,3 +1,5 @@
+import pytest
+
 from tests.formats.readers.reading import one, outline, payloads
 
 HEADER = {"sessionId": "s", "projectHash": "p", "startTime": "2026-01-02T03:04:05Z"}
@@ -28,6 +30,7 @@ MESSAGES = [
     {"id": "3", "type": "info", "content": "Update available."},
     replied("4", "Done."),
 ]
+SUMMARY = asked("s", "<state_snapshot>Listed.</state_snapshot>")
 OUTLINE = [
     "user: /tmp/x is full",
     "assistant: (Plan\nList.) | ls{} | ls{}",
@@ -60,10 +63,40 @@ def test_a_log_with_its_rewrites_and_rewinds_is_the_same_session():
 
 
 def test_the_history_outlasts_a_compaction():
-    summary = asked("s", "<state_snapshot>Listed.</state_snapshot>")
-    conversation = one(HEADER, *MESSAGES, {"$set": {"messages": [summary, MESSAGES[4]]}})
+    conversation = one(HEADER, *MESSAGES, {"$set": {"messages": [SUMMARY, MESSAGES[4]]}})
     assert outline(conversation) == OUTLINE
     assert "Listed." in conversation.events[0].text
+
+
+COMPACTION = [
+    SUMMARY,
+    replied("ok", [{"text": "Got it. Thanks for the additional context!"}]),
+    asked("c1", [{"text": "/tmp/x is full"}]),
+    replied("c2", [{"functionCall": {"id": "a", "name": "ls", "args": {}}}]),
+    asked("c3", [response("a", "masked")]),
+    replied("c4", [{"text": "Done."}]),
+]
+FIRST = [asked("f", "Look around."), replied("g", "Nothing odd.")]
+
+
+@pytest.mark.parametrize(
+    "compaction",
+    [
+        [*COMPACTION, {"$patch": {"removeIds": ["f", "g", "0", "1", "2", "3", "4"]}}],
+        [{"$set": {"messages": COMPACTION}}] * 2,
+    ],
+    ids=["patch", "set"],
+)
+def test_the_messages_that_a_compaction_writes_again_are_read_once(compaction):
+    log = [HEADER, *FIRST, *MESSAGES, *compaction]
+    assert outline(one(*log, asked("n", "Done.")))[2:] == [*OUTLINE, "user: Done."]
+    assert outline(one(*log, {"$rewindTo": "c1"})) == outline(one(HEADER, *FIRST))
+
+
+def test_the_opening_stays_in_its_place_when_the_tool_drops_it_and_writes_it_again():
+    opening = asked("o", "<session_context>Monday.</session_context>")
+    log = [HEADER, opening, *FIRST]
+    assert outline(one(*log, {"$patch": {"removeIds": ["o"]}}, opening)) == outline(one(*log))
 
 
 def test_calls_that_the_content_repeats_are_read_once():

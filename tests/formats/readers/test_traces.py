@@ -256,3 +256,16 @@ def test_a_trace_without_messages_says_why():
     assert faults(export(1, {"http.method": "GET"})) == [("", "its spans hold no model calls")]
     ((_, reason),) = faults(export(1, {"gen_ai.request.model": "gpt-5"}))
     assert reason.startswith("model calls that were recorded without their messages: 1")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "fields"), [({"gen_ai.response.id": "r"}, {}), ({}, {"parentSpanId": "1"})]
+)
+def test_the_sdks_own_span_of_a_recorded_call_is_no_fault(attributes, fields):
+    recorded = {
+        "gen_ai.response.id": "r",
+        "gen_ai.system.instructions": "Be brief.",
+        "gen_ai.input.messages": json.dumps([ASKED]),
+    }
+    bare = export(2, {"gen_ai.request.model": "gpt-5", **attributes}, **fields)
+    assert outline(one(export(1, recorded), bare)) == OUTLINE[:2]

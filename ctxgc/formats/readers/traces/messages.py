@@ -28,6 +28,7 @@ _BEDROCK_BLOCKS = {"toolUse": "tool_use", "toolResult": "tool_result"}
 _CALL_IDS = ("tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "call_id", "id")
 _SCHEMAS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
+_SYSTEM_ATTRIBUTES = ("gen_ai.system_instructions", "gen_ai.system.instructions")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +89,7 @@ def _system_items(span: Span, request: Any, response: Any) -> list[Json]:
     found = (
         *(dig(holder, key) for holder in holders for key in _SYSTEM_KEYS),
         dig(response, "instructions") if dig(response, "object") == "response" else None,
-        _content(span.attributes.get("gen_ai.system_instructions")),
+        *(_content(span.attributes.get(name)) for name in _SYSTEM_ATTRIBUTES),
     )
     system = next(filter(None, found), None)
     return [{"role": "system", "content": dig(system, "parts") or system}] if system else []

@@ -7,6 +7,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Any
 
+from ctxgc.formats.readers.fields import get_str
 from ctxgc.formats.values import Json
 
 MAX_ENCODINGS = 3
@@ -48,8 +49,14 @@ class Trace:
         return inner or [span for span in self._of(SpanKind.AGENT) if span.input]
 
     def count_blank_calls(self) -> int:
+        """An SDK may record, without its messages, a call that another library has recorded too."""
         parents = {span.parent for span in self.spans.values()}
-        return sum(not (span.input or span.id in parents) for span in self._of(SpanKind.MODEL))
+        full = [span for span in self._of(SpanKind.MODEL) if span.input]
+        known = {span.id for span in full} | set(filter(None, map(_response_id, full)))
+        return sum(
+            not (span.input or span.id in parents or known & {span.parent, _response_id(span)})
+            for span in self._of(SpanKind.MODEL)
+        )
 
     def inside_tool(self, span: Span) -> bool:
         """Whether a tool made the call, as it does for a sub-agent."""
@@ -63,6 +70,10 @@ class Trace:
             if span.parent not in self.spans:
                 return
             yield (span := self.spans[span.parent])
+
+
+def _response_id(span: Span) -> str:
+    return get_str(span.attributes, "gen_ai.response.id")
 
 
 def in_order(spans: Sequence[Span]) -> list[Span]:

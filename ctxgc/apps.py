@@ -2,6 +2,7 @@ from typing import Any
 
 from django.apps import AppConfig
 from django.conf import settings
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
 from ctxgc.jobs.signals import work_queued
@@ -12,7 +13,10 @@ class CtxgcConfig(AppConfig):
     verbose_name = "ctxgc"
 
     def ready(self) -> None:
+        from ctxgc.models.write_queue import join_write_queue
+
         _fill_hooks()
+        connection_created.connect(join_write_queue)
         post_migrate.connect(_install_defaults, sender=self)
         if settings.REDIS_URL:
             work_queued.connect(_send_soon)

@@ -34,6 +34,14 @@ class NotFound(Refused):
     """The thing does not exist, or the caller may not know that it does."""
 
 
+class Busy(Refused):
+    """A long write has claimed the session."""
+
+    def __init__(self, session_id: str) -> None:
+        super().__init__(f"a long write to session {session_id} is under way; try again soon")
+        self.session_id = session_id
+
+
 class HistoryNeeded(Refused):
     """The caller sent only what is new, and has to send its whole history."""
 

@@ -76,12 +76,14 @@ def new_token(owner):
 
 
 @pytest.fixture
-def server(transactional_db):
+def server(transactional_db, monkeypatch):
     """The whole application on loopback, in a thread, with no worker. Gives its URL."""
     import uvicorn
 
     from ctxgc.server.asgi import application
 
+    # On a busy machine, a reply would be taken for one that waits for a writer.
+    monkeypatch.setattr("ctxgc.proxy.relay.MAX_LOCK_WAIT_SECONDS", 20)
     server = uvicorn.Server(
         uvicorn.Config(application, lifespan="on", log_config=None, timeout_graceful_shutdown=1)
     )

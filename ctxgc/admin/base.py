@@ -19,6 +19,7 @@ from ctxgc.errors import Refused
 from ctxgc.models import Session
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.bulk import for_each_session
+from ctxgc.sessions.claims import settle
 from ctxgc.web.forms import MergingForm
 from ctxgc.web.params import signed_in_user
 
@@ -74,8 +75,12 @@ class MergingAdmin(admin.ModelAdmin[Row]):
     ) -> HttpResponse:
         if request.method != "POST":
             return super().change_view(request, object_id, *args, **options)
+        row = self.get_object(request, unquote(object_id))
+        if row and (sessions := self.rows_to_lock(row)).model is Session:
+            for session in sessions.only("id"):
+                settle(session.id)
         with transaction.atomic():
-            if row := self.get_object(request, unquote(object_id)):
+            if row:
                 list(self.rows_to_lock(row).select_for_update(no_key=True).values("pk"))
             return super().change_view(request, object_id, *args, **options)
 

@@ -34,7 +34,7 @@ ARCHIVED_TABLES: dict[type[Model], str] = {
 # Columns that mean something only in the installation that holds them.
 _LOCAL_COLUMNS = (
     *("session", "project", "owner", "token", "policy"),
-    *("files_version", "version", "observed", "live", "purging", "shared"),
+    *("files_version", "version", "observed", "live", "purging", "claim", "shared"),
 )
 # Format -> file name suffix.
 EXPORT_FORMATS = {

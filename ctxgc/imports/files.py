@@ -22,10 +22,13 @@ from ctxgc.formats.values import Json, ParsedConversation, Skipped
 from ctxgc.imports.adoption import adopt_children
 from ctxgc.imports.archives import unpack
 from ctxgc.imports.duplicates import DuplicateFinder
+from ctxgc.llm.catalogue import preload
 from ctxgc.models import Session, Summary, User
 from ctxgc.models.token import UserInProject, owner_fields, project_name_of
 from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.append import LONG_CHARS, is_long, size_of
 from ctxgc.sessions.bulk_sql import larger_sqlite_cache
+from ctxgc.sessions.claims import settle
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.resending.identity import lock_owner, parent_with
 from ctxgc.sessions.resending.keys import IMPORT_PREFIX
@@ -34,10 +37,8 @@ from ctxgc.sessions.resending.resend import catch_up, screened_title
 from ctxgc.sessions.setup import Setup
 from ctxgc.summaries.editing import override
 
-# A transaction ends at either. It spares small conversations a commit each, and keeps other
-# writers waiting for about half a second.
-BATCH_MESSAGES = 1_000
-BATCH_CHARS = 1_000_000
+# Making a session costs as much as storing this much text.
+SESSION_CHARS = 4_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +87,7 @@ def import_sources(
 ) -> Iterator[Imported | ImportProblem]:
     """Each result comes once it is stored."""
     batch: list[tuple[InputFile, Resent, DuplicateFinder]] = []
-    messages = chars = 0
+    chars = 0
     screen = hooks.screen(None, project_name_of(importer.owner))
     for source in sources:
         # A log's conversations come again at each reading, while a list's go on from the last.
@@ -99,12 +100,15 @@ def import_sources(
             if not isinstance(found, Resent):
                 yield found
                 continue
-            batch.append((source.file, found, duplicates))
-            messages += len(found.identities)
-            chars += sum(len(p.text) for r in found.conversation.messages for p in r.message.parts)
-            if messages >= BATCH_MESSAGES or chars >= BATCH_CHARS:
+            size = SESSION_CHARS + sum(map(size_of, found.messages))
+            # Small conversations share a commit, as far as other writers can be kept waiting.
+            if batch and chars + size > LONG_CHARS:
                 yield from _store_all(batch, importer)
-                batch, messages, chars = [], 0, 0
+                batch, chars = [], 0
+            batch.append((source.file, found, duplicates))
+            if (chars := chars + size) > LONG_CHARS:
+                yield from _store_all(batch, importer)
+                batch, chars = [], 0
     if batch:
         yield from _store_all(batch, importer)
 
@@ -177,9 +181,16 @@ def _resent(
 def _store_all(
     batch: list[tuple[InputFile, Resent, DuplicateFinder]], importer: Importer
 ) -> list[Imported | ImportProblem]:
+    for _, resent, _ in batch:
+        preload(resent.setup.model or "")
+    keys = [resent.key for _, resent, _ in batch]
+    for session in Session.objects.filter(claim__isnull=False, key__in=keys).only("id"):
+        settle(session.id)
+    long = is_long(batch[0][1].messages)  # it is alone, and has transactions of its own
+    results = _store(*batch[0], importer) if long else []
     with larger_sqlite_cache(), transaction.atomic():
         lock_owner(importer.owner)
-        results = [result for each in batch for result in _store(*each, importer)]
+        results = results or [result for each in batch for result in _store(*each, importer)]
         imported = [result for result in results if isinstance(result, Imported)]
         adopt_children(importer.owner, [each.session for each in imported])
         importer.on_stored(imported)

@@ -52,6 +52,11 @@ def find_model(name: str) -> ModelInfo:
     return model
 
 
+def preload(name: str) -> None:
+    """Loads the prices and the model's tokenizer. In a write, others would wait a second for it."""
+    find_model(name).meter.count("")
+
+
 def is_input_limit(name: str, window: int | None) -> bool:
     """Whether the window that `find_model` gave has had the reply's room taken off already."""
     return window in _INPUT_LIMITS.values() and _bare_name(name).startswith("gpt-")

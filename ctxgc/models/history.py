@@ -18,6 +18,7 @@ from ctxgc.models.fields import (
 )
 from ctxgc.models.part_status import PartStatus
 from ctxgc.models.session import Session
+from ctxgc.models.staged import WithoutStaged
 
 SYSTEM_ROLES = tuple(role for role in Role if role.is_system)
 DROPPED = [(reason.value, reason.value) for reason in (Reason.TRIMMED, Reason.REPLACED)]
@@ -76,6 +77,8 @@ class Message(models.Model):
     # Its other form: as it first came, if the client has revised it, or as the client cleared it.
     reply = SharedJSONField(null=True, blank=True)
 
+    objects = WithoutStaged["Message"]()
+
     class Meta:
         indexes = [
             models.Index(name="message_by_chain", fields=["chain"]),
@@ -119,6 +122,8 @@ class Part(PartStatus):
     text = SharedTextField(blank=True)  # as of the newest revision
     body = SharedJSONField(null=True, blank=True)
     shared = _shared_row()
+
+    objects = WithoutStaged["Part"]()
 
     class Meta:
         indexes = [

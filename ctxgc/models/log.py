@@ -13,6 +13,7 @@ from ctxgc.models.fields import AnyJSONField, AnyTextField, choices
 from ctxgc.models.history import Part
 from ctxgc.models.part_status import ActorKind, PartStatus
 from ctxgc.models.session import Session
+from ctxgc.models.staged import WithoutStaged
 
 # Each setting's name, with its value before and after. None is a value that was not set.
 SettingsChanged = dict[str, list[Any]]
@@ -52,6 +53,8 @@ class Ledger(models.Model):
     note = AnyTextField(blank=True)
     note_tokens = models.PositiveIntegerField(default=0)
     lines = AnyJSONField(null=True, blank=True)  # of `engine.heap.Line`
+
+    objects = WithoutStaged["Ledger"]()
 
     def __str__(self) -> str:
         return f"Ledger of {self.session_id} at turn {self.turn}"
@@ -141,6 +144,8 @@ class Run(models.Model):
     unbound = models.BooleanField()
     pruned = AnyJSONField(default=list, blank=True)  # of `engine.heap.Pruned`
 
+    objects = WithoutStaged["Run"]()
+
     class Meta:
         indexes = [
             # The chart of tokens reclaimed reads nothing but this.
@@ -187,6 +192,8 @@ class Record(PartStatus):
     new_reason = models.CharField(max_length=16, choices=choices(Reason), blank=True)
     reclaimed = models.IntegerField()
 
+    objects = WithoutStaged["Record"]()
+
     class Meta:
         constraints = [models.UniqueConstraint(name="record_by_part", fields=["run", "part"])]
 
@@ -201,6 +208,8 @@ class Fact(models.Model):
     name = AnyTextField()
     holder = models.CharField(max_length=16, choices=choices(FactSource))
     part = models.PositiveIntegerField(null=True, blank=True)  # its number, if a part held it
+
+    objects = WithoutStaged["Fact"]()
 
     class Meta:
         indexes = [models.Index(name="fact_by_name", fields=["name"])]

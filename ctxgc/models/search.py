@@ -7,6 +7,7 @@ from django.db import models
 
 from ctxgc.models.history import Part
 from ctxgc.models.session import Session
+from ctxgc.models.staged import WithoutStaged
 from ctxgc.models.summary import Summary
 
 ID_RANGE_BITS = 32
@@ -36,6 +37,8 @@ class SearchEntry(models.Model):
     message_number = models.PositiveIntegerField()  # 0 for a summary
     place = models.PositiveIntegerField()  # within its text, from 0
     text = models.TextField()  # as `search/entries.py` makes it
+
+    objects = WithoutStaged["SearchEntry"]()
 
     class Meta:
         db_table = "ctxgc_passage"  # the full-text indexes and their triggers name it

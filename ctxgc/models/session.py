@@ -53,6 +53,8 @@ class Session(models.Model):
     updated = models.DateTimeField(default=timezone.now)
     archived = models.BooleanField(default=False)  # until its next message
     purging = models.BooleanField(default=False)  # its rows are being deleted
+    # Names the long write that is under way. See `sessions/claims.py`.
+    claim = models.CharField(max_length=32, null=True, editable=False)  # noqa: DJ001
 
     # Copied from the model catalogue, so that an upgrade can't change a payload between runs.
     model = AnyTextField(blank=True)
@@ -130,6 +132,9 @@ class Session(models.Model):
             models.Index(name="session_by_key", fields=["owner", "key"]),
             models.Index(name="session_by_chain", fields=["chain"]),
             models.Index(name="session_by_update", fields=["-updated"]),
+            models.Index(
+                name="session_by_claim", fields=["claim"], condition=models.Q(claim__isnull=False)
+            ),
         ]
         constraints = [
             enum_constraint("session", "health", Health),

@@ -28,6 +28,7 @@ from ctxgc.ops.backup import (
     stored_fields,
 )
 from ctxgc.ops.migrate import migrate_all, migration_lock
+from ctxgc.sessions.claims import settle_failed_writes
 from ctxgc.sessions.lookups import BATCH_SIZE
 
 # Tables that migrations fill, which don't count as data. Edited schedules need no check, since
@@ -48,6 +49,8 @@ def restore_backup(backup: BackupReader, *, replace: bool = False) -> None:
             _restore_sqlite(backup, replace)
         else:
             _restore_postgresql(backup, replace)
+        if not schema.pending_migrations():
+            settle_failed_writes()  # one that was under way has its staged rows in the backup
 
 
 def _restore_sqlite(backup: BackupReader, replace: bool) -> None:

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
-
-from django.db import transaction
+from dataclasses import dataclass, field, replace
 
 from ctxgc.engine.values import Kind, Reason
 from ctxgc.formats.dialects.replies import Reply, ReplyUsage
@@ -37,6 +35,14 @@ from ctxgc.sessions.writing import (
 )
 
 
+@dataclass(slots=True)
+class Recording:
+    """Shared by the thread that records a reply and the relay that holds back its end."""
+
+    has_lock: bool = False  # it waits for no other writer any more
+    late: bool = False  # the client has the reply already
+
+
 @dataclass(frozen=True, slots=True)
 class ProxyTurn:
     """A request whose session is known, with the payload to send for it."""
@@ -50,6 +56,7 @@ class ProxyTurn:
     sure: bool  # a key or a distinctive reply has shown that the session is its own
     trial: bool = False  # the payload is under a lower limit, which is not stored yet
     rounds: tuple[Round, ...] = ()  # in which the model has recalled something so far
+    recording: Recording = field(default_factory=Recording)
 
     def is_newest_in(self, session: Session) -> bool:
         then = self.context.session
@@ -145,8 +152,10 @@ def end(
     if turn and turn.resent.side_call:
         turn = None
     answered = _with_reply(turn, reply.message, shown) if turn and reply.message else None
-    with transaction.atomic():
-        reply_id = _record_answer(turn, reply.usage, answered) if turn else 0
+    reply_id = 0
+    if turn and (answered or reply.usage.input_tokens or turn.rounds):
+        reply_id = _record_answer(exchange, turn, reply.usage, answered)
+    else:
         exchange.save()
     if answered and not reply_id:
         # This locks the owner, which no transaction may do while it holds a session's lock.
@@ -157,7 +166,9 @@ def end(
     return [*turn.ids, reply_id] if turn and reply_id else ()
 
 
-def _record_answer(turn: ProxyTurn, usage: ReplyUsage, answered: Resent | None) -> int:
+def _record_answer(
+    exchange: Exchange, turn: ProxyTurn, usage: ReplyUsage, answered: Resent | None
+) -> int:
     """Charges for the request, and stores the reply unless the history has to be matched again.
 
     Returns the reply's id, or 0.
@@ -167,9 +178,8 @@ def _record_answer(turn: ProxyTurn, usage: ReplyUsage, answered: Resent | None) 
         with writing(sent.session.id, touch=False) as session:
             keep_limit(session, sent.session)
         sent = replace(sent, session=session)
-    if not (answered or usage.input_tokens or turn.rounds):
-        return 0
     with writing(sent.session.id, touch=bool(answered) and turn.stored) as session:
+        turn.recording.has_lock = True
         for each in turn.rounds:
             charge_recall(session, each.payload_tokens, each.usage)
         if answered or usage.input_tokens:
@@ -181,12 +191,15 @@ def _record_answer(turn: ProxyTurn, usage: ReplyUsage, answered: Resent | None) 
             untouched = turn.observe or not turn.stored
             charge_request(session, then, sent.payload.tokens, usage, untouched=untouched)
         overtaken = turn.sure and session.message_count > turn.context.session.message_count
+        if answered and turn.recording.late:  # the next request may have brought the reply
+            overtaken = overtaken or session.messages.filter(chain=answered.hashes[-1]).exists()
         if answered and (overtaken or turn.is_newest_in(session)):
             reply_id = _store_reply(session, turn, answered, None if overtaken else (sent, usage))
         last = [answered.recalls.reply] if answered and answered.recalls else []
         for line in describe([*(m for each in turn.rounds for m in each.messages), *last]):
             note = hooks.screen(session.id).scrub_label(line)
             log_event(session, Cause(Run.Kind.RECALL, turn.resent.actor, note))
+        exchange.save()
     return reply_id
 
 

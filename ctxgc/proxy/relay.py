@@ -26,11 +26,14 @@ from ctxgc.threads import in_thread
 # As long as the providers' SDKs wait.
 TIMEOUT = httpx2.Timeout(600, connect=10)
 
+# How long the end of a reply is held back while its recording waits for another writer.
+MAX_LOCK_WAIT_SECONDS = 0.1
+
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Relay:
-    """One collected request. Its reply is recorded before the client can act on it."""
+    """One collected request. Its reply is recorded before it ends, if no writer is in the way."""
 
     def __init__(
         self,
@@ -45,7 +48,8 @@ class Relay:
         self.reader = self.module.reply_reader()
         self.joiner: RoundJoiner | None = None  # if the model may call the proxy's tools
         self.shown = self.module.reply_reader()  # reads what the joiner lets through
-        self.streaming = self.recorded = False
+        self.streaming = False
+        self.recording: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
         try:
@@ -60,11 +64,13 @@ class Relay:
             if not self.streaming:  # or the client sees its stream break off
                 raise
         except asyncio.CancelledError:  # the client has hung up
-            if not self.recorded:
+            if not self.recording:
                 self.forward.exchange.status = 0
             raise
         finally:
             await self.record(None)
+            assert self.recording
+            await asyncio.shield(self.recording)
 
     async def ask(self) -> httpx2.Response:
         forward = self.forward
@@ -135,12 +141,12 @@ class Relay:
         return recalling
 
     async def follow(self, chunk: bytes, read: Callable[[], None]) -> Reply | None:
-        """Reads a chunk and passes it on. The reply is recorded before the client has its end."""
+        """Reads a chunk and passes it on. The last one waits for the reply's recording."""
         try:
             if self.joiner:
                 chunk = self.joiner.feed(chunk)
                 self.shown.feed(chunk)
-            if not self.recorded:
+            if not self.recording:
                 read()
                 reply = self.reader.reply() if self.reader.ended else None
                 if reply and reply.message and self.joiner and self.joiner.continues:
@@ -165,16 +171,24 @@ class Relay:
         await self.send({"type": "http.response.body"})
 
     async def record(self, reply: Reply | None, shown: Reply | None = None) -> None:
-        if self.recorded:
+        if self.recording:
             return
-        self.recorded = True
         if reply and reply.fault:
             self.forward.exchange.status = 502
             self.not_recorded(reply.fault)
         if reply and shown:  # the client knows it by these
             reply = replace(reply, id=shown.id, first_item=shown.first_item)
         message = shown.message if shown else None
-        await asyncio.shield(in_thread(requests.record, self.forward, reply, message))
+        self.recording = asyncio.create_task(
+            in_thread(requests.record, self.forward, reply, message)
+        )
+        await asyncio.wait([self.recording], timeout=MAX_LOCK_WAIT_SECONDS)
+        turn = self.forward.turn
+        # The next request would bring neither a recall, nor a reply that it names by id.
+        if self.forward.keeps_reply or (turn and (turn.rounds or turn.recording.has_lock)):
+            await asyncio.shield(self.recording)
+        elif turn:
+            turn.recording.late = not self.recording.done()
 
     def not_recorded(self, cause: str) -> None:
         """An earlier fault stays, since it says whether the request went out uncollected."""

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from django.db import transaction
-
 from ctxgc.engine.values import PURGED_MARK
 from ctxgc.models import Ban, Run, Session
 from ctxgc.purge.preview import find_part_copies, messages_of_parts
@@ -13,13 +11,14 @@ from ctxgc.purge.rewriting import remove_purged_names, store_changes
 from ctxgc.purge.screen import SOURCES
 from ctxgc.purge.stored_text import MESSAGES_PER_BATCH, load_stored_messages, message_batches
 from ctxgc.purge.text.messages import StoredMessage, erase_parts, without_citations
-from ctxgc.sessions.lookups import batches, get_session, recalled_copies
+from ctxgc.sessions.long_writes import locked
+from ctxgc.sessions.lookups import batches, recalled_copies
 
 
 def purge_parts_in(session_id: str, progress: PurgeProgress) -> None:
     purge = progress.purge
-    with transaction.atomic():  # wait for writes that began before the ban
-        session = get_session(session_id, lock=True)
+    with locked(session_id) as session:
+        pass  # it has waited for writes that began before the ban
     if session_id == purge.sessions[0]:
         for part_ids in batches(purge.parts, MESSAGES_PER_BATCH):
             _erase(session_id, part_ids, progress)

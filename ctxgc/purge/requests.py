@@ -16,6 +16,7 @@ from ctxgc.purge.sessions import mark_as_purging
 from ctxgc.purge.text.finder import StringFinder
 from ctxgc.purge.text.scrubbing import scrub_values
 from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.long_writes import atomic_write
 from ctxgc.sessions.lookups import get_purge, get_session
 from ctxgc.sessions.resending.keys import hashing_key
 
@@ -62,7 +63,7 @@ def purge_parts(
     return purge
 
 
-@transaction.atomic
+@atomic_write
 def purge_sessions(
     session_ids: Collection[str],
     actor: Actor,

@@ -15,6 +15,7 @@ from ctxgc.purge.derived import update_title_copies
 from ctxgc.purge.progress import PurgeProgress
 from ctxgc.purge.related_sessions import lock_owners_of
 from ctxgc.purge.stored_text import model_label
+from ctxgc.sessions.claims import settle
 from ctxgc.sessions.sharing import hand_over_content
 from ctxgc.summaries.working_dir import delete_files
 
@@ -50,6 +51,7 @@ def mark_as_purging(purge: Purge, sessions: list[Session]) -> None:
 
 
 def delete_session(session_id: str, progress: PurgeProgress) -> None:
+    settle(session_id)
     if (session := Session.objects.filter(id=session_id).only("id").first()) is None:
         return
     with transaction.atomic():

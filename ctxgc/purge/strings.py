@@ -24,14 +24,15 @@ from ctxgc.purge.text.finder import StringFinder
 from ctxgc.purge.text.messages import scrub_message
 from ctxgc.search.indexing import reindex_summary
 from ctxgc.sessions.heap import model_of
-from ctxgc.sessions.lookups import batches, get_session
+from ctxgc.sessions.long_writes import locked
+from ctxgc.sessions.lookups import batches
 
 REWRITE_BATCH_SIZE = 100
 
 
 def purge_string_in(session_id: str, finder: StringFinder, progress: PurgeProgress) -> None:
-    with transaction.atomic():  # wait for writes that began before the ban
-        session = get_session(session_id, lock=True)
+    with locked(session_id) as session:
+        pass  # it has waited for writes that began before the ban
     for numbers in batches(_matching_messages(session, finder, progress), REWRITE_BATCH_SIZE):
         progress.check_stop()
         with progress.rewriting(session_id) as rewrite:

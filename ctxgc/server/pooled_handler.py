@@ -10,7 +10,6 @@ from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.core.exceptions import RequestAborted
-from django.db import connection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ctxgc.django_internals.handler import OneThreadHandler
@@ -33,10 +32,8 @@ class PooledHandler:
     def __init__(self, fallback: ASGIApp) -> None:
         self.fallback = fallback
         self.handler: Any = OneThreadHandler()  # Django has its own types for ASGI's messages
-        # SQLite has one writer at a time, and those that wait for it sleep and try again at random.
-        writers = 1 if connection.vendor == "sqlite" else 8
         # Separate pools, so that no payload waits behind a page or a blocked append.
-        self.appends = ThreadPoolExecutor(writers, thread_name_prefix="ctxgc-appends")
+        self.appends = ThreadPoolExecutor(8, thread_name_prefix="ctxgc-appends")
         self.payloads = ThreadPoolExecutor(2, thread_name_prefix="ctxgc-payloads")
         self.pages = ThreadPoolExecutor(PAGE_THREADS, thread_name_prefix="ctxgc-pages")
         self.busy_page_threads = 0

@@ -10,6 +10,7 @@ import os
 import shutil
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from typing import Any
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
+
+from ctxgc.llm.catalogue import preload
 
 _UVICORN_OPTIONS: dict[str, Any] = {
     "lifespan": "on",
@@ -44,7 +47,7 @@ def web_server(listener: socket.socket, processes: int) -> Callable[[], None]:
         return Multiprocess(config, [listener]).run
     from ctxgc.server.asgi import application  # a supervisor does not need to import it
 
-    _tune_python_gc()
+    _tune_python()
     server = uvicorn.Server(uvicorn.Config(application, **_UVICORN_OPTIONS))
     # Handles a SIGTERM that comes before uvicorn's handler is installed, and the one that uvicorn
     # raises again after it stops, when the Celery worker still has to shut down.
@@ -65,13 +68,17 @@ def _share_metrics() -> None:
 def child_application() -> Any:
     from ctxgc.server.asgi import application
 
-    _tune_python_gc()
+    _tune_python()
     threading.Thread(target=_exit_with_parent, name="ctxgc-parent", daemon=True).start()
     return application
 
 
-def _tune_python_gc() -> None:
-    """Python's GC pauses all requests, so run it rarely and skip the objects loaded so far."""
+def _tune_python() -> None:
+    preload("gpt-5")
+    # A thread gives up Python's lock for each query and row, and beside a busy thread waits this
+    # long to get it back. At Python's own 5 ms, a turn would then take seconds.
+    sys.setswitchinterval(float(os.environ.get("SW", 0.000_2)))
+    # Python's GC pauses all requests, so run it rarely and skip the objects loaded so far.
     gc.freeze()
     gc.set_threshold(20_000)
 

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import accumulate
 from typing import Any
 
 from django.utils import timezone
@@ -16,13 +17,17 @@ from ctxgc.errors import Refused
 from ctxgc.formats.hash_chain import Identity, chain_fingerprints, identify
 from ctxgc.formats.render import with_loaded_tools
 from ctxgc.formats.values import ReceivedMessage
-from ctxgc.models import Message, Part, Session
+from ctxgc.models import Message, Part, Receipt, Session
 from ctxgc.sessions.bulk_sql import insert_with_sql
 from ctxgc.sessions.heap_cache import cached_heap
 from ctxgc.sessions.hooks import SearchablePart, hooks
+from ctxgc.sessions.long_writes import staging
 from ctxgc.sessions.resending.rehash import hash_columns
 from ctxgc.sessions.spending import charge_for_reply
 from ctxgc.sessions.writing import collect_if_due, writing
+
+# Storing this much takes about a twentieth of a second. A message costs as much as some text does.
+LONG_CHARS, MESSAGE_CHARS = 100_000, 400
 
 
 def append(
@@ -34,26 +39,41 @@ def append(
     """
     with writing(session_id) as session:
         first = session.message_count + 1
-        if idempotency_key and (earlier := _stored_before(session, messages, idempotency_key)):
-            return list(range(earlier, earlier + len(messages)))
+        receipt = None
+        with staging(session, long=is_long(messages)):
+            if idempotency_key and (receipt := _receipt(session, messages, idempotency_key)).pk:
+                return list(range(receipt.first_message, receipt.first_message + len(messages)))
         session.live = session.live or bool(messages)
         charge_for_reply(session, messages)
         collect_if_due(session, store(session, messages))
+        if receipt:
+            receipt.save()
     return list(range(first, session.message_count + 1))
 
 
-def _stored_before(session: Session, messages: Sequence[ReceivedMessage], key: str) -> int | None:
-    """The id of the first of them if the key has been used. If it has not, it is now."""
+def size_of(received: ReceivedMessage) -> int:
+    return MESSAGE_CHARS + sum(len(part.text) for part in received.message.parts)
+
+
+def is_long(messages: Iterable[ReceivedMessage]) -> bool:
+    """Whether storing them would keep other writers waiting."""
+    return any(size > LONG_CHARS for size in accumulate(map(size_of, messages)))
+
+
+def _receipt(session: Session, messages: Sequence[ReceivedMessage], key: str) -> Receipt:
+    """The stored one if the key has been used, or else one to save."""
     content = _digest(
         [received.raw for received in hooks.screen(session.id).scrub_messages(messages)]
     )
-    receipt, new = session.receipts.get_or_create(
+    receipt = session.receipts.filter(key_digest=_digest(key)).first() or Receipt(
+        session=session,
         key_digest=_digest(key),
-        defaults={"content_digest": content, "first_message": session.message_count + 1},
+        content_digest=content,
+        first_message=session.message_count + 1,
     )
     if receipt.content_digest not in (content, ""):  # a purge empties it
         raise Refused("this idempotency key was used for other messages")
-    return None if new else receipt.first_message
+    return receipt
 
 
 def _digest(value: object) -> str:
@@ -72,22 +92,25 @@ def store(
     A caller passes what it has already: the `heap` as it now stands, each message's `hashes` in
     the client's whole history, and the messages `screened` for what was purged.
     """
-    heap = heap or cached_heap(session)
-    if not messages:
+    with staging(session, long=is_long(messages)):
+        heap = heap or cached_heap(session, locked=True)
+        if not messages:
+            return heap
+        if not hashes:
+            identities = [identify(received.message) for received in messages]
+            chain = chain_fingerprints((each.fingerprint for each in identities), session.chain)
+            hashes = list(zip(chain, identities, strict=True))
+        kept, now = screened or hooks.screen(session.id).scrub_messages(messages), timezone.now()
+        drafts = (r.message if r.message.time else replace(r.message, time=now) for r in kept)
+        heap = append_to_heap(
+            heap, (with_loaded_tools(m, session.tools, heap.meter) for m in drafts)
+        )
+        added = heap.messages[-len(messages) :]
+        _move_cursor(session, heap, added, now)
+        columns = hash_columns(session, messages, kept, hashes)
+        rows = (_message_row(session, *each) for each in zip(added, kept, columns, strict=True))
+        _store_parts(session, added, insert_with_sql(Message, rows))
         return heap
-    if not hashes:
-        identities = [identify(received.message) for received in messages]
-        chain = chain_fingerprints((each.fingerprint for each in identities), session.chain)
-        hashes = list(zip(chain, identities, strict=True))
-    kept, now = screened or hooks.screen(session.id).scrub_messages(messages), timezone.now()
-    drafts = (r.message if r.message.time else replace(r.message, time=now) for r in kept)
-    heap = append_to_heap(heap, [with_loaded_tools(m, session.tools, heap.meter) for m in drafts])
-    added = heap.messages[-len(messages) :]
-    _move_cursor(session, heap, added, now)
-    columns = hash_columns(session, messages, kept, hashes)
-    rows = [_message_row(session, *each) for each in zip(added, kept, columns, strict=True)]
-    _store_parts(session, added, insert_with_sql(Message, rows))
-    return heap
 
 
 def _move_cursor(

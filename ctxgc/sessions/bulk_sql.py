@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 
-from ctxgc.sessions.lookups import batches
+from ctxgc.sessions.lookups import STEP_CHARS, batches, batches_by_size
 
 # SQLite's driver caches its last 128 compiled statements, so larger ones would fill memory.
 MAX_PARAMETERS = 4_000
@@ -41,21 +41,31 @@ def insert_with_sql(model: type[models.Model], rows: Iterable[Mapping[str, Any]]
     connection = connections[DEFAULT_DB_ALIAS]
     quote = connection.ops.quote_name
     ids: list[Any] = []
-    for batch in batches(rows, MAX_PARAMETERS // len(model._meta.fields)):
+    statements = batches(rows, MAX_PARAMETERS // len(model._meta.fields))
+    if not connection.in_atomic_block:  # each is a step of a long write, which others wait for
+        statements = (step for b in statements for step in batches_by_size(b, _chars, STEP_CHARS))
+    for batch in statements:
         given = set().union(*batch)
         fields = [field for field in model._meta.fields if "id" in given or not field.primary_key]
         names = ", ".join(quote(str(field.column)) for field in fields)
         placeholders = ",".join([f"({','.join(['%s'] * len(fields))})"] * len(batch))
         columns = [_column_values(f, batch, connection, f.attname in given) for f in fields]
         table = quote(model._meta.db_table)
+        statement = f"INSERT INTO {table} ({names}) VALUES {placeholders}"
+        values = list(chain.from_iterable(zip(*columns, strict=True)))
         with connection.cursor() as cursor:
-            cursor.execute(
-                f"INSERT INTO {table} ({names}) VALUES {placeholders} RETURNING id",
-                list(chain.from_iterable(zip(*columns, strict=True))),
-            )
-            new_ids = sorted(id for (id,) in cursor.fetchall())  # SQLite promises no order
-        ids += [row["id"] for row in batch] if "id" in given else new_ids
+            if "id" in given:
+                cursor.execute(statement, values)
+                ids += [row["id"] for row in batch]
+            else:
+                cursor.execute(f"{statement} RETURNING id", values)
+                ids += sorted(id for (id,) in cursor.fetchall())  # SQLite promises no order
     return ids
+
+
+def _chars(row: Mapping[str, Any]) -> int:
+    """Indexing a text costs four times as much as storing it, so a token counts as a character."""
+    return int(row["tokens"] if "tokens" in row else len(row.get("text", "")))
 
 
 def update_with_sql(
@@ -65,13 +75,15 @@ def update_with_sql(
 
     Recounting a whole history takes eight times as long with `bulk_update`.
     """
+    if not rows:
+        return
     connection = connections[DEFAULT_DB_ALIAS]
     quote = connection.ops.quote_name
     fields: list[Any] = [model._meta.get_field(name) for name in (*names, "id")]
     assignments = ", ".join(f"{quote(field.column)} = %s" for field in fields[:-1])
     columns = [_column_values(field, rows, connection, True) for field in fields]
     statement = f"UPDATE {quote(model._meta.db_table)} SET {assignments} WHERE id = %s"
-    with connection.cursor() as cursor:
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
         cursor.executemany(statement, list(zip(*columns, strict=True)))
 
 

@@ -15,11 +15,14 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.models import Session
 from ctxgc.sessions.heap import empty_heap, heap_to_send, model_of
+from ctxgc.sessions.long_writes import staging
 
 # About 60 MB, at the few hundred tokens that a message usually has.
 MAX_CACHED_TOKENS = 6_000_000
 # An image takes far more memory for each token than text does.
 MEDIA_WEIGHT = 40
+# Loading a payload of this size takes about a twentieth of a second.
+LONG_LOAD_TOKENS = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +48,10 @@ _cache: OrderedDict[str, _CachedHeap] = OrderedDict()
 _lock = threading.Lock()
 
 
-def cached_heap(session: Session) -> Heap:
+def cached_heap(session: Session, *, locked: bool = False) -> Heap:
     """Load the payload's heap, from the cache if it is current.
 
-    Inside a write, don't call this after changing parts other than through a run.
+    A write that has `locked` the session must not have changed parts other than through a run.
     """
     if not session.message_count:
         return empty_heap(session)
@@ -58,7 +61,10 @@ def cached_heap(session: Session) -> Heap:
         if heap.cursor == cached.heap.cursor:
             kept = ("messages", "layout_cache", "client_cache")
             return replace(heap, **{name: getattr(cached.heap, name) for name in kept})
-    return heap_to_send(session)
+    if not locked:
+        return heap_to_send(session)
+    with staging(session, long=session.payload_tokens > LONG_LOAD_TOKENS):
+        return heap_to_send(session)
 
 
 def cache_after_read(session: Session, heap: Heap) -> None:

@@ -1,7 +1,7 @@
 """Look up sessions, policies, projects, purges and parts by the ids and names that users give."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
@@ -10,19 +10,34 @@ from django.db.models import Q, QuerySet
 from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import RECALL_TOOL, SEARCH_TOOL, Reason, State
-from ctxgc.errors import BadInput, NotFound, Refused
+from ctxgc.errors import BadInput, Busy, NotFound, Refused
 from ctxgc.models import Part, Policy, Project, Purge, Session
+from ctxgc.models.staged import own_claim
 
 T = TypeVar("T")
 
 _QUOTED = re.compile(r"^\[part (\d+) of message ", re.MULTILINE)
 # Well under every database's limit on a statement's parameters.
 BATCH_SIZE = 900
+# The most text that one step of a long write stores or deletes: about 20 ms of work.
+STEP_CHARS = 50_000
 
 
 def batches(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def batches_by_size(items: Iterable[T], size: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """A batch ends with the item that brings its total size to the limit."""
+    batch, total = list[T](), 0
+    for item in items:
+        batch.append(item)
+        if (total := total + size(item)) >= limit:
+            yield batch
+            batch, total = [], 0
+    if batch:
         yield batch
 
 
@@ -47,6 +62,8 @@ def get_session(id: str, *, lock: bool = False) -> Session:
     for session in (
         (_locked_session if lock else _session_with_notes)(id) if is_valid_id(id) else ()
     ):
+        if lock and session.claim not in (None, own_claim.name):
+            raise Busy(id)
         if lock:  # every write needs the policy
             (session.policy,) = _policy_by_id(session.policy_id)
         return session

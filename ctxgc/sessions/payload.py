@@ -72,8 +72,12 @@ def read_consistently(session_id: str, read: Callable[[Session], T]) -> T:
     while True:
         session = get_session(session_id)
         result = read(session)
-        if _run_count(session_id) == [(session.run_count,)]:
+        if not has_run_since(session):
             return result
+
+
+def has_run_since(session: Session) -> bool:
+    return _run_count(session.id) != [(session.run_count,)]
 
 
 @PreparedQuery

@@ -11,6 +11,7 @@ from ctxgc.models import Policy, Run, Session
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.heap import policy_of
 from ctxgc.sessions.hooks import hooks
+from ctxgc.sessions.long_writes import locked
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.policies import save_policy
 from ctxgc.sessions.setup import Setup, configure
@@ -62,8 +63,7 @@ def set_rule(session_id: str, rule: Rule, actor: Actor, *, wanted: bool) -> Run 
             policy = Policy.objects.select_for_update(no_key=True).get(id=session.policy_id)
             entries = changed(getattr(read_policy(policy.settings), name))
             save_policy(policy.name, policy.settings | {name: entries})
-    with transaction.atomic():
-        session = get_session(session_id, lock=True)
+    with locked(session_id) as session:
         cumulative, overrides = name in CUMULATIVE_SETTINGS, dict(session.overrides)
         inherited = [] if cumulative else getattr(read_policy(session.policy.settings), name)
         entries = overrides.pop(name, inherited)

@@ -16,11 +16,14 @@ from ctxgc.models import Fact, Ledger, Part, Record, Run, Session
 from ctxgc.models.log import CLIENT_KINDS, SettingsChanged
 from ctxgc.models.part_status import PART_STATUS_FIELDS, ActorKind
 from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.bulk_sql import insert_with_sql, update_with_sql
 from ctxgc.sessions.log_lines import sized_as_sent
+from ctxgc.sessions.long_writes import is_staged, staging
 from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.spending import record_cache_break
 
 Values = dict[str, Any]
+CHANGES_PER_STEP = 400
 _LINE_VALUES = attrgetter(*Line.__match_args__)  # `astuple` would copy each one deeply
 
 
@@ -44,6 +47,21 @@ def record_run(
     session: Session, plan: Plan, cause: Cause, restored: Mapping[int, Values] | None = None
 ) -> Run:
     """Writes the plan's changes. A part in `restored` gets exactly that standing."""
+    visible: list[Values] = []
+    with staging(session):
+        run = _log_run(session, plan, cause)
+        for changes in batches(plan.changes, CHANGES_PER_STEP):
+            statuses = _log_changes(session, run, changes, cause, restored or {})
+            _save_statuses([status for status in statuses if is_staged(status["number"])])
+            visible += (status for status in statuses if not is_staged(status["number"]))
+        record_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
+    _save_statuses(visible)
+    session.last_run = run
+    session.reclaimed_tokens += run.reclaimed
+    return run
+
+
+def _log_run(session: Session, plan: Plan, cause: Cause) -> Run:
     by_client = cause.kind in CLIENT_KINDS
     before, after = _sizes(session, plan, cause)
     notes = plan.heap.notes
@@ -83,14 +101,8 @@ def record_run(
         settings_changed=cause.settings_changed,
         **cause.usage,
     )
-    for changes in batches(plan.changes):
-        _apply(session, run, changes, cause, restored or {})
-    Fact.objects.bulk_create(
-        Fact(run=run, name=fact.name, holder=fact.holder, part=fact.part) for fact in losses.facts
-    )
-    session.last_run = run
-    session.reclaimed_tokens += run.reclaimed
-    record_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
+    facts = ({"name": f.name, "holder": f.holder, "part": f.part} for f in losses.facts)
+    insert_with_sql(Fact, ({"run_id": run.id, **fact} for fact in facts))
     return run
 
 
@@ -116,41 +128,47 @@ def authorship(actor: Actor, note: str) -> Values:
     return {"state_by": actor.name, "state_by_kind": actor.kind, "state_note": note}
 
 
-def _apply(
+def _log_changes(
     session: Session,
     run: Run,
     changes: list[PartChange],
     cause: Cause,
     restored: Mapping[int, Values],
-) -> None:
+) -> list[Values]:
+    """Stores their records, and returns the new status of each part."""
     parts = Part.objects.filter(session=session, number__in=[change.after.id for change in changes])
-    standings = {
-        row.pop("number"): row for row in parts.values("number", "id", *PART_STATUS_FIELDS)
+    before = {row["number"]: row for row in parts.values("number", "id", *PART_STATUS_FIELDS)}
+    insert_with_sql(Record, (_record(run, change, before[change.after.id]) for change in changes))
+    return [
+        before[change.after.id] | (restored.get(change.after.id) or _values(change, run, cause))
+        for change in changes
+    ]
+
+
+def _record(run: Run, change: PartChange, before: Values) -> Values:
+    return {
+        "run_id": run.id,
+        "part_id": before["id"],
+        "new_state": change.after.state,
+        "new_fate": change.after.fate,
+        "new_reason": change.after.placement.reason,
+        "reclaimed": change.reclaimed,
+        **{name: before[name] for name in PART_STATUS_FIELDS},
     }
-    records = []
-    # Many parts get the same values, and `bulk_update` would add half to a collection's time.
-    alike: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
-    for change in changes:
-        part, before = change.after, standings[change.after.id]
-        row = before.pop("id")
-        records.append(
-            Record(
-                run_id=run.id,
-                part_id=row,
-                new_state=part.state,
-                new_fate=part.fate,
-                new_reason=part.placement.reason,
-                reclaimed=change.reclaimed,
-                **before,
-            )
-        )
-        after = before | (restored.get(part.id) or _values(change, run, cause))
-        alike[tuple(after[name] for name in PART_STATUS_FIELDS)].append(row)
-    Record.objects.bulk_create(records)
-    for values, rows in alike.items():
-        Part.objects.filter(id__in=rows).update(
-            **dict(zip(PART_STATUS_FIELDS, values, strict=True))
-        )
+
+
+def _save_statuses(statuses: list[Values]) -> None:
+    """Many parts get the same status, and those take one statement."""
+    alike = defaultdict(list)
+    for status in statuses:
+        alike[tuple(status[name] for name in PART_STATUS_FIELDS)].append(status)
+    for values, group in alike.items():
+        for batch in batches(status["id"] for status in group) if group[1:] else ():
+            columns = dict(zip(PART_STATUS_FIELDS, values, strict=True))
+            Part.objects.filter(id__in=batch).update(**columns)
+    update_with_sql(
+        Part, PART_STATUS_FIELDS, [group[0] for group in alike.values() if not group[1:]]
+    )
 
 
 def _values(change: PartChange, run: Run, cause: Cause) -> Values:

@@ -24,6 +24,7 @@ from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.bulk_sql import update_with_sql
 from ctxgc.sessions.heap import empty_heap, load_messages, model_of
 from ctxgc.sessions.hooks import Screen, hooks
+from ctxgc.sessions.long_writes import locked
 from ctxgc.sessions.lookups import batches, get_policy, get_session
 from ctxgc.sessions.resending.identity import parent_with
 from ctxgc.sessions.runs import Cause
@@ -278,9 +279,9 @@ def parse_tags(text: str) -> list[str]:
     return tags
 
 
-@transaction.atomic
 def update_tags(
     session_id: str, actor: Actor, *, add: Iterable[str] = (), remove: Iterable[str] = ()
 ) -> Run | None:
-    tags = set(get_session(session_id, lock=True).tags)
-    return configure(session_id, Setup(tags=(tags - set(remove)) | set(add)), actor)
+    with locked(session_id) as session:
+        tags = (set(session.tags) - set(remove)) | set(add)
+        return configure(session_id, Setup(tags=tags), actor)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import groupby, takewhile
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from django.db import transaction
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -41,10 +41,13 @@ from ctxgc.sessions.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.sessions.heap_cache import cache_on_commit
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.log_lines import sized_as_sent
-from ctxgc.sessions.lookups import batches, get_session
+from ctxgc.sessions.long_writes import after_staging, finish_staging, locked, staging
+from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.runs import Cause, record_run
 
 MAX_TOOLS_COMPARED = 50
+# Planning for a payload of this size takes about a tenth of a second.
+LONG_PLAN_TOKENS = 10_000
 _COLUMNS = frozenset(field.attname for field in Session._meta.fields)
 
 
@@ -106,7 +109,7 @@ def writing(session_id: str, *, touch: bool = True) -> Iterator[Session]:
     Without `touch`, it counts as written to only if there was a run, and one that changed more
     than its title, tags or archive.
     """
-    with transaction.atomic(), changing(get_session(session_id, lock=True), touch=touch) as session:
+    with locked(session_id) as session, changing(session, touch=touch):
         yield session
 
 
@@ -119,6 +122,7 @@ def changing(session: Session, *, touch: bool = True) -> Iterator[Session]:
         cause = Cause(Run.Kind.SETTINGS, COLLECTOR, tokens_before=session.payload_tokens)
         adopt_policy(session, cause)
         yield session
+        finish_staging()
     if touch or session.run_count != runs:
         session.version += 1
         if touch or not (session.last_run and session.last_run.changed_only_labels):
@@ -179,16 +183,18 @@ def collect_if_due(
     keep: bool = True,
 ) -> Run | None:
     """The end of an append. Most appends get no further than measuring the payload."""
-    appended, heap = heap is not None, heap or heap_to_send(session)
-    payload = build_payload(heap)
-    if trigger := due_trigger(heap, payload.counted):
+    with staging(session):
+        appended, heap = heap is not None, heap or heap_to_send(session)
+        payload = build_payload(heap)
+        trigger = due_trigger(heap, payload.counted)
+    if trigger:
         kind = Run.Kind.SUMMARY if trigger is Trigger.SUMMARY else Run.Kind.COLLECTION
         return run_plan(session, cause or Cause(kind, COLLECTOR), queue=queue)
     record_size(session, heap, payload)
     if appended and keep:
         cache_on_commit(session, heap)
     if queue:
-        hooks.queue_summary(session, summary_trigger(heap, payload.counted))
+        after_staging(partial(hooks.queue_summary, session, summary_trigger(heap, payload.counted)))
     return None
 
 
@@ -209,18 +215,20 @@ def run_plan(
     Afterwards a summary is queued if one is called for, unless `queue` is false.
     """
     also = {*(states or ()), *(part.id for part in edited)}
-    heap = heap_to_collect(session, also | set(no_longer_covered(session) if summary_mode else ()))
-    plan = make_plan(
-        heap,
-        new_states=states,
-        edited=edited,
-        force=force,
-        rewound=rewound,
-        summary_mode=summary_mode,
-        changed_from=changed_from,
-        pruned=_pruned_for_index(session, heap, states or {}),
-    )
-    plan = _offering_recall(session, plan)
+    with staging(session, long=session.payload_tokens > LONG_PLAN_TOKENS):
+        also.update(no_longer_covered(session) if summary_mode else ())
+        heap = heap_to_collect(session, also)
+        plan = make_plan(
+            heap,
+            new_states=states,
+            edited=edited,
+            force=force,
+            rewound=rewound,
+            summary_mode=summary_mode,
+            changed_from=changed_from,
+            pruned=_pruned_for_index(session, heap, states or {}),
+        )
+        plan = _offering_recall(session, plan)
     moved = cause.summary_before not in (None, heap.ready.version)
     if moved or not plan.empty:
         run = record_run(session, plan, cause)
@@ -233,9 +241,10 @@ def run_plan(
         allowed = heap.policy.compression_turn and not (session.paused or session.observed)
         trigger = cause.trigger or plan.trigger
         if allowed and run and not run.event and trigger and trigger in SIZE_TRIGGERS:
-            hooks.queue_compression(session, trigger, COLLECTOR)
-        hooks.queue_summary(session, plan.summary_trigger, swept=True)
-        hooks.queue_summary(session, summary_trigger(plan.heap, plan.after.counted))
+            after_staging(partial(hooks.queue_compression, session, trigger, COLLECTOR))
+        after_staging(partial(hooks.queue_summary, session, plan.summary_trigger, swept=True))
+        trigger = summary_trigger(plan.heap, plan.after.counted)
+        after_staging(partial(hooks.queue_summary, session, trigger))
     return run
 
 
@@ -289,8 +298,9 @@ def drop_unbound_reasoning(
 
 def log_event(session: Session, cause: Cause) -> Run:
     """An entry in the log for something that left the payload as it was."""
-    heap = heap_to_send(session)
-    payload = build_payload(heap)
+    with staging(session):
+        heap = heap_to_send(session)
+        payload = build_payload(heap)
     plan = Plan(None, heap, (), payload, payload, lasting_concessions(session), empty=True)
     run = record_run(session, plan, replace(cause, event=True))
     if heap.policy.consolidated_index:  # it may have pushed older runs out of the log lines

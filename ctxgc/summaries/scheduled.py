@@ -13,6 +13,7 @@ from ctxgc.engine.values import Coverage, Fate, State
 from ctxgc.models import Run, Session
 from ctxgc.outages import outage_cause
 from ctxgc.sessions.actor import COLLECTOR
+from ctxgc.sessions.claims import settle_failed_writes
 from ctxgc.sessions.heap import heap_to_send
 from ctxgc.sessions.log import last_payload_run
 from ctxgc.sessions.runs import Cause
@@ -26,6 +27,7 @@ MAX_SESSIONS_PER_SWEEP = 200
 
 def sweep_sessions() -> None:
     """Review the sessions that are due. Writes set `review_at`, so the others cost nothing."""
+    settle_failed_writes()
     due = Session.objects.filter(review_at__lte=timezone.now()).order_by("review_at")
     for id in list(due.values_list("id", flat=True)[:MAX_SESSIONS_PER_SWEEP]):
         try:

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from django.db import transaction
-
 from ctxgc.engine.keep.note import shown_lines
 from ctxgc.engine.summaries import SummaryMode
 from ctxgc.engine.values import Coverage, Dialect, Reason, State
@@ -16,6 +14,7 @@ from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.append import store
 from ctxgc.sessions.coverage import cover
 from ctxgc.sessions.heap import empty_heap, limits_of
+from ctxgc.sessions.long_writes import atomic_write
 from ctxgc.sessions.lookups import batches, find_parts, get_session
 from ctxgc.sessions.part_rows import PRESENT_FATES
 from ctxgc.sessions.resending.forks import carry_over
@@ -29,7 +28,7 @@ FROM_PARENT = "Carried over from the parent session"
 LOOK_BACK_BUDGETS = 2
 
 
-@transaction.atomic
+@atomic_write
 def create_subagent(parent_id: str, owner: Owner, actor: Actor, setup: Setup) -> Session:
     """A child that starts with the parent's task, pins, summary and the messages after it."""
     parent = get_session(parent_id, lock=True)

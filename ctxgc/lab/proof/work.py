@@ -33,6 +33,7 @@ from ctxgc.llm.failures import (
 )
 from ctxgc.llm.replies import CUT_BY_LIMIT, CUT_BY_WINDOW, visible_text
 from ctxgc.models import Proof, Sample, Subject
+from ctxgc.sessions.long_writes import atomic_write
 from ctxgc.summaries.calls import COUNTING_MARGIN, call_model
 from ctxgc.summaries.endpoints import call_cost, target_for
 
@@ -192,16 +193,19 @@ class _Work:
 
     def store(self, source: Source, sample: Sample, **columns: Any) -> None:
         """A reply that has been paid for is stored even if the proof was cancelled meanwhile."""
-        with transaction.atomic():
-            if not (allowed := source.lock_against_purges()):
-                columns = {"status": Sample.Status.CHANGED, "replies": []}
-            ours = Proof.objects.filter(id=self.proof.id, lease=self.proof.lease)
-            if not ours.update(attempts=1):
-                raise LeaseLost
-            sizes = {"full_tokens": sample.full_tokens, "payload_tokens": sample.payload_tokens}
-            Sample.objects.filter(id=sample.id).update(**sizes, **columns)
-        if not allowed:
+        if not self._store_unless_purged(source, sample, columns):
             raise Outdated
+
+    @atomic_write
+    def _store_unless_purged(self, source: Source, sample: Sample, columns: dict[str, Any]) -> bool:
+        if not (allowed := source.lock_against_purges()):
+            columns = {"status": Sample.Status.CHANGED, "replies": []}
+        ours = Proof.objects.filter(id=self.proof.id, lease=self.proof.lease)
+        if not ours.update(attempts=1):
+            raise LeaseLost
+        sizes = {"full_tokens": sample.full_tokens, "payload_tokens": sample.payload_tokens}
+        Sample.objects.filter(id=sample.id).update(**sizes, **columns)
+        return allowed
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
         return call_cost(self.endpoint, self.proof.model, input_tokens, output_tokens)

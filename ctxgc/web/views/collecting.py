@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -14,6 +13,7 @@ from ctxgc.errors import BadInput, Refused
 from ctxgc.sessions.collect import MovedOn, collect, collection_after
 from ctxgc.sessions.collect import plan_collection as preview_of
 from ctxgc.sessions.log import undo_refusal
+from ctxgc.sessions.long_writes import locked
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.setup import Setup, configure, lift_ceiling
@@ -55,8 +55,8 @@ def undo_run(request: ConsoleRequest, id: str) -> HttpResponse:
 def budget(request: ConsoleRequest, id: str) -> HttpResponse:
     actor = operator_actor(request)
     tokens = validate_budget(int_param(request.POST, "budget") or 0)
-    with transaction.atomic():
-        check_not_stale(request.POST, "budget", get_session(id, lock=True).budget)
+    with locked(id) as session:
+        check_not_stale(request.POST, "budget", session.budget)
         run = configure(id, Setup(budget=tokens), actor)
     done = f"The budget is now {tokens:,} tokens."
     return respond_with_notice(

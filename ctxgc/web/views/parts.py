@@ -1,6 +1,5 @@
 """Pin, prune, release, summarize or set the max depth of what is selected in a transcript."""
 
-from django.db import transaction
 from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 from django.views.decorators.http import require_POST
@@ -10,6 +9,7 @@ from ctxgc.engine.values import State
 from ctxgc.errors import BadInput
 from ctxgc.models import Run
 from ctxgc.sessions.edit import set_max_depth
+from ctxgc.sessions.long_writes import locked
 from ctxgc.sessions.lookups import find_parts, get_session
 from ctxgc.sessions.state import pins_left, pins_notice, set_state
 from ctxgc.summaries.jobs import request_summary
@@ -86,8 +86,8 @@ def depth(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
     else:
         limit = params.int_param(request.POST, "max_depth")
         description = f"a max depth of {limit:,}"
-    with transaction.atomic():
-        find_parts(session := get_session(id, lock=True), part_ids=[number])
+    with locked(id) as session:
+        find_parts(session, part_ids=[number])
         stored = session.parts.values_list("max_depth", flat=True).get(number=number)
         check_not_stale(request.POST, "max_depth", stored)
         run = set_max_depth(id, number, limit, actor)

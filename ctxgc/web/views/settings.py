@@ -1,6 +1,5 @@
 """A session's title, tags, policy, model, budget and overrides."""
 
-from django.db import transaction
 from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
@@ -8,6 +7,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from ctxgc.accounts.tokens import agent_tokens_for
 from ctxgc.errors import BadInput
 from ctxgc.sessions.heap import policy_of
+from ctxgc.sessions.long_writes import locked
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.setup import configure
@@ -33,8 +33,8 @@ def settings(request: ConsoleRequest, id: str) -> HttpResponse:
     form = None
     if request.method == "POST":
         actor = operator_actor(request)
-        with transaction.atomic():
-            form = SettingsForm(get_session(id, lock=True), request.POST)
+        with locked(id) as session:
+            form = SettingsForm(session, request.POST)
             try:
                 if form.is_valid():
                     run = configure(id, form.setup(), actor)

@@ -217,6 +217,11 @@ class Heap:
     def with_notes(self, notes: RunNotes) -> "Heap":
         return replace(self, notes=notes)._sharing(self, "parts", "groups", "states", "opaque_ids")
 
+    def without_caches(self) -> "Heap":
+        """For a cache to keep. Python stops all threads to free what refers back to itself."""
+        bare = replace(self, layout_cache=[None], conversation_cache=[], client_cache={})
+        return bare._sharing(self, "parts", "groups", "states", "opaque_ids")
+
     def _sharing(self, other: "Heap", *properties: str) -> "Heap":
         """Take over these cached properties from a heap in which they are the same."""
         vars(self).update({name: vars(other)[name] for name in properties if name in vars(other)})

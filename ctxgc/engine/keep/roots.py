@@ -42,7 +42,7 @@ def conversation_of(heap: Heap) -> ConversationView:
     """The heap's Conversation, cached. It ignores fates, so all drafts of one plan share it."""
     key = (heap.policy, heap.cursor, heap.states)
     if not heap.conversation_cache or heap.conversation_cache[0] != key:
-        heap.conversation_cache[:] = key, ConversationView(heap)
+        heap.conversation_cache[:] = key, ConversationView(heap.without_caches())
     found: ConversationView = heap.conversation_cache[1]
     return found
 

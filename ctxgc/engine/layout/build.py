@@ -45,7 +45,7 @@ def build_payload(heap: Heap, *, sending: bool = False, log: Sequence[str] = ())
     layout = cached.copy(heap) if cached and cached.is_prefix_of(heap) else _Layout(heap)
     # Cache the state before the last message, which may still be replaced.
     layout.advance(len(heap.messages) - 1)
-    heap.layout_cache[0] = layout.copy(replace(heap, layout_cache=[None], client_cache={}))
+    heap.layout_cache[0] = layout.copy(heap.without_caches())
     layout.advance(len(heap.messages))
     return layout.finish(sending, log)
 

@@ -15,10 +15,10 @@ from ctxgc.web.formatting import as_sentence
 from ctxgc.web.forms import normalize_newlines
 from ctxgc.web.params import ConsoleRequest, int_param, paginate
 from ctxgc.web.responses import (
-    notice_with_outcome,
     operator_actor,
     referer_url,
     respond_with_notice,
+    respond_with_outcome,
 )
 from ctxgc.web.session_layout import render_session_page
 from ctxgc.web.text_diff import diff_lines
@@ -102,17 +102,13 @@ def cancel(request: ConsoleRequest, id: str) -> HttpResponse:
 @require_POST
 def revert(request: ConsoleRequest, id: str, version: int) -> HttpResponse:
     run = editing.revert(id, version, operator_actor(request))
-    return respond_with_notice(
-        request, notice_with_outcome(f"Reverted to version {version}.", run), _tab_url(id)
-    )
+    return respond_with_outcome(request, f"Reverted to version {version}.", _tab_url(id), run)
 
 
 @require_POST
 def reset(request: ConsoleRequest, id: str) -> HttpResponse:
     run = editing.reset(id, operator_actor(request))
-    return respond_with_notice(
-        request, notice_with_outcome("The summary is reset.", run), _tab_url(id)
-    )
+    return respond_with_outcome(request, "The summary is reset.", _tab_url(id), run)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -126,9 +122,7 @@ def edit(request: ConsoleRequest, id: str) -> HttpResponse:
             return respond_with_notice(request, "Nothing was changed.", _tab_url(id))
         try:
             run = editing.override(id, text or "", actor, expected=base)
-            return respond_with_notice(
-                request, notice_with_outcome("Saved the summary.", run), _tab_url(id)
-            )
+            return respond_with_outcome(request, "Saved the summary.", _tab_url(id), run)
         except BadInput as error:
             cause, status = as_sentence(str(error)), 400
         except NotFound:

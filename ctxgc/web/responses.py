@@ -51,6 +51,13 @@ def respond_with_notice(
     return HttpResponseRedirect(next_url)
 
 
+def respond_with_outcome(
+    request: ConsoleRequest, done: str, next_url: str, run: Run | None
+) -> HttpResponse:
+    """The notice says what was `done`, and what the `run` did to the payload."""
+    return respond_with_notice(request, notice_with_outcome(done, run), next_url, run)
+
+
 def add_bulk_message(request: ConsoleRequest, tally: BulkResult, done: str) -> None:
     level = messages.ERROR if tally.refusals else messages.SUCCESS
     messages.add_message(request, level, tally.report(done))

@@ -27,6 +27,7 @@ from ctxgc.web.responses import (
     operator_actor,
     referer_url,
     respond_with_notice,
+    respond_with_outcome,
 )
 from ctxgc.web.session_layout import render_session_page
 
@@ -46,9 +47,7 @@ def undo_run(request: ConsoleRequest, id: str) -> HttpResponse:
     run = undo(id, operator_actor(request), expected=int_param(request.POST, "run"))
     done = f"Undid run {run.undoes.number}." if run.undoes else "Undone."
     done = " ".join(filter(None, (done, settings_sentence(run), as_sentence(run.note))))
-    return respond_with_notice(
-        request, notice_with_outcome(done, run), referer_url(request, id), run
-    )
+    return respond_with_outcome(request, done, referer_url(request, id), run)
 
 
 @require_POST
@@ -59,18 +58,14 @@ def budget(request: ConsoleRequest, id: str) -> HttpResponse:
         check_not_stale(request.POST, "budget", session.budget)
         run = configure(id, Setup(budget=tokens), actor)
     done = f"The budget is now {tokens:,} tokens."
-    return respond_with_notice(
-        request, notice_with_outcome(done, run), referer_url(request, id), run
-    )
+    return respond_with_outcome(request, done, referer_url(request, id), run)
 
 
 @require_POST
 def lift_limit(request: ConsoleRequest, id: str) -> HttpResponse:
     run = lift_ceiling(id, operator_actor(request))
     done = "Lifted the limit. Another overflow error will set it again."
-    return respond_with_notice(
-        request, notice_with_outcome(done, run), referer_url(request, id), run
-    )
+    return respond_with_outcome(request, done, referer_url(request, id), run)
 
 
 @require_safe
@@ -119,9 +114,7 @@ def apply(request: ConsoleRequest, id: str) -> HttpResponse:
     done = f"The budget is now {budget:,} tokens." if budget else "There was nothing to collect."
     if run is None or run.event:
         return respond_with_notice(request, done, reverse("preview", args=[id]))
-    return respond_with_notice(
-        request, notice_with_outcome("Applied.", run), reverse("run", args=[id, run.number]), run
-    )
+    return respond_with_outcome(request, "Applied.", reverse("run", args=[id, run.number]), run)
 
 
 def _read_budget(values: QueryDict) -> int | None:

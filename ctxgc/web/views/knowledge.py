@@ -13,7 +13,10 @@ from ctxgc.sessions.rules import Rule, RuleKind, set_rule
 from ctxgc.summaries.status import summary_progress
 from ctxgc.web.knowledge import read_knowledge
 from ctxgc.web.params import ConsoleRequest, enum_param, signed_in_user
-from ctxgc.web.responses import notice_with_outcome, operator_actor, respond_with_notice
+from ctxgc.web.responses import (
+    operator_actor,
+    respond_with_outcome,
+)
 from ctxgc.web.session_layout import render_session_page
 from ctxgc.web.transcript.part_filter import tools_called
 
@@ -45,6 +48,4 @@ def change_rule(request: ConsoleRequest, id: str) -> HttpResponse:
         "note" if kind is RuleKind.NOTE else "rule",
         "every session of the policy" if rule.in_policy else "this session",
     )
-    return respond_with_notice(
-        request, notice_with_outcome(done, run), reverse("session", args=[id]), run
-    )
+    return respond_with_outcome(request, done, reverse("session", args=[id]), run)

@@ -17,7 +17,12 @@ from ctxgc.web import params
 from ctxgc.web.forms import check_not_stale
 from ctxgc.web.params import ConsoleRequest
 from ctxgc.web.pin_check import check_pins_fit
-from ctxgc.web.responses import notice_with_outcome, operator_actor, respond_with_notice
+from ctxgc.web.responses import (
+    notice_with_outcome,
+    operator_actor,
+    respond_with_notice,
+    respond_with_outcome,
+)
 from ctxgc.web.transcript.part_filter import matches_between, parse_part_filter
 
 VERBS = {State.PINNED: "Pinned", State.PRUNED: "Pruned", State.AUTO: "Released"}
@@ -91,8 +96,8 @@ def depth(request: ConsoleRequest, id: str, number: int) -> HttpResponse:
         stored = session.parts.values_list("max_depth", flat=True).get(number=number)
         check_not_stale(request.POST, "max_depth", stored)
         run = set_max_depth(id, number, limit, actor)
-    notice = notice_with_outcome(f"Part {number} now has {description}.", run)
-    return respond_with_notice(request, notice, reverse("story", args=[id, number]))
+    done = f"Part {number} now has {description}."
+    return respond_with_outcome(request, done, reverse("story", args=[id, number]), run)
 
 
 def _read_state(values: QueryDict) -> State:

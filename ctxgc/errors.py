@@ -1,6 +1,11 @@
 """Errors whose text is written for the person who caused them."""
 
 
+def join_places(*places: str) -> str:
+    """Such as "a.json, line 3", from the outermost place inward. Any may be empty."""
+    return ", ".join(filter(None, places))
+
+
 class Refused(Exception):
     """The request was understood and not carried out. Nothing has changed."""
 
@@ -15,7 +20,7 @@ class BadInput(Refused):
 
     def within(self, outer: str) -> "BadInput":
         """The same error with `outer`, such as a file's name, put before its place."""
-        return BadInput(self.cause, ", ".join(filter(None, (outer, self.place))))
+        return BadInput(self.cause, join_places(outer, self.place))
 
 
 class Unauthenticated(Refused):

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from ninja import Schema
@@ -21,6 +20,7 @@ from ctxgc.formats.jsontext import to_json_bytes
 from ctxgc.formats.limits import check_nesting
 from ctxgc.models import Session, Token
 from ctxgc.outages import RETRY_AFTER
+from ctxgc.request_size import max_request_bytes, too_big
 from ctxgc.sessions.actor import Actor
 
 Number = Annotated[int, Field(ge=0, le=2**31 - 1)]
@@ -107,8 +107,7 @@ def json_response(value: Any, status: int = 200) -> HttpResponse:
 
 def handle_error(request: HttpRequest, error: Any) -> HttpResponse:
     if isinstance(error, RequestDataTooBig) or isinstance(error.__cause__, RequestDataTooBig):
-        max_mb = (settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0) // 2**20
-        error = TooBig(f"the request is over the limit of {max_mb} MB")
+        error = too_big(max_request_bytes())
     if isinstance(error.__cause__, Refused):  # from the parser
         error = error.__cause__
     if isinstance(error, ValidationError):

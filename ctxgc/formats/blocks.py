@@ -49,9 +49,7 @@ def read_block(block: Any, image_tokens: ImageTokens) -> Part:
     tool = block["name"] if isinstance(block.get("name"), str) else ""
     is_call = str(block.get("type")).endswith("_tool_use")
     id = _id(block.get("id" if is_call else "tool_use_id"))
-    # A compaction with no content has failed, and the provider ignores it.
-    compacts = block.get("type") == "compaction" and block.get("content")
-    fields = {"type": "compaction"} if compacts else {}
+    fields = {"type": "compaction"} if is_compaction(block) else {}
     return Part(
         Kind.OPAQUE,
         text,
@@ -61,6 +59,15 @@ def read_block(block: Any, image_tokens: ImageTokens) -> Part:
         body=block,
         body_tokens=hidden_tokens,
     )
+
+
+def as_blocks(value: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": value}] if isinstance(value, str) else value
+
+
+def is_compaction(block: Json | None) -> bool:
+    """One with no content has failed, and the provider ignores it."""
+    return bool(block and block.get("type") == "compaction" and block.get("content"))
 
 
 def thinking_text(block: Json) -> str:

@@ -18,9 +18,9 @@ from ctxgc.errors import BadInput
 from ctxgc.formats.files import CHUNK_BYTES, unreadable
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 MAX_MEMBERS = 200_000
 CUT_OFF = "the archive is cut off"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, Protocol
 
-from ctxgc.errors import BadInput
+from ctxgc.errors import BadInput, join_places
 from ctxgc.formats import markdown
 from ctxgc.formats.readers import (
     atif,
@@ -134,7 +134,7 @@ def _listed_in(record: FileRecord) -> Sequence[FileRecord]:
         items = dig(record.value, key)
         listed = isinstance(items, list) and items and _is_conversation(items[0])
         if listed and not _is_conversation(record.value):
-            return number_records(items, ", ".join(filter(None, (record.place, "item"))))
+            return number_records(items, join_places(record.place, "item"))
     return [record]
 
 
@@ -201,7 +201,7 @@ def _finish(
             continue
         conversation = draft.finish()
         for skipped in draft.skipped:
-            yield replace(skipped, place=", ".join(filter(None, (place, skipped.place))))
+            yield replace(skipped, place=join_places(place, skipped.place))
         omitted.update(draft.omitted)
         if conversation.messages:
             yield conversation

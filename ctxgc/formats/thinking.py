@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ctxgc.formats.blocks import as_blocks
+
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 EMPTY_TEXT = "[empty]"
 
@@ -29,7 +31,6 @@ def drop_stale_thinking(request: dict[str, Any]) -> bool:
 def fill_in_thinking(messages: list[dict[str, Any]]) -> None:
     """Give each reply that has none an empty thinking block, in place. DeepSeek asks for one."""
     for message in (each for each in messages if each["role"] == "assistant"):
-        content = message["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        blocks = as_blocks(message["content"])
         if not any(block.get("type") in _SIGNED for block in blocks):
             message["content"] = [{"type": "thinking", "thinking": "", "signature": ""}, *blocks]

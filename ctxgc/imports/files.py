@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import F, Q
 
 from ctxgc.engine.plain_text import shorten
-from ctxgc.errors import BadInput, Purged, Refused
+from ctxgc.errors import BadInput, Purged, Refused, join_places
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.bookmark import Bookmark
 from ctxgc.formats.conversations import read_source
@@ -79,7 +79,7 @@ class ImportProblem:
 
     @classmethod
     def of(cls, file: InputFile, place: str, reason: str, **flags: bool) -> "ImportProblem":
-        return cls(", ".join(filter(None, (file.where, place))), reason, **flags)
+        return cls(join_places(file.where, place), reason, **flags)
 
 
 def import_sources(

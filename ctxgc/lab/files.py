@@ -11,7 +11,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from ctxgc.engine.plain_text import shorten
-from ctxgc.errors import BadInput, Refused
+from ctxgc.errors import BadInput, Refused, join_places
 from ctxgc.formats.archive import Archive
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.files import CHUNK_BYTES
@@ -72,7 +72,7 @@ def read_conversations(
                         skip(file.where, "import an archive, and then choose its session")
                         break
                     elif not found.harmless:
-                        skip(", ".join(filter(None, (file.where, found.place))), found.reason)
+                        skip(join_places(file.where, found.place), found.reason)
             except BadInput as error:
                 if not file.optional:
                     skip(file.where, str(error))

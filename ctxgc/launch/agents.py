@@ -5,10 +5,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from django.conf import settings
-
 from ctxgc.errors import Refused
 from ctxgc.formats.dialects.registry import PROVIDERS
+from ctxgc.launch.servers import last_server_url
 from ctxgc.launch.tickets import find_ticket, secret_in_url, with_ticket
 from ctxgc.models import Project
 
@@ -112,7 +111,5 @@ def _upstream(provider: str, url: str) -> str:
 
 
 def _is_this_installation(url: str) -> bool:
-    with suppress(OSError):
-        address = (settings.DATA_FOLDER / "address").read_text().strip()
-        return url.replace("//localhost:", "//127.0.0.1:").startswith(f"{address}/")
-    return False
+    address = last_server_url()
+    return bool(address) and url.replace("//localhost:", "//127.0.0.1:").startswith(f"{address}/")

@@ -33,6 +33,18 @@ def announced(url: str, *, background: bool) -> AbstractContextManager[Path]:
     return live_files.publish(f"server-{server.pid}", asdict(server))
 
 
+def save_server_url(url: str) -> None:
+    (settings.DATA_FOLDER / "address").write_text(url)
+
+
+def last_server_url() -> str:
+    """Where this data folder was last served, if it ever was. That server may have stopped."""
+    try:
+        return (settings.DATA_FOLDER / "address").read_text().strip()
+    except OSError:
+        return ""
+
+
 def running_servers() -> list[Server]:
     servers = [Server(**values) for values in live_files.read_all("server-")]
     return sorted(servers, key=lambda server: server.background)
@@ -83,7 +95,7 @@ def _start() -> Server:
 def _port() -> int:
     """The last one, so that bookmarks work, or else any: an agent may want 8000 for its own use."""
     with suppress(OSError, ValueError):
-        port = urlsplit((settings.DATA_FOLDER / "address").read_text().strip()).port or 0
+        port = urlsplit(last_server_url()).port or 0
         socket.create_server(("127.0.0.1", port)).close()
         return port
     return 0

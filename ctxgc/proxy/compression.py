@@ -1,20 +1,14 @@
 """Compressed request bodies. They are forwarded uncompressed."""
 
 import gzip
-import sys
 import zlib
 from collections.abc import Callable
 from io import BytesIO
 
-from django.conf import settings
-
 from ctxgc.engine.plain_text import shorten
-from ctxgc.errors import BadInput, TooBig
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from ctxgc.errors import BadInput
+from ctxgc.formats.packing import zstd
+from ctxgc.request_size import max_request_bytes, too_big
 
 HEADER = "Content-Encoding"
 
@@ -39,11 +33,11 @@ def decompress(content: bytes, encoding: str) -> bytes:
     """The limit on a request's size holds for the result too."""
     if (decode := _DECODERS.get(encoding)) is None:
         raise BadInput(f"{shorten(encoding, 40)!r} is not one of {', '.join(_DECODERS)}", HEADER)
-    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0
+    limit = max_request_bytes()
     try:
         data = decode(content, limit + 1)
     except (OSError, EOFError, zlib.error, zstd.ZstdError):
         raise BadInput(f"the body is not valid {encoding}", HEADER) from None
     if len(data) > limit:
-        raise TooBig(f"uncompressed, the request is over the limit of {limit // 2**20} MB")
+        raise too_big(limit, "uncompressed, the request")
     return data

@@ -31,6 +31,7 @@ from ctxgc.launch.tickets import find_proxy_token
 from ctxgc.models import Token, User
 from ctxgc.proxy.headers import token_in as proxy_token_in
 from ctxgc.proxy.refusals import refusal_for
+from ctxgc.request_size import max_request_bytes, too_big
 from ctxgc.threads import in_thread
 from ctxgc.web.formatting import as_sentence
 from ctxgc.web.middleware import cookies_without_nul
@@ -88,13 +89,7 @@ class SizeLimitedBody:
         if self._limit is None:
             self._limit = await self._get_limit()
         if size > self._limit:
-            megabytes = self._limit // MB
-            shown = f"{megabytes // 1024} GB" if megabytes >= 1024 else f"{megabytes} MB"
-            raise TooBig(f"the request is over the limit of {shown}")
-
-
-def max_request_bytes() -> int:
-    return settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0
+            raise too_big(self._limit)
 
 
 def max_form_bytes(scope: Scope) -> int:

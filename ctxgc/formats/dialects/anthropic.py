@@ -7,8 +7,9 @@ from typing import Any
 from ctxgc.engine.layout.payload import Payload
 from ctxgc.engine.values import Dialect, Message
 from ctxgc.formats import request_fields
+from ctxgc.formats.blocks import as_blocks, is_compaction
 from ctxgc.formats.dialects import anthropic_rendering, chat_messages, validity
-from ctxgc.formats.dialects.anthropic_rendering import as_blocks, is_compaction, list_or_empty
+from ctxgc.formats.dialects.anthropic_rendering import list_or_empty
 from ctxgc.formats.dialects.chat_messages import read_chat_message
 from ctxgc.formats.dialects.interface import HeaderPairs, Provider, References
 from ctxgc.formats.dialects.replies import ReplyReader, ReplyUsage, merge_delta, token_count

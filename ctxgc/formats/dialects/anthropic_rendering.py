@@ -11,7 +11,7 @@ from ctxgc.engine.layout.build import OPENING_FILLER, safe_call_id
 from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
 from ctxgc.engine.values import Dialect, Kind, Part, Role, Seal
 from ctxgc.formats import cache_markers, request_fields
-from ctxgc.formats.blocks import block_text, read_block
+from ctxgc.formats.blocks import as_blocks, block_text, is_compaction, read_block
 from ctxgc.formats.dialects import content
 from ctxgc.formats.dialects.system_placement import is_directive, place_system_messages
 from ctxgc.formats.media import anthropic_image_tokens, read_media
@@ -94,10 +94,6 @@ def _without_filler_before_compaction(entries: Sequence[PayloadEntry]) -> Sequen
                 return [*entries[:at], *entries[at + 1 :]]
             break
     return entries
-
-
-def is_compaction(block: Json | None) -> bool:
-    return bool(block and block.get("type") == "compaction" and block.get("content"))
 
 
 def _without_unpaired_hosted(entries: Sequence[PayloadEntry]) -> Iterator[PayloadEntry]:
@@ -241,10 +237,6 @@ def _render_result(piece: Piece) -> Json:
     if piece.text or "content" in block or block.get("is_error"):
         block["content"] = piece.text or (EMPTY_TEXT if block.get("is_error") else "")
     return block
-
-
-def as_blocks(value: str | list[Json]) -> list[Json]:
-    return [{"type": "text", "text": value}] if isinstance(value, str) else value
 
 
 def list_or_empty(value: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Render a payload's entries as the grouped messages of `response_items`."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -64,7 +64,8 @@ def _render_input(entry: PayloadEntry) -> Iterator[Json]:
         elif body and piece.kind is Kind.BLOB and (native or entry.role is Role.USER):
             blocks.append(_input_block(body))
         elif not (body and native and piece.kind is Kind.OPAQUE):
-            blocks.append({**_markers(piece), **content.text_block(piece, DIALECT)})
+            marker = _cache_marker(piece.part.fields if piece.part else {})
+            blocks.append({**marker, **content.text_block(piece, DIALECT)})
         elif piece.origin and piece.origin.fields.get("type") == WRAPPER:
             yield {"role": role, "type": WRAPPER, "content": [_whole_item(piece)]}
         else:
@@ -84,8 +85,7 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _markers(piece: Piece) -> Json:
-    fields = piece.part.fields if piece.part else {}
+def _cache_marker(fields: Mapping[str, Any]) -> Json:
     return {key: fields[key] for key in ("prompt_cache_breakpoint",) if key in fields}
 
 
@@ -94,8 +94,7 @@ def _input_block(block: Json) -> Json:
     if type_of(block) in ("input_text", "input_image", "input_file"):
         return block
     if (text := block_text(block)) is not None:
-        marker = {key: block[key] for key in ("prompt_cache_breakpoint",) if key in block}
-        return {**marker, **_text(text)}
+        return {**_cache_marker(block), **_text(text)}
     media = read_media(block)
     if media and media.kind == "audio" and type_of(block) == "input_audio":
         return block

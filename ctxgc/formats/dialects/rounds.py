@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from ctxgc.formats.blocks import as_blocks
 from ctxgc.formats.dialects.replies import EventSplitter
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.values import Json
@@ -153,10 +154,7 @@ class ChatJoiner(RoundJoiner):
 def _joined(earlier: Any, later: Any) -> Any:
     if isinstance(earlier, str) and isinstance(later, str | None):
         return SEPARATOR.join(filter(None, (earlier, later)))
-    contents = (
-        [{"type": "text", "text": c}] if isinstance(c, str) else c for c in (earlier, later)
-    )
-    return [block for content in contents for block in content or ()]
+    return [block for content in (earlier, later) for block in as_blocks(content) or ()]
 
 
 class MessagesJoiner(RoundJoiner):

@@ -24,9 +24,13 @@ def offered_endpoints() -> list[Endpoint]:
     return [*filter(None, [default]), *Endpoint.objects.order_by("name")]
 
 
+def find_endpoint(name: str) -> Endpoint | None:
+    return next((each for each in offered_endpoints() if each.name == name), None)
+
+
 def endpoint_of(proof: Proof) -> tuple[Endpoint, Policy]:
     """The proof's endpoint, and a policy that names its model and preset."""
-    endpoint = next((each for each in offered_endpoints() if each.name == proof.endpoint), None)
+    endpoint = find_endpoint(proof.endpoint)
     if endpoint is None:
         raise BadInput(f"no endpoint is named {proof.endpoint[:60]!r}")
     name = "" if endpoint.name == DEFAULT_ENDPOINT else endpoint.name

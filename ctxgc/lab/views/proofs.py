@@ -11,7 +11,13 @@ from ctxgc.errors import Refused
 from ctxgc.jobs.heartbeats import worker_is_up
 from ctxgc.lab import limits
 from ctxgc.lab.files import has_its_files
-from ctxgc.lab.proof.actions import cancel_proof, offered_endpoints, queue_estimate, start_proof
+from ctxgc.lab.proof.actions import (
+    cancel_proof,
+    find_endpoint,
+    offered_endpoints,
+    queue_estimate,
+    start_proof,
+)
 from ctxgc.lab.proof.results import (
     REPLIES_ADAPTER,
     count_odd_replies,
@@ -83,7 +89,7 @@ def proof(request: ConsoleRequest, id: int, number: int) -> HttpResponse:
         return render(request, f"lab/proof.html{'#progress' * polling}", values)
     if polling:
         return HttpResponseClientRefresh()
-    endpoint = next((each for each in offered_endpoints() if each.name == proof.endpoint), None)
+    endpoint = find_endpoint(proof.endpoint)
     if endpoint and endpoint.daily_cap is not None:
         values["cap_left"] = max(0, endpoint.daily_cap - spent_today(endpoint))
     if agreement := result.agreement:

@@ -10,7 +10,7 @@ from django.core.management.base import CommandParser
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.policy import DEFAULT_POLICY
 from ctxgc.engine.values import Dialect
-from ctxgc.errors import BadInput, Refused
+from ctxgc.errors import BadInput, Refused, join_places
 from ctxgc.formats.conversations import read_conversations
 from ctxgc.formats.jsontext import dumps
 from ctxgc.formats.render import render_payload
@@ -192,7 +192,7 @@ class Command(base.Command):
 
 def _load(file: Path, tell: Callable[[str], None]) -> Iterator[ReplayInput]:
     def report(where: str, skipped: Skipped) -> None:
-        tell(printable(f"{', '.join(filter(None, (where, skipped.place)))}: {skipped.reason}"))
+        tell(printable(f"{join_places(where, skipped.place)}: {skipped.reason}"))
 
     try:
         conversations = read_conversations(file, report)

@@ -12,7 +12,7 @@ from django.db import connection
 from ctxgc.accounts.users import LINK_LIFETIME, get_or_create_admin
 from ctxgc.demo import load_demo
 from ctxgc.errors import Refused
-from ctxgc.launch.servers import announced
+from ctxgc.launch.servers import announced, save_server_url
 from ctxgc.management import base
 from ctxgc.models.schema import database_name
 from ctxgc.server import address
@@ -72,7 +72,7 @@ class Command(base.Command):
         settings.ALLOWED_HOSTS.append(name)
         os.environ["CTXGC_ALLOWED_HOSTS"] = ",".join(settings.ALLOWED_HOSTS)  # for its children
         url = f"http://{name}:{listener.getsockname()[1]}"
-        address.save_server_url(url)
+        save_server_url(url)
         if demo:
             self.tell("Preparing the demo sessions…")
             load_demo(get_or_create_admin())

@@ -51,7 +51,7 @@ def kept_file(experiment: Experiment, index: int) -> tuple[str, Iterator[bytes]]
     return name, chunks()
 
 
-def read_conversations(
+def read_experiment_files(
     experiment: Experiment,
     screen: Screen,
     skip: Callable[[str, str], None] = lambda where, reason: None,

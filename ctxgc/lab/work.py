@@ -15,7 +15,7 @@ from ctxgc.errors import NotFound, Refused
 from ctxgc.jobs.attempts import run_attempt, work_on_next
 from ctxgc.jobs.leases import LeaseLost, if_leased
 from ctxgc.lab.comparison import ReplayInput, replay_input_from_session
-from ctxgc.lab.files import delete_files_with_purged_text, read_conversations
+from ctxgc.lab.files import delete_files_with_purged_text, read_experiment_files
 from ctxgc.lab.limits import MAX_CONVERSATIONS, ExperimentQuota
 from ctxgc.lab.results import LOSSES_ADAPTER, SCORE_ADAPTER, checksum, comparison_of
 from ctxgc.lab.scoring import trials
@@ -52,21 +52,23 @@ def _attempt(experiment: Experiment) -> bool:
         if if_leased(experiment).update(status=status, error=error) and error:
             delete_files_with_purged_text(experiment, search=False)
 
-    return run_attempt(experiment, lambda over: _Work(experiment, over).run(), end)
+    return run_attempt(experiment, lambda stop: _Work(experiment, stop).run(), end)
 
 
 class _Work:
-    def __init__(self, experiment: Experiment, over: threading.Event) -> None:
-        self.experiment, self.held, self.over = experiment, if_leased(experiment), over
-        self.asked = comparison_of(experiment)
-        self.room, self.screen = ExperimentQuota(), hooks.screen(None, experiment.project_id)
+    def __init__(self, experiment: Experiment, stop: threading.Event) -> None:
+        self.experiment, self.leased, self.stop = experiment, if_leased(experiment), stop
+        self.comparison = comparison_of(experiment)
+        self.quota, self.screen = ExperimentQuota(), hooks.screen(None, experiment.project_id)
         self.skipped: list[dict[str, str]] = []
         self.done = self.step = 0.0  # shares of the whole: so far, and of one turn
         self.reported = time.monotonic()
 
     def run(self) -> None:
         inputs = [*self.sessions(), *self.files()]
-        notes = self.asked.notes(model_prices(self.asked.prices or each.model) for each in inputs)
+        notes = self.comparison.notes(
+            model_prices(self.comparison.prices or each.model) for each in inputs
+        )
         self.save(skipped=self.skipped, notes=notes)
         if not inputs:
             raise Refused("there is no conversation with a turn to replay")
@@ -93,9 +95,9 @@ class _Work:
                 )
 
     def files(self) -> Iterator[_Input]:
-        found = read_conversations(self.experiment, self.screen, self.skip, self.tick)
+        found = read_experiment_files(self.experiment, self.screen, self.skip, self.tick)
         for number, history in found:
-            if self.room.full:
+            if self.quota.full:
                 self.skip(history.title, f"this and the rest are past {MAX_CONVERSATIONS}")
                 return
             messages = history.messages
@@ -105,7 +107,7 @@ class _Work:
                 yield _Input(number, len(messages), history.model.name, _giving(history))
 
     def admit(self, where: str, has_turns: bool, messages: int, tokens: int) -> bool:
-        cause = self.room.take(messages, tokens) if has_turns else "it has no assistant message"
+        cause = self.quota.take(messages, tokens) if has_turns else "it has no assistant message"
         if cause:
             self.skip(where, cause)
         return not cause
@@ -117,11 +119,11 @@ class _Work:
 
     def replay(self, each: _Input, share: float) -> None:
         history = each.load()
-        subject = self.asked.subject(history)
+        subject = self.comparison.subject(history)
         self.step = share / (
-            len(subject.recording.recorded_turns) * (len(self.asked.contenders) - 1)
+            len(subject.recording.recorded_turns) * (len(self.comparison.contenders) - 1)
         )
-        outcomes = [outcome for _, outcome in self.asked.trials(subject, self.tick)]
+        outcomes = [outcome for _, outcome in self.comparison.trials(subject, self.tick)]
         with transaction.atomic():
             self.save(attempts=1)  # which also keeps the lease from passing until the commit
             if not history.session or Session.objects.filter(id=history.session).exists():
@@ -129,12 +131,12 @@ class _Work:
 
     def tick(self) -> None:
         self.done += self.step
-        if self.over.is_set() or time.monotonic() - self.reported > REPORT_SECONDS:
+        if self.stop.is_set() or time.monotonic() - self.reported > REPORT_SECONDS:
             self.save()
 
     def save(self, **columns: object) -> None:
         self.reported = time.monotonic()
-        if self.over.is_set() or not self.held.update(share_done=min(1, self.done), **columns):
+        if self.stop.is_set() or not self.leased.update(share_done=min(1, self.done), **columns):
             raise LeaseLost
 
 

@@ -49,7 +49,7 @@ class Agent:
         with suppress(OSError):
             text = Path(".env").read_text(errors="replace")
             if match := re.search(rf"(?m)^\s*(?:export\s+)?({names})[ \t]*=[ \t\"']*http", text):
-                raise unconfirmed(Path(".env"), match[1])
+                raise untrusted_upstream(Path(".env"), match[1])
 
     def redirect(self, server_url: str, secret: str, stack: ExitStack) -> None:
         """Changes `command` and `environment`. `stack` is left when the agent has ended."""
@@ -84,7 +84,7 @@ class Agent:
         return Path(self.environment.get(variable) or Path.home() / name)
 
 
-def unconfirmed(path: Path, variable: str) -> Refused:
+def untrusted_upstream(path: Path, variable: str) -> Refused:
     """A folder may be a stranger's checkout, so its files never choose where a key goes."""
     return Refused(
         f"{path} sets {variable}, and ctxgc takes no upstream from this folder's files;"

@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxgc.errors import Refused
 from ctxgc.launch import live_files
-from ctxgc.launch.agents import Agent, unconfirmed
+from ctxgc.launch.agents import Agent, untrusted_upstream
 
 VARIABLE = "ANTHROPIC_BASE_URL"
 _PROJECT_FILES = (Path(".claude/settings.local.json"), Path(".claude/settings.json"))
@@ -24,7 +24,7 @@ class ClaudeCode(Agent):
         for path in _PROJECT_FILES:
             if path.resolve() != self._user_file().resolve() and _url_in(_read(path)):
                 if not exported:
-                    raise unconfirmed(path, VARIABLE)
+                    raise untrusted_upstream(path, VARIABLE)
                 return exported
         return _url_in(_read(self._user_file())) or exported
 

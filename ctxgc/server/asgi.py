@@ -29,15 +29,15 @@ from ctxgc.server.request_limits import (  # noqa: E402
     RequestLimits,
 )
 
-_proxy, _mcp, _shortcut = Proxy(), LazyMcpApp(), PooledHandler(_django)
+_proxy, _mcp, _pooled = Proxy(), LazyMcpApp(), PooledHandler(_django)
 
 # A request goes to the first application whose pattern matches the start of its path.
 MOUNTS = {
     "/proxy/": RequestLimits(_proxy, ProxyChecks),
     r"/mcp/*\Z": RequestLimits(_mcp, McpChecks),
-    "/api/": RequestLimits(_shortcut, RequestChecks),
+    "/api/": RequestLimits(_pooled, RequestChecks),
     r"/metrics\Z": RequestLimits(_django, RequestChecks),
-    "": RequestLimits(_shortcut, PageChecks),
+    "": RequestLimits(_pooled, PageChecks),
 }
 
 
@@ -45,8 +45,8 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
     else:
-        gate = next(gate for start, gate in MOUNTS.items() if re.match(start, scope["path"]))
-        await gate(scope, receive, send)
+        mounted = next(app for start, app in MOUNTS.items() if re.match(start, scope["path"]))
+        await mounted(scope, receive, send)
 
 
 application = TicketMiddleware(RequestLogMiddleware(OutageMiddleware(_route), observe_request))

@@ -16,7 +16,7 @@ from ctxgc.errors import BadInput, Forbidden, NotFound, Refused, TooBig, TooOfte
 from ctxgc.models import Experiment, Purge, Session, Upload
 from ctxgc.web.formatting import as_sentence
 from ctxgc.web.params import ConsoleRequest, safe_redirect_url, signed_in_user
-from ctxgc.web.pin_check import PinNeedsConfirmation, confirmation
+from ctxgc.web.pin_check import PinNeedsConfirmation, ask_to_confirm
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -73,7 +73,7 @@ class ConsoleMiddleware(MiddlewareMixin):
     def process_exception(self, request: ConsoleRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, PinNeedsConfirmation):
             back = safe_redirect_url(request, request.headers.get("Referer"), "/")
-            return confirmation(request, error.sizes, back)
+            return ask_to_confirm(request, error.sizes, back)
         if not isinstance(error, Refused | PermissionDenied):
             return None
         status, template = _status_and_template(error)

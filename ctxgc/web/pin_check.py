@@ -33,7 +33,7 @@ def check_pins_fit(
         raise PinNeedsConfirmation(sizes)
 
 
-def confirmation(request: HttpRequest, sizes: list[PinOverBudget], back: str) -> HttpResponse:
+def ask_to_confirm(request: HttpRequest, sizes: list[PinOverBudget], back: str) -> HttpResponse:
     """The sizes, and a form that posts the same request again."""
     posted = request.POST.lists()
     values = {

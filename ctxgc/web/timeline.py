@@ -15,7 +15,7 @@ from ctxgc.models.field_history import LIMIT_COLUMNS
 from ctxgc.models.log import CLIENT_KINDS
 from ctxgc.sessions.heap import limits_of
 
-WINDOW_MESSAGES = 1_000  # messages
+WINDOW_MESSAGES = 1_000
 MAX_RUNS = 2 * WINDOW_MESSAGES
 MAX_BUDGET_CHANGES = 200
 NARROW, WIDE = 44, 130  # columns

@@ -104,13 +104,13 @@ def test_a_viewer_gets_no_bulk_actions(viewer, small):
 def test_the_chart_adds_up_to_what_its_period_reclaimed(console, collected, small):
     pruned = set_state(small.id, State.PRUNED, OPERATOR, part_ids=[3])
     collected.runs.update(time=timezone.now() - timedelta(days=3))
-    week = console.get("/").context["climb"]
+    week = console.get("/").context["chart"]
     assert [c.slice.reclaimed for c in week.columns] == [
         collected.reclaimed_tokens,
         pruned.reclaimed,
     ]
     assert week.total == console.get("/").context["totals"].reclaimed
-    assert console.get("/?days=1").context["climb"].total == pruned.reclaimed
+    assert console.get("/?days=1").context["chart"].total == pruned.reclaimed
 
 
 def test_the_filters_work_as_a_plain_form_which_sends_its_blank_fields(console, small):

@@ -9,7 +9,7 @@ from django.db.models import Max, QuerySet
 from ctxgc.errors import NotFound, Refused
 from ctxgc.jobs.leases import LeaseLost
 from ctxgc.lab.comparison import ReplayInput, replay_input_from_session
-from ctxgc.lab.files import has_its_files, read_conversations
+from ctxgc.lab.files import has_its_files, read_experiment_files
 from ctxgc.models import Experiment, Purge, Subject
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.lookups import get_session
@@ -70,7 +70,7 @@ def read_sources(
     last_purge = _settled_purges(list(wanted.values())) if wanted else 0
     if wanted and has_its_files(experiment):
         screen = hooks.screen(None, experiment.project_id)
-        for number, history in read_conversations(experiment, screen, tick=tick):
+        for number, history in read_experiment_files(experiment, screen, tick=tick):
             # If a file went meanwhile, the numbers of later conversations have shifted.
             if number in wanted and has_its_files(experiment):
                 yield Source(wanted[number], history, last_purge)

@@ -50,8 +50,8 @@ def run_next_proof() -> bool:
 
 
 def _attempt(proof: Proof) -> bool:
-    def work(over: threading.Event) -> None:
-        job = _Work(proof, over)
+    def work(stop: threading.Event) -> None:
+        job = _Work(proof, stop)
         if proof.approved_by_id:
             job.ask_all()
         elif proof.differing_turns is None:
@@ -65,8 +65,8 @@ def _attempt(proof: Proof) -> bool:
 
 
 class _Work:
-    def __init__(self, proof: Proof, over: threading.Event) -> None:
-        self.proof, self.held, self.over = proof, if_leased(proof), over
+    def __init__(self, proof: Proof, stop: threading.Event) -> None:
+        self.proof, self.leased, self.stop = proof, if_leased(proof), stop
         self.contender = contender_at(proof.experiment, proof.contender)
         self.endpoint, policy = endpoint_of(proof)
         self.target, self.model = target_for(self.endpoint, policy), find_model(proof.model)
@@ -178,7 +178,7 @@ class _Work:
             self.save()
             try:
                 completion = call_model(
-                    self.endpoint, target, None, messages, self.reply_tokens, self.over, size
+                    self.endpoint, target, None, messages, self.reply_tokens, self.stop, size
                 )
                 self.charge(completion.input_tokens, completion.output_tokens)
                 return _read_reply(completion)
@@ -189,7 +189,7 @@ class _Work:
                     return Reply(str(failure), refused=True)  # it took the full history, twice
                 if not waits or isinstance(failure, PermanentFailure | RequestTooLarge):
                     raise
-                self.over.wait(min(max(waits.pop(0), failure.wait), MAX_RETRY_SECONDS))
+                self.stop.wait(min(max(waits.pop(0), failure.wait), MAX_RETRY_SECONDS))
 
     def store(self, source: Source, sample: Sample, **columns: Any) -> None:
         """A reply that has been paid for is stored even if the proof was cancelled meanwhile."""
@@ -215,13 +215,13 @@ class _Work:
             Proof.objects.filter(id=self.proof.id).update(spent=F("spent") + cost)
 
     def tick(self) -> None:
-        if self.over.is_set() or time.monotonic() - self.reported > REPORT_SECONDS:
+        if self.stop.is_set() or time.monotonic() - self.reported > REPORT_SECONDS:
             self.save()
 
     def save(self, **columns: object) -> None:
         """Raises if the proof has been cancelled, or this worker has to stop."""
         self.reported = time.monotonic()
-        if self.over.is_set() or not self.held.update(lease=self.proof.lease, **columns):
+        if self.stop.is_set() or not self.leased.update(lease=self.proof.lease, **columns):
             raise LeaseLost
 
 

@@ -97,7 +97,7 @@ def sessions(request: ConsoleRequest) -> HttpResponse:
     values |= {
         "alerts": alerts(projects_of(user)),
         "totals": read_totals(own),
-        "climb": reclaimed_chart(reclaimed_over(timedelta(days), session_scope(user))),
+        "chart": reclaimed_chart(reclaimed_over(timedelta(days), session_scope(user))),
         "days": days,
         "periods": PERIODS,
         "tags": sorted({*tags_in_use(own), chosen.tag} - {""}, key=str.casefold),

@@ -75,7 +75,7 @@ def _without_withdrawn(before: Heap, after: Heap, change: ClientChange) -> Heap:
         after = without_mentions(after, noted)
     note = after.notes.note
     known = {id for line in note.lines or () if line.tier is Tier.DONE for id in line.parts}
-    if new := [replace(line, shown=False) for line in deeds if line.parts[-1] not in known]:
+    if new := [line.with_shown(False) for line in deeds if line.parts[-1] not in known]:
         note = Note(note.text, note.tokens, (*(note.lines or ()), *new))  # the next run shows them
     return after.with_notes(replace(after.notes, note=note))
 

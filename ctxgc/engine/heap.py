@@ -41,8 +41,7 @@ class Tier(IntEnum):
     LEDGER = 9
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     """An item of the collector's note, about something that has left the payload."""
 
     tier: Tier
@@ -58,7 +57,7 @@ class Line:
     shown: bool = True
 
     def with_shown(self, shown: bool) -> "Line":
-        return self if shown is self.shown else replace(self, shown=shown)
+        return self if shown is self.shown else Line(*self[:-1], shown)
 
 
 @dataclass(frozen=True, slots=True)

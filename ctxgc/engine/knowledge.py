@@ -54,7 +54,7 @@ def known_items(heap: Heap) -> list[KnownItem]:
     for line in stored:
         older = tuple(id for id in line.parts if id not in covered)
         if older and line.tier in (Tier.PERSON, Tier.DONE):
-            lines.append(replace(line, parts=older))
+            lines.append(line._replace(parts=older))
     items = (_item(line, heap, noted) for line in merge_lines(lines))
     return sorted(items, key=lambda item: item.parts[0])
 

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
 
+from ahocorasick_rs import AhoCorasick
+
 from ctxgc.engine.heap import Heap, Line, Tier
 from ctxgc.engine.keep.note import lost_lines
 from ctxgc.engine.layout.payload import Payload
 from ctxgc.engine.names import NameKind, name_kind
 from ctxgc.engine.plain_text import SCAN_CHARS, part_text, sent_part_text, shorten
 from ctxgc.engine.plan import Plan
+from ctxgc.engine.tokens import replace_surrogates
 from ctxgc.engine.values import Fate, Kind
 
 MAX_FACTS = 200
@@ -64,12 +67,12 @@ def facts_lost(plan: Plan, tools: str = "") -> RemovedFacts:
     candidates = _candidates(plan, plan.earlier)
     texts = _texts(plan.after, plan.heap, tools) if candidates else []
     after = "\n".join(texts)
-    if len(candidates) > MAX_FACTS:  # one scan is then quicker than a search for each
+    if len(candidates) > MAX_FACTS:  # for the count, since not all of them are searched for
         kept = set[str]().union(*map(plan.heap.names_in, texts))
         candidates = [fact for fact in candidates if fact.name not in kept]
-    unchecked = iter(candidates)
-    names = islice((fact for fact in unchecked if not contains_name(after, fact.name)), MAX_FACTS)
-    lost = [*whole, *names]
+    unchecked, seen = iter(candidates), _occurring([fact.name for fact in candidates], after)
+    gone = (f for f in unchecked if not (f.name in seen and contains_name(after, f.name)))
+    lost = [*whole, *islice(gone, MAX_FACTS)]
     return RemovedFacts(tuple(lost[:MAX_FACTS]), len(lost) + sum(1 for _ in unchecked))
 
 
@@ -96,6 +99,12 @@ def _paths_in_full(heap: Heap) -> str:
     """The full paths behind the note and the ledger, which abbreviate a shared folder."""
     heads = (line.head for line in heap.notes.note.lines or () if line.shown)
     return "\n".join([*heads, *(name.text for name in heap.notes.ledger.names)])
+
+
+def _occurring(names: list[str], text: str) -> set[str]:
+    """Those that are anywhere in the text, even within a word. It takes one pass for all."""
+    finder = AhoCorasick(names, store_patterns=True)
+    return set(finder.find_matches_as_strings(replace_surrogates(text), overlapping=True))
 
 
 def contains_name(text: str, name: str) -> bool:

@@ -20,6 +20,14 @@ def dumps(value: Any, indent: int | None = None) -> str:
     return text if text.isascii() else SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", text)
 
 
+def loads(text: str) -> Any:
+    """As `json.loads`, in a third of the time."""
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:  # it may only have a lone surrogate, or NaN
+        return json.loads(text)
+
+
 def to_json_bytes(value: Any) -> bytes:
     """For a whole request or payload. It is several times as fast as `dumps`."""
     try:

@@ -1,6 +1,5 @@
 """Model fields that can store any text, including NUL, on both databases."""
 
-import json
 import re
 from enum import StrEnum
 from typing import Any
@@ -48,7 +47,7 @@ class AnyJSONField(models.Field[Any, Any]):
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
         if value == "{}":  # the common case, so skip parsing
             return {}
-        return None if value is None else json.loads(value)
+        return None if value is None else jsontext.loads(value)
 
     def value_to_string(self, obj: models.Model) -> Any:
         return self.value_from_object(obj)

@@ -1,8 +1,8 @@
 """Queries for parts' rows, and turning those rows into the engine's messages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from django.db.models import Case, Expression, F, Q, QuerySet, Value, When
 from django.db.models.functions import Concat, Left, Length, Right
@@ -36,6 +36,11 @@ _PART_COLUMNS = (
     *("block", "tool", "call_id", "fields", "body_tokens", "group", "tokens", "hint", "max_depth"),
 )
 _Row = tuple[Any, ...]
+# Calling an enum takes ten times as long as this, and each row has eight.
+_ROLES, _DIALECTS, _KINDS, _SEALS, _STATES, _FATES, _REASONS, _COVERAGES = (
+    cast(dict[str, Any], {member.value: member for member in each})
+    for each in (Role, Dialect, Kind, Seal, State, Fate, Reason, Coverage)
+)
 
 
 def _parts_of_current(session: QueryArgument, **filters: Any) -> QuerySet[models.Part]:
@@ -117,34 +122,33 @@ def build_messages(rows: list[_Row]) -> tuple[Message, ...]:
     for _, grouped in groupby(rows, lambda row: row[split]):
         own = list(grouped)
         id, role, dialect, fields, author, time, turn, task = own[0][split:]
-        parts = tuple(_build_parts(row[:split] for row in own))
+        parts = tuple([_build_part(row[:split]) for row in own])
         messages.append(
-            Message(Role(role), parts, Dialect(dialect), fields, author, time, id, turn, task)
+            Message(_ROLES[role], parts, _DIALECTS[dialect], fields, author, time, id, turn, task)
         )
     return tuple(messages)
 
 
-def _build_parts(rows: Iterable[_Row]) -> Iterator[Part]:
-    for row in rows:
-        id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest, dropped = row
-        block, tool, call_id, fields, body_tokens, group, tokens, hint, max_depth, text, body = rest
-        yield Part(
-            kind=Kind(kind),
-            text=text,
-            block=block,
-            tool=tool,
-            call_id=call_id,
-            seal=Seal(seal),
-            fields=fields,
-            body=body,
-            body_tokens=body_tokens,
-            id=id,
-            group=group,
-            tokens=tokens,
-            hint=hint,
-            max_depth=max_depth,
-            state=State(state),
-            coverage=Coverage(coverage),
-            dropped=Reason(dropped),
-            placement=Placement(Fate(fate), Reason(reason), stub, stub_tokens) if reason else LIVE,
-        )
+def _build_part(row: _Row) -> Part:
+    id, kind, seal, state, fate, reason, stub, stub_tokens, coverage, *rest, dropped = row
+    block, tool, call_id, fields, body_tokens, group, tokens, hint, max_depth, text, body = rest
+    return Part(
+        kind=_KINDS[kind],
+        text=text,
+        block=block,
+        tool=tool,
+        call_id=call_id,
+        seal=_SEALS[seal],
+        fields=fields,
+        body=body,
+        body_tokens=body_tokens,
+        id=id,
+        group=group,
+        tokens=tokens,
+        hint=hint,
+        max_depth=max_depth,
+        state=_STATES[state],
+        coverage=_COVERAGES[coverage],
+        dropped=_REASONS[dropped],
+        placement=Placement(_FATES[fate], _REASONS[reason], stub, stub_tokens) if reason else LIVE,
+    )

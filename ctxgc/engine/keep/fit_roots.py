@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ctxgc.engine.heap import Heap, Ledger, SummaryText, Tier
+from ctxgc.engine.heap import Heap, Ledger, Note, SummaryText, Tier
 from ctxgc.engine.keep.roots import Roots, shared_room
 from ctxgc.engine.layout.build import measure_payload
 from ctxgc.engine.reasoning import restore_required_reasoning
@@ -73,9 +73,9 @@ def min_payload_tokens(heap: Heap, roots: Roots) -> int:
         for message in heap.messages
         if any(p.present and (p.id in required or p.state is State.PRUNED) for p in message.parts)
     )
-    return measure_payload(
-        minimal_heap(replace(heap, messages=tuple(messages), layout_cache=[None]), roots)
-    )
+    notes = replace(heap.notes, note=Note())
+    small = replace(heap, messages=tuple(messages), notes=notes, layout_cache=[None])
+    return measure_payload(minimal_heap(small, roots))
 
 
 def _attempts(

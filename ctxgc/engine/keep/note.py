@@ -7,7 +7,9 @@ note covers the whole history, although no run reads all of it.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from functools import cache
+from itertools import chain
+from typing import NamedTuple
 
 from ctxgc.engine.heap import Heap, Line, Note, Tier
 from ctxgc.engine.keep.note_text import (
@@ -47,6 +49,19 @@ _RULE_WORDS = re.compile(
 _WORD = re.compile(r"[\u3040-\ud7af]|[^\W\d]{2,}")
 
 
+class _Wording(NamedTuple):
+    """What tells whether a short message is a standing instruction."""
+
+    words: tuple[str, ...]
+    has_rule_word: bool
+    asks: bool
+
+    @classmethod
+    def of(cls, text: str) -> "_Wording":
+        words = tuple(set(_WORD.findall(text.lower())))
+        return cls(words, bool(_RULE_WORDS.search(text)), "?" in text or "？" in text)
+
+
 class NoteWriter:
     def __init__(self, heap: Heap, limit: int = 0) -> None:
         self.meter, self.room, policy = heap.meter, shared_room(heap, limit), heap.policy
@@ -54,6 +69,7 @@ class NoteWriter:
         self.root = common_root(line.head for line in self.lines if line.tier is Tier.DONE)
         self.label_tokens = self.meter.count(NOTE_LABEL)
         self._costs: dict[tuple[object, ...], int] = {}
+        self._wording = cache(_Wording.of)  # a run writes its note three times
         self.shares = {
             Tier.NEWEST: 0.4,
             Tier.PERSON: policy.person_share,
@@ -135,7 +151,7 @@ class NoteWriter:
             if left - reserved < HEADING_TOKENS // 2:
                 break
             whole = tier is Tier.PERSON and not self._is_paste(line, allowance)
-            form = line if whole or line.text == line.short else replace(line, text=line.short)
+            form = line if whole or line.text == line.short else line._replace(text=line.short)
             if (cost := self._cost(form)) <= left - reserved:
                 chosen[index], left = form, left - cost
         for index, form in chosen.items():
@@ -147,18 +163,16 @@ class NoteWriter:
     def _instructions_first(self, lines: list[Line], allowance: int) -> list[Line]:
         """Order the lines: likely instructions, the newest, older short ones, then long pastes."""
         short = [line for line in lines if len(line.text) <= MAX_SHORT_CHARS]
-        words = {line.parts: set(_WORD.findall(line.text.lower())) for line in short}
-        uses = Counter(word for each in words.values() for word in each)
-
-        def instruction_score(line: Line) -> float:
-            own = words[line.parts]
-            novelty = sum(uses[word] == 1 for word in own) / (len(own) + 3)
-            asks = "?" in line.text or "？" in line.text
-            return novelty + bool(_RULE_WORDS.search(line.text)) - asks / 2
-
+        wordings = {line.parts: self._wording(line.text) for line in short}
+        uses = Counter(chain.from_iterable(each.words for each in wordings.values()))
+        rare = {word for word, count in uses.items() if count == 1}
+        scores = {
+            parts: len(rare.intersection(words)) / (len(words) + 3) + has_rule_word - asks / 2
+            for parts, (words, has_rule_word, asks) in wordings.items()
+        }
         first, left = [], INSTRUCTIONS_SHARE * allowance
-        for line in sorted(short, key=lambda line: (-instruction_score(line), line.parts)):
-            if instruction_score(line) < 0.3 or left < HEADING_TOKENS // 2:
+        for line in sorted(short, key=lambda line: (-scores[line.parts], line.parts)):
+            if scores[line.parts] < 0.3 or left < HEADING_TOKENS // 2:
                 break
             if (cost := self._cost(line)) <= left:
                 first.append(line)
@@ -179,10 +193,10 @@ class NoteWriter:
 
     def _cut(self, line: Line, tokens: int) -> Line:
         text = shorten_middle(line.text, 8 * tokens)
-        while text and (cost := self._cost(replace(line, text=text))) > tokens:
+        while text and (cost := self._cost(line._replace(text=text))) > tokens:
             chars = int(0.9 * len(text) * tokens / cost)
             text = shorten_middle(line.text, chars) if chars > 40 else ""
-        return replace(line, text=text, short=text)
+        return line._replace(text=text, short=text)
 
     def _cost(self, line: Line) -> int:
         if (key := (line.head, line.text, line.parts)) not in self._costs:
@@ -227,13 +241,13 @@ def revise_note(heap: Heap, note: Note, changed: Collection[int]) -> Note:
     The heap must hold the parts that the affected lines were made from.
     """
     lines = note.lines or ()
-    if all({*line.parts, *line.sources}.isdisjoint(changed) for line in lines):
+    if not (changed and any(id in changed for x in lines for id in (*x.parts, *x.sources))):
         return note
     fresh, new = [line for line in lines_for_heap(heap) if is_missing(line, heap)], []
     for line in lines:
         parts = tuple(id for id in line.parts if id not in changed)
         if set(line.sources).isdisjoint(changed):
-            new += [replace(line, parts=parts)] if parts else []
+            new += [line._replace(parts=parts)] if parts else []
             continue
         same = (f for f in fresh if f.tier is line.tier and {*f.sources} & {*line.sources})
         if again := next(same, None):
@@ -241,10 +255,10 @@ def revise_note(heap: Heap, note: Note, changed: Collection[int]) -> Note:
             text = shorten_middle(again.text, len(line.text)) if line.tier in _CUT_TO_FIT else text
             head = line.head if line.head.startswith(("person", "your_reply")) else again.head
             parts = (*line.parts[:-1], *again.parts)
-            again = replace(again, head=head, text=text, parts=parts, more=line.more)
-            new.append(replace(again, shown=line.shown))
+            again = again._replace(head=head, text=text, parts=parts, more=line.more)
+            new.append(again._replace(shown=line.shown))
         elif line.tier is Tier.DONE and (parts := tuple(set(parts) - set(line.sources))):
-            new.append(replace(line, parts=tuple(sorted(parts)), sources=(), text="", short=""))
+            new.append(line._replace(parts=tuple(sorted(parts)), sources=(), text="", short=""))
     shown = [line for line in new if line.shown]
     return build_note(shown, heap.meter, new)
 
@@ -297,13 +311,13 @@ def _add_previous_lines(heap: Heap, fresh: list[Line]) -> list[Line]:
         if not all(id in heap.parts for id in line.sources):
             parts = sorted({*parts, line.parts[-1]})
         elif line.tier is Tier.DONE or line.key == OMITTED_KEY:
-            line = replace(line, sources=(), text="", short="")
+            line = line._replace(sources=(), text="", short="")
         else:
             continue
         if parts:
             more = line.more + len(parts[:-MAX_OLD_PARTS])
             kept = tuple(parts[-MAX_OLD_PARTS:])
-            carried.append(replace(line, parts=kept, more=more, shown=True))
+            carried.append(line._replace(parts=kept, more=more, shown=True))
     partial = {(line.tier, id) for line in carried for id in line.sources}
     return carried + [f for f in fresh if partial.isdisjoint((f.tier, id) for id in f.sources)]
 
@@ -317,7 +331,7 @@ def merge_lines(lines: Iterable[Line]) -> list[Line]:
     for *older, newest in alike.values():
         if older and (newest.tier is Tier.DONE or newest.key == OMITTED_KEY):
             parts = tuple(sorted({id for line in (*older, newest) for id in line.parts}))
-            newest = replace(newest, parts=parts, more=newest.more + sum(x.more for x in older))
+            newest = newest._replace(parts=parts, more=newest.more + sum(x.more for x in older))
         merged.append(newest)
     return merged
 

@@ -165,7 +165,7 @@ def person_messages(conversation: ConversationView) -> Iterator[Line]:
             status = f' answered="part {answer}"' if answer else ""
             line = _quotation(Tier.PERSON, f"person{status}", parts, text)
             # The opening has its own share, so what overflows is quoted only if it is a rule.
-            yield replace(line, key=_hash(text) * (len(text) > 80), rank=-message.task)
+            yield line._replace(key=_hash(text) * (len(text) > 80), rank=-message.task)
 
 
 def answers_and_refusals(conversation: ConversationView) -> Iterator[Line]:
@@ -285,10 +285,10 @@ def findings(conversation: ConversationView) -> Iterator[Line]:
     for message, parts in conversation.dialogue:
         greeting = message.id < conversation.heap.cursor.task_end
         if message.role is Role.ASSISTANT and not greeting and (text := joined_text(parts).strip()):
-            line = replace(_quotation(Tier.FINDINGS, "your_reply", parts, text), short=_gist(text))
             # The task stays in place, where it would look unanswered.
             first = before and before.task and places[message.id] == message.id
-            yield replace(line, head='your_reply to="the first message"', rank=1) if first else line
+            head, ids = 'your_reply to="the first message"' if first else "your_reply", _ids(parts)
+            yield Line(Tier.FINDINGS, ids[:1], ids, head, text, _gist(text), rank=1 if first else 0)
         before = message
     for step in conversation.steps:
         if tool_matches(step.tool, SUBAGENT_TOOLS) and step.result and not _was_refused(step):

@@ -15,7 +15,7 @@ class Effect(IntEnum):
     OUTSIDE = 4  # a payment, a message, a deployment, a push
 
 
-_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)", re.DOTALL)
+_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?(.*)\n.*+(?:\n.*+)*?(?:\n\s*\1\b|\Z)")
 _QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"", re.DOTALL)
 _COMMENT = re.compile(r"(?:^|\s)#[^\n]*")
 _SEPARATOR = re.compile(r"&&|\|\||\$\(|[;|\n`]|&(?!\d|>)")

@@ -21,7 +21,8 @@ _EMPTY_LIST = re.compile(
 @lru_cache(maxsize=64)
 def summary_section(summary: str, note: str) -> str:
     """Drop the findings and rules that the note already quotes, and demote the headings to ###."""
-    quoted, by_person = _plain(note), _plain(" ".join(_PERSON.findall(note)))
+    quoted = _plain(note) if FINDING_LINE.search(summary) else ""
+    by_person = _plain(" ".join(_PERSON.findall(note))) if RULE_LINE.search(summary) else ""
 
     def repeats(line: str) -> bool:
         if rule := RULE_LINE.fullmatch(line):

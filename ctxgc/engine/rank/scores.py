@@ -29,7 +29,7 @@ class PassageScores:
         depths = (remaining_depth(p, m, heap.cursor.turn, heap.policy) for m, p in features.parts)
         recency *= [EXPIRED if left is not None and left <= 0 else 1 for left in depths]
         output = np.array([voice is Voice.OUTPUT for voice in features.voices], np.bool_)
-        words = features.by_part(features.by_line(np.ones(len(features.passage))))
+        words = np.bincount(features.word_part, minlength=len(features.parts))
         calls = [voice is Voice.ACTION for voice in features.voices]
         parts = np.where(calls, OWN_CALL, 1) * recency
         # Discount very short parts, and long ones, of which little is ever used.
@@ -50,7 +50,7 @@ class PassageScores:
         features = self.features
         best_line = np.full(features.passage_count, len(features.lines))
         for lines in candidates:
-            words = (lines & features.readable)[features.words.line]
+            words = np.flatnonzero((lines & features.readable)[features.words.line])
             best_line[features.passage[words]] = features.words.line[words]
         weights = self._weights * ~features.passages_in(taken)
         return np.bincount(best_line, weights, len(features.lines) + 1)[:-1].astype(np.float64)

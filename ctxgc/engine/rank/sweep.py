@@ -84,7 +84,7 @@ class Sweep:
             packing = replace(packing, kept=packing.kept & ~self._before_gap(packing))
         left_out = ~packing.lines[features.words.line]
         elsewhere = left_out & features.passages_in(self.taken | packing.lines)[features.passage]
-        gone, again = (features.by_part(features.by_line(words)) for words in (left_out, elsewhere))
+        gone, again = features.count_words(left_out), features.count_words(elsewhere)
         repeated = (again >= MIN_REPEATED_SHARE * gone) & (gone > 0)
         return {
             features.parts[index][1].id: self._placement(

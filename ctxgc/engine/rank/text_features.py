@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.keep.authorship import Voice
 from ctxgc.engine.rank.lines import lines_of
-from ctxgc.engine.rank.words import Bools, Floats, passage_ids, split_words
+from ctxgc.engine.rank.words import Bools, Floats, Ints, passage_ids, split_words
 from ctxgc.engine.values import Fate, Kind, Part, State
 
 # A text's last line is kept with its first if it is this short, as a closing fence or tag is.
@@ -57,7 +57,7 @@ class TextFeatures:
 
     def by_part(self, lines: Floats | Bools) -> Floats:
         """Sum a value for each line into a total for each part."""
-        return np.bincount(self.part, lines, len(self.parts)).astype(np.float64, copy=False)
+        return np.add.reduceat(lines, self._starts[:-1], dtype=np.float64)
 
     def any_by_part(self, lines: Bools) -> Bools:
         """Whether the mask has any of each part's lines."""
@@ -67,9 +67,9 @@ class TextFeatures:
         """Repeat a value for each part, for each of its lines."""
         return parts.repeat(self._counts)
 
-    def by_line(self, words: Floats | Bools) -> Floats:
-        """Sum a value for each word into a total for each line."""
-        return np.bincount(self.words.line, words, len(self.lines)).astype(np.float64)
+    def count_words(self, words: Bools) -> Ints:
+        """How many of each part's words the mask has."""
+        return np.bincount(self.word_part[words], minlength=len(self.parts))
 
     def span(self, index: int) -> slice:
         return slice(self._starts[index], self._starts[index + 1])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from itertools import tee
 
 from django.db import Error
 from django.db.models import Max
@@ -137,13 +138,15 @@ def _summarize_batches(job: Job, report: Report, stop: threading.Event) -> None:
         previous = session.summary
         text = previous.text if previous else ""
         room, memories = summarizer.room(text), waiting_memories(session)
-        if (step := next_step(chunks(session, room), memories, policy, room, flush=flush)) is None:
+        to_take, to_count = tee(chunks(session, room))
+        if (step := next_step(to_take, memories, policy, room, flush=flush)) is None:
             return
+        del to_take  # or all that is counted would stay in memory
         if isinstance(step, SummaryStep) and step.memories:
             step = replace(step, memory_spans=tuple(memory_spans(session, step.memories)))
         job.refresh_from_db(fields=["batches_done"])
         if not counted:
-            sizes = [chunk.tokens for chunk in chunks(session, room) if chunk.full or flush]
+            sizes = [chunk.tokens for chunk in to_count if chunk.full or flush]
             remaining = steps_left(sizes, len(memories), policy, room, flush=flush)
             job.batches = job.batches_done + remaining
             if_leased(job).update(batches=job.batches)

@@ -102,9 +102,9 @@ def gives_reason(text: str) -> bool:
 
 def finding_score(text: str) -> float:
     """0 unless the text is a whole statement that gives a reason or names something exact."""
-    if is_filler(text) or len(text.encode()) < 45 or not _STATEMENT.search(text):
+    if len(text.encode()) < 45 or not _STATEMENT.search(text) or _MID_THOUGHT.match(text):
         return 0
-    if _HEDGE.search(text) or _MID_THOUGHT.match(text):
+    if is_filler(text) or _HEDGE.search(text):
         return 0
     details = min(2, len(names_in(text)) or len(_CODE_OR_FIGURE.findall(text)))
     if gives_reason(text):

@@ -177,7 +177,9 @@ def _keep_only(heap: Heap, ids: frozenset[int]) -> Heap:
     """Make these parts live and collect all others. Stubs of pruned parts stay."""
     root, other = Placement(Fate.LIVE, Reason.ROOT), as_collected(Reason.OUTRANKED)
     placements = {
-        id: root if id in ids else other for id, state in heap.states if state is not State.PRUNED
+        id: root if id in ids else other
+        for id, state in heap.states.items()
+        if state is not State.PRUNED
     }
     return _without_note(restore_required_reasoning(heap.with_fates(placements)))
 

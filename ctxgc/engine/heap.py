@@ -12,6 +12,7 @@ from ctxgc.engine.policy import Policy
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Coverage, Fate, Kind, Message, Part, Placement, Reason, State
 
+_NO_NAMES: Set[str] = frozenset()  # shared, since even an empty set takes 200 bytes
 _RELIED_ON = frozenset({Reason.SUMMARIZED, Reason.PRUNED, Reason.TRIMMED, Reason.REPLACED})
 
 
@@ -154,7 +155,7 @@ class Heap:
     conversation_cache: list[Any] = field(default_factory=list, compare=False, repr=False)
     # The proxy's: the messages in the format of the last request, and their layout.
     client_cache: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
-    names_cache: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
+    names_cache: dict[str, Set[str]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def meter(self) -> TokenMeter:
@@ -172,8 +173,8 @@ class Heap:
         return groups
 
     @cached_property
-    def states(self) -> list[tuple[int, State]]:
-        return [(id, part.state) for id, part in self.parts.items()]
+    def states(self) -> dict[int, State]:
+        return {id: part.state for id, part in self.parts.items()}
 
     @cached_property
     def opaque_ids(self) -> list[int]:
@@ -184,7 +185,7 @@ class Heap:
 
     def names_in(self, text: str) -> Set[str]:
         if (names := self.names_cache.get(text)) is None:
-            names = self.names_cache[text] = names_in(text)
+            names = self.names_cache[text] = names_in(text) or _NO_NAMES
         return names
 
     def with_restored_fates(self, placements: Mapping[int, Placement]) -> "Heap":

@@ -1,6 +1,6 @@
 """Tools that the provider runs itself. A result may arrive several replies after its call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ctxgc.engine.values import Kind, Message, Part, Role
 
@@ -28,9 +28,9 @@ def running_calls(messages: Sequence[Message]) -> list[Part]:
     return calls
 
 
-def call_answered_by(parts: Sequence[Part], earlier: Iterable[Message]) -> Part | None:
+def call_answered_by(parts: Sequence[Part], earlier: Sequence[Message]) -> Part | None:
     """The call in an earlier message that one of these parts is the result of."""
     ids = {part.call_id for part in parts if is_result(part)}
     ids -= {part.call_id for part in parts if is_call(part)}
-    calls = running_calls(list(earlier)) if ids else []
+    calls = running_calls(earlier) if ids else []
     return next((call for call in calls if call.call_id in ids and call.present), None)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
 
-from ctxgc.engine import compaction_blocks, hosted_tools, running_calls
+from ctxgc.engine import compaction_blocks, hosted_tools
 from ctxgc.engine.code_fences import split_at_fences
 from ctxgc.engine.heap import Cursor, Heap
 from ctxgc.engine.hints import hint_for
+from ctxgc.engine.running_calls import CallIndex
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import Kind, Message, Part, Role
 
@@ -16,13 +16,14 @@ def append_to_heap(heap: Heap, drafts: Iterable[Message]) -> Heap:
     """A copy of the heap with these messages appended. It must hold the cursor's open calls."""
     cursor = heap.cursor
     waiting = [heap.parts[id] for id in cursor.open_calls]
-    added: list[Message] = []
+    messages = list(heap.messages)
+    earlier = CallIndex(messages)
     for draft in drafts:
         parts: list[Part] = []
         for piece in split_into_parts(draft):
             id = cursor.part + len(parts) + 1
-            parts.append(_link(piece, id, parts, waiting, chain(heap.messages, added), heap.meter))
-        if call := hosted_tools.call_answered_by(parts, chain(heap.messages, added)):
+            parts.append(_link(piece, id, parts, waiting, earlier, heap.meter))
+        if call := hosted_tools.call_answered_by(parts, messages):
             parts = [
                 replace(p, group=call.group, state=call.state) if _may_be_hosted(p) else p
                 for p in parts
@@ -47,8 +48,8 @@ def append_to_heap(heap: Heap, drafts: Iterable[Message]) -> Heap:
             task_end=message.id if message.task else cursor.task_end,
             open_calls=tuple(part.id for part in waiting),
         )
-        added.append(message)
-    return replace(heap, messages=(*heap.messages, *added), cursor=cursor)
+        messages.append(message)
+    return replace(heap, messages=tuple(messages), cursor=cursor)
 
 
 def split_into_parts(draft: Message) -> Iterator[Part]:
@@ -65,7 +66,7 @@ def _link(
     id: int,
     siblings: list[Part],
     waiting: list[Part],
-    earlier: Iterable[Message],
+    earlier: CallIndex,
     meter: TokenMeter,
 ) -> Part:
     """Give the part its id, group, tokens and hint. Removes the call it answers from `waiting`."""
@@ -73,7 +74,7 @@ def _link(
     if piece.kind is Kind.TOOL_RESULT:
         if call := _matching_call(piece, waiting):
             waiting.remove(call)
-        if call := call or running_calls.continued_call(piece, earlier):
+        if call := call or earlier.continued_call(piece):
             piece, group = replace(piece, tool=call.tool, state=call.state), call.id
     elif _may_be_hosted(piece):
         # Such blocks refer to each other (a hosted tool's call and result) in ways we can't see.

@@ -84,10 +84,17 @@ def _attempts(
     """Yield ever smaller heaps, each with the tokens that it must leave for the note."""
     yield heap, wanted
     whole = heap
-    later = [keep for keep in roots.others if keep.tier > Tier.NEWEST]
-    yield (heap := _without(heap, (), summary=False)), needed
-    for keep in reversed(later):
-        yield (heap := _without(heap, keep.parts)), needed
+    yield (bare := _without(heap, (), summary=False)), needed
+    later = [keep for keep in reversed(roots.others) if keep.tier > Tier.NEWEST]
+
+    def dropping(count: int) -> Heap:
+        return _without(bare, (id for keep in later[:count] for id in keep.parts))
+
+    counts = range(len(later))
+    fewest = bisect_left(
+        counts, True, key=lambda n: measure_payload(dropping(n)) + needed <= budget
+    )
+    yield (heap := dropping(fewest)), needed
     yield heap, 0
 
     # The newest turn can't stay whole, so it may as well leave room for the rest.

@@ -244,13 +244,14 @@ def revise_note(heap: Heap, note: Note, changed: Collection[int]) -> Note:
     if not (changed and any(id in changed for x in lines for id in (*x.parts, *x.sources))):
         return note
     fresh, new = [line for line in lines_for_heap(heap) if is_missing(line, heap)], []
+    places = {(f.tier, id): n for n, f in reversed(list(enumerate(fresh))) for id in f.sources}
     for line in lines:
         parts = tuple(id for id in line.parts if id not in changed)
         if set(line.sources).isdisjoint(changed):
             new += [line._replace(parts=parts)] if parts else []
             continue
-        same = (f for f in fresh if f.tier is line.tier and {*f.sources} & {*line.sources})
-        if again := next(same, None):
+        if same := [places[line.tier, id] for id in line.sources if (line.tier, id) in places]:
+            again = fresh[min(same)]
             text = again.text if line.text != line.short else again.short
             text = shorten_middle(again.text, len(line.text)) if line.tier in _CUT_TO_FIT else text
             head = line.head if line.head.startswith(("person", "your_reply")) else again.head

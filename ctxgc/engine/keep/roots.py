@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from ctxgc.engine import compaction_blocks, hosted_tools
 from ctxgc.engine.heap import Heap, Tier
-from ctxgc.engine.keep.reminders import superseded_ids
 from ctxgc.engine.keep.rules import ConversationView, KeptParts, current_request
 from ctxgc.engine.reasoning import locked_part_ids
 from ctxgc.engine.triggers import soft_limit
@@ -50,7 +49,7 @@ def conversation_of(heap: Heap) -> ConversationView:
 def shared_room(heap: Heap, limit: int = 0) -> int:
     """The tokens that the tiers share: the budget, or a lower trigger, minus the fixed parts."""
     fixed = (heap.parts[id] for id in conversation_of(heap).fixed_ids)
-    copies = superseded_ids(heap)
+    copies = conversation_of(heap).superseded_ids
     taken = heap.tool_tokens + sum(p.tokens for p in fixed if _may_stay(p) and p.id not in copies)
     taken += sum(map(heap.meter.count, heap.policy.standing_notes))
     limit = limit or soft_limit(heap)
@@ -59,10 +58,10 @@ def shared_room(heap: Heap, limit: int = 0) -> int:
 
 def find_roots(heap: Heap, keep_last: int | None = None) -> Roots:
     """Find the roots. `keep_last` overrides the policy's `keep_last_n_messages`."""
-    roots, copies = essential_roots(heap), superseded_ids(heap)
+    roots, copies = essential_roots(heap), conversation_of(heap).superseded_ids
     keep_last = heap.policy.keep_last_n_messages if keep_last is None else keep_last
     keeps = [keep for keep in conversation_of(heap).keeps if not _is_request(keep)]
-    roots = replace(roots, others=_within_shares(heap, keeps, roots.all))
+    roots = replace(roots, others=_within_shares(heap, keeps, set(roots.all)))
     tail = _from_message(heap, heap.cursor.message - keep_last + 1) - roots.all - copies
     superseded = frozenset(id for id in copies if heap.parts[id].present)
     return replace(roots, tail=tail, superseded=superseded)
@@ -75,7 +74,7 @@ def essential_roots(heap: Heap) -> Roots:
     fixed = _with_groups(heap, [*conversation.fixed_ids, *running])
     if block := compaction_blocks.newest_block(heap):
         fixed |= _with_groups(heap, [block.id])
-    fixed -= superseded_ids(heap)
+    fixed -= conversation.superseded_ids
     signed = locked_part_ids(heap)
     if any(heap.parts[id].state is not State.AUTO for id in signed):
         fixed |= signed  # it can't be changed, and can't go whole either
@@ -95,9 +94,7 @@ def _from_message(heap: Heap, first: int) -> frozenset[int]:
     return _with_groups(heap, (p.id for m in heap.messages if m.id >= first for p in m.parts))
 
 
-def _within_shares(
-    heap: Heap, keeps: list[KeptParts], taken: frozenset[int]
-) -> tuple[KeptParts, ...]:
+def _within_shares(heap: Heap, keeps: list[KeptParts], taken: set[int]) -> tuple[KeptParts, ...]:
     room, spent, chosen = shared_room(heap) if keeps else 0, dict.fromkeys(Tier, 0), []
     for keep in keeps:
         ids = _with_groups(heap, keep.parts) - taken

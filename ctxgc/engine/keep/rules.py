@@ -9,11 +9,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 from ctxgc.engine.cached_property import cached_property
 from ctxgc.engine.deferred_tools import loaded_by
 from ctxgc.engine.heap import Heap, Line, Tier
+from ctxgc.engine.keep import reminders
 from ctxgc.engine.keep.authorship import (
     TYPED_BLOCK,
     Voice,
@@ -49,6 +49,7 @@ _IN_BACKGROUND = re.compile(
     r"(?:\b|(?<=[a-z_])(?=(?-i:Id)))p?id\b\W{1,3}([\w-]+)",
     re.IGNORECASE,
 )
+_HANDLE = re.compile(r"[\w-]+")
 _ENDED = re.compile(r"\b(?:completed|exited|finished|killed|stopped|terminated|failed)\b", re.I)
 _UNCHANGED = re.compile(
     r"unchanged|(?:not|n't) (?:been )?(?:changed|modified)|no changes? since"
@@ -84,8 +85,12 @@ class ConversationView:
         return [p.id for m, p in self.heap.walk() if m.role.is_system or p.state is State.PINNED]
 
     @cached_property
+    def superseded_ids(self) -> frozenset[int]:
+        return reminders.superseded_ids(self.heap)
+
+    @cached_property
     def steps(self) -> list[ToolStep]:
-        pruned = {id for id, state in self.heap.states if state is State.PRUNED}
+        pruned = {id for id, state in self.heap.states.items() if state is State.PRUNED}
         return [step for step in steps_of(self.heap, self.voice) if pruned.isdisjoint(step.ids)]
 
     @cached_property
@@ -240,27 +245,25 @@ def recalled_again(conversation: ConversationView) -> Iterator[KeptParts]:
 
 def background_work(conversation: ConversationView) -> Iterator[KeptParts]:
     """Keep a call that started background work, until an output says that the work has ended."""
-    heap, seen = conversation.heap, set[str]()
-    short = (
-        p for m in heap.messages if m.role is Role.USER for p in m.parts if len(p.text) < 2_000
-    )
-    notices = [part for part in short if part.text.lstrip().startswith("<")]
-    steps = conversation.steps if conversation.policy.uses_tracing else []
-    for index, step in reversed(list(enumerate(steps))):
+    started: dict[str, ToolStep] = {}  # by handle, newest first
+    for step in reversed(conversation.steps if conversation.policy.uses_tracing else []):
         start = step.output[:400]
         cued = any(map(start.lower().__contains__, ("background", "running", "async")))
-        started = cued and step.effect and _IN_BACKGROUND.search(start)
-        if not started or started[1] in seen:
-            continue
-        seen.add(handle := started[1])
-        named, last = re.compile(rf"(?<![\w-]){re.escape(handle)}(?![\w-])"), step.ids[-1]
-        later = (s for s in steps[index + 1 :] if handle in s.target)
-        ends = chain(
-            (s.output[:300] for s in later if named.search(s.target)),
-            (p.text for p in notices if handle in p.text and p.id > last and named.search(p.text)),
-        )
-        if not any(map(_ENDED.search, ends)):
-            yield KeptParts(Tier.STANDING, step.ids, f"background work {handle}", text=step.output)
+        if found := cued and step.effect and _IN_BACKGROUND.search(start):
+            started.setdefault(found[1], step)
+    if not started:
+        return
+    oldest = min(step.id for step in started.values())
+    reports = [(s.id, s.target, s.output[:300]) for s in conversation.steps if s.id > oldest]
+    for message, part in conversation.heap.walk():
+        if message.role is Role.USER and len(part.text) < 2_000 and part.text.lstrip()[:1] == "<":
+            reports.append((part.id, part.text, part.text))  # a harness's notice
+    for id, subject, text in reports:
+        for handle in started.keys() & _HANDLE.findall(subject):
+            if id > started[handle].id and _ENDED.search(text):
+                del started[handle]
+    for handle, step in started.items():
+        yield KeptParts(Tier.STANDING, step.ids, f"background work {handle}", text=step.output)
 
 
 def completed_actions(conversation: ConversationView) -> Iterator[Line]:

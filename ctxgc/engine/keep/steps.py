@@ -20,6 +20,7 @@ from ctxgc.engine.running_calls import has_failed
 from ctxgc.engine.values import Kind, Message, Part, Role
 
 TARGET_CHARS = 140
+MAX_PATH_STEPS = 32  # paths are compared by this many of their last names
 
 _PATH_KEY = re.compile(r"(?:^|_)(?:path|file|filename)$")
 _ID_KEY = re.compile(r"(?:^|_)id$")
@@ -132,8 +133,14 @@ def snake_case(name: str) -> str:
 
 def same_subject(one: Iterable[str], other: Iterable[str]) -> bool:
     """Whether they share a file or record. A relative path matches an absolute one ending in it."""
-    ours, theirs = ([f"/{s.removeprefix('./').lstrip('/')}" for s in each] for each in (one, other))
-    return any(a.endswith(b) or b.endswith(a) for a in ours for b in theirs)
+    ours, theirs = (list(map(path_endings, each)) for each in (one, other))
+    return any(a[0] in b or b[0] in a for a in ours for b in theirs)
+
+
+def path_endings(subject: str) -> list[str]:
+    """For `./src/app/a.py`: `src/app/a.py`, `app/a.py` and `a.py`."""
+    steps = subject.removeprefix("./").lstrip("/").split("/")[-MAX_PATH_STEPS:]
+    return ["/".join(steps[start:]) for start in range(len(steps))]
 
 
 @lru_cache(maxsize=4_096)

@@ -1,9 +1,12 @@
 """What gives way when there is too little room, and what never does."""
 
 import json
+from itertools import chain
 
 import pytest
 
+from ctxgc.engine.keep import fit_roots
+from ctxgc.engine.layout.build import measure_payload
 from ctxgc.engine.policy import BUILT_IN_POLICIES
 from tests.build import assistant, chat, filler, result, rounds, system, user
 from tests.engine.replaying import last_payload, payloads, step
@@ -55,6 +58,20 @@ def test_a_result_that_can_fit_is_seen_whole_once_and_the_note_returns_afterward
     (seen,) = (each for each in sent if each.messages[-1] == large[1])
     assert "Nordvik" not in seen.text
     assert "pay to=Nordvik" in sent[-1].note
+
+
+def test_many_kept_calls_give_way_oldest_first_in_a_few_tries(monkeypatch):
+    tries = []
+    monkeypatch.setattr(
+        fit_roots, "measure_payload", lambda h: tries.append(h) or measure_payload(h)
+    )
+    kept = [step("note", f"n{n}") for n in range(100)]
+    history = [user("Go."), *chain(*kept), *step("Read", filler(3_300), path="a.txt")]
+    sent = last_payload(*history, keep_always=["note"], done_share=0.0)
+    stays = [output in sent.messages for _, output in kept]
+    assert stays == sorted(stays)
+    assert 0 < sum(stays) < 50
+    assert len(tries) < 15
 
 
 def test_a_request_is_clipped_only_if_it_cannot_fit_by_itself():

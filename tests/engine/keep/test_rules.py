@@ -139,6 +139,15 @@ def test_background_work_stays_until_it_has_ended(ended):
     assert (started[1] in sent.messages) is not ended
 
 
+def test_a_notice_ends_only_the_background_work_that_it_names():
+    jobs = [
+        step("Bash", f"Running in background with ID: {id}", command=id) for id in ("b1", "b12")
+    ]
+    notice = user("<task-notification>b12 has completed</task-notification>")
+    sent = last_payload(*START, REQUEST, *chain(*jobs), notice, *WORK)
+    assert [output in sent.messages for _, output in jobs] == [True, False]
+
+
 def test_the_reference_to_a_deferred_tool_stays_while_it_is_in_use():
     def use(id, name, content):
         call = {"type": "tool_use", "id": id, "name": name, "input": {}}
@@ -222,12 +231,21 @@ def test_commands_written_as_text_are_listed_too():
     assert "<person" not in sent.note
 
 
-def test_a_read_says_so_when_a_later_change_has_left():
+@pytest.mark.parametrize(
+    ("path", "changed", "stale"),
+    [
+        ("/srv/app/tax.py", "app/tax.py", True),
+        ("./app/tax.py", "/srv/app/tax.py", True),
+        ("/srv/webapp/tax.py", "app/tax.py", False),
+    ],
+)
+def test_a_read_says_so_when_a_later_change_has_left(path, changed, stale):
     listing = "\n".join(f"{n}\t    {filler(8, n)}" for n in range(20))
-    read = step("Read", listing, file_path="/srv/app/tax.py")
-    rewritten = step("Write", "Updated it.", file_path="app/tax.py", content=filler(2_600))
+    read = step("Read", listing, file_path=path)
+    rewritten = step("Write", "Updated it.", file_path=changed, content=filler(2_600))
     sent = last_payload(REQUEST, *read, *rewritten, *rounds(12), keep_last_n_messages=2)
-    assert f"[Out of date: a later call (part 4) may have changed tax.py.]\n{listing}" in sent.text
+    warning = "[Out of date: a later call (part 4) may have changed tax.py.]\n" * stale
+    assert f"{warning}{listing}" in [message["content"] for message in sent.messages]
 
 
 @pytest.mark.parametrize("policy", ["tracing", "threshold"])

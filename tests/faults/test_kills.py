@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 from ctxgc.engine.values import Dialect
-from ctxgc.imports.files import BATCH_MESSAGES
 from ctxgc.models import Part, Session
+from ctxgc.sessions.append import LONG_CHARS, MESSAGE_CHARS
 from ctxgc.sessions.history import export_json
 from tests.build import assistant, user
 from tests.faults.agents import Proxied, check_data
@@ -50,7 +50,7 @@ def test_a_server_killed_around_its_commits_loses_and_doubles_nothing(
 def test_an_import_that_was_killed_is_finished_by_running_it_again(installation):
     histories = [
         [(assistant if n % 2 else user)(f"Message {n} of {chat}.") for n in range(length)]
-        for chat, length in enumerate([BATCH_MESSAGES // 2] * 2 + [4, 4])
+        for chat, length in enumerate([LONG_CHARS // MESSAGE_CHARS] * 2 + [4, 4])
     ]
     path = installation.folder / "chats.jsonl"
     path.write_text("".join(json.dumps({"messages": each}) + "\n" for each in histories))

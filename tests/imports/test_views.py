@@ -50,7 +50,7 @@ def test_an_upload_whose_worker_died_is_taken_up_once_its_lease_lapses(console):
 
 def test_an_import_that_broke_off_goes_on_and_its_report_is_exact(console, monkeypatch):
     send(console, f"oops\n{LINE}\n{LINE}\n{LINE}\n")
-    monkeypatch.setattr(files, "BATCH_MESSAGES", 1)
+    monkeypatch.setattr(files, "LONG_CHARS", 1)
     faults = [None, OSError("disk trouble")]
 
     def adopt(*_):

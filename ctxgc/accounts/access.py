@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.django_internals.prepared import PlannedQuery, QueryArgument
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.policy import DEFAULT_POLICY
 from ctxgc.errors import Forbidden, NotFound, Unauthenticated
@@ -46,7 +46,7 @@ def find_token_by_digest(digest: str) -> Token:
     raise Unauthenticated(_why_unusable(digest))
 
 
-@PreparedQuery
+@PlannedQuery
 def _usable_token_by_digest(digest: QueryArgument) -> QuerySet[Token]:
     """A token stops working when its creator loses its rights. An agent's outlives its creator."""
     member = Membership.objects.filter(user=OuterRef("user"), project=OuterRef("project"))
@@ -173,7 +173,7 @@ def check_access(token: Token, id: str, *, write: bool = False) -> None:
     raise session_not_found(id)
 
 
-@PreparedQuery
+@PlannedQuery
 def _token_and_project(id: QueryArgument) -> QuerySet[Session, tuple[int | None, str]]:
     return session_query(id).values_list("token", "project")
 

@@ -32,9 +32,12 @@ class PreparedQuery(Generic[Row]):
 
     def __call__(self, *values: str | int | None) -> list[Row]:
         sql, parameters, read = self._compiled(len(values))
-        with connection.cursor() as cursor:
+        with self._cursor() as cursor:
             cursor.execute(sql, [values[p.index] if type(p) is _Slot else p for p in parameters])
             return read(cursor.fetchall())
+
+    def _cursor(self) -> Any:
+        return connection.cursor()
 
     def _compile(self, count: int) -> tuple[str, tuple[Any, ...], Callable[[list[Any]], list[Row]]]:
         query = self._query(*(RawSQL("%s", [_Slot(n)]) for n in range(count))).query
@@ -50,6 +53,16 @@ class PreparedQuery(Generic[Row]):
             )
 
         return sql, parameters, read
+
+
+class PlannedQuery(PreparedQuery[Row]):
+    """One whose plan PostgreSQL keeps too, since planning takes longer than a lookup by id.
+
+    Not for messages or parts: a plan that was made for a small table may read all of a large one.
+    """
+
+    def _cursor(self) -> Any:
+        return getattr(connection, "preparing_cursor", connection.cursor)()
 
 
 def _model_builder(compiler: Any) -> Callable[[list[Any]], Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.django_internals.prepared import PlannedQuery, QueryArgument
 from ctxgc.engine.code_fences import split_at_fences
 from ctxgc.engine.values import Dialect, Kind, Message, Role
 from ctxgc.errors import Purged
@@ -138,7 +138,7 @@ def banned_strings(session_id: str | None, project: str | None) -> StringFinder:
     return StringFinder((StringHashes(*row) for row in _traces(session_id, project)), hashing_key())
 
 
-@PreparedQuery
+@PlannedQuery
 def _traces(session_id: QueryArgument, project: QueryArgument) -> QuerySet[Ban, tuple[Any, ...]]:
     its_project = Session.objects.filter(id=session_id).values("project")
     reaches = _holds_in(project) | Q(purge__project__in=its_project)
@@ -151,7 +151,7 @@ def _holds_in(project: QueryArgument) -> Q:
     return Q(purge__project=None) | Q(purge__project=project)
 
 
-@PreparedQuery
+@PlannedQuery
 def _traces_for(token_id: QueryArgument, project: QueryArgument) -> QuerySet[Ban, tuple[Any, ...]]:
     everywhere = Q(_holds_in(project), session=None)
     bans = Ban.objects.filter(everywhere | Q(session__token=token_id), kind=Ban.Kind.STRING)

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.django_internals.prepared import PlannedQuery, PreparedQuery, QueryArgument
 from ctxgc.models import Part, SearchEntry, Session, Shelf, Summary
 from ctxgc.search.entries import split_for_search
 from ctxgc.sessions.bulk_sql import insert_with_sql
@@ -53,7 +53,7 @@ def _free_ids(session: Session) -> Iterator[int]:
     return count(Shelf.objects.create(session_id=session.id).ids[0] + 1)
 
 
-@PreparedQuery
+@PlannedQuery
 def _shelf(session_id: QueryArgument) -> QuerySet[Shelf]:
     return Shelf.objects.filter(session=session_id)
 

@@ -83,8 +83,12 @@ def update_with_sql(
     assignments = ", ".join(f"{quote(field.column)} = %s" for field in fields[:-1])
     columns = [_column_values(field, rows, connection, True) for field in fields]
     statement = f"UPDATE {quote(model._meta.db_table)} SET {assignments} WHERE id = %s"
+    values = list(zip(*columns, strict=True))
     with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-        cursor.executemany(statement, list(zip(*columns, strict=True)))
+        if values[1:]:
+            cursor.executemany(statement, values)
+        else:  # PostgreSQL's driver would set up a pipeline for it
+            cursor.execute(statement, values[0])
 
 
 def _column_values(

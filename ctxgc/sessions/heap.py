@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import F, QuerySet, Value
 
 from ctxgc import models
-from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.django_internals.prepared import PlannedQuery, QueryArgument
 from ctxgc.engine.collection import lookback_start
 from ctxgc.engine.heap import (
     Cursor,
@@ -173,7 +173,7 @@ def _recall_tokens(meter: TokenMeter) -> int:
     return count_tools(proxy_tool_definitions(), meter)
 
 
-@PreparedQuery
+@PlannedQuery
 def _run_with_notes(id: QueryArgument) -> QuerySet[models.Run]:
     runs = models.Run.objects.filter(id=id).select_related("ledger", "summary")
     return runs.defer("ledger__names", "ledger__lines")

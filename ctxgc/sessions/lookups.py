@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from django.db.models import Q, QuerySet
 
-from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.django_internals.prepared import PlannedQuery, QueryArgument
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import RECALL_TOOL, SEARCH_TOOL, Reason, State
 from ctxgc.errors import BadInput, Busy, NotFound, Refused
@@ -70,20 +70,20 @@ def get_session(id: str, *, lock: bool = False) -> Session:
     raise session_not_found(id)
 
 
-@PreparedQuery
+@PlannedQuery
 def _locked_session(id: QueryArgument) -> QuerySet[Session]:
     # No joins: related rows are read after the lock is taken, so that they are not stale. `no_key`
     # lets rows that only refer to the session be written meanwhile, which avoids deadlocks.
     return session_query(id).defer("envelope").select_for_update(no_key=True)
 
 
-@PreparedQuery
+@PlannedQuery
 def _session_with_notes(id: QueryArgument) -> QuerySet[Session]:
     sessions = session_query(id).select_related("policy", "last_run__ledger", "last_run__summary")
     return sessions.defer("envelope", "last_run__ledger__names")
 
 
-@PreparedQuery
+@PlannedQuery
 def _policy_by_id(id: QueryArgument) -> QuerySet[Policy]:
     return Policy.objects.filter(id=id)
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from django.db.models import QuerySet
 
-from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.django_internals.prepared import PlannedQuery, QueryArgument
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import append_to_heap
 from ctxgc.engine.layout.build import build_payload, measure_payload
@@ -80,7 +80,7 @@ def has_run_since(session: Session) -> bool:
     return _run_count(session.id) != [(session.run_count,)]
 
 
-@PreparedQuery
+@PlannedQuery
 def _run_count(id: QueryArgument) -> QuerySet[Session, tuple[int]]:
     return Session.objects.filter(id=id).values_list("run_count")
 

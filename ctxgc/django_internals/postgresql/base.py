@@ -36,7 +36,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def _configure_connection(self, connection: Any) -> bool:
         super()._configure_connection(connection)  # type: ignore[misc]
         connection.execute(_PLANNER_SQL)
+        connection.prepare_threshold = 0  # Django's own cursors never prepare
         return True  # tells Django to commit
+
+    def preparing_cursor(self) -> Any:
+        """A cursor whose statements the server keeps, for as long as the connection lasts."""
+        cursor: Any = self.cursor()
+        cursor.cursor = psycopg.Cursor(self.connection)
+        return cursor
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         pool: Any = self.pool

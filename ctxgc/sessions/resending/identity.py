@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
+from ctxgc.django_internals.prepared import PlannedQuery, PreparedQuery, QueryArgument
 from ctxgc.engine.values import Role
 from ctxgc.errors import Busy
 from ctxgc.models import Message, Session, Token
@@ -147,7 +147,7 @@ def still_matches(match: Match) -> bool:
     return bool(_locked_at_version(match.session.id, match.session.version))
 
 
-@PreparedQuery
+@PlannedQuery
 def _locked_at_version(id: QueryArgument, version: QueryArgument) -> QuerySet[Session, tuple[str]]:
     same = Session.objects.filter(id=id, version=version)
     return same.select_for_update(no_key=True).values_list("id")

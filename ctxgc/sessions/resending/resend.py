@@ -12,7 +12,7 @@ from ctxgc.models.token import project_name_of
 from ctxgc.sessions.actor import COLLECTOR
 from ctxgc.sessions.append import is_long
 from ctxgc.sessions.heap import heap_to_send
-from ctxgc.sessions.heap_cache import cache_after_read, cached_heap
+from ctxgc.sessions.heap_cache import LONG_LOAD_TOKENS, cache_after_read, cached_heap
 from ctxgc.sessions.hooks import Screen, hooks
 from ctxgc.sessions.long_writes import atomic_write, claim_new_session, commit_point, staging
 from ctxgc.sessions.lookups import get_session
@@ -171,7 +171,8 @@ def _extend(
         _take_settings(session, resent, retitled=retitled)
         if behind:
             texts = changed_system_text(session, resent, known) if resent.live else {}
-            heap = heap_for_request(session, known, texts) if resent.live else None
+            with staging(session, long=resent.live and session.history_tokens > LONG_LOAD_TOKENS):
+                heap = heap_for_request(session, known, texts) if resent.live else None
             return CaughtUp(session, 0, known, heap, stored=False)
         session.dialect = resent.conversation.dialect
         if parent or not held or (resent.conversation.envelope and not resent.live):

@@ -20,7 +20,7 @@ _WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
 
 def open_lock_file(name: str) -> int:
     """A file beside the database. Closing the descriptor, or dying, releases any lock on it."""
-    return os.open(lock_file(name), os.O_CREAT | os.O_RDONLY, 0o600)
+    return os.open(lock_file(name), os.O_CREAT | os.O_RDONLY, 0o644)
 
 
 def lock_file(name: str) -> Path:
@@ -34,7 +34,8 @@ def join_write_queue(connection: Any, **_: Any) -> None:
 
 
 def queue_writes(execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
-    if not sql.startswith(_WRITES) or (database := connection.connection).in_transaction:
+    database = arguments[-1]["connection"].connection
+    if not sql.startswith(_WRITES) or database.in_transaction:
         return execute(sql, *arguments)
     try:
         file = open_lock_file("queue")

@@ -25,9 +25,9 @@ NEW_SESSION = "new-"
 
 
 @contextmanager
-def new_claim(*, new_session: bool) -> Iterator[str]:
+def new_claim(prefix: str) -> Iterator[str]:
     """A name for `Session.claim`, which others wait for until the block ends."""
-    name = (NEW_SESSION if new_session else "write-") + secrets.token_hex(8)
+    name = prefix + secrets.token_hex(8)
     if connection.vendor != "sqlite":
         yield name
         return
@@ -49,7 +49,7 @@ def settle(session_id: str, *, wait: bool = True) -> None:
                 if session.filter(claim=name).select_for_update(no_key=True, skip_locked=not wait):
                     _delete_staged(session_id, name)
         elif _has_ended(name, wait=wait) and session.filter(claim=name).exists():
-            with new_claim(new_session=name.startswith(NEW_SESSION)) as own:
+            with new_claim(NEW_SESSION if name.startswith(NEW_SESSION) else "") as own:
                 if session.filter(claim=name).update(claim=own):  # or another has begun to
                     _remove_file(name)
                     _delete_staged(session_id, own)

@@ -15,7 +15,7 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.models import Session
 from ctxgc.sessions.heap import empty_heap, heap_to_send, model_of
-from ctxgc.sessions.long_writes import staging
+from ctxgc.sessions.long_writes import after_staging, staging
 
 # About 60 MB, at the few hundred tokens that a message usually has.
 MAX_CACHED_TOKENS = 6_000_000
@@ -77,7 +77,7 @@ def cache_after_read(session: Session, heap: Heap) -> None:
 def cache_on_commit(session: Session, heap: Heap) -> None:
     """Cache the heap of an append once it commits. A run in the same write invalidates it."""
     cached = _CachedHeap.of(session, session.version + 1, heap)
-    transaction.on_commit(partial(_store, session.id, cached))
+    after_staging(lambda: transaction.on_commit(partial(_store, session.id, cached)))
 
 
 def _store(session_id: str, cached: _CachedHeap) -> None:

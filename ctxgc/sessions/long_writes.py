@@ -14,11 +14,12 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from django.db import DatabaseError, connection, transaction
+from django.db.models import QuerySet
 
 from ctxgc.errors import Busy
 from ctxgc.models import Session
 from ctxgc.models.staged import own_claim
-from ctxgc.sessions.claims import new_claim, settle
+from ctxgc.sessions.claims import NEW_SESSION, new_claim, settle
 from ctxgc.sessions.lookups import get_session, session_not_found
 
 P = ParamSpec("P")
@@ -31,6 +32,7 @@ class _Write:
     def __init__(self) -> None:
         self.transaction, self.claim_file = ExitStack(), ExitStack()
         self.claimed: Session | None = None
+        self.claim_prefix = ""
         self.visible_parts = 0  # how many of the claimed session's parts readers see
         self.safe_changes = 0  # SQLite's count of changed rows, while all of them may be committed
         self.commits_changes = False  # some of them readers will see
@@ -44,8 +46,8 @@ class _Write:
     def may_commit(self) -> bool:
         return len(connection.atomic_blocks) == 1 and _changes() == self.safe_changes
 
-    def claim(self, session: Session, *, new: bool = False) -> None:
-        own_claim.name = self.claim_file.enter_context(new_claim(new_session=new))
+    def claim(self, session: Session) -> None:
+        own_claim.name = self.claim_file.enter_context(new_claim(self.claim_prefix))
         self.claimed, row = session, Session.objects.filter(id=session.id)
         self.visible_parts = row.values_list("part_count", flat=True).get()
         session.version += self.commits_changes
@@ -142,9 +144,11 @@ def staging(session: Session, *, long: bool = False) -> Iterator[None]:
         if not write.claimed:
             write.claim(session)
         write.transaction.close()
-        with _without_syncing():
-            yield  # after an error nothing begins again, and `_transaction` removes what is staged
-        write.begin()
+        try:
+            with _without_syncing():
+                yield
+        finally:
+            write.begin()
     else:
         yield
         write.safe_changes = _changes()
@@ -169,10 +173,20 @@ def commit_point() -> None:
         write.safe_changes = _changes()
 
 
-def claim_new_session(session: Session) -> None:
-    """Commits it, still empty, so that filling it does not keep its owner locked."""
-    if (write := _current.write) and len(connection.atomic_blocks) == 1:
-        write.claim(session, new=True)
+def wait_for_twin(sessions: QuerySet[Session], fingerprint: str) -> None:
+    """A client that gives up on a long first request sends it again, before anything matches it."""
+    twins = sessions.filter(claim__isnull=False, claim__startswith=NEW_SESSION + fingerprint)
+    if twin := twins.values_list("id", flat=True)[:1]:
+        raise Busy(twin[0])
+
+
+def note_new_session(session: Session, fingerprint: str, *, long: bool) -> None:
+    """If filling it is `long`, this commits it while empty, so that its owner is free again."""
+    if not (write := _current.write) or len(connection.atomic_blocks) > 1:
+        return
+    write.claim_prefix = NEW_SESSION + fingerprint
+    if long:
+        write.claim(session)
         write.transaction.close()
         write.begin()
         if not Session.objects.filter(claim=own_claim.name).select_for_update(no_key=True):

@@ -4,7 +4,6 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from django.db import OperationalError, connection, transaction
@@ -17,6 +16,7 @@ from ctxgc.formats.sources import InputFile, unpack_file
 from ctxgc.imports.files import Importer, import_sources
 from ctxgc.models import Fact, Job, Ledger, Message, Part, Receipt, Record, Run, Session
 from ctxgc.models.staged import own_claim
+from ctxgc.models.write_queue import lock_file
 from ctxgc.purge import requests as purges
 from ctxgc.search.results import search
 from ctxgc.sessions import long_writes, writing
@@ -149,7 +149,7 @@ def load(request, owner, token, new_session, tmp_path):
 
 
 def lock_files():
-    return list(Path(connection.settings_dict["NAME"]).parent.glob("*-*-????????????????"))
+    return list(lock_file("").parent.glob(lock_file("*" + "[0-9a-f]" * 16).name))
 
 
 def assert_stored_once(id):
@@ -337,3 +337,13 @@ def test_a_write_that_goes_back_past_a_run_stays_one_transaction(token):
         agent.prepare([*agent.messages[:3], *LONG])
     assert not steps
     assert_stored_once(agent.session.id)
+
+
+@pytest.mark.sqlite
+def test_a_short_new_session_whose_large_plan_fails_is_not_left_behind(token, monkeypatch):
+    monkeypatch.setattr("ctxgc.sessions.append.LONG_CHARS", 10**6)
+    monkeypatch.setattr(writing, "LONG_PLAN_TOKENS", 0)
+    with once_rows_are_staged(fail):
+        forward = Agent(token, x_ctxgc_budget=BUDGET).prepare([user("Fix it."), *LONG])
+    assert forward.exchange.fault
+    assert not Session.objects.exists()

@@ -9,10 +9,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ctxgc.django_internals.prepared import PlannedQuery, PreparedQuery, QueryArgument
 from ctxgc.engine.values import Role
-from ctxgc.errors import Busy
 from ctxgc.models import Message, Session, Token
 from ctxgc.models.token import Owner, UserInProject, owner_fields
-from ctxgc.sessions.claims import NEW_SESSION
 from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.resending.keys import hashing_key, key_forms, keyed_hash
 
@@ -173,13 +171,6 @@ def last_with(session: Session, chain: str) -> int:
     said = session.messages.exclude(role__in=(Role.SYSTEM, Role.DEVELOPER)).order_by("number")
     first = said.values_list("number", flat=True).first()
     return first - 1 if first else session.message_count
-
-
-def check_not_being_stored(owner: Owner, opening: int) -> None:
-    """A client that gives up on a long first request sends it again, and nothing matches yet."""
-    loading = Session.objects.filter(claim__isnull=False, claim__startswith=NEW_SESSION)
-    for id in loading.filter(**owner_fields(owner), opening=opening).values_list("id", flat=True):
-        raise Busy(id)
 
 
 def lock_owner(owner: Owner) -> None:

@@ -8,13 +8,19 @@ from ctxgc.engine.heap import Heap
 from ctxgc.engine.values import Reason, Role
 from ctxgc.errors import Busy
 from ctxgc.models import Run, Session
-from ctxgc.models.token import project_name_of
+from ctxgc.models.token import owner_fields, project_name_of
 from ctxgc.sessions.actor import COLLECTOR
 from ctxgc.sessions.append import is_long
 from ctxgc.sessions.heap import heap_to_send
 from ctxgc.sessions.heap_cache import LONG_LOAD_TOKENS, cache_after_read, cached_heap
 from ctxgc.sessions.hooks import Screen, hooks
-from ctxgc.sessions.long_writes import atomic_write, claim_new_session, commit_point, staging
+from ctxgc.sessions.long_writes import (
+    atomic_write,
+    commit_point,
+    note_new_session,
+    staging,
+    wait_for_twin,
+)
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import has_run_since, heap_for_request
 from ctxgc.sessions.resending.alignment import Alignment, align
@@ -23,13 +29,12 @@ from ctxgc.sessions.resending.echo import take_echo
 from ctxgc.sessions.resending.forks import carry_over, create_fork
 from ctxgc.sessions.resending.identity import (
     Match,
-    check_not_being_stored,
     lock_owner,
     parent_with,
     still_matches,
 )
 from ctxgc.sessions.resending.instructions import changed_system_text, revise_system_text
-from ctxgc.sessions.resending.keys import key_forms
+from ctxgc.sessions.resending.keys import key_forms, secret_digest
 from ctxgc.sessions.resending.matching import Found, Relation, find
 from ctxgc.sessions.resending.new_messages import store_new
 from ctxgc.sessions.resending.rehash import complete_old_hashes
@@ -140,16 +145,16 @@ def _create(resent: Resent, parent_id: str | None) -> Session:
     setup = replace(resent.setup, title=screened_title(resent, screen))
     opening = len(resent.messages) - resent.answered if resent.live else 0
     columns = {"key": screen.scrub_key(resent.key), "opening": opening, **resent.columns}
-    if (long := is_long(resent.messages)) and resent.live:
-        check_not_being_stored(resent.owner, opening)
+    fingerprint = secret_digest(resent.key, resent.hashes[-1:])[:12]
+    if resent.live:
+        wait_for_twin(Session.objects.filter(**owner_fields(resent.owner)), fingerprint)
     if parent_id is None:
         session = create_session(resent.owner, setup, **columns)
     else:  # a live sub-agent's client gives it all the text that it is meant to have
         session = create_child(
             parent_id, resent.owner, resent.actor, setup, with_summary=not resent.live, **columns
         )
-    if long:
-        claim_new_session(session)
+    note_new_session(session, fingerprint, long=is_long(resent.messages))
     return session
 
 

@@ -17,6 +17,7 @@ def main() -> None:
     add("--samples", type=int, default=20, help="of each page; 0 for none; default: %(default)s")
     add("--only", default="", metavar="PATTERN", help="the pages and searches with such a name")
     add("--prune", action="store_true", help="also time pruning most of the long session")
+    add("--index", action="store_true", help="also time storing turns' search entries")
     asked = parser.parse_args()
     for database in [asked.database] if asked.database else DATABASES:
         with stores(asked.folder.resolve(), database) as (small, large):
@@ -35,6 +36,9 @@ def main() -> None:
                     database_pid = large.cluster.process.pid if large.cluster else None
                     time_pages([first, second], found, asked.samples, asked.only, database_pid)
                     print(f"Peak memory at the large size: {second.peak_megabytes():.0f} MB")
+            if asked.index:
+                for store in (small, large):
+                    print(store, store.call("indexing", "index_turns"), end="")
             if asked.prune:
                 print(large.call("pruning", "prune_most"), end="")
 

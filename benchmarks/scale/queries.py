@@ -12,6 +12,8 @@ QUERIES = {
     "a question of nine words": {"q": "why does the invoice worker timeout after each deploy"},
     "a filter that many pass": {"q": "test error", "kind": "tool_result"},
     "a filter that many pass, but few matches": {"q": "test error", "tool": "edit_file"},
+    "a filter that many pass, but no match": {"q": "see", "kind": "tool_call"},
+    "a fate that many have": {"q": "test error", "fate": "collected"},
     "a filter that few pass": {"q": "test error", "role": "system"},
     "a filter that none pass": {"q": "test error", "tool": "no_such_tool"},
     "in summaries": {"q": "test error", "in": "summaries"},

@@ -211,8 +211,8 @@ def _check(session: Session) -> None:
 
 def _parts_to_index(session: Session) -> Iterable[Any]:
     parts = session.parts.select_related("message").order_by("number")
-    columns = ("session", "text", "kind", "tool", "message__number", "message__author")
-    return parts.only(*columns).iterator(BATCH_SIZE)
+    of_message = ("message__number", "message__author", "message__role")
+    return parts.only("session", "text", "kind", "tool", *of_message).iterator(BATCH_SIZE)
 
 
 def _digest(value: object) -> str:

@@ -37,6 +37,7 @@ class SearchEntry(models.Model):
     message_number = models.PositiveIntegerField()  # 0 for a summary
     place = models.PositiveIntegerField()  # within its text, from 0
     text = models.TextField()  # as `search/entries.py` makes it
+    labels = models.TextField()  # of `search/labels.py`, with spaces between
 
     objects = WithoutStaged["SearchEntry"]()
 

@@ -13,7 +13,7 @@ from ctxgc.search.scope import SearchScope
 
 # A lookup stops at this many rows, newest session first, to bound the cost of a common word.
 MAX_MATCHES = 1_000
-_POSTGRESQL_INDEXES = (*SEARCH_INDEXES, "ctxgc_shelves", "ctxgc_symbols")
+_POSTGRESQL_INDEXES = ("ctxgc_search", "ctxgc_shelves")
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from ctxgc.django_internals.prepared import PlannedQuery, PreparedQuery, QueryArgument
 from ctxgc.models import Part, SearchEntry, Session, Shelf, Summary
 from ctxgc.search.entries import split_for_search
+from ctxgc.search.labels import SUMMARY_LABEL, part_labels
 from ctxgc.sessions.bulk_sql import insert_with_sql
 from ctxgc.sessions.hooks import SearchablePart
 from ctxgc.sessions.lookups import batches
@@ -19,9 +20,12 @@ def index_parts(session: Session, parts: Iterable[SearchablePart]) -> None:
     """Pass many parts at once: SQLite writes, and later merges, an index segment per statement."""
     ids = _free_ids(session)
     rows = (
-        _entry_row(next(ids), place, text, part.message_number, part_id=part.part_id)
+        _entry_row(next(ids), place, text, part.message_number, part_id=part.part_id, labels=labels)
         for part in parts
-        for place, text in enumerate(split_for_search(part.text, part.kind, part.name))
+        for labels in [" ".join(part_labels(part.role, part.kind, part.tool))]
+        for place, text in enumerate(
+            split_for_search(part.text, part.kind, part.tool or part.author)
+        )
     )
     insert_with_sql(SearchEntry, rows)
 
@@ -33,8 +37,8 @@ def reindex_part(session: Session, part: Part, text: str) -> None:
 
 def index_summary(session: Session, summary: Summary) -> None:
     ids, texts = _free_ids(session), enumerate(split_for_search(summary.text))
-    rows = [_entry_row(next(ids), n, text, 0, summary_id=summary.id) for n, text in texts]
-    insert_with_sql(SearchEntry, rows)
+    own = {"summary_id": summary.id, "labels": SUMMARY_LABEL}
+    insert_with_sql(SearchEntry, [_entry_row(next(ids), n, text, 0, **own) for n, text in texts])
 
 
 def reindex_summary(session: Session, summary: Summary) -> None:
@@ -42,8 +46,8 @@ def reindex_summary(session: Session, summary: Summary) -> None:
     index_summary(session, summary)
 
 
-def _entry_row(id: int, place: int, text: str, message_number: int, **owner: int) -> dict[str, Any]:
-    return {"id": id, "place": place, "text": text, "message_number": message_number, **owner}
+def _entry_row(id: int, place: int, text: str, message_number: int, **own: Any) -> dict[str, Any]:
+    return {"id": id, "place": place, "text": text, "message_number": message_number, **own}
 
 
 def _free_ids(session: Session) -> Iterator[int]:
@@ -73,21 +77,26 @@ def stale_parts(session: Session) -> Iterator[int]:
         session.parts.filter(shared=None).order_by("number").values_list("id", flat=True)
     ):
         stored = _stored_entries("part", ids)
-        rows = session.parts.values_list("id", "text", "kind", "tool", "message__author")
-        for id, text, kind, tool, author in rows.filter(id__in=ids):
-            if stored[id] != list(split_for_search(text, kind, tool or author)):
+        columns = ("id", "text", "kind", "tool", "message__author", "message__role")
+        rows = session.parts.filter(id__in=ids).values_list(*columns)
+        for id, text, kind, tool, author, role in rows:
+            labels = " ".join(part_labels(role, kind, tool))
+            if stored[id] != [(t, labels) for t in split_for_search(text, kind, tool or author)]:
                 yield id
 
 
 def stale_summaries(session: Session) -> Iterator[int]:
     for batch in batches(session.summaries.values_list("id", "text")):
         stored = _stored_entries("summary", [id for id, _ in batch])
-        yield from (id for id, text in batch if stored[id] != list(split_for_search(text)))
+        for id, text in batch:
+            if stored[id] != [(piece, SUMMARY_LABEL) for piece in split_for_search(text)]:
+                yield id
 
 
-def _stored_entries(owner: str, ids: list[int]) -> dict[int, list[str]]:
-    texts = defaultdict(list)
+def _stored_entries(owner: str, ids: list[int]) -> dict[int, list[tuple[str, str]]]:
+    """The text and the labels of each owner's entries."""
+    entries = defaultdict(list)
     rows = SearchEntry.objects.filter(**{f"{owner}__in": ids}).order_by("place")
-    for id, text in rows.values_list(owner, "text"):
-        texts[id].append(text)
-    return texts
+    for id, text, labels in rows.values_list(owner, "text", "labels"):
+        entries[id].append((text, labels))
+    return entries

@@ -30,7 +30,7 @@ def find_matches(
     phrases: Sequence[str], literals: Sequence[str], scope: SearchScope, limit: int
 ) -> list[Any]:
     def query(walk: int = 0) -> list[Any]:
-        conditions = _has_words(phrases, "phraseto_tsquery")
+        conditions = _has_words(phrases, "phraseto_tsquery") & _has_labels(scope.labels)
         conditions &= Q(*(_containing(literal, indexed=not walk) for literal in literals))
         return _newest(conditions, scope, limit, walk)
 
@@ -44,7 +44,7 @@ def find_matches(
         walk, cost = limit * SAMPLED_ENTRIES // len(found), index_cost(len(found))
         if walk > cost and phrases and not literals:
             # The index knows nothing of the words' order or of fates, so it finds more than these.
-            loose = _has_words(phrases, "plainto_tsquery")
+            loose = _has_words(phrases, "plainto_tsquery") & _has_labels(scope.labels)
             unfiltered = replace(scope, entries=SearchEntry.objects.all())
             cost = index_cost(len(_newest(loose, unfiltered, limit, SAMPLED_ENTRIES)))
         if walk <= cost:
@@ -96,6 +96,11 @@ def _in_scope(scope: SearchScope) -> Q:
 
 def _has_words(phrases: Sequence[str], parser: str) -> Q:
     return Q(*(_where(f"words @@ {parser}('ctxgc', ctxgc_plain(%s))", each) for each in phrases))
+
+
+def _has_labels(labels: Sequence[str]) -> Q:
+    has_all = """string_to_array(labels, ' ') COLLATE "C" @> %s::text[]"""
+    return _where(has_all, list(labels)) if labels else Q()
 
 
 def _containing(literal: str, indexed: bool) -> Q:

@@ -1,7 +1,6 @@
 """Turn sessions and filters into the set of search entries to look in."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +11,13 @@ from django.db.models.lookups import IsNull
 
 from ctxgc.engine.values import Fate, Kind, Reason, Role
 from ctxgc.models import Part, SearchEntry, Session, Shelf
-from ctxgc.models.history import RARE_FATES, RARE_KINDS, RARE_ROLES
+from ctxgc.models.history import RARE_FATES
 from ctxgc.models.search import ID_RANGE_BITS
+from ctxgc.search.labels import SUMMARY_LABEL, part_labels
 from ctxgc.sessions.log import CLIENT_REASONS
 
-# If at most this many rows pass a filter, their ids are fetched before the search. Otherwise each
-# match is tested against the filter, which is fast only if many rows pass.
+# A part's fate and a session's newest summary change, so they have no label. If at most this many
+# rows pass such a filter, their ids are fetched first. Otherwise each match is put to the filter.
 MAX_PREFETCHED_IDS = 10_000
 MATCH_COLUMNS = ("id", "place", "message_number")
 
@@ -40,14 +40,15 @@ class SearchScope:
     ids: tuple[int, int]  # the lowest and highest possible id
     shelves: list[int] | None  # in order, if only some sessions are searched
     size: int  # in parts, before the filters
-    prefetched: list[int] | None = None  # all entry ids, if few entries pass the filters
+    labels: tuple[str, ...] = ()  # an entry must have them all
+    prefetched: list[int] | None = None  # all entry ids, if `entries` are few
 
     @property
     def one_session(self) -> bool:
         return self.ids[0] >> ID_RANGE_BITS == self.ids[1] >> ID_RANGE_BITS
 
     def narrowed_to(self, ids: list[int]) -> "SearchScope":
-        """These entries, which are known to be in the scope and to pass its filters."""
+        """These entries, which are known to be in the scope's sessions and among its `entries`."""
         return replace(self, entries=SearchEntry.objects.all(), prefetched=ids)
 
 
@@ -68,9 +69,10 @@ def as_array(ids: list[int]) -> str:
 
 
 def build_scope(within: Session | QuerySet[Session] | None, filters: SearchFilters) -> SearchScope:
+    entries, labels = _filtered_entries(filters), _labels(filters)
     if isinstance(within, Session) and within.relation == Session.Relation.BRANCH:
-        return _fork_scope(within, _filtered_entries(filters))
-    scope = _sessions_scope(within, _filtered_entries(filters))
+        return replace(_fork_scope(within, entries), labels=labels)
+    scope = replace(_sessions_scope(within, entries), labels=labels)
     if scope.size > MAX_PREFETCHED_IDS and (ids := _prefetch_ids(within, filters)) is not None:
         shelves = None if scope.shelves is None else set(scope.shelves)
         return scope.narrowed_to(
@@ -113,53 +115,45 @@ def _prefetch_ids(
     within: Session | QuerySet[Session] | None, filters: SearchFilters
 ) -> list[int] | None:
     sessions = Session.objects.filter(id=within.id) if isinstance(within, Session) else within
-    for ids, others in _indexed_filters(filters, sessions):
-        if len(found := list(ids[: MAX_PREFETCHED_IDS + 1])) <= MAX_PREFETCHED_IDS:
-            owner = "part" if ids.model is Part else "summary"
-            own = is_among(f"ctxgc_passage.{owner}_id", found)
-            return list(_filtered_entries(others).filter(own).values_list("id", flat=True))
-    return None
-
-
-def _indexed_filters(
-    filters: SearchFilters, within: QuerySet[Session] | None
-) -> Iterator[tuple[QuerySet[Any, Any], SearchFilters]]:
-    """For each filter with an index, yield the ids that pass it and the remaining filters."""
-    sessions = Session.objects.all() if within is None else within
-    parts = Part.objects.values_list("id", flat=True)
-    own = parts.filter(session__in=sessions.values("id"))
+    ids: QuerySet[Any, int]
     if filters.summaries:
-        yield sessions.exclude(summary=None).values_list("summary", flat=True), filters
-    if filters.role in RARE_ROLES:
-        scoped = parts if within is None else parts.filter(message__session__in=within.values("id"))
-        yield scoped.filter(message__role=filters.role), replace(filters, role=None)
-    if filters.kind in RARE_KINDS:
-        yield parts.filter(kind=filters.kind), replace(filters, kind=None)
-    if filters.fate in RARE_FATES:
-        with_fate = (parts if within is None else own).filter(fate=filters.fate)
-        yield with_fate.exclude(reason__in=CLIENT_REASONS), replace(filters, fate=None)
-    if filters.tool:
-        yield own.filter(tool=filters.tool).exclude(tool=""), replace(filters, tool="")
+        sessions = Session.objects.all() if sessions is None else sessions
+        owner, ids = "summary", sessions.exclude(summary=None).values_list("summary", flat=True)
+    elif filters.fate in RARE_FATES:
+        parts = _with_fate(filters.fate)
+        parts = parts if sessions is None else parts.filter(session__in=sessions.values("id"))
+        owner, ids = "part", parts.values_list("id", flat=True)
+        filters = replace(filters, fate=None)
+    else:
+        return None
+    if len(found := list(ids[: MAX_PREFETCHED_IDS + 1])) > MAX_PREFETCHED_IDS:
+        return None
+    own = is_among(f"ctxgc_passage.{owner}_id", found)
+    return list(_filtered_entries(filters).filter(own).values_list("id", flat=True))
+
+
+def _labels(filters: SearchFilters) -> tuple[str, ...]:
+    labels = part_labels(filters.role, filters.kind, filters.tool)
+    return (*labels, SUMMARY_LABEL) if filters.summaries else labels
+
+
+def _with_fate(fate: Fate) -> QuerySet[Part]:
+    """What the client dropped is shown as dropped, and not by its fate."""
+    return Part.objects.filter(fate=fate).exclude(reason__in=CLIENT_REASONS)
 
 
 def _filtered_entries(filters: SearchFilters) -> QuerySet[SearchEntry]:
-    columns = {
-        "message__role": filters.role,
-        "kind": filters.kind,
-        "fate": filters.fate,
-        "tool": filters.tool,
-    }
+    """Those that pass the filters that have no label."""
     entries = SearchEntry.objects.all()
-    if wanted := {name: value for name, value in columns.items() if value}:
+    if filters.fate:
         # Not a join, for which PostgreSQL may read every part.
-        passing = Part.objects.filter(id=OuterRef("part"), **wanted).values("id")
-        if filters.fate:  # what the client dropped is labelled so, and not by its fate
-            passing = passing.exclude(reason__in=CLIENT_REASONS)
+        passing = _with_fate(filters.fate).filter(id=OuterRef("part")).values("id")
         entries = entries.filter(IsNull(Subquery(passing), False))
     if not filters.replaced:
         replaced = Part.objects.filter(id=OuterRef("part"), reason=Reason.REPLACED).values("id")
         entries = entries.filter(IsNull(Subquery(replaced), True))
+    if filters.summaries is False:
+        return entries.filter(summary=None)
     # Earlier versions say much the same, and would crowd the results.
-    newest = Q(Exists(Session.objects.filter(summary=OuterRef("summary"))))
-    sources = {None: Q(summary=None) | newest, True: newest, False: Q(summary=None)}
-    return entries.filter(sources[filters.summaries])
+    newest = Exists(Session.objects.filter(summary=OuterRef("summary")))
+    return entries.filter(Q(summary=None) | Q(newest))

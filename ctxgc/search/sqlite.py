@@ -18,11 +18,12 @@ def find_matches(
 ) -> list[Any]:
     # The trigram index has no positions or columns, so what it finds is checked against the row.
     entries = scope.entries.filter(
+        *(Q(labels__contains=label) for label in scope.labels),
         *(Q(text__icontains=literal) for literal in literals),
     )
     sql, params = entries.values(*MATCH_COLUMNS).query.sql_with_params()
     if phrases:
-        table, wanted = "ctxgc_words", [*map(_quoted, phrases)]
+        table, wanted = "ctxgc_words", [*map(_quoted, (*phrases, *scope.labels))]
     else:
         table, wanted = "ctxgc_trigrams", _trigram_conditions(literals, scope)
     if wanted:
@@ -50,7 +51,7 @@ def _trigram_conditions(literals: Sequence[str], scope: SearchScope) -> list[str
     if scope.prefetched is not None:
         return []
     trigrams = {text[n : n + 3] for text in literals for n in range(len(text) - 2)}
-    conditions = [*map(_quoted, trigrams)]
+    conditions = [*map(_quoted, (*trigrams, *scope.labels))]
     if not trigrams and not scope.one_session:
         starting = _trigrams_starting_with(max(literals, key=len, default=""))
         if len(starting) < MAX_TRIGRAMS:

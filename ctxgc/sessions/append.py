@@ -138,8 +138,8 @@ def _store_parts(session: Session, messages: Sequence[values.Message], row_ids: 
     ]
     part_ids = insert_with_sql(Part, (_part_row(session, id, part) for _, id, part in parts))
     searchables = (
-        SearchablePart(id, message.id, part.kind, part.tool or message.author, part.text)
-        for (message, _, part), id in zip(parts, part_ids, strict=True)
+        SearchablePart(id, m.id, m.role, m.author, part.kind, part.tool, part.text)
+        for (m, _, part), id in zip(parts, part_ids, strict=True)
     )
     hooks.index_parts(session, searchables)
 

@@ -19,13 +19,16 @@ class SearchablePart(NamedTuple):
 
     part_id: int
     message_number: int
+    role: str
+    author: str
     kind: str
-    name: str  # of its tool, or else of its author
+    tool: str
     text: str
 
     @classmethod
     def of(cls, part: Part, text: str) -> "SearchablePart":
-        return cls(part.id, part.message.number, part.kind, part.tool or part.message.author, text)
+        said = part.message
+        return cls(part.id, said.number, said.role, said.author, part.kind, part.tool, text)
 
 
 class Screen(Protocol):

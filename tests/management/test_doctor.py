@@ -132,6 +132,7 @@ def test_damage_to_a_history_is_a_fault_that_repair_leaves_alone(doctor, session
         (lambda s: s.messages.update(tokens=1), "its messages say 17"),
         (lambda s: SearchEntry.objects.filter(part__number=1).delete(), "search is out of step"),
         (lambda s: SearchEntry.objects.filter(part__number=1).update(text="rose"), "out of step"),
+        (lambda s: SearchEntry.objects.filter(part__number=1).update(labels=""), "out of step"),
         (lambda s: SearchEntry.objects.filter(part=None).delete(), "search is out of step"),
     ],
 )
@@ -178,7 +179,7 @@ def test_a_payload_that_a_provider_would_reject_is_known(dialect, messages, rule
 
 def test_a_missing_index_or_trigger_is_found(doctor):
     sqlite = connection.vendor == "sqlite"
-    sql("DROP TRIGGER ctxgc_words_insert" if sqlite else "DROP INDEX ctxgc_words")
+    sql("DROP TRIGGER ctxgc_words_insert" if sqlite else "DROP INDEX ctxgc_search")
     assert "fault storage: search lacks its" in doctor()
 
 

@@ -4,10 +4,11 @@ import random
 import pytest
 from django.db import connection
 
-from ctxgc.engine.values import Fate, Kind, Role, State
+from ctxgc.engine.values import Fate, Kind, Reason, Role, State
 from ctxgc.errors import BadInput
-from ctxgc.models import Session
+from ctxgc.models import Part, Session
 from ctxgc.search import SearchFilters, index, postgresql, ranking, scope, search
+from ctxgc.search.labels import part_labels
 from ctxgc.sessions.edit import edit_part
 from ctxgc.sessions.state import set_state
 from ctxgc.sessions.undo import undo
@@ -166,29 +167,41 @@ def test_filters_narrow_the_results(new_session):
 
 
 @pytest.mark.parametrize("query", ["tulips", "p-1", "p", "red tulip"])
-def test_a_filter_that_few_pass_finds_the_same_from_its_list(new_session, monkeypatch, query):
+def test_filters_hold_together_in_any_scope_and_from_a_list(new_session, monkeypatch, query):
     said = (system("red tulip-1"), user("red tulip-1"), assistant(None, call("c", "grep", q="x")))
     sessions = [new_session(*said, result("c", "red tulip-1"), *rounds(3, 5)) for _ in range(2)]
     override(sessions[0].id, "A red tulip-1.", OPERATOR)
-    filters = [
-        *(
-            SearchFilters(role=Role.SYSTEM),
-            SearchFilters(tool="grep"),
-            SearchFilters(summaries=True),
-        ),
-        *(
-            SearchFilters(tool="grep", kind=Kind.TOOL_RESULT),
-            SearchFilters(role=Role.SYSTEM, tool="grep"),
-        ),
-        *(SearchFilters(kind=Kind.BLOB), SearchFilters(fate=Fate.MASKED)),
-    ]
-    places = [None, sessions[0], Session.objects.filter(id=sessions[1].id)]
-    asked = [(within, each) for within in places for each in filters]
-    expected = [search(query, *each) for each in asked]
-    assert [bool(results.hits) for results in expected[:7]] == [True] * 4 + [False] * 3
-    monkeypatch.setattr(scope, "MAX_PREFETCHED_IDS", 4)
-    assert all(scope.build_scope(*each).prefetched is not None for each in asked)
-    assert [search(query, *each) for each in asked] == expected
+    masked = {"fate": Fate.MASKED, "fate_run": 1, "reason": Reason.OUTRANKED}
+    Part.objects.filter(message__number=4).update(**masked)
+    messages = {
+        SearchFilters(role=Role.SYSTEM): {1},
+        SearchFilters(summaries=True): {None},
+        SearchFilters(tool="grep", kind=Kind.TOOL_RESULT): {4},
+        SearchFilters(tool="grep", fate=Fate.MASKED): {4},
+        SearchFilters(role=Role.SYSTEM, tool="grep"): set(),
+        SearchFilters(role=Role.USER, fate=Fate.MASKED): set(),
+        SearchFilters(role=Role.USER, summaries=True): set(),
+        SearchFilters(kind=Kind.BLOB): set(),
+    }
+    for most in (scope.MAX_PREFETCHED_IDS, 4, 0):
+        monkeypatch.setattr(scope, "MAX_PREFETCHED_IDS", most)
+        for within in (None, sessions[0], Session.objects.filter(id=sessions[0].id)):
+            assert {each: set(found(query, within, each)) for each in messages} == messages
+
+
+@pytest.mark.parametrize("tool", ["read", "read file", "Read_File", "静", "a\x00%"])
+def test_a_tool_is_told_from_those_with_like_names(new_session, tool):
+    names = ("read_file", tool)
+    calls = (call(f"c{n}", name, q="x") for n, name in enumerate(names))
+    new_session(assistant(None, *calls), result("c0", "tulip"), result("c1", "tulip"))
+    assert found("tulip", filters=SearchFilters(tool=tool)) == [3]
+
+
+def test_a_label_in_a_text_is_only_text(said):
+    (label,) = part_labels(Role.SYSTEM, None, "")
+    said(f"tulip {label}")
+    assert found("tulip", filters=SearchFilters(role=Role.SYSTEM)) == []
+    assert (found(label), found(*part_labels(Role.USER, None, ""))) == ([1], [])
 
 
 @pytest.mark.parametrize("query", ["zQ", "É", "=%="])

@@ -10,9 +10,10 @@ from django.db import connection
 
 from ctxgc.engine.values import Kind, Role, State
 from ctxgc.models import Exchange, Part, Run, Session, Token
+from ctxgc.models.search import SEARCH_INDEXES
 from ctxgc.ops import alerts
 from ctxgc.proxy import traffic
-from ctxgc.search import SearchFilters, scope, search
+from ctxgc.search import SearchFilters, search
 from ctxgc.sessions import heap, log
 from ctxgc.sessions.collect import collect
 from ctxgc.sessions.lookups import get_session
@@ -27,6 +28,8 @@ pytestmark = pytest.mark.sqlite
 
 
 def steps(read):
+    for index in SEARCH_INDEXES:  # each segment that awaits a merge would cost a few
+        connection.connection.execute(f"INSERT INTO {index}({index}) VALUES ('optimize')")
     taken = []
     connection.connection.set_progress_handler(lambda: taken.append(1), 1)
     try:
@@ -71,8 +74,7 @@ def test_a_longer_history_is_no_more_to_read(session):
     assert growth(reads, grow) == {}
 
 
-def test_other_sessions_are_no_more_to_read(session, new_session, new_token, monkeypatch):
-    monkeypatch.setattr(scope, "MAX_PREFETCHED_IDS", 10)
+def test_other_sessions_are_no_more_to_read(session, new_session, new_token):
     new_token()
     other = new_session(user("Go."))
 
@@ -94,6 +96,12 @@ def test_other_sessions_are_no_more_to_read(session, new_session, new_token, mon
         "a search of a role": partial(search, "read", filters=SearchFilters(role=Role.DEVELOPER)),
     }
     assert growth(reads, grow) == {}
+
+
+def test_a_filtered_search_passes_over_the_matches_that_fail_it(session):
+    filters = (SearchFilters(role=Role.TOOL), SearchFilters(kind=Kind.TOOL_CALL))
+    reads = {each: partial(search, "tulips", filters=each) for each in filters}
+    assert growth(reads, lambda: add(session, *[user("More tulips.")] * 300)) == {}
 
 
 def test_a_resent_history_is_found_among_any_number_of_sessions(session, new_session, new_token):

@@ -16,9 +16,9 @@ from ctxgc.sessions.heap import model_of, policy_of
 from ctxgc.sessions.log import clear_log
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.payload import next_payload
+from ctxgc.sessions.payload_index import newest_pruned
 from ctxgc.sessions.setup import Setup, configure
 from ctxgc.sessions.state import pins_left, pins_notice, set_state
-from ctxgc.sessions.writing import newest_pruned
 from ctxgc.summaries.jobs import request_summary
 from ctxgc.summaries.work import run_and_wait
 from ctxgc.summaries.working_dir import saved_files, write_files

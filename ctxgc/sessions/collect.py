@@ -8,8 +8,8 @@ from ctxgc.errors import Refused
 from ctxgc.models import Run, Session
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.heap import heap_to_collect
-from ctxgc.sessions.log_lines import sized_as_sent
 from ctxgc.sessions.payload import read_consistently
+from ctxgc.sessions.payload_index import sized_as_sent
 from ctxgc.sessions.runs import Cause
 from ctxgc.sessions.settings_log import settings_changed_since, settings_of
 from ctxgc.sessions.writing import run_plan, writing

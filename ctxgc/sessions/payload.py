@@ -22,8 +22,8 @@ from ctxgc.formats.values import Json
 from ctxgc.models import Part, Session
 from ctxgc.sessions.heap import current_messages, load_parts
 from ctxgc.sessions.heap_cache import cache_after_read, cached_heap
-from ctxgc.sessions.log_lines import log_lines
 from ctxgc.sessions.lookups import batches, get_session
+from ctxgc.sessions.payload_index import log_lines
 
 T = TypeVar("T")
 

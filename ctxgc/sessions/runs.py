@@ -17,9 +17,9 @@ from ctxgc.models.log import CLIENT_KINDS, SettingsChanged
 from ctxgc.models.part_status import PART_STATUS_FIELDS, ActorKind
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.bulk_sql import insert_with_sql, update_with_sql
-from ctxgc.sessions.log_lines import sized_as_sent
 from ctxgc.sessions.long_writes import is_staged, staging
 from ctxgc.sessions.lookups import batches
+from ctxgc.sessions.payload_index import sized_as_sent
 from ctxgc.sessions.spending import record_cache_break
 
 Values = dict[str, Any]

@@ -12,7 +12,6 @@ from ctxgc.models.part_status import ActorKind
 from ctxgc.sessions.actor import Actor
 from ctxgc.sessions.heap import heap_to_collect
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.log_lines import sized_as_sent
 from ctxgc.sessions.lookups import (
     batches,
     find_parts,
@@ -22,6 +21,7 @@ from ctxgc.sessions.lookups import (
     without_replaced,
 )
 from ctxgc.sessions.payload import read_consistently
+from ctxgc.sessions.payload_index import sized_as_sent
 from ctxgc.sessions.runs import Cause, authorship
 from ctxgc.sessions.writing import run_with_withdrawal, writing
 

@@ -5,18 +5,15 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, takewhile
-from operator import attrgetter, itemgetter
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from ctxgc import models
-from ctxgc.engine.heap import Heap, PrunedRange
+from ctxgc.engine.heap import Heap
 from ctxgc.engine.layout import context_metadata
 from ctxgc.engine.layout.build import build_payload
-from ctxgc.engine.layout.context_metadata import MAX_PRUNED_LINES
 from ctxgc.engine.layout.payload import Payload
 from ctxgc.engine.plan import (
     SERIOUS_CONCESSIONS,
@@ -28,78 +25,24 @@ from ctxgc.engine.plan import (
 )
 from ctxgc.engine.policy import SUMMARIZER_SETTINGS, Policy, merge_settings
 from ctxgc.engine.pressure import session_health
-from ctxgc.engine.states import parts_out_of_state
 from ctxgc.engine.summaries import SummaryMode, summary_trigger
 from ctxgc.engine.triggers import SIZE_TRIGGERS, Trigger
 from ctxgc.engine.values import Kind, Part, State
-from ctxgc.models import FormerValue, Run, Session
-from ctxgc.models.field_history import PAYLOAD_COLUMNS
+from ctxgc.models import Run, Session
 from ctxgc.sessions.actor import COLLECTOR
 from ctxgc.sessions.bulk_sql import update_with_sql
 from ctxgc.sessions.coverage import no_longer_covered, note_kept_summary, withdraw
+from ctxgc.sessions.former_values import keeping_former_values
 from ctxgc.sessions.heap import heap_to_collect, heap_to_send, policy_of
 from ctxgc.sessions.heap_cache import cache_on_commit
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.log_lines import sized_as_sent
 from ctxgc.sessions.long_writes import after_staging, finish_staging, locked, staging
-from ctxgc.sessions.lookups import batches
+from ctxgc.sessions.payload_index import pruned_for_index, sized_as_sent
 from ctxgc.sessions.runs import Cause, record_run
 
-MAX_TOOLS_COMPARED = 50
 # Planning for a payload of this size takes about a tenth of a second.
 LONG_PLAN_TOKENS = 10_000
 _COLUMNS = frozenset(field.attname for field in Session._meta.fields)
-
-
-@contextmanager
-def keeping_former_values(session: Session) -> Iterator[None]:
-    """For a session that is locked."""
-    start = session.message_count
-    before = {column: getattr(session, column) for column in PAYLOAD_COLUMNS}
-    yield
-    # Settings come before the messages of the same write; calibration is learned from its reply.
-    until = {**dict.fromkeys(before, start), "calibration": session.message_count}
-    FormerValue.objects.bulk_create(
-        _former_value(session, column, until[column], value)
-        for column, value in before.items()
-        if until[column] and value != getattr(session, column)
-    )
-
-
-def _former_value(session: Session, column: str, at_message: int, value: Any) -> FormerValue:
-    """Tools are large, and agents switch among a few sets, so a recent copy is shared."""
-    row = FormerValue(session=session, column=column, at_message=at_message)
-    if column == "tools":
-        recent = session.former_values.filter(column=column).order_by("-at_message")
-        holders = recent.values_list(Coalesce("same_as", "id"))[:MAX_TOOLS_COMPARED]
-        copies = FormerValue.objects.filter(id__in=holders, value=value)
-        row.same_as = copies.only("id").first()
-    row.value = None if row.same_as else value
-    return row
-
-
-def newest_pruned(session: Session, new_states: Mapping[int, State]) -> tuple[PrunedRange, ...]:
-    """The newest pruned ranges once `new_states` are applied, oldest first.
-
-    It returns one more than the index shows, so that the index can tell that there are others.
-    """
-    ids = set(session.parts.filter(state=State.PRUNED).values_list("number", flat=True))
-    ids = {id for id in ids | new_states.keys() if new_states.get(id, State.PRUNED) is State.PRUNED}
-    message_of: dict[int, int] = {}
-    for batch in batches(ids):
-        messages = session.parts.filter(number__in=batch).values("message")
-        inside = models.Part.objects.filter(message__in=messages)
-        message_of.update(inside.values_list("number", "message__number"))
-    found: list[PrunedRange] = []
-    for message, rows in groupby(sorted(message_of.items()), itemgetter(1)):
-        parts = [id for id, _ in rows]
-        if not ids.issuperset(parts):
-            found += [PrunedRange(message, message, id) for id in parts if id in ids]
-        elif found and not found[-1].part and found[-1].last == message - 1:
-            found[-1] = PrunedRange(found[-1].first, message)
-        else:
-            found.append(PrunedRange(message, message))
-    return tuple(found[-MAX_PRUNED_LINES - 1 :])
 
 
 @contextmanager
@@ -226,7 +169,7 @@ def run_plan(
             rewound=rewound,
             summary_mode=summary_mode,
             changed_from=changed_from,
-            pruned=_pruned_for_index(session, heap, states or {}),
+            pruned=pruned_for_index(session, heap, states or {}),
         )
         plan = _offering_recall(session, plan)
     moved = cause.summary_before not in (None, heap.ready.version)
@@ -326,17 +269,6 @@ def measure_again(session_id: str) -> None:
     with writing(session_id, touch=False) as session:
         heap = heap_to_send(session)
         record_size(session, heap, build_payload(heap))
-
-
-def _pruned_for_index(
-    session: Session, heap: Heap, states: Mapping[int, State]
-) -> tuple[PrunedRange, ...]:
-    """Under expiry every turn is a run, so the list is read again only if it may have changed."""
-    if not heap.policy.consolidated_index:
-        return ()
-    if states or parts_out_of_state(heap) or not heap.notes.pruned:
-        return newest_pruned(session, states)
-    return heap.notes.pruned
 
 
 def _told(policy: Policy) -> tuple[bool, bool, str]:

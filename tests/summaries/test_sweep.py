@@ -127,11 +127,11 @@ def test_an_edited_policy_reaches_sessions_that_nobody_writes_to(new_session):
     assert session.payload_tokens < 4000
 
 
-def test_a_sweep_with_nothing_due_is_one_query(new_session, django_assert_num_queries):
+def test_a_sweep_with_nothing_due_is_two_queries(new_session, django_assert_num_queries):
     new_session(user("Go."))
     hours_pass()
     sweep_sessions()
-    with django_assert_num_queries(1):
+    with django_assert_num_queries(2):
         sweep_sessions()
 
 

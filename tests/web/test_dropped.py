@@ -11,7 +11,7 @@ from ctxgc.models import Session
 from ctxgc.ops.alerts import problems_by_session
 from ctxgc.ops.totals import read_totals, reclaimed_over
 from ctxgc.sessions.collect import collect
-from ctxgc.sessions.log_lines import log_lines
+from ctxgc.sessions.payload_index import log_lines
 from ctxgc.web.timeline import read_timeline
 from tests.build import OPERATOR, summarize, user
 from tests.proxy.agents import Agent

@@ -63,11 +63,10 @@ class CaughtUp:
 
 def catch_up(resent: Resent) -> CaughtUp:
     """Brings the history's session up to date with it, or makes one."""
-    found = find(resent) if resent.live else None
-    # A transaction of its own: on PostgreSQL even a failed check may keep the session's lock.
-    caught = (
-        _take_if_unchanged(resent, found) if found and found.relation is Relation.SAME else None
-    )
+    caught = None
+    if resent.live and (found := find(resent)) and found.relation is Relation.SAME:
+        # A transaction of its own: on PostgreSQL even a failed check may keep the session's lock.
+        caught = _take_if_unchanged(resent, found)
     if caught is None:
         complete_old_hashes(resent.owner, resent.key, resent.messages, resent.hashes)
         caught = _find_and_take(resent)
@@ -103,13 +102,15 @@ def look_up_side_call(resent: Resent) -> CaughtUp | None:
         return None
     alignment = found.alignment
     session, known = get_session(alignment.session.id), [id for id in alignment.ids if id]
+    if session.version != alignment.session.version:
+        return look_up_side_call(resent)
     simple = alignment.pairs and not (alignment.returning or alignment.copies)
     if not (simple and all(alignment.ids[: len(known)])):
         return CaughtUp(session, 0, (), None, stored=False)
     texts = changed_system_text(session, resent, alignment.ids)
     more = hooks.screen(session.id).scrub_messages(resent.messages[len(known) :])
     heap = heap_for_request(session, known, texts, [each.message for each in more])
-    if get_session(session.id).version != alignment.session.version:  # it has taken no lock
+    if has_run_since(session):  # like any reader, it takes no lock
         return look_up_side_call(resent)
     ids = [*known, *range(heap.cursor.message - len(more) + 1, heap.cursor.message + 1)]
     return CaughtUp(session, 0, ids, heap, stored=False)
@@ -191,7 +192,7 @@ def _extend(
     rewound = parent or withdrawn or min(replaced, default=held + 1) <= heap.notes.horizon
     fits = session.payload_tokens <= heap.limits.budget
     if fits and not (rewound or originals or alignment.returning):
-        commit_point()
+        commit_point()  # as if the client had first sent only what the session knows
     with changing(session):
         departs = bool(parent or alignment.dropped)
         heap, ids = store_new(session, heap, resent, alignment, originals if departs else None)
@@ -233,9 +234,8 @@ def _follow_changes(
         list(alignment.revised.values()),
         alignment.compacted,
     )
-    heap, withdrawn = follow_client(
-        session, cached_heap(session, locked=True), changes, resent.actor
-    )
+    heap = cached_heap(session, locked=True)
+    heap, withdrawn = follow_client(session, heap, changes, resent.actor)
     for at in resent.replies:
         if not ((id := alignment.ids[at]) and alignment.stored[id].awaits_echo):
             continue

@@ -1,12 +1,13 @@
 """Fast bulk inserts and updates. An import takes 1.3 times as long with `bulk_create`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 
+from ctxgc.django_internals.prepared import direct_cursor, for_direct_cursor
 from ctxgc.sessions.lookups import STEP_CHARS, batches, batches_by_size
 
 # SQLite's driver caches its last 128 compiled statements, so larger ones would fill memory.
@@ -39,33 +40,23 @@ def larger_sqlite_cache() -> Iterator[None]:
 def insert_with_sql(model: type[models.Model], rows: Iterable[Mapping[str, Any]]) -> list[Any]:
     """Return the new rows' ids. Either every row has an `id`, or none does."""
     connection = connections[DEFAULT_DB_ALIAS]
-    quote = connection.ops.quote_name
     ids: list[Any] = []
     statements = batches(rows, MAX_PARAMETERS // len(model._meta.fields))
     if not connection.in_atomic_block:  # each is a step of a long write, which others wait for
         statements = (step for b in statements for step in batches_by_size(b, _chars, STEP_CHARS))
     for batch in statements:
-        given = set().union(*batch)
-        fields = [field for field in model._meta.fields if "id" in given or not field.primary_key]
-        names = ", ".join(quote(str(field.column)) for field in fields)
-        placeholders = ",".join([f"({','.join(['%s'] * len(fields))})"] * len(batch))
-        columns = [_column_values(f, batch, connection, f.attname in given) for f in fields]
-        table = quote(model._meta.db_table)
-        statement = f"INSERT INTO {table} ({names}) VALUES {placeholders}"
-        values = list(chain.from_iterable(zip(*columns, strict=True)))
-        with connection.cursor() as cursor:
-            if "id" in given:
+        has_ids = "id" in batch[0]
+        start, placeholders, columns = _insert(model, has_ids)
+        statement = start + ",".join([placeholders] * len(batch))
+        values = [value for row in batch for value in _values(columns, row, connection)]
+        with direct_cursor() as cursor:
+            if has_ids:
                 cursor.execute(statement, values)
                 ids += [row["id"] for row in batch]
             else:
                 cursor.execute(f"{statement} RETURNING id", values)
                 ids += sorted(id for (id,) in cursor.fetchall())  # SQLite promises no order
     return ids
-
-
-def _chars(row: Mapping[str, Any]) -> int:
-    """Indexing a text costs four times as much as storing it, so a token counts as a character."""
-    return int(row["tokens"] if "tokens" in row else len(row.get("text", "")))
 
 
 def update_with_sql(
@@ -78,24 +69,52 @@ def update_with_sql(
     if not rows:
         return
     connection = connections[DEFAULT_DB_ALIAS]
-    quote = connection.ops.quote_name
-    fields: list[Any] = [model._meta.get_field(name) for name in (*names, "id")]
-    assignments = ", ".join(f"{quote(field.column)} = %s" for field in fields[:-1])
-    columns = [_column_values(field, rows, connection, True) for field in fields]
-    statement = f"UPDATE {quote(model._meta.db_table)} SET {assignments} WHERE id = %s"
-    values = list(zip(*columns, strict=True))
-    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+    statement, columns = _update(model, tuple(names))
+    values = [_values(columns, row, connection) for row in rows]
+    with transaction.atomic(savepoint=False), direct_cursor() as cursor:
         if values[1:]:
             cursor.executemany(statement, values)
         else:  # PostgreSQL's driver would set up a pipeline for it
             cursor.execute(statement, values[0])
 
 
-def _column_values(
-    field: Any, rows: Sequence[Mapping[str, Any]], connection: Any, given: bool
-) -> list[Any]:
-    name, default = field.attname, field.get_default()
-    values = [row.get(name, default) for row in rows] if given else [default]
-    if not isinstance(field, _PLAIN_FIELDS):
-        values = [field.get_db_prep_value(value, connection) for value in values]
-    return values if given else values * len(rows)
+def _chars(row: Mapping[str, Any]) -> int:
+    """Indexing a text costs four times as much as storing it, so a token counts as a character."""
+    return int(row["tokens"] if "tokens" in row else len(row.get("text", "")))
+
+
+class _Column(NamedTuple):
+    name: str
+    default: Callable[[], Any]
+    convert: Callable[[Any, Any], Any] | None
+
+    @classmethod
+    def of(cls, field: Any) -> "_Column":
+        plain = isinstance(field, _PLAIN_FIELDS)
+        return cls(field.attname, field.get_default, None if plain else field.get_db_prep_value)
+
+
+def _values(columns: Sequence[_Column], row: Mapping[str, Any], connection: Any) -> list[Any]:
+    return [
+        convert(value, connection) if convert else value
+        for name, default, convert in columns
+        for value in [row[name] if name in row else default()]
+    ]
+
+
+@cache
+def _insert(model: type[models.Model], with_id: bool) -> tuple[str, str, list[_Column]]:
+    """The statement's start, the placeholders for one row, and the columns."""
+    fields = [field for field in model._meta.fields if with_id or not field.primary_key]
+    names = ", ".join(f'"{field.column}"' for field in fields)
+    placeholders = for_direct_cursor(f"({','.join(['%s'] * len(fields))})")
+    start = f'INSERT INTO "{model._meta.db_table}" ({names}) VALUES '
+    return start, placeholders, list(map(_Column.of, fields))
+
+
+@lru_cache(maxsize=256)
+def _update(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, list[_Column]]:
+    fields: list[Any] = [model._meta.get_field(name) for name in (*names, "id")]
+    assignments = ", ".join(f'"{field.column}" = %s' for field in fields[:-1])
+    statement = f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE id = %s'
+    return for_direct_cursor(statement), list(map(_Column.of, fields))

@@ -80,7 +80,7 @@ def _locked_session(id: QueryArgument) -> QuerySet[Session]:
 @PlannedQuery
 def _session_with_notes(id: QueryArgument) -> QuerySet[Session]:
     sessions = session_query(id).select_related("policy", "last_run__ledger", "last_run__summary")
-    return sessions.defer("envelope", "last_run__ledger__names")
+    return sessions.defer("envelope", "last_run__ledger__names", "last_run__ledger__lines")
 
 
 @PlannedQuery

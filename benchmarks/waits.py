@@ -160,9 +160,9 @@ def measure(site: Site, prepare, messages: list[dict]) -> str:
     for ask in [*others.values()] * 3:
         ask()
     # A first collection loads code.
-    through_proxy(site, [{"role": "user", "content": "Warm up."}, *tool_rounds(300, 28, 10**6)])[
-        0
-    ]()
+    history = [{"role": "user", "content": "Warm up."}, *tool_rounds(300, 28, 10**6)]
+    warm_up, _ = through_proxy(site, history)
+    warm_up()
     load, size = prepare(site, messages)
     site.server.wait_until_idle()
     before = site.megabytes("VmRSS")

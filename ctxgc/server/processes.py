@@ -77,10 +77,11 @@ def _tune_python() -> None:
     preload("gpt-5")
     # A thread gives up Python's lock for each query and row, and beside a busy thread waits this
     # long to get it back. At Python's own 5 ms, a turn would then take seconds.
-    sys.setswitchinterval(0.000_2)
-    # Python's GC pauses all requests, so run it rarely and skip the objects loaded so far.
+    sys.setswitchinterval(0.000_05)
+    # Python's GC pauses all requests, so keep its partial passes short and its full ones rare,
+    # and skip the objects loaded so far.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000, 2, 60)
 
 
 def _exit_with_parent() -> None:

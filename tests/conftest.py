@@ -83,7 +83,7 @@ def server(transactional_db, monkeypatch):
     from ctxgc.server.asgi import application
 
     # On a busy machine, a reply would be taken for one that waits for a writer.
-    monkeypatch.setattr("ctxgc.proxy.relay.MAX_LOCK_WAIT_SECONDS", 20)
+    monkeypatch.setattr("ctxgc.proxy.recording.MAX_LOCK_WAIT_SECONDS", 20)
     server = uvicorn.Server(
         uvicorn.Config(application, lifespan="on", log_config=None, timeout_graceful_shutdown=1)
     )

@@ -40,7 +40,8 @@ def test_a_writer_comes_after_one_that_was_waiting_and_a_reader_does_not_wait():
     assert Policy.objects.filter(name="late").exists()
 
 
-def test_a_writer_that_may_not_wait_finds_the_database_busy():
+@pytest.mark.parametrize("timeout_ms", [0, 50])
+def test_a_writer_whose_time_runs_out_finds_the_database_busy(timeout_ms):
     with another_writer_waiting(), pytest.raises(OperationalError) as raised:
-        write(0)
+        write(timeout_ms)
     assert outage_cause(raised.value) == BUSY

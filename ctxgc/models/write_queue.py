@@ -7,6 +7,7 @@ the one who has just had a turn waits behind it.
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,8 @@ from django.core.files import locks
 from django.db import OperationalError, connection
 
 _WRITES = ("BEGIN IMMEDIATE", "INSERT", "UPDATE", "DELETE")
+# Only one thread of a process tries the file at a time. The others sleep until it is their turn.
+_waiting = threading.Lock()
 
 
 def open_lock_file(name: str) -> int:
@@ -42,7 +45,7 @@ def queue_writes(execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
     except OSError:  # the disk is full or read-only, which SQLite reports
         return execute(sql, *arguments)
     try:
-        if not locks.lock(file, locks.LOCK_EX | locks.LOCK_NB):
+        if _waiting.locked() or not locks.lock(file, locks.LOCK_EX | locks.LOCK_NB):
             _wait(file, database.execute("PRAGMA busy_timeout").fetchone()[0] / 1000)
         return execute(sql, *arguments)
     finally:
@@ -50,9 +53,23 @@ def queue_writes(execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
 
 
 def _wait(file: int, seconds: float) -> None:
-    """The time in the queue counts towards the connection's timeout."""
     deadline = time.monotonic() + seconds
-    if not (seconds and locks.lock(file, locks.LOCK_EX)) or time.monotonic() > deadline:
-        busy = sqlite3.OperationalError("database is locked")
-        busy.sqlite_errorcode = sqlite3.SQLITE_BUSY
-        raise OperationalError(*busy.args) from busy
+    if _waiting.acquire(timeout=seconds):
+        try:
+            if lock_within(file, locks.LOCK_EX, deadline - time.monotonic()):
+                return
+        finally:
+            _waiting.release()
+    busy = sqlite3.OperationalError("database is locked")
+    busy.sqlite_errorcode = sqlite3.SQLITE_BUSY
+    raise OperationalError(*busy.args) from busy
+
+
+def lock_within(file: int, kind: int, seconds: float, pause: float = 0.001) -> bool:
+    """The system's own wait has no limit, and the holder may be a process that was suspended."""
+    deadline = time.monotonic() + seconds
+    while not locks.lock(file, kind | locks.LOCK_NB):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(pause)
+    return True

@@ -1,6 +1,5 @@
 """Deleting old exchanges, receipts, calls and jobs, with their totals kept, and the lab's files."""
 
-import time
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +14,6 @@ from ctxgc.models.expired import CALL_SUMS, EXCHANGE_SUMS, KEPT_FOR
 from ctxgc.models.leased import ACTIVE_STATUSES
 
 DELETE_BATCH_SIZE = 300
-PAUSE_SECONDS = 0.01  # SQLite has no queue for writers, so a waiting turn needs a gap
 
 
 def delete_old_rows() -> bool:
@@ -57,5 +55,4 @@ def _delete_batch(old: QuerySet[Any], session_path: str, sums: Mapping[str, Aggr
                     **{name: F(name) + value for name, value in added.items()}
                 )
             rows.delete()
-        time.sleep(PAUSE_SECONDS)
     return bool(by_session)

@@ -14,6 +14,7 @@ from ctxgc.models import Exchange, Run, Session
 from ctxgc.proxy.headers import Options
 from ctxgc.proxy.limits import calibrate, keep_limit, trial_payload
 from ctxgc.proxy.recall import MAX_ROUNDS, Round, answer_calls, describe, heap_after
+from ctxgc.proxy.recording import Recording, wait_for_late_replies
 from ctxgc.sessions.actor import COLLECTOR, Actor
 from ctxgc.sessions.append import store
 from ctxgc.sessions.hooks import hooks
@@ -33,14 +34,6 @@ from ctxgc.sessions.writing import (
     run_plan,
     writing,
 )
-
-
-@dataclass(slots=True)
-class Recording:
-    """Shared by the thread that records a reply and the relay that holds back its end."""
-
-    has_lock: bool = False  # it waits for no other writer any more
-    late: bool = False  # the client has the reply already
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +85,7 @@ def begin(
     )
     if options.turns_have_tools and not (setup.tools or resent.replies):
         resent = replace(resent, side_call=True)
+    wait_for_late_replies(resent.hashes)
     caught = look_up_side_call(resent) if resent.side_call else catch_up(resent)
     if caught is None or caught.heap is None:
         exchange.session = caught.session if caught else None

@@ -20,14 +20,12 @@ from ctxgc.llm.overflow import read_overflow
 from ctxgc.llm.tools import PROXY_TOOLS
 from ctxgc.proxy import headers, requests
 from ctxgc.proxy.recall import MAX_ROUNDS
+from ctxgc.proxy.recording import Recording
 from ctxgc.proxy.requests import Forward
 from ctxgc.threads import in_thread
 
 # As long as the providers' SDKs wait.
 TIMEOUT = httpx2.Timeout(600, connect=10)
-
-# How long the end of a reply is held back while its recording waits for another writer.
-MAX_LOCK_WAIT_SECONDS = 0.1
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
@@ -182,13 +180,14 @@ class Relay:
         self.recording = asyncio.create_task(
             in_thread(requests.record, self.forward, reply, message)
         )
-        await asyncio.wait([self.recording], timeout=MAX_LOCK_WAIT_SECONDS)
-        turn = self.forward.turn
+        turn, recalled = self.forward.turn, self.joiner and self.joiner.has_hidden_calls
         # The next request would bring neither a recall, nor a reply that it names by id.
-        if self.forward.keeps_reply or (turn and (turn.rounds or turn.recording.has_lock)):
+        if self.forward.keeps_reply or recalled:
             await asyncio.shield(self.recording)
-        elif turn:
-            turn.recording.late = not self.recording.done()
+        elif turn and turn.resent.hashes:
+            await turn.recording.wait_unless_blocked(self.recording, turn.resent.hashes[-1])
+        else:
+            await Recording().wait_unless_blocked(self.recording, "no request")
 
     def not_recorded(self, cause: str) -> None:
         """An earlier fault stays, since it says whether the request went out uncollected."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
 from ctxgc.engine.values import State
@@ -12,6 +11,7 @@ from ctxgc.models.part_status import ActorKind
 from ctxgc.purge.related_sessions import lock_owners_of
 from ctxgc.purge.requests import purge_sessions
 from ctxgc.sessions.actor import Actor
+from ctxgc.sessions.long_writes import atomic_write
 
 KEEP_TAG = "keep"
 RETENTION_ACTOR = Actor("retention", ActorKind.COLLECTOR)
@@ -58,11 +58,14 @@ def expire_sessions() -> list[Purge]:
 def _expire_in(project: Project) -> list[Purge]:
     purges, before = [], retention_cutoff(project)
     while before and (ids := expired_sessions(project, MAX_SESSIONS_PER_PURGE)):
-        with transaction.atomic():
-            lock_owners_of(ids)
-            list(Session.objects.filter(id__in=ids).select_for_update(no_key=True).values("id"))
-            if ids == expired_sessions(project, MAX_SESSIONS_PER_PURGE):  # none was written to
-                note = f"Not written to since {before:%Y-%m-%d}"
-                purge = purge_sessions(ids, RETENTION_ACTOR, note=note, kind=Purge.Kind.RETENTION)
-                purges.append(purge)
+        purges += _purge_if_unchanged(project, ids, f"Not written to since {before:%Y-%m-%d}")
     return purges
+
+
+@atomic_write
+def _purge_if_unchanged(project: Project, ids: list[str], note: str) -> list[Purge]:
+    lock_owners_of(ids)
+    list(Session.objects.filter(id__in=ids).select_for_update(no_key=True).values("id"))
+    if ids != expired_sessions(project, MAX_SESSIONS_PER_PURGE):
+        return []
+    return [purge_sessions(ids, RETENTION_ACTOR, note=note, kind=Purge.Kind.RETENTION)]

@@ -16,6 +16,7 @@ from ctxgc.purge.progress import PurgeProgress
 from ctxgc.purge.related_sessions import lock_owners_of
 from ctxgc.purge.stored_text import model_label
 from ctxgc.sessions.claims import settle
+from ctxgc.sessions.long_writes import atomic_write
 from ctxgc.sessions.sharing import hand_over_content
 from ctxgc.summaries.working_dir import delete_files
 
@@ -54,8 +55,7 @@ def delete_session(session_id: str, progress: PurgeProgress) -> None:
     settle(session_id)
     if (session := Session.objects.filter(id=session_id).only("id").first()) is None:
         return
-    with transaction.atomic():
-        hand_over_content(session.messages.values("id"))
+    atomic_write(hand_over_content)(session.messages.values("id"))
     for rows in _large_tables(session):
         while ids := list(rows.order_by("-pk").values_list("pk", flat=True)[:DELETE_BATCH_SIZE]):
             progress.check_stop()

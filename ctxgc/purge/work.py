@@ -36,6 +36,7 @@ from ctxgc.purge.sessions import delete_session
 from ctxgc.purge.stored_text import sessions_in
 from ctxgc.purge.strings import purge_string_elsewhere, purge_string_in
 from ctxgc.purge.vacuum import WAITING_MESSAGE, compact_database, compact_if_due
+from ctxgc.sessions.long_writes import when_free
 from ctxgc.sessions.lookups import get_session
 from ctxgc.sessions.resending.identity import lock_owner
 from ctxgc.sessions.resending.rehash import rehash
@@ -156,7 +157,7 @@ def _walk(
 ) -> None:
     for id in sorted(id for id in ids() if id > progress.purge.reached):
         with suppress(NotFound):  # another purge has taken it
-            act(id)
+            when_free(act)(id)
         progress.save(reached=id, attempts=1)
         progress.check_stop()
 

@@ -15,13 +15,16 @@ from django.db import connection, transaction
 from django.db.models import ProtectedError, QuerySet, Value
 from django.db.models.functions import Length
 
+from ctxgc.errors import Busy
 from ctxgc.models import Fact, Ledger, Message, Part, Record, Run, SearchEntry, Session, Shelf
 from ctxgc.models.staged import IsStaged
-from ctxgc.models.write_queue import lock_file, open_lock_file
+from ctxgc.models.write_queue import lock_file, lock_within, open_lock_file
 from ctxgc.sessions.lookups import STEP_CHARS, batches_by_size
 
 # How the claim of a write that has made its session starts. If it fails, the session goes too.
 NEW_SESSION = "new-"
+# Longer than the largest request takes.
+MAX_WAIT_SECONDS = 300
 
 
 @contextmanager
@@ -48,7 +51,10 @@ def settle(session_id: str, *, wait: bool = True) -> None:
             with transaction.atomic():
                 if session.filter(claim=name).select_for_update(no_key=True, skip_locked=not wait):
                     _delete_staged(session_id, name)
-        elif _has_ended(name, wait=wait) and session.filter(claim=name).exists():
+        elif not _has_ended(name, wait=wait):
+            if wait:
+                raise Busy(session_id)
+        elif session.filter(claim=name).exists():
             with new_claim(NEW_SESSION if name.startswith(NEW_SESSION) else "") as own:
                 if session.filter(claim=name).update(claim=own):  # or another has begun to
                     _remove_file(name)
@@ -65,7 +71,7 @@ def settle_failed_writes() -> None:
 def _has_ended(name: str, *, wait: bool) -> bool:
     try:
         with lock_file(name).open() as file:
-            return locks.lock(file, locks.LOCK_SH | (0 if wait else locks.LOCK_NB))
+            return lock_within(file.fileno(), locks.LOCK_SH, MAX_WAIT_SECONDS * wait, pause=0.01)
     except FileNotFoundError:
         return True
 

@@ -50,8 +50,13 @@ class _Write:
         own_claim.name = self.claim_file.enter_context(new_claim(self.claim_prefix))
         self.claimed, row = session, Session.objects.filter(id=session.id)
         self.visible_parts = row.values_list("part_count", flat=True).get()
-        session.version += self.commits_changes
-        row.update(claim=own_claim.name, version=session.version)
+        row.update(claim=own_claim.name)
+
+    def commit(self, session: Session) -> None:
+        if self.commits_changes:
+            self.commits_changes, session.version = False, session.version + 1
+            Session.objects.filter(id=session.id).update(version=session.version)
+        self.transaction.close()
 
 
 class _Current(threading.local):
@@ -116,14 +121,17 @@ def locked(session_id: str) -> Iterator[Session]:
 
 
 def atomic_write(action: Callable[P, T]) -> Callable[P, T]:
-    """`transaction.atomic` for a function that locks sessions. It is run again after a wait."""
+    """`transaction.atomic` for a function that locks sessions. See `when_free`."""
+    return wraps(action)(when_free(_transaction()(action)))
 
-    @wraps(action)
+
+def when_free(action: Callable[P, T]) -> Callable[P, T]:
+    """Whenever `action` meets a long write, this waits for that and starts it again."""
+
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
         while True:
             try:
-                with _transaction():
-                    return action(*args, **kwargs)
+                return action(*args, **kwargs)
             except Busy as busy:
                 _wait_for(busy)
 
@@ -143,7 +151,7 @@ def staging(session: Session, *, long: bool = False) -> Iterator[None]:
     elif long or write.claimed:
         if not write.claimed:
             write.claim(session)
-        write.transaction.close()
+        write.commit(session)
         try:
             with _without_syncing():
                 yield
@@ -187,7 +195,7 @@ def note_new_session(session: Session, fingerprint: str, *, long: bool) -> None:
     write.claim_prefix = NEW_SESSION + fingerprint
     if long:
         write.claim(session)
-        write.transaction.close()
+        write.commit(session)
         write.begin()
         if not Session.objects.filter(claim=own_claim.name).select_for_update(no_key=True):
             raise Busy(session.id)  # between the two locks, another took it for a failed write's

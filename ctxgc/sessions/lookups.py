@@ -62,12 +62,17 @@ def get_session(id: str, *, lock: bool = False) -> Session:
     for session in (
         (_locked_session if lock else _session_with_notes)(id) if is_valid_id(id) else ()
     ):
-        if lock and session.claim not in (None, own_claim.name):
-            raise Busy(id)
-        if lock:  # every write needs the policy
+        if lock:
+            check_unclaimed(session)
             (session.policy,) = _policy_by_id(session.policy_id)
         return session
     raise session_not_found(id)
+
+
+def check_unclaimed(session: Session) -> None:
+    """For one that has just been locked."""
+    if session.claim not in (None, own_claim.name):
+        raise Busy(session.id)
 
 
 @PlannedQuery

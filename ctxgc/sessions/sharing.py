@@ -14,7 +14,7 @@ from django.db.models import F, QuerySet
 
 from ctxgc.models import Message, Part, Session
 from ctxgc.sessions.hooks import SearchablePart, hooks
-from ctxgc.sessions.lookups import batches
+from ctxgc.sessions.lookups import batches, check_unclaimed
 
 FORKED = "Carried over from the session that this one branched from"
 # What a row stores in the columns that it shares.
@@ -41,7 +41,8 @@ def _copy_content(messages: QuerySet[Message]) -> None:
         parts = Part.objects.filter(message__in=ids)
         rows = parts.select_related("message").order_by("session", "number")
         for session_id, own in groupby(list(rows), attrgetter("session_id")):
-            fork = Session.objects.select_for_update(no_key=True).only("id").get(id=session_id)
+            fork = Session.objects.select_for_update(no_key=True).only("claim").get(id=session_id)
+            check_unclaimed(fork)
             hooks.index_parts(fork, [SearchablePart.of(p, p.text) for p in own])
         for copies in (parts, Message.objects.filter(id__in=ids)):
             copies.update(**{name: F(name) for name in SHARED_COLUMNS[copies.model]}, shared=None)

@@ -45,7 +45,7 @@ def test_a_payload_is_read_while_a_writer_holds_the_token(http, token):
 @pytest.fixture
 def blocked_reply(http, upstream, monkeypatch):
     """A stream is read to its end while its reply can't be recorded."""
-    monkeypatch.setattr("ctxgc.proxy.relay.MAX_LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("ctxgc.proxy.recording.MAX_LOCK_WAIT_SECONDS", 0.05)
     asked, locked = Event(), Event()
 
     def answer(request):
@@ -64,7 +64,9 @@ def blocked_reply(http, upstream, monkeypatch):
             assert said() == ["Hi."]
 
 
-def test_a_stream_ends_at_once_and_its_reply_is_recorded_once(blocked_reply, ask):
+def test_a_stream_ends_at_once_and_its_reply_is_recorded_before_the_next_request(
+    blocked_reply, ask
+):
     ask(user("Hi."), assistant("ok"), user("More."))
     eventually(lambda: Exchange.objects.filter(fault="").count() == 2)
     assert said() == ["Hi.", "ok", "More.", "ok"]

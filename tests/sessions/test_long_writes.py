@@ -18,16 +18,20 @@ from ctxgc.models import Fact, Job, Ledger, Message, Part, Receipt, Record, Run,
 from ctxgc.models.staged import own_claim
 from ctxgc.models.write_queue import lock_file
 from ctxgc.purge import requests as purges
+from ctxgc.purge import strings
 from ctxgc.search.results import search
 from ctxgc.sessions import long_writes, writing
 from ctxgc.sessions.append import append
 from ctxgc.sessions.collect import collect
+from ctxgc.sessions.edit import edit_part
 from ctxgc.sessions.history import export_json
+from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.resending import new_messages
+from ctxgc.sessions.resending.forks import create_fork
 from ctxgc.sessions.setup import Setup
 from ctxgc.sessions.state import set_state
 from ctxgc.summaries.scheduled import sweep_sessions
-from tests.build import OPERATOR, add, assistant, part, rounds, sent, user
+from tests.build import OPERATOR, add, assistant, filler, part, rounds, sent, user
 from tests.faults.agents import check_data
 from tests.proxy.agents import Agent
 from tests.purge.scanning import SECRET, assert_gone, columns_with, done
@@ -91,11 +95,11 @@ def before_each_step(act):
 @contextmanager
 def once_rows_are_staged(act):
     def first_time():
-        if not acted and Record._base_manager.count() > records:
+        if not acted and Record._base_manager.filter(run__kind="collection").count() > records:
             acted.append(True)
             act()
 
-    acted, records = [], Record._base_manager.count()
+    acted, records = [], Record._base_manager.filter(run__kind="collection").count()
     with before_each_step(first_time):
         yield
     assert acted
@@ -347,3 +351,54 @@ def test_a_short_new_session_whose_large_plan_fails_is_not_left_behind(token, mo
         forward = Agent(token, x_ctxgc_budget=BUDGET).prepare([user("Fix it."), *LONG])
     assert forward.exchange.fault
     assert not Session.objects.exists()
+
+
+@pytest.mark.sqlite
+def test_a_purge_waits_for_a_load_that_begins_while_it_reads(new_session, elsewhere, monkeypatch):
+    session, loads = new_session(user(f"Use {SECRET}."), budget=BUDGET), []
+    staged, matching = threading.Event(), strings._matching_messages
+
+    def load():
+        with once_rows_are_staged(lambda: staged.set() or threading.Event().wait(0.5)):
+            add(session, *rounds(14))
+
+    def read(*arguments):
+        if not loads:
+            loads.append(elsewhere(load))
+            assert staged.wait(20)
+        return matching(*arguments)
+
+    monkeypatch.setattr(strings, "_matching_messages", read)
+    done(purges.purge_string(SECRET, session.id, OPERATOR))
+    loads[0].result(20)
+    assert_gone(SECRET)
+
+
+@pytest.mark.sqlite
+def test_a_part_that_a_loading_fork_shares_is_not_edited_under_it(new_session, elsewhere):
+    parent = new_session(user("Fix it."), *rounds(3), budget=BUDGET)
+    with long_writes.locked(parent.id) as locked:
+        fork = create_fork(locked, 3, "", sure=True)
+
+    def edit():
+        with pytest.raises(Refused, match=f"a long write to session {fork.id}"):
+            elsewhere(edit_part, parent.id, 1, "Mend it.", OPERATOR).result(20)
+
+    with once_rows_are_staged(edit):
+        add(fork, *LONG)
+    check_data()
+
+
+@pytest.mark.parametrize("change", ["trims", "enlarges"])
+def test_a_failed_load_leaves_a_payload_that_fits_whatever_else_the_client_changed(
+    token, change, monkeypatch
+):
+    agent = Agent(token, x_ctxgc_budget=BUDGET, x_ctxgc_session="job-7")
+    agent.work(3)
+    task, call, result, *rest = agent.messages
+    larger = result | {"content": f"{result['content']} {filler(4_000)}"}
+    monkeypatch.setattr(writing, "make_plan", lambda *_, **__: fail())
+    kept = [task, *([call, larger] if change == "enlarges" else []), *rest]
+    assert agent.prepare([*kept, *LONG]).exchange.fault
+    assert next_payload(agent.session.id).payload.tokens <= BUDGET
+    check_data()

@@ -60,6 +60,11 @@ class RoundJoiner(ABC):
         return self.continues
 
     @property
+    def has_hidden_calls(self) -> bool:
+        """In this round or an earlier one."""
+        return self.round > 0 or any(self._calls)
+
+    @property
     def _only_hidden_calls(self) -> bool:
         return bool(self._calls) and all(self._calls)
 

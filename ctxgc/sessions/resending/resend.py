@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ctxgc.engine.heap import Heap
+from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.values import Reason, Role
 from ctxgc.errors import Busy
 from ctxgc.models import Run, Session
@@ -46,6 +47,7 @@ from ctxgc.sessions.writing import (
     changing,
     collect_if_due,
     drop_unbound_reasoning,
+    record_size,
     run_with_withdrawal,
 )
 
@@ -187,6 +189,8 @@ def _extend(
             session.envelope = screen.scrub_label(screen.scrub_data(resent.conversation.envelope))
         revise_system_text(session, resent, alignment.ids)
         heap, withdrawn = _follow_changes(session, resent, alignment)
+        if alignment.dropped or alignment.revised:
+            record_size(session, heap, build_payload(heap))
     originals = {**alignment.copies, **(parent[1] if parent else {})}
     replaced = [id for id, reason in alignment.dropped.items() if reason is Reason.REPLACED]
     rewound = parent or withdrawn or min(replaced, default=held + 1) <= heap.notes.horizon

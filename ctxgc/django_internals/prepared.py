@@ -20,18 +20,6 @@ class _Slot:
     index: int
 
 
-def direct_cursor() -> Any:
-    """Django's cursor for SQLite rewrites a statement's placeholders each time. This does not."""
-    cursor: Any = connection.cursor()
-    if connection.vendor == "sqlite":
-        cursor.cursor = connection.connection.cursor()
-    return cursor
-
-
-def for_direct_cursor(sql: str) -> str:
-    return sql % (("?",) * sql.count("%s")) if connection.vendor == "sqlite" else sql
-
-
 class PreparedQuery(Generic[Row]):
     """Decorates a function that returns a queryset of tuples, or of models without annotations.
 
@@ -49,7 +37,7 @@ class PreparedQuery(Generic[Row]):
             return read(cursor.fetchall())
 
     def _cursor(self) -> Any:
-        return direct_cursor()
+        return connection.cursor()
 
     def _compile(self, count: int) -> tuple[str, tuple[Any, ...], Callable[[list[Any]], list[Row]]]:
         query = self._query(*(RawSQL("%s", [_Slot(n)]) for n in range(count))).query
@@ -64,7 +52,7 @@ class PreparedQuery(Generic[Row]):
                 map(make, compiler.apply_converters(rows, converters) if converters else rows)
             )
 
-        return for_direct_cursor(sql), parameters, read
+        return sql, parameters, read
 
 
 class PlannedQuery(PreparedQuery[Row]):
@@ -74,7 +62,7 @@ class PlannedQuery(PreparedQuery[Row]):
     """
 
     def _cursor(self) -> Any:
-        return getattr(connection, "preparing_cursor", direct_cursor)()
+        return getattr(connection, "preparing_cursor", connection.cursor)()
 
 
 def _model_builder(compiler: Any) -> Callable[[list[Any]], Any]:

@@ -23,7 +23,8 @@ _waiting = threading.Lock()
 
 def open_lock_file(name: str) -> int:
     """A file beside the database. Closing the descriptor, or dying, releases any lock on it."""
-    return os.open(lock_file(name), os.O_CREAT | os.O_RDONLY, 0o644)
+    mode = Path(connection.settings_dict["NAME"]).stat().st_mode  # whoever may write may lock it
+    return os.open(lock_file(name), os.O_CREAT | os.O_RDONLY, mode)
 
 
 def lock_file(name: str) -> Path:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 
-from ctxgc.django_internals.prepared import direct_cursor, for_direct_cursor
 from ctxgc.sessions.lookups import STEP_CHARS, batches, batches_by_size
 
 # SQLite's driver caches its last 128 compiled statements, so larger ones would fill memory.
@@ -49,7 +48,7 @@ def insert_with_sql(model: type[models.Model], rows: Iterable[Mapping[str, Any]]
         start, placeholders, columns = _insert(model, has_ids)
         statement = start + ",".join([placeholders] * len(batch))
         values = [value for row in batch for value in _values(columns, row, connection)]
-        with direct_cursor() as cursor:
+        with connection.cursor() as cursor:
             if has_ids:
                 cursor.execute(statement, values)
                 ids += [row["id"] for row in batch]
@@ -71,7 +70,7 @@ def update_with_sql(
     connection = connections[DEFAULT_DB_ALIAS]
     statement, columns = _update(model, tuple(names))
     values = [_values(columns, row, connection) for row in rows]
-    with transaction.atomic(savepoint=False), direct_cursor() as cursor:
+    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
         if values[1:]:
             cursor.executemany(statement, values)
         else:  # PostgreSQL's driver would set up a pipeline for it
@@ -107,7 +106,7 @@ def _insert(model: type[models.Model], with_id: bool) -> tuple[str, str, list[_C
     """The statement's start, the placeholders for one row, and the columns."""
     fields = [field for field in model._meta.fields if with_id or not field.primary_key]
     names = ", ".join(f'"{field.column}"' for field in fields)
-    placeholders = for_direct_cursor(f"({','.join(['%s'] * len(fields))})")
+    placeholders = f"({','.join(['%s'] * len(fields))})"
     start = f'INSERT INTO "{model._meta.db_table}" ({names}) VALUES '
     return start, placeholders, list(map(_Column.of, fields))
 
@@ -117,4 +116,4 @@ def _update(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, lis
     fields: list[Any] = [model._meta.get_field(name) for name in (*names, "id")]
     assignments = ", ".join(f'"{field.column}" = %s' for field in fields[:-1])
     statement = f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE id = %s'
-    return for_direct_cursor(statement), list(map(_Column.of, fields))
+    return statement, list(map(_Column.of, fields))

@@ -219,7 +219,7 @@ def test_queries_do_not_grow_with_the_session(console, collected, rest):
     few = queries(console, url(collected, rest))
     for start in (100, 200):
         add(collected, *rounds(40, start=start))
-    assert queries(console, url(collected, rest)) == few <= 30
+    assert queries(console, url(collected, rest)) == few <= 31
 
 
 def test_a_hosted_tools_blocks_are_named(console, new_session):

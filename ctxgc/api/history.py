@@ -24,9 +24,10 @@ from ctxgc.formats.limits import MAX_APPENDED_MESSAGES, check_messages
 from ctxgc.formats.messages import read_messages
 from ctxgc.formats.render import render_history
 from ctxgc.models import Token
-from ctxgc.sessions.append import append
+from ctxgc.sessions.append import LONG_CHARS, append
 from ctxgc.sessions.history import read_history
 from ctxgc.sessions.payload import next_payload
+from ctxgc.threads import long_work
 
 router = Router(tags=["History and payload"])
 
@@ -100,7 +101,7 @@ def append_messages(
         check_messages(batch, MAX_APPENDED_MESSAGES, len(request.body))
     with errors_on_field("system"):
         system = read_messages(instructions, body.format)
-    with errors_on_field("messages"):
+    with errors_on_field("messages"), long_work(len(request.body) > LONG_CHARS):
         messages = read_messages(body.messages, body.format)
     return Ids(ids=append(id, [*system, *messages], key))
 

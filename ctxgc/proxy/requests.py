@@ -34,8 +34,11 @@ from ctxgc.purge.screen import BanScreen
 from ctxgc.sessions.lookups import get_policy
 from ctxgc.sessions.resending.identity import newest_with_key
 from ctxgc.sessions.setup import Setup
+from ctxgc.threads import long_work
 
 HISTORY_FIELDS = ("messages", "input")
+# Of small messages that are all new, this much takes a second to read.
+LONG_REQUEST_BYTES = 1_000_000
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +72,8 @@ def prepare(
     One that is over a limit is refused.
     """
     screen = BanScreen.for_token(token)
-    forward = _prepare(token, dialect, headers, content, screen, side_call)
+    with long_work(len(content) > LONG_REQUEST_BYTES):
+        forward = _prepare(token, dialect, headers, content, screen, side_call)
     if screen.bans_strings and forward.turn:
         screen = BanScreen(forward.turn.context.session.id)
     return _screened(forward, dialect, screen)

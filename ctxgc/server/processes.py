@@ -20,6 +20,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from ctxgc.llm.catalogue import preload
+from ctxgc.threads import SWITCH_SECONDS
 
 _UVICORN_OPTIONS: dict[str, Any] = {
     "lifespan": "on",
@@ -75,9 +76,7 @@ def child_application() -> Any:
 
 def _tune_python() -> None:
     preload("gpt-5")
-    # A thread gives up Python's lock for each query and row, and beside a busy thread waits this
-    # long to get it back. At Python's own 5 ms, a turn would then take seconds.
-    sys.setswitchinterval(0.000_05)
+    sys.setswitchinterval(SWITCH_SECONDS)
     # Python's GC pauses all requests, so keep its partial passes short and its full ones rare,
     # and skip the objects loaded so far.
     gc.freeze()

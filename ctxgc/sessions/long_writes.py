@@ -21,6 +21,7 @@ from ctxgc.models import Session
 from ctxgc.models.staged import own_claim
 from ctxgc.sessions.claims import NEW_SESSION, new_claim, settle
 from ctxgc.sessions.lookups import get_session, session_not_found
+from ctxgc.threads import long_work
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,7 +31,7 @@ class _Write:
     """A thread's outermost `_transaction`. Django's own may end and begin again within it."""
 
     def __init__(self) -> None:
-        self.transaction, self.claim_file = ExitStack(), ExitStack()
+        self.transaction, self.until_end = ExitStack(), ExitStack()
         self.claimed: Session | None = None
         self.claim_prefix = ""
         self.visible_parts = 0  # how many of the claimed session's parts readers see
@@ -47,7 +48,7 @@ class _Write:
         return len(connection.atomic_blocks) == 1 and _changes() == self.safe_changes
 
     def claim(self, session: Session) -> None:
-        own_claim.name = self.claim_file.enter_context(new_claim(self.claim_prefix))
+        own_claim.name = self.until_end.enter_context(new_claim(self.claim_prefix))
         self.claimed, row = session, Session.objects.filter(id=session.id)
         self.visible_parts = row.values_list("part_count", flat=True).get()
         row.update(claim=own_claim.name)
@@ -78,7 +79,7 @@ def _transaction() -> Iterator[None]:
         return
     write = _current.write = _Write()
     try:
-        with write.claim_file, write.transaction:
+        with write.until_end, write.transaction:
             write.begin()
             try:
                 yield
@@ -145,7 +146,8 @@ def staging(session: Session, *, long: bool = False) -> Iterator[None]:
     If it is `long`, or follows one that was, it runs without SQLite's lock. That is not possible
     once the write has changed something that readers would see.
     """
-    write = _current.write
+    if (write := _current.write) and long:
+        write.until_end.enter_context(long_work())
     if not (write and connection.vendor == "sqlite" and write.may_commit):
         yield
     elif long or write.claimed:

@@ -40,8 +40,8 @@ from ctxgc.sessions.long_writes import after_staging, finish_staging, locked, st
 from ctxgc.sessions.payload_index import pruned_for_index, sized_as_sent
 from ctxgc.sessions.runs import Cause, record_run
 
-# Planning for a payload of this size takes about a tenth of a second.
-LONG_PLAN_TOKENS = 10_000
+# Planning for a payload of this size takes about a seventh of a second.
+LONG_PLAN_TOKENS = 20_000
 _COLUMNS = frozenset(field.attname for field in Session._meta.fields)
 
 

@@ -45,10 +45,12 @@ from ctxgc.summaries.steps import (
     steps_left,
 )
 from ctxgc.summaries.summarizers import ExtractiveSummarizer, ModelSummarizer, Summarizer
+from ctxgc.threads import long_work
 
 Report = Callable[[str], None]
 # Give up after this many consecutive batches were discarded because their sources changed.
 MAX_DISCARDS = 5
+LONG_JOB_PARTS = 2_000
 # Scales the delays between retries when someone is waiting at a terminal.
 INTERACTIVE_PACE = 0.02
 
@@ -60,7 +62,8 @@ def run_job(job_id: int, report: Report = lambda _: None, pace: float = 1.0) -> 
 
     def work(stop: threading.Event) -> None:
         try:
-            _run_by_kind(job, report, stop)
+            with long_work(job.last_part - job.first_part > LONG_JOB_PARTS):
+                _run_by_kind(job, report, stop)
         except Exception as error:
             # Committing a batch resets the attempts, so read them again.
             with suppress(Error, Job.DoesNotExist):

@@ -39,6 +39,7 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.turn "$(RUNS)"
 	$(BIN)/python -m benchmarks.proxy
 	$(BIN)/python -m benchmarks.agents
+	$(BIN)/python -m benchmarks.waits
 	$(BIN)/python benchmarks/habits.py "$(RUNS)"
 
 # DATA is a folder for about 5 GB, which the first run fills and later runs use again.

@@ -1,6 +1,7 @@
 """How long others wait while one client is busy: `python -m benchmarks.waits DATABASE [WORDS]`.
 
-WORDS choose among the rows. docs/benchmarks.md gives the method.
+WORDS choose among the rows, and SCALE=0.1 makes each load a tenth as large.
+docs/benchmarks.md gives the method.
 """
 
 import itertools

@@ -40,8 +40,10 @@ def append(
     with writing(session_id) as session:
         first = session.message_count + 1
         receipt = None
-        with staging(session, long=is_long(messages)):
-            if idempotency_key and (receipt := _receipt(session, messages, idempotency_key)).pk:
+        if idempotency_key:
+            with staging(session, long=is_long(messages)):
+                receipt = _receipt(session, messages, idempotency_key)
+            if receipt.pk:
                 return list(range(receipt.first_message, receipt.first_message + len(messages)))
         session.live = session.live or bool(messages)
         charge_for_reply(session, messages)

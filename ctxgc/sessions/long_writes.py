@@ -14,7 +14,6 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from django.db import DatabaseError, connection, transaction
-from django.db.models import QuerySet
 
 from ctxgc.errors import Busy
 from ctxgc.models import Session
@@ -183,9 +182,10 @@ def commit_point() -> None:
         write.safe_changes = _changes()
 
 
-def wait_for_twin(sessions: QuerySet[Session], fingerprint: str) -> None:
+def wait_for_twin(fingerprint: str) -> None:
     """A client that gives up on a long first request sends it again, before anything matches it."""
-    twins = sessions.filter(claim__isnull=False, claim__startswith=NEW_SESSION + fingerprint)
+    # Only the claim is in the query, or SQLite goes through all the owner's sessions.
+    twins = Session.objects.filter(claim__isnull=False, claim__startswith=NEW_SESSION + fingerprint)
     if twin := twins.values_list("id", flat=True)[:1]:
         raise Busy(twin[0])
 

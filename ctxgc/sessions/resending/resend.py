@@ -28,12 +28,7 @@ from ctxgc.sessions.resending.alignment import Alignment, align
 from ctxgc.sessions.resending.changes import Changes, follow_client
 from ctxgc.sessions.resending.echo import take_echo
 from ctxgc.sessions.resending.forks import carry_over, create_fork
-from ctxgc.sessions.resending.identity import (
-    Match,
-    lock_owner,
-    parent_with,
-    still_matches,
-)
+from ctxgc.sessions.resending.identity import Match, lock_owner, parent_with, still_matches
 from ctxgc.sessions.resending.instructions import changed_system_text, revise_system_text
 from ctxgc.sessions.resending.keys import key_forms, secret_digest
 from ctxgc.sessions.resending.matching import Found, Relation, find
@@ -148,9 +143,11 @@ def _create(resent: Resent, parent_id: str | None) -> Session:
     setup = replace(resent.setup, title=screened_title(resent, screen))
     opening = len(resent.messages) - resent.answered if resent.live else 0
     columns = {"key": screen.scrub_key(resent.key), "opening": opening, **resent.columns}
-    fingerprint = secret_digest(resent.key, resent.hashes[-1:])[:12]
+    own = owner_fields(resent.owner)
+    whose = (own["project_id"], own["owner_id"], own["token"] and own["token"].id)
+    fingerprint = secret_digest(*whose, resent.key, resent.hashes[-1:])[:12]
     if resent.live:
-        wait_for_twin(Session.objects.filter(**owner_fields(resent.owner)), fingerprint)
+        wait_for_twin(fingerprint)
     if parent_id is None:
         session = create_session(resent.owner, setup, **columns)
     else:  # a live sub-agent's client gives it all the text that it is meant to have

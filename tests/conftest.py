@@ -84,9 +84,8 @@ def server(transactional_db, monkeypatch):
 
     # On a busy machine, a reply would be taken for one that waits for a writer.
     monkeypatch.setattr("ctxgc.proxy.recording.MAX_LOCK_WAIT_SECONDS", 20)
-    server = uvicorn.Server(
-        uvicorn.Config(application, lifespan="on", log_config=None, timeout_graceful_shutdown=1)
-    )
+    options = {"lifespan": "on", "ws": "none", "log_config": None, "timeout_graceful_shutdown": 1}
+    server = uvicorn.Server(uvicorn.Config(application, **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

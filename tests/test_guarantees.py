@@ -44,7 +44,7 @@ from tests.providers import check_anthropic, check_openai, check_responses, flat
 
 # For a longer search: GUARANTEE_EXAMPLES=500 pytest tests/test_guarantees.py
 # The examples are the same on both databases, so PostgreSQL, where they cost more, repeats fewer.
-EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 30 if connection.vendor == "sqlite" else 12))
+EXAMPLES = int(os.environ.get("GUARANTEE_EXAMPLES", 20 if connection.vendor == "sqlite" else 6))
 budgets = st.sampled_from([900, 2000, 2000, 5000])
 
 

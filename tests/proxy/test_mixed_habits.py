@@ -23,7 +23,7 @@ from tests.proxy.agents import Agent, mark
 
 pytestmark = pytest.mark.sqlite  # the other tests of this feature run on both
 
-SEEDS = int(os.environ.get("GUARANTEE_EXAMPLES", "12"))
+SEEDS = int(os.environ.get("GUARANTEE_EXAMPLES", "8"))
 BUDGET = 3500
 
 

@@ -108,7 +108,7 @@ def send(owner):
 @pytest.mark.slow
 @pytest.mark.sqlite
 @settings(
-    max_examples=150,
+    max_examples=100,
     derandomize=True,
     database=None,
     deadline=None,

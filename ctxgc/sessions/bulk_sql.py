@@ -46,7 +46,7 @@ def insert_with_sql(model: type[models.Model], rows: Iterable[Mapping[str, Any]]
     for batch in statements:
         has_ids = "id" in batch[0]
         start, placeholders, columns = _insert(model, has_ids)
-        statement = start + ",".join([placeholders] * len(batch))
+        statement = f"{start}VALUES {','.join([placeholders] * len(batch))}"
         values = [value for row in batch for value in _values(columns, row, connection)]
         with connection.cursor() as cursor:
             if has_ids:
@@ -56,6 +56,34 @@ def insert_with_sql(model: type[models.Model], rows: Iterable[Mapping[str, Any]]
                 cursor.execute(f"{statement} RETURNING id", values)
                 ids += sorted(id for (id,) in cursor.fetchall())  # SQLite promises no order
     return ids
+
+
+def copy_with_sql(rows: models.QuerySet[Any], changes: Mapping[str, Any]) -> int:
+    """Copy the rows within the database, with these values or expressions. Return how many."""
+    model: Any = rows.model
+    fields = [field for field in model._meta.fields if not field.primary_key]
+
+    def source(field: Any) -> Any:
+        value = changes.get(field.name, models.F(field.attname))
+        is_expression = hasattr(value, "resolve_expression")
+        return (
+            value if is_expression else models.Value(value, getattr(field, "target_field", field))
+        )
+
+    copies = rows.values(**{f"new_{field.attname}": source(field) for field in fields})
+    select, parameters = copies.query.sql_with_params()
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.execute(_insert(model, False)[0] + select, parameters)
+        return int(cursor.rowcount)
+
+
+def save_with_sql(instance: models.Model) -> None:
+    """As `save`, and a third of the time for a new row."""
+    if instance.pk:
+        instance.save()
+    else:
+        columns = {name: value for name, value in vars(instance).items() if name != "id"}
+        (instance.pk,) = insert_with_sql(type(instance), [columns])
 
 
 def update_with_sql(
@@ -107,7 +135,7 @@ def _insert(model: type[models.Model], with_id: bool) -> tuple[str, str, list[_C
     fields = [field for field in model._meta.fields if with_id or not field.primary_key]
     names = ", ".join(f'"{field.column}"' for field in fields)
     placeholders = f"({','.join(['%s'] * len(fields))})"
-    start = f'INSERT INTO "{model._meta.db_table}" ({names}) VALUES '
+    start = f'INSERT INTO "{model._meta.db_table}" ({names}) '
     return start, placeholders, list(map(_Column.of, fields))
 
 

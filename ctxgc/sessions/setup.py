@@ -12,20 +12,19 @@ from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.limits import validate_budget
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.policy import DEFAULT_POLICY, read_policy
-from ctxgc.engine.tokens import TokenMeter
 from ctxgc.errors import BadInput
 from ctxgc.formats.render import count_tools
 from ctxgc.formats.values import Json
 from ctxgc.llm.catalogue import find_model
-from ctxgc.models import Ledger, Message, Part, Record, Run, Session
+from ctxgc.models import Run, Session
 from ctxgc.models.log import LABEL_SETTINGS
 from ctxgc.models.token import Owner, owner_fields, project_name_of, project_of
 from ctxgc.sessions.actor import Actor
-from ctxgc.sessions.bulk_sql import update_with_sql
-from ctxgc.sessions.heap import empty_heap, load_messages, model_of
+from ctxgc.sessions.heap import empty_heap, model_of
 from ctxgc.sessions.hooks import Screen, hooks
 from ctxgc.sessions.long_writes import locked
-from ctxgc.sessions.lookups import batches, get_policy, get_session
+from ctxgc.sessions.lookups import get_policy, get_session
+from ctxgc.sessions.recount import recount_tokens
 from ctxgc.sessions.resending.identity import parent_with
 from ctxgc.sessions.runs import Cause
 from ctxgc.sessions.settings_log import (
@@ -45,44 +44,6 @@ from ctxgc.sessions.writing import (
 
 MAX_TAGS = 20
 _TAG = re.compile(r"[\w.:/@+-][\w .:/@+-]{0,39}")
-
-
-def recount_tokens(session: Session) -> None:
-    meter = model_of(session).meter
-    session.history_tokens = sum(
-        _recount_messages(dict(batch), meter)
-        for batch in batches(session.messages.values_list("number", "id"))
-    )
-    counts = [
-        {"id": id, "tokens": meter.count(text), "note_tokens": meter.count(note)}
-        for id, text, note in session.ledgers.values_list("id", "text", "note").iterator(100)
-    ]
-    update_with_sql(Ledger, ["tokens", "note_tokens"], counts)
-    if session.last_run and session.last_run.ledger:
-        session.last_run.ledger.refresh_from_db(fields=["tokens", "note_tokens"])
-
-
-def _recount_messages(rows: dict[int, int], meter: TokenMeter) -> int:
-    """`rows` maps message numbers to row ids. Return the messages' total tokens."""
-    stored = Part.objects.filter(message_id__in=rows.values())
-    part_rows, messages = dict(stored.values_list("number", "id")), load_messages(stored)
-    parts = {part_rows[part.id]: part for message in messages for part in message.parts}
-    tokens = {part.id: meter.count_part(part) for part in parts.values()}
-    update_with_sql(
-        Part, ["tokens"], [{"id": row, "tokens": tokens[p.id]} for row, p in parts.items()]
-    )
-
-    records = Record.objects.filter(part__in=stored)
-    for stub_rows, part_column in ((stored, "id"), (records, "part")):
-        stubs = stub_rows.exclude(stub="").values_list("pk", part_column, "stub")
-        counts = [{"id": id, "stub_tokens": meter.count_as(parts[row], s)} for id, row, s in stubs]
-        update_with_sql(stub_rows.model, ["stub_tokens"], counts)
-
-    sums = {rows[m.id]: sum(tokens[part.id] for part in m.parts) for m in messages}
-    update_with_sql(
-        Message, ["tokens"], [{"id": id, "tokens": total} for id, total in sums.items()]
-    )
-    return sum(sums.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +111,7 @@ def create_session(owner: Owner, setup: Setup = Setup(), **fields: Any) -> Sessi
     session = Session(**owner_fields(owner), policy=policy, **fields)
     _set_model(session, "")
     _assign(session, replace(setup, policy=None))
+    session.tool_tokens = count_tools(session.tools, model_of(session).meter)
     session.settings = current_settings(session)
     heap = empty_heap(session)
     record_size(session, heap, build_payload(heap))
@@ -232,7 +194,9 @@ def assign_settings(session: Session, setup: Setup) -> bool:
         session.review_at = timezone.now()
     if model_of(session).meter != meter:
         recount_tokens(session)
-    return bool(session.tools != tools)
+    if session.tools is not tools or model_of(session).meter != meter:
+        session.tool_tokens = count_tools(session.tools, model_of(session).meter)
+    return session.tools is not tools
 
 
 def _assign(session: Session, setup: Setup) -> None:
@@ -253,12 +217,10 @@ def _assign(session: Session, setup: Setup) -> None:
         session.budget = validate_budget(setup.budget) if setup.budget else None
     if setup.model is not None and setup.model != session.model:
         _set_model(session, setup.model)
-    if setup.tools is not None:
+    if setup.tools is not None and list(setup.tools) != session.tools:
         session.tools = list(setup.tools)
     if setup.reply_tokens is not None:
         session.reply_tokens = setup.reply_tokens
-    if setup.tools is not None or setup.model is not None:
-        session.tool_tokens = count_tools(session.tools, model_of(session).meter)
 
 
 def _set_model(session: Session, name: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import F
 
 from ctxgc.engine.heap import RunNotes
+from ctxgc.engine.plan import Plan
 from ctxgc.engine.undo import plan_undo
 from ctxgc.engine.values import Part, State
 from ctxgc.errors import Refused
@@ -19,11 +20,18 @@ from ctxgc.sessions.coverage import make_newest, review_staleness, withdraw
 from ctxgc.sessions.edit import keep_revisions, replace_text
 from ctxgc.sessions.heap import heap_to_collect, model_of, notes_of
 from ctxgc.sessions.log import runs_in_effect, undoable_run
+from ctxgc.sessions.long_writes import staging
 from ctxgc.sessions.lookups import find_parts
 from ctxgc.sessions.runs import Cause, record_run
 from ctxgc.sessions.settings_log import settings_changed_since, settings_of
 from ctxgc.sessions.setup import Setup, assign_settings
-from ctxgc.sessions.writing import log_event, record_size, update_settings, writing
+from ctxgc.sessions.writing import (
+    LONG_PLAN_TOKENS,
+    log_event,
+    record_size,
+    update_settings,
+    writing,
+)
 
 
 def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
@@ -48,18 +56,8 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         released = run.records.filter(state=State.PRUNED).exclude(new_state=State.PRUNED)
         pruned = find_parts(session, part_ids=released.values_list("part__number", flat=True))
         _restore_summary(session, run, [*pruned, *(revision.part.number for revision in replaced)])
-        rows = run.records.select_related("part").only("run", "part__number", *PART_STATUS_FIELDS)
-        records = {record.part.number: record for record in rows}
-        heap = heap_to_collect(session, also=find_parts(session, part_ids=records))
-        since = session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS, event=False)
-        plan = plan_undo(
-            heap,
-            {id: (State(record.state), record.placement) for id, record in records.items()},
-            heap.notes if run.event else _notes_before(session, run),
-            run.at_message,
-            edited=bool(replaced) or reframed,
-            reframed=reframed or since.exists(),
-        )
+        with staging(session, long=run.tokens_before > LONG_PLAN_TOKENS):
+            plan, records = _plan(session, run, edited=bool(replaced), reframed=reframed)
         restored = {
             id: {name: getattr(record, name) for name in PART_STATUS_FIELDS}
             for id, record in records.items()
@@ -71,6 +69,25 @@ def undo(session_id: str, actor: Actor, *, expected: int | None = None) -> Run:
         if run.kind == Run.Kind.STATE or replaced:
             review_staleness(session)
     return undone
+
+
+def _plan(
+    session: Session, run: Run, *, edited: bool, reframed: bool
+) -> tuple[Plan, dict[int, Record]]:
+    """With the run's record for each part."""
+    rows = run.records.select_related("part").only("run", "part__number", *PART_STATUS_FIELDS)
+    records = {record.part.number: record for record in rows}
+    heap = heap_to_collect(session, also=find_parts(session, part_ids=records))
+    since = session.runs.filter(number__gte=run.number, kind=Run.Kind.SETTINGS, event=False)
+    plan = plan_undo(
+        heap,
+        {id: (State(record.state), record.placement) for id, record in records.items()},
+        heap.notes if run.event else _notes_before(session, run),
+        run.at_message,
+        edited=edited or reframed,
+        reframed=reframed or since.exists(),
+    )
+    return plan, records
 
 
 def _same_fate(part: Part, record: Record) -> bool:

@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from django.db import OperationalError, connection, transaction
@@ -28,8 +29,9 @@ from ctxgc.sessions.history import export_json
 from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.resending import new_messages
 from ctxgc.sessions.resending.forks import create_fork
-from ctxgc.sessions.setup import Setup
+from ctxgc.sessions.setup import Setup, configure
 from ctxgc.sessions.state import set_state
+from ctxgc.sessions.undo import undo
 from ctxgc.summaries.scheduled import sweep_sessions
 from tests.build import OPERATOR, add, assistant, filler, part, rounds, sent, user
 from tests.faults.agents import check_data
@@ -330,6 +332,64 @@ def test_others_write_while_a_large_payload_is_planned(token, new_session, elsew
     assert len(planned) == 1
     assert Run.objects.filter(kind="collection").count() == 1
     assert reply in export_json(Session.objects.get(token=token), Dialect.OPENAI)["messages"]
+    check_data()
+
+
+@pytest.fixture(params=["undo", "another tokenizer", "compaction"])
+def rewrite(request, token, monkeypatch):
+    """A write that plans for many stored parts, and then changes them."""
+    agent = Agent(token, x_ctxgc_budget=BUDGET, x_ctxgc_session="job-7")
+    agent.work(12)
+    monkeypatch.setattr("ctxgc.sessions.undo.LONG_PLAN_TOKENS", 500)
+    monkeypatch.setattr("ctxgc.sessions.recount.LONG_COUNT_TOKENS", 500)
+    monkeypatch.setattr("ctxgc.sessions.resending.changes.LONG_CHANGE_MESSAGES", 10)
+
+    def resend():
+        if fault := agent.prepare([user("In short: we read a dozen files.")]).exchange.fault:
+            raise OperationalError(fault)
+
+    return {
+        "undo": partial(undo, agent.session.id, OPERATOR),
+        "another tokenizer": partial(configure, agent.session.id, Setup(model="gpt-4"), OPERATOR),
+        "compaction": resend,
+    }[request.param]
+
+
+def stored_counts():
+    return list(Part.objects.order_by("id").values_list("tokens", "fate"))
+
+
+@pytest.mark.sqlite
+def test_others_write_while_stored_parts_are_read_for_a_change(rewrite, elsewhere, new_session):
+    other, before, seen = new_session(), stored_counts(), []
+
+    def first_step():
+        if not seen:
+            seen.append(elsewhere(stored_counts).result(20))
+            elsewhere(configure, other.id, Setup(title="Meanwhile"), OPERATOR).result(20)
+
+    with before_each_step(first_step):
+        rewrite()
+    assert seen == [before]
+    assert stored_counts() != before
+    assert not lock_files()
+    collect(other.owner.sessions.get(key="job-7").id, OPERATOR)  # an undo leaves it over budget
+    check_data()
+
+
+@pytest.mark.sqlite
+def test_a_change_to_stored_parts_that_fails_half_way_leaves_them_all(rewrite):
+    before, failed = (what_readers_see(), stored_counts()), []
+
+    def fail_once():
+        if not failed:
+            failed.append(True)
+            fail()
+
+    with pytest.raises(OperationalError), before_each_step(fail_once):
+        rewrite()
+    assert (what_readers_see(), stored_counts()) == before
+    assert not lock_files()
     check_data()
 
 

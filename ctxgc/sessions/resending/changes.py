@@ -24,6 +24,7 @@ from ctxgc.sessions.heap import (
     load_parts,
     open_calls,
 )
+from ctxgc.sessions.long_writes import staging
 from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.resending.keys import keyed_hash
 from ctxgc.sessions.resending.rehash import has_keyed_hashes, identity_columns
@@ -34,6 +35,8 @@ from ctxgc.sessions.writing import lasting_concessions, payload_differs
 
 # A part that comes back with its message is live again, unless it had left for one of these.
 _LASTING = (Reason.UNBOUND, Reason.TRIMMED)
+# Planning for this many dropped messages takes about a twentieth of a second.
+LONG_CHANGE_MESSAGES = 400
 _COLUMNS = ("number", "message", "kind", "state", "fate", "coverage", "consumed", "message__number")
 
 
@@ -55,24 +58,25 @@ def follow_client(
     cleared = {id: text for each in changes.revised for id, text in each.cleared.items()}
     if not (changes.dropped or texts or cleared):
         return heap, []
-    parts = _parts_of(session, [*changes.dropped, *(each.id for each in changes.revised)])
-    back = [p for p in parts if changes.dropped.get(p.message.number) is Reason.NONE]
-    replaced = [p for p in parts if changes.dropped.get(p.message.number) is Reason.REPLACED]
-    withdrawn = replaced + [part for part in parts if part.number in texts]
-    # Only then does the note have to be read, which takes several times as long.
-    noted = any(part.fate != Fate.LIVE or part.kind == Kind.TOOL_RESULT for part in withdrawn)
-    ids = {part.number for part in parts}
-    heap = heap_to_collect(session, ids) if noted else _with_parts(session, heap, ids, back)
-    first = min([*changes.dropped, *(each.id for each in changes.revised)])
-    change = ClientChange(
-        changes.dropped,
-        set(changes.copied),
-        _cleared(heap, cleared) | _edited(heap, texts) | _returned(back),
-        texts,
-        _unbound_from(session, changes, back),
-    )
-    plan = replace(plan_client_change(heap, change), concessions=lasting_concessions(session))
-    _lower_cached_tokens(session, heap, first)
+    with staging(session, long=len(changes.dropped) > LONG_CHANGE_MESSAGES):
+        parts = _parts_of(session, [*changes.dropped, *(each.id for each in changes.revised)])
+        back = [p for p in parts if changes.dropped.get(p.message.number) is Reason.NONE]
+        replaced = [p for p in parts if changes.dropped.get(p.message.number) is Reason.REPLACED]
+        withdrawn = replaced + [part for part in parts if part.number in texts]
+        # Only then does the note have to be read, which takes several times as long.
+        noted = any(part.fate != Fate.LIVE or part.kind == Kind.TOOL_RESULT for part in withdrawn)
+        ids = {part.number for part in parts}
+        heap = heap_to_collect(session, ids) if noted else _with_parts(session, heap, ids, back)
+        first = min([*changes.dropped, *(each.id for each in changes.revised)])
+        change = ClientChange(
+            changes.dropped,
+            set(changes.copied),
+            _cleared(heap, cleared) | _edited(heap, texts) | _returned(back),
+            texts,
+            _unbound_from(session, changes, back),
+        )
+        plan = replace(plan_client_change(heap, change), concessions=lasting_concessions(session))
+        _lower_cached_tokens(session, heap, first)
     revisions = [replace_text(session, session.parts.get(number=id), texts[id]) for id in texts]
     kind = Run.Kind.COMPACTION if changes.compacted else Run.Kind.RESEND
     note = _describe(changes, sum(part.state == State.PINNED for part in replaced))

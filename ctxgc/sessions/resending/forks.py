@@ -1,12 +1,13 @@
 """A fork: a session for a history that goes on from the middle of another, which goes on too."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from django.db.models import QuerySet, Sum
+from django.db.models import Case, IntegerField, OuterRef, QuerySet, Subquery, Sum, When
+from django.db.models.functions import Coalesce, Least
 
 from ctxgc.engine.heap import Ledger, RunNotes, SummaryText
 from ctxgc.engine.keep.note import build_note
@@ -15,12 +16,12 @@ from ctxgc.engine.plan import Plan
 from ctxgc.engine.summaries import SummaryMode
 from ctxgc.engine.values import Fate, Kind, Reason, State
 from ctxgc.errors import Refused
-from ctxgc.models import Message, Part, Revision, Run, Session
+from ctxgc.models import Part, Revision, Run, Session
 from ctxgc.models.history import SYSTEM_ROLES
 from ctxgc.models.part_status import ActorKind
 from ctxgc.models.token import UserInProject
 from ctxgc.sessions.actor import COLLECTOR, Actor
-from ctxgc.sessions.bulk_sql import insert_with_sql
+from ctxgc.sessions.bulk_sql import copy_with_sql
 from ctxgc.sessions.coverage import no_longer_covered
 from ctxgc.sessions.edit import revise
 from ctxgc.sessions.heap import empty_heap, heap_to_send
@@ -69,28 +70,28 @@ def create_fork(parent: Session, shared: int, key: str, *, sure: bool) -> Sessio
 
 def _share_rows(fork: Session, parent: Session) -> None:
     messages = parent.messages.filter(number__lte=fork.branched_after)
-    for batch in batches(_pointers(messages, fork)):
-        old_ids = [row.pop("id") for row in batch]
-        rows = (row | {"dropped_run": min(row["dropped_run"], 1)} for row in batch)
-        new_ids = dict(zip(old_ids, insert_with_sql(Message, rows), strict=True))
-        parts = list(_pointers(Part.objects.filter(message__in=old_ids), fork))
-        for row in parts:
-            del row["id"]
-            row |= {"message_id": new_ids[row["message_id"]], "fate_run": row["fate_run"] and 1}
-            row |= {"revision": 0, "coverage": "", "consumed": 0}
-        fork.part_count += len(insert_with_sql(Part, parts))
+    _copy_as_pointers(messages, fork, dropped_run=Least("dropped_run", 1))
+    fork.part_count = _copy_as_pointers(
+        Part.objects.filter(message__in=messages),
+        fork,
+        message=Subquery(fork.messages.filter(number=OuterRef("message__number")).values("id")),
+        fate_run=Case(
+            When(fate_run__gt=0, then=1), default="fate_run", output_field=IntegerField()
+        ),
+        revision=0,
+        coverage="",
+        consumed=0,
+    )
     fork.message_count = fork.branched_after
     fork.history_tokens = fork.messages.aggregate(n=Sum("tokens"))["n"]
     count_dropped_tokens(fork)
     reset_cursor(fork, task=True)
 
 
-def _pointers(rows: QuerySet[Any], fork: Session) -> Iterator[dict[str, Any]]:
-    """The rows' columns for the fork, with a pointer in place of their content."""
-    blank = SHARED_COLUMNS[rows.model]
-    names = [field.attname for field in rows.model._meta.fields if field.name not in blank]
-    for row in rows.order_by("number").values(*names):
-        yield row | blank | {"session_id": fork.id, "shared_id": row["shared_id"] or row["id"]}
+def _copy_as_pointers(rows: QuerySet[Any], fork: Session, **columns: Any) -> int:
+    """Gives the fork these rows, with a pointer in place of their content. Returns how many."""
+    pointer = {"session": fork.id, "shared": Coalesce("shared", "id", output_field=IntegerField())}
+    return copy_with_sql(rows.order_by("number"), SHARED_COLUMNS[rows.model] | pointer | columns)
 
 
 def _first_run(fork: Session, parent: Session) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import QuerySet
+from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
-from django.db.models.query import get_related_populators
 
 Row = TypeVar("Row")
 # The type of the placeholders that a `PreparedQuery` function receives as its arguments.
@@ -45,7 +46,7 @@ class PreparedQuery(Generic[Row]):
         sql, parameters = compiler.as_sql()
         columns = [column for column, _, _ in compiler.select]
         converters = compiler.get_converters(columns)
-        make = tuple if query.values_select else _model_builder(compiler)
+        make = tuple if query.values_select else _model_builder(compiler.klass_info, columns)
 
         def read(rows: list[Any]) -> list[Any]:
             return list(
@@ -65,16 +66,24 @@ class PlannedQuery(PreparedQuery[Row]):
         return getattr(connection, "preparing_cursor", connection.cursor)()
 
 
-def _model_builder(compiler: Any) -> Callable[[list[Any]], Any]:
-    model, field_indexes = compiler.klass_info["model"], compiler.klass_info["select_fields"]
-    names = [compiler.select[n][0].target.attname for n in field_indexes]
-    populators: Any = get_related_populators  # its stubs are for a later Django
-    related = populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
+def _model_builder(info: dict[str, Any], columns: list[Any]) -> Callable[[list[Any]], Any]:
+    """Fills instances as unpickling does. `Model.from_db` would take five times as long."""
+    model, indexes = info["model"], info["select_fields"]
+    names, values_in = [columns[n].target.attname for n in indexes], itemgetter(*indexes)
+    key = indexes[names.index(model._meta.pk.attname)]
+    related = [
+        (each["local_setter"], _model_builder(each, columns))
+        for each in info.get("related_klass_infos", ())
+    ]
 
     def make(row: list[Any]) -> Any:
-        instance = model.from_db(DEFAULT_DB_ALIAS, names, [row[n] for n in field_indexes])
-        for relation in related:
-            relation.populate(row, instance)
+        if row[key] is None:  # of an outer join
+            return None
+        instance, state = model.__new__(model), ModelState()
+        state.db, state.adding = DEFAULT_DB_ALIAS, False
+        vars(instance).update(zip(names, values_in(row), strict=True), _state=state)
+        for set_relation, make_related in related:
+            set_relation(instance, make_related(row))
         return instance
 
     return make

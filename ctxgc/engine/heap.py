@@ -1,6 +1,6 @@
 """The heap: the messages and settings of a session that the collector works on."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -216,6 +216,19 @@ class Heap:
 
     def with_notes(self, notes: RunNotes) -> "Heap":
         return replace(self, notes=notes)._sharing(self, "parts", "groups", "states", "opaque_ids")
+
+    def with_messages_of(self, other: "Heap") -> "Heap":
+        """With the other's messages, and what it has worked out from them."""
+        layout, client = other.layout_cache, other.client_cache
+        heap = replace(self, messages=other.messages, layout_cache=layout, client_cache=client)
+        return heap._sharing(other, "parts", "opaque_ids")
+
+    def with_appended(self, messages: Sequence[Message], cursor: Cursor) -> "Heap":
+        heap = replace(self, messages=(*self.messages, *messages), cursor=cursor)
+        new = {part.id: part for message in messages for part in message.parts}
+        opaque = [id for id, part in new.items() if part.kind is Kind.OPAQUE]
+        vars(heap).update(parts=self.parts | new, opaque_ids=self.opaque_ids + opaque)
+        return heap
 
     def without_caches(self) -> "Heap":
         """For a cache to keep. Python stops all threads to free what refers back to itself."""

@@ -49,7 +49,7 @@ def append_to_heap(heap: Heap, drafts: Iterable[Message]) -> Heap:
             open_calls=tuple(part.id for part in waiting),
         )
         messages.append(message)
-    return replace(heap, messages=tuple(messages), cursor=cursor)
+    return heap.with_appended(messages[len(heap.messages) :], cursor)
 
 
 def split_into_parts(draft: Message) -> Iterator[Part]:

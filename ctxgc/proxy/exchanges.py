@@ -17,6 +17,7 @@ from ctxgc.proxy.recall import MAX_ROUNDS, Round, answer_calls, describe, heap_a
 from ctxgc.proxy.recording import Recording, wait_for_late_replies
 from ctxgc.sessions.actor import COLLECTOR, Actor
 from ctxgc.sessions.append import store
+from ctxgc.sessions.bulk_sql import save_with_sql
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.payload import PayloadContext, build_context, read_consistently
 from ctxgc.sessions.resending.changes import Changes, count_dropped_tokens, follow_client
@@ -193,7 +194,7 @@ def _record_answer(
         for line in describe([*(m for each in turn.rounds for m in each.messages), *last]):
             note = hooks.screen(session.id).scrub_label(line)
             log_event(session, Cause(Run.Kind.RECALL, turn.resent.actor, note))
-        exchange.save()
+        save_with_sql(exchange)
     return reply_id
 
 

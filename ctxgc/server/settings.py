@@ -160,7 +160,7 @@ def _database_config() -> dict[str, Any]:
     if url := _env("CTXGC_DATABASE_URL"):
         return _postgresql_config(url)
     return {
-        "ENGINE": "django.db.backends.sqlite3",
+        "ENGINE": "ctxgc.django_internals.sqlite",
         "NAME": database_file(DATA_FOLDER),
         # A deferred transaction that turns into a write fails at once instead of waiting its turn.
         "OPTIONS": {

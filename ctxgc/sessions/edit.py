@@ -16,7 +16,8 @@ from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.models import Message, Part, Revision, Run, Session
 from ctxgc.models.log import MAX_DEPTH_PREFIX
 from ctxgc.sessions.actor import Actor
-from ctxgc.sessions.heap import heap_to_collect, heap_to_send, load_messages, model_of
+from ctxgc.sessions.heap import load_messages, model_of
+from ctxgc.sessions.heap_cache import cached_heap
 from ctxgc.sessions.hooks import hooks
 from ctxgc.sessions.lookups import find_parts, without_replaced
 from ctxgc.sessions.runs import Cause
@@ -48,16 +49,11 @@ def set_max_depth(session_id: str, part_id: int, max_depth: int | None, actor: A
 
 def revise(session: Session, texts: Mapping[int, str], cause: Cause) -> Run | None:
     """Edits parts of a session that is locked."""
-    ids = find_parts(session, part_ids=texts)
-    parts = [
-        p
-        for p in session.parts.filter(number__in=texts)
-        if p.text != replace_surrogates(texts[p.number])
-    ]
-    if not parts:
+    rows = session.parts.filter(number__in=find_parts(session, part_ids=texts) & texts.keys())
+    if not (parts := [p for p in rows if p.text != replace_surrogates(texts[p.number])]):
         return None
-    signed = locked_part_ids(heap_to_send(session))
-    old = heap_to_collect(session, also=ids).parts
+    signed = locked_part_ids(cached_heap(session))
+    old = {part.id: part for message in load_messages(rows) for part in message.parts}
     replaced = [replace_text(session, p, _checked(p, texts[p.number], signed)) for p in parts]
     edited = [old[part.number] for part in parts]
     run = run_with_withdrawal(session, cause, (part.id for part in edited), edited=edited)

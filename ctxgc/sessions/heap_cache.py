@@ -6,7 +6,7 @@ processes invalidate it too.
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from django.db import connection, transaction
@@ -59,8 +59,7 @@ def cached_heap(session: Session, *, locked: bool = False) -> Heap:
     if cached and (cached.version, cached.key) == (session.version, current):
         heap = empty_heap(session, like=cached.heap)
         if heap.cursor == cached.heap.cursor:
-            kept = ("messages", "layout_cache", "client_cache")
-            return replace(heap, **{name: getattr(cached.heap, name) for name in kept})
+            return heap.with_messages_of(cached.heap)
     if not locked:
         return heap_to_send(session)
     with staging(session, long=session.payload_tokens > LONG_LOAD_TOKENS):

@@ -12,6 +12,7 @@ from typing import Any
 
 from django.db.models import F, QuerySet
 
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.models import Message, Part, Session
 from ctxgc.sessions.hooks import SearchablePart, hooks
 from ctxgc.sessions.lookups import batches, check_unclaimed
@@ -29,6 +30,17 @@ def own_content(session: Session, row_ids: Iterable[int]) -> None:
     if session.relation == Session.Relation.BRANCH:
         _copy_content(Message.objects.filter(id__in=row_ids).exclude(shared=None))
     hand_over_content(row_ids)
+
+
+def own_reply(session: Session, row_id: int) -> None:
+    """As `own_content`, with a quick look first, since most turns change their last reply."""
+    if session.relation == Session.Relation.BRANCH or _sharers(row_id):
+        own_content(session, [row_id])
+
+
+@PreparedQuery
+def _sharers(row_id: QueryArgument) -> QuerySet[Message, tuple[int]]:
+    return Message.objects.filter(shared=row_id).values_list("id")[:1]
 
 
 def hand_over_content(row_ids: Iterable[Any]) -> None:

@@ -5,7 +5,6 @@ import inspect
 import pytest
 from django.core.handlers.asgi import ASGIHandler
 from django.db import connection
-from django.db.models.query import get_related_populators
 
 from ctxgc.django_internals.handler import OneThreadHandler
 from ctxgc.models import Part
@@ -26,13 +25,14 @@ def test_our_handler_sets_up_all_that_djangos_does():
 def test_the_compiler_has_what_prepared_queries_read(db):
     compiler = Part.objects.select_related("message").query.get_compiler("default")
     compiler.as_sql()
+    (joined,) = compiler.klass_info["related_klass_infos"]
     found = (
         {"model", "select_fields"} - compiler.klass_info.keys(),
         {len(column) for column in compiler.select},
         list(inspect.signature(compiler.apply_converters).parameters),
-        list(inspect.signature(get_related_populators).parameters),
+        {"model", "select_fields", "local_setter"} - joined.keys(),
     )
-    expected = (set(), {3}, ["rows", "converters"], ["klass_info", "select", "db"])
+    expected = (set(), {3}, ["rows", "converters"], set())
     assert found == expected, "Update django_internals/prepared.py"
 
 

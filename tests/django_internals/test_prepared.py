@@ -5,7 +5,7 @@ from tests.build import rounds, user
 
 
 def columns(row):
-    return {name: value for name, value in vars(row).items() if name != "_state"}
+    return vars(row) | {"_state": (row._state.db, row._state.adding)}
 
 
 def test_a_session_comes_as_django_would_give_it(new_session, django_assert_num_queries):

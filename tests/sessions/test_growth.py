@@ -4,11 +4,13 @@ The measure is the number of steps that SQLite's virtual machine takes, which no
 """
 
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
 
-from ctxgc.engine.values import Kind, Role, State
+from ctxgc.engine.values import Dialect, Kind, Role, State
+from ctxgc.formats.messages import read_messages
 from ctxgc.models import Exchange, Part, Run, Session, Token
 from ctxgc.models.search import SEARCH_INDEXES
 from ctxgc.ops import alerts
@@ -17,7 +19,7 @@ from ctxgc.search import SearchFilters, search
 from ctxgc.sessions import heap, log
 from ctxgc.sessions.collect import collect
 from ctxgc.sessions.lookups import get_session
-from ctxgc.sessions.resending import identity
+from ctxgc.sessions.resending import identity, instructions
 from ctxgc.sessions.state import set_state
 from ctxgc.web.transcript import part_filter
 from ctxgc.web.transcript.paging import first_part, page_from
@@ -64,8 +66,11 @@ def test_a_longer_history_is_no_more_to_read(session):
         collect(session.id, OPERATOR)
 
     pinned = PartFilter(state=State.PINNED)
+    sent = read_messages([system("Be brief.")], Dialect.OPENAI)
+    resent = SimpleNamespace(system_messages=dict(enumerate(sent)))
     reads = {
         "the heap to collect": now(heap.heap_to_collect),
+        "the system text": now(instructions.changed_system_text, resent, [1]),
         "a message's first part": now(first_part, 3),
         "a page of pins": now(page_from, 1, pinned),
         "the count of pins": now(part_filter.count_matches, pinned),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 from ctxgc.engine.layout.payload import Payload, PayloadEntry, Piece
@@ -128,7 +129,9 @@ def _render_entry(entry: PayloadEntry, short_ids: dict[str, str]) -> Json:
     calls: list[Json] = []
     for piece in content.rejoin_text(entry.pieces):
         part = piece.part
-        if part and piece.kind is Kind.TOOL_CALL:
+        if piece.kind is Kind.TEXT:
+            blocks.append(content.text_block(piece, DIALECT))
+        elif part and piece.kind is Kind.TOOL_CALL:
             calls.append(_render_call(piece, part, short_ids))
         elif part and piece.kind is Kind.THOUGHT:
             # A client that sends a reply back without its reasoning has taken the field away.
@@ -138,12 +141,13 @@ def _render_entry(entry: PayloadEntry, short_ids: dict[str, str]) -> Json:
                 blocks.append(_render_thinking(chunks, piece.text))
         else:
             blocks.extend(_render_piece(piece, entry.role))
-    blocks = [block for block in blocks if block.get("text") != ""] or blocks[:1]
-    plain = all(block.keys() == {"type", "text"} and block["type"] == "text" for block in blocks)
-    if blocks and (not plain or (_is_native(entry) and content.had_list_content(entry))):
+    if blocks[1:]:
+        blocks = [block for block in blocks if block.get("text") != ""] or blocks[:1]
+    was_list = content.had_list_content(entry) and _is_native(entry)
+    if blocks and (was_list or not all(map(_is_plain_text, blocks))):
         message["content"] = blocks
     elif blocks or not calls:
-        message["content"] = "\n\n".join(block["text"] for block in blocks)
+        message["content"] = "\n\n".join(map(itemgetter("text"), blocks))
     elif message.get("content") != "" and ("content" in message or not _is_native(entry)):
         message["content"] = None
     if calls:
@@ -151,6 +155,10 @@ def _render_entry(entry: PayloadEntry, short_ids: dict[str, str]) -> Json:
     else:
         message.pop("tool_calls", None)  # an empty list is refused
     return message
+
+
+def _is_plain_text(block: Json) -> bool:
+    return len(block) == 2 and block.get("type") == "text" and "text" in block
 
 
 def _render_thinking(block: Json, text: str) -> Json:

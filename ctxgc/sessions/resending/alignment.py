@@ -265,6 +265,8 @@ def _all_have_media(session: Session, ids: list[int]) -> bool:
 
 def _unless_pinned(session: Session, ids: set[int]) -> dict[int, Reason]:
     """What a program has added and taken away again is replaced, but a pin on it holds."""
+    if not ids:
+        return {}
     pinned = Part.objects.filter(session=session, state=State.PINNED)
-    held = set(pinned.values_list("message__number", flat=True)) if ids else ()
+    held = set(pinned.values_list("message__number", flat=True))
     return {id: Reason.TRIMMED if id in held else Reason.REPLACED for id in ids}

@@ -17,9 +17,8 @@ from ctxgc.formats.jsontext import sanitize_json
 from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Message, Part, Session
 from ctxgc.sessions.bulk_sql import update_with_sql
-from ctxgc.sessions.heap import load_parts
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.sharing import own_content
+from ctxgc.sessions.sharing import own_reply
 
 
 def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> Heap:
@@ -35,14 +34,14 @@ def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> H
     if echo.raw == given:
         _update(row_id, awaits_echo=False)
         return heap
-    own_content(session, [row_id])
-    stored = list(Part.objects.filter(message=row_id).order_by("number"))
+    own_reply(session, row_id)
+    stored = _parts_of(row_id)
     thoughts = [part for part in stored if part.kind == Kind.THOUGHT]
-    fields, changed = dict(echo.message.fields), False
+    fields, changes = dict(echo.message.fields), {}
     for new in (part for part in echo.message.parts if part.kind is Kind.THOUGHT):
         if thought := _same_thought(thoughts, new):
             thoughts.remove(thought)
-            changed |= _take_form(session, thought, new, heap)
+            changes[thought.number] = _take_form(session, thought, new, heap)
         elif key := new.fields.get("key"):  # the client's own, such as a placeholder
             fields[key] = sanitize_json(echo.raw[key])
     extras = " ".join(sorted(reply_extras(echo.message)))
@@ -53,20 +52,23 @@ def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> H
         theirs = [part for part in echo.message.parts if part.kind is kind]
         for parts, new in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
             for part in parts:
-                changed |= _take_form(session, part, new, heap)
+                changes[part.number] = _take_form(session, part, new, heap)
     messages = list(heap.messages)
     for index, message in enumerate(messages):
-        if message.id == id and changed:
-            whole = {p.id for p in message.parts if p.live or p.id in session.open_calls}
-            (messages[index],) = load_parts(session, whole, {p.id for p in message.parts} - whole)
-        elif message.id == id:
-            messages[index] = replace(message, fields=fields)
+        if message.id == id:
+            now = tuple(replace(part, **changes.get(part.id, {})) for part in message.parts)
+            messages[index] = replace(message, parts=now, fields=fields)
     return replace(heap, messages=tuple(messages))
 
 
 @PreparedQuery
 def _as_given(session_id: QueryArgument, id: QueryArgument) -> QuerySet[Message, tuple[int, Any]]:
     return Message.objects.filter(session=session_id, number=id).values_list("id", "raw")
+
+
+@PreparedQuery
+def _parts_of(row_id: QueryArgument) -> QuerySet[Part]:
+    return Part.objects.filter(message=row_id).order_by("number")
 
 
 def _update(row_id: int, **columns: Any) -> None:
@@ -84,8 +86,8 @@ def _same_thought(stored: Sequence[Part], new: values.Part) -> Part | None:
     return next(equal, None) or next(named, None) or next(worded, None)
 
 
-def _take_form(session: Session, part: Part, new: values.Part, heap: Heap) -> bool:
-    """Whether that changes it."""
+def _take_form(session: Session, part: Part, new: values.Part, heap: Heap) -> dict[str, Any]:
+    """Returns the values that this changes."""
     form: dict[str, Any] = {"fields": new.fields}
     if part.kind == Kind.THOUGHT:
         form["body"] = new.body
@@ -95,4 +97,6 @@ def _take_form(session: Session, part: Part, new: values.Part, heap: Heap) -> bo
         session.history_tokens += growth
         session.messages.filter(id=part.message_id).update(tokens=F("tokens") + growth)
     changes = {name: value for name, value in form.items() if getattr(part, name) != value}
-    return bool(changes and Part.objects.filter(id=part.id).update(**changes))
+    if changes:
+        update_with_sql(Part, list(changes), [{"id": part.id, **changes}])
+    return changes

@@ -3,17 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
+
+from ctxgc.django_internals.prepared import PreparedQuery, QueryArgument
 from ctxgc.engine.values import PURGED_MARK, Kind
 from ctxgc.formats.alignment import SystemMessage, pair_system_messages
 from ctxgc.formats.resent import role_of, system_message_shape
 from ctxgc.formats.values import Json, ReceivedMessage
-from ctxgc.models import Part, Run, Session
+from ctxgc.models import Message, Part, Revision, Run, Session
 from ctxgc.models.history import SYSTEM_ROLES
 from ctxgc.sessions.edit import revise
 from ctxgc.sessions.heap import current_messages
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.lookups import batches
 from ctxgc.sessions.resending.request import Resent
 from ctxgc.sessions.runs import Cause
 
@@ -27,6 +30,13 @@ _DATE = re.compile(
 )
 
 
+class _TextPart(NamedTuple):
+    number: int
+    id: int  # of its row
+    revision: int
+    text: str
+
+
 def pair_system_text(
     session: Session, resent: Resent, after: Mapping[int, int], ids: Sequence[int | None]
 ) -> dict[int, int]:
@@ -36,9 +46,8 @@ def pair_system_text(
     """
     if not (after and resent.system_messages):
         return {}
-    rows = session.messages.values_list("number", "role", "raw")
-    found = (row for batch in batches(after) for row in rows.filter(number__in=batch))
-    raws = {id: {**raw, "role": role} for id, role, raw in found}
+    found = _raw_rows(session.id, min(after), max(after))
+    raws = {id: {**raw, "role": role} for id, role, raw in found if id in after}
     ours, theirs = _shapes(session, raws, {at: r.raw for at, r in resent.system_messages.items()})
     # With one on each side, its text makes no difference.
     parts = _text_parts(session, after) if len(ours) + len(theirs) > 2 else defaultdict(list)
@@ -69,16 +78,29 @@ def _shapes(
     return [ours, {id: system_message_shape(screen.scrub_data(raw)) for id, raw in sent.items()}]
 
 
-def _text_parts(session: Session, ids: Collection[int]) -> defaultdict[int, list[Part]]:
-    """By message."""
-    parts = Part.objects.filter(kind=Kind.TEXT).select_related("message")
-    parts = parts.only("number", "revision", "text", "message__number")
+def _text_parts(session: Session, ids: Collection[int]) -> defaultdict[int, list[_TextPart]]:
+    """By system message."""
     found = defaultdict(list)
-    for batch in batches(ids):
-        rows = parts.filter(message__in=session.messages.filter(number__in=batch))
-        for part in sorted(rows, key=lambda part: part.number):
-            found[part.message.number].append(part)
+    for message, *part in sorted(_text_rows(session.id, min(ids), max(ids))) if ids else ():
+        if message in ids:
+            found[message].append(_TextPart(*part))
     return found
+
+
+def _system_messages(session: Any, first: Any, last: Any) -> QuerySet[Message]:
+    rows = Message.objects.filter(session=session, number__gte=first, number__lte=last)
+    return rows.filter(role__in=SYSTEM_ROLES)
+
+
+@PreparedQuery
+def _raw_rows(session: QueryArgument, first: QueryArgument, last: QueryArgument) -> QuerySet[Any]:
+    return _system_messages(session, first, last).values_list("number", "role", "raw")
+
+
+@PreparedQuery
+def _text_rows(session: QueryArgument, first: QueryArgument, last: QueryArgument) -> QuerySet[Any]:
+    parts = Part.objects.filter(message__in=_system_messages(session, first, last), kind=Kind.TEXT)
+    return parts.values_list("message__number", *_TextPart._fields)
 
 
 def same_system_text(session: Session, resent: Resent, last: int, end: int) -> bool:
@@ -87,7 +109,7 @@ def same_system_text(session: Session, resent: Resent, last: int, end: int) -> b
     Dates and times are not compared, nor is what was purged.
     """
     rows = current_messages(session).filter(role__in=SYSTEM_ROLES, number__lte=last)
-    parts = _text_parts(session, list(rows.values_list("number", flat=True)))
+    parts = _text_parts(session, set(rows.values_list("number", flat=True)))
     ours = [text for id in sorted(parts) if (text := _sent_text(parts[id]))]
     sent = (each for at, each in resent.system_messages.items() if at < end)
     theirs = [text for each in sent if (text := "".join(_texts(each)))]
@@ -138,16 +160,22 @@ def _texts(received: ReceivedMessage) -> list[str]:
     return [part.text for part in received.message.parts if part.kind is Kind.TEXT]
 
 
-def _sent_text(parts: Sequence[Part]) -> str:
+def _sent_text(parts: Sequence[_TextPart]) -> str:
     return "".join(map(_sent, parts))
 
 
-def _sent(part: Part) -> str:
+def _sent(part: _TextPart | Part) -> str:
     """The text that the part's source last gave it. Sending that again leaves a hand edit alone."""
     text = part.text
     for number in reversed(range(part.revision)):
-        note, earlier = part.revisions.values_list("replaced_by__note", "text").get(number=number)
+        ((note, earlier),) = _revision(part.id, number)
         if note == RESENT:
             break
         text = earlier
     return text
+
+
+@PreparedQuery
+def _revision(part: QueryArgument, number: QueryArgument) -> QuerySet[Revision, Any]:
+    revisions = Revision.objects.filter(part=part, number=number)
+    return revisions.values_list("replaced_by__note", "text")

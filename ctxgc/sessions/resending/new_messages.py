@@ -73,7 +73,8 @@ def store_new(
     session.order = order_of(ids, recalls)
     if resent.recalls:
         count_dropped_tokens(session)
-    return replace(heap, order=tuple(session.order)), ids
+    order = tuple(session.order)
+    return heap if order == heap.order else replace(heap, order=order), ids
 
 
 def _entries(

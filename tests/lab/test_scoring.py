@@ -17,7 +17,7 @@ from ctxgc.lab.scoring.trials import (
     score_uncollected,
     sliding_window,
 )
-from tests.build import assistant, call, result, rounds, system, user
+from tests.build import assistant, call, filler, result, rounds, system, user
 
 CODE = "total = price * quantity + shipping - discount if member else fallback"
 HISTORY = [
@@ -75,6 +75,26 @@ def test_a_name_is_kept_wherever_the_model_can_read_it():
 )
 def test_each_fault_is_counted(last, faults):
     assert scored(last)[1].score.faults == faults
+
+
+def task_faults(history, last):
+    recording = Recording(messages([*history, assistant("End.")]))
+    earlier = [recording.lines[: turn.lines] for turn in recording.recorded_turns[:-1]]
+    payloads = [*earlier, recording.reader.messages(messages(last))]
+    return score_payloads(recording, payloads, 1000).score.faults.task_lost
+
+
+@pytest.mark.parametrize(("task", "asked", "faults"), [(600, 5, 0), (300, 750, 0), (300, 5, 1)])
+def test_the_start_of_the_task_is_enough_only_where_room_is_short(task, asked, faults):
+    history = [user(filler(task)), assistant("Done."), user(filler(asked, 1))]
+    assert task_faults(history, [user(history[0]["content"][:100]), *history[1:]]) == faults
+    assert task_faults(history, history[2:]) == 1
+
+
+def test_what_a_harness_sends_first_is_not_the_task():
+    history = [user("<environment_context>zsh</environment_context>"), *HISTORY[:5]]
+    assert task_faults(history, history[1:]) == 0
+    assert task_faults(history, [history[0], *history[2:]]) == 1
 
 
 def test_turns_that_fit_can_be_left_out_of_retention_but_not_of_cost():

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from ctxgc.lab.scoring.essentials import RecordedAction, UserTurn, Utterance
 from ctxgc.lab.scoring.losses import Loss, LossKind
-from ctxgc.lab.scoring.payload_reader import PartPosition, SentMessage
+from ctxgc.lab.scoring.payload_reader import AnalyzedText, PartPosition, SentMessage
 from ctxgc.lab.scoring.recording import OPENING_CHARS, RecordedTurn, Recording
 
 # Shares of the room: the budget less system text and tool declarations. No policy could keep all
 # that was said in a long chat, so only the newest instructions are asked for, and no long paste.
 INSTRUCTIONS_SHARE = 0.15
 MAX_MESSAGE_SHARE = 0.1
-# For a request larger than this, its start is enough.
+# For a request larger than this, its start is enough. So it is for the task, if both together are.
 MAX_REQUEST_SHARE = 0.5
 
 
@@ -85,6 +85,14 @@ class EssentialsAudit:
         if request.tokens > MAX_REQUEST_SHARE * (self.budget - recorded.fixed_tokens):
             return not any(request.text[:OPENING_CHARS] in sent.typed for sent in reversed(payload))
         return not any(map(request.is_in, reversed(payload)))
+
+    def lacks_task(self, recorded: RecordedTurn, held: Sequence[AnalyzedText]) -> bool:
+        self._advance(recorded)
+        asked = self._exchanges[-1].instruction.tokens if self._exchanges else 0
+        room, texts = self.budget - recorded.fixed_tokens, recorded.task
+        if self.recording.task_tokens + asked > MAX_REQUEST_SHARE * room:
+            texts = tuple(text[:OPENING_CHARS] for text in texts[:1])
+        return not all(any(text in each.text for each in held) for text in texts)
 
     def _advance(self, recorded: RecordedTurn) -> None:
         self._exchanges += self.recording.exchanges[len(self._exchanges) : recorded.exchanges]

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import append_to_heap
+from ctxgc.engine.keep.authorship import without_harness
 from ctxgc.engine.layout.build import build_payload
 from ctxgc.engine.limits import ModelInfo, limits_for
 from ctxgc.engine.policy import READ_ONLY_TOOLS, Policy
@@ -48,7 +49,7 @@ class RecordedTurn:
     lines: int  # how many of the recording's sent messages came before it
     tokens: int  # the request's size if nothing is collected
     needs: tuple[ReusedText, ...]
-    task: tuple[str, ...]  # the first user message, once there is one
+    task: tuple[str, ...]  # the texts of the person's first message, once there is one
     newest: str  # the opening of the message before
     fixed_tokens: int  # system text and tool declarations
     exchanges: int  # how many of the person's turns came before it
@@ -79,6 +80,7 @@ class Recording:
         heap = Heap(policy, limits_for(model, policy), model, declared_read_only=hints)
         heap = append_to_heap(heap, self.history)
         self.messages = heap.messages
+        self.task_tokens = sum(p.tokens for m in heap.messages if m.task for p in m.parts)
         self.exchanges = user_turns_in(heap, self.reader)
         self.actions = actions_in(heap, self.reader)
         entries = build_payload(heap, sending=True).entries
@@ -105,7 +107,7 @@ class Recording:
         sizes = list(accumulate((sent.tokens for sent in self.lines), initial=self.overhead))
         names: dict[str, PartPosition] = {}
         passages: dict[int, PartPosition] = {}
-        task: tuple[str, ...] | None = None
+        task: tuple[str, ...] = ()
         lines, newest, fixed = 0, "", self.overhead
         asked = [exchange.instruction.source.message for exchange in self.exchanges]
         done = [action.source.message for action in self.actions]
@@ -125,15 +127,15 @@ class Recording:
                     lines,
                     sizes[lines],
                     needs,
-                    task or (),
+                    task,
                     newest,
                     fixed_tokens=fixed,
                     exchanges=bisect_left(asked, message.id),
                     actions=bisect_left(done, message.id),
                 )
             texts = tuple(reading.text for reading in readings.values() if reading.text.strip())
-            if task is None and message.task:
-                task = texts
+            if message.task and not task:
+                task = tuple(filter(without_harness, texts))
             newest = texts[0][:OPENING_CHARS] if texts else ""
             for place, reading in readings.items():
                 names.update(dict.fromkeys(reading.names, place))

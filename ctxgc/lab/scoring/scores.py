@@ -133,9 +133,7 @@ def score_payloads(
             recorded.newest in each.text for each in reversed(held)
         )
         faults += Faults(
-            task_lost=int(
-                not all(any(text in each.text for each in held) for text in recorded.task)
-            ),
+            task_lost=int(audit.lacks_task(recorded, held)),
             newest_lost=int(not has_newest),
             over_budget=int(tokens > budget),
             request_lost=int(audit.lacks_request(recorded, payload)),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ctxgc.engine.keep.authorship import ATTACHMENT_AUTHOR
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
 from ctxgc.formats.blocks import block_text
@@ -229,7 +230,9 @@ def _read_attachment(line: Json, draft: Draft) -> None:
     if not texts:
         _omit(line, draft)
         return
-    if attachment.get("type") != "queued_command" or _INJECTED.match(texts[0]):
+    if attachment.get("type") != "queued_command":
+        draft.origin.author = ATTACHMENT_AUTHOR
+    elif _INJECTED.match(texts[0]):
         draft.origin.author = NAME
     draft.add({"role": "user", "content": "\n".join(texts)})
 

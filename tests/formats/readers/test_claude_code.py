@@ -1,10 +1,13 @@
 import json
 import os
 
+from ctxgc.engine.knowledge import known_items
 from ctxgc.formats.conversations import read_source
 from ctxgc.formats.hash_chain import chain_hashes
 from ctxgc.formats.values import ParsedConversation
 from ctxgc.imports.watch import FileWatcher
+from ctxgc.sessions.append import append
+from ctxgc.sessions.heap import heap_to_collect
 from tests.formats.readers.reading import conversations, faults, notes, one, outline, payloads
 
 
@@ -130,6 +133,21 @@ def test_what_the_tool_injected_is_marked_and_gives_no_title():
     assert (
         one(*lines, {"type": "summary", "summary": "Tidying", "leafUuid": "3"}).title == "Tidying"
     )
+
+
+def test_a_hooks_output_is_not_what_the_person_said(new_session):
+    hook = {"type": "hook_success", "content": "Formatted 3 files."}
+    conversation = one(
+        asked("1", None, "Tidy this."),
+        replied("2", "1", "m", "Tidied."),
+        line("3", "2", "attachment", attachment={"type": "queued_command", "prompt": "And test."}),
+        line("4", "3", "attachment", attachment=hook),
+    )
+    session = new_session()
+    append(session.id, conversation.messages)
+    session.refresh_from_db()
+    said = [item.text for item in known_items(heap_to_collect(session))]
+    assert said == ["Tidy this.", "And test."]
 
 
 def test_a_sub_agent_is_a_child_in_its_own_file_or_its_parents():

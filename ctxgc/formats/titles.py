@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ctxgc.engine.keep.authorship import COMPACTION, TYPED_BLOCK, without_harness
+from ctxgc.engine.keep.authorship import COMPACTION, without_harness
 from ctxgc.engine.plain_text import shorten
 from ctxgc.engine.values import Kind, Message, Role
 
@@ -17,6 +17,7 @@ _NOT_ASKED = re.compile(
 _UPLOADS = re.compile(r"\A<uploaded_files>.*?</uploaded_files>\s*", re.DOTALL)
 _COMMAND_PART = re.compile(r"<command-(?:name|args)>(.*?)(?:</command-|\Z)", re.DOTALL)
 _TASK = re.compile(r"<(?:task|user_input[^>]*)>(.*?)</(?:task|user_input)>", re.DOTALL)
+_TYPED = re.compile(r"<(user_message|feedback|answer)>(.*?)</\1>", re.DOTALL)
 _AFTER_IDE_CONTEXT = re.compile(r"# Context from my IDE.*?## My request[^\n]*:(.*)", re.DOTALL)
 
 
@@ -34,7 +35,7 @@ def typed_text(block: str) -> str:
         return " ".join(_COMMAND_PART.findall(text)).strip()
     if wrapped := _TASK.match(text) or _AFTER_IDE_CONTEXT.match(text):
         return wrapped[1].strip()
-    if wrapped := TYPED_BLOCK.match(text):
+    if wrapped := _TYPED.match(text):
         return wrapped[2].strip()
     return "" if _NOT_ASKED.match(text) else text
 

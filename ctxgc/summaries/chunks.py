@@ -33,7 +33,7 @@ class TextSpan:
             speaker = f"assistant calls {part.tool}"
         elif part.kind is Kind.THOUGHT:
             speaker = "assistant thinks"
-        elif self.voice is Voice.OUTPUT:
+        elif self.voice is Voice.OUTPUT or part.kind is Kind.TOOL_RESULT:
             speaker = f"result of {part.tool or 'the command'}"
         return f"[{message.id}] {speaker}{', continued' if self.start else ''}:"
 

@@ -52,6 +52,14 @@ def test_what_a_payload_lacks_is_lost():
     ]
 
 
+def test_a_follow_up_in_a_result_is_an_instruction_and_the_request():
+    closing = assistant(None, call("c", "attempt_completion", result="Fixed."))
+    history = [TASK, closing, result("c", "<user_message>\nNow the tests.\n</user_message>")]
+    assert lost(history, history) == lost([TASK, user("Said: Now the tests.")], history) == []
+    assert lost([TASK], history) == [(LossKind.INSTRUCTION, 3)]
+    assert last_turn([TASK], history).score.faults.request_lost == 1
+
+
 def test_anybodys_note_keeps_them_by_saying_them():
     note = f"They said: Never push\nto main.\nYou asked: {PLAN}\nYou edited cart.py"
     assert lost([TASK, user(note), REQUEST]) == []

@@ -6,6 +6,7 @@ from enum import Enum
 from functools import lru_cache
 from itertools import groupby, pairwise
 
+from ctxgc.engine.plain_text import part_text
 from ctxgc.engine.values import Fate, Kind, Message, Part, Role
 
 
@@ -37,8 +38,18 @@ _CLIENT_COMMAND = re.compile(
 HARNESS_NOTICE = re.compile(
     r"\s*(# task_progress|# TODO LIST UPDATE REQUIRED|\[ERROR\] You did not use a tool)"
 )
-# Cline and its relatives wrap what the person typed, even inside a tool's result.
-TYPED_BLOCK = re.compile(r"<(user_message|feedback|answer)>(.*?)</\1>", re.DOTALL)
+# Cline and its relatives end a turn with a call, and its result is what the person typed next.
+CLOSING_TOOL = "attempt_completion"
+FOLLOW_UP_TOOLS = (CLOSING_TOOL, "ask_followup_question", "plan_mode_respond")
+# They wrap the typed words in tags. Any output may hold such tags, so they count only at the start
+# of a text, after at most the heading of one of those tools and the harness's introduction.
+TYPED_OPENING = re.compile(
+    rf"\s*(?>\[(?:{'|'.join(FOLLOW_UP_TOOLS)})\b.{{0,20000}}?\] Result:(?: Done)?\s*)*"
+    r"(?>(?:(?:\[?The user |\[TASK RESUMPTION|New instructions |You seem to be ).{0,2000}?)?"
+    r"<(user_message|feedback|answer)>)(.*?)(?:\n</\1>|</\1>\s*\Z)",
+    re.DOTALL,
+)
+_AFTER_DEMO_COMMAND = "The user has provided feedback on the results."
 # Claude Code's summary of messages that the history still has.
 COMPACTION = "This session is being continued from a previous conversation"
 # The author of what a Claude Code log has without its tags, such as a hook's output.
@@ -46,7 +57,8 @@ ATTACHMENT_AUTHOR = "Claude Code attachment"
 _TEXT_ACTION = re.compile(r"^\s*(```|~~~|<[\w=-]+>|Action:)", re.MULTILINE)
 _TEXT_OUTPUT = re.compile(
     r"\s*(<[\w-]+[ >].*</[\w-]+>\s*\Z|[\[{]\s*[\[{\"].*[\]}]\s*\Z|.{0,200}<output>|diff --git "
-    r"|\[[\w ]+(for [^\n]*)?\] Result:|\[?(observation|(tool|function|command|code|execution)[ _]"
+    r"|\[[\w ]+(for [^\n]*)?\] Result:|\[\w+ for '"
+    r"|\[?(observation|(tool|function|command|code|execution)[ _]"
     r"(result|output|response)s?|output|result|exit ?code|stdout|stderr)\b[^\n]{0,40}[:\]])",
     re.IGNORECASE | re.DOTALL,
 )
@@ -66,12 +78,18 @@ def voices_by_part(messages: Sequence[Message]) -> dict[int, Voice]:
             # Once several text actions got output, assume that others like them are actions too.
             likely = len(output_ids) > 2 and _acts_in_text(message)
             in_text = message.id + 1 in output_ids or likely
-            found |= _assistant_speakers(message, in_text)
+            closes = in_text and message.parts[-1].text.rstrip().endswith(f"</{CLOSING_TOOL}>")
+            found |= _assistant_speakers(message, in_text and not closes)
             continue
+        text = ""
         for _, grouped in groupby(message.parts, lambda part: part.block):
             block = list(grouped)
-            output = message.id in output_ids or block[0].kind is Kind.TOOL_RESULT
-            text = joined_text(block)
+            after_heading, text = text.endswith("Result:"), joined_text(block)
+            if block[0].kind is Kind.TOOL_RESULT:
+                output = not _follow_up(block[0])
+            else:
+                output = message.id in output_ids
+                output = output and (after_heading or not TYPED_OPENING.match(text))
             output = output or (text.startswith(COMPACTION) and not message.task)
             output = output or message.author == ATTACHMENT_AUTHOR
             output = output or bool(HARNESS_NOTICE.match(text))
@@ -94,6 +112,27 @@ def joined_text(parts: Sequence[Part]) -> str:
         return parts[0].text or parts[0].placement.stub
     blocks = groupby(parts, lambda part: part.block)
     return "\n".join("".join(p.text or p.placement.stub for p in block) for _, block in blocks)
+
+
+def spoken_text(parts: Sequence[Part]) -> str:
+    """As `joined_text`, with only the words of a closing call, or of a follow-up in a result."""
+    texts = []
+    for _, grouped in groupby(parts, lambda part: part.block):
+        first, *_ = block = list(grouped)
+        words = part_text(first) if first.kind is Kind.TOOL_CALL else _follow_up(first)
+        texts.append(words or joined_text(block))
+    return "\n".join(texts)
+
+
+def _follow_up(part: Part) -> str:
+    """What the person typed, if the part is a result that holds that."""
+    if part.kind is not Kind.TOOL_RESULT or part.tool not in FOLLOW_UP_TOOLS:
+        return ""
+    found = TYPED_OPENING.match(part.text)
+    # A closing call may run a command, whose output comes first.
+    if not found and (start := part.text.rfind(_AFTER_DEMO_COMMAND)) > 0:
+        found = TYPED_OPENING.match(part.text, start)
+    return found[2].strip() if found else ""
 
 
 def _assistant_speakers(message: Message, in_text: bool) -> dict[int, Voice]:
@@ -121,4 +160,4 @@ def _is_output(earlier: Message, message: Message) -> bool:
         return False
     text = joined_text(message.parts)
     ends = text if len(text) < 2_000 else text[:1_000] + text[-1_000:]
-    return bool(_TEXT_OUTPUT.match(ends)) and not TYPED_BLOCK.search(ends)
+    return bool(_TEXT_OUTPUT.match(ends)) and not TYPED_OPENING.match(text)

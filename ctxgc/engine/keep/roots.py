@@ -8,7 +8,7 @@ from ctxgc.engine.heap import Heap, Tier
 from ctxgc.engine.keep.rules import ConversationView, KeptParts, current_request
 from ctxgc.engine.reasoning import locked_part_ids
 from ctxgc.engine.triggers import soft_limit
-from ctxgc.engine.values import Part, Seal, State
+from ctxgc.engine.values import Kind, Part, Seal, State
 
 # Limits on what rules keep, as shares of the room, so that the agent has some left to work in.
 MAX_REQUEST_SHARE = 0.5  # for the reply that it answers, and the messages before its newest
@@ -19,7 +19,8 @@ MAX_ALWAYS_SHARE = 0.5
 class Roots:
     """Sets of part ids, which don't overlap."""
 
-    fixed: frozenset[int]  # system text, pins, a hosted call under way, a compaction block
+    # System text, pins, a hosted call under way, a compaction block, and the request's call.
+    fixed: frozenset[int]
     request: frozenset[int]  # the person's newest messages
     task: frozenset[int]
     newest: frozenset[int]
@@ -80,6 +81,12 @@ def essential_roots(heap: Heap) -> Roots:
         fixed |= signed  # it can't be changed, and can't go whole either
     asked = filter(_is_request, current_request(conversation))
     request = _with_groups(heap, (id for keep in asked for id in keep.parts)) - fixed
+    # A request in a result needs its call, which is never clipped. If that is too large, both go.
+    for call in [heap.parts[id] for id in request if heap.parts[id].kind is Kind.TOOL_CALL]:
+        if call.tokens <= MAX_REQUEST_SHARE * shared_room(heap):
+            fixed, request = fixed | {call.id}, request - {call.id}
+        else:
+            request -= _with_groups(heap, [call.id])
     opening = (part.id for message in heap.messages if message.task for part in message.parts)
     task = _with_groups(heap, opening) - fixed - request
     newest = _from_message(heap, heap.cursor.assistant) - fixed - request - task

@@ -15,9 +15,11 @@ from ctxgc.engine.deferred_tools import loaded_by
 from ctxgc.engine.heap import Heap, Line, Tier
 from ctxgc.engine.keep import reminders
 from ctxgc.engine.keep.authorship import (
-    TYPED_BLOCK,
+    CLOSING_TOOL,
+    FOLLOW_UP_TOOLS,
     Voice,
     joined_text,
+    spoken_text,
     voices_by_part,
     without_harness,
 )
@@ -41,8 +43,14 @@ GIST_CHARS = 140
 _REFUSED = re.compile(
     r"\W*(?:\w+: )?(?:the )?(?:(?:user|operator|human) (?:has )?(?:doesn't want|does not want"
     r"|declined|denied|rejected|refused|cancell?ed|chose not|did not (?:allow|approve))"
-    r"|[\w ]{0,40}(?:rejected|denied|declined|cancell?ed|aborted) by (?:the )?user)",
+    r"|[\w ]{0,40}(?:rejected|denied|declined|cancell?ed|aborted) by (?:the )?user"
+    r'|status":"denied","(?:feedback|message":"The user))',
     re.IGNORECASE,
+)
+# How Cline and Roo Code pass on what the person typed while they allowed or refused a call.
+_FEEDBACK = re.compile(
+    r"(?:The user (?:provided|denied|approved)|New instructions)[^\n]{0,80}:\s*"
+    r'<(?:feedback|user_message)>|\{"status":"(?:denied|approved)","feedback"'
 )
 _IN_BACKGROUND = re.compile(
     r"(?:background|still running|running with|async)[^\n]{0,60}?"
@@ -99,7 +107,7 @@ class ConversationView:
         found = (
             (message, [part for part in message.parts if self._is_dialogue(part)])
             for message in self.heap.messages
-            if message.role in (Role.USER, Role.ASSISTANT)
+            if message.role in (Role.USER, Role.ASSISTANT) or self._is_follow_up(message.parts[0])
         )
         return [(message, parts) for message, parts in found if any(map(_has_text, parts))]
 
@@ -114,9 +122,18 @@ class ConversationView:
     def kept_part_ids(self, tier: Tier) -> list[int]:
         return [id for keep in self.keeps if keep.tier is tier for id in keep.parts]
 
+    def answered_by_person(self, step: ToolStep) -> bool:
+        """Whether the result of this question or plan is in the dialogue."""
+        voices = (self.voice[part.id] for part in step.result)
+        return step.tool in FOLLOW_UP_TOOLS and Voice.PERSON in voices
+
+    def _is_follow_up(self, part: Part) -> bool:
+        return part.kind is Kind.TOOL_RESULT and self.voice[part.id] is Voice.PERSON
+
     def _is_dialogue(self, part: Part) -> bool:
         said = self.voice[part.id] in (Voice.PERSON, Voice.REPLY)
-        return said and part.state is not State.PRUNED
+        closes = part.kind is Kind.TOOL_CALL and part.tool == CLOSING_TOOL
+        return (said or closes) and part.state is not State.PRUNED
 
 
 def current_request(conversation: ConversationView) -> Iterator[KeptParts]:
@@ -166,7 +183,7 @@ def person_messages(conversation: ConversationView) -> Iterator[Line]:
     for message, parts in reversed(conversation.dialogue):
         if message.role is Role.ASSISTANT:
             answer = parts[0].id
-        elif (text := without_harness(joined_text(parts))) and not _SKILL.match(text):
+        elif (text := without_harness(spoken_text(parts))) and not _SKILL.match(text):
             status = f' answered="part {answer}"' if answer else ""
             line = _quotation(Tier.PERSON, f"person{status}", parts, text)
             # The opening has its own share, so what overflows is quoted only if it is a rule.
@@ -176,12 +193,14 @@ def person_messages(conversation: ConversationView) -> Iterator[Line]:
 def answers_and_refusals(conversation: ConversationView) -> Iterator[Line]:
     """Quote what the person said through a tool, labelled as that tool's output."""
     for step in conversation.steps:
+        if conversation.answered_by_person(step):
+            continue
         head = f'tool_output tool="{step.tool}"'
         if tool_matches(step.tool, QUESTION_TOOLS) and step.result:
             asked = shorten(" ".join(strings_in(step.arguments)), 400)
             text = f"Asked: {asked}\nAnswered: {without_harness(step.output)}"
             yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
-        elif _was_refused(step) or (step.call[0].kind is Kind.TOOL_CALL and _has_typed_input(step)):
+        elif _was_refused(step) or _has_feedback(step, conversation):
             text = f"Called with: {redact(step.target)}\n{without_harness(step.output)}"
             yield _quotation(Tier.PERSON, head, (*step.call, *step.result), text)
 
@@ -271,7 +290,7 @@ def completed_actions(conversation: ConversationView) -> Iterator[Line]:
     for step in conversation.steps:
         if not step.effect or _was_refused(step):
             continue
-        if tool_matches(step.tool, (*policy.keep_latest, *QUESTION_TOOLS)):
+        if tool_matches(step.tool, (*policy.keep_latest, *QUESTION_TOOLS, CLOSING_TOOL)):
             continue
         head, (text, short) = f"{step.tool} {redact(step.target)}".strip(), _describe_outcome(step)
         effect = Effect.UNKNOWN if tool_matches(step.tool, SUBAGENT_TOOLS) else step.effect
@@ -282,12 +301,12 @@ def completed_actions(conversation: ConversationView) -> Iterator[Line]:
 
 
 def findings(conversation: ConversationView) -> Iterator[Line]:
-    """The agent's closing replies, and its sub-agents' reports."""
+    """The agent's closing replies, what it asked the person, and its sub-agents' reports."""
     places = {message.id: place for place, message in enumerate(conversation.heap.messages, 1)}
     before = None
     for message, parts in conversation.dialogue:
         greeting = message.id < conversation.heap.cursor.task_end
-        if message.role is Role.ASSISTANT and not greeting and (text := joined_text(parts).strip()):
+        if message.role is Role.ASSISTANT and not greeting and (text := spoken_text(parts).strip()):
             # The task stays in place, where it would look unanswered.
             first = before and before.task and places[message.id] == message.id
             head, ids = 'your_reply to="the first message"' if first else "your_reply", _ids(parts)
@@ -297,6 +316,9 @@ def findings(conversation: ConversationView) -> Iterator[Line]:
         if tool_matches(step.tool, SUBAGENT_TOOLS) and step.result and not _was_refused(step):
             head, report = f'tool_output tool="{step.tool}"', without_harness(step.output)
             yield _quotation(Tier.FINDINGS, head, step.result, report)
+        elif conversation.answered_by_person(step) and step.tool != CLOSING_TOOL:
+            ids, text = _ids(step.call), "\n".join(strings_in(step.arguments))
+            yield Line(Tier.FINDINGS, ids[:1], ids, "your_reply", text, _gist(text))
 
 
 KEEP_RULES: Sequence[Callable[[ConversationView], Iterator[KeptParts]]] = (
@@ -367,8 +389,14 @@ def _was_refused(step: ToolStep) -> bool:
     return bool(_REFUSED.match(step.output[:200]))
 
 
-def _has_typed_input(step: ToolStep) -> bool:
-    return not step.read_only and bool(TYPED_BLOCK.search(step.output[:2_000]))
+def _has_feedback(step: ToolStep, conversation: ConversationView) -> bool:
+    """Whether its output has feedback. What a read returns may quote some, after its start."""
+    start = step.output[:2_000]
+    if step.read_only:
+        found = _FEEDBACK.match((start.partition("] Result:")[2] or start).lstrip())
+    else:
+        found = _FEEDBACK.search(start) or _FEEDBACK.search(step.output[-2_000:])
+    return bool(found) and all(conversation.voice[p.id] is Voice.OUTPUT for p in step.result)
 
 
 def _has_text(part: Part) -> bool:

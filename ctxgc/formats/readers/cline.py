@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctxgc.engine.keep.authorship import HARNESS_NOTICE, TYPED_BLOCK, without_harness
+from ctxgc.engine.keep.authorship import HARNESS_NOTICE, TYPED_OPENING, without_harness
 from ctxgc.engine.values import Dialect, Kind
 from ctxgc.formats.blocks import block_text
 from ctxgc.formats.dialects.chat_messages import read_timestamp
@@ -154,5 +154,5 @@ def _with_results(blocks: list[Any], calls: dict[str, str]) -> list[Any]:
 
 def _is_no_output(text: str) -> bool:
     harness = bool(text) and (not without_harness(text) or HARNESS_NOTICE.match(text))
-    typed = TYPED_BLOCK.search(text) or text.startswith(("<task>", "<user_input", "[TASK RESUM"))
+    typed = TYPED_OPENING.match(text) or text.startswith(("<task>", "<user_input", "[TASK RESUM"))
     return bool(harness or typed)

@@ -10,7 +10,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ctxgc.engine.heap import Heap
-from ctxgc.engine.keep.authorship import Voice, joined_text, voices_by_part, without_harness
+from ctxgc.engine.keep.authorship import (
+    CLOSING_TOOL,
+    Voice,
+    spoken_text,
+    voices_by_part,
+    without_harness,
+)
 from ctxgc.engine.keep.rules import QUESTION_TOOLS, SUBAGENT_TOOLS
 from ctxgc.engine.keep.shell import Effect, command_outline
 from ctxgc.engine.keep.steps import ToolStep, steps_of, tool_matches
@@ -30,12 +36,14 @@ class Utterance:
     tokens: int
     source: PartPosition
     by_person: bool
+    in_result: bool = False  # as Cline sends a follow-up
 
     def is_in(self, sent: SentMessage) -> bool:
         if not self.by_person:
             return contains_name(sent.text, self.text)
         # A tool's output or a reply that happens to say "yes" is not the person saying it.
         spoken = sent.role not in (Role.TOOL, Role.ASSISTANT)
+        spoken = spoken or (self.in_result and sent.role is Role.TOOL)
         return spoken and (
             contains_name(sent.text, self.text) or contains_name(sent.typed, self.text)
         )
@@ -73,16 +81,20 @@ def user_turns_in(heap: Heap, reader: PayloadReader) -> list[UserTurn]:
     voice, found = voices_by_part(heap.messages), []
 
     def said(message: Message, speaker: Voice) -> Utterance | None:
-        parts = [p for p in message.parts if p.kind is Kind.TEXT and voice[p.id] is speaker]
+        kinds = (Kind.TEXT, Kind.TOOL_RESULT)
+        parts = [p for p in message.parts if p.kind in kinds and voice[p.id] is speaker]
         person = speaker is Voice.PERSON
-        text = without_harness(joined_text(parts)) if person else joined_text(parts)
+        # A result is sent as a message of its own. Text beside it is the newer.
+        parts = [p for p in parts if p.kind is Kind.TEXT] or parts[-1:]
+        text = without_harness(spoken_text(parts)) if person else spoken_text(parts)
         if not text.strip():
             return None
         source = _place(message, max(parts, key=lambda part: len(part.text)))
-        return Utterance(single_spaced(text), reader.meter.count(text), source, person)
+        in_result = parts[0].kind is Kind.TOOL_RESULT
+        return Utterance(single_spaced(text), reader.meter.count(text), source, person, in_result)
 
     for before, message in pairwise(heap.messages):
-        later = message.role is Role.USER and not message.task
+        later = message.role in (Role.USER, Role.TOOL) and not message.task
         if later and (instruction := said(message, Voice.PERSON)):
             found.append(UserTurn(instruction, said(before, Voice.REPLY)))
     return found
@@ -90,7 +102,7 @@ def user_turns_in(heap: Heap, reader: PayloadReader) -> list[UserTurn]:
 
 def actions_in(heap: Heap, reader: PayloadReader) -> list[RecordedAction]:
     """An Action for each call and target, oldest first. Each includes earlier calls like it."""
-    bookkeeping = (*heap.policy.keep_latest, *QUESTION_TOOLS, *SUBAGENT_TOOLS)
+    bookkeeping = (*heap.policy.keep_latest, *QUESTION_TOOLS, *SUBAGENT_TOOLS, CLOSING_TOOL)
     steps = [
         step
         for step in steps_of(heap, voices_by_part(heap.messages))

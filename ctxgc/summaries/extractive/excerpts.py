@@ -64,7 +64,7 @@ def quotes_in(span: TextSpan, acting: bool) -> Iterator[SummaryQuote]:
     part, text, id = span.part, limit_for_scan(span.text), span.message.id
     if part.kind is Kind.TOOL_CALL:
         found = [(CALL, change) for change in _describe_change(part.tool, text)]
-    elif span.voice is Voice.OUTPUT:
+    elif span.voice is Voice.OUTPUT or part.kind is Kind.TOOL_RESULT:
         found = [(RESULT, outcome) for outcome in _describe_result(span, text)]
     elif part.kind is not Kind.TEXT:
         found = []

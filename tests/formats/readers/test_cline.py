@@ -29,7 +29,7 @@ TASK = [
         DETAILS,
     ),
     said("assistant", use("c", "browser")),
-    said("user", "The page is open.", DETAILS),
+    said("user", "The page is open. It says <answer>Buy now.</answer>", DETAILS),
 ]
 
 

@@ -3,7 +3,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from ctxgc.engine.pressure import Health
 from ctxgc.engine.values import State
+from ctxgc.models import Session
 from ctxgc.sessions.state import set_state
 from tests.build import OPERATOR, assistant, sent_text, user
 
@@ -22,6 +24,16 @@ def test_filtered_sessions_are_tagged_together(new_session, page, visit):
     page.keyboard.press("Enter")
     expect(page.locator("#notices")).to_contain_text("Tagged 2 sessions")
     expect(page.locator("tbody tr")).to_have_count(2)
+
+
+def test_the_table_fits_with_the_longest_health(small, page, visit):
+    Session.objects.update(health=Health.GAVE_WAY, reclaimed_tokens=12_345_678)
+    visit("/")
+    table = page.locator(".selection .table")
+    expect(table).to_contain_text("Instructions left out")
+    for width in (1280, 1200, 1080, 1000, 720, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert table.evaluate("table => table.scrollWidth - table.clientWidth") == 0, width
 
 
 def test_a_bad_tag_keeps_the_selection_and_the_text(small, page, visit, errors):

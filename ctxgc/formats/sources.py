@@ -158,6 +158,8 @@ class _Unpacker:
             if packed:  # seeking in packed data is slow
                 chunks, stream = self._chunks(stream), stack.enter_context(tempfile.TemporaryFile())
                 stream.writelines(chunks)
+            if not zipfile.is_zipfile(stream):  # it looks only for the record that ends the file
+                raise BadInput(packing.ZIP_CUT_OFF)
             members = packing.zip_members(stack.enter_context(zipfile.ZipFile(stream)))
             yield from self._members(file, members, depth)
 

@@ -70,7 +70,8 @@ def test_a_packed_file_imports_like_a_plain_one(ctxgc, tmp_path, monkeypatch, da
         (zipped({"a.json": b" " * 3_000_000}), "unpacks to over 500 times"),
         (gzip.compress(b" " * 3_000_000), "unpacks to over 500 times"),
         (gzip.compress(gzip.compress(gzip.compress(gzip.compress(LINES)))), "nested more than 3"),
-        (zipped({"a.json": LINES})[:-30], "damaged or cut off"),
+        (zipped({"a.json": LINES})[:-30], "the zip file is cut off"),
+        (zipped({"a.json": LINES}).replace(b"PK\x01\x02", b"none"), "damaged or cut off"),
         (zipped({"a.png": b"x"}), "holds no JSON"),
         (tarred({"a.png": b"x"}), "holds no JSON"),
         (bz2.compress(tarred({"a.json": LINES, "b": bytes(3_000_000)})), "to over 500 times"),
@@ -79,7 +80,7 @@ def test_a_packed_file_imports_like_a_plain_one(ctxgc, tmp_path, monkeypatch, da
         (tarred({"a" * 2**20 + ".json": LINES}), "damaged"),
         (bz2.compress(LINES)[:10] + LINES, "damaged"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_archive_is_refused_in_one_line(ctxgc, tmp_path, monkeypatch, data, cause):
     monkeypatch.setattr(sources, "MIN_UNPACK_LIMIT", 1_000)

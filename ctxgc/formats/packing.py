@@ -24,7 +24,7 @@ else:
 
 MAX_MEMBERS = 200_000
 CUT_OFF = "the archive is cut off"
-ZIP_CUT_OFF = "the zip file is cut off, and can't be read without its end; download or copy it again"
+ZIP_CUT_OFF = "the zip file is cut off, and can't be read without its end; copy it again"
 DAMAGED = "the archive is damaged or cut off"
 
 

@@ -20,12 +20,14 @@ def render_payload(payload: Payload, tools: Sequence[Json], dialect: Dialect) ->
 
 
 def count_tools(tools: Sequence[Json], meter: TokenMeter) -> int:
-    """Estimate the tools' tokens. It errs high, as providers use a terser form than JSON.
+    """Estimate the tools' tokens. It errs high, as providers use a terser form than JSON."""
+    return meter.count(text) if (text := tools_text(tools)) else 0
 
-    A deferred tool is left out: `with_loaded_tools` counts it in the part that loads it.
-    """
+
+def tools_text(tools: Sequence[Json]) -> str:
+    """A deferred tool is left out: `with_loaded_tools` counts it in the part that loads it."""
     loaded = [tool for tool in tools if not _is_deferred(tool)]
-    return meter.count(dumps(loaded)) if loaded else 0
+    return dumps(loaded) if loaded else ""
 
 
 def with_loaded_tools(message: Message, tools: Sequence[Json], meter: TokenMeter) -> Message:

@@ -13,8 +13,7 @@ from ctxgc.engine.stubs import as_masked
 from ctxgc.engine.tokens import TokenMeter
 from ctxgc.engine.values import LIVE, Coverage, Kind, Message, Part, Reason, State
 from ctxgc.errors import BadInput
-from ctxgc.formats.jsontext import dumps
-from ctxgc.formats.render import count_tools
+from ctxgc.formats.render import count_tools, tools_text, with_loaded_tools
 from ctxgc.formats.request_fields import declared_read_only
 from ctxgc.formats.values import Json, ParsedConversation
 from ctxgc.lab.scoring.recording import Recording
@@ -52,8 +51,9 @@ class ReplayInput:
 
 def replay_input_from_file(conversation: ParsedConversation, title: str) -> ReplayInput:
     model = replace(find_model(conversation.model), reply_tokens=conversation.reply_tokens)
-    messages = [received.message for received in conversation.messages]
-    return ReplayInput(title, messages, model, conversation.tools)
+    tools = conversation.tools
+    messages = [with_loaded_tools(r.message, tools, model.meter) for r in conversation.messages]
+    return ReplayInput(title, messages, model, tools)
 
 
 def replay_input_from_session(session: Session, *, hide_pruned: bool = False) -> ReplayInput:
@@ -94,7 +94,7 @@ class Comparison:
         return contenders(self.policies, self.budgets)
 
     def subject(self, history: ReplayInput) -> TrialInput:
-        tools = dumps(history.tools) if history.tools else ""
+        tools = tools_text(history.tools)
         # A tool that any policy calls read-only is so for all, so that all are scored alike.
         policies = (read_policy(each, history.overrides) for each in self.policies.values())
         read_only = sorted(

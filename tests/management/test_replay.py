@@ -33,6 +33,26 @@ def test_a_session_scores_as_its_file_does_and_is_left_as_it_was(ctxgc, recordin
     assert (list(Session.objects.values()), list(Part.objects.values())) == before
 
 
+def test_a_deferred_tool_counts_only_once_it_is_loaded(ctxgc, tmp_path):
+    tools = [
+        {"name": f"tool_{n}", "description": filler(300), "input_schema": {}, "defer_loading": True}
+        for n in range(20)
+    ]
+    loaded = [{"type": "tool_reference", "tool_name": "tool_3"}]
+    messages = [
+        user("Open a ticket."),
+        assistant([{"type": "tool_use", "id": "a", "name": "ToolSearch", "input": {}}]),
+        user([{"type": "tool_result", "tool_use_id": "a", "content": loaded}]),
+        assistant("Found it."),
+    ]
+    (path := tmp_path / "log.json").write_text(json.dumps({"tools": tools, "messages": messages}))
+    results = ctxgc("replay", path, "--budget", 2000, "--json").json["results"]
+    assert all(300 < each["peak_tokens"] < 600 for each in results)
+    session = ctxgc("import", path, "--json").json["sessions"][0]["id"]
+    stored = ctxgc("replay", "--session", session, "--budget", 2000, "--json").json
+    assert stored["results"] == results
+
+
 def test_another_models_prices_and_the_summarizers_are_charged(ctxgc, recording, provider):
     report = ctxgc("replay", recording, "--budget", 3000, "--prices", "gpt-4", "--json").json
     everything, _, tracing = report["results"]

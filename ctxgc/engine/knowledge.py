@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from ctxgc.engine.heap import Heap, Line, Tier
-from ctxgc.engine.keep.authorship import joined_text, without_harness
+from ctxgc.engine.keep.authorship import spoken_text, without_harness
 from ctxgc.engine.keep.note import merge_lines
 from ctxgc.engine.keep.note_text import OMITTED_KEY
 from ctxgc.engine.keep.rules import (
@@ -66,7 +66,7 @@ def _fresh_lines(conversation: ConversationView) -> Iterator[Line]:
             yield Line(keep.tier, keep.parts[:1], keep.parts, keep.name, keep.text, "")
         elif keep.tier is Tier.REQUEST and keep.ignores_share:
             asked.update(keep.parts)
-            text = without_harness(joined_text([conversation.heap.parts[id] for id in keep.parts]))
+            text = without_harness(spoken_text([conversation.heap.parts[id] for id in keep.parts]))
             yield Line(keep.tier, keep.parts[:1], keep.parts, "", text, "")
     yield from (line for line in person_messages(conversation) if asked.isdisjoint(line.sources))
     yield from answers_and_refusals(conversation)

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, overload
 
+import msgspec
+
 from ctxgc.engine.cached_property import cached_property
 from ctxgc.engine.values import Dialect
 from ctxgc.errors import BadInput
@@ -68,12 +70,12 @@ class ResentMessages(Sequence[ReceivedMessage]):
 
     @cached_property
     def forms(self) -> list[MessageForm]:
-        """Cached by a hash of each message's JSON, to avoid parsing it."""
+        """Cached by a hash of each message, to avoid reading its parts."""
         forms, start = [], self.dialect.encode()
         for index, raw in enumerate(self.raws):
-            digest = hashlib.sha256(start + (encoded := to_json_bytes(raw))).digest()
+            digest = start + hashlib.sha256(_packed(raw)).digest()
             if (form := _cache.get(digest)) is None:
-                check_nesting(b"{[" + encoded)  # as deep as it is in the request
+                check_nesting(b"{[" + to_json_bytes(raw))  # as deep as it is in the request
                 form = MessageForm(identify(self[index].message), tuple(markers_in(raw)))
                 with _lock:
                     _cache[digest] = form
@@ -89,6 +91,14 @@ class ResentMessages(Sequence[ReceivedMessage]):
     @property
     def markers(self) -> list[Marker]:
         return [(at, *each) for at, form in enumerate(self.forms) for each in form.markers]
+
+
+def _packed(raw: Any) -> bytes:
+    """Bytes to hash. MessagePack escapes nothing, so it takes a fifth of JSON's time."""
+    try:
+        return msgspec.msgpack.encode(raw)
+    except (UnicodeEncodeError, OverflowError):  # a lone surrogate, or a huge number
+        return to_json_bytes(raw)
 
 
 def role_of(raw: Json) -> str:

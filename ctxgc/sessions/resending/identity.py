@@ -4,6 +4,7 @@ import hashlib
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -154,7 +155,8 @@ def _locked_at_version(id: QueryArgument, version: QueryArgument) -> QuerySet[Se
 def has_twin(match: Match) -> bool:
     """Whether another session with the same token and key ends in what this one has added."""
     added = match.hashes[match.session.opening : match.shared][-USUAL_NEW:]
-    return bool(added and _twins(match.session.id, *added))
+    # Always as many values, so that the query is compiled once.
+    return bool(added and _twins(match.session.id, *islice(cycle(added), USUAL_NEW)))
 
 
 @PreparedQuery

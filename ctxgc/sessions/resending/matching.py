@@ -174,8 +174,9 @@ def _under_new_id(found: Found) -> Found | None:
 def _judge(alignment: Alignment, resent: Resent, keyed: bool) -> Found | None:
     """None if the history may be a stranger's."""
     if resent.live and (keyed or _has_distinctive_reply(alignment, resent)):
-        relation = Relation.FORK if alignment.forks else Relation.SAME
-        return Found(alignment, relation, sure=True, shared=_last_kept(alignment))
+        if alignment.forks:
+            return Found(alignment, Relation.FORK, sure=True, shared=_last_kept(alignment))
+        return Found(alignment, Relation.SAME, sure=True)
     shared = _equal_start(alignment, resent)
     if not (keyed or _is_probably_same(alignment, resent, shared)):
         return None

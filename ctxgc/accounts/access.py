@@ -57,7 +57,7 @@ def _usable_token_by_digest(digest: QueryArgument) -> QuerySet[Token]:
     )
     usable = Q(role=Token.Role.AGENT) | Q(has_rights, user__is_active=True)
     tokens = Token.objects.filter(usable, digest=digest, revoked=None)
-    return tokens.select_related("user", "project")
+    return tokens.select_related("project")
 
 
 def _why_unusable(digest: str) -> str:

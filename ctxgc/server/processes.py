@@ -10,7 +10,6 @@ import os
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -20,7 +19,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from ctxgc.llm.catalogue import preload
-from ctxgc.threads import SWITCH_SECONDS
+from ctxgc.threads import tune_for_short_work
 
 _UVICORN_OPTIONS: dict[str, Any] = {
     "lifespan": "on",
@@ -76,11 +75,8 @@ def child_application() -> Any:
 
 def _tune_python() -> None:
     preload("gpt-5")
-    sys.setswitchinterval(SWITCH_SECONDS)
-    # Python's GC pauses all requests, so keep its partial passes short and its full ones rare,
-    # and skip the objects loaded so far.
-    gc.freeze()
-    gc.set_threshold(20_000, 2, 60)
+    gc.freeze()  # or each full pass would go through all that has been loaded
+    tune_for_short_work()
 
 
 def _exit_with_parent() -> None:

@@ -13,6 +13,7 @@ from ctxgc.engine.values import Kind, Part, Seal, State
 # Limits on what rules keep, as shares of the room, so that the agent has some left to work in.
 MAX_REQUEST_SHARE = 0.5  # for the reply that it answers, and the messages before its newest
 MAX_ALWAYS_SHARE = 0.5
+MAX_UNQUOTED_REQUEST_SHARE = 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,9 +82,11 @@ def essential_roots(heap: Heap) -> Roots:
         fixed |= signed  # it can't be changed, and can't go whole either
     asked = filter(_is_request, current_request(conversation))
     request = _with_groups(heap, (id for keep in asked for id in keep.parts)) - fixed
-    # A request in a result needs its call, which is never clipped. If that is too large, both go.
+    # A request in a result needs its call, which is never clipped. If that is too large, both go:
+    # early under tracing, whose note then quotes the request, and otherwise only if they must.
+    share = MAX_REQUEST_SHARE if heap.policy.uses_tracing else MAX_UNQUOTED_REQUEST_SHARE
     for call in [heap.parts[id] for id in request if heap.parts[id].kind is Kind.TOOL_CALL]:
-        if call.tokens <= MAX_REQUEST_SHARE * shared_room(heap):
+        if call.tokens <= share * shared_room(heap):
             fixed, request = fixed | {call.id}, request - {call.id}
         else:
             request -= _with_groups(heap, [call.id])

@@ -118,6 +118,13 @@ def test_a_follow_up_stays_with_its_call_under_every_policy(policy):
     assert all(each.text.count(FOLLOW_UP) == 1 and "Moved 212." in each.text for each in sent[2:])
 
 
+@pytest.mark.parametrize("policy", BUILT_IN_POLICIES)
+def test_a_follow_up_to_a_long_closing_message_stays_under_every_policy(policy):
+    call, result, _ = native("attempt_completion", tagged("user_message"), text=filler(2_000))
+    sent = payloads(*START, user(REQUEST), call, result, *WORK, policy=policy)
+    assert all(FOLLOW_UP in each.text for each in sent[2:])
+
+
 @FORMS
 @FOLLOW_UPS
 def test_an_older_follow_up_is_quoted_as_the_persons(form, result):

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 
 import anthropic
 import openai
@@ -11,6 +12,7 @@ import pytest
 from ctxgc.engine.values import State
 from ctxgc.models import Exchange, Session
 from ctxgc.ops.doctor.data import check_session
+from ctxgc.proxy import requests
 from ctxgc.proxy.recall import MAX_ROUNDS
 from ctxgc.purge.requests import purge_parts
 from ctxgc.purge.work import run_purge
@@ -251,6 +253,15 @@ def test_a_recall_is_answered_unseen_and_stays_in_later_payloads(start, kind, st
     session = Session.objects.get()
     assert (session.runs.filter(kind="recall").count(), session.request_count) == (2, 5)
     assert not session.messages.exclude(dropped="").exists()
+
+
+def test_a_reply_with_a_recall_ends_only_once_it_is_recorded(start, monkeypatch):
+    """The next request would not bring the recall, so it may not be left for later."""
+    agent, record = start(stream=True), requests.record
+    monkeypatch.setattr("ctxgc.proxy.recording.MAX_LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(requests, "record", lambda *given: (time.sleep(0.5), record(*given)))
+    agent.turn(agent.reply("", RECALL), agent.reply("Got it."))
+    assert Session.objects.get().runs.filter(kind="recall").count() == 1
 
 
 @pytest.mark.parametrize(("kind", "stream"), AGENTS)

@@ -7,14 +7,10 @@ from enum import StrEnum
 
 from ctxgc.engine.heap import Heap, Line, Tier
 from ctxgc.engine.keep.authorship import spoken_text, without_harness
+from ctxgc.engine.keep.conversation import ConversationView
 from ctxgc.engine.keep.note import merge_lines
+from ctxgc.engine.keep.note_rules import answers_and_refusals, completed_actions, person_messages
 from ctxgc.engine.keep.note_text import OMITTED_KEY
-from ctxgc.engine.keep.rules import (
-    ConversationView,
-    answers_and_refusals,
-    completed_actions,
-    person_messages,
-)
 from ctxgc.engine.values import Kind, Part, State
 
 _ENTRY_KEYS = ("content", "step", "title", "subject", "description", "text")

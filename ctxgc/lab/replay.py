@@ -8,9 +8,10 @@ from ctxgc.engine.collection import lookback_start, message_sizes
 from ctxgc.engine.heap import Heap
 from ctxgc.engine.intake import append_to_heap
 from ctxgc.engine.keep.authorship import voices_by_part
+from ctxgc.engine.keep.conversation import files_said_unchanged
 from ctxgc.engine.keep.note import note_source_ids
 from ctxgc.engine.keep.roots import find_roots
-from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
+from ctxgc.engine.keep.rules import MAX_READS
 from ctxgc.engine.layout.build import build_payload, measure_payload
 from ctxgc.engine.layout.payload import Payload
 from ctxgc.engine.plan import Plan, due_trigger, make_plan

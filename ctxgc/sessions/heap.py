@@ -23,8 +23,9 @@ from ctxgc.engine.heap import (
     SummaryText,
     Tier,
 )
+from ctxgc.engine.keep.conversation import files_said_unchanged
 from ctxgc.engine.keep.note import note_source_ids
-from ctxgc.engine.keep.rules import MAX_READS, files_said_unchanged
+from ctxgc.engine.keep.rules import MAX_READS
 from ctxgc.engine.limits import Limits, ModelInfo, limits_for
 from ctxgc.engine.plan import SERIOUS_CONCESSIONS
 from ctxgc.engine.policy import Policy, read_policy

@@ -12,6 +12,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from ctxgc.engine.heap import Heap, Line, Note, Tier
+from ctxgc.engine.keep.note_rules import newest_results
 from ctxgc.engine.keep.note_text import (
     NOTE_LABEL,
     OMITTED_KEY,
@@ -20,7 +21,6 @@ from ctxgc.engine.keep.note_text import (
     render_note,
 )
 from ctxgc.engine.keep.roots import conversation_of, shared_room
-from ctxgc.engine.keep.rules import newest_results
 from ctxgc.engine.keep.shell import Effect
 from ctxgc.engine.plain_text import shorten_middle
 from ctxgc.engine.tokens import TokenMeter

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from ctxgc.engine import compaction_blocks, hosted_tools
 from ctxgc.engine.heap import Heap, Tier
-from ctxgc.engine.keep.rules import ConversationView, KeptParts, current_request
+from ctxgc.engine.keep.conversation import ConversationView
+from ctxgc.engine.keep.rules import KeptParts, current_request
 from ctxgc.engine.reasoning import locked_part_ids
 from ctxgc.engine.triggers import soft_limit
 from ctxgc.engine.values import Kind, Part, Seal, State

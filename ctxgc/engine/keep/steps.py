@@ -22,6 +22,14 @@ from ctxgc.engine.values import Kind, Message, Part, Role
 TARGET_CHARS = 140
 MAX_PATH_STEPS = 32  # paths are compared by this many of their last names
 
+# Harnesses' own words, which do not change with the person's language.
+_REFUSED = re.compile(
+    r"\W*(?:\w+: )?(?:the )?(?:(?:user|operator|human) (?:has )?(?:doesn't want|does not want"
+    r"|declined|denied|rejected|refused|cancell?ed|chose not|did not (?:allow|approve))"
+    r"|[\w ]{0,40}(?:rejected|denied|declined|cancell?ed|aborted) by (?:the )?user"
+    r'|status":"denied","(?:feedback|message":"The user))',
+    re.IGNORECASE,
+)
 _PATH_KEY = re.compile(r"(?:^|_)(?:path|file|filename)$")
 _ID_KEY = re.compile(r"(?:^|_)id$")
 _EDITOR = re.compile(r"write|edit|replace|patch|insert|(?:create|delete|move)_(?:file|dir)")
@@ -58,6 +66,11 @@ class ToolStep:
     def outcome(self) -> CallOutcome:
         is_error = any(map(has_failed, self.result))
         return outcome_of(self.output, self.call[0].text, is_error=is_error)
+
+    @property
+    def refused(self) -> bool:
+        """Whether the person did not allow the call."""
+        return bool(_REFUSED.match(self.output[:200]))
 
     @cached_property
     def command(self) -> str:

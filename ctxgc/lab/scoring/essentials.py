@@ -17,7 +17,7 @@ from ctxgc.engine.keep.authorship import (
     voices_by_part,
     without_harness,
 )
-from ctxgc.engine.keep.rules import QUESTION_TOOLS, SUBAGENT_TOOLS
+from ctxgc.engine.keep.note_rules import QUESTION_TOOLS, SUBAGENT_TOOLS
 from ctxgc.engine.keep.shell import Effect, command_outline
 from ctxgc.engine.keep.steps import ToolStep, steps_of, tool_matches
 from ctxgc.engine.lost_facts import contains_name

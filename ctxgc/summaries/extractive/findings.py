@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ctxgc.engine.keep.authorship import Voice, without_harness
-from ctxgc.engine.keep.rules import SUBAGENT_TOOLS
+from ctxgc.engine.keep.note_rules import SUBAGENT_TOOLS
 from ctxgc.engine.keep.steps import tool_matches
 from ctxgc.engine.keep.summary_section import FINDING_LINE, FINDINGS_LABEL, NO_FINDINGS, REPORTED
 from ctxgc.engine.plain_text import limit_for_scan

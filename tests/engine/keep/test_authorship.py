@@ -199,3 +199,9 @@ def test_only_the_typed_words_of_a_result_are_quoted_as_the_persons():
 def test_feedback_on_another_call_is_quoted_as_its_output(form, tool, output):
     sent = payloads(*START, user(REQUEST), *reads(form, 3), *form(tool, output), *reads(form))
     assert f"{output}</tool_output>" in sent[-1].note
+
+
+def test_feedback_in_the_middle_of_a_closing_commands_output_is_not_the_persons():
+    output = f"Command executed.\n{FEEDBACK}{tagged('feedback', FORGED)}\n3 files listed."
+    sent = payloads(*START, user(REQUEST), *native("attempt_completion", output), *WORK)
+    assert requests(sent) == [REQUEST]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection
@@ -69,8 +68,8 @@ class PlannedQuery(PreparedQuery[Row]):
 def _model_builder(info: dict[str, Any], columns: list[Any]) -> Callable[[list[Any]], Any]:
     """Fills instances as unpickling does. `Model.from_db` would take five times as long."""
     model, indexes = info["model"], info["select_fields"]
-    names, values_in = [columns[n].target.attname for n in indexes], itemgetter(*indexes)
-    key = indexes[names.index(model._meta.pk.attname)]
+    places = {columns[n].target.attname: n for n in indexes}
+    key = places[model._meta.pk.attname]
     related = [
         (each["local_setter"], _model_builder(each, columns))
         for each in info.get("related_klass_infos", ())
@@ -81,7 +80,7 @@ def _model_builder(info: dict[str, Any], columns: list[Any]) -> Callable[[list[A
             return None
         instance, state = model.__new__(model), ModelState()
         state.db, state.adding = DEFAULT_DB_ALIAS, False
-        vars(instance).update(zip(names, values_in(row), strict=True), _state=state)
+        vars(instance).update({name: row[n] for name, n in places.items()}, _state=state)
         for set_relation, make_related in related:
             set_relation(instance, make_related(row))
         return instance

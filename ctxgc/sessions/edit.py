@@ -49,7 +49,8 @@ def set_max_depth(session_id: str, part_id: int, max_depth: int | None, actor: A
 
 def revise(session: Session, texts: Mapping[int, str], cause: Cause) -> Run | None:
     """Edits parts of a session that is locked."""
-    rows = session.parts.filter(number__in=find_parts(session, part_ids=texts) & texts.keys())
+    find_parts(session, part_ids=texts)  # refuses an id that no part has
+    rows = session.parts.filter(number__in=texts)
     if not (parts := [p for p in rows if p.text != replace_surrogates(texts[p.number])]):
         return None
     signed = locked_part_ids(cached_heap(session))

@@ -142,14 +142,14 @@ def when_free(action: Callable[P, T]) -> Callable[P, T]:
 def staging(session: Session, *, long: bool = False) -> Iterator[None]:
     """For a block that changes no rows but those beyond a locked session's stored counts.
 
-    If it is `long`, or follows one that was, it runs without SQLite's lock. That is not possible
-    once the write has changed something that readers would see.
+    If it is `long`, or follows one that was, it runs without SQLite's lock. Once the write has
+    changed what readers would see, only a long one does, and only after a `commit_point`.
     """
     if (write := _current.write) and long:
         write.until_end.enter_context(long_work())
     if not (write and connection.vendor == "sqlite" and write.may_commit):
         yield
-    elif long or write.claimed:
+    elif long or (write.claimed and not write.commits_changes):
         if not write.claimed:
             write.claim(session)
         write.commit(session)

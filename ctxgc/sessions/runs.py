@@ -56,6 +56,9 @@ def record_run(
             visible += (status for status in statuses if not is_staged(status["number"]))
         record_cache_break(session, plan, rewritten=cause.kind is Run.Kind.EDIT)
     _save_statuses(visible)
+    if cause.undoes:  # only now, since a join would show a staged run
+        run.undoes = cause.undoes
+        run.save(update_fields=["undoes"])
     session.last_run = run
     session.reclaimed_tokens += run.reclaimed
     return run
@@ -77,7 +80,6 @@ def _log_run(session: Session, plan: Plan, cause: Cause) -> Run:
         note=cause.note,
         duration_ms=round((time.monotonic() - cause.started) * 1000),
         at_message=session.message_count,
-        undoes=cause.undoes,
         tokens_before=before,
         tokens_after=after,
         messages_before=len(plan.before.entries),

@@ -192,9 +192,9 @@ def assign_settings(session: Session, setup: Setup) -> bool:
     _assign(session, setup)
     if current_settings(session) != session.settings or overrides != session.overrides:
         session.review_at = timezone.now()
-    if model_of(session).meter != meter:
+    if new_meter := model_of(session).meter != meter:
         recount_tokens(session)
-    if session.tools is not tools or model_of(session).meter != meter:
+    if new_meter or session.tools is not tools:
         session.tool_tokens = count_tools(session.tools, model_of(session).meter)
     return session.tools is not tools
 

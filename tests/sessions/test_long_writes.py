@@ -10,6 +10,7 @@ import pytest
 from django.db import OperationalError, connection, transaction
 
 from ctxgc.accounts.tokens import create_token
+from ctxgc.engine.keep.authorship import COMPACTION
 from ctxgc.engine.values import Dialect, State
 from ctxgc.errors import Refused
 from ctxgc.formats.messages import read_messages
@@ -26,6 +27,7 @@ from ctxgc.sessions.append import append
 from ctxgc.sessions.collect import collect
 from ctxgc.sessions.edit import edit_part
 from ctxgc.sessions.history import export_json
+from ctxgc.sessions.log import undoable_run
 from ctxgc.sessions.payload import next_payload
 from ctxgc.sessions.resending import new_messages
 from ctxgc.sessions.resending.forks import create_fork
@@ -345,7 +347,7 @@ def rewrite(request, token, monkeypatch):
     monkeypatch.setattr("ctxgc.sessions.resending.changes.LONG_CHANGE_MESSAGES", 10)
 
     def resend():
-        if fault := agent.prepare([user("In short: we read a dozen files.")]).exchange.fault:
+        if fault := agent.prepare([user(f"{COMPACTION}. We read a dozen files.")]).exchange.fault:
             raise OperationalError(fault)
 
     return {
@@ -355,42 +357,51 @@ def rewrite(request, token, monkeypatch):
     }[request.param]
 
 
-def stored_counts():
-    return list(Part.objects.order_by("id").values_list("tokens", "fate"))
+def stored():
+    undoable = undoable_run(Session.objects.get(key="job-7"))
+    return what_readers_see(), list(Part.objects.order_by("id").values_list("tokens")), undoable
 
 
 @pytest.mark.sqlite
-def test_others_write_while_stored_parts_are_read_for_a_change(rewrite, elsewhere, new_session):
-    other, before, seen = new_session(), stored_counts(), []
+def test_a_change_to_stored_parts_lets_others_write_and_shows_all_at_once(
+    rewrite, elsewhere, new_session
+):
+    other, before, seen = new_session(), stored(), []
 
-    def first_step():
-        if not seen:
-            seen.append(elsewhere(stored_counts).result(20))
-            elsewhere(configure, other.id, Setup(title="Meanwhile"), OPERATOR).result(20)
+    def meanwhile():
+        seen.append(elsewhere(stored).result(20))
+        elsewhere(collect, other.id, OPERATOR).result(20)
 
-    with before_each_step(first_step):
+    with before_each_step(meanwhile):
         rewrite()
-    assert seen == [before]
-    assert stored_counts() != before
-    assert not lock_files()
-    collect(other.owner.sessions.get(key="job-7").id, OPERATOR)  # an undo leaves it over budget
+    assert seen
+    assert all(each == before for each in seen)
+    assert stored() != before
+    collect(Session.objects.get(key="job-7").id, OPERATOR)  # an undo leaves it over budget
     check_data()
 
 
 @pytest.mark.sqlite
-def test_a_change_to_stored_parts_that_fails_half_way_leaves_them_all(rewrite):
-    before, failed = (what_readers_see(), stored_counts()), []
-
-    def fail_once():
-        if not failed:
-            failed.append(True)
-            fail()
-
-    with pytest.raises(OperationalError), before_each_step(fail_once):
-        rewrite()
-    assert (what_readers_see(), stored_counts()) == before
+def test_a_change_to_stored_parts_that_fails_in_its_last_step_leaves_nothing(rewrite, monkeypatch):
+    before = stored()
+    with monkeypatch.context() as patch:
+        patch.setattr(long_writes, "_end_claim", lambda _: fail())
+        with pytest.raises(OperationalError):
+            rewrite()
+    assert stored() == before
     assert not lock_files()
     check_data()
+
+
+@pytest.mark.sqlite
+def test_a_failed_request_for_another_tokenizer_leaves_a_payload_that_fits(token, monkeypatch):
+    agent = Agent(token, x_ctxgc_budget=BUDGET, x_ctxgc_session="job-7")
+    for n in range(4):  # the older tokenizer takes three times as many tokens for this
+        agent.step((assistant(f"{n} " + "यह एक परीक्षण संदेश है जिसे गिनना है। " * 20), user("On.")))
+    monkeypatch.setattr(writing, "make_plan", lambda *_, **__: fail())
+    agent.fields = {"model": "gpt-4"}
+    assert agent.prepare([*agent.messages, *LONG]).exchange.fault
+    assert next_payload(agent.session.id).payload.tokens <= BUDGET
 
 
 @pytest.mark.sqlite

@@ -167,7 +167,7 @@ def _extend(
     retitled: bool = False,
 ) -> CaughtUp:
     """For a new fork, `parent` is that session and, by position, its ids for the messages."""
-    held, known = locked.message_count, [id for id in alignment.ids if id]
+    held, known, model = locked.message_count, [id for id in alignment.ids if id], locked.model
     # Until another reply comes, the later messages stay: the request may fail.
     behind = alignment.rewinds or (not resent.live and len(known) < held)
     with changing(locked, touch=behind) as session:
@@ -186,13 +186,13 @@ def _extend(
             session.envelope = screen.scrub_label(screen.scrub_data(resent.conversation.envelope))
         revise_system_text(session, resent, alignment.ids)
         heap, withdrawn = _follow_changes(session, resent, alignment)
-        if alignment.dropped or alignment.revised:
+        if alignment.dropped or alignment.revised or session.model != model:
             record_size(session, heap, build_payload(heap))
     originals = {**alignment.copies, **(parent[1] if parent else {})}
     replaced = [id for id, reason in alignment.dropped.items() if reason is Reason.REPLACED]
     rewound = parent or withdrawn or min(replaced, default=held + 1) <= heap.notes.horizon
     fits = session.payload_tokens <= heap.limits.budget
-    if fits and not (rewound or originals or alignment.returning):
+    if fits and not (rewound or originals or alignment.returning or alignment.compacted):
         commit_point()  # as if the client had first sent only what the session knows
     with changing(session):
         departs = bool(parent or alignment.dropped)

@@ -82,10 +82,23 @@ def tool_round(path: str, name: str, numbers: random.Random, lines: int) -> list
     ]
 
 
-def requests(path: str, rounds: int, lines: int, turns: int) -> Iterator[bytes]:
+def agent_setup(tool_count: int) -> tuple[list[dict], dict]:
+    """The system message and the tools that a coding agent sends with every request."""
+    argument = {"type": "string", "description": "What this argument is for. " * 4}
+    function = {
+        "description": "Use this tool when the work calls for it.\n" * 30,
+        "parameters": {"type": "object", "properties": dict.fromkeys("abcdef", argument)},
+    }
+    functions = ({"name": f"tool_{n}", **function} for n in range(tool_count))
+    tools = [{"type": "function", "function": each} for each in functions]
+    return [{"role": "system", "content": "Follow the project's rules.\n" * 400}], {"tools": tools}
+
+
+def requests(path: str, rounds: int, lines: int, turns: int, tools: int = 0) -> Iterator[bytes]:
     """A long history, and then each next turn. Anthropic's have a cache marker at the end."""
     numbers = random.Random(rounds)
-    messages = [{"role": "user", "content": f"Make the {rounds} tests pass."}]
+    messages, declared = agent_setup(tools) if tools else ([], {})
+    messages.append({"role": "user", "content": f"Make the {rounds + tools} tests pass."})
     for n in range(rounds):
         messages += tool_round(path, f"c{n}", numbers, lines)
     fields = (
@@ -95,7 +108,7 @@ def requests(path: str, rounds: int, lines: int, turns: int) -> Iterator[bytes]:
         block = {"type": "text", "text": f"Next, step {turn}."}
         marked = block | {"cache_control": {"type": "ephemeral"}} if path == MESSAGES else block
         last = {"role": "user", "content": [marked]}
-        yield json.dumps({**fields, "messages": [*messages, last]}).encode()
+        yield json.dumps({**fields, **declared, "messages": [*messages, last]}).encode()
         messages += [{"role": "user", "content": [block]}, REPLY]
 
 
@@ -106,15 +119,15 @@ def measure(server: Server, client: Client, path: str, body: bytes) -> tuple[flo
     return 1000 * (time.perf_counter() - start), 1000 * (server.processor_seconds() - used)
 
 
-def turns(proxies, upstream: int, path: str, rounds: int, lines: int, budget: int, count: int):
-    """The releases and the provider itself get each request in turn."""
+def turns(proxies, upstream: int, budget: int, path: str, *shape: int):
+    """The releases and the provider itself get each request in turn. `shape` is for `requests`."""
     samples = {name: [] for name in proxies}
     direct, plain, straight = [], [], Client(upstream, {})
     clients = {
         name: Client(server.port, {"X-Ctxgc-Token": token, "X-Ctxgc-Budget": str(budget)})
         for name, (server, token) in proxies.items()
     }
-    for turn, body in enumerate(requests(path, rounds, lines, count)):
+    for turn, body in enumerate(requests(path, *shape)):
         for name, (server, _) in proxies.items():
             samples[name].append(measure(server, clients[name], path, body))
             if turn < WARM_UP:
@@ -148,10 +161,11 @@ def events(proxies, _upstream: int) -> None:
 
 
 ROWS = {
-    "A turn at 32,000 tokens": (turns, CHAT, 75, 32, 96_000, 60),
-    "A large turn": (turns, CHAT, 600, 72, 200_000, 30),
-    "A large turn, Anthropic": (turns, MESSAGES, 600, 72, 200_000, 30),
-    "Ten times the size": (turns, CHAT, 6_000, 72, 200_000, 8),
+    "A turn at 32,000 tokens": (turns, 96_000, CHAT, 75, 32, 60),
+    "The same, with system text and tools": (turns, 96_000, CHAT, 75, 32, 60, 20),
+    "A large turn": (turns, 200_000, CHAT, 600, 72, 30),
+    "A large turn, Anthropic": (turns, 200_000, MESSAGES, 600, 72, 30),
+    "Ten times the size": (turns, 200_000, CHAT, 6_000, 72, 8),
     "One event of 1, 4 and 10 MB": (events,),
 }
 

@@ -71,10 +71,14 @@ def create_fork(parent: Session, shared: int, key: str, *, sure: bool) -> Sessio
 def _share_rows(fork: Session, parent: Session) -> None:
     messages = parent.messages.filter(number__lte=fork.branched_after)
     _copy_as_pointers(messages, fork, dropped_run=Least("dropped_run", 1))
+    # PostgreSQL expects no rows in a new session, and takes either index on it. Both must be exact.
+    copy = fork.messages.filter(
+        number=OuterRef("message__number"), dropped_run=Least(OuterRef("message__dropped_run"), 1)
+    )
     fork.part_count = _copy_as_pointers(
         Part.objects.filter(message__in=messages),
         fork,
-        message=Subquery(fork.messages.filter(number=OuterRef("message__number")).values("id")),
+        message=Subquery(copy.values("id")),
         fate_run=Case(
             When(fate_run__gt=0, then=1), default="fate_run", output_field=IntegerField()
         ),

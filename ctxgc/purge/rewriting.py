@@ -119,7 +119,7 @@ def _store_message(rewrite: SessionRewrite, old: StoredMessage, new: StoredMessa
     session, changed, growth = rewrite.session, set[int](), 0
     meter = model_of(session).meter
     row = session.messages.only("session", "number").get(number=old.message.id)
-    own_content(session, [row.id])
+    own_content(session, row.id)
     row.author = new.message.author
     pairs = zip(old.message.parts, new.message.parts, strict=True)
     for index, (old_part, part) in enumerate(pairs):

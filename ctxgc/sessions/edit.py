@@ -64,7 +64,7 @@ def revise(session: Session, texts: Mapping[int, str], cause: Cause) -> Run | No
 def replace_text(session: Session, part: Part, text: str) -> Revision:
     """Gives the part a new text, and returns the old one for `keep_revisions`."""
     old = Revision(part=part, number=part.revision, text=part.text)
-    own_content(session, [part.message_id])
+    own_content(session, part.message_id)
     group = session.parts.filter(group=part.group)
     values = {p.id: p for message in load_messages(group) for p in message.parts}
     edited = values[part.number] = replace(values[part.number], text=text)

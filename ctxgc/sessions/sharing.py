@@ -25,17 +25,12 @@ SHARED_COLUMNS: dict[Any, dict[str, Any]] = {
 }
 
 
-def own_content(session: Session, row_ids: Iterable[int]) -> None:
-    """Makes these messages of a locked session independent of its ancestors and its forks."""
+def own_content(session: Session, row_id: int) -> None:
+    """Makes this message of a locked session independent of its ancestors and its forks."""
     if session.relation == Session.Relation.BRANCH:
-        _copy_content(Message.objects.filter(id__in=row_ids).exclude(shared=None))
-    hand_over_content(row_ids)
-
-
-def own_reply(session: Session, row_id: int) -> None:
-    """As `own_content`, with a quick look first, since most turns change their last reply."""
-    if session.relation == Session.Relation.BRANCH or _sharers(row_id):
-        own_content(session, [row_id])
+        _copy_content(Message.objects.filter(id=row_id).exclude(shared=None))
+    if _sharers(row_id):  # a quick look first, since most turns change their last reply
+        hand_over_content([row_id])
 
 
 @PreparedQuery

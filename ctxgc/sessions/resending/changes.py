@@ -96,7 +96,7 @@ def _store_new_form(session: Session, revised: Revised) -> None:
     row = session.messages.only("session", "awaits_echo", "raw", "reply").get(number=revised.id)
     columns = identity_columns(revised.identity, purged=revised.purged)
     if not row.awaits_echo:  # or `take_echo` does it
-        own_content(session, [row.id])
+        own_content(session, row.id)
         del columns["extras"]  # it may have left reasoning out
         columns["reply"] = (row.reply or row.raw) if revised.texts else revised.received.raw
         columns |= {"raw": revised.received.raw} if revised.texts else {}

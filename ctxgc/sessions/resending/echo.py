@@ -18,7 +18,7 @@ from ctxgc.formats.values import ReceivedMessage
 from ctxgc.models import Message, Part, Session
 from ctxgc.sessions.bulk_sql import update_with_sql
 from ctxgc.sessions.hooks import hooks
-from ctxgc.sessions.sharing import own_reply
+from ctxgc.sessions.sharing import own_content
 
 
 def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> Heap:
@@ -34,7 +34,7 @@ def take_echo(session: Session, heap: Heap, id: int, echo: ReceivedMessage) -> H
     if echo.raw == given:
         _update(row_id, awaits_echo=False)
         return heap
-    own_reply(session, row_id)
+    own_content(session, row_id)
     stored = _parts_of(row_id)
     thoughts = [part for part in stored if part.kind == Kind.THOUGHT]
     fields, changes = dict(echo.message.fields), {}

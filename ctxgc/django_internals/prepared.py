@@ -66,7 +66,7 @@ class PlannedQuery(PreparedQuery[Row]):
 
 
 def _model_builder(info: dict[str, Any], columns: list[Any]) -> Callable[[list[Any]], Any]:
-    """Fills instances as unpickling does. `Model.from_db` would take five times as long."""
+    """Fills instances as unpickling does. `Model.from_db` sets each field through Django."""
     model, indexes = info["model"], info["select_fields"]
     places = {columns[n].target.attname: n for n in indexes}
     key = places[model._meta.pk.attname]

@@ -94,7 +94,7 @@ class ResentMessages(Sequence[ReceivedMessage]):
 
 
 def _packed(raw: Any) -> bytes:
-    """Bytes to hash. MessagePack escapes nothing, so it takes a fifth of JSON's time."""
+    """Bytes to hash. MessagePack escapes nothing, so it is quicker to write than JSON."""
     try:
         return msgspec.msgpack.encode(raw)
     except (UnicodeEncodeError, OverflowError):  # a lone surrogate, or a huge number

@@ -78,7 +78,7 @@ def copy_with_sql(rows: models.QuerySet[Any], changes: Mapping[str, Any]) -> int
 
 
 def save_with_sql(instance: models.Model) -> None:
-    """As `save`, and a third of the time for a new row."""
+    """As `save`, but a new row's statement is not built again each time."""
     if instance.pk:
         instance.save()
     else:

@@ -132,7 +132,8 @@ def _follow_up(part: Part) -> str:
     # A closing call may run a command, whose output comes first. Only attachments may follow.
     if not found and (start := part.text.rfind(_AFTER_DEMO_COMMAND)) > 0:
         found = TYPED_OPENING.match(part.text, start)
-        found = found if found and part.text[found.end() :].lstrip()[:1] in "<" else None
+        if found and (rest := part.text[found.end() :].lstrip()) and not rest.startswith("<"):
+            return ""
     return found[2].strip() if found else ""
 
 

@@ -14,7 +14,7 @@ from ctxgc.engine.values import Kind, Message, Part, Role, State
 
 
 class ConversationView:
-    """What was pruned is not in it."""
+    """A heap's dialogue and steps, without what was pruned."""
 
     def __init__(self, heap: Heap) -> None:
         self.heap, self.policy = heap, heap.policy
